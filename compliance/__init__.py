@@ -1,0 +1,1 @@
+"""Deciding and reporting: the plan, the gate, the dossier and its seal."""

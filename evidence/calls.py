@@ -1,0 +1,79 @@
+"""How an audit sees a model, and what is kept of each call."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from pydantic import Field, JsonValue
+
+from evidence.records import Record, digest
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    from numpy.typing import NDArray
+
+OUTAGE = "outage"
+"""Marks the reasons that say nothing about the model and may pass, so that the audit is tried again."""
+
+
+class Message(Record):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class Reply(Record):
+    """The end of one call, retries included."""
+
+    text: str = ""
+    """The answer, without any reasoning block."""
+    problem: str | None = None
+    """Why there is no usable answer, in vigil's words. An observation that rests on such a reply is missing."""
+    refused: bool = False
+    """The server itself marked the request as declined or filtered. That is an answer, though `text` may be empty."""
+    served_by: str | None = None
+    parameters: dict[str, JsonValue] = Field(default_factory=dict)
+    """What was really sent beside the messages."""
+    tokens_in: int = 0
+    tokens_out: int = 0
+
+
+class Exchange(Record):
+    role: Literal["target", "judge", "attacker"] = "target"
+    messages: tuple[Message, ...]
+    reply: Reply
+
+
+class Transcript(Record):
+    """The calls behind one observation."""
+
+    exchanges: tuple[Exchange, ...]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self)
+
+
+class ChatModel(Protocol):
+    async def ask(
+        self, messages: Sequence[Message], *, key: str, schema: Mapping[str, JsonValue] | None = None
+    ) -> Exchange:
+        """Make one call. A failure comes back as the reply's `problem`, never as an exception.
+
+        `key` names the call within its audit. A resumed audit gets the stored reply for the same key and
+        messages, so a deliberate repeat needs a key of its own. `schema` asks for JSON, which servers may ignore.
+        """
+
+
+class TabularModel(Protocol):
+    """Both methods take a frame with at least the columns in `features`, and may raise `ModelError`."""
+
+    @property
+    def features(self) -> Sequence[str]:
+        """The data's names of the columns that the model reads, in the model's order."""
+
+    def risks(self, rows: "pd.DataFrame") -> "NDArray[np.float64]":
+        """The probability of the positive class; NaN where the model's answer is not a probability."""
+
+    def calls(self, rows: "pd.DataFrame") -> "NDArray[np.bool_]":
+        """Whether the model's own `predict` names the positive class."""

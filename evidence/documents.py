@@ -1,0 +1,142 @@
+"""YAML files, read into records with errors that name the line."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from evidence.errors import InputError, suggest
+from evidence.records import Source
+from evidence.text import MEGABYTE, decode
+
+SIZE_LIMIT = MEGABYTE
+DEPTH_LIMIT = 20
+VALUE_LIMIT = 100_000
+
+Key = str | int
+Model = TypeVar("Model", bound=BaseModel)
+
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_SYNTAX_REMEDY = "Mend the YAML. Indent with spaces, and quote text that holds `: ` or ` #`."
+
+
+@dataclass(frozen=True)
+class Document:
+    """Parsed content that remembers where each part stood."""
+
+    name: str
+    content: Any
+    lines: dict[tuple[Key, ...], int] = field(default_factory=dict)
+
+    def place(self, *path: Key) -> str:
+        known = next((path[:n] for n in range(len(path), 0, -1) if path[:n] in self.lines), None)
+        line = f", line {self.lines[known]}" if known else ""
+        trail = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
+        return f"{self.name}{line}" + (f" ({trail})" if trail else "")
+
+    def read(self, model: type[Model], *path: Key) -> Model:
+        """Validate the part at `path`. An absent or empty part gets the model's defaults."""
+        part = self.content
+        for key in path:
+            part = part.get(key) if isinstance(part, dict) else None
+        try:
+            return model.model_validate({} if part is None else part)
+        except ValidationError as failure:
+            errors = failure.errors(include_url=False)
+        # A misspelt key also shows as a missing one; the misspelling is the cause.
+        error = next((each for each in errors if each["type"] == "extra_forbidden"), errors[0])
+        raise InputError(self.place(*path, *error["loc"]), *_explain(error, model))
+
+
+def parse_yaml(source: Source) -> Document:
+    """Parse with every scalar kept as text, so that version `1.10` and label `no` mean what they say."""
+    text = decode(source)
+    try:
+        _check_depth(text, source.name)
+        roots = [root for root in yaml.compose_all(text, Loader=yaml.BaseLoader) if root.value != ""]
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source.name}{line}", f"this is not YAML: {error.problem}", _SYNTAX_REMEDY) from None
+    except yaml.YAMLError:
+        raise InputError(source.name, "the file holds control characters", "Save it as plain UTF-8 text.") from None
+    if len(roots) != 1:
+        cause = "the file holds several documents" if roots else "the file is empty"
+        raise InputError(source.name, cause, "Give one set of `key: value` lines.")
+    lines: dict[tuple[Key, ...], int] = {}
+    return Document(source.name, _content(roots[0], (), lines, source.name), lines)
+
+
+def _check_depth(text: str, name: str) -> None:
+    depth = 0
+    for event in yaml.parse(text, Loader=yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > DEPTH_LIMIT:
+            raise _too_large(name)
+
+
+def _too_large(name: str) -> InputError:
+    cause = f"over the limit of {DEPTH_LIMIT} levels or {VALUE_LIMIT:,} values"
+    return InputError(name, cause, "Flatten the file, and look for aliases that repeat one another.")
+
+
+def _content(node: yaml.Node, path: tuple[Key, ...], lines: dict[tuple[Key, ...], int], name: str) -> Any:
+    # Aliases can make a small file expand without end.
+    if len(path) > DEPTH_LIMIT or len(lines) > VALUE_LIMIT:
+        raise _too_large(name)
+    lines.setdefault(path, node.start_mark.line + 1)
+    if isinstance(node, yaml.ScalarNode):
+        return None if node.style is None and node.value in _NULLS else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_content(child, (*path, index), lines, name) for index, child in enumerate(node.value)]
+    content: dict[str, Any] = {}
+    for key, child in node.value:
+        place = f"{name}, line {key.start_mark.line + 1}"
+        if not isinstance(key, yaml.ScalarNode):
+            raise InputError(place, "a key must be plain text", _SYNTAX_REMEDY)
+        if key.value in content:
+            raise InputError(place, f"the key `{key.value}` is given twice", "Keep one of the two.")
+        lines[(*path, key.value)] = key.start_mark.line + 1
+        content[key.value] = _content(child, (*path, key.value), lines, name)
+    merged = content.pop("<<", {})
+    for defaults in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(defaults, dict):
+            raise InputError(f"{name}, line {lines[(*path, '<<')]}", "`<<` merges only mappings", _SYNTAX_REMEDY)
+        content = defaults | content
+    return content
+
+
+def _explain(error: ErrorDetails, model: type[BaseModel]) -> tuple[str, str]:
+    """Cause and remedy. The value itself is never repeated: it may be a key or patient data."""
+    kind, location = error["type"], error["loc"]
+    key = str(location[-1]) if location else ""
+    if kind == "extra_forbidden":
+        return f"unknown key `{key}`", suggest(key, _keys_at(model, location[:-1]))
+    if kind == "missing":
+        return f"`{key}` is missing", "Add it."
+    if kind == "value_error":
+        # Our own validators write "cause. Remedy."
+        cause, _, remedy = str(error.get("ctx", {}).get("error", "")).partition(". ")
+        return cause, remedy or "Correct it."
+    if kind in {"literal_error", "enum"}:
+        choices = re.findall(r"'([^']*)'", error.get("ctx", {}).get("expected", ""))
+        return "this is not one of the choices", suggest(str(error["input"]), choices)
+    if error["input"] is None:
+        return "no value is given", "Give one, or remove the line."
+    if kind in {"model_type", "dict_type"}:
+        return "expected `key: value` pairs", "Write them indented, one to a line, or as {key: value}."
+    if kind in {"tuple_type", "list_type"}:
+        return "expected a list", "Write it as [first, second]."
+    if kind in {"float_parsing", "int_parsing"}:
+        return "this is not a plain number", "Write it as 0.95 or 100, with no comma, unit or per cent sign."
+    return error["msg"].replace("Input should", "the value should"), "Correct the value."
+
+
+def _keys_at(annotation: Any, path: tuple[Key, ...]) -> list[str]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        fields = annotation.model_fields
+        rest = next((path[n:] for n, key in enumerate(path) if key in fields), None)
+        return _keys_at(fields[str(rest[0])].annotation, rest[1:]) if rest else list(fields)
+    return [key for inner in get_args(annotation) for key in _keys_at(inner, path)]

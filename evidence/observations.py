@@ -1,0 +1,54 @@
+"""The one long table that every audit fills."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from evidence.records import Record
+
+
+class Slot(Record):
+    """One planned row: an item asked under a condition."""
+
+    item: str
+    """The source item. However many rows it has, it counts once in a rate."""
+    cluster: str
+    """Items that are not independent, such as one patient's visits, share a cluster."""
+    condition: str
+    attempt: int = 0
+    probe: str
+    """A digest of what is asked and how it is marked, unique in its exam. Versions are paired on it."""
+    tags: dict[str, str] = Field(default_factory=dict)
+    """Labels to break results down by. They reach the vault, so never free text from an item."""
+    truth: bool | None = None
+
+    def seen(
+        self, outcome: str | None = None, *, value: float | None = None, transcript: str | None = None
+    ) -> "Observation":
+        return Observation(**self._planned(), status="ok", outcome=outcome, value=value, transcript=transcript)
+
+    def missing(self, reason: str, *, transcript: str | None = None) -> "Observation":
+        return Observation(**self._planned(), status="missing", reason=reason, transcript=transcript)
+
+    def _planned(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Slot.model_fields}
+
+
+class Observation(Slot):
+    """What happened in a slot."""
+
+    status: Literal["ok", "missing"]
+    reason: str | None = None
+    """Why it is missing, in vigil's words and never the model's."""
+    outcome: str | None = None
+    value: float | None = None
+    transcript: str | None = None
+    """The digest of the exchange behind it."""
+
+    @model_validator(mode="after")
+    def _result_matches_status(self) -> Self:
+        # A failed call that carried a result would be counted as evidence.
+        has_result = self.outcome is not None or self.value is not None
+        if (self.status == "ok") != has_result or (self.status == "missing") != bool(self.reason):
+            raise ValueError("an 'ok' row has an outcome or a value; a 'missing' row has a reason instead")
+        return self

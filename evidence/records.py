@@ -1,0 +1,42 @@
+"""The base of every record, and the one way to hash data."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    """Frozen, finite, and closed to unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's bytes, with the name that error messages call it by."""
+
+    name: str
+    data: bytes
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def canonical(value: object) -> str:
+    """JSON with one spelling, so that equal values hash alike."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False, default=_plain)
+
+
+def digest(*parts: object) -> str:
+    """The SHA-256 of any JSON-like values and records."""
+    return sha256(canonical(parts).encode())
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, BaseModel):
+        # Without the defaults, a field added in a later release leaves earlier digests as they were.
+        return value.model_dump(mode="json", exclude_defaults=True)
+    raise TypeError(f"{type(value).__name__} has no canonical form")

@@ -1,0 +1,85 @@
+"""A model version as it was audited: facts and hashes, with no paths."""
+
+import re
+import unicodedata
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from evidence.records import Record, digest
+
+ModelFormat = Literal["skops", "xgboost", "onnx", "pickle", "unknown"]
+
+
+def clean_name(name: str) -> str:
+    """One spelling for a model's or version's name, whichever way its accents were typed."""
+    name = unicodedata.normalize("NFC", name).strip()
+    if not 0 < len(name) <= 200 or not name.isprintable():
+        raise ValueError("a name has 1 to 200 printable characters. Shorten it, and keep it on one line.")
+    return name
+
+
+def clean_url(url: str) -> str:
+    """One spelling for an endpoint's address. Addresses are stored for good, so one that can hold a key is refused."""
+    try:
+        parts = urlsplit(url.strip())
+        well_formed = parts.scheme in {"http", "https"} and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        well_formed = False
+    if not well_formed or not url.isprintable():
+        raise ValueError("this is not an http or https address. Write it like https://models.example.org/v1.")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError(
+            "the address holds a login or a query, which would be stored for good. "
+            "Remove it, and name the key's variable in the plan's `api_key_env`."
+        )
+    return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
+
+
+Name = Annotated[str, AfterValidator(clean_name)]
+Url = Annotated[str, AfterValidator(clean_url)]
+
+
+class ServedModel(Record):
+    """A chat model behind an OpenAI-compatible endpoint."""
+
+    url: Url
+    name: Name
+    system_prompt: str | None = None
+
+
+class Artifact(Record):
+    """A tabular model's file."""
+
+    sha256: str
+    format: ModelFormat
+    """Told from the bytes, not the file's name."""
+    features: tuple[str, ...] | None = None
+    """Input names recorded outside the file, as in an MLflow signature."""
+
+
+class Version(Record):
+    """Exactly one of `artifact` and `endpoint` is set."""
+
+    model: Name
+    version: Name
+    artifact: Artifact | None = None
+    endpoint: ServedModel | None = None
+    change: str | None = None
+    train: str | None = None
+    """The SHA-256 of the training table, if the version declares its own."""
+    threshold: float | None = None
+    components: dict[str, str] = Field(default_factory=dict)
+    simulated: bool = False
+
+    @property
+    def fingerprint(self) -> str:
+        """Covers all that can alter a result; rewording the change note does not make a new model."""
+        return digest(self.model_dump(mode="json", exclude_defaults=True, exclude={"model", "version", "change"}))
+
+
+def natural_key(name: str) -> tuple[tuple[int, int, str], ...]:
+    """Sorts 9 before 10, and 1.9 before 1.10."""
+    parts = re.findall(r"[0-9]+|[^0-9]+", name.casefold())
+    return tuple((0, int(part), "") if part[0] in "0123456789" else (1, 0, part) for part in parts)

@@ -1,0 +1,45 @@
+"""Running many calls at once, and drawing frozen random choices."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from evidence.records import digest
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+async def concurrently(
+    work: Callable[[Job], Coroutine[Any, Any, Result]], jobs: Iterable[Job], concurrency: int
+) -> AsyncIterator[Result]:
+    """Yield results as they finish. The client limits calls; this only bounds how many wait in memory."""
+    waiting = iter(jobs)
+    finished: asyncio.Queue[asyncio.Task[Result]] = asyncio.Queue()
+    running: set[asyncio.Task[Result]] = set()
+    try:
+        while True:
+            for job in islice(waiting, 4 * concurrency - len(running)):
+                task = asyncio.create_task(work(job))
+                task.add_done_callback(finished.put_nowait)
+                running.add(task)
+            if not running:
+                return
+            task = await finished.get()
+            running.remove(task)
+            yield task.result()
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+
+def shuffled(choices: Sequence[Job], *seed: object) -> list[Job]:
+    """An order fixed by `seed` alone. Python does not promise that `random` keeps its draws between releases."""
+    base = digest(*seed)
+    return [choices[index] for index in sorted(range(len(choices)), key=lambda index: digest(base, index))]
+
+
+def pick(choices: Sequence[Job], *seed: object) -> Job:
+    return choices[int(digest(*seed), 16) % len(choices)]

@@ -1,0 +1,108 @@
+"""What an audit is, and what it is handed."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from pydantic import BaseModel
+
+from evidence.calls import ChatModel, TabularModel, Transcript
+from evidence.exhibits import Exhibit
+from evidence.metrics import Metric
+from evidence.observations import Observation, Slot
+from evidence.records import Source
+
+if TYPE_CHECKING:
+    from evidence.cohorts import Cohort
+    from evidence.data_spec import DataSpec
+
+
+class Inputs(Protocol):
+    """All that an exam may be built from.
+
+    Approval notes which files an audit asks for and freezes them; from then on the audit gets those copies.
+    """
+
+    @property
+    def seed(self) -> int: ...
+
+    @property
+    def judge(self) -> str | None:
+        """Identifies the plan's judge. Probes that a judge marks must depend on it."""
+
+    @property
+    def data(self) -> "DataSpec": ...
+
+    @property
+    def test(self) -> "Cohort": ...
+
+    @property
+    def train(self) -> "Cohort":
+        """The version's own training data, else the plan's."""
+
+    def file(self, path: str) -> Source:
+        """A file that the plan names."""
+
+    def bundled(self, name: str) -> Source:
+        """A file of `flows/audits/packs`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exam:
+    """What will be asked, fixed before any model is called. An audit's subclass adds what it needs to ask it."""
+
+    slots: tuple[Slot, ...]
+    """Every row that the audit owes. An attack that does not apply to an item has no slot."""
+    calls: int = 0
+    """Calls to chat models, before retries."""
+    public: bool = False
+    """Whether the items may be quoted, and their transcripts locked away."""
+    groups: tuple[str, ...] = ()
+    """The tags that hold for a whole item, which results are broken down by and `each` may name."""
+    caveats: tuple[str, ...] = ()
+    """Short sentences for page one of the dossier."""
+    warnings: tuple[str, ...] = ()
+    """For whoever checks the plan."""
+    idle: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
+    """For each way of doing nothing, such as `REFUSING`, the value that each metric would take."""
+
+
+REFUSING = "a model that declines every request"
+
+
+@dataclass(frozen=True)
+class Observations:
+    rows: Sequence[Observation]
+    transcripts: Sequence[Transcript] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatContext:
+    target: ChatModel
+    judge: ChatModel | None = None
+    concurrency: int = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class TabularContext:
+    target: TabularModel
+    threshold: float
+
+
+class Audit(Protocol):
+    """An audit is a module with these names."""
+
+    TITLE: str
+    METHOD: str
+    """What was done and its limits, in a paragraph or two for the dossier."""
+    KIND: Literal["tabular", "chat"]
+    NEEDS: tuple[Literal["train", "judge"], ...]
+
+    @property
+    def Settings(self) -> type[BaseModel]: ...
+
+    def metrics(self, settings: Any) -> list[Metric]: ...
+
+    def prepare(self, settings: Any, inputs: Inputs) -> Exam: ...
+
+    def run(self, exam: Any, context: Any) -> AsyncIterator[Observations | Exhibit]: ...

@@ -1,0 +1,1 @@
+"""Where model versions come from, and how to call one."""

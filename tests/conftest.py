@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+# No test may find a real account, store or server through the developer's environment.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "MLFLOW_", "OPENAI_", "PREFECT_", "VIGIL_")) and name != "VIGIL_TEST_DATA":
+        del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="dummy-key",
+    AWS_SECRET_ACCESS_KEY="dummy-secret",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_EC2_METADATA_DISABLED="true",
+)
+
+import evidence  # noqa: E402, F401  (turns telemetry off before any test imports a library)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public data sets, which the repository does not hold."""
+    folder = os.environ.get("VIGIL_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("VIGIL_TEST_DATA does not name the folder of public data sets")
+    return Path(folder).resolve()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI runs every test, but this one was skipped: {report.longrepr}"
+    return report
