@@ -1,0 +1,128 @@
+"""JSON Lines as people save it: also one array, indented objects, or gzip."""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from evidence.errors import InputError
+from evidence.records import Source
+from evidence.text import MEGABYTE, decode
+
+SIZE_LIMIT = 64 * MEGABYTE
+"""Of the file, once unpacked."""
+OBJECT_LIMIT = 256 * 1024
+"""Characters in one object."""
+DEPTH_LIMIT = 20
+
+_FORM = 'Write one JSON object to a line, as {"key": "value"}, with double quotes and no trailing comma.'
+# Commas are let through because an array that has lost its brackets is still unambiguous.
+_GAP = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+def read_objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object in the file, with the line that it starts on."""
+    text = _text(source)
+    position = _skip(text, 0)
+    in_array = text.startswith("[", position)
+    position = _skip(text, position + in_array)
+    line, counted = 1, 0
+    while position < len(text):
+        line, counted = line + text.count("\n", counted, position), position
+        if in_array and text[position] == "]":
+            in_array, end = False, position + 1
+        else:
+            content, end = _object(text, position, source.name, line)
+            yield line, content
+        position = _skip(text, end)
+    if in_array:
+        raise InputError(f"{source.name}, line {line}", "the array is never closed", "Check that the file is whole.")
+
+
+def _skip(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _text(source: Source) -> str:
+    data = source.data
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(SIZE_LIMIT + 1)
+        except (OSError, EOFError, zlib.error):
+            raise InputError(source.name, "the gzip file is damaged or cut short", "Copy or pack it again.") from None
+    if len(data) > SIZE_LIMIT:
+        raise InputError(source.name, f"the file is over the limit of {SIZE_LIMIT // MEGABYTE} MB", "Use fewer items.")
+    not_text = InputError(source.name, "this is not a text file", "Save it as JSON Lines in UTF-8.")
+    try:
+        text = decode(Source(source.name, data))
+    except UnicodeDecodeError:
+        raise not_text from None
+    if "\0" in text:
+        raise not_text
+    return text
+
+
+def _object(text: str, start: int, name: str, line: int) -> tuple[dict[str, Any], int]:
+    place = f"{name}, line {line}"
+    if text[start] != "{":
+        raise InputError(place, "expected a JSON object", _FORM, found=_excerpt(text, start))
+    end = _end_of_object(text, start)
+    try:
+        # Not strict, so that a tab or line break typed into a string is read as meant.
+        content = json.loads(text[start:end], strict=False, object_pairs_hook=_without_repeats)
+        json.dumps(content, ensure_ascii=False).encode()
+    except _RepeatedKey as error:
+        raise InputError(place, "a key is given twice", "Keep one of the two.", found=str(error)) from None
+    except json.JSONDecodeError as error:
+        if error.pos >= end - start or error.msg.startswith("Unterminated"):
+            raise _unfinished(place, ended=end == len(text)) from None
+        found = _excerpt(text, start + max(error.pos - 20, 0))
+        place += f" to {line + error.lineno - 1}" if error.lineno > 1 else ""
+        raise InputError(place, f"this is not JSON: {error.msg.removesuffix(' at')}", _FORM, found=found) from None
+    except UnicodeEncodeError:
+        raise InputError(place, "a `\\u` escape is half of a character", "Remove it, or give both halves.") from None
+    except ValueError:
+        raise InputError(place, "a number has too many digits", "Write it as text, in double quotes.") from None
+    return content, end
+
+
+def _end_of_object(text: str, start: int) -> int:
+    """Where the brackets balance or a limit is met, so that the parser never sees more than the limits allow."""
+    depth, stop = 0, min(start + OBJECT_LIMIT, len(text))
+    for token in _STRING_OR_BRACKET.finditer(text, start, stop):
+        depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+        if depth == 0:
+            return token.end()
+        if depth > DEPTH_LIMIT:
+            return token.start()
+    return stop
+
+
+def _unfinished(place: str, *, ended: bool) -> InputError:
+    if ended:
+        return InputError(
+            place, "the object is never closed", "Check its quotes and brackets, and that the file is whole."
+        )
+    cause = f"the object is over the limit of {OBJECT_LIMIT:,} characters or {DEPTH_LIMIT} levels"
+    return InputError(place, cause, "Give each item as an object of its own, and check its quotes and brackets.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        raise _RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return content
+
+
+def _excerpt(text: str, start: int) -> str:
+    return text[start : start + 60].partition("\n")[0]
