@@ -1,0 +1,21 @@
+"""Finding a column by the name that a plan or a model gives it."""
+
+import unicodedata
+from collections.abc import Iterable
+
+
+def fold(text: str) -> str:
+    """One spelling for all that differ only by letter case, spacing or how an accent is encoded."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def match_column(name: str, columns: Iterable[str]) -> str | None:
+    """The column spelt exactly as `name`, else the only one that differs by case or space, else None."""
+    candidates = list(columns)
+    if name in candidates:
+        return name
+    wanted = fold(name)
+    alike = [column for column in candidates if fold(column) == wanted]
+    if len(alike) > 1:
+        alike = [column for column in alike if column.strip() == name.strip()]
+    return alike[0] if len(alike) == 1 else None

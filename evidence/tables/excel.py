@@ -1,0 +1,123 @@
+"""Excel workbooks."""
+
+import io
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from datetime import datetime, time
+from typing import Any
+
+import openpyxl
+from openpyxl.utils import range_boundaries
+
+from evidence.errors import InputError
+from evidence.labels import number_text
+from evidence.records import Source
+from evidence.tables.body import Body
+from evidence.tables.header import Row, find_header, first_rows, no_header
+from evidence.tables.table import Table, check_size
+
+# openpyxl has no error of its own: it lets through whatever the zip and XML readers raise.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    LookupError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
+
+
+def read_excel(source: Source, anchor: str) -> Table:
+    try:
+        with zipfile.ZipFile(io.BytesIO(source.data)) as archive, warnings.catch_warnings():
+            check_size(source.name, size=sum(member.file_size for member in archive.infolist()))
+            # openpyxl warns of styles and extensions that it drops, and may quote a cell.
+            warnings.simplefilter("ignore")
+            return _read(source, archive, anchor)
+    except _DAMAGE:
+        cause = "this zip file is not an Excel workbook, or is damaged"
+        raise InputError(source.name, cause, "Unpack it, or save the table as .xlsx or CSV.") from None
+
+
+def _read(source: Source, archive: zipfile.ZipFile, anchor: str) -> Table:
+    sheets = _sheets(source, results=True)
+    heads = {title: _head(source.name, sheet) for title, sheet in sheets.items()}
+    headers = {title: header for title, head in heads.items() if (header := find_header(head, anchor))}
+    if not headers:
+        raise no_header(source.name, "row", max(heads.values(), key=len, default=[]), anchor)
+    # A sheet that describes the columns names the anchor too, but beside none of the others.
+    title = max(headers, key=lambda each: len(headers[each].filled))
+    header = headers[title]
+    rivals = [each for each in headers if len(set(headers[each].folded) & set(header.folded) - {""}) > 1]
+    if len(rivals) > 1:
+        cause = f"{len(rivals)} sheets have a column `{anchor}`"
+        raise InputError(source.name, cause, "Save the right sheet as a file of its own.", ", ".join(rivals))
+    markup = archive.read(sheets[title]._worksheet_path)
+    if _FORMULA.search(markup):
+        _check_formulas(source.name, sheets[title], _sheets(source, results=False)[title])
+    stored: set[str] = set()
+    rows = _rows(source.name, sheets[title], stored, len(header.cells))
+    table = Body(source.name, "row", heads[title], header, anchor).read(rows, stored)
+    _check_merged(table, markup)
+    return table
+
+
+def _sheets(source: Source, *, results: bool) -> dict[str, Any]:
+    """The visible sheets, with formulas as their last results or as themselves."""
+    book = openpyxl.load_workbook(io.BytesIO(source.data), read_only=True, data_only=results, keep_links=False)
+    for sheet in book.worksheets:
+        # Some writers record a wrong extent, and rows beyond it would be lost.
+        sheet.reset_dimensions()
+    return {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
+
+
+def _head(name: str, sheet: Any) -> list[Row]:
+    head = list(first_rows(_rows(name, sheet, set())))
+    width = max((len(row.cells) for row in head), default=0)
+    return [Row(row.line, row.cells + [""] * (width - len(row.cells))) for row in head]
+
+
+def _rows(name: str, sheet: Any, stored: set[str], width: int = 0) -> Iterator[Row]:
+    """Rows of at least `width` cells. The text of each binary number is added to `stored`."""
+    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        check_size(name, rows=line)
+        cells = [_text(value) for value in values]
+        stored.update(cell for cell, value in zip(cells, values, strict=True) if isinstance(value, float))
+        while cells and not cells[-1].strip():
+            cells.pop()
+        yield Row(line, cells + [""] * (width - len(cells)))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float):
+        return number_text(value)
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return "" if value is None else str(value)
+
+
+def _check_formulas(name: str, results: Any, formulas: Any) -> None:
+    """A script writes formulas without results, which would read as missing values."""
+    for row, formula_row in zip(results.iter_rows(), formulas.iter_rows(), strict=True):
+        for cell, formula in zip(row, formula_row, strict=True):
+            if formula.data_type == "f" and cell.value is None and cell.data_type == "n":
+                place = f"{name}, row {formula.row}, column {formula.column_letter}"
+                raise InputError(place, "this formula has no saved result", "Open the file in Excel and save it.")
+
+
+def _check_merged(table: Table, markup: bytes) -> None:
+    """Only the first of merged cells holds the value, so the rest would read as missing."""
+    origin = next(iter(table.columns.values())).origin
+    for extent in map(bytes.decode, _MERGED.findall(markup)):
+        _, top, _, bottom = range_boundaries(extent)
+        if top <= origin.lines[-1] and bottom >= origin.lines[0]:
+            place = f"{table.name}, row {top}"
+            raise InputError(place, f"the cells {extent} are merged", "Unmerge them, and give each its value.")

@@ -1,0 +1,144 @@
+"""The columns that are not features: the label, the patient id and the subgroups."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from evidence.column_names import fold
+from evidence.data_spec import GROUP_LIMIT, DataSpec
+from evidence.errors import InputError
+from evidence.labels import label_key, number_text
+from evidence.tables.cells import Cells, missing
+from evidence.tables.table import Column, Mask
+
+NOT_RECORDED = "not recorded"
+
+_CLASS_ROWS = 3
+_CLASS_SHARE = 0.05
+"""A further label with fewer rows or a smaller share than these may be a slip of the keyboard."""
+_NO_OUTCOME = {"unknown", "unk", "missing", "pending", "tbd", "not known", "not available", NOT_RECORDED}
+_WHOLE = re.compile(r"(-?\d+)[.,]00?")
+_EXPONENT = re.compile(r"\d[.,]\d+E\+\d\d")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    truth: Mask
+    labels: frozenset[str]
+    warnings: tuple[str, ...]
+
+
+def read_outcomes(column: Column, spec: DataSpec) -> Outcomes:
+    keys = np.array([label_key(text) for text in column.texts], dtype=object)
+    positive = label_key(spec.positive)
+    declared = _among(keys, {positive, *map(label_key, spec.negative or ())} - {""})
+    if (absent := (missing(column, spec.missing_values) | column.matches(r"[?.]")) & ~declared).any():
+        raise column.refusal(absent, "the label is missing", "Fill it in, or remove the row.")
+    counts: Counter[str] = Counter()
+    for key, count in zip(keys, column.counts.tolist(), strict=True):
+        counts[key] += count
+    if positive not in counts:
+        remedy = "Set `positive` in the plan to the label that marks a case. The data need both classes."
+        cause = f"no row has the positive label `{spec.positive}`"
+        raise InputError(column.place, cause, remedy, found=", ".join(column.texts[:10]))
+    if len(counts) == 1:
+        cause = f"expected 2 classes, found 1: all {len(column.codes):,} rows are positive"
+        raise InputError(column.place, cause, "Use data with both positive and negative cases.")
+    warnings: tuple[str, ...] = ()
+    if spec.negative is not None:
+        if not declared.all():
+            cause = "this label is neither the plan's `positive` nor under its `negative`"
+            raise column.refusal(~declared, cause, "Correct it, or add it to `negative`.")
+    elif strays := _stray_labels(counts, positive):
+        remedy = "Correct it, or list every label that counts as negative under `negative` in the plan."
+        raise column.refusal(_among(keys, strays), "this label could be a mistake or a further class", remedy)
+    elif len(counts) > 2:
+        remark = f"{len(counts) - 1} different labels count as negative. List them under `negative` to confirm it."
+        warnings = (f"{column.place}: {remark}",)
+    return Outcomes(_among(keys, {positive})[column.codes], frozenset(counts), warnings)
+
+
+def _stray_labels(counts: Counter[str], positive: str) -> set[str]:
+    """The labels that it would be a guess to count as negative."""
+    others = [key for key, _ in counts.most_common() if key != positive]
+    if len(others) == 1:
+        return set()
+    if {"0", "1"} <= counts.keys():
+        return counts.keys() - {"0", "1", positive} or set(others[1:])
+    if suspects := {key for key in others if key in _NO_OUTCOME or _resembles(key, positive)}:
+        return suspects
+    enough = max(_CLASS_ROWS, _CLASS_SHARE * counts.total())
+    return set() if counts[others[1]] >= enough else set(others[1:])
+
+
+def _resembles(label: str, positive: str) -> bool:
+    """As `m` and `malignent` resemble `malignant`, and `y` resembles `yes`."""
+    if positive == "1":
+        return label in {"y", "t", "pos", "positive"}
+    if not (label.isalpha() and positive.isalpha()):
+        return False
+    abbreviated = positive.startswith(label) or label.startswith(positive)
+    return abbreviated or SequenceMatcher(None, label, positive).ratio() > 0.85
+
+
+def _among(keys: Cells, wanted: set[str]) -> Mask:
+    return np.array([key in wanted for key in keys], dtype=np.bool_)
+
+
+def read_patients(column: Column, spec: DataSpec) -> tuple[str, ...]:
+    """Ids in one spelling, so that a patient is recognised in another file that was saved differently."""
+    if (absent := missing(column, spec.missing_values) | column.matches(r"[?.-]")).any():
+        raise column.refusal(absent, "the patient id is missing", "Fill it in, or remove the row.")
+    ids = np.array([_patient(text.upper()) for text in column.texts], dtype=object)
+    if (rounded := _among(ids, {""})).any():
+        cause = "this id has lost its last digits to a spreadsheet's rounding"
+        raise column.refusal(rounded, cause, "Export the table again, with the ids as text.")
+    return tuple(ids[column.codes])
+
+
+def _patient(text: str) -> str:
+    """The id, or "" if what is written cannot tell it from its neighbours."""
+    if _EXPONENT.fullmatch(text):
+        number = Decimal(text.replace(",", "."))
+        return f"{number.normalize():f}" if int(number.as_tuple().exponent) <= 0 else ""
+    if _GROUPED.fullmatch(text):
+        return text.replace(",", "")
+    return _without_zero_decimals(text)
+
+
+def _without_zero_decimals(text: str) -> str:
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def read_groups(column: Column, cells: Cells) -> tuple[str, ...]:
+    """Each row's group, under the group's commonest spelling. `cells` is the column once typed."""
+    values = np.empty(len(column.values), dtype=object)
+    values[column.codes] = cells
+    names = [_group(value) for value in values]
+    rows: Counter[str] = Counter()
+    for name, count in zip(names, column.counts.tolist(), strict=True):
+        rows[name] += count
+    spellings = {fold(NOT_RECORDED): NOT_RECORDED}
+    for name in sorted(rows, key=lambda name: (-rows[name], name)):
+        spellings.setdefault(fold(name), name)
+    groups = [spellings[fold(name)] for name in names]
+    if (count := len(set(groups))) > GROUP_LIMIT:
+        cause = f"{count:,} groups are over the limit of {GROUP_LIMIT}: this is probably an id or a measurement"
+        raise InputError(
+            column.place, cause, "Use a column of bands, such as decades of age. Group names are kept for good."
+        )
+    return tuple(np.array(groups, dtype=object)[column.codes])
+
+
+def _group(value: str | float) -> str:
+    if isinstance(value, str):
+        return NOT_RECORDED if value == "?" else _without_zero_decimals(" ".join(value.split()))
+    if isinstance(value, bool):
+        return str(value)
+    return NOT_RECORDED if math.isnan(value) else number_text(value)
