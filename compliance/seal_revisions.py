@@ -1,0 +1,96 @@
+"""Whether a revision appended to a sealed PDF is a signature and nothing else.
+
+pyHanko's own analysis suits forms that are passed around: it lets a signer rewrite the title and draw
+over a page. A dossier allows one new invisible field, and the signing tool's note of its name and the time.
+"""
+
+import io
+from xml.etree import ElementTree
+
+from pyhanko.pdf_utils.generic import ArrayObject, DictionaryObject, IndirectObject, StreamObject
+from pyhanko.pdf_utils.reader import PdfFileReader
+from pyhanko.sign.diff_analysis import DEFAULT_DIFF_POLICY, DiffResult
+
+_FIELD_KEYS = {"/Type", "/Subtype", "/FT", "/T", "/TU", "/V", "/F", "/P", "/Rect", "/AP"}
+_TOOL_INFO = {"/ModDate", "/Producer"}
+_TOOL_XMP = {
+    "{http://ns.adobe.com/xap/1.0/}ModifyDate",
+    "{http://ns.adobe.com/xap/1.0/}MetadataDate",
+    "{http://ns.adobe.com/pdf/1.3/}Producer",
+}
+_RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}RDF"
+
+
+def only_adds_signature(before: bytes, after: bytes) -> bool:
+    """Whether `after` is `before` with exactly one more revision, which only signs it."""
+    earlier, later = PdfFileReader(io.BytesIO(before)), PdfFileReader(io.BytesIO(after))
+    last = earlier.total_revisions - 1
+    if not after.startswith(before) or later.total_revisions != last + 2:
+        return False
+    # The earlier state comes from the earlier bytes, whatever the later ones say about their past.
+    if any(
+        earlier.xrefs.get_startxref_for_revision(number) != later.xrefs.get_startxref_for_revision(number)
+        for number in range(last + 1)
+    ):
+        return False
+    field = later.embedded_signatures[-1].sig_field
+    field_id = field.get_container_ref().idnum
+    return (
+        isinstance(DEFAULT_DIFF_POLICY.review_file(later, last), DiffResult)
+        and field_id >= earlier.trailer_view["/Size"]
+        and _is_invisible(field)
+        and not later.xrefs.refs_freed_in_revision(last + 1)
+        and _description(earlier) == _description(later)
+        and _same_objects(earlier, later, field_id)
+    )
+
+
+def _is_invisible(field: DictionaryObject) -> bool:
+    return set(field) <= _FIELD_KEYS and list(field.get("/Rect", ())) == [0, 0, 0, 0]
+
+
+def _same_objects(old: PdfFileReader, new: PdfFileReader, field_id: int) -> bool:
+    """Whether all that was rewritten is as before, but for listing the field. Then nothing else new is reachable."""
+    size = old.trailer_view["/Size"]
+    rewritten = {ref for ref in new.xrefs.explicit_refs_in_revision(old.total_revisions) if ref.idnum < size}
+    rewritten -= {  # These two are compared by what they say.
+        old.trailer_view.get_value_as_reference("/Info", optional=True),
+        old.root.get_value_as_reference("/Metadata", optional=True),
+    }
+    return old.root_ref == new.root_ref and all(
+        _plain(old.get_object(ref), field_id) == _plain(new.get_object(ref), field_id) for ref in rewritten
+    )
+
+
+def _plain(value: object, field_id: int | None = None) -> object:
+    """A PDF object as comparable Python values, with references left unfollowed and the field left out of lists."""
+    if isinstance(value, IndirectObject):
+        return ("reference", value.idnum, value.generation)
+    if isinstance(value, ArrayObject):
+        kept = (item for item in list.__iter__(value) if getattr(item, "idnum", -1) != field_id)
+        return [_plain(item, field_id) for item in kept]
+    if isinstance(value, DictionaryObject):
+        entries = {key: _plain(value.raw_get(key), field_id) for key in value}
+        if entries.get("/Annots") == []:
+            del entries["/Annots"]
+        return (entries, value.encoded_data if isinstance(value, StreamObject) else None)
+    return value
+
+
+def _description(document: PdfFileReader) -> object:
+    """Title, author and the like, from both places where a PDF keeps them."""
+    info = document.trailer_view.get("/Info", DictionaryObject()).get_object()
+    facts = {key: _plain(info[key]) for key in info if key not in _TOOL_INFO}
+    if "/Metadata" not in document.root:
+        return facts
+    xmp = ElementTree.fromstring(document.root["/Metadata"].data)
+    # Writers order and group the properties as they please.
+    properties = []
+    for group in (group for rdf in xmp.iter(_RDF) for group in rdf):
+        properties += [f"{name}={text}" for name, text in group.attrib.items() if name not in _TOOL_XMP]
+        properties += [_xml(child) for child in group if child.tag not in _TOOL_XMP]
+    return facts, sorted(properties)
+
+
+def _xml(element: ElementTree.Element) -> str:
+    return ElementTree.canonicalize(ElementTree.tostring(element), strip_text=True, rewrite_prefixes=True)
