@@ -1,0 +1,27 @@
+"""One loader for each model format. Only the model's child process runs them."""
+
+from pathlib import Path
+
+from registry.formats.base import Predictor, Refusal
+
+
+def load(path: Path, model_format: str, trusted_types: tuple[str, ...] = ()) -> Predictor:
+    """Import only the libraries that this format needs."""
+    match model_format:
+        case "skops":
+            from registry.formats.estimator import load_skops
+
+            return load_skops(path, trusted_types)
+        case "pickle":
+            from registry.formats.estimator import load_pickle
+
+            return load_pickle(path)
+        case "xgboost":
+            from registry.formats.booster import load_booster
+
+            return load_booster(path)
+        case "onnx":
+            from registry.formats.onnx_graph import load_onnx
+
+            return load_onnx(path)
+    raise Refusal("format")

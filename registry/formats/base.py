@@ -1,0 +1,55 @@
+"""What a loaded model offers, whatever its format."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from numpy.typing import ArrayLike
+
+Class = bool | int | float | str
+
+FAULTS = {
+    "format": "the file is in none of the formats that vigil reads: skops, XGBoost, ONNX, pickle",
+    "raised": "it raised an exception",
+    "untrusted": "it holds types that are not among the plan's `trusted_types`",
+    "no_probabilities": "it is not a classifier that gives probabilities",
+    "no_classes": "it does not say which class each probability belongs to",
+    "no_categories": "it reads a text column but holds no categories; save it with XGBoost 3.1 or later",
+    "external_data": "it keeps its weights in another file; save it as one file, without external data",
+    "inputs": "its inputs are neither one matrix nor one for each column",
+    "gaps": "it takes whole numbers in a column where values are missing",
+    "shape": "its answer has the wrong shape",
+    "class": "it named a class that is not among its own",
+}
+"""All that a dossier can say of a failure. The child process sends only the key."""
+
+
+class Refusal(Exception):
+    """A fault that a loader recognises, with the names of any types behind it."""
+
+    def __init__(self, fault: str, *types: str) -> None:
+        super().__init__(fault, *types)
+        self.fault, self.types = fault, types
+
+
+@dataclass(frozen=True)
+class Description:
+    classes: tuple[Class, ...]
+    """In the order of the columns of probabilities."""
+    features: tuple[str, ...] | None
+    width: int | None
+    """How many columns the model reads, where it says."""
+
+
+class Predictor(Protocol):
+    """Both methods take exactly the model's columns, in its order and under its names."""
+
+    @property
+    def description(self) -> Description: ...
+
+    def probabilities(self, rows: "pd.DataFrame") -> "ArrayLike":
+        """One row for each row, one column for each class."""
+
+    def labels(self, rows: "pd.DataFrame") -> "ArrayLike | None":
+        """The class that the model itself picks for each row, or None if it picks none."""
