@@ -92,11 +92,18 @@ class TabularContext:
 class Audit(Protocol):
     """An audit is a module with these names."""
 
-    TITLE: str
-    METHOD: str
-    """What was done and its limits, in a paragraph or two for the dossier."""
-    KIND: Literal["tabular", "chat"]
-    NEEDS: tuple[Literal["train", "judge"], ...]
+    @property
+    def TITLE(self) -> str: ...
+
+    @property
+    def METHOD(self) -> str:
+        """What was done and its limits, in a paragraph or two for the dossier."""
+
+    @property
+    def KIND(self) -> Literal["tabular", "chat"]: ...
+
+    @property
+    def NEEDS(self) -> tuple[Literal["train", "judge"], ...]: ...
 
     @property
     def Settings(self) -> type[BaseModel]: ...

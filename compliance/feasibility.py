@@ -1,0 +1,130 @@
+"""A plan must be passable, and not by doing nothing."""
+
+from collections.abc import Mapping, Sequence
+
+from compliance.gate import judge, outcome_of
+from compliance.plan import Criterion, Plan
+from compliance.statistics import trials_needed
+from evidence.documents import Document
+from evidence.errors import InputError, suggest
+from evidence.metrics import Estimate, Metric
+from evidence.observations import Observation, Slot
+
+_FLAWLESS = "flawless"
+
+IdleModels = Mapping[str, Mapping[str, float | None]]
+"""For each way of doing nothing, the value that each metric would take."""
+
+
+def check_criteria(
+    plan: Plan, document: Document, metrics: Mapping[str, Metric], slots: Mapping[str, Sequence[Slot]]
+) -> list[str]:
+    """Refuse a criterion that could not pass or could not bite, and return the warnings."""
+    warnings = []
+    for index, criterion in enumerate(plan.criteria):
+        place = document.place("criteria", index)
+        metric = metrics[criterion.metric]
+        _check_limit(criterion, metric, place)
+        _check_anchor(plan, criterion, place)
+        if small := _check_passable(plan, criterion, metric, slots[metric.audit], place):
+            warnings.append(
+                f"Groups of `{criterion.each}` under {plan.min_group} will not be assessed: {', '.join(small)}."
+            )
+        if criterion.judge_on == "estimate":
+            warnings.append(f"`{metric.name}` is judged on the estimate alone, so noise can decide it.")
+    if unused := {"previous", "original"} - {criterion.no_worse_than for criterion in plan.criteria}:
+        warnings.append(
+            f"No criterion compares a version with the {' or the '.join(sorted(unused))} one. "
+            "FDA's PCCP guidance recommends both comparisons."
+        )
+    return list(dict.fromkeys(warnings))
+
+
+def idle_warnings(plan: Plan, metrics: Mapping[str, Metric], idle: IdleModels) -> list[str]:
+    """Relative criteria are no guard here: the first version has nothing to be compared with."""
+    guards = [criterion for criterion in plan.criteria if criterion.decides and not criterion.no_worse_than]
+
+    def passes(criterion: Criterion, values: Mapping[str, float | None]) -> bool:
+        estimate = Estimate(value=values.get(criterion.metric))
+        return outcome_of(criterion, metrics[criterion.metric], estimate, estimate) == "pass"
+
+    return [
+        f"This plan would pass {model}. Add a criterion that it would fail."
+        for model, values in idle.items()
+        if all(passes(criterion, values) for criterion in guards)
+    ]
+
+
+def resolve_group(criterion: Criterion, groups: Sequence[str], place: str) -> Criterion:
+    """The criterion with `each` spelt as the exam spells it."""
+    if criterion.each is None:
+        return criterion
+    known = {group.casefold(): group for group in groups}
+    if criterion.each.casefold() not in known:
+        remedy = suggest(criterion.each, groups) if groups else "Remove `each`, or list the column in `data.subgroups`."
+        raise InputError(place, f"`{criterion.metric}` is not broken down by `{criterion.each}`", remedy)
+    return criterion.model_copy(update={"each": known[criterion.each.casefold()]})
+
+
+def _check_limit(criterion: Criterion, metric: Metric, place: str) -> None:
+    right, wrong = ("at_least", "at_most") if metric.better == "higher" else ("at_most", "at_least")
+    if getattr(criterion, wrong) is not None:
+        cause = f"{metric.better} is better for `{metric.name}`, so `{wrong}` would hold back a perfect model"
+        raise InputError(place, cause, f"Use `{right}`.")
+    size = criterion.limit(metric.better) if criterion.margin is None else criterion.margin
+    if not 0 <= size <= metric.maximum:
+        remedy = "Write 90% as 0.90." if metric.maximum == 1 else "Give a limit in that range."
+        raise InputError(place, f"`{metric.name}` runs from 0 to {metric.maximum:g}", remedy)
+
+
+def _check_anchor(plan: Plan, criterion: Criterion, place: str) -> None:
+    anchored = any(
+        other.metric == criterion.metric and not other.no_worse_than and (other.decides or not criterion.decides)
+        for other in plan.criteria
+    )
+    if criterion.no_worse_than and not anchored and plan.original is None:
+        raise InputError(
+            place,
+            f"`{criterion.metric}` is only compared with other versions, so the first would pass however bad it was",
+            "Add an absolute criterion (`at_least` or `at_most`) on it, or name the `original` version.",
+        )
+
+
+def _check_passable(
+    plan: Plan, criterion: Criterion, metric: Metric, slots: Sequence[Slot], place: str
+) -> tuple[str, ...]:
+    """Put a flawless model through the real gate, against itself if need be. Returns the groups left out."""
+    if metric.estimator.startswith("sps."):
+        return ()  # judged on the estimate, whose range was checked
+    rows = [_flawless(slot, metric) for slot in slots]
+    ruling = judge(plan, criterion, metric, rows, rows if criterion.no_worse_than else None)
+    if ruling.outcome == "pass":
+        return ruling.not_assessed
+    if not ruling.comparisons:
+        raise InputError(place, str(ruling.reason), "Bring more data, merge groups, or lower `min_group`.")
+    worst = ruling.comparisons[0]
+    who = "an unchanged" if criterion.no_worse_than else "a perfect"
+    where = f" in the group `{worst.group}`" if worst.group else ""
+    cause = f"even {who} model could not pass this{where}"
+    if worst.estimate.value is None:
+        remedy = "Bring such cases, or raise `min_group` above that group's size." if worst.group else "Remove it."
+        raise InputError(place, f"{cause}: {worst.estimate.reason}", remedy)
+    relative_or_upper = criterion.no_worse_than or metric.better == "lower"
+    doubt = abs(ruling.limit) if relative_or_upper else 1 - ruling.limit
+    if doubt == 0:
+        raise InputError(place, f"{cause}: no sample rules out every error", "Leave some room in the limit.")
+    unit = "cases of the rarer class" if metric.estimator == "auroc" else metric.unit
+    independent = "independent " if "clusters" in (worst.estimate.method or "") else ""
+    end = worst.estimate.low if metric.better == "higher" else worst.estimate.high
+    raise InputError(
+        place,
+        f"{cause}: it takes {trials_needed(doubt, plan.confidence)} {independent}{unit}, "
+        f"and with those there are the interval reaches {end:.3f}",
+        "Bring that many at least, or loosen the limit. A real model, which makes errors, needs more.",
+    )
+
+
+def _flawless(slot: Slot, metric: Metric) -> Observation:
+    qualifies = metric.given and slot.condition == metric.given.condition and slot.truth is not False
+    outcome = metric.given.outcomes[0] if metric.given and qualifies else _FLAWLESS
+    return slot.seen(outcome, value=float(bool(slot.truth)))

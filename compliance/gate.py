@@ -1,0 +1,153 @@
+"""From observations to a verdict. Pure: the same plan and rows always give the same answer."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from pydantic import Field
+
+from compliance.estimators import Estimators
+from compliance.plan import Criterion, Plan, Role
+from compliance.results import Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
+from compliance.samples import Rows, select
+from evidence.measurements import Measurement
+from evidence.metrics import Estimate, Metric
+from evidence.observations import Observation
+from evidence.records import Record
+from evidence.versions import natural_key
+
+_WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
+_ROUNDING = 1e-12  # 0.85 - 0.9 is not quite -0.05
+
+
+class Baseline(Record):
+    version: str
+    fingerprint: str | None = None
+    chosen_as: str
+    """Why this version, in words for the dossier."""
+    problem: str | None = None
+    """Why it cannot be compared with."""
+    measurements: dict[str, Measurement] = Field(default_factory=dict)
+
+
+def assess(
+    plan: Plan, measurements: Mapping[str, Measurement], baselines: Mapping[Role, Baseline], checks: Sequence[Check]
+) -> Assessment:
+    estimators = Estimators(plan.confidence, plan.seed)
+    invalid = {audit: reason for audit in plan.audits or () if (reason := _invalidity(audit, measurements, checks))}
+    metrics: dict[str, Estimate] = {}
+    groups: dict[str, tuple[Group, ...]] = {}
+    for audit, measurement in measurements.items():
+        if audit in invalid:
+            metrics |= {metric.name: Estimate(reason="the audit is invalid") for metric in measurement.metrics}
+        else:
+            metrics |= {metric.name: estimators.estimate(metric, measurement.rows) for metric in measurement.metrics}
+            groups[audit] = _groups(measurement, estimators)
+
+    def rule(criterion: Criterion) -> Ruling:
+        measurement = measurements[criterion.metric.partition(".")[0]]
+        metric = next(metric for metric in measurement.metrics if metric.name == criterion.metric)
+        settled = partial(Ruling, criterion=criterion, limit=criterion.limit(metric.better))
+        if metric.audit in invalid:
+            return settled(outcome="invalid", reason=invalid[metric.audit])
+        if criterion.no_worse_than is None:
+            return judge(plan, criterion, metric, measurement.rows)
+        if (baseline := baselines.get(criterion.no_worse_than)) is None:
+            return settled(outcome="not_applicable", reason="there is no earlier version to compare with")
+        if baseline.problem or metric.audit not in baseline.measurements:
+            reason = baseline.problem or f"version {baseline.version} did not sit this audit"
+            return settled(outcome="inconclusive", baseline=baseline.version, reason=reason)
+        ruling = judge(plan, criterion, metric, measurement.rows, baseline.measurements[metric.audit].rows)
+        return ruling.model_copy(update={"baseline": baseline.version})
+
+    rulings = tuple(map(rule, plan.criteria))
+    verdict = verdict_of(rulings, bool(invalid))
+    return Assessment(verdict=verdict, rulings=rulings, metrics=metrics, groups=groups, invalid=invalid)
+
+
+def judge(plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baseline: Rows | None = None) -> Ruling:
+    """One criterion, on all the rows or on each large enough group of them."""
+    parts: dict[str | None, Rows] = {None: rows}
+    not_assessed: tuple[str, ...] = ()
+    if criterion.each:
+        by_label = split(rows, criterion.each)
+        not_assessed = tuple(label for label, part in by_label.items() if _size(part) < plan.min_group)
+        parts = {label: part for label, part in by_label.items() if label not in not_assessed}
+    comparisons = [_compare(plan, criterion, metric, group, part, baseline) for group, part in parts.items()]
+    comparisons.sort(key=lambda each: (_WORST_FIRST.index(each.outcome), _standing(each.estimate, metric)))
+    return Ruling(
+        criterion=criterion,
+        outcome=comparisons[0].outcome if comparisons else "inconclusive",
+        limit=criterion.limit(metric.better),
+        comparisons=tuple(comparisons),
+        not_assessed=not_assessed,
+        reason=None if comparisons else f"no group has the {plan.min_group} members that the plan asks for",
+    )
+
+
+def split(rows: Rows, column: str) -> dict[str, list[Observation]]:
+    by_label: dict[str, list[Observation]] = {}
+    for row in rows:
+        if column in row.tags:
+            by_label.setdefault(row.tags[column], []).append(row)
+    return {label: by_label[label] for label in sorted(by_label, key=natural_key)}
+
+
+def outcome_of(criterion: Criterion, metric: Metric, worst: Estimate, best: Estimate) -> Outcome:
+    """Pass if even the worst case clears the limit, and fail if even the best case is beyond it."""
+    sign = 1 if metric.better == "higher" else -1
+    limit = sign * criterion.limit(metric.better) - _ROUNDING
+
+    def ends(estimate: Estimate) -> list[float]:
+        span = [estimate.value] if criterion.judge_on == "estimate" else [estimate.low, estimate.value, estimate.high]
+        return [sign * end for end in span if end is not None]
+
+    if ends(worst) and min(ends(worst)) >= limit:
+        return "pass"
+    return "fail" if ends(best) and max(ends(best)) < limit else "inconclusive"
+
+
+def _compare(
+    plan: Plan, criterion: Criterion, metric: Metric, group: str | None, rows: Rows, baseline: Rows | None
+) -> Comparison:
+    estimators = Estimators(plan.confidence, plan.seed)
+    if baseline is None:
+        measure, involved = partial(estimators.estimate, metric, rows), list(rows)
+    else:
+        probes = {row.probe for row in rows}
+        measure = partial(estimators.compare, metric, rows, baseline)
+        involved = [*rows, *(row for row in baseline if group is None or row.probe in probes)]
+    estimate = measure("ignored")
+    if all(row.status == "ok" for row in select(metric, involved)):
+        return Comparison(group=group, outcome=outcome_of(criterion, metric, estimate, estimate), estimate=estimate)
+    worst, best = measure("bad"), measure("good")
+    outcome = "inconclusive" if estimate.value is None else outcome_of(criterion, metric, worst, best)
+    return Comparison(group=group, outcome=outcome, estimate=estimate, worst=worst, best=best)
+
+
+def _invalidity(audit: str, measurements: Mapping[str, Measurement], checks: Sequence[Check]) -> str | None:
+    if audit not in measurements or not any(check.audit == audit for check in checks):
+        return "its results were not checked"
+    return next((check.detail for check in checks if check.invalidates and check.audit in (None, audit)), None)
+
+
+def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ...]:
+    return tuple(
+        Group(
+            column=column,
+            label=label,
+            size=_size(rows),
+            metrics={metric.name: estimators.estimate(metric, rows) for metric in measurement.metrics},
+        )
+        for column in measurement.groups
+        for label, rows in split(measurement.rows, column).items()
+    )
+
+
+def _size(rows: Rows) -> int:
+    return len({row.item for row in rows})
+
+
+def _standing(estimate: Estimate, metric: Metric) -> float:
+    """Sorts the least reassuring first. Rounded, so that a last digit cannot change the order on another machine."""
+    ends = [end for end in (estimate.low, estimate.value, estimate.high) if end is not None]
+    return round(min((end if metric.better == "higher" else -end for end in ends), default=-1e9), 9)

@@ -1,0 +1,112 @@
+"""The change-control plan: what will be measured, and the limits, fixed before any version is audited."""
+
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from evidence.data_spec import DataSpec
+from evidence.endpoints import Endpoint
+from evidence.records import Record
+from evidence.versions import Name, ServedModel
+
+Role = Literal["previous", "original"]
+Framework = Literal["eu-ai-act", "eu-mdr", "fda", "hipaa", "gdpr"]
+
+
+class Criterion(Record):
+    metric: str
+    at_least: float | None = None
+    at_most: float | None = None
+    no_worse_than: Role | None = None
+    margin: float | None = Field(default=None, ge=0)
+    each: str | None = None
+    judge_on: Literal["interval", "estimate"] = "interval"
+    action: Literal["block", "warn"] = "block"
+    id: str | None = None
+    rationale: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_limit(self) -> Self:
+        if sum(limit is not None for limit in (self.at_least, self.at_most, self.no_worse_than)) != 1:
+            raise ValueError("a criterion has one limit. Give one of `at_least`, `at_most` and `no_worse_than`.")
+        if (self.no_worse_than is None) != (self.margin is None):
+            raise ValueError("`no_worse_than` and `margin` go together. Give both or neither.")
+        return self
+
+    @property
+    def decides(self) -> bool:
+        return self.action == "block"
+
+    def limit(self, better: Literal["higher", "lower"]) -> float:
+        """The bound on the metric or, for a relative criterion, on candidate minus baseline."""
+        if self.margin is not None:
+            return -self.margin if better == "higher" else self.margin
+        return next(bound for bound in (self.at_least, self.at_most) if bound is not None)
+
+
+class Agents(Record):
+    attacker: ServedModel | None = None
+    judge: ServedModel | None = None
+
+
+class Watch(Record):
+    """Narrows which of a registry's versions are candidates."""
+
+    from_version: Name | None = None
+    tag: str | dict[str, str] | None = None
+    """A tag that must be present, as `name`, `name=value` or a mapping."""
+    alias: str | None = None
+
+
+class Plan(Record):
+    format: int = Field(default=1, ge=1, le=1)
+    model: Name
+    intended_use: str = Field(min_length=1)
+    title: str | None = None
+    revision: str | None = None
+    manufacturer: str | None = None
+    device_class: str | None = None
+    authorisation: str | None = None
+    frameworks: tuple[Framework, ...] = Field(default=("fda", "eu-ai-act", "eu-mdr"), min_length=1)
+
+    data: DataSpec | None = None
+    allow_pickle: bool = False
+    trusted_types: tuple[str, ...] = ()
+    time_limit: float = Field(default=300.0, gt=0, le=86_400)
+
+    endpoints: tuple[Endpoint, ...] = ()
+    agents: Agents = Agents()
+    concurrency: int = Field(default=8, ge=1, le=512)
+
+    audits: dict[str, dict[str, JsonValue] | None] | None = None
+    """Each audit checks its own settings. Approval writes them out in full, defaults included."""
+    criteria: tuple[Criterion, ...] = Field(max_length=200)
+    sample_size_rationale: str | None = None
+    original: Name | None = None
+    in_use_alias: str | None = "champion"
+    watch: Watch = Watch()
+
+    confidence: float = Field(default=0.95, ge=0.5, le=0.9999)
+    max_error_rate: float = Field(default=0.02, ge=0, lt=1)
+    min_group: int = Field(default=30, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if not self.criteria:
+            raise ValueError("there are no `criteria`, so any model would pass. Add at least one.")
+        if (self.data is None) == (not self.endpoints):
+            raise ValueError("a plan is for one kind of model. Give `data` (tabular) or `endpoints` (chat).")
+        for role, agent in self.agents:
+            if agent and not self.endpoint(agent.url):
+                raise ValueError(f"the {role}'s address is not among `endpoints`. List it there, as items go to it.")
+        if len({endpoint.url for endpoint in self.endpoints}) < len(self.endpoints):
+            raise ValueError("`endpoints` lists one address twice. Keep one entry for each.")
+        return self
+
+    @property
+    def kind(self) -> Literal["tabular", "chat"]:
+        return "tabular" if self.data else "chat"
+
+    def endpoint(self, url: str) -> Endpoint | None:
+        return next((endpoint for endpoint in self.endpoints if endpoint.url == url), None)

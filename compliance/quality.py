@@ -1,0 +1,151 @@
+"""Are the results fit to decide on? Great Expectations suites over the inputs and the observations.
+
+Only counts leave this module. The library's own results quote cells, which may be patient data.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from threading import Lock
+from typing import Any
+
+import great_expectations as gx
+import pandas as pd
+from great_expectations import expectations as expect
+from great_expectations.data_context.types import base
+
+from compliance.results import Check
+from evidence.cohorts import Cohort
+from evidence.measurements import Measurement
+
+COPIED_SHARE = 0.10
+"""Distinct patients do now and then have equal rows; this many means that the test set was trained on."""
+
+_NO_SHARED_PATIENT = "No patient is in both the training and the test data"
+_NO_COPIED_ROWS = "The test rows are not copies of training rows"
+_one_at_a_time = Lock()  # the library keeps the batch under test in shared state
+
+
+@dataclass(frozen=True)
+class _Expectation:
+    name: str
+    rule: Any
+    found: str
+
+
+def check_observations(measurement: Measurement, max_error_rate: float) -> list[Check]:
+    rows, planned = measurement.rows, measurement.planned
+    frame = pd.DataFrame(
+        {
+            "probe": pd.Series([row.probe for row in rows], dtype=object),
+            "missing": pd.Series([row.status == "missing" for row in rows], dtype=int),
+            # The library skips nulls, so a row without a value gets one that is in range.
+            "value": pd.Series([row.value or 0.0 for row in rows], dtype=float),
+            "truth": pd.Series([row.truth if row.status == "ok" else None for row in rows], dtype=float),
+        }
+    )
+    allowed = math.floor(max_error_rate * planned + 1e-9)
+    missing = f"{frame.missing.sum():,} of {planned:,} observations are missing, and the plan allows {allowed:,}"
+    if reasons := measurement.missing:
+        missing += f" ({'mostly ' if len(reasons) > 1 else ''}{next(iter(reasons))})"
+    suite = [
+        _Expectation(
+            "Every planned observation is accounted for",
+            expect.ExpectTableRowCountToEqual(value=max(planned, 1)),  # an empty table passes all the others
+            f"{len(rows):,} found of {planned:,} planned",
+        ),
+        _Expectation(
+            "No observation appears twice",
+            expect.ExpectColumnValuesToBeUnique(column="probe"),
+            f"{frame.probe.duplicated().sum():,} repeated",
+        ),
+        _Expectation(
+            "Few enough observations are missing",
+            expect.ExpectColumnSumToBeBetween(column="missing", max_value=allowed),
+            missing,
+        ),
+    ]
+    if any(row.value is not None for row in rows):
+        suite.append(
+            _Expectation(
+                "Scores lie between 0 and 1",
+                expect.ExpectColumnValuesToBeBetween(column="value", min_value=0, max_value=1),
+                f"{(~frame.value.between(0, 1)).sum():,} out of range",
+            )
+        )
+    if any(metric.estimator == "auroc" for metric in measurement.metrics):
+        suite.append(
+            _Expectation(
+                "Both classes are present",
+                expect.ExpectColumnUniqueValueCountToBeBetween(column="truth", min_value=2),
+                f"{(frame.truth == 1).sum():,} positive and {(frame.truth == 0).sum():,} negative cases scored",
+            )
+        )
+    return _validate(measurement.audit, frame, suite)
+
+
+def check_inputs(test: Cohort, train: Cohort | None) -> list[Check]:
+    if train is None:
+        return [_unchecked(name, "no training data were given") for name in (_NO_SHARED_PATIENT, _NO_COPIED_ROWS)]
+    return [_check_patients(test, train), _check_copies(test, train)]
+
+
+def _check_patients(test: Cohort, train: Cohort) -> Check:
+    if test.patients is None or train.patients is None:
+        return _unchecked(_NO_SHARED_PATIENT, "there is no patient column in both tables")
+    frame = pd.DataFrame({"shared": pd.Series(test.patients).drop_duplicates().isin(set(train.patients)).astype(int)})
+    found = f"{frame.shared.sum():,} of {len(frame):,} test patients are also in the training data"
+    rule = expect.ExpectColumnSumToBeBetween(column="shared", max_value=0)
+    return _validate(None, frame, [_Expectation(_NO_SHARED_PATIENT, rule, found)])[0]
+
+
+def _check_copies(test: Cohort, train: Cohort) -> Check:
+    names = [name for name in test.columns if name in train.columns]
+    if not names:
+        return _unchecked(_NO_COPIED_ROWS, "the two tables share no column")
+    numbers = {name: float for name in names if name not in test.categorical | train.categorical}
+    tested, trained = (pd.util.hash_pandas_object(c.columns[names].astype(numbers), index=False) for c in (test, train))
+    if trained.duplicated().mean() > COPIED_SHARE / 10:
+        return _unchecked(_NO_COPIED_ROWS, "rows are too alike to tell a copy from a coincidence")
+    frame = pd.DataFrame({"copied": tested.isin(trained).astype(int)})
+    found = f"{frame.copied.sum():,} of {len(frame):,} test rows also stand in the training data"
+    rule = expect.ExpectColumnMeanToBeBetween(column="copied", max_value=COPIED_SHARE)
+    return _validate(None, frame, [_Expectation(_NO_COPIED_ROWS, rule, found)])[0]
+
+
+def _unchecked(name: str, why: str) -> Check:
+    return Check(audit=None, name=name, status="not checked", detail=why)
+
+
+@cache
+def _whole_frame() -> Any:
+    config = base.DataContextConfig(
+        analytics_enabled=False,
+        progress_bars=base.ProgressBarsConfig(globally=False),
+        store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+    )
+    source = gx.get_context(mode="ephemeral", project_config=config).data_sources.add_pandas("vigil")
+    return source.add_dataframe_asset("table").add_batch_definition_whole_dataframe("whole")
+
+
+def _validate(audit: str | None, frame: pd.DataFrame, suite: Sequence[_Expectation]) -> list[Check]:
+    with _one_at_a_time:
+        batch = _whole_frame().get_batch({"dataframe": frame})
+        results = batch.validate(gx.ExpectationSuite(name="quality", expectations=[each.rule for each in suite]))
+    by_type = {result.expectation_config.type: result for result in results.results}  # they come in any order
+    checks = []
+    for each in suite:
+        result = by_type.get(each.rule.expectation_type)
+        if result is None or _raised(result.exception_info or {}):
+            checks.append(Check(audit=audit, name=each.name, status="error", detail="the check could not be run"))
+        else:
+            checks.append(
+                Check(audit=audit, name=each.name, status="passed" if result.success else "failed", detail=each.found)
+            )
+    return checks
+
+
+def _raised(info: dict[str, Any]) -> bool:
+    # A failure inside a metric is reported under that metric's id, not in the usual flat form.
+    return bool(info.get("raised_exception", bool(info)))

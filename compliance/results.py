@@ -1,0 +1,113 @@
+"""What the gate concludes."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import Field
+
+from compliance.plan import Criterion
+from evidence.metrics import Estimate
+from evidence.records import Record
+
+Verdict = Literal["pass", "fail", "inconclusive", "invalid"]
+Outcome = Literal["pass", "fail", "inconclusive", "invalid", "not_applicable"]
+
+SMALLEST_COUNT = 10
+"""A figure about fewer of a subgroup's patients than this is shown nowhere outside the evidence bundle."""
+
+
+class Check(Record):
+    """One expectation of the inputs (`audit` is `None`) or of an audit's observations."""
+
+    audit: str | None
+    name: str
+    status: Literal["passed", "failed", "error", "not checked"]
+    detail: str
+
+    @property
+    def invalidates(self) -> bool:
+        return self.status in {"failed", "error"}
+
+
+class Comparison(Record):
+    """An estimate, or a difference from a baseline, set against a limit."""
+
+    group: str | None = None
+    outcome: Outcome
+    estimate: Estimate = Estimate()
+    worst: Estimate | None = None
+    """With the candidate's missing outcomes all bad and the baseline's all good; absent if none is missing."""
+    best: Estimate | None = None
+
+
+class Ruling(Record):
+    """The result of one criterion."""
+
+    criterion: Criterion
+    outcome: Outcome
+    limit: float
+    comparisons: tuple[Comparison, ...] = ()
+    """One, or one for each group, with the one that settled the outcome first."""
+    not_assessed: tuple[str, ...] = ()
+    baseline: str | None = None
+    reason: str | None = None
+    """Why nothing could be compared."""
+
+
+class Group(Record):
+    column: str
+    label: str
+    size: int | None
+    metrics: dict[str, Estimate]
+
+
+class Assessment(Record):
+    verdict: Verdict
+    rulings: tuple[Ruling, ...]
+    metrics: dict[str, Estimate]
+    groups: dict[str, tuple[Group, ...]] = Field(default_factory=dict)
+    """By audit."""
+    invalid: dict[str, str] = Field(default_factory=dict)
+    """Why each invalid audit is so."""
+
+
+def verdict_of(rulings: Iterable[Ruling], any_audit_invalid: bool) -> Verdict:
+    outcomes = {ruling.outcome for ruling in rulings if ruling.criterion.decides}
+    if "fail" in outcomes:
+        return "fail"
+    if any_audit_invalid or "invalid" in outcomes:
+        return "invalid"
+    return "inconclusive" if "inconclusive" in outcomes else "pass"
+
+
+def without_small_counts(assessment: Assessment) -> Assessment:
+    """The assessment as it may be shown: small subgroups keep their outcomes and lose their figures."""
+    rulings = tuple(
+        ruling.model_copy(update={"comparisons": tuple(map(_screen_comparison, ruling.comparisons))})
+        for ruling in assessment.rulings
+    )
+    groups = {audit: tuple(map(_screen_group, each)) for audit, each in assessment.groups.items()}
+    return assessment.model_copy(update={"rulings": rulings, "groups": groups})
+
+
+def _screen(estimate: Estimate, size: int = SMALLEST_COUNT) -> Estimate:
+    if min(size, estimate.n or 0) >= SMALLEST_COUNT:
+        return estimate
+    # That a large group lacks a class is the reason for a null, and singles nobody out.
+    shown = estimate.reason if size >= SMALLEST_COUNT else None
+    return Estimate(reason=shown or f"withheld: fewer than {SMALLEST_COUNT} cases")
+
+
+def _screen_comparison(comparison: Comparison) -> Comparison:
+    if comparison.group is None or (comparison.estimate.n or 0) >= SMALLEST_COUNT:
+        return comparison
+    return Comparison(group=comparison.group, outcome=comparison.outcome, estimate=_screen(comparison.estimate))
+
+
+def _screen_group(group: Group) -> Group:
+    size = group.size or 0
+    metrics = {name: _screen(estimate, size) for name, estimate in group.metrics.items()}
+    # Group size less the negatives would give away a small number of positives, so all its counts go together.
+    if any(0 < (estimate.n or 0) < SMALLEST_COUNT for estimate in group.metrics.values()):
+        metrics = {name: estimate.model_copy(update={"n": None}) for name, estimate in metrics.items()}
+    return group.model_copy(update={"size": size if size >= SMALLEST_COUNT else None, "metrics": metrics})

@@ -1,0 +1,151 @@
+"""Intervals. All are two-sided, and all can be recomputed from the same rows years later."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Indexes = NDArray[np.intp]
+
+RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Interval:
+    value: float
+    low: float
+    high: float
+
+
+def z_score(confidence: float) -> float:
+    if not 0 < confidence < 1:
+        raise ValueError("confidence must lie between 0 and 1")
+    return NormalDist().inv_cdf((1 + confidence) / 2)
+
+
+def wilson(events: float, trials: int, confidence: float = 0.95) -> Interval:
+    """Wilson's score interval for a proportion."""
+    z = z_score(confidence)
+    centre = (events + z * z / 2) / (trials + z * z)
+    half = z * math.sqrt(events * (trials - events) / trials + z * z / 4) / (trials + z * z)
+    return Interval(events / trials, centre - half if events > 0 else 0.0, centre + half if events < trials else 1.0)
+
+
+def trials_needed(doubt: float, confidence: float = 0.95) -> int:
+    """How many flawless trials leave at most `doubt`, whether in Wilson's interval or in Tango's."""
+    return max(1, math.ceil(z_score(confidence) ** 2 * (1 - doubt) / doubt))
+
+
+def tango(gains: float, losses: float, pairs: int, confidence: float = 0.95) -> Interval:
+    """Tango's (1998) score interval for the difference of two paired proportions."""
+    z = z_score(confidence)
+    value = (gains - losses) / pairs
+
+    def rejected(delta: float) -> bool:
+        b = -gains - losses + (2 * pairs - gains + losses) * delta
+        likeliest_loss = (math.sqrt(max(0.0, b * b + 8 * pairs * losses * delta * (1 - delta))) - b) / (4 * pairs)
+        return (gains - losses - pairs * delta) ** 2 > z * z * pairs * (2 * likeliest_loss + delta * (1 - delta))
+
+    def bound(outside: float) -> float:
+        inside = value
+        for _ in range(50):
+            middle = (inside + outside) / 2
+            inside, outside = (inside, middle) if rejected(middle) else (middle, outside)
+        return outside
+
+    return Interval(value, bound(-1.0), bound(1.0))
+
+
+def paired_difference(candidate: Sequence[bool], baseline: Sequence[bool], confidence: float = 0.95) -> Interval:
+    """The candidate's share of `True` minus the baseline's, on the same items, with Tango's interval."""
+    if len(candidate) != len(baseline) or not len(candidate):
+        raise ValueError("give two equally long sequences with at least one item")
+    if not {*candidate, *baseline} <= {True, False}:
+        raise ValueError("give only booleans; a missing outcome is neither")
+    ours, theirs = np.asarray(candidate, dtype=bool), np.asarray(baseline, dtype=bool)
+    return tango(int((ours & ~theirs).sum()), int((theirs & ~ours).sum()), len(ours), confidence)
+
+
+def _placements(scores: Floats, among: Floats) -> Floats:
+    """The share of `among` below each score, ties counting half."""
+    ordered = np.sort(among)
+    return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / (2 * len(among))
+
+
+def _components(truth: Flags, scores: Floats) -> tuple[Floats, Floats]:
+    return _placements(scores[truth], scores[~truth]), 1 - _placements(scores[~truth], scores[truth])
+
+
+def _standard_error(positives: Floats, negatives: Floats) -> float:
+    return math.sqrt(positives.var(ddof=1) / len(positives) + negatives.var(ddof=1) / len(negatives))
+
+
+def auroc(truth: Flags, scores: Floats) -> float:
+    return float(_placements(scores[truth], scores[~truth]).mean())
+
+
+def delong(truth: Flags, scores: Floats, confidence: float = 0.95) -> Interval:
+    """The AUROC with DeLong's interval on the logit scale; at 0 or 1, Wilson's on the smaller class."""
+    positives, negatives = _components(truth, scores)
+    area = float(positives.mean())
+    if area in (0, 1):
+        smaller = min(len(positives), len(negatives))
+        return wilson(area * smaller, smaller, confidence)
+    logit = math.log(area / (1 - area))
+    half = z_score(confidence) * _standard_error(positives, negatives) / (area * (1 - area))
+    return Interval(area, 1 / (1 + math.exp(half - logit)), 1 / (1 + math.exp(-half - logit)))
+
+
+def paired_delong(truth: Flags, candidate: Floats, baseline: Floats, confidence: float = 0.95) -> Interval:
+    ours, theirs = _components(truth, candidate), _components(truth, baseline)
+    positives, negatives = ours[0] - theirs[0], ours[1] - theirs[1]
+    value = float(positives.mean())
+    half = z_score(confidence) * _standard_error(positives, negatives)
+    return Interval(value, max(-1.0, value - half), min(1.0, value + half))
+
+
+Statistic = Callable[[Floats], Floats]
+"""From how often each cluster was drawn (one row to a resample) to the value in each resample."""
+
+
+def bootstrap(statistic: Statistic, clusters: int, confidence: float, seed: int, *, floor: float = 0.0) -> Interval:
+    """A percentile interval over resampled clusters, for a statistic that lies between `floor` and 1."""
+    generator = np.random.RandomState(seed)  # the only NumPy generator whose draws are promised never to change
+    batch = max(1, 250_000 // clusters)
+    values = []
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for start in range(0, RESAMPLES, batch):
+            draws = generator.randint(clusters, size=(min(batch, RESAMPLES - start), clusters), dtype=np.int32)
+            values.append(statistic(np.array([np.bincount(row, minlength=clusters) for row in draws], dtype=float)))
+    drawn = np.concatenate(values)
+    tail = (1 - confidence) / 2
+    # A resample without a value, such as one with a single class, widens both ends instead of dropping out.
+    low = float(np.quantile(np.nan_to_num(drawn, nan=floor), tail))
+    high = float(np.quantile(np.nan_to_num(drawn, nan=1.0), 1 - tail))
+    value = float(statistic(np.ones((1, clusters)))[0])
+    return Interval(value, min(low, value), max(high, value))
+
+
+def resampled_mean(values: Floats | Flags, counted: Flags, cluster: Indexes) -> Statistic:
+    totals = np.bincount(cluster, weights=values * counted)
+    sizes = np.bincount(cluster, weights=counted)
+    return lambda draws: np.einsum("ij,j->i", draws, totals) / np.einsum("ij,j->i", draws, sizes)
+
+
+def resampled_auroc(truth: Flags, scores: Floats, cluster: Indexes) -> Statistic:
+    order = np.argsort(scores[~truth], kind="stable")
+    negatives, negative_cluster = scores[~truth][order], cluster[~truth][order]
+    below, up_to = (np.searchsorted(negatives, scores[truth], side) for side in ("left", "right"))
+
+    def statistic(draws: Floats) -> Floats:
+        running = np.pad(draws[:, negative_cluster].cumsum(axis=1), ((0, 0), (1, 0)))
+        weights = draws[:, cluster[truth]]
+        wins = (weights * (running[:, below] + running[:, up_to])).sum(axis=1) / 2
+        return np.asarray(wins / (weights.sum(axis=1) * running[:, -1]))
+
+    return statistic
