@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evidence.column_names import match_column
+from evidence.column_names import by_fold, fold, match_column
 from evidence.data_spec import DataSpec
 from evidence.errors import InputError
 from evidence.records import Source, sha256
@@ -104,10 +104,11 @@ def _training_roles(table: Table, spec: DataSpec, test: Cohort) -> _Roles:
         table.require(name)
     # Matched both ways, so that one column cannot stand for both `pH` and `PH`.
     shared = list(test.columns)
+    alike = by_fold(shared)
     respelt = {
         column.name: name
         for name in shared
-        if (column := table.find(name)) and match_column(column.name, shared) == name
+        if (column := table.find(name)) and match_column(column.name, alike[fold(name)]) == name
     }
     inputs = {
         respelt.get(name, name): column

@@ -5,8 +5,16 @@ from collections.abc import Iterable
 
 
 def fold(text: str) -> str:
-    """One spelling for all that differ only by letter case, spacing or how an accent is encoded."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """One spelling for all that differ only by letter case, spacing or how a letter is encoded."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def by_fold(names: Iterable[str]) -> dict[str, list[str]]:
+    """The names that share each folded spelling, so that many can be matched without a search for each."""
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(fold(name), []).append(name)
+    return alike
 
 
 def match_column(name: str, columns: Iterable[str]) -> str | None:

@@ -20,7 +20,13 @@ Key = str | int
 Model = TypeVar("Model", bound=BaseModel)
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
-_SYNTAX_REMEDY = "Mend the YAML. Indent with spaces, and quote text that holds `: ` or ` #`."
+_SYNTAX_REMEDY = (
+    "Mend the YAML. Indent with spaces, not tabs, and put 'single quotes' around text "
+    "that starts with a symbol or holds `: `, ` #` or a backslash."
+)
+_NO_BREAK = "\u00a0"
+_MISPLACED_SPACE = re.compile(rf"^-?{_NO_BREAK}|:{_NO_BREAK}|{_NO_BREAK}(#|$)")
+_CURLY_QUOTED = re.compile("[“„‘][^“”‘’]*[”“’]")
 
 
 @dataclass(frozen=True)
@@ -55,13 +61,17 @@ def parse_yaml(source: Source) -> Document:
     """Parse with every scalar kept as text, so that version `1.10` and label `no` mean what they say."""
     text = decode(source)
     try:
-        _check_depth(text, source.name)
+        if _NO_BREAK in text and _needs_plain_spaces(text, source.name):
+            text = text.replace(_NO_BREAK, " ")
+        _events(text, source.name)
         roots = [root for root in yaml.compose_all(text, Loader=yaml.BaseLoader) if root.value != ""]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source.name}{line}", f"this is not YAML: {error.problem}", _SYNTAX_REMEDY) from None
     except yaml.YAMLError:
         raise InputError(source.name, "the file holds control characters", "Save it as plain UTF-8 text.") from None
+    except (ValueError, OverflowError):
+        raise InputError(source.name, "a backslash starts an escape that is no character", _SYNTAX_REMEDY) from None
     if len(roots) != 1:
         cause = "the file holds several documents" if roots else "the file is empty"
         raise InputError(source.name, cause, "Give one set of `key: value` lines.")
@@ -69,12 +79,28 @@ def parse_yaml(source: Source) -> Document:
     return Document(source.name, _content(roots[0], (), lines, source.name), lines)
 
 
-def _check_depth(text: str, name: str) -> None:
+def _needs_plain_spaces(text: str, name: str) -> bool:
+    """Text copied from a web page has no-break spaces where YAML needs plain ones. Within prose they are meant."""
+    try:
+        return any(
+            isinstance(event, yaml.ScalarEvent) and event.style is None and _MISPLACED_SPACE.search(event.value)
+            for event in _events(text, name)
+        )
+    except yaml.YAMLError:
+        return True
+
+
+def _events(text: str, name: str) -> list[yaml.Event]:
+    """The parser's events, refused as soon as they are too deep or too many to compose."""
+    events: list[yaml.Event] = []
     depth = 0
     for event in yaml.parse(text, Loader=yaml.BaseLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > DEPTH_LIMIT:
+        events.append(event)
+        # Each value brings at most a key, a start and an end.
+        if depth > DEPTH_LIMIT or len(events) > 3 * VALUE_LIMIT:
             raise _too_large(name)
+    return events
 
 
 def _too_large(name: str) -> InputError:
@@ -88,7 +114,7 @@ def _content(node: yaml.Node, path: tuple[Key, ...], lines: dict[tuple[Key, ...]
         raise _too_large(name)
     lines.setdefault(path, node.start_mark.line + 1)
     if isinstance(node, yaml.ScalarNode):
-        return None if node.style is None and node.value in _NULLS else node.value
+        return _scalar(node, name)
     if isinstance(node, yaml.SequenceNode):
         return [_content(child, (*path, index), lines, name) for index, child in enumerate(node.value)]
     content: dict[str, Any] = {}
@@ -106,6 +132,19 @@ def _content(node: yaml.Node, path: tuple[Key, ...], lines: dict[tuple[Key, ...]
             raise InputError(f"{name}, line {lines[(*path, '<<')]}", "`<<` merges only mappings", _SYNTAX_REMEDY)
         content = defaults | content
     return content
+
+
+def _scalar(node: yaml.ScalarNode, name: str) -> str | None:
+    place = f"{name}, line {node.start_mark.line + 1}"
+    if node.style is None:
+        if _CURLY_QUOTED.fullmatch(node.value):
+            raise InputError(place, "these curly quotes would become part of the value", 'Use straight "quotes".')
+        return None if node.value in _NULLS else str(node.value)
+    try:
+        # JSON writes an emoji as two escapes, which PyYAML leaves apart.
+        return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeError:
+        raise InputError(place, "a backslash starts an escape that is no character", _SYNTAX_REMEDY) from None
 
 
 def _explain(error: ErrorDetails, model: type[BaseModel]) -> tuple[str, str]:

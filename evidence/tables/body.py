@@ -12,11 +12,12 @@ import pyarrow as pa
 from evidence.column_names import fold
 from evidence.errors import InputError
 from evidence.tables.header import Row, check_titles
-from evidence.tables.table import SPACE, Origin, Table, assemble, check_size, encode
+from evidence.tables.table import SEPARATORS, SPACE, Origin, Table, assemble, check_size, encode
 
 _BATCH_CELLS = 200_000
 _NOTE_LIMIT = 20
-_PROSE = re.compile(r"#|--|\*|\(?\d+ (rows?|records?)|.*[^\W\d_]{2}(:|[.,]? +\S)")
+_PROSE = re.compile(r"#(?!\d)|[-=_*`]{2}|\* |\(?\d+ (rows?|records?)|.*[^\W\d_]{2}(:|[.,]? +\S)")
+_REMARK = re.compile(r"#(?!\d)|[^\W\d_][^:]*:(\s|$)")
 _SUMMARY = r"(?i)(grand |sub)?totals?:?|(sum|mean|average|summe|gesamt):?"
 
 
@@ -74,7 +75,8 @@ class Body:
             if row.line <= self.header.line:
                 continue
             cell = row.cells[position].strip(SPACE) if position < len(row.cells) else ""
-            if len(row.cells) != width or not cell or fold(cell) == key or position == 0:
+            # Nearly every row is plainly data, and is spared the slower checks.
+            if len(row.cells) != width or not cell or fold(cell) == key or (width > 2 and not any(row.cells[1:])):
                 if row.is_blank or self._repeats_header(row) or row.filled in titles:
                     continue
                 if _is_note(row, width) and len(self._skipped) < _NOTE_LIMIT:
@@ -104,9 +106,11 @@ class Body:
 def _is_note(row: Row, width: int) -> bool:
     """Whether the row is a line of prose, perhaps split at its commas, and not what is left of a patient's."""
     if len(row.filled) == 1:
-        return width > 1 and bool(_PROSE.match(row.filled[0]))
-    opens_as_note = re.match(r"#|[^\W\d_][^:]*:(\s|$)", row.filled[0])
-    return bool(opens_as_note) and len(row.filled) < width
+        [text] = row.filled
+        # A whole row lands in one cell if it is quoted, or has another separator.
+        return bool(_PROSE.match(text)) and not any(text.count(mark) == width - 1 for mark in SEPARATORS)
+    room = 2 if len(row.cells) == width else width - 1
+    return len(row.filled) <= min(room, width - 1) and bool(_REMARK.match(row.filled[0]))
 
 
 def _check_totals(table: Table) -> None:

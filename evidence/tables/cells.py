@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from evidence.column_names import fold
 from evidence.tables.numerals import Numerals, proven_marks
 from evidence.tables.table import Column, Mask, Table
 
@@ -58,9 +59,10 @@ class Typist:
         if self._is_mostly_numbers(column):
             if (words := strays & ~column.matches(_CODE)).any():
                 raise column.refusal(words, "this is not a number, unlike most of its column", _STRAY_REMEDY)
-            self._warn(column, "read as text, since it holds codes among its numbers. List it under `text` if so.")
+            self._warn(column, "read as text, for the codes among its numbers. List it under `text` to confirm it.")
         elif column.matches(_QUANTITY)[strays].all():
-            self._warn(column, "read as text, since its numbers carry a per cent or currency sign.")
+            remedy = "Save plain numbers, or list the column under `text` in the plan if the model reads it so."
+            raise column.refusal(strays, "this number carries a per cent or currency sign", remedy)
         return self.text(column)
 
     def like(self, column: Column, model: Cells) -> Cells:
@@ -83,6 +85,8 @@ class Typist:
         if self._missing_values is None and column.matches(r"\?").any():
             self._warn(column, "question marks were kept as text. If they mean missing, set `missing_values`.")
         values = np.array(column.texts, dtype=object)
+        if len({fold(text) for text in values[~absent]}) < (~absent).sum():
+            self._warn(column, "some values differ only by letter case or spacing. A model takes them as different.")
         values[absent] = np.nan
         return values[column.codes]
 

@@ -10,10 +10,8 @@ from evidence.errors import InputError
 from evidence.records import Source
 from evidence.tables.body import Body
 from evidence.tables.header import Row, find_header, first_rows, no_header
-from evidence.tables.table import Table, check_size
+from evidence.tables.table import SEPARATORS, Table, check_size
 from evidence.text import MEGABYTE, decode
-
-SEPARATORS = ",;\t|"
 
 _HEAD_SIZE = 2 * MEGABYTE
 _DECLARATION = re.compile(r'"?sep=([^\n"])"?[,;\t ]*(?=\n)', re.IGNORECASE)

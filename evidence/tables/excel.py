@@ -87,8 +87,10 @@ def _head(name: str, sheet: Any) -> list[Row]:
 
 def _rows(name: str, sheet: Any, stored: set[str], width: int = 0) -> Iterator[Row]:
     """Rows of at least `width` cells. The text of each binary number is added to `stored`."""
+    seen = 0
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        check_size(name, rows=line)
+        seen += len(values)
+        check_size(name, rows=line, cells=seen)
         cells = [_text(value) for value in values]
         stored.update(cell for cell, value in zip(cells, values, strict=True) if isinstance(value, float))
         while cells and not cells[-1].strip():

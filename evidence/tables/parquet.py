@@ -43,7 +43,8 @@ def _floats(cells: pa.Array) -> pa.Array:
     """In the type whose text reads back as the same number: a long id is otherwise written with an exponent."""
     numbers = cells.cast(pa.float64())
     numbers = pc.if_else(pc.is_nan(numbers), None, numbers)
-    if pc.any(pc.less(pc.sign(numbers), 1)).as_py():
+    # An id is positive, and an integer would drop the sign of -0.0.
+    if pc.any(pc.less_equal(numbers, 0)).as_py():
         return numbers
     try:
         return numbers.cast(pa.int64())

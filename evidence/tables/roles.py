@@ -22,9 +22,9 @@ _CLASS_ROWS = 3
 _CLASS_SHARE = 0.05
 """A further label with fewer rows or a smaller share than these may be a slip of the keyboard."""
 _NO_OUTCOME = {"unknown", "unk", "missing", "pending", "tbd", "not known", "not available", NOT_RECORDED}
-_WHOLE = re.compile(r"(-?\d+)[.,]00?")
+_WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _EXPONENT = re.compile(r"\d[.,]\d+E\+\d\d")
-_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.'’\s]\d{3})+([.,]00?)?")
 
 
 @dataclass(frozen=True)
@@ -95,20 +95,22 @@ def read_patients(column: Column, spec: DataSpec) -> tuple[str, ...]:
     """Ids in one spelling, so that a patient is recognised in another file that was saved differently."""
     if (absent := missing(column, spec.missing_values) | column.matches(r"[?.-]")).any():
         raise column.refusal(absent, "the patient id is missing", "Fill it in, or remove the row.")
-    ids = np.array([_patient(text.upper()) for text in column.texts], dtype=object)
+    # 17.000 is 17 where every id ends so, and else one among 16.999 and 17.001.
+    grouped = not column.matches(r"\d+[.,]000").all()
+    ids = np.array([_patient(text.upper(), grouped=grouped) for text in column.texts], dtype=object)
     if (rounded := _among(ids, {""})).any():
         cause = "this id has lost its last digits to a spreadsheet's rounding"
         raise column.refusal(rounded, cause, "Export the table again, with the ids as text.")
     return tuple(ids[column.codes])
 
 
-def _patient(text: str) -> str:
+def _patient(text: str, *, grouped: bool) -> str:
     """The id, or "" if what is written cannot tell it from its neighbours."""
     if _EXPONENT.fullmatch(text):
         number = Decimal(text.replace(",", "."))
         return f"{number.normalize():f}" if int(number.as_tuple().exponent) <= 0 else ""
-    if _GROUPED.fullmatch(text):
-        return text.replace(",", "")
+    if grouped and (digits := _GROUPED.fullmatch(text)):
+        return re.sub(r"\D", "", text.removesuffix(digits[2] or ""))
     return _without_zero_decimals(text)
 
 
@@ -120,14 +122,14 @@ def read_groups(column: Column, cells: Cells) -> tuple[str, ...]:
     """Each row's group, under the group's commonest spelling. `cells` is the column once typed."""
     values = np.empty(len(column.values), dtype=object)
     values[column.codes] = cells
-    names = [_group(value) for value in values]
+    names = [_group(value, text) for value, text in zip(values, column.texts, strict=True)]
     rows: Counter[str] = Counter()
     for name, count in zip(names, column.counts.tolist(), strict=True):
         rows[name] += count
-    spellings = {fold(NOT_RECORDED): NOT_RECORDED}
+    spellings = {NOT_RECORDED: NOT_RECORDED}
     for name in sorted(rows, key=lambda name: (-rows[name], name)):
-        spellings.setdefault(fold(name), name)
-    groups = [spellings[fold(name)] for name in names]
+        spellings.setdefault(_group_key(name), name)
+    groups = [spellings[_group_key(name)] for name in names]
     if (count := len(set(groups))) > GROUP_LIMIT:
         cause = f"{count:,} groups are over the limit of {GROUP_LIMIT}: this is probably an id or a measurement"
         raise InputError(
@@ -136,9 +138,13 @@ def read_groups(column: Column, cells: Cells) -> tuple[str, ...]:
     return tuple(np.array(groups, dtype=object)[column.codes])
 
 
-def _group(value: str | float) -> str:
+def _group_key(name: str) -> str:
+    return fold(name).removesuffix(".")
+
+
+def _group(value: str | float, text: str) -> str:
+    if text.lower() in {"true", "false"}:
+        return text.capitalize()
     if isinstance(value, str):
         return NOT_RECORDED if value == "?" else _without_zero_decimals(" ".join(value.split()))
-    if isinstance(value, bool):
-        return str(value)
     return NOT_RECORDED if math.isnan(value) else number_text(value)

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evidence.column_names import fold, match_column
+from evidence.column_names import by_fold, fold, match_column
 from evidence.data_spec import CELL_LIMIT, COLUMN_LIMIT, ROW_LIMIT, TABLE_LIMIT
 from evidence.errors import InputError, suggest
 from evidence.text import MEGABYTE
 
 Mask: TypeAlias = NDArray[np.bool_]
 
+SEPARATORS = ",;\t|"
 SPACE = " \t\n\r\v\f\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
 
 _INDEX_NAME = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.1")
@@ -84,8 +85,12 @@ class Table:
     separator: str | None = None
     warnings: tuple[str, ...] = ()
 
+    @cached_property
+    def _alike(self) -> dict[str, list[str]]:
+        return by_fold(self.columns)
+
     def find(self, name: str) -> Column | None:
-        match = match_column(name, self.columns)
+        match = match_column(name, self._alike.get(fold(name), ()))
         return None if match is None else self.columns[match]
 
     def require(self, name: str) -> Column:
@@ -141,12 +146,12 @@ def no_such_column(place: str, name: str, columns: Sequence[str]) -> InputError:
     return InputError(place, f"there is no column `{name}`", suggest(name, columns))
 
 
-def check_size(name: str, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
+def check_size(name: str, *, size: int = 0, rows: int = 0, columns: int = 0, cells: int = 0) -> None:
     for amount, limit, wording in (
         (size, TABLE_LIMIT, f"{TABLE_LIMIT // MEGABYTE:,} MB, uncompressed"),
         (rows, ROW_LIMIT, f"{ROW_LIMIT:,} rows"),
         (columns, COLUMN_LIMIT, f"{COLUMN_LIMIT:,} columns"),
-        (rows * columns, CELL_LIMIT, f"{CELL_LIMIT:,} cells"),
+        (cells or rows * columns, CELL_LIMIT, f"{CELL_LIMIT:,} cells"),
     ):
         if amount > limit:
             remedy = "Use a sample of the patients, or leave out columns that no model reads."

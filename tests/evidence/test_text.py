@@ -1,0 +1,58 @@
+import codecs
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evidence.errors import InputError
+from evidence.records import Source
+from evidence.text import decode, read_file
+
+TEXT = "site,dose\nZürich,5 µg\nBesançon,€2\n"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        *(pytest.param(TEXT.encode(name), id=name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")),
+        pytest.param(TEXT.encode("utf-16-le"), id="little-endian without a mark"),
+        pytest.param(TEXT.encode("utf-16-be"), id="big-endian without a mark"),
+        pytest.param(codecs.BOM_UTF8 * 2 + TEXT.encode(), id="two marks"),
+        pytest.param(TEXT.encode() + b"\x1a", id="DOS end of file"),
+        *(pytest.param(TEXT.replace("\n", end).encode(), id=repr(end)) for end in ("\r", "\r\n", "\r\r\n")),
+    ],
+)
+def test_every_usual_encoding_gives_the_same_text(data):
+    assert decode(Source("f", data)) == TEXT
+
+
+@pytest.mark.parametrize(
+    ("data", "place", "cause"),
+    [
+        pytest.param(TEXT.encode() + b"Gen\xe8ve,1\n", "f, line 4", "not UTF-8", id="one stray byte in UTF-8"),
+        pytest.param(codecs.BOM_UTF8 + b"a\n\xe8\n", "f, line 2", "not UTF-8", id="a mark rules out Windows-1252"),
+        pytest.param(b"a\nb\x81\n", "f, line 2", "not UTF-8", id="unassigned in Windows-1252"),
+        pytest.param("site\nМосква\n".encode("cp1251"), "f, line 2", "another", id="another code page"),
+        pytest.param(TEXT.encode("utf-16")[:-1], "f, line 3", "not UTF-16", id="cut short"),
+        pytest.param(TEXT.encode() + b"a\0b\n", "f, line 4", "zero byte", id="zero byte"),
+        pytest.param(bytes(range(256)) * 4, "f", "binary", id="binary"),
+    ],
+)
+def test_what_cannot_be_decoded_is_refused_at_its_line(data, place, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        decode(Source("f", data))
+    assert refusal.value.place == place
+
+
+@given(st.text(st.characters(exclude_categories=["Cc", "Cs", "Cf"])), st.sampled_from(["utf-8", "utf-16", "utf-32"]))
+def test_any_text_survives(text, encoding):
+    assert decode(Source("f", f"a{text}".encode(encoding))) == f"a{text}"
+
+
+def test_only_a_regular_file_within_the_limit_is_read(tmp_path):
+    path = tmp_path / "f"
+    path.write_bytes(b"12345")
+    assert read_file(path, 5) == Source(str(path), b"12345")
+    for wrong, cause in ((path, "over the limit"), (tmp_path, "not a regular"), (tmp_path / "g", "no such file")):
+        with pytest.raises(InputError, match=cause):
+            read_file(wrong, 4)
