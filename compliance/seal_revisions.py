@@ -5,13 +5,15 @@ over a page. A dossier allows one new invisible field, and the signing tool's no
 """
 
 import io
+from dataclasses import replace
 from xml.etree import ElementTree
 
 from pyhanko.pdf_utils.generic import ArrayObject, DictionaryObject, IndirectObject, StreamObject
 from pyhanko.pdf_utils.reader import PdfFileReader
 from pyhanko.sign.diff_analysis import DEFAULT_DIFF_POLICY, DiffResult
 
-_FIELD_KEYS = {"/Type", "/Subtype", "/FT", "/T", "/TU", "/V", "/F", "/P", "/Rect", "/AP"}
+_FIELD_KEYS = {"/Type", "/Subtype", "/FT", "/T", "/TU", "/V", "/F", "/P", "/Rect"}
+_TOOL_CATALOG = {"/Version", "/Extensions"}  # where a tool declares the kind of signature that it used
 _TOOL_INFO = {"/ModDate", "/Producer"}
 _TOOL_XMP = {
     "{http://ns.adobe.com/xap/1.0/}ModifyDate",
@@ -34,19 +36,33 @@ def only_adds_signature(before: bytes, after: bytes) -> bool:
     ):
         return False
     field = later.embedded_signatures[-1].sig_field
-    field_id = field.get_container_ref().idnum
     return (
         isinstance(DEFAULT_DIFF_POLICY.review_file(later, last), DiffResult)
-        and field_id >= earlier.trailer_view["/Size"]
         and _is_invisible(field)
+        and _nothing_spare(earlier, later, field, start=len(before))
         and not later.xrefs.refs_freed_in_revision(last + 1)
         and _description(earlier) == _description(later)
-        and _same_objects(earlier, later, field_id)
+        and _same_objects(earlier, later, field.get_container_ref().idnum)
     )
 
 
 def _is_invisible(field: DictionaryObject) -> bool:
     return set(field) <= _FIELD_KEYS and list(field.get("/Rect", ())) == [0, 0, 0, 0]
+
+
+def _nothing_spare(old: PdfFileReader, new: PdfFileReader, field: DictionaryObject, start: int) -> bool:
+    """Whether the revision begins where the last one ended, and creates only the field and its signature.
+
+    Stray bytes and unused objects show in no reader, but an honest signer would sign over them unawares.
+    """
+    revision, size = old.total_revisions, old.trailer_view["/Size"]
+    offsets = {
+        ref.idnum: new.xrefs.get_historical_ref(ref, revision) for ref in new.xrefs.explicit_refs_in_revision(revision)
+    }
+    table = new.xrefs.get_startxref_for_revision(revision)  # which may itself be a new object
+    created = {number for number, offset in offsets.items() if number >= size and offset != table}
+    expected = {field.get_container_ref().idnum, field.raw_get("/V").idnum}
+    return start in offsets.values() and created == expected
 
 
 def _same_objects(old: PdfFileReader, new: PdfFileReader, field_id: int) -> bool:
@@ -58,7 +74,7 @@ def _same_objects(old: PdfFileReader, new: PdfFileReader, field_id: int) -> bool
         old.root.get_value_as_reference("/Metadata", optional=True),
     }
     return old.root_ref == new.root_ref and all(
-        _plain(old.get_object(ref), field_id) == _plain(new.get_object(ref), field_id) for ref in rewritten
+        _plain(replace(ref, pdf=old).get_object(), field_id) == _plain(ref.get_object(), field_id) for ref in rewritten
     )
 
 
@@ -73,13 +89,16 @@ def _plain(value: object, field_id: int | None = None) -> object:
         entries = {key: _plain(value.raw_get(key), field_id) for key in value}
         if entries.get("/Annots") == []:
             del entries["/Annots"]
+        if entries.get("/Type") == "/Catalog":
+            entries = {key: entry for key, entry in entries.items() if key not in _TOOL_CATALOG}
         return (entries, value.encoded_data if isinstance(value, StreamObject) else None)
     return value
 
 
 def _description(document: PdfFileReader) -> object:
     """Title, author and the like, from both places where a PDF keeps them."""
-    info = document.trailer_view.get("/Info", DictionaryObject()).get_object()
+    trailer = document.trailer_view
+    info = trailer["/Info"] if "/Info" in trailer else {}  # noqa: SIM401  (`get` does not follow references)
     facts = {key: _plain(info[key]) for key in info if key not in _TOOL_INFO}
     if "/Metadata" not in document.root:
         return facts

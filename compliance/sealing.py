@@ -16,6 +16,11 @@ from compliance.certificates import Sealer
 SEAL_FIELD = "Seal"
 
 
+class _ArchivalWriter(IncrementalPdfFileWriter):
+    def ensure_output_version(self, version: tuple[int, int]) -> None:
+        """For an ECDSA key pyHanko would relabel the file as PDF 2.0, but PDF/A-3 is PDF 1.7."""
+
+
 def seal(pdf: bytes, sealer: Sealer) -> bytes:
     """The PDF with the seal added as one more revision."""
     return sign(pdf, sealer, SEAL_FIELD)
@@ -28,7 +33,7 @@ def sign(pdf: bytes, sealer: Sealer, field: str) -> bytes:
     document, so that other signatures can follow.
     """
     sealer.check_dates()  # A service can outlive the certificate that it started with.
-    issuers = SimpleCertificateStore()
+    issuers = SimpleCertificateStore()  # type: ignore[no-untyped-call]
     issuers.register_multiple(map(translate_pyca_cryptography_cert_to_asn1, sealer.issuers))
     signer = SimpleSigner(
         signing_cert=translate_pyca_cryptography_cert_to_asn1(sealer.certificate),
@@ -37,5 +42,5 @@ def sign(pdf: bytes, sealer: Sealer, field: str) -> bytes:
     )
     metadata = PdfSignatureMetadata(field_name=field, subfilter=SigSeedSubFilter.PADES)
     signed = io.BytesIO()
-    finish(async_sign_pdf(IncrementalPdfFileWriter(io.BytesIO(pdf)), metadata, signer, output=signed))
+    finish(async_sign_pdf(_ArchivalWriter(io.BytesIO(pdf)), metadata, signer, output=signed))
     return signed.getvalue()

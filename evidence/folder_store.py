@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from evidence.errors import InputError, ServiceError
-from evidence.objects import STAGING, Stored, already_taken, check_key
+from evidence.objects import STAGING, Stored, already_taken, check_key, check_prefix
 from evidence.records import sha256
 
 _ABANDONED_AFTER = 3600  # seconds; no write that is still going has been silent for so long
@@ -43,7 +43,7 @@ class FolderStore:
 
     def keys(self, prefix: str = "") -> Iterator[str]:
         with self._explained("list"):
-            yield from self._walk("", prefix)
+            yield from self._walk("", check_prefix(prefix))
 
     def location(self, key: str) -> str:
         return str(self._root / check_key(key))

@@ -103,6 +103,13 @@ def check_key(key: str) -> str:
     return key
 
 
+def check_prefix(prefix: str) -> str:
+    """The prefix, provided that a key could start with it."""
+    if not _is_key(prefix):
+        check_key(prefix + "x")
+    return prefix
+
+
 def already_taken(location: str) -> IntegrityError:
     return IntegrityError(f"{location} already holds other bytes, and nothing stored is ever replaced")
 

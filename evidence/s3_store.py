@@ -14,7 +14,7 @@ from math import ceil
 from typing import Any
 
 from evidence.errors import ServiceError
-from evidence.objects import Stored, already_taken, check_key
+from evidence.objects import Stored, already_taken, check_key, check_prefix
 from evidence.records import sha256
 
 _UNVERSIONED = "null"
@@ -70,7 +70,8 @@ class S3Store:
         return self._first_version(key) is not None
 
     def keys(self, prefix: str = "") -> Iterator[str]:
-        names = (entry["Key"] for page in self._pages(self._prefix + prefix) for entry in page.get("Versions", []))
+        pages = self._pages(self._prefix + check_prefix(prefix))
+        names = (entry["Key"] for page in pages for entry in page.get("Versions", []))
         # A name that ends in a slash is a folder drawn by some console.
         return (name.removeprefix(self._prefix) for name, _ in groupby(names) if not name.endswith("/"))
 

@@ -21,6 +21,8 @@ os.environ.update(
 
 import evidence  # noqa: E402, F401  (turns telemetry off before any test imports a library)
 
+pytest_plugins = ["tests.support.stores"]
+
 
 @pytest.fixture(scope="session")
 def real_data():
