@@ -42,11 +42,12 @@ def first_rows(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def find_header(head: Sequence[Row], anchor: str) -> Row | None:
-    """The fullest row that names the column `anchor`. A title may mention it too, but has fewer cells."""
+    """The first full row that names the column `anchor`. A title may mention it too, but has few cells."""
     wanted = fold(anchor)
     named = [row for row in head if wanted in row.folded]
     headers = [row for row in named if not _is_data(row, row.folded.index(wanted), head)]
-    return max(headers, key=lambda row: len(row.filled), default=None)
+    fullest = max((len(row.filled) for row in headers), default=0)
+    return next((row for row in headers if 2 * len(row.filled) > fullest), None)
 
 
 def check_titles(name: str, unit: str, head: Sequence[Row], header: Row) -> None:

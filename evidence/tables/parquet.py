@@ -18,7 +18,10 @@ def read_parquet(source: Source) -> Table:
         check_size(source.name, size=size)
         # As a dictionary, a long text that many rows repeat is held once.
         paths = [metadata.schema.column(n).path for n in range(metadata.num_columns)]
-        table = pq.ParquetFile(pa.BufferReader(source.data), read_dictionary=paths).read()
+        table = pq.ParquetFile(
+            pa.BufferReader(source.data), read_dictionary=paths, page_checksum_verification=True
+        ).read()
+        table.validate(full=True)
     except (pa.ArrowException, OSError, UnicodeError):
         raise InputError(source.name, "this Parquet file is damaged or cut short", "Export it again.") from None
     origin = Origin(source.name, "row", np.arange(1, table.num_rows + 1))
