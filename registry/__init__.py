@@ -14,10 +14,9 @@ def open_registry(url: str) -> "Registry":
     # Imported here because every model's child process imports this package.
     from evidence.errors import InputError
     from registry.folder import FolderRegistry
+    from registry.mlflow import MlflowRegistry
 
     if url.startswith(MLFLOW_PREFIX):
-        from registry.mlflow import MlflowRegistry
-
         return MlflowRegistry(url.removeprefix(MLFLOW_PREFIX))
     if "://" in url:
         remedy = f"Give a folder's path, or put `{MLFLOW_PREFIX}` before an MLflow server's address."

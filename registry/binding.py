@@ -30,6 +30,18 @@ def bind_features(names: Sequence[str] | None, width: int | None, cohort: Cohort
     return columns
 
 
+def respell_identifiers(names: Sequence[str], cohort: Cohort) -> tuple[str, ...]:
+    """Undo what skl2onnx does to its inputs' names, which turns `mean radius` into `mean_radius`."""
+    columns = list(cohort.columns.columns)
+    identifiers = [re.sub(r"^(?=[0-9])|[^\w+]", "_", column) for column in columns]
+
+    def respell(name: str) -> str:
+        found = None if match_column(name, columns) else match_column(name, identifiers)
+        return columns[identifiers.index(found)] if found and identifiers.count(found) == 1 else name
+
+    return tuple(map(respell, names))
+
+
 def positive_class(classes: Sequence[Class], cohort: Cohort, spec: DataSpec) -> int:
     """The position of the class that the plan calls positive. A wrong guess would turn every risk upside down."""
     keys, positive = [label_key(each) for each in classes], label_key(spec.positive)

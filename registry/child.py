@@ -59,7 +59,7 @@ class Child:
     """Takes one request at a time. Once it has died, overrun or spoken out of turn, every request fails."""
 
     def __init__(self, process: "subprocess.Popen[bytes]", channel: socket.socket, time_limit: float) -> None:
-        self._process, self._channel, self._time_limit = process, channel, time_limit
+        self._process, self._channel, self.time_limit = process, channel, time_limit
         self._turn = threading.Lock()
         self._ended: str | None = None
 
@@ -84,13 +84,13 @@ class Child:
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def _exchange(self, expected: type[Answer[Result]], request: bytes) -> Answer[Result] | None:
-        deadline = time.monotonic() + self._time_limit
+        deadline = time.monotonic() + self.time_limit
         try:
-            self._channel.settimeout(self._time_limit)
+            self._channel.settimeout(self.time_limit)
             self._channel.sendall(request)
             return expected.model_validate_json(self._read_line(deadline))
         except TimeoutError:
-            self.end(f"it ran past the time limit of {self._time_limit:g} seconds")
+            self.end(f"it ran past the time limit of {self.time_limit:g} seconds")
         except (OSError, EOFError):
             self.end("its process crashed")
         except (ValidationError, OverflowError):
@@ -126,8 +126,9 @@ def start_child(time_limit: float) -> Iterator[Child]:
             process = stack.enter_context(_python(command, scratch, subprocess.DEVNULL, theirs.fileno()))
         child = Child(process, ours, time_limit)
         stack.callback(child.end)
-        stack.enter_context(_python(["-I", "-S", "-c", _WATCHDOG, str(process.pid), scratch], scratch, subprocess.PIPE))
-        stack.callback(child.end)
+        command = ["-I", "-S", "-c", _WATCHDOG, str(process.pid), scratch]
+        watchdog = stack.enter_context(_python(command, scratch, subprocess.PIPE))
+        stack.callback(watchdog.kill)
         yield child
 
 

@@ -15,7 +15,7 @@ from evidence.cohorts import Cohort
 from evidence.data_spec import DataSpec
 from evidence.errors import InputError, ModelError
 from evidence.versions import Artifact
-from registry.binding import bind_features, positive_class
+from registry.binding import bind_features, positive_class, respell_identifiers
 from registry.child import Answer, Child, start_child
 from registry.formats.base import FAULTS, Description
 
@@ -57,6 +57,8 @@ def open_model(
         if len(model.classes) < 2:
             raise ModelError("The model could not be loaded: it knows fewer than two classes.")
         names = model.features or artifact.features
+        if names and artifact.format == "onnx":
+            names = respell_identifiers(names, cohort)
         features = bind_features(names, model.width, cohort, spec)
         yield _ChildModel(child, features, names or features, positive_class(model.classes, cohort, spec))
 

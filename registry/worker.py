@@ -5,6 +5,7 @@ Requests are pickles, since they come from vigil. Answers are JSON, since by the
 
 import json
 import pickle
+import resource
 import socket
 import sys
 from dataclasses import asdict
@@ -56,6 +57,7 @@ class Worker:
 
 
 def serve(descriptor: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash's dump would hold patients' rows
     worker = Worker()
     with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as requests:
         channel.set_inheritable(False)

@@ -15,7 +15,7 @@ FAULTS = {
     "untrusted": "it holds types that are not among the plan's `trusted_types`",
     "no_probabilities": "it is not a classifier that gives probabilities",
     "no_classes": "it does not say which class each probability belongs to",
-    "no_categories": "it reads a text column but holds no categories; save it with XGBoost 3.1 or later",
+    "no_categories": "it holds no categories for a column of text; XGBoost saves them from release 3.1 on",
     "external_data": "it keeps its weights in another file; save it as one file, without external data",
     "inputs": "its inputs are neither one matrix nor one for each column",
     "gaps": "it takes whole numbers in a column where values are missing",

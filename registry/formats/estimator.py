@@ -8,19 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from registry.formats.base import Description, Predictor, Refusal
-
-TRUSTED_TYPES = (
-    "builtins.object",
-    "numpy.dtype",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.calibration._TemperatureScaling",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.tree._tree.Tree",
-    "xgboost.core.Booster",
-    "xgboost.sklearn.XGBClassifier",
-)
-"""Trusted beside skops' own defaults. Trees are indexed without bounds checks, which the child process contains."""
+from registry.formats.trusted import TRUSTED_TYPES
 
 
 def load_skops(path: Path, trusted_types: tuple[str, ...]) -> Predictor:
@@ -29,7 +17,7 @@ def load_skops(path: Path, trusted_types: tuple[str, ...]) -> Predictor:
 
     trusted = [*TRUSTED_TYPES, *trusted_types]
     try:
-        return Estimator(skops.io.load(path, trusted=trusted))
+        return _predictor(skops.io.load(path, trusted=trusted))
     except UntrustedTypesFoundException:
         found = skops.io.get_untrusted_types(file=path)
         raise Refusal("untrusted", *(name for name in found if name not in trusted)) from None
@@ -38,7 +26,15 @@ def load_skops(path: Path, trusted_types: tuple[str, ...]) -> Predictor:
 def load_pickle(path: Path) -> Predictor:
     import joblib
 
-    return Estimator(joblib.load(path))
+    return _predictor(joblib.load(path))
+
+
+def _predictor(model: Any) -> Predictor:
+    if type(model).__module__.startswith("xgboost."):
+        from registry.formats.booster import from_object
+
+        return from_object(model)
+    return Estimator(model)
 
 
 class Estimator:
@@ -48,7 +44,10 @@ class Estimator:
         if not hasattr(model, "classes_"):
             raise Refusal("no_classes")
         self._model = model
-        names, width = getattr(model, "feature_names_in_", None), getattr(model, "n_features_in_", None)
+        # A pipeline asks its first step for the names, even where that step is switched off.
+        steps = [step for _, step in getattr(model, "steps", ()) if step not in ("passthrough", None)]
+        entrance = steps[0] if steps else model
+        names, width = getattr(entrance, "feature_names_in_", None), getattr(entrance, "n_features_in_", None)
         self.description = Description(
             classes=tuple(np.asarray(model.classes_).tolist()),
             features=None if names is None else tuple(map(str, names)),

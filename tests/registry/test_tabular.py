@@ -1,0 +1,184 @@
+"""Models in their child process, the ill-behaved ones too."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import cloudpickle
+import numpy as np
+import psutil
+import pytest
+import skops.io
+
+from evidence.errors import InputError, ModelError
+from evidence.versions import Artifact
+from registry import tabular
+from registry.child import Answer, start_child
+from registry.model_files import tell_format
+from registry.tabular import Loading, open_model
+from tests.registry.clinic import DIED, ROWS, cohort_of, ward_pipeline
+from tests.support.processes import ROOT, wait_for
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def opened(content, data=None, features=None, **loading):
+        path = tmp_path / "model"
+        path.write_bytes(content)
+        artifact = Artifact(sha256="", format=tell_format(path, "here"), features=features)
+        return open_model(path, artifact, *(data or cohort_of()), Loading(**loading))
+
+    return opened
+
+
+def scripted(predict_proba, **attributes):
+    """A pickled model that does whatever the test needs."""
+    members = {"classes_": [0, 1], "predict_proba": staticmethod(predict_proba), **attributes}
+    return cloudpickle.dumps(type("Scripted", (), members)())
+
+
+def spinning(record):
+    """Starts a process of its own, then holds the interpreter's lock for ever unless it was given one row."""
+
+    def spin(rows):
+        sleeper = subprocess.Popen(["sleep", "600"])
+        record.with_suffix(".part").write_text(json.dumps([os.getpid(), sleeper.pid, str(Path.cwd())]))
+        record.with_suffix(".part").rename(record)
+        return [[0, 1]] if len(rows) == 1 else sum(range(10**18))
+
+    return scripted(spin)
+
+
+def is_gone(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_a_pipeline_scores_alike_whatever_the_order_and_spelling_of_columns(opened, monkeypatch):
+    monkeypatch.setattr(tabular, "BATCH_ROWS", 50)
+    words = DIED.map({0: "survived", 1: "died"})
+    pipeline = ward_pipeline(labels=words)
+    cohort, spec = cohort_of(ROWS.rename(columns=str.upper).assign(extra=1).iloc[:, ::-1], words, positive="died")
+    before = set(psutil.Process().children())
+
+    with opened(skops.io.dumps(pipeline), (cohort, spec)) as model:
+        assert model.features == ("AGE", "SBP", "WARD")
+        np.testing.assert_allclose(model.risks(cohort.columns), pipeline.predict_proba(ROWS)[:, 0])
+        np.testing.assert_array_equal(model.calls(cohort.columns), pipeline.predict(ROWS) == "died")
+        assert model.risks(cohort.columns[:0]).shape == (0,)
+
+    assert set(psutil.Process().children()) <= before
+    with pytest.raises(ModelError, match="closed"):
+        model.risks(cohort.columns)
+
+
+def test_a_pickle_needs_the_plans_leave(opened):
+    with pytest.raises(InputError, match="allow_pickle"), opened(scripted(len)):
+        pass
+
+
+def test_unknown_bytes_are_a_model_that_cannot_be_loaded(opened):
+    with pytest.raises(ModelError, match="none of the formats"), opened(b"not a model"):
+        pass
+
+
+def test_a_damaged_file_is_a_model_that_cannot_be_loaded(opened):
+    damaged = opened(scripted(len)[:40], allow_pickle=True)
+    with pytest.raises(ModelError, match=r"^The model could not be loaded: it raised an exception \(\w+\)\.$"), damaged:
+        pass
+
+
+def test_the_model_sees_no_secret_and_is_not_heard(opened, tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("WARD_KEY", "canary")
+    monkeypatch.setenv("PYTHONPATH", ".")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "joblib.py").write_text("raise SystemExit")
+    record = tmp_path / "seen.json"
+
+    def look_around(rows):
+        os.write(1, b'{"result": []}\n' * 100_000)
+        print("noise", file=sys.stderr)
+        record.write_text(json.dumps([dict(os.environ), str(Path.cwd()), list(rows), rows.index.tolist()]))
+        return [[0.5, risk] for risk in (0, 0.5, 0.7, 1, -0.1, 1.1, np.nan, np.inf)]
+
+    with opened(scripted(look_around), features=("sbp",), allow_pickle=True) as model:
+        np.testing.assert_array_equal(model.risks(ROWS[10:18]), [0, 0.5, 0.7, 1, *[np.nan] * 4])
+        assert model.calls(ROWS[10:18]).tolist() == [False, False, True, True, *[False] * 4]
+
+    environment, folder, columns, index = json.loads(record.read_text())
+    assert not {"WARD_KEY", "AWS_SECRET_ACCESS_KEY"} & set(environment)
+    assert (Path(environment["HOME"]).resolve(), environment["DO_NOT_TRACK"]) == (Path(folder), "true")
+    assert not Path(folder).exists()
+    assert (columns, index) == (["sbp"], list(range(8)))
+    assert capfd.readouterr() == ("", "")
+
+
+def test_failures_are_told_in_vigils_words(opened):
+    def misbehave(rows):
+        match len(rows):
+            case 1:
+                raise ValueError(f"cannot score {rows}")
+            case 2:
+                raise type("aged 87, on the ICU", (Exception,), {})
+            case 3:
+                return [0.5] * 3
+        os._exit(0)
+
+    content = scripted(misbehave, predict=staticmethod(lambda rows: ["maybe"] * len(rows)))
+    with opened(content, allow_pickle=True) as model:
+        for ask, count, cause in [
+            (model.risks, 1, "it raised an exception (ValueError)"),
+            (model.risks, 2, "it raised an exception"),
+            (model.risks, 3, "its answer has the wrong shape"),
+            (model.calls, 3, "it named a class that is not among its own"),
+            (model.risks, 4, "its process crashed"),
+            (model.risks, 1, "its process crashed"),
+        ]:
+            with pytest.raises(ModelError) as failure:
+                ask(ROWS[:count])
+            assert str(failure.value) == f"The model gave no prediction: {cause}."
+
+
+@pytest.mark.parametrize("forged", [b"\x80\x04N.\n", b"9" * 20_000_000], ids=["a pickle", "without end"])
+def test_what_a_model_writes_to_the_channel_is_not_believed(opened, forged):
+    content = scripted(lambda rows: os.write(int(sys.argv[1]), forged))
+    with opened(content, allow_pickle=True) as model, pytest.raises(ModelError, match="could not be read"):
+        model.risks(ROWS)
+
+
+def test_a_load_that_overruns_is_ended(tmp_path):
+    os.mkfifo(tmp_path / "endless")
+    with start_child(0.1) as child, pytest.raises(ModelError, match=r"loaded: .*time limit of 0\.1 seconds"):
+        child.ask(Answer[dict], "load", tmp_path / "endless", "pickle", ())
+
+
+def test_a_hung_model_is_killed_with_its_children(opened, tmp_path):
+    with opened(spinning(tmp_path / "record"), allow_pickle=True) as model:
+        model.risks(ROWS[:1])
+        model.child.time_limit = 0.1
+        with pytest.raises(ModelError, match="time limit"):
+            model.risks(ROWS)
+        *pids, _ = json.loads((tmp_path / "record").read_text())
+        assert wait_for(lambda: all(map(is_gone, pids)), "the model's processes to end")
+
+
+def test_a_hung_model_does_not_outlive_a_killed_service(tmp_path):
+    (tmp_path / "model").write_bytes(spinning(tmp_path / "record"))
+    script = """
+import pathlib, sys
+from registry.child import Answer, start_child
+with start_child(600) as child:
+    child.ask(Answer[dict], "load", pathlib.Path(sys.argv[1]), "pickle", ())
+    child.ask(Answer[list], "risks", [], 1)
+"""
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path / "model"], cwd=ROOT) as service:
+        try:
+            wait_for((tmp_path / "record").exists, "the model to hang")
+        finally:
+            service.kill()
+    *pids, scratch = json.loads((tmp_path / "record").read_text())
+    assert wait_for(lambda: all(map(is_gone, pids)) and not Path(scratch).exists(), "the model's processes to end")

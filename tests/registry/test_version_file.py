@@ -1,0 +1,153 @@
+import hashlib
+import io
+import json
+import os
+import pickle
+import zipfile
+
+import joblib
+import pytest
+
+from evidence.errors import InputError
+from registry.model_files import FILE_LIMIT, tell_format
+from registry.version_file import read_version_file
+
+HEAD = "model: triage\nversion: 1.10\n"
+CHAT = "endpoint: {url: 'http://127.0.0.1:8000/v1/', name: seven}\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    (tmp_path / "model.bin").write_bytes(b"weights")
+
+    def read(text):
+        (tmp_path / "version.yaml").write_text(text)
+        return read_version_file(tmp_path / "version.yaml")
+
+    return read
+
+
+@pytest.fixture
+def read_folder(tmp_path, read):
+    (tmp_path / "logged").mkdir()
+    (tmp_path / "logged/model.pkl").write_bytes(pickle.dumps({}))
+
+    def read_folder(flavours, inputs=None):
+        signature = {"signature": {"inputs": json.dumps(inputs)}} if inputs else {}
+        (tmp_path / "logged/MLmodel").write_text(json.dumps({"flavors": flavours} | signature))
+        return read(HEAD + "artifact: logged")
+
+    return read_folder
+
+
+def test_paths_start_at_the_file_and_become_hashes(tmp_path, read, monkeypatch):
+    (tmp_path / "train.csv").write_bytes(b"a,b")
+    read(HEAD + "artifact: model.bin\ntrain: train.csv\nthreshold: 0.42\nchange: Retrained")
+    monkeypatch.chdir(tmp_path.parent)
+    submission = read_version_file(tmp_path.relative_to(tmp_path.parent) / "version.yaml")
+
+    version, weights, train = submission.version, hashlib.sha256(b"weights"), hashlib.sha256(b"a,b")
+    assert (version.version, version.threshold, version.change) == ("1.10", 0.42, "Retrained")
+    assert (version.artifact.sha256, version.train) == (weights.hexdigest(), train.hexdigest())
+    assert submission.files == {version.artifact.sha256: tmp_path / "model.bin", version.train: tmp_path / "train.csv"}
+    assert submission.origin == str(tmp_path / "version.yaml")
+
+
+def test_a_chat_version_has_no_files(read):
+    submission = read(HEAD + CHAT + "components: {index: 2026-11}\nsimulated: true")
+    assert submission.version.endpoint.url == "http://127.0.0.1:8000/v1"
+    assert (submission.version.components, submission.version.simulated) == ({"index": "2026-11"}, True)
+    assert not submission.files
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("", "neither an `artifact` nor an `endpoint`"),
+        ("artifact: model.bin\n" + CHAT, r"line 4 \(endpoint\): there is both"),
+        ("artefact: model.bin", r"line 3 .*unknown key `artefact`\nDid you mean `artifact`"),
+        ("artifact: absent.bin", r"line 3 \(artifact\): there is no file"),
+        ("artifact: model.bin\ntrain: absent.csv", r"line 4 \(train\): there is no file"),
+        ("artifact: model.bin\ntrain: .", "not a regular file"),
+        ("artifact: model.bin\nthreshold: 42", r"line 4 \(threshold\)"),
+        ("artifact: s3://models/one", "an address, not a path"),
+        ('artifact: "a\\0b"', "not a path"),
+        ("artifact: " + "x" * 300, r"\(artifact\)"),
+        ("artifact: .", "has no MLmodel file"),
+        (CHAT + "threshold: 0", "a chat model has no `threshold`"),
+    ],
+)
+def test_a_bad_version_file_is_refused_with_its_place(read, rest, message):
+    with pytest.raises(InputError, match=message):
+        read(HEAD + rest)
+
+
+def test_a_pipe_is_refused_unopened(tmp_path, read):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="not a regular file"):
+        read(HEAD + "artifact: pipe")
+
+
+def test_an_oversized_model_is_refused(tmp_path, read):
+    os.truncate(tmp_path / "model.bin", FILE_LIMIT + 1)
+    with pytest.raises(InputError, match="over the limit of 2,048 MB"):
+        read(HEAD + "artifact: model.bin")
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_a_pickle_is_known_under_any_name(tmp_path, protocol):
+    (tmp_path / "model.skops").write_bytes(pickle.dumps(json.JSONEncoder(), protocol))
+    assert tell_format(tmp_path / "model.skops", "here") == "pickle"
+
+
+@pytest.mark.parametrize("compressor", ["zlib", "gzip", "bz2", "xz", "lzma"])
+def test_a_compressed_joblib_file_is_a_pickle(tmp_path, compressor):
+    joblib.dump({}, tmp_path / "model.skops", compress=(compressor, 3))
+    assert tell_format(tmp_path / "model.skops", "here") == "pickle"
+
+
+def other_archive():
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("data.pkl", b"")
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("content", [b"", b"age,sbp\n", b'{"a": 1}', b"PK\x03\x04 cut short", other_archive()])
+def test_other_bytes_are_of_no_known_format(tmp_path, content):
+    (tmp_path / "model.skops").write_bytes(content)
+    assert tell_format(tmp_path / "model.skops", "here") == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "features"),
+    [
+        ([{"name": "age", "type": "long"}, {"name": "sbp", "type": "double"}], ("age", "sbp")),
+        ([{"name": "input", "type": "tensor"}], None),
+        ([{"name": 0, "type": "long"}, {"name": 1, "type": "long"}], None),
+        (None, None),
+    ],
+)
+def test_a_model_folder_gives_its_file_and_names_but_not_the_format(tmp_path, read_folder, inputs, features):
+    submission = read_folder({"sklearn": {"pickled_model": "model.pkl", "serialization_format": "skops"}}, inputs)
+    assert (submission.version.artifact.format, submission.version.artifact.features) == ("pickle", features)
+    assert list(submission.files.values()) == [tmp_path / "logged/model.pkl"]
+
+
+@pytest.mark.parametrize(
+    ("flavours", "inputs", "message"),
+    [
+        ({"python_function": {}}, None, "none of the flavours"),
+        ("sklearn", None, "none of the flavours"),
+        ({"sklearn": None}, None, "inside the folder"),
+        ({"onnx": {"data": "../model.bin"}}, None, "inside the folder"),
+        ({"onnx": {"data": "/model.bin"}}, None, "inside the folder"),
+        ({"xgboost": {"data": "link"}}, None, "links to a file outside"),
+        ({"xgboost": {"data": "absent"}}, None, "there is no file"),
+        ({"xgboost": {"data": "model.pkl"}}, ["age"], "signature cannot be read"),
+    ],
+)
+def test_an_unusable_model_folder_is_refused(tmp_path, read_folder, flavours, inputs, message):
+    (tmp_path / "logged/link").symlink_to(tmp_path / "model.bin")
+    with pytest.raises(InputError, match=message):
+        read_folder(flavours, inputs)
