@@ -1,16 +1,17 @@
 """Whether a revision appended to a sealed PDF is a signature and nothing else.
 
 pyHanko's own analysis suits forms that are passed around: it lets a signer rewrite the title and draw
-over a page. A dossier allows one new invisible field, and the signing tool's note of its name and the time.
+over a page, and takes minutes on a tagged PDF. A dossier allows one new invisible field, and the signing
+tool's note of its name and the time.
 """
 
 import io
 from dataclasses import replace
+from typing import cast
 from xml.etree import ElementTree
 
-from pyhanko.pdf_utils.generic import ArrayObject, DictionaryObject, IndirectObject, StreamObject
+from pyhanko.pdf_utils.generic import ArrayObject, DictionaryObject, IndirectObject, Reference, StreamObject
 from pyhanko.pdf_utils.reader import PdfFileReader
-from pyhanko.sign.diff_analysis import DEFAULT_DIFF_POLICY, DiffResult
 
 _FIELD_KEYS = {"/Type", "/Subtype", "/FT", "/T", "/TU", "/V", "/F", "/P", "/Rect"}
 _TOOL_CATALOG = {"/Version", "/Extensions"}  # where a tool declares the kind of signature that it used
@@ -36,13 +37,14 @@ def only_adds_signature(before: bytes, after: bytes) -> bool:
     ):
         return False
     field = later.embedded_signatures[-1].sig_field
+    field_id = cast(Reference, field.container_ref).idnum
     return (
-        isinstance(DEFAULT_DIFF_POLICY.review_file(later, last), DiffResult)
+        set(later.trailer_view) <= set(earlier.trailer_view) | {"/Prev"}
         and _is_invisible(field)
-        and _nothing_spare(earlier, later, field, start=len(before))
-        and not later.xrefs.refs_freed_in_revision(last + 1)
+        and _nothing_spare(earlier, later, {field_id, field.raw_get("/V").idnum}, start=len(before))
+        and not later.xrefs.get_xref_data(last + 1).freed
         and _description(earlier) == _description(later)
-        and _same_objects(earlier, later, field.get_container_ref().idnum)
+        and _same_objects(earlier, later, field_id)
     )
 
 
@@ -50,7 +52,7 @@ def _is_invisible(field: DictionaryObject) -> bool:
     return set(field) <= _FIELD_KEYS and list(field.get("/Rect", ())) == [0, 0, 0, 0]
 
 
-def _nothing_spare(old: PdfFileReader, new: PdfFileReader, field: DictionaryObject, start: int) -> bool:
+def _nothing_spare(old: PdfFileReader, new: PdfFileReader, expected: set[int], start: int) -> bool:
     """Whether the revision begins where the last one ended, and creates only the field and its signature.
 
     Stray bytes and unused objects show in no reader, but an honest signer would sign over them unawares.
@@ -61,7 +63,6 @@ def _nothing_spare(old: PdfFileReader, new: PdfFileReader, field: DictionaryObje
     }
     table = new.xrefs.get_startxref_for_revision(revision)  # which may itself be a new object
     created = {number for number, offset in offsets.items() if number >= size and offset != table}
-    expected = {field.get_container_ref().idnum, field.raw_get("/V").idnum}
     return start in offsets.values() and created == expected
 
 
@@ -79,16 +80,16 @@ def _same_objects(old: PdfFileReader, new: PdfFileReader, field_id: int) -> bool
 
 
 def _plain(value: object, field_id: int | None = None) -> object:
-    """A PDF object as comparable Python values, with references left unfollowed and the field left out of lists."""
+    """A PDF object as comparable Python values, references unfollowed, less what adding the field may change."""
     if isinstance(value, IndirectObject):
         return ("reference", value.idnum, value.generation)
     if isinstance(value, ArrayObject):
-        kept = (item for item in list.__iter__(value) if getattr(item, "idnum", -1) != field_id)
-        return [_plain(item, field_id) for item in kept]
+        return [_plain(item, field_id) for item in list.__iter__(value)]
     if isinstance(value, DictionaryObject):
         entries = {key: _plain(value.raw_get(key), field_id) for key in value}
-        if entries.get("/Annots") == []:
-            del entries["/Annots"]
+        for key in ("/Annots", "/Fields"):
+            if isinstance(listed := entries.setdefault(key, []), list):
+                entries[key] = [item for item in listed if item != ("reference", field_id, 0)]
         if entries.get("/Type") == "/Catalog":
             entries = {key: entry for key, entry in entries.items() if key not in _TOOL_CATALOG}
         return (entries, value.encoded_data if isinstance(value, StreamObject) else None)

@@ -220,6 +220,16 @@ def add_annotation(writer):
     writer.register_annotation(first_page(writer).container_ref, writer.add_object(note))
 
 
+def crop_page(writer):
+    first_page(writer)["/CropBox"] = generic.ArrayObject(map(generic.NumberObject, (0, 0, 600, 100)))
+    writer.update_container(first_page(writer))
+
+
+def hide_attachment(writer):
+    del writer.root["/Names"]["/EmbeddedFiles"]
+    writer.update_root()
+
+
 def add_unused_object(writer):
     writer.add_object(generic.StreamObject(stream_data=b'{"verdict": "pass"}'))
 
@@ -240,6 +250,8 @@ def cover_page_with_signature(writer):
         replace_attachment,
         blank_page,
         add_annotation,
+        crop_page,
+        hide_attachment,
         add_unused_object,
         add_empty_field,
         cover_page_with_signature,
