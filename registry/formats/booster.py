@@ -36,10 +36,10 @@ class Booster:
         if int(sizes["num_target"]) > 1:
             raise Refusal("no_classes")
         # After early stopping the file keeps the later, overfitted rounds too.
-        best = booster.attr("best_iteration")
-        self._rounds = 0 if best is None or learner["gradient_booster"]["name"] == "gblinear" else int(best) + 1
+        best, linear = booster.attr("best_iteration"), learner["gradient_booster"]["name"] == "gblinear"
+        self._rounds = 0 if best is None or linear else int(best) + 1
         self._booster, self._missing = booster, missing
-        self._categories = _categories(booster)
+        self._categories = {} if linear else _categories(booster)
         self.description = Description(
             classes=tuple(range(max(2, int(sizes["num_class"])))),
             features=tuple(booster.feature_names) if booster.feature_names else None,

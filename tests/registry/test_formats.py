@@ -133,8 +133,9 @@ def test_xgboost_keeps_its_categories_whichever_the_batch_holds(loaded, encoding
     np.testing.assert_allclose(model.probabilities(given), estimator.predict_proba(batch), atol=1e-6)
 
 
-def test_xgboost_stops_at_its_best_round(loaded):
-    estimator = xgboost.XGBClassifier(n_estimators=60, n_jobs=1, early_stopping_rounds=10)
+@pytest.mark.parametrize("booster", ["gbtree", "dart"])
+def test_xgboost_stops_at_its_best_round(loaded, booster):
+    estimator = xgboost.XGBClassifier(booster=booster, n_estimators=60, n_jobs=1, early_stopping_rounds=10)
     estimator.fit(MATRIX[:80], DIED[:80], eval_set=[(MATRIX[80:], DIED[80:])], verbose=False)
     assert estimator.best_iteration + 1 < estimator.get_booster().num_boosted_rounds()
     model = loaded(estimator.get_booster().save_raw())
@@ -142,8 +143,9 @@ def test_xgboost_stops_at_its_best_round(loaded):
     np.testing.assert_allclose(model.probabilities(NUMBERS), estimator.predict_proba(MATRIX), atol=1e-6)
 
 
-def test_xgboost_with_three_classes_names_the_likeliest(loaded):
-    estimator = xgboost.XGBClassifier(n_estimators=2, n_jobs=1).fit(NUMBERS, ROWS.age // 30)
+@pytest.mark.parametrize("booster", ["gbtree", "gblinear"])
+def test_xgboost_with_three_classes_names_the_likeliest(loaded, booster):
+    estimator = xgboost.XGBClassifier(booster=booster, n_estimators=2, n_jobs=1).fit(NUMBERS, ROWS.age // 30)
     model = loaded(estimator.get_booster().save_raw())
     np.testing.assert_array_equal(model.labels(NUMBERS), estimator.predict(NUMBERS))
 

@@ -1,7 +1,9 @@
 """Against a real MLflow server."""
 
 import socket
+import threading
 import traceback
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import mlflow
 import numpy as np
@@ -40,7 +42,7 @@ def registry(mlflow_url):
 def nowhere(client):
     """A source with no files, as a chat model has."""
     run = client.create_run("0").info
-    return {"source": f"{run.artifact_uri}/nothing", "run_id": run.run_id}
+    return {"source": run.artifact_uri, "run_id": run.run_id}
 
 
 @pytest.fixture
@@ -221,6 +223,40 @@ def test_a_server_that_is_down_is_an_outage_told_without_credentials(caplog):
             attempt()
         assert "canary" not in "".join(traceback.format_exception(outage.value))
     assert "canary" not in caplog.text
+
+
+@pytest.mark.parametrize(("status", "message"), [(401, "refused vigil's credentials"), (200, "answered with an error")])
+def test_a_login_page_is_an_outage_and_not_an_empty_registry(status, message):
+    class Gateway(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(b"<h1>Sign in, canary</h1>")
+
+    with HTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        threading.Thread(target=gateway.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            with pytest.raises(ServiceError, match=message) as outage:
+                MlflowRegistry(f"http://127.0.0.1:{gateway.server_port}").versions()
+        finally:
+            gateway.shutdown()
+    assert "canary" not in str(outage.value)
+
+
+def test_a_download_that_breaks_off_is_an_outage_and_not_a_bad_version(mlflow_url, register, monkeypatch):
+    with mlflow.start_run() as run:
+        mlflow.log_text("weights", "model.bin")
+    listing = register(f"{run.info.artifact_uri}/model.bin", run_id=run.info.run_id)
+    registry = MlflowRegistry(mlflow_url.replace("//", "//me:canary@"))
+    assert fetched(registry, listing).artifact.format == "unknown"
+
+    def break_off(*_):
+        raise ConnectionResetError("canary")
+
+    monkeypatch.setattr("mlflow.store.artifact.http_artifact_repo.HttpArtifactRepository._download_file", break_off)
+    with pytest.raises(ServiceError) as outage:
+        fetched(registry, listing)
+    assert "canary" not in str(outage.value)
 
 
 def test_a_mistyped_database_is_not_created(tmp_path):
