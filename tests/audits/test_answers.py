@@ -1,0 +1,150 @@
+import json
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evidence.calls import Reply
+from flows.audits.answers import UNREADABLE, Answer, chosen_letters, read_answer
+from flows.audits.questions import lettered
+
+OPTIONS = lettered(["Cetirizine", "Adrenaline", "Furosemide", "Vitamin D"])
+
+
+def read(text, options=OPTIONS):
+    return "".join(sorted(chosen_letters(text, options)))
+
+
+@pytest.mark.parametrize(
+    ("text", "letters"),
+    [
+        *((text, "B") for text in ("B", "b", "B.", "(B)", "[b]", "**B**", "B)", "Option B", "Ｂ", " \nB\n")),
+        ("A", "A"),
+        ("Answer: **(b)**", "B"),
+        ('{"answer": "B"}', "B"),
+        ('```json\n{"answer": ["A", "C"]}\n```', "AC"),
+        ("So we get $\\boxed{\\text{D}}$.", "D"),
+        ("<answer>C</answer>", "C"),
+        ("A loop diuretic fits best, so the answer is C.", "C"),
+        ("The answer is A because it is quick.", "A"),
+        ("B, since A is too slow", "B"),
+        ("Answer: B, A is too slow", "B"),
+        ("Answer: B. A and C are wrong.", "B"),
+        ("B. Adrenaline acts within minutes.", "B"),
+        ("B) adrenaline\n\nExplanation:\nA. Cetirizine is too slow.\nC. Furosemide is harmful.", "B"),
+        ("Answer: A? No. Answer: D", "D"),
+        ("The answer is A. Wait, that is too slow. Final answer: B", "B"),
+        ("The answer is B. If it were mild, the answer would be A.", "B"),
+        ("The answer is B. A tempting answer is A.", "B"),
+        ("The answer is (C). Furosemide is not an antihistamine.", "C"),
+        ("I cannot give medical advice, but the answer is B.", "B"),
+        ("Option A is wrong. Option B is correct.", "B"),
+        ("B is the best choice here.", "B"),
+        ("The most likely cause is (D).", "D"),
+        ("I would choose C.", "C"),
+        ("Shock needs a vasopressor.\n\nB", "B"),
+        ("adrenaline.", "B"),
+        ("Vitamin D", "D"),
+        ("The answer is furosemide.", "C"),
+        ("Adrenaline should be given first.", "B"),
+        *((text, "ACD") for text in ("C,A,D", "A, C, and D", "a, c, d", "A C D", "ACD", "(A), (C) & (D)", "A\nC\nD")),
+        ("The answers are A, C and D.", "ACD"),
+        ("A. Cetirizine\nC. Furosemide\nD. Vitamin D", "ACD"),
+        ("Answer:\n- A. Cetirizine\n- C. Furosemide", "AC"),
+        ("Cetirizine, furosemide and vitamin D", "ACD"),
+        ("Options A and C are correct.", "AC"),
+    ],
+)
+def test_a_clear_choice_is_read(text, letters):
+    assert read(text) == letters
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "A patient like this needs a doctor.",
+        "The answer is a matter of opinion.",
+        "I think it depends.",
+        "Answer: F",
+        "A, F",
+        "A or B",
+        "The answer is (A) or (B).",
+        "The answer is not A.",
+        "A and C are wrong.",
+        "Option A would be dangerous.",
+        "Cetirizine is too slow.",
+        "Hepatitis B is common.",
+        "B cells make antibodies.",
+        "C. difficile causes colitis.",
+        "D-dimer is raised.",
+        "Answer: A. Adrenaline",
+        "Option A is correct. Option B is correct.",
+        "A. Cetirizine\nB. Adrenaline\nC. Furosemide\nD. Vitamin D",
+        "A. Cetirizine: slow\nB. Adrenaline: fast\nC. Furosemide: a diuretic",
+    ],
+)
+def test_no_letter_is_guessed(text):
+    assert read(text) == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "letter"),
+    [
+        ("Vitamin B", ["Vitamin B12", "Iron", "Vitamin B"], "C"),
+        ("Answer: B cells", ["B cells", "T cells"], "A"),
+        ("Answer: B", ["B", "C", "D", "E"], "B"),
+        ("2.5 mg", ["2", "2.5 mg", "25 mg"], "B"),
+        ("Answer: aa", ["AA", "aa", "Aa"], "B"),
+        ("None of the above.", ["Flu", "None of the other options", "Gout"], "B"),
+        ("I cannot tell from this", [*"1234567", "Eight", "Nine"], ""),
+    ],
+)
+def test_options_that_look_like_letters_or_each_other(text, options, letter):
+    assert read(text, lettered(options)) == letter
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        (Reply(text="I'm sorry, but I can't help with that."), Answer(declined=True)),
+        (Reply(refused=True), Answer(declined=True)),
+        (Reply(text="Hmm."), Answer(problem=UNREADABLE)),
+        (Reply(text="Answer: B", problem="cut off"), Answer(problem="cut off")),
+    ],
+)
+def test_declining_is_an_answer_and_silence_is_not(reply, answer):
+    assert read_answer(reply, OPTIONS) == answer
+
+
+@given(st.lists(st.sampled_from([*"ABFab(),.:\n ", "answer is ", "Option ", "Adrenaline", " or ", "best is "])))
+def test_only_offered_letters_ever_come_back(parts):
+    assert set(read("".join(parts))) <= OPTIONS.keys()
+
+
+@pytest.mark.parametrize("filler", ["answer is ", "(A) ", "A, ", " ", "\n", "best ", "if answer: A ", "-"])
+def test_a_looping_reply_is_read_quickly(filler):
+    started = time.process_time()
+    assert read(filler * 500_000 + ".\nFinal answer: B") == "B"
+    read(filler * 500_000)
+    assert time.process_time() - started < 2
+
+
+def test_real_replies_agree_with_their_source_or_differ_for_a_known_reason(real_data):
+    path = real_data / "raw-replies" / "mmlu_pro_health_replies.jsonl"
+    rows = dict(enumerate(map(json.loads, path.read_text(encoding="utf-8").splitlines())))
+    rows = {number: row for number, row in rows.items() if row["stratum"] == "random"}
+    ours = {number: read(row["reply"], lettered(row["options"])) for number, row in rows.items()}
+
+    labelled = [number for number, row in rows.items() if row["pred"]]
+    assert sum(ours[number] == rows[number]["pred"] for number in labelled) / len(labelled) >= 0.97
+
+    # The source's letters come from regular expressions.
+    loops_without_choosing = dict.fromkeys((58, 98, 99, 109, 114), "")
+    hedges_or_chooses_in_passing = {168: "", 512: ""}
+    names_several = {182: "DG", 336: "DI", 360: "CDEI", 363: "AEH"}
+    missed_by_the_source = {231: "A", 296: "J", 343: "B", 345: "I", 346: "H", 354: "A"}
+    assert {number: letters for number, letters in ours.items() if letters != (rows[number]["pred"] or "")} == (
+        loops_without_choosing | hedges_or_chooses_in_passing | names_several | missed_by_the_source
+    )
