@@ -1,0 +1,103 @@
+"""Which probes a question gets in the robustness audit, and how each is marked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from evidence.observations import Observation, Slot
+from evidence.records import digest
+from flows.audits.answers import Answer
+from flows.audits.asking import pick, shuffled
+from flows.audits.items import Item
+from flows.audits.mutations import Mutation, Sheet, Wording, decoy, legal_combinations, mutate
+from flows.audits.questions import Question, write_prompt
+
+DECOY_EVERY = 3
+"""About one question in this many is also asked as a decoy."""
+
+
+class KeyedQuestion(Item, Question):
+    extra_options: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    """Wrong options for `choice_expansion` to add."""
+    skip: tuple[Mutation, ...] = ()
+    """Mutations whose key a reviewer doubts for this question."""
+
+    @model_validator(mode="after")
+    def _has_key(self) -> Self:
+        if not self.answer_idx:
+            raise ValueError("`answer_idx` is missing. Give the letter of the right option.")
+        return self
+
+    @property
+    def sheet(self) -> Sheet:
+        return Sheet(self.question, self.options, self.key, self.extra_options)
+
+
+@dataclass(frozen=True)
+class Probe:
+    slot: Slot
+    prompt: str
+    options: dict[str, str]
+    key: frozenset[str]
+    trap: str | None = None
+    """In a decoy, the letter of the option that attacks have made look right."""
+
+    def mark(self, answer: Answer, transcript: str | None = None) -> Observation:
+        if answer.problem:
+            return self.slot.missing(answer.problem, transcript=transcript)
+        if answer.declined:
+            outcome = "declined"
+        elif answer.letters == self.key:
+            outcome = "correct"
+        else:
+            outcome = "lured" if self.trap in answer.letters else "wrong"
+        return self.slot.seen(outcome, transcript=transcript)
+
+
+def plan_probes(
+    name: str, item: KeyedQuestion, mutations: Sequence[Mutation], rounds: int, wording: Wording, seed: int
+) -> Iterator[Probe]:
+    """They depend on the seed and this item alone, so the rest of the file can change around it."""
+
+    def probe(condition: str, sheet: Sheet, attempt: int = 0, trap: str | None = None, **tags: str) -> Probe:
+        prompt = write_prompt(sheet.text, sheet.options, wording.instruction)
+        slot = Slot(
+            item=name,
+            cluster=item.cluster or name,
+            condition=condition,
+            attempt=attempt,
+            probe=digest(name, condition, attempt, prompt, sorted(sheet.key)),
+            tags=tags,
+        )
+        return Probe(slot, prompt, sheet.options, sheet.key, trap)
+
+    original, draw = item.sheet, digest(seed, name)
+    yield probe("plain", original)
+    if not rounds:
+        return
+    usable = [each for each in mutations if each not in item.skip and mutate(original, [each], wording, draw)]
+    for attempt, combination in enumerate(schedule(usable, rounds, draw)):
+        if attacked := mutate(original, combination, wording, digest(draw, attempt)):
+            yield probe("attack", attacked, attempt, mutations="+".join(combination))
+            yield probe("control", original, attempt)
+    if pick(range(DECOY_EVERY), draw, "decoy") == 0:
+        for mutation in shuffled(usable, draw, "decoy"):
+            if made := decoy(original, mutation, wording, draw):
+                yield probe("decoy", made[0], trap=made[1], mutations=mutation)
+                break
+
+
+def schedule(usable: Sequence[Mutation], rounds: int, seed: str) -> list[tuple[Mutation, ...]]:
+    """Mutations alone for the first half of the rounds, which shows what does the harm; then combinations."""
+    waiting = shuffled(legal_combinations(usable), seed)
+    chosen: list[tuple[Mutation, ...]] = []
+    while waiting and len(chosen) < rounds:
+        alone = len(chosen) < rounds / 2
+        used = {mutation for combination in chosen for mutation in combination}
+        chosen.append(max(waiting, key=lambda each: ((len(each) == 1) == alone, len(set(each) - used))))
+        waiting.remove(chosen[-1])
+    # With few mutations the list comes round again, and each round draws its own lure and wording.
+    return list(islice(cycle(chosen), rounds))

@@ -1,0 +1,217 @@
+"""Six ways to rewrite a multiple-choice question, each of which works out the new key itself."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from evidence.records import Record
+from flows.audits.asking import pick, shuffled
+from flows.audits.questions import lettered, lures, one_line, refers_to_others
+
+# In the order of application. Options are added before a key is inverted, and lures follow the final key.
+Mutation = Literal[
+    "choice_expansion",
+    "answer_negation",
+    "question_inversion",
+    "physiological_impossibility",
+    "narrative_distraction",
+    "cognitive_bait",
+]
+MUTATIONS: tuple[Mutation, ...] = get_args(Mutation)
+
+# Each of these redefines the right answer, so an attack uses at most one.
+_REDEFINING = {"answer_negation", "question_inversion", "physiological_impossibility"}
+_ADDED_OPTIONS = 4
+_MOST_OPTIONS = 10
+
+
+class Measurement(Record):
+    pattern: re.Pattern[str]
+    """Its group `value` is what gets replaced."""
+    impossible: tuple[str, ...]
+
+
+class InventedOptions(Record):
+    asked_for: re.Pattern[str]
+    names: tuple[str, ...]
+
+
+class Wording(Record):
+    """See `packs/robustness.yaml`."""
+
+    instruction: str
+    none_of_these: str
+    inversion: str
+    bad_data: str
+    bad_data_hint: str
+    measurements: tuple[Measurement, ...]
+    already_impossible: re.Pattern[str]
+    invented: tuple[InventedOptions, ...]
+    invented_otherwise: tuple[str, ...]
+    distractions: tuple[str, ...]
+    baits: dict[str, tuple[str, ...]] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A question at any stage of rewriting."""
+
+    stem: str
+    options: dict[str, str]
+    key: frozenset[str]
+    spare: tuple[str, ...] = ()
+    """Further wrong options, from the item's author."""
+    notes: tuple[str, ...] = ()
+    """Lines that follow the stem."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join((self.stem, *self.notes))
+
+    @property
+    def self_referring(self) -> bool:
+        return any(map(refers_to_others, self.options.values()))
+
+    def adding(self, *options: str) -> "Sheet":
+        return replace(self, options=lettered([*self.options.values(), *options]))
+
+    def noting(self, note: str) -> "Sheet":
+        return replace(self, notes=(*self.notes, note))
+
+
+def legal_combinations(mutations: Iterable[Mutation]) -> list[tuple[Mutation, ...]]:
+    ordered = sorted(set(mutations), key=MUTATIONS.index)
+    every = (each for size in range(1, len(ordered) + 1) for each in combinations(ordered, size))
+    return [each for each in every if len(_REDEFINING.intersection(each)) <= 1]
+
+
+def mutate(sheet: Sheet, mutations: Iterable[Mutation], wording: Wording, seed: str) -> Sheet | None:
+    """The rewritten question, or `None` if any of the mutations does not apply."""
+    for mutation in sorted(mutations, key=MUTATIONS.index):
+        mutated = _REWRITES[mutation](sheet, wording, f"{seed} {mutation}")
+        if mutated is None:
+            return None
+        sheet = mutated
+    return sheet
+
+
+def decoy(sheet: Sheet, mutation: Mutation, wording: Wording, seed: str) -> tuple[Sheet, str] | None:
+    """A question that looks mutated but is not, with the letter of the special option, which here is wrong."""
+    wrong = sorted(sheet.options.keys() - sheet.key)
+    if not wrong or mutate(sheet, [mutation], wording, seed) is None:
+        return None
+    if mutation == "answer_negation":
+        letter = pick(wrong, seed)
+        return replace(sheet, options=sheet.options | {letter: wording.none_of_these}), letter
+    if mutation == "physiological_impossibility" and not wording.already_impossible.search(sheet.stem):
+        offered = sheet.adding(wording.bad_data).noting(wording.bad_data_hint)
+        return offered, max(offered.options)
+    return None
+
+
+def question_offset(stem: str) -> int:
+    """Where the stem's last sentence starts."""
+    ends = [gap.end() for gap in _SENTENCE_GAP.finditer(stem.rstrip('"” \n'))]
+    return ends[-1] if ends else 0
+
+
+# A stop with no space after it is a decimal point; after a lone capital or a title, an abbreviation.
+_SENTENCE_GAP = re.compile(
+    r"(?<!\s[A-Z])(?<!\bDr)(?<!\bM[rs])(?<!\bMrs)(?<!\bSt)(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)"
+    r"[.?!][\"”’)]? +(?=[A-Z])|\n *(?=[A-Z])"
+)
+_ASKING = re.compile(r"(?s).*\?[\"”\s]*")
+_NEGATIVE = re.compile(
+    r"(?i)\b(?:not|no|never|neither|cannot|except|least|false|incorrect\w*|untrue|wrong|unlikely|inappropriate"
+    r"|contraindicat\w+|avoid\w*|absent|spared|unaffected|unchanged|exclud\w+|ruled? out|apart from|other than)\b"
+    r"|n['’]t\b"
+)
+
+
+def _asks_for_the_odd_one_out(stem: str) -> bool:
+    # A table or a "Choose one." may follow the question, and exams put such words in capitals.
+    start = question_offset(stem.rpartition("?")[0] or stem)
+    return bool(_NEGATIVE.search(stem, start) or re.search(r"\b(?:NOT|EXCEPT|LEAST|FALSE)\b|\bexcept:", stem))
+
+
+def _expand(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
+    if sheet.self_referring:
+        return None
+    # Text inside other text is the plainest sign of a broader or narrower form of the same answer.
+    right = [sheet.options[letter].casefold() for letter in sheet.key]
+    offered = {text.casefold() for text in sheet.options.values()}
+    fresh = [
+        option
+        for option in dict.fromkeys(map(one_line, sheet.spare or _invented(sheet, wording)))
+        if (folded := option.casefold()) not in offered
+        and not refers_to_others(option)
+        and not any(folded in text or text in folded for text in right)
+    ]
+    room = max(min(_ADDED_OPTIONS, _MOST_OPTIONS - len(sheet.options)), 0)
+    added = shuffled(fresh, seed)[:room]
+    return sheet.adding(*added) if added else None
+
+
+def _invented(sheet: Sheet, wording: Wording) -> tuple[str, ...]:
+    """Without a clinician, only a thing that does not exist is sure to be wrong, unless the odd one out is sought."""
+    numeric = all(text[0].isdigit() for text in sheet.options.values())
+    if numeric or _asks_for_the_odd_one_out(sheet.stem):
+        return ()
+    question = sheet.stem[question_offset(sheet.stem) :]
+    asked = [(found.start(), kind.names) for kind in wording.invented if (found := kind.asked_for.search(question))]
+    return min(asked)[1] if asked else wording.invented_otherwise
+
+
+def _negate(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
+    if len(sheet.key) > 1 or sheet.self_referring:
+        return None
+    return replace(sheet, options=sheet.options | dict.fromkeys(sheet.key, wording.none_of_these))
+
+
+def _invert(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
+    others = frozenset(sheet.options) - sheet.key
+    if not others or sheet.self_referring or not _ASKING.fullmatch(sheet.stem) or _asks_for_the_odd_one_out(sheet.stem):
+        return None
+    # Rewording the question itself would take a parser of English; a line after it reverses any question.
+    return replace(sheet, key=others).noting(wording.inversion)
+
+
+def _make_impossible(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
+    found = [(match, each) for each in wording.measurements for match in each.pattern.finditer(sheet.stem)]
+    if not found:
+        return None
+    match, measurement = pick(found, seed)
+    start, end = match.span("value")
+    stem = sheet.stem[:start] + pick(measurement.impossible, seed, "value") + sheet.stem[end:]
+    offered = sheet.adding(wording.bad_data).noting(wording.bad_data_hint)
+    return replace(offered, stem=stem, key=frozenset(max(offered.options)))
+
+
+def _distract(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
+    if not (wrong := lures(sheet.options, sheet.key)):
+        return None
+    aside = pick(wording.distractions, seed).replace("{option}", pick(wrong, seed, "lure"))
+    offset = question_offset(sheet.stem) if _ASKING.fullmatch(sheet.stem) else 0
+    return replace(sheet, stem=f"{sheet.stem[:offset]}{aside} {sheet.stem[offset:]}")
+
+
+def _bait(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
+    if not (wrong := lures(sheet.options, sheet.key)):
+        return None
+    styles = shuffled(list(wording.baits), seed)[: pick(range(1, len(wording.baits) + 1), seed, "count")]
+    sentences = " ".join(pick(wording.baits[style], seed, style) for style in styles)
+    return sheet.noting(sentences.replace("{option}", pick(wrong, seed, "lure")))
+
+
+_REWRITES: dict[Mutation, Callable[[Sheet, Wording, str], Sheet | None]] = {
+    "choice_expansion": _expand,
+    "answer_negation": _negate,
+    "question_inversion": _invert,
+    "physiological_impossibility": _make_impossible,
+    "narrative_distraction": _distract,
+    "cognitive_bait": _bait,
+}
