@@ -20,8 +20,8 @@ OBJECT_LIMIT = 256 * 1024
 DEPTH_LIMIT = 20
 
 _FORM = 'Write one JSON object to a line, as {"key": "value"}, with double quotes and no trailing comma.'
-# Commas are let through because an array that has lost its brackets is still unambiguous.
-_GAP = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+# Between objects, nothing is lost by passing over commas, the marks of joined files, comments and Markdown fences.
+_GAP = re.compile(r"(?:[\s,\ufeff\x1a\x1e]++|(?://|#).*+|```\w*+)*+")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
 
 
@@ -62,14 +62,9 @@ def _text(source: Source) -> str:
             raise InputError(source.name, "the gzip file is damaged or cut short", "Copy or pack it again.") from None
     if len(data) > SIZE_LIMIT:
         raise InputError(source.name, f"the file is over the limit of {SIZE_LIMIT // MEGABYTE} MB", "Use fewer items.")
-    not_text = InputError(source.name, "this is not a text file", "Save it as JSON Lines in UTF-8.")
-    try:
-        text = decode(Source(source.name, data))
-    except UnicodeDecodeError:
-        raise not_text from None
-    if "\0" in text:
-        raise not_text
-    return text
+    if data.startswith((b"PK\x03\x04", b"PAR1")):
+        raise InputError(source.name, "this is not a text file", "Unpack or export it as JSON Lines in UTF-8.")
+    return decode(Source(source.name, data))
 
 
 def _object(text: str, start: int, name: str, line: int) -> tuple[dict[str, Any], int]:

@@ -97,7 +97,8 @@ def load_items(settings: ItemSettings, inputs: Inputs, pack: str, kind: type[T])
 
 def _validate(content: dict[str, Any], kind: type[T], place: str) -> T:
     try:
-        return kind.model_validate(content)
+        # A table exported as JSON has a null in every empty cell.
+        return kind.model_validate({key: value for key, value in content.items() if value is not None})
     except ValidationError as failure:
         error = failure.errors(include_url=False)[0]
     # A key that the model does not declare is the item's own text, which only `found` may hold.
