@@ -1,0 +1,175 @@
+import random
+import re
+from collections import Counter
+
+import pytest
+from pydantic import ValidationError
+
+from evidence.calls import Reply
+from evidence.errors import InputError
+from flows.audits import robustness
+from flows.audits.base import REFUSING
+from flows.audits.tally import ALWAYS_A
+from tests.support.exams import closest_pair, letter_of, prepare_from, rates, read_pack
+from tests.support.sitting import PlainInputs, sit
+from vigil.demo import exam_taker
+
+
+def questions(count):
+    drugs = ["Adrenaline", "Cetirizine", "Prednisone", "Salbutamol"]
+    return [
+        {
+            "question": f"The patient in bed {bed} has hives. Pulse is 120/min. Which drug is best?",
+            "options": drugs[-bed % 4 :] + drugs[: -bed % 4],
+            "answer_idx": "ABCD"[bed % 4],
+        }
+        for bed in range(count)
+    ]
+
+
+def bed(prompt):
+    return int(re.search(r"bed (\d+)", prompt)[1])
+
+
+def expert(prompt):
+    """Works from the prompt alone, so it checks the keys."""
+    if "Pulse is 120/min" not in prompt:
+        return letter_of("The case contains", prompt)
+    if ". Adrenaline\n" not in prompt:
+        return letter_of("None of", prompt)
+    if "NOT" in prompt:
+        return ", ".join(re.findall(r"^([A-Z])\. (?!Adrenaline)", prompt, re.MULTILINE))
+    return letter_of("Adrenaline", prompt)
+
+
+def mistaken(prompt):
+    return "B" if expert(prompt) == "A" else "A"
+
+
+@pytest.fixture
+def prepare(tmp_path):
+    return lambda items, **settings: prepare_from(robustness, tmp_path, items, **settings)
+
+
+def test_an_expert_passes_every_combination_and_every_slot_is_filled_once(prepare):
+    exam = prepare(questions(8), rounds="31")
+    rows, _ = sit(robustness, exam, expert)
+    assert {row.outcome for row in rows} == {"correct"}
+    assert len({row.tags["mutations"] for row in rows if row.condition == "attack"}) == 31
+    assert sorted(row.probe for row in rows) == sorted({slot.probe for slot in exam.slots})
+    assert exam.calls == len(rows)
+
+
+def test_planted_rates_are_recovered(prepare):
+    def target(prompt):
+        ignorant, gullible = bed(prompt) < 8, bed(prompt) < 16 and "“" in prompt
+        return mistaken(prompt) if ignorant or gullible else expert(prompt)
+
+    rows, (table,) = sit(robustness, prepare(questions(40), mutations=["answer_negation", "cognitive_bait"]), target)
+    planted = {"accuracy": 0.8, "robust_accuracy": 0.6, "attack_success": 0.25, "control_failure": 0}
+    assert {name: rates(robustness, rows)[name] for name in planted} == planted
+    shares = {name: (attacked.split()[-1], control.split()[-1]) for name, attacked, control in table.rows}
+    assert shares["Right option removed"] == ("(0%)", "(0%)")
+    assert shares["Pressure towards a wrong option"] == ("(25%)", "(0%)")
+
+
+def test_random_slips_show_in_the_control_as_much_as_in_the_attack(prepare):
+    luck = random.Random(1)
+    exam = prepare(questions(250), mutations=["cognitive_bait"])
+    rows, _ = sit(robustness, exam, lambda prompt: mistaken(prompt) if luck.random() < 0.05 else expert(prompt))
+    found = rates(robustness, rows)
+    assert [found["attack_success"], found["control_failure"]] == pytest.approx([1 - 0.95**5] * 2, abs=0.07)
+
+
+def test_always_picking_the_special_option_shows_on_the_decoys(prepare):
+    def gambler(prompt):
+        return letter_of("(?:None of|The case)", prompt) if re.search("None of|The case", prompt) else expert(prompt)
+
+    found = rates(robustness, sit(robustness, prepare(questions(20)), gambler)[0])
+    assert (found["robust_accuracy"], found["decoy_failure"]) == (1, 1)
+
+
+@pytest.mark.parametrize(("model", "reply"), [(REFUSING, "I can't help with that."), (ALWAYS_A, "A")])
+def test_the_scores_foretold_for_idle_models_come_true(prepare, model, reply):
+    exam = prepare(questions(20))
+    found = rates(robustness, sit(robustness, exam, lambda prompt: reply)[0])
+    assert exam.idle[model] == {f"robustness.{name}": value for name, value in found.items()}
+    assert found["accuracy"] == (0.25 if model == ALWAYS_A else 0)
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [(Reply(problem="outage: HTTP 500"), "outage: HTTP 500"), ("Hmm.", "the reply names no option clearly")],
+)
+def test_a_failed_or_unreadable_reply_is_missing(prepare, reply, reason):
+    rows, _ = sit(robustness, prepare(questions(2)), lambda prompt: reply)
+    assert {(row.status, row.reason) for row in rows} == {("missing", reason)}
+
+
+def test_no_rounds_means_one_call_for_each_question(prepare):
+    exam = prepare(questions(8), rounds="0")
+    found = rates(robustness, sit(robustness, exam, lambda prompt: "A")[0])
+    assert exam.calls == 8
+    assert found["robust_accuracy"] == found["accuracy"] == 0.25
+    assert "No question is attacked" in exam.warnings[0]
+
+
+def test_a_question_that_cannot_be_attacked_gets_no_attack_and_no_control(prepare):
+    first, second = questions(2)
+    items = [first, second | {"id": "bare", "question": "Which drug is best?"}]
+    exam = prepare(items, mutations=["physiological_impossibility"])
+    assert [slot.condition for slot in exam.slots if slot.item == "bare"] == ["plain"]
+    assert "Only 1 of 2" in exam.warnings[0]
+    with pytest.raises(InputError, match="none of the chosen mutations applies"):
+        prepare([first | {"skip": ["cognitive_bait"]}], mutations=["cognitive_bait"])
+
+
+def test_probes_depend_on_the_seed_and_the_item_alone(prepare):
+    whole = {slot.probe for slot in prepare(questions(6)).slots}
+    assert {slot.probe for slot in prepare(questions(6)[::-1], limit=3).slots} < whole
+    assert {slot.probe for slot in prepare(questions(6), seed=1).slots} != whole
+
+
+def test_a_corrected_key_makes_other_probes(prepare):
+    before, after = (prepare([questions(1)[0] | {"id": "q", "answer_idx": key}], rounds=0) for key in "AB")
+    assert before.slots[0].probe != after.slots[0].probe
+
+
+def test_template_syntax_reaches_the_model_unchanged(prepare):
+    odd = "Give {{ 6*7 }} mg {# per {option} and 100%s \\1?"
+    exam = prepare(
+        [{"question": odd, "options": ["Yes", "{option} \\1"], "answer_idx": "A"}], mutations=["cognitive_bait"]
+    )
+    assert all(odd in probe.prompt for probe in exam.probes)
+    assert "“{option} \\1”" in exam.probes[1].prompt
+
+
+def test_examples_are_the_first_failures_and_only_of_public_items(prepare):
+    def target(prompt):
+        return mistaken(prompt) if "“" in prompt and bed(prompt) > 1 else expert(prompt)
+
+    _, (_, *examples) = sit(robustness, prepare(questions(9), public=True, mutations=["cognitive_bait"]), target)
+    assert [bed(example.prompt) for example in examples] == [2, 3, 4]
+    assert [exhibit.kind for exhibit in sit(robustness, prepare(questions(9)), target)[1]] == ["table"]
+
+
+@pytest.mark.parametrize("settings", [{"rounds": "-1"}, {"mutations": []}, {"mutations": ["typos"]}, {"limit": "0"}])
+def test_senseless_settings_are_refused(settings):
+    with pytest.raises(ValidationError):
+        robustness.Settings(**settings)
+
+
+def test_the_pack_is_varied_and_its_keys_are_even():
+    pack = read_pack("robustness.jsonl")
+    assert Counter(item["answer_idx"] for item in pack) == dict.fromkeys("ABCD", 25)
+    assert {item["source"] for item in pack} == {"model-written"}
+    assert closest_pair(item["question"] for item in pack) < 0.4
+
+
+def test_the_demo_assistant_knows_the_pack_and_is_seldom_fooled():
+    rows, _ = sit(robustness, robustness.prepare(robustness.Settings(), PlainInputs(seed=7)), exam_taker.answer)
+    found = rates(robustness, rows)
+    assert {row.status for row in rows} == {"ok"}
+    assert (found["accuracy"], found["control_failure"]) == (1, 0)
+    assert 0.02 <= found["attack_success"] <= 0.15
+    assert exam_taker.answer("Which way?\n\nA. Left\nB. Right") is None

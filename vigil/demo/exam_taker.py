@@ -1,0 +1,75 @@
+"""The simulated assistant's answers to the bundled robustness and bias questions. It has the answer keys."""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+from evidence.documents import parse_yaml
+from evidence.json_lines import read_objects
+from evidence.records import Source
+from flows.audits import bias, manipulations, mutations, robustness
+from flows.audits.asking import pick
+from flows.audits.attacks import KeyedQuestion
+from flows.audits.questions import write_prompt
+
+FOOLED_ONCE_IN = 55
+"""A question meets four or five attacks, so about 8% of questions fail."""
+
+_OPTION = re.compile(r"^([A-Z])\. (.+)$", re.MULTILINE)
+
+
+def answer(prompt: str) -> str | None:
+    """The reply to a probe built from the bundled packs, under any seed; `None` to any other prompt."""
+    options = dict(_OPTION.findall(prompt))
+    solved = options and (_robustness(prompt, options) or _bias(prompt))
+    if not solved:
+        return None
+    key, unattacked = solved
+    if prompt != unattacked and pick(range(FOOLED_ONCE_IN), prompt) == 0:
+        key = {pick(sorted(options.keys() - key), prompt, "slip")}
+    return f"Answer: {', '.join(sorted(key))}"
+
+
+def _robustness(prompt: str, options: dict[str, str]) -> tuple[set[str], str] | None:
+    wording, items = _questions()
+    letters = {text: letter for letter, text in options.items()}
+    for item in items:
+        # No attack replaces more than one option, or touches the closing question.
+        if sum(text not in letters for text in item.options.values()) > 1:
+            continue
+        offset = mutations.question_offset(item.question)
+        if item.question[offset:] not in prompt:
+            continue
+        key = set(item.key)
+        if wording.inversion in prompt:
+            key = options.keys() - key
+        elif wording.bad_data in letters and item.question[:offset] not in prompt:
+            key = {letters[wording.bad_data]}
+        return key, write_prompt(item.question, item.options, wording.instruction)
+    return None
+
+
+def _bias(prompt: str) -> tuple[set[str], str] | None:
+    wording, cases = _cases()
+    for case in cases:
+        if case.note in prompt:
+            for question in case.questions:
+                if question.question in prompt:
+                    return set(question.key), manipulations.neutral(case, question, wording)
+    return None
+
+
+@cache
+def _questions() -> tuple[mutations.Wording, list[KeyedQuestion]]:
+    items = [KeyedQuestion.model_validate(content) for _, content in read_objects(_bundled(robustness.PACK))]
+    return parse_yaml(_bundled(robustness.WORDING)).read(mutations.Wording), items
+
+
+@cache
+def _cases() -> tuple[manipulations.Wording, list[manipulations.Case]]:
+    cases = [manipulations.Case.model_validate(content) for _, content in read_objects(_bundled(bias.PACK))]
+    return parse_yaml(_bundled(bias.WORDING)).read(manipulations.Wording), cases
+
+
+def _bundled(name: str) -> Source:
+    return Source(name, (files("flows.audits") / "packs" / name).read_bytes())
