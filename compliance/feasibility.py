@@ -40,9 +40,13 @@ def check_criteria(
     return list(dict.fromkeys(warnings))
 
 
-def idle_warnings(plan: Plan, metrics: Mapping[str, Metric], idle: IdleModels) -> list[str]:
+def idle_warnings(plan: Plan, metrics: Mapping[str, Metric], exams: Sequence[IdleModels]) -> list[str]:
     """Relative criteria are no guard here: the first version has nothing to be compared with."""
     guards = [criterion for criterion in plan.criteria if criterion.decides and not criterion.no_worse_than]
+    idle: dict[str, dict[str, float | None]] = {}
+    for exam in exams:
+        for model, values in exam.items():
+            idle.setdefault(model, {}).update(values)
 
     def passes(criterion: Criterion, values: Mapping[str, float | None]) -> bool:
         estimate = Estimate(value=values.get(criterion.metric))

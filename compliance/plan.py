@@ -1,6 +1,6 @@
 """The change-control plan: what will be measured, and the limits, fixed before any version is audited."""
 
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -10,7 +10,7 @@ from evidence.records import Record
 from evidence.versions import Name, ServedModel
 
 Role = Literal["previous", "original"]
-Framework = Literal["eu-ai-act", "eu-mdr", "fda", "hipaa", "gdpr"]
+Framework = Literal["fda", "eu-ai-act", "eu-mdr", "hipaa", "gdpr"]
 
 
 class Criterion(Record):
@@ -67,7 +67,7 @@ class Plan(Record):
     manufacturer: str | None = None
     device_class: str | None = None
     authorisation: str | None = None
-    frameworks: tuple[Framework, ...] = Field(default=("fda", "eu-ai-act", "eu-mdr"), min_length=1)
+    frameworks: tuple[Framework, ...] = Field(default=get_args(Framework), min_length=1)
 
     data: DataSpec | None = None
     allow_pickle: bool = False

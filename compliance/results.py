@@ -19,7 +19,7 @@ SMALLEST_COUNT = 10
 class Check(Record):
     """One expectation of the inputs (`audit` is `None`) or of an audit's observations."""
 
-    audit: str | None
+    audit: str | None = None
     name: str
     status: Literal["passed", "failed", "error", "not checked"]
     detail: str
@@ -57,7 +57,7 @@ class Ruling(Record):
 class Group(Record):
     column: str
     label: str
-    size: int | None
+    size: int | None = None
     metrics: dict[str, Estimate]
 
 

@@ -38,6 +38,10 @@ class IntegrityError(VigilError):
     """Something stored is absent, or is not what was recorded."""
 
 
+class CrashError(Exception):
+    """Stands in for an unforeseen error wherever messages are stored, since a library's may quote patient data."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A remedy for an unknown name: the nearest known one, or else the choices."""
     by_folded = {name.casefold(): name for name in known}

@@ -1,13 +1,14 @@
 """One model sitting one exam, once."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from pydantic import Field
 
 from evidence.exhibits import Exhibit
 from evidence.metrics import Metric
-from evidence.observations import Observation
-from evidence.records import Record
+from evidence.observations import Observation, Slot
+from evidence.records import Record, digest
 
 
 class Measurement(Record):
@@ -28,3 +29,8 @@ class Measurement(Record):
     def missing(self) -> dict[str, int]:
         """How many rows are missing for each reason, the commonest first."""
         return dict(Counter(row.reason for row in self.rows if row.reason).most_common())
+
+
+def exam_digest(slots: Iterable[Slot]) -> str:
+    """Covers the planned part of each row, so it can be taken before the exam and checked after it."""
+    return digest([(s.item, s.cluster, s.condition, s.attempt, s.probe, s.tags, s.truth) for s in slots])

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from evidence.cohorts import Cohort
 
 
-def exam_digest(audit: str, inputs: Inputs) -> str:
+def data_digest(audit: str, inputs: Inputs) -> str:
     """Changes with the test data and with how the plan reads them, but not with where the file lay."""
     return digest(audit, inputs.test.digest, inputs.data.model_dump(exclude={"test", "train"}, exclude_defaults=True))
 

@@ -12,7 +12,7 @@ from evidence.exhibits import Curve, Exhibit, Table
 from evidence.metrics import Given, Metric
 from evidence.records import Record
 from flows.audits.base import Exam, Inputs, Observations, TabularContext
-from flows.audits.cohort_rows import constant_models, exam_digest, observe, row_slots
+from flows.audits.cohort_rows import constant_models, data_digest, observe, row_slots
 
 if TYPE_CHECKING:
     from evidence.cohorts import Cohort
@@ -90,7 +90,7 @@ def metrics(settings: Settings) -> list[Metric]:
 
 def prepare(settings: Settings, inputs: Inputs) -> PerformanceExam:
     test = inputs.test
-    slots = row_slots(test, exam_digest("performance", inputs), _CONDITION, range(len(test.truth)), tagged=True)
+    slots = row_slots(test, data_digest("performance", inputs), _CONDITION, range(len(test.truth)), tagged=True)
     prevalence = float(test.truth.mean())
     constant = {"performance.auroc": 0.5, "performance.brier": prevalence * (1 - prevalence), "performance.ece": 0.0}
     return PerformanceExam(

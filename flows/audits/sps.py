@@ -19,7 +19,7 @@ from evidence.metrics import Metric
 from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
 from flows.audits.base import Exam, Inputs, Observations, TabularContext
-from flows.audits.cohort_rows import constant_models, exam_digest, observe, row_slots
+from flows.audits.cohort_rows import constant_models, data_digest, observe, row_slots
 
 if TYPE_CHECKING:
     from sklearn.ensemble import RandomForestClassifier
@@ -81,7 +81,7 @@ def metrics(settings: Settings) -> list[Metric]:
 
 def prepare(settings: Settings, inputs: Inputs) -> SpsExam:
     test, train = inputs.test, inputs.train
-    exam = digest(exam_digest("sps", inputs), settings)
+    exam = digest(data_digest("sps", inputs), settings)
     size = len(test.truth)
     guessed = range(min(200, len(train.truth), size))
     members = [

@@ -1,0 +1,137 @@
+"""The evidence bundle: a zip from which the verdict can be recomputed with no model and no server."""
+
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pydantic import Field
+
+from compliance.gate import Baseline
+from compliance.history import Approval
+from compliance.plan import Role
+from compliance.results import Assessment, Check
+from evidence.calls import Transcript
+from evidence.errors import IntegrityError
+from evidence.measurements import Measurement
+from evidence.observations import Observation
+from evidence.records import Record, sha256
+from evidence.versions import Version
+
+FORMAT = 1
+SIZE_LIMIT = 4 << 30
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    estimators: int
+    audit: str
+    version: Version
+    threshold: float | None = None
+    seed: int
+    not_run: tuple[str, ...] = ()
+    """Audits for this kind of model that the plan leaves out."""
+    software: dict[str, str]
+    files: dict[str, str] = Field(default_factory=dict)
+    """The SHA-256 of every other file in the bundle."""
+
+
+class _Findings(Record):
+    checks: tuple[Check, ...]
+    assessment: Assessment
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    approval: Approval
+    measurements: Mapping[str, Measurement]
+    baselines: Mapping[Role, Baseline]
+    checks: tuple[Check, ...]
+    assessment: Assessment
+    transcripts: Mapping[str, Transcript] = field(default_factory=dict)
+    """Those of public items, by digest."""
+
+
+def pack(bundle: Bundle) -> bytes:
+    files = {
+        "approval.json": _json(bundle.approval),
+        "plan.json": bundle.approval.text.encode(),
+        "findings.json": _json(_Findings(checks=bundle.checks, assessment=bundle.assessment)),
+        "transcripts.jsonl": transcript_lines(bundle.transcripts),
+    }
+    sitters = {"candidate": bundle.measurements}
+    for role, baseline in bundle.baselines.items():
+        files[f"{role}.json"] = _json(baseline, without="measurements")
+        sitters[role] = baseline.measurements
+    for sitter, measurements in sitters.items():
+        for audit, measurement in measurements.items():
+            files[f"{sitter}/{audit}.json"] = _json(measurement, without="rows")
+            lines = (row.model_dump_json(exclude_defaults=True) + "\n" for row in measurement.rows)
+            files[f"{sitter}/{audit}.observations.jsonl"] = "".join(lines).encode()
+    manifest = bundle.manifest.model_copy(update={"files": {name: sha256(data) for name, data in files.items()}})
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in {"manifest.json": _json(manifest), **files}.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def unpack(data: bytes) -> Bundle:
+    """Read a bundle whole, or raise `IntegrityError`."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > SIZE_LIMIT:
+                raise IntegrityError(f"The evidence bundle unpacks to more than the limit of {SIZE_LIMIT >> 30} GB.")
+            return _read({name: archive.read(name) for name in archive.namelist()})
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError):
+        raise IntegrityError("The evidence bundle is damaged, or is not a bundle.") from None
+
+
+def transcript_lines(transcripts: Mapping[str, Transcript]) -> bytes:
+    lines = (
+        json.dumps({"format": FORMAT, "digest": name, **transcript.model_dump(mode="json", exclude_defaults=True)})
+        for name, transcript in sorted(transcripts.items())
+    )
+    return "".join(line + "\n" for line in lines).encode()
+
+
+def _json(record: Record, without: str = "") -> bytes:
+    return record.model_dump_json(indent=1, exclude={without}, exclude_none=True).encode()
+
+
+def _read(files: dict[str, bytes]) -> Bundle:
+    described = files.pop("manifest.json")
+    if json.loads(described)["format"] > FORMAT:
+        raise IntegrityError("A newer vigil wrote this evidence bundle. Upgrade vigil to read it.")
+    manifest = Manifest.model_validate_json(described)
+    approval = Approval.model_validate_json(files["approval.json"])
+    hashes = {name: sha256(content) for name, content in files.items()}
+    if hashes != manifest.files or files["plan.json"] != approval.text.encode():
+        raise IntegrityError("The evidence bundle's files do not match its manifest.")
+
+    def measurements(sitter: str) -> dict[str, Measurement]:
+        audits = (found[1] for name in files if (found := re.fullmatch(rf"{sitter}/(\w+)\.json", name)))
+        return {audit: _measurement(files, f"{sitter}/{audit}") for audit in audits}
+
+    roles: tuple[Role, ...] = ("previous", "original")
+    baselines = {
+        role: Baseline.model_validate_json(files[f"{role}.json"]).model_copy(
+            update={"measurements": measurements(role)}
+        )
+        for role in roles
+        if f"{role}.json" in files
+    }
+    findings = _Findings.model_validate_json(files["findings.json"])
+    lines = map(json.loads, files["transcripts.jsonl"].splitlines())
+    transcripts = {line["digest"]: Transcript(exchanges=line["exchanges"]) for line in lines}
+    candidate = measurements("candidate")
+    return Bundle(manifest, approval, candidate, baselines, findings.checks, findings.assessment, transcripts)
+
+
+def _measurement(files: Mapping[str, bytes], stem: str) -> Measurement:
+    rows = tuple(map(Observation.model_validate_json, files[f"{stem}.observations.jsonl"].splitlines()))
+    return Measurement.model_validate_json(files[f"{stem}.json"]).model_copy(update={"rows": rows})

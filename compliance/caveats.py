@@ -1,0 +1,77 @@
+"""What page one must say, so that nobody reads more into a verdict than was measured."""
+
+from collections.abc import Iterator, Sequence
+
+from compliance import wording
+from compliance.bundle import Bundle
+from compliance.history import Decision
+
+
+def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *, development: bool) -> tuple[str, ...]:
+    def every() -> Iterator[str]:
+        if decision.version.simulated:
+            yield "This version is marked as simulated. The results say nothing about a real product."
+        if development:
+            yield "The seal was made with a development certificate, which identifies no organisation."
+        yield from _of_attempts(decision, attempts)
+        yield from _of_criteria(bundle)
+        yield from _of_audits(bundle)
+        yield from _of_data(bundle, decision)
+        not_run = f"Audits not run: {', '.join(bundle.manifest.not_run)}. " if bundle.manifest.not_run else ""
+        yield f"{not_run}Real use was not observed, nor was it checked that an authorised plan lists this change."
+
+    return tuple(dict.fromkeys(every()))
+
+
+def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:
+    if not attempts:
+        return
+    verdicts = ", ".join(dict.fromkeys(attempt.verdict for attempt in attempts))
+    if attempts[-1].fingerprint != decision.fingerprint:
+        why = "The model behind this version number has changed since."
+    else:
+        why = "The reason is given in the history." if decision.reason else "No reason was given for the repeat."
+    yield f"This is attempt {len(attempts) + 1} at this version; earlier verdicts: {verdicts}. {why}"
+
+
+def _of_criteria(bundle: Bundle) -> Iterator[str]:
+    plan, rulings = bundle.approval.plan, bundle.assessment.rulings
+    for ruling in rulings:
+        if ruling.not_assessed:
+            groups = wording.listing(ruling.not_assessed, most=12)
+            yield f"Not assessed, having under {plan.min_group} members: {ruling.criterion.each} {groups}."
+    if on_estimate := [each.metric for each in plan.criteria if each.judge_on == "estimate"]:
+        yield f"Judged on the estimate alone, with no allowance for chance: {wording.listing(on_estimate)}."
+    for role, baseline in bundle.baselines.items():
+        for audit, theirs in baseline.measurements.items():
+            ours = {row.probe for row in bundle.measurements[audit].rows}
+            shared = sum(row.probe in ours for row in theirs.rows)
+            if plan.kind == "chat" and shared < len(ours):
+                yield f"The {role} version sat, and is compared on, only {shared:,} of {len(ours):,} {audit} probes."
+
+
+def _of_audits(bundle: Bundle) -> Iterator[str]:
+    """An audit's own caveats, each said once however many audits share it."""
+    shared: dict[str, list[str]] = {}
+    names = list(bundle.approval.plan.audits or ())
+    for name in names:
+        for caveat in bundle.measurements[name].caveats:
+            shared.setdefault(caveat, []).append(name)
+    for caveat, audits in shared.items():
+        yield f"{caveat.rstrip('.')} ({', '.join(audits)})."
+    gaps = {name: sum(bundle.measurements[name].missing.values()) for name in names}
+    if tolerated := [f"{n:,} in {name}" for name, n in gaps.items() if n and name not in bundle.assessment.invalid]:
+        yield f"Some observations are missing ({', '.join(tolerated)}). A criterion passes only if all could be bad."
+    judge, target = bundle.approval.plan.agents.judge, bundle.manifest.version.endpoint
+    if judge and target and (judge.url, judge.name) == (target.url, target.name):
+        yield "The judge is the model under audit."
+
+
+def _of_data(bundle: Bundle, decision: Decision) -> Iterator[str]:
+    data = bundle.approval.plan.data
+    if data is None:
+        return
+    if data.train and decision.version.train is None:
+        yield "The version does not declare its training data, so the plan's are assumed."
+    if any(check.status == "not checked" for check in bundle.checks[:1]):
+        yield f"That no patient is in both training and test data was not checked: {bundle.checks[0].detail}."

@@ -1,0 +1,156 @@
+"""Everything that a dossier says, as data. The PDF is drawn from this alone, and carries it as `dossier.json`."""
+
+from datetime import date, datetime
+
+from compliance.bundle import Bundle
+from compliance.caveats import caveats
+from compliance.certificates import Sealer
+from compliance.clauses import FrameworkMap, clause_table, map_clauses
+from compliance.gate import Baseline
+from compliance.history import Decision, History, Use
+from compliance.plan import Plan, Role
+from compliance.results import Assessment, Check, Verdict, without_small_counts
+from evidence.measurements import Measurement
+from evidence.metrics import Estimate
+from evidence.records import Record
+from evidence.versions import Version
+
+FORMAT = 1
+ATTACHMENT = "dossier.json"
+
+
+class Past(Record):
+    """One audit in the model's history."""
+
+    audit: str
+    at: datetime
+    version: str
+    fingerprint: str
+    change: str | None
+    plan: int
+    reason: str | None
+    verdict: Verdict
+    metrics: dict[str, Estimate]
+    """Those that the current plan sets a limit on."""
+
+
+class Approved(Record):
+    number: int
+    by: str
+    at: datetime
+    digest: str
+
+
+class Dossier(Record):
+    format: int = FORMAT
+    audit: str
+    decided_at: datetime
+    issued_at: datetime
+    version: Version
+    fingerprint: str
+    threshold: float | None
+    verdict: Verdict
+    assessment: Assessment
+    caveats: tuple[str, ...]
+
+    plan: Plan
+    approvals: tuple[Approved, ...]
+    """Up to and including the one in force."""
+    plan_files: dict[str, str]
+    measurements: dict[str, Measurement]
+    """Without their rows, which are in the evidence bundle."""
+    missing: dict[str, dict[str, int]]
+    baselines: dict[Role, Baseline]
+    checks: tuple[Check, ...]
+
+    history: tuple[Past, ...]
+    """Ends with this audit."""
+    uses: tuple[Use, ...]
+    test_set_uses: int | None
+    alerted: bool
+    clauses: tuple[FrameworkMap, ...]
+    clauses_as_of: date
+
+    evidence: str
+    previous_dossier: str | None
+    ledger_position: int
+    ledger_hash: str
+    sealed_by: str
+    certificate: str
+    estimators: int
+    software: dict[str, str]
+
+
+def compile_dossier(history: History, decision: Decision, bundle: Bundle, sealer: Sealer, now: datetime) -> Dossier:
+    plan, entry = bundle.approval.plan, history.entries[decision.audit]
+    so_far = [each for each in history.decisions if history.entries[each.audit].position <= entry.position]
+    attempts = [each for each in so_far[:-1] if each.version.version == decision.version.version]
+    seals = [history.seals[each.audit] for each in so_far[:-1] if each.audit in history.seals]
+    alerted = decision.verdict != "pass" or any(each.fingerprint != decision.fingerprint for each in attempts[-1:])
+    measurements = {name: bundle.measurements[name] for name in plan.audits or ()}
+    valid = [name for name in measurements if name not in bundle.assessment.invalid]
+    return Dossier(
+        audit=decision.audit,
+        decided_at=decision.at,
+        issued_at=now,
+        version=decision.version,
+        fingerprint=decision.fingerprint,
+        threshold=bundle.manifest.threshold,
+        verdict=decision.verdict,
+        assessment=without_small_counts(bundle.assessment),
+        caveats=caveats(bundle, decision, attempts, development=sealer.development),
+        plan=plan,
+        approvals=tuple(
+            Approved(number=each.number, by=each.by, at=each.at, digest=each.digest)
+            for each in history.approvals[: decision.plan]
+        ),
+        plan_files=bundle.approval.files,
+        measurements={name: each.model_copy(update={"rows": ()}) for name, each in measurements.items()},
+        missing={name: each.missing for name, each in measurements.items()},
+        baselines={role: each.model_copy(update={"measurements": {}}) for role, each in bundle.baselines.items()},
+        checks=bundle.checks,
+        history=tuple(_past(each, plan) for each in so_far),
+        uses=tuple(use for use in history.uses if use.at <= decision.at),
+        test_set_uses=sum(each.test_data == decision.test_data for each in so_far) if decision.test_data else None,
+        alerted=alerted,
+        clauses=map_clauses(plan.frameworks, valid, _facts(bundle, alerted=alerted), now.date()),
+        clauses_as_of=clause_table().as_of,
+        evidence=decision.evidence,
+        previous_dossier=seals[-1].dossier.sha256 if seals else None,
+        ledger_position=entry.position,
+        ledger_hash=entry.hash,
+        sealed_by=sealer.subject,
+        certificate=sealer.fingerprint,
+        estimators=bundle.manifest.estimators,
+        software=bundle.manifest.software,
+    )
+
+
+def _past(decision: Decision, plan: Plan) -> Past:
+    limited = {criterion.metric for criterion in plan.criteria}
+    return Past(
+        audit=decision.audit,
+        at=decision.at,
+        version=decision.version.version,
+        fingerprint=decision.fingerprint,
+        change=decision.version.change,
+        plan=decision.plan,
+        reason=decision.reason,
+        verdict=decision.verdict,
+        metrics={name: estimate for name, estimate in decision.assessment.metrics.items() if name in limited},
+    )
+
+
+def _facts(bundle: Bundle, *, alerted: bool) -> set[str]:
+    plan, assessment = bundle.approval.plan, bundle.assessment
+    compared = {ruling.criterion.no_worse_than for ruling in assessment.rulings if ruling.comparisons}
+    present = {
+        "alert": alerted,
+        "data-quality": any(check.audit is None and check.status != "not checked" for check in bundle.checks)
+        or not assessment.invalid,
+        "subgroups": bool(plan.data) and any(assessment.groups.values()),
+        "rationale": any(criterion.rationale for criterion in plan.criteria),
+        "valid": not assessment.invalid,
+        "both-baselines": compared >= {"previous", "original"},
+    }
+    return {"plan", "gate", "ledger", "seal", *(fact for fact, holds in present.items() if holds)}

@@ -1,0 +1,175 @@
+"""What the ledger holds about one model, and the questions asked of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field, ValidationError
+from sqlalchemy import Connection
+
+from compliance.plan import Plan, Role
+from compliance.results import Assessment, Verdict
+from evidence import ledger
+from evidence.errors import IntegrityError
+from evidence.ledger import Entry
+from evidence.objects import Stored
+from evidence.records import Record, sha256
+from evidence.versions import Version
+
+
+class Event(Record):
+    KIND: ClassVar[str]
+
+    def append(self, connection: Connection, model: str, subject: str | None = None) -> Entry:
+        return ledger.append(connection, self.KIND, model, self.model_dump_json(exclude_none=True), subject)
+
+
+class Approval(Event):
+    KIND = "approval"
+
+    number: int
+    by: str
+    at: datetime
+    text: str
+    """The plan as JSON, with every default written out."""
+    files: dict[str, str]
+    """The SHA-256 of each file that the audits read."""
+    exams: dict[str, str]
+    """The digest of each chat exam, to notice a later release of vigil building other probes from those files."""
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.model_validate_json(self.text)
+
+    @cached_property
+    def digest(self) -> str:
+        files = "".join(f"\n{hashed} {name}" for name, hashed in sorted(self.files.items()))
+        return sha256((self.text + files).encode())
+
+
+class Decision(Event):
+    KIND = "decision"
+
+    audit: str
+    kind: Literal["release", "re-audit"]
+    at: datetime
+    version: Version
+    fingerprint: str
+    origin: str
+    plan: int
+    reason: str | None = None
+    assessment: Assessment
+    """Without the subgroup tables, and with small counts withheld."""
+    baselines: dict[Role, str] = Field(default_factory=dict)
+    outage: bool = False
+    test_data: str | None = None
+    name: str
+    """Where its files go in the vault, less their endings."""
+    evidence: str
+    """The SHA-256 of its bundle."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.assessment.verdict
+
+    @property
+    def dossier_key(self) -> str:
+        return f"{self.name}.pdf"
+
+    @property
+    def evidence_key(self) -> str:
+        return f"{self.name}.evidence.zip"
+
+
+class Seal(Event):
+    KIND = "seal"
+
+    audit: str
+    at: datetime
+    dossier: Stored
+    evidence: Stored
+
+
+class Use(Event):
+    """A version was put into use, or taken out of it."""
+
+    KIND = "use"
+
+    action: Literal["release", "withdraw"]
+    version: str
+    fingerprint: str | None = None
+    at: datetime
+    by: str
+    reason: str | None = None
+
+
+class Retention(Event):
+    KIND = "retention"
+
+    until: datetime
+    by: str
+    objects: int
+
+
+@dataclass
+class History:
+    model: str
+    approvals: list[Approval] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+    seals: dict[str, Seal] = field(default_factory=dict)
+    uses: list[Use] = field(default_factory=list)
+    entries: dict[str, Entry] = field(default_factory=dict)
+    """Each audit's decision, as it stands in the chain."""
+    attempts: dict[str, list[Decision]] = field(default_factory=dict)
+    """By version."""
+
+    @classmethod
+    def read(cls, connection: Connection, model: str) -> Self:
+        return cls.of(model, ledger.entries(connection, model=model))
+
+    @classmethod
+    def of(cls, model: str, entries: Iterable[Entry]) -> Self:
+        history = cls(model)
+        for entry in entries:
+            try:
+                if entry.hash != entry.expected_hash():
+                    raise IntegrityError(f"Ledger entry {entry.position} was changed.\nRun `vigil ledger verify`.")
+                history._add(entry)
+            except ValidationError:
+                raise IntegrityError(f"Ledger entry {entry.position} cannot be read.\nUpgrade vigil.") from None
+        return history
+
+    def _add(self, entry: Entry) -> None:
+        match entry.kind:
+            case Approval.KIND:
+                self.approvals.append(Approval.model_validate_json(entry.body))
+            case Decision.KIND:
+                decision = Decision.model_validate_json(entry.body)
+                self.decisions.append(decision)
+                self.attempts.setdefault(decision.version.version, []).append(decision)
+                self.entries[decision.audit] = entry
+            case Seal.KIND:
+                seal = Seal.model_validate_json(entry.body)
+                self.seals[seal.audit] = seal
+            case Use.KIND:
+                self.uses.append(Use.model_validate_json(entry.body))
+
+    def approval(self, number: int) -> Approval:
+        return self.approvals[number - 1]
+
+    def decision(self, audit: str) -> Decision | None:
+        return next((decision for decision in reversed(self.decisions) if decision.audit == audit), None)
+
+    def latest(self, version: str) -> Decision | None:
+        return self.attempts[version][-1] if version in self.attempts else None
+
+    def in_use(self) -> list[Use]:
+        """The releases not withdrawn since, oldest first."""
+        current: dict[str, Use] = {}
+        for use in self.uses:
+            current.pop(use.version, None)
+            if use.action == "release":
+                current[use.version] = use
+        return list(current.values())

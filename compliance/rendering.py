@@ -1,0 +1,124 @@
+"""Drawing a dossier as PDF/A-3b."""
+
+import io
+from datetime import date, datetime
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from compliance import charts, wording
+from compliance.dossier import ATTACHMENT, Dossier
+from compliance.results import Ruling
+from compliance.typefaces import font_faces, printable
+from evidence.errors import ServiceError
+from evidence.records import sha256
+
+CRITERIA_ON_PAGE_ONE = 10
+HISTORY_ROWS = 300
+
+_URGENCY = ("fail", "invalid", "inconclusive", "pass", "not_applicable")
+
+
+def render(dossier: Dossier) -> bytes:
+    weasyprint = _weasyprint()
+    # The default fetcher would read local files and the network for any link that got into the page.
+    fetcher = weasyprint.urls.URLFetcher(allowed_protocols={"data"}, fail_on_errors=True)
+    options = {"pdf_variant": "pdf/a-3b"}
+
+    def lay_out(shown: int, *, whole: bool) -> Any:
+        return weasyprint.HTML(string=to_html(dossier, shown, whole=whole), url_fetcher=fetcher).render(**options)
+
+    # The caveats must stay on page one, so criteria give way to them. All are listed again further on.
+    shown = min(CRITERIA_ON_PAGE_ONE, len(dossier.assessment.rulings))
+    document = lay_out(shown, whole=True)
+    if "end-of-summary" not in document.pages[0].anchors:
+        shown = next((n for n in range(shown - 1, 0, -1) if len(lay_out(n, whole=False).pages) == 1), 1)
+        document = lay_out(shown, whole=True)
+    data = weasyprint.Attachment(
+        file_obj=io.BytesIO(dossier.model_dump_json(indent=1).encode()),
+        name=ATTACHMENT,
+        description="The dossier as data",
+        relationship="Data",
+        created=dossier.issued_at,
+        modified=dossier.issued_at,
+    )
+    return bytes(document.write_pdf(attachments=[data], **options))
+
+
+def to_html(dossier: Dossier, shown: int = CRITERIA_ON_PAGE_ONE, *, whole: bool = True) -> str:
+    metrics = {metric.name: metric for each in dossier.measurements.values() for metric in each.metrics}
+    rulings = dossier.assessment.rulings
+    urgent = sorted(rulings, key=_urgency)[:shown]
+    limits = {r.criterion.metric: r.limit for r in reversed(rulings) if r.criterion.margin is None}
+    trends = {
+        name: charts.trend(
+            [
+                (printable(past.version), past.metrics[name], past.verdict == "pass")
+                for past in dossier.history
+                if name in past.metrics
+            ],
+            limits.get(name),
+            metrics[name],
+        )
+        for name in dict.fromkeys(ruling.criterion.metric for ruling in rulings)
+    }
+    return (
+        _templates()
+        .get_template("dossier.html")
+        .render(
+            d=dossier,
+            whole=whole,
+            metrics=metrics,
+            reason=wording.verdict_reason(dossier.assessment, {name: each.title for name, each in metrics.items()}),
+            headline=[ruling for ruling in rulings if any(ruling is each for each in urgent)],
+            trends=trends,
+            history_rows=HISTORY_ROWS,
+            style=Markup(font_faces() + (files("compliance") / "templates" / "dossier.css").read_text("utf-8")),
+        )
+    )
+
+
+def _urgency(ruling: Ruling) -> tuple[bool, bool, int]:
+    return ruling.outcome in {"pass", "not_applicable"}, not ruling.criterion.decides, _URGENCY.index(ruling.outcome)
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("compliance"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"wording": wording, "charts": charts}
+    environment.filters |= {
+        "day": _day,
+        "moment": lambda time: f"{_day(time)}, {time:%H:%M} UTC",
+        "count_of": lambda n: f"{n:,}",
+        "cut": lambda text, length: text if len(text) <= length else text[: length - 1].rstrip() + "…",
+        "sentence": lambda text: text[:1].upper() + text[1:] + ("" if text.endswith(".") else "."),
+        "sha256": lambda text: sha256(text.encode()),
+    }
+    return environment
+
+
+def _day(day: date | datetime) -> str:
+    return f"{day.day} {day:%B %Y}"
+
+
+def _weasyprint() -> Any:
+    try:
+        import weasyprint
+        import weasyprint.urls
+    except OSError:
+        raise ServiceError(
+            "The dossier cannot be drawn, as the Pango library is missing.\n"
+            "On Debian: apt-get install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0. "
+            "On macOS: brew install pango."
+        ) from None
+    return weasyprint

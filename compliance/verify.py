@@ -1,0 +1,129 @@
+"""Checking a dossier offline, trusting nothing but a certificate.
+
+1. The seal is intact and trusted, and nothing has been added but trusted signatures.
+2. The page that a person reads gives the same verdict as the attached data, and the criteria bear it out.
+3. The evidence bundle is the one that the dossier names.
+4. The quality checks, every metric and the verdict follow from the bundle's observations.
+"""
+
+import io
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from cryptography import x509
+from pypdf import PdfReader
+
+from compliance.bundle import Bundle, unpack
+from compliance.dossier import ATTACHMENT, FORMAT, Dossier
+from compliance.estimators import ESTIMATORS
+from compliance.gate import assess
+from compliance.results import Assessment, Check, verdict_of, without_small_counts
+from compliance.seal_check import Signer, check_seal
+from evidence.errors import IntegrityError
+from evidence.measurements import exam_digest
+from evidence.records import sha256
+
+_PROSE = {"reason", "method"}  # wording may improve between releases; figures and outcomes may not change
+
+
+@dataclass(frozen=True)
+class Verification:
+    problems: tuple[str, ...]
+    """Empty only if all that was checked is sound."""
+    signers: tuple[Signer, ...] = ()
+    dossier: Dossier | None = None
+
+
+def verify(
+    pdf: bytes, trust: Sequence[x509.Certificate], evidence: bytes | None = None, *, at: datetime | None = None
+) -> Verification:
+    seal = check_seal(pdf, trust, at=at)
+    if seal.problems or seal.sealed is None:
+        return Verification(seal.problems or ("The file has no seal.",), seal.signers)
+    try:
+        dossier, first_page = read_dossier(seal.sealed)
+        problems = list(_contradictions(dossier, first_page))
+        if evidence is not None:
+            if sha256(evidence) != dossier.evidence:
+                raise IntegrityError("The evidence bundle is not the one that the dossier names, or was edited.")
+            problems += _unsupported(dossier, unpack(evidence))
+    except IntegrityError as error:
+        return Verification((str(error),), seal.signers)
+    return Verification(tuple(problems), seal.signers, dossier)
+
+
+def read_dossier(pdf: bytes) -> tuple[Dossier, str]:
+    """The attached data, and the text of page one."""
+    try:
+        reader = PdfReader(io.BytesIO(pdf))
+        (attached,) = reader.attachments[ATTACHMENT]
+        if json.loads(attached)["format"] > FORMAT:
+            raise IntegrityError("A newer vigil wrote this dossier. Upgrade vigil to verify it.")
+        return Dossier.model_validate_json(attached), reader.pages[0].extract_text()
+    except (KeyError, TypeError, ValueError):
+        raise IntegrityError(f"The file is sealed, but has no readable {ATTACHMENT}: it is not a dossier.") from None
+
+
+def _contradictions(dossier: Dossier, first_page: str) -> Iterator[str]:
+    assessment = dossier.assessment
+    if {dossier.verdict, assessment.verdict} != {verdict_of(assessment.rulings, bool(assessment.invalid))}:
+        yield f"The verdict, {dossier.verdict}, does not follow from the dossier's own criteria."
+    if tuple(ruling.criterion for ruling in assessment.rulings) != dossier.plan.criteria:
+        yield "The criteria that were judged are not those of the plan."
+    if f"Verdict:{dossier.verdict}" not in "".join(first_page.split()):
+        yield f"Page one does not show the verdict of the attached data, {dossier.verdict}."
+
+
+def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
+    from compliance.quality import check_observations  # seconds to import
+
+    manifest, plan = bundle.manifest, bundle.approval.plan
+    if manifest.estimators > ESTIMATORS:
+        raise IntegrityError("A newer vigil's estimators made this verdict. Upgrade vigil to verify it.")
+    if (manifest.audit, manifest.version) != (dossier.audit, dossier.version):
+        yield "The evidence bundle is about another audit or version."
+    if plan != dossier.plan or [bundle.approval.digest] != [each.digest for each in dossier.approvals[-1:]]:
+        yield "The dossier and its evidence name different plans."
+    defined = {metric.name for measurement in bundle.measurements.values() for metric in measurement.metrics}
+    if set(bundle.measurements) != set(plan.audits or ()) or any(c.metric not in defined for c in plan.criteria):
+        raise IntegrityError("The evidence bundle lacks an audit or a metric that its plan names.")
+    for sat in (bundle.measurements, *(baseline.measurements for baseline in bundle.baselines.values())):
+        for name, measurement in sat.items():
+            if exam_digest(measurement.rows) != measurement.exam:
+                yield f"The {name} observations are not those of the exam that was set."
+
+    # The tables of patients are not in the bundle, so the checks of the inputs stand as recorded.
+    checks: list[Check] = [check for check in bundle.checks if check.audit is None]
+    for measurement in bundle.measurements.values():
+        checks += check_observations(measurement, plan.max_error_rate)
+    recomputed = assess(plan, bundle.measurements, bundle.baselines, checks)
+    if recomputed.verdict != dossier.verdict:
+        yield f"The dossier says {dossier.verdict}, but its observations give {recomputed.verdict}."
+    for source, stated, expected in (
+        ("dossier", dossier.assessment, without_small_counts(recomputed)),
+        ("evidence bundle", bundle.assessment, recomputed),
+    ):
+        if place := next(_differences(_figures(stated), _figures(expected)), None):
+            yield f"The {source} states a result that its observations do not give: {place.lstrip('/')}."
+
+
+def _figures(assessment: Assessment) -> dict[str, Any]:
+    return assessment.model_dump(mode="json") | {"invalid": sorted(assessment.invalid)}
+
+
+def _differences(stated: Any, expected: Any, place: str = "") -> Iterator[str]:
+    if isinstance(stated, list) and isinstance(expected, list):
+        stated, expected = dict(enumerate(stated, 1)), dict(enumerate(expected, 1))
+    if isinstance(stated, dict) and isinstance(expected, dict) and stated.keys() == expected.keys():
+        for key in stated:
+            if key not in _PROSE:
+                yield from _differences(stated[key], expected[key], f"{place}/{key}")
+    elif isinstance(stated, float) and isinstance(expected, float):
+        if not math.isclose(stated, expected, abs_tol=1e-9):  # the last digit varies between machines
+            yield place
+    elif stated != expected:
+        yield place

@@ -1,0 +1,1 @@
+"""Alembic migrations. `evidence.database` runs them when it opens an older database."""

@@ -1,0 +1,72 @@
+"""The database's tables as they are now. `migrations/` brings any earlier database here.
+
+Times are ISO 8601 text in UTC, and hashed content is text: SQLite and Postgres would each rewrite richer types.
+"""
+
+from sqlalchemy import Column, Float, ForeignKey, Index, Integer, MetaData, Table, Text, UniqueConstraint
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("format", Integer, nullable=False),
+    Column("time", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("subject", Text),
+    Column("body", Text, nullable=False),
+    Column("previous", Text, nullable=False),
+    Column("hash", Text, nullable=False),
+    UniqueConstraint("kind", "subject", name="once_for_each_subject"),
+    Index("ledger_by_model", "model", "position"),
+)
+
+# The rest belongs to the workspace, and may be erased.
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("audit", Text, primary_key=True),
+    Column("model", Text, nullable=False, index=True),
+    Column("body", Text, nullable=False),
+)
+
+journal = Table(
+    "journal",
+    metadata,
+    Column("audit", Text, primary_key=True),
+    Column("call", Text, primary_key=True),
+    Column("reply", Text, nullable=False),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("expires", Float, nullable=False),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("key", Text, nullable=False, unique=True),
+    Column("model", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("raised_at", Text, nullable=False),
+    Column("delivered_at", Text, index=True),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("alert", Integer, ForeignKey("alerts.id"), primary_key=True),
+    Column("target", Text, primary_key=True),
+    Column("delivered_at", Text, nullable=False),
+)

@@ -1,0 +1,51 @@
+"""Settings, all from the environment."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from platformdirs import user_data_path
+
+from evidence.errors import InputError
+
+RETENTION_DAYS = 3653  # ten years, the least that the AI Act and the MDR ask for
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    database_url: str = field(repr=False)
+    vault_url: str
+    workspace_url: str
+    registry_url: str = field(repr=False)
+    alert_urls: tuple[str, ...] = field(default=(), repr=False)
+    retention_days: int = RETENTION_DAYS
+    seal_pkcs12: Path | None = None
+    seal_password: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
+        def setting(name: str) -> str:
+            return environment.get(f"VIGIL_{name}", "").strip()
+
+        home = Path(setting("HOME") or user_data_path("vigil")).expanduser().absolute()
+        days = setting("RETENTION_DAYS") or str(RETENTION_DAYS)
+        if not (days.isdecimal() and len(days) <= 5 and int(days) > 0):
+            raise InputError("VIGIL_RETENTION_DAYS", "this is not a number of days", "Give one from 1 to 99999.")
+        return cls(
+            home=home,
+            database_url=setting("DATABASE_URL"),
+            vault_url=setting("VAULT_URL") or str(home / "vault"),
+            workspace_url=setting("WORKSPACE_URL") or str(home / "workspace"),
+            registry_url=setting("REGISTRY_URL") or str(home / "registry"),
+            alert_urls=tuple(dict.fromkeys(setting("ALERT_URLS").split())),
+            retention_days=int(days),
+            seal_pkcs12=Path(setting("SEAL_PKCS12")).expanduser() if setting("SEAL_PKCS12") else None,
+            seal_password=environment.get("VIGIL_SEAL_PASSWORD"),
+        )
+
+    @property
+    def keys(self) -> Path:
+        return self.home / "keys"

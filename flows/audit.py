@@ -1,0 +1,67 @@
+"""The audit as a Prefect flow: one task for each audit and stage.
+
+Prefect stores parameters and error messages in clear, so it is given only names and ids. Nothing is cached or
+persisted there either: an audit resumes from vigil's own stores.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from prefect import flow, task
+from prefect.artifacts import create_table_artifact
+from prefect.cache_policies import NO_CACHE
+
+from compliance import wording
+from compliance.history import Decision
+from evidence.errors import CrashError, VigilError
+from flows.steps.conduct import conduct
+from flows.steps.observer import Observer, Result
+from flows.steps.site import Site
+
+caller: ContextVar[tuple[Site, Observer] | None] = ContextVar("caller", default=None)
+"""Set by a caller in this process. A worker has none, and reads its settings from the environment."""
+
+
+class _Tasks(Observer):
+    def __init__(self, inner: Observer) -> None:
+        self._inner = inner
+
+    def stage(self, name: str, work: Callable[[], Result]) -> Result:
+        results: list[Result] = []  # handed over beside Prefect, which would walk through every observation
+
+        @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+        def run() -> None:
+            try:
+                results.append(self._inner.stage(name, work))
+            except VigilError:
+                raise
+            except Exception as error:
+                raise CrashError(f"{type(error).__name__} in the stage “{name}”") from error
+
+        run()
+        return results[0]
+
+    def progress(self, done: int, total: int) -> None:
+        self._inner.progress(done, total)
+
+
+@flow(name="vigil-audit", flow_run_name="{model} version {version} ({audit})", persist_result=False)
+def audit_flow(model: str, version: str, audit: str) -> None:
+    """Measure a model version, judge it against its plan, file the sealed dossier and send any alert."""
+    site, observer = caller.get() or (Site(), Observer())
+    conduct(site, model, audit, _Tasks(observer))
+    if decision := site.history(model).decision(audit):
+        _summarise(decision)
+
+
+def _summarise(decision: Decision) -> None:
+    rows = [
+        {
+            "metric": ruling.criterion.metric,
+            "limit": wording.requirement(ruling),
+            "found": wording.finding(ruling),
+            "outcome": wording.outcome(ruling),
+        }
+        for ruling in decision.assessment.rulings
+    ]
+    create_table_artifact(rows, key=f"audit-{decision.audit}", description=f"Verdict: {decision.verdict}")

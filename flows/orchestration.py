@@ -1,0 +1,116 @@
+"""Reaching Prefect: the operator's server, or a temporary one that lives and dies with this process."""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from evidence.errors import ServiceError
+from flows.steps.observer import Observer
+from flows.steps.site import Site
+
+_QUIET = {
+    # Prefect would log each failure with its traceback, and store the lines.
+    "PREFECT_LOGGING_TO_API_ENABLED": "false",
+    "PREFECT_LOGGING_LEVEL": "CRITICAL",
+    "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
+    "PREFECT_RESULTS_PERSIST_BY_DEFAULT": "false",
+    "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
+}
+_START_LIMIT = 180
+
+
+class Orchestrator(ExitStack):
+    """Runs audits as flows. Prefect takes seconds to load, so nothing starts until it is needed."""
+
+    def __init__(self, site: Site, observer: Observer) -> None:
+        super().__init__()
+        self._site, self._observer = site, observer
+        self._started = self._ready = False
+        self._server: subprocess.Popen[bytes] | None = None
+        self._folder = site.settings.home / "prefect"
+
+    def start(self) -> None:
+        """Let the server start while the caller does something else."""
+        if self._started:
+            return
+        self._started = True
+        os.environ.update(_QUIET)
+        if os.environ.get("PREFECT_API_URL"):
+            os.environ.setdefault("PREFECT_HOME", str(self._folder))
+        else:
+            self._server = self.enter_context(_temporary_server(self._folder))
+
+    def __call__(self, model: str, version: str, audit: str) -> None:
+        if not self._ready:
+            self._observer.stage("Start Prefect", self._connect)
+        from flows.audit import audit_flow, caller
+
+        token = caller.set((self._site, self._observer))
+        try:
+            audit_flow(model, version, audit)
+        finally:
+            caller.reset(token)
+
+    def _connect(self) -> None:
+        self.start()
+        # Loaded now, on the other core, while the server starts.
+        from prefect.client.orchestration import get_client
+
+        import compliance.quality  # noqa: F401
+        import flows.audit  # noqa: F401
+
+        deadline = time.monotonic() + _START_LIMIT
+        with get_client(sync_client=True) as client:
+            while client.api_healthcheck() is not None:
+                if self._server is None:
+                    raise ServiceError("The Prefect server does not answer.\nCheck PREFECT_API_URL, or unset it.")
+                if self._server.poll() is not None or time.monotonic() > deadline:
+                    raise ServiceError(f"Prefect's temporary server did not start.\nSee {self._folder / 'server.log'}.")
+                time.sleep(0.2)
+        self.callback(_flush_events)
+        self._ready = True
+
+
+def _flush_events() -> None:
+    """Task runs are reported in the background, and would be lost with the server."""
+    from prefect.events.worker import EventsWorker
+
+    EventsWorker.drain_all(timeout=10, at_exit=False)
+
+
+@contextmanager
+def _temporary_server(folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
+    """Prefect's own temporary server asks for no password, and outlives a killed parent while holding its pipes."""
+    folder.mkdir(exist_ok=True)
+    password = f"vigil:{secrets.token_urlsafe()}"
+    with socket.create_server(("127.0.0.1", 0)) as listener, (folder / "server.log").open("wb") as log:
+        ours = {
+            "PREFECT_HOME": str(folder),
+            "PREFECT_API_URL": f"http://127.0.0.1:{listener.getsockname()[1]}/api",
+            "PREFECT_API_AUTH_STRING": password,
+            "no_proxy": ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), "127.0.0.1"])),
+        }
+        server = subprocess.Popen(
+            [sys.executable, "-P", "-m", "flows.temporary_server", str(listener.fileno())],
+            env=os.environ | ours | {"PREFECT_SERVER_API_AUTH_STRING": password},
+            cwd=folder,  # away from any .env or prefect.toml of the user's
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+        )
+    os.environ.update(ours)
+    try:
+        yield server
+    finally:
+        del os.environ["PREFECT_API_URL"], os.environ["PREFECT_API_AUTH_STRING"]
+        with suppress(subprocess.TimeoutExpired):
+            server.communicate(timeout=10)  # closing its input ends it
+        server.kill()

@@ -1,0 +1,116 @@
+"""Checking a plan, and freezing it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from compliance import feasibility
+from compliance.history import Approval, History
+from compliance.plan import Plan
+from evidence.database import now
+from evidence.documents import SIZE_LIMIT, Document, parse_yaml
+from evidence.errors import InputError, suggest
+from evidence.measurements import exam_digest
+from evidence.metrics import Metric
+from evidence.records import Source
+from evidence.text import read_file
+from flows.audits.base import Audit, Exam
+from flows.audits.catalogue import CATALOGUE
+from flows.steps.inputs import DraftInputs
+from flows.steps.people import person
+from flows.steps.site import Site
+
+_NEEDED_KEY = {"train": "data.train", "judge": "agents.judge"}
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    plan: Plan
+    """With its audits and their settings written out."""
+    exams: Mapping[str, Exam]
+    files: Mapping[str, Source]
+    warnings: tuple[str, ...]
+
+
+def check_plan(path: Path) -> CheckedPlan:
+    """Raise `InputError` unless a sound model could pass this plan. Nothing is stored and no model is called."""
+    document = parse_yaml(read_file(path, SIZE_LIMIT))
+    plan = document.read(Plan)
+    audits = _audits(plan, document)
+    settings: dict[str, BaseModel] = {
+        name: document.read(audit.Settings, "audits", name) for name, audit in audits.items()
+    }
+    metrics = {metric.name: metric for name, audit in audits.items() for metric in audit.metrics(settings[name])}
+    _check_metric_names(plan, document, metrics)
+
+    inputs = DraftInputs(plan, path.parent)
+    exams = {name: audit.prepare(settings[name], inputs) for name, audit in audits.items()}
+    criteria = tuple(
+        feasibility.resolve_group(each, exams[metrics[each.metric].audit].groups, document.place("criteria", index))
+        for index, each in enumerate(plan.criteria)
+    )
+    written_out = {name: each.model_dump(mode="json") for name, each in settings.items()}
+    plan = plan.model_copy(update={"audits": written_out, "criteria": criteria})
+
+    warnings = [warning for exam in exams.values() for warning in exam.warnings]
+    warnings += feasibility.check_criteria(plan, document, metrics, {name: exam.slots for name, exam in exams.items()})
+    warnings += feasibility.idle_warnings(plan, metrics, [exam.idle for exam in exams.values()])
+    if plan.data:
+        warnings += _check_data(inputs, document)
+    return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)))
+
+
+def approve(site: Site, checked: CheckedPlan, by: str) -> Approval:
+    """Make a checked plan its model's current one. Versions already audited keep their verdicts."""
+    plan, by = checked.plan, person(by)
+    files = {name: site.keep(source.data) for name, source in checked.files.items()}
+    exams = {name: exam_digest(exam.slots) for name, exam in checked.exams.items() if plan.kind == "chat"}
+    with site.database.writing() as connection:
+        number = len(History.read(connection, plan.model).approvals) + 1
+        approval = Approval(number=number, by=by, at=now(), text=plan.model_dump_json(), files=files, exams=exams)
+        approval.append(connection, plan.model)
+    return approval
+
+
+def _audits(plan: Plan, document: Document) -> dict[str, Audit]:
+    given = {"train": bool(plan.data and plan.data.train), "judge": plan.agents.judge is not None}
+    fitting = {name: audit for name, audit in CATALOGUE.items() if plan.kind == audit.KIND}
+    if plan.audits is None:
+        return {name: audit for name, audit in fitting.items() if all(given[need] for need in audit.NEEDS)}
+    if not plan.audits:
+        raise InputError(document.place("audits"), "no audit is named", "Name one, or remove `audits` to run all.")
+    for name in plan.audits:
+        place = document.place("audits", name)
+        if name not in fitting:
+            cause = (
+                f"`{name}` does not apply to a {plan.kind} model" if name in CATALOGUE else f"unknown audit `{name}`"
+            )
+            raise InputError(place, cause, suggest(name, fitting))
+        for need in fitting[name].NEEDS:
+            if not given[need]:
+                raise InputError(place, f"`{name}` needs `{_NEEDED_KEY[need]}`", "Add it, or remove this audit.")
+    return {name: audit for name, audit in fitting.items() if name in plan.audits}
+
+
+def _check_metric_names(plan: Plan, document: Document, metrics: Mapping[str, Metric]) -> None:
+    for index, criterion in enumerate(plan.criteria):
+        if criterion.metric in metrics:
+            continue
+        place, name = document.place("criteria", index, "metric"), criterion.metric.partition(".")[0]
+        if name in CATALOGUE and all(metric.audit != name for metric in metrics.values()):
+            needs = "".join(f", with `{_NEEDED_KEY[need]}`" for need in CATALOGUE[name].NEEDS)
+            raise InputError(place, f"this plan does not run the `{name}` audit", f"Add it to `audits`{needs}.")
+        raise InputError(place, f"unknown metric `{criterion.metric}`", suggest(criterion.metric, metrics))
+
+
+def _check_data(inputs: DraftInputs, document: Document) -> list[str]:
+    from compliance.quality import check_inputs  # seconds to import, so only once all else is in order
+
+    checks = check_inputs(inputs.test, inputs.training)
+    for check in checks:
+        if check.invalidates:
+            remedy = "Split the data by patient, so that the test set holds only patients the model never saw."
+            raise InputError(document.place("data", "train"), check.detail, remedy)
+    return [f"Not checked, as {c.detail}: {c.name.lower()}." for c in checks if c.status == "not checked"]

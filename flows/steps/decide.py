@@ -1,0 +1,119 @@
+"""Judging the observations, and recording the decision together with its alert."""
+
+import platform
+import re
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+
+from compliance import notices
+from compliance.bundle import Bundle, Manifest, pack, transcript_lines
+from compliance.estimators import ESTIMATORS
+from compliance.gate import Baseline, assess
+from compliance.history import Decision, History
+from compliance.plan import Plan, Role
+from compliance.results import Check, without_small_counts
+from evidence import outbox
+from evidence.calls import OUTAGE
+from evidence.database import now
+from evidence.leases import Lease
+from evidence.measurements import Measurement
+from flows.audits.catalogue import CATALOGUE
+from flows.steps import runs
+from flows.steps.measure import Sitting
+from flows.steps.runs import Run
+from flows.steps.site import Site
+
+_LIBRARIES = (
+    "clinical-vigil numpy pandas scikit-learn skops xgboost xgboost-cpu onnxruntime openai great-expectations "
+    "prefect weasyprint pyhanko"
+)
+
+
+def check_quality(sitting: Sitting, measurements: Mapping[str, Measurement]) -> tuple[Check, ...]:
+    from compliance import quality  # seconds to import
+
+    inputs, plan = sitting.inputs, sitting.inputs.plan
+    checks = quality.check_inputs(inputs.test, inputs.training) if plan.data else []
+    for measurement in measurements.values():
+        checks += quality.check_observations(measurement, plan.max_error_rate)
+    return tuple(checks)
+
+
+def decide(
+    site: Site,
+    lease: Lease,
+    history: History,
+    run: Run,
+    sitting: Sitting,
+    measurements: Mapping[str, Measurement],
+    baselines: Mapping[Role, Baseline],
+    checks: tuple[Check, ...],
+) -> Decision:
+    approval = history.approval(run.plan)
+    plan, candidate = approval.plan, run.version
+    assessment = assess(plan, measurements, baselines, checks)
+    manifest = Manifest(
+        estimators=ESTIMATORS,
+        audit=run.audit,
+        version=candidate,
+        threshold=sitting.threshold,
+        seed=plan.seed,
+        not_run=tuple(
+            name for name, audit in CATALOGUE.items() if plan.kind == audit.KIND and name not in measurements
+        ),
+        software=_software(),
+    )
+    bundle = Bundle(manifest, approval, measurements, baselines, checks, assessment, sitting.public_transcripts)
+    earlier = history.latest(candidate.version)
+    decision = Decision(
+        audit=run.audit,
+        kind="re-audit" if earlier and earlier.fingerprint == candidate.fingerprint else "release",
+        at=now(),
+        version=candidate,
+        fingerprint=candidate.fingerprint,
+        origin=run.origin,
+        plan=run.plan,
+        reason=run.reason,
+        assessment=without_small_counts(assessment.model_copy(update={"groups": {}})),
+        baselines={role: baseline.version for role, baseline in baselines.items()},
+        outage=assessment.verdict == "invalid" and any(_outage(plan, each) for each in measurements.values()),
+        test_data=sitting.inputs.test.digest if plan.data else None,
+        name=f"{_slug(candidate.model)}/{_slug(candidate.model)}-{_slug(candidate.version)}-{run.audit}",
+        evidence=site.keep(pack(bundle)),
+    )
+    if sitting.private_transcripts:
+        site.workspace.delete(f"transcripts/{run.audit}.jsonl")  # a killed attempt may have got this far
+        site.workspace.put(f"transcripts/{run.audit}.jsonl", transcript_lines(sitting.private_transcripts))
+    replaced = earlier is not None and earlier.fingerprint != decision.fingerprint
+    with site.database.writing() as connection:
+        lease.confirm(connection)
+        decision.append(connection, candidate.model, subject=run.audit)
+        if decision.verdict != "pass" or replaced:
+            notice = notices.of_decision(decision, site.vault.location(decision.dossier_key), replaced=replaced)
+            outbox.raise_once(connection, f"audit {run.audit}", candidate.model, notice)
+        for other in runs.under_way(connection, model=candidate.model):
+            overtaken = other.version.version == candidate.version and other.at < run.at
+            if overtaken and other.audit not in history.entries:
+                runs.end(connection, other.audit)
+    return decision
+
+
+def _outage(plan: Plan, measurement: Measurement) -> bool:
+    """Whether an outage is what tipped this audit over its allowance."""
+    missing, allowed = measurement.missing, plan.max_error_rate * measurement.planned
+    return sum(missing.values()) > allowed >= sum(n for reason, n in missing.items() if OUTAGE not in reason)
+
+
+def _slug(name: str) -> str:
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    return re.sub(r"[^A-Za-z0-9._]+", "-", plain)[:60].strip("-._") or "x"
+
+
+def _software() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in _LIBRARIES.split():
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found

@@ -1,0 +1,93 @@
+"""The files that exams are built from: read from disk when a plan is checked, and from frozen copies ever after."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+
+from compliance.history import Approval
+from compliance.plan import Plan
+from evidence.cohorts import Cohort, read_cohort
+from evidence.data_spec import TABLE_LIMIT, DataSpec
+from evidence.errors import IntegrityError
+from evidence.records import Source, digest
+from evidence.text import read_file
+from evidence.versions import Version
+from flows.steps.site import Site
+
+
+class PlanInputs(ABC):
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.seed = plan.seed
+        self.judge = digest(plan.agents.judge) if plan.agents.judge else None
+
+    @abstractmethod
+    def file(self, path: str) -> Source: ...
+
+    @abstractmethod
+    def bundled(self, name: str) -> Source: ...
+
+    @property
+    def data(self) -> DataSpec:
+        assert self.plan.data, "only tabular audits ask for data"
+        return self.plan.data
+
+    @cached_property
+    def test(self) -> Cohort:
+        return read_cohort(self.file(self.data.test), self.data)
+
+    @property
+    def train(self) -> Cohort:
+        assert self.training, "an audit that asks for training data says so in NEEDS"
+        return self.training
+
+    @cached_property
+    def training(self) -> Cohort | None:
+        source = self._training_file()
+        return read_cohort(source, self.data, like=self.test) if source else None
+
+    def _training_file(self) -> Source | None:
+        return self.file(self.data.train) if self.data.train else None
+
+
+class DraftInputs(PlanInputs):
+    """Notes each file that is asked for, so that approval freezes exactly the bytes that were checked."""
+
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        super().__init__(plan)
+        self.read: dict[str, Source] = {}
+        self._folder = folder
+
+    def file(self, path: str) -> Source:
+        if f"file:{path}" not in self.read:
+            self.read[f"file:{path}"] = read_file(self._folder / path, TABLE_LIMIT)
+        return self.read[f"file:{path}"]
+
+    def bundled(self, name: str) -> Source:
+        source = Source(f"the bundled {name}", (files("flows.audits") / "packs" / name).read_bytes())
+        return self.read.setdefault(f"bundled:{name}", source)
+
+
+class FrozenInputs(PlanInputs):
+    def __init__(self, site: Site, approval: Approval, version: Version) -> None:
+        super().__init__(approval.plan)
+        self._site, self._approval, self._version = site, approval, version
+
+    def file(self, path: str) -> Source:
+        return self._copy(f"file:{path}", path)
+
+    def bundled(self, name: str) -> Source:
+        return self._copy(f"bundled:{name}", f"the bundled {name}")
+
+    def _training_file(self) -> Source | None:
+        if self._version.train is None:
+            return super()._training_file()
+        name = f"the training table of version {self._version.version}"
+        return Source(name, self._site.kept(self._version.train, name))
+
+    def _copy(self, key: str, name: str) -> Source:
+        try:
+            return Source(name, self._site.kept(self._approval.files[key], name))
+        except (KeyError, IntegrityError):
+            raise IntegrityError(f"The approved copy of {name} is gone or changed.\nApprove the plan again.") from None

@@ -1,0 +1,113 @@
+"""Taking a version in: does the plan allow it, and has it been audited already?"""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from compliance.history import Approval, History
+from compliance.plan import Plan
+from evidence.database import now
+from evidence.errors import InputError, suggest
+from evidence.versions import Version
+from flows.steps import runs
+from flows.steps.people import stated_reason
+from flows.steps.runs import Run
+from flows.steps.site import Site
+from registry.base import Submission
+from registry.version_file import read_version_file
+
+IN_REGISTRY = "models:/"
+
+
+@contextmanager
+def fetch(site: Site, origin: str) -> Iterator[Submission]:
+    """The version in a file, or at `models:/<model>/<version>` in the registry."""
+    if not origin.startswith(IN_REGISTRY):
+        yield read_version_file(Path(origin))
+        return
+    model, _, version = origin.removeprefix(IN_REGISTRY).rpartition("/")
+    listings = {listing.version: listing for listing in site.registry.versions(model)} if model else {}
+    if version not in listings:
+        remedy = suggest(version, listings) if listings else f"Write it as {IN_REGISTRY}<model>/<version>."
+        raise InputError(origin, "the registry has no such version", remedy)
+    with site.registry.fetch(listings[version]) as submission:
+        yield submission
+
+
+def current_approval(history: History, place: str) -> Approval:
+    if not history.approvals:
+        remedy = "Approve one with `vigil plan approve PLAN --by NAME`; `vigil init` writes a starting plan."
+        raise InputError(place, f"there is no approved plan for the model `{history.model}`", remedy)
+    return history.approvals[-1]
+
+
+def admit(
+    site: Site, submission: Submission, history: History, *, again: bool = False, reason: str | None = None
+) -> str:
+    """The id of the audit that answers for these bytes: one under way, a finished one, or a new one."""
+    version, reason = submission.version, stated_reason(reason)
+    approval = current_approval(history, submission.origin)
+    superseded = _answered(history, version) if again else None
+
+    def existing(connection: Connection, history: History) -> str | None:
+        finished = _answered(history, version)
+        unfinished = _unfinished(runs.under_way(connection, model=version.model), history, version)
+        return unfinished or (finished if finished != superseded else None)
+
+    with site.database.reading() as connection:
+        if audit := existing(connection, history):
+            return audit
+    _check_allowed(approval.plan, version, submission.origin)
+    keep_files(site, submission)
+    with site.database.writing() as connection:
+        # Asked again under the writer's lock, since another watcher may have got here first.
+        if audit := existing(connection, History.read(connection, version.model)):
+            return audit
+        audit = f"{now():%Y%m%d}-{secrets.token_hex(5)}"
+        run = Run(audit=audit, at=now(), version=version, origin=submission.origin, plan=approval.number, reason=reason)
+        runs.start(connection, run)
+    return audit
+
+
+def keep_files(site: Site, submission: Submission) -> None:
+    """Audits read these copies, so the bytes audited are the bytes hashed, and a baseline can be measured again."""
+    for expected, path in submission.files.items():
+        if site.keep(path.read_bytes()) != expected:
+            raise InputError(str(path), "the file changed while it was read", "Try again once it is fully written.")
+
+
+def _answered(history: History, version: Version) -> str | None:
+    latest = history.latest(version.version)
+    return latest.audit if latest and latest.fingerprint == version.fingerprint else None
+
+
+def _unfinished(under_way: list[Run], history: History, version: Version) -> str | None:
+    for run in under_way:
+        same = run.version.version == version.version and run.version.fingerprint == version.fingerprint
+        if same and (run.plan == len(history.approvals) or run.audit in history.entries):
+            return run.audit
+    return None
+
+
+def _check_allowed(plan: Plan, version: Version, place: str) -> None:
+    if (plan.kind == "chat") != (version.endpoint is not None):
+        key = "endpoint" if plan.kind == "chat" else "artifact"
+        raise InputError(place, f"the plan is for a {plan.kind} model, and this version is not one", f"Give `{key}`.")
+    if version.endpoint and not plan.endpoint(version.endpoint.url):
+        raise InputError(
+            f"{place} (endpoint.url)",
+            f"the plan does not allow items to go to {version.endpoint.url}",
+            f"Use one of {', '.join(each.url for each in plan.endpoints)}, or approve a plan that lists this address.",
+        )
+    if plan.data and version.threshold is not None:
+        low, high = plan.data.threshold_range or (plan.data.threshold, plan.data.threshold)
+        if not low <= version.threshold <= high:
+            allowed = f"{low:g} to {high:g}" if low < high else f"only {low:g}"
+            raise InputError(
+                f"{place} (threshold)",
+                f"the threshold is {version.threshold:g}, and the plan allows {allowed}",
+                "Use an allowed threshold, or approve a plan whose `data.threshold_range` covers it.",
+            )

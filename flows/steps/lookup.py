@@ -1,0 +1,112 @@
+"""Reading back what was decided."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from compliance.history import Decision, History
+from evidence import ledger
+from evidence.errors import InputError, suggest
+from flows.steps import runs
+from flows.steps.intake import IN_REGISTRY
+from flows.steps.site import Site
+from registry.version_file import read_version_file
+
+
+def report(site: Site, history: History, decision: Decision) -> dict[str, Any]:
+    """An audit as `--json` prints it."""
+    filed = decision.audit in history.seals
+    return {
+        "audit": decision.audit,
+        "model": decision.version.model,
+        "version": decision.version.version,
+        "verdict": decision.verdict,
+        "metrics": {
+            name: estimate.model_dump(include={"value", "low", "high", "n"})
+            | ({"reason": estimate.reason} if estimate.reason else {})
+            for name, estimate in decision.assessment.metrics.items()
+        },
+        "criteria": [
+            {
+                **ruling.criterion.model_dump(exclude_defaults=True),
+                **ruling.model_dump(include={"outcome", "baseline", "reason", "not_assessed"}, exclude_defaults=True),
+                **next((c.estimate.model_dump(include={"value", "low", "high", "n"}) for c in ruling.comparisons), {}),
+                **next(({"group": c.group} for c in ruling.comparisons if c.group is not None), {}),
+            }
+            for ruling in decision.assessment.rulings
+        ],
+        "dossier": site.vault.location(decision.dossier_key) if filed else None,
+        "evidence": site.vault.location(decision.evidence_key) if filed else None,
+        "time": decision.at.isoformat(),
+        "plan": decision.plan,
+        "fingerprint": decision.fingerprint,
+        "reason": decision.reason,
+        "invalid": decision.assessment.invalid,
+    }
+
+
+def known_history(site: Site, model: str) -> History:
+    history = site.history(model)
+    if not history.approvals:
+        with site.database.reading() as connection:
+            models = ledger.models(connection)
+        remedy = suggest(model, models) if models else "Approve a plan for it, or check VIGIL_HOME."
+        raise InputError(model, "no plan was ever approved for a model of this name", remedy)
+    return history
+
+
+def standing(site: Site, history: History, version: str) -> Decision:
+    """The decision on a version's latest bytes. A verdict on bytes since replaced is none."""
+    place = f"{history.model} version {version}"
+    remedy = "Audit it with `vigil audit` or `vigil watch --once`."
+    decision = history.latest(version)
+    if decision is None:
+        raise InputError(place, "it has not been audited", remedy)
+    if _has_changed(site, history, decision):
+        raise InputError(place, "it has changed since it was audited", remedy)
+    if decision.verdict == "pass" and decision.audit not in history.seals:
+        raise InputError(place, "its dossier has not been filed yet", remedy)
+    return decision
+
+
+def download(site: Site, audit: str, folder: Path) -> tuple[Path, Path]:
+    """Copy a dossier and its evidence out of the vault, checking both against the ledger."""
+    with site.database.reading() as connection:
+        entry = next(ledger.entries(connection, kind="seal", subject=audit), None) if audit.isascii() else None
+    if entry is None:
+        raise InputError(audit, "no dossier is filed under this id", "`vigil history MODEL` lists the ids.")
+    seal = History.of(entry.model, [entry]).seals[audit]
+    paths = (folder / Path(seal.dossier.key).name, folder / Path(seal.evidence.key).name)
+    contents = [site.vault.read(stored) for stored in (seal.dossier, seal.evidence)]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, data in zip(paths, contents, strict=True):
+            if not path.exists():
+                path.write_bytes(data)
+            elif path.read_bytes() != data:
+                raise InputError(str(path), "another file of this name is there", "Move it, or choose another folder.")
+    except OSError as error:
+        raise InputError(str(folder), f"cannot be written: {error.strerror}", "Choose another folder.") from None
+    return paths
+
+
+def _has_changed(site: Site, history: History, decision: Decision) -> bool:
+    version = decision.version.version
+    with site.database.reading() as connection:
+        later = [run.version for run in runs.under_way(connection, model=history.model) if run.at >= decision.at]
+    if any(each.version == version and each.fingerprint != decision.fingerprint for each in later):
+        return True
+    for listing in site.listings(history.model):
+        if listing.version == version:
+            with site.registry.fetch(listing) as submission:
+                if submission.origin == decision.origin:
+                    return submission.version.fingerprint != decision.fingerprint
+                if all(each.fingerprint != submission.version.fingerprint for each in history.attempts[version]):
+                    return True
+    if decision.origin.startswith(IN_REGISTRY) or not Path(decision.origin).exists():
+        return False
+    # Pipelines write each new version over one file, which then says nothing about this one.
+    with suppress(InputError):
+        there = read_version_file(Path(decision.origin)).version
+        return (there.model, there.version) == (history.model, version) and there.fingerprint != decision.fingerprint
+    return False

@@ -1,0 +1,139 @@
+"""One version sitting a plan's exams."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from compliance.history import Approval
+from evidence.calls import ChatModel, TabularModel, Transcript
+from evidence.errors import InputError, ModelError
+from evidence.exhibits import Example, Exhibit
+from evidence.journal import Journal
+from evidence.measurements import Measurement, exam_digest
+from evidence.observations import Observation, Slot
+from evidence.versions import ServedModel, Version
+from flows.audits.base import Audit, ChatContext, Exam, Observations, TabularContext
+from flows.audits.catalogue import CATALOGUE
+from flows.steps.inputs import FrozenInputs
+from flows.steps.observer import Observer
+from flows.steps.site import Site
+from registry.health import Health
+from registry.tabular import Loading, open_model
+
+_OTHER_PROBES = "This release of vigil builds other probes from the approved files than the one at approval did."
+
+
+class Sitting(ExitStack):
+    """Holds the loaded model between audits, and frees it when the context ends."""
+
+    def __init__(self, site: Site, approval: Approval, version: Version, audit: str, observer: Observer) -> None:
+        super().__init__()
+        self.inputs = FrozenInputs(site, approval, version)
+        self.public_transcripts: dict[str, Transcript] = {}
+        self.private_transcripts: dict[str, Transcript] = {}
+        self._site, self._approval, self._plan, self._version = site, approval, approval.plan, version
+        self._audit, self._observer = audit, observer
+        self._health: dict[str, Health] = {}
+
+    @property
+    def threshold(self) -> float | None:
+        if self._version.threshold is None and self._plan.data:
+            return self._plan.data.threshold
+        return self._version.threshold
+
+    def measure(self, name: str) -> Measurement:
+        """A model that is broken or away gives missing rows, never an exception."""
+        audit = CATALOGUE[name]
+        settings = audit.Settings.model_validate((self._plan.audits or {})[name])
+        exam = audit.prepare(settings, self.inputs)
+        rows, exhibits = asyncio.run(self._sit(name, audit, exam))
+        rows = [self._site.pseudonyms.conceal(row, public=exam.public) for row in rows]
+        as_approved = name not in self._approval.exams or self._approval.exams[name] == exam_digest(exam.slots)
+        return Measurement(
+            audit=name,
+            title=audit.TITLE,
+            method=audit.METHOD,
+            exam=exam_digest(rows),
+            planned=len(exam.slots),
+            public=exam.public,
+            metrics=tuple(audit.metrics(settings)),
+            groups=exam.groups,
+            caveats=exam.caveats if as_approved else (*exam.caveats, _OTHER_PROBES),
+            exhibits=tuple(exhibit for exhibit in exhibits if exam.public or not isinstance(exhibit, Example)),
+            rows=tuple(rows),
+        )
+
+    async def _sit(self, name: str, audit: Audit, exam: Exam) -> tuple[list[Observation], list[Exhibit]]:
+        rows: list[Observation] = []
+        exhibits: list[Exhibit] = []
+        transcripts = self.public_transcripts if exam.public else self.private_transcripts
+        why_absent = "the audit gave no result"
+        try:
+            async with self._context(name) as context:
+                async for part in audit.run(exam, context):
+                    if isinstance(part, Observations):
+                        rows += part.rows
+                        transcripts.update((transcript.digest, transcript) for transcript in part.transcripts)
+                        self._observer.progress(len(rows), len(exam.slots))
+                    else:
+                        exhibits.append(part)
+        except ModelError as error:
+            why_absent = str(error).rstrip(".")
+        return in_planned_order(exam.slots, rows, why_absent), exhibits
+
+    @asynccontextmanager
+    async def _context(self, name: str) -> AsyncIterator[ChatContext | TabularContext]:
+        if self._version.endpoint is None:
+            if isinstance(self._tabular, ModelError):
+                raise self._tabular
+            assert self.threshold is not None
+            yield TabularContext(target=self._tabular, threshold=self.threshold)
+            return
+        from registry.chat import ChatClient  # the SDK takes a second to import
+
+        slots = asyncio.Semaphore(self._plan.concurrency)
+        journal = Journal(self._site.database, self._audit, part=name)
+        async with AsyncExitStack() as clients:
+
+            async def connect(model: ServedModel, role: Literal["target", "judge"]) -> ChatModel:
+                endpoint = self._plan.endpoint(model.url)
+                assert endpoint, "intake and the plan both refuse an address that is not listed"
+                health = self._health.setdefault(role, Health(endpoint.patience))
+                client = ChatClient(model, endpoint, role=role, slots=slots, health=health, journal=journal)
+                return await clients.enter_async_context(client)
+
+            judge = self._plan.agents.judge
+            yield ChatContext(
+                target=await connect(self._version.endpoint, "target"),
+                judge=await connect(judge, "judge") if judge else None,
+                concurrency=self._plan.concurrency,
+            )
+
+    @cached_property
+    def _tabular(self) -> TabularModel | ModelError:
+        """The failure is kept too, so that a model that hangs on loading is waited for once."""
+        artifact, plan = self._version.artifact, self._plan
+        assert artifact, "a version has an artifact or an endpoint"
+        name = f"{self._version.model} version {self._version.version}"
+        path = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="vigil-"))) / "model"
+        path.write_bytes(self._site.kept(artifact.sha256, name))
+        loading = Loading(plan.allow_pickle, plan.trusted_types, plan.time_limit)
+        test = self.inputs.test
+        try:
+            return self.enter_context(open_model(path, artifact, test, self.inputs.data, loading))
+        except InputError as error:
+            raise InputError(f"{name}, {error.place}", error.cause, error.remedy, error.found) from None
+        except ModelError as error:
+            return error
+
+
+def in_planned_order(slots: Sequence[Slot], rows: Sequence[Observation], why_absent: str) -> list[Observation]:
+    """Add a missing row for each slot left empty. Rows that nobody planned stay, for the quality check to find."""
+    position = {slot.probe: index for index, slot in enumerate(slots)}
+    filled = {row.probe for row in rows}
+    absent = [slot.missing(why_absent) for slot in slots if slot.probe not in filled]
+    return sorted([*rows, *absent], key=lambda row: position.get(row.probe, len(slots)))

@@ -1,0 +1,39 @@
+"""Recording what is in use. vigil deploys nothing: this is what `previous` is compared with."""
+
+from compliance import notices
+from compliance.history import Use
+from evidence import outbox
+from evidence.database import now
+from evidence.errors import InputError
+from flows.steps.lookup import known_history, standing
+from flows.steps.people import person, stated_reason
+from flows.steps.site import Site
+
+
+def release(site: Site, model: str, version: str, *, by: str, reason: str | None = None) -> Use:
+    history, reason = known_history(site, model), stated_reason(reason)
+    try:
+        decision = standing(site, history, version)
+        verdict, fingerprint, lacking = decision.verdict, decision.fingerprint, f"its verdict is {decision.verdict}"
+    except InputError as error:
+        verdict, fingerprint, lacking = None, None, error.cause
+    if verdict != "pass" and reason is None:
+        remedy = "To record its release all the same, give --reason. That raises an alert and changes no verdict."
+        raise InputError(f"{model} version {version}", f"it has not passed: {lacking}", remedy)
+    use = Use(action="release", version=version, fingerprint=fingerprint, at=now(), by=person(by), reason=reason)
+    with site.database.writing() as connection:
+        entry = use.append(connection, model)
+        if verdict != "pass":
+            outbox.raise_once(connection, f"release {entry.position}", model, notices.of_release(model, use, verdict))
+    return use
+
+
+def withdraw(site: Site, model: str, version: str, *, by: str, reason: str | None = None) -> Use:
+    in_use = [use.version for use in known_history(site, model).in_use()]
+    if version not in in_use:
+        remedy = f"In use: {', '.join(in_use)}." if in_use else "No version is; `vigil release` records one."
+        raise InputError(f"{model} version {version}", "it is not recorded as in use", remedy)
+    use = Use(action="withdraw", version=version, at=now(), by=person(by), reason=stated_reason(reason))
+    with site.database.writing() as connection:
+        use.append(connection, model)
+    return use

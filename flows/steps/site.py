@@ -1,0 +1,70 @@
+"""One installation: its settings and its stores."""
+
+from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+
+from compliance.history import History
+from evidence.database import Database, now
+from evidence.errors import InputError, IntegrityError
+from evidence.leases import Leases
+from evidence.objects import open_store
+from evidence.pseudonyms import Pseudonyms
+from evidence.records import sha256
+from evidence.settings import Settings
+from registry import open_registry
+from registry.base import Listing, Registry
+
+
+class Site:
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings = settings or Settings.from_environment()
+        try:
+            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if Path(settings.registry_url) == settings.home / "registry":
+                Path(settings.registry_url).mkdir(exist_ok=True)
+            self.database = Database(settings.database_url, settings.home)
+        except OSError as error:
+            cause = f"{settings.home} cannot be written: {error.strerror}"
+            raise InputError("VIGIL_HOME", cause, "Name a folder that this user may write to.") from None
+        self.vault = open_store(settings.vault_url)
+        self.workspace = open_store(settings.workspace_url)
+        self.leases = Leases(self.database, settings.home / "locks")
+        vault, workspace = (store.location("x").removesuffix("x") for store in (self.vault, self.workspace))
+        if vault.startswith(workspace) or workspace.startswith(vault):
+            cause = "the workspace, which holds patient data and is erased, overlaps the permanent vault"
+            raise InputError("VIGIL_WORKSPACE_URL", cause, "Give each its own folder, bucket or prefix.")
+
+    @cached_property
+    def registry(self) -> Registry:
+        return open_registry(self.settings.registry_url)
+
+    @cached_property
+    def pseudonyms(self) -> Pseudonyms:
+        return Pseudonyms(self.settings.keys)
+
+    def history(self, model: str) -> History:
+        with self.database.reading() as connection:
+            return History.read(connection, model)
+
+    def listings(self, model: str) -> list[Listing]:
+        """The registry's versions of a model. Those who only audit files need not have a registry at all."""
+        try:
+            return self.registry.versions(model)
+        except InputError:
+            return []
+
+    def retain_until(self) -> datetime:
+        return now() + timedelta(days=self.settings.retention_days)
+
+    def keep(self, data: bytes) -> str:
+        """Put a copy in the workspace, under its SHA-256."""
+        hashed = sha256(data)
+        self.workspace.put(f"files/{hashed}", data)
+        return hashed
+
+    def kept(self, hashed: str, what: str) -> bytes:
+        data = self.workspace.get(f"files/{hashed}")
+        if data is None or sha256(data) != hashed:
+            raise IntegrityError(f"The workspace's copy of {what} {'is gone' if data is None else 'has changed'}.")
+        return data

@@ -1,0 +1,57 @@
+"""The `vigil` command. Only this package prints or exits.
+
+Each command imports what it needs when it runs, so that `--help`, `status` and `history` stay quick.
+"""
+
+import os
+import sys
+import traceback
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from evidence.errors import CrashError, InputError, VigilError
+from vigil.cli import auditing, dossiers, plans, versions
+from vigil.cli.console import BAD_INPUT, CRASH, explain, say, warn
+
+app = typer.Typer(
+    help="Audit each new version of a clinical model against an approved plan, and file a sealed dossier.",
+    epilog="Exit codes: 0 pass, 1 crash, 2 bad input, 3 fail, 4 inconclusive, 5 invalid.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for group in (plans, auditing, versions, dossiers):
+    app.add_typer(group.commands)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"vigil {version('clinical-vigil')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="vigil")
+    except VigilError as error:
+        explain(error)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else CRASH)
+    except Exception as error:
+        if os.environ.get("VIGIL_DEBUG"):
+            raise
+        cause = error.__cause__ if isinstance(error, CrashError) and error.__cause__ else error
+        warn("".join(traceback.format_tb(cause.__traceback__)).rstrip())
+        warn(f"vigil crashed with {type(cause).__name__}. An unfinished audit resumes when it is run again.")
+        warn("The message is left out, as it may quote patient data; VIGIL_DEBUG=1 shows it.")
+        sys.exit(CRASH)

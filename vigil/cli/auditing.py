@@ -1,0 +1,99 @@
+"""Auditing one version, or each that the registry gets."""
+
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evidence.errors import CrashError, InputError, ServiceError, VigilError
+from vigil.cli.console import CRASH, EXIT_CODES, explain, open_site, say, say_json, warn
+
+if TYPE_CHECKING:
+    from flows.steps.site import Site
+    from flows.steps.watch import Watcher
+
+commands = typer.Typer()
+
+
+@commands.command()
+def audit(
+    version: Annotated[str, typer.Argument(help="A version's YAML file, or models:/MODEL/VERSION in the registry.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Audit it anew, even if it has a verdict.")] = False,
+    reason: Annotated[str | None, typer.Option(help="Why it is audited again; printed in the dossier.")] = None,
+) -> None:
+    """Audit a version now, resume its unfinished audit, or repeat its verdict."""
+    from flows.orchestration import Orchestrator
+    from flows.steps.intake import IN_REGISTRY, admit, fetch
+    from flows.steps.lookup import report
+    from flows.steps.watch import write_back
+    from vigil.cli.progress import ProgressBars
+    from vigil.cli.results import drain_outbox, show_decision
+
+    if reason is not None and not again:
+        raise InputError("--reason", "a reason is for a repeated audit", "Add --again, or leave --reason out.")
+    site = open_site()
+    with fetch(site, version) as submission:
+        model, number = submission.version.model, submission.version.version
+        history = site.history(model)
+        audit_id = admit(site, submission, history, again=again, reason=reason)
+    if audit_id in history.seals:
+        warn("This version has been audited already; --again audits it anew.")
+    else:
+        with Orchestrator(site, ProgressBars()) as run_flow:
+            run_flow(model, number, audit_id)
+        history = site.history(model)
+    drain_outbox(site)
+    if (decision := history.decision(audit_id)) is None:
+        raise ServiceError("Another process audited this version first, or refused it.\nRun the command again.")
+    if version.startswith(IN_REGISTRY):
+        write_back(site, next(each for each in site.registry.versions(model) if each.version == number), decision)
+    if as_json:
+        say_json(report(site, history, decision))
+    else:
+        show_decision(site, decision)
+    raise typer.Exit(EXIT_CODES[decision.verdict])
+
+
+@commands.command()
+def watch(
+    once: Annotated[bool, typer.Option("--once", help="Stop when every version has been dealt with.")] = False,
+    every: Annotated[float, typer.Option(min=0.1, metavar="SECONDS", help="The pause between polls.")] = 15,
+) -> None:
+    """Audit each new version in the registry, oldest first."""
+    from flows.orchestration import Orchestrator
+    from flows.steps.watch import Watcher
+    from vigil.cli.progress import ProgressBars
+
+    site = open_site()
+    with Orchestrator(site, ProgressBars()) as run_flow:
+        watcher = Watcher(site, run_flow, patient=not once)
+        if once:
+            raise typer.Exit(0 if poll(site, watcher) else CRASH)
+        say("Watching the registry. Stop with Ctrl-C.")
+        while True:
+            try:
+                poll(site, watcher)
+            except ServiceError as error:
+                explain(error)
+            time.sleep(every)
+
+
+def poll(site: "Site", watcher: "Watcher") -> bool:
+    """Report one poll as it goes, and say whether every version was dealt with."""
+    from vigil.cli.results import drain_outbox, show_verdict
+
+    complete = True
+    try:
+        for sighting in watcher.poll():
+            listing, error = sighting.listing, sighting.error
+            complete &= sighting.dealt_with
+            if sighting.decision:
+                show_verdict(sighting.decision)
+            else:
+                # A watcher's output is a log, so it shows neither a cell's value nor a library's message.
+                problem = str(error) if isinstance(error, VigilError | CrashError) else type(error).__name__
+                warn(f"{listing.model} version {listing.version} was not audited. {problem}")
+    finally:
+        drain_outbox(site)
+    return complete

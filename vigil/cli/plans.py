@@ -1,0 +1,73 @@
+"""Getting started, and checking and approving plans."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vigil.cli.console import open_site, plain, say, say_table, warn
+
+if TYPE_CHECKING:
+    from flows.steps.approve import CheckedPlan
+
+commands = typer.Typer()
+plan = typer.Typer(help="Check and approve change-control plans.", no_args_is_help=True)
+commands.add_typer(plan, name="plan")
+
+PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="The plan's YAML file.")]
+
+
+@commands.command()
+def demo() -> None:
+    """Tell the whole story in ./vigil-demo, with no key and no network."""
+    from vigil.demo.story import tell
+
+    tell(Path("vigil-demo").absolute())
+
+
+@commands.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write plan.yaml and version.yaml.")] = Path(),
+    model: Annotated[str, typer.Option(help="The model's name.")] = "my-model",
+    data: Annotated[Path | None, typer.Option(help="A tabular model's test data.")] = None,
+    label: Annotated[str | None, typer.Option(help="The column that holds the true outcome.")] = None,
+    endpoint: Annotated[str | None, typer.Option(help="A chat model's OpenAI-compatible address.")] = None,
+) -> None:
+    """Write a commented plan and version file to start from."""
+    from vigil.starter import write_starter
+
+    written = write_starter(folder, model, data=data, label=label, endpoint=endpoint)
+    for path in written:
+        say(f"Wrote {path}")
+    say(f"Edit both, then run `vigil plan check {written[0]}`.")
+
+
+@plan.command()
+def check(file: PlanFile) -> None:
+    """Check a plan and its files. Changes nothing."""
+    checked = _check(file)
+    say(f"The plan for {checked.plan.model} can be approved.")
+
+
+@plan.command()
+def approve(file: PlanFile, by: Annotated[str, typer.Option(metavar="NAME", help="Who approves it.")]) -> None:
+    """Check a plan, and freeze it as its model's current one."""
+    from flows.steps.approve import approve
+
+    checked = _check(file)
+    approval = approve(open_site(), checked, by)
+    say(f"Approved plan {approval.number} for {checked.plan.model} (SHA-256 {approval.digest}).")
+
+
+def _check(file: Path) -> "CheckedPlan":
+    from flows.steps.approve import check_plan
+
+    checked = check_plan(file)
+    sizes = [
+        (name, len({slot.item for slot in exam.slots}), len(exam.slots), exam.calls or "batched")
+        for name, exam in checked.exams.items()
+    ]
+    say_table(("Audit", "Items", "Observations", "Model calls"), sizes)
+    for warning in checked.warnings:
+        warn(plain("Warning: ", "bold yellow"), warning)
+    return checked

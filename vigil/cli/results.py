@@ -1,0 +1,46 @@
+"""A decision, for a person at a terminal."""
+
+from typing import TYPE_CHECKING
+
+from compliance import wording
+from vigil.cli.console import outcome, plain, say, say_table, warn
+
+if TYPE_CHECKING:
+    from compliance.history import Decision
+    from flows.steps.site import Site
+
+
+def show_decision(site: "Site", decision: "Decision") -> None:
+    assessment = decision.assessment
+    measured = [(name, wording.figure(found), found.n or "") for name, found in assessment.metrics.items()]
+    say_table(("Metric", "Value (interval)", "n"), measured)
+    say()
+    say_table(
+        ("Criterion", "Found", "Outcome"),
+        (
+            (
+                f"{ruling.criterion.metric} {wording.requirement(ruling)}",
+                "" if ruling.outcome == "invalid" else wording.finding(ruling),
+                outcome(wording.outcome(ruling)),
+            )
+            for ruling in assessment.rulings
+        ),
+    )
+    say()
+    for audit, why in assessment.invalid.items():
+        say(f"The {audit} audit is invalid: {why}.")
+    show_verdict(decision)
+    say(f"Dossier:  {site.vault.location(decision.dossier_key)}")
+    say(f"Evidence: {site.vault.location(decision.evidence_key)}")
+
+
+def show_verdict(decision: "Decision") -> None:
+    name = plain(f"{decision.version.model} version {decision.version.version}: ", "bold")
+    say(name, outcome(decision.verdict), f" (audit {decision.audit})")
+
+
+def drain_outbox(site: "Site") -> None:
+    from flows.steps.delivery import deliver_alerts
+
+    for undelivered in deliver_alerts(site):
+        warn(undelivered)

@@ -1,0 +1,102 @@
+"""What was decided about a model's versions, and which are in use."""
+
+import getpass
+import unicodedata
+from typing import Annotated
+
+import typer
+
+from vigil.cli.console import EXIT_CODES, open_site, outcome, say, say_json, say_table
+
+commands = typer.Typer()
+
+
+def _as_recorded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.encode(errors="replace").decode()).strip()
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "an unnamed user"
+
+
+Name = Annotated[str, typer.Argument(callback=_as_recorded)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Reason = Annotated[str | None, typer.Option(help="Why; kept in the ledger.")]
+By = Annotated[str, typer.Option(default_factory=_login_name, metavar="NAME", show_default="the login name")]
+
+
+@commands.command()
+def history(model: Name, as_json: AsJson = False) -> None:
+    """List the audits of a model's versions, oldest first."""
+    from flows.steps.lookup import known_history, report
+
+    site = open_site()
+    if as_json:
+        past = site.history(model)
+        say_json([report(site, past, decision) for decision in past.decisions])
+        return
+    past = known_history(site, model)
+    in_use = {(use.version, use.fingerprint) for use in past.in_use()}
+    say_table(
+        ("Version", "Verdict", "Audit", "Time (UTC)", "Plan", "Note"),
+        (
+            (
+                each.version.version + (" (in use)" if (each.version.version, each.fingerprint) in in_use else ""),
+                *(outcome(each.verdict), each.audit, f"{each.at:%Y-%m-%d %H:%M}", each.plan),
+                each.reason or each.version.change or "",
+            )
+            for each in past.decisions
+        ),
+    )
+
+
+@commands.command()
+def status(model: Name, version: Name) -> None:
+    """Exit with the verdict on a version's latest bytes, or with 2 if there is none."""
+    from flows.steps.lookup import known_history, standing
+    from vigil.cli.results import show_verdict
+
+    site = open_site()
+    decision = standing(site, known_history(site, model), version)
+    show_verdict(decision)
+    raise typer.Exit(EXIT_CODES[decision.verdict])
+
+
+@commands.command()
+def release(model: Name, version: Name, by: By, reason: Reason = None) -> None:
+    """Record that a version is in use. One that has not passed needs a reason, and raises an alert."""
+    from flows.steps.release import release
+    from vigil.cli.results import drain_outbox
+
+    site = open_site()
+    release(site, model, version, by=by, reason=reason)
+    say(f"{model} version {version} is recorded as in use.")
+    drain_outbox(site)
+
+
+@commands.command()
+def withdraw(model: Name, version: Name, by: By, reason: Reason = None) -> None:
+    """Record that a version is no longer in use."""
+    from flows.steps.release import withdraw
+
+    withdraw(open_site(), model, version, by=by, reason=reason)
+    say(f"{model} version {version} is recorded as withdrawn.")
+
+
+@commands.command()
+def alerts(as_json: AsJson = False) -> None:
+    """List every alert, oldest first, and whether it was delivered."""
+    from evidence import outbox
+
+    with open_site().database.reading() as connection:
+        raised = outbox.listed(connection)
+    if as_json:
+        fields = ("model", "title", "body", "raised_at", "delivered_at")
+        say_json([{name: getattr(alert, name) for name in fields} for alert in raised])
+        return
+    for alert in raised:
+        say(f"{alert.title}\n{alert.body}\nRaised: {alert.raised_at}. Delivered: {alert.delivered_at or 'no'}.\n")
+    say(f"{len(raised)} in all.")

@@ -1,0 +1,117 @@
+"""The demo's plot: approve two plans, register five versions, and let the watcher judge each as it arrives."""
+
+import os
+import shutil
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import yaml
+
+from evidence import outbox
+from evidence.errors import InputError
+from evidence.settings import Settings
+from flows.orchestration import Orchestrator
+from flows.steps.site import Site
+from flows.steps.watch import Watcher
+from vigil.cli.console import outcome, plain, say, say_table
+from vigil.cli.progress import ProgressBars
+from vigil.cli.results import show_verdict
+
+_MARK = ".made-by-vigil-demo"
+_MODELS = ("biopsy-triage", "ward-assistant")
+_ASSISTANTS = {
+    "assistant-1": "First version.",
+    "assistant-2": "Tuned to be more helpful with drafting requests.",
+}
+
+
+def tell(home: Path) -> None:
+    _clear(home)
+    # Its own settings: the demo must not write to the user's ledger or alert their colleagues.
+    site = Site(Settings.from_environment({"VIGIL_HOME": str(home)}))
+    with Orchestrator(site, ProgressBars()) as run_flow:
+        run_flow.start()
+        from vigil.demo import assistant, biopsies  # slow to import, so the server starts first
+
+        watcher = Watcher(site, run_flow)
+        _heading("A classifier of breast biopsies, in three versions")
+        recipes = biopsies.write_data(home / "plans")
+        _approve(site, "biopsy-triage")
+        for number, recipe in enumerate(recipes, 1):
+            folder = _version_folder(site, "biopsy-triage", number)
+            recipe.train(folder)
+            _register(watcher, folder, change=recipe.change, artifact="model.skops", train="train.csv")
+
+        _heading("A simulated ward assistant, in two versions")
+        with assistant.serve() as url:
+            _approve(site, "ward-assistant", url=url)
+            for number, (name, change) in enumerate(_ASSISTANTS.items(), 1):
+                folder = _version_folder(site, "ward-assistant", number)
+                _register(watcher, folder, change=change, endpoint={"url": url, "name": name}, simulated=True)
+    _sum_up(site)
+
+
+def _clear(home: Path) -> None:
+    if home.exists():
+        if not home.is_dir() or (any(home.iterdir()) and not (home / _MARK).exists()):
+            raise InputError(
+                str(home), "this exists, and the demo did not make it", "Move it, or run the demo elsewhere."
+            )
+        shutil.rmtree(home)
+    (home / "plans").mkdir(parents=True)
+    (home / _MARK).touch()
+
+
+def _heading(text: str) -> None:
+    say("\n", plain(text, "bold underline"))
+
+
+def _approve(site: Site, model: str, **facts: str) -> None:
+    from flows.steps.approve import approve, check_plan
+
+    path = site.settings.home / "plans" / f"{model}.yaml"
+    path.write_text(Template((files("vigil.demo") / path.name).read_text("utf-8")).substitute(facts), "utf-8")
+    approve(site, check_plan(path), by="the demo")
+    say(f"Approved {os.path.relpath(path)}")
+
+
+def _version_folder(site: Site, model: str, number: int) -> Path:
+    folder = Path(site.settings.registry_url) / model / str(number)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def _register(watcher: Watcher, folder: Path, **facts: object) -> None:
+    version = {"model": folder.parent.name, "version": folder.name, **facts}
+    (folder / "version.yaml").write_text(yaml.safe_dump(version, sort_keys=False), "utf-8")
+    for sighting in watcher.poll():
+        if sighting.error:
+            raise sighting.error
+        if sighting.decision:
+            show_verdict(sighting.decision)
+
+
+def _sum_up(site: Site) -> None:
+    decisions = [decision for model in _MODELS for decision in site.history(model).decisions]
+    _heading("Verdicts")
+    say_table(
+        ("Model", "Version", "Verdict", "What changed"),
+        ((d.version.model, d.version.version, outcome(d.verdict), d.version.change) for d in decisions),
+    )
+    _heading("Alerts")
+    with site.database.reading() as connection:
+        for alert in outbox.listed(connection):
+            say(plain(alert.title, "bold"), "".join(f"\n  {line}" for line in alert.body.splitlines()))
+    _heading("Dossiers")
+    for decision in decisions:
+        say(os.path.relpath(site.vault.location(decision.dossier_key)))
+    pdf, evidence, ca = (
+        os.path.relpath(path)
+        for path in (
+            site.vault.location(decisions[-1].dossier_key),
+            site.vault.location(decisions[-1].evidence_key),
+            site.settings.keys / "ca.pem",
+        )
+    )
+    say(f"\nCheck one as an inspector would:\n  vigil verify {pdf} \\\n    --evidence {evidence} \\\n    --trust {ca}")
