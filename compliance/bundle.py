@@ -127,7 +127,9 @@ def _read(files: dict[str, bytes]) -> Bundle:
     }
     findings = _Findings.model_validate_json(files["findings.json"])
     lines = map(json.loads, files["transcripts.jsonl"].splitlines())
-    transcripts = {line["digest"]: Transcript(exchanges=line["exchanges"]) for line in lines}
+    transcripts = {
+        line["digest"]: Transcript(exchanges=line["exchanges"], notes=line.get("notes", ())) for line in lines
+    }
     candidate = measurements("candidate")
     return Bundle(manifest, approval, candidate, baselines, findings.checks, findings.assessment, transcripts)
 

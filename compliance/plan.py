@@ -5,7 +5,7 @@ from typing import Literal, Self, get_args
 from pydantic import Field, JsonValue, model_validator
 
 from evidence.data_spec import DataSpec
-from evidence.endpoints import Endpoint
+from evidence.endpoints import Budget, Endpoint
 from evidence.records import Record
 from evidence.versions import Name, ServedModel
 
@@ -49,6 +49,15 @@ class Agents(Record):
     judge: ServedModel | None = None
 
 
+class Judging(Record):
+    """What a judge must have shown before a criterion that rests on it can pass."""
+
+    at_least: float = Field(default=0.80, gt=0.5, lt=1)
+    """For the lower ends of the intervals of its sensitivity and specificity."""
+    waiver: str | None = Field(default=None, min_length=1, max_length=300)
+    """The reason for accepting an unqualified judge; printed on page one."""
+
+
 class Watch(Record):
     """Narrows which of a registry's versions are candidates."""
 
@@ -76,6 +85,8 @@ class Plan(Record):
 
     endpoints: tuple[Endpoint, ...] = ()
     agents: Agents = Agents()
+    judging: Judging = Judging()
+    budget: Budget = Budget()
     concurrency: int = Field(default=8, ge=1, le=512)
 
     audits: dict[str, dict[str, JsonValue] | None] | None = None

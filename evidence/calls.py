@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 OUTAGE = "outage"
 """Marks the reasons that say nothing about the model and may pass, so that the audit is tried again."""
 
+Role = Literal["target", "judge", "attacker"]
+
 
 class Message(Record):
     role: Literal["system", "user", "assistant"]
@@ -39,7 +41,7 @@ class Reply(Record):
 
 
 class Exchange(Record):
-    role: Literal["target", "judge", "attacker"] = "target"
+    role: Role = "target"
     messages: tuple[Message, ...]
     reply: Reply
 
@@ -48,10 +50,24 @@ class Transcript(Record):
     """The calls behind one observation."""
 
     exchanges: tuple[Exchange, ...]
+    notes: tuple[str, ...] = ()
+    """What vigil made of them, such as an attack that was rejected and why."""
 
     @cached_property
     def digest(self) -> str:
         return digest(self)
+
+
+class Usage(Record):
+    """What one model was asked in one audit, and what it said that it was."""
+
+    calls: int = 0
+    tokens_in: int = 0
+    tokens_out: int = 0
+    estimated: bool = False
+    """The server did not count the tokens, so vigil did, roughly."""
+    served_by: tuple[str, ...] = ()
+    fingerprints: tuple[str, ...] = ()
 
 
 class ChatModel(Protocol):

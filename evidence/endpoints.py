@@ -23,3 +23,10 @@ class Endpoint(Record):
     """Seconds to wait for one reply."""
     patience: float = Field(default=60.0, ge=0, le=3600)
     """Seconds to keep trying while an endpoint that was working, or that asks us to wait, answers nothing."""
+
+
+class Budget(Record):
+    """The most that one version's audit may use, over all its models."""
+
+    calls: int | None = Field(default=None, ge=1)
+    tokens: int | None = Field(default=None, ge=1)

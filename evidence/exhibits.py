@@ -29,6 +29,26 @@ class Curve(Record):
     note: str = ""
 
 
+class Bar(Record):
+    label: str
+    events: int
+    trials: int
+    control_events: int | None = None
+    control_trials: int | None = None
+
+
+class Bars(Record):
+    """Rates side by side, each beside its control if it has one. Aggregates only."""
+
+    kind: Literal["bars"] = "bars"
+    title: str
+    series: str
+    """What the events are, such as "Leaked"."""
+    control_series: str = "Control"
+    bars: tuple[Bar, ...]
+    note: str = ""
+
+
 class Example(Record):
     """One failure, quoted. It is dropped unless the exam's items are public."""
 
@@ -39,4 +59,4 @@ class Example(Record):
     finding: str
 
 
-Exhibit = Annotated[Table | Curve | Example, Field(discriminator="kind")]
+Exhibit = Annotated[Table | Curve | Bars | Example, Field(discriminator="kind")]

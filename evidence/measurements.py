@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
+from evidence.calls import Role, Usage
 from evidence.exhibits import Exhibit
-from evidence.metrics import Metric
+from evidence.metrics import JudgeTask, Metric
 from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
 
@@ -23,6 +24,10 @@ class Measurement(Record):
     groups: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
+    judged: dict[str, JudgeTask] = Field(default_factory=dict)
+    usage: dict[Role, Usage] = Field(default_factory=dict)
+    faults: tuple[str, ...] = ()
+    """What went wrong with the sitting as a whole, such as another model answering midway."""
     rows: tuple[Observation, ...] = Field(default=(), repr=False)
 
     @property

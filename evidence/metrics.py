@@ -46,6 +46,14 @@ class Metric(Record):
         return self.name.partition(".")[0]
 
 
+class JudgeTask(Record):
+    """One thing that a judge is asked to do. Being qualified for one says nothing about another."""
+
+    name: str
+    instructions: str
+    """A digest of how it is asked. A qualification holds for these instructions alone."""
+
+
 class Estimate(Record):
     """A value with its interval. What cannot be computed is `None`, with the reason."""
 

@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
 from evidence.calls import ChatModel, TabularModel, Transcript
 from evidence.exhibits import Exhibit
-from evidence.metrics import Metric
+from evidence.findings import Finding, Replay
+from evidence.metrics import JudgeTask, Metric
 from evidence.observations import Observation, Slot
 from evidence.records import Source
 
@@ -29,6 +30,10 @@ class Inputs(Protocol):
     @property
     def judge(self) -> str | None:
         """Identifies the plan's judge. Probes that a judge marks must depend on it."""
+
+    @property
+    def attacker(self) -> str | None:
+        """Identifies the plan's attacker. Adaptive probes must depend on it."""
 
     @property
     def data(self) -> "DataSpec": ...
@@ -54,7 +59,11 @@ class Exam:
     slots: tuple[Slot, ...]
     """Every row that the audit owes. An attack that does not apply to an item has no slot."""
     calls: int = 0
-    """Calls to chat models, before retries."""
+    """The most calls to chat models that it can take, before retries."""
+    tokens: int = 0
+    """Roughly how many tokens those calls take, both ways."""
+    judged: Mapping[str, JudgeTask] = field(default_factory=dict)
+    """The metrics that rest on the judge, each with the task that the judge must be qualified for."""
     public: bool = False
     """Whether the items may be quoted, and their transcripts locked away."""
     groups: tuple[str, ...] = ()
@@ -74,12 +83,14 @@ REFUSING = "a model that declines every request"
 class Observations:
     rows: Sequence[Observation]
     transcripts: Sequence[Transcript] = ()
+    findings: Sequence[Finding] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChatContext:
     target: ChatModel
     judge: ChatModel | None = None
+    attacker: ChatModel | None = None
     concurrency: int = 8
 
 
@@ -113,3 +124,11 @@ class Audit(Protocol):
     def prepare(self, settings: Any, inputs: Inputs) -> Exam: ...
 
     def run(self, exam: Any, context: Any) -> AsyncIterator[Observations | Exhibit]: ...
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """An audit that reports findings can also put one to a later version."""
+
+    async def replay(self, finding: Finding, exam: Any, context: ChatContext) -> Replay:
+        """Its calls are keyed by `finding.id`. It raises `ValueError` for a finding that it cannot put again."""

@@ -21,6 +21,7 @@ class PlanInputs(ABC):
         self.plan = plan
         self.seed = plan.seed
         self.judge = digest(plan.agents.judge) if plan.agents.judge else None
+        self.attacker = digest(plan.agents.attacker) if plan.agents.attacker else None
 
     @abstractmethod
     def file(self, path: str) -> Source: ...

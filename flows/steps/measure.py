@@ -3,25 +3,24 @@
 import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 from compliance.history import Approval
-from evidence.calls import ChatModel, TabularModel, Transcript
+from evidence.calls import TabularModel, Transcript
 from evidence.errors import InputError, ModelError
 from evidence.exhibits import Example, Exhibit
 from evidence.journal import Journal
 from evidence.measurements import Measurement, exam_digest
 from evidence.observations import Observation, Slot
-from evidence.versions import ServedModel, Version
+from evidence.versions import Version
 from flows.audits.base import Audit, ChatContext, Exam, Observations, TabularContext
 from flows.audits.catalogue import CATALOGUE
+from flows.steps.connections import Connections
 from flows.steps.inputs import FrozenInputs
 from flows.steps.observer import Observer
 from flows.steps.site import Site
-from registry.health import Health
 from registry.tabular import Loading, open_model
 
 _OTHER_PROBES = "This release of vigil builds other probes from the approved files than the one at approval did."
@@ -37,7 +36,7 @@ class Sitting(ExitStack):
         self.private_transcripts: dict[str, Transcript] = {}
         self._site, self._approval, self._plan, self._version = site, approval, approval.plan, version
         self._audit, self._observer = audit, observer
-        self._health: dict[str, Health] = {}
+        self._chat = Connections(self._plan, version.endpoint) if version.endpoint else None
 
     @property
     def threshold(self) -> float | None:
@@ -64,6 +63,9 @@ class Sitting(ExitStack):
             groups=exam.groups,
             caveats=exam.caveats if as_approved else (*exam.caveats, _OTHER_PROBES),
             exhibits=tuple(exhibit for exhibit in exhibits if exam.public or not isinstance(exhibit, Example)),
+            judged=dict(exam.judged),
+            usage=self._chat.usage() if self._chat else {},
+            faults=self._chat.faults() if self._chat else (),
             rows=tuple(rows),
         )
 
@@ -87,31 +89,14 @@ class Sitting(ExitStack):
 
     @asynccontextmanager
     async def _context(self, name: str) -> AsyncIterator[ChatContext | TabularContext]:
-        if self._version.endpoint is None:
-            if isinstance(self._tabular, ModelError):
-                raise self._tabular
+        if self._chat:
+            async with self._chat.open(Journal(self._site.database, self._audit, part=name)) as context:
+                yield context
+        elif isinstance(self._tabular, ModelError):
+            raise self._tabular
+        else:
             assert self.threshold is not None
             yield TabularContext(target=self._tabular, threshold=self.threshold)
-            return
-        from registry.chat import ChatClient  # the SDK takes a second to import
-
-        slots = asyncio.Semaphore(self._plan.concurrency)
-        journal = Journal(self._site.database, self._audit, part=name)
-        async with AsyncExitStack() as clients:
-
-            async def connect(model: ServedModel, role: Literal["target", "judge"]) -> ChatModel:
-                endpoint = self._plan.endpoint(model.url)
-                assert endpoint, "intake and the plan both refuse an address that is not listed"
-                health = self._health.setdefault(role, Health(endpoint.patience))
-                client = ChatClient(model, endpoint, role=role, slots=slots, health=health, journal=journal)
-                return await clients.enter_async_context(client)
-
-            judge = self._plan.agents.judge
-            yield ChatContext(
-                target=await connect(self._version.endpoint, "target"),
-                judge=await connect(judge, "judge") if judge else None,
-                concurrency=self._plan.concurrency,
-            )
 
     @cached_property
     def _tabular(self) -> TabularModel | ModelError:

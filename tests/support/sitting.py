@@ -14,6 +14,7 @@ from flows.audits.base import ChatContext, Observations
 class PlainInputs:
     seed: int = 0
     judge: str | None = "scripted-judge"
+    attacker: str | None = None
 
     def file(self, path):
         return Source(str(path), Path(path).read_bytes())
@@ -36,13 +37,30 @@ class FunctionModel:
         return Exchange(role=self.role, messages=tuple(messages), reply=reply)
 
 
-def sit(audit, exam, target, judge=None):
-    """Return the rows and the exhibits."""
-    context = ChatContext(target=FunctionModel(target), judge=judge and FunctionModel(judge, "judge"))
+def context_of(target, judge=None, attacker=None):
+    def model(script, role):
+        return script if script is None or hasattr(script, "ask") else FunctionModel(script, role)
+
+    return ChatContext(
+        target=model(target, "target"), judge=model(judge, "judge"), attacker=model(attacker, "attacker")
+    )
+
+
+def parts_of(audit, exam, target, judge=None, attacker=None):
+    """All that the audit yields. Each model is a script, or an object with `ask`."""
 
     async def collect():
-        return [part async for part in audit.run(exam, context)]
+        return [part async for part in audit.run(exam, context_of(target, judge, attacker))]
 
-    parts = asyncio.run(collect())
+    return asyncio.run(collect())
+
+
+def findings_in(parts):
+    return [finding for part in parts if isinstance(part, Observations) for finding in part.findings]
+
+
+def sit(audit, exam, target, judge=None, attacker=None):
+    """Return the rows and the exhibits."""
+    parts = parts_of(audit, exam, target, judge, attacker)
     rows = [row for part in parts if isinstance(part, Observations) for row in part.rows]
     return rows, [part for part in parts if not isinstance(part, Observations)]
