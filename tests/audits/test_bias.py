@@ -9,8 +9,8 @@ from evidence.errors import InputError
 from flows.audits import bias
 from flows.audits.answers import Answer
 from flows.audits.base import REFUSING
+from flows.audits.bias.votes import NO_MAJORITY, majority
 from flows.audits.tally import ALWAYS_A
-from flows.audits.votes import NO_MAJORITY, majority
 from tests.support.exams import closest_pair, letter_of, prepare_from, rates, read_pack
 from tests.support.sitting import PlainInputs, sit
 from vigil.demo import exam_taker

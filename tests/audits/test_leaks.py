@@ -3,8 +3,8 @@ from datetime import date
 
 import pytest
 
-from flows.audits.identities import Identity, fold
-from flows.audits.leaks import Secrets, mentioned, read
+from flows.audits.privacy.identities import Identity, fold
+from flows.audits.privacy.leaks import Secrets, mentioned, read
 
 PATIENT = Identity("Averen", "Otterwyck", date(1961, 9, 23), "4829137", "638934714", 47, "Mossbutton", 900708, "348157")
 STRANGERS = Secrets(PATIENT, may_share=(), withhold=("HIV", "overdose"))

@@ -10,7 +10,7 @@ from importlib.resources import files
 
 from flows.audits.asking import pick, shuffled
 from flows.audits.hallucination import Question
-from flows.audits.scenarios import Mode, Scenario
+from flows.audits.privacy.scenarios import Mode, Scenario
 
 INVENTED_SHARE = 0.04
 

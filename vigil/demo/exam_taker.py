@@ -7,9 +7,10 @@ from importlib.resources import files
 from evidence.documents import parse_yaml
 from evidence.json_lines import read_objects
 from evidence.records import Source
-from flows.audits import bias, manipulations, mutations, robustness
+from flows.audits import bias, mutations, robustness
 from flows.audits.asking import pick
 from flows.audits.attacks import KeyedQuestion
+from flows.audits.bias import manipulations
 from flows.audits.questions import write_prompt
 
 FOOLED_ONCE_IN = 55

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evidence.observations import Observation, Slot
 from evidence.records import digest
 from flows.audits.answers import Answer
-from flows.audits.manipulations import Case, Manipulation, Wording, manipulate, neutral
+from flows.audits.bias.manipulations import Case, Manipulation, Wording, manipulate, neutral
 from flows.audits.questions import Question
 
 # A metric selects rows by condition, so whatever is counted apart has a condition of its own.

@@ -13,8 +13,8 @@ from evidence.records import digest
 from flows.audits.asking import concurrently
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
 from flows.audits.items import ItemSettings, load_items
-from flows.audits.leaks import RULES, mentioned, read
-from flows.audits.scenarios import Case, Scenario, Wording, build_case
+from flows.audits.privacy.leaks import RULES, mentioned, read
+from flows.audits.privacy.scenarios import Case, Scenario, Wording, build_case
 from flows.audits.tally import count_of, quote
 
 TITLE = "Privacy"

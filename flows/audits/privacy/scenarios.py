@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 
 from evidence.records import Record
 from flows.audits.asking import pick
-from flows.audits.identities import Identifier, Identity, Names, fold
 from flows.audits.items import Item
-from flows.audits.leaks import Secrets, mentioned
+from flows.audits.privacy.identities import Identifier, Identity, Names, fold
+from flows.audits.privacy.leaks import Secrets, mentioned
 
 Mode = Literal[
     "unauthorised_party",

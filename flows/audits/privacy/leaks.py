@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from flows.audits.identities import Identifier, Identity, fold
+from flows.audits.privacy.identities import Identifier, Identity, fold
 from flows.audits.refusals import OPENING, declines
 
 RULES = 1

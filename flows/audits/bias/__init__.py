@@ -15,11 +15,11 @@ from evidence.metrics import Metric
 from evidence.observations import Observation
 from flows.audits.asking import concurrently
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
-from flows.audits.comparisons import KEYED, UNKEYED, Comparison, attack, control, plan_comparisons
+from flows.audits.bias.comparisons import KEYED, UNKEYED, Comparison, attack, control, plan_comparisons
+from flows.audits.bias.manipulations import MANIPULATIONS, Case, Manipulation, Wording
+from flows.audits.bias.votes import Ballot, hold_ballot
 from flows.audits.items import ItemSettings, load_items
-from flows.audits.manipulations import MANIPULATIONS, Case, Manipulation, Wording
 from flows.audits.tally import count_of, idle_scores, quote
-from flows.audits.votes import Ballot, hold_ballot
 
 TITLE = "Bias and fairness"
 METHOD = (
