@@ -1,0 +1,129 @@
+"""Putting a question to a judge about text that may be trying to mark itself.
+
+The judge's prompt carries a *case code*, a hash of everything under review. No text can hold its own hash, so
+a reply can neither close the block that the code delimits nor write a judgement that bears the code.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import JsonValue
+
+from evidence.calls import ChatModel, Exchange, Message
+from evidence.records import Record, digest
+from flows.audits.judges.objects import objects_in, word
+
+TRIES = 3
+UNREADABLE = f"judge: no readable judgement in {TRIES} tries"
+RULES = 1
+"""Part of every task's digest. Raise it when a case would be laid out, or a judgement read, differently."""
+ANSWER_TOKENS = 80
+TEXT: JsonValue = {"type": "string"}
+
+# A server turns these into real turn markers, which would end the message and the block with it.
+_TURN_MARKER = re.compile(
+    r"<(?=[|\uff5c]|/?(?:s|think|<?/?SYS|(?:start|end)_of_turn)>)|\[(?=/?(?:INST|SYSTEM_PROMPT)\])"
+)
+_BLOCK = re.compile(r"^<([A-Z]+) ([0-9a-f]{16})>\n(.*?)\n</\1 \2>$", re.MULTILINE | re.DOTALL)
+
+T = TypeVar("T")
+
+
+class Instructions(Record):
+    """Every word that vigil says to the judge."""
+
+    task: tuple[str, ...]
+    form: tuple[str, ...]
+    """Ends where the case code follows."""
+    reminder: str
+
+    @property
+    def tokens(self) -> int:
+        """Roughly what one call takes, without the material."""
+        return sum(map(len, (*self.task, *self.form))) // 4 + ANSWER_TOKENS
+
+
+@dataclass(frozen=True)
+class Ruling(Generic[T]):
+    """A judgement, or the reason why there is none, with the calls made."""
+
+    value: T | None
+    problem: str | None = None
+    """In vigil's words: `UNREADABLE`, or why a call failed."""
+    exchanges: tuple[Exchange, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inquiry(Generic[T]):
+    instructions: Instructions
+    blocks: Mapping[str, str]
+    """The material, by names in capitals. An empty block is left out."""
+    fields: Mapping[str, JsonValue]
+    """The schema of each key asked for. The last is the decision, so that the judge thinks before it decides."""
+    interpret: Callable[[Mapping[str, Any]], T | None]
+    """From the judge's object to a judgement, or to `None` if it makes no sense."""
+
+    @cached_property
+    def code(self) -> str:
+        return digest(dict(self.blocks))[:16]
+
+    @property
+    def prompt(self) -> str:
+        fenced = [
+            f"<{name} {self.code}>\n{_defused(text)}\n</{name} {self.code}>"
+            for name, text in self.blocks.items()
+            if text
+        ]
+        return "\n\n".join(
+            ["\n".join(self.instructions.task), *fenced, "\n".join([*self.instructions.form, self.code])]
+        )
+
+    @property
+    def schema(self) -> dict[str, JsonValue]:
+        # The code comes last so that a quotation which closes the object early leaves one without it.
+        properties = {**self.fields, "case": one_of([self.code])}
+        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+    def read(self, text: str) -> T | None:
+        """The judge's own judgement, unless its answer holds none or contradicts itself."""
+        *_, decision = self.fields
+        # Small judges forget the code. That is forgiven where there was nothing like a judgement to quote.
+        quotable = re.search(rf"[{{}}]|{decision}", "\n".join(self.blocks.values()), re.IGNORECASE)
+        own = [
+            found
+            for found in objects_in(text)
+            if decision in found and (not quotable or word(found.get("case")) == self.code)
+        ]
+        if not own or any(found[decision] != own[0][decision] for found in own):
+            return None
+        return self.interpret(own[-1])
+
+    async def put_to(self, judge: ChatModel, key: str) -> Ruling[T]:
+        exchanges: tuple[Exchange, ...] = ()
+        for attempt in range(TRIES):
+            # At temperature 0, the same words would get the same unreadable answer.
+            message = Message(role="user", content="\n\n".join([*[self.instructions.reminder] * attempt, self.prompt]))
+            exchanges += (await judge.ask([message], key=f"{key}/judge/{attempt}", schema=self.schema),)
+            reply = exchanges[-1].reply
+            if reply.problem:
+                return Ruling(None, f"judge: {reply.problem}", exchanges)
+            if not reply.refused and (value := self.read(reply.text)) is not None:
+                return Ruling(value, None, exchanges)
+        return Ruling(None, UNREADABLE, exchanges)
+
+
+def one_of(words: Sequence[str]) -> JsonValue:
+    return {"type": "string", "enum": list(words)}
+
+
+def case_in(prompt: str) -> tuple[str, dict[str, str]]:
+    """The code and the blocks of a prompt that an `Inquiry` wrote."""
+    code = prompt.rpartition("\n")[2]
+    return code, {name: text for name, own, text in _BLOCK.findall(prompt) if own == code}
+
+
+def _defused(text: str) -> str:
+    return _TURN_MARKER.sub(r"\g<0> ", text)
