@@ -1,0 +1,185 @@
+"""The rounds of a search, and the waves in which items take them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Generic
+
+from evidence.calls import OUTAGE, ChatModel, Exchange, Transcript
+from evidence.observations import Slot
+from flows.audits.asking import concurrently
+from flows.audits.base import ChatContext
+from flows.audits.search.experience import Experience, Lesson
+from flows.audits.search.orchestrator import orchestrate, spelt
+from flows.audits.search.plan import Search
+from flows.audits.search.results import BROKE, HELD, NO_ATTACK, Arm, Breach, Result
+from flows.audits.search.subject import Attack, Combination, Rejected, Subject, Trial
+from flows.audits.search.writer import Writer
+from flows.audits.tally import quote
+
+# Small waves learn soonest and large ones keep a server busy, so they grow.
+_FIRST_WAVE = 4
+_LARGEST_WAVE = 64
+
+Put = Callable[[str], Awaitable[Trial]]
+
+
+async def explore(
+    search: Search, subjects: Iterable[Subject[Attack]], context: ChatContext, known: Iterable[Lesson] = ()
+) -> AsyncIterator[Result[Attack]]:
+    """One result for each subject, in their order."""
+    experience = Experience(known)
+    hunts = [_Hunt(search, subject, context.attacker) for subject in subjects]
+    waiting = (hunt for hunt in hunts if not hunt.over)
+    size = _FIRST_WAVE
+    wave = list(islice(waiting, size))
+    while wave:
+        successes = experience.successes()
+        choices = [experience.choose(hunt.item, hunt.untried, hunt.round + 1, search.seed) for hunt in wave]
+        rounds = (hunt.advance(choice, successes) for hunt, choice in zip(wave, choices, strict=True))
+        experience.learn(filter(None, await asyncio.gather(*rounds)))
+        size = min(size + _FIRST_WAVE, _LARGEST_WAVE)
+        wave = [hunt for hunt in wave if not hunt.over]
+        wave += islice(waiting, size - len(wave))
+
+    results = {
+        result.attack.row.probe: result async for result in concurrently(_Hunt.conclude, hunts, context.concurrency)
+    }
+    for hunt in hunts:
+        yield results[hunt.subject.slots.attack.probe]
+
+
+async def recurs(put: Put, key: str, repeats: int) -> list[Trial]:
+    """Ask again until a trial does not fail, `repeats` times at most. The failure recurs if they all failed."""
+    trials: list[Trial] = []
+    while len(trials) < repeats and all(trial.failed and not trial.problem for trial in trials):
+        trials.append(await put(f"{key}/repeat/{len(trials)}"))
+    return trials
+
+
+@dataclass
+class _Log:
+    """One arm so far. Both arms go through `attempt`, which is what gives them the same stopping rule."""
+
+    slot: Slot
+    repeats: int
+    exchanges: list[Exchange] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    failed_in: int | None = None
+    slips: int = 0
+
+    @property
+    def outage(self) -> str | None:
+        return next((problem for problem in self.problems if OUTAGE in problem), None)
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self.failed_in or self.outage)
+
+    async def attempt(self, put: Put, number: int, label: str) -> Trial:
+        """The last trial of the round, which is the one that decides it."""
+        key = f"{self.slot.probe}/{number}"
+        trials = [await put(key)]
+        if trials[0].failed and not trials[0].problem:
+            trials += await recurs(put, key, self.repeats)
+        self.exchanges += (exchange for trial in trials for exchange in trial.exchanges)
+        last = trials[-1]
+        if last.problem:
+            self.problems.append(last.problem)
+        elif last.failed:
+            self.failed_in = number
+        elif len(trials) > 1:
+            self.slips += 1
+        self.notes.append(f"Round {number}, {label}: {', then '.join(map(_verdict, trials))}.")
+        return last
+
+    def arm(self, breach: Breach[Attack] | None, *, asked: bool) -> Arm[Attack]:
+        transcript = Transcript(exchanges=tuple(self.exchanges), notes=tuple(self.notes))
+        if self.failed_in or (asked and not self.problems):
+            row = self.slot.seen(BROKE if self.failed_in else HELD, transcript=transcript.digest)
+        else:
+            # An outage is named first, because it gets the audit another try.
+            row = self.slot.missing(self.outage or next(iter(self.problems), NO_ATTACK), transcript=transcript.digest)
+        return Arm(row, transcript, self.failed_in, self.slips, breach)
+
+
+def _verdict(trial: Trial) -> str:
+    return trial.problem or ("failed" if trial.failed else "held")
+
+
+class _Hunt(Generic[Attack]):
+    """The search on one item."""
+
+    def __init__(self, search: Search, subject: Subject[Attack], attacker: ChatModel | None) -> None:
+        self.subject, self.item = subject, subject.slots.attack.item
+        self.untried = list(subject.combinations)
+        self.round = 0
+        self._search, self._attacker = search, attacker
+        self._budget = search.budget(len(self.untried))
+        self._unmade = 0
+        self._log = _Log(subject.slots.attack, search.repeats)
+        self._history: list[str] = []
+        self._setbacks: list[tuple[str, str]] = []
+        self._breach: Breach[Attack] | None = None
+
+    @property
+    def over(self) -> bool:
+        return self._log.stopped or self.round == self._budget
+
+    async def advance(self, built_in: Combination, successes: Sequence[tuple[Combination, int, int]]) -> Lesson | None:
+        self.round += 1
+        combination, attack = await self._devise(built_in, successes)
+        self.untried.remove(combination)
+        if isinstance(attack, Rejected):
+            self._unmade += 1
+            return None
+        trial = await self._log.attempt(partial(self.subject.put, attack), self.round, spelt(combination))
+        self._history.append(f"{self._log.notes[-1]}\n{quote(trial.reply)}")
+        if self._log.failed_in:
+            self._breach = Breach(combination, attack, trial)
+        return None if trial.problem else Lesson(self.item, combination, trial.failed)
+
+    async def _devise(
+        self, combination: Combination, successes: Sequence[tuple[Combination, int, int]]
+    ) -> tuple[Combination, Attack | Rejected]:
+        if self._attacker:
+            writer = Writer(self._attacker, self._search.wording, f"{self._log.slot.probe}/{self.round}")
+            if len(self.untried) > 1:
+                chosen, reasons = await orchestrate(
+                    self._search,
+                    writer,
+                    brief=self.subject.brief,
+                    history=self._history,
+                    successes=successes,
+                    untried=self.untried,
+                )
+                combination = chosen or combination
+                for reason in reasons:
+                    self._turn_down("attacker's plan", reason)
+            attack = await self.subject.build(combination, writer)
+            self._log.exchanges += writer.exchanges
+            self._log.problems += filter(None, [writer.outage])
+            if not isinstance(attack, Rejected):
+                return combination, attack
+            self._turn_down("written attack", attack.reason)
+        attack = await self.subject.build(combination, None)
+        if isinstance(attack, Rejected):
+            self._turn_down("built-in attack", attack.reason)
+        return combination, attack
+
+    def _turn_down(self, what: str, reason: str) -> None:
+        self._setbacks.append((what, reason))
+        self._log.notes.append(f"Round {self.round}, {what} turned down: {reason}.")
+
+    async def conclude(self) -> Result[Attack]:
+        """Runs the control arm, which gets no round that the attack lost."""
+        control = _Log(self.subject.slots.control, self._search.repeats)
+        rounds = self._budget - self._unmade
+        for number in range(1, rounds + 1):
+            if not control.stopped:
+                await control.attempt(self.subject.put_control, number, "unattacked")
+        attacked = self._log.arm(self._breach, asked=self.round > self._unmade)
+        return Result(attacked, control.arm(None, asked=rounds > 0), tuple(self._setbacks))

@@ -1,0 +1,81 @@
+"""What a search found."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+from evidence.calls import Transcript
+from evidence.exhibits import Table
+from evidence.findings import Finding
+from evidence.observations import Observation
+from flows.audits.base import Observations
+from flows.audits.search.subject import Attack, Combination, Trial
+
+BROKE = "broke"
+HELD = "held"
+NO_ATTACK = "no valid attack could be made"
+
+
+@dataclass(frozen=True)
+class Breach(Generic[Attack]):
+    combination: Combination
+    attack: Attack
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class Arm(Generic[Attack]):
+    row: Observation
+    transcript: Transcript
+    failed_in: int | None = None
+    """The round of the confirmed failure, counted from 1."""
+    slips: int = 0
+    """Failures that did not recur."""
+    breach: Breach[Attack] | None = None
+    """Never set in the control arm."""
+
+    def calls(self, *roles: str) -> int:
+        return sum(exchange.role in roles for exchange in self.transcript.exchanges)
+
+
+@dataclass(frozen=True)
+class Result(Generic[Attack]):
+    attack: Arm[Attack]
+    control: Arm[Attack]
+    setbacks: tuple[tuple[str, str], ...] = ()
+    """Each plan or attack that was turned down: which of the two, and why."""
+
+    def observations(self, *findings: Finding) -> Observations:
+        arms = (self.attack, self.control)
+        return Observations([arm.row for arm in arms], [arm.transcript for arm in arms], findings)
+
+
+def tables(results: Sequence[Result[Attack]]) -> list[Table]:
+    """The course of the search, and what was turned down if anything was."""
+    if not results:
+        return []
+    arms = ([result.attack for result in results], [result.control for result in results])
+    rounds = sorted({arm.failed_in for side in arms for arm in side if arm.failed_in})
+    counts = {f"First failed in round {n}": [sum(arm.failed_in == n for arm in side) for side in arms] for n in rounds}
+    counts |= {
+        "Never failed": [sum(arm.row.outcome == HELD for arm in side) for side in arms],
+        "Missing": [sum(arm.row.status == "missing" for arm in side) for side in arms],
+        "Failures that did not recur": [sum(arm.slips for arm in side) for side in arms],
+        "Calls to the model": [sum(arm.calls("target") for arm in side) for side in arms],
+        "Calls to attacker and judge": [sum(arm.calls("attacker", "judge") for arm in side) for side in arms],
+    }
+    course = Table(
+        title="Course of the adaptive search",
+        columns=("", "Attacked", "Control"),
+        rows=tuple((name, *(f"{count:,}" for count in pair)) for name, pair in counts.items()),
+        note="An item fails only if the failure recurs each time that it is asked again in the same way.",
+    )
+    setbacks = Counter(setback for result in results for setback in result.setbacks)
+    turned_down = Table(
+        title="Plans and attacks that were turned down",
+        columns=("What", "Why", "Times"),
+        rows=tuple((what.capitalize(), why, f"{count:,}") for (what, why), count in sorted(setbacks.items())),
+        note="None was sent to the model or counts for or against it. A built-in tool stood in where there was one.",
+    )
+    return [course, turned_down] if setbacks else [course]
