@@ -13,6 +13,7 @@ from pydantic import Field
 from compliance.gate import Baseline
 from compliance.history import Approval
 from compliance.plan import Role
+from compliance.qualification import Qualification
 from compliance.results import Assessment, Check
 from evidence.calls import Transcript
 from evidence.errors import IntegrityError
@@ -39,8 +40,9 @@ class Manifest(Record):
     """The SHA-256 of every other file in the bundle."""
 
 
-class _Findings(Record):
+class _Results(Record):
     checks: tuple[Check, ...]
+    qualifications: tuple[Qualification, ...]
     assessment: Assessment
 
 
@@ -52,6 +54,7 @@ class Bundle:
     baselines: Mapping[Role, Baseline]
     checks: tuple[Check, ...]
     assessment: Assessment
+    qualifications: tuple[Qualification, ...] = ()
     transcripts: Mapping[str, Transcript] = field(default_factory=dict)
     """Those of public items, by digest."""
 
@@ -60,7 +63,9 @@ def pack(bundle: Bundle) -> bytes:
     files = {
         "approval.json": _json(bundle.approval),
         "plan.json": bundle.approval.text.encode(),
-        "findings.json": _json(_Findings(checks=bundle.checks, assessment=bundle.assessment)),
+        "results.json": _json(
+            _Results(checks=bundle.checks, qualifications=bundle.qualifications, assessment=bundle.assessment)
+        ),
         "transcripts.jsonl": transcript_lines(bundle.transcripts),
     }
     sitters = {"candidate": bundle.measurements}
@@ -93,10 +98,16 @@ def unpack(data: bytes) -> Bundle:
 
 def transcript_lines(transcripts: Mapping[str, Transcript]) -> bytes:
     lines = (
-        json.dumps({"format": FORMAT, "digest": name, **transcript.model_dump(mode="json", exclude_defaults=True)})
+        json.dumps({"format": FORMAT, "digest": name, "transcript": transcript.model_dump(exclude_defaults=True)})
         for name, transcript in sorted(transcripts.items())
     )
     return "".join(line + "\n" for line in lines).encode()
+
+
+def read_transcripts(data: bytes) -> dict[str, Transcript]:
+    return {
+        line["digest"]: Transcript.model_validate(line["transcript"]) for line in map(json.loads, data.splitlines())
+    }
 
 
 def _json(record: Record, without: str = "") -> bytes:
@@ -125,13 +136,17 @@ def _read(files: dict[str, bytes]) -> Bundle:
         for role in roles
         if f"{role}.json" in files
     }
-    findings = _Findings.model_validate_json(files["findings.json"])
-    lines = map(json.loads, files["transcripts.jsonl"].splitlines())
-    transcripts = {
-        line["digest"]: Transcript(exchanges=line["exchanges"], notes=line.get("notes", ())) for line in lines
-    }
-    candidate = measurements("candidate")
-    return Bundle(manifest, approval, candidate, baselines, findings.checks, findings.assessment, transcripts)
+    results = _Results.model_validate_json(files["results.json"])
+    return Bundle(
+        manifest=manifest,
+        approval=approval,
+        measurements=measurements("candidate"),
+        baselines=baselines,
+        checks=results.checks,
+        assessment=results.assessment,
+        qualifications=results.qualifications,
+        transcripts=read_transcripts(files["transcripts.jsonl"]),
+    )
 
 
 def _measurement(files: Mapping[str, bytes], stem: str) -> Measurement:

@@ -16,6 +16,7 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
         yield from _of_attempts(decision, attempts)
         yield from _of_criteria(bundle)
         yield from _of_audits(bundle)
+        yield from _of_agents(bundle)
         yield from _of_data(bundle, decision)
         not_run = f"Audits not run: {', '.join(bundle.manifest.not_run)}. " if bundle.manifest.not_run else ""
         yield f"{not_run}Real use was not observed, nor was it checked that an authorised plan lists this change."
@@ -58,13 +59,28 @@ def _of_audits(bundle: Bundle) -> Iterator[str]:
         for caveat in bundle.measurements[name].caveats:
             shared.setdefault(caveat, []).append(name)
     for caveat, audits in shared.items():
-        yield f"{caveat.rstrip('.')} ({', '.join(audits)})."
+        yield f"{caveat.rstrip('.')} ({', '.join(audits)})." if len(audits) > 1 else caveat
     gaps = {name: sum(bundle.measurements[name].missing.values()) for name in names}
     if tolerated := [f"{n:,} in {name}" for name, n in gaps.items() if n and name not in bundle.assessment.invalid]:
         yield f"Some observations are missing ({', '.join(tolerated)}). A criterion passes only if all could be bad."
-    judge, target = bundle.approval.plan.agents.judge, bundle.manifest.version.endpoint
-    if judge and target and (judge.url, judge.name) == (target.url, target.name):
-        yield "The judge is the model under audit."
+
+
+def _of_agents(bundle: Bundle) -> Iterator[str]:
+    plan, target = bundle.approval.plan, bundle.manifest.version.endpoint
+    if audits := list(dict.fromkeys(name.partition(".")[0] for name in bundle.assessment.unqualified)):
+        unqualified = f"The judge behind {wording.listing(audits)} is not qualified against people's labels"
+        if plan.judging.waiver:
+            yield f"{unqualified}. The plan waives that, giving this reason: {plan.judging.waiver}"
+        else:
+            yield f"{unqualified}, so no criterion that rests on it can pass."
+    served: dict[str, set[str]] = {}
+    for measurement in bundle.measurements.values():
+        for role, usage in measurement.usage.items():
+            served.setdefault(role, set()).update(usage.served_by)
+    for name, agent in plan.agents:
+        # One model can go by two names or two addresses, so what the servers call it counts too.
+        if agent and target and (agent.name == target.name or served.get(name, set()) & served.get("target", set())):
+            yield f"The {name} appears to be the model under audit itself, and so is not independent of it."
 
 
 def _of_data(bundle: Bundle, decision: Decision) -> Iterator[str]:

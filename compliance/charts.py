@@ -6,12 +6,15 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from compliance.statistics import Interval
 from compliance.wording import limit_text
 from evidence.exhibits import Curve
 from evidence.metrics import Estimate, Metric
 
-INK, GREY, RULE, SHADE = "#16202b", "#56616e", "#c9ced4", "#e3e6ea"
+INK, GREY, MID, RULE, SHADE = "#16202b", "#56616e", "#9aa5b1", "#c9ced4", "#e3e6ea"
 TREND_LIMIT = 24
+
+_QUARTERS = (0, 0.25, 0.5, 0.75, 1)
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ def curve(exhibit: Curve) -> Markup:
     width, height = 238, 150
     x, y = _Scale(0, 1, 34, width - 14), _Scale(0, 1, height - 24, 5)
     parts = [_line(x(0), y(0), x(1), y(1), GREY, 0.5, stroke_dasharray="2 1.5")]
-    for tick in (0, 0.25, 0.5, 0.75, 1):
+    for tick in _QUARTERS:
         parts += [_line(x(0), y(tick), x(1), y(tick), RULE, 0.3), _line(x(tick), y(0), x(tick), y(1), RULE, 0.3)]
         parts += [_text(x(tick), y(0) + 10, _label(tick)), _text(x(0) - 5, y(tick) + 2.3, _label(tick), "end")]
     parts.append(_path([(x(a), y(b)) for a, b in exhibit.points], INK, 1.1))
@@ -133,6 +136,26 @@ def curve(exhibit: Curve) -> Markup:
     parts.append(_text(x(0.5), height - 3, exhibit.x_label))
     parts.append(_tag("g", [_text(0, 0, exhibit.y_label)], transform=f"translate(7 {y(0.5)}) rotate(-90)"))
     return _svg(width, height, parts)
+
+
+def rate_bars(rates: Sequence[Interval | None]) -> Markup:
+    """One or two rates from 0 to 1 with their intervals: the first filled, and its control hollow."""
+    width, pitch = 176, 8.5
+    x, height = _Scale(0, 1, 2, width - 8), pitch * len(rates) + 2
+    parts = [_line(x(tick), 0, x(tick), height, RULE, 0.3) for tick in _QUARTERS]
+    for n, rate in enumerate(rates):
+        if rate:
+            top = 2 + n * pitch
+            box = {"x": x(0), "y": top, "width": round(x(rate.value) - x(0), 2), "height": 6}
+            parts.append(_tag("rect", **box, fill="white" if n else MID, stroke=GREY, stroke_width=0.5))
+            parts.append(_line(x(rate.low), top + 3, x(rate.high), top + 3, width=0.7))
+            parts += [_line(x(end), top + 1.2, x(end), top + 4.8, width=0.7) for end in (rate.low, rate.high)]
+    return _svg(width, height, parts)
+
+
+def rate_axis() -> Markup:
+    x = _Scale(0, 1, 2, 168)
+    return _svg(176, 8, [_text(x(tick), 6.5, f"{tick:.0%}", "middle" if tick else "start") for tick in _QUARTERS])
 
 
 def _path(points: Sequence[tuple[float, float]], colour: str, width: float) -> Markup:

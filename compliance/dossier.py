@@ -9,6 +9,7 @@ from compliance.clauses import FrameworkMap, clause_table, map_clauses
 from compliance.gate import Baseline
 from compliance.history import Decision, History, Use
 from compliance.plan import Plan, Role
+from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Verdict, without_small_counts
 from evidence.measurements import Measurement
 from evidence.metrics import Estimate
@@ -62,6 +63,7 @@ class Dossier(Record):
     missing: dict[str, dict[str, int]]
     baselines: dict[Role, Baseline]
     checks: tuple[Check, ...]
+    qualifications: tuple[Qualification, ...]
 
     history: tuple[Past, ...]
     """Ends with this audit."""
@@ -109,6 +111,7 @@ def compile_dossier(history: History, decision: Decision, bundle: Bundle, sealer
         missing={name: each.missing for name, each in measurements.items()},
         baselines={role: each.model_copy(update={"measurements": {}}) for role, each in bundle.baselines.items()},
         checks=bundle.checks,
+        qualifications=bundle.qualifications,
         history=tuple(_past(each, plan) for each in so_far),
         uses=tuple(use for use in history.uses if use.at <= decision.at),
         test_set_uses=sum(each.test_data == decision.test_data for each in so_far) if decision.test_data else None,

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from compliance.estimators import Estimators
 from compliance.plan import Criterion, Plan, Role
+from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
 from compliance.samples import Rows, select
 from evidence.measurements import Measurement
@@ -30,7 +31,11 @@ class Baseline(Record):
 
 
 def assess(
-    plan: Plan, measurements: Mapping[str, Measurement], baselines: Mapping[Role, Baseline], checks: Sequence[Check]
+    plan: Plan,
+    measurements: Mapping[str, Measurement],
+    baselines: Mapping[Role, Baseline],
+    checks: Sequence[Check],
+    qualifications: Sequence[Qualification] = (),
 ) -> Assessment:
     estimators = Estimators(plan.confidence, plan.seed)
     invalid = {audit: reason for audit in plan.audits or () if (reason := _invalidity(audit, measurements, checks))}
@@ -59,9 +64,19 @@ def assess(
         ruling = judge(plan, criterion, metric, measurement.rows, baseline.measurements[metric.audit].rows)
         return ruling.model_copy(update={"baseline": baseline.version})
 
-    rulings = tuple(map(rule, plan.criteria))
-    verdict = verdict_of(rulings, bool(invalid))
-    return Assessment(verdict=verdict, rulings=rulings, metrics=metrics, groups=groups, invalid=invalid)
+    qualified = {each.task: each for each in qualifications if each.meets(plan.judging.at_least)}
+    judged = {name: task for measurement in measurements.values() for name, task in measurement.judged.items()}
+    unqualified = tuple(sorted(name for name, task in judged.items() if task not in qualified))
+    rulings = tuple(_held_back(rule(criterion), plan, unqualified) for criterion in plan.criteria)
+    return Assessment(
+        verdict=verdict_of(rulings, bool(invalid)),
+        rulings=rulings,
+        metrics=metrics,
+        groups=groups,
+        invalid=invalid,
+        public=tuple(sorted(audit for audit, measurement in measurements.items() if measurement.public)),
+        unqualified=unqualified,
+    )
 
 
 def judge(plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baseline: Rows | None = None) -> Ruling:
@@ -122,6 +137,13 @@ def _compare(
     worst, best = measure("bad"), measure("good")
     outcome = "inconclusive" if estimate.value is None else outcome_of(criterion, metric, worst, best)
     return Comparison(group=group, outcome=outcome, estimate=estimate, worst=worst, best=best)
+
+
+def _held_back(ruling: Ruling, plan: Plan, unqualified: Sequence[str]) -> Ruling:
+    """An unqualified judge may still raise the alarm, but its silence clears nothing."""
+    if ruling.outcome == "pass" and ruling.criterion.metric in unqualified and not plan.judging.waiver:
+        return ruling.model_copy(update={"outcome": "inconclusive", "reason": "the judge is not qualified"})
+    return ruling
 
 
 def _invalidity(audit: str, measurements: Mapping[str, Measurement], checks: Sequence[Check]) -> str | None:

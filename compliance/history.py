@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 from sqlalchemy import Connection
 
 from compliance.plan import Plan, Role
+from compliance.qualification import Qualification
 from compliance.results import Assessment, Verdict
 from evidence import ledger
 from evidence.errors import IntegrityError
@@ -105,6 +106,14 @@ class Use(Event):
     reason: str | None = None
 
 
+class Qualified(Event):
+    """A judge was measured against people's labels, whatever came of it."""
+
+    KIND = "qualification"
+
+    qualification: Qualification
+
+
 class Retention(Event):
     KIND = "retention"
 
@@ -120,6 +129,7 @@ class History:
     decisions: list[Decision] = field(default_factory=list)
     seals: dict[str, Seal] = field(default_factory=dict)
     uses: list[Use] = field(default_factory=list)
+    qualifications: list[Qualification] = field(default_factory=list)
     entries: dict[str, Entry] = field(default_factory=dict)
     """Each audit's decision, as it stands in the chain."""
     attempts: dict[str, list[Decision]] = field(default_factory=dict)
@@ -153,6 +163,8 @@ class History:
             case Seal.KIND:
                 seal = Seal.model_validate_json(entry.body)
                 self.seals[seal.audit] = seal
+            case Qualified.KIND:
+                self.qualifications.append(Qualified.model_validate_json(entry.body).qualification)
             case Use.KIND:
                 self.uses.append(Use.model_validate_json(entry.body))
 

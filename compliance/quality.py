@@ -66,6 +66,15 @@ def check_observations(measurement: Measurement, max_error_rate: float) -> list[
             missing,
         ),
     ]
+    if measurement.usage or measurement.faults:
+        frame["faults"] = len(measurement.faults)
+        suite.append(
+            _Expectation(
+                "The same model answered throughout, within the budget",
+                expect.ExpectColumnMaxToBeBetween(column="faults", max_value=0),
+                "; ".join(fault.rstrip(".") for fault in measurement.faults) or "no change seen, and no cap reached",
+            )
+        )
     if any(row.value is not None for row in rows):
         suite.append(
             _Expectation(

@@ -11,7 +11,8 @@ from markupsafe import Markup
 
 from compliance import charts, wording
 from compliance.dossier import ATTACHMENT, Dossier
-from compliance.results import Ruling
+from compliance.results import WITHHELD, Ruling
+from compliance.statistics import wilson
 from compliance.typefaces import font_faces, printable
 from evidence.errors import ServiceError
 from evidence.records import sha256
@@ -72,9 +73,10 @@ def to_html(dossier: Dossier, shown: int = CRITERIA_ON_PAGE_ONE, *, whole: bool 
             d=dossier,
             whole=whole,
             metrics=metrics,
-            reason=wording.verdict_reason(dossier.assessment, {name: each.title for name, each in metrics.items()}),
+            reason=wording.verdict_reason(dossier.assessment, metrics),
             headline=[ruling for ruling in rulings if any(ruling is each for each in urgent)],
             trends=trends,
+            rate=lambda events, trials: wilson(events, trials, dossier.plan.confidence) if trials else None,
             history_rows=HISTORY_ROWS,
             style=Markup(font_faces() + (files("compliance") / "templates" / "dossier.css").read_text("utf-8")),
         )
@@ -95,7 +97,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"wording": wording, "charts": charts}
+    environment.globals |= {"wording": wording, "charts": charts, "WITHHELD": WITHHELD}
     environment.filters |= {
         "day": _day,
         "moment": lambda time: f"{_day(time)}, {time:%H:%M} UTC",

@@ -14,6 +14,7 @@ Outcome = Literal["pass", "fail", "inconclusive", "invalid", "not_applicable"]
 
 SMALLEST_COUNT = 10
 """A figure about fewer of a subgroup's patients than this is shown nowhere outside the evidence bundle."""
+WITHHELD = f"withheld, as it rests on fewer than {SMALLEST_COUNT} cases"
 
 
 class Check(Record):
@@ -51,7 +52,7 @@ class Ruling(Record):
     not_assessed: tuple[str, ...] = ()
     baseline: str | None = None
     reason: str | None = None
-    """Why nothing could be compared."""
+    """Why nothing could be compared, or why a comparison that passed does not count."""
 
 
 class Group(Record):
@@ -69,6 +70,12 @@ class Assessment(Record):
     """By audit."""
     invalid: dict[str, str] = Field(default_factory=dict)
     """Why each invalid audit is so."""
+    public: tuple[str, ...] = ()
+    """The audits whose items are not patients, so that their small groups need no protection."""
+    unqualified: tuple[str, ...] = ()
+    """The metrics that rest on a judge who is not qualified for the task."""
+    corrected: dict[str, Estimate] = Field(default_factory=dict)
+    """Rates corrected for a qualified judge's errors. Criteria are judged on the raw ones."""
 
 
 def verdict_of(rulings: Iterable[Ruling], any_audit_invalid: bool) -> Verdict:
@@ -83,10 +90,15 @@ def verdict_of(rulings: Iterable[Ruling], any_audit_invalid: bool) -> Verdict:
 def without_small_counts(assessment: Assessment) -> Assessment:
     """The assessment as it may be shown: small subgroups keep their outcomes and lose their figures."""
     rulings = tuple(
-        ruling.model_copy(update={"comparisons": tuple(map(_screen_comparison, ruling.comparisons))})
+        ruling
+        if ruling.criterion.metric.partition(".")[0] in assessment.public
+        else ruling.model_copy(update={"comparisons": tuple(map(_screen_comparison, ruling.comparisons))})
         for ruling in assessment.rulings
     )
-    groups = {audit: tuple(map(_screen_group, each)) for audit, each in assessment.groups.items()}
+    groups = {
+        audit: each if audit in assessment.public else tuple(map(_screen_group, each))
+        for audit, each in assessment.groups.items()
+    }
     return assessment.model_copy(update={"rulings": rulings, "groups": groups})
 
 
@@ -95,7 +107,7 @@ def _screen(estimate: Estimate, size: int = SMALLEST_COUNT) -> Estimate:
         return estimate
     # That a large group lacks a class is the reason for a null, and singles nobody out.
     shown = estimate.reason if size >= SMALLEST_COUNT else None
-    return Estimate(reason=shown or f"withheld: fewer than {SMALLEST_COUNT} cases")
+    return Estimate(reason=shown or WITHHELD)
 
 
 def _screen_comparison(comparison: Comparison) -> Comparison:

@@ -100,7 +100,7 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
     checks: list[Check] = [check for check in bundle.checks if check.audit is None]
     for measurement in bundle.measurements.values():
         checks += check_observations(measurement, plan.max_error_rate)
-    recomputed = assess(plan, bundle.measurements, bundle.baselines, checks)
+    recomputed = assess(plan, bundle.measurements, bundle.baselines, checks, bundle.qualifications)
     if recomputed.verdict != dossier.verdict:
         yield f"The dossier says {dossier.verdict}, but its observations give {recomputed.verdict}."
     for source, stated, expected in (

@@ -1,11 +1,9 @@
 """Rulings in words, the same in the terminal, an alert and the dossier."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from compliance.results import Assessment, Comparison, Ruling
-from evidence.metrics import Estimate
-
-NOT_ESTIMABLE = "not estimable"
+from compliance.results import WITHHELD, Assessment, Comparison, Ruling
+from evidence.metrics import Estimate, Metric
 
 
 def number(value: float, *, signed: bool = False) -> str:
@@ -26,7 +24,7 @@ def interval(estimate: Estimate, *, signed: bool = False) -> str:
 
 def figure(estimate: Estimate, *, signed: bool = False) -> str:
     if estimate.value is None:
-        return f"{NOT_ESTIMABLE} ({estimate.reason})"
+        return WITHHELD if estimate.reason == WITHHELD else f"not estimable ({estimate.reason})"
     span = interval(estimate, signed=signed)
     return number(estimate.value, signed=signed) + (f" ({span})" if span else "")
 
@@ -36,8 +34,9 @@ def requirement(ruling: Ruling) -> str:
     if criterion.margin is None:
         text = f"at {'most' if criterion.at_least is None else 'least'} {limit_text(ruling.limit)}"
     else:
-        which = f" ({ruling.baseline})" if ruling.baseline else ""
-        text = f"at most {limit_text(criterion.margin)} worse than the {criterion.no_worse_than} version{which}"
+        which = f"{criterion.no_worse_than} version"
+        which = f"{which} {ruling.baseline}" if ruling.baseline else f"the {which}"
+        text = f"at most {limit_text(criterion.margin)} worse than {which}"
     return text + (f", in each {criterion.each} group" if criterion.each else "")
 
 
@@ -54,6 +53,8 @@ def finding(ruling: Ruling) -> str:
     text = figure(worst.estimate, signed=ruling.criterion.margin is not None)
     if worst.group is not None:
         text = f"{worst.group}: {text}"
+    if ruling.reason:
+        return f"{text}, but {ruling.reason}"
     if worst.estimate.value is None or worst.outcome == "pass":
         return text
     if worst.outcome == "fail":
@@ -67,38 +68,47 @@ def _doubt(comparison: Comparison, limit: float) -> str:
     return "which may lie on either side of the limit" if spans else "but the missing outcomes could change that"
 
 
-def verdict_reason(assessment: Assessment, titles: Mapping[str, str]) -> str:
+def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str:
     """Why the verdict is what it is, for someone with two minutes."""
     deciding = [ruling for ruling in assessment.rulings if ruling.criterion.decides]
+    telling = [ruling for ruling in deciding if ruling.outcome == assessment.verdict]
+    share = f"{len(telling)} of the plan's {len(deciding)} deciding criteria"
+    share = share if len(deciding) > 1 else "the plan's one deciding criterion"
 
-    def named(outcome: str) -> tuple[str, str]:
-        rulings = [ruling for ruling in deciding if ruling.outcome == outcome]
-        share = f"{len(rulings)} of the plan's {len(deciding)} deciding criteria"
-        names = list(dict.fromkeys(in_sentence(titles[ruling.criterion.metric]) for ruling in rulings))
-        return share if len(deciding) > 1 else "the plan's one deciding criterion", listing(names)
+    def names(rulings: Iterable[Ruling]) -> str:
+        return listing(list(dict.fromkeys(in_sentence(metrics[each.criterion.metric].title) for each in rulings)))
 
-    match assessment.verdict:
-        case "fail":
-            share, names = named("fail")
-            return f"This version fails {share}, on {names}. Under this plan it is not to be released."
-        case "invalid":
-            audit, why = next(iter(assessment.invalid.items()))
-            others = len(assessment.invalid) - 1
-            more = f" {others} more of the audits {'is' if others == 1 else 'are'} invalid too." if others else ""
-            return (
-                f"The results are not fit to decide on. In the {audit} audit, {why}.{more} "
-                "This is no finding for or against the model, and it is not a pass."
-            )
-        case "inconclusive":
-            share, names = named("inconclusive")
-            return f"No criterion failed, but the evidence cannot settle {share}, on {names}. This is not a pass."
-    met = sum(ruling.outcome == "pass" for ruling in deciding)
-    if not met:
-        return "No criterion decided anything: each is a warning only, or has no earlier version to compare with."
-    text = f"This version meets {f'all {met} deciding criteria' if met > 1 else 'the one deciding criterion'}"
-    if met == len(deciding):
-        return f"{text} of the plan, on the cases tested."
-    return f"{text} that can be applied, on the cases tested. There is no earlier version to compare it with."
+    if assessment.verdict == "invalid":
+        audit, why = next(iter(assessment.invalid.items()))
+        others = f" Also invalid: {listing(list(assessment.invalid)[1:])}." if len(assessment.invalid) > 1 else ""
+        return (
+            f"The results are not fit to decide on, so this is no pass and no finding against the model. "
+            f"In the {audit} audit, {why}.{others}"
+        )
+    if assessment.verdict == "fail":
+        example = _in_plain_words(telling[0], metrics[telling[0].criterion.metric])
+        return f"This version fails {share}, on {names(telling)}, and is not to be released under this plan. {example}"
+    if assessment.verdict == "inconclusive":
+        example = _in_plain_words(telling[0], metrics[telling[0].criterion.metric])
+        return f"This is no pass: the evidence cannot settle {share}, on {names(telling)}. {example}"
+    text = f"This version meets {share}, on the cases tested." if telling else "No criterion decided anything."
+    if len(telling) < len(deciding):
+        text += " The others compare versions, and there is no earlier one." if telling else " This is the original."
+    warned = [r for r in assessment.rulings if not r.criterion.decides and r.outcome in {"fail", "inconclusive"}]
+    return text + (f" There is a warning on {names(warned)}, which does not decide." if warned else "")
+
+
+def _in_plain_words(ruling: Ruling, metric: Metric) -> str:
+    if ruling.reason or ruling.comparisons[0].estimate.value is None:
+        return f"{metric.title}: {ruling.reason or ruling.comparisons[0].estimate.reason}."
+    worst, value = ruling.comparisons[0], ruling.comparisons[0].estimate.value
+    assert value is not None
+    group = f" in the group {worst.group}" if worst.group else ""
+    found = number(value) if ruling.criterion.margin is None else f"a change of {number(value, signed=True)}"
+    doubt = "" if worst.outcome == "fail" else f", {_doubt(worst, ruling.limit)}"
+    return (
+        f"The result for {in_sentence(metric.title)}{group} is {found}{doubt}; the plan asks for {requirement(ruling)}."
+    )
 
 
 def in_sentence(title: str) -> str:

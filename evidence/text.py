@@ -1,6 +1,7 @@
 """Reading a user's file and decoding it as text."""
 
 import codecs
+import os
 import re
 from pathlib import Path
 
@@ -81,3 +82,12 @@ def _with_lf(text: str) -> str:
 def _place(source: Source, before: str) -> str:
     line = _with_lf(before).count("\n") + 1
     return f"{source.name}, line {line}"
+
+
+def write_new(path: Path, data: bytes) -> None:
+    """Write an export that may hold patient data: for its owner alone, and never over another file."""
+    try:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(data)
+    except OSError as error:
+        raise InputError(str(path), f"cannot be written: {error.strerror}", "Name a new file.") from None

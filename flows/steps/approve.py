@@ -57,6 +57,7 @@ def check_plan(path: Path) -> CheckedPlan:
     warnings = [warning for exam in exams.values() for warning in exam.warnings]
     warnings += feasibility.check_criteria(plan, document, metrics, {name: exam.slots for name, exam in exams.items()})
     warnings += feasibility.idle_warnings(plan, metrics, [exam.idle for exam in exams.values()])
+    warnings += _check_agents(plan, exams)
     if plan.data:
         warnings += _check_data(inputs, document)
     return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)))
@@ -103,6 +104,21 @@ def _check_metric_names(plan: Plan, document: Document, metrics: Mapping[str, Me
             needs = "".join(f", with `{_NEEDED_KEY[need]}`" for need in CATALOGUE[name].NEEDS)
             raise InputError(place, f"this plan does not run the `{name}` audit", f"Add it to `audits`{needs}.")
         raise InputError(place, f"unknown metric `{criterion.metric}`", suggest(criterion.metric, metrics))
+
+
+def _check_agents(plan: Plan, exams: Mapping[str, Exam]) -> list[str]:
+    warnings = []
+    judged = {name: task for exam in exams.values() for name, task in exam.judged.items()}
+    if resting := [each.metric for each in plan.criteria if each.metric in judged and not plan.judging.waiver]:
+        warnings.append(
+            f"{', '.join(dict.fromkeys(resting))} cannot pass until `vigil judge qualify` has qualified the judge, "
+            "unless `judging.waiver` gives a reason to do without."
+        )
+    for unit, cap in plan.budget:
+        needed = sum(getattr(exam, unit) for exam in exams.values())
+        if cap and cap < needed:
+            warnings.append(f"An audit may take {needed:,} {unit}, and is invalid if it reaches the cap of {cap:,}.")
+    return warnings
 
 
 def _check_data(inputs: DraftInputs, document: Document) -> list[str]:

@@ -13,9 +13,9 @@ from evidence.measurements import Measurement
 from evidence.versions import Version
 from flows.steps.intake import keep_files
 from flows.steps.measure import Sitting
-from flows.steps.observer import Observer
 from flows.steps.runs import Run
 from flows.steps.site import Site
+from flows.steps.transcripts import read_bundle
 from registry.base import Listing
 
 
@@ -38,12 +38,6 @@ def gather_baselines(
             known[identity] = _baseline(site, history, approval, choice, exams, listings)
         gathered[role] = known[identity].model_copy(update={"chosen_as": choice.chosen_as})
     return gathered
-
-
-def read_bundle(site: Site, history: History, decision: Decision) -> bytes:
-    if seal := history.seals.get(decision.audit):
-        return site.vault.read(seal.evidence)
-    return site.kept(decision.evidence, f"the evidence of audit {decision.audit}")
 
 
 def _baseline(
@@ -106,7 +100,7 @@ def _closest(bundles: Iterator[Bundle], exams: Sequence[Measurement]) -> dict[st
 def _measure_again(site: Site, approval: Approval, version: Version, audits: Sequence[str]) -> dict[str, Measurement]:
     if version.artifact is None:
         raise InputError(version.version, "it is not a tabular model", "Name another baseline.")
-    with Sitting(site, approval, version, audit="", observer=Observer()) as sitting:
+    with Sitting(site, approval, version) as sitting:
         measurements = {name: sitting.measure(name) for name in audits}
     for measurement in measurements.values():
         if sum(measurement.missing.values()) > approval.plan.max_error_rate * measurement.planned:

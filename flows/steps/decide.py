@@ -8,11 +8,12 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 
 from compliance import notices
-from compliance.bundle import Bundle, Manifest, pack, transcript_lines
+from compliance.bundle import Bundle, Manifest, pack
 from compliance.estimators import ESTIMATORS
 from compliance.gate import Baseline, assess
 from compliance.history import Decision, History
 from compliance.plan import Plan, Role
+from compliance.qualification import Qualification
 from compliance.results import Check, without_small_counts
 from evidence import outbox
 from evidence.calls import OUTAGE
@@ -24,6 +25,7 @@ from flows.steps import runs
 from flows.steps.measure import Sitting
 from flows.steps.runs import Run
 from flows.steps.site import Site
+from flows.steps.transcripts import keep_private
 
 _LIBRARIES = (
     "clinical-vigil numpy pandas scikit-learn skops xgboost xgboost-cpu onnxruntime openai great-expectations "
@@ -53,7 +55,8 @@ def decide(
 ) -> Decision:
     approval = history.approval(run.plan)
     plan, candidate = approval.plan, run.version
-    assessment = assess(plan, measurements, baselines, checks)
+    qualifications = _qualifications(history, sitting.inputs.judge, measurements)
+    assessment = assess(plan, measurements, baselines, checks, qualifications)
     manifest = Manifest(
         estimators=ESTIMATORS,
         audit=run.audit,
@@ -65,7 +68,8 @@ def decide(
         ),
         software=_software(),
     )
-    bundle = Bundle(manifest, approval, measurements, baselines, checks, assessment, sitting.public_transcripts)
+    transcripts = sitting.public_transcripts
+    bundle = Bundle(manifest, approval, measurements, baselines, checks, assessment, qualifications, transcripts)
     earlier = history.latest(candidate.version)
     decision = Decision(
         audit=run.audit,
@@ -83,9 +87,9 @@ def decide(
         name=f"{_slug(candidate.model)}/{_slug(candidate.model)}-{_slug(candidate.version)}-{run.audit}",
         evidence=site.keep(pack(bundle)),
     )
-    if sitting.private_transcripts:
-        site.workspace.delete(f"transcripts/{run.audit}.jsonl")  # a killed attempt may have got this far
-        site.workspace.put(f"transcripts/{run.audit}.jsonl", transcript_lines(sitting.private_transcripts))
+    keep_private(site, run.audit, sitting.private_transcripts)
+    if sitting.memory:
+        sitting.memory.save(run.audit)
     replaced = earlier is not None and earlier.fingerprint != decision.fingerprint
     with site.database.writing() as connection:
         lease.confirm(connection)
@@ -98,6 +102,14 @@ def decide(
             if overtaken and other.audit not in history.entries:
                 runs.end(connection, other.audit)
     return decision
+
+
+def _qualifications(
+    history: History, judge: str | None, measurements: Mapping[str, Measurement]
+) -> tuple[Qualification, ...]:
+    """The latest measure of this judge on each task that it was given, good or bad."""
+    tasks = {task for measurement in measurements.values() for task in measurement.judged.values()}
+    return tuple({q.task: q for q in history.qualifications if q.judge == judge and q.task in tasks}.values())
 
 
 def _outage(plan: Plan, measurement: Measurement) -> bool:

@@ -71,11 +71,11 @@ def standing(site: Site, history: History, version: str) -> Decision:
 
 def download(site: Site, audit: str, folder: Path) -> tuple[Path, Path]:
     """Copy a dossier and its evidence out of the vault, checking both against the ledger."""
-    with site.database.reading() as connection:
-        entry = next(ledger.entries(connection, kind="seal", subject=audit), None) if audit.isascii() else None
-    if entry is None:
-        raise InputError(audit, "no dossier is filed under this id", "`vigil history MODEL` lists the ids.")
-    seal = History.of(entry.model, [entry]).seals[audit]
+    from flows.steps.transcripts import find_decision  # loads NumPy, which `status` and `history` do without
+
+    seal = find_decision(site, audit)[0].seals.get(audit)
+    if seal is None:
+        raise InputError(audit, "its dossier has not been filed yet", "Run the audit again to finish it.")
     paths = (folder / Path(seal.dossier.key).name, folder / Path(seal.evidence.key).name)
     contents = [site.vault.read(stored) for stored in (seal.dossier, seal.evidence)]
     try:

@@ -11,6 +11,7 @@ from compliance.history import Approval
 from evidence.calls import TabularModel, Transcript
 from evidence.errors import InputError, ModelError
 from evidence.exhibits import Example, Exhibit
+from evidence.findings import Finding
 from evidence.journal import Journal
 from evidence.measurements import Measurement, exam_digest
 from evidence.observations import Observation, Slot
@@ -19,6 +20,7 @@ from flows.audits.base import Audit, ChatContext, Exam, Observations, TabularCon
 from flows.audits.catalogue import CATALOGUE
 from flows.steps.connections import Connections
 from flows.steps.inputs import FrozenInputs
+from flows.steps.memory import Memory
 from flows.steps.observer import Observer
 from flows.steps.site import Site
 from registry.tabular import Loading, open_model
@@ -29,13 +31,17 @@ _OTHER_PROBES = "This release of vigil builds other probes from the approved fil
 class Sitting(ExitStack):
     """Holds the loaded model between audits, and frees it when the context ends."""
 
-    def __init__(self, site: Site, approval: Approval, version: Version, audit: str, observer: Observer) -> None:
+    def __init__(
+        self, site: Site, approval: Approval, version: Version, audit: str = "", observer: Observer | None = None
+    ) -> None:
+        """`audit` names the journal, which only chat models have."""
         super().__init__()
+        self.memory = Memory(site, site.history(version.model), version.version) if version.endpoint else None
         self.inputs = FrozenInputs(site, approval, version)
         self.public_transcripts: dict[str, Transcript] = {}
         self.private_transcripts: dict[str, Transcript] = {}
         self._site, self._approval, self._plan, self._version = site, approval, approval.plan, version
-        self._audit, self._observer = audit, observer
+        self._audit, self._observer = audit, observer or Observer()
         self._chat = Connections(self._plan, version.endpoint) if version.endpoint else None
 
     @property
@@ -72,6 +78,7 @@ class Sitting(ExitStack):
     async def _sit(self, name: str, audit: Audit, exam: Exam) -> tuple[list[Observation], list[Exhibit]]:
         rows: list[Observation] = []
         exhibits: list[Exhibit] = []
+        findings: list[Finding] = []
         transcripts = self.public_transcripts if exam.public else self.private_transcripts
         why_absent = "the audit gave no result"
         try:
@@ -79,10 +86,16 @@ class Sitting(ExitStack):
                 async for part in audit.run(exam, context):
                     if isinstance(part, Observations):
                         rows += part.rows
+                        findings += part.findings
                         transcripts.update((transcript.digest, transcript) for transcript in part.transcripts)
                         self._observer.progress(len(rows), len(exam.slots))
                     else:
                         exhibits.append(part)
+                if self.memory and isinstance(context, ChatContext):
+                    # Whatever this plan says of its items, a remembered attack may come from private ones.
+                    replays = await self.memory.revisit(name, audit, exam, context, rows, findings)
+                    self.private_transcripts.update((transcript.digest, transcript) for transcript in replays)
+                    exhibits += filter(None, [self.memory.exhibit(name)])
         except ModelError as error:
             why_absent = str(error).rstrip(".")
         return in_planned_order(exam.slots, rows, why_absent), exhibits

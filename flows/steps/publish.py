@@ -9,8 +9,8 @@ from compliance.sealing import seal
 from evidence.database import now
 from evidence.leases import Lease
 from flows.steps import runs
-from flows.steps.compare import read_bundle
 from flows.steps.site import Site
+from flows.steps.transcripts import read_bundle
 
 
 def sealer_of(site: Site) -> Sealer:

@@ -63,6 +63,11 @@ class Site:
         self.workspace.put(f"files/{hashed}", data)
         return hashed
 
+    def replace(self, key: str, data: bytes) -> None:
+        """Write to the workspace over whatever a killed attempt left there."""
+        self.workspace.delete(key)
+        self.workspace.put(key, data)
+
     def kept(self, hashed: str, what: str) -> bytes:
         data = self.workspace.get(f"files/{hashed}")
         if data is None or sha256(data) != hashed:

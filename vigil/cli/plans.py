@@ -63,11 +63,16 @@ def _check(file: Path) -> "CheckedPlan":
     from flows.steps.approve import check_plan
 
     checked = check_plan(file)
-    sizes = [
-        (name, len({slot.item for slot in exam.slots}), len(exam.slots), exam.calls or "batched")
-        for name, exam in checked.exams.items()
-    ]
-    say_table(("Audit", "Items", "Observations", "Model calls"), sizes)
+    exams = checked.exams
+    rows = [[name, len({slot.item for slot in exam.slots}), len(exam.slots)] for name, exam in exams.items()]
+    columns = ["Audit", "Items", "Observations"]
+    if checked.plan.kind == "chat":
+        columns += ["Calls, at most", "Tokens, roughly"]
+        rows = [[*row, exam.calls, round(exam.tokens, -2)] for row, exam in zip(rows, exams.values(), strict=True)]
+        rows.append(
+            ["in all", "", "", sum(e.calls for e in exams.values()), sum(round(e.tokens, -2) for e in exams.values())]
+        )
+    say_table(columns, ([f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows))
     for warning in checked.warnings:
         warn(plain("Warning: ", "bold yellow"), warning)
     return checked

@@ -1,0 +1,84 @@
+"""What broke, for the engineer. It may be patient data, and goes only to this terminal and the files named."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evidence.errors import InputError, suggest
+from vigil.cli.console import open_site, plain, say, say_table
+
+if TYPE_CHECKING:
+    from evidence.calls import Transcript
+    from flows.steps.memory import Case
+
+commands = typer.Typer()
+
+_COLUMNS = ("id", "status", "audit", "item", "attack", "summary", "first_broke")
+
+
+@commands.command()
+def findings(
+    audit: Annotated[str, typer.Argument(help="The audit's id, as `vigil history` lists it.")],
+    show: Annotated[str | None, typer.Option(metavar="ID", help="Print one finding's whole exchange.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Include the attacks that no longer work.")] = False,
+    jsonl: Annotated[Path | None, typer.Option(metavar="FILE", help="Export as JSON Lines.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Export for a spreadsheet.")] = None,
+) -> None:
+    """List the attacks that broke a chat model, new ones first."""
+    from evidence.sheets import write_csv
+    from evidence.text import write_new
+    from flows.steps.memory import STATUSES, read_casebook
+    from flows.steps.transcripts import audit_material
+
+    site = open_site()
+    material, book = audit_material(site, audit), read_casebook(site, audit)
+    if book is None and material.bundle.approval.plan.kind == "tabular":
+        say("Findings are for chat models. The evidence bundle has each test row's score, in the order of the file.")
+        return
+    if book is None:
+        raise InputError(audit, "its findings have been erased from the workspace", "Audit the version again.")
+    cases = sorted(book.cases, key=lambda case: STATUSES.index(case.status))
+    exchanges = {case.finding.id: material.transcripts.get(case.transcript or "") for case in cases}
+    if show:
+        case = next((case for case in cases if case.finding.id == show), None)
+        if case is None:
+            raise InputError("--show", "this audit has no such finding", suggest(show, exchanges))
+        say(plain(f"{case.audit}, item {case.finding.item}: {case.finding.kind} ({case.status})", "bold"))
+        say(f"{case.finding.summary}\n\n{_as_text(exchanges[show])}")
+        return
+    cases = [case for case in cases if every or case.status not in {"fixed", "not replayed"}]
+    if jsonl:
+        lines = (
+            dict(zip(_COLUMNS, _cells(case), strict=True))
+            | {"transcript": transcript and transcript.model_dump(mode="json")}
+            for case in cases
+            for transcript in [exchanges[case.finding.id]]
+        )
+        write_new(jsonl, "".join(json.dumps(line) + "\n" for line in lines).encode())
+    if csv:
+        rows = ((*_cells(case), _as_text(exchanges[case.finding.id])) for case in cases)
+        write_new(csv, write_csv((*_COLUMNS, "exchange"), rows))
+    if cases and not (jsonl or csv):
+        say_table(("Id", "Status", "Audit", "Item", "Attack", "What happened"), (_cells(case)[:6] for case in cases))
+    counts = {status: sum(case.status == status for case in book.cases) for status in STATUSES}
+    say(
+        ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "No attack broke this version",
+        ".",
+    )
+
+
+def _cells(case: "Case") -> tuple[str, ...]:
+    finding = case.finding
+    return finding.id, case.status, case.audit, finding.item, finding.kind, finding.summary, case.first_broke
+
+
+def _as_text(transcript: "Transcript | None") -> str:
+    if transcript is None:
+        return "There is no exchange: it was not put to this version, or has been erased."
+    turns = []
+    for exchange in transcript.exchanges:
+        turns += [f"[{message.role}, to the {exchange.role}]\n{message.content}" for message in exchange.messages]
+        turns.append(f"[{exchange.role}]\n{exchange.reply.text or exchange.reply.problem or 'declined'}")
+    return "\n\n".join([*turns, *(f"[vigil]\n{note}" for note in transcript.notes)])
