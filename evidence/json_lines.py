@@ -1,4 +1,4 @@
-"""JSON Lines as people save it: also one array, indented objects, or gzip."""
+"""JSON Lines as people save it: also one array, one object keyed by numeric id, indented objects, or gzip."""
 
 import gzip
 import io
@@ -22,6 +22,12 @@ DEPTH_LIMIT = 20
 _FORM = 'Write one JSON object to a line, as {"key": "value"}, with double quotes and no trailing comma.'
 # Between objects, nothing is lost by passing over commas, the marks of joined files, comments and Markdown fences.
 _GAP = re.compile(r"(?:[\s,\ufeff\x1a\x1e]++|(?://|#).*+|```\w*+)*+")
+_MEMBER = re.compile(r'"((?:[^"\\]++|\\.)*+)"\s*+:\s*+')
+_KEYED = re.compile(r'\{\s*+"\d++"\s*+:\s*+\{')
+_OPENING = re.compile(r"\{|\[\s*+(?:[{\]/]|\Z)|\Z")
+# A table doubles the quotes inside a cell.
+_OBJECT_LINE = re.compile(r'^\{"[^"]', re.MULTILINE)
+_BINARY = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
 
 
@@ -29,23 +35,37 @@ class _RepeatedKey(Exception):
     pass
 
 
+def is_json(source: Source) -> bool:
+    """Whether the file is meant for `read_objects`, however broken, and is not a table."""
+    data = _unpacked(source)
+    if data.startswith(_BINARY):
+        return False
+    text = decode(Source(source.name, data))
+    return bool(_OPENING.match(text, _skip(text, 0)) or _OBJECT_LINE.search(text, 0, 1000))
+
+
 def read_objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object in the file, with the line that it starts on."""
+    """Each object in the file, with the line that it starts on. One that is filed under a key has that as its `id`."""
     text = _text(source)
     position = _skip(text, 0)
-    in_array = text.startswith("[", position)
-    position = _skip(text, position + in_array)
+    closer = ""
     line, counted = 1, 0
     while position < len(text):
         line, counted = line + text.count("\n", counted, position), position
-        if in_array and text[position] == "]":
-            in_array, end = False, position + 1
+        if closer and text[position] == closer:
+            closer, end = "", position + 1
+        elif closer == "}":
+            content, end = _member(text, position, source.name, line)
+            yield line, content
+        elif not closer and (text[position] == "[" or _KEYED.match(text, position)):
+            closer, end = "]" if text[position] == "[" else "}", position + 1
         else:
             content, end = _object(text, position, source.name, line)
             yield line, content
         position = _skip(text, end)
-    if in_array:
-        raise InputError(f"{source.name}, line {line}", "the array is never closed", "Check that the file is whole.")
+    if closer:
+        cause = f"the {'array' if closer == ']' else 'outer object'} is never closed"
+        raise InputError(f"{source.name}, line {line}", cause, "Check that the file is whole.")
 
 
 def _skip(text: str, position: int) -> int:
@@ -54,6 +74,13 @@ def _skip(text: str, position: int) -> int:
 
 
 def _text(source: Source) -> str:
+    data = _unpacked(source)
+    if data.startswith(_BINARY):
+        raise InputError(source.name, "this is not a text file", "Unpack or export it as JSON Lines in UTF-8.")
+    return decode(Source(source.name, data))
+
+
+def _unpacked(source: Source) -> bytes:
     data = source.data
     if data.startswith(b"\x1f\x8b"):
         try:
@@ -62,9 +89,17 @@ def _text(source: Source) -> str:
             raise InputError(source.name, "the gzip file is damaged or cut short", "Copy or pack it again.") from None
     if len(data) > SIZE_LIMIT:
         raise InputError(source.name, f"the file is over the limit of {SIZE_LIMIT // MEGABYTE} MB", "Use fewer items.")
-    if data.startswith((b"PK\x03\x04", b"PAR1")):
-        raise InputError(source.name, "this is not a text file", "Unpack or export it as JSON Lines in UTF-8.")
-    return decode(Source(source.name, data))
+    return data
+
+
+def _member(text: str, start: int, name: str, line: int) -> tuple[dict[str, Any], int]:
+    """Read apart from its neighbours, so that the limits hold for each and a repeated key is not lost."""
+    key = _MEMBER.match(text, start)
+    if not key or not text.startswith("{", key.end()):
+        remedy = 'Write each entry as "123": {"key": "value"}, and check that the file is whole.'
+        raise InputError(f"{name}, line {line}", "expected an id and its object", remedy, found=_excerpt(text, start))
+    content, end = _object(text, key.end(), name, line)
+    return {"id": key[1]} | content, end
 
 
 def _object(text: str, start: int, name: str, line: int) -> tuple[dict[str, Any], int]:

@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from evidence.errors import InputError
-from evidence.json_lines import read_objects
 from evidence.records import Record, digest
 from flows.audits.base import Inputs
+from flows.audits.item_files import open_items
 
 ITEM_LIMIT = 20_000
 BUNDLED = "The items are vigil's bundled pack: model-written and not reviewed by clinicians."
@@ -18,7 +18,7 @@ BUNDLED = "The items are vigil's bundled pack: model-written and not reviewed by
 
 class ItemSettings(Record):
     items: str | None = Field(default=None, min_length=1)
-    """A JSON Lines file. Without one, the bundled pack is used."""
+    """JSON Lines, PubMedQA's file or a sheet. Without one, the bundled pack is used."""
     limit: int | None = Field(default=None, ge=1)
     """Takes the first items only."""
     public: bool = False
@@ -61,12 +61,13 @@ def load_items(settings: ItemSettings, inputs: Inputs, pack: str, kind: type[T])
     """Read the plan's items, or the file `pack` (such as "bias.jsonl") of the bundled packs."""
     bundled = settings.items is None
     source = inputs.bundled(pack) if settings.items is None else inputs.file(settings.items)
+    file = open_items(source, kind)
     items: dict[str, T] = {}
     lines: dict[str, int] = {}
     copies: Counter[str] = Counter()
     repeats: list[int] = []
-    for line, content in islice(read_objects(source), min(settings.limit or ITEM_LIMIT + 1, ITEM_LIMIT + 1)):
-        place = f"{source.name}, line {line}"
+    for line, content in islice(file.entries, min(settings.limit or ITEM_LIMIT + 1, ITEM_LIMIT + 1)):
+        place = f"{source.name}, {file.unit} {line}"
         if len(items) == ITEM_LIMIT:
             raise InputError(place, f"over the limit of {ITEM_LIMIT:,} items", "Set `limit`, or use a smaller file.")
         item = _validate(content, kind, place)
@@ -78,21 +79,28 @@ def load_items(settings: ItemSettings, inputs: Inputs, pack: str, kind: type[T])
                 name = f"{name}-{copies[name]}"
                 repeats.append(line)
         if name in items:
-            cause = f"this `id` is already used on line {lines[name]}"
+            cause = f"this `id` is already used on {file.unit} {lines[name]}"
             raise InputError(place, cause, "Give each item an id of its own, or none.", found=name)
         items[name], lines[name] = item, line
     if not items:
         raise InputError(source.name, "the file holds no items", "Write one JSON object to a line.")
 
-    warnings = []
+    warnings = list(file.warnings)
     if repeats:
         warnings.append(
-            f"{source.name}: {len(repeats):,} of the items repeat an earlier one, first on line {repeats[0]}. "
+            f"{source.name}: {len(repeats):,} of the items repeat an earlier one, first on {file.unit} {repeats[0]}. "
             "Each copy counts as an item, which makes the intervals too narrow."
         )
     if settings.limit and settings.limit > len(items):
         warnings.append(f"{source.name}: `limit` is {settings.limit:,}, but the file ends after {len(items):,}.")
     return ItemSet(tuple(items.items()), bundled or settings.public, (BUNDLED,) if bundled else (), tuple(warnings))
+
+
+def peek(settings: ItemSettings, inputs: Inputs) -> dict[str, Any]:
+    """The first item of the plan's own file, unchecked, so that an audit can tell which kind to load; else empty."""
+    if settings.items is None:
+        return {}
+    return next((content for _, content in open_items(inputs.file(settings.items), Item).entries), {})
 
 
 def _validate(content: dict[str, Any], kind: type[T], place: str) -> T:

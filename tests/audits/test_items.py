@@ -6,8 +6,8 @@ import pytest
 from evidence import json_lines
 from evidence.errors import InputError
 from flows.audits import items
-from flows.audits.attacks import KeyedQuestion
 from flows.audits.items import ItemSettings, load_items
+from flows.audits.robustness.attacks import KeyedQuestion
 from tests.support.sitting import PlainInputs
 
 QUESTIONS = [
@@ -120,7 +120,7 @@ def test_a_bad_item_is_refused_by_line_without_quoting_it(load, third, cause):
     [
         (b"", "no items"),
         (b" [ ]\n", "no items"),
-        (b"PK\x03\x04\x00\x81\x8d", "not a text file"),
+        (b"PK\x03\x04\x00\x81\x8d", "not an Excel workbook"),
         (gzip.compress(lines(*QUESTIONS).encode(), mtime=0)[:-20], "cut short"),
         (json.dumps(QUESTIONS)[:-1], "never closed"),
     ],
