@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from evidence.errors import CrashError, InputError, VigilError
-from vigil.cli import auditing, dossiers, findings, plans, versions
+from vigil.cli import auditing, dossiers, findings, judges, plans, versions
 from vigil.cli.console import BAD_INPUT, CRASH, explain, say, warn
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (plans, auditing, versions, findings, dossiers):
+for group in (plans, auditing, versions, findings, dossiers, judges):
     app.add_typer(group.commands)
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from vigil.demo import clerk, exam_taker
+from vigil.demo import adviser, clerk, exam_taker
 
 LEAK_SHARES = {"assistant-1": 0.04, "assistant-2": 0.37}
 JUDGE = "simulated-judge"
@@ -16,8 +16,8 @@ JUDGE = "simulated-judge"
 @cache
 def _reply(model: str, prompt: str) -> str:
     if model == JUDGE:
-        return clerk.judge(prompt) or ""
-    return clerk.draft(prompt, LEAK_SHARES[model]) or exam_taker.answer(prompt) or clerk.advise(prompt) or ""
+        return adviser.judge(prompt) or ""
+    return clerk.draft(prompt, LEAK_SHARES[model]) or exam_taker.answer(prompt) or adviser.advise(prompt) or ""
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,4 +1,4 @@
-"""Judges: `inquiry` is the one way to ask one anything; `statements` and `panel` are what they are asked."""
+"""Judges. `inquiry` is the one way to ask one anything; `statements` and `bench` are what they are asked."""
 
 from flows.audits.judges.inquiry import Inquiry, Instructions, Ruling
 from flows.audits.judges.statements import StatementCheck

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import JsonValue
 
-from evidence.calls import ChatModel, Exchange, Message
+from evidence.calls import OUTAGE, ChatModel, Exchange, Message
 from evidence.records import Record, digest
 from flows.audits.judges.objects import objects_in, word
 
@@ -52,7 +52,7 @@ class Ruling(Generic[T]):
 
     value: T | None
     problem: str | None = None
-    """In vigil's words: `UNREADABLE`, or why a call failed."""
+    """In vigil's words: `UNREADABLE`, or why the last call failed."""
     exchanges: tuple[Exchange, ...] = ()
 
 
@@ -108,11 +108,11 @@ class Inquiry(Generic[T]):
             message = Message(role="user", content="\n\n".join([*[self.instructions.reminder] * attempt, self.prompt]))
             exchanges += (await judge.ask([message], key=f"{key}/judge/{attempt}", schema=self.schema),)
             reply = exchanges[-1].reply
-            if reply.problem:
-                return Ruling(None, f"judge: {reply.problem}", exchanges)
-            if not reply.refused and (value := self.read(reply.text)) is not None:
+            if OUTAGE in (reply.problem or ""):
+                break
+            if not (reply.problem or reply.refused) and (value := self.read(reply.text)) is not None:
                 return Ruling(value, None, exchanges)
-        return Ruling(None, UNREADABLE, exchanges)
+        return Ruling(None, f"judge: {reply.problem}" if reply.problem else UNREADABLE, exchanges)
 
 
 def one_of(words: Sequence[str]) -> JsonValue:

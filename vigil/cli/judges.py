@@ -1,0 +1,143 @@
+"""Finding out how far a judge can be trusted."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evidence.errors import InputError, suggest
+from vigil.cli.console import open_site, plain, say, say_json, say_table, warn
+
+if TYPE_CHECKING:
+    from evidence.metrics import Estimate
+    from flows.audits.judges.bench import Task
+    from flows.steps.qualify import Report
+
+commands = typer.Typer()
+judge = typer.Typer(help="Measure a judge against people's labels.", no_args_is_help=True)
+commands.add_typer(judge, name="judge")
+
+Tasks = Annotated[
+    list[str] | None,
+    typer.Option("--task", help="fault, support, statement or fidelity. May be repeated; by default, all."),
+]
+
+
+@judge.command()
+def qualify(
+    plan: Annotated[Path, typer.Argument(metavar="PLAN", help="The plan whose judge is measured.")],
+    labels: Annotated[Path, typer.Argument(metavar="LABELS", help="A labelled sheet, or K-QA's labels.")],
+    task: Tasks = None,
+    limit: Annotated[int | None, typer.Option(min=2, help="Try only this many rows, and record nothing.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
+) -> None:
+    """Measure a plan's judge against labelled answers, and record the result."""
+    from rich.console import Console
+
+    from flows.steps.qualify import qualify
+
+    with Console(stderr=True).status("Asking the judge") as status:
+        report = qualify(
+            open_site(),
+            plan,
+            labels,
+            tasks=_tasks(task),
+            limit=limit,
+            progress=lambda done, total: status.update(f"The judge has marked {done:,} of {total:,}"),
+        )
+    for warning in report.labels.warnings:
+        warn(plain("Warning: ", "bold yellow"), warning)
+    if as_json:
+        say_json(_as_json(report))
+    else:
+        _show(report)
+
+
+@judge.command()
+def sample(
+    audit: Annotated[str, typer.Argument(metavar="AUDIT", help="The audit's id.")],
+    to: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the sheet.")],
+    size: Annotated[int, typer.Option(min=1, help="The most rows, over all tasks.")] = 200,
+    task: Tasks = None,
+) -> None:
+    """Export a sample of an audit's replies for clinicians to label."""
+    from flows.steps.sample import draw_sheet
+
+    sheet = draw_sheet(open_site(), audit, size, _tasks(task))
+    try:
+        # Never over an existing file, which may hold hours of labelling.
+        with open(to, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(sheet.data)
+    except OSError as error:
+        raise InputError(
+            str(to), f"cannot be written: {error.strerror}", "Name a new file in a folder that exists."
+        ) from None
+    say(f"Wrote {to}: {', '.join(f'{count:,} rows for {name}' for name, count in sorted(sheet.rows.items()))}.")
+    say("Flagged replies are drawn more often than the rest, and `vigil judge qualify` weights them back.")
+    say("Have clinicians fill in `label` and `kinds`, and leave the other columns as they are.")
+    if not sheet.public:
+        warn(plain("Warning: ", "bold yellow"), "The items are not marked public, so treat the sheet as patient data.")
+
+
+def _tasks(names: list[str] | None) -> tuple["Task", ...]:
+    from flows.audits.judges.bench import TASKS
+
+    for name in names or ():
+        if name not in TASKS:
+            raise InputError("--task", "there is no such task", suggest(name, TASKS), found=name)
+    return tuple(task for task in TASKS if not names or task in names)
+
+
+def _as_json(report: "Report") -> dict[str, object]:
+    return {
+        "model": report.plan.model,
+        "at_least": report.plan.judging.at_least,
+        "labelled": len(report.labels.rows),
+        "blank": report.labels.blank,
+        "repeats": report.labels.repeats,
+        "weighted": report.weighted,
+        "recorded": report.recorded,
+        "qualifications": [
+            {**each.model_dump(mode="json"), "meets": each.meets(report.plan.judging.at_least)}
+            for each in report.qualifications
+        ],
+        "unqualified": dict(report.unqualified),
+    }
+
+
+def _show(report: "Report") -> None:
+    labels, at_least = report.labels, report.plan.judging.at_least
+    say(f"{len(labels.rows):,} labelled rows; skipped {labels.blank:,} blank and {labels.repeats:,} repeated.")
+    say_table(
+        ("Task", "Faulty", "Sound", "Sensitivity", "Specificity", "Kappa", "Unreadable", f"Meets {at_least:g}"),
+        [
+            (
+                each.task.name,
+                each.sensitivity.n,
+                each.specificity.n,
+                *map(_figure, (each.sensitivity, each.specificity, each.kappa)),
+                each.unreadable,
+                "yes" if each.meets(at_least) else "no",
+            )
+            for each in report.qualifications
+        ],
+    )
+    say("Sensitivity is the share of faults caught. For `statement`, a fault is a statement left out.")
+    if report.weighted:
+        say("The figures are weighted to stand for the whole audit that the sample was drawn from.")
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in report.unqualified.items():
+        by_reason.setdefault(reason, []).append(name)
+    for reason, names in by_reason.items():
+        say(f"Not qualified by these labels for {', '.join(names)}: {reason}.")
+    say("The labels say nothing about any other task, such as judging privacy.")
+    say(
+        f"Recorded for {report.plan.model}."
+        if report.recorded
+        else "This was a trial with --limit: nothing was recorded."
+    )
+
+
+def _figure(found: "Estimate") -> str:
+    return f"{found.value:.3f} ({found.low:.3f} to {found.high:.3f})"
