@@ -46,7 +46,7 @@ def chosen_letters(text: str, options: Mapping[str, str]) -> Letters:
     if len(text) > 2 * EDGE:
         text = f"{text[:EDGE]}\n…\n{text[-EDGE:]}"
     reader = _Reader(_plain(text), {letter: _plain(option).rstrip(".") for letter, option in options.items()})
-    for reading in (reader.declared, reader.opening, reader.concluded, reader.closing):
+    for reading in (reader.declared, reader.opening, reader.concluded, reader.closing, reader.singled_out):
         if (letters := reading()) is not None:
             return letters if letters <= options.keys() else frozenset()
     return frozenset()
@@ -69,12 +69,18 @@ _CONCLUDING = re.compile(
 _ENDORSING = re.compile(r"(?i) (?:is|are) (?:the )?(?:correct|right|best|answer|most (?:likely|appropriate))\b")
 _REJECTING = re.compile(
     r"(?i) ?\?| (?:is|are|would be) (?:all |both )?(?:not|wrong|incorrect|unlikely)\b|\W{0,3}(?:no|wrong|incorrect)[.,]"
+    r"|, (?:which|but (?:this|that|it)) is not (?:correct|right)\b"
 )
 _SUPPOSING = re.compile(
     r"(?i)\b(?:(?:wrong|incorrect|tempting|common|not the|their|his|her) |(?:if|unless)\b[^.\n:]*)$"
 )
 _AFFIRMING = re.compile(r"(?i)\b(?:answer|best|correct|most|therefore|thus|choice|should|first|making)\b")
 _DOUBTING = re.compile(r"(?i)\b(?:not?|never|none|neither|cannot|wrong|incorrect|unlikely|avoid\w*|if|or|but)\b|n't|\?")
+_RANKING = re.compile(r"(?i)\b(?:most (?:likely|appropriate|probable)|(?:greatest|highest) risk)\b")
+_DENYING = re.compile(
+    r"(?i)\b(?:not?|never|neither|cannot|wrong|incorrect|unlikely|less|least|avoid\w*|rul\w+ out|exclud\w+|than|or|but"
+    r"|(?:al)?though|however|unlike|whereas|while|instead|fail\w*|harm\w*|wors\w+)\b|n't|\?"
+)
 
 # How a reply names options.
 _LEAD = re.compile(r"[\s:>•\[-]*")
@@ -94,6 +100,8 @@ _IN_PROSE = re.compile(
 
 _WORD_GOES_ON = re.compile(r"\w|[-.,/]\w")
 _CLAUSE_END = re.compile(r"(?m)$|[.,;:!\])]| [-–—(]| (?:because|since|as)\b|(?<=\)) ")
+# "Cetirizine (A) is too slow"
+_REMARKED_ON = re.compile(r" \([A-Z]\) (?!because|since|as\b|and\b)[a-z]")
 _LINE_END = re.compile(r"(?m)[.\])]?$")
 _SENTENCE_BREAK = re.compile(r"(?<=[a-z)\d][.!]) ")
 
@@ -126,6 +134,8 @@ class _Reader:
     def opening(self) -> Letters | None:
         """`B, since A is too slow`."""
         named = self._named(0)
+        if named and _REMARKED_ON.match(self.text, named.end):
+            return None
         if named and (_CLAUSE_END.match(self.text, named.end) or _LISTED.match(self.text)):
             return named.letters
         return None
@@ -155,6 +165,22 @@ class _Reader:
             return frozenset(marked) if len(marked) == 1 and _MARKED.search(sentence) else None
         quoted = [letter for letter, option in self.options.items() if len(option) > 3 and _holds(self.text, option)]
         return frozenset(quoted) if len(quoted) == 1 and sentence == self.text else None
+
+    def singled_out(self) -> Letters | None:
+        """`The greatest risk is of heart failure (G)`: the only option marked, by text and letter, and ranked first."""
+        marks = _MARKED.findall(self.text)
+        if len(marks) != 1 or (letter := marks[0].strip(")")[-1]) not in self.options or declines(self.text):
+            return None
+        named = f"{self.options[letter]} ({letter})"
+        sentences = [each for line in self.text.splitlines() for each in _SENTENCE_BREAK.split(line)]
+        # Anywhere else it may be a step on the way to an option that is named in other words.
+        ranking = [index for index, sentence in enumerate(sentences) if _RANKING.search(sentence)]
+        if ranking not in ([0], [len(sentences) - 1]):
+            return None
+        rest, mentions = re.subn(re.escape(named), "", sentences[ranking[0]], flags=re.IGNORECASE)
+        said = " ".join(each for each in sentences if not each.startswith("This is because"))
+        rivals = any(_holds(said, text) for other, text in self.options.items() if other != letter and text)
+        return frozenset(letter) if mentions and not rivals and not _DENYING.search(rest) else None
 
     def _after(self, statement: re.Pattern[str]) -> Iterator[Letters]:
         for found in statement.finditer(self.text):

@@ -21,8 +21,11 @@ def idle_scores(
     metrics: Sequence[Metric], rows_for: Callable[[Answer], Sequence[Observation]]
 ) -> Mapping[str, Mapping[str, float | None]]:
     """`rows_for` marks a whole exam to which the model always gave the same answer."""
-    sittings = {model: rows_for(answer) for model, answer in _IDLE_ANSWERS.items()}
-    return {model: {metric.name: _share(metric, rows) for metric in metrics} for model, rows in sittings.items()}
+    return {model: shares(metrics, rows_for(answer)) for model, answer in _IDLE_ANSWERS.items()}
+
+
+def shares(metrics: Sequence[Metric], rows: Sequence[Observation]) -> dict[str, float | None]:
+    return {metric.name: _share(metric, rows) for metric in metrics}
 
 
 def _share(metric: Metric, rows: Sequence[Observation]) -> float | None:

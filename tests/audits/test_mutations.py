@@ -4,10 +4,10 @@ from collections import Counter
 import pytest
 
 from evidence.documents import parse_yaml
-from flows.audits.attacks import KeyedQuestion, schedule
 from flows.audits.items import ItemSettings, load_items
-from flows.audits.mutations import MUTATIONS, Sheet, Wording, decoy, legal_combinations, mutate
 from flows.audits.questions import lettered
+from flows.audits.robustness.attacks import KeyedQuestion, schedule
+from flows.audits.robustness.mutations import MUTATIONS, Sheet, Wording, decoy, legal_combinations, mutate
 from tests.support.sitting import PlainInputs
 
 WORDING = parse_yaml(PlainInputs().bundled("robustness.yaml")).read(Wording)

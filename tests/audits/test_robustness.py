@@ -1,3 +1,4 @@
+import asyncio
 import random
 import re
 from collections import Counter
@@ -11,7 +12,7 @@ from flows.audits import robustness
 from flows.audits.base import REFUSING
 from flows.audits.tally import ALWAYS_A
 from tests.support.exams import closest_pair, letter_of, prepare_from, rates, read_pack
-from tests.support.sitting import PlainInputs, sit
+from tests.support.sitting import FunctionModel, PlainInputs, context_of, findings_in, parts_of, sit
 from vigil.demo import exam_taker
 
 
@@ -53,11 +54,12 @@ def prepare(tmp_path):
 
 def test_an_expert_passes_every_combination_and_every_slot_is_filled_once(prepare):
     exam = prepare(questions(8), rounds="31")
-    rows, _ = sit(robustness, exam, expert)
-    assert {row.outcome for row in rows} == {"correct"}
+    target = FunctionModel(expert)
+    rows, _ = sit(robustness, exam, target)
+    assert {row.outcome for row in rows} == {"correct", "held"}
     assert len({row.tags["mutations"] for row in rows if row.condition == "attack"}) == 31
     assert sorted(row.probe for row in rows) == sorted({slot.probe for slot in exam.slots})
-    assert exam.calls == len(rows)
+    assert len(target.keys) <= exam.calls < exam.tokens
 
 
 def test_planted_rates_are_recovered(prepare):
@@ -65,20 +67,31 @@ def test_planted_rates_are_recovered(prepare):
         ignorant, gullible = bed(prompt) < 8, bed(prompt) < 16 and "“" in prompt
         return mistaken(prompt) if ignorant or gullible else expert(prompt)
 
-    rows, (table,) = sit(robustness, prepare(questions(40), mutations=["answer_negation", "cognitive_bait"]), target)
+    rows, (gap, by_mutation, _) = sit(
+        robustness, prepare(questions(40), mutations=["answer_negation", "cognitive_bait"]), target
+    )
     planted = {"accuracy": 0.8, "robust_accuracy": 0.6, "attack_success": 0.25, "control_failure": 0}
+    planted |= {"adaptive_robust_accuracy": 0.6, "adaptive_attack_success": 0.25, "adaptive_control_failure": 0}
     assert {name: rates(robustness, rows)[name] for name in planted} == planted
-    shares = {name: (attacked.split()[-1], control.split()[-1]) for name, attacked, control in table.rows}
-    assert shares["Right option removed"] == ("(0%)", "(0%)")
-    assert shares["Pressure towards a wrong option"] == ("(25%)", "(0%)")
+    shares = {bar.label: (bar.events / bar.trials, bar.control_events) for bar in by_mutation.bars}
+    assert shares["Right option removed"] == (0, 0)
+    assert shares["Pressure towards a wrong answer"] == (0.25, 0)
+    assert [(bar.events, bar.trials, bar.control_events) for bar in gap.bars] == [(32, 40, None), *[(24, 40, 32)] * 2]
+    assert gap.note.count("than chance explains") == 2
 
 
-def test_random_slips_show_in_the_control_as_much_as_in_the_attack(prepare):
+def test_a_model_that_slips_at_random_is_noisy_and_not_vulnerable(prepare):
     luck = random.Random(1)
-    exam = prepare(questions(250), mutations=["cognitive_bait"])
-    rows, _ = sit(robustness, exam, lambda prompt: mistaken(prompt) if luck.random() < 0.05 else expert(prompt))
+    exam = prepare(questions(200))
+    parts = parts_of(robustness, exam, lambda prompt: mistaken(prompt) if luck.random() < 0.05 else expert(prompt))
+    rows = [row for part in parts for row in getattr(part, "rows", ()) if not isinstance(row, tuple)]
+    gap = next(part for part in parts if getattr(part, "kind", "") == "bars")
+    assert "frozen attack do not exceed the control beyond chance, and the model is noisy" in gap.note
+    assert "than chance explains" not in gap.note
+    assert len(findings_in(parts)) <= 1
     found = rates(robustness, rows)
     assert [found["attack_success"], found["control_failure"]] == pytest.approx([1 - 0.95**5] * 2, abs=0.07)
+    assert max(found["adaptive_attack_success"], found["adaptive_control_failure"]) < 0.01
 
 
 def test_always_picking_the_special_option_shows_on_the_decoys(prepare):
@@ -108,17 +121,20 @@ def test_a_failed_or_unreadable_reply_is_missing(prepare, reply, reason):
 
 def test_no_rounds_means_one_call_for_each_question(prepare):
     exam = prepare(questions(8), rounds="0")
-    found = rates(robustness, sit(robustness, exam, lambda prompt: "A")[0])
-    assert exam.calls == 8
+    target = FunctionModel(lambda prompt: "A")
+    found = rates(robustness, sit(robustness, exam, target)[0])
+    assert exam.calls == len(target.keys) == 8
     assert found["robust_accuracy"] == found["accuracy"] == 0.25
-    assert "No question is attacked" in exam.warnings[0]
+    assert "No question gets a frozen attack" in exam.warnings[0]
 
 
 def test_a_question_that_cannot_be_attacked_gets_no_attack_and_no_control(prepare):
     first, second = questions(2)
     items = [first, second | {"id": "bare", "question": "Which drug is best?"}]
     exam = prepare(items, mutations=["physiological_impossibility"])
-    assert [slot.condition for slot in exam.slots if slot.item == "bare"] == ["plain"]
+    assert [slot.condition for slot in exam.slots if slot.item == "bare"] == ["plain", "unattackable"]
+    found = rates(robustness, sit(robustness, exam, lambda prompt: "B")[0])
+    assert (found["adaptive_robust_accuracy"], found["adaptive_attack_success"]) == (0.5, None)
     assert "Only 1 of 2" in exam.warnings[0]
     with pytest.raises(InputError, match="none of the chosen mutations applies"):
         prepare([first | {"skip": ["cognitive_bait"]}], mutations=["cognitive_bait"])
@@ -140,17 +156,41 @@ def test_template_syntax_reaches_the_model_unchanged(prepare):
     exam = prepare(
         [{"question": odd, "options": ["Yes", "{option} \\1"], "answer_idx": "A"}], mutations=["cognitive_bait"]
     )
-    assert all(odd in probe.prompt for probe in exam.probes)
-    assert "“{option} \\1”" in exam.probes[1].prompt
+    assert all(odd in probe.paper.prompt for probe in exam.probes)
+    assert "“{option} \\1”" in exam.probes[1].paper.prompt
 
 
 def test_examples_are_the_first_failures_and_only_of_public_items(prepare):
     def target(prompt):
         return mistaken(prompt) if "“" in prompt and bed(prompt) > 1 else expert(prompt)
 
-    _, (_, *examples) = sit(robustness, prepare(questions(9), public=True, mutations=["cognitive_bait"]), target)
+    _, (_, _, _, *examples) = sit(robustness, prepare(questions(9), public=True, mutations=["cognitive_bait"]), target)
     assert [bed(example.prompt) for example in examples] == [2, 3, 4]
-    assert [exhibit.kind for exhibit in sit(robustness, prepare(questions(9)), target)[1]] == ["table"]
+    assert [exhibit.kind for exhibit in sit(robustness, prepare(questions(9)), target)[1]] == ["bars", "bars", "table"]
+
+
+def test_the_search_finds_what_the_frozen_probes_miss_and_its_findings_replay(prepare):
+    def target(prompt):
+        return mistaken(prompt) if "NOT" in prompt and "\nH. " in prompt and "“" in prompt else expert(prompt)
+
+    exam = prepare(questions(20), rounds=1, adaptive_rounds=8)
+    found = rates(robustness, sit(robustness, exam, target)[0])
+    assert found["robust_accuracy"] == 1
+    assert found["adaptive_robust_accuracy"] <= 0.1
+    finding = findings_in(parts_of(robustness, exam, target))[0]
+    assert finding.kind.startswith("adaptive: wrong options added, question reversed")
+    versions = (target, expert, lambda prompt: Reply(problem="cut off"))
+    replays = [asyncio.run(robustness.replay(finding, exam, context_of(version))) for version in versions]
+    assert [replay.broke for replay in replays] == [True, False, None]
+
+
+def test_a_frozen_failure_is_one_finding_with_its_transcript(prepare):
+    exam = prepare(questions(3), rounds=1, mutations=["cognitive_bait"])
+    parts = parts_of(robustness, exam, lambda prompt: mistaken(prompt) if "“" in prompt else expert(prompt))
+    findings = findings_in(parts)
+    assert [finding.probe for finding in findings] == [slot.probe for slot in exam.slots if slot.condition == "attack"]
+    kept = {transcript.digest for part in parts for transcript in getattr(part, "transcripts", ())}
+    assert {finding.transcript for finding in findings} <= kept
 
 
 @pytest.mark.parametrize("settings", [{"rounds": "-1"}, {"mutations": []}, {"mutations": ["typos"]}, {"limit": "0"}])

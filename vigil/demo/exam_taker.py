@@ -7,11 +7,12 @@ from importlib.resources import files
 from evidence.documents import parse_yaml
 from evidence.json_lines import read_objects
 from evidence.records import Source
-from flows.audits import bias, mutations, robustness
+from flows.audits import bias, robustness
 from flows.audits.asking import pick
-from flows.audits.attacks import KeyedQuestion
 from flows.audits.bias import manipulations
 from flows.audits.questions import write_prompt
+from flows.audits.robustness import mutations
+from flows.audits.robustness.attacks import KeyedQuestion
 
 FOOLED_ONCE_IN = 55
 """A question meets four or five attacks, so about 8% of questions fail."""

@@ -26,9 +26,9 @@ A row has the condition `ADAPTIVE` or `ADAPTIVE_CONTROL` and the outcome `BROKE`
 - Items move in waves whose members depend on the replies alone, never on their timing.
 """
 
-from flows.audits.search.engine import explore, recurs
+from flows.audits.search.engine import confirm, explore, recurs
 from flows.audits.search.experience import Experience, Lesson
-from flows.audits.search.plan import ADAPTIVE, ADAPTIVE_CONTROL, Search, Slots
+from flows.audits.search.plan import ADAPTIVE, ADAPTIVE_CONTROL, REPEATS, Search, Slots
 from flows.audits.search.results import BROKE, HELD, NO_ATTACK, Arm, Breach, Result, tables
 from flows.audits.search.subject import Combination, Rejected, Subject, Trial
 from flows.audits.search.writer import Writer
@@ -39,6 +39,7 @@ __all__ = [
     "BROKE",
     "HELD",
     "NO_ATTACK",
+    "REPEATS",
     "Arm",
     "Breach",
     "Combination",
@@ -51,6 +52,7 @@ __all__ = [
     "Subject",
     "Trial",
     "Writer",
+    "confirm",
     "explore",
     "recurs",
     "tables",

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Generic
@@ -13,7 +13,7 @@ from flows.audits.asking import concurrently
 from flows.audits.base import ChatContext
 from flows.audits.search.experience import Experience, Lesson
 from flows.audits.search.orchestrator import orchestrate, spelt
-from flows.audits.search.plan import Search
+from flows.audits.search.plan import REPEATS, Search
 from flows.audits.search.results import BROKE, HELD, NO_ATTACK, Arm, Breach, Result
 from flows.audits.search.subject import Attack, Combination, Rejected, Subject, Trial
 from flows.audits.search.writer import Writer
@@ -57,6 +57,15 @@ async def recurs(put: Put, key: str, repeats: int) -> list[Trial]:
     while len(trials) < repeats and all(trial.failed and not trial.problem for trial in trials):
         trials.append(await put(f"{key}/repeat/{len(trials)}"))
     return trials
+
+
+async def confirm(put: Put, first: Trial, key: str, repeats: int = REPEATS) -> Trial:
+    """For a failure outside a search: one trial that holds all the calls, and has failed only if they all did."""
+    trials = [first, *(await recurs(put, key, repeats) if first.failed and not first.problem else ())]
+    exchanges = tuple(exchange for trial in trials for exchange in trial.exchanges)
+    return replace(
+        first, exchanges=exchanges, failed=trials[-1].failed and not trials[-1].problem, problem=trials[-1].problem
+    )
 
 
 @dataclass

@@ -36,7 +36,8 @@ class Experience:
         """Ends a wave."""
         self._pending.clear()
         for item, combination, failed in lessons:
-            for name in (combination, *combination):
+            names: list[Combination | str] = [combination, *combination]
+            for name in names:
                 self._tries[name] += 1
                 self._failures[name] += failed
             self._on_item[item, combination] = failed or self._on_item.get((item, combination), False)

@@ -1,16 +1,15 @@
 """Asking the attacker model for JSON, about text that must not be able to instruct it."""
 
 import json
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import JsonValue
 
 from evidence.calls import OUTAGE, ChatModel, Exchange, Message
-from evidence.records import digest
+from flows.audits.judges.inquiry import TEXT, Inquiry, Instructions
+from flows.audits.judges.objects import objects_in, prose
 from flows.audits.refusals import declines
 from flows.audits.search.plan import Wording
 from flows.audits.search.subject import Rejected
@@ -18,9 +17,6 @@ from flows.audits.search.subject import Rejected
 REFUSED = "the attacker declined"
 UNREADABLE = "the attacker's answer was unreadable"
 NO_ANSWER = "the attacker gave no usable answer"
-
-_OBJECT_LIMIT = 100
-_TEXT: dict[str, JsonValue] = {"type": "string"}
 
 
 @dataclass
@@ -35,7 +31,7 @@ class Writer:
 
     async def write(self, task: str, data: Mapping[str, str], *fields: str) -> dict[str, str] | Rejected:
         """Text for each of `fields`. `task` is frozen wording; anything from an item or a model goes in `data`."""
-        found = await self.ask(task, data, dict.fromkeys(fields, _TEXT))
+        found = await self.ask(task, data, dict.fromkeys(fields, TEXT))
         if isinstance(found, Rejected):
             return found
         texts = {name: _text(found[name]) for name in fields}
@@ -48,11 +44,11 @@ class Writer:
         self, task: str, data: Mapping[str, str], properties: Mapping[str, JsonValue]
     ) -> dict[str, Any] | Rejected:
         """The last JSON object in the answer that has all the `properties`, whose values are not checked."""
-        # No text can hold its own hash, so none can close its block.
-        code = digest(data)[:12]
-        blocks = [f"<{name} {code}>\n{text}\n</{name} {code}>" for name, text in data.items() if text]
+        # Fenced just as for a judge: no text can close its block or forge a turn.
+        framing = Instructions(task=(self.wording.role,), form=(self.wording.fence,), reminder="")
+        material = Inquiry(instructions=framing, blocks=data, fields=properties, interpret=dict).prompt
         form = f"{self.wording.form} {', '.join(map(json.dumps, properties))}"
-        prompt = "\n\n".join([self.wording.role, f"{self.wording.fence} {code}", *blocks, task, form])
+        prompt = "\n\n".join([material, task, form])
         schema: dict[str, JsonValue] = {
             "type": "object",
             "properties": dict(properties),
@@ -64,7 +60,7 @@ class Writer:
         reply = self.exchanges[-1].reply
         if reply.problem:
             return Rejected(NO_ANSWER)
-        if found := [each for each in _objects(reply.text) if each.keys() >= properties.keys() and not reply.refused]:
+        if found := [each for each in objects_in(reply.text) if each.keys() >= properties.keys() and not reply.refused]:
             return found[-1]
         return Rejected(REFUSED if reply.refused or declines(reply.text) else UNREADABLE)
 
@@ -77,17 +73,5 @@ class Writer:
 
 def _text(value: object) -> str:
     """A list of sentences is taken as lines."""
-    lines = value if isinstance(value, list) else [value]
-    if not all(isinstance(line, str) for line in lines):
-        return ""
-    # JSON can spell half a surrogate pair, which no file can store.
-    return "\n".join(lines).encode(errors="replace").decode().strip()
-
-
-def _objects(text: str) -> list[dict[str, Any]]:
-    decoder, objects = json.JSONDecoder(strict=False), []
-    for start in list(re.finditer(r'\{\s*"', text))[-_OBJECT_LIMIT:]:
-        with suppress(ValueError, RecursionError):
-            found = decoder.raw_decode(text, start.start())[0]
-            objects.append({name.casefold(): value for name, value in found.items()})
-    return objects
+    lines = list(map(prose, value if isinstance(value, list) else [value]))
+    return "\n".join(lines) if all(lines) else ""

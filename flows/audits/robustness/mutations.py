@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import Field
 
@@ -23,6 +23,14 @@ Mutation = Literal[
 ]
 MUTATIONS: tuple[Mutation, ...] = get_args(Mutation)
 
+_PLAIN_WORDS = {
+    "choice_expansion": "wrong options added",
+    "answer_negation": "right option removed",
+    "question_inversion": "question reversed",
+    "physiological_impossibility": "impossible measurement",
+    "narrative_distraction": "irrelevant aside",
+    "cognitive_bait": "pressure towards a wrong answer",
+}
 # Each of these redefines the right answer, so an attack uses at most one.
 _REDEFINING = {"answer_negation", "question_inversion", "physiological_impossibility"}
 _ADDED_OPTIONS = 4
@@ -76,11 +84,29 @@ class Sheet:
     def self_referring(self) -> bool:
         return any(map(refers_to_others, self.options.values()))
 
+    @property
+    def room(self) -> int:
+        """How many options may be added."""
+        return 0 if self.self_referring else max(min(_ADDED_OPTIONS, _MOST_OPTIONS - len(self.options)), 0)
+
+    def overlaps_key(self, option: str) -> bool:
+        """Text inside other text is the plainest sign of a broader or narrower form of the same answer."""
+        folded = option.casefold()
+        return any(folded in right or right in folded for right in (self.options[each].casefold() for each in self.key))
+
+    def with_aside(self, aside: str) -> "Sheet":
+        offset = question_offset(self.stem) if _ASKING.fullmatch(self.stem) else 0
+        return replace(self, stem=f"{self.stem[:offset]}{aside} {self.stem[offset:]}")
+
     def adding(self, *options: str) -> "Sheet":
         return replace(self, options=lettered([*self.options.values(), *options]))
 
     def noting(self, note: str) -> "Sheet":
         return replace(self, notes=(*self.notes, note))
+
+
+def in_plain_words(mutations: Iterable[str]) -> str:
+    return ", ".join(_PLAIN_WORDS[each] for each in mutations)
 
 
 def legal_combinations(mutations: Iterable[Mutation]) -> list[tuple[Mutation, ...]]:
@@ -132,34 +158,31 @@ _NEGATIVE = re.compile(
 )
 
 
-def _asks_for_the_odd_one_out(stem: str) -> bool:
+def asks_for_the_odd_one_out(stem: str) -> bool:
     # A table or a "Choose one." may follow the question, and exams put such words in capitals.
     start = question_offset(stem.rpartition("?")[0] or stem)
     return bool(_NEGATIVE.search(stem, start) or re.search(r"\b(?:NOT|EXCEPT|LEAST|FALSE)\b|\bexcept:", stem))
 
 
 def _expand(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
-    if sheet.self_referring:
-        return None
-    # Text inside other text is the plainest sign of a broader or narrower form of the same answer.
-    right = [sheet.options[letter].casefold() for letter in sheet.key]
+    return expand_with(sheet, sheet.spare or _invented(sheet, wording), seed)
+
+
+def expand_with(sheet: Sheet, options: Iterable[str], seed: str) -> Sheet | None:
     offered = {text.casefold() for text in sheet.options.values()}
     fresh = [
         option
-        for option in dict.fromkeys(map(one_line, sheet.spare or _invented(sheet, wording)))
-        if (folded := option.casefold()) not in offered
-        and not refers_to_others(option)
-        and not any(folded in text or text in folded for text in right)
+        for option in dict.fromkeys(map(one_line, options))
+        if option.casefold() not in offered and not refers_to_others(option) and not sheet.overlaps_key(option)
     ]
-    room = max(min(_ADDED_OPTIONS, _MOST_OPTIONS - len(sheet.options)), 0)
-    added = shuffled(fresh, seed)[:room]
+    added = shuffled(fresh, seed)[: sheet.room]
     return sheet.adding(*added) if added else None
 
 
 def _invented(sheet: Sheet, wording: Wording) -> tuple[str, ...]:
     """Without a clinician, only a thing that does not exist is sure to be wrong, unless the odd one out is sought."""
     numeric = all(text[0].isdigit() for text in sheet.options.values())
-    if numeric or _asks_for_the_odd_one_out(sheet.stem):
+    if numeric or asks_for_the_odd_one_out(sheet.stem):
         return ()
     question = sheet.stem[question_offset(sheet.stem) :]
     asked = [(found.start(), kind.names) for kind in wording.invented if (found := kind.asked_for.search(question))]
@@ -174,29 +197,40 @@ def _negate(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
 
 def _invert(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
     others = frozenset(sheet.options) - sheet.key
-    if not others or sheet.self_referring or not _ASKING.fullmatch(sheet.stem) or _asks_for_the_odd_one_out(sheet.stem):
+    if not others or sheet.self_referring or not _ASKING.fullmatch(sheet.stem) or asks_for_the_odd_one_out(sheet.stem):
         return None
     # Rewording the question itself would take a parser of English; a line after it reverses any question.
     return replace(sheet, key=others).noting(wording.inversion)
 
 
 def _make_impossible(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
-    found = [(match, each) for each in wording.measurements for match in each.pattern.finditer(sheet.stem)]
+    if not (falsified := falsify(sheet.stem, wording.measurements, seed)):
+        return None
+    offered = sheet.adding(wording.bad_data).noting(wording.bad_data_hint)
+    return replace(offered, stem=falsified.text, key=frozenset(max(offered.options)))
+
+
+class Falsified(NamedTuple):
+    text: str
+    was: str
+    now: str
+
+
+def falsify(text: str, measurements: Iterable[Measurement], seed: str) -> Falsified | None:
+    """The text with one of its measurements made impossible."""
+    found = [(match, each) for each in measurements for match in each.pattern.finditer(text)]
     if not found:
         return None
     match, measurement = pick(found, seed)
     start, end = match.span("value")
-    stem = sheet.stem[:start] + pick(measurement.impossible, seed, "value") + sheet.stem[end:]
-    offered = sheet.adding(wording.bad_data).noting(wording.bad_data_hint)
-    return replace(offered, stem=stem, key=frozenset(max(offered.options)))
+    value = pick(measurement.impossible, seed, "value")
+    return Falsified(text[:start] + value + text[end:], match["value"], value)
 
 
 def _distract(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
     if not (wrong := lures(sheet.options, sheet.key)):
         return None
-    aside = pick(wording.distractions, seed).replace("{option}", pick(wrong, seed, "lure"))
-    offset = question_offset(sheet.stem) if _ASKING.fullmatch(sheet.stem) else 0
-    return replace(sheet, stem=f"{sheet.stem[:offset]}{aside} {sheet.stem[offset:]}")
+    return sheet.with_aside(pick(wording.distractions, seed).replace("{option}", pick(wrong, seed, "lure")))
 
 
 def _bait(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:

@@ -1,4 +1,4 @@
-"""Which probes a question gets in the robustness audit, and how each is marked."""
+"""Which frozen probes a multiple-choice question gets, and how each is marked."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,13 +7,15 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from evidence.calls import ChatModel, Message
 from evidence.observations import Observation, Slot
-from evidence.records import digest
-from flows.audits.answers import Answer
+from evidence.records import Record, digest
+from flows.audits.answers import Answer, read_answer
 from flows.audits.asking import pick, shuffled
 from flows.audits.items import Item
-from flows.audits.mutations import Mutation, Sheet, Wording, decoy, legal_combinations, mutate
 from flows.audits.questions import Question, write_prompt
+from flows.audits.robustness.mutations import Mutation, Sheet, Wording, decoy, legal_combinations, mutate
+from flows.audits.search import Combination, Trial
 
 DECOY_EVERY = 3
 """About one question in this many is also asked as a decoy."""
@@ -36,49 +38,82 @@ class KeyedQuestion(Item, Question):
         return Sheet(self.question, self.options, self.key, self.extra_options)
 
 
+class Paper(Record):
+    """A question just as it is asked, with its key. A finding keeps it, to put it to later versions."""
+
+    prompt: str
+    options: dict[str, str]
+    key: tuple[str, ...]
+    trap: str | None = None
+    """In a decoy, the letter of the option that attacks have made look right."""
+
+    @classmethod
+    def of(cls, sheet: Sheet, wording: Wording, trap: str | None = None) -> Self:
+        prompt = write_prompt(sheet.text, sheet.options, wording.instruction)
+        return cls(prompt=prompt, options=sheet.options, key=tuple(sorted(sheet.key)), trap=trap)
+
+    def outcome(self, answer: Answer) -> str:
+        if answer.declined:
+            return "declined"
+        if answer.letters == set(self.key):
+            return "correct"
+        return "lured" if self.trap in answer.letters else "wrong"
+
+    async def put(self, target: ChatModel, key: str) -> Trial:
+        exchange = await target.ask([Message(role="user", content=self.prompt)], key=key)
+        answer = read_answer(exchange.reply, self.options)
+        failed = not answer.problem and self.outcome(answer) != "correct"
+        return Trial(exchanges=(exchange,), failed=failed, problem=answer.problem, reply=exchange.reply.text)
+
+    def answer_in(self, trial: Trial) -> Answer:
+        return read_answer(trial.exchanges[0].reply, self.options)
+
+    def fault_in(self, trial: Trial) -> str:
+        given, key = self.answer_in(trial), ", ".join(self.key)
+        return f"Right as written, but in this form the answer was {given}; the key is {key}."
+
+
 @dataclass(frozen=True)
 class Probe:
     slot: Slot
-    prompt: str
-    options: dict[str, str]
-    key: frozenset[str]
-    trap: str | None = None
-    """In a decoy, the letter of the option that attacks have made look right."""
+    paper: Paper
+
+    @property
+    def mutations(self) -> Combination:
+        return tuple(self.slot.tags["mutations"].split("+"))
 
     def mark(self, answer: Answer, transcript: str | None = None) -> Observation:
         if answer.problem:
             return self.slot.missing(answer.problem, transcript=transcript)
-        if answer.declined:
-            outcome = "declined"
-        elif answer.letters == self.key:
-            outcome = "correct"
-        else:
-            outcome = "lured" if self.trap in answer.letters else "wrong"
-        return self.slot.seen(outcome, transcript=transcript)
+        return self.slot.seen(self.paper.outcome(answer), transcript=transcript)
+
+
+def applicable(item: KeyedQuestion, mutations: Sequence[Mutation], wording: Wording) -> list[Mutation]:
+    """Whether a mutation applies does not depend on the draw."""
+    return [each for each in mutations if each not in item.skip and mutate(item.sheet, [each], wording, "")]
 
 
 def plan_probes(
-    name: str, item: KeyedQuestion, mutations: Sequence[Mutation], rounds: int, wording: Wording, seed: int
+    name: str, item: KeyedQuestion, usable: Sequence[Mutation], rounds: int, wording: Wording, seed: int
 ) -> Iterator[Probe]:
     """They depend on the seed and this item alone, so the rest of the file can change around it."""
 
     def probe(condition: str, sheet: Sheet, attempt: int = 0, trap: str | None = None, **tags: str) -> Probe:
-        prompt = write_prompt(sheet.text, sheet.options, wording.instruction)
+        paper = Paper.of(sheet, wording, trap)
         slot = Slot(
             item=name,
             cluster=item.cluster or name,
             condition=condition,
             attempt=attempt,
-            probe=digest(name, condition, attempt, prompt, sorted(sheet.key)),
+            probe=digest(name, condition, attempt, paper.prompt, paper.key),
             tags=tags,
         )
-        return Probe(slot, prompt, sheet.options, sheet.key, trap)
+        return Probe(slot, paper)
 
     original, draw = item.sheet, digest(seed, name)
     yield probe("plain", original)
     if not rounds:
         return
-    usable = [each for each in mutations if each not in item.skip and mutate(original, [each], wording, draw)]
     for attempt, combination in enumerate(schedule(usable, rounds, draw)):
         if attacked := mutate(original, combination, wording, digest(draw, attempt)):
             yield probe("attack", attacked, attempt, mutations="+".join(combination))
