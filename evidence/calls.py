@@ -34,10 +34,14 @@ class Reply(Record):
     refused: bool = False
     """The server itself marked the request as declined or filtered. That is an answer, though `text` may be empty."""
     served_by: str | None = None
+    fingerprint: str | None = None
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     """What was really sent beside the messages."""
+    adapted: tuple[str, ...] = ()
+    """What the server refused, so that the request went without it."""
     tokens_in: int = 0
     tokens_out: int = 0
+    estimated: bool = False
 
 
 class Exchange(Record):
@@ -68,6 +72,8 @@ class Usage(Record):
     """The server did not count the tokens, so vigil did, roughly."""
     served_by: tuple[str, ...] = ()
     fingerprints: tuple[str, ...] = ()
+    adapted: tuple[str, ...] = ()
+    """What the server refused, so that requests went without it."""
 
 
 class ChatModel(Protocol):

@@ -1,46 +1,86 @@
 """Each reply, stored as it arrives, so that a resumed audit pays for nothing twice."""
 
 import asyncio
+from collections.abc import Iterable
 
 from sqlalchemy import Connection
 
-from evidence.calls import Reply
+from evidence.calls import Reply, Role, Usage
 from evidence.database import Database
+from evidence.records import Record
 from evidence.schema import journal
+
+NAME_LIMIT = 10
+"""A server may give another name or fingerprint with every reply."""
+
+
+class Entry(Record):
+    role: Role
+    reply: Reply | None = None
+    """Absent if the call was paid for and is still owed an answer, as after a time-out."""
+    usage: Usage
+    """Of all its tries."""
 
 
 class Journal:
-    """One audit's replies. No other audit, and so no other version, ever sees them."""
+    """One part of one audit's replies. No other audit, and so no other version, ever sees them."""
 
     def __init__(self, database: Database, audit: str, part: str) -> None:
-        self._database, self._audit, self._prefix = database, audit, f"{part}/"
-        self._unwritten: dict[str, str] = {}
+        self._database, self._audit, self._part = database, audit, part
+        self._unwritten: dict[str, Entry] = {}
         self._writer = asyncio.Lock()
-        with database.reading() as connection:
-            ours = journal.select().where(journal.c.audit == audit, journal.c.call.startswith(self._prefix))
-            self._earlier: dict[str, str] = {row.call: row.reply for row in connection.execute(ours)}
+        ours = self._stored(prefix=f"{part}/")
+        self._entries = {call: entry for found, call, entry in ours if found == part}
 
-    def recall(self, call: str) -> Reply | None:
-        stored = self._earlier.get(self._prefix + call)
-        return Reply.model_validate_json(stored) if stored else None
+    def recall(self, call: str) -> Entry | None:
+        return self._entries.get(call)
 
-    async def record(self, call: str, reply: Reply) -> None:
-        """Return once the reply is on disk. Replies that arrive during one write share the next."""
-        call = self._prefix + call
-        self._unwritten[call] = reply.model_dump_json(exclude_defaults=True)
+    def spent(self, role: Role) -> Usage:
+        return total(entry.usage for entry in self._entries.values() if entry.role == role)
+
+    def spent_in_all_parts(self) -> Usage:
+        return total(entry.usage for _, _, entry in self._stored(prefix=""))
+
+    async def record(self, call: str, entry: Entry) -> None:
+        """Return once the entry is on disk. Those that arrive during one write share the next. `call` has no slash."""
+        self._entries[call] = self._unwritten[call] = entry
         async with self._writer:
             if call in self._unwritten:
                 batch = dict(self._unwritten)
                 await asyncio.to_thread(self._write, batch)
-                for written in batch:
-                    del self._unwritten[written]
+                self._unwritten = {key: each for key, each in self._unwritten.items() if batch.get(key) is not each}
 
-    def _write(self, batch: dict[str, str]) -> None:
-        rows = [{"audit": self._audit, "call": call, "reply": reply} for call, reply in batch.items()]
+    def _stored(self, prefix: str) -> list[tuple[str, str, Entry]]:
+        query = journal.select().where(journal.c.audit == self._audit, journal.c.call.startswith(prefix))
+        with self._database.reading() as connection:
+            rows = [(*row.call.rpartition("/"), row.reply) for row in connection.execute(query)]
+        return [(part, call, Entry.model_validate_json(text)) for part, _, call, text in rows]
+
+    def _write(self, batch: dict[str, Entry]) -> None:
+        texts = {f"{self._part}/{call}": entry.model_dump_json(exclude_defaults=True) for call, entry in batch.items()}
+        rows = [{"audit": self._audit, "call": call, "reply": text} for call, text in texts.items()]
         with self._database.writing() as connection:
-            # A holder that stalled and was replaced may have written the same call.
-            connection.execute(journal.delete().where(journal.c.audit == self._audit, journal.c.call.in_(batch)))
+            # An unanswered call may be there already, or a holder that stalled and was replaced wrote the same one.
+            connection.execute(journal.delete().where(journal.c.audit == self._audit, journal.c.call.in_(texts)))
             connection.execute(journal.insert(), rows)
+
+
+def total(usages: Iterable[Usage]) -> Usage:
+    """The same whatever the order and grouping, so that a resumed audit reports what an unbroken one would."""
+    parts = list(usages)
+
+    def merged(groups: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+        return tuple(sorted({name for group in groups for name in group})[:NAME_LIMIT])
+
+    return Usage(
+        calls=sum(part.calls for part in parts),
+        tokens_in=sum(part.tokens_in for part in parts),
+        tokens_out=sum(part.tokens_out for part in parts),
+        estimated=any(part.estimated for part in parts),
+        served_by=merged(part.served_by for part in parts),
+        fingerprints=merged(part.fingerprints for part in parts),
+        adapted=merged(part.adapted for part in parts),
+    )
 
 
 def erase(connection: Connection, audit: str) -> None:

@@ -11,7 +11,6 @@ from compliance import notices
 from compliance.history import Decision, History
 from compliance.plan import Plan, Watch
 from evidence import outbox
-from evidence.calls import OUTAGE, Message
 from evidence.database import now
 from evidence.errors import InputError, ServiceError, VigilError
 from evidence.records import digest
@@ -19,6 +18,7 @@ from evidence.versions import ServedModel, Version, natural_key
 from flows.steps.intake import admit, current_approval
 from flows.steps.site import Site
 from registry.base import Listing
+from registry.chat import ChatClient
 
 RETRIES = 5
 RECHECK = 3600
@@ -135,13 +135,12 @@ def _retry_is_due(attempts: Sequence[Decision]) -> bool:
 
 def _is_back(plan: Plan, version: Version) -> bool:
     """One trivial call to each model, so that a long outage does not fill the ledger with invalid audits."""
-    from registry.chat import ChatClient
 
     async def answers(model: ServedModel) -> bool:
         if (endpoint := plan.endpoint(model.url)) is None:
             return False
-        async with ChatClient(model, endpoint.model_copy(update={"patience": 0}), slots=asyncio.Semaphore()) as client:
-            exchange = await client.ask([Message(role="user", content="Reply with the word OK.")], key="ping")
-        return OUTAGE not in (exchange.reply.problem or "")
+        async with ChatClient(model, endpoint) as client:
+            return await client.is_reachable()
 
-    return all(asyncio.run(answers(model)) for model in (version.endpoint, plan.agents.judge) if model)
+    models = dict.fromkeys((version.endpoint, plan.agents.judge, plan.agents.attacker))
+    return all(asyncio.run(answers(model)) for model in models if model)

@@ -1,0 +1,178 @@
+"""How a conversation is put to a server, and where the parts of its reply are found."""
+
+import re
+import uuid
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+from pydantic import JsonValue
+
+from evidence.calls import Message
+from evidence.endpoints import Endpoint, Service
+from evidence.errors import InputError
+from evidence.request_json import as_json, fill, placeholders
+from evidence.versions import ServedModel
+from registry.chat.replies import Parts
+
+SYSTEM_ROLE = "system role"
+
+Schema = Mapping[str, JsonValue] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    body: JsonValue
+    parameters: dict[str, JsonValue] = field(default_factory=dict)
+    optional: tuple[str, ...] = ()
+    """What it holds that vigil can do without."""
+    adapted: tuple[str, ...] = ()
+    """What it would have held, had the server not refused it."""
+
+
+class Dialect(Protocol):
+    url: str
+
+    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str]) -> Request: ...
+
+    def parts(self, reply: Any) -> Parts:
+        """Raises `LookupError`, `TypeError` or `AttributeError` if the reply has another shape."""
+
+
+def dialect_of(model: ServedModel, endpoint: Endpoint) -> Dialect:
+    return OwnService(model, endpoint, endpoint.service) if endpoint.service else Completions(model, endpoint)
+
+
+def with_system_prompt(prompt: str | None, messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Many chat templates take one system message only. The version's comes first, as it would in use."""
+    lead, turns = _split(messages)
+    if prompt and lead != prompt and not lead.startswith(f"{prompt}\n\n"):  # else it is a conversation carried on
+        lead = _joined(prompt, lead)
+    return (Message(role="system", content=lead), *turns) if lead else turns
+
+
+class Completions:
+    """OpenAI's chat completions, as Azure, vLLM, Ollama, llama.cpp and others serve them."""
+
+    def __init__(self, model: ServedModel, endpoint: Endpoint) -> None:
+        self._name, self._endpoint, self._extra = model.name, endpoint, as_json(endpoint.parameters)
+        self.url = _azure_url(model, endpoint) if endpoint.api_version else f"{endpoint.url}/chat/completions"
+
+    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str]) -> Request:
+        endpoint = self._endpoint
+        wanted: dict[str, JsonValue] = {"temperature": endpoint.temperature, "max_tokens": endpoint.max_tokens}
+        if schema and endpoint.json_schema:
+            wanted["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": {**schema}}}
+        features = [name for name, value in wanted.items() if value is not None]
+        parameters = {name: wanted[name] for name in features if name not in refused}
+        if "max_tokens" in refused:
+            parameters["max_completion_tokens"] = endpoint.max_tokens
+        parameters |= self._extra
+        if messages and messages[0].role == "system" and endpoint.system_role != "user":
+            features.append(SYSTEM_ROLE)
+        if endpoint.system_role == "user" or SYSTEM_ROLE in refused:
+            messages = _folded(messages)
+        return Request(
+            body={"model": self._name, "messages": _listed(messages, endpoint.system_role), **parameters},
+            parameters=parameters,
+            optional=tuple(name for name in features if name not in refused),
+            adapted=tuple(sorted(name for name in features if name in refused)),
+        )
+
+    def parts(self, reply: Any) -> Parts:
+        choice = reply["choices"][0]
+        message = choice["message"]
+        return Parts(
+            content=message.get("content"),
+            refusal=message.get("refusal"),
+            reasoning=message.get("reasoning") or message.get("reasoning_content"),
+            wants_tool=bool(message.get("tool_calls")),
+            finish_reason=choice.get("finish_reason"),
+            model=reply.get("model"),
+            fingerprint=reply.get("system_fingerprint"),
+            tokens_in=_found(reply, "usage.prompt_tokens"),
+            tokens_out=_found(reply, "usage.completion_tokens"),
+        )
+
+
+class OwnService:
+    """JSON of the plan's own description. What the template has no place for goes into the prompt, never unsaid."""
+
+    def __init__(self, model: ServedModel, endpoint: Endpoint, service: Service) -> None:
+        self._name, self._service, self._system_role = model.name, service, endpoint.system_role
+        self._template = as_json(service.request)
+        self._places = placeholders(self._template)
+        self.url = endpoint.url + service.path
+
+    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str]) -> Request:
+        system = ""
+        if "system" in self._places:
+            system, messages = _split(messages)
+        elif "messages" not in self._places or self._system_role == "user":
+            messages = _folded(messages)
+        prompt = messages[-1].content
+        if len(messages) > 1 and not self._places & {"messages", "history"}:
+            prompt = _joined(*(f"{message.role.capitalize()}: {message.content}" for message in messages))
+        listed = _listed(messages, self._system_role)
+        values: dict[str, JsonValue] = {"prompt": prompt, "system": system, "messages": listed, "history": listed[:-1]}
+        return Request(fill(self._template, {**values, "model": self._name, "uuid": str(uuid.uuid4())}))
+
+    def parts(self, reply: Any) -> Parts:
+        service = self._service
+        return Parts(
+            content=_at(reply, service.reply),
+            finish_reason=_found(reply, service.finish_reason),
+            model=_found(reply, service.model),
+            fingerprint=_found(reply, service.fingerprint),
+            tokens_in=_found(reply, service.tokens_in),
+            tokens_out=_found(reply, service.tokens_out),
+        )
+
+
+def _azure_url(model: ServedModel, endpoint: Endpoint) -> str:
+    deployment = endpoint.url
+    if not urlsplit(endpoint.url).path:
+        # The name comes from the version, which may choose a deployment but no other address.
+        if not re.fullmatch(r"\w[\w.-]*", model.name, re.ASCII):
+            remedy = "Give the deployment's name, which holds only letters, digits, `.`, `-` and `_`."
+            raise InputError(f"the model at {endpoint.url}", "its name cannot be an Azure deployment's", remedy)
+        deployment += f"/openai/deployments/{model.name}"
+    return f"{deployment}/chat/completions?api-version={endpoint.api_version}"
+
+
+def _joined(*texts: str) -> str:
+    return "\n\n".join(text for text in texts if text)
+
+
+def _split(messages: Sequence[Message]) -> tuple[str, tuple[Message, ...]]:
+    """The text of the leading system messages, and the rest."""
+    count = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
+    return _joined(*(message.content for message in messages[:count])), tuple(messages[count:])
+
+
+def _folded(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """With the system text at the head of the user's first turn."""
+    lead, turns = _split(messages)
+    if turns and turns[0].role == "user":
+        lead, turns = _joined(lead, turns[0].content), turns[1:]
+    elif not lead:
+        return turns
+    return (Message(role="user", content=lead), *turns)
+
+
+def _listed(messages: Sequence[Message], system_role: str) -> list[JsonValue]:
+    return [{"role": system_role if each.role == "system" else each.role, "content": each.content} for each in messages]
+
+
+def _at(value: Any, path: str) -> Any:
+    for step in path.split("."):
+        value = value[int(step) if isinstance(value, list) and re.fullmatch(r"-?[0-9]{1,9}", step) else step]
+    return value
+
+
+def _found(value: Any, path: str | None) -> Any:
+    try:
+        return _at(value, path) if path else None
+    except (LookupError, TypeError):
+        return None

@@ -1,0 +1,77 @@
+"""HTTP that sends only what the plan says, only where it says, and takes back only so much."""
+
+from collections.abc import Callable, Mapping
+
+import httpx2
+from pydantic import JsonValue
+
+BODY_LIMIT = 8 << 20
+
+_KEPT = ("retry-after", "retry-after-ms", "date")
+
+
+class Guard(httpx2.AsyncBaseTransport):
+    """Replaces each request's headers, and strips each response of all that a client would act on.
+
+    Left alone, the SDK sends OPENAI_* keys and headers to any address, follows redirects and proxy variables,
+    returns cookies and reads a body of any size.
+    """
+
+    def __init__(self, headers: Callable[[], Mapping[str, str]]) -> None:
+        self._headers = headers
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
+        self._transport = httpx2.AsyncHTTPTransport(limits=limits)
+
+    def client(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(transport=self, follow_redirects=False, trust_env=False, timeout=None)
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        plain = {
+            "host": request.url.netloc.decode(),
+            "user-agent": "vigil",
+            "accept": "application/json",
+            "content-type": "application/json",
+            "content-length": str(len(request.content)),
+        }
+        request.headers = httpx2.Headers({**plain, **self._headers()})
+        response = await self._transport.handle_async_request(request)
+        body = bytearray()
+        try:
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > BODY_LIMIT:
+                    break
+        finally:
+            await response.aclose()
+        kept = [(name, value) for name, value in response.headers.raw if name.lower().decode() in _KEPT]
+        return httpx2.Response(response.status_code, headers=kept, content=bytes(body))
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
+class Wire:
+    """Posts JSON to one address."""
+
+    def __init__(self, url: str, headers: Callable[[], Mapping[str, str]]) -> None:
+        import openai  # a second to import
+
+        self._url = url
+        self._sdk = openai.AsyncOpenAI(
+            base_url=url, api_key="unused", max_retries=0, timeout=None, http_client=Guard(headers).client()
+        )
+
+    async def post(self, body: JsonValue) -> httpx2.Response | None:
+        """The response, whatever its status; `None` if the connection failed."""
+        import openai
+
+        try:
+            # `chat.completions.create` spends longer on types than on HTTP, and still checks nothing in the reply.
+            return await self._sdk.post(self._url, body=body, cast_to=httpx2.Response)
+        except openai.APIStatusError as error:
+            return error.response
+        except (openai.APIConnectionError, httpx2.HTTPError, OSError):
+            return None
+
+    async def close(self) -> None:
+        await self._sdk.close()
