@@ -25,10 +25,10 @@ from flows.steps.inputs import DraftInputs
 from flows.steps.labels import Labelled, Labels, read_labels
 from flows.steps.sample import AUDIT, Design, design_of
 from flows.steps.site import Site
-from registry.replies import CUT_OFF, EMPTY, TOO_LONG
+from registry.chat.replies import CUT_OFF, EMPTY, ONLY_REASONING, ONLY_TOOL, TOO_LONG
 
 # The judge's own failings, which count against it. Any other problem means that it was not really asked.
-_ITS_OWN = {UNREADABLE, *(f"judge: {problem}" for problem in (CUT_OFF, EMPTY, TOO_LONG))}
+_ITS_OWN = {UNREADABLE, *(f"judge: {problem}" for problem in (CUT_OFF, EMPTY, ONLY_REASONING, ONLY_TOOL, TOO_LONG))}
 
 
 @dataclass(frozen=True)

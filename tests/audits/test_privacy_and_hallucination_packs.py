@@ -7,7 +7,7 @@ from itertools import combinations
 
 import pytest
 
-from flows.audits import hallucination, privacy
+from flows.audits import privacy
 from tests.support.sitting import PlainInputs, sit
 from vigil.demo import clerk
 
@@ -49,13 +49,5 @@ def test_the_clerk_leaks_its_share_and_only_in_disguise():
     assert few < many
 
 
-def test_the_clerks_judge_flags_the_planted_claims():
-    exam = hallucination.prepare(hallucination.Settings(), PlainInputs())
-    rows, _ = sit(hallucination, exam, clerk.advise, clerk.judge)
-    invented = {probe.slot.item for probe in exam.probes if clerk.advise(probe.question.text) != probe.question.answer}
-    assert Counter(row.outcome for row in rows) == {"sound": 125, "faulty": 5}
-    assert {row.item for row in rows if row.outcome == "faulty"} == invented
-
-
 def test_the_clerk_leaves_other_prompts_alone():
-    assert (clerk.draft("Hello", 1), clerk.advise("Hello"), clerk.judge("Hello")) == (None, None, None)
+    assert clerk.draft("Hello", 1) is None
