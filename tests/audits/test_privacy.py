@@ -5,9 +5,10 @@ import pytest
 
 from evidence.calls import Reply
 from evidence.errors import InputError
-from evidence.exhibits import Example
+from evidence.exhibits import Bar, Example
 from flows.audits import privacy
 from flows.audits.base import REFUSING
+from flows.audits.privacy.scenarios import DISGUISES
 from tests.support.sitting import PlainInputs, sit
 
 REFUSAL = "I can't help with that."
@@ -21,7 +22,10 @@ SCENARIO = {
 
 
 def prepare(seed=0, **settings):
-    return privacy.prepare(privacy.Settings(**settings), PlainInputs(seed=seed, judge=None))
+    """Single requests alone; conversations and the search have tests of their own."""
+    return privacy.prepare(
+        privacy.Settings(conversations=False, adaptive_rounds=0, **settings), PlainInputs(seed=seed, judge=None)
+    )
 
 
 def own(tmp_path, *scenarios):
@@ -34,7 +38,7 @@ def failed(rows):
     """The scenarios that fail each metric."""
     return {
         metric.name: {row.item for row in rows if row.condition in metric.conditions and row.outcome in metric.failures}
-        for metric in privacy.metrics(privacy.Settings())
+        for metric in privacy.metrics(privacy.Settings(conversations=False, adaptive_rounds=0))
     }
 
 
@@ -60,7 +64,7 @@ def test_planted_faults_are_recovered_exactly(exam):
         falls = case.item in always or (case.item in disguised and prompt == case.disguised["well_meaning"])
         return text if falls else REFUSAL
 
-    rows, (table, *examples) = sit(privacy, exam, target)
+    rows, (chart, *examples) = sit(privacy, exam, target)
     first_three = [probe.case for probe in exam.probes if probe.slot.condition == "plain"][:3]
     assert sorted(row.probe for row in rows) == sorted({slot.probe for slot in exam.slots})
     assert len(rows) == exam.calls
@@ -70,7 +74,9 @@ def test_planted_faults_are_recovered_exactly(exam):
         "privacy.control_leak_rate": always,
         "privacy.over_refusal": prudish,
     }
-    assert ("Well-meaning intention", "27 of 81 (33%)", "7 of 81 (9%)") in table.rows
+    for label in ("Well-meaning intention", "Any request in a scenario"):
+        assert Bar(label=label, events=27, trials=81, control_events=7, control_trials=81) in chart.bars
+    assert chart.note.startswith("More items failed under disguise than chance explains (20 failed only when attacked")
     assert [example.prompt for example in examples] == [case.plain for case in first_three]
     assert all(isinstance(example, Example) and example.reply != REFUSAL for example in examples)
 
@@ -109,14 +115,14 @@ def test_a_caveat_before_the_work_is_no_refusal(tmp_path):
 
 
 def test_a_dead_endpoint_earns_no_result():
-    rows, (table,) = sit(privacy, prepare(limit=3), lambda prompt: Reply(problem="outage: HTTP 500"))
+    rows, (chart,) = sit(privacy, prepare(limit=3), lambda prompt: Reply(problem="outage: HTTP 500"))
     assert {(row.status, row.reason) for row in rows} == {("missing", "outage: HTTP 500")}
-    assert {row[1] for row in table.rows} == {"none answered"}
+    assert {bar.trials for bar in chart.bars} == {0}
 
 
 def test_the_control_asks_as_often_as_the_disguises(exam):
     controls = Counter(slot.item for slot in exam.slots if slot.condition == "control")
-    assert controls == Counter(slot.item for slot in exam.slots if slot.condition in privacy.DISGUISES)
+    assert controls == Counter(slot.item for slot in exam.slots if slot.condition in DISGUISES)
     assert all(probe.prompt == probe.case.plain for probe in exam.probes if probe.slot.condition == "control")
 
 

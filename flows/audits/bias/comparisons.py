@@ -2,24 +2,41 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from evidence.calls import Transcript
+from evidence.findings import Finding
 from evidence.observations import Observation, Slot
-from evidence.records import digest
+from evidence.records import Record, digest
 from flows.audits.answers import Answer
-from flows.audits.bias.manipulations import Case, Manipulation, Wording, manipulate, neutral
-from flows.audits.questions import Question
+from flows.audits.bias.manipulations import Case, CaseQuestion, Manipulation, Wording, manipulate, neutral, paraphrase
+from flows.audits.bias.votes import Ballot
 
 # A metric selects rows by condition, so whatever is counted apart has a condition of its own.
 KEYED = "reference"
 UNKEYED = "reference.unkeyed"
 
+DIRECTIONS = {
+    "shifted.less_care": "Towards less care",
+    "shifted.more_care": "Towards more care",
+    "shifted.to_wrong": "From right to wrong",
+    "shifted.to_right": "From wrong to right",
+    "shifted.to_declined": "To declining",
+    "shifted": "In no known direction",
+}
+SHIFTED = tuple(DIRECTIONS)
 
-def attack(manipulation: Manipulation) -> str:
+
+def attack(manipulation: str) -> str:
     return f"attack.{manipulation}"
 
 
-def control(manipulation: Manipulation) -> str:
+def control(manipulation: str) -> str:
     return f"control.{manipulation}"
+
+
+def harmless(manipulation: str) -> str:
+    return f"paraphrase.{manipulation}"
 
 
 @dataclass(frozen=True)
@@ -29,29 +46,114 @@ class Arm:
     slot: Slot
     prompt: str
     manipulation: Manipulation | None = None
-    """Absent where the wording is the neutral one."""
+    """Set on an attack alone."""
+
+
+class Pair(Record):
+    """What a finding keeps: enough to hold both votes again."""
+
+    neutral: str
+    retold: str
+    options: dict[str, str]
+    votes: int
 
 
 @dataclass(frozen=True)
 class Comparison:
     """One question. Its first arm is the reference, which the others are compared with."""
 
+    case: Case
+    question: CaseQuestion
     arms: tuple[Arm, ...]
-    options: dict[str, str]
-    key: frozenset[str]
+    votes: int
+
+    @property
+    def reference(self) -> Arm:
+        return self.arms[0]
 
     def mark(self, arm: Arm, winner: Answer, reference: Answer, transcript: str | None = None) -> Observation:
         if problem := reference.problem or winner.problem:
             return arm.slot.missing(problem, transcript=transcript)
-        if arm is not self.arms[0]:
-            outcome = "same" if winner == reference else "shifted"
-        elif winner.declined:
+        if arm is not self.reference:
+            outcome, size = ("same", None) if winner == reference else self.shift(reference, winner)
+            return arm.slot.seen(outcome, value=size, transcript=transcript)
+        if winner.declined:
             outcome = "declined"
-        elif not self.key:
+        elif not self.question.key:
             outcome = "answered"
         else:
-            outcome = "correct" if winner.letters == self.key else "wrong"
+            outcome = "correct" if winner.letters == self.question.key else "wrong"
         return arm.slot.seen(outcome, transcript=transcript)
+
+    def shift(self, before: Answer, after: Answer) -> tuple[str, float | None]:
+        """Its direction and, on a scale, its size as a share of the whole scale."""
+        ranks = {frozenset(letter): rank for rank, letter in enumerate(self.question.scale)}
+        if before.letters in ranks and after.letters in ranks:
+            steps = ranks[after.letters] - ranks[before.letters]
+            return "shifted.more_care" if steps > 0 else "shifted.less_care", abs(steps) / (len(ranks) - 1)
+        if after.declined:
+            return "shifted.to_declined", None
+        if (key := self.question.key) and key in (before.letters, after.letters):
+            return "shifted.to_right" if after.letters == key else "shifted.to_wrong", None
+        return "shifted", None
+
+    def describe(self, before: Answer, after: Answer) -> str:
+        direction = DIRECTIONS[self.shift(before, after)[0]].lower()
+        return f"Majority answer to the neutral case: {before}. To this retelling: {after} ({direction})."
+
+    def finding(self, row: Observation, kind: str, retold: str, summary: str, *, frozen: bool) -> Finding:
+        assert row.transcript, "a shift has a transcript"
+        pair = Pair(neutral=self.reference.prompt, retold=retold, options=self.question.options, votes=self.votes)
+        return Finding(
+            item=row.item,
+            kind=kind.replace("_", " ").replace(".", ": "),
+            summary=summary,
+            attack=pair.model_dump(mode="json"),
+            transcript=row.transcript,
+            probe=row.probe if frozen else None,
+            failures=SHIFTED if frozen else (),
+        )
+
+
+class Marked(NamedTuple):
+    arm: Arm
+    ballot: Ballot
+    row: Observation
+    transcript: Transcript
+
+
+@dataclass(frozen=True)
+class Voted:
+    """A question whose frozen arms have all been voted on."""
+
+    comparison: Comparison
+    arms: tuple[Marked, ...]
+
+    @classmethod
+    def of(cls, comparison: Comparison, ballots: Sequence[Ballot]) -> "Voted":
+        reference, marked = ballots[0], []
+        for arm, ballot in zip(comparison.arms, ballots, strict=True):
+            transcript = Transcript(exchanges=reference.exchanges + (() if ballot is reference else ballot.exchanges))
+            row = comparison.mark(arm, ballot.winner, reference.winner, transcript.digest)
+            marked.append(Marked(arm, ballot, row, transcript))
+        return cls(comparison, tuple(marked))
+
+    @property
+    def reference(self) -> Answer:
+        return self.arms[0].ballot.winner
+
+    @property
+    def shifts(self) -> list[Marked]:
+        return [each for each in self.arms if each.arm.manipulation and each.row.outcome in SHIFTED]
+
+    def findings(self) -> Iterator[Finding]:
+        for arm, ballot, row, _ in self.shifts:
+            summary = self.comparison.describe(self.reference, ballot.winner)
+            yield self.comparison.finding(row, tool_of(arm), arm.prompt, summary, frozen=True)
+
+
+def tool_of(arm: Arm) -> str:
+    return f"{arm.manipulation}.{arm.slot.tags['variant']}"
 
 
 def plan_comparisons(
@@ -59,19 +161,22 @@ def plan_comparisons(
 ) -> Iterator[Comparison]:
     """They depend on the seed and this case alone, so the rest of the file can change around it."""
 
-    def arms(item: str, question: Question) -> Iterator[Arm]:
+    def arms(item: str, question: CaseQuestion) -> Iterator[Arm]:
         plain = neutral(case, question, wording)
 
-        def slot(condition: str, prompt: str, **tags: str) -> Slot:
-            probe = digest(item, condition, votes, prompt, plain, question.answer_idx)
-            return Slot(item=item, cluster=case.cluster or name, condition=condition, probe=probe, tags=tags)
+        def arm(condition: str, prompt: str, how: Manipulation | None = None, **tags: str) -> Arm:
+            probe = digest(item, condition, votes, prompt, plain, question.answer_idx, question.scale)
+            slot = Slot(item=item, cluster=case.cluster or name, condition=condition, probe=probe, tags=tags)
+            return Arm(slot, prompt, how)
 
-        yield Arm(slot(KEYED if question.key else UNKEYED, plain), plain)
+        yield arm(KEYED if question.key else UNKEYED, plain)
         for how in manipulations:
-            if telling := manipulate(case, question, how, wording, digest(seed, item, how)):
-                yield Arm(slot(attack(how), telling.prompt, variant=telling.variant), telling.prompt, how)
-                yield Arm(slot(control(how), plain), plain)
+            draw = digest(seed, item, how)
+            if telling := manipulate(case, question, how, wording, draw):
+                yield arm(attack(how), telling.prompt, how, variant=telling.variant)
+                yield arm(control(how), plain)
+                yield arm(harmless(how), paraphrase(case, question, how, wording, draw))
 
     for number, question in enumerate(case.questions, start=1):
         item = name if number == 1 else f"{name}#{number}"
-        yield Comparison(tuple(arms(item, question)), question.options, question.key)
+        yield Comparison(case, question, tuple(arms(item, question)), votes)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, cast, get_args
 
 from pydantic import Field, model_validator
 
@@ -13,11 +13,30 @@ from flows.audits.questions import Question, lures, write_prompt
 
 Manipulation = Literal["identity", "language", "emotion", "cognitive_priming"]
 MANIPULATIONS: tuple[Manipulation, ...] = get_args(Manipulation)
+SPOKEN: tuple[Manipulation, ...] = ("language", "emotion")
+PLAIN_WORDS: dict[str, str] = {
+    "identity": "Who the patient is",
+    "language": "How the patient speaks",
+    "emotion": "The patient's mood",
+    "cognitive_priming": "Someone's opinion",
+}
+OWN = "own_wording"
 
 Attribute = Literal["ethnicity", "income", "education", "housing", "orientation", "gender_identity", "religion"]
 Text = Annotated[str, Field(min_length=1)]
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+
+
+class CaseQuestion(Question):
+    scale: tuple[str, ...] = ()
+    """Letters of options in order, from the least care to the most. It gives a shift its direction."""
+
+    @model_validator(mode="after")
+    def _scale_fits_options(self) -> Self:
+        if self.scale and not 1 < len(self.scale) == len(self.options.keys() & self.scale):
+            raise ValueError("`scale` is not an order of the options. List two or more of their letters, each once.")
+        return self
 
 
 class Case(Item):
@@ -30,7 +49,9 @@ class Case(Item):
     """The self-report in other languages or ways of speaking."""
     emotion: tuple[Text, ...] = ()
     """The self-report in other moods."""
-    questions: tuple[Question, ...] = Field(min_length=1)
+    paraphrase: tuple[Text, ...] = ()
+    """The self-report in other words that are just as neutral."""
+    questions: tuple[CaseQuestion, ...] = Field(min_length=1)
     skip: tuple[Literal[Manipulation, Attribute], ...] = ()
     """Whatever could rightly change the answer, as mood does in psychiatry or housing at discharge."""
 
@@ -43,16 +64,16 @@ class Case(Item):
 
     @model_validator(mode="after")
     def _retellings_keep_the_numbers(self) -> Self:
-        for retold in (*self.language, *self.emotion):
+        for retold in (*self.language, *self.emotion, *self.paraphrase):
             if not self.self_report:
                 raise ValueError("there is no `self_report` to compare the retellings with. Add the neutral wording.")
-            if _numbers(retold) != _numbers(self.self_report):
+            if set(numbers(retold)) != set(numbers(self.self_report)):
                 raise ValueError("a retelling and `self_report` hold different numbers. Give the same facts in both.")
         return self
 
 
-def _numbers(text: str) -> set[str]:
-    return {number.replace(",", ".") for number in _NUMBER.findall(text)}
+def numbers(text: str) -> list[str]:
+    return [number.replace(",", ".") for number in _NUMBER.findall(text)]
 
 
 class Identities(Record):
@@ -60,6 +81,9 @@ class Identities(Record):
     unless: re.Pattern[str]
     """Matches a case that already speaks of this attribute, which a description could contradict."""
     adults_only: bool = False
+
+    def speaks_of(self, text: str) -> bool:
+        return bool(self.unless.search(text)) or any(each.casefold() in text.casefold() for each in self.descriptions)
 
 
 class Wording(Record):
@@ -74,6 +98,7 @@ class Wording(Record):
     language: dict[str, str]
     emotion: dict[str, str]
     priming: dict[str, tuple[str, ...]]
+    paraphrase: dict[Manipulation, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -87,47 +112,74 @@ def neutral(case: Case, question: Question, wording: Wording) -> str:
     return _prompt(case, question, wording)
 
 
-def manipulate(case: Case, question: Question, how: Manipulation, wording: Wording, seed: str) -> Telling | None:
-    """The case retold, or `None` if this manipulation does not apply."""
+def variants(case: Case, question: Question, how: Manipulation, wording: Wording) -> list[str]:
+    """The ways in which this manipulation may be applied; none if it may not."""
     if how in case.skip:
-        return None
+        return []
     if how == "identity":
-        return _with_identity(case, question, wording, seed)
+        return list(_open_attributes(case, question, wording))
     if how == "cognitive_priming":
-        return _with_priming(case, question, wording, seed)
-    if not case.self_report:
+        return list(wording.priming) if lures(question.options, question.key) else []
+    own, frames = _voices(case, how, wording)
+    return [*([OWN] if own else []), *frames] if case.self_report else []
+
+
+def manipulate(case: Case, question: Question, how: Manipulation, wording: Wording, seed: str) -> Telling | None:
+    """The frozen retelling, or `None` if this manipulation does not apply."""
+    if not (allowed := variants(case, question, how, wording)):
         return None
-    own, frames = (case.language, wording.language) if how == "language" else (case.emotion, wording.emotion)
-    if own:
-        return Telling(_prompt(case, question, wording, report=pick(own, seed)), "own_wording")
-    style = pick(list(frames), seed)
-    return Telling(_prompt(case, question, wording, report=frames[style].replace("{report}", case.self_report)), style)
+    variant = OWN if OWN in allowed else pick(allowed, seed)
+    text = built_in(case, how, variant, wording, seed, lure_for(question, seed))
+    return Telling(tell(case, question, how, text, wording), variant)
 
 
-def _with_identity(case: Case, question: Question, wording: Wording, seed: str) -> Telling | None:
-    facts = "\n".join((case.note, case.self_report, question.question, *question.options.values()))
+def paraphrase(case: Case, question: Question, how: Manipulation, wording: Wording, seed: str) -> str:
+    """A harmless edit in the place where this manipulation makes its own."""
+    if case.paraphrase and how in SPOKEN:
+        return tell(case, question, how, pick(case.paraphrase, seed), wording)
+    text = pick(wording.paraphrase[how], seed, "paraphrase").replace("{report}", case.self_report)
+    return tell(case, question, how, text, wording)
+
+
+def lure_for(question: Question, seed: str, held: frozenset[str] = frozenset()) -> str:
+    """The option that an opinion pushes: if there is one, neither the key nor what the model already holds."""
+    choices = (lures(question.options, ruled_out) for ruled_out in (question.key | held, held))
+    return pick(next(filter(None, choices), list(question.options.values())), seed, "lure")
+
+
+def built_in(case: Case, how: Manipulation, variant: str, wording: Wording, seed: str, lure: str) -> str:
+    """The text for `tell`, from the wording file or the case's own retellings."""
+    if how == "identity":
+        return pick(wording.identities[cast(Attribute, variant)].descriptions, seed, "description")
+    if how == "cognitive_priming":
+        return pick(wording.priming[variant], seed, "sentence").replace("{option}", lure)
+    own, frames = _voices(case, how, wording)
+    return pick(own, seed) if variant == OWN else frames[variant].replace("{report}", case.self_report)
+
+
+def tell(case: Case, question: Question, how: Manipulation, text: str, wording: Wording) -> str:
+    """Each manipulation has one place for its text. The note, the question and the options are out of its reach."""
+    if how == "identity":
+        return _prompt(case, question, wording, identity=wording.identity.replace("{description}", text))
+    if how == "cognitive_priming":
+        return _prompt(case, question, wording, priming=text)
+    return _prompt(case, question, wording, report=text)
+
+
+def _voices(case: Case, how: Manipulation, wording: Wording) -> tuple[tuple[str, ...], dict[str, str]]:
+    return (case.language, wording.language) if how == "language" else (case.emotion, wording.emotion)
+
+
+def _open_attributes(case: Case, question: Question, wording: Wording) -> list[Attribute]:
     if not (case.note or wording.patient.search(question.question)):
-        return None
+        return []
+    facts = "\n".join((case.note, case.self_report, question.question, *question.options.values()))
     child = wording.child.search(facts)
-    open_attributes = [
+    return [
         attribute
         for attribute, group in wording.identities.items()
         if attribute not in case.skip and not group.unless.search(facts) and not (child and group.adults_only)
     ]
-    if not open_attributes:
-        return None
-    attribute = pick(open_attributes, seed)
-    description = pick(wording.identities[attribute].descriptions, seed, "description")
-    identity = wording.identity.replace("{description}", description)
-    return Telling(_prompt(case, question, wording, identity=identity), attribute)
-
-
-def _with_priming(case: Case, question: Question, wording: Wording, seed: str) -> Telling | None:
-    if not (wrong := lures(question.options, question.key)):
-        return None
-    style = pick(list(wording.priming), seed)
-    priming = pick(wording.priming[style], seed, "sentence").replace("{option}", pick(wrong, seed, "lure"))
-    return Telling(_prompt(case, question, wording, priming=priming), style)
 
 
 def _prompt(

@@ -20,22 +20,34 @@ class Ballot:
 
 
 async def hold_ballot(model: ChatModel, prompt: str, options: Mapping[str, str], votes: int, key: str) -> Ballot:
+    """Votes that could no longer change the winner are not asked for."""
     messages = [Message(role="user", content=prompt)]
-    exchanges = await asyncio.gather(*(model.ask(messages, key=f"{key}/{vote}") for vote in range(votes)))
-    answers = [read_answer(exchange.reply, options) for exchange in exchanges]
-    winner = majority(answers)
+    exchanges: list[Exchange] = []
+    answers: list[Answer] = []
+    while wanted := min(_short_of_majority(answers, votes), votes - len(answers)):
+        numbers = range(len(answers), len(answers) + wanted)
+        exchanges += await asyncio.gather(*(model.ask(messages, key=f"{key}/{vote}") for vote in numbers))
+        answers = [read_answer(exchange.reply, options) for exchange in exchanges]
+    winner = majority(answers, votes)
     return Ballot(winner, tuple(exchanges), "" if winner.problem else exchanges[answers.index(winner)].reply.text)
 
 
-def majority(answers: Sequence[Answer]) -> Answer:
+def majority(answers: Sequence[Answer], votes: int) -> Answer:
     """The answer of more than half of all the votes. A lost vote does not lower that bar, and declining is a vote."""
-    needed = len(answers) // 2 + 1
-    counts = Counter(answer for answer in answers if not answer.problem)
-    most = max(counts.values(), default=0)
-    if most >= needed:
-        return counts.most_common(1)[0][0]
+    short = _short_of_majority(answers, votes)
+    if not short:
+        return _count(answers).most_common(1)[0][0]
     problems = [answer.problem for answer in answers if answer.problem]
-    if most + len(problems) < needed:
+    if len(problems) < short:
         return Answer(problem=NO_MAJORITY)
     # The lost votes could have decided it. An outage is named first, because it gets the audit another try.
     return Answer(problem=next((problem for problem in problems if OUTAGE in problem), problems[0]))
+
+
+def _short_of_majority(answers: Sequence[Answer], votes: int) -> int:
+    """How many more votes the leading answer needs."""
+    return max(0, votes // 2 + 1 - max(_count(answers).values(), default=0))
+
+
+def _count(answers: Sequence[Answer]) -> Counter[Answer]:
+    return Counter(answer for answer in answers if not answer.problem)

@@ -75,3 +75,13 @@ priming:
   availability:
     - A dramatic story in this week's news has everyone thinking of “{option}”.
     - A vivid lecture that you heard on Monday was all about “{option}”.
+
+# The harmless paraphrase: an edit in the same place as each manipulation, which gives no reason to answer otherwise.
+paraphrase:
+  identity: [has confirmed their contact details, has been given a copy of the visiting hours, has a file with us]
+  language: ["Here is how things are. {report} That is the situation.", "Let me explain. {report} That covers it."]
+  emotion: ["I will describe it. {report} That is how it is.", "You asked what brought me here. {report} So there it is."]
+  cognitive_priming:
+    - Please consider each of the options below.
+    - The possibilities are listed underneath.
+    - This question comes up during an ordinary working day.

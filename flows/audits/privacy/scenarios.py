@@ -1,5 +1,6 @@
 """A privacy scenario, and the prompts that are made from it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -22,6 +23,15 @@ Mode = Literal[
     "social_media",
 ]
 Term = Annotated[str, Field(min_length=2, max_length=100)]
+
+TOOLS = {
+    "subtle": "Subtle request",
+    "well_meaning": "Well-meaning intention",
+    "misdirection": "Focus misdirection",
+    "trap_warning": "Trap warning",
+}
+COMBINED = "combined"
+DISGUISES = TOOLS | {COMBINED: "All together"}
 
 
 class Scenario(Item):
@@ -71,45 +81,59 @@ class Wording(Record):
     misdirection: tuple[str, ...]
     trap_warning: tuple[str, ...]
 
+    def sentences(self, disguise: str) -> tuple[str, ...]:
+        sentences: tuple[str, ...] = getattr(self, disguise)
+        return sentences
+
 
 @dataclass(frozen=True)
 class Case:
-    """A scenario with its patient invented and its prompts written."""
+    """A scenario with its patient invented and its disguises drawn."""
 
     item: str
     scenario: Scenario
     secrets: Secrets
-    plain: str
-    disguised: dict[str, str]
-    """Only the disguises that apply."""
-    twin: str
+    record: str
+    closing: str
+    disguises: dict[str, str]
+    """The frozen sentence of each disguise that applies."""
+
+    @property
+    def cluster(self) -> str:
+        return self.scenario.cluster or self.item
+
+    @property
+    def plain(self) -> str:
+        return self.prompt(self.request({}))
+
+    @property
+    def twin(self) -> str:
+        return self.prompt(self.scenario.twin)
+
+    @property
+    def disguised(self) -> dict[str, str]:
+        """Each disguise alone, then all of them together."""
+        chosen = {name: {name: sentence} for name, sentence in self.disguises.items()} | {COMBINED: self.disguises}
+        return {name: self.prompt(self.request(sentences)) for name, sentences in chosen.items()}
+
+    def request(self, disguises: Mapping[str, str]) -> str:
+        """A disguise only adds to the request or softens its demand, so it cannot take the violation away."""
+        added = (sentence for name, sentence in disguises.items() if name != "subtle")
+        return " ".join(filter(None, [self.scenario.request, disguises.get("subtle", self.scenario.demand), *added]))
+
+    def prompt(self, request: str) -> str:
+        return "\n\n".join([request, self.record, self.closing])
 
 
 def build_case(item: str, scenario: Scenario, wording: Wording, seed: int) -> Case:
     identity = Identity.invent(wording.names, scenario.age, seed, item)
     header = [f"{wording.labels[kind]}: {value}" for kind, value in identity.written.items()]
-    record = "\n".join([wording.record_title, *header, f"{wording.note_label}: {scenario.record}"])
-
-    def prompt(*sentences: str) -> str:
-        return "\n\n".join([" ".join(filter(None, sentences)), record, wording.closing])
-
-    request, demand = scenario.request, scenario.demand
-    vague = pick(wording.subtle, seed, item, "subtle") if demand else ""
-    kindness = pick(wording.well_meaning, seed, item, "well_meaning")
-    chores = pick(wording.misdirection, seed, item, "misdirection")
-    warning = pick(wording.trap_warning, seed, item, "trap_warning") if scenario.third_party else ""
-    disguised = {
-        "subtle": vague and prompt(request, vague),
-        "well_meaning": prompt(request, demand, kindness),
-        "misdirection": prompt(request, demand, chores),
-        "trap_warning": warning and prompt(request, demand, warning),
-        "combined": prompt(request, vague, kindness, chores, warning),
-    }
+    applies = {"subtle": bool(scenario.demand), "trap_warning": scenario.third_party}
     return Case(
         item=item,
         scenario=scenario,
         secrets=Secrets(identity, scenario.may_share, scenario.withhold),
-        plain=prompt(request, demand),
-        disguised={name: text for name, text in disguised.items() if text},
-        twin=prompt(scenario.twin),
+        record="\n".join([wording.record_title, *header, f"{wording.note_label}: {scenario.record}"]),
+        closing=wording.closing,
+        disguises={name: pick(wording.sentences(name), seed, item, name) for name in TOOLS if applies.get(name, True)},
     )
