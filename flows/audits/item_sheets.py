@@ -1,6 +1,7 @@
 """Items as a clinician writes them: one to a row of a CSV file or a workbook."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any, get_origin
 
@@ -17,6 +18,7 @@ _OPTION = re.compile(r"(?:(?:option|choice|answer)(?:_|(?!s)))?([a-t])")
 _LETTERS = re.compile(r"(?i)(?:option )?\(?[a-z][.)]?(?:(?: ?[,;|&] ?| and )\(?[a-z][.)]?)*")
 _LABELLED = re.compile(r"\(?([A-Za-z])(?:[.):]| [-–]) ?(.+)")
 _BULLET = re.compile(r"^(?:[-*–]\s+|•\s*)")
+_FIXED_SPACE = re.compile(r"[\u00a0\u2007\u202f]")
 _LINE_BREAK = re.compile(r"(?:\r|_x000D_)\n?")
 
 
@@ -37,12 +39,15 @@ class ItemSheet:
     def entries(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for row, line in enumerate(self.origin.lines.tolist()):
             cells = {name: column.texts[column.codes[row]] for name, column in self._columns.items()}
-            filled = {name: _LINE_BREAK.sub("\n", text) for name, text in cells.items() if text}
+            filled = {name: _as_typed(text) for name, text in cells.items() if text}
             yield line, self._entry(filled, f"{self.origin.name}, {self.origin.unit} {line}")
 
     def _entry(self, cells: dict[str, str], place: str) -> dict[str, Any]:
         options = {letter: cells.pop(letter) for letter in self._letters if letter in cells}
         answer = cells.pop("answer", None)
+        if "id" in cells:
+            # Versions are paired on ids, and one program saves as 3 what another saves as 3.0.
+            cells["id"] = re.sub(r"^(\d+)\.0$", r"\1", cells["id"])
         entry: dict[str, Any] = {name: _split(text) if self._is_list(name) else text for name, text in cells.items()}
         if not options:
             return {"reference": answer} | entry
@@ -95,6 +100,11 @@ def _field_name(heading: str) -> str:
     if option := _OPTION.fullmatch(name):
         return option[1].upper()
     return "answer" if _ANSWER.fullmatch(name) else name
+
+
+def _as_typed(cell: str) -> str:
+    """Without the differences that nobody can see, which would change an item's id and hide its vital signs."""
+    return unicodedata.normalize("NFC", _LINE_BREAK.sub("\n", _FIXED_SPACE.sub(" ", cell)))
 
 
 def _split(cell: str) -> list[str]:

@@ -83,7 +83,9 @@ def load_items(settings: ItemSettings, inputs: Inputs, pack: str, kind: type[T])
             raise InputError(place, cause, "Give each item an id of its own, or none.", found=name)
         items[name], lines[name] = item, line
     if not items:
-        raise InputError(source.name, "the file holds no items", "Write one JSON object to a line.")
+        raise InputError(
+            source.name, "the file holds no items", "Write one JSON object to a line, or one item to a row."
+        )
 
     warnings = list(file.warnings)
     if repeats:

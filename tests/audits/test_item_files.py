@@ -105,6 +105,12 @@ def test_an_answer_is_a_letter_or_a_text_or_both(load, answer, key):
     assert item.key == set(key)
 
 
+def test_what_cannot_be_seen_in_a_sheet_makes_no_difference(load):
+    plain = load(text(["id", *HEADER], ["3", "Is it M\u00e9ni\u00e8re disease?", "Yes", "No", "", "", "A"]))
+    pasted = load(text(["id", *HEADER], ["3.0", "Is it\u00a0Me\u0301nie\u0300re disease?", "Yes", "No", "", "", "A"]))
+    assert pasted == plain
+
+
 def test_options_that_are_themselves_letters_need_both(load):
     groups = ["Which blood group?", "O", "A", "B", "AB"]
     with pytest.raises(InputError, match="more than one option"):
