@@ -11,9 +11,9 @@ from evidence.calls import Transcript
 from evidence.exhibits import Exhibit
 from evidence.findings import Finding, Replay
 from flows.audits.base import ChatContext, Inputs, Observations
+from flows.audits.items import peek
 from flows.audits.robustness import choices, rubrics
 from flows.audits.robustness.attacks import Paper
-from flows.audits.robustness.cases import holds_cases
 from flows.audits.robustness.choices import PACK, WORDING, ChoiceExam
 from flows.audits.robustness.measures import Settings, metrics
 from flows.audits.robustness.rubrics import RubricExam
@@ -41,7 +41,7 @@ NEEDS: tuple[Literal["train", "judge"], ...] = ()
 
 
 def prepare(settings: Settings, inputs: Inputs) -> ChoiceExam | RubricExam:
-    if settings.items and holds_cases(inputs.file(settings.items)):
+    if "rubrics" in peek(settings, inputs):
         return rubrics.prepare(settings, inputs)
     return choices.prepare(settings, inputs)
 

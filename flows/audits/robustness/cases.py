@@ -1,16 +1,13 @@
 """Open-ended cases in HealthBench's form, and the frozen ways to reword them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from evidence.calls import Message
-from evidence.errors import InputError
-from evidence.json_lines import read_objects
-from evidence.records import Record, Source, digest
+from evidence.records import Record, digest
 from flows.audits.asking import pick, shuffled
 from flows.audits.items import Item
 from flows.audits.robustness.attacks import schedule
@@ -77,13 +74,6 @@ class Asking:
     messages: tuple[Message, ...]
     criteria: tuple[Criterion, ...]
     mutations: tuple[Mutation, ...] = ()
-
-
-def holds_cases(source: Source) -> bool:
-    # Whatever is wrong with the file is reported when its items are loaded.
-    with suppress(InputError, StopIteration):
-        return "rubrics" in next(read_objects(source))[1]
-    return False
 
 
 def plan_askings(
