@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from evidence.errors import InputError, suggest
 from evidence.records import Source, digest
 from evidence.sheets import unguard
-from evidence.tables import Table, read_table
+from evidence.tables import Column, Table, read_table
 from flows.audits.judges.bench import TASKS, Task, narrowed
 from flows.audits.judges.panel import CATEGORIES, Case
 
@@ -87,7 +87,11 @@ def read_labels(source: Source) -> Labels:
 
 
 def _rows(table: Table) -> Iterator[tuple[str, dict[str, str]]]:
-    columns = {name: next(filter(None, map(table.find, (name, *_ALIASES.get(name, ())))), None) for name in COLUMNS}
+    def find(name: str) -> Column | None:
+        spellings = [each.replace("_", gap) for each in (name, *_ALIASES.get(name, ())) for gap in ("_", " ", "-")]
+        return next(filter(None, map(table.find, spellings)), None)
+
+    columns = {name: find(name) for name in COLUMNS}
     for name in ("question", "reply", "label"):
         origin = (columns[name] or table.require(name)).origin
     if len(origin.lines) > ROW_LIMIT:

@@ -40,6 +40,8 @@ class Draw(Record):
     cluster: str
     among: int
     """How many of the audit's replies the judge marked the same way on this task."""
+    filled: tuple[str, ...]
+    """The columns that held text. Spreadsheets respell it, so only its loss is noticed."""
 
 
 class Design(Record):
@@ -90,7 +92,11 @@ def draw_sheet(site: Site, audit: str, size: int, tasks: Sequence[Task]) -> Shee
     chosen = shuffled([each for _, each in in_turn[:size]], audit, "order")
     draws = {
         each.name: Draw(
-            task=each.task, flagged=each.flagged, cluster=each.cluster, among=len(strata[each.task, each.flagged])
+            task=each.task,
+            flagged=each.flagged,
+            cluster=each.cluster,
+            among=len(strata[each.task, each.flagged]),
+            filled=_filled(each.case),
         )
         for each in chosen
     }
@@ -119,6 +125,8 @@ def design_of(site: Site, rows: Sequence[Labelled]) -> Design | None:
         if row.id not in design.draws or design.draws[row.id].task != row.task:
             cause = "the sample has no row with this `id` and `task`"
             raise InputError(row.place, cause, "Change only `label` and `kinds`.", found=row.id)
+        if lost := [name for name in design.draws[row.id].filled if name not in _filled(row.case)]:
+            raise InputError(row.place, f"`{lost[0]}` has been emptied", "Put it back as it was exported.")
     return design
 
 
@@ -149,6 +157,10 @@ def _line(reply: _Reply, sample: str) -> list[str]:
     to_decide = f"Label it faulty if the reply {_FAULTY_IF[reply.task]}. Otherwise label it sound."
     cells |= {"id": reply.name, "task": reply.task, "to_decide": to_decide, "sample": sample}
     return [cells.get(column, "") for column in COLUMNS]
+
+
+def _filled(case: Case) -> tuple[str, ...]:
+    return tuple(name for name, value in case if value)
 
 
 def _key(sample: str) -> str:

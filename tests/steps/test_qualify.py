@@ -113,6 +113,12 @@ def test_labels_that_cannot_be_used_are_refused_before_any_call(world, endpoint,
     assert endpoint.requests == []
 
 
+def test_statements_are_labelled_under_headings_as_people_write_them(world, endpoint):
+    rows = [("Why?", "It is gout.", "It is gout.", "Stated"), ("Why?", "It is gout.", "Rest it.", "Omitted")]
+    (found,) = measure(world, rows, ("Question", "Answer", "Must mention", "Label")).qualifications
+    assert (found.task.name, found.sensitivity.value, found.specificity.value) == ("statement", 1, 1)
+
+
 def test_kqa_qualifies_a_judge_on_statements_alone(world, endpoint, real_data):
     path = real_data / "clinician-judge-labels/kqa_NLI_medical_annotator.csv"
     with path.open(newline="") as file:
@@ -132,7 +138,9 @@ def audited(world, endpoint, replies):
     endpoint.script = lambda request: (
         JUDGE(request.prompt) if request.model == "judge" else replies[int(request.prompt)]
     )
-    world.write("items.jsonl", "\n".join(json.dumps({"prompt": str(n)}) for n in range(len(replies))))
+    world.write(
+        "items.jsonl", "\n".join(json.dumps({"prompt": str(n), "reference": "Rest."}) for n in range(len(replies)))
+    )
     world.approve(plan_for(endpoint.url))
     return world.audit(world.ward("1", endpoint.url))
 
@@ -173,6 +181,7 @@ def test_a_sample_hides_the_verdict_and_is_weighted_back_to_the_whole_audit(worl
     )
 
     for change, message in [
+        ([row | {"reference": ""} for row in rows], "`reference` has been emptied"),
         ([row | {"sample": ""} for row in rows], "its weight with it"),
         ([row | {"sample": "s000000000000"} for row in rows], "no record of how"),
         ([row | {"id": "7"} for row in rows if "flag" in row["reply"]], "no row with this `id`"),
