@@ -13,7 +13,7 @@ import httpx2
 from evidence.endpoints import Endpoint, OAuth
 from evidence.errors import InputError
 from registry.chat.limits import Clock
-from registry.chat.wire import Guard
+from registry.chat.wire import Guard, checked, why_unreached
 
 SHORTEST_SECRET = 8
 """A placeholder such as `test` or `none` is also a word, and blanking it would change what a model said."""
@@ -114,9 +114,11 @@ class Credentials:
             headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
         try:
             async with asyncio.timeout(self._endpoint.timeout), Guard(lambda: headers).client() as client:
-                response = await client.post(oauth.token_url, data={key: each for key, each in form.items() if each})
-        except (httpx2.HTTPError, OSError):
-            return "the token service could not be reached"
+                response = await client.post(
+                    checked(oauth.token_url), data={key: each for key, each in form.items() if each}
+                )
+        except (httpx2.HTTPError, OSError) as error:
+            return f"the token service {why_unreached(error)}"
         if not response.is_success:
             return f"the token service answered HTTP {response.status_code}"
         with suppress(ValueError, LookupError, TypeError, RecursionError, OverflowError):

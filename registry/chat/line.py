@@ -59,9 +59,9 @@ class Line:
         except TimeoutError:
             late = f"{OUTAGE}: no reply within {self.endpoint.timeout:g} s"
             return Attempt(unread(late, messages), "retry", paid=True)
-        if response is None:
+        if isinstance(response, str):
             # One that was working may be restarting.
-            return Attempt(outage("the endpoint could not be reached"), "wait" if self.health.has_answered else "retry")
+            return Attempt(outage(response), "wait" if self.health.has_answered else "retry")
         if not response.is_success:
             return read_error(response, request, self.clock.date())
         # A change holds for later calls only once it has helped, and one odd request cannot undo what has worked.

@@ -1,9 +1,13 @@
 """HTTP that sends only what the plan says, only where it says, and takes back only so much."""
 
+import json
+import ssl
 from collections.abc import Callable, Mapping
 
 import httpx2
 from pydantic import JsonValue
+
+from evidence.errors import InputError
 
 BODY_LIMIT = 8 << 20
 
@@ -56,22 +60,41 @@ class Wire:
     def __init__(self, url: str, headers: Callable[[], Mapping[str, str]]) -> None:
         import openai  # a second to import
 
-        self._url = url
-        self._sdk = openai.AsyncOpenAI(
+        class Sdk(openai.AsyncOpenAI):
+            @property
+            def default_headers(self) -> dict[str, str | openai.Omit]:
+                return {}  # the SDK would fail on a stray variable that no header can hold
+
+        self._url = checked(url)
+        self._sdk = Sdk(
             base_url=url, api_key="unused", max_retries=0, timeout=None, http_client=Guard(headers).client()
         )
 
-    async def post(self, body: JsonValue) -> httpx2.Response | None:
-        """The response, whatever its status; `None` if the connection failed."""
+    async def post(self, body: JsonValue) -> httpx2.Response | str:
+        """The response, whatever its status, or why there is none."""
         import openai
 
         try:
             # `chat.completions.create` spends longer on types than on HTTP, and still checks nothing in the reply.
-            return await self._sdk.post(self._url, body=body, cast_to=httpx2.Response)
+            return await self._sdk.post(self._url, content=json.dumps(body).encode(), cast_to=httpx2.Response)
         except openai.APIStatusError as error:
             return error.response
-        except (openai.APIConnectionError, httpx2.HTTPError, OSError):
-            return None
+        except (openai.APIConnectionError, httpx2.HTTPError, OSError) as error:
+            return f"the endpoint {why_unreached(error)}"
 
     async def close(self) -> None:
         await self._sdk.close()
+
+
+def checked(url: str) -> str:
+    try:
+        httpx2.URL(url)
+    except httpx2.InvalidURL:
+        raise InputError(url, "no host can have this name or number", "Correct the address in the plan.") from None
+    return url
+
+
+def why_unreached(error: BaseException | None) -> str:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return "has a certificate that is not trusted" if error else "could not be reached"

@@ -2,17 +2,23 @@
 
 import asyncio
 import logging
+import ssl
 from base64 import b64decode
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler
+from ipaddress import ip_address
 from json import dumps
 from urllib.parse import parse_qsl
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from evidence.calls import OUTAGE
 from evidence.errors import InputError
-from tests.support.chat import QuickClock, client_for, error, in_turn, numbered, talk, user
+from tests.support.chat import QuickClock, ask_all, client_for, error, in_turn, numbered, talk, user
 from tests.support.endpoint import Raw, completion, serving
 
 KEY = "canary-key-7731"
@@ -73,7 +79,7 @@ def test_the_environments_keys_headers_and_proxies_are_not_used(monkeypatch, set
             monkeypatch.delenv(name, raising=False)
         for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
             monkeypatch.setenv(name, "stray")
-        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Mine: stray\nAuthorization: stray\nUser-Agent: stray")
+        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Mine: stray é\nAuthorization: stray\nUser-Agent: stray")
         (request,) = talk(in_turn("B"), **settings).requests
     assert elsewhere.requests == []
     assert "stray" not in repr(request)
@@ -191,3 +197,28 @@ def test_a_token_file_is_followed_as_it_rotates(tmp_path):
 def test_an_absent_token_file_is_named(tmp_path):
     with pytest.raises(InputError, match="absent: the plan takes the token"):
         talk(in_turn("B"), token_file=str(tmp_path / "absent"))
+
+
+def test_a_private_certificate_is_refused_until_it_is_trusted(tmp_path, monkeypatch):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=ward")
+    now, day, pem = datetime.now(UTC), timedelta(days=1), serialization.Encoding.PEM
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    file = tmp_path / "ward.pem"
+    file.write_bytes(
+        builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256()).public_bytes(pem)
+        + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(file)
+    with serving(in_turn("B")) as server:
+        server.get_request = lambda: (tls.wrap_socket(server.socket.accept()[0], server_side=True), ("", 0))
+        url = server.url.replace("http", "https")
+        assert "certificate that is not trusted" in ask_all(client_for(url), ["one"])[0].reply.problem
+        monkeypatch.setenv("SSL_CERT_FILE", str(file))
+        assert ask_all(client_for(url), ["one"])[0].reply.text == "B"
+
+
+def test_an_impossible_address_is_bad_input():
+    with pytest.raises(InputError, match="no host can have"):
+        client_for("http://127.0.0.999/v1")
