@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+import threading
 from base64 import b64decode
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -150,8 +151,18 @@ def test_a_token_is_renewed_shortly_before_it_expires():
 
 
 def test_a_revoked_token_is_renewed_once_for_all_the_calls_that_it_failed():
+    renewed = threading.Event()
+
+    def script(request):
+        if not bearer(request).endswith("1"):
+            renewed.set()
+            return "B"
+        if request.prompt == "question 0":
+            renewed.wait(20)  # this refusal arrives when the new token is already in use
+        return error(401)
+
     with token_service() as (oauth, fetches):
-        result = talk(lambda r: error(401) if bearer(r).endswith("1") else "B", numbered(20), slots=20, oauth=oauth)
+        result = talk(script, numbered(20), slots=20, oauth=oauth)
     assert (result.problems, len(fetches), result.client.usage.calls) == ([None] * 20, 2, 20)
 
 
