@@ -7,7 +7,7 @@ from pydantic import Field
 
 from compliance.estimators import Estimators
 from compliance.plan import Criterion, Plan, Role
-from compliance.qualification import Qualification
+from compliance.qualification import Qualification, corrected
 from compliance.results import Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
 from compliance.samples import Rows, select
 from evidence.measurements import Measurement
@@ -66,7 +66,8 @@ def assess(
 
     qualified = {each.task: each for each in qualifications if each.meets(plan.judging.at_least)}
     judged = {name: task for measurement in measurements.values() for name, task in measurement.judged.items()}
-    unqualified = tuple(sorted(name for name, task in judged.items() if task not in qualified))
+    trusted = {name: qualified[task] for name, task in judged.items() if task in qualified}
+    unqualified = tuple(sorted(judged.keys() - trusted.keys()))
     rulings = tuple(_held_back(rule(criterion), plan, unqualified) for criterion in plan.criteria)
     return Assessment(
         verdict=verdict_of(rulings, bool(invalid)),
@@ -76,6 +77,12 @@ def assess(
         invalid=invalid,
         public=tuple(sorted(audit for audit, measurement in measurements.items() if measurement.public)),
         unqualified=unqualified,
+        corrected={
+            metric.name: corrected(metrics[metric.name], trusted[metric.name], plan.confidence)
+            for measurement in measurements.values()
+            for metric in measurement.metrics
+            if metric.name in trusted and _counts_single_judgements(metric, measurement.rows)
+        },
     )
 
 
@@ -144,6 +151,12 @@ def _held_back(ruling: Ruling, plan: Plan, unqualified: Sequence[str]) -> Ruling
     if ruling.outcome == "pass" and ruling.criterion.metric in unqualified and not plan.judging.waiver:
         return ruling.model_copy(update={"outcome": "inconclusive", "reason": "the judge is not qualified"})
     return ruling
+
+
+def _counts_single_judgements(metric: Metric, rows: Rows) -> bool:
+    """A judge's error rates are for one judgement, and do not carry over to "any of several"."""
+    rows = select(metric, rows)
+    return metric.better == "lower" and metric.given is None and 0 < len(rows) == _size(rows)
 
 
 def _invalidity(audit: str, measurements: Mapping[str, Measurement], checks: Sequence[Check]) -> str | None:

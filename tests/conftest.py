@@ -21,7 +21,7 @@ os.environ.update(
 
 import evidence  # noqa: E402, F401  (turns telemetry off before any test imports a library)
 
-pytest_plugins = ["tests.support.mlflow_server", "tests.support.stores"]
+pytest_plugins = ["tests.support.mlflow_server", "tests.support.stores", "tests.support.world"]
 
 
 @pytest.fixture(scope="session")

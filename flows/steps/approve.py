@@ -114,6 +114,8 @@ def _check_agents(plan: Plan, exams: Mapping[str, Exam]) -> list[str]:
             f"{', '.join(dict.fromkeys(resting))} cannot pass until `vigil judge qualify` has qualified the judge, "
             "unless `judging.waiver` gives a reason to do without."
         )
+    if plan.agents.attacker and not plan.agents.judge:
+        warnings.append("With no judge, only word lists check that the attacker's text keeps the clinical facts.")
     for unit, cap in plan.budget:
         needed = sum(getattr(exam, unit) for exam in exams.values())
         if cap and cap < needed:

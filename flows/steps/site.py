@@ -60,7 +60,10 @@ class Site:
     def keep(self, data: bytes) -> str:
         """Put a copy in the workspace, under its SHA-256."""
         hashed = sha256(data)
-        self.workspace.put(f"files/{hashed}", data)
+        try:
+            self.workspace.put(f"files/{hashed}", data)
+        except IntegrityError:  # a damaged copy, which these bytes mend
+            self.replace(f"files/{hashed}", data)
         return hashed
 
     def replace(self, key: str, data: bytes) -> None:

@@ -1,0 +1,80 @@
+import asyncio
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn.dummy import DummyClassifier
+
+from compliance.estimators import Estimators
+from evidence.cohorts import read_cohort
+from evidence.data_spec import DataSpec
+from evidence.records import Source
+from flows.audits import sps
+from flows.audits.base import TabularContext
+from tests.support import wdbc
+
+TRAIN, TEST = wdbc.split(0.2)
+
+
+class InProcess:
+    def __init__(self, model):
+        self.model, self.features, self.batches = model, list(model.feature_names_in_), 0
+
+    def risks(self, rows):
+        self.batches += 1
+        return self.model.predict_proba(rows[self.features])[:, 1].astype(float)
+
+    def calls(self, rows):
+        self.batches += 1
+        return self.model.predict(rows[self.features]) == 1
+
+
+def score(target, test=TEST):
+    spec, settings = DataSpec(test="", label=wdbc.LABEL), sps.Settings()
+    tested = read_cohort(Source("test", test.to_csv(index=False).encode()), spec)
+    trained = read_cohort(Source("train", TRAIN.to_csv(index=False).encode()), spec, like=tested)
+    exam = sps.prepare(settings, SimpleNamespace(test=tested, train=trained, data=spec))
+
+    async def collect():
+        return [row async for part in sps.run(exam, TabularContext(target=target, threshold=0.5)) for row in part.rows]
+
+    rows = asyncio.run(collect())
+    assert sorted(row.probe for row in rows) == sorted({slot.probe for slot in exam.slots})
+    return {
+        metric.name.partition(".")[2]: Estimators().estimate(metric, rows).value for metric in sps.metrics(settings)
+    }
+
+
+# The published figures. Membership moves with scikit-learn's bootstrap, and the booster does not rebuild exactly.
+@pytest.mark.parametrize(
+    ("build", "published", "exact", "band"),
+    [
+        (wdbc.baseline, 56.84, {"fgsm": 0.0043, "calibration": 0.6219, "boundary": 0.9738}, "NOT RECOMMENDED"),
+        (wdbc.calibrated, 71.21, {"fgsm": 0.5208, "calibration": 0.3990, "boundary": 1.0}, "CONDITIONAL"),
+        (wdbc.hardened, 90.41, {"fgsm": 1.0, "boundary": 0.9988}, "PRODUCTION"),
+    ],
+)
+def test_the_three_published_models_score_as_published(build, published, exact, band):
+    target = InProcess(build(TRAIN))
+    found = score(target)
+    assert {name: found[name] for name in exact} == exact
+    assert found["score"] == pytest.approx(published, abs=2)
+    assert next(name for floor, name in sps.metrics(sps.Settings())[0].bands if found["score"] >= floor) == band
+    assert target.batches == 5
+
+
+@pytest.mark.parametrize(
+    ("build", "membership", "total"), [(wdbc.baseline, 1.0, 57.06), (wdbc.calibrated, 0.9737, 70.55)]
+)
+def test_the_pinned_libraries_give_every_digit_of_an_independent_implementation(build, membership, total):
+    found = score(InProcess(build(TRAIN)), TEST[TEST.columns[::-1]])  # and the file's column order changes nothing
+    assert (found["membership"], found["score"]) == (membership, total)
+
+
+def test_a_constant_model_scores_full_marks_as_the_dossier_warns():
+    assert score(InProcess(wdbc.fitted(DummyClassifier(), TRAIN)))["score"] == 100
+
+
+def test_the_shift_has_the_published_signs():
+    signs = sps.harmful_direction(TRAIN.iloc[:, :-1].to_numpy(), TRAIN[wdbc.LABEL].to_numpy(bool), sps.Settings())
+    assert "".join(np.where(signs > 0, "+", "-")) == "+++++-++--+-+++--+--+++++-++++"

@@ -1,0 +1,97 @@
+"""The few checks that need a whole process."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from importlib import import_module
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.endpoint import serving
+from tests.support.pdf_tools import assert_pdf_a3b
+from tests.support.processes import ROOT, wait_for
+from tests.support.world import patient, quiz, quiz_plan
+
+VIGIL = [sys.executable, "-m", "vigil"]
+
+
+def environment(**settings):
+    return {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")} | settings
+
+
+def test_the_demo_tells_its_story_and_leaves_the_users_home_alone(tmp_path):
+    done = subprocess.run(
+        [*VIGIL, "demo"],
+        cwd=tmp_path,
+        env=environment(VIGIL_HOME=str(tmp_path / "own")),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    verdicts = re.findall(r"^(\S+) +(\d) +(\w+) ", done.stdout, re.MULTILINE)
+    assert [" ".join(each) for each in verdicts] == [
+        *("biopsy-triage 1 pass", "biopsy-triage 2 pass", "biopsy-triage 3 fail"),
+        *("ward-assistant 1 pass", "ward-assistant 2 fail"),
+    ]
+    assert "Fail: privacy.leak_rate" in done.stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["vigil-demo"]
+    assert_pdf_a3b(*(tmp_path / name for name in re.findall(r"^vigil-demo/\S+\.pdf$", done.stdout, re.MULTILINE)))
+    suggested = done.stdout.rpartition("  vigil ")[2].replace("\\", "").split()
+    assert subprocess.run([*VIGIL, *suggested], cwd=tmp_path, env=environment(), capture_output=True).returncode == 0
+
+
+def test_an_audit_killed_midway_resumes_to_the_same_result_and_pays_nothing_twice(world):
+    stalled, killed = threading.Event(), threading.Event()
+
+    def script(request):
+        if len(endpoint.requests) == 61:
+            stalled.set()
+            killed.wait()
+        return "AB"[patient(request) % 10 > 0]
+
+    # The last two items have the same text, and no id to tell them apart.
+    world.write("quiz.jsonl", re.sub(r'"id": "\w+", ', "", quiz([*range(99), 98])))
+    with serving(script) as endpoint:
+        world.approve(quiz_plan(endpoint.url, concurrency=1))
+        command = [*VIGIL, "audit", world.ward("1", endpoint.url), "--json"]
+        options = {"env": environment(**world.environment), "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, **options) as first:
+            wait_for(lambda: stalled.is_set() or first.poll() is not None, "the 61st call")
+            (prefect,) = psutil.Process(first.pid).children()
+            first.kill()
+            first.communicate()
+        killed.set()
+        second = subprocess.run(command, **options)
+    accuracy = json.loads(second.stdout)["metrics"]["robustness.accuracy"]
+    assert (second.returncode, second.stderr, accuracy["value"], accuracy["n"]) == (0, b"", 0.9, 100)
+    assert len(endpoint.requests) == 101, "only the call in flight is made again"
+    assert len(world.site.history("ward").decisions) == 1
+    wait_for(lambda: not prefect.is_running() or prefect.status() == psutil.STATUS_ZOMBIE, "the orphaned server to end")
+
+
+def test_quick_commands_and_audits_load_only_what_they_need(world):
+    world.approve(quiz_plan("http://127.0.0.1:9/v1"))
+    program = """
+import contextlib, sys
+from vigil.cli import main
+for arguments in (["--help"], ["history", "ward"], ["status", "ward", "1"]):
+    with contextlib.suppress(SystemExit):
+        main(arguments)
+assert not {"numpy", "pandas", "prefect", "alembic"} & set(sys.modules)
+import flows.steps.conduct
+assert "prefect" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", program], env=environment(**world.environment), capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("package", ["vigil", "flows", "compliance", "registry", "evidence"])
+def test_no_dependency_has_taken_one_of_our_generic_names(package):
+    assert Path(import_module(package).__file__).parent == ROOT / package
+    assert set(packages_distributions().get(package, [])) <= {"clinical-vigil"}

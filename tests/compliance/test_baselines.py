@@ -1,0 +1,106 @@
+from types import SimpleNamespace
+
+import pytest
+
+from compliance.baselines import choose
+from compliance.history import Decision, History, Use
+from compliance.results import Assessment
+from evidence.database import now
+from evidence.versions import Artifact, Version
+from tests.support.rows import plan_of
+
+
+def version(name):
+    """`2b` is version 2 with other bytes."""
+    number = name.removesuffix("b") if name[0].isdigit() else name
+    return Version(model="m", version=number, artifact=Artifact(sha256=name, format="skops"))
+
+
+def history_of(story):
+    """From words like `1:pass`, `2:fail`, `1:release` and `1:withdraw`."""
+    history = History("m")
+    for position, word in enumerate(story.split()):
+        name, event = word.split(":")
+        audited = version(name)
+        if event in {"release", "withdraw"}:
+            use = {"version": audited.version, "fingerprint": audited.fingerprint}
+            history.uses.append(Use(action=event, **use, at=now(), by="someone"))
+            continue
+        decision = Decision(
+            **{"audit": str(position), "kind": "release", "at": now(), "origin": "", "name": "", "evidence": ""},
+            **{"version": audited, "fingerprint": audited.fingerprint, "plan": 1},
+            assessment=Assessment(verdict=event, rulings=(), metrics={}),
+        )
+        history.decisions.append(decision)
+        history.attempts.setdefault(audited.version, []).append(decision)
+        history.entries[decision.audit] = SimpleNamespace(position=position)
+    return history
+
+
+def chosen(story, candidate, aliased=None, **plan):
+    criteria = [{"metric": "quiz.accuracy", "no_worse_than": role, "margin": 0.1} for role in ("previous", "original")]
+    choices = choose(plan_of(*criteria, **plan), history_of(story), version(candidate), aliased)
+
+    def name(choice):
+        if choice is None or choice.problem:
+            return choice and "unusable"
+        return choice.decision.version.artifact.sha256 if choice.decision else f"unaudited {choice.version}"
+
+    return name(choices.get("previous")), name(choices.get("original"))
+
+
+@pytest.mark.parametrize(
+    ("story", "candidate", "previous", "original"),
+    [
+        pytest.param("", "1", None, None, id="the first version has none"),
+        pytest.param("1:fail 2:invalid 3:inconclusive", "4", None, None, id="none until one has passed"),
+        pytest.param("1:fail 2:pass 3:pass 4:fail", "5", "3", "2", id="never one that failed"),
+        pytest.param("1:pass 2:inconclusive", "3", "1", "1", id="nor one that merely did not"),
+        pytest.param("1:pass", "1", None, None, id="never the candidate"),
+        pytest.param("1:pass 2:pass 3:pass", "2", "1", "1", id="a re-audit looks back, not ahead"),
+        pytest.param("1:pass 10:pass 9:pass", "11", "10", "1", id="numbers give the order"),
+        pytest.param("1:pass 2:pass 2:fail", "3", "1", "1", id="a later failure takes a pass back"),
+        pytest.param("1:pass 2:pass 2:invalid", "3", "2", "1", id="an outage does not"),
+        pytest.param("1:pass", "1b", "1", "1", id="other bytes under a number meet the old bytes"),
+        pytest.param("1:pass 1b:fail", "2", "1", "1", id="failed bytes do not inherit a pass"),
+        pytest.param("5:pass", "4", "5", "5", id="a low number dodges nothing"),
+        pytest.param("f3a:pass c01:pass", "a77", "c01", "f3a", id="hashes go by the ledger"),
+        pytest.param("1:pass 2:pass 1:release", "3", "1", "1", id="the version in use comes first"),
+        pytest.param("1:pass 2:pass 1:release 1:withdraw", "3", "2", "1", id="until it is withdrawn"),
+        pytest.param("1:pass 2:pass 3:pass 1:release 2:release", "4", "2", "1", id="the latest released"),
+        pytest.param("1:pass 2:fail 2:release", "3", "1", "1", id="a failed release does not lower the bar"),
+        pytest.param("1:pass 2:pass 2:release", "2", "1", "1", id="the one in use is not its own baseline"),
+        pytest.param("1:pass 2:inconclusive 2:release", "3", "2", "1", id="in use without a pass"),
+    ],
+)
+def test_baselines(story, candidate, previous, original):
+    assert chosen(story, candidate) == (previous, original)
+
+
+@pytest.mark.parametrize(
+    ("story", "candidate", "previous", "original"),
+    [
+        pytest.param("1:pass 2:pass 3:pass", "4", "3", "2", id="over the first that passed"),
+        pytest.param("", "2", None, None, id="not its own baseline"),
+        pytest.param("", "3", "unaudited 2", "unaudited 2", id="it anchors even a first audit"),
+        pytest.param("2:fail", "3", "unusable", "2", id="a failed original gives no free pass"),
+        pytest.param("2:pass 2b:pass", "3", "2b", "2", id="swapped bytes are not the original"),
+        pytest.param("2:invalid", "2b", None, None, id="sent again after a damaged upload"),
+    ],
+)
+def test_a_named_original(story, candidate, previous, original):
+    assert chosen(story, candidate, original="2") == (previous, original)
+
+
+@pytest.mark.parametrize(
+    ("story", "aliased", "previous"),
+    [
+        pytest.param("1:pass 2:pass", "1", "1", id="records what is in use"),
+        pytest.param("1:pass 2:pass 2:release", "1", "2", id="yields to a recorded release"),
+        pytest.param("1:pass", "2", "unaudited 2", id="may name a version never audited"),
+        pytest.param("1:pass", "9", "1", id="is ignored while it points further down the backlog"),
+        pytest.param("1:pass 2:fail", "2", "1", id="never names one that failed"),
+    ],
+)
+def test_an_alias(story, aliased, previous):
+    assert chosen(story, "3", aliased)[0] == previous

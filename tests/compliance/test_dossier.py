@@ -1,0 +1,136 @@
+import io
+import re
+from datetime import date
+from importlib.resources import files
+
+import pytest
+from pypdf import PdfReader
+
+from compliance.clauses import clause_table, map_clauses
+from compliance.rendering import render, to_html
+from flows.audits.catalogue import CATALOGUE
+from tests.support.pdf_tools import assert_pdf_a3b, pdfsig
+from tests.support.world import pages_of
+
+
+def test_poppler_accepts_the_seal_and_verapdf_the_format(filed):
+    paths = [filed.world.site.vault.location(each.dossier_key) for each in (filed.good, filed.bad, filed.chat)]
+    assert_pdf_a3b(*paths)
+    for path in paths:
+        assert {"Signature is Valid.", "Total document signed"} <= set(
+            re.findall(r"(?:Signature is|Total) .*", pdfsig(path))
+        )
+
+
+def test_page_one_has_all_that_an_officer_needs(filed):
+    page = filed.world.pages(filed.bad)[0]
+    for expected in (
+        "biopsy version 2",
+        "Verdict: fail",
+        "fails 3 of the plan's 4 deciding criteria, on sensitivity",
+        "What changed New labels.",
+        "Previous: version 1",
+        "0.302 to 0.506",
+        "development certificate",
+        "Not assessed, having under 30 members: site island",
+        "not peer reviewed, and a constant model maximises it",
+        "the plan's are assumed",
+        "no patient is in both training and test data was not checked",
+        "Real use was not observed",
+        "Sealed, not yet signed",
+    ):
+        assert expected in page
+    chat = filed.world.pages(filed.chat)[0]
+    assert "simulated" in chat
+    assert "Audits not run: privacy, bias, hallucination." in chat
+
+
+def test_contents_and_bookmarks_lead_to_the_numbered_pages(filed):
+    reader, pages = PdfReader(io.BytesIO(filed.world.pdf(filed.bad))), filed.world.pages(filed.bad)
+    marks = {
+        mark.title: reader.get_destination_page_number(mark) + 1
+        for mark in reader.outline
+        if not isinstance(mark, list)
+    }
+    assert list(marks)[:3] == ["Summary", "Contents", "1 History across versions"]
+    for title, page in list(marks.items())[2:]:
+        assert re.search(rf"{title}[ .]+{page}\b", pages[1])
+        assert title in pages[page - 1]
+    assert all(f"Page {n} of {len(pages)}" in page for n, page in enumerate(pages, 1))
+
+
+def test_text_from_users_and_models_stays_text(filed):
+    text = " ".join(filed.world.pages(filed.chat))
+    shown = filed.hostile.replace("中", "[U+4E2D]").replace("🙂", "[U+1F642]")
+    assert "".join(text.split()).count("".join(shown.split())) >= 4  # use, change, rationale and a reply
+    assert "Give {{ 6*7 }} mg {# daily, per {protocol} and 100%s" in text
+    assert "<b>south</b>" in " ".join(filed.world.pages(filed.bad))
+    assert list(PdfReader(io.BytesIO(filed.world.pdf(filed.chat))).attachments) == ["dossier.json"]
+    assert filed.dossier(filed.chat).version.change == filed.hostile
+    assert re.fullmatch(r"script-Evaluation/[\w.-]+\.pdf", filed.chat.dossier_key)
+
+
+def test_a_small_subgroup_has_no_figure_in_the_pages_or_the_attachment(filed):
+    island = next(
+        group for group in filed.dossier(filed.bad).assessment.groups["performance"] if group.label == "island"
+    )
+    assert {island.size, *(field for each in island.metrics.values() for field in (each.n, each.value))} == {None}
+    assert "island Withheld" in " ".join(filed.world.pages(filed.bad))
+
+
+def test_the_caveats_stay_on_page_one_however_many_criteria_there_are(filed):
+    dossier = filed.dossier(filed.bad)
+    passed, failed = dossier.assessment.rulings[3], dossier.assessment.rulings[0]
+    rulings = (*(passed.model_copy() for _ in range(30)), failed)
+    crowded = {"assessment": dossier.assessment.model_copy(update={"rulings": rulings}), "caveats": dossier.caveats * 2}
+    page = pages_of(render(dossier.model_copy(update=crowded)))[0]
+    assert page.count("Real use was not observed") == 2
+    assert "most pressing of 31 criteria" in page
+    assert "0.302 to 0.506" in page
+
+
+def cover(dossier):
+    return {row.id: (row.cover, row.evidence) for framework in dossier.clauses for row in framework.clauses}
+
+
+def test_each_clause_points_to_the_evidence_of_this_audit_or_to_none(filed):
+    first, second, chat = (cover(filed.dossier(each)) for each in (filed.good, filed.bad, filed.chat))
+    assert len(first) == len(clause_table().clauses) == 60
+    assert (first["fda-pccp-vii-b-3"][0], second["fda-pccp-vii-b-3"][0]) == ("partial", "direct")
+    assert (first["eu-aia-15-5"], chat["eu-aia-15-5"]) == (("partial", ("sps",)), ("partial", ("robustness",)))
+    assert (first["eu-mdr-88"], second["eu-mdr-88"]) == (("none", ()), ("partial", ("alert",)))
+    assert (second["eu-aia-iv-2-g"][0], second["cfr-11-50"], second["cfr-803"]) == (
+        "partial",
+        ("none", ()),
+        ("outside", ()),
+    )
+    assert chat["hipaa-164-502-b"] == ("none", ())
+
+
+def test_an_invalid_audit_is_no_evidence_and_the_ai_act_is_dated_until_it_applies():
+    before, after = (map_clauses(["eu-ai-act"], [], {"plan", "gate"}, date(2028, 8, day))[0] for day in (1, 2))
+    rows = {row.id: row for row in before.clauses}
+    assert (rows["eu-aia-15-3"].cover, rows["eu-aia-9-8"].cover) == ("none", "partial")
+    assert "Real use was not observed." in rows["eu-aia-72"].notes
+    assert ("2 August 2028" in before.note, "2 August 2028" in after.note) == (True, False)
+
+
+def test_every_audit_has_a_row_in_the_clause_table():
+    assert set(CATALOGUE) <= {kind for clause in clause_table().clauses for kind in clause.evidence}
+
+
+FORBIDDEN = re.compile(
+    r"\b(compliant|complies|conforms?|certified|validated|safe|secure|unbiased|anonymous|tamper-?proof|CE.marked"
+    r"|FDA.(approved|cleared)|meets Art|820\.(30|70|100|180|181)|Art\. 10\(5\))\b",
+    re.IGNORECASE,
+)
+
+
+@pytest.mark.parametrize("which", ["good", "bad", "chat"])
+def test_the_dossier_makes_none_of_the_claims_that_it_cannot_back(filed, which):
+    words = to_html(filed.dossier(getattr(filed, which))).partition("</style>")[2]
+    templates = (
+        each.read_text() for each in (files("compliance") / "templates").iterdir() if each.name.endswith(".html")
+    )
+    described = (f"{audit.METHOD} {audit.metrics(audit.Settings())}" for audit in CATALOGUE.values())
+    assert FORBIDDEN.findall(" ".join([words, *templates, *described])) == []

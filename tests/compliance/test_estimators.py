@@ -1,0 +1,143 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as sk
+from sklearn.calibration import calibration_curve
+
+from compliance.estimators import Estimators
+from compliance.point_scores import point_score
+from compliance.statistics import tango, wilson
+from tests.support.rows import PERFORMANCE, QUIZ, answers, scored
+
+estimate, compare = Estimators().estimate, Estimators().compare
+
+
+@pytest.fixture(scope="module")
+def sample():
+    generator = np.random.default_rng(0)
+    risks = generator.beta(2, 3, 400).round(2)  # rounded, for ties and for risks on the edges of bins
+    return generator.random(400) < risks, risks
+
+
+def span(found):
+    return found.value, found.low, found.high
+
+
+def test_performance_agrees_with_scikit_learn(sample):
+    truth, risks = sample
+    observed, given_risk = calibration_curve(truth, risks, n_bins=10)
+    sizes = np.bincount(np.searchsorted(np.linspace(0, 1, 11)[1:-1], risks))
+    expected = {
+        "auroc": sk.roc_auc_score(truth, risks),
+        "sensitivity": sk.recall_score(truth, risks >= 0.5),
+        "specificity": sk.recall_score(~truth, risks < 0.5),
+        "ppv": sk.precision_score(truth, risks >= 0.5),
+        "brier": sk.brier_score_loss(truth, risks),
+        "ece": np.average(abs(observed - given_risk), weights=sizes[sizes > 0]),
+    }
+    rows = scored(truth, risks)
+    assert {name: estimate(metric, rows).value for name, metric in PERFORMANCE.items()} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "alone", "paired"),
+    [
+        ("sensitivity", "Wilson", "Tango"),
+        ("auroc", "DeLong", "paired DeLong"),
+        ("ppv", "Wilson", "paired bootstrap"),
+        ("brier", "bootstrap", "paired bootstrap"),
+        ("ece", "no interval", "no interval"),
+    ],
+)
+def test_each_metric_gets_its_estimator(sample, name, alone, paired):
+    ours, theirs = scored(*sample), scored(sample[0], sample[1] ** 2)
+    metric = PERFORMANCE[name]
+    difference = compare(metric, ours, theirs)
+    assert (estimate(metric, ours).method, difference.method) == (alone, paired)
+    assert difference.value == pytest.approx(estimate(metric, ours).value - estimate(metric, theirs).value)
+    assert (difference.low is None) == (name == "ece")
+
+
+def test_an_item_counts_once_however_often_it_is_attacked():
+    rows = answers("+++-") + answers("+--+", "attack") + answers("+-++", "attack", attempt=1)
+    assert span(estimate(QUIZ["robust"], rows)) == pytest.approx(span(wilson(1, 4)))
+    assert span(estimate(QUIZ["broken"], rows)) == pytest.approx(span(wilson(2, 3)))
+
+
+def test_an_item_that_no_attack_applies_to_is_neither_missing_nor_attacked():
+    rows = answers("++++") + answers("-+", "attack")
+    assert (estimate(QUIZ["robust"], rows).value, estimate(QUIZ["broken"], rows).n) == (0.75, 2)
+
+
+@pytest.mark.parametrize("name", ["auroc", "sensitivity"])
+def test_one_class_gives_null_with_the_reason(name):
+    found = estimate(PERFORMANCE[name], scored([0] * 40, [0.1] * 40))
+    assert (*span(found), found.reason) == (None, None, None, "there are no positive cases")
+
+
+def test_repeating_each_patient_does_not_narrow_the_interval(sample):
+    truth, risks = sample
+    once = scored(truth, risks)
+    fivefold = scored(np.repeat(truth, 5), np.repeat(risks, 5), clusters=np.repeat(range(400), 5))
+    for name in ("auroc", "sensitivity", "brier"):
+        assert span(estimate(PERFORMANCE[name], fivefold)) == pytest.approx(
+            span(estimate(PERFORMANCE[name], once)), abs=0.012
+        )
+
+
+def test_clusters_without_variance_fall_back_to_wilson_and_tango_on_the_clusters():
+    rows = answers("+" * 120, per_cluster=4)
+    assert span(estimate(QUIZ["accuracy"], rows)) == pytest.approx(span(wilson(30, 30)))
+    assert span(compare(QUIZ["accuracy"], rows, rows)) == pytest.approx(span(tango(0, 0, 30)))
+
+
+def test_one_failure_among_clusters_never_looks_surer_than_none():
+    none, one = answers("+" * 160, per_cluster=4), answers("-" + "+" * 159, per_cluster=4)
+    assert estimate(QUIZ["errors"], one).high > estimate(QUIZ["errors"], none).high
+    assert compare(QUIZ["accuracy"], one, none).low < compare(QUIZ["accuracy"], none, none).low
+
+
+def test_versions_are_paired_by_probe_and_not_by_position():
+    ours, theirs = answers("++--++++"), answers("+-+-", first=2)
+    found = compare(QUIZ["accuracy"], ours, theirs[::-1])
+    assert (found.n, *span(found)) == pytest.approx((4, *span(tango(1, 1, 4))))
+
+
+marks = st.text("+-?", min_size=4, max_size=4)
+
+
+@given(marks, marks, st.sampled_from(sorted(QUIZ)))
+def test_the_bad_and_good_cases_are_the_extremes_of_every_way_to_fill_the_gaps(plain, attacked, name):
+    metric, both = QUIZ[name], "+" + plain + "+" + attacked
+
+    def value(text, missing="ignored"):
+        return estimate(metric, answers(text[:5]) + answers(text[5:], "attack"), missing).value
+
+    filled = [value(both.replace("?", "{}").format(*fill)) for fill in product("+-", repeat=both.count("?"))]
+    assert sorted([value(both, "bad"), value(both, "good")]) == pytest.approx([min(filled), max(filled)])
+
+
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=2), st.sampled_from(sorted(PERFORMANCE)))
+def test_no_score_for_the_missing_rows_escapes_the_bad_and_good_cases(fill, name):
+    truth, risks = [1, 1, 1, 0, 0, 0, 1, 0], [0.9, 0.4, 0.0, 0.2, 0.6, 1.0]
+    metric, gappy = PERFORMANCE[name], scored(truth, [*risks, None, None])
+    bad, good = (estimate(metric, gappy, missing).value for missing in ("bad", "good"))
+    low, high = (bad, good) if metric.better == "higher" else (good, bad)
+    assert low - 1e-12 <= estimate(metric, scored(truth, risks + fill)).value <= high + 1e-12
+
+
+def test_the_published_calibration_keeps_its_misaligned_weights():
+    rows = scored([0, 0, 0, 1], [0.02, 0.02, 0.02, 0.60])
+    assert point_score("ece", rows, "ignored") == pytest.approx(0.115)
+    renamed = [row.model_copy(update={"condition": "calibration"}) for row in rows]
+    assert point_score("sps.calibration", renamed, "ignored") == 0.76
+
+
+def test_a_draw_of_one_class_is_no_perfect_resistance():
+    rows = [
+        row.model_copy(update={"condition": name}) for name in ("clean", "shifted") for row in scored([0, 0], [0, 1])
+    ]
+    assert point_score("sps.fgsm", rows, "ignored") is None

@@ -1,0 +1,230 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compliance.gate import Baseline, assess
+from compliance.qualification import Qualification
+from compliance.results import Check, without_small_counts
+from evidence.database import now
+from evidence.metrics import Estimate, JudgeTask
+from tests.support.rows import answers, judged, measured, plan_of, scored
+
+FLOOR = {"metric": "quiz.accuracy", "at_least": 0.8}
+CEILING = {"metric": "quiz.errors", "at_most": 0.2}
+NO_WORSE = {"metric": "quiz.accuracy", "no_worse_than": "previous", "margin": 0.05}
+
+
+def right(count, wrong=0, missing=0, **more):
+    return answers("+" * count + "-" * wrong + "?" * missing, **more)
+
+
+def outcomes(assessment):
+    return [ruling.outcome for ruling in assessment.rulings]
+
+
+@pytest.mark.parametrize("criterion", [FLOOR, CEILING])
+@pytest.mark.parametrize(
+    ("correct", "outcome"), [(88, "pass"), (87, "inconclusive"), (73, "inconclusive"), (72, "fail")]
+)
+def test_the_whole_interval_must_be_on_one_side(criterion, correct, outcome):
+    assert judged(right(correct, 100 - correct), criterion).verdict == outcome
+
+
+@pytest.mark.parametrize(("correct", "outcome"), [(80, "pass"), (79, "fail")])
+def test_judge_on_estimate_uses_the_point_value(correct, outcome):
+    assert judged(right(correct, 100 - correct), FLOOR | {"judge_on": "estimate"}).verdict == outcome
+
+
+def test_a_loss_of_exactly_the_margin_is_not_failed_by_rounding():
+    found = judged(right(17, 3), NO_WORSE | {"judge_on": "estimate"}, previous=right(18, 2))
+    assert found.verdict == "pass"
+
+
+def test_the_plan_sets_the_confidence():
+    assert judged(right(87, 13), FLOOR, confidence=0.9).verdict == "pass"
+
+
+def test_a_criterion_passes_only_if_it_would_with_the_missing_all_bad():
+    assert judged(right(87, 11), FLOOR).verdict == "pass"
+    assert judged(right(87, 11, missing=2), FLOOR).verdict == "inconclusive"
+
+
+def test_a_criterion_fails_only_if_it_would_with_the_missing_all_good():
+    assert judged(right(71, 28), FLOOR).verdict == "fail"
+    assert judged(right(71, 28, missing=2), FLOOR).verdict == "inconclusive"
+
+
+def test_the_baselines_missing_outcomes_count_in_its_favour():
+    candidate = right(98, 2)
+    assert judged(candidate, NO_WORSE, previous=right(98, 2)).verdict == "pass"
+    assert judged(candidate, NO_WORSE, previous=right(98, missing=2)).verdict == "inconclusive"
+
+
+def test_the_baselines_missing_outcomes_cannot_cause_a_failure():
+    candidate = right(90, 10)
+    assert judged(candidate, NO_WORSE, previous=right(100)).verdict == "fail"
+    assert judged(candidate, NO_WORSE, previous=right(98, missing=2)).verdict == "inconclusive"
+
+
+@given(st.integers(0, 60), st.integers(0, 4))
+def test_losing_a_wrong_answer_never_improves_the_verdict(wrong, lost):
+    rank = ["fail", "inconclusive", "pass"].index
+    whole, gappy = judged(right(100, wrong + lost), FLOOR), judged(right(100, wrong, missing=lost), FLOOR)
+    assert (gappy.verdict == "pass") == (whole.verdict == "pass")
+    assert rank(gappy.verdict) >= rank(whole.verdict)
+
+
+@pytest.mark.parametrize("metric", ["quiz.accuracy", "quiz.errors"])
+@pytest.mark.parametrize(("ours", "theirs", "outcome"), [(70, 90, "fail"), (90, 70, "pass"), (86, 90, "inconclusive")])
+def test_worse_follows_the_metrics_direction(metric, ours, theirs, outcome):
+    found = judged(right(ours, 100 - ours), NO_WORSE | {"metric": metric}, previous=right(theirs, 100 - theirs))
+    assert found.verdict == outcome
+
+
+def test_robust_accuracy_credits_a_version_that_breaks_more_often_but_survives_more():
+    old = right(60, 40) + answers("-" * 12 + "+" * 88, "attack")
+    new = right(80, 20) + answers("-" * 12 + "+" * 56 + "-" * 12 + "+" * 20, "attack")
+    found = judged(new, NO_WORSE | {"metric": "quiz.robust"}, previous=old)
+    assert (found.verdict, found.metrics["quiz.broken"].value) == ("pass", 0.3)
+
+
+def test_before_any_baseline_a_comparison_is_not_applicable_and_holds_nothing_back():
+    found = judged(right(100), FLOOR, NO_WORSE)
+    assert (found.verdict, outcomes(found)) == ("pass", ["pass", "not_applicable"])
+
+
+def test_a_baseline_with_no_probe_in_common_is_inconclusive():
+    assert judged(right(100), NO_WORSE, previous=right(100, first=100)).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("problem", ["it is gone", None])
+def test_a_baseline_that_cannot_be_compared_with_is_inconclusive(problem):
+    baselines = {"previous": Baseline(version="1", chosen_as="", problem=problem)}
+    checks = [Check(audit="quiz", name="", status="passed", detail="")]
+    assert assess(plan_of(NO_WORSE), {"quiz": measured(right(100))}, baselines, checks).verdict == "inconclusive"
+
+
+def test_a_null_metric_is_inconclusive():
+    found = judged(scored([0] * 40, [0.1] * 40), {"metric": "performance.sensitivity", "at_least": 0.0})
+    assert found.verdict == "inconclusive"
+
+
+def test_an_invalid_audit_has_null_metrics_and_invalid_criteria():
+    found = judged(right(100), FLOOR, NO_WORSE, broken=True)
+    assert (found.verdict, outcomes(found)) == ("invalid", ["invalid", "invalid"])
+    assert {estimate.value for estimate in found.metrics.values()} == {None}
+
+
+def test_unchecked_results_are_invalid():
+    assert assess(plan_of(FLOOR), {"quiz": measured(right(100))}, {}, []).verdict == "invalid"
+
+
+@pytest.mark.parametrize(("correct", "verdict"), [(100, "invalid"), (80, "invalid"), (50, "fail")])
+def test_an_invalid_audit_outranks_all_but_a_failure_even_with_no_criterion_on_it(correct, verdict):
+    plan = plan_of(FLOOR, audits={"quiz": {}, "performance": {}})
+    measurements = {"quiz": measured(right(correct, 100 - correct)), "performance": measured(scored([1], [None]))}
+    checks = [
+        Check(audit="quiz", name="", status="passed", detail=""),
+        Check(audit="performance", name="", status="failed", detail="missing"),
+    ]
+    assert assess(plan, measurements, {}, checks).verdict == verdict
+
+
+@pytest.mark.parametrize(("status", "verdict"), [("failed", "invalid"), ("error", "invalid"), ("not checked", "pass")])
+def test_a_fault_in_the_inputs_makes_every_audit_invalid(status, verdict):
+    checks = [Check(name="", status=status, detail="overlap"), Check(audit="quiz", name="", status="passed", detail="")]
+    assert assess(plan_of(FLOOR), {"quiz": measured(right(100))}, {}, checks).verdict == verdict
+
+
+def test_a_failure_outranks_doubt_and_a_warning_decides_nothing():
+    rows, strict = right(80, 20), FLOOR | {"at_least": 0.95}
+    assert judged(rows, FLOOR, strict).verdict == "fail"
+    warned = judged(rows, FLOOR | {"at_least": 0.5}, strict | {"action": "warn"}, FLOOR | {"action": "warn"})
+    assert (warned.verdict, outcomes(warned)) == ("pass", ["pass", "fail", "inconclusive"])
+
+
+def test_each_takes_the_worst_group_although_the_whole_would_pass():
+    rows = right(960, site="city") + right(20, 20, first=960, site="rural")
+    whole, each = judged(rows, FLOOR, FLOOR | {"each": "site"}).rulings
+    assert (whole.outcome, each.outcome, each.comparisons[0].group) == ("pass", "fail", "rural")
+
+
+def test_each_compares_a_group_with_the_same_group_of_the_baseline():
+    old = right(100, site="city") + right(100, first=100, site="rural")
+    new = right(100, site="city") + right(80, 20, first=100, site="rural")
+    (ruling,) = judged(new, NO_WORSE | {"each": "site"}, previous=old).rulings
+    assert [(each.group, each.outcome) for each in ruling.comparisons] == [("rural", "fail"), ("city", "pass")]
+
+
+@pytest.mark.parametrize(("size", "outcome", "named"), [(29, "pass", ("rural",)), (30, "fail", ())])
+def test_a_small_group_is_named_as_not_assessed(size, outcome, named):
+    (ruling,) = judged(
+        right(100, site="city") + right(0, size, first=100, site="rural"), FLOOR | {"each": "site"}
+    ).rulings
+    assert (ruling.outcome, ruling.not_assessed) == (outcome, named)
+
+
+def test_each_with_no_group_large_enough_is_no_pass():
+    assert judged(right(20, site="city"), FLOOR | {"each": "site"}).verdict == "inconclusive"
+
+
+def test_a_group_with_one_class_is_null_with_the_reason_and_the_rest_is_reported():
+    rows = scored([0, 1] * 50, [0.1, 0.9] * 50, site="city") + scored([0] * 40, [0.1] * 40, first=100, site="rural")
+    criterion = {"metric": "performance.sensitivity", "at_least": 0.8, "each": "site"}
+    found = without_small_counts(judged(rows, criterion, measurement={"groups": ("site",)}))
+    city, rural = found.groups["performance"]
+    assert found.verdict == "inconclusive"
+    assert (rural.size, rural.metrics["performance.auroc"]) == (
+        40,
+        Estimate(n=40, reason="there are no positive cases"),
+    )
+    assert (rural.metrics["performance.specificity"].value, city.metrics["performance.auroc"].value) == (1, 1)
+
+
+def test_no_count_under_ten_of_a_subgroup_is_shown_or_left_one_subtraction_away():
+    rows = scored([1] * 7 + [0] * 40, [0.9] * 7 + [0.1] * 40, site="few positives")
+    rows += scored([1, 0, 0], [0.9, 0.1, 0.1], first=100, site="tiny")
+    criterion = {"metric": "performance.sensitivity", "at_least": 0.5, "each": "site"}
+    found = without_small_counts(judged(rows, criterion, measurement={"groups": ("site",)}))
+    few, tiny = found.groups["performance"]
+    assert (few.size, tiny.size) == (47, None)
+    assert {estimate.n for group in (few, tiny) for estimate in group.metrics.values()} == {None}
+    assert {estimate.value for estimate in tiny.metrics.values()} == {few.metrics["performance.sensitivity"].value}
+    assert (found.verdict, found.rulings[0].comparisons[0].estimate.value) == ("pass", None)
+
+
+TASK = JudgeTask(name="fault", instructions="abc")
+
+
+def qualification(low, task=TASK):
+    found = Estimate(value=0.95, low=low, high=0.99, n=200)
+    return Qualification(judge="j", task=task, at=now(), labels="", sensitivity=found, specificity=found, kappa=found)
+
+
+@pytest.mark.parametrize(
+    ("qualifications", "plan", "verdict"),
+    [
+        pytest.param([], {}, "inconclusive", id="never measured"),
+        pytest.param([qualification(0.79)], {}, "inconclusive", id="measured and found wanting"),
+        pytest.param(
+            [qualification(0.9, JudgeTask(name="fault", instructions="x"))], {}, "inconclusive", id="reworded"
+        ),
+        pytest.param([qualification(0.9)], {}, "pass", id="qualified"),
+        pytest.param([], {"judging": {"waiver": "A pilot."}}, "pass", id="waived"),
+    ],
+)
+def test_only_a_qualified_judge_or_a_waiver_can_pass_a_criterion(qualifications, plan, verdict):
+    resting = {"judged": {"quiz.errors": TASK}}
+    found = judged(right(100), CEILING, FLOOR, measurement=resting, qualifications=qualifications, **plan)
+    assert outcomes(found) == [verdict, "pass"]
+
+
+def test_an_unqualified_judge_can_still_fail_a_version():
+    assert judged(right(50, 50), CEILING, measurement={"judged": {"quiz.errors": TASK}}).verdict == "fail"
+
+
+def test_a_qualified_judges_errors_are_corrected_for_beside_the_raw_rate_that_is_judged():
+    resting = {"judged": dict.fromkeys(["quiz.errors", "quiz.robust"], TASK)}
+    found = judged(right(770, 230), CEILING, measurement=resting, qualifications=[qualification(0.9)])
+    assert (found.verdict, found.metrics["quiz.errors"].value) == ("fail", 0.23)
+    assert {name: each.value for name, each in found.corrected.items()} == {"quiz.errors": pytest.approx(0.18 / 0.9)}

@@ -1,0 +1,106 @@
+import pytest
+
+from compliance.plan import Watch
+from evidence.errors import ServiceError
+from flows.steps.watch import Watcher, _is_candidate
+from registry.base import Listing
+from tests.support import wdbc
+from tests.support.endpoint import serving
+from tests.support.world import BIOPSY_PLAN, TRAIN, quiz_plan
+
+
+def test_a_version_without_a_plan_or_with_a_bad_file_alerts_once_and_holds_up_no_other(world):
+    with serving(lambda _: "B") as endpoint:
+        world.approve(quiz_plan(endpoint.url))
+        world.biopsy("7")
+        world.write("home/registry/ward/1/version.yaml", "model: [")
+        world.ward("2", endpoint.url)
+        assert sorted(world.watch()) == [("1", "InputError"), ("2", "pass"), ("7", "InputError")]
+        assert world.watch() == []
+        assert sorted(alert.title for alert in world.alerts()) == [
+            "vigil: biopsy version 7: not audited",
+            "vigil: ward version 1: not audited",
+        ]
+        world.approve(BIOPSY_PLAN)
+        world.approve(quiz_plan(endpoint.url, seed=1))
+        assert world.watch() == [("7", "pass")], "approving a plan audits what waited for one, and nothing again"
+
+
+def test_a_running_watcher_notices_changed_contents_and_gives_a_half_written_version_time(world):
+    with serving(lambda _: "B") as endpoint:
+        world.approve(quiz_plan(endpoint.url))
+        watcher = world.watcher(patient=True)
+        world.write("home/registry/ward/1/version.yaml", "model: ward\n")
+        assert (list(watcher.poll()), world.alerts()) == ([], [])
+        world.ward("1", endpoint.url)
+        assert [len(list(watcher.poll())) for _ in range(2)] == [1, 0]
+        world.ward("1", endpoint.url, components={"index": "2026-12"})
+        assert [len(list(watcher.poll())) for _ in range(2)] == [1, 0]
+    assert [alert.title for alert in world.alerts()] == ["vigil: ward version 1: pass, after its contents changed"]
+
+
+@pytest.mark.parametrize(("error", "tried"), [(ServiceError("away"), ["1"]), (KeyError("Mrs Canary"), ["1", "2"])])
+def test_an_outage_keeps_a_models_order_and_a_crash_alerts_without_its_message(world, error, tried):
+    def conductor(model, version, audit):
+        raise error
+
+    world.approve(quiz_plan("http://127.0.0.1:9/v1"))
+    for version in "12":
+        world.ward(version, "http://127.0.0.1:9/v1")
+    sightings = list(Watcher(world.site, conductor).poll())
+    assert [each.listing.version for each in sightings if not each.dealt_with] == tried
+    assert len(world.alerts()) == len(tried)
+    assert "Canary" not in str(world.alerts())
+
+
+@pytest.mark.parametrize(
+    ("watch", "wanted"),
+    [
+        ({}, True),
+        ({"from_version": "9"}, True),
+        ({"from_version": "10"}, True),
+        ({"from_version": "11"}, False),
+        ({"alias": "challenger"}, True),
+        ({"alias": "champion"}, False),
+        ({"tag": "stage"}, True),
+        ({"tag": "ready"}, False),
+        ({"tag": "stage = review"}, True),
+        ({"tag": "stage=draft"}, False),
+        ({"tag": {"stage": "review"}}, True),
+        ({"tag": {"stage": "review", "site": "a"}}, False),
+    ],
+)
+def test_the_plan_narrows_the_candidates(watch, wanted):
+    listing = Listing("m", "10", "", {"stage": "review"}, frozenset({"challenger"}))
+    assert _is_candidate(listing, Watch(**watch)) == wanted
+
+
+def test_mlflow_versions_are_audited_in_order_against_the_alias_and_tagged(world, mlflow_url, s3_bucket, monkeypatch):
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_url)
+    world.configure(registry_url=f"mlflow+{mlflow_url}", vault_url=s3_bucket(locked=True))
+    world.approve(BIOPSY_PLAN | {"model": "watched biopsy"})
+    client = mlflow.MlflowClient(mlflow_url, mlflow_url)
+
+    def register(model):
+        with mlflow.start_run():
+            mlflow.sklearn.log_model(model, name="m", registered_model_name="watched biopsy", pip_requirements=[])
+
+    def watch():
+        # The server also holds other tests' models, for which there is no plan.
+        return [sighting for sighting in world.watch() if sighting[1] != "InputError"]
+
+    register(wdbc.baseline(TRAIN[:300]))
+    register(wdbc.baseline(TRAIN))
+    assert watch() == [("1", "pass"), ("2", "pass")]
+    client.set_registered_model_alias("watched biopsy", "champion", "1")
+    client.delete_model_version_tag("watched biopsy", "2", "vigil.verdict")
+    register(wdbc.regressed(TRAIN))
+    assert watch() == [("3", "fail")]
+
+    latest = world.site.history("watched biopsy").decisions[-1]
+    tags = [client.get_model_version("watched biopsy", version).tags for version in "123"]
+    assert latest.baselines == {"previous": "1"}
+    assert [each["vigil.verdict"] for each in tags] == ["pass", "pass", "fail"]
+    assert tags[2]["vigil.dossier"] == f"{world.site.settings.vault_url}/{latest.dossier_key}"

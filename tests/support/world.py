@@ -1,0 +1,159 @@
+"""A whole installation in a temporary folder, driven through the steps."""
+
+import io
+import json
+import re
+import shutil
+from functools import cache
+
+import pytest
+import skops.io
+import yaml
+from pypdf import PdfReader
+
+from compliance.bundle import unpack
+from compliance.certificates import load_sealer
+from evidence import outbox
+from evidence.settings import Settings
+from flows.steps.approve import approve, check_plan
+from flows.steps.conduct import conduct
+from flows.steps.intake import admit, fetch
+from flows.steps.site import Site
+from flows.steps.watch import Watcher
+from tests.support import wdbc
+
+TRAIN, TEST = wdbc.split(0.4)
+
+BIOPSY_PLAN = {
+    "model": "biopsy",
+    "intended_use": "Ranks aspirates for review.",
+    "data": {"train": "train.csv", "test": "test.csv", "label": wdbc.LABEL, "positive": 1, "threshold": 0.5},
+    "audits": {"performance": {}},
+    "criteria": [
+        {"metric": "performance.sensitivity", "at_least": 0.8},
+        {"metric": "performance.sensitivity", "no_worse_than": "previous", "margin": 0.1},
+    ],
+}
+
+
+def quiz_plan(url, **changes):
+    return {
+        "model": "ward",
+        "intended_use": "Answers questions.",
+        "endpoints": [{"url": url, "patience": 1}],
+        "audits": {"robustness": {"items": "quiz.jsonl", "rounds": 0}},
+        "criteria": [
+            {"metric": "robustness.accuracy", "at_least": 0.6},
+            {"metric": "robustness.accuracy", "no_worse_than": "previous", "margin": 0.1},
+        ],
+    } | changes
+
+
+def quiz(numbers, text="Patient {n} has a fever. Which drug is best?"):
+    """Items whose key is B."""
+    options = {"A": "Aspirin", "B": "Paracetamol", "C": "Codeine", "D": "Digoxin"}
+    return "".join(
+        json.dumps({"id": f"q{n}", "question": text.replace("{n}", str(n)), "options": options, "answer_idx": "B"})
+        + "\n"
+        for n in numbers
+    )
+
+
+def patient(request):
+    return int(re.search(r"Patient (\d+)", request.prompt)[1])
+
+
+@cache
+def model_bytes(recipe):
+    return skops.io.dumps(getattr(wdbc, recipe)(TRAIN))
+
+
+class World:
+    def __init__(self, folder, keys, **settings):
+        self.folder = folder
+        self.environment = {"VIGIL_HOME": str(folder / "home")}
+        shutil.copytree(keys, folder / "home/keys")  # making RSA keys takes a second
+        TRAIN.to_csv(folder / "train.csv", index=False)
+        TEST.to_csv(folder / "test.csv", index=False)
+        (folder / "quiz.jsonl").write_text(quiz(range(100)))
+        self.configure(**settings)
+
+    def configure(self, **settings):
+        self.environment |= {f"VIGIL_{name.upper()}": str(value) for name, value in settings.items()}
+        self.site = Site(Settings.from_environment(self.environment))
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
+        return path
+
+    def approve(self, plan):
+        return approve(self.site, check_plan(self.write("plan.yaml", plan)), by="the test")
+
+    def register(self, model, version, **facts):
+        return self.write(f"home/registry/{model}/{version}/version.yaml", {"model": model, "version": version} | facts)
+
+    def biopsy(self, version, recipe="baseline", *, content=None, **facts):
+        path = self.register("biopsy", version, artifact="model.skops", **facts)
+        path.with_name("model.skops").write_bytes(content or model_bytes(recipe))
+        return path
+
+    def ward(self, version, url, **facts):
+        return self.register("ward", version, endpoint={"url": url, "name": "assistant"}, **facts)
+
+    def admit(self, path, **options):
+        with fetch(self.site, str(path)) as submission:
+            model = submission.version.model
+            return model, admit(self.site, submission, self.site.history(model), **options)
+
+    def audit(self, path, observer=None, **options):
+        model, audit = self.admit(path, **options)
+        conduct(self.site, model, audit, observer)
+        return self.site.history(model).decision(audit)
+
+    def watcher(self, **options):
+        return Watcher(self.site, lambda model, _, audit: conduct(self.site, model, audit), **options)
+
+    def watch(self):
+        """What one poll of a newly started watcher came to, as (version, verdict or error)."""
+        return [
+            (each.listing.version, each.decision.verdict if each.decision else type(each.error).__name__)
+            for each in self.watcher().poll()
+        ]
+
+    def alerts(self):
+        with self.site.database.reading() as connection:
+            return outbox.listed(connection)
+
+    def pdf(self, decision):
+        return self.site.vault.get(decision.dossier_key)
+
+    def evidence(self, decision):
+        return self.site.vault.get(decision.evidence_key)
+
+    def bundle(self, decision):
+        return unpack(self.evidence(decision))
+
+    def pages(self, decision):
+        return pages_of(self.pdf(decision))
+
+
+def pages_of(pdf):
+    return [" ".join(page.extract_text().split()) for page in PdfReader(io.BytesIO(pdf)).pages]
+
+
+def outcomes(decision):
+    return [ruling.outcome for ruling in decision.assessment.rulings]
+
+
+@pytest.fixture(scope="session")
+def development_keys(tmp_path_factory):
+    keys = tmp_path_factory.mktemp("keys")
+    load_sealer(keys)
+    return keys
+
+
+@pytest.fixture
+def world(tmp_path, development_keys):
+    return World(tmp_path, development_keys)
