@@ -31,6 +31,7 @@ class Body:
     header: Row
     anchor: str
     separator: str | None = None
+    sparse: bool = False
     _skipped: list[Row] = field(default_factory=list)
 
     def read(self, rows: Iterable[Row], stored: Iterable[str] = ()) -> Table:
@@ -79,7 +80,10 @@ class Body:
             if len(row.cells) != width or not cell or fold(cell) == key or (width > 2 and not any(row.cells[1:])):
                 if row.is_blank or self._repeats_header(row) or row.filled in titles:
                     continue
-                if _is_note(row, width) and len(self._skipped) < _NOTE_LIMIT:
+                if self.sparse and cell:
+                    # Typed by hand, a row of one value has no separators.
+                    row = Row(row.line, row.cells + [""] * (width - 1)) if len(row.cells) == 1 else row
+                elif _is_note(row, width) and len(self._skipped) < _NOTE_LIMIT:
                     self._skipped.append(row)
                     continue
                 if len(row.cells) != width:

@@ -18,7 +18,7 @@ _DECLARATION = re.compile(r'"?sep=([^\n"])"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _QUOTE_REMEDY = 'Close the quote. A quote inside a value is written twice, as in "5"" tall".'
 
 
-def read_delimited(source: Source, anchor: str) -> Table:
+def read_delimited(source: Source, anchor: str, *, sparse: bool) -> Table:
     text = decode(source)
     check_size(source.name, rows=text.count("\n") - 1)
     separators = SEPARATORS
@@ -32,7 +32,7 @@ def read_delimited(source: Source, anchor: str) -> Table:
         head = list(first_rows(_rows(source.name, text, separator)))
         raise no_header(source.name, "line", head, anchor)
     separator = max(headers, key=lambda each: len(headers[each].filled))
-    body = Body(source.name, "line", heads[separator], headers[separator], anchor, separator)
+    body = Body(source.name, "line", heads[separator], headers[separator], anchor, separator, sparse=sparse)
     return body.read(_rows(source.name, text, separator))
 
 

@@ -35,19 +35,19 @@ _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 
 
-def read_excel(source: Source, anchor: str) -> Table:
+def read_excel(source: Source, anchor: str, *, sparse: bool) -> Table:
     try:
         with zipfile.ZipFile(io.BytesIO(source.data)) as archive, warnings.catch_warnings():
             check_size(source.name, size=sum(member.file_size for member in archive.infolist()))
             # openpyxl warns of styles and extensions that it drops, and may quote a cell.
             warnings.simplefilter("ignore")
-            return _read(source, archive, anchor)
+            return _read(source, archive, anchor, sparse=sparse)
     except _DAMAGE:
         cause = "this zip file is not an Excel workbook, or is damaged"
         raise InputError(source.name, cause, "Unpack it, or save the table as .xlsx or CSV.") from None
 
 
-def _read(source: Source, archive: zipfile.ZipFile, anchor: str) -> Table:
+def _read(source: Source, archive: zipfile.ZipFile, anchor: str, *, sparse: bool) -> Table:
     sheets = _sheets(source, results=True)
     heads = {title: _head(source.name, sheet) for title, sheet in sheets.items()}
     headers = {title: header for title, head in heads.items() if (header := find_header(head, anchor))}
@@ -65,7 +65,7 @@ def _read(source: Source, archive: zipfile.ZipFile, anchor: str) -> Table:
         _check_formulas(source.name, sheets[title], _sheets(source, results=False)[title])
     stored: set[str] = set()
     rows = _rows(source.name, sheets[title], stored, len(header.cells))
-    table = Body(source.name, "row", heads[title], header, anchor).read(rows, stored)
+    table = Body(source.name, "row", heads[title], header, anchor, sparse=sparse).read(rows, stored)
     _check_merged(table, markup)
     return table
 

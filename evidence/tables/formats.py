@@ -27,8 +27,11 @@ _UNSUPPORTED = {
 }
 
 
-def read_table(source: Source, anchor: str) -> Table:
-    """Read a table whose header is known by one column that it must have, `anchor`."""
+def read_table(source: Source, anchor: str, *, sparse: bool = False) -> Table:
+    """Read a table whose header is known by one column that it must have, `anchor`.
+
+    In a `sparse` table that column alone makes a row, so no row that fills it is taken for a closing note.
+    """
     check_size(source.name, size=len(source.data))
     if source.data.startswith(_GZIP):
         source = _decompressed(source)
@@ -41,8 +44,8 @@ def read_table(source: Source, anchor: str) -> Table:
     if source.data.startswith(b"PK\x03\x04"):
         from evidence.tables.excel import read_excel  # openpyxl is slow to import.
 
-        return read_excel(source, anchor)
-    return read_delimited(source, anchor)
+        return read_excel(source, anchor, sparse=sparse)
+    return read_delimited(source, anchor, sparse=sparse)
 
 
 def _decompressed(source: Source) -> Source:

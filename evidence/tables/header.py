@@ -11,7 +11,7 @@ from itertools import islice
 
 from evidence.column_names import fold
 from evidence.errors import InputError
-from evidence.tables.table import SPACE, no_such_column
+from evidence.tables.table import SPACE, MissingColumnError, no_such_column
 
 HEAD_ROWS = 100
 
@@ -69,7 +69,8 @@ def no_header(name: str, unit: str, head: Sequence[Row], anchor: str) -> InputEr
     if _heads_numbers(row, head):
         return no_such_column(place, anchor, row.filled)
     remedy = "Check the name in the plan, and that a header names the columns, between commas, semicolons or tabs."
-    return InputError(place, f"there is no header with a column `{anchor}`", remedy, ", ".join(row.filled)[:200])
+    cause = f"there is no header with a column `{anchor}`"
+    return MissingColumnError(place, cause, remedy, ", ".join(row.filled)[:200])
 
 
 def _is_data(row: Row, position: int, head: Sequence[Row]) -> bool:

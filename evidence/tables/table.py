@@ -24,6 +24,10 @@ SPACE = " \t\n\r\v\f\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _INDEX_NAME = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.1")
 
 
+class MissingColumnError(InputError):
+    """No header names the column that was asked for."""
+
+
 @dataclass(frozen=True)
 class Origin:
     """Where a table's rows stand in its file."""
@@ -143,7 +147,7 @@ def assemble(
 def no_such_column(place: str, name: str, columns: Sequence[str]) -> InputError:
     if alike := [f"`{column}`" for column in columns if fold(column) == fold(name)]:
         return InputError(place, f"`{name}` could be {' or '.join(alike)}", "Spell it exactly as the table does.")
-    return InputError(place, f"there is no column `{name}`", suggest(name, columns))
+    return MissingColumnError(place, f"there is no column `{name}`", suggest(name, columns))
 
 
 def check_size(name: str, *, size: int = 0, rows: int = 0, columns: int = 0, cells: int = 0) -> None:

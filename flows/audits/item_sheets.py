@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from evidence.errors import InputError
 from evidence.records import Source
-from evidence.tables import Column, Table, read_table
+from evidence.tables import Column, MissingColumnError, Table, read_table
 
 _ANCHORS = ("question", "prompt", "request")
 """Every sheet of items has one of these columns, which is how its header is found."""
@@ -24,17 +24,16 @@ _LINE_BREAK = re.compile(r"(?:\r|_x000D_)\n?")
 
 class ItemSheet:
     def __init__(self, source: Source, kind: type[BaseModel]) -> None:
-        table = _read(source)
         self._fields = kind.model_fields
+        needs_options = "options" in self._fields and self._fields["options"].is_required()
+        table = _read(source, sparse=not needs_options)
         self._columns = _by_field(table)
         self._letters = [name for name in self._columns if name.isupper()]
         first = next(iter(table.columns.values()))
         self.origin, self.warnings = first.origin, table.warnings
-        if not self._letters and "options" in self._fields and self._fields["options"].is_required():
+        if needs_options and not self._letters:
             remedy = "Give each option a column of its own, named A, B, C and so on."
             raise InputError(source.name, "there are no columns of options", remedy)
-        if not self._letters and _field_name(first.name) in _ANCHORS:
-            _refuse_doubtful_notes(table)
 
     def entries(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for row, line in enumerate(self.origin.lines.tolist()):
@@ -62,25 +61,14 @@ class ItemSheet:
         return name != "answer_idx" and field is not None and get_origin(field.annotation) in (tuple, list)
 
 
-def _read(source: Source) -> Table:
+def _read(source: Source, *, sparse: bool) -> Table:
     for anchor in _ANCHORS:
         try:
-            return read_table(source, anchor)
-        except InputError as error:
-            if not (error.cause.startswith("there is no") and f"`{anchor}`" in error.cause):
-                raise
+            return read_table(source, anchor, sparse=sparse)
+        except MissingColumnError as error:
             absent = error
     cause = f"this is neither JSON nor a table with a column {' or '.join(f'`{name}`' for name in _ANCHORS)}"
     raise InputError(absent.place, cause, "Name the columns in a header, or write JSON Lines.", found=absent.found)
-
-
-def _refuse_doubtful_notes(table: Table) -> None:
-    """A table's last rows pass for notes if only their first cell is filled, as a prompt's may well be."""
-    for warning in table.warnings:
-        place, is_note, _ = warning.partition(": left out as a note")
-        if is_note:
-            remedy = "Remove it if it is a note. If it is an item, put a column `id` first and number the rows."
-            raise InputError(place, "this could be an item or a note below the table", remedy)
 
 
 def _by_field(table: Table) -> dict[str, Column]:

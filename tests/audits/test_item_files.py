@@ -162,11 +162,25 @@ def test_statements_are_split_and_other_cells_are_left_whole(load):
         assert item.must_mention == ("Has gout", "Stop, then review", "-2 kg")
 
 
-def test_a_bare_prompt_is_never_dropped_as_a_note(load):
-    rows = [["prompt", "reference", "context"], ["What is gout?", "Arthritis.", ""], ["What is flu?", "", ""]]
-    with pytest.raises(InputError, match="line 3: this could be an item or a note"):
-        load(text(*rows), Prompt)
-    assert list(load(text(*([name, *row] for name, row in zip(["id", 1, 2], rows, strict=True))), Prompt)) == ["1", "2"]
+@pytest.mark.parametrize("write", [text, workbook])
+def test_a_bare_prompt_is_an_item_wherever_it_stands(load, write):
+    rows = [["What is flu?", "", ""], ["What is gout?", "Arthritis.", ""], ["Explain: croup", "", ""]]
+    items = load(write(["prompt", "reference", "context"], *rows), Prompt)
+    assert [item.prompt for item in items.values()] == [row[0] for row in rows]
+
+
+def test_a_bare_prompt_needs_no_separators_but_a_comma_needs_quotes(load):
+    start = "prompt,reference,context\nWhat is gout?,Arthritis.,\n"
+    assert load(start + "What is flu?\n", Prompt) == load(start + "What is flu?,,\n", Prompt)
+    with pytest.raises(InputError, match="line 3: expected 3 cells"):
+        load(start + "Explain: flu, briefly\n", Prompt)
+
+
+@pytest.mark.parametrize(
+    ("kind", "header", "row"), [(Choice, HEADER, ROWS[1]), (Prompt, ["id", "prompt", "context"], ["a", "Why?", ""])]
+)
+def test_a_closing_note_that_cannot_be_an_item_is_left_out(load, kind, header, row):
+    assert load(workbook(header, row, ["Checked by Ada"]), kind) == load(workbook(header, row), kind)
 
 
 @pytest.mark.parametrize("indent", [None, 2])

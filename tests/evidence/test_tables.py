@@ -20,6 +20,7 @@ from evidence.cohorts import read_cohort
 from evidence.data_spec import DataSpec
 from evidence.errors import InputError
 from evidence.records import Source
+from evidence.tables import MissingColumnError, read_table
 
 HEADER = "site,age,dose,y\n"
 ROWS = "Zürich,54,1.25,1\nLyon,61,0.5,0\nLyon,47,2.125,0\n"
@@ -139,6 +140,20 @@ def test_a_table_in_doubt_is_refused_with_its_place(form):
 
 def test_a_closing_note_is_reported_by_its_line_alone():
     assert read(CLEAN + "Checked by Ada\n").warnings == ("t, line 5: left out as a note below the table.",)
+
+
+def test_in_a_sparse_table_the_anchor_alone_makes_a_row():
+    source = Source("t", b"ask,hint,topic\nWhy so?,None,Gout\nWhy not?,,\n")
+    assert len(read_table(source, "ask").require("ask").codes) == 1
+    table = read_table(source, "ask", sparse=True)
+    assert (len(table.require("ask").codes), table.warnings) == (2, ())
+
+
+@pytest.mark.parametrize(("text", "missing"), [(CLEAN, True), ("ask,hint\nWhy?,None\n", True), ('z,y\n"1,2\n', False)])
+def test_a_missing_column_is_told_from_other_faults(text, missing):
+    with pytest.raises(InputError) as refusal:
+        read_table(Source("t", text.encode()), "z")
+    assert isinstance(refusal.value, MissingColumnError) == missing
 
 
 @pytest.mark.parametrize(
