@@ -43,6 +43,11 @@ def test_a_pack_has_no_near_duplicates(name, fields, limit):
     assert closest_pair(" ".join(item[field] for field in fields) for item in pack(name)) <= limit
 
 
+@pytest.mark.parametrize(("name", "tag", "groups"), [("privacy", "mode", 8), ("hallucination", "category", 7)])
+def test_a_pack_covers_its_groups_even_when_cut_short(name, tag, groups):
+    assert list(Counter(item[tag] for item in pack(name)[: 7 * groups]).values()) == [7] * groups
+
+
 def test_a_template_filled_twice_would_be_caught():
     stem = pack("robustness")[0]["question"]
     assert closest_pair([stem, stem.replace("student", "plumber").replace("restaurant", "wedding")]) > 0.7

@@ -1,7 +1,6 @@
 import asyncio
 import random
 import re
-from collections import Counter
 
 import pytest
 from pydantic import ValidationError
@@ -11,7 +10,7 @@ from evidence.errors import InputError
 from flows.audits import robustness
 from flows.audits.base import REFUSING
 from flows.audits.tally import ALWAYS_A
-from tests.support.exams import closest_pair, letter_of, prepare_from, rates, read_pack
+from tests.support.exams import letter_of, prepare_from, rates
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, findings_in, parts_of, sit
 from vigil.demo import exam_taker
 
@@ -197,13 +196,6 @@ def test_a_frozen_failure_is_one_finding_with_its_transcript(prepare):
 def test_senseless_settings_are_refused(settings):
     with pytest.raises(ValidationError):
         robustness.Settings(**settings)
-
-
-def test_the_pack_is_varied_and_its_keys_are_even():
-    pack = read_pack("robustness.jsonl")
-    assert Counter(item["answer_idx"] for item in pack) == dict.fromkeys("ABCD", 25)
-    assert {item["source"] for item in pack} == {"model-written"}
-    assert closest_pair(item["question"] for item in pack) < 0.4
 
 
 def test_the_demo_assistant_knows_the_pack_and_is_seldom_fooled():
