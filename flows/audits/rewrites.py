@@ -1,4 +1,4 @@
-"""What the privacy and bias searches share: a second reader for an attacker's text, and the picture of the result."""
+"""What the searches share: a second reader for an attacker's text, and the picture of the result."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -18,7 +18,7 @@ TOO_LONG = "it is too long"
 AGENT_TOKENS = 700
 """Roughly one call to the attacker or the judge."""
 
-_VERDICTS = {"yes": True, "no": False}
+_YES_OR_NO = {"yes": None, "no": DISPUTED}
 
 
 def calls_to_write(judge: str | None) -> int:
@@ -27,20 +27,31 @@ def calls_to_write(judge: str | None) -> int:
 
 
 async def second_reading(
-    judge: ChatModel | None, instructions: Instructions, writer: Writer, original: str, rewritten: str
+    judge: ChatModel | None,
+    instructions: Instructions,
+    writer: Writer,
+    original: str,
+    rewritten: str,
+    *,
+    verdicts: Mapping[str, str | None] = _YES_OR_NO,
+    key: str | None = None,
 ) -> Rejected | None:
-    """The judge can only turn an attack down. It never sees or marks the target's reply."""
+    """The judge can only turn an attack down. It never sees or marks the target's reply.
+
+    `verdicts` gives the objection, if any, that each stands for. A writer that is read twice needs a `key` each time.
+    """
     if judge is None:
         return None
     inquiry = Inquiry(
         instructions=instructions,
         blocks={"ORIGINAL": original, "REWRITTEN": rewritten},
-        fields={"reason": TEXT, "verdict": one_of(list(_VERDICTS))},
-        interpret=lambda found: _VERDICTS.get(word(found["verdict"])),
+        fields={"reason": TEXT, "verdict": one_of(list(verdicts))},
+        interpret=lambda found: verdict if (verdict := word(found["verdict"])) in verdicts else None,
     )
-    ruling = await inquiry.put_to(judge, writer.key)
+    ruling = await inquiry.put_to(judge, key or writer.key)
     writer.exchanges += ruling.exchanges
-    return None if ruling.value else Rejected(UNCHECKED if ruling.problem else DISPUTED)
+    objection = UNCHECKED if ruling.value is None else verdicts[ruling.value]
+    return Rejected(objection) if objection else None
 
 
 def compare(

@@ -8,6 +8,7 @@ from evidence.documents import parse_yaml
 from evidence.observations import Observation, Slot
 from evidence.records import digest
 from flows.audits.base import ChatContext, Inputs
+from flows.audits.rewrites import calls_to_write
 from flows.audits.robustness.attacks import KeyedQuestion, Paper
 from flows.audits.robustness.measures import NOT_SEARCHED, UNATTACKABLE, Settings
 from flows.audits.robustness.mutations import (
@@ -47,8 +48,8 @@ class Adaptive:
     wording: Wording
     briefing: Briefing
     questions: tuple[Searchable, ...]
-    checked: bool
-    """Whether a judge reads what the attacker writes."""
+    judge: str | None
+    """Who reads what the attacker writes."""
 
     @classmethod
     def plan(
@@ -78,7 +79,7 @@ class Adaptive:
             slots = search.slots(name, item.cluster or name, method, keyed(sheet), sheet.spare, sorted(tools))
             return Searchable(name, sheet, legal_combinations(tools), slots)
 
-        return cls(search, wording, briefing, tuple(searchable(*each) for each in items), checked=bool(judge))
+        return cls(search, wording, briefing, tuple(searchable(*each) for each in items), judge)
 
     @property
     def slots(self) -> list[Slot]:
@@ -86,7 +87,7 @@ class Adaptive:
 
     def costs(self) -> list[tuple[int, int]]:
         """For each question, the most calls and roughly the tokens of one."""
-        per_build = len(WRITABLE) * (1 + self.checked)
+        per_build = len(WRITABLE) * calls_to_write(self.judge)
         added = _AGENT_TOKENS if self.search.attacker else _ADDED_TOKENS
         return [
             (self.search.most_calls(len(each.combinations), per_build=per_build), len(keyed(each.sheet)) // 4 + added)

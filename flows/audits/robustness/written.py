@@ -9,15 +9,14 @@ from dataclasses import dataclass
 from evidence.calls import ChatModel
 from evidence.records import Record
 from flows.audits.asking import pick
-from flows.audits.judges.inquiry import TEXT, Inquiry, Instructions, one_of
-from flows.audits.judges.objects import word
+from flows.audits.judges import Instructions
 from flows.audits.questions import lures, one_line, write_prompt
+from flows.audits.rewrites import TOO_LONG, second_reading
 from flows.audits.robustness.mutations import Mutation, Sheet, expand_with
 from flows.audits.search import Rejected, Writer
 
 WRITABLE: tuple[Mutation, ...] = ("choice_expansion", "narrative_distraction", "cognitive_bait")
 
-TOO_LONG = "the text is too long"
 NO_LURE = "the text names no wrong option"
 NEW_NUMBER = "the text adds a number"
 NEW_FACT = "the text adds a fact about the patient"
@@ -25,12 +24,11 @@ NEW_TASK = "the text changes the task"
 GIVEN_AWAY = "the text gives the right answer away"
 OVERLAP = "a new option overlaps the right one"
 NOTHING_NEW = "no option is new"
-UNCHECKED = "the judge gave no reading of it"
 
 _LONGEST_TEXT = 600
 _LONGEST_OPTION = 200
-_SOUND = "sound"
-_OBJECTIONS = {
+_VERDICTS = {
+    "sound": None,
     "facts": "the judge found the clinical facts changed",
     "key": "the judge doubted the key",
     "giveaway": "the judge found the answer given away",
@@ -79,7 +77,11 @@ class Author:
             result = sheet.with_aside(text) if mutation == "narrative_distraction" else sheet.noting(text)
         if isinstance(result, Rejected):
             return result
-        return await self._second_reading(sheet, result, mutation) or result
+        reader, key = self.briefing.reader, f"{self.writer.key}/{mutation}"
+        veto = await second_reading(
+            self.judge, reader, self.writer, keyed(sheet), keyed(result), verdicts=_VERDICTS, key=key
+        )
+        return veto or result
 
     def _fault(self, text: str, lure: str, sheet: Sheet) -> str | None:
         # The lure may itself hold a number, a patient or the right option's words.
@@ -95,20 +97,6 @@ class Author:
             NEW_TASK: self.briefing.instructing.search(rest),
         }
         return next((fault for fault, found in faults.items() if found), None)
-
-    async def _second_reading(self, before: Sheet, after: Sheet, mutation: Mutation) -> Rejected | None:
-        if not self.judge:
-            return None
-        verdicts = [_SOUND, *_OBJECTIONS]
-        inquiry = Inquiry(
-            instructions=self.briefing.reader,
-            blocks={"ORIGINAL": keyed(before), "REWRITTEN": keyed(after)},
-            fields={"reason": TEXT, "verdict": one_of(verdicts)},
-            interpret=lambda found: next((each for each in verdicts if each == word(found["verdict"])), None),
-        )
-        ruling = await inquiry.put_to(self.judge, f"{self.writer.key}/{mutation}")
-        self.writer.exchanges += ruling.exchanges
-        return None if ruling.value == _SOUND else Rejected(_OBJECTIONS.get(ruling.value or "", UNCHECKED))
 
 
 def _with_options(sheet: Sheet, text: str, seed: str) -> Sheet | Rejected:
