@@ -170,7 +170,7 @@ def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ..
         Group(
             column=column,
             label=label,
-            size=_size(rows),
+            size=len({row.cluster for row in rows}),
             metrics={metric.name: estimators.estimate(metric, rows) for metric in measurement.metrics},
         )
         for column in measurement.groups

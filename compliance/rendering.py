@@ -3,17 +3,15 @@
 import io
 from datetime import date, datetime
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from compliance import charts, wording
 from compliance.dossier import ATTACHMENT, Dossier
 from compliance.results import WITHHELD, Ruling
 from compliance.statistics import wilson
-from compliance.typefaces import font_faces, printable
+from compliance.typefaces import FONTS, printable, read_font
 from evidence.errors import ServiceError
 from evidence.records import sha256
 
@@ -25,12 +23,11 @@ _URGENCY = ("fail", "invalid", "inconclusive", "pass", "not_applicable")
 
 def render(dossier: Dossier) -> bytes:
     weasyprint = _weasyprint()
-    # The default fetcher would read local files and the network for any link that got into the page.
-    fetcher = weasyprint.urls.URLFetcher(allowed_protocols={"data"}, fail_on_errors=True)
     options = {"pdf_variant": "pdf/a-3b"}
 
     def lay_out(shown: int, *, whole: bool) -> Any:
-        return weasyprint.HTML(string=to_html(dossier, shown, whole=whole), url_fetcher=fetcher).render(**options)
+        page = weasyprint.HTML(string=to_html(dossier, shown, whole=whole), url_fetcher=_fonts_only())
+        return page.render(**options)
 
     # The caveats must stay on page one, so criteria give way to them. All are listed again further on.
     shown = min(CRITERIA_ON_PAGE_ONE, len(dossier.assessment.rulings))
@@ -78,7 +75,6 @@ def to_html(dossier: Dossier, shown: int = CRITERIA_ON_PAGE_ONE, *, whole: bool 
             trends=trends,
             rate=lambda events, trials: wilson(events, trials, dossier.plan.confidence) if trials else None,
             history_rows=HISTORY_ROWS,
-            style=Markup(font_faces() + (files("compliance") / "templates" / "dossier.css").read_text("utf-8")),
         )
     )
 
@@ -113,10 +109,23 @@ def _day(day: date | datetime) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
+def _fonts_only() -> Any:
+    """The default fetcher would read local files and the network for any link that got into the page."""
+    from weasyprint.urls import URLFetcher, URLFetcherResponse
+
+    class Fonts(URLFetcher):  # type: ignore[misc]
+        def fetch(self, url: str, headers: object = None) -> Any:
+            name = url.removeprefix("font:")
+            if name not in FONTS:
+                raise ValueError("a dossier loads nothing but its own fonts")
+            return URLFetcherResponse(url, read_font(name))
+
+    return Fonts(fail_on_errors=True)
+
+
 def _weasyprint() -> Any:
     try:
         import weasyprint
-        import weasyprint.urls
     except OSError:
         raise ServiceError(
             "The dossier cannot be drawn, as the Pango library is missing.\n"

@@ -59,6 +59,7 @@ class Group(Record):
     column: str
     label: str
     size: int | None = None
+    """In clusters, so that ten visits by one patient do not pass for ten people."""
     metrics: dict[str, Estimate]
 
 

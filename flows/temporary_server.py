@@ -1,5 +1,6 @@
 """Prefect's API on an inherited socket, until standard input closes. Started by `flows.orchestration`."""
 
+import gc
 import os
 import socket
 import sys
@@ -23,6 +24,7 @@ def main() -> None:
 
     threading.Thread(target=follow_parent, daemon=True).start()
     os.environ.update(PREFECT_API_BLOCKS_REGISTER_ON_START="false", PREFECT_UI_ENABLED="false")
+    gc.set_threshold(100_000)  # as in the command line: it starts seconds sooner
     import uvicorn
     from prefect.server.api.server import create_app
 

@@ -84,6 +84,8 @@ class Observations:
     rows: Sequence[Observation]
     transcripts: Sequence[Transcript] = ()
     findings: Sequence[Finding] = ()
+    caveats: Sequence[str] = ()
+    """For page one, where only the sitting could show the need. In vigil's words."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 Each command imports what it needs when it runs, so that `--help`, `status` and `history` stay quick.
 """
 
+import gc
 import os
 import sys
 import traceback
@@ -42,6 +43,8 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # By default the collector keeps rescanning the libraries' many objects, which costs a fifth of an audit's time.
+    gc.set_threshold(100_000)
     try:
         app(arguments, prog_name="vigil")
     except VigilError as error:
