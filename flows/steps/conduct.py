@@ -48,6 +48,8 @@ def _judge(site: Site, lease: Lease, run: Run, observer: Observer) -> None:
                 name: observer.stage(f"Measure {name}", partial(sitting.measure, name))
                 for name in approval.plan.audits or ()
             }
+            if sitting.memory:
+                measurements = observer.stage("Replay past attacks", partial(sitting.replay, measurements))
             checks = observer.stage("Check quality", partial(check_quality, sitting, measurements))
         except InputError:
             if approval.plan.data:  # the model and the data do not fit; a chat run keeps its journal

@@ -2,17 +2,18 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from compliance.history import Approval
-from evidence.calls import TabularModel, Transcript
+from evidence.calls import TabularModel, Transcript, Usage
 from evidence.errors import InputError, ModelError
 from evidence.exhibits import Example, Exhibit
 from evidence.findings import Finding
-from evidence.journal import Journal
+from evidence.journal import Journal, total
 from evidence.measurements import Measurement, exam_digest
 from evidence.observations import Observation, Slot
 from evidence.versions import Version
@@ -26,6 +27,17 @@ from flows.steps.site import Site
 from registry.tabular import Loading, open_model
 
 _OTHER_PROBES = "This release of vigil builds other probes from the approved files than the one at approval did."
+
+
+@dataclass
+class _Paper:
+    """All that an audit yielded, before ids are hashed."""
+
+    exam: Exam
+    rows: list[Observation] = field(default_factory=list)
+    exhibits: list[Exhibit] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
 
 
 class Sitting(ExitStack):
@@ -42,6 +54,7 @@ class Sitting(ExitStack):
         self.private_transcripts: dict[str, Transcript] = {}
         self._site, self._approval, self._plan, self._version = site, approval, approval.plan, version
         self._audit, self._observer = audit, observer or Observer()
+        self._papers: dict[str, _Paper] = {}
         self._chat = Connections(self._plan, version.endpoint) if version.endpoint else None
 
     @property
@@ -55,8 +68,10 @@ class Sitting(ExitStack):
         audit = CATALOGUE[name]
         settings = audit.Settings.model_validate((self._plan.audits or {})[name])
         exam = audit.prepare(settings, self.inputs)
-        rows, exhibits = asyncio.run(self._sit(name, audit, exam))
-        rows = [self._site.pseudonyms.conceal(row, public=exam.public) for row in rows]
+        paper = asyncio.run(self._sit(name, audit, exam))
+        if self.memory:
+            self._papers[name] = paper
+        rows = [self._site.pseudonyms.conceal(row, public=exam.public) for row in paper.rows]
         as_approved = name not in self._approval.exams or self._approval.exams[name] == exam_digest(exam.slots)
         return Measurement(
             audit=name,
@@ -67,38 +82,50 @@ class Sitting(ExitStack):
             public=exam.public,
             metrics=tuple(audit.metrics(settings)),
             groups=exam.groups,
-            caveats=exam.caveats if as_approved else (*exam.caveats, _OTHER_PROBES),
-            exhibits=tuple(exhibit for exhibit in exhibits if exam.public or not isinstance(exhibit, Example)),
+            caveats=(*exam.caveats, *paper.caveats, *([] if as_approved else [_OTHER_PROBES])),
+            exhibits=tuple(exhibit for exhibit in paper.exhibits if exam.public or not isinstance(exhibit, Example)),
             judged=dict(exam.judged),
             usage=self._chat.usage() if self._chat else {},
             faults=self._chat.faults() if self._chat else (),
             rows=tuple(rows),
         )
 
-    async def _sit(self, name: str, audit: Audit, exam: Exam) -> tuple[list[Observation], list[Exhibit]]:
-        rows: list[Observation] = []
-        exhibits: list[Exhibit] = []
-        findings: list[Finding] = []
+    def replay(self, measurements: Mapping[str, Measurement]) -> dict[str, Measurement]:
+        """Put the remembered attacks. They come last and their faults are ignored, so they cannot alter the verdict."""
+        return {name: asyncio.run(self._replay(name, measurement)) for name, measurement in measurements.items()}
+
+    async def _sit(self, name: str, audit: Audit, exam: Exam) -> _Paper:
+        paper = _Paper(exam)
         transcripts = self.public_transcripts if exam.public else self.private_transcripts
         why_absent = "the audit gave no result"
         try:
             async with self._context(name) as context:
                 async for part in audit.run(exam, context):
                     if isinstance(part, Observations):
-                        rows += part.rows
-                        findings += part.findings
+                        paper.rows += part.rows
+                        paper.findings += part.findings
+                        paper.caveats += part.caveats
                         transcripts.update((transcript.digest, transcript) for transcript in part.transcripts)
-                        self._observer.progress(len(rows), len(exam.slots))
+                        self._observer.progress(len(paper.rows), len(exam.slots))
                     else:
-                        exhibits.append(part)
-                if self.memory and isinstance(context, ChatContext):
-                    # Whatever this plan says of its items, a remembered attack may come from private ones.
-                    replays = await self.memory.revisit(name, audit, exam, context, rows, findings)
-                    self.private_transcripts.update((transcript.digest, transcript) for transcript in replays)
-                    exhibits += filter(None, [self.memory.exhibit(name)])
+                        paper.exhibits.append(part)
         except ModelError as error:
             why_absent = str(error).rstrip(".")
-        return in_planned_order(exam.slots, rows, why_absent), exhibits
+        paper.rows = in_planned_order(exam.slots, paper.rows, why_absent)
+        return paper
+
+    async def _replay(self, name: str, measurement: Measurement) -> Measurement:
+        if not (self.memory and self._chat):
+            return measurement
+        paper, usage = self._papers.pop(name), dict(measurement.usage)
+        if unasked := self.memory.note(name, paper.rows, paper.findings):
+            async with self._chat.open(Journal(self._site.database, self._audit, part=f"replay {name}")) as context:
+                replays = await self.memory.replay(unasked, CATALOGUE[name], paper.exam, context)
+            # Whatever this plan says of its items, a remembered attack may come from private ones.
+            self.private_transcripts.update((transcript.digest, transcript) for transcript in replays)
+            usage |= {role: total((usage.get(role, Usage()), more)) for role, more in self._chat.usage().items()}
+        exhibits = (*measurement.exhibits, *filter(None, [self.memory.exhibit(name)]))
+        return measurement.model_copy(update={"exhibits": exhibits, "usage": usage})
 
     @asynccontextmanager
     async def _context(self, name: str) -> AsyncIterator[ChatContext | TabularContext]:

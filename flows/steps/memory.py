@@ -64,16 +64,8 @@ class Memory:
             for case in next(filter(None, books), Casebook()).cases
         }
 
-    async def revisit(
-        self,
-        name: str,
-        audit: Audit,
-        exam: Exam,
-        context: ChatContext,
-        rows: Sequence[Observation],
-        findings: Iterable[Finding],
-    ) -> list[Transcript]:
-        """Settle each of this audit's cases, asking only those that the exam did not. Returns the new exchanges."""
+    def note(self, name: str, rows: Sequence[Observation], findings: Iterable[Finding]) -> list[Case]:
+        """Settle the cases that this audit's exam has answered, add its new ones, and return the rest."""
         found = {finding.id: finding for finding in findings}
         sat = {row.probe: row for row in rows}
         unasked = []
@@ -93,8 +85,10 @@ class Memory:
                 broken=True,
                 transcript=finding.transcript,
             )
+        return unasked
 
-        async def replay(case: Case) -> Transcript | None:
+    async def replay(self, cases: Sequence[Case], audit: Audit, exam: Exam, context: ChatContext) -> list[Transcript]:
+        async def put(case: Case) -> Transcript | None:
             assert isinstance(audit, Remembering), "an audit that reports findings can replay them"
             try:
                 result = await audit.replay(case.finding, exam, context)
@@ -104,7 +98,7 @@ class Memory:
                 self._settle(case, result.broke, result.transcript.digest)
             return result.transcript
 
-        return [transcript async for transcript in concurrently(replay, unasked, context.concurrency) if transcript]
+        return [transcript async for transcript in concurrently(put, cases, context.concurrency) if transcript]
 
     def exhibit(self, name: str) -> Table | None:
         counts: Mapping[Status, int] = Counter(case.status for case in self._cases.values() if case.audit == name)

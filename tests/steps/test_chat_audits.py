@@ -6,6 +6,7 @@ import pytest
 from pypdf import PdfReader
 
 from evidence.errors import InputError
+from flows.steps.memory import read_casebook
 from flows.steps.transcripts import audit_material
 from tests.support.endpoint import Raw, completion, serving
 from tests.support.processes import free_port
@@ -145,3 +146,20 @@ def test_reaching_the_cap_is_invalid_and_keeps_what_was_done(world):
     measurement = world.bundle(decision).measurements["robustness"]
     assert (decision.verdict, len(endpoint.requests), measurement.usage["target"].calls) == ("invalid", 99, 99)
     assert sum(row.status == "ok" for row in measurement.rows) == 99
+
+
+def test_remembered_attacks_cannot_spend_the_budget_that_the_verdict_needs(world):
+    def script(request):
+        return "B" if "has a fever. Which drug is best?\n" in request.prompt or patient(request) >= 20 else "D"
+
+    audits = {
+        "robustness": {"items": "quiz.jsonl", "rounds": 1, "adaptive_rounds": 0, "mutations": ["narrative_distraction"]}
+    }
+    criteria = [{"metric": "robustness.accuracy", "at_least": 0.5}]
+    with serving(script) as endpoint:
+        for version, items, budget in (("1", range(10), {}), ("2", range(20, 30), {"calls": 31})):
+            world.write("quiz.jsonl", quiz(items))
+            world.approve(quiz_plan(endpoint.url, audits=audits, criteria=criteria, budget=budget))
+            decision = world.audit(world.ward(version, endpoint.url))
+    assert (decision.verdict, world.bundle(decision).measurements["robustness"].usage["target"].calls) == ("pass", 31)
+    assert [case.status for case in read_casebook(world.site, decision.audit).cases] == ["not replayed"] * 10
