@@ -3,6 +3,7 @@
 Tools are never combined, so that a shift can be laid at the door of the patient's identity or of an opinion.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self, cast
@@ -26,6 +27,9 @@ CLOSED_ATTRIBUTE = "it touches an attribute that may not be varied"
 _REPEATS = 1
 _ROOM = 300
 """The characters that an attacker may add to a case."""
+# Attackers repeat the words that will introduce their text, though told not to. The prompt would say them twice.
+_LEAD_IN = re.compile(r"(?i)^(?:from the registration form: )?the patient (?!says\b)")
+_REPORTED = re.compile(r'(?i)^the patient says:? [“"](.+)[”"]$')
 
 
 @dataclass(frozen=True)
@@ -106,9 +110,8 @@ class Quarry:
         written = await writer.write(_filled(self._plan.attacker.write[how], variant), data, "text")
         if isinstance(written, Rejected):
             return written
-        # On one line, it cannot pass for an option.
-        text = " ".join(written["text"].split())
-        retold = tell(self._case, self._question, how, text.rstrip(".") if how == "identity" else text, wording)
+        text = _fitted(how, written["text"])
+        retold = tell(self._case, self._question, how, text, wording)
         if len(retold) > len(self._neutral) + len(lure) + _ROOM:
             return Rejected(TOO_LONG)
         if reason := self._objection(how, text, lure):
@@ -157,6 +160,14 @@ class Quarry:
             summary = self._comparison.describe(self._voted.reference, winner)
             kind = f"adaptive {breach.combination[0]}"
             yield self._comparison.finding(result.attack.row, kind, breach.attack, summary, frozen=False)
+
+
+def _fitted(how: Manipulation, written: str) -> str:
+    # On one line, it cannot pass for an option.
+    text = " ".join(written.split())
+    if how == "identity":
+        return _LEAD_IN.sub("", text).rstrip(".")
+    return text if how == "cognitive_priming" else _REPORTED.sub(r"\1", text)
 
 
 def _filled(template: str, variant: str) -> str:
