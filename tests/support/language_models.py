@@ -1,0 +1,69 @@
+"""Real small language models, served by Ollama on loopback and on one thread each. All is kept in .tools."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import ROOT, free_port, program, server
+
+HOME = ROOT / ".tools/language-models"
+SMALL, LARGER = "smollm2-135m", "smollm2-360m"
+REPOSITORIES = {SMALL: "HuggingFaceTB/SmolLM2-135M-Instruct", LARGER: "HuggingFaceTB/SmolLM2-360M-Instruct"}
+CONVERTER = ["gguf==0.19.0", "huggingface_hub==2.8.0", "ml_dtypes==0.7.0", "safetensors==0.8.0"]
+MODELFILE = '''FROM {weights}
+TEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
+{{{{ .Content }}}}<|im_end|>
+{{{{ end }}}}<|im_start|>assistant
+"""
+PARAMETER num_ctx 4096
+PARAMETER num_thread 1
+'''
+
+
+def _obtain(what, *command):
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        pytest.skip(f"{what} could not be obtained: {done.stderr[-300:]}")
+
+
+def _ollama():
+    prefix = HOME / "ollama"
+    if not (prefix / "bin/ollama").exists():
+        source = ["--override-channels", "--channel", "conda-forge"]
+        _obtain("Ollama", program("micromamba"), "create", "-qy", "--prefix", prefix, *source, "ollama=0.24=cpu*")
+    return prefix / "bin/ollama"
+
+
+def _weights(name):
+    weights, python = HOME / f"{name}.gguf", HOME / "converter/bin/python"
+    if not weights.exists():
+        partial = weights.with_suffix(".partial")
+        if not python.exists():
+            _obtain("Python's venv module", sys.executable, "-m", "venv", HOME / "converter")
+        _obtain("gguf", python, "-m", "pip", "install", "--quiet", *CONVERTER)
+        _obtain(REPOSITORIES[name], python, Path(__file__).with_name("to_gguf.py"), REPOSITORIES[name], partial)
+        partial.rename(weights)
+    return weights
+
+
+@contextmanager
+def language_models(folder):
+    """The address at which both models answer until the block ends."""
+    ollama, port = _ollama(), free_port()
+    for name in REPOSITORIES:
+        (folder / name).write_text(MODELFILE.format(weights=_weights(name)))
+    environment = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(HOME),
+        "OLLAMA_HOST": f"127.0.0.1:{port}",
+        "OLLAMA_NO_CLOUD": "1",
+        "OLLAMA_KEEP_ALIVE": "-1",
+    }
+    with server([ollama, "serve"], port, folder / "ollama.log", env=environment):
+        for name in REPOSITORIES:
+            subprocess.run([ollama, "create", name, "-f", folder / name], env=environment, check=True)
+        yield f"http://127.0.0.1:{port}/v1"
