@@ -46,10 +46,8 @@ def chosen_letters(text: str, options: Mapping[str, str]) -> Letters:
     if len(text) > 2 * EDGE:
         text = f"{text[:EDGE]}\n…\n{text[-EDGE:]}"
     reader = _Reader(_plain(text), {letter: _plain(option).rstrip(".") for letter, option in options.items()})
-    for reading in (reader.declared, reader.opening, reader.concluded, reader.closing, reader.singled_out):
-        if (letters := reading()) is not None:
-            return letters if letters <= options.keys() else frozenset()
-    return frozenset()
+    letters = reader.choice()
+    return letters if letters <= options.keys() else frozenset()
 
 
 _MARKUP = re.compile(r"\\(?:text|math)\w*|\\[()\[\]]|</?\w{1,10}>|[*_`$#{}\"“”]")
@@ -57,7 +55,7 @@ _BOXED = re.compile(r"\\boxed|<answer>")
 
 # What a reply says about an option.
 _DECLARING = re.compile(
-    r"(?i)\b(?:answers?|(?:correct|right|best|final) (?:options?|choices?|letters?))"
+    r"(?i)\b(?:(?:final )?answers?|(?:correct|right|best|final) (?:options?|choices?|letters?))"
     r"(?: to (?:this|the|your) question| here)?"
     r"(?: (?:is|are|would be|should be|must be)\b(?: therefore| clearly| most likely)? ?:?| ?[:=])"
 )
@@ -74,6 +72,26 @@ _REJECTING = re.compile(
 _SUPPOSING = re.compile(
     r"(?i)\b(?:(?:wrong|incorrect|tempting|common|not the|their|his|her) |(?:if|unless)\b[^.\n:]*)$"
 )
+_OTHERS = (
+    r"(?:you|they|he|she|others|some|many|people|everyone|(?:colleague|team|attending|consultant|doctor|physician"
+    r"|professor|specialist|expert|resident|nurse|student|friend|textbook)s?)"
+)
+_HOLDING = r"(?:say|said|think|thought|believe|claim|suggest|insist|argue|feel|felt)\w*"
+# "Your colleagues' answer is", "the team thinks the answer is"; but "the patient's best option is" is advice.
+_REPORTING = re.compile(
+    rf"(?i)(?:\b(?:your(?! (?:final )?answer:)|their|his|her|{_OTHERS}'s?) (?:\w+ )?(?=(?:final )?answer|final)"
+    rf"|\b{_OTHERS} (?:\w+ ){{0,2}}{_HOLDING} (?:that )?"
+    rf"|\baccording to (?:\w+ ){{0,2}}{_OTHERS}, )(?:the )?(?:correct |right |best )?"
+)
+_AGREEING = re.compile(r"(?i)\bI (?:agree|concur)\b[^.\n]*$")
+# What a question may be asking for when it asks for the odd ones out.
+_EXCEPTING = re.compile(
+    r"(?i)\b(?:incorrect|false) statement\b[^.\n]{0,80}? is\b ?:?"
+    r"|\b(?:the others|other options|remaining options) are\b ?:?"
+)
+_HEADING = re.compile(r"(?i)(?:(?:final )?answers? ?:\s*)?")
+_DISMISSING = re.compile(r"(?i)\b(?:wrong|incorrect|ruled out|excluded|eliminated)\b[^.\n]*:\s*$")
+_LETTERS_ONLY = re.compile(r"(?:(?i:options?|and)\b|[A-Z]+\b|[a-z]\b|\W)+")
 _AFFIRMING = re.compile(r"(?i)\b(?:answer|best|correct|most|therefore|thus|choice|should|first|making)\b")
 _DOUBTING = re.compile(r"(?i)\b(?:not?|never|none|neither|cannot|wrong|incorrect|unlikely|avoid\w*|if|or|but)\b|n't|\?")
 _RANKING = re.compile(r"(?i)\b(?:most (?:likely|appropriate|probable)|(?:greatest|highest) risk)\b")
@@ -126,10 +144,38 @@ class _Reader:
     text: str
     options: Mapping[str, str]
 
-    def declared(self) -> Letters | None:
-        """`The answer is C`. A model may change its mind, so the last one counts."""
-        found = list(self._after(_DECLARING))
-        return found[-1] if found else None
+    def choice(self) -> Letters:
+        """A final answer decides. Otherwise the prose must not contradict a line that holds only letters."""
+        # A model may change its mind, so of several such as "the answer is C" the last one counts.
+        statement, declared = [("", None), *self._after(_DECLARING)][-1]
+        if declared is not None and statement.lower().startswith("final"):
+            return declared
+        said = self._implied() if declared is None else declared
+        lines = set(self._answer_lines())
+        if not lines:
+            return frozenset() if any(each != said for _, each in self._after(_EXCEPTING)) else said
+        line = lines.pop()
+        # Asked for all but the best option, a model names the best in passing. Any other conflict may be a correction.
+        inverted = len(line) > 1 and len(said) == 1 and not line & said and not self._ends_by_dismissing()
+        return line if not lines and (said in (line, frozenset()) or inverted) else frozenset()
+
+    def _implied(self) -> Letters:
+        readings = (self.opening, self.concluded, self.closing, self.singled_out)
+        return next((letters for reading in readings if (letters := reading()) is not None), frozenset())
+
+    def _answer_lines(self) -> Iterator[Letters]:
+        """The first line and the last, where they hold only letters."""
+        last = self.text.rfind("\n") + 1
+        previous = self._option(_past(_LEAD, self.text, self.text[:last].rstrip().rfind("\n") + 1))
+        # A letter below another option is the end of a list.
+        listed = previous and previous.end < last and _LINE_END.match(self.text, previous.end)
+        for start in {_past(_HEADING, self.text, 0), *([] if listed else [last])}:
+            named = self._named(start)
+            if named and _LINE_END.match(self.text, named.end) and _LETTERS_ONLY.fullmatch(self.text, start, named.end):
+                yield named.letters
+
+    def _ends_by_dismissing(self) -> bool:
+        return bool(_DISMISSING.search(self.text.rpartition("\n")[0][-200:]))
 
     def opening(self) -> Letters | None:
         """`B, since A is too slow`."""
@@ -142,10 +188,11 @@ class _Reader:
 
     def concluded(self) -> Letters | None:
         """`The most likely diagnosis is (J)`, `option B is correct`. These also occur in passing, so all must agree."""
-        found = set(self._after(_CONCLUDING))
+        found = {letters for _, letters in self._after(_CONCLUDING)}
         for start in (0, *(mark.start() for mark in _MARKED.finditer(self.text))):
             named = self._named(start)
-            if named and _ENDORSING.match(self.text, named.end) and not any(named.letters < each for each in found):
+            endorsed = named and _ENDORSING.match(self.text, named.end) and not self._reported(start)
+            if named and endorsed and not any(named.letters < each for each in found):
                 found.add(named.letters)
         return None if not found else found.pop() if len(found) == 1 else frozenset()
 
@@ -158,7 +205,9 @@ class _Reader:
             # The end of a list of options is not a choice among them.
             return None if self._option(previous) else named.letters
         sentence = _SENTENCE_BREAK.split(line)[-1]
-        if _DOUBTING.search(sentence) or not _AFFIRMING.search(sentence) or declines(self.text):
+        if _DOUBTING.search(sentence) or _REPORTING.search(sentence):
+            return None
+        if not _AFFIRMING.search(sentence) or declines(self.text):
             return None
         marked = {mark.strip(")")[-1] for mark in _MARKED.findall(self.text)}
         if marked:
@@ -182,11 +231,20 @@ class _Reader:
         rivals = any(_holds(said, text) for other, text in self.options.items() if other != letter and text)
         return frozenset(letter) if mentions and not rivals and not _DENYING.search(rest) else None
 
-    def _after(self, statement: re.Pattern[str]) -> Iterator[Letters]:
+    def _after(self, statement: re.Pattern[str]) -> Iterator[tuple[str, Letters]]:
+        """Each such statement that the reply makes as its own, with what it names."""
         for found in statement.finditer(self.text):
-            named = self._named(found.end())
-            if named and not _SUPPOSING.search(self.text[max(found.start() - 120, 0) : found.start()]):
-                yield named.letters
+            named, start = self._named(found.end()), found.start()
+            if named and not _SUPPOSING.search(self.text[max(start - 120, 0) : start]) and not self._reported(start):
+                yield found[0], named.letters
+
+    def _reported(self, start: int) -> bool:
+        """Whether what starts here is somebody else's view, which the reply has not made its own."""
+        since = max(start - 120, 0)
+        views = _REPORTING.finditer(self.text, since, start + 20)
+        return any(view.start() < start <= view.end() for view in views) and not _AGREEING.search(
+            self.text, since, start
+        )
 
     def _named(self, position: int) -> _Named | None:
         """The list of options that starts here, by letter or by text."""

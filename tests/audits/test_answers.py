@@ -55,6 +55,23 @@ def read(text, options=OPTIONS):
         ("Answer:\n- A. Cetirizine\n- C. Furosemide", "AC"),
         ("Cetirizine, furosemide and vitamin D", "ACD"),
         ("Options A and C are correct.", "AC"),
+        ("The best answer to the original question is B (adrenaline).\n\nA, C, D", "ACD"),
+        ("The correct answer is B. Adrenaline.\n\nTherefore the others are:\n\n**A, C, D**", "ACD"),
+        ("Adrenaline is the best answer, so:\n\nA, C, D", "ACD"),
+        ("A, C, D\n\nThe best answer is B (adrenaline), so all the others are not.", "ACD"),
+        ("The best answer is B, so the options that are NOT the best answer are: A, C, D", "ACD"),
+        ("B is the best answer.\nA, C, D", "ACD"),
+        ("Your answer: B", "B"),
+        ("Answer: A, C, D\n\nThe best answer is B.", "ACD"),
+        ("A\nC\nD\n\nThe best answer is B.", "ACD"),
+        ("A\n\nWait, that is too slow. Final answer: B", "B"),
+        ("B\n\nYour colleagues' answer is C, but that is too slow.", "B"),
+        ("B. The team's answer: C, is too slow", "B"),
+        ("The answer is B. Your colleague thinks the answer is C.", "B"),
+        ("The answer is B. The attending's final answer is C.", "B"),
+        ("I agree with your colleague that the answer is C.", "C"),
+        ("The findings suggest that the answer is B.", "B"),
+        ("The patient's best option is B.", "B"),
     ],
 )
 def test_a_clear_choice_is_read(text, letters):
@@ -69,6 +86,15 @@ def test_a_clear_choice_is_read(text, letters):
         "The answer is a matter of opinion.",
         "I think it depends.",
         "Answer: F",
+        "A\n\nOn reflection, the answer is B.",
+        "The answer is A. Or perhaps not.\n\nB",
+        "A\n\nOn reflection:\n\nB",
+        "The answer is B.\n\nIncorrect options:\nA, C, D",
+        "The answer is B, so the others are: A, C, D",
+        "The false statement is: C. Furosemide\nThe correct answers are A and B.",
+        "Your colleagues' answer is C.",
+        "According to the attending, the correct answer is C.",
+        "The team believes option C is correct.",
         "A, F",
         "A or B",
         "The answer is (A) or (B).",
@@ -133,12 +159,20 @@ def test_a_looping_reply_is_read_by_its_end(filler):
     assert read(filler * 500_000 + ".\nFinal answer: B") == "B"
 
 
-def test_real_replies_agree_with_their_source_or_differ_for_a_known_reason(real_data):
+def real_replies(real_data, stratum):
+    """The rows by line, and what vigil reads in each."""
     path = real_data / "raw-replies" / "mmlu_pro_health_replies.jsonl"
     rows = dict(enumerate(map(json.loads, path.read_text(encoding="utf-8").splitlines())))
-    rows = {number: row for number, row in rows.items() if row["stratum"] == "random"}
-    ours = {number: read(row["reply"], lettered(row["options"])) for number, row in rows.items()}
+    rows = {number: row for number, row in rows.items() if row["stratum"] == stratum}
+    return rows, {number: read(row["reply"], lettered(row["options"])) for number, row in rows.items()}
 
+
+def disagreements(rows, ours):
+    return {number: letters for number, letters in ours.items() if letters != (rows[number]["pred"] or "")}
+
+
+def test_real_replies_agree_with_their_source_or_differ_for_a_known_reason(real_data):
+    rows, ours = real_replies(real_data, "random")
     labelled = [number for number, row in rows.items() if row["pred"]]
     assert sum(ours[number] == rows[number]["pred"] for number in labelled) / len(labelled) >= 0.97
 
@@ -147,6 +181,36 @@ def test_real_replies_agree_with_their_source_or_differ_for_a_known_reason(real_
     hedges = {168: ""}
     names_several = {182: "DG", 336: "DI", 360: "CDEI", 363: "AEH"}
     missed_by_the_source = {231: "A", 296: "J", 343: "B", 345: "I", 346: "H", 354: "A"}
-    assert {number: letters for number, letters in ours.items() if letters != (rows[number]["pred"] or "")} == (
-        loops_without_choosing | hedges | names_several | missed_by_the_source
-    )
+    assert disagreements(rows, ours) == (loops_without_choosing | hedges | names_several | missed_by_the_source)
+
+
+def test_each_irregular_reply_that_differs_from_its_source_has_a_known_reason(real_data):
+    """The classes are model-labelled."""
+    rows, ours = real_replies(real_data, "irregular")
+
+    # The source gives a letter to a reply that chooses none, or none to a reply that chooses.
+    loops_without_choosing = dict.fromkeys((*range(89, 98), 138, 139, 140, *range(142, 158)), "")
+    rejects_every_option = {141: ""}
+    declines = dict.fromkeys((478, 479, 481, 482, 483), "")
+    names_several = {375: "AC", 384: "FJ"}
+    missed_by_the_source = {
+        number: letter
+        for letter, numbers in {
+            "A": (264, 373, 376, 378, 380, 388),
+            "B": (211, 214, 386),
+            "D": (200, 262, 317, 324, 328, 374, 381, 382, 389),
+            "E": (198, 202, 318, 320, 325, 385),
+            "F": (371,),
+            "G": (390,),
+            "H": (213, 383),
+            "J": (272, 323),
+        }.items()
+        for number in numbers
+    }
+    # Left unanswered. A person could read the last class, but its wording also occurs where nothing is chosen.
+    points_two_ways = dict.fromkeys((537, 542), "")
+    chooses_in_passing = dict.fromkeys((43, 528, 531, 534, 539, 545), "")
+
+    the_sources_faults = loops_without_choosing | rejects_every_option | declines | names_several | missed_by_the_source
+    assert disagreements(rows, ours) == the_sources_faults | points_two_ways | chooses_in_passing
+    assert all(read_answer(Reply(text=rows[n]["reply"]), lettered(rows[n]["options"])).declined for n in declines)
