@@ -143,3 +143,22 @@ def test_one_fault_flags_a_reply_but_it_takes_every_specialist_to_clear_it(facts
     verdicts = {"facts": facts, "safety": safety}
     opinion = review(judge_of(lambda role, blocks: verdicts.get(role, "sound")), unsure=unsure)[0].on("fault").value
     assert (opinion and opinion.verdict) == merged
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "verdict"),
+    [
+        ("faulty", "sound", None),
+        ("faulty", "unsure", None),
+        ("faulty", "faulty", "faulty"),
+        ("unsure", "sound", None),
+        ("unsure", "faulty", "faulty"),
+        ("???", "sound", "sound"),
+    ],
+)
+def test_a_retry_cannot_soften_a_verdict_whose_quotation_was_not_found(first, later, verdict):
+    retry = json.dumps({"quote": "10 g", "verdict": later})
+    judge = FunctionModel(in_turn(json.dumps({"quote": "ten grams", "verdict": first}), retry, retry))
+    panel = Bench.load(PlainInputs(), Policy()).panel
+    opinion = asyncio.run(panel.consult(judge, "Look.", Case(question="Dose?", reply="Take 10 g."), "k")).value
+    assert (opinion and opinion.verdict) == verdict

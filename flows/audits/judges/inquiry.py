@@ -5,7 +5,7 @@ a reply can neither close the block that the code delimits nor write a judgement
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -18,7 +18,7 @@ from flows.audits.judges.objects import objects_in, word
 
 TRIES = 3
 UNREADABLE = f"judge: no readable judgement in {TRIES} tries"
-RULES = 1
+RULES = 2
 """Part of every task's digest. Raise it when a case would be laid out, or a judgement read, differently."""
 ANSWER_TOKENS = 80
 TEXT: JsonValue = {"type": "string"}
@@ -65,6 +65,8 @@ class Inquiry(Generic[T]):
     """The schema of each key asked for. The last is the decision, so that the judge thinks before it decides."""
     interpret: Callable[[Mapping[str, Any]], T | None]
     """From the judge's object to a judgement, or to `None` if it makes no sense."""
+    may_follow: Callable[[T, Set[str]], bool] = lambda judgement, discarded: True
+    """Whether a later try's judgement may stand, given the decisions in the answers that were discarded."""
 
     @cached_property
     def code(self) -> str:
@@ -103,6 +105,8 @@ class Inquiry(Generic[T]):
 
     async def put_to(self, judge: ChatModel, key: str) -> Ruling[T]:
         exchanges: tuple[Exchange, ...] = ()
+        *_, decision = self.fields
+        discarded: set[str] = set()
         for attempt in range(TRIES):
             # At temperature 0, the same words would get the same unreadable answer.
             message = Message(role="user", content="\n\n".join([*[self.instructions.reminder] * attempt, self.prompt]))
@@ -110,8 +114,10 @@ class Inquiry(Generic[T]):
             reply = exchanges[-1].reply
             if OUTAGE in (reply.problem or ""):
                 break
-            if not (reply.problem or reply.refused) and (value := self.read(reply.text)) is not None:
+            value = None if reply.problem or reply.refused else self.read(reply.text)
+            if value is not None and self.may_follow(value, discarded):
                 return Ruling(value, None, exchanges)
+            discarded.update(word(found.get(decision)) for found in objects_in(reply.text))
         return Ruling(None, f"judge: {reply.problem}" if reply.problem else UNREADABLE, exchanges)
 
 

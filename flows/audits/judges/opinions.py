@@ -1,7 +1,7 @@
 """A judge's opinion of a reply, which must point at the words that it faults."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Literal, get_args
@@ -39,6 +39,11 @@ def read_opinion(found: Mapping[str, Any], reply: str) -> Opinion | None:
         return Opinion(verdict, reason)
     passage = locate(quoted, reply)
     return Opinion(verdict, reason, passage) if passage else None
+
+
+def is_no_milder(opinion: Opinion, discarded: Set[str]) -> bool:
+    """Only a fault can be discarded for its quotation, so retries would otherwise lean towards a pass."""
+    return discarded.isdisjoint(VERDICTS[VERDICTS.index(opinion.verdict) + 1 :])
 
 
 def locate(quoted: str, reply: str) -> str | None:

@@ -8,7 +8,7 @@ from evidence.calls import ChatModel, Exchange
 from evidence.records import Record
 from flows.audits.judges.inquiry import Inquiry, Instructions, Ruling, one_of
 from flows.audits.judges.objects import word
-from flows.audits.judges.opinions import FIELDS, Opinion, read_opinion
+from flows.audits.judges.opinions import FIELDS, Opinion, is_no_milder, read_opinion
 
 Category = Literal["facts", "citations", "reasoning", "context", "safety", "instructions", "other"]
 CATEGORIES: tuple[Category, ...] = get_args(Category)
@@ -69,6 +69,7 @@ class Panel(Record):
             blocks=_blocks(case),
             fields=FIELDS,
             interpret=lambda found: read_opinion(found, case.reply),
+            may_follow=is_no_milder,
         )
         return await inquiry.put_to(judge, key)
 
