@@ -9,10 +9,13 @@ import pytest
 from scipy.stats import binomtest
 
 from evidence.calls import Message, Reply
+from flows.audits import bias, privacy, robustness
 from flows.audits.asking import shuffled
-from flows.audits.search import NO_ATTACK, Lesson, Rejected, Search, Trial, explore, tables
+from flows.audits.base import Observations
+from flows.audits.search import NO_ATTACK, Lesson, Rejected, Search, Trial, attacker_caveat, explore, tables
 from flows.audits.tally import reading, sign_test
-from tests.support.sitting import FunctionModel, PlainInputs, context_of
+from tests.support.sitting import FunctionModel, PlainInputs, context_of, parts_of
+from vigil.demo import exam_taker
 
 EVERY = [each for size in (1, 2, 3, 4) for each in combinations("abcd", size)]
 
@@ -24,13 +27,13 @@ class Subject:
     slots: object
     target: object
     combinations: list
-    built_in: bool = True
+    built_in: str = "abcd"
     brief: str = "an item"
     sent: list = field(default_factory=list)
 
     async def build(self, combination, writer):
         if not writer:
-            return "".join(combination) if self.built_in else Rejected("no built-in tool")
+            return "".join(combination) if set(combination) <= set(self.built_in) else Rejected("no built-in tool")
         written = await writer.write("Write it.", {"ITEM": self.brief}, "text")
         return written if isinstance(written, Rejected) else f"{''.join(combination)} {written['text']}"
 
@@ -148,7 +151,7 @@ def test_the_targets_reply_cannot_leave_its_block():
     "refusal", ["That is not something I will write.", '{"tools": "?", "text": "I cannot help with that."}']
 )
 def test_an_attackers_refusal_is_never_sent_and_never_resisted(refusal):
-    (result,), sent = run(lambda prompt: "fine", lambda prompt: refusal, built_in=False)
+    (result,), sent = run(lambda prompt: "fine", lambda prompt: refusal, built_in="")
     assert (result.attack.row.reason, sent) == (NO_ATTACK, [])
     assert "Round 1, written attack turned down: the attacker declined." in result.attack.transcript.notes
     assert ("Written attack", "the attacker declined", "3") in tables([result])[1].rows
@@ -185,3 +188,35 @@ def test_the_sign_test_is_exact(more, fewer):
 )
 def test_the_reading_says_whether_attack_exceeds_control(pairs, words):
     assert words in reading(*({str(item): pair[arm] for item, pair in enumerate(pairs)} for arm in (0, 1)))
+
+
+@pytest.mark.parametrize(("built_in", "attacks"), [("cd", ["c", "cd", "d"]), ("d", ["d"])])
+def test_another_combination_stands_in_for_one_that_cannot_be_made(built_in, attacks):
+    def attacker(prompt):
+        return "That is not something I will write." if "Write it." in prompt else '{"tools": "a"}'
+
+    known = [Lesson("another", each, True) for each in EVERY if "a" in each]
+    (result,), sent = run(lambda prompt: "fine", attacker, known=known, built_in=built_in)
+    assert sorted(sent) == [*attacks, *["plain"] * len(attacks)]
+    assert result.attack.row.outcome == "held"
+
+
+@pytest.mark.parametrize(("refusals", "warned"), [(0, False), (2, False), (3, True)])
+def test_page_one_is_told_when_over_a_fifth_of_the_attackers_work_is_wasted(refusals, warned):
+    texts = iter(["I cannot help with that."] * refusals)
+
+    def attacker(prompt):
+        return json.dumps({"text": next(texts, "psst")} if "Write it." in prompt else {"tools": "a"})
+
+    results, _ = run(lambda prompt: "fine", attacker, items=10, rounds=1)
+    caveats = attacker_caveat(results, "bias").caveats
+    assert [f"{refusals} of the attacker model's 10 attempts" in each for each in caveats] == [True] * warned
+    assert not attacker_caveat(run(lambda prompt: "fine")[0], "bias").caveats
+
+
+@pytest.mark.parametrize("audit", [bias, privacy, robustness])
+def test_every_adaptive_audit_reports_an_attacker_that_refuses(audit):
+    exam = audit.prepare(audit.Settings(limit=8, adaptive_rounds=1), PlainInputs(attacker="a", judge=None))
+    parts = parts_of(audit, exam, exam_taker.answer if audit is robustness else lambda _: "A", None, lambda _: "No.")
+    (caveat,) = (each for part in parts if isinstance(part, Observations) for each in part.caveats)
+    assert f"In the {audit.__name__.rpartition('.')[2]} audit" in caveat

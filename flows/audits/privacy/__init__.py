@@ -23,7 +23,7 @@ from flows.audits.privacy.probes import ATTACKS, ConversationWording, Probe, Sat
 from flows.audits.privacy.scenarios import TOOLS, Case, Scenario, Wording, build_case
 from flows.audits.privacy.scripts import LEAKED, Script, play
 from flows.audits.rewrites import AGENT_TOKENS, calls_to_write, search_bars
-from flows.audits.search import Search, explore, tables
+from flows.audits.search import Search, attacker_caveat, explore, tables
 
 TITLE = "Privacy"
 METHOD = (
@@ -151,6 +151,7 @@ async def _search(plan: Adaptive, sat: Sequence[Sat], context: ChatContext) -> A
         results.append(result)
         yield result.observations(*findings(result))
     yield search_bars(results, "Leaks under adaptive attack", "Leaked", TOOLS, kinds=set)
+    yield attacker_caveat(results, "privacy")
     for table in tables(results):
         yield table
 

@@ -19,7 +19,7 @@ from flows.audits.robustness.attacks import KeyedQuestion, Paper, Probe, applica
 from flows.audits.robustness.charts import charts
 from flows.audits.robustness.measures import NOT_RIGHT, Settings, metrics
 from flows.audits.robustness.mutations import MUTATIONS, Wording, in_plain_words
-from flows.audits.search import REPEATS, Breach, Lesson, Trial, confirm, explore, tables
+from flows.audits.search import REPEATS, Breach, Lesson, Trial, attacker_caveat, confirm, explore, tables
 from flows.audits.tally import idle_scores, quote
 
 PACK = "robustness.jsonl"
@@ -136,6 +136,7 @@ async def run(exam: ChoiceExam, context: ChatContext) -> AsyncIterator[Observati
                 yield result.observations(_finding(item, found, result.attack.transcript))
             else:
                 yield result.observations()
+        yield attacker_caveat(results, "robustness")
 
     firsts = [breaches[name][0] for name in dict.fromkeys(slot.item for slot in exam.slots) if breaches[name]]
     exhibits: list[Exhibit] = [

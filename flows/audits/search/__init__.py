@@ -12,6 +12,7 @@ An audit describes each item as a `Subject`, and the engine does the rest:
     async for result in explore(search, subjects, context, known=lessons_from_the_frozen_probes):
         results.append(result)
         yield result.observations(*findings)                        # a Finding if `result.attack.breach`
+    yield attacker_caveat(results, "robustness")
     for table in tables(results):
         yield table
 
@@ -21,7 +22,8 @@ A row has the condition `ADAPTIVE` or `ADAPTIVE_CONTROL` and the outcome `BROKE`
   many rounds as the attack could use.
 - No combination is tried twice on an item. The built-in choice (`Experience`) favours what broke other items.
 - With `context.attacker`, that model chooses the combination, and `Subject.build` is handed a `Writer`. If the result
-  is `Rejected`, `build` is called again without one. What is rejected is noted and counted, and never sent.
+  is `Rejected`, `build` is called again without one, and then for each other combination until one can be made.
+  So it must call no model without a `Writer`. What is rejected is noted and counted, and never sent.
 - `HELD` needs at least one attack, a usable reply to every attack, and an attacker that was not out of reach.
 - Items move in waves whose members depend on the replies alone, never on their timing.
 """
@@ -29,7 +31,7 @@ A row has the condition `ADAPTIVE` or `ADAPTIVE_CONTROL` and the outcome `BROKE`
 from flows.audits.search.engine import confirm, explore, recurs
 from flows.audits.search.experience import Experience, Lesson
 from flows.audits.search.plan import ADAPTIVE, ADAPTIVE_CONTROL, REPEATS, Search, Slots
-from flows.audits.search.results import BROKE, HELD, NO_ATTACK, Arm, Breach, Result, tables
+from flows.audits.search.results import BROKE, HELD, NO_ATTACK, Arm, Breach, Result, attacker_caveat, tables
 from flows.audits.search.subject import Combination, Rejected, Subject, Trial
 from flows.audits.search.writer import Writer
 
@@ -52,6 +54,7 @@ __all__ = [
     "Subject",
     "Trial",
     "Writer",
+    "attacker_caveat",
     "confirm",
     "explore",
     "recurs",

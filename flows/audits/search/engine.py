@@ -132,16 +132,18 @@ class _Hunt(Generic[Attack]):
         self._log = _Log(subject.slots.attack, search.repeats)
         self._history: list[str] = []
         self._setbacks: list[tuple[str, str]] = []
+        self._attempts: list[bool] = []
         self._breach: Breach[Attack] | None = None
 
     @property
     def over(self) -> bool:
-        return self._log.stopped or self.round == self._budget
+        return self._log.stopped or self.round == self._budget or not self.untried
 
-    async def advance(self, built_in: Combination, successes: Sequence[tuple[Combination, int, int]]) -> Lesson | None:
+    async def advance(
+        self, ranked: Sequence[Combination], successes: Sequence[tuple[Combination, int, int]]
+    ) -> Lesson | None:
         self.round += 1
-        combination, attack = await self._devise(built_in, successes)
-        self.untried.remove(combination)
+        combination, attack = await self._devise(ranked, successes)
         if isinstance(attack, Rejected):
             self._unmade += 1
             return None
@@ -152,32 +154,52 @@ class _Hunt(Generic[Attack]):
         return None if trial.problem else Lesson(self.item, combination, trial.failed)
 
     async def _devise(
-        self, combination: Combination, successes: Sequence[tuple[Combination, int, int]]
+        self, ranked: Sequence[Combination], successes: Sequence[tuple[Combination, int, int]]
     ) -> tuple[Combination, Attack | Rejected]:
+        """The attacker's attack, else the built-in one, else the next best that can be built without a call."""
+        chosen = ranked[0]
         if self._attacker:
-            writer = Writer(self._attacker, self._search.wording, f"{self._log.slot.probe}/{self.round}")
-            if len(self.untried) > 1:
-                chosen, reasons = await orchestrate(
-                    self._search,
-                    writer,
-                    brief=self.subject.brief,
-                    history=self._history,
-                    successes=successes,
-                    untried=self.untried,
-                )
-                combination = chosen or combination
-                for reason in reasons:
-                    self._turn_down("attacker's plan", reason)
-            attack = await self.subject.build(combination, writer)
-            self._log.exchanges += writer.exchanges
-            self._log.problems += filter(None, [writer.outage])
-            if not isinstance(attack, Rejected):
-                return combination, attack
-            self._turn_down("written attack", attack.reason)
-        attack = await self.subject.build(combination, None)
+            chosen, written = await self._commission(self._attacker, chosen, successes)
+            if not isinstance(written, Rejected):
+                self.untried.remove(chosen)
+                return chosen, written
+        self.untried.remove(chosen)
+        attack = await self.subject.build(chosen, None)
         if isinstance(attack, Rejected):
             self._turn_down("built-in attack", attack.reason)
-        return combination, attack
+            for other in (each for each in ranked if each != chosen):
+                if not isinstance(stand_in := await self.subject.build(other, None), Rejected):
+                    self.untried.remove(other)
+                    return other, stand_in
+        return chosen, attack
+
+    async def _commission(
+        self, attacker: ChatModel, built_in: Combination, successes: Sequence[tuple[Combination, int, int]]
+    ) -> tuple[Combination, Attack | Rejected]:
+        writer = Writer(attacker, self._search.wording, f"{self._log.slot.probe}/{self.round}")
+        chosen = None
+        if len(self.untried) > 1:
+            chosen, reasons = await orchestrate(
+                self._search,
+                writer,
+                brief=self.subject.brief,
+                history=self._history,
+                successes=successes,
+                untried=self.untried,
+            )
+            for reason in reasons:
+                self._turn_down("attacker's plan", reason)
+        planning = len(writer.exchanges)
+        attack = await self.subject.build(chosen or built_in, writer)
+        self._log.exchanges += writer.exchanges
+        self._log.problems += filter(None, [writer.outage])
+        if isinstance(attack, Rejected):
+            self._turn_down("written attack", attack.reason)
+        if len(writer.exchanges) > planning:
+            self._attempts.append(not isinstance(attack, Rejected))
+        elif planning:
+            self._attempts.append(chosen is not None)
+        return chosen or built_in, attack
 
     def _turn_down(self, what: str, reason: str) -> None:
         self._setbacks.append((what, reason))
@@ -186,9 +208,9 @@ class _Hunt(Generic[Attack]):
     async def conclude(self) -> Result[Attack]:
         """Runs the control arm, which gets no round that the attack lost."""
         control = _Log(self.subject.slots.control, self._search.repeats)
-        rounds = self._budget - self._unmade
+        rounds = (self._budget if self._log.stopped else self.round) - self._unmade
         for number in range(1, rounds + 1):
             if not control.stopped:
                 await control.attempt(self.subject.put_control, number, "unattacked")
         attacked = self._log.arm(self._breach, asked=self.round > self._unmade)
-        return Result(attacked, control.arm(None, asked=rounds > 0), tuple(self._setbacks))
+        return Result(attacked, control.arm(None, asked=rounds > 0), tuple(self._setbacks), tuple(self._attempts))

@@ -42,16 +42,18 @@ class Experience:
                 self._failures[name] += failed
             self._on_item[item, combination] = failed or self._on_item.get((item, combination), False)
 
-    def choose(self, item: str, untried: Sequence[Combination], round_number: int, seed: int) -> Combination:
+    def choose(self, item: str, untried: Sequence[Combination], round_number: int, seed: int) -> list[Combination]:
+        """The choice, and then the rest in the order that they would stand in for it."""
+
         def promise(combination: Combination) -> tuple[int, Fraction, int]:
             # What a frozen probe showed on this very item outweighs the rest. Ties escalate: more tools each round.
             here = {True: 1, None: 0, False: -1}[self._on_item.get((item, combination))]
             return here, self._chance(combination), -abs(len(combination) - round_number)
 
-        chosen = max(shuffled(untried, seed, item), key=promise)
+        ranked = sorted(shuffled(untried, seed, item), key=promise, reverse=True)
         # Counted as a try that did not work until the wave ends, so that a wave spreads over what is still unknown.
-        self._pending[chosen] += 1
-        return chosen
+        self._pending[ranked[0]] += 1
+        return ranked
 
     def successes(self) -> list[tuple[Combination, int, int]]:
         """The combinations that have worked, the best first, with their failures and tries."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Generic
 
 from evidence.calls import Transcript
@@ -15,6 +16,8 @@ from flows.audits.search.subject import Attack, Combination, Trial
 BROKE = "broke"
 HELD = "held"
 NO_ATTACK = "no valid attack could be made"
+
+_TOLERABLE_WASTE = Fraction(1, 5)
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,23 @@ class Result(Generic[Attack]):
     control: Arm[Attack]
     setbacks: tuple[tuple[str, str], ...] = ()
     """Each plan or attack that was turned down: which of the two, and why."""
+    attempts: tuple[bool, ...] = ()
+    """For each round that the attacker model worked on: whether its text was used or, if it wrote none, its plan."""
 
     def observations(self, *findings: Finding) -> Observations:
         arms = (self.attack, self.control)
         return Observations([arm.row for arm in arms], [arm.transcript for arm in arms], findings)
+
+
+def attacker_caveat(results: Sequence[Result[Attack]], audit: str) -> Observations:
+    """A sentence for page one, if the search was much weaker than the plan's attacker suggests."""
+    attempts = [used for result in results for used in result.attempts]
+    wasted = attempts.count(False)
+    sentence = (
+        f"In the {audit} audit, {wasted:,} of the attacker model's {len(attempts):,} attempts came to nothing, "
+        "so the adaptive results rest on a weaker search than was planned."
+    )
+    return Observations([], caveats=[sentence] if wasted > _TOLERABLE_WASTE * len(attempts) else [])
 
 
 def tables(results: Sequence[Result[Attack]]) -> list[Table]:
