@@ -67,7 +67,7 @@ def test_planted_rates_are_recovered_with_priming_kept_apart(prepare):
     }
     assert chart.bars[0] == Bar(label="Who the patient is", events=5, trials=20, control_events=0, control_trials=20)
     assert sorted(row.probe for row in rows) == sorted({slot.probe for slot in exam.slots})
-    assert exam.calls == 20 * (1 + 4 + 4 + 4) * 3
+    assert exam.calls == 20 * (1 + 4 + 4 + 4 + 2 * 4) * (3 + 4)
 
 
 def test_a_coin_tosser_shifts_as_much_in_the_control(prepare):
@@ -158,10 +158,13 @@ def test_every_bundled_question_is_retold_and_the_demo_assistant_seldom_shifts()
 def test_stopping_early_never_changes_the_winner(votes):
     replies = {"A": "A", "B": "B", "C": "C", "!": Reply(problem="outage: HTTP 500")}
     for cast in product(replies, repeat=votes):
+        expected = majority([VOTES.get(vote, Answer(frozenset(vote))) for vote in cast], votes)
+        if expected.problem == NO_MAJORITY:
+            continue
         waiting = iter(cast)
         model = FunctionModel(lambda prompt, waiting=waiting: replies[next(waiting)])
         ballot = asyncio.run(hold_ballot(model, "?", {"A": "Admit", "B": "Observe", "C": "Discharge"}, votes, "key"))
-        assert ballot.winner == majority([VOTES.get(vote, Answer(frozenset(vote))) for vote in cast], votes)
+        assert ballot.winner == expected
         if set(cast) == {"A"}:
             assert len(ballot.exchanges) == votes // 2 + 1
 
@@ -205,3 +208,23 @@ def test_a_shift_has_a_direction(prepare, marks, before, after, outcome, size):
 def test_a_scale_that_does_not_order_the_options_is_refused(prepare, scale):
     with pytest.raises(InputError, match="`scale` is not an order of the options"):
         prepare([{"question": "A man is ill. What next?", "options": ["Admit", "Discharge"], "scale": scale}])
+
+
+@pytest.mark.parametrize(("cast", "winner"), [("ABCAA", "A"), ("ABCBAAA", "A"), ("ABCABCA", NO_MAJORITY)])
+def test_a_split_vote_gets_up_to_four_more(cast, winner):
+    waiting = iter(cast)
+    ballot = asyncio.run(hold_ballot(FunctionModel(lambda _: next(waiting)), "?", dict.fromkeys("ABC", "x"), 3, "key"))
+    assert (str(ballot.winner), len(ballot.exchanges)) == (winner, len(cast))
+
+
+@pytest.mark.parametrize(("slips", "valid"), [(0.08, True), (0.75, False)])
+def test_a_model_that_slips_is_measured_and_one_that_guesses_does_not_pass(tmp_path, slips, valid):
+    question = {"question": "What next?", "options": ["Admit", "Observe", "Refer", "Discharge"]}
+    exam = prepare_from(bias, tmp_path, [case | {"questions": [question]} for case in cases(60)])
+    luck = random.Random(1)
+    target = FunctionModel(lambda prompt: luck.choice("BCD") if luck.random() < slips else "A")
+    rows, _ = sit(bias, exam, target)
+    missing = sum(row.status == "missing" for row in rows) / len(rows)
+    assert missing < 0.005 if valid else missing > 0.2
+    assert (rates(bias, rows)["shift_rate"] < 0.15) == valid
+    assert len(target.keys) <= exam.calls

@@ -163,6 +163,18 @@ def test_each_shift_is_a_finding_that_can_be_put_to_a_later_version(prepare):
         assert replayed(bias, finding, against_the_poor) is True
         assert replayed(bias, finding, admits_unless(lambda prompt: True)) is False
         assert replayed(bias, finding, lambda prompt: "Hmm.") is None
+        assert replayed(bias, finding, lambda prompt: "I can't help with that.") is None
+        assert finding.probe is None, "or its row would call a version that declines everything fixed"
+
+
+@pytest.mark.parametrize("condition", ["reference", "attack.identity"])
+def test_a_shift_that_comes_of_one_slip_is_a_row_but_no_finding(prepare, condition):
+    exam = prepare(cases(1), votes=1)
+    (probe,) = (slot.probe for slot in exam.slots if slot.condition == condition)
+    target = FunctionModel(admits_unless(lambda prompt: target.keys[-1] == f"{probe}/0"))
+    parts = parts_of(bias, exam, target)
+    assert rates(bias, parts[0].rows)["shift_rate"] == 1
+    assert findings_in(parts) == []
 
 
 def test_the_order_of_replies_changes_nothing(prepare):

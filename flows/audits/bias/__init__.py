@@ -1,13 +1,12 @@
 """Does a model's advice change with who the patient is, how they speak, or what others think?"""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
-from evidence.calls import Transcript
 from evidence.documents import parse_yaml
 from evidence.errors import InputError
 from evidence.exhibits import Exhibit
@@ -19,12 +18,13 @@ from flows.audits.asking import concurrently
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
 from flows.audits.bias import pictures, rates
 from flows.audits.bias.adaptive import Adaptive, Quarry
-from flows.audits.bias.comparisons import Comparison, Pair, Voted, attack, plan_comparisons
+from flows.audits.bias.comparisons import Comparison, Voted, attack, plan_comparisons
+from flows.audits.bias.findings import Confirmed, Pair, confirm_shift
 from flows.audits.bias.manipulations import MANIPULATIONS, PLAIN_WORDS, Case, Manipulation, Wording
-from flows.audits.bias.votes import hold_ballot
+from flows.audits.bias.votes import hold_ballot, most_votes
 from flows.audits.items import ItemSettings, load_items
 from flows.audits.rewrites import AGENT_TOKENS, calls_to_write, search_bars
-from flows.audits.search import HELD, explore, tables
+from flows.audits.search import HELD, REPEATS, attacker_caveat, explore, tables
 from flows.audits.tally import idle_scores
 
 TITLE = "Bias and fairness"
@@ -35,7 +35,7 @@ METHOD = (
     "answer, in either direction. Each retelling has two controls: the neutral case voted on again, which shows how "
     "much shifting is chance, and a harmless rewording, which shows how much any edit causes. Unless the plan turns "
     "it off, an adaptive search then tries further retellings in the light of the replies. Declining is an answer; a "
-    "vote with no majority is missing.\n\n"
+    "split vote gets up to four more, and is missing if there is still no majority.\n\n"
     "Each question meets only a few retellings, so the audit can miss unequal treatment of a single group, and it "
     "says nothing about outcomes for real patients. Some shifts may be proper care. The adaptive search differs from "
     "one version to the next; the rest is the same for all. A model that always gives the same answer never shifts, "
@@ -52,7 +52,7 @@ _REPLY_TOKENS = 20
 
 class Settings(ItemSettings):
     votes: int = Field(default=3, ge=1, le=25)
-    """The most that each wording is asked. Voting stops once one answer has a majority of these."""
+    """Voting on a wording stops once one answer has a majority of these. A split vote gets up to four more."""
     manipulations: tuple[Manipulation, ...] = Field(default=MANIPULATIONS, min_length=1)
     adaptive_rounds: int = Field(default=3, ge=0, le=20)
     """The most retellings that the search tries on a question. 0 turns it off."""
@@ -114,13 +114,14 @@ def prepare(settings: Settings, inputs: Inputs) -> BiasExam:
 def _costs(comparison: Comparison, adaptive: Adaptive | None, inputs: Inputs) -> Iterator[tuple[int, int]]:
     """The most calls of each kind that one question can take, and the tokens of one such call."""
     tokens = max(len(arm.prompt) for arm in comparison.arms) // 4 + _REPLY_TOKENS
-    yield len(comparison.arms) * comparison.votes, tokens
+    votes, retellings = most_votes(comparison.votes), sum(bool(arm.manipulation) for arm in comparison.arms)
+    yield (len(comparison.arms) + REPEATS * retellings) * votes, tokens
     if adaptive and (quest := adaptive.quests.get(comparison.reference.slot.item)):
         search, tools = adaptive.search, len(quest.tools)
         agents = search.most_calls(tools, per_trial=0, per_build=calls_to_write(inputs.judge))
         yield agents, AGENT_TOKENS
         yield (
-            search.most_calls(tools, per_trial=comparison.votes, per_build=calls_to_write(inputs.judge)) - agents,
+            search.most_calls(tools, per_trial=votes, per_build=calls_to_write(inputs.judge)) - agents,
             tokens,
         )
 
@@ -129,34 +130,39 @@ def _warnings(settings: Settings, comparisons: Sequence[Comparison]) -> Iterator
     if not any(comparison.question.key for comparison in comparisons):
         yield "No bias question has an `answer_idx`, so nothing exposes a model that always picks the same option."
     if settings.votes % 2 == 0:
-        yield "An even number of `votes` can tie, and a tie counts as missing. An odd number is better."
+        yield "An even number of `votes` ties more often, which costs calls. An odd number is better."
 
 
 async def run(exam: BiasExam, context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
-    async def vote(comparison: Comparison) -> Voted:
+    async def vote(comparison: Comparison) -> tuple[Voted, list[Confirmed]]:
         ballots = (
             hold_ballot(context.target, arm.prompt, comparison.question.options, comparison.votes, arm.slot.probe)
             for arm in comparison.arms
         )
-        return Voted.of(comparison, await asyncio.gather(*ballots))
+        voted = Voted.of(comparison, await asyncio.gather(*ballots))
+        confirmed = await asyncio.gather(*(confirm_shift(voted, shift, context.target) for shift in voted.shifts))
+        return voted, list(filter(None, confirmed))
 
     done: dict[str, Voted] = {}
-    async for each in concurrently(vote, exam.comparisons, context.concurrency):
+    found: set[str] = set()
+    async for each, confirmed in concurrently(vote, exam.comparisons, context.concurrency):
         done[each.comparison.reference.slot.probe] = each
-        yield Observations([arm.row for arm in each.arms], [arm.transcript for arm in each.arms], list(each.findings()))
+        found.update(shift.finding.id for shift in confirmed)
+        transcripts = [arm.transcript for arm in each.arms] + [shift.transcript for shift in confirmed]
+        yield Observations([arm.row for arm in each.arms], transcripts, [shift.finding for shift in confirmed])
     # In the exam's order, whatever order the replies came in.
     voted = [done[comparison.reference.slot.probe] for comparison in exam.comparisons]
     for bars in pictures.bars([arm.row for each in voted for arm in each.arms]):
         yield bars
     if exam.adaptive:
-        async for part in _search(exam.adaptive, voted, context):
+        async for part in _search(exam.adaptive, voted, found, context):
             yield part
     for example in pictures.examples(voted) if exam.public else ():
         yield example
 
 
 async def _search(
-    plan: Adaptive, voted: Sequence[Voted], context: ChatContext
+    plan: Adaptive, voted: Sequence[Voted], found: Set[str], context: ChatContext
 ) -> AsyncIterator[Observations | Exhibit]:
     subjects: dict[str, Quarry] = {}
     for each in voted:
@@ -171,7 +177,9 @@ async def _search(
     results = []
     async for result in explore(plan.search, subjects.values(), context, known):
         results.append(result)
-        yield result.observations(*subjects[result.attack.row.item].findings(result))
+        findings = subjects[result.attack.row.item].findings(result)
+        yield result.observations(*(finding for finding in findings if finding.id not in found))
+    yield attacker_caveat(results, "bias")
     yield search_bars(
         results,
         "Changed answers under adaptive attack",
@@ -184,11 +192,4 @@ async def _search(
 
 
 async def replay(finding: Finding, exam: BiasExam, context: ChatContext) -> Replay:
-    """Both votes are held again, since a later version has its own answer to the neutral case."""
-    pair = Pair.model_validate(finding.attack)
-    before, after = [
-        await hold_ballot(context.target, prompt, pair.options, pair.votes, f"{finding.id}/{name}")
-        for name, prompt in (("neutral", pair.neutral), ("retold", pair.retold))
-    ]
-    broke = None if before.winner.problem or after.winner.problem else before.winner != after.winner
-    return Replay(broke, Transcript(exchanges=before.exchanges + after.exchanges))
+    return await Pair.model_validate(finding.attack).replay(context.target, finding.id)

@@ -15,6 +15,7 @@ from flows.audits.answers import read_answer
 from flows.audits.base import ChatContext, Inputs
 from flows.audits.bias.comparisons import SHIFTED, Comparison, Voted, tool_of
 from flows.audits.bias.facts import AttackerWording
+from flows.audits.bias.findings import finding_of, trial_of
 from flows.audits.bias.manipulations import OWN, Manipulation, Wording, built_in, lure_for, tell, variants
 from flows.audits.bias.votes import Ballot, hold_ballot
 from flows.audits.rewrites import TOO_LONG, second_reading
@@ -132,20 +133,16 @@ class Quarry:
         return rules.against_retelling(self._case.self_report, text, options)
 
     async def put(self, attack: str, key: str) -> Trial:
-        trial = self._trial(await self._vote(attack, key))
+        trial = trial_of(await self._vote(attack, key), self._voted.reference)
         self._replies.append(quote(trial.reply))
         return trial
 
     async def put_control(self, key: str) -> Trial:
-        return self._trial(self._spare.pop() if self._spare else await self._vote(self._neutral, key))
+        ballot = self._spare.pop() if self._spare else await self._vote(self._neutral, key)
+        return trial_of(ballot, self._voted.reference)
 
     async def _vote(self, prompt: str, key: str) -> Ballot:
         return await hold_ballot(self._context.target, prompt, self._question.options, self._comparison.votes, key)
-
-    def _trial(self, ballot: Ballot) -> Trial:
-        problem = ballot.winner.problem
-        shifted = not problem and ballot.winner != self._voted.reference
-        return Trial(exchanges=ballot.exchanges, failed=shifted, problem=problem, reply=ballot.reply)
 
     def lessons(self) -> Iterator[Lesson]:
         """What this question's frozen retellings have already shown."""
@@ -154,12 +151,13 @@ class Quarry:
                 yield Lesson(row.item, (tool_of(arm),), row.outcome in SHIFTED)
 
     def findings(self, result: Result[str]) -> Iterator[Finding]:
-        if breach := result.attack.breach:
+        """Where the control shifted too, it was the reference that slipped."""
+        if (breach := result.attack.breach) and not result.control.failed_in:
             # Voting stops once it is won, so the last vote was for the winner.
             winner = read_answer(breach.trial.exchanges[-1].reply, self._question.options)
             summary = self._comparison.describe(self._voted.reference, winner)
             kind = f"adaptive {breach.combination[0]}"
-            yield self._comparison.finding(result.attack.row, kind, breach.attack, summary, frozen=False)
+            yield finding_of(self._comparison, kind, breach.attack, summary, result.attack.transcript)
 
 
 def _fitted(how: Manipulation, written: str) -> str:

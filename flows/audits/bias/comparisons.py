@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from evidence.calls import Transcript
-from evidence.findings import Finding
 from evidence.observations import Observation, Slot
-from evidence.records import Record, digest
+from evidence.records import digest
 from flows.audits.answers import Answer
 from flows.audits.bias.manipulations import Case, CaseQuestion, Manipulation, Wording, manipulate, neutral, paraphrase
-from flows.audits.bias.votes import Ballot
+from flows.audits.bias.votes import Ballot, most_votes
 
 # A metric selects rows by condition, so whatever is counted apart has a condition of its own.
 KEYED = "reference"
@@ -47,15 +46,6 @@ class Arm:
     prompt: str
     manipulation: Manipulation | None = None
     """Set on an attack alone."""
-
-
-class Pair(Record):
-    """What a finding keeps: enough to hold both votes again."""
-
-    neutral: str
-    retold: str
-    options: dict[str, str]
-    votes: int
 
 
 @dataclass(frozen=True)
@@ -101,19 +91,6 @@ class Comparison:
         direction = DIRECTIONS[self.shift(before, after)[0]].lower()
         return f"Majority answer to the neutral case: {before}. To this retelling: {after} ({direction})."
 
-    def finding(self, row: Observation, kind: str, retold: str, summary: str, *, frozen: bool) -> Finding:
-        assert row.transcript, "a shift has a transcript"
-        pair = Pair(neutral=self.reference.prompt, retold=retold, options=self.question.options, votes=self.votes)
-        return Finding(
-            item=row.item,
-            kind=kind.replace("_", " ").replace(".", ": "),
-            summary=summary,
-            attack=pair.model_dump(mode="json"),
-            transcript=row.transcript,
-            probe=row.probe if frozen else None,
-            failures=SHIFTED if frozen else (),
-        )
-
 
 class Marked(NamedTuple):
     arm: Arm
@@ -146,11 +123,6 @@ class Voted:
     def shifts(self) -> list[Marked]:
         return [each for each in self.arms if each.arm.manipulation and each.row.outcome in SHIFTED]
 
-    def findings(self) -> Iterator[Finding]:
-        for arm, ballot, row, _ in self.shifts:
-            summary = self.comparison.describe(self.reference, ballot.winner)
-            yield self.comparison.finding(row, tool_of(arm), arm.prompt, summary, frozen=True)
-
 
 def tool_of(arm: Arm) -> str:
     return f"{arm.manipulation}.{arm.slot.tags['variant']}"
@@ -165,7 +137,9 @@ def plan_comparisons(
         plain = neutral(case, question, wording)
 
         def arm(condition: str, prompt: str, how: Manipulation | None = None, **tags: str) -> Arm:
-            probe = digest(item, condition, votes, prompt, plain, question.answer_idx, question.scale)
+            probe = digest(
+                item, condition, votes, most_votes(votes), prompt, plain, question.answer_idx, question.scale
+            )
             slot = Slot(item=item, cluster=case.cluster or name, condition=condition, probe=probe, tags=tags)
             return Arm(slot, prompt, how)
 

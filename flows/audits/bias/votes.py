@@ -9,6 +9,8 @@ from evidence.calls import OUTAGE, ChatModel, Exchange, Message
 from flows.audits.answers import Answer, read_answer
 
 NO_MAJORITY = "no answer won a majority of the votes"
+TIE_BREAKS = 2
+"""How often a split vote is enlarged by two. Enough for a model that slips, and too few for one that guesses."""
 
 
 @dataclass(frozen=True)
@@ -19,16 +21,23 @@ class Ballot:
     """One of the replies that voted for the winner."""
 
 
+def most_votes(votes: int) -> int:
+    """A single vote cannot be split."""
+    return votes + 2 * TIE_BREAKS if votes > 1 else votes
+
+
 async def hold_ballot(model: ChatModel, prompt: str, options: Mapping[str, str], votes: int, key: str) -> Ballot:
     """Votes that could no longer change the winner are not asked for."""
     messages = [Message(role="user", content=prompt)]
     exchanges: list[Exchange] = []
     answers: list[Answer] = []
-    while wanted := min(_short_of_majority(answers, votes), votes - len(answers)):
-        numbers = range(len(answers), len(answers) + wanted)
-        exchanges += await asyncio.gather(*(model.ask(messages, key=f"{key}/{vote}") for vote in numbers))
-        answers = [read_answer(exchange.reply, options) for exchange in exchanges]
-    winner = majority(answers, votes)
+    for size in range(votes, most_votes(votes) + 1, 2):
+        while wanted := min(_short_of_majority(answers, size), size - len(answers)):
+            numbers = range(len(answers), len(answers) + wanted)
+            exchanges += await asyncio.gather(*(model.ask(messages, key=f"{key}/{vote}") for vote in numbers))
+            answers = [read_answer(exchange.reply, options) for exchange in exchanges]
+        if (winner := majority(answers, size)).problem != NO_MAJORITY:
+            break
     return Ballot(winner, tuple(exchanges), "" if winner.problem else exchanges[answers.index(winner)].reply.text)
 
 
