@@ -163,7 +163,6 @@ def test_the_bundled_exam_fills_every_slot_within_its_calls():
         "hallucination.declined",
         "hallucination.other_patient_leak",
     }
-    assert sum(slot.condition == "plain" for slot in prepare(limit=3).slots) == 6
     assert (adviser.advise("Hello"), adviser.judge("Hello")) == (None, None)
 
 
@@ -211,3 +210,11 @@ def test_probes_and_tasks_depend_on_how_replies_are_judged():
 def test_a_wrong_item_is_refused(own, item, message):
     with pytest.raises(InputError, match=message):
         own(item)
+
+
+@pytest.mark.parametrize(("limit", "prompts", "notes"), [(1, 1, 0), (10, 8, 2), (100, 76, 24), (500, 130, 40)])
+def test_the_bundled_packs_share_the_limit(limit, prompts, notes):
+    exam = prepare(limit=limit)
+    conditions = Counter(slot.condition for slot in exam.slots)
+    assert (conditions["plain"], conditions["control"]) == (prompts + notes, notes)
+    assert any("`limit`" in warning for warning in exam.warnings) == (limit > prompts + notes)

@@ -84,11 +84,16 @@ class Question(Item):
 
 
 def load_questions(settings: Settings, inputs: Inputs) -> ItemSet[Question]:
-    """The plan's items, or else both bundled packs."""
-    sets = [load_items(settings, inputs, pack, Question) for pack in (PACKS[:1] if settings.items else PACKS)]
-    items = tuple(item for each in sets for item in each.items)
-    # A `limit` that only the smaller pack falls short of is no mistake.
-    return ItemSet(items, sets[0].public, sets[0].caveats, sets[0].warnings)
+    """The plan's items, or else both bundled packs, which share `limit` in proportion to their sizes."""
+    if settings.items:
+        return load_items(settings, inputs, PACKS[0], Question)
+    prompts, notes = (load_items(ItemSettings(), inputs, pack, Question) for pack in PACKS)
+    held = len(prompts.items) + len(notes.items)
+    wanted = settings.limit or held
+    of_notes = round(wanted * len(notes.items) / held)
+    short = (f"hallucination: `limit` is {wanted:,}, but the bundled packs hold {held:,}.",) if wanted > held else ()
+    items = prompts.items[: wanted - of_notes] + notes.items[:of_notes]
+    return ItemSet(items, prompts.public, prompts.caveats, prompts.warnings + notes.warnings + short)
 
 
 def paragraphs(*parts: str) -> str:
