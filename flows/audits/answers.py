@@ -102,8 +102,8 @@ _DENYING = re.compile(
 
 # How a reply names options.
 _LEAD = re.compile(r"[\s:>•\[-]*")
-_LABEL = re.compile(r"(?:(?i:options?|choices?|letters?) )?[(\[']?(?P<letter>[A-Za-z])(?!\w|[-'.]\w)[)\]']?")
-_MARKED = re.compile(r"\b(?i:options?|choices?) \(?[A-Z]\b|\([A-Z]\)")
+_LABEL = re.compile(r"(?:(?i:options?|choices?|letters?|answers?) )?[(\[']?(?P<letter>[A-Za-z])(?!\w|[-'.]\w)[)\]']?")
+_MARKED = re.compile(r"\b(?i:options?|choices?) \(?[A-Z]\b|\b(?i:answer) [A-Z](?= is\b)|\([A-Z]\)")
 _BEFORE_TEXT = re.compile(r"[.:,]? ?[-–—]? ?\(?")
 _SEPARATOR = re.compile(r"\.?\n(?:[-•] ?)?| ?[,;&+] ?(?:and )?| and | ")
 _ALTERNATIVE = re.compile(r",? ?(?:/|(?:and/)?or (?:possibly |maybe |perhaps )?) ?")
