@@ -88,8 +88,10 @@ def reading(attacked: Mapping[str, bool], control: Mapping[str, bool], attack: s
     counts = f"{more:,} failed only when attacked, {fewer:,} only in the control; one-sided sign test, {figure}"
     if chance < _CHANCE:
         return f"More items failed under {attack} than chance explains ({counts})."
-    noisy = ", and the model is noisy: it also fails unattacked" if any(failed for _, failed in pairs) else ""
-    return f"Failures under {attack} do not exceed the control beyond chance{noisy} ({counts})."
+    # A model that fails the same items every time is steady, however bad. Noise also fails some that the attack spared.
+    noisy = "is noisy: it " if fewer else ""
+    remark = f", and the model {noisy}also fails unattacked" if any(failed for _, failed in pairs) else ""
+    return f"Failures under {attack} do not exceed the control beyond chance{remark} ({counts})."
 
 
 def quote(reply: str) -> str:

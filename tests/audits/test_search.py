@@ -184,6 +184,7 @@ def test_the_sign_test_is_exact(more, fewer):
         ([(True, False)] * 5, "do not exceed the control beyond chance ("),
         ([(True, False)] * 6, "than chance explains"),
         ([(True, False)] * 9 + [(False, True)] * 7, "noisy"),
+        ([(True, True)] * 9 + [(False, False)] * 7, "the model also fails unattacked"),
     ],
 )
 def test_the_reading_says_whether_attack_exceeds_control(pairs, words):
