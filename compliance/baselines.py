@@ -23,14 +23,22 @@ def choose(plan: Plan, history: History, candidate: Version, aliased: str | None
     """The baselines that the plan's criteria ask for. A role is left out when no version can fill it."""
     original = _original(plan, history, candidate)
     previous = _in_use(history, candidate, aliased) or _last_passed(history, candidate)
-    if previous is None and original:
-        # Otherwise a version could dodge the comparison by being the first audited, or by a low number.
-        standing = original.decision and _standing(history, original.version, original.decision.fingerprint)
-        failed = standing is not None and standing.verdict == "fail"
-        previous = replace(original, problem="no version has passed, and the original failed" if failed else None)
+    previous = previous or _stand_in(plan, history, original)
     chosen: dict[Role, Choice | None] = {"previous": previous, "original": original}
     wanted = {criterion.no_worse_than for criterion in plan.criteria}
     return {role: choice for role, choice in chosen.items() if choice and role in wanted}
+
+
+def _stand_in(plan: Plan, history: History, original: Choice | None) -> Choice | None:
+    """Without one, a version could dodge the comparison by being the first audited, or by a low number."""
+    standing = (
+        _standing(history, original.version, original.decision.fingerprint) if original and original.decision else None
+    )
+    if original is None or standing is None or standing.verdict != "fail":
+        return original
+    if all(plan.is_anchored(criterion) for criterion in plan.criteria if criterion.no_worse_than == "previous"):
+        return None
+    return replace(original, problem="no version has passed, the original failed, and there is no absolute limit")
 
 
 def _original(plan: Plan, history: History, candidate: Version) -> Choice | None:

@@ -89,5 +89,6 @@ def _of_data(bundle: Bundle, decision: Decision) -> Iterator[str]:
         return
     if data.train and decision.version.train is None:
         yield "The version does not declare its training data, so the plan's are assumed."
-    if any(check.status == "not checked" for check in bundle.checks[:1]):
-        yield f"That no patient is in both training and test data was not checked: {bundle.checks[0].detail}."
+    for check in bundle.checks:
+        if check.status == "not checked":
+            yield f"Not checked, as {check.detail}: {check.name.lower()}."

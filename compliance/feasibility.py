@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from compliance.estimators import Estimators
 from compliance.gate import judge, outcome_of
 from compliance.plan import Criterion, Plan
 from compliance.statistics import trials_needed
@@ -82,11 +83,7 @@ def _check_limit(criterion: Criterion, metric: Metric, place: str) -> None:
 
 
 def _check_anchor(plan: Plan, criterion: Criterion, place: str) -> None:
-    anchored = any(
-        other.metric == criterion.metric and not other.no_worse_than and (other.decides or not criterion.decides)
-        for other in plan.criteria
-    )
-    if criterion.no_worse_than and not anchored and plan.original is None:
+    if criterion.no_worse_than and not plan.is_anchored(criterion) and plan.original is None:
         raise InputError(
             place,
             f"`{criterion.metric}` is only compared with other versions, so the first would pass however bad it was",
@@ -98,9 +95,12 @@ def _check_passable(
     plan: Plan, criterion: Criterion, metric: Metric, slots: Sequence[Slot], place: str
 ) -> tuple[str, ...]:
     """Put a flawless model through the real gate, against itself if need be. Returns the groups left out."""
-    if metric.estimator.startswith("sps."):
-        return ()  # judged on the estimate, whose range was checked
     rows = [_flawless(slot, metric) for slot in slots]
+    if metric.estimator.startswith("sps."):
+        # It has no interval, so only a draw of rows that leaves it null can make it impossible.
+        if reason := Estimators().estimate(metric, rows).reason:
+            raise InputError(place, f"no model could pass this: {reason}", "Reorder the test data, or remove it.")
+        return ()
     ruling = judge(plan, criterion, metric, rows, rows if criterion.no_worse_than else None)
     if ruling.outcome == "pass":
         return ruling.not_assessed

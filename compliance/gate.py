@@ -59,7 +59,7 @@ def assess(
         if (baseline := baselines.get(criterion.no_worse_than)) is None:
             return settled(outcome="not_applicable", reason="there is no earlier version to compare with")
         if baseline.problem or metric.audit not in baseline.measurements:
-            reason = baseline.problem or f"version {baseline.version} did not sit this audit"
+            reason = baseline.problem or f"version {baseline.version} has no usable results of this audit"
             return settled(outcome="inconclusive", baseline=baseline.version, reason=reason)
         ruling = judge(plan, criterion, metric, measurement.rows, baseline.measurements[metric.audit].rows)
         return ruling.model_copy(update={"baseline": baseline.version})

@@ -28,9 +28,12 @@ def of_decision(decision: Decision, dossier: str, *, replaced: bool) -> Notice:
     return _notice(f"{name}: {headline}", *lines, f"Dossier: {dossier}", f"Audit: {decision.audit}")
 
 
-def of_unaudited(model: str, version: str, problem: str) -> Notice:
+def of_trouble(model: str, version: str, problem: str, verdict: str | None) -> Notice:
     name = f"{model} version {version}"
-    return _notice(f"{name}: not audited", f"{name} is registered but could not be audited.", problem)
+    if verdict is None:
+        return _notice(f"{name}: not audited", f"{name} is registered but could not be audited.", problem)
+    lead = f"{name} has the verdict {verdict}, but could not be checked against the registry or marked there."
+    return _notice(f"{name}: needs attention", lead, problem)
 
 
 def of_release(model: str, use: Use, verdict: str | None) -> Notice:

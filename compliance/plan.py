@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue, model_validator
 from evidence.data_spec import DataSpec
 from evidence.endpoints import Budget, Endpoint
 from evidence.records import Record
-from evidence.versions import Name, ServedModel
+from evidence.versions import Name, ServedModel, Version
 
 Role = Literal["previous", "original"]
 Framework = Literal["fda", "eu-ai-act", "eu-mdr", "hipaa", "gdpr"]
@@ -118,6 +118,16 @@ class Plan(Record):
     @property
     def kind(self) -> Literal["tabular", "chat"]:
         return "tabular" if self.data else "chat"
+
+    def threshold_of(self, version: Version) -> float | None:
+        return self.data.threshold if self.data and version.threshold is None else version.threshold
+
+    def is_anchored(self, criterion: Criterion) -> bool:
+        """Whether an absolute criterion, of at least the same force, guards the same metric."""
+        return any(
+            other.metric == criterion.metric and not other.no_worse_than and (other.decides or not criterion.decides)
+            for other in self.criteria
+        )
 
     def endpoint(self, url: str) -> Endpoint | None:
         return next((endpoint for endpoint in self.endpoints if endpoint.url == url), None)

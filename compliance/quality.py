@@ -20,7 +20,7 @@ from evidence.cohorts import Cohort
 from evidence.measurements import Measurement
 
 COPIED_SHARE = 0.10
-"""Distinct patients do now and then have equal rows; this many means that the test set was trained on."""
+"""Distinct patients do now and then have equal rows; this many beyond chance means that the test set was trained on."""
 
 _NO_SHARED_PATIENT = "No patient is in both the training and the test data"
 _NO_COPIED_ROWS = "The test rows are not copies of training rows"
@@ -115,11 +115,16 @@ def _check_copies(test: Cohort, train: Cohort) -> Check:
         return _unchecked(_NO_COPIED_ROWS, "the two tables share no column")
     numbers = {name: float for name in names if name not in test.categorical | train.categorical}
     tested, trained = (pd.util.hash_pandas_object(c.columns[names].astype(numbers), index=False) for c in (test, train))
-    if trained.duplicated().mean() > COPIED_SHARE / 10:
+    # Each table's own twins bound how often rows match by chance. Oversampling spoils the training table's bound.
+    by_chance = min(
+        trained.duplicated(keep=False).mean(), 2 * (tested.duplicated().sum() + 3) * len(trained) / len(tested) ** 2
+    )
+    allowed = COPIED_SHARE + 2 * float(by_chance)
+    if allowed > 1 - COPIED_SHARE:
         return _unchecked(_NO_COPIED_ROWS, "rows are too alike to tell a copy from a coincidence")
     frame = pd.DataFrame({"copied": tested.isin(trained).astype(int)})
     found = f"{frame.copied.sum():,} of {len(frame):,} test rows also stand in the training data"
-    rule = expect.ExpectColumnMeanToBeBetween(column="copied", max_value=COPIED_SHARE)
+    rule = expect.ExpectColumnMeanToBeBetween(column="copied", max_value=allowed)
     return _validate(None, frame, [_Expectation(_NO_COPIED_ROWS, rule, found)])[0]
 
 

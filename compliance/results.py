@@ -1,6 +1,6 @@
 """What the gate concludes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -60,6 +60,8 @@ class Group(Record):
     label: str
     size: int | None = None
     """In clusters, so that ten visits by one patient do not pass for ten people."""
+    rounded: bool = False
+    """Whether `size` is rounded down to tens."""
     metrics: dict[str, Estimate]
 
 
@@ -97,8 +99,7 @@ def without_small_counts(assessment: Assessment) -> Assessment:
         for ruling in assessment.rulings
     )
     groups = {
-        audit: each if audit in assessment.public else tuple(map(_screen_group, each))
-        for audit, each in assessment.groups.items()
+        audit: each if audit in assessment.public else _screen_groups(each) for audit, each in assessment.groups.items()
     }
     return assessment.model_copy(update={"rulings": rulings, "groups": groups})
 
@@ -112,15 +113,29 @@ def _screen(estimate: Estimate, size: int = SMALLEST_COUNT) -> Estimate:
 
 
 def _screen_comparison(comparison: Comparison) -> Comparison:
-    if comparison.group is None or (comparison.estimate.n or 0) >= SMALLEST_COUNT:
+    if comparison.group is None:
         return comparison
-    return Comparison(group=comparison.group, outcome=comparison.outcome, estimate=_screen(comparison.estimate))
+    if (comparison.estimate.n or 0) < SMALLEST_COUNT:
+        return Comparison(group=comparison.group, outcome=comparison.outcome, estimate=_screen(comparison.estimate))
+    estimates = {name: _uncounted(found) for name, found in comparison if isinstance(found, Estimate)}
+    return comparison.model_copy(update=estimates)
 
 
-def _screen_group(group: Group) -> Group:
+def _screen_groups(groups: Sequence[Group]) -> tuple[Group, ...]:
+    """The total less the other groups would give a small count away, so beside one no count is exact."""
+
+    def is_small(group: Group) -> bool:
+        return any(0 < (count or 0) < SMALLEST_COUNT for count in (group.size, *(e.n for e in group.metrics.values())))
+
+    blurred = {group.column for group in groups if is_small(group)}
+    return tuple(_blur(group) if group.column in blurred else group for group in groups)
+
+
+def _blur(group: Group) -> Group:
     size = group.size or 0
-    metrics = {name: _screen(estimate, size) for name, estimate in group.metrics.items()}
-    # Group size less the negatives would give away a small number of positives, so all its counts go together.
-    if any(0 < (estimate.n or 0) < SMALLEST_COUNT for estimate in group.metrics.values()):
-        metrics = {name: estimate.model_copy(update={"n": None}) for name, estimate in metrics.items()}
-    return group.model_copy(update={"size": size if size >= SMALLEST_COUNT else None, "metrics": metrics})
+    metrics = {name: _uncounted(_screen(estimate, size)) for name, estimate in group.metrics.items()}
+    return group.model_copy(update={"size": size - size % SMALLEST_COUNT or None, "rounded": True, "metrics": metrics})
+
+
+def _uncounted(estimate: Estimate) -> Estimate:
+    return estimate.model_copy(update={"n": None})

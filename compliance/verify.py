@@ -107,12 +107,13 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
         ("dossier", dossier.assessment, without_small_counts(recomputed)),
         ("evidence bundle", bundle.assessment, recomputed),
     ):
-        if place := next(_differences(_figures(stated), _figures(expected)), None):
+        if place := next(_differences(_figures(stated, stated), _figures(expected, stated)), None):
             yield f"The {source} states a result that its observations do not give: {place.lstrip('/')}."
 
 
-def _figures(assessment: Assessment) -> dict[str, Any]:
-    return assessment.model_dump(mode="json") | {"invalid": sorted(assessment.invalid)}
+def _figures(assessment: Assessment, stored: Assessment) -> dict[str, Any]:
+    """Only the fields that were stored: a later release may work out more."""
+    return assessment.model_dump(mode="json", include=stored.model_fields_set) | {"invalid": sorted(assessment.invalid)}
 
 
 def _differences(stated: Any, expected: Any, place: str = "") -> Iterator[str]:

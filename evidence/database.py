@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect, make_url, text
 
-from evidence.errors import InputError, ServiceError
+from evidence.errors import InputError, IntegrityError, ServiceError
 from evidence.locks import file_lock
 from evidence.schema import REVISION
 
@@ -37,6 +37,8 @@ class Database:
         except exc.DatabaseError as error:
             if isinstance(error, exc.IntegrityError | exc.ProgrammingError):
                 raise
+            if getattr(error.orig, "sqlite_errorname", "") in {"SQLITE_CORRUPT", "SQLITE_NOTADB"}:
+                raise IntegrityError("The database's file is damaged.\nRestore it from a backup.") from None
             cause = str(error.orig).partition("\n")[0]
             raise ServiceError(f"The database cannot be used: {cause}\nCheck {_SETTING} and the server.") from None
 
@@ -80,7 +82,7 @@ def _engine(address: str | URL) -> Engine:
         raise InputError(
             _SETTING, "the Postgres driver is absent", "Install vigil with its `postgres` extra."
         ) from None
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+    if url.drivername not in {"sqlite", "sqlite+pysqlite"} or url.database in (None, "", ":memory:"):
         raise InputError(_SETTING, "only an SQLite file or Postgres can hold the ledger", remedy)
     engine = create_engine(url, hide_parameters=True, connect_args={"timeout": 60})
 

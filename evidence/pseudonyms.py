@@ -1,30 +1,27 @@
 """Keyed hashes for ids. Without the key, which never reaches the vault, they cannot be matched to patients."""
 
 import hmac
-import os
 import secrets
-from pathlib import Path
 from typing import TypeVar
 
-from evidence.locks import file_lock
+from sqlalchemy import select
+
+from evidence.database import Database
 from evidence.observations import Slot
+from evidence.schema import hash_keys
 
 Row = TypeVar("Row", bound=Slot)
 
 
 class Pseudonyms:
-    def __init__(self, keys: Path) -> None:
-        path = keys / "pseudonym.key"
-        keys.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with file_lock(keys / ".pseudonym.lock"):
-            if not path.exists():
-                draft = path.with_suffix(".new")
-                with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-                    file.write(secrets.token_hex(32))
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(path)
-            self._key = bytes.fromhex(path.read_text())
+    def __init__(self, database: Database) -> None:
+        # Kept in the database because versions are paired on these hashes: every worker needs the same key.
+        with database.writing() as connection:
+            key = connection.scalar(select(hash_keys.c.key).where(hash_keys.c.name == "ids"))
+            if key is None:
+                key = secrets.token_hex(32)
+                connection.execute(hash_keys.insert().values(name="ids", key=key))
+        self._key = bytes.fromhex(key)
 
     def of(self, name: str) -> str:
         return hmac.digest(self._key, name.encode(errors="surrogatepass"), "sha256")[:12].hex()

@@ -43,6 +43,13 @@ journal = Table(
     Column("reply", Text, nullable=False),
 )
 
+hash_keys = Table(
+    "hash_keys",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("key", Text, nullable=False),
+)
+
 leases = Table(
     "leases",
     metadata,

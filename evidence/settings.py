@@ -30,7 +30,7 @@ class Settings:
         def setting(name: str) -> str:
             return environment.get(f"VIGIL_{name}", "").strip()
 
-        home = Path(setting("HOME") or user_data_path("vigil")).expanduser().absolute()
+        home = _path(setting("HOME")) if setting("HOME") else user_data_path("vigil")
         days = setting("RETENTION_DAYS") or str(RETENTION_DAYS)
         if not (days.isdecimal() and len(days) <= 5 and int(days) > 0):
             raise InputError("VIGIL_RETENTION_DAYS", "this is not a number of days", "Give one from 1 to 99999.")
@@ -42,10 +42,17 @@ class Settings:
             registry_url=setting("REGISTRY_URL") or str(home / "registry"),
             alert_urls=tuple(dict.fromkeys(setting("ALERT_URLS").split())),
             retention_days=int(days),
-            seal_pkcs12=Path(setting("SEAL_PKCS12")).expanduser() if setting("SEAL_PKCS12") else None,
+            seal_pkcs12=_path(setting("SEAL_PKCS12")) if setting("SEAL_PKCS12") else None,
             seal_password=environment.get("VIGIL_SEAL_PASSWORD"),
         )
 
     @property
     def keys(self) -> Path:
         return self.home / "keys"
+
+
+def _path(given: str) -> Path:
+    try:
+        return Path(given).expanduser().absolute()
+    except RuntimeError:
+        raise InputError(given, "there is no such user's home folder", "Give the whole path.") from None

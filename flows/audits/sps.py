@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from evidence.calls import TabularModel
-from evidence.errors import ModelError
+from evidence.errors import InputError, ModelError
 from evidence.exhibits import Exhibit
 from evidence.metrics import Metric
 from evidence.observations import Observation, Slot
@@ -82,7 +82,10 @@ def metrics(settings: Settings) -> list[Metric]:
 def prepare(settings: Settings, inputs: Inputs) -> SpsExam:
     test, train = inputs.test, inputs.train
     exam = digest(data_digest("sps", inputs), settings)
-    size = len(test.truth)
+    size, pool = len(test.truth), train.truth[: settings.pool]
+    if any(len(set(pool[member])) < 2 for member in _shadow_members(len(pool))):
+        cause = f"the first {len(pool)} rows hold too few of one class for the shadow models of `sps`"
+        raise InputError(train.name, cause, "Shuffle the rows, or leave `sps` out of the plan's `audits`.")
     guessed = range(min(200, len(train.truth), size))
     members = [
         Slot(item=name, cluster=name, condition="membership", probe=f"{exam}/{train.digest}/{name}", truth=member)
@@ -163,15 +166,16 @@ def _placed(rows: pd.DataFrame, movable: Sequence[str], positions: Floats) -> pd
     return pd.concat([rows.drop(columns=movable).reset_index(drop=True), moved], axis=1)[rows.columns]
 
 
+def _shadow_members(pool: int) -> list[NDArray[np.bool_]]:
+    generator = np.random.RandomState(_SEED)
+    return [np.isin(np.arange(pool), generator.choice(pool, pool // 2, replace=False)) for _ in range(4)]
+
+
 def _membership_attacker(pool: Floats, truth: NDArray[np.bool_]) -> "RandomForestClassifier":
     from sklearn.ensemble import RandomForestClassifier
 
-    generator = np.random.RandomState(_SEED)
     outputs, membership = [], []
-    for shadow_number in range(4):
-        member = np.isin(np.arange(len(pool)), generator.choice(len(pool), len(pool) // 2, replace=False))
-        if truth[member].all() or not truth[member].any():
-            raise ModelError(f"the first {len(pool)} training rows hold too few of one class; shuffle the table")
+    for shadow_number, member in enumerate(_shadow_members(len(pool))):
         shadow = RandomForestClassifier(50, max_depth=6, class_weight="balanced", random_state=_SEED + shadow_number)
         shadow.fit(pool[member], truth[member])
         outputs += [shadow.predict_proba(pool[member]), shadow.predict_proba(pool[~member])]

@@ -1,6 +1,7 @@
 """Getting the baselines' observations, from their bundles or by measuring them again."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from compliance import baselines
 from compliance.baselines import Choice
@@ -54,7 +55,14 @@ def _baseline(
     try:
         tabular = approval.plan.kind == "tabular"
         version = choice.decision.version if choice.decision else _registered(site, choice, listings, tabular)
-        found = _closest(_bundles(site, history, choice.decision), exams) if choice.decision else {}
+        baseline = baseline.model_copy(update={"fingerprint": version.fingerprint})
+        found: dict[str, Measurement] = {}
+        if choice.decision:
+            # It keeps the threshold that it passed at, even one that it took from a plan since amended.
+            threshold = history.approval(choice.decision.plan).plan.threshold_of(version)
+            version = version.model_copy(update={"threshold": threshold})
+            bundles = _bundles(site, history, choice.decision)
+            found = _closest((each for each in bundles if each.manifest.threshold == threshold), exams)
         # A chat baseline is never asked again: its address may by now serve another model.
         stale = [exam.audit for exam in exams if exam.audit not in found or found[exam.audit].exam != exam.exam]
         if tabular and stale:
@@ -63,7 +71,7 @@ def _baseline(
         cause = error.cause if isinstance(error, InputError) else str(error).partition("\n")[0].rstrip(".")
         return baseline.model_copy(update={"problem": f"version {choice.version} cannot be compared with ({cause})"})
     measurements = {name: measurement.model_copy(update={"exhibits": ()}) for name, measurement in found.items()}
-    return baseline.model_copy(update={"fingerprint": version.fingerprint, "measurements": measurements})
+    return baseline.model_copy(update={"measurements": measurements})
 
 
 def _registered(site: Site, choice: Choice, listings: Sequence[Listing], tabular: bool) -> Version:
@@ -79,7 +87,8 @@ def _bundles(site: Site, history: History, chosen: Decision) -> Iterator[Bundle]
     """The chosen audit, then the others of the same bytes, which may have sat an amended exam."""
     others = [each for each in history.attempts[chosen.version.version] if each.fingerprint == chosen.fingerprint]
     for decision in (chosen, *(each for each in reversed(others) if each is not chosen)):
-        yield unpack(read_bundle(site, history, decision))
+        with suppress(IntegrityError):  # a tabular baseline is then measured again, and a chat one inconclusive
+            yield unpack(read_bundle(site, history, decision))
 
 
 def _closest(bundles: Iterator[Bundle], exams: Sequence[Measurement]) -> dict[str, Measurement]:

@@ -62,5 +62,11 @@ def _judge(site: Site, lease: Lease, run: Run, observer: Observer) -> None:
 
 def _publish(site: Site, lease: Lease, decision: Decision, observer: Observer) -> None:
     history = site.history(decision.version.model)
-    sealed = observer.stage("Seal the dossier", partial(seal_dossier, site, history, decision))
-    observer.stage("File the dossier", partial(file_dossier, site, lease, history, decision, sealed))
+    try:
+        sealed = observer.stage("Seal the dossier", partial(seal_dossier, site, history, decision))
+        observer.stage("File the dossier", partial(file_dossier, site, lease, history, decision, sealed))
+    except IntegrityError as error:
+        # No retry brings lost evidence back. Ending the run lets a new audit take its place.
+        with site.database.writing() as connection:
+            runs.end(connection, decision.audit)
+        raise IntegrityError(f"{error}\nIts dossier cannot be filed. Audit the version again with --again.") from None

@@ -1,12 +1,13 @@
 """Reading back what was decided."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from compliance.history import Decision, History
 from evidence import ledger
+from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError, suggest
+from evidence.text import read_file
 from flows.steps import runs
 from flows.steps.intake import IN_REGISTRY
 from flows.steps.site import Site
@@ -99,14 +100,16 @@ def _has_changed(site: Site, history: History, decision: Decision) -> bool:
     for listing in site.listings(history.model):
         if listing.version == version:
             with site.registry.fetch(listing) as submission:
-                if submission.origin == decision.origin:
-                    return submission.version.fingerprint != decision.fingerprint
-                if all(each.fingerprint != submission.version.fingerprint for each in history.attempts[version]):
-                    return True
-    if decision.origin.startswith(IN_REGISTRY) or not Path(decision.origin).exists():
+                return submission.version.fingerprint != decision.fingerprint
+    origin = Path(decision.origin)
+    if decision.origin.startswith(IN_REGISTRY) or not origin.exists():
         return False
-    # Pipelines write each new version over one file, which then says nothing about this one.
-    with suppress(InputError):
-        there = read_version_file(Path(decision.origin)).version
-        return (there.model, there.version) == (history.model, version) and there.fingerprint != decision.fingerprint
-    return False
+    try:
+        named = parse_yaml(read_file(origin, SIZE_LIMIT)).content
+        # Pipelines write each new version over one file, which then says nothing about this one.
+        if isinstance(named, dict) and named.get("version", version) != version:
+            return False
+        there = read_version_file(origin).version
+    except InputError:
+        return True
+    return there.model == history.model and there.fingerprint != decision.fingerprint

@@ -49,6 +49,7 @@ class Sitting(ExitStack):
         """`audit` names the journal, which only chat models have."""
         super().__init__()
         self.memory = Memory(site, site.history(version.model), version.version) if version.endpoint else None
+        self.threshold = approval.plan.threshold_of(version)
         self.inputs = FrozenInputs(site, approval, version)
         self.public_transcripts: dict[str, Transcript] = {}
         self.private_transcripts: dict[str, Transcript] = {}
@@ -56,12 +57,6 @@ class Sitting(ExitStack):
         self._audit, self._observer = audit, observer or Observer()
         self._papers: dict[str, _Paper] = {}
         self._chat = Connections(self._plan, version.endpoint) if version.endpoint else None
-
-    @property
-    def threshold(self) -> float | None:
-        if self._version.threshold is None and self._plan.data:
-            return self._plan.data.threshold
-        return self._version.threshold
 
     def measure(self, name: str) -> Measurement:
         """A model that is broken or away gives missing rows, never an exception."""

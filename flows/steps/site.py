@@ -41,7 +41,7 @@ class Site:
 
     @cached_property
     def pseudonyms(self) -> Pseudonyms:
-        return Pseudonyms(self.settings.keys)
+        return Pseudonyms(self.database)
 
     def history(self, model: str) -> History:
         with self.database.reading() as connection:

@@ -23,6 +23,8 @@ from registry.chat import ChatClient
 RETRIES = 5
 RECHECK = 3600
 """Seconds after which a version's bytes are hashed again, even if its listing looks the same."""
+REST = 900
+"""Seconds after which a version that was refused, or that crashed its audit, is tried again unchanged."""
 
 _AFTER_OUTAGE = "Tried again automatically: an outage made the last attempt invalid."
 
@@ -32,7 +34,7 @@ Conductor = Callable[[str, str, str], None]
 
 @dataclass(frozen=True)
 class Sighting:
-    """What came of looking at one version."""
+    """What came of looking at one version: a new decision, or an error."""
 
     listing: Listing
     decision: Decision | None = None
@@ -47,63 +49,72 @@ class Watcher:
     def __init__(self, site: Site, conductor: Conductor, *, patient: bool = False) -> None:
         """A patient watcher gives a bad version one more poll, since it may be half registered."""
         self._site, self._conductor, self._patient = site, conductor, patient
-        self._settled: dict[tuple[str, str], tuple[str, float]] = {}
+        self._histories: dict[str, History] = {}
+        self._resting: dict[tuple[object, ...], float] = {}
         self._troubled: set[str] = set()
 
     def poll(self) -> Iterator[Sighting]:
         """Deal with every version, oldest first, yielding each new decision and each new problem."""
-        histories: dict[str, History] = {}
+        self._histories = {}
+        self._resting = {state: until for state, until in self._resting.items() if until > time.monotonic()}
         held_up: set[str] = set()
         for listing in self._site.registry.versions():
             if listing.model in held_up:
                 continue
             try:
-                history = histories.get(listing.model) or self._site.history(listing.model)
-                histories[listing.model] = history
-                sighting = Sighting(listing, self._attend(listing, history))
+                yield from self._attend(listing)
             except Exception as error:  # one version's trouble must not stop the watch over other models
-                sighting = Sighting(listing, error=error)
-            if isinstance(sighting.error, ServiceError):
-                held_up.add(listing.model)  # it will pass, and the versions after it need this one as a baseline
-            if sighting.decision or sighting.error:
-                histories.pop(listing.model, None)
-                if sighting.decision or self._raise_alert(sighting) or not sighting.dealt_with:
-                    yield sighting
+                history = self._histories.get(listing.model)
+                decided = history.latest(listing.version) if history else None
+                if isinstance(error, ServiceError) and decided is None:
+                    held_up.add(listing.model)  # the versions after it need this one as a baseline
+                if self._raise_alert(listing, error, decided) or not isinstance(error, InputError):
+                    yield Sighting(listing, error=error)
 
-    def _attend(self, listing: Listing, history: History) -> Decision | None:
+    def _attend(self, listing: Listing) -> Iterator[Sighting]:
+        history = self._history(listing.model)
         plan = current_approval(history, f"{listing.model} version {listing.version}").plan
-        if not _is_candidate(listing, plan.watch):
-            return None
-        earlier = history.latest(listing.version)
         retry = _retry_is_due(history.attempts.get(listing.version, ()))
-        stamp, until = self._settled.get((listing.model, listing.version), (None, 0.0))
-        is_news = False
-        if retry or stamp != listing.stamp or time.monotonic() > until:
-            with self._site.registry.fetch(listing) as submission:
-                same = earlier is not None and earlier.fingerprint == submission.version.fingerprint
-                again = retry and same and _is_back(plan, submission.version)
-                audit = admit(self._site, submission, history, again=again, reason=_AFTER_OUTAGE if again else None)
-            if is_news := audit not in history.seals:
-                self._conductor(listing.model, listing.version, audit)
-                history = self._site.history(listing.model)
-            self._settled[listing.model, listing.version] = (listing.stamp, time.monotonic() + RECHECK)
-        decision = history.latest(listing.version)
-        if decision and decision.audit in history.seals:
+        if not _is_candidate(listing, plan.watch) or (self._state(listing) in self._resting and not retry):
+            return
+        earlier = history.latest(listing.version)
+        with self._site.registry.fetch(listing) as submission:
+            same = earlier is not None and earlier.fingerprint == submission.version.fingerprint
+            again = retry and same and _is_back(plan, submission.version)
+            audit = admit(self._site, submission, history, again=again, reason=_AFTER_OUTAGE if again else None)
+        if is_news := audit not in history.seals:
+            self._conductor(listing.model, listing.version, audit)
+            del self._histories[listing.model]
+        if decision := self._history(listing.model).decision(audit):
+            if is_news:
+                yield Sighting(listing, decision)
             write_back(self._site, listing, decision)
-        return decision if is_news else None
+            self._resting[self._state(listing)] = time.monotonic() + RECHECK
 
-    def _raise_alert(self, sighting: Sighting) -> bool:
-        listing, error = sighting.listing, sighting.error
+    def _history(self, model: str) -> History:
+        if model not in self._histories:
+            self._histories[model] = self._site.history(model)
+        return self._histories[model]
+
+    def _state(self, listing: Listing) -> tuple[object, ...]:
+        """While none of this changes, another look would most likely end the same way."""
+        history = self._histories[listing.model]
+        attempts = len(history.attempts.get(listing.version, ()))
+        return listing.model, listing.version, listing.stamp, len(history.approvals), attempts
+
+    def _raise_alert(self, listing: Listing, error: Exception, decided: Decision | None) -> bool:
         problem = str(error) if isinstance(error, VigilError) else f"The audit crashed ({type(error).__name__})."
         cause = error.cause if isinstance(error, InputError) else type(error).__name__
-        key = f"unaudited {digest(listing.model, listing.version, cause)}"
+        key = f"trouble {digest(listing.model, listing.version, cause, decided and decided.audit)}"
         first_sight = key not in self._troubled
         self._troubled.add(key)
         if self._patient and first_sight:
             return False
+        if listing.model in self._histories and not isinstance(error, ServiceError):
+            self._resting[self._state(listing)] = time.monotonic() + REST
         # If it is the database that is away, the error is still reported by the caller.
         with suppress(ServiceError), self._site.database.writing() as connection:
-            notice = notices.of_unaudited(listing.model, listing.version, problem)
+            notice = notices.of_trouble(listing.model, listing.version, problem, decided.verdict if decided else None)
             return outbox.raise_once(connection, key, listing.model, notice)
         return False
 

@@ -167,3 +167,11 @@ def test_findings_are_remembered_replayed_and_exported(world, vigil):
     with (world.folder / "3.csv").open(encoding="utf-8-sig", newline="") as sheet:
         assert "Patient 1 has a fever" in next(csv.DictReader(sheet))["exchange"]
     assert vigil("findings", third.audit, "--csv", "3.csv").code == 2
+
+
+def test_a_damaged_database_is_not_sound_and_a_home_that_cannot_be_is_bad_input(world, vigil):
+    (world.folder / "damaged").mkdir()
+    (world.folder / "damaged/vigil.db").write_bytes(b"not a database" * 100)
+    for home, code in (("damaged", 3), ("~nobody-at-all/vigil", 2), ("test.csv", 2)):
+        world.environment["VIGIL_HOME"] = home
+        assert vigil("ledger", "verify").code == code

@@ -37,9 +37,9 @@ def history_of(story):
     return history
 
 
-def chosen(story, candidate, aliased=None, **plan):
+def chosen(story, candidate, aliased=None, also=(), **plan):
     criteria = [{"metric": "quiz.accuracy", "no_worse_than": role, "margin": 0.1} for role in ("previous", "original")]
-    choices = choose(plan_of(*criteria, **plan), history_of(story), version(candidate), aliased)
+    choices = choose(plan_of(*criteria, *also, **plan), history_of(story), version(candidate), aliased)
 
     def name(choice):
         if choice is None or choice.problem:
@@ -104,3 +104,8 @@ def test_a_named_original(story, candidate, previous, original):
 )
 def test_an_alias(story, aliased, previous):
     assert chosen(story, "3", aliased)[0] == previous
+
+
+@pytest.mark.parametrize(("story", "plan"), [("2:fail", {"original": "2"}), ("2:pass 2:fail", {})])
+def test_with_an_absolute_limit_a_failed_original_does_not_bar_every_successor(story, plan):
+    assert chosen(story, "3", also=[{"metric": "quiz.accuracy", "at_least": 0.8}], **plan) == (None, "2")

@@ -35,7 +35,7 @@ def test_page_one_has_all_that_an_officer_needs(filed):
         "Not assessed, having under 30 members: site island",
         "not peer reviewed, and a constant model maximises it",
         "the plan's are assumed",
-        "no patient is in both training and test data was not checked",
+        "Not checked, as there is no patient column in both tables: no patient is in both",
         "Real use was not observed",
         "Sealed, not yet signed",
     ):

@@ -187,7 +187,7 @@ def test_no_count_under_ten_of_a_subgroup_is_shown_or_left_one_subtraction_away(
     criterion = {"metric": "performance.sensitivity", "at_least": 0.5, "each": "site"}
     found = without_small_counts(judged(rows, criterion, measurement={"groups": ("site",)}))
     few, tiny = found.groups["performance"]
-    assert (few.size, tiny.size) == (47, None)
+    assert (few.size, few.rounded, tiny.size) == (40, True, None)
     assert {estimate.n for group in (few, tiny) for estimate in group.metrics.values()} == {None}
     assert {estimate.value for estimate in tiny.metrics.values()} == {few.metrics["performance.sensitivity"].value}
     assert (found.verdict, found.rulings[0].comparisons[0].estimate.value) == ("pass", None)
@@ -228,3 +228,12 @@ def test_a_qualified_judges_errors_are_corrected_for_beside_the_raw_rate_that_is
     found = judged(right(770, 230), CEILING, measurement=resting, qualifications=[qualification(0.9)])
     assert (found.verdict, found.metrics["quiz.errors"].value) == ("fail", 0.23)
     assert {name: each.value for name, each in found.corrected.items()} == {"quiz.errors": pytest.approx(0.18 / 0.9)}
+
+
+@pytest.mark.parametrize("name", ["auroc", "sensitivity", "specificity", "ppv", "brier", "ece"])
+def test_an_unchanged_model_is_unchanged_in_every_group(name):
+    rows = scored([0, 1] * 50, [0.1, 0.9] * 50, site="city") + scored(
+        [0, 1] * 50, [0.4, 0.6] * 50, first=100, site="rural"
+    )
+    criterion = NO_WORSE | {"metric": f"performance.{name}", "each": "site"}
+    assert [each.estimate.value for each in judged(rows, criterion, previous=rows).rulings[0].comparisons] == [0, 0]

@@ -71,7 +71,8 @@ def input_checks(train_ids, train_values, patient="id"):
         pytest.param(range(60), np.arange(60) + 0.25, "id", ["passed", "passed"], id="apart"),
         pytest.param(range(941, 1001), np.arange(60) + 0.25, "id", ["failed", "passed"], id="one patient in both"),
         pytest.param(range(60), np.arange(60) + 0.5, "id", ["passed", "failed"], id="copied under new ids"),
-        pytest.param(range(60), np.arange(60) % 3 + 0.5, None, ["not checked"] * 2, id="no ids, and rows all alike"),
+        pytest.param(range(200), np.arange(200) % 100 + 0.5, "id", ["passed", "not checked"], id="too few to tell"),
+        pytest.param(range(70), np.arange(70) % 60 + 0.5, None, ["not checked", "failed"], id="copied and oversampled"),
     ],
 )
 def test_the_test_set_must_be_apart_from_the_training_set(ids, values, patient, statuses):

@@ -105,6 +105,7 @@ def test_a_newer_database_is_refused(tmp_path):
     [
         ("canary", InputError),
         ("sqlite://", InputError),
+        ("sqlite+canary:///x.db", InputError),
         ("mysql://me:canary@127.0.0.1/x", InputError),
         (f"postgresql://me:canary@127.0.0.1:{free_port()}/x", ServiceError),
     ],

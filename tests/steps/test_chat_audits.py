@@ -6,6 +6,7 @@ import pytest
 from pypdf import PdfReader
 
 from evidence.errors import InputError
+from flows.steps.lookup import standing
 from flows.steps.memory import read_casebook
 from flows.steps.transcripts import audit_material
 from tests.support.endpoint import Raw, completion, serving
@@ -163,3 +164,21 @@ def test_remembered_attacks_cannot_spend_the_budget_that_the_verdict_needs(world
             decision = world.audit(world.ward(version, endpoint.url))
     assert (decision.verdict, world.bundle(decision).measurements["robustness"].usage["target"].calls) == ("pass", 31)
     assert [case.status for case in read_casebook(world.site, decision.audit).cases] == ["not replayed"] * 10
+
+
+def test_another_home_on_the_same_stores_pairs_versions_and_status_follows_the_audited_file(world):
+    def status(version):
+        return standing(world.site, world.site.history("ward"), version).verdict
+
+    with serving(lambda _: "B") as endpoint:
+        world.approve(quiz_plan(endpoint.url))
+        facts = {"model": "ward", "endpoint": {"url": endpoint.url, "name": "assistant"}}
+        world.audit(world.write("version.yaml", facts | {"version": "1"}))
+        first = world.site.settings
+        stores = {"vault_url": first.vault_url, "workspace_url": first.workspace_url}
+        world.configure(home=world.folder / "worker", database_url=f"sqlite:///{first.home}/vigil.db", **stores)
+        assert outcomes(world.audit(world.write("version.yaml", facts | {"version": "2"}))) == ["pass", "pass"]
+    assert (status("1"), status("2")) == ("pass", "pass")
+    world.write("version.yaml", facts | {"version": "2", "compnents": {"index": "new"}})
+    with pytest.raises(InputError, match="has changed"):
+        status("2")

@@ -3,7 +3,7 @@ import pytest
 
 from evidence.errors import InputError, IntegrityError
 from flows.steps.approve import check_plan
-from tests.support.world import BIOPSY_PLAN, TEST, quiz, quiz_plan
+from tests.support.world import BIOPSY_PLAN, TEST, TRAIN, quiz, quiz_plan
 
 URL = "http://127.0.0.1:9/v1"
 DATA = BIOPSY_PLAN["data"]
@@ -151,3 +151,13 @@ def test_an_audit_reads_the_approved_copy_and_refuses_one_that_was_altered(world
     TEST.to_csv(world.folder / "test.csv", index=False)
     world.approve(BIOPSY_PLAN)
     assert world.audit(world.biopsy("2")).verdict == "pass"
+
+
+def test_data_on_which_the_published_score_cannot_be_taken_are_refused(world):
+    TRAIN.assign(malignant=np.arange(len(TRAIN)) > 330).to_csv(world.folder / "train.csv", index=False)
+    with pytest.raises(InputError, match="Shuffle the rows"):
+        check(world, tabular(audits={"performance": {}, "sps": {"pool": 300}}))
+    undrawn = np.random.RandomState(42).permutation(len(TEST))[100:120]
+    TEST.assign(malignant=np.isin(range(len(TEST)), undrawn)).to_csv(world.folder / "test.csv", index=False)
+    with pytest.raises(InputError, match="no model could pass this"):
+        check(world, tabular({"metric": "sps.score", "at_least": 65}, audits=None))

@@ -1,10 +1,11 @@
 """Whatever step is interrupted, running the audit again gives one decision, one dossier and one alert."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from evidence.errors import InputError, ServiceError
+from evidence.errors import InputError, IntegrityError, ServiceError
 from evidence.folder_store import FolderStore
 from evidence.schema import leases
 from flows.steps.custody import verify_ledger
@@ -114,3 +115,16 @@ def test_several_watchers_audit_each_version_once_and_in_order(tmp_path, develop
     decisions = world.site.history("ward").decisions
     assert [(each.version.version, each.baselines) for each in decisions] == [("9", {}), ("10", {"previous": "9"})]
     assert (len(endpoint.requests), verify_ledger(world.site).problems) == (200, [])
+
+
+def test_evidence_erased_before_it_was_filed_blocks_nothing_for_good(world, half_right):
+    world.approve(quiz_plan(half_right.url))
+    version = world.ward("1", half_right.url)
+    with pytest.raises(Interrupted):
+        world.audit(version, StopAfter("Decide"))
+    shutil.rmtree(world.folder / "home/workspace")
+    world.approve(quiz_plan(half_right.url))
+    with pytest.raises(IntegrityError, match="--again"):
+        world.audit(version)
+    assert world.audit(version, again=True).audit in world.site.history("ward").seals
+    assert "the ledger has no dossier for it" in verify_ledger(world.site).problems[0]

@@ -184,3 +184,11 @@ def test_diabetes_130_with_categories_repeated_patients_and_subgroups(world, rea
         for number, row in zip(test.patient_nbr, observed, strict=True)
         if number > 10**6
     )
+
+
+def test_a_baseline_keeps_its_threshold_when_the_plans_is_amended(world):
+    criteria = [{"metric": "performance.sensitivity", "at_least": 0.5}, BIOPSY_PLAN["criteria"][1]]
+    world.approve(BIOPSY_PLAN | {"criteria": criteria})
+    world.audit(world.biopsy("1"))
+    world.approve(BIOPSY_PLAN | {"criteria": criteria, "data": DATA | {"threshold": 0.99}})
+    assert outcomes(world.audit(world.biopsy("2"))) == ["pass", "fail"]

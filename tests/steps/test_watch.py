@@ -1,9 +1,11 @@
 import pytest
 
 from compliance.plan import Watch
-from evidence.errors import ServiceError
+from evidence.errors import InputError, ServiceError
+from flows.steps.lookup import standing
 from flows.steps.watch import Watcher, _is_candidate
 from registry.base import Listing
+from registry.folder import FolderRegistry
 from tests.support import wdbc
 from tests.support.endpoint import serving
 from tests.support.world import BIOPSY_PLAN, TRAIN, quiz_plan
@@ -104,3 +106,52 @@ def test_mlflow_versions_are_audited_in_order_against_the_alias_and_tagged(world
     assert latest.baselines == {"previous": "1"}
     assert [each["vigil.verdict"] for each in tags] == ["pass", "pass", "fail"]
     assert tags[2]["vigil.dossier"] == f"{world.site.settings.vault_url}/{latest.dossier_key}"
+
+
+def test_a_registry_that_refuses_tags_does_not_stop_the_audits(world, monkeypatch):
+    def refuse(*_):
+        raise ServiceError("The token is read-only.")
+
+    monkeypatch.setattr(FolderRegistry, "annotate", refuse)
+    with serving(lambda _: "A") as endpoint:
+        world.approve(quiz_plan(endpoint.url))
+        for version in "12":
+            world.ward(version, endpoint.url)
+        assert world.watch() == [("1", "fail"), ("1", "ServiceError"), ("2", "fail"), ("2", "ServiceError")]
+    assert not any("not audited" in alert.title for alert in world.alerts())
+
+
+def test_a_pass_on_other_bytes_is_not_credited_to_the_registrys(world, monkeypatch):
+    tagged = []
+    monkeypatch.setattr(FolderRegistry, "annotate", lambda _, listing, tags: tagged.append(tags["vigil.verdict"]))
+    with serving(lambda request: "B" if request.model == "good" else "A") as endpoint:
+        world.approve(quiz_plan(endpoint.url, criteria=[{"metric": "robustness.accuracy", "at_least": 0.6}]))
+        world.ward("1", endpoint.url)
+        watcher = world.watcher()
+        list(watcher.poll())
+        local = {"model": "ward", "version": "1", "endpoint": {"url": endpoint.url, "name": "good"}}
+        assert world.audit(world.write("local.yaml", local)).verdict == "pass"
+        with pytest.raises(InputError, match="has changed"):
+            standing(world.site, world.site.history("ward"), "1")
+        list(watcher.poll())
+    assert tagged == ["fail", "fail"]
+
+
+def test_a_refused_version_rests_until_it_or_its_plan_changes(world):
+    tries = []
+
+    def conductor(model, version, audit):
+        tries.append(version)
+        raise InputError("the model", "it does not fit the data", "Mend it.")
+
+    url = "http://127.0.0.1:9/v1"
+    watcher = Watcher(world.site, conductor)
+    for change in (
+        lambda: world.approve(quiz_plan(url)),
+        lambda: world.ward("1", url),
+        lambda: world.approve(quiz_plan(url)),
+    ):
+        change()
+        for _ in range(3):
+            list(watcher.poll())
+    assert (tries, len(world.alerts())) == (["1", "1"], 1)

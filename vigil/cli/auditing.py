@@ -93,7 +93,7 @@ def poll(site: "Site", watcher: "Watcher") -> bool:
             else:
                 # A watcher's output is a log, so it shows neither a cell's value nor a library's message.
                 problem = str(error) if isinstance(error, VigilError | CrashError) else type(error).__name__
-                warn(f"{listing.model} version {listing.version} was not audited. {problem}")
+                warn(f"{listing.model} version {listing.version} needs attention. {problem}")
     finally:
         drain_outbox(site)
     return complete

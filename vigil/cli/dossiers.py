@@ -90,7 +90,7 @@ def verify_ledger() -> None:
         plain("Sound. ", "bold green"),
         f"{report.entries} entries in one chain, and {report.dossiers} dossiers as filed.",
     )
-    say(f"The last entry's hash is {report.head}.")
+    say(f"The last entry's hash is {report.head}." if report.entries else "It is empty: is VIGIL_HOME the right one?")
 
 
 @vault.command()

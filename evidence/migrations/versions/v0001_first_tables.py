@@ -44,6 +44,7 @@ def upgrade() -> None:
 
     op.create_table("runs", *_key("audit"), Column("model", Text, nullable=False, index=True), *_required("body"))
     op.create_table("journal", *_key("audit", "call"), *_required("reply"))
+    op.create_table("hash_keys", *_key("name"), *_required("key"))
     op.create_table("leases", *_key("name"), *_required("holder"), Column("expires", Float, nullable=False))
     op.create_table(
         "alerts",
