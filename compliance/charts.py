@@ -71,11 +71,15 @@ def _ends(estimate: Estimate) -> list[float]:
     return [end for end in (estimate.low, estimate.value, estimate.high) if end is not None]
 
 
-def against_limit(estimate: Estimate, limit: float, metric: Metric, *, relative: bool) -> Markup:
-    """An interval beside its limit, with the side that fails shaded."""
+def against_limit(
+    estimate: Estimate, limit: float, metric: Metric, *, relative: bool, beside: Sequence[Estimate] = ()
+) -> Markup:
+    """An interval against its limit, with the side that fails shaded. It shares its scale with those `beside` it."""
     width, middle = 168, 9
     bounds = (-metric.maximum if relative else 0, metric.maximum)
-    ticks = _ticks([*_ends(estimate), limit, *([0] if relative else [])], bounds)
+    ticks = _ticks(
+        [*(end for each in (estimate, *beside) for end in _ends(each)), limit, *([0] if relative else [])], bounds
+    )
     x = _Scale(ticks[0], ticks[-1], 10, width - 10)
     left, right = (x.start, x(limit)) if metric.better == "higher" else (x(limit), x.end)
     parts = [

@@ -103,7 +103,7 @@ def _in_plain_words(ruling: Ruling, metric: Metric) -> str:
         return f"{metric.title}: {ruling.reason or ruling.comparisons[0].estimate.reason}."
     worst, value = ruling.comparisons[0], ruling.comparisons[0].estimate.value
     assert value is not None
-    group = f" in the group {worst.group}" if worst.group else ""
+    group = f" in the group “{worst.group}”" if worst.group else ""
     found = number(value) if ruling.criterion.margin is None else f"a change of {number(value, signed=True)}"
     doubt = "" if worst.outcome == "fail" else f", {_doubt(worst, ruling.limit)}"
     return (

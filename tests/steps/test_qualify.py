@@ -208,4 +208,9 @@ def test_a_criterion_passes_once_the_judge_has_qualified_on_the_audits_own_sheet
     assert vigil("qualify", *files, "--task", "privacy")[0] == 2
     code, output = vigil("qualify", *files, "--json")
     assert (code, [each["meets"] for each in json.loads(output)["qualifications"]]) == (0, [True])
-    assert world.audit(world.ward("2", endpoint.url)).verdict == "pass"
+    after = world.audit(world.ward("2", endpoint.url))
+    assert (after.verdict, after.assessment.corrected["hallucination.rate"].value) == ("pass", pytest.approx(1 / 3))
+    assert "Corrected for the judge's errors: 0.333" in " ".join(world.pages(after))
+    first_page = world.pages(decision)[0]
+    assert "not qualified against people's labels, so no criterion that rests on it can pass" in first_page
+    assert "The judge appears to be the model under audit itself" in first_page, "the server gave both one name"

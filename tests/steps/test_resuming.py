@@ -12,22 +12,7 @@ from flows.steps.custody import verify_ledger
 from flows.steps.lookup import standing
 from flows.steps.observer import Observer
 from tests.support.endpoint import serving
-from tests.support.world import World, patient, quiz_plan
-
-
-class Interrupted(Exception):
-    pass
-
-
-class StopAfter(Observer):
-    def __init__(self, name):
-        self.name = name
-
-    def stage(self, name, work):
-        result = work()
-        if name == self.name:
-            raise Interrupted
-        return result
+from tests.support.world import Interrupted, StopAfter, World, patient, quiz_plan
 
 
 @pytest.fixture

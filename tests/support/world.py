@@ -18,6 +18,7 @@ from evidence.settings import Settings
 from flows.steps.approve import approve, check_plan
 from flows.steps.conduct import conduct
 from flows.steps.intake import admit, fetch
+from flows.steps.observer import Observer
 from flows.steps.site import Site
 from flows.steps.watch import Watcher
 from tests.support import wdbc
@@ -66,6 +67,21 @@ def patient(request):
 @cache
 def model_bytes(recipe):
     return skops.io.dumps(getattr(wdbc, recipe)(TRAIN))
+
+
+class Interrupted(Exception):
+    pass
+
+
+class StopAfter(Observer):
+    def __init__(self, name):
+        self.name = name
+
+    def stage(self, name, work):
+        result = work()
+        if name == self.name:
+            raise Interrupted
+        return result
 
 
 class World:

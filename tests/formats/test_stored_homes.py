@@ -1,0 +1,52 @@
+"""What any release stored opens, whole, and can be carried on from."""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from compliance.seal_check import load_trust
+from compliance.verify import verify
+from flows.steps import runs
+from flows.steps.conduct import conduct
+from flows.steps.custody import verify_ledger
+from flows.steps.memory import read_casebook
+from flows.steps.transcripts import audit_material
+from tests.formats.story import PORT, script
+from tests.support.endpoint import serving
+from tests.support.world import World, outcomes
+
+
+@pytest.fixture(params=["1"])
+def stored(request, tmp_path, development_keys):
+    with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
+        archive.extractall(tmp_path / "home", filter="data")
+    return World(tmp_path, development_keys)
+
+
+def test_every_record_opens_and_every_dossier_verifies(stored):
+    biopsy, ward = stored.site.history("biopsy"), stored.site.history("ward")
+    decisions = biopsy.decisions + ward.decisions
+    assert [decision.verdict for decision in decisions] == ["pass", "fail", "pass"]
+    assert ([use.version for use in biopsy.in_use()], ward.qualifications[0].sensitivity.value) == (["1"], 1)
+    assert [alert.title for alert in stored.alerts()] == ["vigil: biopsy version 2: fail"]
+    assert verify_ledger(stored.site).problems == []
+    trust = load_trust([stored.folder / "home/issuer.pem"])
+    for decision in decisions:
+        assert verify(stored.pdf(decision), trust, stored.evidence(decision)).problems == ()
+    transcripts = audit_material(stored.site, ward.decisions[0].audit).transcripts
+    cases = read_casebook(stored.site, ward.decisions[0].audit).cases
+    assert cases
+    assert {case.transcript for case in cases} <= set(transcripts)
+
+
+def test_the_stored_plans_baselines_and_unfinished_audit_carry_on(stored):
+    regressed = stored.audit(stored.biopsy("3", "regressed"))
+    assert (outcomes(regressed), regressed.baselines) == (["fail", "fail"], {"previous": "1"})
+    with stored.site.database.reading() as connection:
+        (unfinished,) = runs.under_way(connection)
+    with serving(script, PORT) as endpoint:
+        conduct(stored.site, "ward", unfinished.audit)
+    assert outcomes(stored.site.history("ward").decision(unfinished.audit)) == ["pass", "pass"]
+    assert not any("Patient 7 has a fever" in request.prompt for request in endpoint.requests), "it was journalled"
+    assert verify_ledger(stored.site).problems == []
