@@ -12,11 +12,17 @@ from evidence.records import Record, digest
 ModelFormat = Literal["skops", "xgboost", "onnx", "pickle", "unknown"]
 
 
+def respell(name: str) -> str:
+    """One spelling for a name, whichever way its accents and spaces were typed."""
+    return unicodedata.normalize("NFC", name).replace("\u00a0", " ").strip()
+
+
 def clean_name(name: str) -> str:
-    """One spelling for a model's or version's name, whichever way its accents were typed."""
-    name = unicodedata.normalize("NFC", name).strip()
+    name = respell(name)
     if not 0 < len(name) <= 200 or not name.isprintable():
-        raise ValueError("a name has 1 to 200 printable characters. Shorten it, and keep it on one line.")
+        raise ValueError(
+            "a name has 1 to 200 printable characters. Keep it short, on one line, and free of invisible ones."
+        )
     return name
 
 

@@ -8,6 +8,7 @@ from evidence import ledger
 from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError, suggest
 from evidence.text import read_file
+from evidence.versions import respell
 from flows.steps import runs
 from flows.steps.intake import IN_REGISTRY
 from flows.steps.site import Site
@@ -107,7 +108,7 @@ def _has_changed(site: Site, history: History, decision: Decision) -> bool:
     try:
         named = parse_yaml(read_file(origin, SIZE_LIMIT)).content
         # Pipelines write each new version over one file, which then says nothing about this one.
-        if isinstance(named, dict) and named.get("version", version) != version:
+        if isinstance(named, dict) and respell(str(named.get("version") or version)) != version:
             return False
         there = read_version_file(origin).version
     except InputError:

@@ -95,3 +95,10 @@ assert "prefect" not in sys.modules
 def test_no_dependency_has_taken_one_of_our_generic_names(package):
     assert Path(import_module(package).__file__).parent == ROOT / package
     assert set(packages_distributions().get(package, [])) <= {"clinical-vigil"}
+
+
+def test_a_name_that_the_locale_cannot_print_does_not_change_the_exit_code(world):
+    plan = world.write("plan.yaml", quiz_plan("http://127.0.0.1:9/v1", model="Évaluation\u00a0B"))
+    ascii_only = environment(LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    done = subprocess.run([*VIGIL, "plan", "check", plan], env=ascii_only, capture_output=True)
+    assert (done.returncode, b"valuation B can be approved" in done.stdout) == (0, True)

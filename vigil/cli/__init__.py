@@ -4,6 +4,7 @@ Each command imports what it needs when it runs, so that `--help`, `status` and 
 """
 
 import gc
+import io
 import os
 import sys
 import traceback
@@ -45,6 +46,8 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     # By default the collector keeps rescanning the libraries' many objects, which costs a fifth of an audit's time.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale lacks must not cost the exit code
     try:
         app(arguments, prog_name="vigil")
     except VigilError as error:

@@ -1,7 +1,6 @@
 """What was decided about a model's versions, and which are in use."""
 
 import getpass
-import unicodedata
 from typing import Annotated
 
 import typer
@@ -12,7 +11,9 @@ commands = typer.Typer()
 
 
 def _as_recorded(name: str) -> str:
-    return unicodedata.normalize("NFC", name.encode(errors="replace").decode()).strip()
+    from evidence.versions import respell
+
+    return respell(name.encode(errors="replace").decode())
 
 
 def _login_name() -> str:
