@@ -5,9 +5,10 @@ from functools import partial
 
 from pydantic import Field
 
+from compliance.correction import corrected
 from compliance.estimators import Estimators
 from compliance.plan import Criterion, Plan, Role
-from compliance.qualification import Qualification, corrected
+from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
 from compliance.samples import Rows, select
 from evidence.measurements import Measurement

@@ -62,6 +62,7 @@ def to_html(dossier: Dossier, shown: int = CRITERIA_ON_PAGE_ONE, *, whole: bool 
             metrics[name],
         )
         for name in dict.fromkeys(ruling.criterion.metric for ruling in rulings)
+        if any(past.metrics[name].value is not None for past in dossier.history if name in past.metrics)
     }
     return (
         _templates()
@@ -97,6 +98,7 @@ def _templates() -> Environment:
     environment.filters |= {
         "day": _day,
         "moment": lambda time: f"{_day(time)}, {time:%H:%M} UTC",
+        "counted": lambda n, plural: f"{n:,} {plural.removesuffix('s') if n == 1 else plural}",
         "count_of": lambda n: f"{n:,}",
         "cut": lambda text, length: text if len(text) <= length else text[: length - 1].rstrip() + "…",
         "sentence": lambda text: text[:1].upper() + text[1:] + ("" if text.endswith(".") else "."),

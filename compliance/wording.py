@@ -82,7 +82,7 @@ def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str
         audit, why = next(iter(assessment.invalid.items()))
         others = f" Also invalid: {listing(list(assessment.invalid)[1:])}." if len(assessment.invalid) > 1 else ""
         return (
-            f"The results are not fit to decide on, so this is no pass and no finding against the model. "
+            "This is no pass: the results are not fit to decide on, and may hide faults of the model. "
             f"In the {audit} audit, {why}.{others}"
         )
     if assessment.verdict == "fail":

@@ -6,7 +6,8 @@ from scipy.stats import binomtest
 from sklearn.metrics import cohen_kappa_score
 
 from compliance.agreement import Comparison, agreement
-from compliance.qualification import Qualification, corrected
+from compliance.correction import corrected
+from compliance.qualification import Qualification
 from compliance.statistics import wilson
 from evidence.metrics import Estimate, JudgeTask
 
