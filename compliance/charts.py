@@ -102,7 +102,7 @@ def against_limit(
 
 def trend(points: Sequence[tuple[str, Estimate, bool]], limit: float | None, metric: Metric) -> Markup:
     """One metric over the audits, as (version, estimate, whether the version passed)."""
-    width, height, points = 238, 112, points[-TREND_LIMIT:]
+    width, height, points = 238, 100, points[-TREND_LIMIT:]
     values = [end for _, estimate, _ in points for end in _ends(estimate)] + ([] if limit is None else [limit])
     ticks = _ticks(values or [0, metric.maximum], (0, metric.maximum))
     x, y = _Scale(-0.5, len(points) - 0.5, 26, width - 2), _Scale(ticks[0], ticks[-1], height - 22, 5)

@@ -91,9 +91,12 @@ def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str
     if assessment.verdict == "inconclusive":
         example = _in_plain_words(telling[0], metrics[telling[0].criterion.metric])
         return f"This is no pass: the evidence cannot settle {share}, on {names(telling)}. {example}"
-    text = f"This version meets {share}, on the cases tested." if telling else "No criterion decided anything."
+    text = "This version meets every deciding criterion" if telling else "No criterion decided anything"
     if len(telling) < len(deciding):
-        text += " The others compare versions, and there is no earlier one." if telling else " This is the original."
+        text += " that applies, on the cases tested." if telling else "."
+        text += " There is no earlier version to compare it with."
+    else:
+        text += " of the plan, on the cases tested." if telling else "."
     warned = [r for r in assessment.rulings if not r.criterion.decides and r.outcome in {"fail", "inconclusive"}]
     return text + (f" There is a warning on {names(warned)}, which does not decide." if warned else "")
 
