@@ -107,12 +107,12 @@ def test_a_newer_database_is_refused(tmp_path):
         ("sqlite://", InputError),
         ("sqlite+canary:///x.db", InputError),
         ("mysql://me:canary@127.0.0.1/x", InputError),
-        (f"postgresql://me:canary@127.0.0.1:{free_port()}/x", ServiceError),
+        ("postgresql://me:canary@127.0.0.1:{port}/x", ServiceError),
     ],
 )
 def test_an_unusable_database_is_explained_without_its_password(tmp_path, url, error):
     with pytest.raises(error, match="VIGIL_DATABASE_URL") as refusal:
-        Database(url, tmp_path)
+        Database(url.format(port=free_port()), tmp_path)
     assert "canary" not in str(refusal.value)
 
 
