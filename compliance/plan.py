@@ -67,6 +67,15 @@ class Watch(Record):
     alias: str | None = None
 
 
+class Release(Record):
+    """What it takes, beyond a pass, for a version to be cleared for release."""
+
+    signature: bool = False
+    """An officer's signature with the meaning "approved"."""
+    alias: Name | None = None
+    """The registry's alias to point at the latest version that is cleared."""
+
+
 class Plan(Record):
     format: int = Field(default=1, ge=1, le=1)
     model: Name
@@ -96,6 +105,7 @@ class Plan(Record):
     original: Name | None = None
     in_use_alias: str | None = "champion"
     watch: Watch = Watch()
+    release: Release = Release()
 
     confidence: float = Field(default=0.95, ge=0.5, le=0.9999)
     max_error_rate: float = Field(default=0.02, ge=0, lt=1)

@@ -12,6 +12,8 @@ from evidence.schema import ledger
 
 FORMAT = 1
 GENESIS = "0" * 64
+NO_MODEL = ""
+"""Stands for the model in entries about the installation, such as logins."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def entries(connection: Connection, **equal: str) -> Iterator[Entry]:
 
 
 def models(connection: Connection) -> list[str]:
-    return sorted(connection.scalars(select(ledger.c.model).distinct()))
+    return sorted(connection.scalars(select(ledger.c.model).where(ledger.c.model != NO_MODEL).distinct()))
 
 
 def broken_links(connection: Connection) -> Iterator[str]:

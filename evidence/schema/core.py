@@ -1,11 +1,6 @@
-"""The database's tables as they are now. `migrations/` brings any earlier database here.
+"""The ledger, and what an audit needs while it runs."""
 
-Times are ISO 8601 text in UTC, and hashed content is text: SQLite and Postgres would each rewrite richer types.
-"""
-
-from sqlalchemy import Column, Float, ForeignKey, Index, Integer, MetaData, Table, Text, UniqueConstraint
-
-REVISION = "0001"
+from sqlalchemy import Column, Float, Index, Integer, MetaData, Table, Text, UniqueConstraint
 
 metadata = MetaData()
 
@@ -56,24 +51,4 @@ leases = Table(
     Column("name", Text, primary_key=True),
     Column("holder", Text, nullable=False),
     Column("expires", Float, nullable=False),
-)
-
-alerts = Table(
-    "alerts",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("key", Text, nullable=False, unique=True),
-    Column("model", Text, nullable=False),
-    Column("title", Text, nullable=False),
-    Column("body", Text, nullable=False),
-    Column("raised_at", Text, nullable=False),
-    Column("delivered_at", Text, index=True),
-)
-
-deliveries = Table(
-    "deliveries",
-    metadata,
-    Column("alert", Integer, ForeignKey("alerts.id"), primary_key=True),
-    Column("target", Text, primary_key=True),
-    Column("delivered_at", Text, nullable=False),
 )

@@ -1,0 +1,1 @@
+"""What lists are read from. All of it is derived from the ledger."""

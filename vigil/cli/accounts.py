@@ -1,0 +1,5 @@
+"""Accounts and tokens."""
+
+import typer
+
+commands = typer.Typer()

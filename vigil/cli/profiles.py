@@ -1,0 +1,5 @@
+"""Profiling an item set."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The service."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Signing."""
+
+import typer
+
+commands = typer.Typer()
