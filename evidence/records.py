@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict
@@ -19,6 +20,16 @@ class Source:
 
     name: str
     data: bytes
+
+
+@dataclass(frozen=True)
+class Bulky:
+    """One of many large files, such as an image, whose bytes are held only while they are used."""
+
+    name: str
+    sha256: str
+    read: Callable[[], bytes]
+    """Raises if the bytes are no longer those that were hashed."""
 
 
 def sha256(data: bytes) -> str:

@@ -11,7 +11,7 @@ from evidence.exhibits import Exhibit
 from evidence.findings import Finding, Replay
 from evidence.metrics import JudgeTask, Metric
 from evidence.observations import Observation, Slot
-from evidence.records import Source
+from evidence.records import Bulky, Source
 
 if TYPE_CHECKING:
     from evidence.cohorts import Cohort
@@ -47,6 +47,9 @@ class Inputs(Protocol):
 
     def file(self, path: str) -> Source:
         """A file that the plan names."""
+
+    def bulky(self, path: str) -> Bulky:
+        """Like `file`, for files too many to hold in memory."""
 
     def bundled(self, name: str) -> Source:
         """A file of `flows/audits/packs`."""
@@ -116,7 +119,8 @@ class Audit(Protocol):
     def KIND(self) -> Literal["tabular", "chat"]: ...
 
     @property
-    def NEEDS(self) -> tuple[Literal["train", "judge"], ...]: ...
+    def NEEDS(self) -> tuple[Literal["train", "judge", "naming"], ...]:
+        """What a plan must have for it to run. One that needs "naming" runs only where `audits` names it."""
 
     @property
     def Settings(self) -> type[BaseModel]: ...

@@ -14,7 +14,7 @@ from evidence.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.errors import InputError, suggest
 from evidence.measurements import exam_digest
 from evidence.metrics import Metric
-from evidence.records import Source
+from evidence.records import Bulky, Source
 from evidence.text import read_file
 from flows.audits.base import Audit, Exam
 from flows.audits.catalogue import CATALOGUE
@@ -32,6 +32,7 @@ class CheckedPlan:
     exams: Mapping[str, Exam]
     files: Mapping[str, Source]
     warnings: tuple[str, ...]
+    bulky: Mapping[str, Bulky]
 
 
 def check_plan(path: Path) -> CheckedPlan:
@@ -60,13 +61,14 @@ def check_plan(path: Path) -> CheckedPlan:
     warnings += _check_agents(plan, exams)
     if plan.data:
         warnings += _check_data(inputs, document)
-    return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)))
+    return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed)
 
 
 def approve(site: Site, checked: CheckedPlan, by: str) -> Approval:
     """Make a checked plan its model's current one. Versions already audited keep their verdicts."""
     plan, by = checked.plan, person(by)
     files = {name: site.keep(source.data) for name, source in checked.files.items()}
+    files |= {name: site.keep(each.read()) for name, each in checked.bulky.items()}
     exams = {name: exam_digest(exam.slots) for name, exam in checked.exams.items() if plan.kind == "chat"}
     with site.database.writing() as connection:
         number = len(History.read(connection, plan.model).approvals) + 1
@@ -77,6 +79,7 @@ def approve(site: Site, checked: CheckedPlan, by: str) -> Approval:
 
 def _audits(plan: Plan, document: Document) -> dict[str, Audit]:
     given = {"train": bool(plan.data and plan.data.train), "judge": plan.agents.judge is not None}
+    given["naming"] = plan.audits is not None
     fitting = {name: audit for name, audit in CATALOGUE.items() if plan.kind == audit.KIND}
     if plan.audits is None:
         return {name: audit for name, audit in fitting.items() if all(given[need] for need in audit.NEEDS)}
@@ -101,7 +104,7 @@ def _check_metric_names(plan: Plan, document: Document, metrics: Mapping[str, Me
             continue
         place, name = document.place("criteria", index, "metric"), criterion.metric.partition(".")[0]
         if name in CATALOGUE and all(metric.audit != name for metric in metrics.values()):
-            needs = "".join(f", with `{_NEEDED_KEY[need]}`" for need in CATALOGUE[name].NEEDS)
+            needs = "".join(f", with `{_NEEDED_KEY[need]}`" for need in CATALOGUE[name].NEEDS if need in _NEEDED_KEY)
             raise InputError(place, f"this plan does not run the `{name}` audit", f"Add it to `audits`{needs}.")
         raise InputError(place, f"unknown metric `{criterion.metric}`", suggest(criterion.metric, metrics))
 

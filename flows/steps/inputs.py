@@ -1,7 +1,7 @@
 """The files that exams are built from: read from disk when a plan is checked, and from frozen copies ever after."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,8 +9,8 @@ from compliance.history import Approval
 from compliance.plan import Plan
 from evidence.cohorts import Cohort, read_cohort
 from evidence.data_spec import TABLE_LIMIT, DataSpec
-from evidence.errors import IntegrityError
-from evidence.records import Source, digest
+from evidence.errors import InputError, IntegrityError
+from evidence.records import Bulky, Source, digest, sha256
 from evidence.text import read_file
 from evidence.versions import Version
 from flows.steps.site import Site
@@ -25,6 +25,9 @@ class PlanInputs(ABC):
 
     @abstractmethod
     def file(self, path: str) -> Source: ...
+
+    @abstractmethod
+    def bulky(self, path: str) -> Bulky: ...
 
     @abstractmethod
     def bundled(self, name: str) -> Source: ...
@@ -58,6 +61,7 @@ class DraftInputs(PlanInputs):
     def __init__(self, plan: Plan, folder: Path) -> None:
         super().__init__(plan)
         self.read: dict[str, Source] = {}
+        self.hashed: dict[str, Bulky] = {}
         self._folder = folder
 
     def file(self, path: str) -> Source:
@@ -65,9 +69,25 @@ class DraftInputs(PlanInputs):
             self.read[f"file:{path}"] = read_file(self._folder / path, TABLE_LIMIT)
         return self.read[f"file:{path}"]
 
+    def bulky(self, path: str) -> Bulky:
+        if f"file:{path}" not in self.hashed:
+            source = read_file(self._folder / path, TABLE_LIMIT)
+            hashed = sha256(source.data)
+            self.hashed[f"file:{path}"] = Bulky(source.name, hashed, partial(_unchanged, self._folder / path, hashed))
+        return self.hashed[f"file:{path}"]
+
     def bundled(self, name: str) -> Source:
         source = Source(f"the bundled {name}", (files("flows.audits") / "packs" / name).read_bytes())
         return self.read.setdefault(f"bundled:{name}", source)
+
+
+def _unchanged(path: Path, hashed: str) -> bytes:
+    data = read_file(path, TABLE_LIMIT).data
+    if sha256(data) != hashed:
+        raise InputError(
+            str(path), "the file changed while the plan was checked", "Try again once it is fully written."
+        )
+    return data
 
 
 class FrozenInputs(PlanInputs):
@@ -77,6 +97,10 @@ class FrozenInputs(PlanInputs):
 
     def file(self, path: str) -> Source:
         return self._copy(f"file:{path}", path)
+
+    def bulky(self, path: str) -> Bulky:
+        hashed = self._approval.files.get(f"file:{path}") or sha256(self.file(path).data)
+        return Bulky(path, hashed, lambda: self.file(path).data)
 
     def bundled(self, name: str) -> Source:
         return self._copy(f"bundled:{name}", f"the bundled {name}")

@@ -15,6 +15,10 @@ from flows.steps.site import Site
 from registry.version_file import read_version_file
 
 
+class NotFound(InputError):
+    """Nothing goes by the name or id that was asked for."""
+
+
 def report(site: Site, history: History, decision: Decision) -> dict[str, Any]:
     """An audit as `--json` prints it."""
     filed = decision.audit in history.seals
@@ -53,7 +57,7 @@ def known_history(site: Site, model: str) -> History:
         with site.database.reading() as connection:
             models = ledger.models(connection)
         remedy = suggest(model, models) if models else "Approve a plan for it, or check VIGIL_HOME."
-        raise InputError(model, "no plan was ever approved for a model of this name", remedy)
+        raise NotFound(model, "no plan was ever approved for a model of this name", remedy)
     return history
 
 
