@@ -25,7 +25,9 @@ def of_decision(decision: Decision, dossier: str, *, replaced: bool) -> Notice:
         unjudged = [ruling.criterion.metric for ruling in assessment.rulings if ruling.outcome == "invalid"]
         lines += [f"Not judged: {', '.join(dict.fromkeys(unjudged))}."] if unjudged else []
     headline = f"{decision.verdict}, after its contents changed" if replaced else decision.verdict
-    return _notice(f"{name}: {headline}", *lines, f"Dossier: {dossier}", f"Audit: {decision.audit}")
+    return _notice(
+        f"{name}: {headline}", *lines, f"Dossier: {dossier}", f"Audit: {decision.audit}", audit=decision.audit
+    )
 
 
 def of_trouble(model: str, version: str, problem: str, verdict: str | None) -> Notice:
@@ -44,5 +46,5 @@ def of_release(model: str, use: Use, verdict: str | None) -> Notice:
     )
 
 
-def _notice(title: str, *lines: str) -> Notice:
-    return Notice(f"vigil: {title}", "\n".join((*lines, _NO_REPORT)))
+def _notice(title: str, *lines: str, audit: str | None = None) -> Notice:
+    return Notice(f"vigil: {title}", "\n".join((*lines, _NO_REPORT)), audit)

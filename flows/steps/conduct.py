@@ -12,13 +12,14 @@ from flows.steps.decide import check_quality, decide
 from flows.steps.delivery import deliver_alerts
 from flows.steps.measure import Sitting
 from flows.steps.observer import Observer
+from flows.steps.progress import Recorder
 from flows.steps.publish import file_dossier, seal_dossier, sealer_of
 from flows.steps.runs import Run
 from flows.steps.site import Site
 
 
 def conduct(site: Site, model: str, audit: str, observer: Observer | None = None) -> None:
-    observer = observer or Observer()
+    observer = Recorder(site, audit, observer or Observer())
     try:
         # A model's decisions are made one at a time, since each may be the next one's baseline.
         with site.leases.hold(f"model {model}") as lease:

@@ -17,7 +17,7 @@ def deliver_alerts(site: Site) -> list[str]:
     with site.leases.hold("outbox"):
         for alert in _undelivered(site):
             with site.database.reading() as connection:
-                reached = outbox.reached(connection, alert)
+                reached = set(outbox.reached(connection, alert))
             for target in targets:
                 identity = site.pseudonyms.of(target.url)  # an address may hold a token
                 if identity in reached:

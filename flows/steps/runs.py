@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from evidence import journal
 from evidence.records import Record
 from evidence.schema import runs
+from evidence.schema.outbox import progress
 from evidence.versions import Version
 
 
@@ -30,4 +31,5 @@ def under_way(connection: Connection, **equal: str) -> list[Run]:
 
 def end(connection: Connection, audit: str) -> None:
     journal.erase(connection, audit)
+    connection.execute(progress.delete().filter_by(audit=audit))
     connection.execute(runs.delete().where(runs.c.audit == audit))

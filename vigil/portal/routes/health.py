@@ -1,0 +1,62 @@
+"""What load balancers and Prometheus ask. No label holds a name, so the number of series is fixed."""
+
+from collections.abc import Iterator
+from typing import Annotated, get_args
+
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse, Response
+from flows.steps.accounts import Permission, Person
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+from vigil.portal.access import PUBLIC, TheSite, needs
+
+from evidence.database import now
+from evidence.errors import VigilError
+from flows.steps import episodes
+from flows.steps.vitals import Vitals, read_vitals
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/healthz", dependencies=[PUBLIC])
+def health(site: TheSite) -> JSONResponse:
+    """Only a lost database is a 503: while the registry is away, say, people still need the portal."""
+    try:
+        with site.database.reading() as connection:
+            return JSONResponse({"status": "degraded" if episodes.lasting(connection) else "ok"})
+    except VigilError:
+        return JSONResponse({"status": "down"}, 503)
+
+
+@router.get("/metrics")
+def metrics(site: TheSite, _: Annotated[Person, needs(Permission.READ)]) -> Response:
+    registry = CollectorRegistry()
+    registry.register(_Figures(read_vitals(site)))
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Figures(Collector):
+    def __init__(self, vitals: Vitals) -> None:
+        self._vitals = vitals
+
+    def collect(self) -> Iterator[Metric]:
+        vitals = self._vitals
+        yield CounterMetricFamily("vigil_decisions", "Audits decided.", vitals.decisions)
+        yield CounterMetricFamily("vigil_dossiers", "Dossiers filed.", vitals.dossiers)
+        yield CounterMetricFamily("vigil_alerts", "Alerts raised.", vitals.alerts)
+        yield GaugeMetricFamily("vigil_alerts_undelivered", "Alerts that an address still lacks.", vitals.undelivered)
+        yield GaugeMetricFamily("vigil_alerts_unacknowledged", "Alerts not acknowledged.", vitals.unacknowledged)
+        yield GaugeMetricFamily("vigil_audits_under_way", "Audits taken in and not filed.", len(vitals.under_way))
+        oldest = max(((now() - at).total_seconds() for at in vitals.under_way), default=0)
+        yield GaugeMetricFamily("vigil_oldest_audit_seconds", "The age of the oldest of those.", oldest)
+        troubles = GaugeMetricFamily("vigil_troubles", "Lasting troubles of the monitoring itself.", labels=["kind"])
+        for kind in get_args(episodes.Kind):
+            troubles.add_metric([kind], vitals.troubles[kind])
+        yield troubles
+        for name, meaning, at in (
+            ("last_poll", "When the registry last answered a poll.", vitals.last_poll),
+            ("certificate_expiry", "When the seal's certificate expires.", vitals.certificate_expires),
+        ):
+            if at:
+                yield GaugeMetricFamily(f"vigil_{name}_timestamp_seconds", meaning, at.timestamp())

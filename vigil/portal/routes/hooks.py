@@ -1,0 +1,41 @@
+"""MLflow's webhook. It only wakes the poll, so nothing in its body is believed, and a repeat does no harm."""
+
+import base64
+import hmac
+import time
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+from vigil.portal.access import PUBLIC, TheSite
+
+BODY_LIMIT = 256 * 1024
+FRESH = 300
+"""Seconds by which a delivery's time may differ from ours."""
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.post("/hooks/mlflow", dependencies=[PUBLIC])
+async def mlflow_hook(request: Request, site: TheSite) -> JSONResponse:
+    if (secret := site.settings.text("WEBHOOK_SECRET")) is None:
+        return _refusal(403, "Webhooks are off. Set VIGIL_WEBHOOK_SECRET, and give MLflow the same secret.")
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > BODY_LIMIT:
+            return _refusal(413, f"The body is over the limit of {BODY_LIMIT // 1024} KiB.")
+    delivery, sent, signature = (
+        request.headers.get(f"X-MLflow-{name}", "").encode("latin-1")
+        for name in ("Delivery-Id", "Timestamp", "Signature")
+    )
+    expected = hmac.digest(secret.encode(errors="surrogateescape"), b".".join((delivery, sent, body)), "sha256")
+    if not hmac.compare_digest(signature, b"v1," + base64.b64encode(expected)):
+        return _refusal(401, "The signature does not match. MLflow's secret must equal VIGIL_WEBHOOK_SECRET.")
+    if not (sent.isdigit() and len(sent) <= 12 and abs(time.time() - int(sent)) <= FRESH):
+        return _refusal(400, f"The delivery's time is over {FRESH // 60} minutes from ours. Check both clocks.")
+    request.app.state.wake()
+    return JSONResponse({"status": "accepted"})
+
+
+def _refusal(status: int, why: str) -> JSONResponse:
+    return JSONResponse({"detail": why}, status)
