@@ -1,17 +1,16 @@
 """A plan must be passable, and not by doing nothing."""
 
+import math
 from collections.abc import Mapping, Sequence
 
-from compliance.estimators import Estimators
+from compliance.estimators import METHODS, Estimators
 from compliance.gate import judge, outcome_of
 from compliance.plan import Criterion, Plan
 from compliance.statistics import trials_needed
 from evidence.documents import Document
 from evidence.errors import InputError, suggest
 from evidence.metrics import Estimate, Metric
-from evidence.observations import Observation, Slot
-
-_FLAWLESS = "flawless"
+from evidence.observations import Slot
 
 IdleModels = Mapping[str, Mapping[str, float | None]]
 """For each way of doing nothing, the value that each metric would take."""
@@ -72,14 +71,25 @@ def resolve_group(criterion: Criterion, groups: Sequence[str], place: str) -> Cr
 
 
 def _check_limit(criterion: Criterion, metric: Metric, place: str) -> None:
-    right, wrong = ("at_least", "at_most") if metric.better == "higher" else ("at_most", "at_least")
+    if criterion.each and not metric.by_group:
+        raise InputError(place, f"`{metric.name}` is not broken down by group", "Remove `each`.")
+    low, high = metric.bounds
+    limit = criterion.limit(metric.better)
+    if not (low <= limit <= high if criterion.margin is None else criterion.margin <= high - low):
+        remedy = "Write 90% as 0.90." if high == 1 else "Give a limit in that range."
+        span = f"from {low:g} {'upward' if math.isinf(high) else f'to {high:g}'}"
+        raise InputError(place, f"`{metric.name}` runs {f'up to {high:g}' if math.isinf(low) else span}", remedy)
+    right, wrong = ("at_least", "at_most") if metric.facing(limit).better == "higher" else ("at_most", "at_least")
+    if (
+        metric.target is not None
+        and criterion.margin is None
+        and (getattr(criterion, wrong) is not None or limit == metric.target)
+    ):
+        cause = f"`{metric.name}` is best at {metric.target:g}, so this limit would hold back a perfect model"
+        raise InputError(place, cause, f"Use `at_least` below {metric.target:g}, and `at_most` above it.")
     if getattr(criterion, wrong) is not None:
         cause = f"{metric.better} is better for `{metric.name}`, so `{wrong}` would hold back a perfect model"
         raise InputError(place, cause, f"Use `{right}`.")
-    size = criterion.limit(metric.better) if criterion.margin is None else criterion.margin
-    if not 0 <= size <= metric.maximum:
-        remedy = "Write 90% as 0.90." if metric.maximum == 1 else "Give a limit in that range."
-        raise InputError(place, f"`{metric.name}` runs from 0 to {metric.maximum:g}", remedy)
 
 
 def _check_anchor(plan: Plan, criterion: Criterion, place: str) -> None:
@@ -95,7 +105,8 @@ def _check_passable(
     plan: Plan, criterion: Criterion, metric: Metric, slots: Sequence[Slot], place: str
 ) -> tuple[str, ...]:
     """Put a flawless model through the real gate, against itself if need be. Returns the groups left out."""
-    rows = [_flawless(slot, metric) for slot in slots]
+    method = METHODS[metric.estimator]
+    rows = method.flawless_rows(metric, slots)
     if metric.estimator.startswith("sps."):
         # It has no interval, so only a draw of rows that leaves it null can make it impossible.
         if reason := Estimators().estimate(metric, rows).reason:
@@ -113,22 +124,21 @@ def _check_passable(
     if worst.estimate.value is None:
         remedy = "Bring such cases, or raise `min_group` above that group's size." if worst.group else "Remove it."
         raise InputError(place, f"{cause}: {worst.estimate.reason}", remedy)
+    facing = metric if criterion.no_worse_than else metric.facing(ruling.limit)
+    end = worst.estimate.low if facing.better == "higher" else worst.estimate.high
+    if not method.counts_trials:
+        reach = worst.estimate.value if end is None else end
+        cause += f": with the {worst.estimate.n or 0:,} {metric.unit} there are, the interval reaches {reach:.3f}"
+        raise InputError(place, cause, "Bring more, or loosen the limit.")
     relative_or_upper = criterion.no_worse_than or metric.better == "lower"
     doubt = abs(ruling.limit) if relative_or_upper else 1 - ruling.limit
     if doubt == 0:
         raise InputError(place, f"{cause}: no sample rules out every error", "Leave some room in the limit.")
     unit = "cases of the rarer class" if metric.estimator == "auroc" else metric.unit
     independent = "independent " if "clusters" in (worst.estimate.method or "") else ""
-    end = worst.estimate.low if metric.better == "higher" else worst.estimate.high
     raise InputError(
         place,
         f"{cause}: it takes {trials_needed(doubt, plan.confidence)} {independent}{unit}, "
         f"and with those there are the interval reaches {end:.3f}",
         "Bring that many at least, or loosen the limit. A real model, which makes errors, needs more.",
     )
-
-
-def _flawless(slot: Slot, metric: Metric) -> Observation:
-    qualifies = metric.given and slot.condition == metric.given.condition and slot.truth is not False
-    outcome = metric.given.outcomes[0] if metric.given and qualifies else _FLAWLESS
-    return slot.seen(outcome, value=float(bool(slot.truth)))

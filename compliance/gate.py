@@ -89,6 +89,8 @@ def assess(
 
 def judge(plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baseline: Rows | None = None) -> Ruling:
     """One criterion, on all the rows or on each large enough group of them."""
+    if criterion.margin is None:
+        metric = metric.facing(criterion.limit(metric.better))
     parts: dict[str | None, Rows] = {None: rows}
     not_assessed: tuple[str, ...] = ()
     if criterion.each:
@@ -117,6 +119,8 @@ def split(rows: Rows, column: str) -> dict[str, list[Observation]]:
 
 def outcome_of(criterion: Criterion, metric: Metric, worst: Estimate, best: Estimate) -> Outcome:
     """Pass if even the worst case clears the limit, and fail if even the best case is beyond it."""
+    if criterion.margin is None:
+        metric = metric.facing(criterion.limit(metric.better))
     sign = 1 if metric.better == "higher" else -1
     limit = sign * criterion.limit(metric.better) - _ROUNDING
 
@@ -172,7 +176,7 @@ def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ..
             column=column,
             label=label,
             size=len({row.cluster for row in rows}),
-            metrics={metric.name: estimators.estimate(metric, rows) for metric in measurement.metrics},
+            metrics={each.name: estimators.estimate(each, rows) for each in measurement.metrics if each.by_group},
         )
         for column in measurement.groups
         for label, rows in split(measurement.rows, column).items()

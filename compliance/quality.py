@@ -4,7 +4,7 @@ Only counts leave this module. The library's own results quote cells, which may 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from threading import Lock
@@ -15,13 +15,16 @@ import pandas as pd
 from great_expectations import expectations as expect
 from great_expectations.data_context.types import base
 
+from compliance.estimators import METHODS
 from compliance.results import Check
 from evidence.cohorts import Cohort
 from evidence.measurements import Measurement
+from evidence.observations import Observation
 
 COPIED_SHARE = 0.10
 """Distinct patients do now and then have equal rows; this many beyond chance means that the test set was trained on."""
 
+_UNIT = (0.0, 1.0)
 _NO_SHARED_PATIENT = "No patient is in both the training and the test data"
 _NO_COPIED_ROWS = "The test rows are not copies of training rows"
 _one_at_a_time = Lock()  # the library keeps the batch under test in shared state
@@ -36,12 +39,12 @@ class _Expectation:
 
 def check_observations(measurement: Measurement, max_error_rate: float) -> list[Check]:
     rows, planned = measurement.rows, measurement.planned
+    ranges = _ranges(measurement)
     frame = pd.DataFrame(
         {
             "probe": pd.Series([row.probe for row in rows], dtype=object),
             "missing": pd.Series([row.status == "missing" for row in rows], dtype=int),
-            # The library skips nulls, so a row without a value gets one that is in range.
-            "value": pd.Series([row.value or 0.0 for row in rows], dtype=float),
+            "outside": pd.Series([_outside(row, ranges) for row in rows], dtype=int),
             "truth": pd.Series([row.truth if row.status == "ok" else None for row in rows], dtype=float),
         }
     )
@@ -78,9 +81,9 @@ def check_observations(measurement: Measurement, max_error_rate: float) -> list[
     if any(row.value is not None for row in rows):
         suite.append(
             _Expectation(
-                "Scores lie between 0 and 1",
-                expect.ExpectColumnValuesToBeBetween(column="value", min_value=0, max_value=1),
-                f"{(~frame.value.between(0, 1)).sum():,} out of range",
+                "Scores lie between 0 and 1" if set(ranges.values()) <= {_UNIT} else "Values lie in their ranges",
+                expect.ExpectColumnValuesToBeBetween(column="outside", min_value=0, max_value=0),
+                f"{frame.outside.sum():,} out of range",
             )
         )
     if any(metric.estimator == "auroc" for metric in measurement.metrics):
@@ -92,6 +95,22 @@ def check_observations(measurement: Measurement, max_error_rate: float) -> list[
             )
         )
     return _validate(measurement.audit, frame, suite)
+
+
+def _ranges(measurement: Measurement) -> dict[str, tuple[float, float]]:
+    """For each condition, the range that all the estimators which read it allow."""
+    ranges: dict[str, tuple[float, float]] = {}
+    for metric in measurement.metrics:
+        for condition in metric.conditions:
+            low, high = METHODS[metric.estimator].values(metric, condition)
+            lowest, highest = ranges.get(condition, (low, high))
+            ranges[condition] = max(low, lowest), min(high, highest)
+    return ranges
+
+
+def _outside(row: Observation, ranges: Mapping[str, tuple[float, float]]) -> bool:
+    low, high = ranges.get(row.condition, _UNIT)
+    return row.value is not None and not low <= row.value <= high
 
 
 def check_inputs(test: Cohort, train: Cohort | None) -> list[Check]:

@@ -113,8 +113,10 @@ Statistic = Callable[[Floats], Floats]
 """From how often each cluster was drawn (one row to a resample) to the value in each resample."""
 
 
-def bootstrap(statistic: Statistic, clusters: int, confidence: float, seed: int, *, floor: float = 0.0) -> Interval:
-    """A percentile interval over resampled clusters, for a statistic that lies between `floor` and 1."""
+def bootstrap(
+    statistic: Statistic, clusters: int, confidence: float, seed: int, *, floor: float = 0.0, ceiling: float = 1.0
+) -> Interval:
+    """A percentile interval over resampled clusters, for a statistic that lies between `floor` and `ceiling`."""
     generator = np.random.RandomState(seed)  # the only NumPy generator whose draws are promised never to change
     batch = max(1, 250_000 // clusters)
     values = []
@@ -126,7 +128,7 @@ def bootstrap(statistic: Statistic, clusters: int, confidence: float, seed: int,
     tail = (1 - confidence) / 2
     # A resample without a value, such as one with a single class, widens both ends instead of dropping out.
     low = float(np.quantile(np.nan_to_num(drawn, nan=floor), tail))
-    high = float(np.quantile(np.nan_to_num(drawn, nan=1.0), 1 - tail))
+    high = float(np.quantile(np.nan_to_num(drawn, nan=ceiling), 1 - tail))
     value = float(statistic(np.ones((1, clusters)))[0])
     return Interval(value, min(low, value), max(high, value))
 

@@ -7,13 +7,17 @@ from evidence.metrics import Estimate, Metric
 
 
 def number(value: float, *, signed: bool = False) -> str:
-    digits = 2 if abs(value) > 1 else 3
+    digits = 0 if abs(value) >= 1000 else 2 if abs(value) > 1 else 3
     return f"{round(value, digits) + 0.0:{'+' if signed else ''}.{digits}f}".replace("-", "−")
 
 
 def limit_text(value: float) -> str:
     """A limit exactly as the plan gives it, with two decimals at least for a fraction."""
-    return f"{value:.2f}" if value <= 1 and round(value, 2) == value else f"{value:g}"
+    return (f"{value:.2f}" if abs(value) <= 1 and round(value, 2) == value else f"{value:g}").replace("-", "−")
+
+
+def direction(metric: Metric) -> str:
+    return f"{metric.better.capitalize()} is better." if metric.target is None else f"{metric.target:g} is ideal."
 
 
 def interval(estimate: Estimate, *, signed: bool = False) -> str:

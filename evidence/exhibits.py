@@ -28,6 +28,71 @@ class Curve(Record):
     marks: tuple[tuple[float, float], ...] = ()
     note: str = ""
 
+    @property
+    def wide(self) -> bool:
+        return False
+
+
+class Mark(Record):
+    """A labelled place on an axis."""
+
+    at: float
+    label: str = ""
+
+
+class Axis(Record):
+    label: str
+    low: float | None = None
+    high: float | None = None
+    """An end that is not given is fitted to the data. What lies beyond a given end is cut off."""
+    ticks: tuple[Mark, ...] = ()
+    """In place of round numbers, as for dates."""
+    references: tuple[Mark, ...] = ()
+    """Dashed lines across the chart, such as a limit."""
+
+
+class Series(Record):
+    name: str
+    points: tuple[tuple[float, float | None], ...]
+    """A point without a value breaks the line."""
+    band: tuple[tuple[float, float, float], ...] = ()
+    """Intervals, as (x, low, high): shaded around a line, or bars through dots."""
+    draw: Literal["line", "dots", "both", "guide"] = "line"
+    """A guide is a thin line to judge the others by."""
+
+
+class Lines(Record):
+    """Named series on any numeric axes. Aggregates only."""
+
+    kind: Literal["lines"] = "lines"
+    title: str
+    x: Axis
+    y: Axis
+    series: tuple[Series, ...]
+    wide: bool = False
+    """Whether it takes the page's width, and not half."""
+    note: str = ""
+
+
+class Point(Record):
+    x: float
+    y: float
+    label: str = ""
+    group: str = ""
+    """Points of one group share a shape, which the legend names."""
+
+
+class Scatter(Record):
+    """Labelled points. Aggregates only."""
+
+    kind: Literal["scatter"] = "scatter"
+    title: str
+    x: Axis
+    y: Axis
+    points: tuple[Point, ...]
+    wide: bool = False
+    note: str = ""
+
 
 class Bar(Record):
     label: str
@@ -59,4 +124,4 @@ class Example(Record):
     finding: str
 
 
-Exhibit = Annotated[Table | Curve | Bars | Example, Field(discriminator="kind")]
+Exhibit = Annotated[Table | Curve | Lines | Scatter | Bars | Example, Field(discriminator="kind")]

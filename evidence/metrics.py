@@ -1,11 +1,27 @@
 """Metrics as data: which rows, and which estimator. A bundle carries them, so any verdict can be recomputed."""
 
+import math
 from typing import Literal
+
+from pydantic import Field
 
 from evidence.records import Record
 
 Estimator = Literal[
-    "proportion", "auroc", "brier", "ece", "sps.fgsm", "sps.membership", "sps.calibration", "sps.boundary", "sps.score"
+    "proportion",
+    "auroc",
+    "brier",
+    "ece",
+    "sps.fgsm",
+    "sps.membership",
+    "sps.calibration",
+    "sps.boundary",
+    "sps.score",
+    "balanced",
+    "security.membership_auc",
+    "security.membership_tpr",
+    "security.boundary",
+    "stress.score",
 ]
 
 
@@ -37,13 +53,32 @@ class Metric(Record):
     given: Given | None = None
     unit: str = "items"
     """What `n` counts, in the plural."""
-    maximum: float = 1.0
+    minimum: float | None = 0.0
+    maximum: float | None = 1.0
+    """`None` where the figure has no such bound."""
+    target: float | None = None
+    """The ideal value, where that is at neither end. A plan may then set a limit on each side of it, and versions
+    are compared by their distance from it, so `better` is "lower"."""
+    parameters: dict[str, float] = Field(default_factory=dict)
+    """Constants of the estimator, such as a rate of false positives."""
+    by_group: bool = True
+    """Whether it is worked out for each subgroup too."""
     bands: tuple[tuple[float, str], ...] = ()
     """Published names for ranges of the value, as (lowest value, name), from the top down."""
 
     @property
     def audit(self) -> str:
         return self.name.partition(".")[0]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -math.inf if self.minimum is None else self.minimum, math.inf if self.maximum is None else self.maximum
+
+    def facing(self, limit: float) -> "Metric":
+        """The metric as an absolute limit sees it: below a target higher is better, and above it lower."""
+        if self.target is None:
+            return self
+        return self.model_copy(update={"better": "higher" if limit < self.target else "lower", "target": None})
 
 
 class JudgeTask(Record):

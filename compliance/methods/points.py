@@ -1,0 +1,39 @@
+"""Figures that are judged on the estimate: the calibration error and the published scores."""
+
+from compliance.methods.base import NO_INTERVAL, NOTHING, OPPOSITE, Method, Sampling
+from compliance.point_scores import point_score
+from compliance.samples import Assumption, Rows
+from evidence.metrics import Estimate, Estimator, Metric
+
+
+class PointScore(Method):
+    counts_trials = True
+
+    def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
+        if missing == "ignored" and not any(row.status == "ok" for row in rows):
+            return NOTHING
+        value = point_score(metric.estimator, rows, missing)
+        if value is None:
+            return Estimate(reason="the rows drawn lack one of the two classes")
+        return Estimate(value=value, n=len({row.item for row in rows if row.status == "ok"}), method=NO_INTERVAL)
+
+    def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
+        mine = self.estimate(metric, ours, missing, sampling)
+        other = self.estimate(metric, theirs, OPPOSITE[missing], sampling)
+        if mine.value is None or other.value is None:
+            return Estimate(reason=mine.reason or other.reason)
+        return Estimate(value=mine.value - other.value, n=mine.n, method=NO_INTERVAL)
+
+
+class Published(PointScore):
+    paired = False  # each version is asked about its own training rows
+
+
+METHODS: dict[Estimator, Method] = {
+    "ece": PointScore(),
+    "sps.fgsm": Published(),
+    "sps.membership": Published(),
+    "sps.calibration": Published(),
+    "sps.boundary": Published(),
+    "sps.score": Published(),
+}
