@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import ctypes
+import json
 import os
 import shlex
 import shutil
@@ -62,6 +63,12 @@ HARFBUZZ = Need(
 )
 POPPLER = Need("Poppler", lambda: has_program("pdfsig"), "poppler-utils", "poppler-utils", "poppler")
 POSTGRES = Need("Postgres", lambda: has_program("initdb"), "postgresql", "postgresql-server", "postgresql")
+CHROMIUM = Need(
+    "Chromium", lambda: has_program("chromium") or has_program("chromium-browser"), "chromium", "chromium", "chromium"
+)
+BUBBLEWRAP = Need("bubblewrap", lambda: sys.platform != "linux" or has_program("bwrap"), "bubblewrap", "bubblewrap", "")
+NPM = Need("npm", lambda: has_program("npm"), "npm", "nodejs-npm", "node")
+AXE_VERSION = "4.14.1"
 FROM_CONDA_FORGE = {"minio": "minio-server", "verapdf": "verapdf"}
 
 
@@ -122,16 +129,43 @@ def libraries() -> bool:
 
 def test_programs() -> bool:
     """Never fails: a test whose program is missing skips by name."""
-    provide(POPPLER, POSTGRES)
+    provide(POPPLER, POSTGRES, CHROMIUM, BUBBLEWRAP)
+    conda_programs()
+    axe_core()
+    return True
+
+
+def conda_programs() -> None:
     missing = [package for name, package in FROM_CONDA_FORGE.items() if not has_program(name)]
     if missing and not shutil.which("micromamba"):
         say(f"Missing: {', '.join(missing)}. With micromamba on the PATH, they are installed from conda-forge.")
-        return True
+        return
     for package in missing:
         say(f"Installing {package} in .tools")
-        verb = "install" if (TOOLS / "conda-meta").is_dir() else "create"
-        run("micromamba", verb, "-qy", "--prefix", TOOLS, "--override-channels", "--channel", "conda-forge", package)
-    return True
+        (TOOLS / "conda-meta").mkdir(parents=True, exist_ok=True)  # `create` refuses a folder that holds axe-core
+        (TOOLS / "conda-meta/history").touch()
+        run(
+            "micromamba",
+            "install",
+            "-qy",
+            "--prefix",
+            TOOLS,
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            package,
+        )
+
+
+def axe_core() -> None:
+    described = TOOLS / "node_modules/axe-core/package.json"
+    if described.exists() and json.loads(described.read_bytes())["version"] == AXE_VERSION:
+        return
+    provide(NPM)
+    if NPM.present():
+        say("Installing axe-core in .tools")
+        quietly = ("--silent", "--no-save", "--no-audit", "--no-fund", "--ignore-scripts")
+        run("npm", "install", *quietly, "--prefix", TOOLS, f"axe-core@{AXE_VERSION}")
 
 
 def project(dev: bool) -> bool:
