@@ -123,6 +123,11 @@ class Plan(Record):
                 raise ValueError(f"the {role}'s address is not among `endpoints`. List it there, as items go to it.")
         if len({endpoint.url for endpoint in self.endpoints}) < len(self.endpoints):
             raise ValueError("`endpoints` lists one address twice. Keep one entry for each.")
+        if self.release.alias and self.release.alias in {self.in_use_alias, self.watch.alias}:
+            raise ValueError(
+                "vigil moves and removes `release.alias`, so it cannot also be `in_use_alias` or `watch.alias`. "
+                "Give it a name of its own, such as `cleared`."
+            )
         return self
 
     @property

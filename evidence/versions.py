@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from evidence.records import Record, digest
 
-ModelFormat = Literal["skops", "xgboost", "onnx", "pickle", "unknown"]
+ModelFormat = Literal["skops", "xgboost", "lightgbm", "onnx", "pickle", "unknown"]
 
 
 def respell(name: str) -> str:

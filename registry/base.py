@@ -43,3 +43,9 @@ class Registry(Protocol):
 
     def annotate(self, listing: Listing, tags: Mapping[str, str]) -> None:
         """Write results back, where the registry has a place for them."""
+
+    def set_alias(self, listing: Listing, alias: str) -> None:
+        """Point an alias at this version, where the registry has aliases."""
+
+    def remove_alias(self, listing: Listing, alias: str) -> None:
+        """Take an alias away, if it points at this version."""

@@ -10,6 +10,9 @@ from evidence.errors import InputError, suggest
 from evidence.labels import label_key
 from registry.formats.base import Class
 
+ONNX_REPLACES = r"^(?=[0-9])|[^\w+]"
+LIGHTGBM_REPLACES = " "
+
 _CODE = re.compile(r"-?[0-9]+")
 
 
@@ -30,10 +33,10 @@ def bind_features(names: Sequence[str] | None, width: int | None, cohort: Cohort
     return columns
 
 
-def respell_identifiers(names: Sequence[str], cohort: Cohort) -> tuple[str, ...]:
-    """Undo what skl2onnx does to its inputs' names, which turns `mean radius` into `mean_radius`."""
+def respell_identifiers(names: Sequence[str], cohort: Cohort, replaced: str) -> tuple[str, ...]:
+    """Undo what a library does to its inputs' names, which turns `mean radius` into `mean_radius`."""
     columns = list(cohort.columns.columns)
-    identifiers = [re.sub(r"^(?=[0-9])|[^\w+]", "_", column) for column in columns]
+    identifiers = [re.sub(replaced, "_", column) for column in columns]
 
     def respell(name: str) -> str:
         found = None if match_column(name, columns) else match_column(name, identifiers)

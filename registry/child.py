@@ -76,6 +76,10 @@ class Child:
             raise ModelError(f"{failed}: {cause} ({types})." if types else f"{failed}: {cause}.")
         return answer.result
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ended is not None
+
     def end(self, reason: str = "its process was closed") -> None:
         if self._ended is None:
             self._ended = reason

@@ -53,6 +53,12 @@ class FolderRegistry:
     def annotate(self, listing: Listing, tags: Mapping[str, str]) -> None:
         """A folder has no place for results."""
 
+    def set_alias(self, listing: Listing, alias: str) -> None:
+        """A folder has no aliases."""
+
+    def remove_alias(self, listing: Listing, alias: str) -> None:
+        """A folder has no aliases."""
+
     def _version_folders(self, model: str | None) -> list[Path]:
         models = _subfolders(self.path)
         if model is not None:

@@ -33,6 +33,7 @@ CLIENT_SETTINGS = {
 
 # Stricter than a URL parser, which takes part of a password for the host if it holds a slash.
 _HOST = re.compile(r"[\w+-]+://(?:[^?]*@)?([\w.:\[\]-]+)(?:[/?][^@]*)?")
+_ALIAS = re.compile(r"(?!(?i:latest|v\d+)$)[\w-]{1,255}")
 
 
 class MlflowRegistry:
@@ -90,6 +91,22 @@ class MlflowRegistry:
             for key, value in tags.items():
                 if version.tags.get(key) != value:
                     self._client.set_model_version_tag(version.name, listing.version, key, value)
+
+    def set_alias(self, listing: Listing, alias: str) -> None:
+        """As with tags, what stands already is left alone."""
+        if not _ALIAS.fullmatch(alias):
+            remedy = "Use letters, digits, `-` and `_`, but neither `latest` nor a name like `v2`."
+            raise InputError(_origin(listing), f"MLflow does not take `{alias}` as an alias", remedy)
+        with self._reaching(_origin(listing)):
+            version = self._version(listing)
+            if alias not in version.aliases:
+                self._client.set_registered_model_alias(version.name, alias, listing.version)
+
+    def remove_alias(self, listing: Listing, alias: str) -> None:
+        with self._reaching(_origin(listing)):
+            version = self._version(listing)
+            if alias in version.aliases:
+                self._client.delete_registered_model_alias(version.name, alias)
 
     @cached_property
     def _client(self) -> "MlflowClient":

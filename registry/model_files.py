@@ -20,6 +20,7 @@ _OPENINGS: tuple[tuple[ModelFormat, bytes], ...] = (
     # joblib's compressors: zlib, gzip, bzip2, xz, lzma, lz4
     ("pickle", rb"\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00\x00|\x04\x22\x4d\x18"),
     ("xgboost", rb'\s*\{.*(?:"learner"|\x07learner)'),  # JSON, or UBJSON with the key's length before it
+    ("lightgbm", rb"(?:\xef\xbb\xbf)?tree\r?\nversion=v\d"),
     ("onnx", rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]"),  # the IR version, then another field of the model
 )
 

@@ -12,7 +12,7 @@ from evidence.text import read_file
 
 MANIFEST = "MLmodel"
 
-_FILE_KEYS = {"sklearn": "pickled_model", "xgboost": "data", "onnx": "data"}
+_FILE_KEYS = {"sklearn": "pickled_model", "xgboost": "data", "lightgbm": "data", "onnx": "data"}
 """For each flavour that vigil loads, the key that names the model's file."""
 
 

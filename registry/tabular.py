@@ -1,10 +1,11 @@
 """A tabular model under audit, kept at arm's length in a child process."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,15 @@ from evidence.cohorts import Cohort
 from evidence.data_spec import DataSpec
 from evidence.errors import InputError, ModelError
 from evidence.versions import Artifact
-from registry.binding import bind_features, positive_class, respell_identifiers
+from registry.binding import LIGHTGBM_REPLACES, ONNX_REPLACES, bind_features, positive_class, respell_identifiers
 from registry.child import Answer, Child, start_child
 from registry.formats.base import FAULTS, Description
 
 BATCH_ROWS = 20_000
 BATCH_CELLS = 2_000_000
+SAMPLE_ROWS = 200
 
-Value = TypeVar("Value")
+_WRONG_SHAPE = f"The model gave no prediction: {FAULTS['shape']}."
 
 
 @dataclass(frozen=True)
@@ -52,40 +54,94 @@ def open_model(
         )
     if artifact.format == "unknown":
         raise ModelError(f"The model could not be loaded: {FAULTS['format']}.")
-    with start_child(loading.time_limit) as child:
-        model = child.ask(Answer[Description], "load", path.absolute(), artifact.format, loading.trusted_types)
+    with ExitStack() as stack:
+
+        def start() -> tuple[Child, Description]:
+            child = stack.enter_context(start_child(loading.time_limit))
+            request = ("load", path.absolute(), artifact.format, loading.trusted_types)
+            return child, child.ask(Answer[Description], *request)
+
+        child, model = start()
         if len(model.classes) < 2:
             raise ModelError("The model could not be loaded: it knows fewer than two classes.")
         names = model.features or artifact.features
-        if names and artifact.format == "onnx":
-            names = respell_identifiers(names, cohort)
+        if names and (artifact.format == "onnx" or model.underscored):
+            names = respell_identifiers(names, cohort, LIGHTGBM_REPLACES if model.underscored else ONNX_REPLACES)
         features = bind_features(names, model.width, cohort, spec)
-        yield _ChildModel(child, features, names or features, positive_class(model.classes, cohort, spec))
+        positive = positive_class(model.classes, cohort, spec)
+        yield _ChildModel(child, lambda: start()[0], cohort, features, names or features, positive)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _ChildModel:
     child: Child
+    restart: Callable[[], Child]
+    cohort: Cohort
     features: Sequence[str]
     own_names: Sequence[str]
     positive: int
+    _retrainable: bool = True
 
     def risks(self, rows: pd.DataFrame) -> NDArray[np.float64]:
-        risks = np.array(self._predict(Answer[list[float]], "risks", rows), dtype=np.float64)
-        return np.where((risks >= 0) & (risks <= 1), risks, np.nan)
+        return as_risks(self._predict("risks", rows))
 
     def calls(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
-        return np.array(self._predict(Answer[list[bool]], "calls", rows), dtype=np.bool_)
+        return self._predict("calls", rows).astype(np.bool_)
 
-    def _predict(self, expected: type[Answer[list[Value]]], request: str, rows: pd.DataFrame) -> list[Value]:
-        # The model gets its own columns and no more; even the index could hold patients' ids.
-        inputs = rows[list(self.features)].set_axis(list(self.own_names), axis="columns")
+    def split_points(self) -> Mapping[str, NDArray[np.float64]] | None:
+        return self._split_points
+
+    def retrained_risks(
+        self, rows: pd.DataFrame, truth: NDArray[np.bool_], asked: pd.DataFrame
+    ) -> NDArray[np.float64] | None:
+        if self._retrainable:
+            with self._optional():
+                if self.child.ask(Answer[bool], "refit", self._inputs(rows), np.asarray(truth, bool), self.positive):
+                    return as_risks(self._predict("shadow_risks", asked))
+        return None
+
+    @cached_property
+    def _split_points(self) -> Mapping[str, NDArray[np.float64]] | None:
+        columns, names = self.cohort.columns, dict(zip(self.own_names, self.features, strict=True))
+        sample = self._inputs(columns.sample(min(SAMPLE_ROWS, len(columns)), random_state=0))
+        numeric = [own for own, name in names.items() if name not in self.cohort.categorical]
+        with self._optional():
+            found = self.child.ask(Answer[dict[str, str]], "split_points", sample, numeric)
+            return {names[own]: _unpacked(found[own]) for own in numeric if own in found} or None
+        return None
+
+    @contextmanager
+    def _optional(self) -> Iterator[None]:
+        """A look inside is vigil's own idea, so the model is not blamed if it fails, nor lost if it crashes."""
+        was_sound = not self.child.has_ended
+        try:
+            yield
+        except ModelError:
+            if was_sound and self.child.has_ended:
+                self.child, self._retrainable = self.restart(), False
+
+    def _inputs(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The model gets its own columns and no more; even the index could hold patients' ids."""
+        return rows[list(self.features)].set_axis(list(self.own_names), axis="columns").reset_index(drop=True)
+
+    def _predict(self, request: str, rows: pd.DataFrame) -> NDArray[np.float64]:
+        inputs, values = self._inputs(rows), np.empty(len(rows))
         size = max(1, min(BATCH_ROWS, BATCH_CELLS // max(1, len(self.features))))
-        values: list[Value] = []
         for start in range(0, len(inputs), size):
             batch = inputs.iloc[start : start + size].reset_index(drop=True)
-            answer = self.child.ask(expected, request, batch, self.positive)
+            answer = _unpacked(self.child.ask(Answer[str], request, batch, self.positive))
             if len(answer) != len(batch):
-                raise ModelError(f"The model gave no prediction: {FAULTS['shape']}.")
-            values += answer
+                raise ModelError(_WRONG_SHAPE)
+            values[start : start + size] = answer
         return values
+
+
+def as_risks(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where((numbers >= 0) & (numbers <= 1), numbers, np.nan)
+
+
+def _unpacked(text: str) -> NDArray[np.float64]:
+    try:
+        return np.frombuffer(base64.b64decode(text, validate=True), dtype=np.float64)
+    except ValueError:
+        raise ModelError(_WRONG_SHAPE) from None

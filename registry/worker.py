@@ -3,6 +3,7 @@
 Requests are pickles, since they come from vigil. Answers are JSON, since by then the model has run here.
 """
 
+import base64
 import json
 import pickle
 import resource
@@ -14,36 +15,51 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from registry.formats import load
-from registry.formats.base import Predictor, Refusal
+from registry.formats.base import Inspectable, Predictor, Refusal
+from registry.formats.splits import raw_thresholds
 
 
 class Worker:
     """Each public method is a request."""
 
     _model: Predictor
+    _shadow: Predictor | None = None
 
     def load(self, path: Path, model_format: str, trusted_types: tuple[str, ...]) -> dict[str, Any]:
         self._model = load(path, model_format, trusted_types)
         return asdict(self._model.description)
 
-    def risks(self, rows: pd.DataFrame, positive: int) -> list[float]:
-        table = np.asarray(self._model.probabilities(rows), dtype=np.float64)
-        if table.shape != (len(rows), len(self._model.description.classes)):
-            raise Refusal("shape")
-        return list(table[:, positive].tolist())
+    def risks(self, rows: pd.DataFrame, positive: int) -> str:
+        return _packed(_risks(self._model, rows, positive))
 
-    def calls(self, rows: pd.DataFrame, positive: int) -> list[bool]:
+    def calls(self, rows: pd.DataFrame, positive: int) -> str:
         answer = self._model.labels(rows)
         if answer is None:
-            return [0.5 < risk <= 1 for risk in self.risks(rows, positive)]
+            risks = _risks(self._model, rows, positive)
+            return _packed((risks > 0.5) & (risks <= 1))
         if np.shape(answer) not in {(len(rows),), (len(rows), 1)}:
             raise Refusal("shape")
         labels, classes = np.ravel(answer).tolist(), self._model.description.classes
         if not set(labels) <= set(classes):
             raise Refusal("class")
-        return [label == classes[positive] for label in labels]
+        return _packed([label == classes[positive] for label in labels])
+
+    def split_points(self, sample: pd.DataFrame, numeric: list[str]) -> dict[str, str]:
+        trees = self._model.trees() if isinstance(self._model, Inspectable) else []
+        return {name: _packed(points) for name, points in raw_thresholds(trees, sample, numeric).items()}
+
+    def refit(self, rows: pd.DataFrame, truth: NDArray[np.bool_], positive: int) -> bool:
+        self._shadow, classes = None, self._model.description.classes
+        if isinstance(self._model, Inspectable) and len(classes) == 2:
+            self._shadow = self._model.refitted(rows, np.array(classes)[np.where(truth, positive, 1 - positive)])
+        return self._shadow is not None and self._shadow.description.classes == classes
+
+    def shadow_risks(self, rows: pd.DataFrame, positive: int) -> str:
+        assert self._shadow
+        return _packed(_risks(self._shadow, rows, positive))
 
     def answer(self, request: str, *arguments: object) -> bytes:
         try:
@@ -54,6 +70,18 @@ class Worker:
             # The exception's text stays here: it may quote a patient's row.
             failure = {"fault": "raised", "types": (type(error).__name__,)}
         return json.dumps(failure).encode()
+
+
+def _risks(model: Predictor, rows: pd.DataFrame, positive: int) -> NDArray[np.float64]:
+    table = np.asarray(model.probabilities(rows), dtype=np.float64)
+    if table.shape != (len(rows), len(model.description.classes)):
+        raise Refusal("shape")
+    return table[:, positive]
+
+
+def _packed(numbers: ArrayLike) -> str:
+    """Spelling each number out would take longer than most models do."""
+    return base64.b64encode(np.asarray(numbers, dtype=np.float64).tobytes()).decode()
 
 
 def serve(descriptor: int) -> None:

@@ -20,6 +20,10 @@ def load(path: Path, model_format: str, trusted_types: tuple[str, ...] = ()) -> 
             from registry.formats.booster import load_booster
 
             return load_booster(path)
+        case "lightgbm":
+            from registry.formats.light_booster import load_light_booster
+
+            return load_light_booster(path)
         case "onnx":
             from registry.formats.onnx_graph import load_onnx
 

@@ -1,21 +1,25 @@
 """What a loaded model offers, whatever its format."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
     import pandas as pd
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, NDArray
+
+    from registry.formats.splits import Trees
 
 Class = bool | int | float | str
 
 FAULTS = {
-    "format": "the file is in none of the formats that vigil reads: skops, XGBoost, ONNX, pickle",
+    "format": "the file is in none of the formats that vigil reads: skops, XGBoost, LightGBM, ONNX, pickle",
     "raised": "it raised an exception",
     "untrusted": "it holds types that are not among the plan's `trusted_types`",
     "no_probabilities": "it is not a classifier that gives probabilities",
     "no_classes": "it does not say which class each probability belongs to",
     "no_categories": "it holds no categories for a column of text; XGBoost saves them from release 3.1 on",
+    "unplaced_categories": "it does not say which columns its categories belong to; train it on unordered ones",
+    "cut_off": "its file is cut off",
     "external_data": "it keeps its weights in another file; save it as one file, without external data",
     "inputs": "its inputs are neither one matrix nor one for each column",
     "gaps": "it takes whole numbers in a column where values are missing",
@@ -40,6 +44,8 @@ class Description:
     features: tuple[str, ...] | None
     width: int | None
     """How many columns the model reads, where it says."""
+    underscored: bool = False
+    """Its library writes the spaces in a feature's name as underscores."""
 
 
 class Predictor(Protocol):
@@ -53,3 +59,14 @@ class Predictor(Protocol):
 
     def labels(self, rows: "pd.DataFrame") -> "ArrayLike | None":
         """The class that the model itself picks for each row, or None if it picks none."""
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    """A predictor whose inside can be seen."""
+
+    def trees(self) -> "list[Trees]":
+        """Empty unless trees make all of the prediction."""
+
+    def refitted(self, rows: "pd.DataFrame", labels: "NDArray[Any]") -> Predictor | None:
+        """The same recipe fitted afresh, if the file holds the recipe."""

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from registry.formats.base import Description, Predictor, Refusal
+from registry.formats.splits import Trees
 from registry.formats.trusted import TRUSTED_TYPES
 
 
@@ -31,9 +32,13 @@ def load_pickle(path: Path) -> Predictor:
 
 def _predictor(model: Any) -> Predictor:
     if type(model).__module__.startswith("xgboost."):
-        from registry.formats.booster import from_object
+        from registry.formats import booster
 
-        return from_object(model)
+        return booster.from_object(model)
+    if type(model).__module__.startswith("lightgbm."):
+        from registry.formats import light_booster
+
+        return light_booster.from_object(model)
     return Estimator(model)
 
 
@@ -60,6 +65,20 @@ class Estimator:
     def labels(self, rows: pd.DataFrame) -> ArrayLike | None:
         return np.asarray(self._model.predict(self._input(rows))) if hasattr(self._model, "predict") else None
 
+    def trees(self) -> list[Trees]:
+        from registry.formats.recipes import find_trees
+
+        return find_trees(self._model, [self._input] if self._takes_matrix else [])
+
+    def refitted(self, rows: pd.DataFrame, labels: NDArray[Any]) -> "Estimator | None":
+        from registry.formats.recipes import fresh_copy
+
+        copy = fresh_copy(self._model)
+        return None if copy is None else Estimator(copy.fit(self._input(rows), labels))
+
+    @property
+    def _takes_matrix(self) -> bool:
+        return self.description.features is None and self.description.width is not None
+
     def _input(self, rows: pd.DataFrame) -> Any:
-        fitted_on_matrix = self.description.features is None and self.description.width is not None
-        return rows.to_numpy() if fitted_on_matrix else rows
+        return rows.to_numpy() if self._takes_matrix else rows

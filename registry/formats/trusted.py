@@ -6,7 +6,10 @@ bounds; a crash that follows is the child process's alone.
 
 _BY_MODULE = {
     "builtins": ("object",),
+    "collections": ("OrderedDict", "defaultdict"),
     "functools": ("partial",),  # only ever around another trusted name
+    "lightgbm.basic": ("Booster",),
+    "lightgbm.sklearn": ("LGBMClassifier",),
     "numpy": ("dtype", "floating", "integer", "number"),
     "scipy._lib.array_api_compat.numpy._aliases": ("asarray",),
     "scipy.interpolate._bsplines": ("BSpline",),

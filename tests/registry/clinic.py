@@ -1,5 +1,6 @@
 """A small synthetic cohort, and models fitted to it."""
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
@@ -33,3 +34,9 @@ def cohort_of(rows=ROWS, labels=DIED, **settings):
     spec = DataSpec(test="test.csv", label="died", **settings)
     table = rows.assign(died=labels).to_csv(index=False).encode("utf-8-sig")
     return read_cohort(Source("test.csv", table), spec), spec
+
+
+def scripted(predict_proba, **attributes):
+    """A pickled model that does whatever the test needs."""
+    members = {"classes_": [0, 1], "predict_proba": staticmethod(predict_proba), **attributes}
+    return cloudpickle.dumps(type("Scripted", (), members)())

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from evidence.errors import InputError
-from registry.binding import bind_features, positive_class, respell_identifiers
+from registry.binding import ONNX_REPLACES, bind_features, positive_class, respell_identifiers
 from tests.registry.clinic import ROWS, cohort_of
 
 WITH_IDS = ROWS.assign(mrn=range(len(ROWS)))
@@ -42,7 +42,12 @@ def test_features_that_do_not_fit_are_refused_by_name(names, width, settings, me
 
 def test_onnx_identifiers_are_respelt_only_where_one_column_fits():
     cohort, _ = cohort_of(ROWS.assign(**dict.fromkeys(["mean radius", "30d", "a-b", "a b"], 1)))
-    assert respell_identifiers(["mean_radius", "_30d", "age", "a_b"], cohort) == ("mean radius", "30d", "age", "a_b")
+    assert respell_identifiers(["mean_radius", "_30d", "age", "a_b"], cohort, ONNX_REPLACES) == (
+        "mean radius",
+        "30d",
+        "age",
+        "a_b",
+    )
 
 
 @pytest.mark.parametrize(

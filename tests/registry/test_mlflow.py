@@ -263,3 +263,15 @@ def test_a_mistyped_database_is_not_created(tmp_path):
     with pytest.raises(ServiceError, match="no MLflow database"):
         open_registry(f"mlflow+sqlite:///{tmp_path}/typo.db").versions()
     assert not list(tmp_path.iterdir())
+
+
+def test_an_alias_moves_and_is_removed_only_from_the_version_that_has_it(client, registry, register):
+    first, second = register(), register()
+    registry.set_alias(first, "cleared")
+    registry.set_alias(second, "cleared")
+    registry.remove_alias(first, "cleared")
+    assert [each.aliases for each in registry.versions(first.model)] == [set(), {"cleared"}]
+    registry.remove_alias(second, "cleared")
+    assert not client.get_registered_model(first.model).aliases
+    with pytest.raises(InputError, match="does not take `v2`"):
+        registry.set_alias(first, "v2")

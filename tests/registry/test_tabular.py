@@ -7,37 +7,16 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import cloudpickle
 import numpy as np
 import psutil
 import pytest
 import skops.io
 
 from evidence.errors import InputError, ModelError
-from evidence.versions import Artifact
 from registry import tabular
 from registry.child import Answer, start_child
-from registry.model_files import tell_format
-from registry.tabular import Loading, open_model
-from tests.registry.clinic import DIED, ROWS, cohort_of, ward_pipeline
+from tests.registry.clinic import DIED, ROWS, cohort_of, scripted, ward_pipeline
 from tests.support.processes import ROOT, wait_for
-
-
-@pytest.fixture
-def opened(tmp_path):
-    def opened(content, data=None, features=None, **loading):
-        path = tmp_path / "model"
-        path.write_bytes(content)
-        artifact = Artifact(sha256="", format=tell_format(path, "here"), features=features)
-        return open_model(path, artifact, *(data or cohort_of()), Loading(**loading))
-
-    return opened
-
-
-def scripted(predict_proba, **attributes):
-    """A pickled model that does whatever the test needs."""
-    members = {"classes_": [0, 1], "predict_proba": staticmethod(predict_proba), **attributes}
-    return cloudpickle.dumps(type("Scripted", (), members)())
 
 
 def spinning(record):

@@ -1,0 +1,17 @@
+import pytest
+
+from evidence.versions import Artifact
+from registry.model_files import tell_format
+from registry.tabular import Loading, open_model
+from tests.registry.clinic import cohort_of
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def opened(content, data=None, features=None, **loading):
+        path = tmp_path / "model"
+        path.write_bytes(content)
+        artifact = Artifact(sha256="", format=tell_format(path, "here"), features=features)
+        return open_model(path, artifact, *(data or cohort_of()), Loading(**loading))
+
+    return opened
