@@ -1,0 +1,59 @@
+"""Roles, and what each permits."""
+
+from enum import StrEnum, auto
+from typing import Literal, get_args
+
+from evidence.errors import InputError, suggest
+from evidence.records import Record
+
+Role = Literal["viewer", "engineer", "officer", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+class Permission(StrEnum):
+    READ = auto()
+    TRANSCRIPTS = auto()
+    ACKNOWLEDGE = auto()
+    SUBMIT = auto()
+    """Author a plan, state a root cause, send data."""
+    RELEASE = auto()
+    SIGN = auto()
+    ADMINISTER = auto()
+
+
+_IN_PERSON = frozenset({Permission.SIGN, Permission.ADMINISTER})
+_WORK = frozenset(Permission) - _IN_PERSON
+
+# Whoever manages accounts cannot sign, and whoever signs cannot manage accounts.
+GRANTS: dict[Role, frozenset[Permission]] = {
+    "viewer": frozenset({Permission.READ}),
+    "engineer": _WORK,
+    "officer": _WORK | {Permission.SIGN},
+    "admin": _WORK | {Permission.ADMINISTER},
+}
+
+
+class Person(Record):
+    """Someone whose identity has been checked."""
+
+    username: str
+    name: str
+    """As it is printed beside a signature."""
+    role: Role
+    via: Literal["password", "oidc", "token"]
+
+    def may(self, permission: Permission) -> bool:
+        return permission in GRANTS[self.role] and not (self.via == "token" and permission in _IN_PERSON)
+
+
+def role_named(word: str, place: str = "Role") -> Role:
+    for role in ROLES:
+        if role == word:
+            return role
+    raise InputError(place, "there is no such role", suggest(word[:100], ROLES), found=word)
+
+
+def holders(permission: Permission) -> str:
+    """The roles that have a permission, in words."""
+    *others, last = (role for role in ROLES if permission in GRANTS[role])
+    return f"{', '.join(others)} or {last}" if others else last

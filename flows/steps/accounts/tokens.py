@@ -1,0 +1,120 @@
+"""API tokens, for pipelines. One acts for its owner, never with more than the owner's role of the moment."""
+
+import secrets
+from datetime import datetime, timedelta
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from evidence.database import now
+from evidence.errors import InputError
+from evidence.records import Record
+from evidence.schema.accounts import tokens
+from evidence.versions import clean_name
+from flows.steps.accounts import directory
+from flows.steps.accounts.directory import Account, Unknown, hashed, new_secret
+from flows.steps.accounts.events import TokenChange
+from flows.steps.accounts.roles import GRANTS, Person, Role, role_named
+from flows.steps.site import Site
+
+TOKEN_ROLES: tuple[Role, ...] = ("viewer", "engineer")  # the others add only what must be done in person
+DAYS, MOST_DAYS, MOST_TOKENS = 90, 366, 20
+
+
+class Token(Record):
+    id: str
+    hash: str
+    username: str
+    label: str
+    role: Role
+    created_at: datetime
+    expires_at: datetime
+    revoked_at: datetime | None = None
+
+    @property
+    def state(self) -> Literal["active", "expired", "revoked"]:
+        return "revoked" if self.revoked_at else "expired" if self.expires_at <= now() else "active"
+
+
+def create_token(site: Site, username: str, label: str, role: str, days: int = DAYS, *, by: str) -> str:
+    """The token itself, which cannot be had again."""
+    granted = role_named(role)
+    if not 1 <= days <= MOST_DAYS:
+        raise InputError("Days", "a token cannot last that long or that little", f"Give 1 to {MOST_DAYS} days.")
+    try:
+        label = clean_name(label)
+    except ValueError:
+        raise InputError("Label", "this is not a label", "Say in a few words what the token is for.") from None
+    identifier = secrets.token_hex(4)
+    secret = f"vigil_{identifier}_{new_secret()}"
+    with site.database.writing() as connection:
+        owner = directory.named(connection, username)
+        if owner.person is None:
+            raise InputError(owner.username, "the account is disabled or has no role", "Choose another owner.")
+        if granted not in (open_to := roles_open_to(owner.person)):
+            cause = "a token cannot sign, administer or do more than its owner"
+            raise InputError("Role", cause, f"Choose {' or '.join(open_to)}.")
+        if len(_active(connection, owner)) >= MOST_TOKENS:
+            raise InputError(owner.username, f"the account has its limit of {MOST_TOKENS} tokens", "Revoke one.")
+        row = {"id": identifier, "hash": hashed(secret), "username": owner.username, "label": label, "role": granted}
+        times = {"created_at": now().isoformat(), "expires_at": (now() + timedelta(days=days)).isoformat()}
+        connection.execute(tokens.insert().values(row | times))
+        _enter(connection, Token.model_validate(row | times), "created", by)
+    return secret
+
+
+def roles_open_to(owner: Person) -> list[Role]:
+    return [role for role in TOKEN_ROLES if GRANTS[role] <= GRANTS[owner.role]]
+
+
+def bearer_of(site: Site, secret: str) -> Person | None:
+    with site.database.reading() as connection:
+        token = next(iter(_matching(connection, hash=hashed(secret))), None)
+        if token is None or token.state != "active":
+            return None
+        owner = directory.named(connection, token.username).person
+    if owner is None:
+        return None
+    role = token.role if token.role in roles_open_to(owner) else owner.role
+    return owner.model_copy(update={"role": role, "via": "token"})
+
+
+def list_tokens(site: Site, username: str | None = None) -> list[Token]:
+    with site.database.reading() as connection:
+        if username is None:
+            return _matching(connection)
+        return _matching(connection, username=directory.named(connection, username).username)
+
+
+def revoke_token(site: Site, identifier: str, *, by: str, owner: str | None = None) -> None:
+    """With `owner`, only that account's tokens can be found."""
+    with site.database.writing() as connection:
+        found = _matching(connection, id=identifier) if identifier.isascii() and identifier.isalnum() else []
+        if not found or owner not in (None, found[0].username):
+            raise Unknown("Token", "there is no token with this id", "See the list of tokens.")
+        if not found[0].revoked_at:
+            _revoke(connection, found[0], by)
+
+
+def revoke_all(connection: Connection, owner: Account, by: str) -> None:
+    for token in _active(connection, owner):
+        _revoke(connection, token, by)
+
+
+def _matching(connection: Connection, **equal: str) -> list[Token]:
+    rows = connection.execute(tokens.select().filter_by(**equal).order_by(tokens.c.created_at.desc(), tokens.c.id))
+    return [Token(**row) for row in rows.mappings()]
+
+
+def _active(connection: Connection, owner: Account) -> list[Token]:
+    return [token for token in _matching(connection, username=owner.username) if token.state == "active"]
+
+
+def _revoke(connection: Connection, token: Token, by: str) -> None:
+    connection.execute(tokens.update().filter_by(id=token.id).values(revoked_at=now().isoformat()))
+    _enter(connection, token, "revoked", by)
+
+
+def _enter(connection: Connection, token: Token, action: Literal["created", "revoked"], by: str) -> None:
+    facts = token.model_dump(include={"label", "role", "expires_at"})
+    TokenChange(action=action, by=by, account=token.username, token=token.id, **facts).enter(connection)

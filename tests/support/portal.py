@@ -1,0 +1,77 @@
+"""People of each role, and clients that are logged in as them."""
+
+import re
+from functools import cache
+
+from starlette.testclient import TestClient
+
+from evidence.database import now
+from evidence.settings import Settings
+from flows.steps.accounts import directory, passwords
+from flows.steps.accounts.events import Login
+from flows.steps.accounts.sessions import open_session
+from flows.steps.accounts.tokens import create_token
+from flows.steps.site import Site
+
+PASSWORD = "plum kettle orbit window"
+
+
+def empty_site(folder, **settings):
+    """Quicker than `world`, for tests that need no model. Call it again on one folder to change the settings."""
+    environment = {f"VIGIL_{name.upper()}": str(value) for name, value in settings.items()}
+    return Site(Settings.from_environment({"VIGIL_HOME": str(folder / "home")} | environment))
+
+
+@cache
+def _password_hash():
+    """Argon2 reads its cost from the hash, so this one is quick to check."""
+    return type(passwords.HASHER)(time_cost=1, memory_cost=8, parallelism=1).hash(PASSWORD)
+
+
+def person(site, role, username=None, name=None):
+    """Someone whose password is PASSWORD, made if need be. The username is the role unless one is given."""
+    username = username or role
+    with site.database.writing() as connection:
+        if directory.find(connection, username) is None:
+            facts = {"password_hash": _password_hash(), "password_set_at": now()}
+            account = directory.Account(username=username, name=name or f"The {username}", role=role, **facts)
+            directory.insert(connection, account)
+        return directory.named(connection, username).person
+
+
+def session_secret(site, role, username=None):
+    """The value of the cookie `vigil_session`, for a browser or a client of a real server."""
+    login = Login(by=person(site, role, username).username, via="password")
+    with site.database.writing() as connection:
+        return open_session(site, connection, login)
+
+
+def stranger(app, **options):
+    """A client that is not logged in. Like the others, it does not follow redirects."""
+    options.setdefault("base_url", app.state.site.settings.public_url or "http://127.0.0.1")
+    return TestClient(app, follow_redirects=False, **options)
+
+
+def logged_in(app, role, username=None):
+    """A client with a session. It sends the CSRF token as a header, so `client.post(path, data=...)` just works."""
+    client = stranger(app)
+    prefix = "__Host-" if client.base_url.scheme == "https" else ""
+    client.cookies.set(f"{prefix}vigil_session", session_secret(app.state.site, role, username))
+    client.headers["X-CSRF-Token"] = csrf_in(client.get("/account"))
+    return client
+
+
+def with_token(app, role="engineer", username=None):
+    """A client with the strongest token that someone of this role can have."""
+    owner = person(app.state.site, role, username).username
+    secret = create_token(app.state.site, owner, "a test", "viewer" if role == "viewer" else "engineer", by=owner)
+    return stranger(app, headers={"Authorization": f"Bearer {secret}"})
+
+
+def csrf_in(response):
+    return re.search(r'name="csrf" value="(\w+)"', response.text)[1]
+
+
+def submit(client, path, **fields):
+    """Fetch the form at `path` and send it back, as a browser would."""
+    return client.post(path, data=fields | {"csrf": csrf_in(client.get(path))})

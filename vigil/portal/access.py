@@ -1,0 +1,168 @@
+"""Who is asking, and whether they may. Every route declares exactly one rule:
+
+def audit(person: Annotated[Person, needs(Permission.READ)], site: TheSite): ...
+
+@router.get("/healthz", dependencies=[PUBLIC])
+"""
+
+import hmac
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.dependencies.models import Dependant
+from fastapi.routing import APIRoute, RouteContext, iter_route_contexts
+from starlette.concurrency import run_in_threadpool
+
+from flows.steps.accounts import Permission, Person
+from flows.steps.accounts.directory import hashed, new_secret
+from flows.steps.accounts.roles import holders
+from flows.steps.accounts.sessions import Session, keep_alive, session_for
+from flows.steps.accounts.tokens import bearer_of
+from flows.steps.site import Site
+
+BODY_LIMIT = 64 * 1024
+CSRF_FIELD, CSRF_HEADER = "csrf", "X-CSRF-Token"
+SESSION, VISITOR = "vigil_session", "vigil_visitor"
+STATIC = "/static"
+
+
+@dataclass(frozen=True)
+class Rule:
+    permission: Permission | None
+    """None lets anyone in."""
+    body_limit: int = BODY_LIMIT
+    csrf: bool = True
+    keeps_alive: bool = True
+
+    def admit(self, request: Request) -> None:
+        """The part that needs no body. The guard calls it before one is read, which FastAPI does ahead of us."""
+        person: Person | None = request.state.person
+        if self.permission is None:
+            return
+        if person is None:
+            cause = "This needs a login, or an API token that is still valid."
+            raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
+        if not person.may(self.permission):
+            asker = "This token" if person.via == "token" else f"Your role, {person.role},"
+            raise HTTPException(403, f"{asker} does not allow this. It takes the role {holders(self.permission)}.")
+
+    async def __call__(self, request: Request) -> Person | None:
+        self.admit(request)
+        person: Person | None = request.state.person
+        session: Session | None = request.state.session
+        by_token = person is not None and person.via == "token"  # which no browser sends by itself
+        if self.csrf and not by_token and request.method not in ("GET", "HEAD"):
+            await _require_own_form(request)
+        if session and session.stale and self.permission and self.keeps_alive:
+            await run_in_threadpool(keep_alive, request.app.state.site, session)
+        return person
+
+
+def needs(permission: Permission, *, body_limit: int = BODY_LIMIT, keeps_alive: bool = True) -> Any:
+    """`keeps_alive=False` is for what a page fetches by itself, which must not put off the idle time-out."""
+    return Depends(Rule(permission, body_limit, keeps_alive=keeps_alive))
+
+
+PUBLIC = Depends(Rule(None, csrf=False))
+"""For a route that does nothing on the strength of a cookie."""
+PUBLIC_FORM = Depends(Rule(None))
+
+
+async def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+async def _address(request: Request) -> str:
+    """Behind a proxy this comes from a header, so it is cut to what an address can be."""
+    host = request.client.host if request.client else "unknown"
+    return "".join(each for each in host[:45] if each.isascii() and (each.isalnum() or each in ".:"))
+
+
+TheSite = Annotated[Site, Depends(_site)]
+Address = Annotated[str, Depends(_address)]
+
+
+def for_programs(request: Request) -> bool:
+    """Whether this address takes tokens and answers in JSON."""
+    path: str = request.scope["path"]
+    return path.startswith(("/api/", "/hooks/")) or path in ("/api", "/metrics", "/healthz")
+
+
+def identify(request: Request) -> None:
+    """Fill in `request.state`: `person`, `session`, and `csrf` for the forms."""
+    site, state = request.app.state.site, request.state
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer" and for_programs(request):
+        state.person = bearer_of(site, token.strip())
+    elif (secret := cookie(request, SESSION)) and (session := session_for(site, secret)):
+        state.person, state.session, state.csrf = session.person, session, _csrf(secret)
+    elif visitor := cookie(request, VISITOR):
+        state.csrf = _csrf(visitor)
+
+
+def greet(request: Request) -> str:
+    """Give the forms of someone who is not logged in a CSRF token. The result belongs in the VISITOR cookie."""
+    visitor = cookie(request, VISITOR) or new_secret()
+    request.state.csrf = request.state.csrf or _csrf(visitor)
+    return visitor
+
+
+def over_https(request: Request) -> bool:
+    public_url = request.app.state.site.settings.public_url or ""
+    return public_url.startswith("https:") or request.scope["scheme"] == "https"
+
+
+def cookie(request: Request, name: str) -> str | None:
+    return request.cookies.get(_cookie_name(request, name))
+
+
+def set_cookie(request: Request, response: Response, name: str, value: str | None, seconds: int | None = None) -> None:
+    """None removes it. Lax, so that a link in an alert opens in the session."""
+    age, secure = seconds if value else 0, over_https(request)
+    response.set_cookie(_cookie_name(request, name), value or "", age, secure=secure, httponly=True, samesite="lax")
+
+
+def local_path(wanted: str) -> str:
+    """Where to go after a login: never to another site. Browsers read a backslash as a slash, and skip tabs."""
+    plain = wanted.isascii() and wanted.isprintable() and "\\" not in wanted and len(wanted) <= 2000
+    return wanted if plain and wanted.startswith("/") and not wanted.startswith("//") else "/"
+
+
+def rules_of(app: FastAPI) -> list[tuple[RouteContext, Rule]]:
+    """Each route with its rule. A route that has none, or two, stops the app from starting."""
+    ruled = []
+    for route in iter_route_contexts(app.routes):
+        if route.path == STATIC:
+            continue
+        rules = set(_rules_in(route.dependant)) if isinstance(route.original_route, APIRoute) else set()
+        if len(rules) != 1:
+            raise TypeError(f"The route {route.path} has {len(rules)} access rules, and must have one.")
+        ruled.append((route, rules.pop()))
+    return ruled
+
+
+def _rules_in(dependant: Dependant) -> Iterator[Rule]:
+    for each in dependant.dependencies:
+        if isinstance(each.call, Rule):
+            yield each.call
+        yield from _rules_in(each)
+
+
+def _cookie_name(request: Request, name: str) -> str:
+    """With the prefix, browsers let no sibling domain set it."""
+    return f"__Host-{name}" if over_https(request) else name
+
+
+def _csrf(secret: str) -> str:
+    return hashed(f"csrf {secret}")
+
+
+async def _require_own_form(request: Request) -> None:
+    given = request.headers.get(CSRF_HEADER) or (await request.form()).get(CSRF_FIELD)
+    expected: str = request.state.csrf
+    ours = expected and isinstance(given, str) and hmac.compare_digest(hashed(given), hashed(expected))
+    if not ours or request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        raise HTTPException(403, "The form is out of date or came from another site. Reload its page, and try again.")

@@ -1,0 +1,40 @@
+"""The portal and its API as one application."""
+
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from fastapi import FastAPI
+from starlette.staticfiles import StaticFiles
+
+from evidence.errors import InputError
+from flows.steps.accounts.policy import Policy
+from flows.steps.accounts.provider import Provider
+from flows.steps.site import Site
+from vigil.portal import api
+from vigil.portal.access import STATIC, rules_of
+from vigil.portal.errors import EXPLAINED, explain
+from vigil.portal.guards import Guard
+from vigil.portal.routes import PAGES, accounts, health, hooks, login, oidc
+
+
+def create_app(site: Site, *, wake: Callable[[], None] = lambda: None) -> FastAPI:
+    """`wake` tells the service that there is work: a new version, or an alert to send."""
+    if urlsplit(site.settings.public_url or "").path:
+        remedy = "Give it a host name of its own, like https://vigil.example.org."
+        raise InputError("VIGIL_PUBLIC_URL", "the portal cannot be served under a path", remedy)
+    app = FastAPI(
+        title="vigil",
+        openapi_url=None,  # FastAPI's own would need no login, and its viewers load from other hosts
+        redirect_slashes=False,  # which would build an address from the Host header
+        exception_handlers=dict.fromkeys(EXPLAINED, explain),
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.site, app.state.wake = site, wake
+    app.state.policy, app.state.provider = Policy.of(site.settings), Provider.configured(site.settings)
+    for part in (login, oidc, accounts, hooks, health, api):
+        app.include_router(part.router)
+    app.include_router(PAGES)
+    app.mount(STATIC, StaticFiles(packages=[("vigil.portal", "static")]))
+    rules = {id(route.original_route): rule for route, rule in rules_of(app)}
+    app.add_middleware(Guard, settings=site.settings, rules=rules)
+    return app

@@ -1,0 +1,111 @@
+"""What every request passes before a route sees it, and every response on its way out."""
+
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from urllib.parse import urlsplit
+
+from fastapi import HTTPException, Request
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from evidence.settings import Settings
+from vigil.portal.access import STATIC, Rule, identify, over_https
+from vigil.portal.errors import explain
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Permissions-Policy": "camera=(), geolocation=(), microphone=()",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings, rules: dict[int, Rule]) -> None:
+        """`rules` go by the `id` of their route."""
+        self.app, self.rules = app, rules
+        self.hosts = set((settings.text("ALLOWED_HOSTS") or "").lower().replace(",", " ").split())
+        if settings.public_url:
+            self.hosts.add(urlsplit(settings.public_url).hostname or "")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        request, static, started = Request(scope), scope["path"].startswith(f"{STATIC}/"), False
+        request.state.person, request.state.session, request.state.csrf = None, None, ""
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal started
+            if message["type"] == "http.response.start":
+                started = True
+                headers = MutableHeaders(scope=message)
+                headers.update(HEADERS | {"Cache-Control": "no-cache" if static else "no-store"})
+                if over_https(request):
+                    headers["Strict-Transport-Security"] = "max-age=31536000"
+            await send(message)
+
+        try:
+            self._check_address(request)
+            if not static:
+                await run_in_threadpool(identify, request)
+            await self.app(scope, self._limited(request, receive), send_with_headers)
+        except Exception as error:
+            response = await run_in_threadpool(explain, request, error)
+            if not started:  # or else the server drops the connection, which shows a download to be cut short
+                await response(scope, receive, send_with_headers)
+
+    def _check_address(self, request: Request) -> None:
+        if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
+            raise HTTPException(400, "The address holds a NUL character.")
+        # With no names set, a server on the network is open to whatever name the network has for it.
+        reached_at = _ip((request.scope.get("server") or [""])[0])
+        checked = self.hosts or reached_at is None or reached_at.is_loopback
+        if checked and not self._is_ours(request.headers.get("Host", "")):
+            remedy = "Set VIGIL_PUBLIC_URL to the portal's address, or add the name to VIGIL_ALLOWED_HOSTS."
+            raise HTTPException(421, f"vigil does not answer to this host name. {remedy}")
+
+    def _is_ours(self, header: str) -> bool:
+        """DNS rebinding takes a name that a stranger can register, so addresses and private names are harmless."""
+        try:
+            host = (urlsplit(f"//{header}").hostname or "").removesuffix(".")
+        except ValueError:
+            return False
+        private = "." not in host or host.endswith((".localhost", ".local", ".internal"))
+        return private or host in self.hosts or _ip(host) is not None
+
+    def _limited(self, request: Request, receive: Receive) -> Receive:
+        """By the time that a body is read its route is known, and with that who may send one and how large."""
+        received = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            rule = self.rules.get(id(request.scope.get("route")), Rule(None))
+            rule.admit(request)
+            declared = request.headers.get("Content-Length", "")
+            if declared.isdecimal() and (len(declared) > 18 or int(declared) > rule.body_limit):
+                raise _too_large(rule.body_limit)
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > rule.body_limit:
+                raise _too_large(rule.body_limit)
+            return message
+
+        return receive_within_limit
+
+
+def _too_large(limit: int) -> HTTPException:
+    size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+    return HTTPException(413, f"What was sent is over the limit of {size}. Nothing was changed.")
+
+
+def _ip(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(host)
+    except ValueError:
+        return None

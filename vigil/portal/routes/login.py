@@ -1,0 +1,99 @@
+"""Logging in and out, and setting a password through a one-time link."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from evidence.errors import InputError
+from flows.steps.accounts import Permission, any_accounts, links, owners, passwords
+from flows.steps.accounts.directory import Unknown
+from flows.steps.accounts.sessions import log_out
+from flows.steps.site import Site
+from vigil.portal.access import PUBLIC_FORM, SESSION, VISITOR, Address, TheSite, greet, local_path, needs, set_cookie
+from vigil.portal.errors import status_of
+from vigil.portal.views import page, redirect
+
+router = APIRouter(include_in_schema=False)
+
+Text = Annotated[str, Form()]
+
+
+@router.get("/login", dependencies=[PUBLIC_FORM])
+def login_page(request: Request, site: TheSite, next: str = "/") -> Response:
+    return redirect(local_path(next)) if request.state.person else login_form(request, site, next)
+
+
+@router.post("/login", dependencies=[PUBLIC_FORM])
+def log_in(
+    request: Request, site: TheSite, address: Address, username: Text = "", password: Text = "", next: Text = "/"
+) -> Response:
+    try:
+        opened = owners.log_in(site, username, password, address)
+    except InputError as error:
+        return login_form(request, site, next, error, username)
+    if isinstance(opened, links.Link):
+        return redirect(opened.path, "Your password has expired. Choose a new one.")
+    return let_in(request, site, opened, next)
+
+
+@router.post("/logout", dependencies=[needs(Permission.READ)])
+def leave(request: Request, site: TheSite) -> Response:
+    log_out(site, request.state.session)
+    response = redirect("/login", "You are logged out.")
+    set_cookie(request, response, SESSION, None)
+    return response
+
+
+@router.get("/invitations/{secret}", dependencies=[PUBLIC_FORM])
+def invitation_page(request: Request, site: TheSite, secret: str) -> Response:
+    """Looking does not use the link up, since mail scanners look."""
+    return _password_form(request, site, secret)
+
+
+@router.post("/invitations/{secret}", dependencies=[PUBLIC_FORM])
+def accept_invitation(
+    request: Request, site: TheSite, address: Address, secret: str, password: Text = "", again: Text = ""
+) -> Response:
+    try:
+        opened = owners.use_link(site, secret, typed_twice(password, again), address)
+    except Unknown:
+        raise
+    except InputError as error:
+        return _password_form(request, site, secret, error)
+    if opened is None:
+        return redirect("/account", "Your signing password is set.")
+    return let_in(request, site, opened, "/", "Your password is set.")
+
+
+def typed_twice(password: str, again: str) -> str:
+    if password != again:
+        raise InputError("New password", "the two differ", "Type the same one in both fields.")
+    return password
+
+
+def let_in(request: Request, site: Site, secret: str, next: str, notice: str | None = None) -> Response:
+    if request.state.session:
+        log_out(site, request.state.session)
+    response = redirect(local_path(next), notice)
+    set_cookie(request, response, SESSION, secret)
+    return response
+
+
+def login_form(
+    request: Request, site: Site, next: str, error: InputError | None = None, username: str = ""
+) -> Response:
+    context = {"provider": request.app.state.provider, "any_accounts": any_accounts(site), "username": username[:64]}
+    return _form(request, "accounts/login.html", error, next=local_path(next), **context)
+
+
+def _password_form(request: Request, site: Site, secret: str, error: InputError | None = None) -> Response:
+    with site.database.reading() as connection:
+        account = links.holder(connection, secret)
+    return _form(request, "accounts/invitation.html", error, account=account, shortest=passwords.SHORTEST)
+
+
+def _form(request: Request, template: str, error: InputError | None, **context: object) -> Response:
+    visitor = greet(request)
+    response = page(request, template, status_of(error) if error else 200, error=error, **context)
+    set_cookie(request, response, VISITOR, visitor)
+    return response
