@@ -1,5 +1,7 @@
 """The key and certificate that seal dossiers: the operator's own, or a generated development pair."""
 
+import fcntl
+import os
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from cryptography.hazmat.primitives.serialization.pkcs12 import load_key_and_certificates
 from cryptography.x509.oid import NameOID, PublicKeyAlgorithmOID
 
+from compliance.seal_authorities import keep_authority
 from evidence.errors import InputError, ServiceError
 from evidence.folder_store import write_once
 
@@ -72,7 +75,37 @@ def load_sealer(keys: Path, pkcs12: Path | None = None, password: str | None = N
     """The sealer in the PKCS#12 file, or without one the development sealer in `keys`, made on first use."""
     sealer = _from_pkcs12(pkcs12, password) if pkcs12 else _development(keys)
     sealer.check_dates()
+    if pkcs12:  # the file will be replaced one day, and what was sealed with it must still verify
+        keep_authority(keys, (sealer.certificate, *sealer.issuers)[-1])
     return sealer
+
+
+def rotate_development(keys: Path) -> Sealer:
+    """Replace the development key, destroying the old one. `ca.pem` keeps every earlier authority."""
+    _development(keys)
+    try:
+        with (keys / ".rotation").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            fresh = _generate()
+            authority = x509.load_pem_x509_certificates(fresh)[-1].public_bytes(Encoding.PEM)
+            # In this order, whichever key a kill leaves in place has its authority published.
+            _replace(keys / "ca.pem", (keys / "ca.pem").read_bytes().rstrip() + b"\n" + authority, 0o644)
+            _replace(keys / "development.pem", fresh, 0o600)
+    except OSError as error:
+        raise ServiceError(f"Cannot keep the development certificate in {keys}: {error.strerror}.") from error
+    return _development(keys)
+
+
+def _replace(path: Path, data: bytes, mode: int) -> None:
+    staged = path.with_name(f".next-{path.name}")
+    staged.unlink(missing_ok=True)
+    write_once(staged, data, mode=mode)
+    staged.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def _from_pkcs12(path: Path, password: str | None) -> Sealer:

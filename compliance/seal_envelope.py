@@ -3,6 +3,7 @@
 A signature lies in a hole in the signed range, as a CMS envelope (RFC 5652) in hexadecimal, padded with
 zeros. Validators overlook changes to the padding, the case of the digits, version numbers and spare
 certificates. So the envelope is built again from its authenticated parts, and must come out the same.
+A timestamp in it is checked by `seal_timestamps`.
 """
 
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from asn1crypto import cms, x509
 from cryptography.exceptions import InvalidSignature
 from pyhanko.sign.validation import EmbeddedPdfSignature
 from pyhanko_certvalidator.sig_validate import DefaultSignatureValidator
+
+from compliance.seal_timestamps import token_in
 
 _SCHEMES = {"rsa": "rsa", "ec": "ecdsa"}
 
@@ -42,6 +45,8 @@ def _rebuild(signature: EmbeddedPdfSignature, certificates: Sequence[x509.Certif
         "signature_algorithm": {"algorithm": f"{digest}_{scheme}"},
         "signature": signature.signer_info["signature"].native,
     }
+    if (token := token_in(signature.signer_info)) is not None:
+        signer_info["unsigned_attrs"] = [{"type": "signature_time_stamp_token", "values": [token]}]
     signed_data = {
         "version": "v1",
         "digest_algorithms": [{"algorithm": digest}],

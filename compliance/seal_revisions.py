@@ -1,8 +1,9 @@
 """Whether a revision appended to a sealed PDF is a signature and nothing else.
 
 pyHanko's own analysis suits forms that are passed around: it lets a signer rewrite the title and draw
-over a page, and takes minutes on a tagged PDF. A dossier allows one new invisible field, and the signing
-tool's note of its name and the time.
+over a page, and takes minutes on a tagged PDF. A dossier allows one new field, and the signing
+tool's note of its name and the time. The field is invisible, or is a person's signature: then it is drawn again
+from what was attested, and must be the same in every object.
 """
 
 import io
@@ -11,9 +12,16 @@ from typing import cast
 from xml.etree import ElementTree
 
 from pyhanko.pdf_utils.generic import ArrayObject, DictionaryObject, IndirectObject, Reference, StreamObject
+from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.pdf_utils.reader import PdfFileReader
 
+from compliance.seal_timestamps import FRAME_KEY
+from compliance.signature_page import Attestation
+from compliance.signature_page_field import add_field, entries_of
+from compliance.signature_page_layout import Panel
+
 _FIELD_KEYS = {"/Type", "/Subtype", "/FT", "/T", "/TU", "/V", "/F", "/P", "/Rect"}
+_VALUE_KEYS = {"/Type", "/Filter", "/SubFilter", "/Contents", "/ByteRange", FRAME_KEY}
 _TOOL_CATALOG = {"/Version", "/Extensions"}  # where a tool declares the kind of signature that it used
 _TOOL_INFO = {"/ModDate", "/Producer"}
 _TOOL_XMP = {
@@ -24,8 +32,8 @@ _TOOL_XMP = {
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}RDF"
 
 
-def only_adds_signature(before: bytes, after: bytes) -> bool:
-    """Whether `after` is `before` with exactly one more revision, which only signs it."""
+def only_adds_signature(before: bytes, after: bytes, shown: tuple[Attestation, Panel] | None = None) -> bool:
+    """Whether `after` is `before` with exactly one more revision, which only signs it: unseen, or as `shown`."""
     earlier, later = PdfFileReader(io.BytesIO(before)), PdfFileReader(io.BytesIO(after))
     last = earlier.total_revisions - 1
     if not after.startswith(before) or later.total_revisions != last + 2:
@@ -38,14 +46,49 @@ def only_adds_signature(before: bytes, after: bytes) -> bool:
         return False
     field = later.embedded_signatures[-1].sig_field
     field_id = cast(Reference, field.container_ref).idnum
+    created = {field_id, field.raw_get("/V").idnum}
     return (
-        set(later.trailer_view) <= set(earlier.trailer_view) | {"/Prev"}
-        and _is_invisible(field)
-        and _nothing_spare(earlier, later, {field_id, field.raw_get("/V").idnum}, start=len(before))
+        (_is_as_due(before, later, *shown, created) if shown else _is_invisible(field))
+        and set(later.trailer_view) <= set(earlier.trailer_view) | {"/Prev"}
+        and _nothing_spare(earlier, later, created, start=len(before))
         and not later.xrefs.get_xref_data(last + 1).freed
         and _description(earlier) == _description(later)
         and _same_objects(earlier, later, field_id)
     )
+
+
+def _is_as_due(before: bytes, later: PdfFileReader, attested: Attestation, panel: Panel, parts: set[int]) -> bool:
+    """Whether the last field is the one that this attestation gives, in its place. `parts` gains its objects."""
+    writer = IncrementalPdfFileWriter(io.BytesIO(before))
+    size, due = writer.prev.trailer_view["/Size"], add_field(writer, panel).get_object()
+    field = later.embedded_signatures[-1].sig_field
+    unsigned = DictionaryObject({key: field.raw_get(key) for key in field if key != "/V"})
+    stated = {key: field["/V"].raw_get(key) for key in field["/V"] if key not in _VALUE_KEYS}
+    listing = ("reference", cast(Reference, field.container_ref).idnum, 0)
+    pages = [page.get_object() for page in later.root["/Pages"]["/Kids"]]
+    shown_on = [n for n, page in enumerate(pages) if "/Annots" in page and listing in _items(page["/Annots"])]
+    return (
+        stated == entries_of(attested)
+        and shown_on == [panel.page]
+        and _unfold(unsigned, size, parts) == _unfold(due, size, set())
+    )
+
+
+def _items(array: ArrayObject) -> list[object]:
+    return [_plain(item) for item in list.__iter__(array)]
+
+
+def _unfold(value: object, size: int, met: set[int]) -> object:
+    """An object with all the new ones that it refers to, however they are numbered. `met` gains their numbers."""
+    if isinstance(value, IndirectObject) and value.idnum >= size and value.idnum not in met:
+        met.add(value.idnum)
+        return ("new", _unfold(value.get_object(), size, met))
+    if isinstance(value, ArrayObject):
+        return [_unfold(item, size, met) for item in list.__iter__(value)]
+    if isinstance(value, DictionaryObject):
+        entries = {key: _unfold(value.raw_get(key), size, met) for key in value if key != "/Length"}
+        return (entries, value.data if isinstance(value, StreamObject) else None)  # compressors differ
+    return _plain(value)
 
 
 def _is_invisible(field: DictionaryObject) -> bool:
@@ -53,7 +96,7 @@ def _is_invisible(field: DictionaryObject) -> bool:
 
 
 def _nothing_spare(old: PdfFileReader, new: PdfFileReader, expected: set[int], start: int) -> bool:
-    """Whether the revision begins where the last one ended, and creates only the field and its signature.
+    """Whether the revision begins where the last one ended, and creates only what belongs to the field.
 
     Stray bytes and unused objects show in no reader, but an honest signer would sign over them unawares.
     """

@@ -1,19 +1,35 @@
-"""Sealing a PDF, so that any later change to it shows."""
+"""Sealing a PDF, so that any later change to it shows, and adding people's signatures to it."""
 
 import io
+from datetime import UTC, datetime
 
 from compliance.pyhanko_runner import finish
 
 # isort: split
+from asn1crypto import cms
 from pyhanko.keys.internal import translate_pyca_cryptography_cert_to_asn1, translate_pyca_cryptography_key_to_asn1
+from pyhanko.pdf_utils import generic
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
-from pyhanko.sign.fields import SigSeedSubFilter
-from pyhanko.sign.signers import PdfSignatureMetadata, SimpleSigner, async_sign_pdf
+from pyhanko.pdf_utils.misc import PdfError
+from pyhanko.pdf_utils.reader import PdfFileReader
+from pyhanko.sign.fields import SigSeedSubFilter, ensure_sig_flags
+from pyhanko.sign.signers import SignatureObject, SimpleSigner
+from pyhanko.sign.signers.cms_embedder import PdfCMSEmbedder, SigIOSetup, SigObjSetup
+from pyhanko.sign.signers.constants import ESIC_EXTENSION_1
+from pyhanko.sign.signers.pdf_cms import select_suitable_signing_md
+from pyhanko.sign.validation import EmbeddedPdfSignature
 from pyhanko_certvalidator.registry import SimpleCertificateStore
 
+from compliance import seal_timestamps
 from compliance.certificates import Sealer
+from compliance.signature_page import Attestation
+from compliance.signature_page_field import ATTESTATION_KEY, add_field, entries_of
+from compliance.signature_page_layout import Panel, field_name, lay_out
+from evidence.errors import InputError, IntegrityError
+from evidence.records import sha256
 
 SEAL_FIELD = "Seal"
+_ATTEMPTS = 5  # a timestamp authority may answer from several servers, each with its own certificate
 
 
 class _ArchivalWriter(IncrementalPdfFileWriter):
@@ -21,26 +37,115 @@ class _ArchivalWriter(IncrementalPdfFileWriter):
         """For an ECDSA key pyHanko would relabel the file as PDF 2.0, but PDF/A-3 is PDF 1.7."""
 
 
-def seal(pdf: bytes, sealer: Sealer) -> bytes:
+def seal(pdf: bytes, sealer: Sealer, timestamp_url: str | None = None) -> bytes:
     """The PDF with the seal added as one more revision."""
-    return sign(pdf, sealer, SEAL_FIELD)
+    return sign(pdf, sealer, SEAL_FIELD, timestamp_url)
 
 
-def sign(pdf: bytes, sealer: Sealer, field: str) -> bytes:
-    """Append a PAdES signature in a new field.
+def sign(pdf: bytes, sealer: Sealer, field: str, timestamp_url: str | None = None) -> bytes:
+    """Append an invisible PAdES signature. It does not certify the document, so that others can follow."""
+    return _signed(pdf, sealer, field, timestamp_url)
 
-    It is invisible, because a stamp's unembedded font would break PDF/A. It does not certify the
-    document, so that other signatures can follow.
-    """
+
+def attest(pdf: bytes, attestation: Attestation, sealer: Sealer, timestamp_url: str | None = None) -> bytes:
+    """A sealed or already signed file, with a person's signature added where it shows."""
+    try:
+        signatures = signatures_in(pdf)
+    except (PdfError, ValueError):
+        signatures = []
+    if not signatures or signatures[0].field_name != SEAL_FIELD or signed_part(pdf, signatures[-1]) != pdf:
+        raise IntegrityError("The file to be signed has no seal, or has been changed since.")
+    sealed = signed_part(pdf, signatures[0])
+    if attestation.dossier != sha256(sealed):
+        raise InputError("the signature", "it names another dossier's hash", "Sign the dossier that was read.")
+    attestations: list[Attestation] = []
+    for signature in signatures:
+        if signature.field_name == field_name(len(attestations) + 1) and (earlier := attestation_in(signature)):
+            attestations.append(earlier)
+    for panel in lay_out(PdfFileReader(io.BytesIO(sealed)), [*attestations, attestation]):
+        pdf = _signed(pdf, sealer, panel.field, timestamp_url, attestation, panel)
+    return pdf
+
+
+def signatures_in(pdf: bytes) -> list[EmbeddedPdfSignature]:
+    """In the order of signing."""
+    return list(PdfFileReader(io.BytesIO(pdf)).embedded_regular_signatures)
+
+
+def signed_part(pdf: bytes, signature: EmbeddedPdfSignature) -> bytes:
+    """The file as it stood when that signature was made."""
+    return pdf[: signature.byte_range[2] + signature.byte_range[3]]
+
+
+def attestation_in(signature: EmbeddedPdfSignature) -> Attestation | None:
+    stated = signature.sig_object.get(ATTESTATION_KEY)
+    return None if stated is None else Attestation.model_validate_json(str(stated))
+
+
+def _signed(
+    pdf: bytes,
+    sealer: Sealer,
+    field: str,
+    timestamp_url: str | None,
+    attestation: Attestation | None = None,
+    panel: Panel | None = None,
+) -> bytes:
     sealer.check_dates()  # A service can outlive the certificate that it started with.
+    authority = seal_timestamps.Authority(timestamp_url) if timestamp_url else None
+    for _ in range(_ATTEMPTS):
+        writer = _ArchivalWriter(io.BytesIO(pdf))
+        if panel:
+            add_field(writer, panel)
+        if signed := finish(_fill(writer, field, _signer(sealer), authority, attestation)):
+            return signed
+    raise seal_timestamps.unusable("keeps changing its certificate")
+
+
+async def _fill(
+    writer: IncrementalPdfFileWriter,
+    field: str,
+    signer: SimpleSigner,
+    authority: seal_timestamps.Authority | None,
+    attestation: Attestation | None,
+) -> bytes | None:
+    """The signed file, or None if the timestamp came in another frame than the one that was announced."""
+    claimed = attestation.at if attestation else datetime.now(UTC)
+    digest = select_suitable_signing_md(signer.signing_cert.public_key)
+    # A trial gives the size of the hole, and the timestamp's frame.
+    trial = await signer.async_sign(b"\0" * 64, digest, use_pades=True, timestamper=authority)
+    value = SignatureObject(claimed, SigSeedSubFilter.PADES, bytes_reserved=2 * len(trial.dump()) + 1024)
+    for key, entry in (entries_of(attestation) if attestation else {}).items():
+        value[key] = entry
+    if frame := _frame(trial, claimed):
+        value[seal_timestamps.FRAME_KEY] = generic.TextStringObject(frame)
+
+    embedding = PdfCMSEmbedder().write_cms(field, writer)
+    next(embedding)
+    ensure_sig_flags(writer, lock_sig_flags=True)
+    writer.register_extension(ESIC_EXTENSION_1)
+    embedding.send(SigObjSetup(value))
+    prepared, output = embedding.send(SigIOSetup(digest))
+    envelope = await signer.async_sign(prepared.document_digest, digest, use_pades=True, timestamper=authority)
+    if _frame(envelope, claimed) != frame:
+        return None
+    prepared.fill_with_cms(output, envelope)
+    return bytes(output.getvalue())
+
+
+def _frame(envelope: cms.ContentInfo, claimed: datetime) -> str | None:
+    if (token := seal_timestamps.token_in(envelope["content"]["signer_infos"][0])) is None:
+        return None
+    if abs((stamped := seal_timestamps.time_of(token)) - claimed) > seal_timestamps.CLOCK_TOLERANCE:
+        times = f"{stamped:%Y-%m-%d %H:%M} UTC where this machine says {claimed:%Y-%m-%d %H:%M}"
+        raise seal_timestamps.unusable(f"gives the time as {times}")
+    return seal_timestamps.frame_of(token)
+
+
+def _signer(sealer: Sealer) -> SimpleSigner:
     issuers = SimpleCertificateStore()  # type: ignore[no-untyped-call]
     issuers.register_multiple(map(translate_pyca_cryptography_cert_to_asn1, sealer.issuers))
-    signer = SimpleSigner(
+    return SimpleSigner(
         signing_cert=translate_pyca_cryptography_cert_to_asn1(sealer.certificate),
         signing_key=translate_pyca_cryptography_key_to_asn1(sealer.key),
         cert_registry=issuers,
     )
-    metadata = PdfSignatureMetadata(field_name=field, subfilter=SigSeedSubFilter.PADES)
-    signed = io.BytesIO()
-    finish(async_sign_pdf(_ArchivalWriter(io.BytesIO(pdf)), metadata, signer, output=signed))
-    return signed.getvalue()

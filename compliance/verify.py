@@ -1,7 +1,8 @@
 """Checking a dossier offline, trusting nothing but a certificate.
 
-1. The seal is intact and trusted, and nothing has been added but trusted signatures.
+1. The seal is intact and trusted, and nothing has been added but trusted signatures, each showing what was signed.
 2. The page that a person reads gives the same verdict as the attached data, and the criteria bear it out.
+   Nobody has approved a dossier that did not pass.
 3. The evidence bundle is the one that the dossier names.
 4. The quality checks, every metric and the verdict follow from the bundle's observations.
 """
@@ -22,7 +23,8 @@ from compliance.dossier import ATTACHMENT, FORMAT, Dossier
 from compliance.estimators import ESTIMATORS
 from compliance.gate import assess
 from compliance.results import Assessment, Check, verdict_of, without_small_counts
-from compliance.seal_check import Signer, check_seal
+from compliance.seal_check import Filed, Signer, check_seal
+from compliance.signature_page import Attestation
 from evidence.errors import IntegrityError
 from evidence.measurements import exam_digest
 from evidence.records import sha256
@@ -36,24 +38,32 @@ class Verification:
     """Empty only if all that was checked is sound."""
     signers: tuple[Signer, ...] = ()
     dossier: Dossier | None = None
+    signatures: tuple[Attestation, ...] = ()
+    """People's, in the order of signing. Empty unless all is sound."""
 
 
 def verify(
-    pdf: bytes, trust: Sequence[x509.Certificate], evidence: bytes | None = None, *, at: datetime | None = None
+    pdf: bytes,
+    trust: Sequence[x509.Certificate],
+    evidence: bytes | None = None,
+    *,
+    at: datetime | Sequence[datetime] | None = None,
+    filed: Filed | None = None,
+    timestamp_trust: Sequence[x509.Certificate] = (),
 ) -> Verification:
-    seal = check_seal(pdf, trust, at=at)
+    seal = check_seal(pdf, trust, at=at, filed=filed, timestamp_trust=timestamp_trust)
     if seal.problems or seal.sealed is None:
         return Verification(seal.problems or ("The file has no seal.",), seal.signers)
     try:
         dossier, first_page = read_dossier(seal.sealed)
-        problems = list(_contradictions(dossier, first_page))
+        problems = [*_contradictions(dossier, first_page), *_wrongly_approved(dossier, seal.signatures)]
         if evidence is not None:
             if sha256(evidence) != dossier.evidence:
                 raise IntegrityError("The evidence bundle is not the one that the dossier names, or was edited.")
             problems += _unsupported(dossier, unpack(evidence))
     except IntegrityError as error:
         return Verification((str(error),), seal.signers)
-    return Verification(tuple(problems), seal.signers, dossier)
+    return Verification(tuple(problems), seal.signers, dossier, () if problems else seal.signatures)
 
 
 def read_dossier(pdf: bytes) -> tuple[Dossier, str]:
@@ -76,6 +86,12 @@ def _contradictions(dossier: Dossier, first_page: str) -> Iterator[str]:
         yield "The criteria that were judged are not those of the plan."
     if f"Verdict:{dossier.verdict}" not in "".join(first_page.split()):
         yield f"Page one does not show the verdict of the attached data, {dossier.verdict}."
+
+
+def _wrongly_approved(dossier: Dossier, signatures: Sequence[Attestation]) -> Iterator[str]:
+    for number, signature in enumerate(signatures, 1):
+        if signature.meaning == "approved" and dossier.verdict != "pass":
+            yield f"Signature {number} says approved, but the verdict is {dossier.verdict}."
 
 
 def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:

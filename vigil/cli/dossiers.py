@@ -12,11 +12,14 @@ from vigil.cli.console import UNSOUND, open_site, outcome, plain, say
 from vigil.cli.versions import By
 
 if TYPE_CHECKING:
+    from compliance.verify import Verification
     from evidence.settings import Settings
 
 commands = typer.Typer()
 ledger = typer.Typer(help="Check the permanent record.", no_args_is_help=True)
 vault = typer.Typer(help="Look after the vault.", no_args_is_help=True)
+keys = typer.Typer(help="Look after the certificates that seal and sign.", no_args_is_help=True)
+commands.add_typer(keys, name="keys")
 commands.add_typer(ledger, name="ledger")
 commands.add_typer(vault, name="vault")
 
@@ -41,35 +44,42 @@ def verify(
     pdf: Annotated[Path, typer.Argument(help="The dossier.")],
     evidence: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Recompute the verdict from this.")] = None,
     trust: Annotated[
-        list[Path] | None, typer.Option(metavar="CA.pem", help="An authority to trust.", show_default="keys/ca.pem")
+        list[Path] | None, typer.Option(metavar="CA.pem", help="An authority to trust.", show_default="the home's")
+    ] = None,
+    trust_timestamps: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="TSA.pem", help="An authority to trust for the time alone.", show_default="the home's"),
     ] = None,
     at: Annotated[
-        datetime | None, typer.Option(formats=_DAY, help="A day on which you know that the dossier existed.")
+        list[datetime] | None,
+        typer.Option(formats=_DAY, help="A day on which you know that the seal, or a signature, existed."),
     ] = None,
 ) -> None:
-    """Check a dossier offline. Exits 0 if it is sound, and 3 if not."""
+    """Check a dossier offline, and list its signatures. Exits 0 if it is sound, and 3 if not."""
     from compliance.bundle import SIZE_LIMIT
-    from compliance.seal_check import load_trust
+    from compliance.seal_authorities import authorities, load_trust, timestamp_authorities
     from compliance.verify import verify
     from evidence.settings import Settings
     from evidence.text import read_file
 
     settings, data = Settings.from_environment(), read_file(pdf, PDF_LIMIT).data
     bundle = read_file(evidence, SIZE_LIMIT).data if evidence else None
-    own = settings.keys / "ca.pem"
-    authorities = load_trust(trust or ([own] if own.exists() else []))
-    result = verify(data, authorities, bundle, at=at and at.replace(hour=23, minute=59, second=59, tzinfo=UTC))
-    if result.problems and not result.dossier and not at and (filed := _filed_at(settings, data)):
-        result = verify(data, authorities, bundle, at=filed)  # the certificate may have expired since
-    hint = [] if authorities else [f"There is no {own}. Name the issuer's certificate with --trust."]
+    trusted = load_trust(trust) if trust else authorities(settings.keys)
+    result = verify(
+        data,
+        trusted,
+        bundle,
+        at=[day.replace(hour=23, minute=59, second=59, tzinfo=UTC) for day in at or ()],
+        filed=None if at else lambda revision: _filed_at(settings, revision),
+        timestamp_trust=load_trust(trust_timestamps) if trust_timestamps else timestamp_authorities(settings.keys),
+    )
+    hint = [] if trusted else [f"There is no {settings.keys / 'ca.pem'}. Name the issuer's certificate with --trust."]
     _stop_if_unsound(result.problems and [*result.problems, *hint])
 
     assert result.dossier
     version = result.dossier.version
     say(plain("Sound. ", "bold green"), f"{version.model} version {version.version}: ", outcome(result.dossier.verdict))
-    for signer in result.signers:
-        note = ", a development certificate" if signer.development else ""
-        say(f"{signer.field}: {signer.subject}{note}")
+    _list_signatures(result)
     if evidence:
         say(f"All {len(result.dossier.assessment.metrics)} metrics and the verdict were recomputed from the evidence.")
     else:
@@ -104,6 +114,58 @@ def extend(until: Annotated[datetime, typer.Option(formats=_DAY, help="The last 
     say(f"{extend_retention(open_site(), end, by=by)} objects are locked until at least {until:%Y-%m-%d}.")
 
 
+@keys.command()
+def rotate(by: By) -> None:
+    """Seal with a new certificate from now on: the one in VIGIL_SEAL_PKCS12, or else a new development one."""
+    from flows.steps.keys import rotate
+
+    sealer = rotate(open_site(), by=by)
+    say(f"Sealing with {sealer.subject}, valid until {sealer.certificate.not_valid_after_utc:%Y-%m-%d}.")
+    say("Earlier authorities stay trusted. Give those who verify elsewhere the output of `vigil keys export`.")
+
+
+@keys.command("trust")
+def trust_authority(
+    file: Annotated[Path, typer.Argument(help="Certificates, in PEM or DER form.")],
+    by: By,
+    timestamps: Annotated[bool, typer.Option("--timestamps", help="Trust them for the time alone.")] = False,
+) -> None:
+    """Add to the authorities that this home trusts when it verifies."""
+    from flows.steps.keys import trust
+
+    for certificate in trust(open_site(), file, timestamps=timestamps, by=by):
+        say(f"Trusted for {'timestamps' if timestamps else 'seals'}: {certificate.subject.rfc4514_string()}")
+
+
+@keys.command()
+def export() -> None:
+    """Print every authority that this home trusts for seals, as PEM for `vigil verify --trust`."""
+    from compliance.seal_authorities import authorities_pem
+    from evidence.settings import Settings
+
+    folder = Settings.from_environment().keys
+    if not (pem := authorities_pem(folder)):
+        raise InputError(str(folder), "it holds no authority yet", "Check VIGIL_HOME, or run an audit first.")
+    say(pem.decode().rstrip())
+
+
+def _list_signatures(result: "Verification") -> None:
+    for signer in result.signers:
+        notes = [signer.subject, *(["a development certificate"] if signer.development else [])]
+        if signer.timestamp:
+            notes.append(f"timestamped {signer.timestamp:%Y-%m-%d %H:%M:%S} UTC")
+        elif signer.untrusted_timestamp:
+            notes.append("with a timestamp from an authority that is not trusted here")
+        say(f"{signer.field}: {', '.join(notes)}")
+    if not result.signatures:
+        say("It is sealed, not yet signed.")
+    for signed in result.signatures:
+        who = " ".join(f"{signed.name} ({signed.username})".split())
+        say(f"Signed by {who} on {signed.time}: {signed.meaning} the {signed.subject}.")
+        for line in (signed.statement or "").splitlines():
+            say(f"  > {line}")  # so that no statement can pass for another signature
+
+
 def _stop_if_unsound(problems: Sequence[str]) -> None:
     if problems:
         say(plain("Not sound.", "bold red"))
@@ -114,9 +176,9 @@ def _stop_if_unsound(problems: Sequence[str]) -> None:
 
 def _filed_at(settings: "Settings", pdf: bytes) -> datetime | None:
     """An inspector has no ledger, and checking a file must not make one."""
-    from flows.steps.custody import sealed_at
+    from flows.steps.verifying import filed_at
 
     try:
-        return sealed_at(open_site(), pdf) if (settings.home / "locks").exists() else None
+        return filed_at(open_site(), pdf) if (settings.home / "locks").exists() else None
     except VigilError:
         return None
