@@ -22,7 +22,7 @@ from evidence.observations import Observation
 from evidence.records import Record, sha256
 from evidence.versions import Version
 
-FORMAT = 1
+FORMAT = 2
 SIZE_LIMIT = 4 << 30
 
 

@@ -47,7 +47,7 @@ def _of_criteria(bundle: Bundle) -> Iterator[str]:
         for audit, theirs in baseline.measurements.items():
             ours = {row.probe for row in bundle.measurements[audit].rows}
             shared = sum(row.probe in ours for row in theirs.rows)
-            if plan.kind == "chat" and shared < len(ours):
+            if plan.endpoints and shared < len(ours):
                 yield f"The {role} version sat, and is compared on, only {shared:,} of {len(ours):,} {audit} probes."
 
 

@@ -13,9 +13,10 @@ from evidence.records import Record
 
 Status = Literal["law", "final guidance", "draft guidance"]
 
+_UNSIGNED = "Not signed at issue; any signatures are on the last page."
 _LOWERED = {
     "valid": "Some results are invalid.",
-    "signature": "No person has signed.",
+    "signature": _UNSIGNED,
     "both-baselines": "Not compared with both versions.",
     "modifications": "The plan lists no modifications.",
 }
@@ -96,5 +97,7 @@ def _coverage(clause: Clause, audits: Collection[str], facts: Collection[str]) -
         unmet = [condition for condition in dict.fromkeys(("valid", clause.only_with)) if condition not in facts]
         notes += [_LOWERED[condition] for condition in unmet if condition]
         cover = "partial" if any(unmet) else cover
+    if "signature" in wanted and _UNSIGNED not in notes:
+        notes.append(_UNSIGNED)
     described = clause.model_dump(include={"id", "citation", "status", "asks", "read"})
     return Coverage(**described, cover=cover, evidence=found, notes=tuple(notes))

@@ -7,7 +7,7 @@ from compliance.caveats import caveats
 from compliance.certificates import Sealer
 from compliance.clauses import FrameworkMap, clause_table, map_clauses
 from compliance.gate import Baseline
-from compliance.history import Decision, History, Use
+from compliance.history import Decision, History, PlanSigning, Use
 from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Verdict, without_small_counts
@@ -16,7 +16,7 @@ from evidence.metrics import Estimate
 from evidence.records import Record
 from evidence.versions import Version
 
-FORMAT = 1
+FORMAT = 2
 ATTACHMENT = "dossier.json"
 
 
@@ -40,6 +40,7 @@ class Approved(Record):
     by: str
     at: datetime
     digest: str
+    signed: PlanSigning | None = None
 
 
 class Dossier(Record):
@@ -103,7 +104,7 @@ def compile_dossier(history: History, decision: Decision, bundle: Bundle, sealer
         caveats=caveats(bundle, decision, attempts, development=sealer.development),
         plan=plan,
         approvals=tuple(
-            Approved(number=each.number, by=each.by, at=each.at, digest=each.digest)
+            Approved(number=each.number, by=each.by, at=each.at, digest=each.digest, signed=each.signed)
             for each in history.approvals[: decision.plan]
         ),
         plan_files=bundle.approval.files,

@@ -19,12 +19,24 @@ from evidence.objects import Stored
 from evidence.records import Record, sha256
 from evidence.versions import Version
 
+Meaning = Literal["authored", "reviewed", "approved", "rejected"]
+Subject = Literal["dossier", "root cause", "disposition"]
+
 
 class Event(Record):
     KIND: ClassVar[str]
 
     def append(self, connection: Connection, model: str, subject: str | None = None) -> Entry:
         return ledger.append(connection, self.KIND, model, self.model_dump_json(exclude_none=True), subject)
+
+
+class PlanSigning(Record):
+    """Makes an approval an electronic signature, by someone other than the plan's author."""
+
+    username: str
+    proposal: str
+    author: str
+    authored_at: datetime
 
 
 class Approval(Event):
@@ -39,6 +51,7 @@ class Approval(Event):
     """The SHA-256 of each file that the audits read."""
     exams: dict[str, str]
     """The digest of each chat exam, to notice a later release of vigil building other probes from those files."""
+    signed: PlanSigning | None = None
 
     @cached_property
     def plan(self) -> Plan:
@@ -93,6 +106,26 @@ class Seal(Event):
     evidence: Stored
 
 
+class Signature(Event):
+    KIND = "signature"
+
+    audit: str
+    at: datetime
+    by: str
+    name: str
+    """The printed name, as it then was."""
+    meaning: Meaning
+    subject: Subject
+    statement: str | None = None
+    dossier: str
+    """The SHA-256 of the sealed file that was signed."""
+    file: Stored
+    """That file with this signature, and any before it."""
+
+    def describe(self) -> str:
+        return f"{self.name} signed the {self.subject} of audit {self.audit} as {self.meaning}."
+
+
 class Use(Event):
     """A version was put into use, or taken out of it."""
 
@@ -128,6 +161,8 @@ class History:
     approvals: list[Approval] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     seals: dict[str, Seal] = field(default_factory=dict)
+    signatures: dict[str, list[Signature]] = field(default_factory=dict)
+    """By audit."""
     uses: list[Use] = field(default_factory=list)
     qualifications: list[Qualification] = field(default_factory=list)
     entries: dict[str, Entry] = field(default_factory=dict)
@@ -163,6 +198,9 @@ class History:
             case Seal.KIND:
                 seal = Seal.model_validate_json(entry.body)
                 self.seals[seal.audit] = seal
+            case Signature.KIND:
+                signature = Signature.model_validate_json(entry.body)
+                self.signatures.setdefault(signature.audit, []).append(signature)
             case Qualified.KIND:
                 self.qualifications.append(Qualified.model_validate_json(entry.body).qualification)
             case Use.KIND:
@@ -173,6 +211,15 @@ class History:
 
     def decision(self, audit: str) -> Decision | None:
         return next((decision for decision in reversed(self.decisions) if decision.audit == audit), None)
+
+    def current_copy(self, audit: str) -> Stored:
+        """A sealed audit's dossier, with every signature so far."""
+        return self.signatures[audit][-1].file if audit in self.signatures else self.seals[audit].dossier
+
+    def filed(self) -> list[Stored]:
+        """All that the vault holds for it."""
+        sealed = [stored for seal in self.seals.values() for stored in (seal.dossier, seal.evidence)]
+        return sealed + [signature.file for signatures in self.signatures.values() for signature in signatures]
 
     def latest(self, version: str) -> Decision | None:
         return self.attempts[version][-1] if version in self.attempts else None

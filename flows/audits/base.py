@@ -133,6 +133,13 @@ class Audit(Protocol):
 
 
 @runtime_checkable
+class Completing(Protocol):
+    """Settings whose defaults follow from the plan's `data`, and are written out at approval."""
+
+    def completed(self, data: "DataSpec") -> BaseModel: ...
+
+
+@runtime_checkable
 class Remembering(Protocol):
     """An audit that reports findings can also put one to a later version."""
 

@@ -11,13 +11,15 @@ from compliance.history import Approval, History
 from compliance.plan import Plan
 from evidence.database import now
 from evidence.documents import SIZE_LIMIT, Document, parse_yaml
+from evidence.endpoints import DEFAULT_QUERIES
 from evidence.errors import InputError, suggest
 from evidence.measurements import exam_digest
 from evidence.metrics import Metric
 from evidence.records import Bulky, Source
 from evidence.text import read_file
-from flows.audits.base import Audit, Exam
+from flows.audits.base import Audit, Completing, Exam
 from flows.audits.catalogue import CATALOGUE
+from flows.steps.accounts import any_accounts
 from flows.steps.inputs import DraftInputs
 from flows.steps.people import person
 from flows.steps.site import Site
@@ -43,6 +45,9 @@ def check_plan(path: Path) -> CheckedPlan:
     settings: dict[str, BaseModel] = {
         name: document.read(audit.Settings, "audits", name) for name, audit in audits.items()
     }
+    for name, each in settings.items():
+        if plan.data and isinstance(each, Completing):
+            settings[name] = each.completed(plan.data)
     metrics = {metric.name: metric for name, audit in audits.items() for metric in audit.metrics(settings[name])}
     _check_metric_names(plan, document, metrics)
 
@@ -66,15 +71,24 @@ def check_plan(path: Path) -> CheckedPlan:
 
 def approve(site: Site, checked: CheckedPlan, by: str) -> Approval:
     """Make a checked plan its model's current one. Versions already audited keep their verdicts."""
+    if any_accounts(site):
+        raise InputError("--by", "accounts exist, so a name alone approves nothing", "Use `vigil plan submit`.")
+    draft = freeze(site, checked, by)
+    with site.database.writing() as connection:
+        number = len(History.read(connection, checked.plan.model).approvals) + 1
+        approval = draft.model_copy(update={"number": number})
+        approval.append(connection, checked.plan.model)
+    return approval
+
+
+def freeze(site: Site, checked: CheckedPlan, by: str) -> Approval:
+    """Copy a plan's files, and draft the record of its approval."""
     plan, by = checked.plan, person(by)
     files = {name: site.keep(source.data) for name, source in checked.files.items()}
     files |= {name: site.keep(each.read()) for name, each in checked.bulky.items()}
     exams = {name: exam_digest(exam.slots) for name, exam in checked.exams.items() if plan.kind == "chat"}
-    with site.database.writing() as connection:
-        number = len(History.read(connection, plan.model).approvals) + 1
-        approval = Approval(number=number, by=by, at=now(), text=plan.model_dump_json(), files=files, exams=exams)
-        approval.append(connection, plan.model)
-    return approval
+    number = len(site.history(plan.model).approvals) + 1
+    return Approval(number=number, by=by, at=now(), text=plan.model_dump_json(), files=files, exams=exams)
 
 
 def _audits(plan: Plan, document: Document) -> dict[str, Audit]:
@@ -129,6 +143,10 @@ def _check_agents(plan: Plan, exams: Mapping[str, Exam]) -> list[str]:
 def _check_data(inputs: DraftInputs, document: Document) -> list[str]:
     from compliance.quality import check_inputs  # seconds to import, so only once all else is in order
 
+    rows, budget = len(inputs.test.truth), inputs.plan.budget.calls or DEFAULT_QUERIES
+    if inputs.plan.endpoints and budget < rows:
+        cause = f"the budget is {budget:,} calls, and each of the {rows:,} test rows takes one"
+        raise InputError(document.place("budget", "calls"), cause, "Raise `budget.calls`.")
     checks = check_inputs(inputs.test, inputs.training)
     for check in checks:
         if check.invalidates:

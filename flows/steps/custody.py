@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from compliance.history import History, Retention, Seal
+from compliance.history import History, Retention
 from evidence import ledger
 from evidence.errors import InputError, IntegrityError
-from evidence.records import sha256
 from flows.steps import runs
 from flows.steps.people import person
+from flows.steps.signing import pending_copies
 from flows.steps.site import Site
 
 
@@ -22,20 +22,21 @@ class LedgerReport:
 
 def verify_ledger(site: Site) -> LedgerReport:
     # In this order, an audit that finishes meanwhile is seen as either under way or sealed.
-    unclaimed = set(site.vault.keys())
+    unclaimed = set(site.vault.keys()) - pending_copies(site)
     with site.database.reading() as connection:
         under_way = {run.audit for run in runs.under_way(connection)}
         if problems := list(ledger.broken_links(connection)):
             return LedgerReport(problems)
         entries = list(ledger.entries(connection))
     history = History.of("", entries)
+    for stored in history.filed():
+        unclaimed.discard(stored.key)
+        try:
+            site.vault.read(stored)
+        except IntegrityError as error:
+            problems.append(f"{error}.")
     for decision in history.decisions:
         if seal := history.seals.get(decision.audit):
-            for stored in (seal.dossier, seal.evidence):
-                try:
-                    site.vault.read(stored)
-                except IntegrityError as error:
-                    problems.append(f"{error}.")
             if seal.evidence.sha256 != decision.evidence:
                 problems.append(f"The evidence filed for audit {decision.audit} is not what was decided on.")
         elif decision.audit not in under_way:
@@ -49,23 +50,13 @@ def verify_ledger(site: Site) -> LedgerReport:
     return LedgerReport(problems, len(entries), len(history.seals), entries[-1].hash if entries else ledger.GENESIS)
 
 
-def sealed_at(site: Site, pdf: bytes) -> datetime | None:
-    """When the ledger says that this very file was filed: a time that its own signer cannot have made up."""
-    hashed = sha256(pdf)
-    with site.database.reading() as connection:
-        seals = (
-            Seal.model_validate_json(e.body) for e in ledger.entries(connection, kind=Seal.KIND) if hashed in e.body
-        )
-        return next((seal.at for seal in seals if seal.dossier.sha256 == hashed), None)
-
-
 def extend_retention(site: Site, until: datetime, *, by: str) -> int:
     """Lock every dossier and bundle until at least then. Returns how many objects that covers."""
     by, total = person(by), 0
     with site.database.reading() as connection:
         models = ledger.models(connection)
     for model in models:
-        objects = [stored for seal in site.history(model).seals.values() for stored in (seal.dossier, seal.evidence)]
+        objects = site.history(model).filed()
         for stored in objects:
             if site.vault.extend(stored, until).retained_until is None:
                 remedy = "Retention needs an S3 bucket that was made with Object Lock."

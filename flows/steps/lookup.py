@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from compliance.history import Decision, History
+from compliance.signatures import obstacle
 from evidence import ledger
 from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError, suggest
 from evidence.text import read_file
 from evidence.versions import respell
 from flows.steps import runs
+from flows.steps.accounts import any_accounts
 from flows.steps.intake import IN_REGISTRY
 from flows.steps.site import Site
 from registry.version_file import read_version_file
@@ -61,8 +63,18 @@ def known_history(site: Site, model: str) -> History:
     return history
 
 
+def find_decision(site: Site, audit: str) -> tuple[History, Decision]:
+    plausible = audit.isascii() and audit.isprintable()
+    with site.database.reading() as connection:
+        entry = next(ledger.entries(connection, kind=Decision.KIND, subject=audit), None) if plausible else None
+    history = site.history(entry.model) if entry else None
+    if history is None or (decision := history.decision(audit)) is None:
+        raise NotFound(audit, "no audit has this id", "`vigil history MODEL` lists the ids.")
+    return history, decision
+
+
 def standing(site: Site, history: History, version: str) -> Decision:
-    """The decision on a version's latest bytes. A verdict on bytes since replaced is none."""
+    """The decision on a version's latest bytes. A verdict on bytes since replaced is none, nor is an uncleared pass."""
     place = f"{history.model} version {version}"
     remedy = "Audit it with `vigil audit` or `vigil watch --once`."
     decision = history.latest(version)
@@ -72,18 +84,19 @@ def standing(site: Site, history: History, version: str) -> Decision:
         raise InputError(place, "it has changed since it was audited", remedy)
     if decision.verdict == "pass" and decision.audit not in history.seals:
         raise InputError(place, "its dossier has not been filed yet", remedy)
+    if why := obstacle(history, decision, accounts=any_accounts(site)):
+        raise InputError(place, why, f"An officer signs audit {decision.audit}, in the portal or with `vigil sign`.")
     return decision
 
 
 def download(site: Site, audit: str, folder: Path) -> tuple[Path, Path]:
-    """Copy a dossier and its evidence out of the vault, checking both against the ledger."""
-    from flows.steps.transcripts import find_decision  # loads NumPy, which `status` and `history` do without
-
-    seal = find_decision(site, audit)[0].seals.get(audit)
-    if seal is None:
+    """Copy a dossier, as last signed, and its evidence out of the vault, checking both against the ledger."""
+    history, _ = find_decision(site, audit)
+    if audit not in history.seals:
         raise InputError(audit, "its dossier has not been filed yet", "Run the audit again to finish it.")
-    paths = (folder / Path(seal.dossier.key).name, folder / Path(seal.evidence.key).name)
-    contents = [site.vault.read(stored) for stored in (seal.dossier, seal.evidence)]
+    dossier, evidence = history.current_copy(audit), history.seals[audit].evidence
+    paths = (folder / Path(dossier.key).name, folder / Path(evidence.key).name)
+    contents = [site.vault.read(stored) for stored in (dossier, evidence)]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path, data in zip(paths, contents, strict=True):

@@ -13,9 +13,7 @@ def person(name: str) -> str:
         raise InputError("--by", "this is not a name", "Give the person's name, on one line.") from None
 
 
-def stated_reason(text: str | None) -> str | None:
+def stated_reason(text: str | None, place: str = "--reason") -> str | None:
     if text and len(text) > REASON_LIMIT:
-        raise InputError(
-            "--reason", f"over the limit of {REASON_LIMIT:,} characters", "Shorten it, or cite a document."
-        )
+        raise InputError(place, f"over the limit of {REASON_LIMIT:,} characters", "Shorten it, or cite a document.")
     return " ".join((text or "").encode(errors="replace").decode().split()) or None

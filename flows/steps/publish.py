@@ -22,7 +22,7 @@ def seal_dossier(site: Site, history: History, decision: Decision) -> bytes:
     if (sealed := site.workspace.get(_staged(decision))) is None:
         sealer = sealer_of(site)
         dossier = compile_dossier(history, decision, unpack(read_bundle(site, history, decision)), sealer, now())
-        sealed = seal(render(dossier), sealer)
+        sealed = seal(render(dossier), sealer, site.settings.timestamp_url)
         site.workspace.put(_staged(decision), sealed)
     return sealed
 

@@ -19,7 +19,7 @@ def release(site: Site, model: str, version: str, *, by: str, reason: str | None
         verdict, fingerprint, lacking = None, None, error.cause
     if verdict != "pass" and reason is None:
         remedy = "To record its release all the same, give --reason. That raises an alert and changes no verdict."
-        raise InputError(f"{model} version {version}", f"it has not passed: {lacking}", remedy)
+        raise InputError(f"{model} version {version}", f"it has no pass that counts: {lacking}", remedy)
     use = Use(action="release", version=version, fingerprint=fingerprint, at=now(), by=person(by), reason=reason)
     with site.database.writing() as connection:
         entry = use.append(connection, model)

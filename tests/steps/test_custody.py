@@ -6,7 +6,7 @@ import pytest
 
 from evidence.database import now
 from evidence.errors import InputError, IntegrityError
-from flows.steps.custody import extend_retention, sealed_at, verify_ledger
+from flows.steps.custody import extend_retention, verify_ledger
 from flows.steps.lookup import download
 from tests.support.endpoint import serving
 from tests.support.world import quiz_plan
@@ -21,8 +21,7 @@ def audited(world):
 def test_the_vault_and_the_ledger_keep_each_other_honest(world):
     decision = audited(world)
     pdf = world.pdf(decision)
-    assert (verify_ledger(world.site).problems, sealed_at(world.site, pdf + b" ")) == ([], None)
-    assert sealed_at(world.site, pdf) == world.site.history("ward").seals[decision.audit].at
+    assert verify_ledger(world.site).problems == []
     with pytest.raises(InputError, match="cannot lock"):
         extend_retention(world.site, now() + timedelta(days=1), by="someone")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vigil.cli.console import open_site, plain, say, say_table, warn
+from vigil.cli.signing import ask_password
 
 if TYPE_CHECKING:
     from flows.steps.approve import CheckedPlan
@@ -51,12 +52,30 @@ def check(file: PlanFile) -> None:
 
 @plan.command()
 def approve(file: PlanFile, by: Annotated[str, typer.Option(metavar="NAME", help="Who approves it.")]) -> None:
-    """Check a plan, and freeze it as its model's current one."""
-    from flows.steps.approve import approve
+    """Check a plan, and freeze it as its model's current one. Once accounts exist, this is an officer's signature."""
+    from flows.steps import proposals
+    from flows.steps.accounts import any_accounts
+    from flows.steps.approve import approve, freeze
 
-    checked = _check(file)
-    approval = approve(open_site(), checked, by)
+    checked, site = _check(file), open_site()
+    if any_accounts(site):
+        proposal = proposals.matching(site, freeze(site, checked, by))
+        approval = proposals.accept(site, proposal.id, username=by, password=ask_password(by))
+    else:
+        approval = approve(site, checked, by)
     say(f"Approved plan {approval.number} for {checked.plan.model} (SHA-256 {approval.digest}).")
+
+
+@plan.command()
+def submit(file: PlanFile, by: Annotated[str, typer.Option(metavar="USER", help="The author's username.")]) -> None:
+    """Check a plan, sign it as its author, and put it before the officers for approval."""
+    from flows.steps import proposals
+    from flows.steps.approve import freeze
+
+    checked, site = _check(file), open_site()
+    draft = freeze(site, checked, by)
+    proposal = proposals.submit(site, draft, checked.warnings, username=by, password=ask_password(by))
+    say(f"Submitted. An officer can approve it at {site.settings.public_url or ''}/proposals/{proposal.id}")
 
 
 def _check(file: Path) -> "CheckedPlan":

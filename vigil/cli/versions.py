@@ -85,19 +85,3 @@ def withdraw(model: Name, version: Name, by: By, reason: Reason = None) -> None:
 
     withdraw(open_site(), model, version, by=by, reason=reason)
     say(f"{model} version {version} is recorded as withdrawn.")
-
-
-@commands.command()
-def alerts(as_json: AsJson = False) -> None:
-    """List every alert, oldest first, and whether it was delivered."""
-    from evidence import outbox
-
-    with open_site().database.reading() as connection:
-        raised = outbox.listed(connection)
-    if as_json:
-        fields = ("model", "title", "body", "raised_at", "delivered_at")
-        say_json([{name: getattr(alert, name) for name in fields} for alert in raised])
-        return
-    for alert in raised:
-        say(f"{alert.title}\n{alert.body}\nRaised: {alert.raised_at}. Delivered: {alert.delivered_at or 'no'}.\n")
-    say(f"{len(raised)} in all.")

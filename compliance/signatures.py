@@ -1,0 +1,111 @@
+"""What may be signed on a dossier, and when a pass is cleared for release. No signature changes a verdict."""
+
+from dataclasses import dataclass
+
+from compliance.history import Decision, History, Meaning, Signature, Subject
+
+
+@dataclass(frozen=True)
+class Act:
+    """One thing that an officer can put a name to."""
+
+    key: str
+    subject: Subject
+    meaning: Meaning
+    label: str
+    declares: str
+    asks_for: str | None = None
+    """The statement that must come with it."""
+
+
+REVIEW = Act("reviewed", "dossier", "reviewed", "Reviewed", "I have read this dossier.")
+APPROVE = Act("approved", "dossier", "approved", "Approved", "I approve this version for release.")
+REJECT = Act("rejected", "dossier", "rejected", "Rejected", "This version is not to be released.", "the reason")
+ROOT_CAUSE = Act(
+    "root-cause",
+    "root cause",
+    "reviewed",
+    "Root cause",
+    "I have reviewed why an earlier attempt failed, and why this one may count.",
+    "the root cause of the failed attempt",
+)
+DISPOSITION = Act(
+    "disposition",
+    "disposition",
+    "reviewed",
+    "Disposition",
+    "I have decided what follows from this inconclusive result, which stays inconclusive.",
+    "what is to be done, and why",
+)
+ACTS = {act.key: act for act in (REVIEW, APPROVE, REJECT, ROOT_CAUSE, DISPOSITION)}
+
+
+def refusal(history: History, decision: Decision, act: Act) -> str | None:
+    """Why this cannot be signed now."""
+    if decision.audit not in history.seals:
+        return "its dossier has not been sealed yet"
+    if act in (APPROVE, ROOT_CAUSE) and decision.verdict != "pass":
+        return f"its verdict is {decision.verdict}, and no signature makes that a pass"
+    if act is DISPOSITION and decision.verdict != "inconclusive":
+        return f"a disposition is for an inconclusive result, and this verdict is {decision.verdict}"
+    if act is ROOT_CAUSE and not failed_before(history, decision):
+        return "no failed attempt came before it"
+    if act in (APPROVE, ROOT_CAUSE, DISPOSITION) and _is_superseded(history, decision):
+        return "a later audit of this version has taken its place"
+    if act is APPROVE and _lacks_root_cause(history, decision):
+        return "it follows a failed attempt, whose root cause must be signed first"
+    return None
+
+
+def obstacle(history: History, decision: Decision, *, accounts: bool = True) -> str | None:
+    """Why a pass is not cleared for release. Without accounts nobody could sign a root cause, so none is asked for."""
+    if decision.verdict != "pass":
+        return None
+    if (ruling := _last_ruling(history, decision)) and ruling.meaning == "rejected":
+        return f"it passed, but {ruling.name} signed it as rejected"
+    if accounts and _lacks_root_cause(history, decision):
+        return "it passed after a failed attempt, and no root cause has been signed"
+    if ruling:
+        return None
+    if any(plan.release.signature for plan in (history.approval(decision.plan).plan, history.approvals[-1].plan)):
+        return "it passed, and its plan requires an officer's approval, which has not been signed"
+    # A new dossier starts unsigned, so auditing again would otherwise shake a rejection off.
+    earlier = [each for attempt in _earlier(history, decision) if (each := _last_ruling(history, attempt))]
+    if earlier and earlier[-1].meaning == "rejected":
+        return "it passed, but an earlier attempt was signed as rejected, so it needs an officer's approval"
+    return None
+
+
+def failed_before(history: History, decision: Decision) -> list[Decision]:
+    return [attempt for attempt in _earlier(history, decision) if attempt.verdict == "fail"]
+
+
+def _earlier(history: History, decision: Decision) -> list[Decision]:
+    """The attempts at this version number, and at these very bytes under any other."""
+    position = history.entries[decision.audit].position
+    return [
+        each
+        for each in history.decisions
+        if (each.version.version == decision.version.version or each.fingerprint == decision.fingerprint)
+        and history.entries[each.audit].position < position
+    ]
+
+
+def _lacks_root_cause(history: History, decision: Decision) -> bool:
+    """A root cause answers for the failures before it, so a later routine re-audit needs no second one."""
+    for attempt in (decision, *reversed(_earlier(history, decision))):
+        if attempt.verdict == "fail":
+            return True
+        signed = history.signatures.get(attempt.audit, ())
+        if attempt.fingerprint == decision.fingerprint and any(each.subject == "root cause" for each in signed):
+            return False
+    return False
+
+
+def _last_ruling(history: History, decision: Decision) -> Signature | None:
+    signed = history.signatures.get(decision.audit, [])
+    return next((each for each in reversed(signed) if each.meaning in {"approved", "rejected"}), None)
+
+
+def _is_superseded(history: History, decision: Decision) -> bool:
+    return history.attempts[decision.version.version][-1].audit != decision.audit

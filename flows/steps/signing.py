@@ -1,0 +1,108 @@
+"""A person signing a dossier. The signed copy is filed beside the sealed one, which stays as it is."""
+
+from dataclasses import dataclass
+
+from compliance import signatures
+from compliance.history import Decision, History, Signature
+from compliance.signatures import ACTS, Act
+from evidence.database import now
+from evidence.errors import InputError, suggest
+from evidence.leases import Lease
+from evidence.objects import Stored
+from flows.steps.accounts import Permission, confirm_identity
+from flows.steps.lookup import find_decision
+from flows.steps.people import stated_reason
+from flows.steps.site import Site
+
+_PENDING = "signing/"
+
+
+@dataclass(frozen=True)
+class Signing:
+    """Where a dossier stands."""
+
+    sealed: bool
+    signatures: tuple[Signature, ...]
+    open_acts: tuple[Act, ...]
+    obstacle: str | None
+    failed_before: tuple[Decision, ...]
+
+
+def state_of(history: History, decision: Decision) -> Signing:
+    return Signing(
+        sealed=decision.audit in history.seals,
+        signatures=tuple(history.signatures.get(decision.audit, ())),
+        open_acts=tuple(act for act in ACTS.values() if not signatures.refusal(history, decision, act)),
+        obstacle=signatures.obstacle(history, decision),
+        failed_before=tuple(signatures.failed_before(history, decision)),
+    )
+
+
+def check_signable(site: Site, audit: str, act: str, statement: str | None) -> Decision:
+    """Raise `InputError` for whatever would stop the signing, other than the signer."""
+    history, decision = find_decision(site, audit)
+    if act not in ACTS:
+        raise InputError("Meaning", "this is not one that a signature can have", suggest(act, ACTS))
+    if why := signatures.refusal(history, decision, ACTS[act]):
+        possible = ", ".join(each.key for each in state_of(history, decision).open_acts)
+        remedy = f"It can be signed as: {possible}." if possible else "Sign it once its dossier is filed."
+        raise InputError(f"Audit {audit}", why, remedy)
+    if not stated_reason(statement, "Statement") and ACTS[act].asks_for:
+        raise InputError("Statement", "it is empty", f"State {ACTS[act].asks_for}.")
+    return decision
+
+
+def sign(site: Site, audit: str, act: str, *, username: str, password: str, statement: str | None = None) -> Signature:
+    """Both credentials are asked for each time. Sending the same signature twice gives one."""
+    from compliance.sealing import attest  # slow to import, and most readers never sign
+    from compliance.signature_page import Attestation
+    from flows.steps.publish import sealer_of
+
+    model = check_signable(site, audit, act, statement).version.model
+    signer = confirm_identity(site, username, password, needs=Permission.SIGN, purpose=f"sign audit {audit}")
+    chosen, statement = ACTS[act], stated_reason(statement, "Statement")
+    with site.leases.hold(f"signing {audit}") as lease:
+        _file_pending(site, lease, model, audit)
+        decision, history = check_signable(site, audit, act, statement), site.history(model)
+        earlier = history.signatures.get(audit, [])
+        said = (signer.username, chosen.subject, chosen.meaning, statement)
+        if earlier and (earlier[-1].by, earlier[-1].subject, earlier[-1].meaning, earlier[-1].statement) == said:
+            return earlier[-1]
+        attestation = Attestation(
+            name=signer.name,
+            username=signer.username,
+            at=now(),
+            meaning=chosen.meaning,
+            subject=chosen.subject,
+            statement=statement,
+            dossier=history.seals[audit].dossier.sha256,
+        )
+        unsigned = site.vault.read(history.current_copy(audit))
+        signed = attest(unsigned, attestation, sealer_of(site), site.settings.timestamp_url)
+        copy = Stored(key=f"{decision.name}.signed-{len(earlier) + 1}.pdf", sha256=site.keep(signed), size=len(signed))
+        facts = attestation.model_dump(exclude={"format", "username"})
+        # Set aside first: a copy in the vault that the ledger lacks would look like a ledger cut short.
+        pending = Signature(audit=audit, by=signer.username, file=copy, **facts)
+        site.workspace.put(_PENDING + audit, pending.model_dump_json().encode())
+        _file_pending(site, lease, model, audit)
+    return site.history(model).signatures[audit][-1]
+
+
+def pending_copies(site: Site) -> set[str]:
+    """The vault's keys for signatures that were given, and cut short before they reached the ledger."""
+    found = (site.workspace.get(key) for key in site.workspace.keys(_PENDING))
+    return {Signature.model_validate_json(data).file.key for data in found if data}
+
+
+def _file_pending(site: Site, lease: Lease, model: str, audit: str) -> None:
+    if (data := site.workspace.get(_PENDING + audit)) is None:
+        return
+    pending = Signature.model_validate_json(data)
+    if all(each.file.key != pending.file.key for each in site.history(model).signatures.get(audit, ())):
+        signed = site.kept(pending.file.sha256, f"the signed dossier of audit {audit}")
+        stored = site.vault.put(pending.file.key, signed, retain_until=site.retain_until())
+        with site.database.writing() as connection:
+            lease.confirm(connection)
+            pending.model_copy(update={"file": stored}).append(connection, model, subject=stored.key)
+    site.workspace.delete(_PENDING + audit)
+    site.workspace.delete(f"files/{pending.file.sha256}")

@@ -1,0 +1,226 @@
+"""Who may sign what, and what a signature does and does not change."""
+
+import shutil
+
+import pytest
+
+from compliance.seal_check import load_trust
+from compliance.verify import verify
+from evidence import ledger
+from evidence.errors import InputError, ServiceError
+from evidence.records import sha256
+from flows.steps import proposals
+from flows.steps.accounts import Refused
+from flows.steps.approve import check_plan, freeze
+from flows.steps.clearance import point_alias
+from flows.steps.custody import verify_ledger
+from flows.steps.lookup import download, standing
+from flows.steps.release import release
+from flows.steps.signing import sign
+from tests.support.endpoint import serving
+from tests.support.portal import PASSWORD, logged_in, person
+from tests.support.world import World, patient, quiz_plan
+from vigil.portal.app import create_app
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory, development_keys):
+    """Version 1 passes, 2 is inconclusive, and 3 fails and then passes when audited again."""
+    world = World(tmp_path_factory.mktemp("audited"), development_keys)
+    wrong = {"below": 0}
+    with serving(lambda request: "A" if patient(request) < wrong["below"] else "B") as endpoint:
+        world.approve(quiz_plan(endpoint.url, criteria=[{"metric": "robustness.accuracy", "at_least": 0.6}]))
+        audits = {}
+        for name, version, errors in (("pass", "1", 0), ("unsure", "2", 40), ("fail", "3", 90), ("retry", "3", 0)):
+            wrong["below"] = errors
+            path = world.ward(version, endpoint.url, components={"index": version})
+            audits[name] = world.audit(path, again=name == "retry")
+    assert [each.verdict for each in audits.values()] == ["pass", "inconclusive", "fail", "pass"]
+    world.site.database.engine.dispose()
+    return world.folder, {name: each.audit for name, each in audits.items()}, endpoint.url
+
+
+@pytest.fixture
+def ward(audited, world):
+    folder, audits, url = audited
+    world.site.database.engine.dispose()
+    shutil.rmtree(world.folder / "home")
+    shutil.copytree(folder / "home", world.folder / "home")
+    world.configure()
+    world.audits, world.url = audits, url
+    world.sign = lambda name, act, statement=None, by="officer": sign(
+        world.site,
+        audits[name],
+        act,
+        username=person(world.site, "officer", by).username,
+        password=PASSWORD,
+        statement=statement,
+    )
+    world.standing = lambda version: standing(world.site, world.site.history("ward"), version).verdict
+    return world
+
+
+def test_signatures_are_bound_to_the_sealed_file_and_travel_with_the_download(ward):
+    audit = ward.audits["pass"]
+    sealed = ward.pdf(ward.site.history("ward").decision(audit))
+    ward.sign("pass", "reviewed", by="second")
+    signature = ward.sign("pass", "approved", "Fit for the ward.")
+    assert ward.sign("pass", "approved", "Fit for the ward.") == signature, "a double click signs once"
+
+    pdf, evidence = (path.read_bytes() for path in download(ward.site, audit, ward.folder / "out"))
+    found = verify(pdf, load_trust([ward.site.settings.keys / "ca.pem"]), evidence)
+    assert found.problems == ()
+    assert [(each.name, each.meaning, each.dossier) for each in found.signatures] == [
+        ("The second", "reviewed", sha256(sealed)),
+        ("The officer", "approved", sha256(sealed)),
+    ]
+    assert pdf.startswith(sealed)
+    assert verify_ledger(ward.site).problems == []
+    copy = ward.folder / "home/vault" / signature.file.key
+    copy.chmod(0o600)
+    copy.write_bytes(sealed)
+    assert "has changed" in verify_ledger(ward.site).problems[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "act", "statement", "cause"),
+    [
+        ("fail", "approved", None, "no signature makes that a pass"),
+        ("unsure", "approved", None, "no signature makes that a pass"),
+        ("retry", "approved", None, "root cause must be signed first"),
+        ("pass", "root-cause", "Why.", "no failed attempt"),
+        ("fail", "disposition", "Why.", "for an inconclusive result"),
+        ("unsure", "disposition", "  ", "it is empty"),
+        ("pass", "rejected", None, "it is empty"),
+        ("pass", "authored", None, "not one that a signature can have"),
+        ("pass", "reviewed", "x" * 2001, "over the limit"),
+    ],
+)
+def test_what_cannot_be_signed(ward, name, act, statement, cause):
+    with pytest.raises(InputError, match=cause):
+        ward.sign(name, act, statement)
+    assert ward.site.history("ward").signatures == {}
+
+
+@pytest.mark.parametrize(("role", "password"), [("officer", "wrong"), ("admin", PASSWORD), ("engineer", PASSWORD)])
+def test_only_an_officer_with_the_password_signs(ward, role, password):
+    with pytest.raises(Refused):
+        sign(ward.site, ward.audits["pass"], "reviewed", username=person(ward.site, role).username, password=password)
+    assert ward.site.history("ward").signatures == {}
+
+
+def test_a_pass_after_a_failure_needs_a_root_cause_once_accounts_exist(ward):
+    assert ward.standing("3") == "pass"
+    person(ward.site, "officer")
+    with pytest.raises(InputError, match="no root cause"):
+        ward.standing("3")
+    with pytest.raises(InputError, match="no root cause"):
+        release(ward.site, "ward", "3", by="the test")
+    ward.sign("retry", "root-cause", "The endpoint served a stale index.")
+    assert ward.standing("3") == "pass"
+
+
+def test_neither_a_new_number_nor_a_new_audit_shakes_off_a_failure_or_a_rejection(ward):
+    ward.sign("pass", "rejected", "The labelling is not ready.")
+    with pytest.raises(InputError, match="signed it as rejected"):
+        ward.standing("1")
+    with serving(lambda _: "B", int(ward.url.split(":")[2].split("/")[0])):
+        ward.audits["again"] = ward.audit(ward.ward("1", ward.url, components={"index": "1"}), again=True).audit
+        ward.audit(ward.ward("4", ward.url, components={"index": "3"}))
+    with pytest.raises(InputError, match="no root cause"):
+        ward.standing("4")
+    with pytest.raises(InputError, match="earlier attempt was signed as rejected"):
+        ward.standing("1")
+    with pytest.raises(InputError, match="later audit"):
+        ward.sign("pass", "approved")
+    ward.sign("again", "approved")
+    assert ward.standing("1") == "pass"
+
+
+def test_a_disposition_leaves_the_verdict_alone(ward):
+    assert ward.sign("unsure", "disposition", "Collect 200 more items.").subject == "disposition"
+    assert ward.standing("2") == "inconclusive"
+
+
+def test_a_plan_can_hold_release_and_the_alias_until_an_approval(ward, monkeypatch):
+    ward.approve(quiz_plan(ward.url, release={"signature": True, "alias": "cleared"}))
+    moves = []
+    monkeypatch.setattr(ward.site.registry, "set_alias", lambda listing, alias: moves.append((listing.version, alias)))
+    ward.sign("pass", "reviewed")
+    point_alias(ward.site, "ward")
+    with pytest.raises(InputError, match="requires an officer's approval"):
+        ward.standing("1")
+    assert moves == []
+    ward.sign("pass", "approved")
+    point_alias(ward.site, "ward")
+    assert (ward.standing("1"), moves) == ("pass", [("1", "cleared")])
+
+
+def test_a_signature_cut_short_after_the_vault_is_filed_once(ward, monkeypatch):
+    person(ward.site, "officer")
+    append = ledger.append
+
+    def away(connection, kind, *rest):
+        if kind == "signature":
+            raise ServiceError("The database is away.")
+        return append(connection, kind, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(ServiceError):  # noqa: PT012
+        patch.setattr(ledger, "append", away)
+        ward.sign("pass", "approved")
+    assert verify_ledger(ward.site).problems == []
+    ward.sign("pass", "approved")
+    assert len(ward.site.history("ward").signatures[ward.audits["pass"]]) == 1
+    assert (verify_ledger(ward.site).problems, list(ward.site.workspace.keys("signing/"))) == ([], [])
+
+
+def propose(world, by, **changes):
+    checked = check_plan(world.write("plan.yaml", quiz_plan(world.url, **changes)))
+    return proposals.submit(
+        world.site, freeze(world.site, checked, by), checked.warnings, username=by, password=PASSWORD
+    )
+
+
+def test_once_accounts_exist_a_plan_takes_two_people(ward):
+    for role, username in (("officer", "author"), ("officer", "officer"), ("engineer", "engineer")):
+        person(ward.site, role, username)
+    with pytest.raises(InputError, match="a name alone approves nothing"):
+        ward.approve(quiz_plan(ward.url))
+    first, second = propose(ward, "author"), propose(ward, "engineer")
+    assert proposals.waiting(ward.site) == [second]
+    for proposal, by, cause in (
+        (first, "officer", "a later plan has taken its place"),
+        (second, "author", "the author of a plan cannot approve it"),
+        (second, "engineer", "does not allow this"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            proposals.accept(ward.site, proposal.id, username=by, password=PASSWORD)
+    with pytest.raises(InputError, match="not been submitted as it now stands"):
+        proposals.matching(ward.site, second.draft.model_validate(second.draft.model_dump() | {"files": {}}))
+
+    proposals.accept(ward.site, second.id, username="officer", password=PASSWORD)
+    approval = ward.site.history("ward").approvals[-1]
+    assert (approval.number, approval.by, approval.signed.author) == (2, "The officer", "The engineer")
+    assert (approval.digest, proposals.waiting(ward.site)) == (second.draft.digest, [])
+    with pytest.raises(InputError, match="approved as plan 2"):
+        proposals.accept(ward.site, second.id, username="officer", password=PASSWORD)
+
+
+def test_an_officer_signs_and_rules_on_plans_in_the_portal(ward):
+    person(ward.site, "engineer"), person(ward.site, "officer", "second")
+    officer, path = logged_in(create_app(ward.site), "officer"), f"/audits/{ward.audits['pass']}/sign"
+    form = {"meaning": "rejected", "statement": "<b>Not yet</b>", "username": "officer", "password": PASSWORD}
+    assert 'value="approved"' not in officer.get(f"/audits/{ward.audits['fail']}/sign").text
+    for wrong in ({"password": ""}, {"username": "second"}):
+        refused = officer.post(path, data=form | wrong)
+        assert (refused.status_code, "&lt;b&gt;Not yet" in refused.text) == (400, True), "what was typed is kept"
+    assert ward.site.history("ward").signatures == {}
+    assert "&lt;b&gt;Not yet" in officer.get(officer.post(path, data=form).headers["location"]).text
+    assert officer.get("/audits/unknown/sign").status_code == 404
+
+    proposal = propose(ward, "engineer", title="<script>")
+    assert f"/proposals/{proposal.id}" in officer.get("/proposals").text
+    assert "&lt;script&gt;" in officer.get(f"/proposals/{proposal.id}").text
+    assert officer.post(f"/proposals/{proposal.id}", data=form).status_code == 303
+    assert "rejected by The officer" in officer.get(f"/proposals/{proposal.id}").text
+    assert len(ward.site.history("ward").approvals) == 1

@@ -1,0 +1,116 @@
+"""Signing dossiers and plans. Being logged in is never enough: each signature takes both credentials again."""
+
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Request, Response
+
+from evidence.errors import InputError, ServiceError, VigilError
+from flows.steps import proposals, signing
+from flows.steps.accounts import Permission, Person, Refused
+from flows.steps.clearance import point_alias
+from flows.steps.lookup import NotFound, find_decision
+from flows.steps.site import Site
+from vigil.portal.access import TheSite, needs
+from vigil.portal.views import page, redirect
+
+router = APIRouter(include_in_schema=False)
+
+Reader = Annotated[Person, needs(Permission.READ)]
+Officer = Annotated[Person, needs(Permission.SIGN)]
+Typed = Annotated[str, Form()]
+
+
+def own_username(person: Person, typed: str) -> str:
+    if typed.strip().casefold() != person.username.casefold():
+        raise Refused("Username", "it is not that of the person who is logged in", "Each signs in their own login.")
+    return person.username
+
+
+@router.get("/audits/{audit}/sign")
+def signing_form(request: Request, site: TheSite, _: Officer, audit: str) -> Response:
+    return _signing_form(request, site, audit)
+
+
+@router.post("/audits/{audit}/sign")
+def sign_dossier(
+    request: Request,
+    site: TheSite,
+    person: Officer,
+    audit: str,
+    meaning: Typed = "",
+    statement: Typed = "",
+    username: Typed = "",
+    password: Typed = "",
+) -> Response:
+    try:
+        username = own_username(person, username)
+        signing.sign(site, audit, meaning, username=username, password=password, statement=statement)
+    except (InputError, ServiceError) as error:
+        return _signing_form(request, site, audit, error, meaning, statement)
+    with suppress(VigilError):  # the signature stands, and the watcher moves the alias at its next poll
+        point_alias(site, find_decision(site, audit)[0].model)
+    return redirect(f"/audits/{audit}#signatures", "Signed. The dossier that you download now shows your signature.")
+
+
+@router.get("/proposals")
+def waiting_plans(request: Request, site: TheSite, _: Reader) -> Response:
+    return page(request, "signing/proposals.html", proposals=proposals.waiting(site))
+
+
+@router.get("/proposals/{proposal}")
+def proposed_plan(request: Request, site: TheSite, _: Reader, proposal: str) -> Response:
+    return _proposed_plan(request, site, proposal)
+
+
+@router.post("/proposals/{proposal}")
+def rule_on_plan(
+    request: Request,
+    site: TheSite,
+    person: Officer,
+    proposal: str,
+    meaning: Annotated[Literal["approved", "rejected"], Form()],
+    statement: Typed = "",
+    username: Typed = "",
+    password: Typed = "",
+) -> Response:
+    try:
+        username = own_username(person, username)
+        if meaning == "approved":
+            proposals.accept(site, proposal, username=username, password=password)
+        else:
+            proposals.reject(site, proposal, statement, username=username, password=password)
+    except NotFound:
+        raise
+    except InputError as error:
+        return _proposed_plan(request, site, proposal, error, meaning, statement)
+    return redirect(f"/proposals/{proposal}", f"You have signed this plan as {meaning}.")
+
+
+def _signing_form(
+    request: Request, site: Site, audit: str, error: VigilError | None = None, meaning: str = "", statement: str = ""
+) -> Response:
+    history, decision = find_decision(site, audit)
+    shown = {"decision": decision, "signing": signing.state_of(history, decision), "seal": history.seals.get(audit)}
+    return page(
+        request, "signing/sign.html", _status(error), error=error, meaning=meaning, statement=statement, **shown
+    )
+
+
+def _proposed_plan(
+    request: Request,
+    site: Site,
+    identifier: str,
+    error: VigilError | None = None,
+    meaning: str = "",
+    statement: str = "",
+) -> Response:
+    proposal, closed = proposals.find(site, identifier)
+    shown = {"proposal": proposal, "closed": closed, "plan": proposal.draft.plan}
+    return page(
+        request, "signing/proposal.html", _status(error), error=error, meaning=meaning, statement=statement, **shown
+    )
+
+
+def _status(error: VigilError | None) -> int:
+    return 200 if error is None else 400 if isinstance(error, InputError) else 503
