@@ -1,0 +1,132 @@
+"""Which patients are attacked, drawn before any model is seen."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from evidence.cohorts import read_cohort
+from evidence.column_names import match_column
+from evidence.labels import label_key
+from evidence.observations import Slot
+from evidence.records import digest, sha256
+from flows.audits.base import Exam, Inputs
+from flows.audits.cohort_rows import constant_models, data_digest, row_slots
+from flows.audits.security.patients import generator
+from flows.audits.security.settings import Settings
+from flows.audits.security.threat import Indexes, Threat, resolve
+
+if TYPE_CHECKING:
+    from evidence.cohorts import Cohort
+
+MEMBERSHIP = {True: "membership, positive", False: "membership, negative"}
+
+_NOTHING_MOVES = "The threat model of `security` lets no feature be changed, so evasion measures nothing."
+
+
+@dataclass(frozen=True, kw_only=True)
+class SecurityExam(Exam):
+    settings: Settings
+    seed: int
+    threat: Threat
+    test: "Cohort"
+    train: "Cohort"
+    attacked: Indexes
+    measured: Indexes
+    """The test rows whose distance to the boundary is sought."""
+    members: Indexes
+    outsiders: Indexes
+
+
+def prepare(settings: Settings, inputs: Inputs) -> SecurityExam:
+    test, train, seed = inputs.test, inputs.train, inputs.seed
+    planned = _plans_training_data(inputs)
+    threat = resolve(settings, test, planned)
+    shuffled = generator(seed, "test").permutation(len(test.truth))
+    attacked, measured = (
+        _of_each_class(test, shuffled, settings.evasion_rows),
+        np.sort(shuffled[: settings.boundary_rows]),
+    )
+    members, outsiders = (
+        _of_each_class(cohort, _one_for_each_patient(cohort, seed, name), settings.membership_rows)
+        for name, cohort in (("members", train), ("outsiders", test))
+    )
+    # A version's own training data enter only its members' probes, so versions are paired on every test row.
+    exam = digest(data_digest("security", inputs), planned.digest, settings, seed)
+    idle = {"security.robust_accuracy": 0.5, "security.attacked_auroc": 0.5}
+    idle |= {"security.membership_auc": 0.5, "security.membership_tpr": 0.01}
+    return SecurityExam(
+        slots=(
+            *row_slots(test, exam, "attacked", attacked.tolist(), tagged=True),
+            *row_slots(test, exam, "control", attacked.tolist(), tagged=True),
+            *row_slots(test, exam, "boundary", measured.tolist(), tagged=True),
+            *_member_slots(train, test, exam, members),
+            *(
+                slot.model_copy(update={"condition": MEMBERSHIP[bool(slot.truth)], "truth": False})
+                for slot in row_slots(test, exam, "membership", outsiders.tolist(), tagged=True)
+            ),
+        ),
+        groups=tuple(test.subgroups),
+        warnings=(*train.warnings, *([] if threat.quantities or threat.categories else [_NOTHING_MOVES])),
+        idle=constant_models(
+            flagging_none=idle | {"security.robust_sensitivity": 0.0},
+            flagging_all=idle | {"security.robust_sensitivity": 1.0},
+        ),
+        settings=settings,
+        seed=seed,
+        threat=threat,
+        test=test,
+        train=train,
+        attacked=attacked,
+        measured=measured,
+        members=members,
+        outsiders=outsiders,
+    )
+
+
+def _plans_training_data(inputs: Inputs) -> "Cohort":
+    assert inputs.data.train, "the audit needs training data"
+    source = inputs.file(inputs.data.train)
+    if sha256(source.data) == inputs.train.digest:
+        return inputs.train
+    return read_cohort(source, inputs.data, like=inputs.test)
+
+
+def _of_each_class(cohort: "Cohort", shuffled: Indexes, most: int) -> Indexes:
+    return np.sort(np.concatenate([shuffled[cohort.truth[shuffled] == side][:most] for side in (True, False)]))
+
+
+def _one_for_each_patient(cohort: "Cohort", seed: int, purpose: str) -> Indexes:
+    """Shuffled. It is patients who are members, and a frequent visitor must not count many times."""
+    draw = generator(seed, purpose)
+    rows = draw.permutation(len(cohort.truth))
+    if cohort.patients:
+        rows = draw.permutation(np.array(list({cohort.patients[row]: row for row in rows.tolist()}.values())))
+    return rows
+
+
+def _member_slots(train: "Cohort", test: "Cohort", exam: str, rows: Indexes) -> list[Slot]:
+    tags: list[dict[str, str]] = [{} for _ in rows]
+    for group, labels in test.subgroups.items():
+        name = match_column(group, test.columns)
+        if name in train.columns:
+            # Spelt as in the test data. A group that they lack has no outsiders to be told from.
+            spelling = dict(zip(_keys(test.columns[name].tolist()), labels, strict=True))
+            for each, key in zip(tags, _keys(train.columns[name].iloc[rows].tolist()), strict=True):
+                each |= {group: spelling[key]} if key in spelling else {}
+    return [
+        Slot(
+            item=f"training row {row + 1}",
+            cluster=f"training row {row + 1}",
+            condition=MEMBERSHIP[bool(train.truth[row])],
+            probe=f"{exam}/{train.digest}/{row}",
+            tags=each,
+            truth=True,
+        )
+        for row, each in zip(rows.tolist(), tags, strict=True)
+    ]
+
+
+def _keys(values: list[object]) -> list[str]:
+    known = {text: label_key(text) for text in set(map(str, values))}
+    return [known[str(value)] for value in values]
