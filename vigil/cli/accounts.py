@@ -1,5 +1,143 @@
-"""Accounts and tokens."""
+"""Accounts and tokens. Whoever can run these can reach the database, so they ask for no login."""
+
+import getpass
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vigil.cli.console import open_site, say, say_table, warn
+
+if TYPE_CHECKING:
+    from flows.steps.accounts.links import Link
+    from flows.steps.site import Site
+
 commands = typer.Typer()
+account = typer.Typer(help="The people who may use the portal.", no_args_is_help=True)
+token = typer.Typer(help="API tokens, for pipelines.", no_args_is_help=True)
+commands.add_typer(account, name="account")
+commands.add_typer(token, name="token")
+
+_ROLES = "viewer, engineer, officer or admin."
+
+
+@account.command()
+def add(
+    username: str,
+    name: Annotated[str, typer.Option(help="The full name, as printed beside signatures.")],
+    role: Annotated[str, typer.Option(help=_ROLES)],
+    email: Annotated[str | None, typer.Option(help="Where the link goes, if VIGIL_MAIL_URL is set.")] = None,
+) -> None:
+    """Add a person, who chooses a password through a one-time link."""
+    from flows.steps.accounts.administration import add_account
+
+    site = open_site()
+    _hand_over(site, add_account(site, username, name, role, email, by=_operator()))
+
+
+@account.command("list")
+def list_accounts() -> None:
+    """List every account."""
+    from flows.steps.accounts.directory import all_accounts
+
+    say_table(
+        ("Username", "Name", "Role", "Logs in with", "State"),
+        (
+            (each.username, each.name, each.role or "", each.issuer or "password", each.state)
+            for each in all_accounts(open_site())
+        ),
+    )
+
+
+@account.command()
+def role(username: str, role: Annotated[str, typer.Argument(help=_ROLES)]) -> None:
+    """Change a role, at once."""
+    from flows.steps.accounts.administration import set_role
+
+    set_role(open_site(), username, role, by=_operator())
+    say(f"{username} has the role {role}.")
+
+
+@account.command()
+def disable(username: str) -> None:
+    """Shut an account, with its sessions and tokens. None is ever deleted."""
+    from flows.steps.accounts import administration
+
+    administration.disable(open_site(), username, by=_operator())
+    say(f"{username} is disabled.")
+
+
+@account.command()
+def enable(username: str) -> None:
+    """Open a disabled or locked account again."""
+    from flows.steps.accounts import administration
+
+    administration.enable(open_site(), username, by=_operator())
+    say(f"{username} is enabled and unlocked.")
+
+
+@account.command()
+def reset(username: str) -> None:
+    """End an account's password, sessions and tokens, and make a new one-time link."""
+    from flows.steps.accounts import administration
+
+    site = open_site()
+    if link := administration.reset(site, username, by=_operator()):
+        _hand_over(site, link)
+    else:
+        say(f"The signing password of {username} is removed. They can set another in the portal.")
+
+
+@token.command()
+def create(
+    username: str,
+    label: Annotated[str, typer.Option(help="What it is for.")],
+    role: Annotated[str, typer.Option(help="viewer or engineer.")] = "viewer",
+    days: Annotated[int, typer.Option(help="How long it lasts.")] = 90,
+) -> None:
+    """Print a new token that acts for this person. It is shown only once."""
+    from flows.steps.accounts.tokens import create_token
+
+    say(create_token(open_site(), username, label, role, days, by=_operator()))
+    warn("Keep it now: vigil has no copy. Send it as `Authorization: Bearer TOKEN`.")
+
+
+@token.command("list")
+def list_tokens() -> None:
+    """List every token, newest first."""
+    from flows.steps.accounts import tokens
+
+    say_table(
+        ("Id", "Owner", "Label", "Role", "Expires", "State"),
+        (
+            (each.id, each.username, each.label, each.role, each.expires_at.date(), each.state)
+            for each in tokens.list_tokens(open_site())
+        ),
+    )
+
+
+@token.command()
+def revoke(identifier: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+    """End a token, at once."""
+    from flows.steps.accounts.tokens import revoke_token
+
+    revoke_token(open_site(), identifier, by=_operator())
+    say(f"The token {identifier} is revoked.")
+
+
+def _operator() -> str:
+    """No username has a space, so the ledger cannot mistake this for an account."""
+    try:
+        return f"{getpass.getuser()} (command line)"
+    except (KeyError, OSError):
+        return "an unnamed user (command line)"
+
+
+def _hand_over(site: "Site", link: "Link") -> None:
+    until = f"It works once, until {link.expires_at:%Y-%m-%d %H:%M} UTC."
+    if link.mailed_to:
+        say(f"A link to choose the password was e-mailed to {link.mailed_to}. {until}")
+        return
+    say((site.settings.public_url or "http://127.0.0.1:8470") + link.path)
+    warn(f"Give this link to the account's owner alone, who chooses the password there. {until}")
+    if not site.settings.public_url:
+        warn("If `vigil serve` listens elsewhere, change the start of the link, or set VIGIL_PUBLIC_URL.")

@@ -14,7 +14,7 @@ from vigil.portal import api
 from vigil.portal.access import STATIC, rules_of
 from vigil.portal.errors import EXPLAINED, explain
 from vigil.portal.guards import Guard
-from vigil.portal.routes import PAGES, accounts, health, hooks, login, oidc
+from vigil.portal.routes import PAGES, accounts, health, hooks, login, oidc, signing
 
 
 def create_app(site: Site, *, wake: Callable[[], None] = lambda: None) -> FastAPI:
@@ -31,7 +31,7 @@ def create_app(site: Site, *, wake: Callable[[], None] = lambda: None) -> FastAP
     )
     app.state.site, app.state.wake = site, wake
     app.state.policy, app.state.provider = Policy.of(site.settings), Provider.configured(site.settings)
-    for part in (login, oidc, accounts, hooks, health, api):
+    for part in (login, oidc, accounts, hooks, health, signing, api):
         app.include_router(part.router)
     app.include_router(PAGES)
     app.mount(STATIC, StaticFiles(packages=[("vigil.portal", "static")]))
