@@ -31,8 +31,9 @@ acceptance: libraries test-programs .venv/installed-dev ## Run the slow checks, 
 	$(RUN) $(BIN)/pytest -m acceptance $(ARGS)
 
 bench: libraries .venv/installed-dev ## Run each benchmark
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[bench]'
 	@for script in $(filter-out benchmarks/_%,$(wildcard benchmarks/*.py)); do \
-		echo "$$script"; $(RUN) $(BIN)/python "$$script" || exit; done
+		echo "$$script"; PYTHONPATH=. $(RUN) $(BIN)/python "$$script" || exit; done
 
 constraints: | $(BIN)/pip ## Pin what pyproject.toml asks for; ARGS=--upgrade also moves the existing pins
 	$(BIN)/python -m pip install --quiet uv

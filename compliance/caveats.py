@@ -13,6 +13,7 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
             yield "This version is marked as simulated. The results say nothing about a real product."
         if development:
             yield "The seal was made with a development certificate, which identifies no organisation."
+        yield from wording.hollow_scores(bundle.assessment)
         yield from _of_attempts(decision, attempts)
         yield from _of_criteria(bundle)
         yield from _of_audits(bundle)
@@ -37,10 +38,10 @@ def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[s
 
 def _of_criteria(bundle: Bundle) -> Iterator[str]:
     plan, rulings = bundle.approval.plan, bundle.assessment.rulings
+    metrics = {metric.name: metric for each in bundle.measurements.values() for metric in each.metrics}
     for ruling in rulings:
         if ruling.not_assessed:
-            groups = wording.listing(ruling.not_assessed, most=12)
-            yield f"Not assessed, having under {plan.min_group} members: {ruling.criterion.each} {groups}."
+            yield wording.not_assessed(ruling, metrics[ruling.criterion.metric], plan.min_group)
     if on_estimate := [each.metric for each in plan.criteria if each.judge_on == "estimate"]:
         yield f"Judged on the estimate alone, with no allowance for chance: {wording.listing(on_estimate)}."
     for role, baseline in bundle.baselines.items():

@@ -1,11 +1,12 @@
 """Every audit that a plan may name, in the order that a dossier shows them."""
 
-from flows.audits import bias, hallucination, performance, privacy, robustness, sps
+from flows.audits import bias, hallucination, performance, privacy, robustness, security, sps
 from flows.audits.base import Audit
 
 CATALOGUE: dict[str, Audit] = {
     "performance": performance,
     "sps": sps,
+    "security": security,  # last, as its shadow fits show the model's process the test labels
     "robustness": robustness,
     "privacy": privacy,
     "bias": bias,
