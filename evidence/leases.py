@@ -57,6 +57,12 @@ class Leases:
                         connection.execute(leases.delete().where(lease.row))
                     sign_of_life.unlink(missing_ok=True)
 
+    def is_held(self, name: str) -> bool:
+        """Whether a holder has it and, for all that can be told, lives."""
+        with self._database.reading() as connection:
+            row = connection.execute(leases.select().where(leases.c.name == name)).first()
+        return row is not None and row.expires > time.time() and not is_abandoned(self._locks / row.holder)
+
     def _take(self, lease: Lease) -> bool:
         with self._database.writing() as connection:
             if other := connection.execute(leases.select().where(leases.c.name == lease.name)).first():

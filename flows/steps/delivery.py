@@ -1,19 +1,39 @@
 """Draining the outbox."""
 
+from datetime import timedelta
+
+from compliance import service_notices
 from compliance.alerts import Target
-from evidence import outbox
+from evidence import marks, outbox
+from evidence.database import now
 from evidence.outbox import Alert
+from evidence.settings import Settings
 from flows.steps.site import Site
+
+_STILL_SERVED = timedelta(minutes=10)
+
+
+def alert_targets(settings: Settings) -> list[Target]:
+    return [Target(url, number) for number, url in enumerate(settings.alert_urls, 1)]
+
+
+def portal_address(site: Site) -> str | None:
+    """Where links lead: the public address, or else that of a service that is running."""
+    with site.database.reading() as connection:
+        served = marks.get(connection, "portal")
+    address = site.settings.public_url or (served.value if served and now() - served.at < _STILL_SERVED else None)
+    return address and address.rstrip("/")
 
 
 def deliver_alerts(site: Site) -> list[str]:
     """Send each open alert to each target that has not had it, and describe what is still undelivered."""
     if not _undelivered(site):
         return []
-    targets = [Target(url, number) for number, url in enumerate(site.settings.alert_urls, 1)]
+    targets = alert_targets(site.settings)
     if not targets:
         return [f"{_count(len(_undelivered(site)))} recorded but not sent, as VIGIL_ALERT_URLS is not set."]
     waiting: dict[str, int] = {}
+    portal = portal_address(site)
     with site.leases.hold("outbox"):
         for alert in _undelivered(site):
             with site.database.reading() as connection:
@@ -23,7 +43,7 @@ def deliver_alerts(site: Site) -> list[str]:
                 if identity in reached:
                     continue
                 # A dead target costs a few time-outs, and one alert that it rejects does not block the rest.
-                if waiting.get(target.name, 0) < 3 and target.send(alert):
+                if waiting.get(target.name, 0) < 3 and target.send(service_notices.as_sent(alert, portal)):
                     reached.add(identity)
                     with site.database.writing() as connection:
                         outbox.note_delivery(connection, alert, identity)

@@ -9,12 +9,18 @@ from sqlalchemy import Connection, select
 
 from evidence import outbox
 from evidence.database import now
+from evidence.errors import CrashError, VigilError
 from evidence.ledger import NO_MODEL
 from evidence.outbox import Notice
 from evidence.schema.outbox import episodes
 from flows.steps.site import Site
 
 Kind = Literal["registry", "watcher", "workers", "overdue", "certificate", "alias", "job"]
+
+
+def in_words(error: Exception) -> str:
+    """For logs and alerts, which show neither a cell's value nor a library's message."""
+    return str(error) if isinstance(error, VigilError | CrashError) else type(error).__name__
 
 
 def blip(site: Site) -> timedelta:

@@ -7,14 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from compliance import notices
+from compliance import notices, service_notices
 from compliance.history import Decision, History
 from compliance.plan import Plan, Watch
-from evidence import outbox
+from evidence import marks, outbox
 from evidence.database import now
 from evidence.errors import InputError, ServiceError, VigilError
 from evidence.records import digest
 from evidence.versions import ServedModel, Version, natural_key
+from flows.steps import dispatches, episodes, runs
+from flows.steps.clearance import point_alias
+from flows.steps.episodes import in_words
 from flows.steps.intake import admit, current_approval
 from flows.steps.site import Site
 from registry.base import Listing
@@ -29,7 +32,7 @@ REST = 900
 _AFTER_OUTAGE = "Tried again automatically: an outage made the last attempt invalid."
 
 Conductor = Callable[[str, str, str], None]
-"""Carries out the audit with this model, version and id."""
+"""Carries out the audit with this model, version and id, or hands it on and is called again at each poll."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,12 @@ class Sighting:
 
 
 class Watcher:
-    def __init__(self, site: Site, conductor: Conductor, *, patient: bool = False) -> None:
+    def __init__(
+        self, site: Site, conductor: Conductor, *, patient: bool = False, pulse: Callable[[], None] = lambda: None
+    ) -> None:
         """A patient watcher gives a bad version one more poll, since it may be half registered."""
-        self._site, self._conductor, self._patient = site, conductor, patient
+        self._site, self._conductor, self._patient, self._pulse = site, conductor, patient, pulse
+        self._awaited: dict[tuple[str, str], str] = {}
         self._histories: dict[str, History] = {}
         self._resting: dict[tuple[object, ...], float] = {}
         self._troubled: set[str] = set()
@@ -58,20 +64,67 @@ class Watcher:
         self._histories = {}
         self._resting = {state: until for state, until in self._resting.items() if until > time.monotonic()}
         held_up: set[str] = set()
-        for listing in self._site.registry.versions():
+        listings = self._list()
+        for gone in self._awaited.keys() - {(listing.model, listing.version) for listing in listings}:
+            del self._awaited[gone]
+        for listing in listings:
+            self._pulse()
             if listing.model in held_up:
                 continue
             try:
                 yield from self._attend(listing)
+                if (listing.model, listing.version) in self._awaited:
+                    held_up.add(listing.model)  # its later versions wait their turn; other models do not
             except Exception as error:  # one version's trouble must not stop the watch over other models
                 history = self._histories.get(listing.model)
                 decided = history.latest(listing.version) if history else None
-                if isinstance(error, ServiceError) and decided is None:
+                tried_again_soon = isinstance(error, ServiceError) or (
+                    self._patient
+                    and not isinstance(error, InputError)
+                    and _key(listing, error, decided) not in self._troubled
+                )
+                if tried_again_soon and decided is None:
                     held_up.add(listing.model)  # the versions after it need this one as a baseline
                 if self._raise_alert(listing, error, decided) or not isinstance(error, InputError):
                     yield Sighting(listing, error=error)
+        self._point_aliases()
+
+    @property
+    def waiting(self) -> bool:
+        """Whether any audit is with a worker."""
+        return bool(self._awaited)
+
+    def _list(self) -> list[Listing]:
+        try:
+            listings = self._site.registry.versions()
+        except Exception as error:
+            notice = service_notices.of_registry(in_words(error))
+            with suppress(ServiceError):
+                episodes.report(self._site, "registry", notice, after=episodes.blip(self._site))
+            raise
+        episodes.end(self._site, "registry")
+        with self._site.database.writing() as connection:
+            marks.put(connection, "poll")
+        return listings
+
+    def _point_aliases(self) -> None:
+        failing = []
+        for model, history in self._histories.items():
+            if history.approvals and history.approvals[-1].plan.release.alias:
+                try:
+                    point_alias(self._site, model)
+                except VigilError as error:
+                    failing.append(model)
+                    notice, blip = service_notices.of_alias(model, str(error)), episodes.blip(self._site)
+                    episodes.report(self._site, "alias", notice, subject=model, model=model, after=blip)
+        episodes.end(self._site, "alias", but=failing)
 
     def _attend(self, listing: Listing) -> Iterator[Sighting]:
+        if audit := self._awaited.get((listing.model, listing.version)):
+            # Not fetched again until the worker is done: a model's file may be large.
+            yield from self._conduct(listing, audit)
+            if (listing.model, listing.version) in self._awaited:
+                return
         history = self._history(listing.model)
         plan = current_approval(history, f"{listing.model} version {listing.version}").plan
         retry = _retry_is_due(history.attempts.get(listing.version, ()))
@@ -82,14 +135,25 @@ class Watcher:
             same = earlier is not None and earlier.fingerprint == submission.version.fingerprint
             again = retry and same and _is_back(plan, submission.version)
             audit = admit(self._site, submission, history, again=again, reason=_AFTER_OUTAGE if again else None)
-        if is_news := audit not in history.seals:
-            self._conductor(listing.model, listing.version, audit)
-            del self._histories[listing.model]
-        if decision := self._history(listing.model).decision(audit):
-            if is_news:
-                yield Sighting(listing, decision)
+        if audit not in history.seals:
+            yield from self._conduct(listing, audit)
+        history = self._history(listing.model)
+        if audit in history.seals and (decision := history.decision(audit)):
             write_back(self._site, listing, decision)
             self._resting[self._state(listing)] = time.monotonic() + RECHECK
+
+    def _conduct(self, listing: Listing, audit: str) -> Iterator[Sighting]:
+        self._awaited.pop((listing.model, listing.version), None)
+        self._history(listing.model)  # at hand if this raises
+        self._conductor(listing.model, listing.version, audit)
+        with self._site.database.reading() as connection:
+            unfinished = runs.under_way(connection, audit=audit) or dispatches.get(connection, audit)
+        del self._histories[listing.model]
+        history = self._history(listing.model)
+        if audit in history.seals:
+            yield Sighting(listing, history.decision(audit))
+        elif unfinished:
+            self._awaited[listing.model, listing.version] = audit
 
     def _history(self, model: str) -> History:
         if model not in self._histories:
@@ -103,9 +167,8 @@ class Watcher:
         return listing.model, listing.version, listing.stamp, len(history.approvals), attempts
 
     def _raise_alert(self, listing: Listing, error: Exception, decided: Decision | None) -> bool:
-        problem = str(error) if isinstance(error, VigilError) else f"The audit crashed ({type(error).__name__})."
-        cause = error.cause if isinstance(error, InputError) else type(error).__name__
-        key = f"trouble {digest(listing.model, listing.version, cause, decided and decided.audit)}"
+        problem = str(error) if isinstance(error, VigilError) else f"The audit crashed ({in_words(error)})."
+        key = _key(listing, error, decided)
         first_sight = key not in self._troubled
         self._troubled.add(key)
         if self._patient and first_sight:
@@ -117,6 +180,11 @@ class Watcher:
             notice = notices.of_trouble(listing.model, listing.version, problem, decided.verdict if decided else None)
             return outbox.raise_once(connection, key, listing.model, notice)
         return False
+
+
+def _key(listing: Listing, error: Exception, decided: Decision | None) -> str:
+    cause = error.cause if isinstance(error, InputError) else type(error).__name__
+    return f"trouble {digest(listing.model, listing.version, cause, decided and decided.audit)}"
 
 
 def write_back(site: Site, listing: Listing, decision: Decision) -> None:
@@ -146,6 +214,11 @@ def _retry_is_due(attempts: Sequence[Decision]) -> bool:
 
 def _is_back(plan: Plan, version: Version) -> bool:
     """One trivial call to each model, so that a long outage does not fill the ledger with invalid audits."""
+    if plan.kind == "tabular":
+        from registry import scoring  # brings pandas
+
+        scorer = plan.endpoint(version.endpoint.url) if version.endpoint else None
+        return scorer is None or scoring.is_reachable(scorer)
 
     async def answers(model: ServedModel) -> bool:
         if (endpoint := plan.endpoint(model.url)) is None:

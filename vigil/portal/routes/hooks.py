@@ -6,9 +6,9 @@ import time
 
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
+
 from vigil.portal.access import PUBLIC, TheSite
 
-BODY_LIMIT = 256 * 1024
 FRESH = 300
 """Seconds by which a delivery's time may differ from ours."""
 
@@ -19,11 +19,7 @@ router = APIRouter(include_in_schema=False)
 async def mlflow_hook(request: Request, site: TheSite) -> JSONResponse:
     if (secret := site.settings.text("WEBHOOK_SECRET")) is None:
         return _refusal(403, "Webhooks are off. Set VIGIL_WEBHOOK_SECRET, and give MLflow the same secret.")
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > BODY_LIMIT:
-            return _refusal(413, f"The body is over the limit of {BODY_LIMIT // 1024} KiB.")
+    body = await request.body()  # the guard limits its size
     delivery, sent, signature = (
         request.headers.get(f"X-MLflow-{name}", "").encode("latin-1")
         for name in ("Delivery-Id", "Timestamp", "Signature")
