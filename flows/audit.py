@@ -6,6 +6,7 @@ persisted there either: an audit resumes from vigil's own stores.
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import replace
 
 from prefect import flow, task
 from prefect.artifacts import create_table_artifact
@@ -14,9 +15,11 @@ from prefect.cache_policies import NO_CACHE
 from compliance import wording
 from compliance.history import Decision
 from evidence.errors import CrashError, VigilError
+from evidence.settings import Settings
 from flows.steps.conduct import conduct
 from flows.steps.observer import Observer, Result
 from flows.steps.site import Site
+from flows.steps.workers import work
 
 caller: ContextVar[tuple[Site, Observer] | None] = ContextVar("caller", default=None)
 """Set by a caller in this process. A worker has none, and reads its settings from the environment."""
@@ -48,8 +51,13 @@ class _Tasks(Observer):
 @flow(name="vigil-audit", flow_run_name="{model} version {version} ({audit})", persist_result=False)
 def audit_flow(model: str, version: str, audit: str) -> None:
     """Measure a model version, judge it against its plan, file the sealed dossier and send any alert."""
-    site, observer = caller.get() or (Site(), Observer())
-    conduct(site, model, audit, _Tasks(observer))
+    if called := caller.get():
+        site, observer = called
+        conduct(site, model, audit, _Tasks(observer))
+    else:
+        # The service sends the alerts. A worker that knew fewer addresses would close them too early.
+        site = Site(replace(Settings.from_environment(), alert_urls=()))
+        work(site, model, audit, _Tasks(Observer()))
     if decision := site.history(model).decision(audit):
         _summarise(decision)
 

@@ -1,6 +1,7 @@
 """Reaching Prefect: the operator's server, or a temporary one that lives and dies with this process."""
 
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -9,10 +10,14 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from evidence.errors import ServiceError
+from evidence.errors import InputError, ServiceError
 from flows.steps.observer import Observer
 from flows.steps.site import Site
+
+if TYPE_CHECKING:
+    from flows.steps.workers import Dispatcher
 
 _QUIET = {
     # Prefect would log each failure with its traceback, and store the lines.
@@ -47,8 +52,10 @@ class Orchestrator(ExitStack):
             self._server = self.enter_context(_temporary_server(self._folder))
 
     def __call__(self, model: str, version: str, audit: str) -> None:
-        if not self._ready:
-            self._observer.stage("Start Prefect", self._connect)
+        if self._ready:
+            self._await_server()  # so that an outage is not taken for a crash
+        else:
+            self._observer.stage("Start Prefect", self.warm_up)
         from flows.audit import audit_flow, caller
 
         token = caller.set((self._site, self._observer))
@@ -57,13 +64,24 @@ class Orchestrator(ExitStack):
         finally:
             caller.reset(token)
 
-    def _connect(self) -> None:
+    @property
+    def server_died(self) -> bool:
+        return self._server is not None and self._server.poll() is not None
+
+    def warm_up(self) -> None:
+        if self._ready:
+            return
         self.start()
         # Loaded now, on the other core, while the server starts.
-        from prefect.client.orchestration import get_client
-
         import compliance.quality  # noqa: F401
         import flows.audit  # noqa: F401
+
+        self._await_server()
+        self.callback(_flush_events)
+        self._ready = True
+
+    def _await_server(self) -> None:
+        from prefect.client.orchestration import get_client
 
         deadline = time.monotonic() + _START_LIMIT
         with get_client(sync_client=True) as client:
@@ -73,8 +91,26 @@ class Orchestrator(ExitStack):
                 if self._server.poll() is not None or time.monotonic() > deadline:
                     raise ServiceError(f"Prefect's temporary server did not start.\nSee {self._folder / 'server.log'}.")
                 time.sleep(0.2)
-        self.callback(_flush_events)
-        self._ready = True
+
+
+def deployment_of(site: Site) -> str | None:
+    """The deployment whose workers run the registry's audits, if they are not to run in the watcher's process."""
+    if (name := site.settings.text("DEPLOYMENT")) is None:
+        return None
+    if not re.fullmatch(r"[^/]+/[^/]+", name):
+        raise InputError("VIGIL_DEPLOYMENT", "this is not a deployment's name", "Write it like vigil-audit/workers.")
+    if not os.environ.get("PREFECT_API_URL"):
+        raise InputError("VIGIL_DEPLOYMENT", "workers need a Prefect server", "Set PREFECT_API_URL too.")
+    return name
+
+
+def dispatcher_for(site: Site, deployment: str) -> "Dispatcher":
+    os.environ.update(_QUIET)
+    os.environ.setdefault("PREFECT_HOME", str(site.settings.home / "prefect"))
+    from flows.pool import WorkPool
+    from flows.steps.workers import Dispatcher
+
+    return Dispatcher(site, WorkPool(deployment))
 
 
 def _flush_events() -> None:

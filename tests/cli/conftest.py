@@ -1,11 +1,9 @@
-import os
 import sys
 from types import SimpleNamespace
-from urllib.request import urlopen
 
 import pytest
 
-from tests.support.processes import free_port, program, server
+from tests.support.service import prefect_server
 from vigil.cli import main
 
 
@@ -13,12 +11,8 @@ from vigil.cli import main
 def prefect_url(tmp_path_factory):
     """The one Prefect server of the test run. Prefect reads its address when it is first imported."""
     assert "prefect" not in sys.modules
-    home, port = tmp_path_factory.mktemp("prefect"), free_port()
-    command = [program("prefect"), "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    url = f"http://127.0.0.1:{port}/api"
-    with server(command, port, home / "server.log", cwd=home, env=os.environ | {"PREFECT_HOME": str(home)}):
-        urlopen(f"{url}/health", timeout=120).close()
-        yield SimpleNamespace(url=url, home=home)
+    with prefect_server(tmp_path_factory.mktemp("prefect")) as prefect:
+        yield prefect
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evidence.errors import CrashError, InputError, ServiceError, VigilError
+from evidence.errors import InputError, ServiceError
 from vigil.cli.console import CRASH, EXIT_CODES, explain, open_site, say, say_json, warn
 
 if TYPE_CHECKING:
@@ -61,15 +61,18 @@ def watch(
     every: Annotated[float, typer.Option(min=0.1, metavar="SECONDS", help="The pause between polls.")] = 15,
 ) -> None:
     """Audit each new version in the registry, oldest first."""
-    from flows.orchestration import Orchestrator
+    from flows.orchestration import Orchestrator, deployment_of, dispatcher_for
     from flows.steps.watch import Watcher
     from vigil.cli.progress import ProgressBars
 
     site = open_site()
     with Orchestrator(site, ProgressBars()) as run_flow:
-        watcher = Watcher(site, run_flow, patient=not once)
+        deployment = deployment_of(site)
+        watcher = Watcher(site, dispatcher_for(site, deployment) if deployment else run_flow, patient=not once)
         if once:
-            raise typer.Exit(0 if poll(site, watcher) else CRASH)
+            while (complete := poll(site, watcher)) and watcher.waiting:
+                time.sleep(min(every, 2))
+            raise typer.Exit(0 if complete else CRASH)
         say("Watching the registry. Stop with Ctrl-C.")
         while True:
             try:
@@ -81,6 +84,7 @@ def watch(
 
 def poll(site: "Site", watcher: "Watcher") -> bool:
     """Report one poll as it goes, and say whether every version was dealt with."""
+    from flows.steps.episodes import in_words
     from vigil.cli.results import drain_outbox, show_verdict
 
     complete = True
@@ -90,10 +94,8 @@ def poll(site: "Site", watcher: "Watcher") -> bool:
             complete &= sighting.dealt_with
             if sighting.decision:
                 show_verdict(sighting.decision)
-            else:
-                # A watcher's output is a log, so it shows neither a cell's value nor a library's message.
-                problem = str(error) if isinstance(error, VigilError | CrashError) else type(error).__name__
-                warn(f"{listing.model} version {listing.version} needs attention. {problem}")
+            elif error:
+                warn(f"{listing.model} version {listing.version} needs attention. {in_words(error)}")
     finally:
         drain_outbox(site)
     return complete

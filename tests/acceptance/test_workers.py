@@ -1,0 +1,107 @@
+"""The service with Postgres, MinIO, a Prefect server and two process workers, each with a home of its own."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+
+import psutil
+import pytest
+
+from evidence import ledger
+from tests.support.endpoint import serving
+from tests.support.processes import ROOT, program, wait_for
+from tests.support.service import prefect_server, vigil_serving
+from tests.support.stores import s3_client
+from tests.support.world import World, quiz_plan
+
+pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(3600)]
+
+MODELS, VERSIONS = ("north", "south", "east", "west"), ("1", "2", "3", "4", "5")
+ITEMS = 100
+
+
+def kill_with_children(process):
+    """As a power cut would: nothing gets to say goodbye."""
+    with suppress(psutil.NoSuchProcess):
+        family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+        for ending in (signal.SIGSTOP, signal.SIGKILL):
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.send_signal(ending)
+    process.wait()
+
+
+def test_twenty_versions_give_twenty_dossiers_although_a_worker_is_killed(
+    tmp_path, development_keys, postgres_url, s3_bucket
+):
+    stores = {"vault_url": s3_bucket(locked=True), "workspace_url": s3_bucket(locked=False)}
+    world = World(tmp_path, development_keys, database_url=postgres_url, **stores)
+    calls, stalled, killed = Counter(), threading.Event(), threading.Event()
+
+    def script(request):
+        calls[request.model] += 1
+        if request.model == "south 2" and calls[request.model] == 61:
+            stalled.set()
+            killed.wait()
+        return "B"
+
+    with ExitStack() as stack:
+        endpoint = stack.enter_context(serving(script))
+        (tmp_path / "prefect").mkdir()
+        prefect = stack.enter_context(prefect_server(tmp_path / "prefect"))
+        shared = os.environ | world.environment | {"PREFECT_API_URL": prefect.url, "PREFECT_WORKER_QUERY_SECONDS": "2"}
+        deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", ROOT / "deployments/prefect.yaml"]
+        for command in (["work-pool", "create", "vigil", "--type", "process"], deploy):
+            options = {"env": shared | {"PREFECT_HOME": str(tmp_path / "deployer")}, "cwd": tmp_path}
+            subprocess.run([program("prefect"), *command], check=True, **options)
+
+        workers = {}
+        for name in ("one", "two"):
+            home = tmp_path / name
+            shutil.copytree(development_keys, home / "keys")
+            log = stack.enter_context((home / "log").open("wb"))
+            workers[home] = subprocess.Popen(
+                [program("prefect"), "worker", "start", "--pool", "vigil", "--type", "process", "--limit", "1"],
+                env=shared | {"VIGIL_HOME": str(home), "PREFECT_HOME": str(home / "prefect")},
+                **{"cwd": home, "stdin": subprocess.DEVNULL, "stdout": log, "stderr": log},
+            )
+            stack.callback(kill_with_children, workers[home])
+
+        for model in MODELS:
+            world.approve(quiz_plan(endpoint.url, model=model, concurrency=1))
+            for version in VERSIONS:
+                world.register(model, version, endpoint={"url": endpoint.url, "name": f"{model} {version}"})
+        world.configure(deployment="vigil-audit/workers")
+        stack.enter_context(vigil_serving(world, PREFECT_API_URL=prefect.url))
+
+        assert stalled.wait(1800)
+        with world.site.database.reading() as connection:
+            holder = connection.exec_driver_sql("SELECT holder FROM leases WHERE name = 'model south'").scalar_one()
+        kill_with_children(next(worker for home, worker in workers.items() if (home / "locks" / holder).exists()))
+        killed.set()
+
+        def filed():
+            time.sleep(2)
+            with world.site.database.reading() as connection:
+                return len(list(ledger.entries(connection, kind="seal"))) >= 20
+
+        wait_for(filed, "twenty dossiers", 3000)
+
+    for model in MODELS:
+        history = world.site.history(model)
+        assert [(each.version.version, each.verdict) for each in history.decisions] == [(v, "pass") for v in VERSIONS]
+        assert [each.baselines.get("previous") for each in history.decisions] == [None, *VERSIONS[:-1]]
+        assert len(history.seals) == len(VERSIONS)
+    bucket = stores["vault_url"].split("/")[2]
+    kept = s3_client().list_object_versions(Bucket=bucket)["Versions"]
+    assert sum(each["Key"].endswith(".pdf") for each in kept) == 20
+    assert sum(calls.values()) == 20 * ITEMS + 1, "only the call in flight is made again"
+    assert "vigil: south version 2: a worker was lost" in [alert.title for alert in world.alerts()]
+    verified = subprocess.run([sys.executable, "-m", "vigil", "ledger", "verify"], env=os.environ | world.environment)
+    assert verified.returncode == 0
