@@ -1,0 +1,126 @@
+"""Alerts about the monitoring itself: one for each episode."""
+
+import sys
+import threading
+from contextlib import contextmanager
+from datetime import timedelta
+
+import psutil
+import pytest
+
+from evidence.database import now
+from evidence.errors import ServiceError
+from flows.steps import checks, runs
+from flows.steps.observer import Observer
+from flows.steps.progress import Recorder, progress_of
+from flows.steps.vitals import read_vitals
+from registry.folder import FolderRegistry
+from tests.support.processes import wait_for
+from tests.support.world import quiz_plan
+from vigil.service import supervisor
+from vigil.service.jobs import Job, Schedule
+
+URL = "http://127.0.0.1:9/v1"
+
+
+def states(world):
+    return [(alert.title.removeprefix("vigil: "), alert.resolved_at is not None) for alert in world.alerts()]
+
+
+def test_a_registry_that_stays_away_alerts_once_for_each_outage(world, monkeypatch):
+    def away(*_):
+        raise ServiceError("It does not answer.")
+
+    def outage(*minutes):
+        with monkeypatch.context() as patch:
+            patch.setattr(FolderRegistry, "versions", away)
+            for passed in minutes:
+                patch.setattr("flows.steps.episodes.now", lambda passed=passed: now() + timedelta(minutes=passed))
+                with pytest.raises(ServiceError):
+                    world.watch()
+        during = states(world)
+        world.watch()
+        return during
+
+    assert outage(0, 4) == []
+    assert outage(0, 6, 60) == [("the registry cannot be read", False)]
+    assert outage(0, 6) == [("the registry cannot be read", True), ("the registry cannot be read", False)]
+    assert read_vitals(world.site).last_poll
+
+
+def test_an_unfinished_audit_shows_its_progress_and_becomes_overdue(world, monkeypatch):
+    world.approve(quiz_plan(URL))
+    _, audit = world.admit(world.ward("1", URL))
+    recorder = Recorder(world.site, audit, Observer())
+    assert progress_of(world.site, audit) is None
+    recorder.stage("Measure", lambda: recorder.progress(7, 100))
+    found = progress_of(world.site, audit)
+    assert (found.stage, found.done, found.total) == ("Measure", 7, 100)
+    for hours, alerts in ((5, 0), (7, 1), (70, 1)):
+        monkeypatch.setattr(checks, "now", lambda hours=hours: now() + timedelta(hours=hours))
+        checks.check_overdue(world.site)
+        assert states(world) == [("ward version 1: audit overdue", False)] * alerts
+    with world.site.database.writing() as connection:
+        runs.end(connection, audit)
+    recorder.stage("Send alerts", lambda: None)
+    checks.check_overdue(world.site)
+    assert (states(world), progress_of(world.site, audit)) == ([("ward version 1: audit overdue", True)], None)
+
+
+def test_the_certificate_alerts_a_month_before_it_expires_and_when_it_is_unusable(world, monkeypatch):
+    checks.check_certificate(world.site)
+    expires = read_vitals(world.site).certificate_expires
+    for days, alerts in ((31, 0), (29, 1), (1, 1)):
+        monkeypatch.setattr(checks, "now", lambda days=days: expires - timedelta(days=days))
+        checks.check_certificate(world.site)
+        assert states(world) == [("the seal's certificate is about to expire", False)] * alerts
+    world.configure(seal_pkcs12=world.folder / "absent.p12")
+    checks.check_certificate(world.site)
+    assert states(world)[1:] == [("the seal's certificate cannot be used", False)]
+
+
+def test_a_failing_job_alerts_without_its_message_and_stops_no_other(world):
+    def broken(_):
+        raise KeyError("Mrs Canary")
+
+    world.configure(outage_minutes=0)
+    often, seldom = [], []
+    schedule = Schedule(world.site, [Job("x", 0, broken), Job("a", 0, often.append), Job("b", 3600, seldom.append)])
+    for _ in range(3):
+        schedule.run_due()
+    assert (len(often), len(seldom), states(world)) == (3, 1, [("the job “x” keeps failing", False)])
+    assert "Canary" not in str(world.alerts())
+
+
+@contextmanager
+def supervising(world, script):
+    """With a scripted child, which notes its process id and arguments at each start."""
+    starts, stop = world.write("starts", ""), threading.Event()
+    stop.wait = lambda _: None  # no pause between lives
+    keeper = supervisor.Supervisor(world.site, 0.1, stop)
+    noting = f"import os, sys, time; print(os.getpid(), *sys.argv[2:], file=open({str(starts)!r}, 'a'), flush=True)"
+    keeper.program = [sys.executable, "-S", "-c", f"{noting}\n{script}"]
+    thread = threading.Thread(target=keeper.run)
+    thread.start()
+    try:
+        yield lambda: [line.split() for line in starts.read_text().splitlines()]
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_a_watcher_that_keeps_dying_alerts_once_and_is_told_which_audit_to_set_aside(world):
+    with supervising(world, r"os.write(0, b'poll\naudit a1\n'); time.sleep(0.3); os.kill(os.getpid(), 9)") as starts:
+        wait_for(lambda: len(starts()) >= 4, "four starts")
+    assert [arguments for _, *arguments in starts()[:4]] == [[], [], [], ["a1"]]
+    assert states(world) == [("the watcher stopped", False)]
+    assert "killed by signal 9" in world.alerts()[0].body
+
+
+def test_a_silent_watcher_is_replaced(world, monkeypatch):
+    monkeypatch.setattr(supervisor, "SILENCE", 0.5)
+    monkeypatch.setattr(supervisor, "GRACE", 0.1)
+    with supervising(world, "time.sleep(600)") as starts:
+        wait_for(lambda: len(starts()) >= 2, "a second start")
+    assert "fell silent" in world.alerts()[0].body
+    assert not any(psutil.pid_exists(int(pid)) for pid, *_ in starts())

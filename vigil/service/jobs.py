@@ -1,0 +1,74 @@
+"""Everything that the service does at intervals. A new job is one more line in one of the two lists."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from compliance import service_notices
+from evidence import marks
+from evidence.errors import VigilError
+from flows.steps import checks, episodes
+from flows.steps.reminders import send_reminders
+from flows.steps.site import Site
+from vigil.service.log import log
+
+_RETRY = 60
+
+
+@dataclass(frozen=True)
+class Job:
+    """It also runs at every start, so a job that must not be repeated asks the stores whether it is due."""
+
+    name: str
+    every: float
+    """Seconds."""
+    work: Callable[[Site], object]
+
+
+LIGHT = (
+    Job("send reminders", 60, send_reminders),
+    Job("look for overdue audits", 60, checks.check_overdue),
+    Job("look for idle workers", 15, checks.check_workers),
+)
+"""These run beside the portal, and so also during an audit."""
+
+HEAVY = (Job("check the seal's certificate", 3600, checks.check_certificate),)
+"""These run in the watcher's process, between polls."""
+
+
+def announcing(address: str) -> Job:
+    """Lets every process that sends an alert link to this portal."""
+
+    def announce(site: Site) -> None:
+        with site.database.writing() as connection:
+            marks.put(connection, "portal", address)
+            if marks.get(connection, "first start") is None:
+                marks.put(connection, "first start")
+
+    return Job("announce the portal", 60, announce)
+
+
+class Schedule:
+    def __init__(self, site: Site, jobs: Sequence[Job]) -> None:
+        self._site = site
+        self._next = dict.fromkeys(jobs, 0.0)
+
+    def run_due(self) -> None:
+        """One job's failure stops no other, and alerts if it lasts."""
+        for job, due in self._next.items():
+            if time.monotonic() >= due:
+                pause = job.every if self._run(job) else min(job.every, _RETRY)
+                self._next[job] = time.monotonic() + pause
+
+    def _run(self, job: Job) -> bool:
+        try:
+            job.work(self._site)
+            episodes.end(self._site, "job", subject=job.name)
+        except Exception as error:
+            log.warning("The job “%s” failed. %s", job.name, episodes.in_words(error))
+            with suppress(VigilError):
+                notice = service_notices.of_job(job.name, episodes.in_words(error))
+                episodes.report(self._site, "job", notice, subject=job.name, after=episodes.blip(self._site))
+            return False
+        return True

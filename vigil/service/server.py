@@ -1,0 +1,134 @@
+"""Starting and stopping the service."""
+
+import errno
+import ipaddress
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import uvicorn
+
+from evidence.errors import InputError, ServiceError
+from flows.orchestration import deployment_of
+from flows.steps import checks, episodes
+from flows.steps.delivery import alert_targets
+from flows.steps.reminders import Policy, escalation_targets
+from flows.steps.site import Site
+from vigil.portal.app import create_app
+from vigil.service.courier import Courier
+from vigil.service.jobs import LIGHT, Schedule, announcing
+from vigil.service.log import log, start_log
+from vigil.service.supervisor import Supervisor
+
+
+def serve(site: Site, host: str, port: int, *, ready: Callable[[str], None] | None = None, every: float = 15) -> None:
+    """Run until SIGTERM or Ctrl-C, in the main thread. `ready` gets the portal's address once it answers."""
+    _check_settings(site)
+    start_log()
+    stop = threading.Event()
+    supervisor = Supervisor(site, every, stop)
+    app = create_app(site, wake=supervisor.wake)
+    with _listen(host, port) as listener, _stopping_on_signals(stop):
+        address = _address(listener)
+        announcement = announcing(site.settings.public_url or address)
+        announcement.work(site)  # before the first alert is sent
+        _warn_of_gaps(site, listener)
+        # No access log: addresses may hold one-time links, and the ledger has what people did.
+        config = uvicorn.Config(
+            app, log_level="error", access_log=False, server_header=False, timeout_graceful_shutdown=5
+        )
+        portal = uvicorn.Server(config)
+        parts = {
+            "portal": partial(portal.run, [listener]),
+            "supervisor": supervisor.run,
+            "courier": partial(_repeat, Courier(site).round, stop),
+            "jobs": partial(_repeat, Schedule(site, (announcement, *LIGHT)).run_due, stop),
+        }
+        threads = [threading.Thread(target=part, name=name, daemon=True) for name, part in parts.items()]
+        try:
+            for thread in threads:
+                thread.start()
+            while not stop.wait(0.1):
+                if dead := [thread.name for thread in threads if not thread.is_alive() and not stop.is_set()]:
+                    # Half a service would look healthy. Ending lets systemd start a whole one.
+                    raise ServiceError(f"The service's {dead[0]} stopped.\nSee the log above, and start it again.")
+                if ready and portal.started:
+                    ready(address)
+                    ready = None
+        finally:
+            stop.set()
+            portal.should_exit = True
+            for thread in threads:
+                thread.join(20)  # a send that is cut off is made again at the next start
+
+
+def _check_settings(site: Site) -> None:
+    """A wrong setting is refused now, rather than on the night when it is first needed."""
+    _ = site.settings.public_url, site.registry, Policy.of(site.settings), deployment_of(site)
+    _ = episodes.blip(site), checks.overdue_after(site)
+    for target in (*alert_targets(site.settings), *escalation_targets(site.settings)):
+        if not target.usable:
+            raise InputError(
+                target.name, "no alert could go there", "Write it like mailtos://…, slack://… or jsons://…."
+            )
+
+
+def _warn_of_gaps(site: Site, listener: socket.socket) -> None:
+    if not site.settings.alert_urls:
+        log.warning("VIGIL_ALERT_URLS is not set, so alerts show only in the portal.")
+    local = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+    if not local and not (site.settings.public_url or "").startswith("https:"):
+        log.warning(
+            "Other machines can reach this unencrypted port. Put a TLS proxy before it, and set VIGIL_PUBLIC_URL."
+        )
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        code = getattr(error, "errno", None)
+        if code == errno.EADDRINUSE:
+            cause, remedy = f"port {port} is in use on {host}", "Stop what is using it, or choose another."
+            raise InputError("--port", cause, remedy) from None
+        if code == errno.EACCES:
+            raise InputError("--port", f"this user may not listen on port {port}", "Choose one above 1023.") from None
+        remedy = "Give 127.0.0.1, one of its own addresses, or 0.0.0.0 for all."
+        raise InputError("--host", f"“{host}” is not an address of this machine", remedy) from None
+
+
+def _address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    if ipaddress.ip_address(host).is_unspecified:
+        host = socket.gethostname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextmanager
+def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
+    def ask_to_stop(*_: object) -> None:
+        # A handler may interrupt the main thread while that holds the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    before = {number: signal.signal(number, ask_to_stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _repeat(work: Callable[[], None], stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            work()
+        except Exception as error:
+            log.warning(
+                "The %s failed, and will try again. %s", threading.current_thread().name, episodes.in_words(error)
+            )
+            stop.wait(10)
+        stop.wait(1)
