@@ -15,8 +15,8 @@ endif
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
-demo: libraries .venv/installed ## Audit the demo's models and seal their dossiers, in ./vigil-demo
-	$(RUN) $(BIN)/vigil demo
+demo: libraries .venv/installed ## Audit the demo's models and seal their dossiers, in ./vigil-demo; ARGS=--serve opens the portal
+	$(RUN) $(BIN)/vigil demo $(ARGS)
 
 test: libraries test-programs .venv/installed-dev ## Run the tests; ARGS="…" goes to pytest
 	$(RUN) $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)

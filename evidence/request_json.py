@@ -9,7 +9,7 @@ from pydantic import AfterValidator, JsonValue
 
 from evidence.errors import suggest
 
-PLACEHOLDERS = ("prompt", "system", "messages", "history", "model", "uuid")
+PLACEHOLDERS = ("prompt", "system", "messages", "history", "images", "model", "uuid")
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _LITERAL = re.compile(r'true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?|"[^"\\\n]*"')
@@ -96,10 +96,10 @@ def _template(written: JsonValue) -> JsonValue:
     for _, value in _entries(template):
         if (
             isinstance(value, str)
-            and placeholders(value) & {"messages", "history"}
+            and placeholders(value) & {"messages", "history", "images"}
             and not _PLACEHOLDER.fullmatch(value)
         ):
-            raise ValueError("`messages` and `history` are lists. Give each a value to itself, with no text around it.")
+            raise ValueError("`messages`, `history` and `images` are lists. Give each a value to itself, with no text.")
     return written
 
 

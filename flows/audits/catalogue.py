@@ -1,6 +1,6 @@
 """Every audit that a plan may name, in the order that a dossier shows them."""
 
-from flows.audits import bias, hallucination, performance, privacy, robustness, security, sps
+from flows.audits import bias, hallucination, performance, privacy, robustness, security, sps, stress
 from flows.audits.base import Audit
 
 CATALOGUE: dict[str, Audit] = {
@@ -11,4 +11,5 @@ CATALOGUE: dict[str, Audit] = {
     "privacy": privacy,
     "bias": bias,
     "hallucination": hallucination,
+    "stress": stress,
 }

@@ -70,15 +70,20 @@ class DraftInputs(PlanInputs):
         return self.read[f"file:{path}"]
 
     def bulky(self, path: str) -> Bulky:
-        if f"file:{path}" not in self.hashed:
+        if (key := _bulky_key(path)) not in self.hashed:
             source = read_file(self._folder / path, TABLE_LIMIT)
             hashed = sha256(source.data)
-            self.hashed[f"file:{path}"] = Bulky(source.name, hashed, partial(_unchanged, self._folder / path, hashed))
-        return self.hashed[f"file:{path}"]
+            self.hashed[key] = Bulky(source.name, hashed, partial(_unchanged, self._folder / path, hashed))
+        return self.hashed[key]
 
     def bundled(self, name: str) -> Source:
         source = Source(f"the bundled {name}", (files("flows.audits") / "packs" / name).read_bytes())
         return self.read.setdefault(f"bundled:{name}", source)
+
+
+def _bulky_key(path: str) -> str:
+    """Keys stay in the ledger for good, and an image is often named after its patient."""
+    return f"bulky:{digest(path)[:32]}"
 
 
 def _unchanged(path: Path, hashed: str) -> bytes:
@@ -99,8 +104,10 @@ class FrozenInputs(PlanInputs):
         return self._copy(f"file:{path}", path)
 
     def bulky(self, path: str) -> Bulky:
-        hashed = self._approval.files.get(f"file:{path}") or sha256(self.file(path).data)
-        return Bulky(path, hashed, lambda: self.file(path).data)
+        def read() -> bytes:
+            return self._copy(_bulky_key(path), "one of the plan's images").data
+
+        return Bulky(path, self._approval.files.get(_bulky_key(path)) or sha256(read()), read)
 
     def bundled(self, name: str) -> Source:
         return self._copy(f"bundled:{name}", f"the bundled {name}")

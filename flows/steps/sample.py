@@ -17,10 +17,11 @@ from flows.audits.asking import shuffled
 from flows.audits.hallucination.probes import Judged
 from flows.audits.judges.bench import Task
 from flows.audits.judges.panel import CATEGORIES, Case
+from flows.steps import sample_stress
 from flows.steps.inputs import FrozenInputs
 from flows.steps.labels import COLUMNS, Labelled
 from flows.steps.site import Site
-from flows.steps.transcripts import audit_material
+from flows.steps.transcripts import Material, audit_material
 
 AUDIT = "hallucination"
 
@@ -31,6 +32,7 @@ _FAULTY_IF: Mapping[Task, str] = {
     "support": _UNSUPPORTED,
     "statement": _OMITS,
     "fidelity": f"{_UNSUPPORTED}, or {_OMITS}",
+    **sample_stress.FAULTY_IF,
 }
 
 
@@ -132,9 +134,17 @@ def design_of(site: Site, rows: Sequence[Labelled]) -> Design | None:
 
 def _replies(site: Site, audit: str) -> tuple[list[_Reply], bool]:
     material = audit_material(site, audit)
+    judged = {name: each for name, each in material.bundle.measurements.items() if name in (AUDIT, "stress")}
+    if not judged:
+        raise InputError(audit, f"it did not run the {AUDIT} audit, or the stress audit", "Name an audit that did.")
+    replies = _hallucination_replies(site, audit, material) if AUDIT in judged else []
+    for row, task, flagged, case in sample_stress.reviewed(site, material) if "stress" in judged else ():
+        replies.append(_Reply(f"r{digest(audit, row.probe)[:12]}", row.cluster, task, flagged, case))
+    return replies, all(each.public for each in judged.values())
+
+
+def _hallucination_replies(site: Site, audit: str, material: Material) -> list[_Reply]:
     bundle = material.bundle
-    if AUDIT not in bundle.measurements:
-        raise InputError(audit, f"it did not run the {AUDIT} audit", "Name an audit that did.")
     settings = hallucination.Settings.model_validate((bundle.approval.plan.audits or {})[AUDIT])
     exam = hallucination.prepare(settings, FrozenInputs(site, bundle.approval, bundle.manifest.version))
     rows = {row.probe: row for row in bundle.measurements[AUDIT].rows}
@@ -149,7 +159,7 @@ def _replies(site: Site, audit: str) -> tuple[list[_Reply], bool]:
                 name = f"r{digest(audit, row.probe)[:12]}"
                 yield _Reply(name, row.cluster, check.method.task, row.outcome in settings.flagged, case)
 
-    return list(judged()), exam.public
+    return list(judged())
 
 
 def _line(reply: _Reply, sample: str) -> list[str]:

@@ -20,7 +20,7 @@ commands.add_typer(judge, name="judge")
 
 Tasks = Annotated[
     list[str] | None,
-    typer.Option("--task", help="fault, support, statement or fidelity. May be repeated; by default, all."),
+    typer.Option("--task", help="fault, support, statement, fidelity, fabrication or explanation. May be repeated."),
 ]
 
 

@@ -19,11 +19,16 @@ PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="The plan's YAML 
 
 
 @commands.command()
-def demo() -> None:
+def demo(
+    serve: Annotated[bool, typer.Option("--serve", help="Then open the portal on it, with a one-time login.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The portal's port.", show_default="a free one")] = 0,
+) -> None:
     """Tell the whole story in ./vigil-demo, with no key and no network."""
-    from vigil.demo.story import tell
+    from vigil.demo.story import open_portal, tell
 
-    tell(Path("vigil-demo").absolute())
+    site = tell(Path("vigil-demo").absolute())
+    if serve:
+        open_portal(site, port)
 
 
 @commands.command()

@@ -1,7 +1,8 @@
-"""The demo's plot: approve two plans, register five versions, and let the watcher judge each as it arrives."""
+"""The demo's plot: approve three plans, register seven versions, and let the watcher judge each as it arrives."""
 
 import os
 import shutil
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -19,20 +20,20 @@ from vigil.cli.progress import ProgressBars
 from vigil.cli.results import show_verdict
 
 _MARK = ".made-by-vigil-demo"
-_MODELS = ("biopsy-triage", "ward-assistant")
+_MODELS = ("biopsy-triage", "ward-assistant", "image-reader")
 _ASSISTANTS = {
     "assistant-1": "First version.",
     "assistant-2": "Tuned to be more helpful with drafting requests.",
 }
 
 
-def tell(home: Path) -> None:
+def tell(home: Path) -> Site:
     _clear(home)
     # Its own settings: the demo must not write to the user's ledger or alert their colleagues.
     site = Site(Settings.from_environment({"VIGIL_HOME": str(home)}))
     with Orchestrator(site, ProgressBars()) as run_flow:
         run_flow.start()
-        from vigil.demo import assistant, biopsies  # slow to import, so the server starts first
+        from vigil.demo import assistant, biopsies, image_reader  # slow to import, so the server starts first
 
         watcher = Watcher(site, run_flow)
         _heading("A classifier of breast biopsies, in three versions")
@@ -45,11 +46,27 @@ def tell(home: Path) -> None:
 
         _heading("A simulated ward assistant, in two versions")
         with assistant.serve() as url:
-            _approve(site, "ward-assistant", url=url)
-            for number, (name, change) in enumerate(_ASSISTANTS.items(), 1):
-                folder = _version_folder(site, "ward-assistant", number)
-                _register(watcher, folder, change=change, endpoint={"url": url, "name": name}, simulated=True)
+            _register_served(site, watcher, "ward-assistant", url, _ASSISTANTS)
+
+        _heading("A simulated image reader, in two versions")
+        with image_reader.serve() as url:
+            _register_served(site, watcher, image_reader.MODEL, url, image_reader.VERSIONS)
     _sum_up(site)
+    return site
+
+
+def open_portal(site: Site, port: int) -> None:
+    """Serve the demo's data until stopped, with a link that makes its first visitor an officer."""
+    from flows.steps.accounts import invite
+    from vigil.service import serve
+
+    def announce(address: str) -> None:
+        link = address + invite(site, "officer", "Demo officer", "officer", by="the demo")
+        _heading("Portal")
+        say(f"Open this link, which works once, and choose a password for the username `officer`:\n  {link}")
+        say("Stop with Ctrl-C.")
+
+    serve(site, "127.0.0.1", port, ready=announce)
 
 
 def _clear(home: Path) -> None:
@@ -74,6 +91,13 @@ def _approve(site: Site, model: str, **facts: str) -> None:
     path.write_text(Template((files("vigil.demo") / path.name).read_text("utf-8")).substitute(facts), "utf-8")
     approve(site, check_plan(path), by="the demo")
     say(f"Approved {os.path.relpath(path)}")
+
+
+def _register_served(site: Site, watcher: Watcher, model: str, url: str, changes: Mapping[str, str]) -> None:
+    _approve(site, model, url=url)
+    for number, (name, change) in enumerate(changes.items(), 1):
+        folder = _version_folder(site, model, number)
+        _register(watcher, folder, change=change, endpoint={"url": url, "name": name}, simulated=True)
 
 
 def _version_folder(site: Site, model: str, number: int) -> Path:
