@@ -11,6 +11,8 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 
 from compliance import charts, wording
+from compliance.statistics import wilson
+from flows.steps.browse.plans import label_of, readable
 from vigil.portal.addresses import model_url, segment, with_query
 
 __all__ = ["model_url", "page", "redirect"]
@@ -48,6 +50,9 @@ def _templates() -> Environment:
     environment.globals |= {
         "charts": charts,
         "wording": wording,
+        "wilson": wilson,
+        "label_of": label_of,
+        "readable": readable,
         "csrf_field": _csrf_field,
         "model_url": model_url,
         "segment": segment,

@@ -1,5 +1,40 @@
-"""The JSON API."""
+"""The JSON API. It answers from the same functions as the pages."""
+
+from functools import cache
+from typing import Any
 
 from fastapi import APIRouter
+from fastapi.openapi.utils import get_openapi
 
-router = APIRouter(prefix="/api/v1")
+from evidence.records import Record
+from vigil.portal.api import audits, models, records
+from vigil.portal.asking import READ
+
+
+class Problem(Record):
+    detail: str
+    place: str | None = None
+    cause: str | None = None
+    remedy: str | None = None
+
+
+router = APIRouter(
+    prefix="/api/v1",
+    responses={"4XX": {"model": Problem, "description": "Refused"}, "5XX": {"model": Problem, "description": "Failed"}},
+    generate_unique_id_function=lambda route: route.name,
+)
+for _part in (models, audits, records):
+    router.include_router(_part.router)
+
+
+@router.get("/openapi.json", dependencies=[READ], include_in_schema=False)
+def openapi() -> dict[str, Any]:
+    return _described()
+
+
+@cache
+def _described() -> dict[str, Any]:
+    about = r"In a path, write a name's `/`, `\`, `~` and leading `.` as `~2F`, `~5C`, `~7E` and `~2E`."
+    document = get_openapi(title="vigil", version="1", description=about, routes=router.routes)
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return document | {"security": [{"token": []}]}

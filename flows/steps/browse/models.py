@@ -1,0 +1,129 @@
+"""One model: its versions, its trends, and whether a version is cleared for release."""
+
+from pydantic import Field
+
+from compliance.charts import TREND_LIMIT
+from compliance.history import Decision, History
+from compliance.results import Verdict
+from compliance.signatures import obstacle
+from evidence.errors import InputError
+from evidence.metrics import Estimate, Metric
+from evidence.records import Record
+from evidence.versions import respell
+from flows.steps.browse.paging import Page, Search
+from flows.steps.browse.plans import metrics_of
+from flows.steps.browse.standings import AuditRow
+from flows.steps.lookup import NotFound, standing
+from flows.steps.site import Site
+
+
+class VersionSearch(Search):
+    verdict: Verdict | None = None
+
+
+class VersionRow(Record):
+    version: str
+    latest: AuditRow
+    attempts: int
+    in_use: bool
+    obstacle: str | None = Field(description="Why a pass is not cleared for release.")
+    signatures: int
+
+
+class TrendPoint(Record):
+    audit: str
+    version: str
+    verdict: Verdict
+    estimate: Estimate
+
+
+class Trend(Record):
+    metric: Metric
+    at_least: float | None = Field(description="The strictest such limit in the plan in force.")
+    at_most: float | None
+    points: list[TrendPoint] = Field(description=f"The last {TREND_LIMIT} audits, oldest first.")
+
+    @property
+    def drawn(self) -> list[tuple[str, Estimate, bool]]:
+        """As `charts.trend` takes them."""
+        return [(point.version, point.estimate, point.verdict == "pass") for point in self.points]
+
+
+class Status(Record):
+    model: str
+    version: str
+    cleared: bool = Field(description="True exactly when `vigil status` exits with 0.")
+    verdict: Verdict | None = Field(description="Null when none stands, for the reason given.")
+    audit: str | None
+    reason: str | None
+
+
+def model_history(site: Site, model: str) -> History:
+    model = respell(model)
+    history = site.history(model) if model and model.isprintable() else None
+    if history is None or not history.approvals:
+        raise NotFound(model, "no plan has been approved for a model of this name", "The first page lists all models.")
+    return history
+
+
+def versions(history: History, search: VersionSearch) -> Page[VersionRow]:
+    """Newest first."""
+    in_use = {use.version for use in history.in_use()}
+
+    def row(latest: Decision) -> VersionRow:
+        version = latest.version.version
+        return VersionRow(
+            version=version,
+            latest=AuditRow.of(latest),
+            attempts=len(history.attempts[version]),
+            in_use=version in in_use,
+            obstacle=obstacle(history, latest),
+            signatures=len(history.signatures.get(latest.audit, ())),
+        )
+
+    newest_first = (attempts[-1] for attempts in reversed(history.attempts.values()))
+    found = [
+        each
+        for each in newest_first
+        if search.verdict in {None, each.verdict} and search.finds(each.version.version, each.version.change)
+    ]
+    return search.of(found).map(row)
+
+
+def trends(history: History) -> list[Trend]:
+    """One for each metric that the plan in force sets a limit on, once it has been measured."""
+    plan = history.approvals[-1].plan
+    metrics, found = metrics_of(plan), []
+    for name in dict.fromkeys(criterion.metric for criterion in plan.criteria):
+        measured = [each for each in history.decisions if name in each.assessment.metrics][-TREND_LIMIT:]
+        points = [
+            TrendPoint(audit=d.audit, version=d.version.version, verdict=d.verdict, estimate=d.assessment.metrics[name])
+            for d in measured
+        ]
+        limits = [each for each in plan.criteria if each.metric == name]
+        limits = [each for each in limits if each.decides and each.margin is None] or limits
+        at_least = max((each.at_least for each in limits if each.at_least is not None), default=None)
+        at_most = min((each.at_most for each in limits if each.at_most is not None), default=None)
+        if any(point.estimate.value is not None for point in points):
+            found.append(Trend(metric=metrics[name], at_least=at_least, at_most=at_most, points=points))
+    return found
+
+
+def status(site: Site, model: str, version: str) -> Status:
+    history, version = model_history(site, model), respell(version)
+    try:
+        decision = standing(site, history, version)
+    except InputError as error:
+        audit = latest.audit if (latest := history.latest(version)) else None
+        return Status(
+            model=history.model, version=version, cleared=False, verdict=None, audit=audit, reason=error.cause
+        )
+    cleared = decision.verdict == "pass"
+    return Status(
+        model=history.model,
+        version=version,
+        cleared=cleared,
+        verdict=decision.verdict,
+        audit=decision.audit,
+        reason=None if cleared else f"its verdict is {decision.verdict}",
+    )

@@ -1,0 +1,128 @@
+"""Keeping the summary tables level with the ledger.
+
+Whoever reads them first catches them up, so a write by any process shows at once and no writer need know of them.
+They serve lists alone: a verdict that anything rests on is read from the ledger.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from compliance.history import Decision, History
+from evidence import ledger
+from evidence.errors import IntegrityError
+from evidence.ledger import NO_MODEL, Entry
+from evidence.schema import ledger as chain
+from evidence.schema import summaries
+from flows.steps import proposals
+from flows.steps.browse.access_log import Download, Reading
+from flows.steps.browse.entries import TrailEntry, explained
+from flows.steps.browse.paging import folded
+from flows.steps.browse.standings import Concern, ModelRow, standing_of
+from flows.steps.site import Site
+
+FORMAT = 1
+"""Raise it when a summary's content changes, and each installation builds its own again."""
+
+_BATCH = 1000
+_CHANGE_NOTHING = {Download.KIND, Reading.KIND}
+_catching_up = threading.Lock()
+
+
+@contextmanager
+def current(site: Site) -> Iterator[Connection]:
+    """A connection on which the summaries cover all that the ledger held when it was asked for."""
+    with site.database.reading() as connection:
+        head = connection.scalar(select(chain.c.position).order_by(chain.c.position.desc()).limit(1)) or 0
+        behind = _level(connection) < head
+    if behind:
+        with _catching_up:  # other threads would only do the same work
+            while _advance(site, head):
+                pass
+    with site.database.reading() as connection:
+        yield connection
+
+
+def entry_at(connection: Connection, position: int) -> Entry | None:
+    row = connection.execute(chain.select().filter_by(position=position)).first()
+    return Entry(*row) if row else None
+
+
+def _level(connection: Connection) -> int:
+    """The last entry that is summarised; 0 if the summaries are another release's or another ledger's."""
+    mark = summaries.mark
+    same = (mark.c.position == chain.c.position) & (mark.c.hash == chain.c.hash) & (mark.c.format == FORMAT)
+    return connection.scalar(select(mark.c.position).join(chain, same)) or 0
+
+
+def _advance(site: Site, head: int) -> bool:
+    """Summarise one batch, and say whether there may be more. Audits wait for the writing, not for the reading."""
+    with site.database.reading() as connection:
+        if (level := _level(connection)) >= head:
+            return False
+        unread = chain.select().where(chain.c.position > level).order_by(chain.c.position).limit(_BATCH)
+        batch = [explained(Entry(*row)) for row in connection.execute(unread)]
+        touched = {each.model for each in batch if each.kind not in _CHANGE_NOTHING} - {NO_MODEL}
+        # A model with entries still to come is summed up then, and so once in a rebuilding.
+        to_come = chain.c.position.between(batch[-1].position + 1, head) & chain.c.kind.not_in(_CHANGE_NOTHING)
+        later = select(chain.c.position).where(to_come).limit(1)
+        touched = {name for name in touched if not connection.scalar(later.where(chain.c.model == name))}
+    models = [{"model": name, "body": row.model_dump_json()} for name in touched if (row := _model_row(site, name))]
+    entries, audits = [_entry_row(each) for each in batch], [row for each in batch if (row := _audit_row(each))]
+    with site.database.writing() as connection:
+        if _level(connection) != level:
+            return True
+        for table in (summaries.entries, summaries.audits, summaries.models) if level == 0 else ():
+            connection.execute(table.delete())
+        connection.execute(summaries.models.delete().where(summaries.models.c.model.in_(touched)))
+        for table, rows in ((summaries.entries, entries), (summaries.audits, audits), (summaries.models, models)):
+            if rows:
+                connection.execute(table.insert(), rows)
+        connection.execute(summaries.mark.delete())
+        last = batch[-1]
+        connection.execute(summaries.mark.insert().values(position=last.position, hash=last.hash, format=FORMAT))
+    return True
+
+
+def _entry_row(entry: TrailEntry) -> dict[str, Any]:
+    stated = [value[:200] for value in entry.facts.values() if isinstance(value, str)]
+    words = folded(entry.description, entry.model, entry.kind, *stated)
+    return {
+        "position": entry.position,
+        "day": entry.time[:10],
+        "kind": entry.kind,
+        "model": entry.model,
+        "words": words,
+    }
+
+
+def _audit_row(entry: TrailEntry) -> dict[str, Any] | None:
+    if entry.kind != Decision.KIND or not entry.intact:
+        return None
+    try:
+        decision = Decision.model_validate_json(entry.body)
+    except ValueError:  # its model's row says so
+        return None
+    words = folded(decision.audit, entry.model, decision.version.version, decision.version.change, decision.reason)
+    return {"position": entry.position, "model": entry.model, "verdict": decision.verdict, "words": words}
+
+
+def _model_row(site: Site, model: str) -> ModelRow | None:
+    with site.database.reading() as connection:
+        entries = list(ledger.entries(connection, model=model))
+    try:
+        row = standing_of(History.of(model, entries))
+    except IntegrityError as error:  # one model's damage must not hide the others
+        return ModelRow(
+            model=model, concerns=(Concern(kind="damaged", text=" ".join(str(error).split()), model=model),)
+        )
+    if proposed := [entry.subject for entry in entries if entry.kind == proposals.Proposal.KIND and entry.subject]:
+        proposal, closed = proposals.find(site, proposed[-1])
+        if not closed:
+            text = f"Plan {proposal.draft.number}, submitted by {proposal.name}, awaits an officer's approval."
+            waiting = Concern(kind="plan", text=text, at=proposal.at, model=model, proposal=proposal.id)
+            return row.model_copy(update={"concerns": (*row.concerns, waiting)})
+    return row if row.plan else None

@@ -1,0 +1,67 @@
+"""Checking a dossier that someone hands in. Nothing of it is kept."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from compliance.results import Verdict
+from evidence.errors import InputError
+from evidence.records import Record, sha256
+from flows.steps.browse.reports import SignatureRow
+from flows.steps.lookup import NotFound, find_decision
+from flows.steps.site import Site
+from flows.steps.verifying import verify_here
+
+UPLOAD_LIMIT = 50 << 20
+"""For the dossier and its evidence together."""
+
+
+class Checked(Record):
+    audit: str
+    model: str
+    version: str
+    verdict: Verdict
+    issued_at: datetime
+    sealed_by: str
+    development_certificate: bool
+    signatures: list[SignatureRow]
+    recomputed: bool = Field(description="Whether the verdict was worked out again from the evidence.")
+    filed_here: bool
+    superseded_by: str | None = Field(description="A later audit of the same version.")
+    later_signatures: int = Field(description="How many the ledger has that this copy lacks.")
+
+
+class UploadReport(Record):
+    sound: bool = Field(description="About the file. The model's verdict is the dossier's.")
+    problems: tuple[str, ...]
+    sha256: str
+    dossier: Checked | None = Field(description="Null unless the file is sound.")
+
+
+def check_upload(site: Site, pdf: bytes, evidence: bytes | None = None) -> UploadReport:
+    if b"%PDF-" not in pdf[:1024]:
+        cause = "it is not a PDF" if pdf else "none was chosen, or it is empty"
+        raise InputError("The dossier's file", cause, "Choose a dossier as it was downloaded; its name ends in .pdf.")
+    found = verify_here(site, pdf, evidence)
+    if found.problems or (dossier := found.dossier) is None:
+        return UploadReport(sound=False, problems=found.problems, sha256=sha256(pdf), dossier=None)
+    try:
+        history, _ = find_decision(site, dossier.audit)
+        latest, signed = history.attempts[dossier.version.version][-1].audit, history.signatures.get(dossier.audit, [])
+    except NotFound:
+        latest, signed = None, []
+    checked = Checked(
+        **dossier.model_dump(include={"audit", "verdict", "issued_at"}),
+        **dossier.version.model_dump(include={"model", "version"}),
+        sealed_by=found.signers[0].subject,
+        development_certificate=any(signer.development for signer in found.signers),
+        signatures=[
+            SignatureRow(by=each.username, **each.model_dump(include=set(SignatureRow.model_fields)))
+            for each in found.signatures
+        ],
+        recomputed=evidence is not None,
+        filed_here=latest is not None,
+        superseded_by=latest if latest != dossier.audit else None,
+        later_signatures=max(0, len(signed) - len(found.signatures)),
+    )
+    return UploadReport(sound=True, problems=(), sha256=sha256(pdf), dossier=checked)

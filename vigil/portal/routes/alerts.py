@@ -1,0 +1,42 @@
+"""Alerts, and acknowledging them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from evidence.errors import InputError
+from flows.steps.alerts import NOTE_LIMIT, acknowledge
+from flows.steps.browse.alerts import AlertSearch, find_alert, find_alerts
+from flows.steps.browse.overview import model_names
+from vigil.portal.access import TheSite
+from vigil.portal.asking import READ, Responder
+from vigil.portal.views import page, redirect
+
+router = APIRouter(prefix="/alerts")
+
+
+@router.get("", dependencies=[READ])
+def all_alerts(request: Request, site: TheSite, search: Annotated[AlertSearch, Query()]) -> Response:
+    return page(request, "alerts.html", listing=find_alerts(site, search), search=search, models=model_names(site))
+
+
+@router.get("/{alert}", dependencies=[READ])
+def one_alert(request: Request, site: TheSite, alert: int) -> Response:
+    return _drawn(request, site, alert)
+
+
+@router.post("/{alert}/acknowledge")
+def acknowledge_alert(
+    request: Request, site: TheSite, person: Responder, alert: int, note: Annotated[str, Form()] = ""
+) -> Response:
+    try:
+        acknowledge(site, alert, person, note)
+    except InputError as error:
+        return _drawn(request, site, alert, note, error)
+    return redirect(f"/alerts/{alert}", "The alert is acknowledged, and your note is in the audit trail.")
+
+
+def _drawn(request: Request, site: TheSite, alert: int, note: str = "", problem: InputError | None = None) -> Response:
+    context = {"alert": find_alert(site, alert), "note": note, "note_limit": NOTE_LIMIT, "problem": problem}
+    setting = {"models": model_names(site), "addressed": bool(site.settings.alert_urls)}
+    return page(request, "alert.html", 400 if problem else 200, **context, **setting)
