@@ -26,12 +26,21 @@ def check_criteria(
         metric = metrics[criterion.metric]
         _check_limit(criterion, metric, place)
         _check_anchor(plan, criterion, place)
-        if small := _check_passable(plan, criterion, metric, slots[metric.audit], place):
+        small = _check_passable(plan, criterion, metric, slots[metric.audit], place)
+        if small and metric.across:
+            warnings.append(f"`{metric.name}` will leave out groups with too few patients: {', '.join(small)}.")
+        elif small:
             warnings.append(
                 f"Groups of `{criterion.each}` under {plan.min_group} will not be assessed: {', '.join(small)}."
             )
         if criterion.judge_on == "estimate":
             warnings.append(f"`{metric.name}` is judged on the estimate alone, so noise can decide it.")
+    guards = {criterion.metric.partition(".")[0] for criterion in plan.criteria if criterion.decides}
+    if guards == {"sps"}:
+        warnings.append(
+            "The Security Posture Score (`sps.score` or its parts) is this plan's only guard. A constant model "
+            "scores 100, and a change of unit moves it. Add limits on `performance` and `security`."
+        )
     if unused := {"previous", "original"} - {criterion.no_worse_than for criterion in plan.criteria}:
         warnings.append(
             f"No criterion compares a version with the {' or the '.join(sorted(unused))} one. "
@@ -106,7 +115,10 @@ def _check_passable(
 ) -> tuple[str, ...]:
     """Put a flawless model through the real gate, against itself if need be. Returns the groups left out."""
     method = METHODS[metric.estimator]
-    rows = method.flawless_rows(metric, slots)
+    groups: dict[str | None, list[Slot]] = {}
+    for slot in slots:
+        groups.setdefault(slot.tags.get(criterion.each) if criterion.each else None, []).append(slot)
+    rows = [row for group in groups.values() for row in method.flawless_rows(metric, group)]
     if metric.estimator.startswith("sps."):
         # It has no interval, so only a draw of rows that leaves it null can make it impossible.
         if reason := Estimators().estimate(metric, rows).reason:
@@ -128,8 +140,8 @@ def _check_passable(
     end = worst.estimate.low if facing.better == "higher" else worst.estimate.high
     if not method.counts_trials:
         reach = worst.estimate.value if end is None else end
-        cause += f": with the {worst.estimate.n or 0:,} {metric.unit} there are, the interval reaches {reach:.3f}"
-        raise InputError(place, cause, "Bring more, or loosen the limit.")
+        cause += f": with the cases there are, the interval reaches {reach:.3f}"
+        raise InputError(place, cause, "Bring more cases, or loosen the limit.")
     relative_or_upper = criterion.no_worse_than or metric.better == "lower"
     doubt = abs(ruling.limit) if relative_or_upper else 1 - ruling.limit
     if doubt == 0:

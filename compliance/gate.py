@@ -6,7 +6,7 @@ from functools import partial
 from pydantic import Field
 
 from compliance.correction import corrected
-from compliance.estimators import Estimators
+from compliance.estimators import METHODS, Estimators
 from compliance.plan import Criterion, Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
@@ -42,12 +42,16 @@ def assess(
     invalid = {audit: reason for audit in plan.audits or () if (reason := _invalidity(audit, measurements, checks))}
     metrics: dict[str, Estimate] = {}
     groups: dict[str, tuple[Group, ...]] = {}
+    context: dict[str, dict[str, Estimate]] = {}
     for audit, measurement in measurements.items():
         if audit in invalid:
             metrics |= {metric.name: Estimate(reason="the audit is invalid") for metric in measurement.metrics}
         else:
             metrics |= {metric.name: estimators.estimate(metric, measurement.rows) for metric in measurement.metrics}
             groups[audit] = _groups(measurement, estimators)
+            for metric in measurement.metrics:
+                if figures := METHODS[metric.estimator].context(metric, measurement.rows, estimators):
+                    context[metric.name] = figures
 
     def rule(criterion: Criterion) -> Ruling:
         measurement = measurements[criterion.metric.partition(".")[0]]
@@ -75,6 +79,7 @@ def assess(
         rulings=rulings,
         metrics=metrics,
         groups=groups,
+        context=context,
         invalid=invalid,
         public=tuple(sorted(audit for audit, measurement in measurements.items() if measurement.public)),
         unqualified=unqualified,
@@ -92,7 +97,7 @@ def judge(plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baseline
     if criterion.margin is None:
         metric = metric.facing(criterion.limit(metric.better))
     parts: dict[str | None, Rows] = {None: rows}
-    not_assessed: tuple[str, ...] = ()
+    not_assessed = METHODS[metric.estimator].left_out(metric, select(metric, rows))
     if criterion.each:
         by_label = split(rows, criterion.each)
         not_assessed = tuple(label for label, part in by_label.items() if _size(part) < plan.min_group)
@@ -144,7 +149,7 @@ def _compare(
         measure = partial(estimators.compare, metric, rows, baseline)
         involved = [*rows, *(row for row in baseline if group is None or row.probe in probes)]
     estimate = measure("ignored")
-    if all(row.status == "ok" for row in select(metric, involved)):
+    if not select(metric, (row for row in involved if row.status != "ok")):
         return Comparison(group=group, outcome=outcome_of(criterion, metric, estimate, estimate), estimate=estimate)
     worst, best = measure("bad"), measure("good")
     outcome = "inconclusive" if estimate.value is None else outcome_of(criterion, metric, worst, best)

@@ -54,7 +54,7 @@ class _Frame:
 
     def __init__(self, exhibit: Lines | Scatter, xs: Sequence[float], ys: Sequence[float]) -> None:
         self.exhibit, self.width = exhibit, 484 if exhibit.wide else 238
-        *across, self.x_ticks = _fit(exhibit.x, xs)
+        *across, self.x_ticks = _fit(exhibit.x, xs, snug=isinstance(exhibit, Lines))
         *up, self.y_ticks = _fit(exhibit.y, ys)
         margin = 18 + _LETTER * max((len(_short(tick.label, 14)) for tick in self.y_ticks), default=0)
         self.x = Scale(across[0], across[1], max(34, margin), self.width - 14)
@@ -148,12 +148,14 @@ def scatter(exhibit: Scatter) -> Markup:
     return frame.draw(marks, keys, "; ".join(named[:40]))
 
 
-def _fit(axis: Axis, values: Sequence[float]) -> tuple[float, float, list[Mark]]:
+def _fit(axis: Axis, values: Sequence[float], *, snug: bool = False) -> tuple[float, float, list[Mark]]:
     given = [end for end in (axis.low, axis.high) if end is not None]
     floor, ceiling = -math.inf if axis.low is None else axis.low, math.inf if axis.high is None else axis.high
     every = [*values, *given, *(mark.at for mark in (*axis.references, *axis.ticks))]
     every = [min(max(value, floor), ceiling) for value in every] or [0, 1]
-    numbers = round_ticks(every, (max(floor, 0) if min(every) >= 0 else floor, ceiling))
+    level = min(every) == max(every)
+    within = (min(every), max(every)) if snug and not level else (max(floor, 0) if min(every) >= 0 else floor, ceiling)
+    numbers = round_ticks(every, within, least=0.5 if level else 0)
     low, high = max(floor, numbers[0]), min(ceiling, numbers[-1])
     if axis.ticks:
         room = (max(every) - min(every)) / 25 or 1

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from compliance.samples import Assumption, Rows, Scores, scores
-from compliance.statistics import Floats, Indexes, auroc
+from compliance.samples import Assumption, Rows, Scores, clusters, scores
+from compliance.statistics import Floats, Indexes, Statistic, auroc, resampled_auroc, resampled_mean
 from evidence.metrics import Estimator
 
 _EDGES = np.linspace(0, 1, 11)
@@ -22,6 +22,34 @@ def point_score(estimator: Estimator, rows: Rows, missing: Assumption) -> float 
             return None
         total += weight * part
     return round(total, 2)
+
+
+def resampled_score(rows: Rows) -> tuple[Statistic, Indexes]:
+    """The score, unrounded, with each row weighted by how often its cluster was drawn. No row may be missing."""
+    cluster, condition, every = clusters(rows), np.array([row.condition for row in rows]), scores(rows, "ignored")
+    truth, value, tested = every.truth, every.risk, condition == "calibration"
+    clean, shifted = (
+        resampled_auroc(truth[part], value[part], cluster[part])
+        for part in (condition == "clean", condition == "shifted")
+    )
+    guessed = resampled_mean((value >= 0.5) == truth, condition == "membership", cluster)
+    walked = resampled_mean(value, condition == "boundary", cluster)
+    sums = np.zeros((cluster.max() + 1, 3, 11))
+    owner, risk = cluster[tested], value[tested]
+    np.add.at(sums, (owner, 0, _bins(risk)), 1)
+    np.add.at(sums, (owner, 1, _bins(risk)), truth[tested] - risk)
+    np.add.at(sums, (owner, 2, np.searchsorted(_EDGES[1:], risk, "right")), 1)
+
+    def statistic(draws: Floats) -> Floats:
+        sizes, errors, weights = np.tensordot(draws, sums, 1).transpose(1, 0, 2)
+        filled_first = np.argsort(sizes == 0, axis=1, kind="stable")
+        gaps = np.take_along_axis(np.abs(errors) / sizes.clip(1), filled_first, axis=1)
+        weights = weights * np.take_along_axis(sizes > 0, filled_first, axis=1)
+        error = (gaps * weights).sum(axis=1) / weights.sum(axis=1).clip(1)
+        parts = (1 - (clean(draws) - shifted(draws)), 2 * (1 - guessed(draws)), 1 - 12 * error, walked(draws))
+        return np.asarray(np.dot([weight for weight, _, _ in _COMPONENTS.values()], np.clip(parts, 0, 1)))
+
+    return statistic, cluster
 
 
 def _bins(risk: Floats) -> Indexes:

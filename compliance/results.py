@@ -79,6 +79,8 @@ class Assessment(Record):
     """The metrics that rest on a judge who is not qualified for the task."""
     corrected: dict[str, Estimate] = Field(default_factory=dict)
     """Rates corrected for a qualified judge's errors. Criteria are judged on the raw ones."""
+    context: dict[str, dict[str, Estimate]] = Field(default_factory=dict)
+    """By metric, figures that help to read it and decide nothing, such as its `spread` over resampling."""
 
 
 def verdict_of(rulings: Iterable[Ruling], any_audit_invalid: bool) -> Verdict:

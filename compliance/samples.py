@@ -34,7 +34,8 @@ class Scores:
 
 def select(metric: Metric, rows: Iterable[Observation]) -> list[Observation]:
     conditions = {*metric.conditions, *([metric.given.condition] if metric.given else [])}
-    return [row for row in rows if row.condition in conditions and metric.truth in (None, row.truth)]
+    truth = metric.truth
+    return [row for row in rows if row.condition in conditions and (truth is None or row.truth == truth)]
 
 
 def pair(candidate: Rows, baseline: Rows) -> tuple[list[Observation], list[Observation]]:
@@ -45,15 +46,29 @@ def pair(candidate: Rows, baseline: Rows) -> tuple[list[Observation], list[Obser
 
 
 def tally(metric: Metric, rows: Rows, missing: Assumption) -> Tally:
-    by_item: dict[str, list[Observation]] = {}
+    rows = [row for row in rows if row.status == "ok" or missing != "ignored"]
+    conditions, failures, given, bad = metric.conditions, metric.failures, metric.given, missing == "bad"
+    asked = [row for row in rows if row.condition in conditions]
+    firsts: dict[str, Observation] = {}
     for row in rows:
-        if row.status == "ok" or missing != "ignored":
-            by_item.setdefault(row.item, []).append(row)
-    items = [item for item in by_item.values() if any(row.condition in metric.conditions for row in item)]
-    failed = np.array([_failed(metric, item, missing) for item in items], dtype=bool)
-    counted = [_counted(metric, item, bool(fails), missing) for item, fails in zip(items, failed, strict=True)]
+        firsts.setdefault(row.item, row)
+    known = {row.item for row in asked}
+    items = [item for item in firsts if item in known]
+    if failures:
+        failing = {row.item for row in asked if (row.outcome in failures if row.status == "ok" else bad)}
+    else:
+        failing = {item for item in items if not firsts[item].truth}
+    if given:
+        # Where it is unknown whether an item belongs, the worst case admits only failures and the best only others.
+        known = {
+            row.item
+            for row in rows
+            if row.condition == given.condition
+            and (row.outcome in given.outcomes if row.status == "ok" else (row.item in failing) == bad)
+        }
+    failed, counted = (np.array([item in among for item in items], dtype=bool) for among in (failing, known))
     event = failed if metric.better == "lower" else ~failed
-    return Tally(event, np.array(counted, dtype=bool), _number(item[0].cluster for item in items))
+    return Tally(event, counted, _number(firsts[item].cluster for item in items))
 
 
 def scores(rows: Rows, missing: Assumption) -> Scores:
@@ -63,31 +78,14 @@ def scores(rows: Rows, missing: Assumption) -> Scores:
         row.value if row.value is not None else 2.0 if bool(row.truth) == (missing == "good") else -1.0 for row in rows
     ]
     truth = np.array([row.truth for row in rows], dtype=bool)
-    return Scores(truth, np.array(risks, dtype=float), _number(row.cluster for row in rows))
+    return Scores(truth, np.array(risks, dtype=float), clusters(rows))
 
 
-def _failed(metric: Metric, item: Rows, missing: Assumption) -> bool:
-    if not metric.failures:
-        return not item[0].truth
-    return any(
-        row.outcome in metric.failures if row.status == "ok" else missing == "bad"
-        for row in item
-        if row.condition in metric.conditions
-    )
+def clusters(rows: Rows) -> Indexes:
+    return _number(row.cluster for row in rows)
 
 
-def _counted(metric: Metric, item: Rows, failed: bool, missing: Assumption) -> bool:
-    if metric.given is None:
-        return True
-    # Where it is unknown whether an item belongs, the worst case admits only failures and the best case only others.
-    return any(
-        row.outcome in metric.given.outcomes if row.status == "ok" else failed == (missing == "bad")
-        for row in item
-        if row.condition == metric.given.condition
-    )
-
-
-def _number(clusters: Iterable[str]) -> Indexes:
+def _number(names: Iterable[str]) -> Indexes:
     """Numbered as they appear, so that resampling does not depend on the key that hashed their names."""
     numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(cluster, len(numbers)) for cluster in clusters], dtype=np.intp)
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=np.intp)

@@ -8,6 +8,8 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
+from compliance.resamples import resamples
+
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indexes = NDArray[np.intp]
@@ -28,7 +30,7 @@ def z_score(confidence: float) -> float:
     return NormalDist().inv_cdf((1 + confidence) / 2)
 
 
-def wilson(events: float, trials: int, confidence: float = 0.95) -> Interval:
+def wilson(events: float, trials: float, confidence: float = 0.95) -> Interval:
     """Wilson's score interval for a proportion."""
     z = z_score(confidence)
     centre = (events + z * z / 2) / (trials + z * z)
@@ -41,7 +43,7 @@ def trials_needed(doubt: float, confidence: float = 0.95) -> int:
     return max(1, math.ceil(z_score(confidence) ** 2 * (1 - doubt) / doubt))
 
 
-def tango(gains: float, losses: float, pairs: int, confidence: float = 0.95) -> Interval:
+def tango(gains: float, losses: float, pairs: float, confidence: float = 0.95) -> Interval:
     """Tango's (1998) score interval for the difference of two paired proportions."""
     z = z_score(confidence)
     value = (gains - losses) / pairs
@@ -77,7 +79,7 @@ def _placements(scores: Floats, among: Floats) -> Floats:
     return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / (2 * len(among))
 
 
-def _components(truth: Flags, scores: Floats) -> tuple[Floats, Floats]:
+def components(truth: Flags, scores: Floats) -> tuple[Floats, Floats]:
     return _placements(scores[truth], scores[~truth]), 1 - _placements(scores[~truth], scores[truth])
 
 
@@ -91,7 +93,7 @@ def auroc(truth: Flags, scores: Floats) -> float:
 
 def delong(truth: Flags, scores: Floats, confidence: float = 0.95) -> Interval:
     """The AUROC with DeLong's interval on the logit scale; at 0 or 1, Wilson's on the smaller class."""
-    positives, negatives = _components(truth, scores)
+    positives, negatives = components(truth, scores)
     area = float(positives.mean())
     if area in (0, 1):
         smaller = min(len(positives), len(negatives))
@@ -102,7 +104,7 @@ def delong(truth: Flags, scores: Floats, confidence: float = 0.95) -> Interval:
 
 
 def paired_delong(truth: Flags, candidate: Floats, baseline: Floats, confidence: float = 0.95) -> Interval:
-    ours, theirs = _components(truth, candidate), _components(truth, baseline)
+    ours, theirs = components(truth, candidate), components(truth, baseline)
     positives, negatives = ours[0] - theirs[0], ours[1] - theirs[1]
     value = float(positives.mean())
     half = z_score(confidence) * _standard_error(positives, negatives)
@@ -117,14 +119,8 @@ def bootstrap(
     statistic: Statistic, clusters: int, confidence: float, seed: int, *, floor: float = 0.0, ceiling: float = 1.0
 ) -> Interval:
     """A percentile interval over resampled clusters, for a statistic that lies between `floor` and `ceiling`."""
-    generator = np.random.RandomState(seed)  # the only NumPy generator whose draws are promised never to change
-    batch = max(1, 250_000 // clusters)
-    values = []
     with np.errstate(invalid="ignore", divide="ignore"):
-        for start in range(0, RESAMPLES, batch):
-            draws = generator.randint(clusters, size=(min(batch, RESAMPLES - start), clusters), dtype=np.int32)
-            values.append(statistic(np.array([np.bincount(row, minlength=clusters) for row in draws], dtype=float)))
-    drawn = np.concatenate(values)
+        drawn = np.concatenate([statistic(batch.astype(float)) for batch in resamples(clusters, seed, RESAMPLES)])
     tail = (1 - confidence) / 2
     # A resample without a value, such as one with a single class, widens both ends instead of dropping out.
     low = float(np.quantile(np.nan_to_num(drawn, nan=floor), tail))
@@ -142,12 +138,16 @@ def resampled_mean(values: Floats | Flags, counted: Flags, cluster: Indexes) -> 
 def resampled_auroc(truth: Flags, scores: Floats, cluster: Indexes) -> Statistic:
     order = np.argsort(scores[~truth], kind="stable")
     negatives, negative_cluster = scores[~truth][order], cluster[~truth][order]
-    below, up_to = (np.searchsorted(negatives, scores[truth], side) for side in ("left", "right"))
+    # Every sum is of whole numbers and so exact, which leaves the order free: ascending is the quickest.
+    order = np.argsort(scores[truth], kind="stable")
+    positives, positive_cluster = scores[truth][order], cluster[truth][order]
+    below, up_to = (np.searchsorted(negatives, positives, side) for side in ("left", "right"))
 
     def statistic(draws: Floats) -> Floats:
-        running = np.pad(draws[:, negative_cluster].cumsum(axis=1), ((0, 0), (1, 0)))
-        weights = draws[:, cluster[truth]]
-        wins = (weights * (running[:, below] + running[:, up_to])).sum(axis=1) / 2
+        running = np.zeros((len(draws), len(negatives) + 1))
+        np.cumsum(draws.take(negative_cluster, axis=1), axis=1, out=running[:, 1:])
+        weights = draws.take(positive_cluster, axis=1)
+        wins = np.einsum("ij,ij->i", weights, running.take(below, axis=1) + running.take(up_to, axis=1)) / 2
         return np.asarray(wins / (weights.sum(axis=1) * running[:, -1]))
 
     return statistic

@@ -5,6 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from compliance.results import WITHHELD, Assessment, Comparison, Ruling
 from evidence.metrics import Estimate, Metric
 
+HIGH_SCORE = 65
+"""The lowest that the publication does not advise against."""
+POOR_AUROC = 0.70
+
 
 def number(value: float, *, signed: bool = False) -> str:
     digits = 0 if abs(value) >= 1000 else 2 if abs(value) > 1 else 3
@@ -42,6 +46,27 @@ def requirement(ruling: Ruling) -> str:
         which = f"{which} {ruling.baseline}" if ruling.baseline else f"the {which}"
         text = f"at most {limit_text(criterion.margin)} worse than {which}"
     return text + (f", in each {criterion.each} group" if criterion.each else "")
+
+
+def not_assessed(ruling: Ruling, metric: Metric, min_group: int) -> str:
+    groups = listing(ruling.not_assessed, most=12)
+    if metric.across is None:
+        return f"Not assessed, having under {min_group} members: {ruling.criterion.each} {groups}."
+    cases = "of a class" if metric.truth is None else "positive" if metric.truth else "negative"
+    smallest = metric.parameters["smallest"]
+    return f"Left out of the {in_sentence(metric.title)}, having under {smallest:g} patients {cases}: {groups}."
+
+
+def hollow_scores(assessment: Assessment) -> list[str]:
+    """A model that ignores its inputs resists every attack, so a high score may stand for nothing."""
+    score = assessment.metrics.get("sps.score", Estimate()).value
+    area = assessment.context.get("sps.score", {}).get("auroc", Estimate()).value
+    if score is None or area is None or score < HIGH_SCORE or area >= POOR_AUROC:
+        return []
+    return [
+        f"The Security Posture Score of {number(score)} is high, but the model barely discriminates: its AUROC is "
+        f"{number(area)}, where guessing gives 0.5. Such a model has little to lose to the score's attacks."
+    ]
 
 
 def outcome(ruling: Ruling) -> str:
@@ -116,6 +141,12 @@ def _in_plain_words(ruling: Ruling, metric: Metric) -> str:
     return (
         f"The result for {in_sentence(metric.title)}{group} is {found}{doubt}; the plan asks for {requirement(ruling)}."
     )
+
+
+def setting(value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"({', '.join(f'{key}: {setting(each)}' for key, each in value.items() if each is not None)})"
+    return ", ".join(map(setting, value)) if isinstance(value, list) else str(value)
 
 
 def in_sentence(title: str) -> str:

@@ -22,6 +22,14 @@ Estimator = Literal[
     "security.membership_tpr",
     "security.boundary",
     "stress.score",
+    "stress.image_gain",
+    "calibration.slope",
+    "calibration.intercept",
+    "net_benefit",
+    "gap.proportion",
+    "gap.auroc",
+    "lead_time",
+    "alert_rate",
 ]
 
 
@@ -63,6 +71,8 @@ class Metric(Record):
     """Constants of the estimator, such as a rate of false positives."""
     by_group: bool = True
     """Whether it is worked out for each subgroup too."""
+    across: str | None = None
+    """For a gap, the column whose groups are compared."""
     bands: tuple[tuple[float, str], ...] = ()
     """Published names for ranges of the value, as (lowest value, name), from the top down."""
 

@@ -73,6 +73,14 @@ class Method(ABC):
         """The range that the quality check holds the `value` of this condition's rows to. An end may be infinite."""
         return 0.0, 1.0
 
+    def left_out(self, metric: Metric, rows: Rows) -> tuple[str, ...]:
+        """The groups that the figure says nothing about, for page one."""
+        return ()
+
+    def context(self, metric: Metric, rows: Rows, sampling: Sampling) -> dict[str, Estimate]:
+        """Figures that help to read the metric, and decide nothing."""
+        return {}
+
 
 def count(cluster: Indexes) -> int:
     return int(cluster.max()) + 1

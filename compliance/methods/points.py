@@ -1,8 +1,9 @@
 """Figures that are judged on the estimate: the calibration error and the published scores."""
 
-from compliance.methods.base import NO_INTERVAL, NOTHING, OPPOSITE, Method, Sampling
-from compliance.point_scores import point_score
-from compliance.samples import Assumption, Rows
+from compliance.methods.base import NO_INTERVAL, NOTHING, OPPOSITE, Method, Sampling, class_problem, found
+from compliance.point_scores import point_score, resampled_score
+from compliance.samples import Assumption, Rows, scores, select
+from compliance.statistics import auroc
 from evidence.metrics import Estimate, Estimator, Metric
 
 
@@ -29,11 +30,25 @@ class Published(PointScore):
     paired = False  # each version is asked about its own training rows
 
 
+class PostureScore(Published):
+    def context(self, metric: Metric, rows: Rows, sampling: Sampling) -> dict[str, Estimate]:
+        """How far other patients would move it, and whether the model behind it tells patients apart at all."""
+        rows = [row for row in select(metric, rows) if row.status == "ok"]
+        tested = scores([row for row in rows if row.condition == "calibration"], "ignored")
+        if class_problem(tested) or point_score(metric.estimator, rows, "ignored") is None:
+            return {}
+        spread = sampling.resample(*resampled_score(rows), within=metric.bounds)
+        return {
+            "spread": found(spread, len({row.item for row in rows}), "bootstrap"),
+            "auroc": Estimate(value=auroc(tested.truth, tested.risk), n=len(tested.risk), method=NO_INTERVAL),
+        }
+
+
 METHODS: dict[Estimator, Method] = {
     "ece": PointScore(),
     "sps.fgsm": Published(),
     "sps.membership": Published(),
     "sps.calibration": Published(),
     "sps.boundary": Published(),
-    "sps.score": Published(),
+    "sps.score": PostureScore(),
 }

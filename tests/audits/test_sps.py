@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
 
-from compliance.estimators import Estimators
+from compliance import wording
+from compliance.estimators import METHODS, Estimators
+from compliance.point_scores import point_score, resampled_score
+from compliance.results import Assessment
 from evidence.cohorts import read_cohort
 from evidence.data_spec import DataSpec
 from evidence.records import Source
@@ -29,7 +32,7 @@ class InProcess:
         return self.model.predict(rows[self.features]) == 1
 
 
-def score(target, test=TEST):
+def observations(target, test=TEST):
     spec, settings = DataSpec(test="", label=wdbc.LABEL), sps.Settings()
     tested = read_cohort(Source("test", test.to_csv(index=False).encode()), spec)
     trained = read_cohort(Source("train", TRAIN.to_csv(index=False).encode()), spec, like=tested)
@@ -40,6 +43,11 @@ def score(target, test=TEST):
 
     rows = asyncio.run(collect())
     assert sorted(row.probe for row in rows) == sorted({slot.probe for slot in exam.slots})
+    return rows
+
+
+def score(target, test=TEST):
+    rows, settings = observations(target, test), sps.Settings()
     return {
         metric.name.partition(".")[2]: Estimators().estimate(metric, rows).value for metric in sps.metrics(settings)
     }
@@ -78,3 +86,31 @@ def test_a_constant_model_scores_full_marks_as_the_dossier_warns():
 def test_the_shift_has_the_published_signs():
     signs = sps.harmful_direction(TRAIN.iloc[:, :-1].to_numpy(), TRAIN[wdbc.LABEL].to_numpy(bool), sps.Settings())
     assert "".join(np.where(signs > 0, "+", "-")) == "+++++-++--+-+++--+--+++++-++++"
+
+
+def in_context(rows):
+    metric = sps.metrics(sps.Settings())[0]
+    figures = {metric.name: METHODS[metric.estimator].context(metric, rows, Estimators())}
+    metrics = {metric.name: Estimators().estimate(metric, rows)}
+    return Assessment(verdict="pass", rulings=(), metrics=metrics, context=figures)
+
+
+def test_the_spread_is_that_of_the_published_formula_on_resampled_patients():
+    rows = observations(InProcess(wdbc.baseline(TRAIN)))
+    statistic, cluster = resampled_score(rows)
+    size = cluster.max() + 1
+    draws = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), 30)
+    copies = [[row for row, n in zip(rows, each[cluster], strict=True) for _ in range(n)] for each in draws]
+    expected = [point_score("sps.score", each, "ignored") for each in copies]
+    assert statistic(draws.astype(float)) == pytest.approx(expected, abs=0.011)
+    found = in_context(rows)
+    spread, published = found.context["sps.score"]["spread"], found.metrics["sps.score"]
+    assert spread.low < published.value - 2 < published.value + 2 < spread.high
+    assert published.low is None  # criteria are still judged on the published value
+    assert not wording.hollow_scores(found)
+
+
+def test_a_high_score_from_a_model_that_tells_nobody_apart_is_flagged():
+    constant = DummyClassifier().fit(TRAIN.drop(columns=wdbc.LABEL), TRAIN[wdbc.LABEL])
+    (flag,) = wording.hollow_scores(in_context(observations(InProcess(constant))))
+    assert "barely discriminates: its AUROC is 0.500" in flag

@@ -39,7 +39,7 @@ def test_performance_agrees_with_scikit_learn(sample):
         "ece": np.average(abs(observed - given_risk), weights=sizes[sizes > 0]),
     }
     rows = scored(truth, risks)
-    assert {name: estimate(metric, rows).value for name, metric in PERFORMANCE.items()} == pytest.approx(expected)
+    assert {name: estimate(PERFORMANCE[name], rows).value for name in expected} == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,10 @@ def test_the_bad_and_good_cases_are_the_extremes_of_every_way_to_fill_the_gaps(p
     assert sorted([value(both, "bad"), value(both, "good")]) == pytest.approx([min(filled), max(filled)])
 
 
-@given(st.lists(st.floats(0, 1), min_size=2, max_size=2), st.sampled_from(sorted(PERFORMANCE)))
+@given(
+    st.lists(st.floats(0, 1), min_size=2, max_size=2),
+    st.sampled_from([n for n in PERFORMANCE if "calibration" not in n]),
+)
 def test_no_score_for_the_missing_rows_escapes_the_bad_and_good_cases(fill, name):
     truth, risks = [1, 1, 1, 0, 0, 0, 1, 0], [0.9, 0.4, 0.0, 0.2, 0.6, 1.0]
     metric, gappy = PERFORMANCE[name], scored(truth, [*risks, None, None])
