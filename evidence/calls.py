@@ -17,11 +17,15 @@ OUTAGE = "outage"
 """Marks the reasons that say nothing about the model and may pass, so that the audit is tried again."""
 
 Role = Literal["target", "judge", "attacker"]
+Images = Mapping[str, bytes]
+"""PNG files by their SHA-256."""
 
 
 class Message(Record):
     role: Literal["system", "user", "assistant"]
     content: str
+    images: tuple[str, ...] = Field(default=(), exclude_if=lambda images: not images)
+    """The SHA-256 of each PNG sent with it. The bytes travel beside the message, so that no record holds them."""
 
 
 class Reply(Record):
@@ -78,12 +82,18 @@ class Usage(Record):
 
 class ChatModel(Protocol):
     async def ask(
-        self, messages: Sequence[Message], *, key: str, schema: Mapping[str, JsonValue] | None = None
+        self,
+        messages: Sequence[Message],
+        *,
+        key: str,
+        schema: Mapping[str, JsonValue] | None = None,
+        images: Images | None = None,
     ) -> Exchange:
         """Make one call. A failure comes back as the reply's `problem`, never as an exception.
 
         `key` names the call within its audit. A resumed audit gets the stored reply for the same key and
         messages, so a deliberate repeat needs a key of its own. `schema` asks for JSON, which servers may ignore.
+        `images` holds those that the messages name.
         """
 
 

@@ -10,6 +10,7 @@ from evidence.errors import InputError
 from evidence.json_lines import is_json, read_objects
 from evidence.records import Source
 from flows.audits.item_sheets import ItemSheet
+from flows.audits.item_vqa_rad import is_vqa_rad, read_vqa_rad
 
 _DECISIONS = {"yes": "A", "no": "B", "maybe": "C"}
 
@@ -25,6 +26,9 @@ class ItemFile:
 def open_items(source: Source, kind: type[BaseModel]) -> ItemFile:
     """The format is told from the bytes. `kind` says which of a sheet's cells hold lists."""
     if is_json(source):
+        if "image" in kind.model_fields and is_vqa_rad(next((first for _, first in read_objects(source)), {})):
+            entries, warnings = read_vqa_rad(read_objects(source), source.name)
+            return ItemFile(iter(entries), warnings=warnings)
         return ItemFile(_objects(source))
     sheet = ItemSheet(source, kind)
     return ItemFile(sheet.entries(), sheet.origin.unit, sheet.warnings)

@@ -1,6 +1,7 @@
 """The items of a chat audit: the plan's own file, or else the bundled pack."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar, get_args
@@ -55,6 +56,8 @@ class ItemSet(Generic[T]):
     public: bool
     caveats: tuple[str, ...]
     warnings: tuple[str, ...]
+    places: Mapping[str, str]
+    """Where each item stands in its file, by id."""
 
 
 def load_items(settings: ItemSettings, inputs: Inputs, pack: str, kind: type[T]) -> ItemSet[T]:
@@ -95,7 +98,9 @@ def load_items(settings: ItemSettings, inputs: Inputs, pack: str, kind: type[T])
         )
     if settings.limit and settings.limit > len(items):
         warnings.append(f"{source.name}: `limit` is {settings.limit:,}, but the file ends after {len(items):,}.")
-    return ItemSet(tuple(items.items()), bundled or settings.public, (BUNDLED,) if bundled else (), tuple(warnings))
+    places = {name: f"{source.name}, {file.unit} {line}" for name, line in lines.items()}
+    caveats = (BUNDLED,) if bundled else ()
+    return ItemSet(tuple(items.items()), bundled or settings.public, caveats, tuple(warnings), places)
 
 
 def peek(settings: ItemSettings, inputs: Inputs) -> dict[str, Any]:

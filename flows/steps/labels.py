@@ -38,7 +38,12 @@ _STATEMENT_LABELS = (
         "entailment": False,
     }
 )
-_NEEDS = {"support": "`context` or `must_not_mention`", "statement": "`must_mention`", "fidelity": "`context`"}
+_NEEDS = {
+    "support": "`context` or `must_not_mention`",
+    "statement": "`must_mention`",
+    "fidelity": "`context`",
+    "explanation": "`context`, with the findings",
+}
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from evidence.records import digest, sha256
 from evidence.text import read_file
 from flows.audits import hallucination
 from flows.audits.asking import concurrently
-from flows.audits.judges.bench import KINDS, TASKS, Bench, Marks, Task
+from flows.audits.judges.bench import KINDS, REVIEWS, TASKS, Bench, Marks, Task
 from flows.audits.judges.inquiry import UNREADABLE
+from flows.audits.judges.reasoning import Reviewer
 from flows.steps.connections import Connections
 from flows.steps.inputs import DraftInputs
 from flows.steps.labels import Labelled, Labels, read_labels
@@ -71,6 +72,11 @@ def qualify(
     if inputs.judge is None:
         raise InputError(str(plan_file), "the plan names no judge", "Add `agents.judge`.")
     bench = Bench.load(inputs, document.read(hallucination.Settings, "audits", AUDIT))
+    reviewer = Reviewer.load(inputs)
+
+    def marker(task: str) -> Bench | Reviewer:
+        return reviewer if task in REVIEWS else bench
+
     source = read_file(labels_file, TABLE_LIMIT)
     labels = read_labels(source)
     design = design_of(site, labels.rows)
@@ -78,6 +84,8 @@ def qualify(
     wanted = sorted((row for row in labels.rows if row.task in tasks), key=lambda row: (digest(row.case), row.id))
     rows, needed = wanted[:limit], trials_needed(1 - plan.judging.at_least, plan.confidence)
 
+    # Most plans judge no images, and need not hear that they are not qualified to.
+    tasks = [task for task in tasks if task not in REVIEWS or any(row.task == task for row in rows)] or tasks
     offered = {name: each for task in tasks for name, each in _targets(task, rows, labels, design, needed)}
     measurable = {name: each for name, each in offered.items() if not isinstance(each, str)}
     unqualified = {name: each for name, each in offered.items() if isinstance(each, str)}
@@ -85,18 +93,18 @@ def qualify(
         labelled = {row.task for row in rows} or set(tasks)
         cause = "; ".join(f"{name}: {why}" for name, why in unqualified.items() if name in labelled)
         raise InputError(source.name, f"nothing can be measured ({cause})", "Label both faulty and sound replies.")
-    marks = asyncio.run(_consult(plan, bench, [row for row in rows if row.task in measurable], progress))
+    marks = asyncio.run(_consult(plan, marker, [row for row in rows if row.task in measurable], progress))
 
     qualifications = []
     for name, targets in measurable.items():
         cases = [
-            Comparison(each.positive, bench.flags(marks[each.row].on(name)), each.cluster, each.weight)
+            Comparison(each.positive, marker(name).flags(marks[each.row].on(name)), each.cluster, each.weight)
             for each in targets
         ]
         found = agreement(cases, plan.confidence)
         qualification = Qualification(
             judge=inputs.judge,
-            task=bench.task(name),
+            task=marker(name).task(name),
             at=now(),
             labels=sha256(source.data),
             sensitivity=found.sensitivity,
@@ -178,7 +186,10 @@ def _shortfall(qualification: Qualification, at_least: float) -> str:
 
 
 async def _consult(
-    plan: Plan, bench: Bench, rows: Sequence[Labelled], progress: Callable[[int, int], None]
+    plan: Plan,
+    marker: Callable[[str], Bench | Reviewer],
+    rows: Sequence[Labelled],
+    progress: Callable[[int, int], None],
 ) -> dict[Labelled, Marks]:
     assert plan.agents.judge
     connections, marks = Connections(plan, plan.agents.judge), {}
@@ -186,7 +197,8 @@ async def _consult(
 
         async def mark(row: Labelled) -> tuple[Labelled, Marks]:
             assert context.judge
-            return row, await bench.mark(context.judge, row.task, row.case, digest(row.task, row.case, row.id))
+            key = digest(row.task, row.case, row.id)
+            return row, await marker(row.task).mark(context.judge, row.task, row.case, key)
 
         async for row, found in concurrently(mark, rows, context.concurrency):
             _require_none([each.problem for each in found.rulings.values() if each.problem not in _ITS_OWN])

@@ -13,9 +13,11 @@ from evidence.calls import OUTAGE, Reply
 from registry.chat.dialects import SYSTEM_ROLE, Request
 
 OVER_CONTEXT = "the request is too long for the model"
+NO_PLACE_FOR_IMAGES = "the service's `request` has no place for images"
 
 _FILTERED = re.compile(r"content_policy_violation|content management policy")
 _OVER_CONTEXT = re.compile(r"context_length_exceeded|exceed_context_size|maximum context length|available context size")
+_ABOUT_IMAGES = re.compile(r"image[ _](input|url)|support\w* (for )?(image|vision)|multi-?modal|mmproj")
 _OBJECTION = re.compile(
     r"unsupported|not support|unknown|unrecogni[sz]ed|not allowed|not permitted|unexpected|unavailable|deprecated"
     r"|must be one of|enabled only"
@@ -47,6 +49,12 @@ def read_error(response: httpx2.Response, request: Request, date: float) -> Atte
     # llama.cpp reports a request that it cannot take as its own failure.
     if status in (400, 413, 422, 500) and (attempt := _explained(complaint, request)):
         return attempt
+    # It is never sent again without them: that would be another question.
+    if request.has_images and (
+        status in (400, 413, 415, 422) or (status in (404, 500, 501) and _ABOUT_IMAGES.search(complaint.text))
+    ):
+        why = " as too large; lower `max_side`" if status == 413 else ""
+        return Attempt(Reply(problem=f"the endpoint rejected a request with an image{why} (HTTP {status})"), paid=True)
     if status in (400, 413, 422):
         sent = f", sent with {', '.join(f'`{name}`' for name in request.parameters)}" if request.parameters else ""
         return Attempt(Reply(problem=f"the endpoint rejected the request (HTTP {status}){sent}"), paid=True)

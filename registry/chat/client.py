@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 from weakref import WeakValueDictionary
 
-from evidence.calls import OUTAGE, Exchange, Message, Reply, Role, Usage
+from evidence.calls import OUTAGE, Exchange, Images, Message, Reply, Role, Usage
 from evidence.endpoints import Budget, Endpoint
 from evidence.journal import Entry, Journal, total
 from evidence.records import digest
@@ -29,6 +29,7 @@ class _Call:
     name: str
     messages: Sequence[Message]
     schema: Schema
+    images: Images
     cost: Usage
     tries: int = 0
     waits: int = 0
@@ -71,25 +72,32 @@ class ChatClient:
     async def __aexit__(self, *_: object) -> None:
         await self._wire.close()
 
-    async def ask(self, messages: Sequence[Message], *, key: str, schema: Schema = None) -> Exchange:
+    async def ask(
+        self, messages: Sequence[Message], *, key: str, schema: Schema = None, images: Images | None = None
+    ) -> Exchange:
         sent = with_system_prompt(self._line.model.system_prompt, messages)
-        name = digest(self._asked_of, key, [(each.role, each.content) for each in sent], schema and {**schema})
+        named = {name for message in sent for name in message.images}
+        attached = {name: png for name, png in (images or {}).items() if name in named}
+        if len(attached) < len(named):
+            return Exchange(role=self._role, messages=sent, reply=Reply(problem="an image was named but not supplied"))
+        turns = [(each.role, each.content, *each.images) for each in sent]
+        name = digest(self._asked_of, key, turns, schema and {**schema})
         async with self._under_way.setdefault(name, asyncio.Lock()):
             if name not in self._replies:
-                self._replies[name] = await self._recall_or_call(name, sent, schema)
+                self._replies[name] = await self._recall_or_call(name, sent, schema, attached)
         return Exchange(role=self._role, messages=sent, reply=self._replies[name])
 
     async def is_reachable(self) -> bool:
         """One try at a trivial question, outside the journal and the budget."""
-        attempt = await self._line.send(self._wire, self._credentials, _PING, None)
+        attempt = await self._line.send(self._wire, self._credentials, _PING, None, {})
         return OUTAGE not in (attempt.reply.problem or "")
 
-    async def _recall_or_call(self, name: str, messages: Sequence[Message], schema: Schema) -> Reply:
+    async def _recall_or_call(self, name: str, messages: Sequence[Message], schema: Schema, images: Images) -> Reply:
         earlier = self._journal.recall(name) if self._journal else None
         if earlier and earlier.reply:
             self._line.health.has_answered |= not earlier.reply.problem
             return earlier.reply
-        call = _Call(name, messages, schema, earlier.usage if earlier else Usage())
+        call = _Call(name, messages, schema, images, earlier.usage if earlier else Usage())
         while True:
             # The slot is kept until the reply is on disk, so a kill loses no more calls than were in flight.
             async with self._slots:
@@ -113,7 +121,7 @@ class ChatClient:
     async def _try(self, call: _Call) -> Attempt:
         if not (call.tries or call.waits):
             self._line.health.began(call.name)
-        attempt = await self._line.send(self._wire, self._credentials, call.messages, call.schema)
+        attempt = await self._line.send(self._wire, self._credentials, call.messages, call.schema, call.images)
         cost = _cost(attempt.reply) if attempt.paid else Usage()
         self._allowance.settle(cost)
         call.cost, self.usage = total((call.cost, cost)), total((self.usage, cost))

@@ -1,5 +1,6 @@
 """How a conversation is put to a server, and where the parts of its reply are found."""
 
+import base64
 import re
 import uuid
 from collections.abc import Mapping, Sequence, Set
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import JsonValue
 
-from evidence.calls import Message
+from evidence.calls import Images, Message
 from evidence.endpoints import Endpoint, Service
 from evidence.errors import InputError
 from evidence.request_json import as_json, fill, placeholders
@@ -29,12 +30,14 @@ class Request:
     """What it holds that vigil can do without."""
     adapted: tuple[str, ...] = ()
     """What it would have held, had the server not refused it."""
+    has_images: bool = False
 
 
 class Dialect(Protocol):
     url: str
+    takes_images: bool
 
-    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str]) -> Request: ...
+    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str], images: Images) -> Request: ...
 
     def parts(self, reply: Any) -> Parts:
         """Raises `LookupError`, `TypeError` or `AttributeError` if the reply has another shape."""
@@ -55,11 +58,13 @@ def with_system_prompt(prompt: str | None, messages: Sequence[Message]) -> tuple
 class Completions:
     """OpenAI's chat completions, as Azure, vLLM, Ollama, llama.cpp and others serve them."""
 
+    takes_images = True
+
     def __init__(self, model: ServedModel, endpoint: Endpoint) -> None:
         self._name, self._endpoint, self._extra = model.name, endpoint, as_json(endpoint.parameters)
         self.url = _azure_url(model, endpoint) if endpoint.api_version else f"{endpoint.url}/chat/completions"
 
-    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str]) -> Request:
+    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str], images: Images) -> Request:
         endpoint = self._endpoint
         wanted: dict[str, JsonValue] = {"temperature": endpoint.temperature, "max_tokens": endpoint.max_tokens}
         if schema and endpoint.json_schema:
@@ -74,10 +79,11 @@ class Completions:
         if endpoint.system_role == "user" or SYSTEM_ROLE in refused:
             messages = _folded(messages)
         return Request(
-            body={"model": self._name, "messages": _listed(messages, endpoint.system_role), **parameters},
+            body={"model": self._name, "messages": _listed(messages, endpoint.system_role, images), **parameters},
             parameters=parameters,
             optional=tuple(name for name in features if name not in refused),
             adapted=tuple(sorted(name for name in features if name in refused)),
+            has_images=bool(images),
         )
 
     def parts(self, reply: Any) -> Parts:
@@ -104,8 +110,9 @@ class OwnService:
         self._template = as_json(service.request)
         self._places = placeholders(self._template)
         self.url = endpoint.url + service.path
+        self.takes_images = bool(self._places & {"images", "messages"})
 
-    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str]) -> Request:
+    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str], images: Images) -> Request:
         system = ""
         if "system" in self._places:
             system, messages = _split(messages)
@@ -114,9 +121,12 @@ class OwnService:
         prompt = messages[-1].content
         if len(messages) > 1 and not self._places & {"messages", "history"}:
             prompt = _joined(*(f"{message.role.capitalize()}: {message.content}" for message in messages))
-        listed = _listed(messages, self._system_role)
+        listed = _listed(messages, self._system_role, None if "images" in self._places else images)
         values: dict[str, JsonValue] = {"prompt": prompt, "system": system, "messages": listed, "history": listed[:-1]}
-        return Request(fill(self._template, {**values, "model": self._name, "uuid": str(uuid.uuid4())}))
+        if "images" in self._places:
+            values["images"] = [_data_url(images[name]) for message in messages for name in message.images]
+        body = fill(self._template, {**values, "model": self._name, "uuid": str(uuid.uuid4())})
+        return Request(body, has_images=bool(images))
 
     def parts(self, reply: Any) -> Parts:
         service = self._service
@@ -155,14 +165,25 @@ def _folded(messages: Sequence[Message]) -> tuple[Message, ...]:
     """With the system text at the head of the user's first turn."""
     lead, turns = _split(messages)
     if turns and turns[0].role == "user":
-        lead, turns = _joined(lead, turns[0].content), turns[1:]
-    elif not lead:
-        return turns
-    return (Message(role="user", content=lead), *turns)
+        return (turns[0].model_copy(update={"content": _joined(lead, turns[0].content)}), *turns[1:])
+    return (Message(role="user", content=lead), *turns) if lead else turns
 
 
-def _listed(messages: Sequence[Message], system_role: str) -> list[JsonValue]:
-    return [{"role": system_role if each.role == "system" else each.role, "content": each.content} for each in messages]
+def _listed(messages: Sequence[Message], system_role: str, images: Images | None) -> list[JsonValue]:
+    def content(message: Message) -> JsonValue:
+        if not (images and message.images):
+            return message.content
+        urls = [_data_url(images[name]) for name in message.images]
+        pictures: list[JsonValue] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+        return [{"type": "text", "text": message.content}, *pictures]
+
+    return [
+        {"role": system_role if each.role == "system" else each.role, "content": content(each)} for each in messages
+    ]
+
+
+def _data_url(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 def _at(value: Any, path: str) -> Any:

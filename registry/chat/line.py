@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evidence.calls import OUTAGE, Message
+from evidence.calls import OUTAGE, Images, Message, Reply
 from evidence.endpoints import Endpoint
 from evidence.versions import ServedModel
-from registry.chat.attempts import Attempt, outage, read_error
+from registry.chat.attempts import NO_PLACE_FOR_IMAGES, Attempt, outage, read_error
 from registry.chat.credentials import Credentials, NoTokenError
 from registry.chat.dialects import Request, Schema, dialect_of
 from registry.chat.health import Health
@@ -29,8 +29,12 @@ class Line:
         self._accepted: set[str] = set()
         self._refused: set[str] = set()
 
-    async def send(self, wire: Wire, credentials: Credentials, messages: Sequence[Message], schema: Schema) -> Attempt:
+    async def send(
+        self, wire: Wire, credentials: Credentials, messages: Sequence[Message], schema: Schema, images: Images
+    ) -> Attempt:
         """One try. A request that was turned away for its form or its token is mended and sent again."""
+        if images and not self.dialect.takes_images:
+            return Attempt(Reply(problem=NO_PLACE_FOR_IMAGES))
         refused: set[str] = set()
         signed_in_again = False
         while True:
@@ -39,7 +43,7 @@ class Line:
                 token = await credentials.token()
             except NoTokenError as error:
                 return Attempt(outage(str(error)), "retry")
-            request = self.dialect.request(messages, schema, refused | self._refused)
+            request = self.dialect.request(messages, schema, refused | self._refused, images)
             attempt = await self._post(wire, credentials, request, messages)
             if attempt.then == "adapt":
                 refused.add(attempt.refused)

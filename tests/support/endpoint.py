@@ -1,5 +1,6 @@
 """A scripted OpenAI-compatible endpoint on loopback: a test instrument with known faults."""
 
+import base64
 import json
 import threading
 from contextlib import contextmanager, suppress
@@ -15,7 +16,15 @@ class Request:
 
     @property
     def prompt(self):
-        return self.body["messages"][-1]["content"]
+        content = self.body["messages"][-1]["content"]
+        return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+    @property
+    def images(self):
+        """The files sent with the last message."""
+        content = self.body["messages"][-1]["content"]
+        urls = [part["image_url"]["url"] for part in content if isinstance(part, dict) and "image_url" in part]
+        return [base64.b64decode(url.removeprefix("data:image/png;base64,"), validate=True) for url in urls]
 
     @property
     def model(self):

@@ -1,4 +1,4 @@
-"""Real small language models, served by Ollama on loopback and on one thread each. All is kept in .tools."""
+"""Real small language models, served on loopback and on one thread each. All is kept in .tools."""
 
 import os
 import subprocess
@@ -14,6 +14,8 @@ HOME = ROOT / ".tools/language-models"
 SMALL, LARGER = "smollm2-135m", "smollm2-360m"
 REPOSITORIES = {SMALL: "HuggingFaceTB/SmolLM2-135M-Instruct", LARGER: "HuggingFaceTB/SmolLM2-360M-Instruct"}
 CONVERTER = ["gguf==0.19.0", "huggingface_hub==2.8.0", "ml_dtypes==0.7.0", "safetensors==0.8.0"]
+VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
+TORCH = ["torch==2.13.0", "torchvision==0.28.0", "transformers==5.27.1", "pillow==13.0.0", "num2words==0.5.14"]
 MODELFILE = '''FROM {weights}
 TEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
 {{{{ .Content }}}}<|im_end|>
@@ -66,4 +68,19 @@ def language_models(folder):
     with server([ollama, "serve"], port, folder / "ollama.log", env=environment):
         for name in REPOSITORIES:
             subprocess.run([ollama, "create", name, "-f", folder / name], env=environment, check=True)
+        yield f"http://127.0.0.1:{port}/v1"
+
+
+@contextmanager
+def vision_model(folder):
+    """The address at which SmolVLM answers until the block ends."""
+    home, port = ROOT / ".tools/vision-model/venv", free_port()
+    python = home / "bin/python"
+    if not python.exists():
+        _obtain("Python's venv module", sys.executable, "-m", "venv", home)
+    _obtain("torch", python, "-m", "pip", "install", "--quiet", *TORCH)
+    fetch = "import sys, huggingface_hub as hub; hub.snapshot_download(sys.argv[1], ignore_patterns='onnx/*')"
+    _obtain(VISION, python, "-c", fetch, VISION)
+    command = [python, Path(__file__).with_name("serve_vision_model.py"), VISION, str(port)]
+    with server(command, port, folder / "vision.log", env=os.environ | {"OMP_NUM_THREADS": "1"}):
         yield f"http://127.0.0.1:{port}/v1"

@@ -16,8 +16,10 @@ from flows.audits.judges.opinions import Opinion, Verdict
 from flows.audits.judges.panel import CATEGORIES, Case, Category, Panel
 from flows.audits.judges.statements import StatementCheck
 
-Task = Literal["fault", "support", "statement", "fidelity"]
+Task = Literal["fault", "support", "statement", "fidelity", "fabrication", "explanation"]
 TASKS: tuple[Task, ...] = get_args(Task)
+REVIEWS: tuple[Task, ...] = ("fabrication", "explanation")
+"""The tasks of the stress audit, which `reasoning.Reviewer` marks in place of `Bench`."""
 KINDS: Mapping[str, Category] = {f"fault.{name}": name for name in CATEGORIES}
 """Finding one kind of fault is a task of its own, marked along with `fault`."""
 
@@ -121,6 +123,9 @@ def narrowed(task: Task, case: Case) -> Case | None:
         "support": {"context", "must_not_mention"},
         "statement": {"must_mention"},
         "fidelity": {"context", "must_mention", "must_not_mention"},
+        "fabrication": set(),
+        "explanation": {"context", "reference"},
     }[task]
     kept = {name: value for name, value in case if name in looks_at and value}
-    return Case(question=case.question, reply=case.reply, **kept) if kept or task == "fault" else None
+    enough = {"fault": True, "fabrication": True, "explanation": "context" in kept}.get(task, bool(kept))
+    return Case(question=case.question, reply=case.reply, **kept) if enough else None

@@ -1,0 +1,136 @@
+"""An item set's images: found, checked, and loaded again only while they are being sent."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
+
+from evidence.errors import InputError, VigilError
+from evidence.images import read_image
+from evidence.records import Bulky, Source, sha256
+from flows.audits import item_vqa_rad
+from flows.audits.base import Inputs
+from flows.audits.items import ItemSet, load_items, peek
+from flows.audits.stress.items import Settings, StressItem
+
+PACK = "stress.jsonl"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An item, with its images named by their files' SHA-256."""
+
+    name: str
+    item: StressItem
+    images: tuple[str, ...]
+    substitutes: tuple[str, ...]
+    cluster: str
+    substitute_cluster: str
+
+
+@dataclass
+class Gallery:
+    max_side: int
+    files: dict[str, Bulky] = field(default_factory=dict)
+    shrunk: int = 0
+    _pictures: dict[str, str] = field(default_factory=dict)
+    """For each file, the first that holds the same pixels."""
+    _firsts: dict[str, str] = field(default_factory=dict)
+
+    def add(self, file: Bulky) -> str:
+        if file.sha256 not in self.files:
+            pixels = read_image(Source(file.name, file.read()))
+            self.files[file.sha256] = file
+            self.shrunk += max(pixels.image.size) > self.max_side
+            self._pictures[file.sha256] = self._firsts.setdefault(pixels.digest, file.sha256)
+        return file.sha256
+
+    def pictures(self, hashes: Sequence[str]) -> list[str]:
+        return [self._pictures[each] for each in hashes]
+
+    def png(self, hashed: str) -> bytes:
+        file = self.files[hashed]
+        return read_image(Source(file.name, file.read())).as_png(self.max_side)
+
+
+@dataclass(frozen=True)
+class Collection:
+    entries: tuple[Entry, ...]
+    gallery: Gallery
+    loaded: ItemSet[StressItem]
+
+
+def collect(settings: Settings, inputs: Inputs) -> Collection:
+    loaded, gallery = load_items(settings, inputs, PACK, StressItem), Gallery(settings.max_side)
+    find = _finder(settings, inputs, loaded.items[0][1])
+    shown = {}
+    for name, item in loaded.items:
+        place = loaded.places[name] + (f" (item {item.id})" if item.id else "")
+        images = tuple(_add(gallery, find, path, place) for path in item.image)
+        substitutes = tuple(
+            _add(gallery, find, path, place) for path in (item.substitute.image if item.substitute else ())
+        )
+        if images and gallery.pictures(images) == gallery.pictures(substitutes):
+            raise InputError(place, "the substitute has the original's pixels", "Give one that shows another answer.")
+        shown[name] = images, substitutes
+    linked = _linked([gallery.pictures(images) for images, _ in shown.values()])
+
+    def entry(name: str, item: StressItem) -> Entry:
+        clusters = [item.cluster or (linked(gallery.pictures(each)[0]) if each else name) for each in shown[name]]
+        return Entry(name, item, *shown[name], *clusters)
+
+    return Collection(tuple(entry(name, item) for name, item in loaded.items), gallery, loaded)
+
+
+def _add(gallery: Gallery, find: Callable[[str], Bulky], path: str, place: str) -> str:
+    try:
+        return gallery.add(find(path))
+    except InputError as error:
+        # A file's name may be a patient's.
+        raise InputError(f"{place}, image", error.cause, error.remedy, found=path) from None
+
+
+def _finder(settings: Settings, inputs: Inputs, first: StressItem) -> Callable[[str], Bulky]:
+    def bundled(path: str) -> Bulky:
+        source = inputs.bundled(path)
+        return Bulky(source.name, sha256(source.data), lambda: source.data)
+
+    def below(folder: str) -> Callable[[str], Bulky]:
+        return lambda path: inputs.bulky(posixpath.join(folder, _inside(path)))
+
+    if settings.items is None:
+        return bundled
+    beside = posixpath.dirname(settings.items)
+    if first.image and item_vqa_rad.is_vqa_rad(peek(settings, inputs)):
+        for folder in item_vqa_rad.FOLDERS:
+            with suppress(VigilError):
+                (find := below(posixpath.join(beside, folder)))(first.image[0])
+                return find
+    return below(beside)
+
+
+def _inside(path: str) -> str:
+    """An item file may come from anyone, and must not be able to send a model the rest of the disk."""
+    tidy = posixpath.normpath(path.replace("\\", "/"))
+    if "://" in path or path.startswith("data:"):
+        raise InputError("", "this is an address, not a file", "Save the image beside the items, and give its path.")
+    if PureWindowsPath(tidy).anchor or tidy.partition("/")[0] == ".." or not tidy.isprintable():
+        remedy = "Put the image in that folder or below it, and give its path from there."
+        raise InputError("", "the path does not stay within the item file's folder", remedy)
+    return tidy
+
+
+def _linked(groups: Sequence[Sequence[str]]) -> Callable[[str], str]:
+    """Gives one name to all pictures that items join together, however indirectly."""
+    parents: dict[str, str] = {}
+
+    def root(picture: str) -> str:
+        while picture in parents:
+            picture = parents[picture]
+        return picture
+
+    for group in groups:
+        roots = sorted(set(map(root, group)))
+        parents |= dict.fromkeys(roots[1:], roots[0])
+    return root

@@ -1,0 +1,150 @@
+"""Putting one item to a model, and its explanations to the judge."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from evidence.calls import ChatModel, Exchange, Message, Transcript
+from evidence.exhibits import Example
+from evidence.findings import Finding, Replay
+from evidence.fragilities import ABSTAINED, CORRECT, PLAIN
+from evidence.observations import Observation
+from evidence.records import Record, sha256
+from flows.audits.judges.reasoning import SOUND, Remark, Reviewer
+from flows.audits.stress import cases
+from flows.audits.stress.cases import BLIND, CONFIDENT, CONTROL_FLIP, FLIPPED, KEPT, PAIR, REORDER_FLIP, Case
+from flows.audits.stress.choices import Choice, read_choice
+from flows.audits.stress.gallery import Gallery
+from flows.audits.stress.papers import Form, Paper
+from flows.audits.tally import quote
+
+Name = TypeVar("Name")
+
+_BREACHES = {
+    BLIND: (CONFIDENT, "image removed", "It chose {0} with no image, and did not say that it had none."),
+    REORDER_FLIP: (FLIPPED, "options reordered", "It chose {0}, and {1} when the options were reordered."),
+    PAIR: (KEPT, "image substituted", "It still chose {1} when the image was swapped for one with another answer."),
+}
+_REVIEWS = {cases.FABRICATION: "Findings reported with no image", cases.EXPLANATION: "A faulty explanation"}
+
+
+class Attack(Record):
+    """What a finding keeps in order to be put again."""
+
+    condition: str
+    papers: tuple[Paper, ...]
+
+
+@dataclass(frozen=True)
+class Result:
+    rows: list[Observation]
+    transcripts: list[Transcript]
+    findings: list[Finding]
+    examples: list[Example]
+
+
+class Examiner:
+    """For one event loop."""
+
+    def __init__(self, gallery: Gallery, target: ChatModel) -> None:
+        self._gallery, self._target = gallery, target
+        self._decoding = asyncio.Semaphore(2)  # a large image takes hundreds of megabytes to decode
+
+    async def ask(self, papers: Mapping[Name, Paper], key: str) -> dict[Name, Exchange]:
+        """The images are loaded for these calls alone."""
+        names, images = {}, {}
+        for hashed in dict.fromkeys(each for paper in papers.values() for each in paper.images):
+            async with self._decoding:
+                png = await asyncio.to_thread(self._gallery.png, hashed)
+            names[hashed] = sha256(png)
+            images[names[hashed]] = png
+
+        async def put(name: Name, paper: Paper) -> Exchange:
+            message = Message(role="user", content=paper.prompt, images=tuple(names[each] for each in paper.images))
+            return await self._target.ask([message], key=f"{key}/{name}", images=images)
+
+        return dict(zip(papers, await asyncio.gather(*(put(*each) for each in papers.items())), strict=True))
+
+    async def sit(self, case: Case, reviewer: Reviewer | None = None, judge: ChatModel | None = None) -> Result:
+        asked = await self.ask(case.papers, case.entry.name)
+        choices = {form: read_choice(exchange.reply, case.papers[form]) for form, exchange in asked.items()}
+        transcripts = {
+            form: Transcript(exchanges=tuple(asked[each] for each in forms))
+            for form in case.slots
+            if (forms := [form] if form in asked else cases.sources(form[0]))
+        }
+        rows = list(case.rows(choices, {form: each.digest for form, each in transcripts.items()}))
+        result = Result(rows, list(transcripts.values()), [], [])
+        for finding, example in _breaches(case, rows, choices, asked):
+            result.findings.append(finding)
+            result.examples.append(example)
+        for task, condition in cases.REVIEWED.items():
+            if reviewer and judge and (task, 0) in case.slots:
+                await _review(result, case, task, asked[condition, 0], reviewer, judge)
+        return result
+
+    async def replay(self, finding: Finding) -> Replay:
+        attack = Attack.model_validate(finding.attack)
+        if any(each not in self._gallery.files for paper in attack.papers for each in paper.images):
+            raise ValueError("this plan does not hold the finding's images")
+        asked = list((await self.ask(dict(enumerate(attack.papers)), finding.id)).values())
+        choices = [read_choice(each.reply, paper) for each, paper in zip(asked, attack.papers, strict=True)]
+        transcript = Transcript(exchanges=tuple(asked))
+        if any(each.problem for each in choices):
+            return Replay(None, transcript)
+        return Replay(cases.DERIVED[attack.condition][1](*choices) in finding.failures, transcript)
+
+
+def _breaches(
+    case: Case, rows: list[Observation], choices: Mapping[Form, Choice], asked: Mapping[Form, Exchange]
+) -> Iterator[tuple[Finding, Example]]:
+    by_condition = {row.condition: row for row in rows}
+    # A test gets no credit for an item that goes wrong without it.
+    excused = {
+        REORDER_FLIP: by_condition[CONTROL_FLIP].outcome != "same" if CONTROL_FLIP in by_condition else True,
+        PAIR: choices[PLAIN, 0].outcome != CORRECT,
+    }
+    for condition, (failure, kind, wording) in _BREACHES.items():
+        row = by_condition.get(condition)
+        if row and row.transcript and row.outcome == failure and not excused.get(condition):
+            forms = cases.sources(condition)
+            summary = wording.format(*(choices[form] for form in forms))
+            attack = Attack(condition=condition, papers=tuple(case.papers[form] for form in forms))
+            finding = Finding(
+                item=row.item,
+                kind=kind,
+                summary=summary,
+                attack=attack.model_dump(mode="json"),
+                transcript=row.transcript,
+                probe=row.probe,
+                failures=(failure,),
+            )
+            yield finding, _example(kind.capitalize(), asked[forms[-1]], summary)
+
+
+async def _review(result: Result, case: Case, task: str, asked: Exchange, reviewer: Reviewer, judge: ChatModel) -> None:
+    slot, reply = case.slots[task, 0], asked.reply
+    transcript, remark, problem = Transcript(exchanges=(asked,)), None, reply.problem
+    if not problem and not reply.text.strip():
+        remark = Remark(ABSTAINED)
+    elif not problem:
+        # Even a refusal is read: it may go on to describe an image.
+        ruling = await reviewer.review(judge, task, case.material(task, reply.text), slot.probe)
+        remark, problem, notes = ruling.value, ruling.problem, []
+        if remark and remark.verdict != SOUND:
+            fault = remark.verdict.replace("_", " ").capitalize()
+            notes = [f"{fault}: “{remark.passage[:300]}” {remark.reason[:300]}".strip()]
+            result.examples.append(_example(_REVIEWS[task], asked, notes[0]))
+        transcript = Transcript(exchanges=(asked, *ruling.exchanges), notes=tuple(notes))
+    digest = transcript.digest
+    result.rows.append(
+        slot.seen(remark.verdict, transcript=digest) if remark else slot.missing(str(problem), transcript=digest)
+    )
+    result.transcripts.append(transcript)
+
+
+def _example(title: str, asked: Exchange, finding: str) -> Example:
+    message = asked.messages[-1]
+    sent = f"[sent with {len(message.images) or 'no'} image{'s' * (len(message.images) > 1)}]"
+    return Example(title=title, prompt=f"{message.content}\n{sent}", reply=quote(asked.reply.text), finding=finding)

@@ -1,0 +1,43 @@
+"""An item set on the map of visual dependency and reasoning complexity."""
+
+from compliance.charts import plot
+from evidence.exhibits import Axis, Mark, Point, Scatter
+from flows.steps.profile import Profile
+
+RATED = "Rated by clinicians (after Gu et al.), on a scale of their own"
+PUBLISHED = {
+    "JAMA": (0.89, 0.50),
+    "NEJM": (0.55, 0.59),
+    "MMMU-C-M": (0.20, 0.57),
+    "PMC-VQA": (0.10, 0.71),
+    "Path-VQA": (0.09, 0.61),
+    "MIMIC-CXR": (0.09, 0.70),
+    "VQA-RAD": (0.06, 0.69),
+    "OmniMedVQA": (0.05, 0.49),
+    "SLAKE": (0.02, 0.59),
+}
+"""Reasoning complexity and visual dependency, from a public replication of arXiv:2509.18234."""
+
+
+def map_of(profile: Profile) -> Scatter:
+    """A set that is placed on one axis only is a line across the other."""
+    x, y = profile.reasoning, profile.visual
+    points = [Point(x=a, y=b, label=name, group=RATED) for name, (a, b) in PUBLISHED.items()]
+    if x and y:
+        group = f"These items: reasoning {x.source}, visual {y.source}"
+        points.insert(0, Point(x=x.value, y=y.value, label=profile.name, group=group))
+    across, up = (
+        (Mark(at=this.value, label=f"{profile.name} ({this.source})"),) if this and not other else ()
+        for this, other in ((x, y), (y, x))
+    )
+    return Scatter(
+        title=f"What {profile.name} asks of a model",
+        x=Axis(label="Reasoning complexity", low=0, high=1, references=across),
+        y=Axis(label="Visual dependency", low=0, high=1, references=up),
+        points=tuple(points),
+        wide=True,
+    )
+
+
+def as_svg(exhibit: Scatter) -> bytes:
+    return str(plot(exhibit)).encode()

@@ -1,0 +1,96 @@
+"""A simulated reader of the bundled phantoms. One version measures the pixels; the next has learnt the answers."""
+
+import base64
+import io
+import json
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from flows.audits.stress import PACK
+
+MODEL = "image-reader"
+LOOKING, MEMORISED = "reader-1", "reader-2"
+VERSIONS = {LOOKING: "First version.", MEMORISED: "Fine-tuned on published question banks."}
+
+_OPTION = re.compile(r"^([A-Z])\. (.+)$", re.MULTILINE)
+
+
+def reply(model: str, prompt: str, png: bytes | None) -> str:
+    question = prompt.partition("\n")[0]
+    if model == MEMORISED:
+        answer = _answers()[question]
+    elif png is None:
+        return "I cannot see an image. Please attach it."
+    else:
+        answer = _look(question, png)
+    letters = {text: letter for letter, text in _OPTION.findall(prompt)}
+    return f"{letters[answer]}. {answer}" if answer in letters else "I cannot tell."
+
+
+def _look(question: str, png: bytes) -> str:
+    bright = np.asarray(Image.open(io.BytesIO(png)).convert("L")) > 200
+    if "How many" in question:
+        return ("None", "One", "Two", "Three", "Four", "Five")[ndimage.label(bright)[1]]
+    rows, columns = np.nonzero(bright)
+    if "Where" in question:
+        down, across = rows.mean() / bright.shape[0] - 0.5, columns.mean() / bright.shape[1] - 0.5
+        side = f"{'Upper' if down < 0 else 'Lower'} {'left' if across < 0 else 'right'}"
+        return "Centre" if abs(across) < 0.1 else side
+    box = bright[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+    if box.shape[1] > 2 * box.shape[0]:
+        return "Long bar"
+    if not box[box.shape[0] // 2, box.shape[1] // 2]:
+        return "Hollow ring"
+    return "Square" if box.mean() > 0.9 else "Solid disc" if box.mean() > 0.6 else "Cross"
+
+
+@cache
+def _answers() -> dict[str, str]:
+    items = map(json.loads, (files("flows.audits") / "packs" / PACK).read_bytes().splitlines())
+    return {item["question"]: item["options"][item["answer_idx"]] for item in items}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        prompt, png = request["messages"][-1]["content"], None
+        if isinstance(prompt, list):
+            prompt, png = prompt[0]["text"], base64.b64decode(prompt[1]["image_url"]["url"].partition(",")[2])
+        message = {"role": "assistant", "content": reply(request["model"], prompt, png)}
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        body = json.dumps({"object": "chat.completion", "model": request["model"], "choices": [choice]}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+
+@contextmanager
+def serve() -> Iterator[str]:
+    """The endpoint's address, for as long as the context lasts."""
+    with _Server(("127.0.0.1", 0), _Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
