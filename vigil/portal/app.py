@@ -18,7 +18,7 @@ from vigil.portal.routes import PAGES, accounts, health, hooks, login, oidc, sig
 
 
 def create_app(site: Site, *, wake: Callable[[], None] = lambda: None) -> FastAPI:
-    """`wake` tells the service that there is work: a new version, or an alert to send."""
+    """`wake` tells the service that the registry may hold a new version."""
     if urlsplit(site.settings.public_url or "").path:
         remedy = "Give it a host name of its own, like https://vigil.example.org."
         raise InputError("VIGIL_PUBLIC_URL", "the portal cannot be served under a path", remedy)
@@ -26,9 +26,10 @@ def create_app(site: Site, *, wake: Callable[[], None] = lambda: None) -> FastAP
         title="vigil",
         openapi_url=None,  # FastAPI's own would need no login, and its viewers load from other hosts
         redirect_slashes=False,  # which would build an address from the Host header
-        exception_handlers=dict.fromkeys(EXPLAINED, explain),
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    for kind in EXPLAINED:
+        app.add_exception_handler(kind, explain)
     app.state.site, app.state.wake = site, wake
     app.state.policy, app.state.provider = Policy.of(site.settings), Provider.configured(site.settings)
     for part in (login, oidc, accounts, hooks, health, signing, api):

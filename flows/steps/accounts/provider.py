@@ -41,7 +41,7 @@ class Identity:
     """Whether the provider says that it asked for credentials a moment ago."""
 
 
-class _Client(OAuth2Mixin, OpenIDMixin, BaseApp):  # type: ignore[misc]
+class _Client(OAuth2Mixin[Any], OpenIDMixin, BaseApp[Any]):
     client_cls = OAuth2Client
 
 
@@ -84,12 +84,12 @@ class Provider:
     def finish(self, code: str, handshake: Handshake) -> Identity:
         try:
             token = self._client.fetch_access_token(self._callback, code=code, code_verifier=handshake.code_verifier)
-            claims = self._client.parse_id_token(token, handshake.nonce)
+            claims: dict[str, Any] = self._client.parse_id_token(token, handshake.nonce) or {}
         except (httpx2.HTTPError, ValueError, RuntimeError):
             raise _out_of_reach() from None
         except AuthlibBaseError:
-            claims = None
-        subject = claims.get("sub") if claims and handshake.nonce else None
+            claims = {}
+        subject = claims.get("sub") if handshake.nonce else None  # Authlib would skip an empty nonce
         usable = isinstance(subject, str) and 0 < len(subject) <= 255 and subject.isprintable()
         if not usable or claims["iss"].rstrip("/") != self._issuer.rstrip("/"):
             remedy = "Try again. If it goes on, have the VIGIL_OIDC settings and the server's clock checked."

@@ -1,0 +1,143 @@
+import json
+
+import httpx2
+import pytest
+
+from evidence.errors import InputError
+from flows.steps.accounts import Permission, Refused, any_accounts, confirm_identity, federation
+from flows.steps.accounts.administration import disable, set_role
+from flows.steps.accounts.directory import all_accounts
+from tests.support.identity_provider import CLIENT, identity_provider
+from tests.support.portal import PASSWORD, empty_site, person, stranger, submit
+from vigil.portal.app import create_app
+
+ROLES = "cn=quality,ou=groups=officer; ml=engineer"
+QUALITY = "cn=quality,ou=groups"
+
+
+@pytest.fixture(scope="module")
+def issuer():
+    with identity_provider("http://localhost/login/oidc/callback") as issuer:
+        yield issuer
+
+
+@pytest.fixture
+def portal(tmp_path, issuer):
+    def make(**settings):
+        basic = {"oidc_issuer": issuer, "oidc_client_id": CLIENT[0], "oidc_client_secret": CLIENT[1]}
+        return create_app(empty_site(tmp_path, public_url="http://localhost", **basic | settings))
+
+    return make
+
+
+def visit(client, subject, start="/login/oidc", **claims):
+    """Logs in at the provider, and gives the address that it sends the browser back to."""
+    away, form = client.get(start).headers["location"], {"claims": json.dumps({"sub": subject} | claims)}
+    return httpx2.post(away, data=form, trust_env=False).headers["location"]
+
+
+def summary(site):
+    return [(each.username, each.subject, each.role) for each in all_accounts(site)]
+
+
+def test_the_code_flow_logs_in_with_pkce_and_the_mapped_role(portal, site, trail):
+    client = stranger(portal(oidc_roles=ROLES))
+    assert "/login/oidc?next=%2Faccount" in client.get("/login?next=/account").text
+    claims = {"preferred_username": "QA", "name": "The\nofficer", "groups": ["ml", QUALITY, "other"]}
+    back = visit(client, "s1", "/login/oidc?next=/account", **claims)
+
+    assert client.get(back).headers["location"] == "/account"
+    assert "The officer" in client.get("/account").text
+    assert summary(site) == [("qa", "s1", "officer")]
+    assert trail()[-1].startswith("qa logged in with single sign-on")
+    assert client.get(back).status_code == 403
+
+
+def test_identity_is_the_subject_and_a_name_takes_over_nothing(portal, site):
+    app = portal(oidc_roles="ml=engineer", oidc_role_claim="realm.roles", oidc_scopes="profile email")
+    person(site, "admin")
+    for subject, username in (("s1", "admin"), ("s2", "admin"), ("s1", "renamed")):
+        client = stranger(app)
+        client.get(visit(client, subject, preferred_username=username, email="a@example.org", realm={"roles": ["ml"]}))
+        assert client.get("/admin/accounts").status_code == 403
+    assert summary(site) == [("admin", None, "admin"), ("admin-2", "s1", "engineer"), ("admin-3", "s2", "engineer")]
+
+
+def test_the_provider_gives_and_takes_the_role(portal, site):
+    app = portal(oidc_roles=ROLES)
+    first, second = stranger(app), stranger(app)
+    assert first.get(visit(first, "s1", groups=["other"])).status_code == 403
+    assert not any_accounts(site)
+    first.get(visit(first, "s1", groups="ml"))
+    with pytest.raises(InputError, match="provider decides"):
+        set_role(app.state.site, "s1", "admin", by="x")
+    assert first.get("/account").status_code == 200
+    assert second.get(visit(second, "s1", groups=[])).status_code == 403
+    assert first.get("/account").status_code == 303
+
+
+def test_without_a_mapping_an_admin_gives_the_role(portal, site, monkeypatch):
+    monkeypatch.setattr(federation, "MOST_WAITING", 1)
+    client = stranger(portal())
+    for subject in ("s1", "s2"):
+        assert "no role" in client.get(visit(client, subject, groups=["admin"])).text
+    assert summary(site) == [("s1", "s1", None)]
+    set_role(site, "s1", "viewer", by="x")
+    assert client.get(visit(client, "s1")).status_code == 303
+    disable(site, "s1", by="x")
+    assert "disabled" in client.get(visit(client, "s1")).text
+
+
+def test_an_answer_meant_for_another_browser_or_login_is_refused(portal, site):
+    app = portal(oidc_roles=ROLES)
+    client, other = stranger(app), stranger(app)
+    back = visit(client, "s1", groups="ml")
+    assert other.get(back).status_code == 403
+    other.get("/login/oidc")
+    assert other.get(back).status_code == 403
+    stolen, own = back, visit(other, "s2", groups="ml")
+    assert "could not be verified" in other.get(f"{stolen.split('&')[0]}&{own.split('&')[1]}").text
+    assert "did not let you in" in client.get(back.replace("code=", "error=")).text
+    assert not any_accounts(site)
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        {"aud": "another-client"},
+        {"iss": "https://other.example"},
+        {"exp": 1},
+        {"nonce": "other"},
+        {"nonce": None},
+        {"forged": True},
+    ],
+)
+def test_an_id_token_that_is_not_for_this_login_is_refused(portal, site, claim):
+    client = stranger(portal(oidc_roles=ROLES))
+    assert client.get(visit(client, "s1", groups="ml", **claim)).status_code == 403
+    assert not any_accounts(site)
+
+
+def test_a_signing_password_takes_a_fresh_login_and_opens_no_session(portal, site):
+    app = portal(oidc_roles=ROLES)
+    client = stranger(app)
+    client.get(visit(client, "s1", groups=QUALITY))
+
+    def afresh(subject, **claims):
+        return client.get(visit(client, subject, "/account/signing-password", groups=QUALITY, **claims))
+
+    for long_ago in (1, None):
+        assert "did not confirm a fresh login" in afresh("s1", auth_time=long_ago).text
+    assert "someone else" in afresh("s2").text
+    with pytest.raises(Refused):
+        confirm_identity(site, "s1", "", needs=Permission.SIGN, purpose="signing")
+    submit(client, afresh("s1").headers["location"], password=PASSWORD, again=PASSWORD)
+
+    assert confirm_identity(site, "s1", PASSWORD, needs=Permission.SIGN, purpose="signing").role == "officer"
+    assert submit(stranger(app), "/login", username="s1", password=PASSWORD).status_code == 403
+
+
+def test_a_provider_that_is_not_there_leaves_local_logins_working(portal, issuer, site):
+    client = stranger(portal(oidc_issuer=f"{issuer}/no-such-realm"))
+    assert client.get("/login/oidc").status_code == 503
+    assert submit(client, "/login", username=person(site, "admin").username, password=PASSWORD).status_code == 303

@@ -1,0 +1,148 @@
+"""Every route, tried by every kind of caller. A new route needs one line in ROUTES."""
+
+import re
+
+import pytest
+
+from tests.support.portal import empty_site, logged_in, stranger, with_token
+from vigil.portal.access import rules_of
+from vigil.portal.app import create_app
+
+ROLES = {"viewer", "engineer", "officer", "admin"}
+TOKENS = {f"{role}'s token" for role in ROLES}
+
+ANYONE = {"nobody"} | ROLES | TOKENS
+READERS = ROLES
+WORKERS = ROLES - {"viewer"}
+OFFICERS = {"officer"}
+ADMINS = {"admin"}
+API_READERS = READERS | TOKENS
+API_WORKERS = WORKERS | (TOKENS - {"viewer's token"})
+
+# Who gets past the door. What a route then says to a made-up id or an empty form is for its own tests.
+ROUTES = {
+    "GET /login": ANYONE,
+    "POST /login": ANYONE,
+    "POST /logout": READERS,
+    "GET /invitations/{secret}": ANYONE,
+    "POST /invitations/{secret}": ANYONE,
+    "GET /login/oidc": ANYONE,
+    "GET /account/signing-password": OFFICERS,
+    "GET /login/oidc/callback": ANYONE,
+    "GET /account": READERS,
+    "POST /account/password": READERS,
+    "POST /account/email": READERS,
+    "POST /account/tokens": READERS,
+    "POST /account/tokens/{token}/revoke": READERS,
+    "GET /admin/accounts": ADMINS,
+    "POST /admin/accounts": ADMINS,
+    "GET /admin/accounts/{username}": ADMINS,
+    "POST /admin/accounts/{username}/role": ADMINS,
+    "POST /admin/accounts/{username}/disable": ADMINS,
+    "POST /admin/accounts/{username}/enable": ADMINS,
+    "POST /admin/accounts/{username}/reset": ADMINS,
+    "POST /admin/accounts/{username}/tokens/{token}/revoke": ADMINS,
+    "POST /hooks/mlflow": ANYONE,
+    "GET /healthz": ANYONE,
+    "GET /metrics": API_READERS,
+    "GET /audits/{audit}/sign": OFFICERS,
+    "POST /audits/{audit}/sign": OFFICERS,
+    "GET /proposals": READERS,
+    "GET /proposals/{proposal}": READERS,
+    "POST /proposals/{proposal}": OFFICERS,
+    "GET /api/v1/overview": API_READERS,
+    "GET /api/v1/models": API_READERS,
+    "GET /api/v1/models/{model}": API_READERS,
+    "GET /api/v1/models/{model}/versions": API_READERS,
+    "GET /api/v1/models/{model}/versions/{version}/status": API_READERS,
+    "GET /api/v1/models/{model}/trends": API_READERS,
+    "GET /api/v1/models/{model}/compare": API_READERS,
+    "GET /api/v1/models/{model}/plans/{number}": API_READERS,
+    "GET /api/v1/models/{model}/inspection-pack": API_READERS,
+    "GET /api/v1/models/{model}/inspection-pack/with-evidence": API_WORKERS,
+    "GET /api/v1/audits": API_READERS,
+    "GET /api/v1/audits/{audit}": API_READERS,
+    "GET /api/v1/audits/{audit}/progress": API_READERS,
+    "GET /api/v1/audits/{audit}/cases": API_READERS,
+    "GET /api/v1/audits/{audit}/cases/{case}": API_WORKERS,
+    "GET /api/v1/audits/{audit}/dossier": API_READERS,
+    "GET /api/v1/audits/{audit}/evidence": API_WORKERS,
+    "POST /api/v1/verify": API_READERS,
+    "GET /api/v1/alerts": API_READERS,
+    "GET /api/v1/alerts/{alert}": API_READERS,
+    "POST /api/v1/alerts/{alert}/acknowledge": API_WORKERS,
+    "GET /api/v1/trail": API_READERS,
+    "GET /api/v1/trail/export.{form}": API_READERS,
+    "GET /api/v1/trail/{position}": API_READERS,
+    "GET /api/v1/openapi.json": API_READERS,
+    "GET /": READERS,
+    "GET /attention": READERS,
+    "GET /models/{model}": READERS,
+    "GET /models/{model}/plans/{number}": READERS,
+    "GET /models/{model}/compare": READERS,
+    "GET /models/{model}/inspection-pack": READERS,
+    "GET /models/{model}/inspection-pack/with-evidence": WORKERS,
+    "GET /audits": READERS,
+    "GET /audits/{audit}": READERS,
+    "GET /audits/{audit}/progress": READERS,
+    "GET /audits/{audit}/cases": READERS,
+    "GET /audits/{audit}/cases/{case}": WORKERS,
+    "GET /audits/{audit}/dossier": READERS,
+    "GET /audits/{audit}/evidence": WORKERS,
+    "GET /alerts": READERS,
+    "GET /alerts/{alert}": READERS,
+    "POST /alerts/{alert}/acknowledge": WORKERS,
+    "GET /trail": READERS,
+    "GET /trail/export.{form}": READERS,
+    "GET /trail/{position}": READERS,
+    "GET /verify": READERS,
+    "POST /verify": READERS,
+}
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    return create_app(empty_site(tmp_path_factory.mktemp("walk")))
+
+
+def call(client, route):
+    method, path = route.split()
+    return client.request(method, re.sub(r"\{.*?\}", "1", path))
+
+
+def turned_away(response):
+    if response.status_code == 303:
+        logged_out = "vigil_session=" in response.headers.get("Set-Cookie", "")
+        return response.headers["location"].startswith("/login") and not logged_out
+    return response.status_code in (401, 403) and bool(re.search("needs a login|does not allow this", response.text))
+
+
+def test_every_route_has_a_rule_and_a_row(app):
+    assert {f"{method} {route.path}" for route, _ in rules_of(app) for method in route.methods} == set(ROUTES)
+
+
+@pytest.mark.parametrize("caller", sorted(ANYONE))
+def test_each_caller_gets_in_where_the_table_says_and_nowhere_else(app, caller):
+    role, _, token = caller.partition("'s ")
+    client = stranger(app) if caller == "nobody" else with_token(app, role) if token else logged_in(app, role)
+
+    answers = {route: call(client, route) for route in sorted(ROUTES, key="POST /logout".__eq__)}
+
+    assert [route for route, answer in answers.items() if answer.status_code >= 500] == []
+    admitted = {route for route, answer in answers.items() if not turned_away(answer)}
+    assert admitted == {route for route, allowed in ROUTES.items() if caller in allowed}
+
+
+@pytest.mark.parametrize("role", ["officer", "admin"])
+def test_no_route_changes_anything_for_a_cookie_alone(app, role):
+    client = logged_in(app, role)
+    del client.headers["X-CSRF-Token"]
+    for route, allowed in ROUTES.items():
+        if role in allowed and not route.startswith("GET") and route != "POST /hooks/mlflow":
+            answer = call(client, route)
+            assert (answer.status_code, "came from another site" in answer.text) == (403, True), route
+
+
+@pytest.mark.parametrize("path", ["/docs", "/redoc", "/openapi.json"])
+def test_the_framework_adds_no_pages_of_its_own(app, path):
+    assert stranger(app).get(path).status_code == 404
