@@ -1,6 +1,7 @@
 """The change-control plan: what will be measured, and the limits, fixed before any version is audited."""
 
-from typing import Literal, Self, get_args
+from contextlib import suppress
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -11,6 +12,11 @@ from evidence.versions import Name, ServedModel, Version
 
 Role = Literal["previous", "original"]
 Framework = Literal["fda", "eu-ai-act", "eu-mdr", "hipaa", "gdpr"]
+
+_CHAT_KEYS = {
+    *("api_version", "service", "temperature", "max_tokens"),
+    *("system_role", "json_schema", "check_name", "fingerprints"),
+}
 
 
 class Criterion(Record):
@@ -91,6 +97,8 @@ class Plan(Record):
     allow_pickle: bool = False
     trusted_types: tuple[str, ...] = ()
     time_limit: float = Field(default=300.0, gt=0, le=86_400)
+    memory_limit: int = Field(default=4096, ge=256)
+    """Megabytes for a model's child process."""
 
     endpoints: tuple[Endpoint, ...] = ()
     agents: Agents = Agents()
@@ -112,13 +120,29 @@ class Plan(Record):
     min_group: int = Field(default=30, ge=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _sets_aside_the_columns_of_time(cls, given: Any) -> Any:
+        """An event's time gives the label away, so it must not reach a model as one more column."""
+        with suppress(KeyError, TypeError, AttributeError):  # a plan of another shape is refused in its own words
+            repeated, data = given["audits"]["performance"]["repeated"], given["data"]
+            named = [repeated[key] for key in ("unit", "time", "event_time") if isinstance(repeated.get(key), str)]
+            listed = data.get("not_features") or ()
+            aside = dict.fromkeys([*([listed] if isinstance(listed, str) else listed), *named])
+            return given | {"data": data | {"not_features": tuple(aside)}}
+        return given
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if not self.criteria:
             raise ValueError("there are no `criteria`, so any model would pass. Add at least one.")
-        if (self.data is None) == (not self.endpoints):
+        if self.data is None and not self.endpoints:
             raise ValueError("a plan is for one kind of model. Give `data` (tabular) or `endpoints` (chat).")
+        if misplaced := self._misplaced_keys():
+            raise ValueError(f"`{misplaced[0]}` does not apply to a {self.kind} model's endpoint. Remove it.")
         for role, agent in self.agents:
+            if agent and not agent.name:
+                raise ValueError(f"the {role} has no `name`. Give the one that its endpoint knows it by.")
             if agent and not self.endpoint(agent.url):
                 raise ValueError(f"the {role}'s address is not among `endpoints`. List it there, as items go to it.")
         if len({endpoint.url for endpoint in self.endpoints}) < len(self.endpoints):
@@ -129,6 +153,12 @@ class Plan(Record):
                 "Give it a name of its own, such as `cleared`."
             )
         return self
+
+    def _misplaced_keys(self) -> list[str]:
+        """Settings for the other kind of model would be ignored, though their author relies on them."""
+        foreign = _CHAT_KEYS if self.data else {"scoring"}
+        keys = [key for each in self.endpoints for key in each.model_dump(exclude_defaults=True) if key in foreign]
+        return [*keys, "budget.tokens"] if self.data and self.endpoints and self.budget.tokens else keys
 
     @property
     def kind(self) -> Literal["tabular", "chat"]:

@@ -89,11 +89,13 @@ def _test_roles(table: Table, spec: DataSpec) -> _Roles:
     patient = table.require(spec.patient) if spec.patient else None
     inputs = {name: column for name, column in table.columns.items() if column is not label and column is not patient}
     subgroups = dict(zip(spec.subgroups, names(spec.subgroups), strict=True))
-    features = names(spec.features) if spec.features else [name for name in inputs if name not in subgroups.values()]
+    aside = set(names(spec.not_features))
+    others = [name for name in inputs if name not in aside and name not in subgroups.values()]
+    features = names(spec.features) if spec.features else others
     if len(set(features)) < len(features):
         raise InputError(table.name, "two of the plan's `features` name the same column", "Keep one of the two.")
     categorical = set(names(spec.categorical)) & inputs.keys()
-    strict = set(features if spec.features else inputs) - categorical
+    strict = set(features if spec.features else inputs.keys() - aside) - categorical
     return _Roles(label, patient, inputs, tuple(features), subgroups, categorical, set(names(spec.text)), strict)
 
 

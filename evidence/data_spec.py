@@ -36,6 +36,8 @@ class DataSpec(Record):
     subgroups: Names = ()
     patient: str | None = None
     features: Names | None = None
+    not_features: Names = ()
+    """Columns, such as row ids and times, that a model is given only if it or `features` names them."""
     categorical: Names = ()
     """Columns of numeric codes, which an attack must not treat as quantities."""
     text: Names = ()

@@ -6,9 +6,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from evidence.data_spec import Labels
 from evidence.records import Record
 from evidence.request_json import Parameters, Template
 from evidence.versions import Url, clean_url
+
+DEFAULT_QUERIES = 1_000_000
+"""The most rows sent to a scoring endpoint for one version, unless the plan has a budget."""
 
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|passw|cookie|credential|signature")
 _OWN_HEADERS = {"host", "content-length", "content-type", "transfer-encoding", "connection"}
@@ -89,11 +93,22 @@ class Service(Record):
     tokens_out: ReplyPath | None = None
 
 
+class Scoring(Record):
+    """How to read a tabular model's answers, where they do not show it."""
+
+    classes: Annotated[Labels, Field(min_length=2)] | None = None
+    """In the order of the probabilities. A lone probability is the second class's."""
+    output: str | None = None
+    """The field that holds the probabilities, where each row is answered with several."""
+    batch_rows: int = Field(default=1000, ge=1, le=20_000)
+
+
 class Endpoint(Record):
     url: Url
     api_version: str | None = Field(default=None, pattern=r"^[A-Za-z0-9.-]+$")
     """Marks an Azure OpenAI resource or deployment."""
     service: Service | None = None
+    scoring: Scoring = Scoring()
 
     api_key_env: Variable | None = None
     oauth: OAuth | None = None
@@ -140,4 +155,5 @@ class Budget(Record):
     """The most that one version's audit may use, over all its models."""
 
     calls: int | None = Field(default=None, ge=1)
+    """At a scoring endpoint, each row is a call, however rows are batched."""
     tokens: int | None = Field(default=None, ge=1)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from evidence.calls import TabularModel
+from evidence.errors import ModelError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,6 +30,11 @@ class Retrainable(Protocol):
     def retrained_risks(
         self, rows: "pd.DataFrame", truth: "NDArray[np.bool_]", asked: "pd.DataFrame"
     ) -> "NDArray[np.float64] | None": ...
+
+
+@runtime_checkable
+class Recovering(Protocol):
+    def tentative_risks(self, rows: "pd.DataFrame") -> "NDArray[np.float64] | None": ...
 
 
 @runtime_checkable
@@ -62,3 +68,16 @@ def retrained_risks(
 ) -> "NDArray[np.float64] | None":
     """The risks for `asked` from the model's own recipe fitted afresh on `rows`, or None if that cannot be done."""
     return model.retrained_risks(rows, truth, asked) if isinstance(model, Retrainable) else None
+
+
+def tentative_risks(model: TabularModel, rows: "pd.DataFrame") -> "NDArray[np.float64] | None":
+    """For rows that a model may fairly refuse: None if it does.
+
+    One that crashes or hangs on them raises `ModelError`, but is loaded again for whatever is asked next.
+    """
+    if isinstance(model, Recovering):
+        return model.tentative_risks(rows)
+    try:
+        return model.risks(rows)
+    except ModelError:
+        return None

@@ -48,10 +48,11 @@ Url = Annotated[str, AfterValidator(clean_url)]
 
 
 class ServedModel(Record):
-    """A chat model behind an OpenAI-compatible endpoint."""
+    """A chat model behind an OpenAI-compatible endpoint, or a tabular one behind a scoring endpoint."""
 
     url: Url
-    name: Name
+    name: Annotated[str, AfterValidator(lambda name: name and clean_name(name))] = ""
+    """Only a chat model needs one."""
     system_prompt: str | None = None
 
 
@@ -65,13 +66,22 @@ class Artifact(Record):
     """Input names recorded outside the file, as in an MLflow signature."""
 
 
+class Predictions(Record):
+    """A table of a model's risks for the test data, with the columns that its version names."""
+
+    sha256: str
+    id: str | None = None
+    score: str | None = None
+
+
 class Version(Record):
-    """Exactly one of `artifact` and `endpoint` is set."""
+    """Exactly one of `artifact`, `endpoint` and `predictions` is set."""
 
     model: Name
     version: Name
     artifact: Artifact | None = None
     endpoint: ServedModel | None = None
+    predictions: Predictions | None = None
     change: str | None = None
     train: str | None = None
     """The SHA-256 of the training table, if the version declares its own."""

@@ -29,7 +29,7 @@ class Submission:
     origin: str
     """The version file's absolute path, or `models:/<model>/<version>`."""
     files: Mapping[str, Path] = field(default_factory=dict)
-    """The model file and the training table, by SHA-256."""
+    """The model file or its predictions, and the training table, by SHA-256."""
 
 
 class Registry(Protocol):

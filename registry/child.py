@@ -16,6 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Generic, TypeVar
 
+import psutil
 from pydantic import BaseModel, ValidationError
 
 from evidence import NO_TELEMETRY
@@ -24,6 +25,8 @@ from evidence.text import MEGABYTE
 from registry.formats.base import FAULTS
 
 ANSWER_LIMIT = 8 * MEGABYTE
+MEMORY_LIMIT = 4096
+WEIGH_EVERY = 0.05
 
 INHERITED = (
     *("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ"),
@@ -58,7 +61,10 @@ class Answer(BaseModel, Generic[Result], strict=True):
 class Child:
     """Takes one request at a time. Once it has died, overrun or spoken out of turn, every request fails."""
 
-    def __init__(self, process: "subprocess.Popen[bytes]", channel: socket.socket, time_limit: float) -> None:
+    def __init__(
+        self, process: "subprocess.Popen[bytes]", channel: socket.socket, time_limit: float, memory_limit: int
+    ) -> None:
+        self.memory_limit, self._weigh_at = memory_limit, 0.0
         self._process, self._channel, self.time_limit = process, channel, time_limit
         self._turn = threading.Lock()
         self._ended: str | None = None
@@ -95,6 +101,8 @@ class Child:
             return expected.model_validate_json(self._read_line(deadline))
         except TimeoutError:
             self.end(f"it ran past the time limit of {self.time_limit:g} seconds")
+        except MemoryError:
+            self.end(f"it went over the memory limit of {self.memory_limit:,} MB")
         except (OSError, EOFError):
             self.end("its process crashed")
         except (ValidationError, OverflowError):
@@ -110,17 +118,36 @@ class Child:
         while not line.endswith(b"\n"):
             if (remaining := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
-            self._channel.settimeout(remaining)
-            if not (piece := self._channel.recv(MEGABYTE)):
+            self._weigh()
+            self._channel.settimeout(min(remaining, WEIGH_EVERY))
+            try:
+                piece = self._channel.recv(MEGABYTE)
+            except TimeoutError:
+                continue
+            if not piece:
                 raise EOFError
             line += piece
             if len(line) > ANSWER_LIMIT:
                 raise OverflowError
         return line
 
+    def _weigh(self) -> None:
+        """Watched from here, since a limit on address space counts what libraries reserve and never touch."""
+        if time.monotonic() < self._weigh_at:
+            return
+        used = 0
+        with suppress(psutil.Error):
+            child = psutil.Process(self._process.pid)
+            for process in (child, *child.children(recursive=True)):
+                with suppress(psutil.Error):
+                    used += process.memory_info().rss
+        self._weigh_at = time.monotonic() + WEIGH_EVERY
+        if used > self.memory_limit * MEGABYTE:
+            raise MemoryError
+
 
 @contextmanager
-def start_child(time_limit: float) -> Iterator[Child]:
+def start_child(time_limit: float, memory_limit: int = MEMORY_LIMIT) -> Iterator[Child]:
     with ExitStack() as stack:
         scratch = stack.enter_context(TemporaryDirectory(prefix="vigil-model-", ignore_cleanup_errors=True))
         ours, theirs = socket.socketpair()
@@ -128,7 +155,7 @@ def start_child(time_limit: float) -> Iterator[Child]:
         with theirs:
             command = ["-P", "-m", "registry.worker", str(theirs.fileno())]
             process = stack.enter_context(_python(command, scratch, subprocess.DEVNULL, theirs.fileno()))
-        child = Child(process, ours, time_limit)
+        child = Child(process, ours, time_limit, memory_limit)
         stack.callback(child.end)
         command = ["-I", "-S", "-c", _WATCHDOG, str(process.pid), scratch]
         watchdog = stack.enter_context(_python(command, scratch, subprocess.PIPE))

@@ -102,6 +102,8 @@ def _stamp(version_files: list[Path]) -> str:
         facts = read_facts(parse_yaml(read_file(file, SIZE_LIMIT)))
         if facts.train:
             watched.append(file.parent / facts.train)
+        if facts.predictions:
+            watched.append(file.parent / facts.predictions.file)
         if facts.artifact:
             artifact = file.parent / facts.artifact
             watched.append(artifact / MANIFEST)

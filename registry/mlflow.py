@@ -127,14 +127,13 @@ class MlflowRegistry:
         check_spelling(version.tags, origin)
         document = as_document(origin, listing.model, listing.version, stated_facts(version.tags, version.description))
         facts = read_facts(document)
-        if facts.endpoint:
-            return submit(facts, document, origin, None, None)
         from registry.mlflow_files import VersionFiles
 
         files = VersionFiles(self._client, self._uri, version, origin, scratch)
-        model = files.model()
-        train = files.train(facts.train, document.place("train")) if facts.train else None
-        return submit(facts, document, origin, model, train)
+        model = files.model() if facts.artifact else None
+        train = files.table(facts.train, document.place("train")) if facts.train else None
+        predictions = files.table(facts.predictions.file, document.place("predictions")) if facts.predictions else None
+        return submit(facts, document, origin, model, train, predictions)
 
     @contextmanager
     def _reaching(self, origin: str | None = None) -> Iterator[None]:

@@ -45,16 +45,16 @@ class VersionFiles:
         if not is_top and (file := self._download(folder, PurePosixPath(name))):
             return ModelFile(file)
         cause = f"its source is neither a file nor a folder with an {MANIFEST} file"
-        raise InputError(self.origin, cause, "Log the model again, or give a chat model its `endpoint.url` tag.")
+        raise InputError(self.origin, cause, "Log the model again, or give a served model its `endpoint.url` tag.")
 
-    def train(self, name: str, place: str) -> Path:
+    def table(self, name: str, place: str) -> Path:
         path = inner_path(name, place)
         file = self._download(self._root(), path)
         if file is None and self.version.run_id:
             file = self._download(self._resolve(f"runs:/{self.version.run_id}"), path)
         if file is None:
             cause = f"there is no file `{path}` in the version's artifact or in its run"
-            raise InputError(place, cause, "Log the training table, or correct the tag.")
+            raise InputError(place, cause, "Log the table, or correct the tag.")
         return file
 
     def _root(self) -> str:

@@ -10,6 +10,8 @@ from evidence.errors import InputError, suggest
 PREFIX = "vigil."
 
 _FACTS = ("endpoint.url", "endpoint.name", "endpoint.system_prompt", "change", "threshold", "train", "simulated")
+_PREDICTIONS = {"predictions": "predictions.file", **{key: key for key in ("predictions.id", "predictions.score")}}
+"""Read only with the prefix: a bare `predictions` is too likely to mean something else."""
 _COMPONENT = "components."
 
 
@@ -24,15 +26,22 @@ def stated_facts(tags: Mapping[str, str], description: str | None) -> dict[str, 
     """The tags that describe the version, without their prefix. An empty prefixed tag hides the bare one."""
     prefixed = {key.removeprefix(PREFIX): value for key, value in tags.items() if key.startswith(PREFIX)}
     merged = {"change": description or "", **tags, **prefixed}
-    return {key: value for key, value in merged.items() if value and _is_fact(key)}
+    facts = {key: value for key, value in merged.items() if value and _is_fact(key)}
+    return facts | {fact: prefixed[key] for key, fact in _PREDICTIONS.items() if prefixed.get(key)}
 
 
 def check_spelling(tags: Mapping[str, str], origin: str) -> None:
     """Tags are free to hold anything, but `vigil.treshold` would have the version judged at the wrong threshold."""
+    known = (*_FACTS, *_PREDICTIONS)
     for tag in tags:
         key = tag.removeprefix(PREFIX)
-        if key != tag and not _is_fact(key) and get_close_matches(key.casefold(), _FACTS, cutoff=0.8):
-            raise InputError(origin, f"unknown tag `{tag}`", suggest(tag, (PREFIX + fact for fact in _FACTS)))
+        if (
+            key != tag
+            and key not in known
+            and not _is_fact(key)
+            and get_close_matches(key.casefold(), known, cutoff=0.8)
+        ):
+            raise InputError(origin, f"unknown tag `{tag}`", suggest(tag, (PREFIX + fact for fact in known)))
 
 
 def as_document(origin: str, model: str, version: str, facts: Mapping[str, str]) -> Document:
@@ -44,7 +53,7 @@ def as_document(origin: str, model: str, version: str, facts: Mapping[str, str])
             content.setdefault(group, {})[name] = value
         else:
             content[key] = value
-    if "endpoint" not in content:
+    if not content.keys() & {"endpoint", "predictions"}:
         content["artifact"] = "."
     return TagDocument(origin, content)
 

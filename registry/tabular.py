@@ -17,7 +17,7 @@ from evidence.data_spec import DataSpec
 from evidence.errors import InputError, ModelError
 from evidence.versions import Artifact
 from registry.binding import LIGHTGBM_REPLACES, ONNX_REPLACES, bind_features, positive_class, respell_identifiers
-from registry.child import Answer, Child, start_child
+from registry.child import MEMORY_LIMIT, Answer, Child, start_child
 from registry.formats.base import FAULTS, Description
 
 BATCH_ROWS = 20_000
@@ -36,6 +36,8 @@ class Loading:
     """Types that a skops file may hold beside the usual ones, by their full names."""
     time_limit: float = 300
     """Seconds for the load, and again for each batch of predictions."""
+    memory_limit: int = MEMORY_LIMIT
+    """Megabytes."""
 
 
 @contextmanager
@@ -57,7 +59,7 @@ def open_model(
     with ExitStack() as stack:
 
         def start() -> tuple[Child, Description]:
-            child = stack.enter_context(start_child(loading.time_limit))
+            child = stack.enter_context(start_child(loading.time_limit, loading.memory_limit))
             request = ("load", path.absolute(), artifact.format, loading.trusted_types)
             return child, child.ask(Answer[Description], *request)
 
@@ -87,6 +89,17 @@ class _ChildModel:
 
     def calls(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
         return self._predict("calls", rows).astype(np.bool_)
+
+    def tentative_risks(self, rows: pd.DataFrame) -> NDArray[np.float64] | None:
+        was_sound = not self.child.has_ended
+        try:
+            return self.risks(rows)
+        except ModelError:
+            if not self.child.has_ended:
+                return None
+            if was_sound:
+                self.child = self.restart()
+            raise
 
     def split_points(self) -> Mapping[str, NDArray[np.float64]] | None:
         return self._split_points

@@ -4,14 +4,14 @@ import unicodedata
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from evidence.data_spec import Fraction
 from evidence.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.errors import InputError
 from evidence.records import Record
 from evidence.text import read_file
-from evidence.versions import Artifact, Name, ServedModel, Version
+from evidence.versions import Artifact, Name, Predictions, ServedModel, Version
 from registry.base import Submission
 from registry.model_files import hash_file, tell_format
 from registry.model_folder import ModelFile, find_model
@@ -28,6 +28,16 @@ def _check_path(path: str) -> str:
 FilePath = Annotated[str, AfterValidator(_check_path)]
 
 
+class PredictionsFile(Record):
+    file: FilePath
+    id: str | None = None
+    score: str | None = None
+
+
+def _as_mapping(given: object) -> object:
+    return {"file": given} if isinstance(given, str) else given
+
+
 class Facts(Record):
     """A version as its author states it, with files by name."""
 
@@ -35,6 +45,7 @@ class Facts(Record):
     version: Name
     artifact: FilePath | None = None
     endpoint: ServedModel | None = None
+    predictions: Annotated[PredictionsFile | None, BeforeValidator(_as_mapping)] = None
     change: str | None = None
     train: FilePath | None = None
     threshold: Fraction | None = None
@@ -49,27 +60,29 @@ def read_version_file(path: Path) -> Submission:
     path = path.parent.resolve() / path.name
     model = find_model(path.parent / facts.artifact, document.place("artifact")) if facts.artifact else None
     train = path.parent / facts.train if facts.train else None
-    return submit(facts, document, str(path), model, train)
+    predictions = path.parent / facts.predictions.file if facts.predictions else None
+    return submit(facts, document, str(path), model, train, predictions)
 
 
 def read_facts(document: Document) -> Facts:
     facts = document.read(Facts)
-    remedy = "Give `artifact` for a tabular model, or `endpoint` for a chat model."
-    if facts.artifact is None and facts.endpoint is None:
+    given = [key for key in ("artifact", "endpoint", "predictions") if getattr(facts, key)]
+    remedy = (
+        "Give one of `artifact` (a model's file), `endpoint` (a served model) and `predictions` (a table of risks)."
+    )
+    if not given:
         raise InputError(document.place(), "there is neither an `artifact` nor an `endpoint`", remedy)
-    if facts.endpoint:
-        if facts.artifact:
-            raise InputError(document.place("endpoint"), "there is both an `artifact` and an `endpoint`", remedy)
-        for key in ("train", "threshold"):
-            if getattr(facts, key) is not None:
-                raise InputError(document.place(key), f"a chat model has no `{key}`", "Remove it.")
+    if len(given) > 1:
+        raise InputError(document.place(given[1]), f"there is both `{given[0]}` and `{given[1]}`", remedy)
     return facts
 
 
-def submit(facts: Facts, document: Document, origin: str, model: ModelFile | None, train: Path | None) -> Submission:
+def submit(
+    facts: Facts, document: Document, origin: str, model: ModelFile | None, train: Path | None, predictions: Path | None
+) -> Submission:
     """Put each file's hash in the place of its name."""
     files: dict[str, Path] = {}
-    artifact = train_hash = None
+    artifact = train_hash = recorded = None
     if model:
         place = document.place("artifact")
         sha256 = hash_file(model.path, place)
@@ -78,7 +91,11 @@ def submit(facts: Facts, document: Document, origin: str, model: ModelFile | Non
     if train:
         train_hash = hash_file(train, document.place("train"))
         files[train_hash] = train
-    version = Version.model_validate(dict(facts) | {"artifact": artifact, "train": train_hash})
+    if predictions and facts.predictions:
+        sha256 = hash_file(predictions, document.place("predictions"))
+        recorded = Predictions(sha256=sha256, id=facts.predictions.id, score=facts.predictions.score)
+        files[sha256] = predictions
+    version = Version.model_validate(dict(facts) | {"artifact": artifact, "train": train_hash, "predictions": recorded})
     return Submission(version, origin, files)
 
 

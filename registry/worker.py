@@ -9,6 +9,7 @@ import pickle
 import resource
 import socket
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,8 @@ class Worker:
             return json.dumps({"result": getattr(self, request)(*arguments)}).encode()
         except Refusal as refusal:
             failure = {"fault": refusal.fault, "types": refusal.types}
+        except MemoryError:
+            failure = {"fault": "memory", "types": ()}
         except Exception as error:
             # The exception's text stays here: it may quote a patient's row.
             failure = {"fault": "raised", "types": (type(error).__name__,)}
@@ -86,6 +89,8 @@ def _packed(numbers: ArrayLike) -> str:
 
 def serve(descriptor: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash's dump would hold patients' rows
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # short of memory, Linux then ends this and not vigil
     worker = Worker()
     with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as requests:
         channel.set_inheritable(False)

@@ -91,10 +91,10 @@ def _among(keys: Cells, wanted: set[str]) -> Mask:
     return np.array([key in wanted for key in keys], dtype=np.bool_)
 
 
-def read_patients(column: Column, spec: DataSpec) -> tuple[str, ...]:
+def read_patients(column: Column, spec: DataSpec, kind: str = "patient id") -> tuple[str, ...]:
     """Ids in one spelling, so that a patient is recognised in another file that was saved differently."""
     if (absent := missing(column, spec.missing_values) | column.matches(r"[?.-]")).any():
-        raise column.refusal(absent, "the patient id is missing", "Fill it in, or remove the row.")
+        raise column.refusal(absent, f"the {kind} is missing", "Fill it in, or remove the row.")
     # 17.000 is 17 where every id ends so, and else one among 16.999 and 17.001.
     grouped = not column.matches(r"\d+[.,]000").all()
     ids = np.array([_patient(text.upper(), grouped=grouped) for text in column.texts], dtype=object)

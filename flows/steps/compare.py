@@ -12,7 +12,7 @@ from compliance.plan import Role
 from evidence.errors import InputError, IntegrityError
 from evidence.measurements import Measurement
 from evidence.versions import Version
-from flows.steps.intake import keep_files
+from flows.steps.intake import FROM_PREDICTIONS, keep_files
 from flows.steps.measure import Sitting
 from flows.steps.runs import Run
 from flows.steps.site import Site
@@ -63,9 +63,11 @@ def _baseline(
             version = version.model_copy(update={"threshold": threshold})
             bundles = _bundles(site, history, choice.decision)
             found = _closest((each for each in bundles if each.manifest.threshold == threshold), exams)
-        # A chat baseline is never asked again: its address may by now serve another model.
+        # A baseline behind an endpoint is never asked again: its address may by now serve another model.
         stale = [exam.audit for exam in exams if exam.audit not in found or found[exam.audit].exam != exam.exam]
-        if tabular and stale:
+        if version.predictions:
+            stale = [name for name in stale if name in FROM_PREDICTIONS]
+        if tabular and stale and not version.endpoint:
             found |= _measure_again(site, approval, version, stale)
     except (InputError, IntegrityError) as error:
         cause = error.cause if isinstance(error, InputError) else str(error).partition("\n")[0].rstrip(".")
@@ -79,6 +81,8 @@ def _registered(site: Site, choice: Choice, listings: Sequence[Listing], tabular
     if listing is None or not tabular:
         raise InputError(choice.version, "it was never audited", "Audit it first.")
     with site.registry.fetch(listing) as submission:
+        if submission.version.endpoint:
+            raise InputError(choice.version, "it was never audited", "Audit it first.")
         keep_files(site, submission)
         return submission.version
 
@@ -87,7 +91,7 @@ def _bundles(site: Site, history: History, chosen: Decision) -> Iterator[Bundle]
     """The chosen audit, then the others of the same bytes, which may have sat an amended exam."""
     others = [each for each in history.attempts[chosen.version.version] if each.fingerprint == chosen.fingerprint]
     for decision in (chosen, *(each for each in reversed(others) if each is not chosen)):
-        with suppress(IntegrityError):  # a tabular baseline is then measured again, and a chat one inconclusive
+        with suppress(IntegrityError):  # a file is then measured again, and an endpoint inconclusive
             yield unpack(read_bundle(site, history, decision))
 
 
@@ -107,8 +111,6 @@ def _closest(bundles: Iterator[Bundle], exams: Sequence[Measurement]) -> dict[st
 
 
 def _measure_again(site: Site, approval: Approval, version: Version, audits: Sequence[str]) -> dict[str, Measurement]:
-    if version.artifact is None:
-        raise InputError(version.version, "it is not a tabular model", "Name another baseline.")
     with Sitting(site, approval, version) as sitting:
         measurements = {name: sitting.measure(name) for name in audits}
     for measurement in measurements.values():

@@ -28,8 +28,8 @@ from flows.steps.site import Site
 from flows.steps.transcripts import keep_private
 
 _LIBRARIES = (
-    "clinical-vigil numpy pandas scikit-learn skops xgboost xgboost-cpu onnxruntime openai great-expectations "
-    "prefect weasyprint pyhanko"
+    "clinical-vigil numpy pandas scikit-learn skops xgboost xgboost-cpu lightgbm onnxruntime openai "
+    "great-expectations prefect weasyprint pyhanko"
 )
 
 

@@ -20,6 +20,8 @@ from registry.base import Submission
 from registry.version_file import read_version_file
 
 IN_REGISTRY = "models:/"
+FROM_PREDICTIONS = ("performance",)
+"""The audits that ask only about the test rows as they stand."""
 
 
 @contextmanager
@@ -93,9 +95,19 @@ def _unfinished(under_way: list[Run], history: History, version: Version) -> str
 
 
 def _check_allowed(plan: Plan, version: Version, place: str) -> None:
-    if (plan.kind == "chat") != (version.endpoint is not None):
-        key = "endpoint" if plan.kind == "chat" else "artifact"
-        raise InputError(place, f"the plan is for a {plan.kind} model, and this version is not one", f"Give `{key}`.")
+    if plan.kind == "chat":
+        _check_chat(version, place)
+    elif version.endpoint and not plan.endpoints:
+        remedy = "Give `artifact`, or approve a plan that lists this address under `endpoints`."
+        raise InputError(place, "the plan is for a tabular model, and allows its data to go to no endpoint", remedy)
+    elif version.endpoint and version.endpoint.system_prompt:
+        raise InputError(f"{place} (endpoint.system_prompt)", "a tabular model has no system prompt", "Remove it.")
+    elif version.predictions and (calling := [name for name in plan.audits or () if name not in FROM_PREDICTIONS]):
+        raise InputError(
+            f"{place} (predictions)",
+            f"a file of predictions cannot be called, which the plan's `{'` and `'.join(calling)}` must do",
+            "Give the model as `artifact` or `endpoint`, or approve a plan with `audits: {performance: {}}`.",
+        )
     if version.endpoint and not plan.endpoint(version.endpoint.url):
         raise InputError(
             f"{place} (endpoint.url)",
@@ -111,3 +123,13 @@ def _check_allowed(plan: Plan, version: Version, place: str) -> None:
                 f"the threshold is {version.threshold:g}, and the plan allows {allowed}",
                 "Use an allowed threshold, or approve a plan whose `data.threshold_range` covers it.",
             )
+
+
+def _check_chat(version: Version, place: str) -> None:
+    if version.endpoint is None:
+        raise InputError(place, "the plan is for a chat model, and this version is not one", "Give `endpoint`.")
+    if not version.endpoint.name:
+        raise InputError(f"{place} (endpoint.name)", "`name` is missing", "Give the one that the endpoint knows.")
+    for key in ("train", "threshold"):
+        if getattr(version, key) is not None:
+            raise InputError(f"{place} ({key})", f"a chat model has no `{key}`", "Remove it.")

@@ -1,16 +1,13 @@
 """One version sitting a plan's exams."""
 
 import asyncio
-import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
 
 from compliance.history import Approval
-from evidence.calls import TabularModel, Transcript, Usage
-from evidence.errors import InputError, ModelError
+from evidence.calls import Transcript, Usage
+from evidence.errors import ModelError
 from evidence.exhibits import Example, Exhibit
 from evidence.findings import Finding
 from evidence.journal import Journal, total
@@ -24,8 +21,9 @@ from flows.steps.inputs import FrozenInputs
 from flows.steps.memory import Memory
 from flows.steps.observer import Observer
 from flows.steps.site import Site
-from registry.tabular import Loading, open_model
+from flows.steps.targets import TabularTarget
 
+_NOT_IN_FILE = "the file of predictions has no probability for the row"
 _OTHER_PROBES = "This release of vigil builds other probes from the approved files than the one at approval did."
 
 
@@ -48,7 +46,8 @@ class Sitting(ExitStack):
     ) -> None:
         """`audit` names the journal, which only chat models have."""
         super().__init__()
-        self.memory = Memory(site, site.history(version.model), version.version) if version.endpoint else None
+        chat = version.endpoint if approval.plan.kind == "chat" else None
+        self.memory = Memory(site, site.history(version.model), version.version) if chat else None
         self.threshold = approval.plan.threshold_of(version)
         self.inputs = FrozenInputs(site, approval, version)
         self.public_transcripts: dict[str, Transcript] = {}
@@ -56,7 +55,8 @@ class Sitting(ExitStack):
         self._site, self._approval, self._plan, self._version = site, approval, approval.plan, version
         self._audit, self._observer = audit, observer or Observer()
         self._papers: dict[str, _Paper] = {}
-        self._chat = Connections(self._plan, version.endpoint) if version.endpoint else None
+        self._chat = Connections(self._plan, chat) if chat else None
+        self._tabular = self.enter_context(TabularTarget(site, version, self.inputs))
 
     def measure(self, name: str) -> Measurement:
         """A model that is broken or away gives missing rows, never an exception."""
@@ -77,11 +77,11 @@ class Sitting(ExitStack):
             public=exam.public,
             metrics=tuple(audit.metrics(settings)),
             groups=exam.groups,
-            caveats=(*exam.caveats, *paper.caveats, *([] if as_approved else [_OTHER_PROBES])),
+            caveats=(*self._tabular.caveats, *exam.caveats, *paper.caveats, *([] if as_approved else [_OTHER_PROBES])),
             exhibits=tuple(exhibit for exhibit in paper.exhibits if exam.public or not isinstance(exhibit, Example)),
             judged=dict(exam.judged),
-            usage=self._chat.usage() if self._chat else {},
-            faults=self._chat.faults() if self._chat else (),
+            usage=(self._chat or self._tabular).usage(),
+            faults=(self._chat or self._tabular).faults(),
             rows=tuple(rows),
         )
 
@@ -106,6 +106,10 @@ class Sitting(ExitStack):
                         paper.exhibits.append(part)
         except ModelError as error:
             why_absent = str(error).rstrip(".")
+            if len(paper.rows) >= len(exam.slots):
+                paper.caveats.append(f"The {name} audit stopped after its last observation. {why_absent}.")
+        if self._version.predictions:
+            paper.rows = [row.model_copy(update={"reason": _NOT_IN_FILE}) if row.reason else row for row in paper.rows]
         paper.rows = in_planned_order(exam.slots, paper.rows, why_absent)
         return paper
 
@@ -127,28 +131,10 @@ class Sitting(ExitStack):
         if self._chat:
             async with self._chat.open(Journal(self._site.database, self._audit, part=name)) as context:
                 yield context
-        elif isinstance(self._tabular, ModelError):
-            raise self._tabular
         else:
             assert self.threshold is not None
-            yield TabularContext(target=self._tabular, threshold=self.threshold)
-
-    @cached_property
-    def _tabular(self) -> TabularModel | ModelError:
-        """The failure is kept too, so that a model that hangs on loading is waited for once."""
-        artifact, plan = self._version.artifact, self._plan
-        assert artifact, "a version has an artifact or an endpoint"
-        name = f"{self._version.model} version {self._version.version}"
-        path = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="vigil-"))) / "model"
-        path.write_bytes(self._site.kept(artifact.sha256, name))
-        loading = Loading(plan.allow_pickle, plan.trusted_types, plan.time_limit)
-        test = self.inputs.test
-        try:
-            return self.enter_context(open_model(path, artifact, test, self.inputs.data, loading))
-        except InputError as error:
-            raise InputError(f"{name}, {error.place}", error.cause, error.remedy, error.found) from None
-        except ModelError as error:
-            return error
+            with self._tabular.lend() as model:
+                yield TabularContext(target=model, threshold=self.threshold)
 
 
 def in_planned_order(slots: Sequence[Slot], rows: Sequence[Observation], why_absent: str) -> list[Observation]:

@@ -14,6 +14,7 @@ Class = bool | int | float | str
 FAULTS = {
     "format": "the file is in none of the formats that vigil reads: skops, XGBoost, LightGBM, ONNX, pickle",
     "raised": "it raised an exception",
+    "memory": "it ran out of memory",
     "untrusted": "it holds types that are not among the plan's `trusted_types`",
     "no_probabilities": "it is not a classifier that gives probabilities",
     "no_classes": "it does not say which class each probability belongs to",

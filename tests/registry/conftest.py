@@ -1,6 +1,7 @@
 import pytest
 
 from evidence.versions import Artifact
+from registry.formats import load
 from registry.model_files import tell_format
 from registry.tabular import Loading, open_model
 from tests.registry.clinic import cohort_of
@@ -15,3 +16,13 @@ def opened(tmp_path):
         return open_model(path, artifact, *(data or cohort_of()), Loading(**loading))
 
     return opened
+
+
+@pytest.fixture
+def loaded(tmp_path):
+    def loaded(content, *trusted_types):
+        path = tmp_path / "model"
+        path.write_bytes(content)
+        return load(path, tell_format(path, "here"), trusted_types)
+
+    return loaded

@@ -18,23 +18,12 @@ from sklearn.pipeline import make_pipeline
 
 from registry.formats import load
 from registry.formats.base import Description, Refusal
-from registry.model_files import tell_format
 from tests.registry.clinic import DIED, NUMBERS, ROWS, ward_pipeline
 
 WORDS = DIED.map({0: "survived", 1: "died"})
 CATEGORIES = ROWS.astype({"ward": "category"})
 MATRIX = NUMBERS.to_numpy(np.float32)
 LOGISTIC = linear_model.LogisticRegression
-
-
-@pytest.fixture
-def loaded(tmp_path):
-    def loaded(content, *trusted_types):
-        path = tmp_path / "model"
-        path.write_bytes(content)
-        return load(path, tell_format(path, "here"), trusted_types)
-
-    return loaded
 
 
 def onnx_bytes(model, example, **options):

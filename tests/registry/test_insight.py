@@ -19,6 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, Polynomial
 from xgboost import XGBClassifier
 
 from evidence import insight
+from evidence.errors import ModelError
 from registry.formats.estimator import _predictor
 from registry.formats.splits import raw_thresholds
 from tests.registry.clinic import DIED, ROWS, cohort_of, scripted
@@ -109,10 +110,16 @@ def test_insight_comes_through_the_child_in_the_datas_names(opened):
         np.testing.assert_allclose(model.risks(rows), pipeline.predict_proba(ROWS)[:, 0])
 
 
-def test_a_fit_that_crashes_costs_only_the_shadow_model(opened):
-    content = scripted(lambda rows: [[0.75, 0.25]] * len(rows), __sklearn_clone__=lambda _: os._exit(1))
+def test_a_crash_on_vigils_own_experiment_does_not_cost_the_model(opened):
+    def predict(rows):
+        return os._exit(1) if len(rows) == 2 else [[0.75, 0.25]] * len(rows) if len(rows) > 1 else 1 / 0
+
+    content = scripted(predict, __sklearn_clone__=lambda _: os._exit(1))
     rows = ROWS[:4]
     with opened(content, allow_pickle=True) as model:
         assert insight.retrained_risks(model, rows, np.array([True, False] * 2), rows) is None
         assert insight.split_points(model) is None
+        assert insight.tentative_risks(model, rows[:1]) is None
+        with pytest.raises(ModelError, match="crashed"):
+            insight.tentative_risks(model, rows[:2])
         assert model.risks(rows).tolist() == [0.25] * 4

@@ -3,6 +3,7 @@
 import socket
 import threading
 import traceback
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import mlflow
@@ -11,6 +12,7 @@ import pytest
 import skl2onnx
 import skops.io
 import xgboost
+from lightgbm import LGBMClassifier
 from mlflow.models import infer_signature
 from sklearn.linear_model import LogisticRegression
 
@@ -98,17 +100,19 @@ def test_a_version_that_is_not_ready_is_not_listed(registry, register, monkeypat
     assert registry.versions(name) == []
 
 
-@pytest.mark.parametrize("kind", ["skops", "pickle", "xgboost", "onnx"])
+@pytest.mark.parametrize("kind", ["skops", "pickle", "xgboost", "onnx", "lightgbm", "lightgbm wrapper"])
 def test_a_logged_model_arrives_with_its_names_and_predicts_as_before(registry, register, capfd, kind):
-    model = (xgboost.XGBClassifier(n_estimators=2, n_jobs=1) if kind == "xgboost" else LogisticRegression()).fit(
-        MATRIX, DIED
-    )
+    boosted = xgboost.XGBClassifier if kind == "xgboost" else partial(LGBMClassifier, verbose=-1)
+    model = (LogisticRegression() if kind in {"skops", "pickle", "onnx"} else boosted(n_estimators=2)).fit(MATRIX, DIED)
     flavour, logged, options = {
         "skops": lambda: (mlflow.sklearn, model, {}),
         "pickle": lambda: (mlflow.sklearn, model, {"serialization_format": "cloudpickle"}),
         "xgboost": lambda: (mlflow.xgboost, model, {}),
         "onnx": lambda: (mlflow.onnx, skl2onnx.to_onnx(model, MATRIX[:1]), {}),
+        "lightgbm": lambda: (mlflow.lightgbm, model.booster_, {}),
+        "lightgbm wrapper": lambda: (mlflow.lightgbm, model, {}),
     }[kind]()
+    kind = kind.replace("lightgbm wrapper", "skops")
     with mlflow.start_run():
         info = log_model(flavour, logged, **options)
     listing = register(info.model_uri, model_id=info.model_id, description="Retrained")
@@ -150,6 +154,15 @@ def test_a_source_may_be_one_file_or_a_copy_of_another_version(client, registry,
     copy = register(f"models:/{first.model}/1")
     assert fetched(registry, first).artifact == fetched(registry, copy).artifact
     assert fetched(registry, copy).artifact.format == "skops"
+
+
+def test_tags_name_a_scoring_endpoint_or_a_file_of_predictions(client, registry, register, nowhere):
+    client.log_text(nowhere["run_id"], "id,p\n1,0.5\n", "risks.csv")
+    tags = {"endpoint.url": "http://127.0.0.1:9/invocations", "threshold": "0.4", "train": "risks.csv"}
+    served = fetched(registry, register(tags=tags | {"predictions": "means something else"}))
+    assert (served.endpoint.name, served.threshold, served.predictions) == ("", 0.4, None)
+    recorded = fetched(registry, register(tags={"vigil.predictions": "risks.csv", "vigil.predictions.score": "p"}))
+    assert (recorded.predictions.sha256, recorded.predictions.score, recorded.artifact) == (served.train, "p", None)
 
 
 def test_a_chat_version_is_its_tags_and_the_prefix_wins(registry, register):

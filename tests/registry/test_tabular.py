@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -133,6 +134,20 @@ def test_a_load_that_overruns_is_ended(tmp_path):
     os.mkfifo(tmp_path / "endless")
     with start_child(0.1) as child, pytest.raises(ModelError, match=r"loaded: .*time limit of 0\.1 seconds"):
         child.ask(Answer[dict], "load", tmp_path / "endless", "pickle", ())
+
+
+def test_a_model_that_fills_memory_is_ended_at_the_plans_limit(opened):
+    def hoard(rows):
+        if len(rows) == 1:
+            np.empty(2**58, dtype=np.uint8)
+        held = [b"x" * 2**20 for _ in range(len(rows) * 4)]
+        return time.sleep(60) or held
+
+    with opened(scripted(hoard), allow_pickle=True, memory_limit=400) as model:
+        with pytest.raises(ModelError, match="it ran out of memory"):
+            model.risks(ROWS[:1])
+        with pytest.raises(ModelError, match="over the memory limit of 400 MB"):
+            model.risks(ROWS)
 
 
 def test_a_hung_model_is_killed_with_its_children(opened, tmp_path):

@@ -9,6 +9,7 @@ import joblib
 import pytest
 
 from evidence.errors import InputError
+from evidence.versions import Version
 from registry.model_files import FILE_LIMIT, tell_format
 from registry.version_file import read_version_file
 
@@ -74,7 +75,9 @@ def test_a_chat_version_has_no_files(read):
         ('artifact: "a\\0b"', "not a path"),
         ("artifact: " + "x" * 300, r"\(artifact\)"),
         ("artifact: .", "has no MLmodel file"),
-        (CHAT + "threshold: 0", "a chat model has no `threshold`"),
+        ("artifact: model.bin\npredictions: model.bin", "both `artifact` and `predictions`"),
+        ("predictions: absent.csv", r"line 3 \(predictions\): there is no file"),
+        ("predictions: {file: model.bin, scores: p}", "Did you mean `score`"),
     ],
 )
 def test_a_bad_version_file_is_refused_with_its_place(read, rest, message):
@@ -151,3 +154,9 @@ def test_an_unusable_model_folder_is_refused(tmp_path, read_folder, flavours, in
     (tmp_path / "logged/link").symlink_to(tmp_path / "model.bin")
     with pytest.raises(InputError, match=message):
         read_folder(flavours, inputs)
+
+
+def test_fingerprints_are_those_of_the_first_release():
+    tabular = Version(model="m", version="1", artifact={"sha256": "ab", "format": "skops"}, train="cd", threshold=0.4)
+    chat = Version(model="m", version="1", endpoint={"url": "http://127.0.0.1/v1", "name": "n"})
+    assert (tabular.fingerprint[:16], chat.fingerprint[:16]) == ("a6216f817c77770e", "6725fa3d900e045e")

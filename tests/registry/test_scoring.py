@@ -1,0 +1,172 @@
+"""A scoring endpoint: MLflow's own server, and a scripted one for the faults."""
+
+import sys
+import time
+from contextlib import ExitStack
+
+import mlflow
+import numpy as np
+import pytest
+from mlflow.models import infer_signature
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from evidence import insight
+from evidence.endpoints import Endpoint
+from evidence.errors import InputError, ModelError
+from registry.chat.limits import Clock
+from registry.scoring import is_reachable, open_endpoint
+from tests.registry.clinic import DIED, ROWS, cohort_of, ward_pipeline
+from tests.support.endpoint import Raw, serving
+from tests.support.processes import free_port, server
+
+WORDS = {"labels": DIED.map({0: "survived", 1: "died"}), "positive": "died"}
+
+
+class Hurried(Clock):
+    elapsed = 0.0
+
+    def now(self):
+        return self.elapsed
+
+    async def sleep(self, seconds):
+        self.elapsed += seconds
+
+
+def each_row(prediction):
+    return lambda request: Raw(body={"predictions": [prediction] * len(request.body["dataframe_split"]["data"])})
+
+
+@pytest.fixture
+def served():
+    """Gives the model and the scripted server behind it."""
+    with ExitStack() as stack:
+
+        def served(script, data=None, budget=1000, **settings):
+            scripted = stack.enter_context(serving(script))
+            endpoint = Endpoint(url=scripted.url, **settings)
+            model = open_endpoint(endpoint, budget, *cohort_of(**data or {}), Hurried())
+            return stack.enter_context(model), scripted
+
+        yield served
+
+
+def test_mlflows_own_server_gives_the_models_risks(tmp_path):
+    rows = ROWS.assign(sbp=ROWS.sbp.mask(ROWS.index % 9 == 0) / 3)
+    pipeline = ward_pipeline(HistGradientBoostingClassifier(max_iter=5)).fit(rows, DIED)
+    options = {"pip_requirements": ["numpy"], "serialization_format": "cloudpickle", "signature": infer_signature(rows)}
+    mlflow.sklearn.save_model(pipeline, tmp_path / "model", pyfunc_predict_fn="predict_proba", **options)
+    port = free_port()
+    # What `mlflow models serve --env-manager local` starts.
+    command = [sys.executable, "-m", "uvicorn", "--port", str(port), "mlflow.pyfunc.scoring_server.app:app"]
+    environment = {"__pyfunc_model_path__": str(tmp_path / "model"), "MLFLOW_DISABLE_TELEMETRY": "true"}
+    endpoint = Endpoint(url=f"http://127.0.0.1:{port}", scoring={"batch_rows": 50})
+    cohort, spec = cohort_of(rows.iloc[:, ::-1])
+    with server(command, port, tmp_path / "log", cwd=tmp_path, env=environment | {"OMP_NUM_THREADS": "1"}):
+        assert is_reachable(endpoint)
+        with open_endpoint(endpoint, 1000, cohort, spec) as model:
+            np.testing.assert_array_equal(model.risks(cohort.columns), pipeline.predict_proba(rows)[:, 1])
+        lacking = open_endpoint(endpoint, 1000, *cohort_of(rows.drop(columns="sbp")))
+        with lacking as model, pytest.raises(ModelError, match=r"HTTP 400.*`data.features`"):
+            model.risks(rows)
+    assert not is_reachable(endpoint)
+
+
+def test_only_the_plans_features_and_key_are_sent(served, monkeypatch):
+    monkeypatch.setenv("RISK_KEY", "a long secret")
+    data = {"rows": ROWS.assign(mrn=range(120)), "patient": "mrn", "subgroups": ["ward"]}
+    model, scripted = served(each_row(0.5), data, api_key_env="RISK_KEY", parameters={"method": "proba"})
+    model.risks(data["rows"][3:4].assign(sbp=np.nan))
+    (request,) = scripted.requests
+    table = {"columns": ["age", "sbp"], "data": [[ROWS.age[3], None]]}
+    assert request.body == {"dataframe_split": table, "params": {"method": "proba"}}
+    assert request.headers["authorization"] == "Bearer a long secret"
+
+
+@pytest.mark.parametrize(
+    ("prediction", "data", "scoring", "risk"),
+    [
+        (0.25, WORDS, {}, 0.25),
+        ([0.25], {}, {}, 0.25),
+        ([0.75, 0.25], {}, {}, 0.25),
+        ([0.75, 0.25], {"positive": 0}, {}, 0.75),
+        ([0, 1], {}, {}, 1),
+        ([0.25, 0.75], WORDS, {"classes": ["died", "survived"]}, 0.25),
+        (0.75, WORDS, {"classes": ["died", "survived"]}, 0.25),
+        ({"survived": 0.75, "died": 0.25}, WORDS, {}, 0.25),
+        ({"risk": 0.25}, {}, {}, 0.25),
+        ({"class": "no", "p": 0.25}, {}, {"output": "p"}, 0.25),
+        *[(odd, {}, {}, np.nan) for odd in (None, np.nan, 1.5, -0.1, [1, 0.8])],
+    ],
+)
+def test_each_form_of_answer_gives_the_positive_class(served, prediction, data, scoring, risk):
+    model, _ = served(each_row(prediction), data, scoring=scoring)
+    np.testing.assert_array_equal(model.risks(ROWS[:2]), [risk, risk])
+
+
+@pytest.mark.parametrize(
+    ("prediction", "data", "key"),
+    [([0.25, 0.75], WORDS, "classes"), (0.25, {"positive": 0}, "classes"), ({"p": 0.2, "q": 0.8}, {}, "output")],
+)
+def test_the_positive_class_is_never_guessed(served, prediction, data, key):
+    with pytest.raises(InputError, match=f"`scoring.{key}`"):
+        served(each_row(prediction), data)[0].risks(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        *[(each_row(label), "labels, not probabilities") for label in (1, 0.0, 4, True, "died", ["died"])],
+        (each_row([[0.5]]), "wrong shape"),
+        (each_row([]), "wrong shape"),
+        (lambda _: Raw(body={"predictions": [0.5]}), r"wrong shape \(1 predictions for 120 rows\)"),
+        (lambda _: Raw(body={"aged 87": 1}), "no list of `predictions`"),
+        (lambda _: Raw(body=b"<html>aged 87"), "not JSON"),
+        (lambda _: Raw(body=b"[" * 100_000), "not JSON"),
+        (lambda _: Raw(body=b" " * 9_000_000), "over the limit of 8 MB"),
+        (lambda _: Raw(400, b"aged 87"), "HTTP 400"),
+    ],
+)
+def test_a_bad_answer_is_named_and_never_quoted(served, script, cause):
+    with pytest.raises(ModelError, match=cause) as failure:
+        served(script)[0].risks(ROWS)
+    assert "87" not in str(failure.value)
+    assert "outage" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("script", "cause", "tries"),
+    [
+        (lambda _: Raw(503), "HTTP 503", 3),
+        (lambda _: None, "could not be reached", 3),
+        (lambda _: Raw(401), "HTTP 401", 1),
+        (lambda _: Raw(429, headers={"Retry-After": "3600"}), "HTTP 429", 1),
+        (lambda _: Raw(307, headers={"Location": "/elsewhere"}), "never follows", 1),
+    ],
+)
+def test_an_outage_is_tried_a_few_times_and_then_no_more(served, script, cause, tries):
+    model, scripted = served(script)
+    for _ in range(2):
+        with pytest.raises(ModelError, match=f"^outage: .*{cause}"):
+            model.risks(ROWS)
+    assert [request.path for request in scripted.requests] == ["/v1"] * tries
+
+
+def test_a_silent_endpoint_is_not_waited_for(served):
+    with pytest.raises(ModelError, match=r"^outage: .*timeout of 0.05 seconds"):
+        served(lambda _: time.sleep(1), timeout=0.05)[0].risks(ROWS)
+
+
+def test_an_endpoint_that_was_working_is_waited_for(served):
+    model, scripted = served(
+        lambda request: Raw(502) if 1 < len(scripted.requests) < 8 else each_row(0.5)(request),
+        scoring={"batch_rows": 60},
+    )
+    assert (model.risks(ROWS).tolist(), insight.queries_left(model)) == ([0.5] * 120, 880)
+
+
+def test_the_budget_is_never_overspent(served):
+    model, scripted = served(each_row(0.5), budget=130)
+    model.risks(ROWS)
+    with pytest.raises(ModelError, match="budget of 130 calls"):
+        model.risks(ROWS[:11])
+    assert (len(scripted.requests), insight.queries_left(model), len(model.risks(ROWS[:10]))) == (1, 10, 10)
