@@ -60,18 +60,14 @@ def only_adds_signature(before: bytes, after: bytes, shown: tuple[Attestation, P
 def _is_as_due(before: bytes, later: PdfFileReader, attested: Attestation, panel: Panel, parts: set[int]) -> bool:
     """Whether the last field is the one that this attestation gives, in its place. `parts` gains its objects."""
     writer = IncrementalPdfFileWriter(io.BytesIO(before))
-    size, due = writer.prev.trailer_view["/Size"], add_field(writer, panel).get_object()
+    size, due = writer.prev.trailer_view["/Size"], add_field(writer, panel).get_object()  # type: ignore[no-untyped-call]
     field = later.embedded_signatures[-1].sig_field
-    unsigned = DictionaryObject({key: field.raw_get(key) for key in field if key != "/V"})
+    unsigned = {key: _unfold(field.raw_get(key), size, parts) for key in field if key != "/V"}
     stated = {key: field["/V"].raw_get(key) for key in field["/V"] if key not in _VALUE_KEYS}
     listing = ("reference", cast(Reference, field.container_ref).idnum, 0)
     pages = [page.get_object() for page in later.root["/Pages"]["/Kids"]]
     shown_on = [n for n, page in enumerate(pages) if "/Annots" in page and listing in _items(page["/Annots"])]
-    return (
-        stated == entries_of(attested)
-        and shown_on == [panel.page]
-        and _unfold(unsigned, size, parts) == _unfold(due, size, set())
-    )
+    return stated == entries_of(attested) and shown_on == [panel.page] and (unsigned, None) == _unfold(due, size, set())
 
 
 def _items(array: ArrayObject) -> list[object]:
@@ -82,7 +78,7 @@ def _unfold(value: object, size: int, met: set[int]) -> object:
     """An object with all the new ones that it refers to, however they are numbered. `met` gains their numbers."""
     if isinstance(value, IndirectObject) and value.idnum >= size and value.idnum not in met:
         met.add(value.idnum)
-        return ("new", _unfold(value.get_object(), size, met))
+        return ("new", _unfold(value.get_object(), size, met))  # type: ignore[no-untyped-call]
     if isinstance(value, ArrayObject):
         return [_unfold(item, size, met) for item in list.__iter__(value)]
     if isinstance(value, DictionaryObject):

@@ -43,7 +43,7 @@ class Authority(TimeStamper):
 
     async def async_timestamp(self, message_digest: bytes, md_algorithm: str) -> cms.ContentInfo:
         try:
-            token = await super().async_timestamp(message_digest, md_algorithm)  # type: ignore[no-untyped-call]
+            token = await super().async_timestamp(message_digest, md_algorithm)
             token = cms.ContentInfo.load(token.dump(force=True))
             nobody = ValidationContext(trust_roots=[], allow_fetching=False)
             status = await validate_tst_signed_data(token["content"], nobody, lambda _: message_digest)

@@ -110,6 +110,7 @@ async def _fill(
 ) -> bytes | None:
     """The signed file, or None if the timestamp came in another frame than the one that was announced."""
     claimed = attestation.at if attestation else datetime.now(UTC)
+    assert signer.signing_cert
     digest = select_suitable_signing_md(signer.signing_cert.public_key)
     # A trial gives the size of the hole, and the timestamp's frame.
     trial = await signer.async_sign(b"\0" * 64, digest, use_pades=True, timestamper=authority)

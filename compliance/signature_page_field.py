@@ -31,7 +31,7 @@ def entries_of(attestation: Attestation) -> dict[str, generic.PdfObject]:
 
 def add_field(writer: IncrementalPdfFileWriter, panel: Panel) -> generic.IndirectObject:
     """Add an unsigned field that shows the panel."""
-    page, _ = writer.find_page_for_modification(panel.page)
+    page, _ = writer.find_page_for_modification(panel.page)  # type: ignore[no-untyped-call]
     field = {
         "/FT": "/Sig",
         "/T": generic.TextStringObject(panel.field),
@@ -96,7 +96,7 @@ def _font(writer: IncrementalPdfFileWriter, glyphs: Sequence[Glyph]) -> generic.
         f"1 begincodespacerange <00> <ff> endcodespacerange\n{meanings}\n"
         "endcmap CMapName currentdict /CMap defineresource pop end end"
     )
-    scale = generic.FloatObject("0.001")
+    scale = generic.FloatObject("0.001")  # type: ignore[no-untyped-call]
     font = {
         "/Type": "/Font",
         "/Subtype": "/Type3",
@@ -125,9 +125,10 @@ def _object(value: object) -> Any:
         case generic.PdfObject():
             return value
         case dict():
-            return generic.DictionaryObject({generic.NameObject(key): _object(each) for key, each in value.items()})
+            entries = {generic.NameObject(key): _object(each) for key, each in value.items()}
+            return generic.DictionaryObject(entries)  # type: ignore[no-untyped-call]
         case list() | tuple():
             return generic.ArrayObject(map(_object, value))
         case str():
             return generic.NameObject(value)
-    return generic.NumberObject(value)
+    return generic.NumberObject(value)  # type: ignore[no-untyped-call]

@@ -108,7 +108,9 @@ def _left_to_right(line: str) -> str:
     drawn = list(line)
     for run in re.finditer("R(?:[^L]*[R9])?m*", kinds):
         start, end = run.span()
-        pieces = [line[start + p.start() : start + p.end()] for p in re.finditer("9+(?:,9+)*|.", run[0])]
+        if line[end : end + 1] == ")" and line.count("(", start, end) > line.count(")", start, end):
+            end += 1
+        pieces = [line[start + p.start() : start + p.end()] for p in re.finditer("9+(?:,9+)*|.", kinds[start:end])]
         drawn[start:end] = "".join(reversed(pieces)).translate(_MIRRORED)
     return "".join(drawn)
 
