@@ -19,7 +19,7 @@ def as_text(values: Iterable[Any]) -> list[str]:
 def category_codes(values: pd.Series, known: Iterable[Any]) -> NDArray[np.intp]:
     """Each value's position among a model's categories. One that it never met is -1, and counts as missing."""
     codes, distinct = pd.factorize(values, use_na_sentinel=False)
-    return pd.Index(as_text(known)).get_indexer(pd.Index(as_text(distinct)))[codes]
+    return np.asarray(pd.Index(as_text(known)).get_indexer(pd.Index(as_text(distinct)))[codes])
 
 
 def as_numbers(columns: pd.DataFrame | pd.Series) -> NDArray[np.float64]:

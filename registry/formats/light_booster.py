@@ -54,7 +54,7 @@ class LightBooster:
         return as_table(np.asarray(self._booster.predict(as_numbers(self._coded(rows)))))
 
     def labels(self, rows: pd.DataFrame) -> ArrayLike | None:
-        return np.array(self.description.classes)[np.argmax(self.probabilities(rows), axis=1)]
+        return np.asarray(np.take(np.array(self.description.classes), np.argmax(self.probabilities(rows), axis=1)))
 
     def trees(self) -> list[Trees]:
         thresholds = light_thresholds(self._booster)

@@ -1,7 +1,7 @@
 """Rows as MLflow's scoring server takes them, and the probabilities in its answer."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from registry.formats.base import FAULTS
 LABELS = 'it answers with labels, not probabilities; with MLflow, log it with `pyfunc_predict_fn="predict_proba"`'
 
 
-def request(rows: pd.DataFrame, parameters: Mapping[str, JsonValue]) -> bytes:
+def request(rows: pd.DataFrame, parameters: JsonValue) -> bytes:
     """Without the index, which could hold patients' ids. pandas' own JSON would round the numbers."""
     known = rows.notna() & ~rows.isin([np.inf, -np.inf])
     table = {"columns": list(rows), "data": rows.astype(object).where(known, None).to_numpy().tolist()}
