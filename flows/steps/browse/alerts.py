@@ -68,12 +68,15 @@ def find_alert(site: Site, alert_id: int) -> AlertRow:
     return _row(alert)
 
 
-def headline(title: str) -> str:
+def headline(title: str, model: str) -> str:
     """Without the sender's name, which is there for the inbox."""
-    return title.removeprefix("vigil: ")
+    title = title.removeprefix("vigil: ")
+    return title if model and title.startswith(model) else title[:1].upper() + title[1:]
 
 
 def _row(alert: Any) -> AlertRow:
     state = "acknowledged" if alert.acknowledged_at else "over" if alert.resolved_at else "open"
     kept = {name: getattr(alert, name) for name in AlertRow.model_fields if name != "state"}
-    return AlertRow(**kept | {"state": state, "title": headline(alert.title), "model": alert.model or None})
+    return AlertRow(
+        **kept | {"state": state, "title": headline(alert.title, alert.model), "model": alert.model or None}
+    )

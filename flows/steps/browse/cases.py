@@ -124,7 +124,8 @@ def _totals(measurement: Measurement) -> Iterator[Total]:
             tally = samples.tally(metric, samples.select(metric, measurement.rows), "ignored")
             failed = tally.event if metric.better == "lower" else ~tally.event
             named = metric.model_dump(include={"title", "meaning", "unit"})
-            yield Total(metric=metric.name, failed=(failed & tally.counted).sum(), counted=tally.counted.sum(), **named)
+            if counted := int(tally.counted.sum()):
+                yield Total(metric=metric.name, failed=int((failed & tally.counted).sum()), counted=counted, **named)
 
 
 def _failing(measurement: Measurement) -> Iterator[CaseRow]:

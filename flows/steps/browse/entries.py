@@ -31,6 +31,15 @@ class TrailEntry(Record):
     def facts(self) -> dict[str, JsonValue]:
         return _facts(self.body)
 
+    @property
+    def plain_facts(self) -> dict[str, JsonValue]:
+        """Those that fit on a line."""
+        return {key: value for key, value in self.facts.items() if _is_plain(value)}
+
+    @property
+    def laid_out(self) -> str:
+        return json.dumps(self.facts, indent=2, ensure_ascii=False)
+
     def line(self) -> bytes:
         """As a line of JSON Lines."""
         return json.dumps(self.model_dump()).encode() + b"\n"
@@ -48,6 +57,11 @@ def _facts(body: str) -> dict[str, JsonValue]:
         if isinstance(found := json.loads(body), dict):
             return found
     return {"text": body}
+
+
+def _is_plain(value: JsonValue) -> bool:
+    parts = value if isinstance(value, list) else [value]
+    return not any(isinstance(part, dict | list) for part in parts) and len(str(value)) <= 2000
 
 
 def _description(entry: Entry) -> str:

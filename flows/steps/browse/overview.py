@@ -88,7 +88,13 @@ def _troubles(connection: Connection) -> list[Concern]:
     """These stay until they are over, acknowledged or not."""
     lasting = connection.execute(alerts.select().where(alerts.c.key.in_(select(episodes.c.alert))))
     return [
-        Concern(kind="monitoring", text=headline(row.title), at=row.raised_at, model=row.model or None, alert=row.id)
+        Concern(
+            kind="monitoring",
+            text=headline(row.title, row.model),
+            at=row.raised_at,
+            model=row.model or None,
+            alert=row.id,
+        )
         for row in lasting
     ]
 
@@ -98,6 +104,6 @@ def _unanswered(connection: Connection, count: int) -> list[Concern]:
     if oldest is None:
         return []
     if count == 1:
-        text = f"Nobody has acknowledged the alert “{headline(oldest.title)}”."
+        text = f"Nobody has acknowledged the alert “{headline(oldest.title, oldest.model)}”."
         return [Concern(kind="alerts", text=text, at=oldest.raised_at, alert=oldest.id)]
     return [Concern(kind="alerts", text=f"{count:,} alerts have not been acknowledged.", at=oldest.raised_at)]

@@ -17,10 +17,9 @@ from flows.steps.lookup import NotFound
 
 _SECTIONS = {
     "The product": "model title intended_use revision manufacturer device_class authorisation frameworks",
-    "Test data": "data sample_size_rationale",
-    "How results are judged": "confidence max_error_rate min_group original judging seed",
+    "How results are judged": "confidence sample_size_rationale max_error_rate min_group original judging seed",
     "Which versions are audited, and their release": "watch in_use_alias release",
-    "Running the model": "endpoints agents budget concurrency time_limit allow_pickle trusted_types",
+    "Running the model": "endpoints agents budget concurrency time_limit memory_limit allow_pickle trusted_types",
 }
 _LABELS = {
     "allow_pickle": "Pickled files may be loaded",
@@ -32,6 +31,7 @@ _LABELS = {
     "judging": "What a judge must have shown",
     "label": "Column with the true outcome",
     "max_error_rate": "Largest share of results that may be missing",
+    "memory_limit": "Memory limit, in megabytes",
     "min_group": "Smallest group that is assessed",
     "original": "Original version",
     "patient": "Column that identifies the patient",
@@ -59,6 +59,12 @@ class ApprovedPlan(Record):
     digest: str
     files: dict[str, str] = Field(description="The SHA-256 of each file that was frozen with it.")
     plan: Plan
+
+    @property
+    def documents(self) -> dict[str, str]:
+        """The files by their plain names, less the images, of which there may be thousands."""
+        kept = (key for key in self.files if not key.startswith("bulky:") and not key.endswith(".png"))
+        return {key.removeprefix("file:").replace("bundled:", "vigil's own ", 1): self.files[key] for key in kept}
 
 
 @dataclass(frozen=True)
@@ -109,10 +115,12 @@ def readable(plan: Plan) -> ReadablePlan:
     rest["frameworks"] = [_FRAMEWORKS.get(name, name) for name in plan.frameworks]
     audits = {title_of(name): settings or {} for name, settings in (rest.pop("audits") or {}).items()}
     sections = {heading: {key: rest.pop(key) for key in keys.split()} for heading, keys in _SECTIONS.items()}
+    product, data = {"The product": sections.pop("The product")}, {"Test data": rest.pop("data")}
+    sections = product | data | sections | {"Further settings": rest}
     return ReadablePlan(
         requirements=[_requirement(each, metrics[each.metric]) for each in plan.criteria],
         audits=audits,
-        sections={heading: keys for heading, keys in (sections | {"Further settings": rest}).items() if keys},
+        sections={heading: keys for heading, keys in sections.items() if keys},
     )
 
 

@@ -57,6 +57,7 @@ class ModelRow(Record):
     plan: int | None = Field(default=None, description="The number of the plan in force.")
     audits: int = 0
     latest: AuditRow | None = Field(default=None, description="The last audit of the newest version.")
+    obstacle: str | None = Field(default=None, description="Why that, if a pass, is not cleared for release.")
     in_use: tuple[str, ...] = ()
     concerns: tuple[Concern, ...] = ()
 
@@ -71,6 +72,7 @@ def standing_of(history: History) -> ModelRow:
         plan=approval.number if approval else None,
         audits=len(history.decisions),
         latest=AuditRow.of(newest_first[0]) if newest_first else None,
+        obstacle=signatures.obstacle(history, newest_first[0]) if newest_first else None,
         in_use=tuple(use.version for use in history.in_use()),
         concerns=tuple(_concerns(history, newest_first)),
     )
