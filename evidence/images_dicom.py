@@ -46,7 +46,7 @@ def read_dicom(source: Source) -> NDArray[np.uint8]:
 
 
 def _check(dataset: "Dataset", name: str) -> None:
-    from pydicom.pixels import get_decoder
+    from pydicom.pixels.decoders.base import get_decoder
 
     if "PixelData" not in dataset:
         raise InputError(name, "the DICOM file holds no image, or is cut short", "Export the image again.")
@@ -67,7 +67,7 @@ def _check(dataset: "Dataset", name: str) -> None:
 
 
 def _displayed(dataset: "Dataset") -> NDArray[np.uint8]:
-    from pydicom.pixels import apply_color_lut, apply_modality_lut
+    from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 
     stored, kind = dataset.pixel_array, dataset.PhotometricInterpretation
     if kind == "PALETTE COLOR":
@@ -91,7 +91,7 @@ def _lift_functional_groups(dataset: "Dataset") -> None:
 
 def _windowed(values: NDArray[Any], dataset: "Dataset") -> NDArray[np.uint8]:
     """Black and white are the ends of the file's first window, even where no pixel reaches them."""
-    from pydicom.pixels import apply_voi_lut
+    from pydicom.pixels.processing import apply_voi_lut
 
     if tables := dataset.get("VOILUTSequence"):
         depth = int(tables[0].LUTDescriptor[2])

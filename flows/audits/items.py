@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, TypeVar, get_args
 
@@ -56,7 +56,7 @@ class ItemSet(Generic[T]):
     public: bool
     caveats: tuple[str, ...]
     warnings: tuple[str, ...]
-    places: Mapping[str, str]
+    places: Mapping[str, str] = field(default_factory=dict)
     """Where each item stands in its file, by id."""
 
 
@@ -118,10 +118,10 @@ def _validate(content: dict[str, Any], kind: type[T], place: str) -> T:
         error = failure.errors(include_url=False)[0]
     # A key that the model does not declare is the item's own text, which only `found` may hold.
     known = _field_names(kind)
-    field = ".".join(key for key in error["loc"] if isinstance(key, str) and key in known)
+    name = ".".join(key for key in error["loc"] if isinstance(key, str) and key in known)
     if error["type"] == "missing":
         keys = ", ".join(error["input"]) if isinstance(error["input"], dict) else None
-        raise InputError(place, f"`{field}` is missing", "Add it, or check how it is spelt.", found=keys)
+        raise InputError(place, f"`{name}` is missing", "Add it, or check how it is spelt.", found=keys)
     if error["type"] == "value_error":
         cause, _, remedy = str(error.get("ctx", {}).get("error", "")).partition(". ")
     elif error["input"] is None or error["type"] in {"string_too_short", "too_short"}:
@@ -129,11 +129,11 @@ def _validate(content: dict[str, Any], kind: type[T], place: str) -> T:
     else:
         cause, remedy = error["msg"].replace("Input should", "the value should"), ""
     found = repr(error["input"])[:120] if error["loc"] else None
-    raise InputError(f"{place} ({field})" if field else place, cause, remedy or "Correct the value.", found=found)
+    raise InputError(f"{place} ({name})" if name else place, cause, remedy or "Correct the value.", found=found)
 
 
 def _field_names(annotation: Any) -> set[str]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         fields = annotation.model_fields
-        return set(fields).union(*(_field_names(field.annotation) for field in fields.values()))
+        return set(fields).union(*(_field_names(each.annotation) for each in fields.values()))
     return {name for inner in get_args(annotation) for name in _field_names(inner)}

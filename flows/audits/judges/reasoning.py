@@ -56,7 +56,7 @@ class Reviewer(Record):
     async def mark(self, judge: ChatModel, task: Task, case: Case, key: str) -> Marks:
         """The same review, in the terms that a qualification counts."""
         ruling = await self.review(judge, task, case, key)
-        opinion = ruling.value and Opinion("sound" if ruling.value.verdict == SOUND else "faulty")
+        opinion = Opinion("sound" if ruling.value.verdict == SOUND else "faulty") if ruling.value else None
         return Marks({task: Ruling(opinion, ruling.problem)}, ruling.exchanges)
 
     def flags(self, ruling: Ruling[Opinion]) -> bool | None:

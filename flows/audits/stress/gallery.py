@@ -130,7 +130,7 @@ def _linked(groups: Sequence[Sequence[str]]) -> Callable[[str], str]:
             picture = parents[picture]
         return picture
 
-    for group in groups:
+    for group in filter(None, groups):
         roots = sorted(set(map(root, group)))
         parents |= dict.fromkeys(roots[1:], roots[0])
     return root

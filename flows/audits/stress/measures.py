@@ -16,6 +16,7 @@ from evidence.fragilities import (
     WRONG,
 )
 from evidence.metrics import Given, Metric
+from evidence.observations import Observation
 from flows.audits.base import REFUSING
 from flows.audits.judges.reasoning import FAULTS, SOUND
 from flows.audits.stress import cases
@@ -174,7 +175,7 @@ def idle_scores(settings: Settings, planned: Sequence[Case]) -> Mapping[str, Map
 def _scores(
     settings: Settings, planned: Sequence[Case], model: Callable[[Case, Paper], Choice]
 ) -> dict[str, float | None]:
-    rows = []
+    rows: list[Observation] = []
     for case in planned:
         rows += case.rows({form: model(case, paper) for form, paper in case.papers.items()}, {})
         rows += [slot.seen(SOUND) for slot in case.slots.values() if slot.condition in cases.REVIEWED]
