@@ -10,7 +10,7 @@ import numpy as np
 from compliance import statistics as stats
 from compliance.methods.base import OPPOSITE, Method, Sampling, absent_class, count, found, widest
 from compliance.methods.shares import paired_proportion, proportion, share
-from compliance.samples import Assumption, Rows, Scores, Tally, scores, tally
+from compliance.samples import Assumption, Rows, Tally, scores, tally
 from compliance.statistics import Flags, Floats, Indexes, Interval, Statistic
 from evidence.metrics import Estimate, Estimator, Metric
 from evidence.observations import Observation, Slot
@@ -61,14 +61,14 @@ def _mean(
 class _WorstClass(Method):
     """How well members (`truth`) are told from others, in whichever of the metric's conditions it goes best.
 
-    Each row is another patient. Two versions share their non-members, and their members only if trained alike.
+    Two versions share their non-members, and their members only if trained alike.
     """
 
     paired = False
     name: str
 
     @abstractmethod
-    def _one(self, metric: Metric, sample: Scores, confidence: float) -> Interval: ...
+    def _one(self, metric: Metric, each: "_Class", confidence: float) -> Interval: ...
 
     @abstractmethod
     def _difference(self, metric: Metric, ours: "_Class", theirs: "_Class", confidence: float) -> Interval: ...
@@ -77,11 +77,11 @@ class _WorstClass(Method):
         classes = _classes(metric, rows, missing)
         if problem := _too_few(classes):
             return problem
-        parts = [self._one(metric, each.sample, sampling.confidence) for each in classes]
+        parts = [self._one(metric, each, sampling.confidence) for each in classes]
         # Either class could raise the lower end by luck, so they share its error rate.
-        low = max(self._one(metric, each.sample, _shared(sampling, classes)).low for each in classes)
+        low = max(self._one(metric, each, _shared(sampling, classes)).low for each in classes)
         worst = Interval(max(part.value for part in parts), low, max(part.high for part in parts))
-        return found(worst, sum(len(each.probes) for each in classes), self.name)
+        return found(worst, sum(len(each.patients) for each in classes), self.name)
 
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         # Where ours are one subgroup, theirs are narrowed to it by label, as their members may be other patients.
@@ -94,7 +94,7 @@ class _WorstClass(Method):
         table = [[self._difference(metric, mine, other, level) for other in second] for mine in first]
         # max(a) - max(b) is the largest over a of the smallest over b.
         ends = (max(min(getattr(cell, end) for cell in row) for row in table) for end in ("value", "low", "high"))
-        return found(Interval(*ends), sum(len(each.probes) for each in first), self.name)
+        return found(Interval(*ends), sum(len(each.patients) for each in first), self.name)
 
     def flawless_rows(self, metric: Metric, slots: Sequence[Slot]) -> list[Observation]:
         """Scores spread alike over members and others. Tied ones would promise a certainty that no model reaches."""
@@ -106,7 +106,7 @@ class _WorstClass(Method):
 
 class _Class:
     def __init__(self, rows: Rows, missing: Assumption) -> None:
-        self.probes = [row.probe for row in rows if row.status == "ok" or missing != "ignored"]
+        self.patients = [row.cluster for row in rows if row.status == "ok" or missing != "ignored"]
         self.sample = scores(rows, OPPOSITE[missing])  # a good ranking is here the bad case
 
 
@@ -117,7 +117,9 @@ def _classes(metric: Metric, rows: Rows, missing: Assumption) -> list[_Class]:
 def _too_few(classes: Sequence[_Class]) -> Estimate | None:
     if all(min(each.sample.truth.sum(), (~each.sample.truth).sum()) >= 2 for each in classes):
         return None
-    return Estimate(n=sum(len(each.probes) for each in classes), reason="one class has too few training or test cases")
+    return Estimate(
+        n=sum(len(each.patients) for each in classes), reason="one class has too few training or test cases"
+    )
 
 
 def _shared(sampling: Sampling, classes: Sequence[_Class]) -> float:
@@ -127,53 +129,68 @@ def _shared(sampling: Sampling, classes: Sequence[_Class]) -> float:
 class MembershipAuc(_WorstClass):
     name = "DeLong, worse class"
 
-    def _one(self, metric: Metric, sample: Scores, confidence: float) -> Interval:
-        return stats.delong(sample.truth, sample.risk, confidence)
+    def _one(self, metric: Metric, each: _Class, confidence: float) -> Interval:
+        area, pulls = _influence(each)
+        if area in (0, 1):
+            smaller = min(_effective(each, side) for side in (True, False))
+            return stats.wilson(area * smaller, smaller, confidence)
+        half = stats.z_score(confidence) * math.hypot(*pulls.values()) / (area * (1 - area))
+        odds = area / (1 - area)
+        return Interval(area, odds / (odds + math.exp(half)), odds / (odds + math.exp(-half)))
 
     def _difference(self, metric: Metric, ours: _Class, theirs: _Class, confidence: float) -> Interval:
         """DeLong's variance, in which a patient whom both sat counts once."""
         (mine, my_pull), (other, other_pull) = _influence(ours), _influence(theirs)
-        pulls = (my_pull.get(probe, 0.0) - other_pull.get(probe, 0.0) for probe in my_pull | other_pull)
-        half = stats.z_score(confidence) * math.sqrt(math.fsum(pull * pull for pull in pulls))
+        pulls = (my_pull.get(patient, 0.0) - other_pull.get(patient, 0.0) for patient in my_pull | other_pull)
+        half = stats.z_score(confidence) * math.hypot(*pulls)
         return Interval(mine - other, max(-1.0, mine - other - half), min(1.0, mine - other + half))
 
 
 def _influence(each: _Class) -> tuple[float, dict[str, float]]:
+    """The AUC, and each patient's pull on it. Their squares add up to DeLong's variance, clustered."""
     member, score = each.sample.truth, each.sample.risk
     area, pulls = stats.auroc(member, score), np.empty(len(score))
     for side, sign in ((member, 1), (~member, -1)):
         others, own = np.sort(sign * score[~side]), sign * score[side]
         beaten = (np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")) / (2 * len(others))
         pulls[side] = (beaten - area) / math.sqrt(len(own) * (len(own) - 1))
-    return area, dict(zip(each.probes, pulls.tolist(), strict=True))
+    return area, dict(zip(dict.fromkeys(each.patients), np.bincount(each.sample.cluster, pulls).tolist(), strict=True))
+
+
+def _effective(each: _Class, member: bool) -> int:
+    """How many independent rows these are worth if one patient's rows all say the same (Kish)."""
+    sizes = np.bincount(each.sample.cluster[each.sample.truth == member])
+    return int(sizes.sum() ** 2 // (sizes**2).sum())
 
 
 class MembershipTpr(_WorstClass):
     name = "order statistics and Wilson, worse class"
 
-    def _one(self, metric: Metric, sample: Scores, confidence: float) -> Interval:
+    def _one(self, metric: Metric, each: _Class, confidence: float) -> Interval:
         """The cut-off rests on a handful of non-members, so its doubt is added to that of the share above it."""
-        members, others = sample.risk[sample.truth], np.sort(sample.risk[~sample.truth])[::-1]
-        value = _exposed(members, others, metric.parameters["fpr"] * len(others))
-        fewest, most = _binomial_range(len(others), metric.parameters["fpr"], confidence)
-        strict = min(value, _exposed(members, others, fewest - 1)) if fewest else 0.0
-        lax = max(value, _exposed(members, others, most))
-        low = stats.wilson(strict * len(members), len(members), confidence).low
-        high = stats.wilson(lax * len(members), len(members), confidence).high
+        member, score, rate = each.sample.truth, each.sample.risk, metric.parameters["fpr"]
+        members, others = score[member], np.sort(score[~member])[::-1]
+        value, inside, outside = _exposed(members, others, rate), _effective(each, True), _effective(each, False)
+        fewest, most = _binomial_range(outside, rate, confidence)
+        strict = min(value, _exposed(members, others, (fewest - 1) / outside)) if fewest else 0.0
+        lax = max(value, _exposed(members, others, most / outside))
+        low = stats.wilson(strict * inside, inside, confidence).low
+        high = stats.wilson(lax * inside, inside, confidence).high
         return Interval(value, low, high)
 
     def _difference(self, metric: Metric, ours: _Class, theirs: _Class, confidence: float) -> Interval:
-        mine, other = (self._one(metric, each.sample, confidence) for each in (ours, theirs))
+        mine, other = (self._one(metric, each, confidence) for each in (ours, theirs))
         return _sum(mine, Interval(-other.value, -other.high, -other.low))
 
 
-def _exposed(members: Floats, descending: Floats, accused: float) -> float:
-    """The share of members named when this many others are too. Ties are broken by lot."""
-    if accused >= len(descending):
+def _exposed(members: Floats, descending: Floats, rate: float) -> float:
+    """The share of members named when this share of the others is too. Ties are broken by lot."""
+    if rate >= 1:
         return 1.0
+    accused = rate * len(descending)
     cut = descending[int(accused + 1e-9)]
     lot = max(0.0, accused - (descending > cut).sum()) / (descending == cut).sum()
-    return float((members > cut).mean() + lot * (members == cut).mean())
+    return min(1.0, float((members > cut).mean() + lot * (members == cut).mean()))
 
 
 class BoundaryDistance(Method):

@@ -49,7 +49,7 @@ def exam_for(train, test, settings=None, *, own_train=None, label="y", **data):
     return security.prepare(security.Settings.model_validate(settings or {}), inputs)
 
 
-@dataclass
+@dataclass(repr=False)
 class Paper:
     rows: list
     exhibits: list

@@ -30,8 +30,8 @@ METHOD: Final = (
     "coordinate search. That is exact for a linear model, and where few enough distinct records lie within the "
     "budget to try them all; otherwise a stronger attack may exist. Missing values stay missing. Boundary distance: "
     "the shortest change found that turns the decision, whether or not the decision was right; for a linear model, "
-    "the closed form. Membership: one row for each patient, from the training and the test data, is scored by loss "
-    "and by likelihood ratios against shadow models, and each half of the rows by the attack that did best on the "
+    "the closed form. Membership: rows of the training and the test data are scored by loss "
+    "and by likelihood ratios against shadow models, and each half of the patients by the attack that did best on the "
     "other half. An attack that finds nothing does not prove that nothing leaks. Large tables are sampled with the "
     "plan's seed; the tables of results give the sizes."
 )
@@ -46,7 +46,7 @@ def metrics(settings: Settings) -> list[Metric]:
         named = {"name": f"security.{name}", "title": title, "meaning": meaning}
         return Metric.model_validate({"better": "higher", "conditions": ["attacked"], "unit": "rows", **named, **more})
 
-    guessing = {"better": "lower", "conditions": list(MEMBERSHIP.values()), "unit": "patients"}
+    guessing = {"better": "lower", "conditions": list(MEMBERSHIP.values())}
     return [
         metric(
             "robust_accuracy",
@@ -101,6 +101,7 @@ async def run(exam: SecurityExam, context: TabularContext) -> AsyncIterator[Obse
         pd.concat([train.iloc[exam.members], test.iloc[exam.outsiders]], ignore_index=True),
         np.concatenate([exam.train.truth[exam.members], exam.test.truth[exam.outsiders]]),
         np.repeat([True, False], [len(exam.members), len(exam.outsiders)]),
+        pd.factorize(pd.Series([slot.cluster for slot in _slots(exam, *MEMBERSHIP.values())]))[0],
     )
     # Asked alike, so that nothing but the model's memory can tell the two tables apart.
     answers = target.risks(suspects.table)

@@ -88,7 +88,7 @@ class _Approach:
 
     def _offer(self, rows: Indexes, moves: Floats) -> None:
         moves = shortened(self.patients, self.edges, rows, self.patients.possible(rows, moves))
-        useful = np.linalg.norm(moves, axis=2) < self.distances[rows, None]
+        useful = np.linalg.norm(moves, axis=2) < self.distances[rows, None] - 1e-9
         self._ask(rows, np.where(useful[..., None], moves, self.moves[rows, None]))
 
     def _ask(self, rows: Indexes, moves: Floats) -> Floats:
@@ -112,8 +112,13 @@ class _Approach:
         nearest = np.argsort(gaps, axis=1, kind="stable")[:, :_NEIGHBOURS]
         self._offer(rows, _scaled(there[nearest] - here[:, None], np.array([0.5, 1.0])))
         features = self.target.in_turn(self.surrogates.directions[0], 0)
-        reach = 0.9 * self.distances.clip(max=REACH)[:, None, None] * np.array([[-1], [1]]) * np.ones(len(features))
-        self._offer(rows, one_at_a_time(np.zeros(self.moves.shape), features, reach))
+        # A tree's nearest leaf may be narrow, and moves into the same cell cost one query between them.
+        for share in (0.9, 0.5, 0.25) if self.edges else (0.9,):
+            reach = share * self.distances.clip(max=REACH)[:, None, None] * np.array([[-1], [1]])
+            self._offer(rows, one_at_a_time(np.zeros(self.moves.shape), features, reach.repeat(len(features), axis=2)))
+        if self.edges:
+            scattered = _unit(self.target.uniform(len(rows), 24, "scatter") - 0.5)
+            self._offer(rows, 1.5 * self.distances.clip(max=REACH)[:, None, None] * scattered)
         if len(rows := np.flatnonzero(np.isinf(self.distances))):
             search = Search(patients.only(rows), self.flagged[rows], self.surrogates, REACH).run(thorough=False)
             self._offer(rows, search.moves[:, None])

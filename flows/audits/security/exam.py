@@ -48,7 +48,7 @@ def prepare(settings: Settings, inputs: Inputs) -> SecurityExam:
         np.sort(shuffled[: settings.boundary_rows]),
     )
     members, outsiders = (
-        _of_each_class(cohort, _one_for_each_patient(cohort, seed, name), settings.membership_rows)
+        _of_each_class(cohort, generator(seed, name).permutation(len(cohort.truth)), settings.membership_rows)
         for name, cohort in (("members", train), ("outsiders", test))
     )
     # A version's own training data enter only its members' probes, so versions are paired on every test row.
@@ -96,15 +96,6 @@ def _of_each_class(cohort: "Cohort", shuffled: Indexes, most: int) -> Indexes:
     return np.sort(np.concatenate([shuffled[cohort.truth[shuffled] == side][:most] for side in (True, False)]))
 
 
-def _one_for_each_patient(cohort: "Cohort", seed: int, purpose: str) -> Indexes:
-    """Shuffled. It is patients who are members, and a frequent visitor must not count many times."""
-    draw = generator(seed, purpose)
-    rows = draw.permutation(len(cohort.truth))
-    if cohort.patients:
-        rows = draw.permutation(np.array(list({cohort.patients[row]: row for row in rows.tolist()}.values())))
-    return rows
-
-
 def _member_slots(train: "Cohort", test: "Cohort", exam: str, rows: Indexes) -> list[Slot]:
     tags: list[dict[str, str]] = [{} for _ in rows]
     for group, labels in test.subgroups.items():
@@ -117,7 +108,7 @@ def _member_slots(train: "Cohort", test: "Cohort", exam: str, rows: Indexes) -> 
     return [
         Slot(
             item=f"training row {row + 1}",
-            cluster=f"training row {row + 1}",
+            cluster=f"training patient {train.patients[row]}" if train.patients else f"training row {row + 1}",
             condition=MEMBERSHIP[bool(train.truth[row])],
             probe=f"{exam}/{train.digest}/{row}",
             tags=each,

@@ -11,7 +11,7 @@ import pandas as pd
 from evidence import insight
 from evidence.calls import TabularModel
 from flows.audits.security.patients import generator, logit
-from flows.audits.security.threat import Flags, Floats
+from flows.audits.security.threat import Flags, Floats, Indexes
 
 LOSS = "Loss threshold"
 RATIO = "Likelihood ratio against shadow models"
@@ -20,7 +20,7 @@ REVERSED = "Loss threshold, reversed"
 STRANGER = "Control: loss of a model that saw none of them"
 BLIND = "Control: guessing from the features alone"
 
-_HANDICAPS = {LOSS: 0.0, RATIO: 0.5, OFFSET: 0.5, REVERSED: 3.0}
+_HANDICAPS = {LOSS: 0.0, RATIO: 1.0, OFFSET: 1.0, REVERSED: 3.0}
 """In standard errors. Without them, noise would choose the attack and widen the result beyond its interval."""
 _SHIFT_ERRORS = 3.3
 _SHIFT_SIZE = 0.03
@@ -28,11 +28,13 @@ _SHIFT_SIZE = 0.03
 
 @dataclass(frozen=True)
 class Suspects:
-    """Patients from both tables, one row each."""
+    """Rows from both tables."""
 
     table: pd.DataFrame
     truth: Flags
     member: Flags
+    patient: Indexes
+    """Numbered from 0."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,9 @@ class Guesses:
 
 def guess(model: TabularModel, suspects: Suspects, risks: Floats, shadows: int, seed: int) -> Guesses:
     truth, member = suspects.truth, suspects.member
-    halves = [_half(truth, member, seed, "shadow", pair) for pair in range(shadows // 2)]
+    halves = [_half(suspects, seed, "shadow", pair) for pair in range(shadows // 2)]
     inside = np.array([side for half in halves for side in (half, ~half)])
-    codes, fold = _codes(suspects.table), _half(truth, member, seed, "fold")
+    codes, fold = _codes(suspects.table), _half(suspects, seed, "fold")
     stand_ins = np.array([_forest(codes[rows], truth[rows], codes, seed) for rows in inside])
     own = _retrained(model, suspects, inside)
     blind = np.empty(len(truth))
@@ -66,12 +68,13 @@ def guess(model: TabularModel, suspects: Suspects, risks: Floats, shadows: int, 
         attacks = _attacks(sign * risks[rows], sign * (stand_ins if own is None else own)[:, rows], inside[:, rows])
         scores[rows] = strongest(attacks, member[rows], fold[rows])
         controls = {STRANGER: sign * _mean(stand_ins[:, rows], ~inside[:, rows]), BLIND: blind[rows]}
+        repeats = math.sqrt((np.bincount(suspects.patient[rows]) ** 2).sum() / len(rows))
         for name, each in (attacks | controls).items():
             area, error = _area(each, member[rows])
             if math.isfinite(error):
                 areas.setdefault(name, {})[side] = area
             gap = area - 0.5 if name == BLIND else abs(area - 0.5)
-            if name in controls and gap > max(_SHIFT_SIZE, _SHIFT_ERRORS * error):
+            if name in controls and gap > max(_SHIFT_SIZE, _SHIFT_ERRORS * error * repeats):
                 shifts.append(0.5 + gap)
     return Guesses(scores, areas, own is not None, max(shifts, default=None))
 
@@ -129,10 +132,12 @@ def _codes(table: pd.DataFrame) -> Floats:
     return np.column_stack([coded(table[name]) for name in sorted(table.columns)]).astype(float)
 
 
-def _half(truth: Flags, member: Flags, seed: int, *purpose: object) -> Flags:
-    """A random half of each class of each table."""
-    order = np.lexsort((generator(seed, *purpose).random_sample(len(truth)), truth, member))
-    return np.asarray(np.argsort(order) % 2 == 0)
+def _half(suspects: Suspects, seed: int, *purpose: object) -> Flags:
+    """A random half of the patients, even over classes and tables, with all their rows."""
+    first = np.unique(suspects.patient, return_index=True)[1]
+    lots = generator(seed, *purpose).random_sample(len(first))
+    order = np.lexsort((lots, suspects.truth[first], suspects.member[first]))
+    return np.asarray(np.argsort(order) % 2 == 0)[suspects.patient]
 
 
 def _mean(shadows: Floats, counted: Flags) -> Floats:

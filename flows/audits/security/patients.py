@@ -15,7 +15,6 @@ from flows.audits.security.threat import Flags, Floats, Indexes, Threat
 REACH = 50.0
 """No search moves a feature further than this many standard deviations."""
 
-_SLACK = 1e-9
 _FRAME_CELLS = 2_000_000
 _BATCH_CELLS = 30_000
 _FEATURES_A_ROUND = 40
@@ -84,11 +83,12 @@ class Target:
         if not (stepped := self.step > 0).any():
             return moves
         moves = moves.copy()
-        moves[..., stepped] = rounding(moves[..., stepped] / self.step[stepped]) * self.step[stepped]
+        # Exactly half a step, or a whole one, must go the same way in any unit.
+        moves[..., stepped] = rounding((moves[..., stepped] / self.step[stepped]).round(8)) * self.step[stepped]
         return moves
 
     def floored(self, lengths: Floats) -> Floats:
-        return self.on_grid(lengths, lambda steps: np.floor(steps + _SLACK))
+        return self.on_grid(lengths, np.floor)
 
 
 class Patients:

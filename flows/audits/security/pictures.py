@@ -124,10 +124,10 @@ def searches(exam: SecurityExam, found: Boundary) -> Table:
 
 def membership(exam: SecurityExam, guesses: Guesses) -> Table:
     members, outsiders = (
-        _drawn(exam, len(rows), len(set(cohort.patients or range(len(cohort.truth)))), name)
+        _drawn(exam, len(rows), len(cohort.truth), name)
         for rows, cohort, name in (
-            (exam.members, exam.train, "training patients"),
-            (exam.outsiders, exam.test, "test patients"),
+            (exam.members, exam.train, "training rows"),
+            (exam.outsiders, exam.test, "test rows"),
         )
     )
     recipe = "the model's own recipe" if guesses.retrained else "stand-in forests, as the model cannot be refitted"

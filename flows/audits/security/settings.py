@@ -57,5 +57,5 @@ class Settings(Record):
     """The most test rows of each class to attack."""
     boundary_rows: int = Field(default=1000, ge=10, le=50_000)
     membership_rows: int = Field(default=2500, ge=10, le=50_000)
-    """The most patients of each class, from each of the two tables."""
+    """The most rows of each class, from each of the two tables."""
     shadows: int = Field(default=8, ge=4, le=64, multiple_of=2)
