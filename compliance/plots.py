@@ -96,7 +96,7 @@ class _Frame:
             left += 24 + _LETTER * len(words)
         title, x, y = self.exhibit.title, self.exhibit.x.label, self.exhibit.y.label
         description = printable(f"{title}: {y} against {x}. {summary}")
-        return svg(self.width, top + 5 if keys else _HEIGHT, [*self._axes(), *marks, *legend], description)
+        return svg(self.width, top + 7 if keys else _HEIGHT, [*self._axes(), *marks, *legend], description)
 
     def _axes(self) -> Iterator[Markup]:
         x, y, free = self.x, self.y, -math.inf
@@ -125,7 +125,7 @@ class _Frame:
 
 def lines(exhibit: Lines) -> Markup:
     drawn = [point for each in exhibit.series for point in (*each.points, *each.band)]
-    frame = _Frame(exhibit, [x for x, *_ in drawn], [y for _, *ys in drawn for y in ys if y is not None])
+    frame = _Frame(exhibit, [point[0] for point in drawn], [y for _, *ys in drawn for y in ys if y is not None])
     pens, guides = cycle(_PENS), cycle(_GUIDES)
     styled = [(each, next(guides if each.draw == "guide" else pens)) for each in exhibit.series]
     marks = [mark for each, pen in styled for mark in _band(each, pen, frame)]

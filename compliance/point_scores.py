@@ -34,11 +34,16 @@ def resampled_score(rows: Rows) -> tuple[Statistic, Indexes]:
     )
     guessed = resampled_mean((value >= 0.5) == truth, condition == "membership", cluster)
     walked = resampled_mean(value, condition == "boundary", cluster)
-    sums = np.zeros((cluster.max() + 1, 3, 11))
-    owner, risk = cluster[tested], value[tested]
-    np.add.at(sums, (owner, 0, _bins(risk)), 1)
-    np.add.at(sums, (owner, 1, _bins(risk)), truth[tested] - risk)
-    np.add.at(sums, (owner, 2, np.searchsorted(_EDGES[1:], risk, "right")), 1)
+    risk, width = value[tested], len(_EDGES)
+
+    def by_cluster(bins: Indexes, weights: Floats | None = None) -> Floats:
+        cells = np.bincount(cluster[tested] * width + bins, weights, (cluster.max() + 1) * width)
+        return cells.reshape(-1, width).astype(float)
+
+    left_closed = np.searchsorted(_EDGES[1:], risk, "right")
+    sums = np.stack(
+        [by_cluster(_bins(risk)), by_cluster(_bins(risk), truth[tested] - risk), by_cluster(left_closed)], 1
+    )
 
     def statistic(draws: Floats) -> Floats:
         sizes, errors, weights = np.tensordot(draws, sums, 1).transpose(1, 0, 2)

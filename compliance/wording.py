@@ -52,9 +52,9 @@ def not_assessed(ruling: Ruling, metric: Metric, min_group: int) -> str:
     groups = listing(ruling.not_assessed, most=12)
     if metric.across is None:
         return f"Not assessed, having under {min_group} members: {ruling.criterion.each} {groups}."
-    cases = "of a class" if metric.truth is None else "positive" if metric.truth else "negative"
+    cases = {None: "patients of a class", True: "positive patients", False: "negative patients"}[metric.truth]
     smallest = metric.parameters["smallest"]
-    return f"Left out of the {in_sentence(metric.title)}, having under {smallest:g} patients {cases}: {groups}."
+    return f"Left out of the {in_sentence(metric.title)}, having under {smallest:g} {cases}: {groups}."
 
 
 def hollow_scores(assessment: Assessment) -> list[str]:

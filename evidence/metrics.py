@@ -1,9 +1,9 @@
 """Metrics as data: which rows, and which estimator. A bundle carries them, so any verdict can be recomputed."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from evidence.records import Record
 
@@ -75,6 +75,11 @@ class Metric(Record):
     """For a gap, the column whose groups are compared."""
     bands: tuple[tuple[float, str], ...] = ()
     """Published names for ranges of the value, as (lowest value, name), from the top down."""
+
+    @model_serializer(mode="wrap")
+    def _keep_open_ends(self, write: SerializerFunctionWrapHandler) -> Any:
+        # A bundle leaves out what is `None`, and these would come back as 0 and 1.
+        return write(self) | {end: None for end in ("minimum", "maximum") if getattr(self, end) is None}
 
     @property
     def audit(self) -> str:

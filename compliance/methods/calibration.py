@@ -115,7 +115,7 @@ class Recalibration(Method):
             covariance = np.linalg.pinv((design.T * (expected * (1 - expected))) @ design, rtol=1e-15)
             step = covariance @ (design.T @ (truth - expected))
             if np.abs(step).max() < 1e-11 * (1 + np.abs(coefficients).max()):
-                return _Fit(self.free_slope, coefficients + step, covariance)
+                return _Fit(self.free_slope, coefficients + step, np.asarray(covariance, dtype=float))
             before = loss(coefficients)
             while loss(coefficients + step) > before + 1e-12:
                 step = step / 2
@@ -126,7 +126,7 @@ class Recalibration(Method):
         """The lowest and the highest value that the missing risks could give, each put where it pulls hardest."""
         sample, unseen = scores(rows, "ignored"), [bool(row.truth) for row in rows if row.status != "ok"]
         truth, logit = np.append(sample.truth, np.array(unseen, dtype=bool)), _logit(sample.risk)
-        grid, ends = np.linspace(*_logit(np.array([0.0, 1.0])), 1001), []
+        grid, ends = np.linspace(-1, 1, 1001) * float(_logit(np.ones(1))[0]), []
         for sign in (-1, 1):
             fit, values = self._fit(sample.truth, logit), []
             for _ in range(6):

@@ -63,7 +63,8 @@ class Gap(Method):
         def upper(first: Indexes, second: Indexes, ways: int) -> Floats:
             terms, signs = np.column_stack([first, second]), np.array([1, -1, -1, 1])
             variance = covariance[terms[:, :, None], terms[:, None, :]] @ signs @ signs
-            return gaps(first) - gaps(second) + z_score(shared(sampling.confidence, ways)) * np.sqrt(variance.clip(0))
+            reach = z_score(shared(sampling.confidence, ways)) * np.sqrt(variance.clip(0))
+            return np.asarray(gaps(first) - gaps(second) + reach)
 
         def excess(first: Indexes, second: Indexes) -> float:
             """The second's gap is no less than it has in the same pair, nor than in the pair that looks widest."""

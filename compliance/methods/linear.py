@@ -55,7 +55,7 @@ def around(value: float, variance: float, confidence: float) -> Interval:
 def summed(parts: Floats, among: Flags, cluster: Indexes) -> Floats:
     """The rows' parts by cluster, enlarged as a sample's variance is, by n / (n - 1)."""
     clusters = distinct(cluster[among])
-    return np.bincount(cluster[among], parts, count(cluster)) * math.sqrt(clusters / max(clusters - 1, 1))
+    return np.asarray(np.bincount(cluster[among], parts, count(cluster)) * math.sqrt(clusters / max(clusters - 1, 1)))
 
 
 def distinct(cluster: Indexes) -> int:

@@ -266,3 +266,14 @@ def test_the_columns_of_repeated_predictions_are_not_features(check):
         subgroups=[],
     )
     assert checked.exams["performance"].test.default_features == ("risk",)
+
+
+def test_a_model_that_crashes_on_altered_rows_is_a_finding_too():
+    def crash(rows):
+        raise ModelError("it ended")
+
+    model = Model(by_glucose, "glucose")
+    model.tentative_risks = crash
+    sat = sit(CLINIC, model)
+    assert {row.status for row in sat.rows} == {"ok"}
+    assert "crashed" in sat.exhibits["When a value is missing"].rows[0][0]

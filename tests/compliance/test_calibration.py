@@ -113,3 +113,7 @@ def test_intervals_cover_the_truth_although_visits_are_alike():
         found = [(estimate(metric, rows), ideal) for metric, ideal in ((SLOPE, 1), (INTERCEPT, 0), (BENEFIT, benefit))]
         covered.append([each.low <= ideal <= each.high for each, ideal in found])
     assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.04)
+
+
+def test_an_unbounded_metric_is_still_so_when_read_from_a_bundle():
+    assert type(SLOPE).model_validate_json(SLOPE.model_dump_json(exclude_none=True)) == SLOPE

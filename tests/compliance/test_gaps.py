@@ -53,7 +53,7 @@ def test_a_small_group_is_named_and_nothing_gives_its_size_away():
         for few in (flagged(0, 3), flagged(7, 7))
     ]
     assert rulings[0] == rulings[1]
-    assert wording.not_assessed(rulings[0], GAP, 30).endswith("under 30 patients positive: s2.")
+    assert wording.not_assessed(rulings[0], GAP, 30).endswith("under 30 positive patients: s2.")
 
 
 def test_one_patients_many_visits_do_not_make_a_group():

@@ -46,9 +46,10 @@ def roc(truth: Flags, risks: Floats, threshold: float) -> Curve:
 
 def reliability(truth: Flags, risks: Floats, cluster: NDArray[np.intp]) -> Lines:
     """Bins of equal size, as those of equal width put nearly all patients of a rare outcome in the first."""
-    cuts = np.quantile(risks, np.linspace(0, 1, int(np.clip(len(risks) // _USUAL_BIN, 2, 10)) + 1)[1:-1])
-    # Twice, so that a risk which many share gets a bin to itself and does not swallow its neighbours.
-    shared = [cut for cut in cuts if (risks == cut).sum() >= _USUAL_BIN]
+    count = int(np.clip(len(risks) // _USUAL_BIN, 2, 10))
+    cuts = np.quantile(risks, np.linspace(0, 1, count + 1)[1:-1])
+    # A risk that enough cases share to fill a bin gets one to itself, so that it does not swallow its neighbours.
+    shared = [cut for cut in cuts if (risks == cut).sum() >= len(risks) / count]
     bins = np.searchsorted(cuts, risks) + np.searchsorted(shared, risks, "right")
     members = [among for n in np.unique(bins) if len(set(cluster[among := bins == n].tolist())) >= _SMALLEST_BIN]
     rates = [(round(float(risks[among].mean()), 4), *_rate(truth[among], cluster[among])) for among in members]
@@ -66,7 +67,7 @@ def reliability(truth: Flags, risks: Floats, cluster: NDArray[np.intp]) -> Lines
             ),
             Series(name="Ideal", points=((0, 0), (top, top)), draw="guide"),
         ),
-        note=f"Bins of like size, with 95% intervals. Any of under {_SMALLEST_BIN} patients is left out.",
+        note=f"With 95% intervals. Bins of under {_SMALLEST_BIN} patients are left out.",
     )
 
 

@@ -122,7 +122,7 @@ def _of_stays(repeated: Repeated) -> Iterator[Metric]:
 
 def _gaps(column: str, smallest: int) -> Iterator[Metric]:
     kinds: tuple[tuple[str, str, str, dict[str, object]], ...] = (
-        ("auroc", "AUROC", "patients of each class", {"estimator": "gap.auroc"}),
+        ("auroc", "AUROC", "of each class", {"estimator": "gap.auroc"}),
         ("sensitivity", "sensitivity", "positive patients", {"truth": True, "failures": ("cleared",)}),
         ("specificity", "specificity", "negative patients", {"truth": False, "failures": ("flagged",)}),
     )
@@ -130,7 +130,7 @@ def _gaps(column: str, smallest: int) -> Iterator[Metric]:
         yield _metric(
             f"{name}_gap.{column}",
             f"Gap in {title} by {column}",
-            f"The best group less the worst, of those with {smallest} {cases} or more.",
+            f"Best less worst, of groups with {smallest} {cases}.",
             **{"estimator": "gap.proportion", **how},
             better="lower",
             across=column,

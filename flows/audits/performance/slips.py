@@ -122,10 +122,7 @@ def _usual_factors(name: str) -> tuple[float, ...]:
 
 def _ask(model: TabularModel, rows: pd.DataFrame, slips: Sequence[_Slip]) -> list[Floats]:
     """In one call if the model takes them all. NaN stands where it gave no risk."""
-    try:
-        answer = model.risks(pd.concat([slip.applied(rows) for slip in slips], ignore_index=True))
-    except ModelError:
-        answer = None
+    answer = insight.tentative_risks(model, pd.concat([slip.applied(rows) for slip in slips], ignore_index=True))
     if answer is not None:
         return np.split(answer, len(slips))
     if len(slips) == 1:
