@@ -14,17 +14,19 @@ from compliance.pyhanko_runner import finish
 
 # isort: split
 import httpx2
-from asn1crypto import cms, tsp, x509
+from asn1crypto import cms, parser, tsp, x509
 from pyhanko.sign.timestamps import TimeStamper
 from pyhanko.sign.validation.generic_cms import validate_tst_signed_data
 from pyhanko_certvalidator import ValidationContext
 
 from evidence.errors import InputError, ServiceError
-from evidence.records import sha256
+from evidence.records import digest
 
 FRAME_KEY = "/VIGL_Timestamp"
 CLOCK_TOLERANCE = timedelta(minutes=10)
 _SETTING = "VIGIL_TIMESTAMP_URL"
+# Within a token (RFC 5652): what is stamped and when, the signed attributes, and the signature.
+_VARYING = ((1, 0, 2, 1, 0), (1, 0, -1, 0, 3), (1, 0, -1, 0, 5))
 _SECONDS, _ANSWER_LIMIT = 15, 64 << 10
 
 
@@ -84,15 +86,28 @@ def token_in(signer_info: cms.SignerInfo) -> cms.ContentInfo | None:
     return next(tokens, None)
 
 
-def frame_of(token: cms.ContentInfo) -> str | None:
-    """The hash of a token without its time and signature. None unless it is in the one spelling that DER allows."""
-    blank = cms.ContentInfo.load(spelled := token.dump())
-    if blank.dump(force=True) != spelled:
-        return None
-    blank["content"]["encap_content_info"]["content"] = None
-    for signer in blank["content"]["signer_infos"]:
-        signer["signed_attrs"], signer["signature"] = None, b""
-    return sha256(blank.dump(force=True))
+def frame_of(token: cms.ContentInfo) -> str:
+    """The hash of a token without its time and signature."""
+    return digest(_outline(token.dump(), _VARYING))
+
+
+def _outline(der: bytes, blanks: Sequence[tuple[int, ...]]) -> object:
+    """A DER value less the parts at these paths. asn1crypto's own re-encoding takes time exponential in the depth."""
+    if not blanks:
+        return der.hex()
+    kind, method, tag, _, contents, _ = parser.parse(der, strict=True)
+    if parser.emit(kind, method, tag, contents) != der:
+        raise ValueError("a length is not spelled as DER requires")
+    parts = []
+    while contents and () not in blanks:
+        size = parser.peek(contents)
+        parts.append(contents[:size])
+        contents = contents[size:]
+    inner = [
+        _outline(part, [path[1:] for path in blanks if path[0] in (place, place - len(parts))])
+        for place, part in enumerate(parts)
+    ]
+    return [kind, method, tag, inner]
 
 
 def time_of(token: cms.ContentInfo) -> datetime:

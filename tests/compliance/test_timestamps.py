@@ -73,8 +73,12 @@ def test_a_timestamp_can_be_neither_changed_nor_removed_nor_swapped(pdf, sealed,
 
     def with_unsigned(attributes):
         edited = envelope(sealed)
-        edited["content"]["signer_infos"][0]["unsigned_attrs"] = attributes
-        return sealed[:start] + edited.dump(force=True).hex().upper().ljust(end - start, "0").encode() + sealed[end:]
+        content = edited["content"]
+        signer = content["signer_infos"][0]
+        signer["unsigned_attrs"] = attributes
+        content["signer_infos"] = [cms.SignerInfo.load(signer.dump())]
+        edited["content"] = cms.SignedData.load(content.untag().dump())
+        return sealed[:start] + edited.dump().hex().upper().ljust(end - start, "0").encode() + sealed[end:]
 
     def unsigned(data):
         return envelope(data)["content"]["signer_infos"][0]["unsigned_attrs"]
@@ -83,7 +87,7 @@ def test_a_timestamp_can_be_neither_changed_nor_removed_nor_swapped(pdf, sealed,
     assert with_unsigned(unsigned(sealed)) == sealed
     for attributes in (None, unsigned(seal(pdf, SEALER, authority.url))):
         assert "has been altered" in check_seal(with_unsigned(attributes), TRUST).problems[0]
-    digits = range(padding - 2 * len(unsigned(sealed).dump()), padding, 53)
+    digits = range(padding - 2 * len(unsigned(sealed).dump()), padding, 29)
     changed = {n - start: with_byte(sealed, n, ord(f"{int(chr(sealed[n]), 16) ^ 1:X}")) for n in digits}
     assert [n for n, data in changed.items() if not check_seal(data, TRUST).problems] == []
 
