@@ -3,7 +3,7 @@
 Times are ISO 8601 text in UTC, and hashed content is text: SQLite and Postgres would each rewrite richer types.
 """
 
-from evidence.schema import accounts, summaries
+from evidence.schema import accounts, cases, field, summaries
 from evidence.schema.core import hash_keys, journal, leases, ledger, metadata, runs
 from evidence.schema.outbox import alerts, deliveries
 
@@ -11,7 +11,9 @@ __all__ = [
     "REVISION",
     "accounts",
     "alerts",
+    "cases",
     "deliveries",
+    "field",
     "hash_keys",
     "journal",
     "leases",
@@ -21,4 +23,4 @@ __all__ = [
     "summaries",
 ]
 
-REVISION = "0004"
+REVISION = "0006"
