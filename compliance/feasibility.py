@@ -9,7 +9,7 @@ from compliance.plan import Criterion, Plan
 from compliance.statistics import trials_needed
 from evidence.documents import Document
 from evidence.errors import InputError, suggest
-from evidence.metrics import Estimate, Metric
+from evidence.metrics import OTHER_AUDITS, Estimate, Metric
 from evidence.observations import Slot
 
 IdleModels = Mapping[str, Mapping[str, float | None]]
@@ -58,6 +58,8 @@ def idle_warnings(plan: Plan, metrics: Mapping[str, Metric], exams: Sequence[Idl
             idle.setdefault(model, {}).update(values)
 
     def passes(criterion: Criterion, values: Mapping[str, float | None]) -> bool:
+        if criterion.metric not in values and OTHER_AUDITS in values:
+            return True
         estimate = Estimate(value=values.get(criterion.metric))
         return outcome_of(criterion, metrics[criterion.metric], estimate, estimate) == "pass"
 

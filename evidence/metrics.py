@@ -32,6 +32,9 @@ Estimator = Literal[
     "alert_rate",
 ]
 
+OTHER_AUDITS = "other audits"
+"""As a key among an idle model's values: it may well meet every criterion that it has no value for."""
+
 
 class Given(Record):
     """Narrows a proportion to the items that had one of these outcomes under this condition."""
