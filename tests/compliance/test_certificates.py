@@ -82,7 +82,7 @@ def test_an_operators_file_is_used_with_its_own_chain_only(tmp_path, password):
     assert (sealer.subject, sealer.development) == ("CN=Seal,O=General Hospital", False)
     assert sealer.fingerprint == sha256(holder.certificate.public_bytes(Encoding.DER)).hexdigest()
     assert sealer.issuers == holder.chain
-    assert not (tmp_path / "keys").exists()
+    assert load_trust(list(tmp_path.glob("keys/**/*.pem"))) == [AUTHORITY.certificate], "no development key"
 
 
 @pytest.mark.parametrize(
