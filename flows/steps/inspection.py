@@ -17,7 +17,7 @@ from evidence.objects import Stored
 from evidence.sheets import write_csv
 from flows.steps.browse.access_log import Download
 from flows.steps.browse.entries import explained
-from flows.steps.browse.models import model_history
+from flows.steps.browse.histories import model_history
 from flows.steps.site import Site
 
 FORMAT = 1

@@ -5,9 +5,10 @@ from urllib.parse import quote, urlencode
 
 from starlette.requests import Request
 
-# Browsers resolve dots, and servers decode %2F, before any route is matched. So those are spelled with a tilde.
-_UNFIT = re.compile(r"[~/\\]|^\.")
-_SPELLED = re.compile(r"~(7E|2F|5C|2E)")
+# Before any route is matched, browsers resolve dots, servers decode %2F, and a proxy may decode twice.
+# So those signs are spelled with a tilde.
+_UNFIT = re.compile(r"[~/\\%]|^\.")
+_SPELLED = re.compile(r"~(7E|25|2F|5C|2E)")
 
 
 def segment(name: str) -> str:

@@ -31,3 +31,7 @@ class Reading(Event):
 
     def describe(self) -> str:
         return f"{self.by} read the transcript of case {self.case} in audit {self.audit}."
+
+
+KINDS = (Download.KIND, Reading.KIND)
+"""They change nothing about a model."""

@@ -20,12 +20,13 @@ from evidence.errors import IntegrityError, VigilError
 from evidence.metrics import Metric
 from evidence.objects import ObjectStore, Stored
 from evidence.schema.summaries import audits
+from flows.steps.browse.histories import decided
 from flows.steps.browse.paging import Page, Search, Words
 from flows.steps.browse.plans import metrics_of
 from flows.steps.browse.running import Running, running
 from flows.steps.browse.standings import AuditRow
 from flows.steps.browse.summaries import current, entry_at
-from flows.steps.lookup import NotFound, find_decision
+from flows.steps.lookup import NotFound
 from flows.steps.site import Site
 
 
@@ -75,13 +76,6 @@ def find_audits(site: Site, search: AuditSearch) -> Page[AuditRow]:
             return AuditRow.of(History.of(entry.model, [entry]).decisions[0])
 
         return search.select(connection, query, read)
-
-
-def decided(site: Site, audit: str) -> tuple[History, Decision]:
-    try:
-        return find_decision(site, audit)
-    except NotFound:
-        raise NotFound(audit, "no finished audit has this id", "Look for it in the list of audits.") from None
 
 
 def under_way(site: Site, audit: str) -> Running | None:

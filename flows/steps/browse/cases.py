@@ -19,7 +19,7 @@ from evidence.measurements import Measurement
 from evidence.objects import ObjectStore, Stored
 from evidence.records import Record, digest
 from flows.steps.browse.access_log import Reading
-from flows.steps.browse.audits import decided
+from flows.steps.browse.histories import decided
 from flows.steps.browse.paging import Page, Search, Words
 from flows.steps.browse.standings import AuditRow
 from flows.steps.lookup import NotFound

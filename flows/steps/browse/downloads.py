@@ -6,13 +6,13 @@ from typing import Literal
 from evidence.database import now
 from evidence.errors import InputError
 from flows.steps.browse.access_log import Download
-from flows.steps.browse.audits import decided
+from flows.steps.browse.histories import decided
 from flows.steps.site import Site
 
 
 def take(site: Site, audit: str, what: Literal["dossier", "evidence"], by: str) -> tuple[str, bytes]:
     """A file's name and its bytes. The dossier is the copy with every signature so far."""
-    history, _ = decided(site, audit)
+    history, _ = decided(site, audit, afresh=True)
     if audit not in history.seals:
         raise InputError(f"Audit {audit}", "its dossier has not been filed yet", "Try again once it has finished.")
     stored = history.current_copy(audit) if what == "dossier" else history.seals[audit].evidence

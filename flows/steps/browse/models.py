@@ -10,10 +10,11 @@ from evidence.errors import InputError
 from evidence.metrics import Estimate, Metric
 from evidence.records import Record
 from evidence.versions import respell
+from flows.steps.browse.histories import model_history
 from flows.steps.browse.paging import Page, Search
 from flows.steps.browse.plans import metrics_of
 from flows.steps.browse.standings import AuditRow
-from flows.steps.lookup import NotFound, standing
+from flows.steps.lookup import standing
 from flows.steps.site import Site
 
 
@@ -56,14 +57,6 @@ class Status(Record):
     verdict: Verdict | None = Field(description="Null when none stands, for the reason given.")
     audit: str | None
     reason: str | None
-
-
-def model_history(site: Site, model: str) -> History:
-    model = respell(model)
-    history = site.history(model) if model and model.isprintable() else None
-    if history is None or not history.approvals:
-        raise NotFound(model, "no plan has been approved for a model of this name", "The first page lists all models.")
-    return history
 
 
 def versions(history: History, search: VersionSearch) -> Page[VersionRow]:
@@ -110,7 +103,7 @@ def trends(history: History) -> list[Trend]:
 
 
 def status(site: Site, model: str, version: str) -> Status:
-    history, version = model_history(site, model), respell(version)
+    history, version = model_history(site, model, afresh=True), respell(version)
     try:
         decision = standing(site, history, version)
     except InputError as error:

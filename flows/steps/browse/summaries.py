@@ -18,7 +18,7 @@ from evidence.ledger import NO_MODEL, Entry
 from evidence.schema import ledger as chain
 from evidence.schema import summaries
 from flows.steps import proposals
-from flows.steps.browse.access_log import Download, Reading
+from flows.steps.browse import access_log
 from flows.steps.browse.entries import TrailEntry, explained
 from flows.steps.browse.paging import folded
 from flows.steps.browse.standings import Concern, ModelRow, standing_of
@@ -28,7 +28,6 @@ FORMAT = 1
 """Raise it when a summary's content changes, and each installation builds its own again."""
 
 _BATCH = 1000
-_CHANGE_NOTHING = {Download.KIND, Reading.KIND}
 _catching_up = threading.Lock()
 
 
@@ -65,9 +64,9 @@ def _advance(site: Site, head: int) -> bool:
             return False
         unread = chain.select().where(chain.c.position > level).order_by(chain.c.position).limit(_BATCH)
         batch = [explained(Entry(*row)) for row in connection.execute(unread)]
-        touched = {each.model for each in batch if each.kind not in _CHANGE_NOTHING} - {NO_MODEL}
+        touched = {each.model for each in batch if each.kind not in access_log.KINDS} - {NO_MODEL}
         # A model with entries still to come is summed up then, and so once in a rebuilding.
-        to_come = chain.c.position.between(batch[-1].position + 1, head) & chain.c.kind.not_in(_CHANGE_NOTHING)
+        to_come = chain.c.position.between(batch[-1].position + 1, head) & chain.c.kind.not_in(access_log.KINDS)
         later = select(chain.c.position).where(to_come).limit(1)
         touched = {name for name in touched if not connection.scalar(later.where(chain.c.model == name))}
     models = [{"model": name, "body": row.model_dump_json()} for name in touched if (row := _model_row(site, name))]

@@ -34,7 +34,7 @@ def openapi() -> dict[str, Any]:
 
 @cache
 def _described() -> dict[str, Any]:
-    about = r"In a path, write a name's `/`, `\`, `~` and leading `.` as `~2F`, `~5C`, `~7E` and `~2E`."
+    about = r"In a path, write a name's `/`, `\`, `~`, `%` and leading `.` as `~2F`, `~5C`, `~7E`, `~25` and `~2E`."
     document = get_openapi(title="vigil", version="1", description=about, routes=router.routes)
     document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     return document | {"security": [{"token": []}]}

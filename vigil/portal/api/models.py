@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from flows.steps.browse import models, overview, plans, reports
+from flows.steps.browse.histories import model_history
 from flows.steps.browse.paging import Page
 from flows.steps.browse.standings import ModelRow
 from flows.steps.inspection import build_pack
@@ -28,14 +29,14 @@ def list_models(site: TheSite, search: Annotated[overview.ModelSearch, Query()])
 
 @router.get("/models/{model}", dependencies=[READ])
 def get_model(site: TheSite, name: ModelName) -> ModelRow:
-    return overview.model_row(site, models.model_history(site, name).model)
+    return overview.model_row(site, model_history(site, name).model)
 
 
 @router.get("/models/{model}/versions", dependencies=[READ])
 def list_versions(
     site: TheSite, name: ModelName, search: Annotated[models.VersionSearch, Query()]
 ) -> Page[models.VersionRow]:
-    return models.versions(models.model_history(site, name), search)
+    return models.versions(model_history(site, name), search)
 
 
 @router.get("/models/{model}/versions/{version}/status", dependencies=[READ])
@@ -46,18 +47,18 @@ def get_status(site: TheSite, name: ModelName, number: VersionName) -> models.St
 
 @router.get("/models/{model}/trends", dependencies=[READ])
 def list_trends(site: TheSite, name: ModelName) -> list[models.Trend]:
-    return models.trends(models.model_history(site, name))
+    return models.trends(model_history(site, name))
 
 
 @router.get("/models/{model}/compare", dependencies=[READ])
 def compare_versions(site: TheSite, name: ModelName, left: str = "", right: str = "") -> reports.SideBySide:
     """Each side is an audit's id or a version. By default, the newest version and what it was compared with."""
-    return reports.side_by_side(models.model_history(site, name), left, right)
+    return reports.side_by_side(model_history(site, name), left, right)
 
 
 @router.get("/models/{model}/plans/{number}", dependencies=[READ])
 def get_plan(site: TheSite, name: ModelName, number: int) -> plans.ApprovedPlan:
-    return plans.approved_plan(models.model_history(site, name), number)
+    return plans.approved_plan(model_history(site, name), number)
 
 
 @router.get("/models/{model}/inspection-pack", **file_of(".zip"))

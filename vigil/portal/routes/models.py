@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from flows.steps.browse import models, overview, plans, reports
 from flows.steps.browse.alerts import AlertSearch, find_alerts
+from flows.steps.browse.histories import model_history
 from flows.steps.browse.paging import Paging
 from flows.steps.browse.running import running
 from flows.steps.inspection import build_pack
@@ -33,7 +34,7 @@ def attention(request: Request, site: TheSite, paging: Annotated[Paging, Query()
 def model(
     request: Request, site: TheSite, name: ModelName, search: Annotated[models.VersionSearch, Query()]
 ) -> Response:
-    history = models.model_history(site, name)
+    history = model_history(site, name)
     return page(
         request,
         "model.html",
@@ -49,14 +50,14 @@ def model(
 
 @router.get("/models/{model}/plans/{number}", dependencies=[READ])
 def plan(request: Request, site: TheSite, name: ModelName, number: int) -> Response:
-    history = models.model_history(site, name)
+    history = model_history(site, name)
     approved = plans.approved_plan(history, number)
     return page(request, "plan.html", approved=approved, plan=approved.plan, latest=len(history.approvals))
 
 
 @router.get("/models/{model}/compare", dependencies=[READ])
 def compare(request: Request, site: TheSite, name: ModelName, left: str = "", right: str = "") -> Response:
-    history = models.model_history(site, name)
+    history = model_history(site, name)
     return page(request, "compare.html", history=history, pair=reports.side_by_side(history, left, right))
 
 

@@ -1,0 +1,43 @@
+"""A model's history for a page. Years of audits take a while to parse, so the latest few are kept."""
+
+from functools import lru_cache
+
+from sqlalchemy import select
+
+from compliance.history import Decision, History
+from evidence.schema import ledger
+from evidence.versions import respell
+from flows.steps.browse.access_log import KINDS
+from flows.steps.lookup import NotFound
+from flows.steps.site import Site
+
+
+def model_history(site: Site, model: str, *, afresh: bool = False) -> History:
+    """It is shared, so leave it as it is. Ask `afresh` where a release rests on it."""
+    model = respell(model)
+    if model and model.isprintable():
+        history = site.history(model) if afresh else _up_to(site, model, _last_hash(site, model))
+        if history.approvals:
+            return history
+    raise NotFound(model, "no plan has been approved for a model of this name", "The first page lists all models.")
+
+
+def decided(site: Site, audit: str, *, afresh: bool = False) -> tuple[History, Decision]:
+    with site.database.reading() as connection:
+        owner = select(ledger.c.model).filter_by(kind=Decision.KIND, subject=audit)
+        model = connection.scalar(owner) if audit.isprintable() else None
+    if model and (decision := (history := model_history(site, model, afresh=afresh)).decision(audit)):
+        return history, decision
+    raise NotFound(audit, "no finished audit has this id", "Look for it in the list of audits.")
+
+
+def _last_hash(site: Site, model: str) -> str | None:
+    telling = select(ledger.c.hash).where(ledger.c.model == model, ledger.c.kind.not_in(KINDS))
+    with site.database.reading() as connection:
+        return connection.scalar(telling.order_by(ledger.c.position.desc()).limit(1))
+
+
+@lru_cache(maxsize=16)
+def _up_to(site: Site, model: str, last_hash: str | None) -> History:
+    """An entry's hash stands for all before it."""
+    return site.history(model)

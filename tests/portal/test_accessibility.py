@@ -1,0 +1,96 @@
+"""Every page in a real browser: by axe-core, on a phone, by keyboard, and with and without JavaScript."""
+
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect
+
+from flows.steps.observer import Observer
+from flows.steps.progress import Recorder
+from tests.support.browser import NARROW, WIDE, accessibility_faults, chromium
+from tests.support.portal import empty_site, session_secret
+from tests.support.showcase import EMPTY_PAGES, copy_of, every_page, served, showcase_folder  # noqa: F401
+from vigil.portal.app import create_app
+
+PATIENCE = 60_000
+
+
+@pytest.fixture(scope="module")
+def show(showcase_folder, tmp_path_factory):  # noqa: F811
+    return copy_of(showcase_folder, tmp_path_factory.mktemp("browser"))
+
+
+@pytest.fixture(scope="module")
+def browser(show):  # after it, as building it runs an event loop
+    with chromium() as browser:
+        yield browser
+
+
+@contextmanager
+def visiting(browser, app, role="officer", **options):
+    with served(app) as address, browser.new_context(base_url=address, viewport=WIDE, **options) as context:
+        context.add_cookies([{"name": "vigil_session", "value": session_secret(app.state.site, role), "url": address}])
+        context.set_default_timeout(PATIENCE)
+        page, trouble = context.new_page(), []
+        page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
+        page.on("console", lambda message: "Content Security" in message.text and trouble.append(message.text))
+        page.on("pageerror", trouble.append)
+        yield page
+        assert trouble == []
+
+
+def faults(page):
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    page.set_viewport_size(NARROW)
+    too_wide = page.evaluate("document.documentElement.scrollWidth") > NARROW["width"]
+    page.set_viewport_size(WIDE)
+    return accessibility_faults(page) + ["it is wider than a phone"] * too_wide
+
+
+def faults_of(page, addresses):
+    return {name: found for name, address in addresses.items() if page.goto(address) and (found := faults(page))}
+
+
+def test_axe_finds_no_fault_on_any_page(browser, show):
+    with visiting(browser, show.app) as page:
+        assert faults_of(page, every_page(show)) == {}
+        signed = show.site.vault.read(show.site.history("biopsy").current_copy(show.ids["pass"]))
+        for data, heading in ((signed, "The file is sound"), (signed[:-500], "Do not rely on this file")):
+            page.goto("/verify")
+            page.get_by_label("Dossier").set_input_files(
+                {"name": "a.pdf", "mimeType": "application/pdf", "buffer": data}
+            )
+            page.get_by_role("button", name="Verify").click()
+            page.get_by_role("heading", name=heading).wait_for()
+            assert faults(page) == []
+
+
+def test_nor_in_an_empty_installation(browser, tmp_path):
+    with visiting(browser, create_app(empty_site(tmp_path)), "admin") as page:
+        assert faults_of(page, EMPTY_PAGES | {"accounts": "/admin/accounts"}) == {}
+        page.context.clear_cookies()
+        assert faults_of(page, {"login": "/login"}) == {}
+        page.evaluate("document.querySelector('label').remove()")
+        assert any("label" in fault for fault in accessibility_faults(page)), "axe does look"
+
+
+def test_an_alert_is_acknowledged_by_keyboard_without_javascript(browser, show):
+    with visiting(browser, show.app, java_script_enabled=False) as page:
+        page.goto("/alerts/2")
+        for key in ("Tab", "Enter", "Tab", "Tab", "Tab"):  # skip to the content; pass the way back and the model's link
+            page.keyboard.press(key)
+        expect(page.get_by_label("Note")).to_be_focused()
+        page.keyboard.type("Withdrawn today")
+        for key in ("Tab", "Enter"):
+            page.keyboard.press(key)
+        expect(page.get_by_role("status")).to_contain_text("The alert is acknowledged", timeout=PATIENCE)
+
+
+def test_progress_moves_by_itself(browser, show):
+    with visiting(browser, show.app) as page:
+        page.goto(f"/audits/{show.ids['running']}")
+        expect(page.get_by_role("progressbar")).to_have_attribute("value", "40")
+        recorder = Recorder(show.site, show.ids["running"], Observer())
+        recorder.stage("Measure privacy", lambda: recorder.progress(7, 9))
+        expect(page.get_by_role("progressbar")).to_have_attribute("value", "7", timeout=PATIENCE)
+        expect(page.get_by_role("status")).to_have_text("Now: Measure privacy")

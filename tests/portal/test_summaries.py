@@ -1,0 +1,140 @@
+"""The summaries say what the ledger says, however they were come by."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from compliance.history import Approval, Decision, History, Seal, Signature, Use
+from compliance.plan import Plan
+from compliance.results import Assessment
+from evidence import outbox
+from evidence.objects import Stored
+from evidence.outbox import Notice
+from evidence.schema import summaries as tables
+from evidence.versions import Version
+from flows.steps.browse import summaries, trail
+from flows.steps.browse.alerts import AlertSearch, find_alerts
+from flows.steps.browse.audits import AuditSearch, find_audits
+from flows.steps.browse.overview import all_models, overview
+from flows.steps.browse.standings import standing_of
+from tests.support.portal import empty_site
+from tests.support.world import BIOPSY_PLAN
+
+AT = datetime(2026, 1, 1, tzinfo=UTC)
+FILE = Stored(key="a.pdf", sha256="0" * 64, size=1)
+
+
+def tell(site, model, story, **plan):
+    """Write a story such as "1:fail 1:pass sign:approved use:1" into the ledger."""
+    with site.database.writing() as connection:
+        history = History.read(connection, model)
+        if not history.approvals:
+            text = Plan.model_validate(BIOPSY_PLAN | {"model": model} | plan).model_dump_json()
+            Approval(number=1, by="the test", at=AT, text=text, files={}, exams={}).append(connection, model)
+        for number, step in enumerate(story.split(), len(history.decisions)):
+            what, _, how = step.partition(":")
+            if what == "use":
+                Use(action="release", version=how, at=AT, by="the test").append(connection, model)
+            elif what == "sign":
+                ruling = how in {"approved", "rejected", "reviewed"}
+                said = {
+                    "meaning": how if ruling else "reviewed",
+                    "subject": "dossier" if ruling else how.replace("-", " "),
+                }
+                audit = History.read(connection, model).decisions[-1].audit
+                Signature(audit=audit, at=AT, by="o", name="O", dossier="", file=FILE, **said).append(connection, model)
+            else:
+                audit = f"{model}{number}"
+                Decision(
+                    **{
+                        "audit": audit,
+                        "kind": "release",
+                        "at": AT,
+                        "origin": "",
+                        "plan": 1,
+                        "name": "a",
+                        "evidence": "",
+                    },
+                    version=Version(model=model, version=what),
+                    fingerprint=what,
+                    assessment=Assessment(verdict=how, rulings=(), metrics={}),
+                ).append(connection, model, subject=audit)
+                Seal(audit=audit, at=AT, dossier=FILE, evidence=FILE).append(connection, model, subject=audit)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def settings(request):
+    return {"database_url": request.getfixturevalue("postgres_url")} if request.param == "postgres" else {}
+
+
+def everything(site):
+    return all_models(site), find_audits(site, AuditSearch()), trail.find_entries(site, trail.TrailSearch(size=200))
+
+
+@pytest.mark.parametrize(
+    ("story", "signature", "kinds"),
+    [
+        ("1:pass use:1", False, []),
+        ("1:fail 2:pass", False, []),
+        ("1:pass 2:fail 1:pass", False, ["fail"]),
+        ("1:invalid", False, ["invalid"]),
+        ("1:fail sign:reviewed", False, ["fail"]),
+        ("1:fail sign:rejected", False, []),
+        ("1:inconclusive sign:disposition", False, []),
+        ("1:fail sign:rejected use:1", False, ["in use"]),
+        ("use:9", False, ["in use"]),
+        ("1:pass use:1 2:pass 1:fail", False, ["in use"]),
+        ("1:fail 1:pass", False, ["root cause"]),
+        ("1:fail 1:pass sign:root-cause", False, []),
+        ("1:fail 1:pass sign:root-cause", True, ["signature"]),
+        ("1:pass 2:fail", True, ["fail", "signature"]),
+        ("1:pass use:1", True, ["in use", "signature"]),
+        ("1:pass sign:approved", True, []),
+        ("1:pass sign:rejected", True, []),
+    ],
+)
+def test_what_needs_attention(tmp_path, story, signature, kinds):
+    site = empty_site(tmp_path)
+    tell(site, "m", story, release={"signature": signature})
+    assert [concern.kind for concern in standing_of(site.history("m")).concerns] == kinds
+
+
+def test_anothers_writes_show_at_once_and_a_rebuilding_gives_the_same(tmp_path, settings, monkeypatch):
+    monkeypatch.setattr(summaries, "_BATCH", 3)
+    site, other = empty_site(tmp_path, **settings), empty_site(tmp_path, **settings)
+    assert all_models(site) == []
+    for model, story in (("a", "1:pass"), ("b", "1:fail 2:pass use:2"), ("a", "2:fail 3:invalid"), ("b", "3:fail")):
+        tell(other, model, story)
+        assert {row.model: row for row in all_models(site)}[model] == standing_of(site.history(model))
+    grown = everything(site)
+    assert ([row.model for row in grown[0]], grown[1].total) == (["b", "a"], 6)
+    for spoil in (tables.mark.delete(), tables.mark.update().values(hash="x"), tables.mark.update().values(format=0)):
+        with site.database.writing() as connection:
+            connection.execute(tables.models.update().values(body="stale"))
+            connection.execute(spoil)
+        assert everything(site) == grown
+
+
+def test_searches_fold_case_and_take_signs_literally_on_either_database(tmp_path, settings):
+    site = empty_site(tmp_path, **settings)
+    for model in ("Ärzte_1", "ärzte%2"):
+        tell(site, model, "1:fail")
+        with site.database.writing() as connection:
+            outbox.raise_once(connection, model, model, Notice(f"vigil: {model}", ""))
+    for words, total in (("ÄRZTE", 2), ("e_", 1), ("%", 1), ("\\", 0), ("'", 0)):
+        assert find_audits(site, AuditSearch(q=words)).total == total
+        assert find_alerts(site, AlertSearch(q=words)).total == total
+        assert trail.find_entries(site, trail.TrailSearch(q=words, kind="decision", since="2001-01-01")).total == total
+    assert overview(site, all_models(site)).open_alerts == 2
+
+
+def test_a_changed_entry_is_shown_as_such_and_hides_no_other_model(tmp_path):
+    site = empty_site(tmp_path)
+    tell(site, "b", "1:fail")
+    tell(site, "a", "1:pass")
+    with site.database.writing() as connection:
+        connection.exec_driver_sql("DROP TRIGGER ledger_no_update")
+        connection.exec_driver_sql("UPDATE ledger SET body = replace(body, 'fail', 'pass')")
+    assert [(row.model, [c.kind for c in row.concerns]) for row in all_models(site)] == [("b", ["damaged"]), ("a", [])]
+    assert [row.model for row in find_audits(site, AuditSearch()).items] == ["a"]
+    assert not trail.find_entry(site, 2).intact

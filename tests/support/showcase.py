@@ -1,0 +1,153 @@
+"""One installation with something in every state, made once for all the portal's tests."""
+
+import json
+import os
+import shutil
+import threading
+from contextlib import contextmanager, suppress
+
+import pytest
+import uvicorn
+
+from evidence import ledger
+from evidence.locks import file_lock
+from evidence.outbox import Notice
+from flows.steps import episodes, proposals
+from flows.steps.approve import check_plan, freeze
+from flows.steps.observer import Observer
+from flows.steps.progress import Recorder
+from flows.steps.release import release
+from flows.steps.signing import sign
+from tests.support.endpoint import serving
+from tests.support.portal import PASSWORD, empty_site, person
+from tests.support.processes import free_port, wait_for
+from tests.support.world import BIOPSY_PLAN, TEST, Interrupted, StopAfter, World, patient, quiz, quiz_plan
+from vigil.portal.app import create_app
+
+HOSTILE = "../x/<script>alert(1)</script> 100% ~2F"
+SECRET = "Mrs Example-Patient"
+REPLY = "{{ 6*7 }} <img src=x onerror=alert(1)>\nAnswer: C"
+WRONG_EVERY = 10
+SMALL_GROUP = 7
+
+
+class Showcase:
+    """`ids` names the audits."""
+
+    def __init__(self, folder):
+        self.folder, self.site = folder, empty_site(folder)
+        self.ids = json.loads((folder / "ids.json").read_text())
+        self.app = create_app(self.site)
+
+
+def build(folder, keys):
+    world, ids = World(folder, keys), {}
+    clinics = ["remote" if n < SMALL_GROUP else ("north", "south")[n % 2] for n in range(len(TEST))]
+    TEST.assign(clinic=clinics).to_csv(folder / "test.csv", index=False)
+    by_clinic = {"metric": "performance.specificity", "at_least": 0.7, "each": "clinic"}
+    data = {key: value for key, value in BIOPSY_PLAN["data"].items() if key != "train"} | {"subgroups": ["clinic"]}
+    biopsy = BIOPSY_PLAN | {"data": data, "criteria": [*BIOPSY_PLAN["criteria"], by_clinic]}
+    world.approve(biopsy)
+    ids["pass"] = world.audit(world.biopsy("1", change="The first release")).audit
+    ids["fail"] = world.audit(world.biopsy("2", "regressed", change="=1+1, after retraining in Zürich")).audit
+    release(world.site, "biopsy", "2", by="the engineer", reason="Needed for a trial")
+
+    def script(request):
+        wrong = {"careful": WRONG_EVERY, "careless": 3}[request.model]
+        return REPLY if patient(request) % wrong == 0 else "Answer: B"
+
+    world.write("quiz.jsonl", quiz(range(100), f"Patient {{n}}, {SECRET}, has a fever. Which drug is best?"))
+    with serving(script) as endpoint:
+
+        def chat(model, version, name):
+            facts = {"model": model, "version": version, "endpoint": {"url": endpoint.url, "name": name}}
+            return world.write(f"versions/{len(ids)}.yaml", facts)
+
+        world.approve(quiz_plan(endpoint.url, model=HOSTILE, release={"signature": True}))
+        ids["unsigned"] = world.audit(chat(HOSTILE, "a/b", "careful")).audit
+        world.approve(quiz_plan(endpoint.url))
+        with suppress(Interrupted):
+            world.audit(chat("ward", "1", "careless"), StopAfter("Decide"))
+        ids["unsealed"] = world.site.history("ward").decisions[0].audit
+        ids["running"] = world.admit(chat("ward", "2", "careful"))[1]
+    recorder = Recorder(world.site, ids["running"], Observer())
+    recorder.stage("Measure robustness", lambda: recorder.progress(40, 100))
+
+    person(world.site, "officer"), person(world.site, "engineer")
+    sign(world.site, ids["pass"], "approved", username="officer", password=PASSWORD)
+    draft = freeze(world.site, check_plan(world.write("plan.yaml", biopsy | {"revision": "B"})), "engineer")
+    ids["proposal"] = proposals.submit(world.site, draft, (), username="engineer", password=PASSWORD).id
+    episodes.report(world.site, "registry", Notice("vigil: the registry cannot be reached", "It has not answered."))
+    with world.site.database.writing() as connection:
+        ids["unknown"] = ledger.append(connection, "from the future", "biopsy", '{"by": "@a", "size": [1, 2]}').position
+    world.site.database.engine.dispose()
+    (folder / "ids.json").write_text(json.dumps(ids))
+
+
+@pytest.fixture(scope="session")
+def showcase_folder(tmp_path_factory, development_keys):
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "showcase"
+    with file_lock(folder.with_suffix(".lock")):
+        if not (folder / "ids.json").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            build(folder, development_keys)
+    return folder
+
+
+def copy_of(folder, to):
+    shutil.copytree(folder, to / "showcase")
+    return Showcase(to / "showcase")
+
+
+@contextmanager
+def served(app):
+    """The app on a loopback port, as its address."""
+    port = free_port()
+    server = uvicorn.Server(uvicorn.Config(app, "127.0.0.1", port, log_level="warning"))
+    thread = threading.Thread(target=server.run, daemon=True)
+    thread.start()
+    try:
+        wait_for(lambda: server.started, "the portal")
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.should_exit = True
+        thread.join(10)
+
+
+def every_page(show):
+    """The address of each page, in each of its states, by a short name."""
+    from flows.steps.browse.cases import CaseSearch, failures
+    from vigil.portal.addresses import model_url
+
+    ids = show.ids
+    case = failures(show.site, ids["unsigned"], CaseSearch()).cases.items[0].id
+    return {
+        **EMPTY_PAGES,
+        "no-match": "/?q=nothing-is-called-this",
+        "model": "/models/biopsy",
+        "model-hostile": model_url(HOSTILE),
+        "model-running": "/models/ward",
+        "plan": "/models/biopsy/plans/1",
+        "plan-chat": "/models/ward/plans/1",
+        "compare": "/models/biopsy/compare",
+        **{f"audit-{name}": f"/audits/{ids[name]}" for name in ("pass", "fail", "unsigned", "unsealed", "running")},
+        "cases-tabular": f"/audits/{ids['fail']}/cases",
+        "cases-chat": f"/audits/{ids['unsigned']}/cases",
+        "case": f"/audits/{ids['unsigned']}/cases/{case}",
+        "sign": f"/audits/{ids['pass']}/sign",
+        "proposal": f"/proposals/{ids['proposal']}",
+        "alert": "/alerts/1",
+        "entry": "/trail/2",
+        "entry-unknown": f"/trail/{ids['unknown']}",
+        "account": "/account",
+        "not-found": "/audits/none",
+    }
+
+
+EMPTY_PAGES = {
+    "home": "/",
+    **{name: f"/{name}" for name in ("attention", "audits", "alerts", "proposals", "trail", "verify")},
+}
+"""Those that an installation has before its first model."""
