@@ -5,49 +5,19 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, JsonValue, model_validator
 
+from compliance.criterion import Criterion as Criterion
+from compliance.criterion import Role as Role
 from evidence.data_spec import DataSpec
 from evidence.endpoints import Budget, Endpoint
 from evidence.records import Record
 from evidence.versions import Name, ServedModel, Version
 
-Role = Literal["previous", "original"]
 Framework = Literal["fda", "eu-ai-act", "eu-mdr", "hipaa", "gdpr"]
 
 _CHAT_KEYS = {
     *("api_version", "service", "temperature", "max_tokens"),
     *("system_role", "json_schema", "check_name", "fingerprints"),
 }
-
-
-class Criterion(Record):
-    metric: str
-    at_least: float | None = None
-    at_most: float | None = None
-    no_worse_than: Role | None = None
-    margin: float | None = Field(default=None, ge=0)
-    each: str | None = None
-    judge_on: Literal["interval", "estimate"] = "interval"
-    action: Literal["block", "warn"] = "block"
-    id: str | None = None
-    rationale: str | None = None
-
-    @model_validator(mode="after")
-    def _has_one_limit(self) -> Self:
-        if sum(limit is not None for limit in (self.at_least, self.at_most, self.no_worse_than)) != 1:
-            raise ValueError("a criterion has one limit. Give one of `at_least`, `at_most` and `no_worse_than`.")
-        if (self.no_worse_than is None) != (self.margin is None):
-            raise ValueError("`no_worse_than` and `margin` go together. Give both or neither.")
-        return self
-
-    @property
-    def decides(self) -> bool:
-        return self.action == "block"
-
-    def limit(self, better: Literal["higher", "lower"]) -> float:
-        """The bound on the metric or, for a relative criterion, on candidate minus baseline."""
-        if self.margin is not None:
-            return -self.margin if better == "higher" else self.margin
-        return next(bound for bound in (self.at_least, self.at_most) if bound is not None)
 
 
 class Agents(Record):
