@@ -62,7 +62,7 @@ class Cells:
         for column, edges in self._edges.items():
             opening = np.append(-np.inf, edges)[self._first[rows, None, column] + cells[:, :, column]]
             moves[:, :, column] = opening - self._places[rows, None, column]
-        return np.clip(moves, low, high)
+        return np.asarray(np.clip(moves, low, high))
 
 
 def shortened(patients: Patients, edges: dict[int, Floats], rows: Indexes, moves: Floats) -> Floats:

@@ -41,7 +41,7 @@ class Search:
 
     @property
     def wrong(self) -> Flags:
-        return (self.risks >= self.target.threshold) != self.truth
+        return np.not_equal(self.risks >= self.target.threshold, self.truth)
 
     def run(self, *, thorough: bool = True) -> "Search":
         rows = self.patients.everyone
@@ -166,7 +166,7 @@ def wrong_by_budget(patients: Patients, truth: Flags, surrogates: Surrogates, fo
     target = patients.target
 
     def lost(risks: Floats) -> Flags:
-        return np.isnan(risks) | ((risks >= target.threshold) != truth)
+        return np.asarray(np.isnan(risks) | ((risks >= target.threshold) != truth))
 
     wrong = {0.0: lost(patients.risks), 1.0: lost(found.risks)}
     for multiple in sorted(set(MULTIPLES) - wrong.keys()):

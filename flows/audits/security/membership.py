@@ -57,8 +57,8 @@ def guess(model: TabularModel, suspects: Suspects, risks: Floats, shadows: int, 
     stand_ins = np.array([_forest(codes[rows], truth[rows], codes, seed) for rows in inside])
     own = _retrained(model, suspects, inside)
     blind = np.empty(len(truth))
-    for rows in (fold, ~fold):
-        blind[~rows] = _forest(codes[rows], member[rows], codes[~rows], seed)
+    for known in (fold, ~fold):
+        blind[~known] = _forest(codes[known], member[known], codes[~known], seed)
 
     scores, areas, shifts = np.full(len(truth), np.nan), dict[str, dict[bool, float]](), []
     for side in (True, False):

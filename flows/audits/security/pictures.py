@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from evidence.column_names import match_column
 from evidence.exhibits import Axis, Bar, Bars, Lines, Mark, Series, Table
 from flows.audits.security.boundary import Boundary
 from flows.audits.security.evasion import ATTACKS, Evasion
@@ -85,14 +86,16 @@ def attacks(exam: SecurityExam, truth: Flags, found: Evasion) -> Table:
 def threat(exam: SecurityExam, target: Target, found: Evasion) -> Table:
     broken = found.reliance[found.reliance.any(axis=1)]
     shares = broken.mean(axis=0) if len(broken) else np.zeros(len(target.names))
+    named = {match_column(name, target.names) for name in exam.settings.features}
     rows = tuple(
         (target.names[column], *_limits(target.quantities[column]), f"{shares[column]:.0%}" if len(broken) else "–")
-        for column in np.argsort(-shares.round(6), kind="stable")[:_LISTED]
+        for rank, column in enumerate(np.argsort(-shares.round(6), kind="stable"))
+        if rank < _LISTED or target.names[column] in named
     )
     held = sorted(set(target.model.features) - {*target.names, *target.categories})
     notes = ["The share is how much of an attack's effect goes when that feature alone is put back."]
     if (more := len(target.names) - len(rows)) > 0:
-        notes.append(f"{more:,} more could be moved.")
+        notes.append(f"{more:,} more could be moved by {exam.settings.budget:g} SD.")
     if target.categories:
         notes.append(f"Up to {exam.threat.category_changes} could be recoded of: {_some(sorted(target.categories))}.")
     if held:
