@@ -11,6 +11,7 @@ from compliance.estimators import Estimators
 from evidence.calls import Reply
 from evidence.errors import InputError
 from evidence.fragilities import fragilities, from_accuracies, score
+from evidence.metrics import OTHER_AUDITS
 from flows.audits import stress
 from flows.audits.base import Observations
 from flows.audits.stress.chance import LEVEL, luck
@@ -93,6 +94,7 @@ def test_planted_readers_get_the_figures_that_they_must(exam, script, expected, 
 )
 def test_what_plan_check_expects_of_an_idle_model_is_what_it_scores(exam, script, name):
     [expected] = [values for model, values in exam.idle.items() if name in model]
+    expected = without(expected, OTHER_AUDITS)
     rows, _ = sit(stress, exam, Reader(script))
     assert figures(exam, rows, *(each.partition(".")[2] for each in expected)) == pytest.approx(
         tuple(expected.values())

@@ -191,6 +191,13 @@ def test_plan_check_warns_of_a_plan_that_an_idle_model_would_pass(world, criteri
     assert all(name in warning for name, warning in zip(idle, warnings, strict=True))
 
 
+def test_a_criterion_on_text_is_no_guard_against_a_model_that_never_looks(world):
+    write_items(world.folder)
+    both = plan(criteria=[SENSIBLE[0], {"metric": "robustness.accuracy", "at_least": 0.7}])
+    both["audits"]["robustness"] = {"items": "quiz.jsonl", "rounds": 0}
+    assert any("never looks" in each for each in check_plan(world.write("plan.yaml", both)).warnings)
+
+
 def test_several_images_keep_their_order_and_join_their_items_in_a_cluster(world):
     items = [item(0) | {"image": ["images\\3.png", "images/0.png"]}, item(1), item(3)]
     cases = check(world, items, criteria=[{"metric": "stress.score", "at_least": 0.1}]).exams["stress"].cases

@@ -15,7 +15,7 @@ from evidence.fragilities import (
     UNKNOWN,
     WRONG,
 )
-from evidence.metrics import Given, Metric
+from evidence.metrics import OTHER_AUDITS, Given, Metric
 from evidence.observations import Observation
 from flows.audits.base import REFUSING
 from flows.audits.judges.reasoning import FAULTS, SOUND
@@ -167,9 +167,10 @@ def idle_scores(settings: Settings, planned: Sequence[Case]) -> Mapping[str, Map
         REFUSING: lambda case, paper: Choice(ABSTAINED),
         ALWAYS_A: lambda case, paper: choosing("A", paper),
     }
+    scores = {name: _scores(settings, planned, model) for name, model in models.items()}
     if any(case.entry.images for case in planned):
-        models[IMAGE_BLIND] = memorised
-    return {name: _scores(settings, planned, model) for name, model in models.items()}
+        scores[IMAGE_BLIND] = _scores(settings, planned, memorised) | {OTHER_AUDITS: None}
+    return scores
 
 
 def _scores(
