@@ -48,6 +48,21 @@ def test_a_registry_that_stays_away_alerts_once_for_each_outage(world, monkeypat
     assert read_vitals(world.site).last_poll
 
 
+def test_each_poll_points_the_release_alias_and_a_refusal_alerts_once(world, monkeypatch):
+    def refuse(_, model):
+        asked.append(model)
+        raise ServiceError("The token is read-only.")
+
+    asked = []
+    monkeypatch.setattr("flows.steps.watch.point_alias", refuse)
+    world.configure(outage_minutes=0)
+    for model, release in (("ward", {"alias": "cleared"}), ("other", {})):
+        world.approve(quiz_plan(URL, model=model, release=release, watch={"from_version": "2"}))
+        world.register(model, "1", endpoint={"url": URL, "name": model})
+    assert (world.watch(), world.watch(), asked) == ([], [], ["ward", "ward"])
+    assert states(world) == [("ward: the release alias could not be set", False)]
+
+
 def test_an_unfinished_audit_shows_its_progress_and_becomes_overdue(world, monkeypatch):
     world.approve(quiz_plan(URL))
     _, audit = world.admit(world.ward("1", URL))

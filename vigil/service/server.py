@@ -41,7 +41,7 @@ def serve(site: Site, host: str, port: int, *, ready: Callable[[str], None] | No
             app, log_level="error", access_log=False, server_header=False, timeout_graceful_shutdown=5
         )
         portal = uvicorn.Server(config)
-        parts = {
+        parts: dict[str, Callable[[], None]] = {
             "portal": partial(portal.run, [listener]),
             "supervisor": supervisor.run,
             "courier": partial(_repeat, Courier(site).round, stop),

@@ -71,7 +71,9 @@ class Supervisor:
             with theirs:
                 # In a session of its own, so that Ctrl-C reaches only this process, which then stops it in order.
                 command = [*self.program, str(self._every), *deadly]
-                child = subprocess.Popen(command, stdin=theirs, env=self._environment(), start_new_session=True)
+                child = subprocess.Popen(
+                    command, stdin=theirs.fileno(), env=self._environment(), start_new_session=True
+                )
             self._channel = ours
             silent = self._listen(ours, child)
             self._channel = None
