@@ -155,7 +155,7 @@ def _fit(axis: Axis, values: Sequence[float], *, snug: bool = False) -> tuple[fl
     every = [min(max(value, floor), ceiling) for value in every] or [0, 1]
     level = min(every) == max(every)
     within = (min(every), max(every)) if snug and not level else (max(floor, 0) if min(every) >= 0 else floor, ceiling)
-    numbers = round_ticks(every, within, least=0.5 if level else 0)
+    numbers = round_ticks(every, within, least=0.5 if level else 0, steps=5)
     low, high = max(floor, numbers[0]), min(ceiling, numbers[-1])
     if axis.ticks:
         room = (max(every) - min(every)) / 25 or 1

@@ -102,9 +102,9 @@ def _ranges(measurement: Measurement) -> dict[str, tuple[float, float]]:
     ranges: dict[str, tuple[float, float]] = {}
     for metric in measurement.metrics:
         for condition in metric.conditions:
-            low, high = METHODS[metric.estimator].values(metric, condition)
-            lowest, highest = ranges.get(condition, (low, high))
-            ranges[condition] = max(low, lowest), min(high, highest)
+            if allowed := METHODS[metric.estimator].values(metric, condition):
+                low, high = ranges.get(condition, allowed)
+                ranges[condition] = max(low, allowed[0]), min(high, allowed[1])
     return ranges
 
 

@@ -48,15 +48,17 @@ def dot(x: float, y: float, radius: float = 2.6, fill: str = INK) -> Markup:
     return tag("circle", cx=x, cy=y, r=radius, fill=fill, stroke=INK, stroke_width=0.8)
 
 
-def round_ticks(values: Sequence[float], bounds: tuple[float, float], least: float = 1 / 25) -> list[float]:
+def round_ticks(
+    values: Sequence[float], bounds: tuple[float, float], least: float = 1 / 25, steps: int = 4
+) -> list[float]:
     """Round numbers that enclose the values with some room, within bounds. `least` is the narrowest span, as a share
     of the upper bound or else of the values.
     """
     size = abs(bounds[1]) if math.isfinite(bounds[1]) else max(map(abs, values))
     span = max(max(values) - min(values), size * least) or 1.0
     low, high = max(bounds[0], min(values) - span / 8), min(bounds[1], max(values) + span / 8)
-    magnitude = 10 ** math.floor(math.log10(span / 4))
-    step = next(n * magnitude for n in (1, 2, 5, 10) if n * magnitude >= span / 4)
+    magnitude = 10 ** math.floor(math.log10(span / steps))
+    step = next(n * magnitude for n in (1, 2, 5, 10) if n * magnitude >= span / steps)
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
     return [float(f"{n * step:.12g}") for n in range(first, max(last, first + 1) + 1)]
 

@@ -69,8 +69,8 @@ class Method(ABC):
         """To be overridden where the best row depends on the others."""
         return [self.flawless(metric, slot) for slot in slots]
 
-    def values(self, metric: Metric, condition: str) -> tuple[float, float]:
-        """The range that the quality check holds the `value` of this condition's rows to. An end may be infinite."""
+    def values(self, metric: Metric, condition: str) -> tuple[float, float] | None:
+        """The range that the quality check holds this condition's values to, or `None` if it does not read them."""
         return 0.0, 1.0
 
     def left_out(self, metric: Metric, rows: Rows) -> tuple[str, ...]:

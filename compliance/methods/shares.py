@@ -16,6 +16,9 @@ class Proportion(Method):
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         return paired_proportion(tally(metric, ours, missing), tally(metric, theirs, OPPOSITE[missing]), sampling)
 
+    def values(self, metric: Metric, condition: str) -> tuple[float, float] | None:
+        return None
+
 
 def proportion(sample: Tally, sampling: Sampling) -> Estimate:
     n = int(sample.counted.sum())

@@ -10,10 +10,11 @@ from sklearn.calibration import calibration_curve
 from statsmodels.stats.proportion import proportion_confint
 
 from compliance.estimators import Estimators
+from compliance.quality import check_observations
 from evidence.cohorts import read_cohort
 from evidence.data_spec import DataSpec
 from evidence.errors import InputError, ModelError
-from evidence.measurements import exam_digest
+from evidence.measurements import Measurement, exam_digest
 from evidence.records import Source
 from flows.audits import performance
 from flows.audits.base import Observations, TabularContext
@@ -44,6 +45,7 @@ def sit(table, model, data=None, **settings):
     metrics = {metric.name.partition(".")[2]: metric for metric in performance.metrics(settings)}
     return SimpleNamespace(
         rows=rows,
+        metrics=tuple(metrics.values()),
         exhibits={part.title: part for part in parts if not isinstance(part, Observations)},
         caveats=[*exam.caveats, *(c for part in parts if isinstance(part, Observations) for c in part.caveats)],
         found=lambda name, missing="ignored": Estimators().estimate(metrics[name], rows, missing),
@@ -135,6 +137,15 @@ def test_stays_are_counted_as_a_ward_would_count_them():
     assert sat.found("lead_time").value == pytest.approx((3 + 1) / 2)
     assert sat.found("false_alerts").value == pytest.approx(100 * (1 + 1 + 3) / ((6 + 6 + 4 + 8) / 24))
     assert len({row.cluster for row in sat.rows}) == 4
+
+
+@pytest.mark.parametrize(("condition", "value", "fit"), [("event", 3, True), ("event", 4, False), ("test", 2, False)])
+def test_hours_and_counts_pass_the_quality_check_and_risks_are_still_held_to_one(condition, value, fit):
+    sat = watch(WARD)
+    rows = tuple(row.model_copy(update={"value": value}) if row.condition == condition else row for row in sat.rows)
+    named = {"audit": "performance", "title": "", "method": "", "exam": ""}
+    checks = check_observations(Measurement(**named, planned=len(rows), metrics=sat.metrics, rows=rows), 0)
+    assert all(check.status == "passed" for check in checks) == fit
 
 
 def test_a_snooze_silences_true_alerts_as_well_as_false_ones():
