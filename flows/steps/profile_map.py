@@ -4,7 +4,7 @@ from compliance.charts import plot
 from evidence.exhibits import Axis, Mark, Point, Scatter
 from flows.steps.profile import Profile
 
-RATED = "Rated by clinicians (after Gu et al.), on a scale of their own"
+RATED = "Clinicians' ratings, on another scale"
 PUBLISHED = {
     "JAMA": (0.89, 0.50),
     "NEJM": (0.55, 0.59),
@@ -24,7 +24,7 @@ def map_of(profile: Profile) -> Scatter:
     x, y = profile.reasoning, profile.visual
     points = [Point(x=a, y=b, label=name, group=RATED) for name, (a, b) in PUBLISHED.items()]
     if x and y:
-        group = f"These items: reasoning {x.source}, visual {y.source}"
+        group = x.source.capitalize() if x.source == y.source else f"Reasoning {x.source}, visual {y.source}"
         points.insert(0, Point(x=x.value, y=y.value, label=profile.name, group=group))
     across, up = (
         (Mark(at=this.value, label=f"{profile.name} ({this.source})"),) if this and not other else ()

@@ -130,4 +130,6 @@ def _draw(chart: "Scatter") -> None:
     say(f"\n{chart.y.label}")
     for row, (cells, key) in enumerate(zip(reversed(grid), [*legend, *[""] * _ROWS], strict=False)):
         say(f"{1 - row / _ROWS:.1f} |{''.join(cells)}  {key}".rstrip())
-    say(f"    +{'-' * (_COLUMNS + 1)}\n     0{chart.x.label:^{_COLUMNS - 1}}1\n1 to 9: {RATED[0].lower()}{RATED[1:]}.")
+    say(
+        f"    +{'-' * (_COLUMNS + 1)}\n     0{chart.x.label:^{_COLUMNS - 1}}1\n1 to 9: {RATED.lower()}, after Gu et al."
+    )
