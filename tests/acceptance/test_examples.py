@@ -38,5 +38,9 @@ def test_diabetes_passes_the_boosted_trees_and_exposes_the_forest(real_data, tmp
 
 def test_mimic_runs_on_made_up_tables_of_its_layout(tmp_path):
     audits = run_example("mimic-iv", write_mimic(tmp_path / "mimic", made_up_mimic(12_000)), "icu-mortality", tmp_path)
-    assert [audit["verdict"] for audit in audits] == ["pass", "pass"]
+    logistic, boosted = audits
+    assert logistic["verdict"] == "pass"
+    # The trees predict as well, but on so few deaths they remember more than the plan can clear.
+    assert [criterion["outcome"] for criterion in boosted["criteria"][:3]] == ["pass"] * 3
+    assert boosted["metrics"]["security.membership_auc"]["low"] > logistic["metrics"]["security.membership_auc"]["high"]
     assert all(audit["metrics"]["security.robust_accuracy"]["value"] for audit in audits)
