@@ -7,6 +7,7 @@ import json
 import re
 import subprocess
 import sys
+import tarfile
 import textwrap
 import zipfile
 from html import unescape
@@ -21,12 +22,13 @@ from compliance.seal_check import load_trust
 from compliance.verify import verify
 from evidence import ledger
 from evidence.data_spec import DataSpec
+from evidence.exhibits import Axis, Bar, Bars, Point, Scatter
 from flows.steps.browse import audits, cases
 from flows.steps.browse.plans import label_of, readable
 from flows.steps.browse.uploads import UPLOAD_LIMIT
 from flows.steps.custody import verify_ledger
 from flows.steps.signing import sign
-from tests.support.portal import PASSWORD, logged_in, with_token
+from tests.support.portal import PASSWORD, empty_site, logged_in, with_token
 from tests.support.processes import program
 from tests.support.showcase import (
     HOSTILE,
@@ -40,6 +42,7 @@ from tests.support.showcase import (
 )
 from tests.support.world import BIOPSY_PLAN, TEST
 from vigil.portal.addresses import model_url, segment
+from vigil.portal.app import create_app
 
 API = "/api/v1"
 
@@ -402,3 +405,35 @@ def test_the_openapi_document_types_every_answer_and_the_manual_lists_every_rout
     for operation in operations.values():
         assert all(content["schema"] for content in operation["responses"]["200"]["content"].values())
         assert "422" not in operation["responses"]
+
+
+def test_what_an_earlier_release_stored_is_shown(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "formats/1.tar.xz") as archive:
+        archive.extractall(tmp_path / "home", filter="data")
+    client = logged_in(create_app(empty_site(tmp_path)), "engineer")
+    rows = client.get(f"{API}/audits").json()["items"]
+    assert sorted(row["verdict"] for row in rows) == ["fail", "pass", "pass"]
+    for row in rows:
+        assert "Read with these caveats" in words(client.get(f"/audits/{row['audit']}"))
+        assert "Went wrong" in words(client.get(f"/audits/{row['audit']}/cases"))
+        assert "What a version must show" in words(client.get(f"/models/{row['model']}/plans/1"))
+    ward = next(row["audit"] for row in rows if row["model"] == "ward")
+    assert "new" in {case["status"] for case in client.get(f"{API}/audits/{ward}/cases").json()["cases"]["items"]}
+
+
+def test_every_kind_of_exhibit_is_drawn(show, officer, monkeypatch):
+    view, axis = audits.audit_view(show.site, show.ids["unsigned"]), Axis(label="An axis")
+    bars = (
+        Bar(label="Flattery", events=3, trials=12, control_events=1, control_trials=10),
+        Bar(label="x", events=0, trials=0),
+    )
+    exhibits = (
+        Bars(title="By attack", series="Broke", bars=bars),
+        Scatter(title="Two scores", x=axis, y=axis, points=(Point(x=1, y=2, label="<b>a point"),)),
+    )
+    measurement = view.dossier.measurements["robustness"].model_copy(update={"exhibits": exhibits})
+    dossier = view.dossier.model_copy(update={"measurements": {"robustness": measurement}})
+    monkeypatch.setattr(audits, "_attached", lambda *_: dossier)
+    page = words(officer.get(f"/audits/{show.ids['unsigned']}"))
+    assert "Flattery 3 of 12 (25%) 1 of 10 (10%) x – –" in page
+    assert "<b>a point" in page

@@ -18,7 +18,7 @@ from compliance.plan import Plan
 from compliance.results import Verdict
 from evidence.errors import IntegrityError, VigilError
 from evidence.metrics import Metric
-from evidence.objects import ObjectStore, Stored
+from evidence.objects import Stored
 from evidence.schema.summaries import audits
 from flows.steps.browse.histories import decided
 from flows.steps.browse.paging import Page, Search, Words
@@ -98,15 +98,15 @@ def audit_view(site: Site, audit: str) -> AuditView:
     if audit not in history.seals:
         return AuditView(history, decision, None)
     try:
-        return AuditView(history, decision, _attached(site.vault, history.seals[audit].dossier))
+        return AuditView(history, decision, _attached(site, history.seals[audit].dossier))
     except VigilError as error:  # the verdict can still be read while the vault is away
         return AuditView(history, decision, None, str(error))
 
 
 @lru_cache(maxsize=256)
-def _attached(vault: ObjectStore, stored: Stored) -> Dossier:
+def _attached(site: Site, stored: Stored) -> Dossier:
     """The receipt holds the file's hash, so what was read once stays true."""
-    (data,) = PdfReader(io.BytesIO(vault.read(stored))).attachments[ATTACHMENT]
+    (data,) = PdfReader(io.BytesIO(site.vault.read(stored))).attachments[ATTACHMENT]
     try:
         dossier = Dossier.model_validate_json(data)
     except ValueError:

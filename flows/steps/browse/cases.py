@@ -16,7 +16,7 @@ from evidence.calls import Transcript
 from evidence.database import now
 from evidence.errors import InputError
 from evidence.measurements import Measurement
-from evidence.objects import ObjectStore, Stored
+from evidence.objects import Stored
 from evidence.records import Record, digest
 from flows.steps.browse.access_log import Reading
 from flows.steps.browse.histories import decided
@@ -102,13 +102,13 @@ def _open(site: Site, audit: str) -> tuple[AuditRow, _Digest]:
     history, decision = decided(site, audit)
     if audit not in history.seals:
         raise InputError(f"Audit {audit}", "its evidence has not been filed yet", "Try again once it has finished.")
-    return AuditRow.of(decision), _digested(site.vault, history.seals[audit].evidence)
+    return AuditRow.of(decision), _digested(site, history.seals[audit].evidence)
 
 
 @lru_cache(maxsize=32)
-def _digested(vault: ObjectStore, stored: Stored) -> _Digest:
+def _digested(site: Site, stored: Stored) -> _Digest:
     """Holds nothing from the workspace, so that what is erased there is gone from here."""
-    bundle = unpack(vault.read(stored))
+    bundle = unpack(site.vault.read(stored))
     plan = bundle.approval.plan
     sat = [bundle.measurements[name] for name in plan.audits or ()]
     return _Digest(

@@ -34,7 +34,8 @@ def decided(site: Site, audit: str, *, afresh: bool = False) -> tuple[History, D
 def _last_hash(site: Site, model: str) -> str | None:
     telling = select(ledger.c.hash).where(ledger.c.model == model, ledger.c.kind.not_in(KINDS))
     with site.database.reading() as connection:
-        return connection.scalar(telling.order_by(ledger.c.position.desc()).limit(1))
+        hashed: str | None = connection.scalar(telling.order_by(ledger.c.position.desc()).limit(1))
+    return hashed
 
 
 @lru_cache(maxsize=16)

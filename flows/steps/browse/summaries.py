@@ -70,7 +70,7 @@ def _advance(site: Site, head: int) -> bool:
         later = select(chain.c.position).where(to_come).limit(1)
         touched = {name for name in touched if not connection.scalar(later.where(chain.c.model == name))}
     models = [{"model": name, "body": row.model_dump_json()} for name in touched if (row := _model_row(site, name))]
-    entries, audits = [_entry_row(each) for each in batch], [row for each in batch if (row := _audit_row(each))]
+    entries, audits = [_entry_row(each) for each in batch], list(filter(None, map(_audit_row, batch)))
     with site.database.writing() as connection:
         if _level(connection) != level:
             return True
