@@ -38,26 +38,31 @@ def read_file(path: Path, limit: int) -> Source:
         raise InputError(str(path), f"cannot be read: {error.strerror}", "Check the path and its rights.") from None
 
 
-def decode(source: Source) -> str:
+def decode(source: Source, first_line: int = 1) -> str:
     """The text of a UTF-8, UTF-16, UTF-32 or Windows-1252 file, with line ends as LF."""
-    marked = next((name for mark, name in _MARKS if source.data.startswith(mark)), None)
-    encoding = marked or _unmarked_utf16(source.data) or "utf-8"
+    evident = evident_encoding(source.data)
+    encoding = evident or "utf-8"
     sample = source.data[:_SAMPLE].decode(encoding, errors="replace")
     if len(_CONTROL.findall(sample)) > max(2, len(sample) // 50):
         raise InputError(source.name, "this is a binary file, not text", _REMEDY)
     try:
         text = source.data.decode(encoding)
     except UnicodeDecodeError as error:
-        if marked or encoding != "utf-8" or not _is_windows_1252(source.data):
+        if evident or not _is_windows_1252(source.data):
             before = source.data[: error.start].decode(encoding, errors="replace")
             cause = f"a byte here is not {encoding.upper()}: the file is damaged, or in another or a mixed encoding"
-            raise InputError(_place(source, before), cause, f"Check this line. {_REMEDY}") from None
+            raise InputError(_place(source, before, first_line), cause, f"Check this line. {_REMEDY}") from None
         text = source.data.decode("cp1252")
     if "\0" in text:
-        place = _place(source, text.partition("\0")[0])
+        place = _place(source, text.partition("\0")[0], first_line)
         raise InputError(place, "there is a zero byte here: the file is binary or damaged", _REMEDY)
     # DOS tools end a file with Ctrl-Z.
     return _with_lf(text.lstrip("\ufeff").removesuffix("\x1a"))
+
+
+def evident_encoding(data: bytes) -> str | None:
+    """The encoding that a file's first bytes show, if they show one."""
+    return next((name for mark, name in _MARKS if data.startswith(mark)), None) or _unmarked_utf16(data)
 
 
 def _unmarked_utf16(data: bytes) -> str | None:
@@ -79,8 +84,8 @@ def _with_lf(text: str) -> str:
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _place(source: Source, before: str) -> str:
-    line = _with_lf(before).count("\n") + 1
+def _place(source: Source, before: str, first_line: int) -> str:
+    line = _with_lf(before).count("\n") + first_line
     return f"{source.name}, line {line}"
 
 

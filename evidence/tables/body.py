@@ -57,7 +57,7 @@ class Body:
         columns = [encode(origin, name, cells.take(starts + n), numbers or False) for n, name in enumerate(names)]
         notes = [f"{self.name}, {self.unit} {row.line}: left out as a note below the table." for row in self._skipped]
         table = assemble(origin, columns, self.separator, notes)
-        _check_totals(table)
+        check_totals(table)
         return table
 
     def _width(self) -> int:
@@ -117,7 +117,7 @@ def _is_note(row: Row, width: int) -> bool:
     return len(row.filled) <= min(room, width - 1) and bool(_REMARK.match(row.filled[0]))
 
 
-def _check_totals(table: Table) -> None:
+def check_totals(table: Table) -> None:
     for column in islice(table.columns.values(), 1):
         totals = column.matches(_SUMMARY)
         # `Total` may be a real category, as of an operation, but then it is not on the last row alone.

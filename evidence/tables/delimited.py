@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 from evidence.errors import InputError
 from evidence.records import Source
@@ -21,42 +22,51 @@ _QUOTE_REMEDY = 'Close the quote. A quote inside a value is written twice, as in
 def read_delimited(source: Source, anchor: str, *, sparse: bool) -> Table:
     text = decode(source)
     check_size(source.name, rows=text.count("\n") - 1)
+    body, text = find_body(source.name, text, anchor, sparse=sparse)
+    return body.read(rows_of(source.name, [text], body.separator or ","))
+
+
+def find_body(name: str, text: str, anchor: str, *, sparse: bool) -> tuple[Body, str]:
+    """The table that the text begins, and the text less any line that declares the separator."""
     separators = SEPARATORS
     if declared := _DECLARATION.match(text):
         separators, text = declared[1], text[declared.end() :]
-    heads = {separator: _head(source.name, text, separator) for separator in separators}
+    heads = {separator: _head(name, text, separator) for separator in separators}
     headers = {separator: header for separator, head in heads.items() if (header := find_header(head, anchor))}
     if not headers:
         separator = max(heads, key=lambda each: sum(len(row.cells) - 1 for row in heads[each]))
         # A broken quote may be what hides the header.
-        head = list(first_rows(_rows(source.name, text, separator)))
-        raise no_header(source.name, "line", head, anchor)
+        head = list(first_rows(rows_of(name, [text], separator)))
+        raise no_header(name, "line", head, anchor)
     separator = max(headers, key=lambda each: len(headers[each].filled))
-    body = Body(source.name, "line", heads[separator], headers[separator], anchor, separator, sparse=sparse)
-    return body.read(_rows(source.name, text, separator))
+    return Body(name, "line", heads[separator], headers[separator], anchor, separator, sparse=sparse), text
 
 
 def _head(name: str, text: str, separator: str) -> list[Row]:
     """The first rows, as far as they can be read with this separator."""
     head: list[Row] = []
     with suppress(InputError):
-        head.extend(first_rows(_rows(name, text[:_HEAD_SIZE], separator)))
+        head.extend(first_rows(rows_of(name, [text[:_HEAD_SIZE]], separator)))
     check_size(name, columns=max((len(row.cells) for row in head), default=0))
     return head
 
 
-def _rows(name: str, text: str, separator: str) -> Iterator[Row]:
+def rows_of(name: str, blocks: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
+    """The rows of a text that comes in blocks of whole lines."""
     # StringIO would take four bytes for each character.
-    stream = io.TextIOWrapper(io.BytesIO(_unpadded(text, separator).encode()), encoding="utf-8", newline="\n")
+    stream = chain.from_iterable(
+        io.TextIOWrapper(io.BytesIO(_unpadded(text, separator).encode()), encoding="utf-8", newline="\n")
+        for text in blocks
+    )
     # Unless strict, the reader lets an open quote swallow the rows after it.
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
+    line = first_line
     try:
         for cells in reader:
-            if reader.line_num > line and _swallows_rows(cells, separator):
+            if reader.line_num + first_line > line + 1 and _swallows_rows(cells, separator):
                 raise csv.Error
             yield Row(line, cells)
-            line = reader.line_num + 1
+            line = reader.line_num + first_line
     except csv.Error as error:
         cause = "a quote is out of place or never closed"
         if "field limit" in str(error):

@@ -35,9 +35,7 @@ def read_table(source: Source, anchor: str, *, sparse: bool = False) -> Table:
     check_size(source.name, size=len(source.data))
     if source.data.startswith(_GZIP):
         source = _decompressed(source)
-    for signature, kind in _UNSUPPORTED.items():
-        if source.data.startswith(signature):
-            raise InputError(source.name, f"this is {kind}", "Save the table as CSV, Parquet or plain .xlsx.")
+    check_supported(source)
     # PAR1 is also a gene, and so may begin a header.
     if source.data.startswith(b"PAR1") and (source.data.endswith(b"PAR1") or source.data[4:5] == b"\x15"):
         return read_parquet(source)
@@ -46,6 +44,12 @@ def read_table(source: Source, anchor: str, *, sparse: bool = False) -> Table:
 
         return read_excel(source, anchor, sparse=sparse)
     return read_delimited(source, anchor, sparse=sparse)
+
+
+def check_supported(source: Source) -> None:
+    for signature, kind in _UNSUPPORTED.items():
+        if source.data.startswith(signature):
+            raise InputError(source.name, f"this is {kind}", "Save the table as CSV, Parquet or plain .xlsx.")
 
 
 def _decompressed(source: Source) -> Source:

@@ -25,10 +25,10 @@ def read_parquet(source: Source) -> Table:
     except (pa.ArrowException, OSError, UnicodeError):
         raise InputError(source.name, "this Parquet file is damaged or cut short", "Export it again.") from None
     origin = Origin(source.name, "row", np.arange(1, table.num_rows + 1))
-    return assemble(origin, [_column(origin, *each) for each in zip(table.column_names, table.columns, strict=True)])
+    return assemble(origin, [column_of(origin, *each) for each in zip(table.column_names, table.columns, strict=True)])
 
 
-def _column(origin: Origin, name: str, chunks: pa.ChunkedArray) -> Column:
+def column_of(origin: Origin, name: str, chunks: pa.ChunkedArray) -> Column:
     cells = chunks.combine_chunks()
     kind = cells.type
     if pa.types.is_floating(kind):
