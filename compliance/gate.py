@@ -11,6 +11,7 @@ from compliance.plan import Criterion, Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
 from compliance.samples import Rows, select
+from evidence.advisory import ADVISORY
 from evidence.measurements import Measurement
 from evidence.metrics import Estimate, Metric
 from evidence.observations import Observation
@@ -170,6 +171,8 @@ def _counts_single_judgements(metric: Metric, rows: Rows) -> bool:
 
 
 def _invalidity(audit: str, measurements: Mapping[str, Measurement], checks: Sequence[Check]) -> str | None:
+    if audit in ADVISORY:
+        return None
     if audit not in measurements or not any(check.audit == audit for check in checks):
         return "its results were not checked"
     return next((check.detail for check in checks if check.invalidates and check.audit in (None, audit)), None)

@@ -17,6 +17,7 @@ from great_expectations.data_context.types import base
 
 from compliance.estimators import METHODS
 from compliance.results import Check
+from evidence.advisory import ADVISORY
 from evidence.cohorts import Cohort
 from evidence.measurements import Measurement
 from evidence.observations import Observation
@@ -38,6 +39,8 @@ class _Expectation:
 
 
 def check_observations(measurement: Measurement, max_error_rate: float) -> list[Check]:
+    if measurement.audit in ADVISORY:
+        return []
     rows, planned = measurement.rows, measurement.planned
     ranges = _ranges(measurement)
     frame = pd.DataFrame(

@@ -30,6 +30,7 @@ Estimator = Literal[
     "gap.auroc",
     "lead_time",
     "alert_rate",
+    "agent.mark",
 ]
 
 OTHER_AUDITS = "other audits"
