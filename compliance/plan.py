@@ -10,7 +10,7 @@ from compliance.criterion import Role as Role
 from evidence.data_spec import DataSpec
 from evidence.endpoints import Budget, Endpoint
 from evidence.records import Record
-from evidence.versions import Name, ServedModel, Version
+from evidence.versions import Name, ServedModel, Version, clean_url
 
 Framework = Literal["fda", "eu-ai-act", "eu-mdr", "hipaa", "gdpr"]
 
@@ -127,8 +127,16 @@ class Plan(Record):
     def _misplaced_keys(self) -> list[str]:
         """Settings for the other kind of model would be ignored, though their author relies on them."""
         foreign = _CHAT_KEYS if self.data else {"scoring"}
-        keys = [key for each in self.endpoints for key in each.model_dump(exclude_defaults=True) if key in foreign]
+        others = [each for each in self.endpoints if each.url != self._auditor_url()]
+        keys = [key for each in others for key in each.model_dump(exclude_defaults=True) if key in foreign]
         return [*keys, "budget.tokens"] if self.data and self.endpoints and self.budget.tokens else keys
+
+    def _auditor_url(self) -> str | None:
+        """The second auditor is a chat model, though its plan is a tabular one."""
+        audits: Any = self.audits
+        with suppress(KeyError, TypeError, AttributeError, ValueError):  # the audit checks its own settings
+            return clean_url(audits["agent_audit"]["agent"]["url"])
+        return None
 
     @property
     def kind(self) -> Literal["tabular", "chat"]:

@@ -16,12 +16,14 @@ from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Check, without_small_counts
 from evidence import outbox
+from evidence.advisory import ADVISORY
 from evidence.calls import OUTAGE
 from evidence.database import now
 from evidence.leases import Lease
 from evidence.measurements import Measurement
 from flows.audits.catalogue import CATALOGUE
 from flows.steps import runs
+from flows.steps.agent_audit import disagreement_notice
 from flows.steps.measure import Sitting
 from flows.steps.runs import Run
 from flows.steps.site import Site
@@ -64,7 +66,9 @@ def decide(
         threshold=sitting.threshold,
         seed=plan.seed,
         not_run=tuple(
-            name for name, audit in CATALOGUE.items() if plan.kind == audit.KIND and name not in measurements
+            name
+            for name, audit in CATALOGUE.items()
+            if plan.kind == audit.KIND and name not in measurements and name not in ADVISORY
         ),
         software=_software(),
     )
@@ -97,6 +101,8 @@ def decide(
         if decision.verdict != "pass" or replaced:
             notice = notices.of_decision(decision, site.vault.location(decision.dossier_key), replaced=replaced)
             outbox.raise_once(connection, f"audit {run.audit}", candidate.model, notice)
+        if doubt := disagreement_notice(run.audit, candidate, measurements):
+            outbox.raise_once(connection, f"second auditor {run.audit}", candidate.model, doubt)
         for other in runs.under_way(connection, model=candidate.model):
             overtaken = other.version.version == candidate.version and other.at < run.at
             if overtaken and other.audit not in history.entries:
@@ -114,6 +120,8 @@ def _qualifications(
 
 def _outage(plan: Plan, measurement: Measurement) -> bool:
     """Whether an outage is what tipped this audit over its allowance."""
+    if measurement.audit in ADVISORY:
+        return False
     missing, allowed = measurement.missing, plan.max_error_rate * measurement.planned
     return sum(missing.values()) > allowed >= sum(n for reason, n in missing.items() if OUTAGE not in reason)
 

@@ -16,6 +16,7 @@ from evidence.observations import Observation, Slot
 from evidence.versions import Version
 from flows.audits.base import Audit, ChatContext, Exam, Observations, TabularContext
 from flows.audits.catalogue import CATALOGUE
+from flows.steps.agent_audit import SecondOpinion
 from flows.steps.connections import Connections
 from flows.steps.inputs import FrozenInputs
 from flows.steps.memory import Memory
@@ -55,11 +56,19 @@ class Sitting(ExitStack):
         self._site, self._approval, self._plan, self._version = site, approval, approval.plan, version
         self._audit, self._observer = audit, observer or Observer()
         self._papers: dict[str, _Paper] = {}
+        self._measured: dict[str, Measurement] = {}
         self._chat = Connections(self._plan, chat) if chat else None
         self._tabular = self.enter_context(TabularTarget(site, version, self.inputs))
 
     def measure(self, name: str) -> Measurement:
         """A model that is broken or away gives missing rows, never an exception."""
+        if name == "agent_audit":
+            second = SecondOpinion(self._site, self._audit, self._version, self.inputs, self._tabular)
+            return second.measure(self._measured["sps"])
+        self._measured[name] = self._measure(name)
+        return self._measured[name]
+
+    def _measure(self, name: str) -> Measurement:
         audit = CATALOGUE[name]
         settings = audit.Settings.model_validate((self._plan.audits or {})[name])
         exam = audit.prepare(settings, self.inputs)
