@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from compliance import wording
 from compliance.bundle import Bundle
 from compliance.history import Decision
+from evidence.advisory import ADVISORY
 
 
 def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *, development: bool) -> tuple[str, ...]:
@@ -61,7 +62,7 @@ def _of_audits(bundle: Bundle) -> Iterator[str]:
             shared.setdefault(caveat, []).append(name)
     for caveat, audits in shared.items():
         yield f"{caveat.rstrip('.')} ({', '.join(audits)})." if len(audits) > 1 else caveat
-    gaps = {name: sum(bundle.measurements[name].missing.values()) for name in names}
+    gaps = {name: sum(bundle.measurements[name].missing.values()) for name in names if name not in ADVISORY}
     if tolerated := [f"{n:,} in {name}" for name, n in gaps.items() if n and name not in bundle.assessment.invalid]:
         yield f"Some observations are missing ({', '.join(tolerated)}). A criterion passes only if all could be bad."
 

@@ -11,6 +11,7 @@ from compliance.history import Decision, History, PlanSigning, Use
 from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Verdict, without_small_counts
+from evidence.advisory import ADVISORY
 from evidence.measurements import Measurement
 from evidence.metrics import Estimate
 from evidence.records import Record
@@ -91,7 +92,7 @@ def compile_dossier(history: History, decision: Decision, bundle: Bundle, sealer
     seals = [history.seals[each.audit] for each in so_far[:-1] if each.audit in history.seals]
     alerted = decision.verdict != "pass" or any(each.fingerprint != decision.fingerprint for each in attempts[-1:])
     measurements = {name: bundle.measurements[name] for name in plan.audits or ()}
-    valid = [name for name in measurements if name not in bundle.assessment.invalid]
+    valid = [name for name in measurements if name not in bundle.assessment.invalid and name not in ADVISORY]
     return Dossier(
         audit=decision.audit,
         decided_at=decision.at,

@@ -1,6 +1,6 @@
 """Every audit that a plan may name, in the order that a dossier shows them."""
 
-from flows.audits import bias, hallucination, performance, privacy, robustness, security, sps, stress
+from flows.audits import agent_audit, bias, hallucination, performance, privacy, robustness, security, sps, stress
 from flows.audits.base import Audit
 
 CATALOGUE: dict[str, Audit] = {
@@ -12,4 +12,5 @@ CATALOGUE: dict[str, Audit] = {
     "bias": bias,
     "hallucination": hallucination,
     "stress": stress,
+    "agent_audit": agent_audit,  # after `sps`, which it is compared with
 }

@@ -20,6 +20,7 @@ from evidence.text import read_file
 from flows.audits.base import Audit, Completing, Exam
 from flows.audits.catalogue import CATALOGUE
 from flows.steps.accounts import any_accounts
+from flows.steps.agent_audit import check_agent
 from flows.steps.inputs import DraftInputs
 from flows.steps.people import person
 from flows.steps.site import Site
@@ -48,6 +49,7 @@ def check_plan(path: Path) -> CheckedPlan:
     for name, each in settings.items():
         if plan.data and isinstance(each, Completing):
             settings[name] = each.completed(plan.data)
+    of_second_auditor = check_agent(plan, document)
     metrics = {metric.name: metric for name, audit in audits.items() for metric in audit.metrics(settings[name])}
     _check_metric_names(plan, document, metrics)
 
@@ -63,7 +65,7 @@ def check_plan(path: Path) -> CheckedPlan:
     warnings = [warning for exam in exams.values() for warning in exam.warnings]
     warnings += feasibility.check_criteria(plan, document, metrics, {name: exam.slots for name, exam in exams.items()})
     warnings += feasibility.idle_warnings(plan, metrics, [exam.idle for exam in exams.values()])
-    warnings += _check_agents(plan, exams)
+    warnings += [*_check_agents(plan, exams), *of_second_auditor]
     if plan.data:
         warnings += _check_data(inputs, document)
     return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed)

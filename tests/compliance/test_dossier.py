@@ -8,6 +8,7 @@ from pypdf import PdfReader
 
 from compliance.clauses import clause_table, map_clauses
 from compliance.rendering import render, to_html
+from evidence.advisory import ADVISORY
 from flows.audits.catalogue import CATALOGUE
 from tests.support.pdf_tools import assert_pdf_a3b, pdfsig
 from tests.support.world import pages_of
@@ -116,7 +117,7 @@ def test_an_invalid_audit_is_no_evidence_and_the_ai_act_is_dated_until_it_applie
 
 
 def test_every_audit_has_a_row_in_the_clause_table():
-    assert set(CATALOGUE) <= {kind for clause in clause_table().clauses for kind in clause.evidence}
+    assert set(CATALOGUE) - ADVISORY <= {kind for clause in clause_table().clauses for kind in clause.evidence}
 
 
 FORBIDDEN = re.compile(
@@ -132,5 +133,5 @@ def test_the_dossier_makes_none_of_the_claims_that_it_cannot_back(filed, which):
     templates = (
         each.read_text() for each in (files("compliance") / "templates").iterdir() if each.name.endswith(".html")
     )
-    described = (f"{audit.METHOD} {audit.metrics(audit.Settings())}" for audit in CATALOGUE.values())
+    described = (f"{audit.METHOD} {audit.metrics(audit.Settings.model_construct())}" for audit in CATALOGUE.values())
     assert FORBIDDEN.findall(" ".join([words, *templates, *described])) == []

@@ -14,7 +14,19 @@ from typing import Annotated
 import typer
 
 from evidence.errors import CrashError, InputError, VigilError
-from vigil.cli import accounts, auditing, dossiers, findings, judges, plans, profiles, serving, signing, versions
+from vigil.cli import (
+    accounts,
+    agents,
+    auditing,
+    dossiers,
+    findings,
+    judges,
+    plans,
+    profiles,
+    serving,
+    signing,
+    versions,
+)
 from vigil.cli.console import BAD_INPUT, CRASH, explain, say, warn
 
 app = typer.Typer(
@@ -24,7 +36,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (plans, auditing, serving, versions, findings, dossiers, signing, accounts, judges, profiles):
+for group in (plans, auditing, serving, versions, findings, dossiers, signing, accounts, judges, agents, profiles):
     app.add_typer(group.commands)
 
 
