@@ -1,0 +1,215 @@
+"""Estimators for real use. Millions of predictions do not fit in a bundle, so each row holds a cell's `sums`.
+
+A row without tags is about everyone, and a tagged one about its subgroup. `repeats` is how many rows the average
+row's patient has; dividing counts by it takes one patient's rows to be as alike as they could be.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from compliance.methods.base import NOTHING, Method, Sampling, absent_class, found
+from compliance.samples import Assumption, Rows
+from compliance.statistics import Floats, Interval, wilson, z_score
+from evidence.metrics import Estimate, Estimator, Metric
+from evidence.observations import Observation
+
+NO_OUTCOME = "no outcome is known yet"
+ODDS = 2.0
+"""The sequential test looks for the odds of an error being multiplied by this."""
+
+
+class Counted(Method):
+    def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
+        cells = [row for row in rows if not row.tags] or rows
+        if not cells[0].sums:
+            return Estimate(n=0, reason=cells[0].outcome)
+        return self.of(metric, cells, sampling.confidence)
+
+    def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
+        return Estimate(reason="versions in use see different patients")
+
+    @abstractmethod
+    def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate: ...
+
+
+class Share(Counted):
+    """`overdue` holds the rows that could yet prove not to be events, and those that could prove to be."""
+
+    def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
+        sums = cells[0].sums
+        (events, trials), (repeats,), (against, toward) = sums["share"], sums["repeats"], sums["overdue"]
+        if not trials:
+            return NOTHING if metric.truth is None else Estimate(n=0, reason=absent_class(metric.truth))
+        low = wilson(events / repeats, (trials + against) / repeats, confidence).low
+        high = wilson((events + toward) / repeats, (trials + toward) / repeats, confidence).high
+        return found(Interval(events / trials, low, high), int(trials), _named("Wilson", repeats, against + toward))
+
+
+class Auroc(Counted):
+    """From each class's counts by score, ascending. Where scores were `merged`, their ties are a doubt."""
+
+    def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
+        sums = cells[0].sums
+        positive, negative = np.array(sums["positive"]), np.array(sums["negative"])
+        cases, controls, (overdue,) = float(positive.sum()), float(negative.sum()), sums["overdue"]
+        if min(cases, controls) < 2:
+            reason = "one class has too few cases" if min(cases, controls) else absent_class(not cases)
+            return Estimate(n=int(cases + controls), reason=reason)
+        below = (negative.cumsum() - negative / 2) / controls
+        above = 1 - (positive.cumsum() - positive / 2) / cases
+        area, repeats = min(1.0, float(positive @ below) / cases), sums["repeats"]
+        if min(area, 1 - area) < 1e-12:
+            smaller = min(cases / repeats[0], controls / repeats[1])
+            span = wilson(round(area) * smaller, smaller, confidence)
+            low, high = span.low, span.high
+        else:
+            variance = repeats[0] * (positive @ (below - area) ** 2) / (cases * (cases - 1))
+            variance += repeats[1] * (negative @ (above - area) ** 2) / (controls * (controls - 1))
+            logit, half = math.log(area / (1 - area)), z_score(confidence) * math.sqrt(variance) / (area * (1 - area))
+            low, high = (0.5 + math.tanh((logit + side * half) / 2) / 2 for side in (-1, 1))
+        tied = sums["merged"][0] * float(positive @ negative) / (2 * cases * controls)
+        # The overdue could fall to the classes so as to make the most pairs, and lose or win all of those.
+        more = min(max((controls + overdue - cases) / 2, 0), overdue)
+        settled = cases * controls / ((cases + more) * (controls + overdue - more))
+        interval = Interval(area, max(0, low - tied) * settled, 1 - max(0, 1 - high - tied) * settled)
+        return found(interval, int(cases + controls), _named("DeLong", max(repeats), overdue))
+
+
+class Brier(Counted):
+    def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
+        sums = cells[0].sums
+        (n, errors, squares), (repeats,), (overdue,) = sums["errors"], sums["repeats"], sums["overdue"]
+        mean, z = errors / n, z_score(confidence)
+        # The second term keeps the doubt about large errors that a small sample happens to lack.
+        half = z * math.sqrt(max(0, squares / n - mean**2) * repeats / n) + z * z * repeats / (3 * n)
+        return found(_opened(mean, half, half, n, overdue), int(n), _named("normal", repeats, overdue))
+
+
+class Ece(Counted):
+    """Chance alone opens a gap in every bin, so the interval reaches further down than up."""
+
+    def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
+        sums = cells[0].sums
+        rows, risks, events = (np.array(sums[name]) for name in ("rows", "risks", "events"))
+        n, (repeats,), (overdue,) = float(rows.sum()), sums["repeats"], sums["overdue"]
+        share = (events + 1) / (rows + 2)
+        noise = np.sqrt(rows * share * (1 - share) * repeats) / n
+        half, bias = z_score(confidence) * math.hypot(*noise), math.sqrt(2 / math.pi) * float(noise.sum())
+        interval = _opened(float(np.abs(events - risks).sum()) / n, half + bias, half, n, overdue)
+        return found(interval, int(n), _named("normal", repeats, overdue))
+
+
+class Largest(Counted):
+    """The largest figure of any column. Its lower end allows for having picked it from many."""
+
+    def __init__(self, figure: Callable[[Observation, float, int], Interval], method: str) -> None:
+        self._figure, self._method = figure, method
+
+    def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
+        each = [self._figure(cell, confidence, len(cells)) for cell in cells]
+        interval = Interval(*(max(getattr(one, end) for one in each) for end in ("value", "low", "high")))
+        return found(interval, int(sum(cells[0].sums["field"])), _named(self._method, cells[0].sums["repeats"][1]))
+
+
+class Volume(Counted):
+    def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
+        daily = cells[0].sums["daily"]
+        return Estimate(value=sum(daily) / len(daily), n=int(sum(daily)), method="a count")
+
+
+class Cusum(Counted):
+    def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
+        n = int(sum(sum(cell.sums["trials"]) for cell in cells if cell.cluster == EVERYONE))
+        if not n:
+            return Estimate(n=0, reason=NO_OUTCOME)
+        return Estimate(value=max(cusum(metric, cell, len(cells))[-1] for cell in cells), n=n, method="CUSUM")
+
+
+EVERYONE = "everyone"
+
+
+def stability(cell: Observation, confidence: float, among: int = 1) -> Interval:
+    """The population stability index, less what two samples of one population would give on average.
+
+    Scaled by the sample sizes it is near a non-central chi-square, which is inverted for the interval.
+    """
+    from scipy.special import chndtr, chndtrinc
+
+    reference, field = np.array(cell.sums["reference"]), np.array(cell.sums["field"])
+    used = reference + field > 0
+    n, m, freedom = reference.sum(), field.sum(), max(1, int(used.sum()) - 1)
+    then, now = reference[used] / n, field[used] / m
+    # An empty bin counts as half a row, or as no change if the other sample's share is smaller still.
+    then, now = np.where(then, then, np.minimum(0.5 / n, now)), np.where(now, now, np.minimum(0.5 / m, then))
+    index = float((now - then) @ np.log(now / then))
+    scale = float(cell.sums["repeats"][0] / n + cell.sums["repeats"][1] / m)
+    statistic, tail = index / scale, (1 - confidence) / 2
+
+    def bound(chance: float) -> float:
+        if statistic > 1e4:  # where the series is slow, and the distribution all but normal
+            return (math.sqrt(statistic - freedom) - math.copysign(z_score(abs(2 * chance - 1)), chance - 0.5)) ** 2
+        return float(chndtrinc(statistic, freedom, chance)) if chndtr(statistic, freedom, 0) > chance else 0.0
+
+    value = max(0.0, index - freedom * scale)
+    # Even samples that agree exactly leave a doubt that shrinks with their size.
+    high = max(bound(tail), z_score(confidence) ** 2) * scale
+    return Interval(value, min(value, bound(1 - tail / among) * scale), max(value, high))
+
+
+def rise(cell: Observation, confidence: float, among: int = 1) -> Interval:
+    """How far a share has risen since the reference, with Newcombe's interval. The counts are (such, other)."""
+
+    def shares(level: float) -> list[Interval]:
+        sides = zip((cell.sums["reference"], cell.sums["field"]), cell.sums["repeats"], strict=True)
+        return [wilson(such / repeats, (such + other) / repeats, level) for (such, other), repeats in sides]
+
+    then, now = shares(1 - (1 - confidence) / among)
+    value = now.value - then.value
+    low = value - math.hypot(now.value - now.low, then.high - then.value)
+    then, now = shares(confidence)
+    high = value + math.hypot(now.high - now.value, then.value - then.low)
+    return Interval(max(0.0, value), max(0.0, low), max(0.0, high))
+
+
+def cusum(metric: Metric, cell: Observation, charts: int) -> Floats:
+    """One chart's evidence of more errors at the end of each week, scaled so that it sounds at 1.
+
+    Half of the chance of a false alarm is spent on the reference having flattered the model in some chart. Otherwise
+    the likelihood ratio from any one week onward ever reaches `e**h` with a chance of at most `e**-h` (Ville's
+    inequality), and a year of looks, however frequent, involves only `starts` such weeks for each chart.
+    """
+    from scipy.special import betaincinv
+
+    chance, repeats = metric.parameters["false_alarms"] / 2 / charts, cell.sums["repeats"]
+    wrong, of = (count / repeats[0] for count in cell.sums["reference"])
+    usual = float(betaincinv(wrong + 1, of - wrong, 1 - chance)) if wrong < of else 1.0
+    errors, trials = np.array(cell.sums["errors"]), np.array(cell.sums["trials"])
+    evidence = (errors * math.log(ODDS) - trials * math.log1p((ODDS - 1) * usual)).cumsum() / repeats[1]
+    lowest = np.minimum(np.minimum.accumulate(evidence), 0)
+    return np.asarray((evidence - lowest) / math.log(metric.parameters["starts"] / chance))
+
+
+def _opened(value: float, down: float, up: float, n: float, overdue: float) -> Interval:
+    """Each overdue row could move a mean of figures from 0 to 1 by its whole weight."""
+    share = overdue / (n + overdue)
+    return Interval(value, max(0, (value - down) * (1 - share) - share), min(1, (value + up) * (1 - share) + share))
+
+
+def _named(method: str, repeats: float, overdue: float = 0) -> str:
+    widened = [why for why, so in (("repeated patients", repeats > 1), ("overdue outcomes", overdue)) if so]
+    return f"{method}, widened for {' and '.join(widened)}" if widened else method
+
+
+METHODS: dict[Estimator, Method] = {
+    "field.share": Share(),
+    "field.auroc": Auroc(),
+    "field.brier": Brier(),
+    "field.ece": Ece(),
+    "field.psi": Largest(stability, "chi-square"),
+    "field.rise": Largest(rise, "Newcombe"),
+    "field.volume": Volume(),
+    "field.cusum": Cusum(),
+}
