@@ -12,7 +12,8 @@ from pydantic import Field
 
 from compliance.gate import Baseline
 from compliance.history import Approval
-from compliance.plan import Role
+from compliance.monitoring import Look
+from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Check
 from evidence.calls import Transcript
@@ -36,6 +37,7 @@ class Manifest(Record):
     not_run: tuple[str, ...] = ()
     """Audits for this kind of model that the plan leaves out."""
     software: dict[str, str]
+    look: Look | None = None
     files: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of every other file in the bundle."""
 
@@ -57,6 +59,11 @@ class Bundle:
     qualifications: tuple[Qualification, ...] = ()
     transcripts: Mapping[str, Transcript] = field(default_factory=dict)
     """Those of public items, by digest."""
+
+    @property
+    def plan(self) -> Plan:
+        """As this audit's gate saw it."""
+        return self.approval.plan.in_the_field() if self.manifest.look else self.approval.plan
 
 
 def pack(bundle: Bundle) -> bytes:

@@ -19,6 +19,8 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
         yield from _of_criteria(bundle)
         yield from _of_audits(bundle)
         yield from _of_agents(bundle)
+        if decision.look:
+            return
         yield from _of_data(bundle, decision)
         not_run = f"Audits not run: {', '.join(bundle.manifest.not_run)}. " if bundle.manifest.not_run else ""
         yield f"{not_run}Real use was not observed, nor was it checked that an authorised plan lists this change."
@@ -38,7 +40,7 @@ def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[s
 
 
 def _of_criteria(bundle: Bundle) -> Iterator[str]:
-    plan, rulings = bundle.approval.plan, bundle.assessment.rulings
+    plan, rulings = bundle.plan, bundle.assessment.rulings
     metrics = {metric.name: metric for each in bundle.measurements.values() for metric in each.metrics}
     for ruling in rulings:
         if ruling.not_assessed:
@@ -56,7 +58,7 @@ def _of_criteria(bundle: Bundle) -> Iterator[str]:
 def _of_audits(bundle: Bundle) -> Iterator[str]:
     """An audit's own caveats, each said once however many audits share it."""
     shared: dict[str, list[str]] = {}
-    names = list(bundle.approval.plan.audits or ())
+    names = list(bundle.plan.audits or ())
     for name in names:
         for caveat in bundle.measurements[name].caveats:
             shared.setdefault(caveat, []).append(name)

@@ -34,6 +34,8 @@ class Clause(Record):
     cover: Literal["direct", "partial"] = "partial"
     only_with: str | None = None
     read: bool = True
+    binds: tuple[str, ...] = ("manufacturer",)
+    """The roles whose dossiers list it."""
 
 
 class _Heading(Record):
@@ -73,18 +75,27 @@ def clause_table() -> ClauseTable:
 
 
 def map_clauses(
-    frameworks: Collection[Framework], audits: Collection[str], facts: Collection[str], today: date
+    frameworks: Collection[Framework],
+    audits: Collection[str],
+    facts: Collection[str],
+    today: date,
+    role: str = "manufacturer",
+    *,
+    field: bool = False,
 ) -> tuple[FrameworkMap, ...]:
     """`audits` are those with valid results, and `facts` the other kinds of evidence and the conditions met."""
     table = clause_table()
+    rows = [row for row in table.clauses if role in row.binds]
+    if field:  # a look at real use is no test before release, though it too has a plan and a gate
+        rows = [row for row in rows if "field" in row.evidence or not {"plan", "gate", "audits"} & {*row.evidence}]
     return tuple(
         FrameworkMap(
             title=heading.title,
             note=f"{heading.until_then if today < (heading.applies_from or today) else ''} {heading.note}".strip(),
-            clauses=tuple(_coverage(row, audits, facts) for row in table.clauses if row.framework == name),
+            clauses=tuple(_coverage(row, audits, facts) for row in rows if row.framework == name),
         )
         for name, heading in table.frameworks.items()
-        if name in frameworks
+        if name in frameworks and any(row.framework == name for row in rows)
     )
 
 

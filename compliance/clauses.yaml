@@ -2,6 +2,7 @@
 #
 # An id is never reused. `cover` is the most that a dossier may claim, and is `partial` unless given; a row without
 # `evidence` lies outside vigil. A `direct` row is lowered to `partial` when its `only_with` condition is not met.
+# `binds` lists the roles whose dossiers show a row, and is the manufacturer unless given.
 # `read: false` marks a provision known only from quotations.
 format: 1
 as_of: 2026-12-25
@@ -90,6 +91,7 @@ clauses:
     asks: Informing deployers of tested accuracy and robustness, group results and pre-planned changes.
     evidence: [performance, subgroups, security, robustness]
   - id: eu-aia-14
+    binds: [manufacturer, deployer]
     framework: eu-ai-act
     citation: AI Act Art. 14
     asks: Human oversight in use, with power to override and halt. A signature on a dossier is not oversight.
@@ -137,6 +139,7 @@ clauses:
     asks: Prompt correction, withdrawal or recall of a system that falls short, with notice to those affected.
     evidence: [alert, gate]
   - id: eu-aia-26
+    binds: [manufacturer, deployer]
     framework: eu-ai-act
     citation: AI Act Art. 26(5), (6)
     asks: Monitoring and log keeping by the deployer, who suspends use and reports when a risk appears.
@@ -278,6 +281,12 @@ clauses:
     framework: fda
     citation: 21 CFR 803.50, 803.53
     asks: Reports to FDA of deaths, serious injuries and malfunctions that could cause them.
+  - id: cfr-803-30
+    binds: [deployer]
+    framework: fda
+    citation: 21 CFR 803.10(a), 803.30
+    asks: A user facility's reports of deaths and serious injuries, within 10 work days. vigil files none.
+    read: false
   - id: cfr-806-10
     framework: fda
     citation: 21 CFR 806.10
@@ -317,21 +326,25 @@ clauses:
     asks: Credentials that are unique, checked periodically and can be revoked, with urgent reports of misuse.
     evidence: [signature]
   - id: hipaa-164-312
+    binds: [manufacturer, deployer]
     framework: hipaa
     citation: 45 CFR 164.312
     asks: Access control, audit logs, integrity and protected transmission for health data.
     evidence: [ledger]
     read: false
   - id: hipaa-164-502-b
+    binds: [manufacturer, deployer]
     framework: hipaa
     citation: 45 CFR 164.502(b)
     asks: Use and disclosure limited to the minimum necessary.
     evidence: [privacy]
   - id: hipaa-164-514
+    binds: [manufacturer, deployer]
     framework: hipaa
     citation: 45 CFR 164.514(a), (b)
     asks: De-identification by expert determination or by removing the listed identifiers. A failed attack is neither.
   - id: gdpr-5-9
+    binds: [manufacturer, deployer]
     framework: gdpr
     citation: GDPR Art. 5(1), 9
     asks: A lawful basis for health data, which are kept to a minimum, protected, and not held longer than necessary.

@@ -8,6 +8,7 @@ from compliance.certificates import Sealer
 from compliance.clauses import FrameworkMap, clause_table, map_clauses
 from compliance.gate import Baseline
 from compliance.history import Decision, History, PlanSigning, Use
+from compliance.monitoring import Look, Period
 from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Verdict, without_small_counts
@@ -34,6 +35,7 @@ class Past(Record):
     verdict: Verdict
     metrics: dict[str, Estimate]
     """Those that the current plan sets a limit on."""
+    window: Period | None = None
 
 
 class Approved(Record):
@@ -55,6 +57,8 @@ class Dossier(Record):
     verdict: Verdict
     assessment: Assessment
     caveats: tuple[str, ...]
+    look: Look | None = None
+    """Only of a field audit, whose `plan` has the monitoring criteria as its `criteria`."""
 
     plan: Plan
     approvals: tuple[Approved, ...]
@@ -86,11 +90,13 @@ class Dossier(Record):
 
 
 def compile_dossier(history: History, decision: Decision, bundle: Bundle, sealer: Sealer, now: datetime) -> Dossier:
-    plan, entry = bundle.approval.plan, history.entries[decision.audit]
-    so_far = [each for each in history.decisions if history.entries[each.audit].position <= entry.position]
-    attempts = [each for each in so_far[:-1] if each.version.version == decision.version.version]
+    plan, entry, look = bundle.plan, history.entries[decision.audit], decision.look
+    of_its_kind = history.field_decisions if look else history.decisions
+    so_far = [each for each in of_its_kind if history.entries[each.audit].position <= entry.position]
+    attempts = [each for each in so_far[:-1] if each.version.version == decision.version.version and not look]
     seals = [history.seals[each.audit] for each in so_far[:-1] if each.audit in history.seals]
     alerted = decision.verdict != "pass" or any(each.fingerprint != decision.fingerprint for each in attempts[-1:])
+    alerted = look.alerted if look else alerted
     measurements = {name: bundle.measurements[name] for name in plan.audits or ()}
     valid = [name for name in measurements if name not in bundle.assessment.invalid and name not in ADVISORY]
     return Dossier(
@@ -103,6 +109,7 @@ def compile_dossier(history: History, decision: Decision, bundle: Bundle, sealer
         verdict=decision.verdict,
         assessment=without_small_counts(bundle.assessment),
         caveats=caveats(bundle, decision, attempts, development=sealer.development),
+        look=look,
         plan=plan,
         approvals=tuple(
             Approved(number=each.number, by=each.by, at=each.at, digest=each.digest, signed=each.signed)
@@ -118,7 +125,9 @@ def compile_dossier(history: History, decision: Decision, bundle: Bundle, sealer
         uses=tuple(use for use in history.uses if use.at <= decision.at),
         test_set_uses=sum(each.test_data == decision.test_data for each in so_far) if decision.test_data else None,
         alerted=alerted,
-        clauses=map_clauses(plan.frameworks, valid, _facts(bundle, alerted=alerted), now.date()),
+        clauses=map_clauses(
+            plan.frameworks, valid, _facts(bundle, alerted=alerted), now.date(), plan.role, field=bool(look)
+        ),
         clauses_as_of=clause_table().as_of,
         evidence=decision.evidence,
         previous_dossier=seals[-1].dossier.sha256 if seals else None,
@@ -143,17 +152,18 @@ def _past(decision: Decision, plan: Plan) -> Past:
         reason=decision.reason,
         verdict=decision.verdict,
         metrics={name: estimate for name, estimate in decision.assessment.metrics.items() if name in limited},
+        window=decision.look.window if decision.look else None,
     )
 
 
 def _facts(bundle: Bundle, *, alerted: bool) -> set[str]:
-    plan, assessment = bundle.approval.plan, bundle.assessment
+    plan, assessment = bundle.plan, bundle.assessment
     compared = {ruling.criterion.no_worse_than for ruling in assessment.rulings if ruling.comparisons}
     present = {
         "alert": alerted,
         "data-quality": any(check.audit is None and check.status != "not checked" for check in bundle.checks)
         or not assessment.invalid,
-        "subgroups": bool(plan.data) and any(assessment.groups.values()),
+        "subgroups": plan.kind == "tabular" and any(assessment.groups.values()),
         "rationale": any(criterion.rationale for criterion in plan.criteria),
         "valid": not assessment.invalid,
         "both-baselines": compared >= {"previous", "original"},

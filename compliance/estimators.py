@@ -6,7 +6,7 @@ an older vigil asks to be upgraded, while this one recomputes bundles of every e
 
 from dataclasses import dataclass
 
-from compliance.methods import agent, calibration, gaps, points, risks, security, shares, stays, stress
+from compliance.methods import agent, calibration, field, gaps, points, risks, security, shares, stays, stress
 from compliance.methods.base import NOTHING, Method, Sampling, absent_class
 from compliance.samples import Assumption, Rows, pair, select
 from evidence.metrics import Estimate, Estimator, Metric
@@ -23,6 +23,7 @@ METHODS: dict[Estimator, Method] = {
     **stays.METHODS,
     **security.METHODS,
     **stress.METHODS,
+    **field.METHODS,
     **agent.METHODS,
 }
 

@@ -183,7 +183,7 @@ def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ..
         Group(
             column=column,
             label=label,
-            size=len({row.cluster for row in rows}),
+            size=rows[0].people or len({row.cluster for row in rows}),
             metrics={each.name: estimators.estimate(each, rows) for each in measurement.metrics if each.by_group},
         )
         for column in measurement.groups
@@ -192,7 +192,7 @@ def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ..
 
 
 def _size(rows: Rows) -> int:
-    return len({row.item for row in rows})
+    return next((row.people for row in rows[:1]), None) or len({row.item for row in rows})
 
 
 def _standing(estimate: Estimate, metric: Metric) -> float:

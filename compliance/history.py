@@ -9,6 +9,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, ValidationError
 from sqlalchemy import Connection
 
+from compliance.monitoring import Look
 from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Verdict
@@ -67,7 +68,7 @@ class Decision(Event):
     KIND = "decision"
 
     audit: str
-    kind: Literal["release", "re-audit"]
+    kind: Literal["release", "re-audit", "field"]
     at: datetime
     version: Version
     fingerprint: str
@@ -83,6 +84,8 @@ class Decision(Event):
     """Where its files go in the vault, less their endings."""
     evidence: str
     """The SHA-256 of its bundle."""
+    look: Look | None = None
+    """What a field audit looked at."""
 
     @property
     def verdict(self) -> Verdict:
@@ -160,6 +163,8 @@ class History:
     model: str
     approvals: list[Approval] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
+    field_decisions: list[Decision] = field(default_factory=list)
+    """Kept apart, so that none is ever a baseline or a version's verdict."""
     seals: dict[str, Seal] = field(default_factory=dict)
     signatures: dict[str, list[Signature]] = field(default_factory=dict)
     """By audit."""
@@ -192,8 +197,11 @@ class History:
                 self.approvals.append(Approval.model_validate_json(entry.body))
             case Decision.KIND:
                 decision = Decision.model_validate_json(entry.body)
-                self.decisions.append(decision)
-                self.attempts.setdefault(decision.version.version, []).append(decision)
+                if decision.look:
+                    self.field_decisions.append(decision)
+                else:
+                    self.decisions.append(decision)
+                    self.attempts.setdefault(decision.version.version, []).append(decision)
                 self.entries[decision.audit] = entry
             case Seal.KIND:
                 seal = Seal.model_validate_json(entry.body)
@@ -210,7 +218,22 @@ class History:
         return self.approvals[number - 1]
 
     def decision(self, audit: str) -> Decision | None:
-        return next((decision for decision in reversed(self.decisions) if decision.audit == audit), None)
+        return next((each for each in reversed(self.decisions + self.field_decisions) if each.audit == audit), None)
+
+    def plan_of(self, decision: Decision) -> Plan:
+        plan = self.approval(decision.plan).plan
+        return plan.in_the_field() if decision.look else plan
+
+    def looks(self, version: str) -> list[Decision]:
+        """A version's field audits, by the last day that each watched."""
+        ours = [each for each in self.field_decisions if each.version.version == version]
+        return sorted(ours, key=lambda each: each.look.window.until if each.look else each.at.date())
+
+    def repeats(self, decision: Decision) -> list[Decision]:
+        """The audits that answer the same question as this one, itself included. The last counts."""
+        if (look := decision.look) is None:
+            return self.attempts[decision.version.version]
+        return [each for each in self.looks(decision.version.version) if each.look and each.look.window == look.window]
 
     def current_copy(self, audit: str) -> Stored:
         """A sealed audit's dossier, with every signature so far."""

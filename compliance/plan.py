@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from compliance.criterion import Criterion as Criterion
 from compliance.criterion import Role as Role
+from compliance.monitoring import Monitoring
 from evidence.data_spec import DataSpec
 from evidence.endpoints import Budget, Endpoint
 from evidence.records import Record
@@ -59,6 +60,8 @@ class Plan(Record):
     title: str | None = None
     revision: str | None = None
     manufacturer: str | None = None
+    role: Literal["manufacturer", "deployer"] = "manufacturer"
+    """Whose duties the clause map lists."""
     device_class: str | None = None
     authorisation: str | None = None
     frameworks: tuple[Framework, ...] = Field(default=get_args(Framework), min_length=1)
@@ -78,7 +81,8 @@ class Plan(Record):
 
     audits: dict[str, dict[str, JsonValue] | None] | None = None
     """Each audit checks its own settings. Approval writes them out in full, defaults included."""
-    criteria: tuple[Criterion, ...] = Field(max_length=200)
+    criteria: tuple[Criterion, ...] = Field(default=(), max_length=200)
+    monitoring: Monitoring | None = None
     sample_size_rationale: str | None = None
     original: Name | None = None
     in_use_alias: str | None = "champion"
@@ -104,9 +108,11 @@ class Plan(Record):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        if not self.criteria:
+        if self.monitoring and not self.monitoring.criteria:
+            raise ValueError("`monitoring` has no `criteria`, so anything would pass. Add at least one.")
+        if not self.criteria and (self.audits or not self.monitoring):
             raise ValueError("there are no `criteria`, so any model would pass. Add at least one.")
-        if self.data is None and not self.endpoints:
+        if self.data is None and not self.endpoints and not self.monitoring:
             raise ValueError("a plan is for one kind of model. Give `data` (tabular) or `endpoints` (chat).")
         if misplaced := self._misplaced_keys():
             raise ValueError(f"`{misplaced[0]}` does not apply to a {self.kind} model's endpoint. Remove it.")
@@ -140,7 +146,19 @@ class Plan(Record):
 
     @property
     def kind(self) -> Literal["tabular", "chat"]:
+        if self.data is None and not self.endpoints and self.monitoring:
+            return "chat" if self.monitoring.scores == "text" else "tabular"
         return "tabular" if self.data else "chat"
+
+    @property
+    def monitors_only(self) -> bool:
+        """Whether it watches real use alone, and audits no version before release."""
+        return not self.criteria
+
+    def in_the_field(self) -> Self:
+        """The plan as a field audit's gate sees it."""
+        criteria = self.monitoring.criteria if self.monitoring else ()
+        return self.model_copy(update={"criteria": criteria, "audits": {"field": {}}})
 
     def threshold_of(self, version: Version) -> float | None:
         return self.data.threshold if self.data and version.threshold is None else version.threshold

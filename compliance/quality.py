@@ -97,6 +97,28 @@ def check_observations(measurement: Measurement, max_error_rate: float) -> list[
                 f"{(frame.truth == 1).sum():,} positive and {(frame.truth == 0).sum():,} negative cases scored",
             )
         )
+    return _check_feed(measurement) + _validate(measurement.audit, frame, suite)
+
+
+def _check_feed(measurement: Measurement) -> list[Check]:
+    """In real use nothing is planned, so it is silence that shows what is missing."""
+    feed = next((row.sums for row in measurement.rows if "silence" in row.sums), None)
+    if feed is None:
+        return []
+    frame, allowed = pd.DataFrame({"rows": feed["daily"]}), int(feed["silence"][0])
+    quiet = frame["quiet"] = int((frame.rows[::-1].cumsum() == 0).sum())
+    suite = [
+        _Expectation(
+            "Data arrived",
+            expect.ExpectColumnSumToBeBetween(column="rows", min_value=1),
+            f"{f'{frame.rows.sum():,.0f} rows' if frame.rows.any() else 'no data'} arrived for these {len(frame)} days",
+        ),
+        _Expectation(
+            "The feed has not stopped",
+            expect.ExpectColumnMaxToBeBetween(column="quiet", max_value=allowed),
+            f"no data arrived for the last {quiet} of the {len(frame)} days, and the plan allows {allowed}",
+        ),
+    ]
     return _validate(measurement.audit, frame, suite)
 
 

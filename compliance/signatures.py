@@ -44,6 +44,8 @@ def refusal(history: History, decision: Decision, act: Act) -> str | None:
     """Why this cannot be signed now."""
     if decision.audit not in history.seals:
         return "its dossier has not been sealed yet"
+    if decision.look and act not in (REVIEW, DISPOSITION):
+        return "it is a field audit, which decides no release"
     if act in (APPROVE, ROOT_CAUSE) and decision.verdict != "pass":
         return f"its verdict is {decision.verdict}, and no signature makes that a pass"
     if act is DISPOSITION and decision.verdict != "inconclusive":
@@ -59,7 +61,7 @@ def refusal(history: History, decision: Decision, act: Act) -> str | None:
 
 def obstacle(history: History, decision: Decision, *, accounts: bool = True) -> str | None:
     """Why a pass is not cleared for release. Without accounts nobody could sign a root cause, so none is asked for."""
-    if decision.verdict != "pass":
+    if decision.verdict != "pass" or decision.look:
         return None
     if (ruling := _last_ruling(history, decision)) and ruling.meaning == "rejected":
         return f"it passed, but {ruling.name} signed it as rejected"
@@ -77,7 +79,7 @@ def obstacle(history: History, decision: Decision, *, accounts: bool = True) -> 
 
 
 def failed_before(history: History, decision: Decision) -> list[Decision]:
-    return [attempt for attempt in _earlier(history, decision) if attempt.verdict == "fail"]
+    return [attempt for attempt in _earlier(history, decision) if attempt.verdict == "fail" and not decision.look]
 
 
 def _earlier(history: History, decision: Decision) -> list[Decision]:
@@ -108,4 +110,4 @@ def _last_ruling(history: History, decision: Decision) -> Signature | None:
 
 
 def _is_superseded(history: History, decision: Decision) -> bool:
-    return history.attempts[decision.version.version][-1].audit != decision.audit
+    return history.repeats(decision)[-1].audit != decision.audit

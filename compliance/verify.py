@@ -97,10 +97,10 @@ def _wrongly_approved(dossier: Dossier, signatures: Sequence[Attestation]) -> It
 def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
     from compliance.quality import check_observations  # seconds to import
 
-    manifest, plan = bundle.manifest, bundle.approval.plan
+    manifest, plan = bundle.manifest, bundle.plan
     if manifest.estimators > ESTIMATORS:
         raise IntegrityError("A newer vigil's estimators made this verdict. Upgrade vigil to verify it.")
-    if (manifest.audit, manifest.version) != (dossier.audit, dossier.version):
+    if (manifest.audit, manifest.version, manifest.look) != (dossier.audit, dossier.version, dossier.look):
         yield "The evidence bundle is about another audit or version."
     if plan != dossier.plan or [bundle.approval.digest] != [each.digest for each in dossier.approvals[-1:]]:
         yield "The dossier and its evidence name different plans."

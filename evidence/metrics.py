@@ -30,6 +30,14 @@ Estimator = Literal[
     "gap.auroc",
     "lead_time",
     "alert_rate",
+    "field.share",
+    "field.auroc",
+    "field.brier",
+    "field.ece",
+    "field.psi",
+    "field.rise",
+    "field.volume",
+    "field.cusum",
     "agent.mark",
 ]
 

@@ -44,6 +44,10 @@ class Observation(Slot):
     value: float | None = None
     transcript: str | None = None
     """The digest of the exchange behind it."""
+    sums: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    """Where one row stands for many predictions in real use: all that its estimator needs of them."""
+    people: int | None = None
+    """How many patients such a row's subgroup has."""
 
     @model_validator(mode="after")
     def _result_matches_status(self) -> Self:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from compliance.history import History, Retention
+from compliance.history import Decision, History, Retention
 from evidence import ledger
 from evidence.errors import InputError, IntegrityError
 from flows.steps import runs
@@ -35,11 +35,11 @@ def verify_ledger(site: Site) -> LedgerReport:
             site.vault.read(stored)
         except IntegrityError as error:
             problems.append(f"{error}.")
-    for decision in history.decisions:
+    for decision in history.decisions + history.field_decisions:
         if seal := history.seals.get(decision.audit):
             if seal.evidence.sha256 != decision.evidence:
                 problems.append(f"The evidence filed for audit {decision.audit} is not what was decided on.")
-        elif decision.audit not in under_way:
+        elif decision.audit not in under_way and not _awaits_filing(site, decision):
             problems.append(f"Audit {decision.audit} was decided, but the ledger has no dossier for it.")
         unclaimed -= {decision.dossier_key, decision.evidence_key}
     problems += [
@@ -48,6 +48,14 @@ def verify_ledger(site: Site) -> LedgerReport:
         if key.endswith((".pdf", ".evidence.zip"))
     ]
     return LedgerReport(problems, len(entries), len(history.seals), entries[-1].hash if entries else ledger.GENESIS)
+
+
+def _awaits_filing(site: Site, decision: Decision) -> bool:
+    """A field audit has no run. Its evidence lies in the workspace until it is sealed, which may be just now."""
+    if decision.look is None:
+        return False
+    waiting = site.workspace.get(f"files/{decision.evidence}") is not None
+    return waiting or decision.audit in site.history(decision.version.model).seals
 
 
 def extend_retention(site: Site, until: datetime, *, by: str) -> int:

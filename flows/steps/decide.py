@@ -21,6 +21,7 @@ from evidence.calls import OUTAGE
 from evidence.database import now
 from evidence.leases import Lease
 from evidence.measurements import Measurement
+from evidence.versions import Version
 from flows.audits.catalogue import CATALOGUE
 from flows.steps import runs
 from flows.steps.agent_audit import disagreement_notice
@@ -57,7 +58,7 @@ def decide(
 ) -> Decision:
     approval = history.approval(run.plan)
     plan, candidate = approval.plan, run.version
-    qualifications = _qualifications(history, sitting.inputs.judge, measurements)
+    qualifications = qualifications_of(history, sitting.inputs.judge, measurements)
     assessment = assess(plan, measurements, baselines, checks, qualifications)
     manifest = Manifest(
         estimators=ESTIMATORS,
@@ -70,7 +71,7 @@ def decide(
             for name, audit in CATALOGUE.items()
             if plan.kind == audit.KIND and name not in measurements and name not in ADVISORY
         ),
-        software=_software(),
+        software=software(),
     )
     transcripts = sitting.public_transcripts
     bundle = Bundle(manifest, approval, measurements, baselines, checks, assessment, qualifications, transcripts)
@@ -86,9 +87,9 @@ def decide(
         reason=run.reason,
         assessment=without_small_counts(assessment.model_copy(update={"groups": {}})),
         baselines={role: baseline.version for role, baseline in baselines.items()},
-        outage=assessment.verdict == "invalid" and any(_outage(plan, each) for each in measurements.values()),
+        outage=assessment.verdict == "invalid" and any(is_outage(plan, each) for each in measurements.values()),
         test_data=sitting.inputs.test.digest if plan.data else None,
-        name=f"{_slug(candidate.model)}/{_slug(candidate.model)}-{_slug(candidate.version)}-{run.audit}",
+        name=file_name(candidate, run.audit),
         evidence=site.keep(pack(bundle)),
     )
     keep_private(site, run.audit, sitting.private_transcripts)
@@ -110,7 +111,7 @@ def decide(
     return decision
 
 
-def _qualifications(
+def qualifications_of(
     history: History, judge: str | None, measurements: Mapping[str, Measurement]
 ) -> tuple[Qualification, ...]:
     """The latest measure of this judge on each task that it was given, good or bad."""
@@ -118,7 +119,7 @@ def _qualifications(
     return tuple({q.task: q for q in history.qualifications if q.judge == judge and q.task in tasks}.values())
 
 
-def _outage(plan: Plan, measurement: Measurement) -> bool:
+def is_outage(plan: Plan, measurement: Measurement) -> bool:
     """Whether an outage is what tipped this audit over its allowance."""
     if measurement.audit in ADVISORY:
         return False
@@ -126,12 +127,16 @@ def _outage(plan: Plan, measurement: Measurement) -> bool:
     return sum(missing.values()) > allowed >= sum(n for reason, n in missing.items() if OUTAGE not in reason)
 
 
+def file_name(candidate: Version, audit: str) -> str:
+    return f"{_slug(candidate.model)}/{_slug(candidate.model)}-{_slug(candidate.version)}-{audit}"
+
+
 def _slug(name: str) -> str:
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     return re.sub(r"[^A-Za-z0-9._]+", "-", plain)[:60].strip("-._") or "x"
 
 
-def _software() -> dict[str, str]:
+def software() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for name in _LIBRARIES.split():
         with suppress(PackageNotFoundError):

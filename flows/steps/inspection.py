@@ -89,10 +89,11 @@ def _contents(
 
 
 def _index(history: History) -> Iterator[tuple[object, ...]]:
-    for each in history.decisions:
+    for each in history.decisions + history.field_decisions:
+        change = f"Real use from {each.look.window}" if each.look else each.version.change
         seal, signed = history.seals.get(each.audit), history.signatures.get(each.audit, [])
         yield (
-            *(each.audit, each.version.version, each.verdict, each.at.isoformat(), each.plan, each.version.change),
+            *(each.audit, each.version.version, each.verdict, each.at.isoformat(), each.plan, change),
             _path(seal.dossier) if seal else "not filed",
             _path(signed[-1].file) if signed else None,
             "; ".join(f"{one.name}: {one.subject} {one.meaning}, {one.at:%Y-%m-%d}" for one in signed),

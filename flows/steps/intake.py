@@ -95,6 +95,9 @@ def _unfinished(under_way: list[Run], history: History, version: Version) -> str
 
 
 def _check_allowed(plan: Plan, version: Version, place: str) -> None:
+    if plan.monitors_only:
+        remedy = "Use `vigil ingest` and `vigil monitor`, or approve a plan with `criteria` of its own."
+        raise InputError(place, "the plan only monitors real use, and sets no audit before release", remedy)
     if plan.kind == "chat":
         _check_chat(version, place)
     elif version.endpoint and not plan.endpoints:

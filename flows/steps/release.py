@@ -17,13 +17,15 @@ def release(site: Site, model: str, version: str, *, by: str, reason: str | None
         verdict, fingerprint, lacking = decision.verdict, decision.fingerprint, f"its verdict is {decision.verdict}"
     except InputError as error:
         verdict, fingerprint, lacking = None, None, error.cause
-    if verdict != "pass" and reason is None:
+    unaudited_by_plan = history.approvals[-1].plan.monitors_only and history.latest(version) is None
+    lacks_pass = verdict != "pass" and not unaudited_by_plan
+    if lacks_pass and reason is None:
         remedy = "To record its release all the same, give --reason. That raises an alert and changes no verdict."
         raise InputError(f"{model} version {version}", f"it has no pass that counts: {lacking}", remedy)
     use = Use(action="release", version=version, fingerprint=fingerprint, at=now(), by=person(by), reason=reason)
     with site.database.writing() as connection:
         entry = use.append(connection, model)
-        if verdict != "pass":
+        if lacks_pass:
             outbox.raise_once(connection, f"release {entry.position}", model, notices.of_release(model, use, verdict))
     return use
 

@@ -127,6 +127,8 @@ class Watcher:
                 return
         history = self._history(listing.model)
         plan = current_approval(history, f"{listing.model} version {listing.version}").plan
+        if plan.monitors_only:
+            return
         retry = _retry_is_due(history.attempts.get(listing.version, ()))
         if not _is_candidate(listing, plan.watch) or (self._state(listing) in self._resting and not retry):
             return

@@ -46,7 +46,7 @@ class AuditView:
 
     @property
     def plan(self) -> Plan:
-        return self.history.approval(self.decision.plan).plan
+        return self.history.plan_of(self.decision)
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -60,7 +60,7 @@ class AuditView:
 
     @property
     def attempts(self) -> list[Decision]:
-        return self.history.attempts[self.decision.version.version]
+        return self.history.repeats(self.decision)
 
 
 def find_audits(site: Site, search: AuditSearch) -> Page[AuditRow]:

@@ -109,7 +109,7 @@ def _open(site: Site, audit: str) -> tuple[AuditRow, _Digest]:
 def _digested(site: Site, stored: Stored) -> _Digest:
     """Holds nothing from the workspace, so that what is erased there is gone from here."""
     bundle = unpack(site.vault.read(stored))
-    plan = bundle.approval.plan
+    plan = bundle.plan
     sat = [bundle.measurements[name] for name in plan.audits or ()]
     return _Digest(
         parts={each.audit: each.title for each in sat},

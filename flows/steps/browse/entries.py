@@ -83,6 +83,8 @@ def _in_words(event: Event) -> str | None:
     match event:
         case Approval():
             return f"{event.by} approved plan {event.number}{', by electronic signature' if event.signed else ''}."
+        case Decision(look=look) if look:
+            return f"Version {event.version.version} was audited in use, from {look.window}. Verdict: {event.verdict}."
         case Decision():
             return f"Version {event.version.version} was audited under plan {event.plan}. Verdict: {event.verdict}."
         case Seal():

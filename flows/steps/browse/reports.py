@@ -136,7 +136,7 @@ def _result(ruling: Ruling) -> CriterionResult:
 
 
 def _chosen(history: History, name: str) -> Decision:
-    if decision := history.decision(name) or history.latest(respell(name)):
+    if (decision := history.decision(name) or history.latest(respell(name))) and not decision.look:
         return decision
     raise NotFound(name, f"{history.model} has no such audit or audited version", "Choose one from the model's page.")
 

@@ -111,7 +111,7 @@ _NO_PASS = {
 def _lacks(history: History, use: Use) -> str | None:
     decision = history.latest(use.version)
     if decision is None:
-        return "it has not been audited"
+        return None if history.approvals[-1].plan.monitors_only else "it has not been audited"
     if decision.verdict != "pass":
         return f"its verdict is {decision.verdict}"
     if use.fingerprint not in {None, decision.fingerprint}:

@@ -105,6 +105,8 @@ def _audit_row(entry: TrailEntry) -> dict[str, Any] | None:
         decision = Decision.model_validate_json(entry.body)
     except ValueError:  # its model's row says so
         return None
+    if decision.look:  # one a day would bury the audits of versions
+        return None
     words = folded(decision.audit, entry.model, decision.version.version, decision.version.change, decision.reason)
     return {"position": entry.position, "model": entry.model, "verdict": decision.verdict, "words": words}
 

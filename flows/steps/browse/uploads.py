@@ -46,8 +46,8 @@ def check_upload(site: Site, pdf: bytes, evidence: bytes | None = None) -> Uploa
     if found.problems or (dossier := found.dossier) is None:
         return UploadReport(sound=False, problems=found.problems, sha256=sha256(pdf), dossier=None)
     try:
-        history, _ = find_decision(site, dossier.audit)
-        latest, signed = history.attempts[dossier.version.version][-1].audit, history.signatures.get(dossier.audit, [])
+        history, decision = find_decision(site, dossier.audit)
+        latest, signed = history.repeats(decision)[-1].audit, history.signatures.get(dossier.audit, [])
     except NotFound:
         latest, signed = None, []
     checked = Checked(
