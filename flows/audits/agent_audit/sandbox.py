@@ -1,0 +1,147 @@
+"""A shell that can reach nothing but its task and one scratch folder, which lives in memory and ends with it."""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import Field
+
+from evidence.records import Record
+from evidence.text import MEGABYTE
+from flows.audits.agent_audit import walls
+from flows.audits.agent_audit.walls import SandboxError
+
+GRACE = 30.0
+"""Seconds that the sandbox may take to start or to answer, beyond a command's own time."""
+
+_ANSWER_LIMIT = 64 * MEGABYTE
+
+Answer = TypeVar("Answer", bound=Record)
+
+
+class Limits(Record):
+    command_seconds: float = Field(default=600.0, gt=0, le=86_400)
+    memory: int = Field(default=4096, ge=64, le=1 << 20)
+    """Megabytes: of address space for each process, and resident for all together."""
+    processes: int = Field(default=64, ge=4, le=1024)
+    """Threads count too."""
+    disk: int = Field(default=256, ge=1, le=65_536)
+    """Megabytes in the scratch folder."""
+    output: int = Field(default=4000, ge=200, le=100_000)
+    """How many bytes of one command's output the agent is shown."""
+
+
+class Outcome(Record):
+    status: int
+    output: str
+    stopped: Literal["time", "memory", "output", "files"] | None
+    """The limit that ended the command."""
+
+
+class Found(Record):
+    exists: bool
+    text: str | None = None
+    """Absent unless it is an ordinary file of UTF-8 text, within the size asked for."""
+
+
+class _Texts(Record):
+    files: dict[str, str]
+
+
+class Sandbox:
+    """Each method raises `SandboxError` if the sandbox has broken down."""
+
+    def __init__(self, process: asyncio.subprocess.Process, limits: Limits) -> None:
+        self._process, self._limits = process, limits
+
+    async def run(self, command: str, seconds: float | None = None) -> Outcome:
+        limits = self._limits
+        seconds = limits.command_seconds if seconds is None else min(seconds, limits.command_seconds)
+        bounds = {"keep": limits.output // 2, "memory": limits.memory * MEGABYTE, "processes": limits.processes}
+        return await self._ask(Outcome, "run", {"command": command, "seconds": seconds, **bounds}, seconds)
+
+    async def read(self, name: str, limit: int) -> Found:
+        """It is read from inside, and never through a link."""
+        return await self._ask(Found, "read", {"name": name, "limit": limit})
+
+    async def texts(self) -> dict[str, str]:
+        return (await self._ask(_Texts, "texts", {})).files
+
+    async def _ask(self, kind: type[Answer], name: str, arguments: Mapping[str, object], seconds: float = 0) -> Answer:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests
+        assert answers
+        try:
+            async with asyncio.timeout(seconds + GRACE):
+                requests.write(json.dumps([name, arguments]).encode() + b"\n")
+                await requests.drain()
+                return kind.model_validate_json(await answers.readline())
+        except (OSError, ValueError):
+            _end(self._process)
+            raise SandboxError("it stopped answering") from None
+
+
+@asynccontextmanager
+async def open_sandbox(
+    task: Mapping[str, bytes], limits: Limits, hidden: Iterable[Path] = ()
+) -> AsyncIterator[Sandbox]:
+    """`task` holds the read-only files. The `hidden` folders are covered even if they lie among the libraries."""
+    process = await _start(task, limits, hidden)
+    try:
+        assert process.stdout
+        assert process.stderr
+        try:
+            async with asyncio.timeout(GRACE):
+                if not await process.stdout.readline():
+                    said = (await process.stderr.read(2000)).decode(errors="replace").strip()
+                    raise SandboxError(said.rpartition("\n")[2][:200].rstrip(".") or "it ended at once")
+        except TimeoutError:
+            raise SandboxError("it did not start in time") from None
+        yield Sandbox(process, limits)
+    finally:
+        _end(process)
+        await process.communicate(b"")
+
+
+async def sandbox_problem() -> str | None:
+    """Why no sandbox can be made on this machine, if none can."""
+    try:
+        async with open_sandbox({}, Limits()) as sandbox:
+            tried = await sandbox.run("python -c 'import importlib.util as u; assert u.find_spec(\"sklearn\").origin'")
+    except SandboxError as error:
+        return str(error)
+    return "Python's libraries cannot be read inside it" if tried.status else None
+
+
+async def _start(task: Mapping[str, bytes], limits: Limits, hidden: Iterable[Path]) -> asyncio.subprocess.Process:
+    with ExitStack() as stack:
+
+        def in_memory(data: bytes) -> int:
+            """So that a kill leaves no patient's row on disk."""
+            file = stack.enter_context(os.fdopen(os.memfd_create("task"), "w+b"))
+            file.write(data)
+            file.seek(0)
+            return file.fileno()
+
+        program = walls.call_filter()
+        call_filter, sources = in_memory(program), {name: in_memory(data) for name, data in task.items()}
+        return await asyncio.create_subprocess_exec(
+            *walls.command_line(sources, call_filter, limits.disk * MEGABYTE, hidden),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            pass_fds=(call_filter, *sources.values()),
+            env={},
+            limit=_ANSWER_LIMIT,
+        )
+
+
+def _end(process: asyncio.subprocess.Process) -> None:
+    if process.stdin:
+        process.stdin.close()
+    with suppress(ProcessLookupError):
+        process.kill()
