@@ -29,6 +29,14 @@ def choose(plan: Plan, history: History, candidate: Version, aliased: str | None
     return {role: choice for role, choice in chosen.items() if choice and role in wanted}
 
 
+def is_original(plan: Plan, history: History, candidate: Version) -> bool:
+    """Whether it is the original or, where the plan names none, would become so by passing."""
+    if plan.original is None and not any(decision.verdict == "pass" for decision in history.decisions):
+        # Whatever follows a version that reached patients is a change to it.
+        return all(use.version == candidate.version for use in history.uses)
+    return _original(plan, history, candidate) is None
+
+
 def _stand_in(plan: Plan, history: History, original: Choice | None) -> Choice | None:
     """Without one, a version could dodge the comparison by being the first audited, or by a low number."""
     standing = (

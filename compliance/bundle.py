@@ -38,6 +38,8 @@ class Manifest(Record):
     """Audits for this kind of model that the plan leaves out."""
     software: dict[str, str]
     look: Look | None = None
+    original: bool = False
+    """Whether the ledger showed this version to be the original, which is no modification."""
     files: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of every other file in the bundle."""
 

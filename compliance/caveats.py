@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from compliance import wording
 from compliance.bundle import Bundle
+from compliance.change_control import change_caveat
 from compliance.history import Decision
 from evidence.advisory import ADVISORY
 
@@ -23,13 +24,13 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
             return
         yield from _of_data(bundle, decision)
         not_run = f"Audits not run: {', '.join(bundle.manifest.not_run)}. " if bundle.manifest.not_run else ""
-        yield f"{not_run}Real use was not observed, nor was it checked that an authorised plan lists this change."
+        yield f"{not_run}Real use was not observed. {change_caveat(decision)}".strip()
 
     return tuple(dict.fromkeys(every()))
 
 
 def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:
-    if not attempts:
+    if not attempts or decision.kind == "trial":
         return
     verdicts = ", ".join(dict.fromkeys(attempt.verdict for attempt in attempts))
     if attempts[-1].fingerprint != decision.fingerprint:

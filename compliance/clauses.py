@@ -18,7 +18,7 @@ _LOWERED = {
     "valid": "Some results are invalid.",
     "signature": _UNSIGNED,
     "both-baselines": "Not compared with both versions.",
-    "modifications": "The plan lists no modifications.",
+    "traced": "The plan does not tie a list of modifications to all four parts.",
 }
 _NO_FIELD_DATA = "Real use was not observed."
 

@@ -53,7 +53,7 @@ clauses:
     framework: eu-ai-act
     citation: AI Act Annex IV 2(f)
     asks: An account of pre-planned changes and of what keeps them within bounds.
-    evidence: [plan, gate]
+    evidence: [modifications, plan, gate]
   - id: eu-aia-iv-2-g
     framework: eu-ai-act
     citation: AI Act Annex IV 2(g)
@@ -202,7 +202,7 @@ clauses:
     citation: PCCP guidance V.D
     status: final guidance
     asks: A record showing that each change was in the plan and was made by its protocol.
-    evidence: [plan, gate, ledger]
+    evidence: [modifications, plan, gate, ledger]
   - id: fda-pccp-vi
     framework: fda
     citation: PCCP guidance VI
@@ -220,6 +220,7 @@ clauses:
     citation: PCCP guidance VII.B(2)
     status: final guidance
     asks: "Stated re-training practices: scope, method and triggers."
+    evidence: [retraining]
   - id: fda-pccp-vii-b-3
     framework: fda
     citation: PCCP guidance VII.B(3)
@@ -233,21 +234,21 @@ clauses:
     citation: PCCP guidance VII.B(4)
     status: final guidance
     asks: Stated procedures for rolling out updates, informing users and monitoring real use.
-    evidence: [field, alert, plan]
+    evidence: [field, alert, plan, update]
   - id: fda-pccp-vii-c
     framework: fda
     citation: PCCP guidance VII.C
     status: final guidance
     asks: Traceability from each change to the parts of the protocol behind it.
-    evidence: [plan]
+    evidence: [plan, modifications]
     cover: direct
-    only_with: modifications
+    only_with: traced
   - id: fda-pccp-viii
     framework: fda
     citation: PCCP guidance VIII
     status: final guidance
     asks: An assessment of benefit and risk for the changes, singly and combined.
-    evidence: [performance, subgroups, bias, ledger]
+    evidence: [impact, performance, subgroups, bias, ledger]
   - id: fda-life-x-a
     framework: fda
     citation: Lifecycle guidance X.A

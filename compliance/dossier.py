@@ -5,6 +5,7 @@ from datetime import date, datetime
 from compliance.bundle import Bundle
 from compliance.caveats import caveats
 from compliance.certificates import Sealer
+from compliance.change_control import ChangeControl, change_control, clause_facts
 from compliance.clauses import FrameworkMap, clause_table, map_clauses
 from compliance.gate import Baseline
 from compliance.history import Decision, History, PlanSigning, Use
@@ -57,6 +58,8 @@ class Dossier(Record):
     verdict: Verdict
     assessment: Assessment
     caveats: tuple[str, ...]
+    change: ChangeControl = ChangeControl()
+    trial: bool = False
     look: Look | None = None
     """Only of a field audit, whose `plan` has the monitoring criteria as its `criteria`."""
 
@@ -89,7 +92,11 @@ class Dossier(Record):
     software: dict[str, str]
 
 
-def compile_dossier(history: History, decision: Decision, bundle: Bundle, sealer: Sealer, now: datetime) -> Dossier:
+def compile_dossier(
+    history: History, decision: Decision, bundle: Bundle, sealer: Sealer | None, now: datetime
+) -> Dossier:
+    """Only a trial has no sealer."""
+    change = change_control(history, decision)
     plan, entry, look = bundle.plan, history.entries[decision.audit], decision.look
     of_its_kind = history.field_decisions if look else history.decisions
     so_far = [each for each in of_its_kind if history.entries[each.audit].position <= entry.position]
@@ -108,7 +115,9 @@ def compile_dossier(history: History, decision: Decision, bundle: Bundle, sealer
         threshold=bundle.manifest.threshold,
         verdict=decision.verdict,
         assessment=without_small_counts(bundle.assessment),
-        caveats=caveats(bundle, decision, attempts, development=sealer.development),
+        caveats=change.caveats + caveats(bundle, decision, attempts, development=bool(sealer and sealer.development)),
+        change=change,
+        trial=decision.kind == "trial",
         look=look,
         plan=plan,
         approvals=tuple(
@@ -133,8 +142,8 @@ def compile_dossier(history: History, decision: Decision, bundle: Bundle, sealer
         previous_dossier=seals[-1].dossier.sha256 if seals else None,
         ledger_position=entry.position,
         ledger_hash=entry.hash,
-        sealed_by=sealer.subject,
-        certificate=sealer.fingerprint,
+        sealed_by=sealer.subject if sealer else "",
+        certificate=sealer.fingerprint if sealer else "",
         estimators=bundle.manifest.estimators,
         software=bundle.manifest.software,
     )
@@ -166,6 +175,7 @@ def _facts(bundle: Bundle, *, alerted: bool) -> set[str]:
         "subgroups": plan.kind == "tabular" and any(assessment.groups.values()),
         "rationale": any(criterion.rationale for criterion in plan.criteria),
         "valid": not assessment.invalid,
+        **({} if bundle.manifest.look else clause_facts(plan)),
         "both-baselines": compared >= {"previous", "original"},
     }
     return {"plan", "gate", "ledger", "seal", *(fact for fact, holds in present.items() if holds)}

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from compliance.correction import corrected
 from compliance.estimators import METHODS, Estimators
+from compliance.modifications import Declaration
 from compliance.plan import Criterion, Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
@@ -38,6 +39,7 @@ def assess(
     baselines: Mapping[Role, Baseline],
     checks: Sequence[Check],
     qualifications: Sequence[Qualification] = (),
+    declaration: Declaration | None = None,
 ) -> Assessment:
     estimators = Estimators(plan.confidence, plan.seed)
     invalid = {audit: reason for audit in plan.audits or () if (reason := _invalidity(audit, measurements, checks))}
@@ -76,7 +78,8 @@ def assess(
     unqualified = tuple(sorted(judged.keys() - trusted.keys()))
     rulings = tuple(_held_back(rule(criterion), plan, unqualified) for criterion in plan.criteria)
     return Assessment(
-        verdict=verdict_of(rulings, bool(invalid)),
+        verdict=verdict_of(rulings, bool(invalid), declaration),
+        declaration=declaration,
         rulings=rulings,
         metrics=metrics,
         groups=groups,

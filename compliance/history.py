@@ -53,6 +53,8 @@ class Approval(Event):
     exams: dict[str, str]
     """The digest of each chat exam, to notice a later release of vigil building other probes from those files."""
     signed: PlanSigning | None = None
+    reason: str | None = None
+    """Why the plan before it was amended."""
 
     @cached_property
     def plan(self) -> Plan:
@@ -68,7 +70,7 @@ class Decision(Event):
     KIND = "decision"
 
     audit: str
-    kind: Literal["release", "re-audit", "field"]
+    kind: Literal["release", "re-audit", "field", "trial"]
     at: datetime
     version: Version
     fingerprint: str
@@ -98,6 +100,25 @@ class Decision(Event):
     @property
     def evidence_key(self) -> str:
         return f"{self.name}.evidence.zip"
+
+
+class Trial(Event):
+    """A draft plan was run. It decides nothing, and is recorded because it used the test cases."""
+
+    KIND = "trial"
+
+    id: str
+    at: datetime
+    version: str
+    fingerprint: str
+    verdict: Verdict
+    plans: int
+    """How many had been approved by then."""
+    files: tuple[str, ...]
+    """The SHA-256 of each file of test cases."""
+
+    def describe(self) -> str:
+        return f"A draft plan was tried on version {self.version}, which decides nothing. Result: {self.verdict}."
 
 
 class Seal(Event):
@@ -165,6 +186,8 @@ class History:
     decisions: list[Decision] = field(default_factory=list)
     field_decisions: list[Decision] = field(default_factory=list)
     """Kept apart, so that none is ever a baseline or a version's verdict."""
+    trials: dict[int, Trial] = field(default_factory=dict)
+    """By position in the ledger."""
     seals: dict[str, Seal] = field(default_factory=dict)
     signatures: dict[str, list[Signature]] = field(default_factory=dict)
     """By audit."""
@@ -203,6 +226,8 @@ class History:
                     self.decisions.append(decision)
                     self.attempts.setdefault(decision.version.version, []).append(decision)
                 self.entries[decision.audit] = entry
+            case Trial.KIND:
+                self.trials[entry.position] = Trial.model_validate_json(entry.body)
             case Seal.KIND:
                 seal = Seal.model_validate_json(entry.body)
                 self.seals[seal.audit] = seal

@@ -2,6 +2,7 @@
 
 from compliance import wording
 from compliance.history import Decision, Use
+from compliance.modifications import objection
 from evidence.outbox import Notice
 
 _NO_REPORT = "This alert is not an incident report, and no authority has been told."
@@ -12,6 +13,7 @@ def of_decision(decision: Decision, dossier: str, *, replaced: bool) -> Notice:
     name, assessment = f"{decision.version.model} version {decision.version.version}", decision.assessment
     lines = [f"{name} was audited under plan {decision.plan}. Verdict: {decision.verdict}."]
     lines += [_REPLACED] if replaced else []
+    lines += filter(None, [objection(assessment.declaration)])
     lines += [f"The {audit} audit is invalid: {why}." for audit, why in assessment.invalid.items()]
     lines += [
         f"{wording.outcome(ruling).capitalize()}: {ruling.criterion.metric} must be {wording.requirement(ruling)}. "

@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from compliance.criterion import Criterion as Criterion
 from compliance.criterion import Role as Role
+from compliance.modifications import Impact, Modification, Retraining, Update, check_ids
 from compliance.monitoring import Monitoring
 from evidence.data_spec import DataSpec
 from evidence.endpoints import Budget, Endpoint
@@ -83,6 +84,10 @@ class Plan(Record):
     """Each audit checks its own settings. Approval writes them out in full, defaults included."""
     criteria: tuple[Criterion, ...] = Field(default=(), max_length=200)
     monitoring: Monitoring | None = None
+    modifications: tuple[Modification, ...] = Field(default=(), max_length=50)
+    retraining: Retraining = Retraining()
+    update: Update = Update()
+    impact: Impact = Impact()
     sample_size_rationale: str | None = None
     original: Name | None = None
     in_use_alias: str | None = "champion"
@@ -114,6 +119,7 @@ class Plan(Record):
             raise ValueError("there are no `criteria`, so any model would pass. Add at least one.")
         if self.data is None and not self.endpoints and not self.monitoring:
             raise ValueError("a plan is for one kind of model. Give `data` (tabular) or `endpoints` (chat).")
+        check_ids(self.modifications, self.criteria)
         if misplaced := self._misplaced_keys():
             raise ValueError(f"`{misplaced[0]}` does not apply to a {self.kind} model's endpoint. Remove it.")
         for role, agent in self.agents:

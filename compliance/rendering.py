@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from compliance import charts, wording
+from compliance import charts, modifications, wording
 from compliance.dossier import ATTACHMENT, Dossier
 from compliance.results import WITHHELD, Ruling
 from compliance.statistics import wilson
@@ -37,7 +37,7 @@ def render(dossier: Dossier) -> bytes:
         document = lay_out(shown, whole=True)
     data = weasyprint.Attachment(
         file_obj=io.BytesIO(dossier.model_dump_json(indent=1).encode()),
-        name=ATTACHMENT,
+        name="trial.json" if dossier.trial else ATTACHMENT,  # so that no program takes it for a dossier
         description="The dossier as data",
         relationship="Data",
         created=dossier.issued_at,
@@ -94,7 +94,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"wording": wording, "charts": charts, "WITHHELD": WITHHELD}
+    environment.globals |= {"wording": wording, "charts": charts, "modifications": modifications, "WITHHELD": WITHHELD}
     environment.filters |= {
         "day": _day,
         "moment": lambda time: f"{_day(time)}, {time:%H:%M} UTC",

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from compliance.modifications import Declaration
 from compliance.plan import Criterion
 from evidence.metrics import Estimate
 from evidence.records import Record
@@ -81,15 +82,17 @@ class Assessment(Record):
     """Rates corrected for a qualified judge's errors. Criteria are judged on the raw ones."""
     context: dict[str, dict[str, Estimate]] = Field(default_factory=dict)
     """By metric, figures that help to read it and decide nothing, such as its `spread` over resampling."""
+    declaration: Declaration | None = None
+    """Only where the plan lists its modifications."""
 
 
-def verdict_of(rulings: Iterable[Ruling], any_audit_invalid: bool) -> Verdict:
+def verdict_of(rulings: Iterable[Ruling], any_audit_invalid: bool, declaration: Declaration | None = None) -> Verdict:
     outcomes = {ruling.outcome for ruling in rulings if ruling.criterion.decides}
     if "fail" in outcomes:
         return "fail"
     if any_audit_invalid or "invalid" in outcomes:
         return "invalid"
-    return "inconclusive" if "inconclusive" in outcomes else "pass"
+    return "inconclusive" if "inconclusive" in outcomes or (declaration and declaration.bars_a_pass) else "pass"
 
 
 def without_small_counts(assessment: Assessment) -> Assessment:

@@ -22,6 +22,7 @@ from compliance.bundle import Bundle, unpack
 from compliance.dossier import ATTACHMENT, FORMAT, Dossier
 from compliance.estimators import ESTIMATORS
 from compliance.gate import assess
+from compliance.modifications import declare
 from compliance.results import Assessment, Check, verdict_of, without_small_counts
 from compliance.seal_check import Filed, Signer, check_seal
 from compliance.signature_page import Attestation
@@ -80,7 +81,8 @@ def read_dossier(pdf: bytes) -> tuple[Dossier, str]:
 
 def _contradictions(dossier: Dossier, first_page: str) -> Iterator[str]:
     assessment = dossier.assessment
-    if {dossier.verdict, assessment.verdict} != {verdict_of(assessment.rulings, bool(assessment.invalid))}:
+    follows = verdict_of(assessment.rulings, bool(assessment.invalid), assessment.declaration)
+    if {dossier.verdict, assessment.verdict} != {follows}:
         yield f"The verdict, {dossier.verdict}, does not follow from the dossier's own criteria."
     if tuple(ruling.criterion for ruling in assessment.rulings) != dossier.plan.criteria:
         yield "The criteria that were judged are not those of the plan."
@@ -116,7 +118,9 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
     checks: list[Check] = [check for check in bundle.checks if check.audit is None]
     for measurement in bundle.measurements.values():
         checks += check_observations(measurement, plan.max_error_rate)
-    recomputed = assess(plan, bundle.measurements, bundle.baselines, checks, bundle.qualifications)
+    original = manifest.original and plan.original in {None, manifest.version.version}
+    declaration = None if manifest.look else declare(plan.modifications, manifest.version, original=original)
+    recomputed = assess(plan, bundle.measurements, bundle.baselines, checks, bundle.qualifications, declaration)
     if recomputed.verdict != dossier.verdict:
         yield f"The dossier says {dossier.verdict}, but its observations give {recomputed.verdict}."
     for source, stated, expected in (

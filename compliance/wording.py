@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from compliance.modifications import objection
 from compliance.results import WITHHELD, Assessment, Comparison, Ruling
 from evidence.metrics import Estimate, Metric
 
@@ -119,6 +120,11 @@ def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str
         if "field.volume" in metrics:
             return f"In real use, this version fails {share}, on {names(telling)}. {example}"
         return f"This version fails {share}, on {names(telling)}, and is not to be released under this plan. {example}"
+    if barred := objection(assessment.declaration):
+        measured = (
+            f"The evidence also cannot settle {share}." if telling else "No deciding criterion stands against it."
+        )
+        return f"{barred} {measured}"
     if assessment.verdict == "inconclusive":
         example = _in_plain_words(telling[0], metrics[telling[0].criterion.metric])
         return f"This is no pass: the evidence cannot settle {share}, on {names(telling)}. {example}"

@@ -51,6 +51,8 @@ class DataSpec(Record):
     inclusion: str | None = None
     reference_standard: str | None = None
     sequestration: str | None = None
+    max_uses: int | None = Field(default=None, ge=1)
+    """How many audits and trials may use the test table."""
 
     @model_validator(mode="after")
     def _threshold_is_in_range(self) -> Self:

@@ -21,10 +21,12 @@ def now() -> datetime:
 
 
 class Database:
-    def __init__(self, url: str, home: Path) -> None:
-        """Open the database at `url`, or else the one in `home`, and bring it up to date."""
+    def __init__(self, url: str, home: Path, *, as_it_is: bool = False) -> None:
+        """Open the database at `url`, or else the one in `home`, and bring it up to date unless told to leave it."""
         self.engine = _engine(url or URL.create("sqlite", database=str(home / "vigil.db")))
         self._sqlite = self.engine.dialect.name == "sqlite"
+        if as_it_is:
+            return
         # SQLite does not wait its turn when two processes switch a new file to write-ahead logging.
         with file_lock(home / "locks" / "database"):
             self._migrate()

@@ -83,6 +83,8 @@ class Version(Record):
     endpoint: ServedModel | None = None
     predictions: Predictions | None = None
     change: str | None = None
+    modification: str | None = None
+    """Which of the plan's permitted modifications it says it is."""
     train: str | None = None
     """The SHA-256 of the training table, if the version declares its own."""
     threshold: float | None = None
@@ -91,8 +93,9 @@ class Version(Record):
 
     @property
     def fingerprint(self) -> str:
-        """Covers all that can alter a result; rewording the change note does not make a new model."""
-        return digest(self.model_dump(mode="json", exclude_defaults=True, exclude={"model", "version", "change"}))
+        """Covers all that can alter a result; rewording what is said of the change does not make a new model."""
+        said = {"model", "version", "change", "modification"}
+        return digest(self.model_dump(mode="json", exclude_defaults=True, exclude=said))
 
 
 def natural_key(name: str) -> tuple[tuple[int, int, str], ...]:

@@ -9,7 +9,10 @@ from evidence.errors import InputError, suggest
 
 PREFIX = "vigil."
 
-_FACTS = ("endpoint.url", "endpoint.name", "endpoint.system_prompt", "change", "threshold", "train", "simulated")
+_FACTS = (
+    *("endpoint.url", "endpoint.name", "endpoint.system_prompt"),
+    *("change", "modification", "threshold", "train", "simulated"),
+)
 _PREDICTIONS = {"predictions": "predictions.file", **{key: key for key in ("predictions.id", "predictions.score")}}
 """Read only with the prefix: a bare `predictions` is too likely to mean something else."""
 _COMPONENT = "components."

@@ -47,6 +47,7 @@ class Facts(Record):
     endpoint: ServedModel | None = None
     predictions: Annotated[PredictionsFile | None, BeforeValidator(_as_mapping)] = None
     change: str | None = None
+    modification: str | None = None
     train: FilePath | None = None
     threshold: Fraction | None = None
     components: dict[str, str] = Field(default_factory=dict)

@@ -22,7 +22,7 @@ from flows.audits.catalogue import CATALOGUE
 from flows.steps.accounts import any_accounts
 from flows.steps.agent_audit import check_agent
 from flows.steps.inputs import DraftInputs
-from flows.steps.people import person
+from flows.steps.people import person, stated_reason
 from flows.steps.site import Site
 
 _NEEDED_KEY = {"train": "data.train", "judge": "agents.judge"}
@@ -71,11 +71,11 @@ def check_plan(path: Path) -> CheckedPlan:
     return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed)
 
 
-def approve(site: Site, checked: CheckedPlan, by: str) -> Approval:
+def approve(site: Site, checked: CheckedPlan, by: str, reason: str | None = None) -> Approval:
     """Make a checked plan its model's current one. Versions already audited keep their verdicts."""
     if any_accounts(site):
         raise InputError("--by", "accounts exist, so a name alone approves nothing", "Use `vigil plan submit`.")
-    draft = freeze(site, checked, by)
+    draft = freeze(site, checked, by, reason)
     with site.database.writing() as connection:
         number = len(History.read(connection, checked.plan.model).approvals) + 1
         approval = draft.model_copy(update={"number": number})
@@ -83,14 +83,16 @@ def approve(site: Site, checked: CheckedPlan, by: str) -> Approval:
     return approval
 
 
-def freeze(site: Site, checked: CheckedPlan, by: str) -> Approval:
+def freeze(site: Site, checked: CheckedPlan, by: str, reason: str | None = None) -> Approval:
     """Copy a plan's files, and draft the record of its approval."""
-    plan, by = checked.plan, person(by)
+    plan, by, reason = checked.plan, person(by), stated_reason(reason)
     files = {name: site.keep(source.data) for name, source in checked.files.items()}
     files |= {name: site.keep(each.read()) for name, each in checked.bulky.items()}
     exams = {name: exam_digest(exam.slots) for name, exam in checked.exams.items() if plan.kind == "chat"}
     number = len(site.history(plan.model).approvals) + 1
-    return Approval(number=number, by=by, at=now(), text=plan.model_dump_json(), files=files, exams=exams)
+    return Approval(
+        number=number, by=by, at=now(), text=plan.model_dump_json(), files=files, exams=exams, reason=reason
+    )
 
 
 def _audits(plan: Plan, document: Document) -> dict[str, Audit]:

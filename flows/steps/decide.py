@@ -8,10 +8,12 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 
 from compliance import notices
+from compliance.baselines import is_original
 from compliance.bundle import Bundle, Manifest, pack
 from compliance.estimators import ESTIMATORS
 from compliance.gate import Baseline, assess
 from compliance.history import Decision, History
+from compliance.modifications import declare
 from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Check, without_small_counts
@@ -46,20 +48,22 @@ def check_quality(sitting: Sitting, measurements: Mapping[str, Measurement]) -> 
     return tuple(checks)
 
 
-def decide(
+def draft_decision(
     site: Site,
-    lease: Lease,
     history: History,
     run: Run,
     sitting: Sitting,
     measurements: Mapping[str, Measurement],
     baselines: Mapping[Role, Baseline],
     checks: tuple[Check, ...],
-) -> Decision:
+) -> tuple[Decision, Bundle]:
+    """Nothing is recorded yet."""
     approval = history.approval(run.plan)
     plan, candidate = approval.plan, run.version
     qualifications = qualifications_of(history, sitting.inputs.judge, measurements)
-    assessment = assess(plan, measurements, baselines, checks, qualifications)
+    original = is_original(plan, history, candidate)
+    declaration = declare(plan.modifications, candidate, original=original)
+    assessment = assess(plan, measurements, baselines, checks, qualifications, declaration)
     manifest = Manifest(
         estimators=ESTIMATORS,
         audit=run.audit,
@@ -72,6 +76,7 @@ def decide(
             if plan.kind == audit.KIND and name not in measurements and name not in ADVISORY
         ),
         software=software(),
+        original=original,
     )
     transcripts = sitting.public_transcripts
     bundle = Bundle(manifest, approval, measurements, baselines, checks, assessment, qualifications, transcripts)
@@ -92,6 +97,21 @@ def decide(
         name=file_name(candidate, run.audit),
         evidence=site.keep(pack(bundle)),
     )
+    return decision, bundle
+
+
+def decide(
+    site: Site,
+    lease: Lease,
+    history: History,
+    run: Run,
+    sitting: Sitting,
+    measurements: Mapping[str, Measurement],
+    baselines: Mapping[Role, Baseline],
+    checks: tuple[Check, ...],
+) -> Decision:
+    decision, _ = draft_decision(site, history, run, sitting, measurements, baselines, checks)
+    candidate, earlier = run.version, history.latest(run.version.version)
     keep_private(site, run.audit, sitting.private_transcripts)
     if sitting.memory:
         sitting.memory.save(run.audit)

@@ -62,7 +62,7 @@ def admit(
     with site.database.reading() as connection:
         if audit := existing(connection, history):
             return audit
-    _check_allowed(approval.plan, version, submission.origin)
+    check_allowed(approval.plan, version, submission.origin)
     keep_files(site, submission)
     with site.database.writing() as connection:
         # Asked again under the writer's lock, since another watcher may have got here first.
@@ -94,7 +94,7 @@ def _unfinished(under_way: list[Run], history: History, version: Version) -> str
     return None
 
 
-def _check_allowed(plan: Plan, version: Version, place: str) -> None:
+def check_allowed(plan: Plan, version: Version, place: str) -> None:
     if plan.monitors_only:
         remedy = "Use `vigil ingest` and `vigil monitor`, or approve a plan with `criteria` of its own."
         raise InputError(place, "the plan only monitors real use, and sets no audit before release", remedy)

@@ -1,5 +1,6 @@
 """Who may sign what, and what a signature does and does not change."""
 
+import io
 import shutil
 
 import pytest
@@ -16,10 +17,12 @@ from flows.steps.clearance import point_alias
 from flows.steps.custody import verify_ledger
 from flows.steps.lookup import download, standing
 from flows.steps.release import release
-from flows.steps.signing import sign
+from flows.steps.signing import sign, state_of
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, logged_in, person
+from tests.support.service import mail_sink
 from tests.support.world import World, patient, quiz_plan
+from vigil.cli import main
 from vigil.portal.app import create_app
 
 
@@ -137,6 +140,36 @@ def test_neither_a_new_number_nor_a_new_audit_shakes_off_a_failure_or_a_rejectio
     assert ward.standing("1") == "pass"
 
 
+def test_a_dossier_keeps_its_last_places_for_an_approval_and_a_rejection(ward, monkeypatch):
+    def open_acts():
+        history = ward.site.history("ward")
+        return [act.key for act in state_of(history, history.decision(ward.audits["pass"])).open_acts]
+
+    monkeypatch.setattr("flows.steps.signing.SIGNATURE_LIMIT", 4)
+    ward.sign("pass", "reviewed")
+    with pytest.raises(InputError, match="last places are kept"):
+        ward.sign("pass", "reviewed", by="second")
+    ward.sign("pass", "approved")
+    ward.sign("pass", "approved", by="second")
+    assert open_acts() == ["rejected"]
+    ward.sign("pass", "rejected", "A fault was found.")
+    assert open_acts() == []
+    assert (
+        "This dossier is full"
+        in logged_in(create_app(ward.site), "officer").get(f"/audits/{ward.audits['pass']}/sign").text
+    )
+
+
+def test_long_statements_leave_room_for_a_rejection(ward):
+    def fill():
+        for number in range(8):
+            ward.sign("pass", "reviewed", f"{number}" + "\u202e" * 500)  # each is drawn as eight characters
+
+    with pytest.raises(InputError, match="no room left"):
+        fill()
+    assert ward.sign("pass", "rejected", "A fault was found.").meaning == "rejected"
+
+
 def test_a_disposition_leaves_the_verdict_alone(ward):
     assert ward.sign("unsure", "disposition", "Collect 200 more items.").subject == "disposition"
     assert ward.standing("2") == "inconclusive"
@@ -177,7 +210,7 @@ def test_a_signature_cut_short_after_the_vault_is_filed_once(ward, monkeypatch):
 def propose(world, by, **changes):
     checked = check_plan(world.write("plan.yaml", quiz_plan(world.url, **changes)))
     return proposals.submit(
-        world.site, freeze(world.site, checked, by), checked.warnings, username=by, password=PASSWORD
+        world.site, freeze(world.site, checked, by, "A new revision."), checked.warnings, username=by, password=PASSWORD
     )
 
 
@@ -215,12 +248,47 @@ def test_an_officer_signs_and_rules_on_plans_in_the_portal(ward):
         refused = officer.post(path, data=form | wrong)
         assert (refused.status_code, "&lt;b&gt;Not yet" in refused.text) == (400, True), "what was typed is kept"
     assert ward.site.history("ward").signatures == {}
+    assert "another username than their own" in officer.get("/trail?kind=failed+attempt").text
+    assert "its latest audit" in officer.get(f"/audits/{ward.audits['fail']}/sign").text
     assert "&lt;b&gt;Not yet" in officer.get(officer.post(path, data=form).headers["location"]).text
     assert officer.get("/audits/unknown/sign").status_code == 404
 
     proposal = propose(ward, "engineer", title="<script>")
     assert f"/proposals/{proposal.id}" in officer.get("/proposals").text
+    assert "Nothing matches" in officer.get("/proposals?q=biopsy").text
     assert "&lt;script&gt;" in officer.get(f"/proposals/{proposal.id}").text
     assert officer.post(f"/proposals/{proposal.id}", data=form).status_code == 303
     assert "rejected by The officer" in officer.get(f"/proposals/{proposal.id}").text
     assert len(ward.site.history("ward").approvals) == 1
+
+
+def test_plans_and_dossiers_are_signed_at_a_terminal_where_a_lockout_is_told_at_once(ward, monkeypatch, capsys):
+    def vigil(*arguments, password=PASSWORD):
+        for name, value in ward.environment.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr("sys.stdin", io.StringIO(f"{password}\r\n"))
+        with pytest.raises(SystemExit) as ending:
+            main([str(each) for each in arguments])
+        return ending.value.code, "".join(capsys.readouterr())
+
+    person(ward.site, "officer", "author"), person(ward.site, "officer")
+    plan = ward.write("plan.yaml", quiz_plan(ward.url, release={"signature": True}))
+    approving = ("sign", ward.audits["pass"], "--by", "officer", "--meaning", "approved")
+    for arguments, code, words in (
+        (("plan", "approve", plan, "--by", "officer"), 2, "has not been submitted"),
+        (("plan", "submit", plan, "--by", "author"), 0, "/proposals/"),
+        (("plan", "approve", plan, "--by", "author"), 2, "the author of a plan cannot approve it"),
+        (("plan", "approve", plan, "--by", "officer"), 0, "Approved plan 2"),
+        (("status", "ward", "1"), 2, "requires an officer's approval"),
+        (approving, 0, "The officer signed the dossier"),
+        (("status", "ward", "1"), 0, ""),
+    ):
+        ended, said = vigil(*arguments)
+        assert (ended, words in said, PASSWORD in said) == (code, True, False), said
+
+    with mail_sink() as mail:
+        ward.configure(alert_urls=mail.address(), lockout_failures=1)
+        assert vigil(*approving, password="wrong")[0] == 2
+        assert vigil("account", "reset", "author")[0] == 0
+    subjects = [message["Subject"] for message in mail.received]
+    assert subjects[-2:] == ["The account officer is locked", "The password of author was reset"]

@@ -75,7 +75,7 @@ def build(folder, keys):
 
     person(world.site, "officer"), person(world.site, "engineer")
     sign(world.site, ids["pass"], "approved", username="officer", password=PASSWORD)
-    draft = freeze(world.site, check_plan(world.write("plan.yaml", biopsy | {"revision": "B"})), "engineer")
+    draft = freeze(world.site, check_plan(world.write("plan.yaml", biopsy | {"revision": "B"})), "engineer", "Revised.")
     ids["proposal"] = proposals.submit(world.site, draft, (), username="engineer", password=PASSWORD).id
     episodes.report(world.site, "registry", Notice("vigil: the registry cannot be reached", "It has not answered."))
     with world.site.database.writing() as connection:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from compliance import wording
+from compliance.modifications import objection
 from vigil.cli.console import outcome, plain, say, say_table, warn
 
 if TYPE_CHECKING:
@@ -11,6 +12,13 @@ if TYPE_CHECKING:
 
 
 def show_decision(site: "Site", decision: "Decision") -> None:
+    show_findings(decision)
+    show_verdict(decision)
+    say(f"Dossier:  {site.vault.location(decision.dossier_key)}")
+    say(f"Evidence: {site.vault.location(decision.evidence_key)}")
+
+
+def show_findings(decision: "Decision") -> None:
     assessment = decision.assessment
     measured = [(name, wording.figure(found), found.n or "") for name, found in assessment.metrics.items()]
     say_table(("Metric", "Value (interval)", "n"), measured)
@@ -29,9 +37,8 @@ def show_decision(site: "Site", decision: "Decision") -> None:
     say()
     for audit, why in assessment.invalid.items():
         say(f"The {audit} audit is invalid: {why}.")
-    show_verdict(decision)
-    say(f"Dossier:  {site.vault.location(decision.dossier_key)}")
-    say(f"Evidence: {site.vault.location(decision.evidence_key)}")
+    if barred := objection(assessment.declaration):
+        say(barred, " If it is a listed one, declare it as `modification`, and audit with --again.")
 
 
 def show_verdict(decision: "Decision") -> None:

@@ -17,6 +17,7 @@ from flows.steps.lookup import NotFound
 
 _SECTIONS = {
     "The product": "model title intended_use revision manufacturer device_class authorisation frameworks",
+    "Change control": "modifications retraining update impact",
     "How results are judged": "confidence sample_size_rationale max_error_rate min_group original judging seed",
     "Which versions are audited, and their release": "watch in_use_alias release",
     "Running the model": "endpoints agents budget concurrency time_limit memory_limit allow_pickle trusted_types",
@@ -31,6 +32,7 @@ _LABELS = {
     "judging": "What a judge must have shown",
     "label": "Column with the true outcome",
     "max_error_rate": "Largest share of results that may be missing",
+    "max_uses": "Most audits and trials that may use it",
     "memory_limit": "Memory limit, in megabytes",
     "min_group": "Smallest group that is assessed",
     "original": "Original version",

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from compliance.change_control import amendment_of
 from flows.steps.browse import models, overview, plans, reports
 from flows.steps.browse.alerts import AlertSearch, find_alerts
 from flows.steps.browse.histories import model_history
@@ -52,7 +53,8 @@ def model(
 def plan(request: Request, site: TheSite, name: ModelName, number: int) -> Response:
     history = model_history(site, name)
     approved = plans.approved_plan(history, number)
-    return page(request, "plan.html", approved=approved, plan=approved.plan, latest=len(history.approvals))
+    amendment, latest = amendment_of(history, history.approval(number)), len(history.approvals)
+    return page(request, "plan.html", approved=approved, plan=approved.plan, latest=latest, amendment=amendment)
 
 
 @router.get("/models/{model}/compare", dependencies=[READ])

@@ -1,14 +1,16 @@
 """Signing dossiers and plans. Being logged in is never enough: each signature takes both credentials again."""
 
-from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Query, Request, Response
 
+from compliance.change_control import amendment_of
 from evidence.errors import InputError, ServiceError, VigilError
 from flows.steps import proposals, signing
-from flows.steps.accounts import Permission, Person, Refused
-from flows.steps.clearance import point_alias
+from flows.steps.accounts import Permission, Person
+from flows.steps.accounts.credentials import own_username
+from flows.steps.browse.paging import Search
+from flows.steps.clearance import try_alias
 from flows.steps.lookup import NotFound, find_decision
 from flows.steps.site import Site
 from vigil.portal.access import TheSite, needs
@@ -19,12 +21,6 @@ router = APIRouter(include_in_schema=False)
 Reader = Annotated[Person, needs(Permission.READ)]
 Officer = Annotated[Person, needs(Permission.SIGN)]
 Typed = Annotated[str, Form()]
-
-
-def own_username(person: Person, typed: str) -> str:
-    if typed.strip().casefold() != person.username.casefold():
-        raise Refused("Username", "it is not that of the person who is logged in", "Each signs in their own login.")
-    return person.username
 
 
 @router.get("/audits/{audit}/sign")
@@ -44,18 +40,19 @@ def sign_dossier(
     password: Typed = "",
 ) -> Response:
     try:
-        username = own_username(person, username)
+        username = own_username(site, person, username)
         signing.sign(site, audit, meaning, username=username, password=password, statement=statement)
     except (InputError, ServiceError) as error:
         return _signing_form(request, site, audit, error, meaning, statement)
-    with suppress(VigilError):  # the signature stands, and the watcher moves the alias at its next poll
-        point_alias(site, find_decision(site, audit)[0].model)
-    return redirect(f"/audits/{audit}#signatures", "Signed. The dossier that you download now shows your signature.")
+    trouble = try_alias(site, find_decision(site, audit)[0].model)
+    notice = "Signed. The dossier that you download now shows your signature."
+    return redirect(f"/audits/{audit}", f"{notice} {trouble}" if trouble else notice)
 
 
 @router.get("/proposals")
-def waiting_plans(request: Request, site: TheSite, _: Reader) -> Response:
-    return page(request, "signing/proposals.html", proposals=proposals.waiting(site))
+def waiting_plans(request: Request, site: TheSite, _: Reader, search: Annotated[Search, Query()]) -> Response:
+    listing = search.of([each for each in proposals.waiting(site) if search.finds(each.model, each.name)])
+    return page(request, "signing/proposals.html", listing=listing, search=search)
 
 
 @router.get("/proposals/{proposal}")
@@ -75,7 +72,7 @@ def rule_on_plan(
     password: Typed = "",
 ) -> Response:
     try:
-        username = own_username(person, username)
+        username = own_username(site, person, username)
         if meaning == "approved":
             proposals.accept(site, proposal, username=username, password=password)
         else:
@@ -92,6 +89,7 @@ def _signing_form(
 ) -> Response:
     history, decision = find_decision(site, audit)
     shown = {"decision": decision, "signing": signing.state_of(history, decision), "seal": history.seals.get(audit)}
+    shown["latest"] = history.repeats(decision)[-1]
     return page(
         request, "signing/sign.html", _status(error), error=error, meaning=meaning, statement=statement, **shown
     )
@@ -106,7 +104,8 @@ def _proposed_plan(
     statement: str = "",
 ) -> Response:
     proposal, closed = proposals.find(site, identifier)
-    shown = {"proposal": proposal, "closed": closed, "plan": proposal.draft.plan}
+    shown: dict[str, Any] = {"proposal": proposal, "closed": closed, "plan": proposal.draft.plan}
+    shown["amendment"] = amendment_of(site.history(proposal.model), proposal.draft)
     return page(
         request, "signing/proposal.html", _status(error), error=error, meaning=meaning, statement=statement, **shown
     )
