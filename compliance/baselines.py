@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from compliance.history import Decision, History
 from compliance.plan import Plan, Role
+from compliance.standing import as_counted
 from evidence.versions import Version, natural_key
 
 _NUMBERED = re.compile(r"v?[0-9]+([._-][0-9]+)*", re.IGNORECASE)
@@ -21,6 +22,7 @@ class Choice:
 
 def choose(plan: Plan, history: History, candidate: Version, aliased: str | None = None) -> dict[Role, Choice]:
     """The baselines that the plan's criteria ask for. A role is left out when no version can fill it."""
+    history = as_counted(history)
     original = _original(plan, history, candidate)
     previous = _in_use(history, candidate, aliased) or _last_passed(history, candidate)
     previous = previous or _stand_in(plan, history, original)

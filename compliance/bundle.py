@@ -16,6 +16,7 @@ from compliance.monitoring import Look
 from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Check
+from compliance.review import Review
 from evidence.calls import Transcript
 from evidence.errors import IntegrityError
 from evidence.measurements import Measurement
@@ -61,6 +62,8 @@ class Bundle:
     qualifications: tuple[Qualification, ...] = ()
     transcripts: Mapping[str, Transcript] = field(default_factory=dict)
     """Those of public items, by digest."""
+    review: Review | None = None
+    """With one, the measurements are as measured, and the checks and assessment as it leaves them."""
 
     @property
     def plan(self) -> Plan:
@@ -77,6 +80,8 @@ def pack(bundle: Bundle) -> bytes:
         ),
         "transcripts.jsonl": transcript_lines(bundle.transcripts),
     }
+    if bundle.review:
+        files["review.json"] = _json(bundle.review)
     sitters = {"candidate": bundle.measurements}
     for role, baseline in bundle.baselines.items():
         files[f"{role}.json"] = _json(baseline, without="measurements")
@@ -155,6 +160,7 @@ def _read(files: dict[str, bytes]) -> Bundle:
         assessment=results.assessment,
         qualifications=results.qualifications,
         transcripts=read_transcripts(files["transcripts.jsonl"]),
+        review=Review.model_validate_json(files["review.json"]) if "review.json" in files else None,
     )
 
 

@@ -6,6 +6,7 @@ from compliance import wording
 from compliance.bundle import Bundle
 from compliance.change_control import change_caveat
 from compliance.history import Decision
+from compliance.overruling import caveats_of
 from evidence.advisory import ADVISORY
 
 
@@ -16,7 +17,10 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
         if development:
             yield "The seal was made with a development certificate, which identifies no organisation."
         yield from wording.hollow_scores(bundle.assessment)
-        yield from _of_attempts(decision, attempts)
+        if bundle.review:
+            yield from caveats_of(bundle.review)
+        sittings = [each for each in attempts if not each.review]
+        yield from _of_attempts(decision, sittings[:-1] if bundle.review else sittings)
         yield from _of_criteria(bundle)
         yield from _of_audits(bundle)
         yield from _of_agents(bundle)

@@ -10,9 +10,11 @@ from compliance.clauses import FrameworkMap, clause_table, map_clauses
 from compliance.gate import Baseline
 from compliance.history import Decision, History, PlanSigning, Use
 from compliance.monitoring import Look, Period
+from compliance.overruling import as_reviewed, as_shown
 from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Verdict, without_small_counts
+from compliance.review import Review
 from evidence.advisory import ADVISORY
 from evidence.measurements import Measurement
 from evidence.metrics import Estimate
@@ -58,6 +60,7 @@ class Dossier(Record):
     verdict: Verdict
     assessment: Assessment
     caveats: tuple[str, ...]
+    review: Review | None = None
     change: ChangeControl = ChangeControl()
     trial: bool = False
     look: Look | None = None
@@ -104,6 +107,7 @@ def compile_dossier(
     seals = [history.seals[each.audit] for each in so_far[:-1] if each.audit in history.seals]
     alerted = decision.verdict != "pass" or any(each.fingerprint != decision.fingerprint for each in attempts[-1:])
     alerted = look.alerted if look else alerted
+    alerted, bundle = alerted or bool(bundle.review), as_reviewed(bundle)
     measurements = {name: bundle.measurements[name] for name in plan.audits or ()}
     valid = [name for name in measurements if name not in bundle.assessment.invalid and name not in ADVISORY]
     return Dossier(
@@ -119,6 +123,7 @@ def compile_dossier(
         change=change,
         trial=decision.kind == "trial",
         look=look,
+        review=as_shown(bundle.review),
         plan=plan,
         approvals=tuple(
             Approved(number=each.number, by=each.by, at=each.at, digest=each.digest, signed=each.signed)

@@ -9,10 +9,11 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, ValidationError
 from sqlalchemy import Connection
 
-from compliance.monitoring import Look
+from compliance.monitoring import Look, Period
 from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Verdict
+from compliance.review import Reviewed
 from evidence import ledger
 from evidence.errors import IntegrityError
 from evidence.ledger import Entry
@@ -70,7 +71,7 @@ class Decision(Event):
     KIND = "decision"
 
     audit: str
-    kind: Literal["release", "re-audit", "field", "trial"]
+    kind: Literal["release", "re-audit", "overruled", "field", "trial"]
     at: datetime
     version: Version
     fingerprint: str
@@ -88,6 +89,8 @@ class Decision(Event):
     """The SHA-256 of its bundle."""
     look: Look | None = None
     """What a field audit looked at."""
+    review: Reviewed | None = None
+    """Set where this is an earlier audit's observations, judged again with a clinician's overrulings."""
 
     @property
     def verdict(self) -> Verdict:
@@ -179,6 +182,36 @@ class Retention(Event):
     objects: int
 
 
+class Reaudit(Event):
+    """vigil itself began to audit a version in use again."""
+
+    KIND = "re-audit"
+
+    audit: str
+    version: str
+    at: datetime
+    cause: Literal["schedule", "change"]
+
+    def describe(self) -> str:
+        why = "by the plan's schedule" if self.cause == "schedule" else "as its endpoint had changed"
+        return f"Version {self.version} was taken in to be audited again, {why}."
+
+
+class ReportSeal(Event):
+    KIND = "report"
+
+    report: str
+    period: Period
+    at: datetime
+    by: str | None = None
+    """Absent when the plan's schedule asked for it."""
+    headline: str
+    file: Stored
+
+    def describe(self) -> str:
+        return f"The periodic report for {self.period} was sealed and filed."
+
+
 @dataclass
 class History:
     model: str
@@ -192,6 +225,9 @@ class History:
     signatures: dict[str, list[Signature]] = field(default_factory=dict)
     """By audit."""
     uses: list[Use] = field(default_factory=list)
+    reaudits: dict[str, Reaudit] = field(default_factory=dict)
+    """By audit."""
+    reports: list[ReportSeal] = field(default_factory=list)
     qualifications: list[Qualification] = field(default_factory=list)
     entries: dict[str, Entry] = field(default_factory=dict)
     """Each audit's decision, as it stands in the chain."""
@@ -236,6 +272,11 @@ class History:
                 self.signatures.setdefault(signature.audit, []).append(signature)
             case Qualified.KIND:
                 self.qualifications.append(Qualified.model_validate_json(entry.body).qualification)
+            case Reaudit.KIND:
+                reaudit = Reaudit.model_validate_json(entry.body)
+                self.reaudits[reaudit.audit] = reaudit
+            case ReportSeal.KIND:
+                self.reports.append(ReportSeal.model_validate_json(entry.body))
             case Use.KIND:
                 self.uses.append(Use.model_validate_json(entry.body))
 
@@ -267,6 +308,7 @@ class History:
     def filed(self) -> list[Stored]:
         """All that the vault holds for it."""
         sealed = [stored for seal in self.seals.values() for stored in (seal.dossier, seal.evidence)]
+        sealed += [report.file for report in self.reports]
         return sealed + [signature.file for signatures in self.signatures.values() for signature in signatures]
 
     def latest(self, version: str) -> Decision | None:

@@ -9,6 +9,7 @@ from compliance.criterion import Criterion as Criterion
 from compliance.criterion import Role as Role
 from compliance.modifications import Impact, Modification, Retraining, Update, check_ids
 from compliance.monitoring import Monitoring
+from compliance.schedule import Schedule
 from evidence.data_spec import DataSpec
 from evidence.endpoints import Budget, Endpoint
 from evidence.records import Record
@@ -93,6 +94,7 @@ class Plan(Record):
     in_use_alias: str | None = "champion"
     watch: Watch = Watch()
     release: Release = Release()
+    schedule: Schedule = Schedule()
 
     confidence: float = Field(default=0.95, ge=0.5, le=0.9999)
     max_error_rate: float = Field(default=0.02, ge=0, lt=1)

@@ -22,11 +22,11 @@ _URGENCY = ("fail", "invalid", "inconclusive", "pass", "not_applicable")
 
 
 def render(dossier: Dossier) -> bytes:
-    weasyprint = _weasyprint()
+    weasyprint = load_weasyprint()
     options = {"pdf_variant": "pdf/a-3b"}
 
     def lay_out(shown: int, *, whole: bool) -> Any:
-        page = weasyprint.HTML(string=to_html(dossier, shown, whole=whole), url_fetcher=_fonts_only())
+        page = weasyprint.HTML(string=to_html(dossier, shown, whole=whole), url_fetcher=fonts_only())
         return page.render(**options)
 
     # The caveats must stay on page one, so criteria give way to them. All are listed again further on.
@@ -65,7 +65,7 @@ def to_html(dossier: Dossier, shown: int = CRITERIA_ON_PAGE_ONE, *, whole: bool 
         if any(past.metrics[name].value is not None for past in dossier.history if name in past.metrics)
     }
     return (
-        _templates()
+        templates()
         .get_template("dossier.html")
         .render(
             d=dossier,
@@ -85,7 +85,7 @@ def _urgency(ruling: Ruling) -> tuple[bool, bool, int]:
 
 
 @cache
-def _templates() -> Environment:
+def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("compliance"),
         autoescape=True,
@@ -111,7 +111,7 @@ def _day(day: date | datetime) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
-def _fonts_only() -> Any:
+def fonts_only() -> Any:
     """The default fetcher would read local files and the network for any link that got into the page."""
     from weasyprint.urls import URLFetcher, URLFetcherResponse
 
@@ -125,7 +125,7 @@ def _fonts_only() -> Any:
     return Fonts(fail_on_errors=True)
 
 
-def _weasyprint() -> Any:
+def load_weasyprint() -> Any:
     try:
         import weasyprint
     except OSError:

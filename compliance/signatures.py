@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from compliance.history import Decision, History, Meaning, Signature, Subject
+from compliance.history import Decision, History, Meaning, Subject
+from compliance.standing import UNCONFIRMED, awaits_second_person, keeps_approval, last_ruling
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,18 @@ def obstacle(history: History, decision: Decision, *, accounts: bool = True) -> 
     """Why a pass is not cleared for release. Without accounts nobody could sign a root cause, so none is asked for."""
     if decision.verdict != "pass" or decision.look:
         return None
-    if (ruling := _last_ruling(history, decision)) and ruling.meaning == "rejected":
+    if (ruling := last_ruling(history, decision)) and ruling.meaning == "rejected":
         return f"it passed, but {ruling.name} signed it as rejected"
+    if awaits_second_person(history, decision):
+        return UNCONFIRMED
     if accounts and _lacks_root_cause(history, decision):
         return "it passed after a failed attempt, and no root cause has been signed"
-    if ruling:
+    if ruling or keeps_approval(history, decision):
         return None
     if any(plan.release.signature for plan in (history.approval(decision.plan).plan, history.approvals[-1].plan)):
         return "it passed, and its plan requires an officer's approval, which has not been signed"
     # A new dossier starts unsigned, so auditing again would otherwise shake a rejection off.
-    earlier = [each for attempt in _earlier(history, decision) if (each := _last_ruling(history, attempt))]
+    earlier = [each for attempt in _earlier(history, decision) if (each := last_ruling(history, attempt))]
     if earlier and earlier[-1].meaning == "rejected":
         return "it passed, but an earlier attempt was signed as rejected, so it needs an officer's approval"
     return None
@@ -102,11 +105,6 @@ def _lacks_root_cause(history: History, decision: Decision) -> bool:
         if attempt.fingerprint == decision.fingerprint and any(each.subject == "root cause" for each in signed):
             return False
     return False
-
-
-def _last_ruling(history: History, decision: Decision) -> Signature | None:
-    signed = history.signatures.get(decision.audit, [])
-    return next((each for each in reversed(signed) if each.meaning in {"approved", "rejected"}), None)
 
 
 def _is_superseded(history: History, decision: Decision) -> bool:

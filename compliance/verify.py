@@ -23,6 +23,8 @@ from compliance.dossier import ATTACHMENT, FORMAT, Dossier
 from compliance.estimators import ESTIMATORS
 from compliance.gate import assess
 from compliance.modifications import declare
+from compliance.overruling import as_reviewed, as_shown, reassessed, uncorrected
+from compliance.periodic import Report, read_report
 from compliance.results import Assessment, Check, verdict_of, without_small_counts
 from compliance.seal_check import Filed, Signer, check_seal
 from compliance.signature_page import Attestation
@@ -41,6 +43,8 @@ class Verification:
     dossier: Dossier | None = None
     signatures: tuple[Attestation, ...] = ()
     """People's, in the order of signing. Empty unless all is sound."""
+    report: Report | None = None
+    """In place of `dossier`, for a periodic report."""
 
 
 def verify(
@@ -56,6 +60,9 @@ def verify(
     if seal.problems or seal.sealed is None:
         return Verification(seal.problems or ("The file has no seal.",), seal.signers)
     try:
+        if found := read_report(seal.sealed):
+            stray = ["A periodic report has no evidence bundle. Check it without one."] if evidence is not None else []
+            return Verification((*found[1], *stray), seal.signers, report=found[0])
         dossier, first_page = read_dossier(seal.sealed)
         problems = [*_contradictions(dossier, first_page), *_wrongly_approved(dossier, seal.signatures)]
         if evidence is not None:
@@ -88,6 +95,8 @@ def _contradictions(dossier: Dossier, first_page: str) -> Iterator[str]:
         yield "The criteria that were judged are not those of the plan."
     if f"Verdict:{dossier.verdict}" not in "".join(first_page.split()):
         yield f"Page one does not show the verdict of the attached data, {dossier.verdict}."
+    if (review := dossier.review) and f"Asmeasured:{review.measured.verdict}" not in "".join(first_page.split()):
+        yield f"Page one does not show the measured verdict, {review.measured.verdict}."
 
 
 def _wrongly_approved(dossier: Dossier, signatures: Sequence[Attestation]) -> Iterator[str]:
@@ -114,6 +123,14 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
             if exam_digest(measurement.rows) != measurement.exam:
                 yield f"The {name} observations are not those of the exam that was set."
 
+    if dossier.review != as_shown(bundle.review):
+        yield "The dossier and its evidence list different overrulings, or different measured results."
+    if bundle.review:
+        stated, measured = bundle.review.measured, reassessed(bundle).assessment
+        if place := next(_differences(_figures(stated, stated), _figures(measured, stated)), None):
+            yield f"The measured result is not what the observations give: {place.lstrip('/')}."
+        bundle = as_reviewed(bundle)
+
     # The tables of patients are not in the bundle, so the checks of the inputs stand as recorded.
     checks: list[Check] = [check for check in bundle.checks if check.audit is None]
     for measurement in bundle.measurements.values():
@@ -121,6 +138,7 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
     original = manifest.original and plan.original in {None, manifest.version.version}
     declaration = None if manifest.look else declare(plan.modifications, manifest.version, original=original)
     recomputed = assess(plan, bundle.measurements, bundle.baselines, checks, bundle.qualifications, declaration)
+    recomputed = uncorrected(recomputed) if bundle.review else recomputed
     if recomputed.verdict != dossier.verdict:
         yield f"The dossier says {dossier.verdict}, but its observations give {recomputed.verdict}."
     for source, stated, expected in (

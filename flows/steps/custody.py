@@ -8,6 +8,7 @@ from evidence import ledger
 from evidence.errors import InputError, IntegrityError
 from flows.steps import runs
 from flows.steps.people import person
+from flows.steps.periodic_filing import pending_reports
 from flows.steps.signing import pending_copies
 from flows.steps.site import Site
 
@@ -22,7 +23,7 @@ class LedgerReport:
 
 def verify_ledger(site: Site) -> LedgerReport:
     # In this order, an audit that finishes meanwhile is seen as either under way or sealed.
-    unclaimed = set(site.vault.keys()) - pending_copies(site)
+    unclaimed = set(site.vault.keys()) - pending_copies(site) - pending_reports(site)
     with site.database.reading() as connection:
         under_way = {run.audit for run in runs.under_way(connection)}
         if problems := list(ledger.broken_links(connection)):

@@ -148,10 +148,10 @@ def is_outage(plan: Plan, measurement: Measurement) -> bool:
 
 
 def file_name(candidate: Version, audit: str) -> str:
-    return f"{_slug(candidate.model)}/{_slug(candidate.model)}-{_slug(candidate.version)}-{audit}"
+    return f"{slug(candidate.model)}/{slug(candidate.model)}-{slug(candidate.version)}-{audit}"
 
 
-def _slug(name: str) -> str:
+def slug(name: str) -> str:
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     return re.sub(r"[^A-Za-z0-9._]+", "-", plain)[:60].strip("-._") or "x"
 

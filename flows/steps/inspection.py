@@ -101,4 +101,6 @@ def _index(history: History) -> Iterator[tuple[object, ...]]:
 
 
 def _path(stored: Stored) -> str:
+    if PurePosixPath(stored.key).parts[1:-1] == ("reports",):
+        return f"reports/{PurePosixPath(stored.key).name}"
     return f"{'dossiers' if stored.key.endswith('.pdf') else 'evidence'}/{PurePosixPath(stored.key).name}"

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from compliance.history import Approval, History
 from compliance.plan import Plan
+from compliance.standing import as_counted
 from evidence.database import now
 from evidence.errors import InputError, suggest
 from evidence.versions import Version
@@ -82,7 +83,7 @@ def keep_files(site: Site, submission: Submission) -> None:
 
 
 def _answered(history: History, version: Version) -> str | None:
-    latest = history.latest(version.version)
+    latest = as_counted(history).latest(version.version)
     return latest.audit if latest and latest.fingerprint == version.fingerprint else None
 
 

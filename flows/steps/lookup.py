@@ -50,6 +50,7 @@ def report(site: Site, history: History, decision: Decision) -> dict[str, Any]:
         "fingerprint": decision.fingerprint,
         "reason": decision.reason,
         "invalid": decision.assessment.invalid,
+        **({"review": decision.review.model_dump(mode="json")} if decision.review else {}),
         "declaration": decision.assessment.declaration and decision.assessment.declaration.model_dump(),
     }
 

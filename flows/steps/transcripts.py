@@ -20,7 +20,8 @@ class Material:
 def audit_material(site: Site, audit: str) -> Material:
     history, decision = find_decision(site, audit)
     bundle = unpack(read_bundle(site, history, decision))
-    return Material(bundle, {**bundle.transcripts, **read_transcripts(site.workspace.get(_key(audit)) or b"")})
+    private = site.workspace.get(_key(decision.review.of if decision.review else audit))
+    return Material(bundle, {**bundle.transcripts, **read_transcripts(private or b"")})
 
 
 def read_bundle(site: Site, history: History, decision: Decision) -> bytes:

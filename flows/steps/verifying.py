@@ -3,14 +3,14 @@
 import json
 from datetime import datetime
 
-from compliance.history import Seal, Signature
+from compliance.history import ReportSeal, Seal, Signature
 from compliance.seal_authorities import authorities, timestamp_authorities
 from compliance.verify import Verification, verify
 from evidence import ledger
 from evidence.records import sha256
 from flows.steps.site import Site
 
-_FILE_IN_ENTRY = {Seal.KIND: "dossier", Signature.KIND: "file"}
+_FILE_IN_ENTRY = {Seal.KIND: "dossier", Signature.KIND: "file", ReportSeal.KIND: "file"}
 
 
 def verify_here(site: Site, pdf: bytes, evidence: bytes | None = None) -> Verification:

@@ -76,9 +76,20 @@ def verify(
     hint = [] if trusted else [f"There is no {settings.keys / 'ca.pem'}. Name the issuer's certificate with --trust."]
     _stop_if_unsound(result.problems and [*result.problems, *hint])
 
+    if report := result.report:
+        say(plain("Sound. ", "bold green"), f"{report.model}, periodic report for {report.period}. {report.headline}.")
+        _list_signatures(result)
+        return
     assert result.dossier
     version = result.dossier.version
     say(plain("Sound. ", "bold green"), f"{version.model} version {version.version}: ", outcome(result.dossier.verdict))
+    if review := result.dossier.review:
+        both = " Both verdicts were recomputed." if evidence else ""
+        say(
+            f"That is after overrulings ({len(review.overrulings)}). As measured: ",
+            outcome(review.measured.verdict),
+            f".{both}",
+        )
     _list_signatures(result)
     if evidence:
         say(f"All {len(result.dossier.assessment.metrics)} metrics and the verdict were recomputed from the evidence.")

@@ -43,7 +43,8 @@ def show_findings(decision: "Decision") -> None:
 
 def show_verdict(decision: "Decision") -> None:
     name = plain(f"{decision.version.model} version {decision.version.version}: ", "bold")
-    say(name, outcome(decision.verdict), f" (audit {decision.audit})")
+    measured = f" after overrulings; as measured, {decision.review.measured}" if decision.review else ""
+    say(name, outcome(decision.verdict), f"{measured} (audit {decision.audit})")
 
 
 def drain_outbox(site: "Site") -> None:

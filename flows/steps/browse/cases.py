@@ -12,6 +12,8 @@ from pydantic import Field
 
 from compliance import samples
 from compliance.bundle import unpack
+from compliance.overruling import as_reviewed
+from compliance.review import outcome_id
 from evidence.calls import Transcript
 from evidence.database import now
 from evidence.errors import InputError
@@ -108,7 +110,7 @@ def _open(site: Site, audit: str) -> tuple[AuditRow, _Digest]:
 @lru_cache(maxsize=32)
 def _digested(site: Site, stored: Stored) -> _Digest:
     """Holds nothing from the workspace, so that what is erased there is gone from here."""
-    bundle = unpack(site.vault.read(stored))
+    bundle = as_reviewed(unpack(site.vault.read(stored)))
     plan = bundle.plan
     sat = [bundle.measurements[name] for name in plan.audits or ()]
     return _Digest(
@@ -133,7 +135,7 @@ def _failing(measurement: Measurement) -> Iterator[CaseRow]:
     for row in measurement.rows:
         if row.status == "missing" or (row.condition, row.outcome) in bad:
             yield CaseRow(
-                id=digest(measurement.audit, row.probe)[:12],
+                id=outcome_id(measurement.audit, row.probe),
                 part=measurement.audit,
                 item=row.item,
                 condition=row.condition,

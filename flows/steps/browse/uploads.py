@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from compliance.monitoring import Period
 from compliance.results import Verdict
 from evidence.errors import InputError
 from evidence.records import Record, sha256
@@ -21,6 +22,7 @@ class Checked(Record):
     model: str
     version: str
     verdict: Verdict
+    measured: Verdict | None = Field(default=None, description="Where `verdict` follows a clinician's overrulings.")
     issued_at: datetime
     sealed_by: str
     development_certificate: bool
@@ -31,11 +33,20 @@ class Checked(Record):
     later_signatures: int = Field(description="How many the ledger has that this copy lacks.")
 
 
+class CheckedReport(Record):
+    report: str
+    model: str
+    period: Period
+    issued_at: datetime
+    sealed_by: str
+
+
 class UploadReport(Record):
     sound: bool = Field(description="About the file. The model's verdict is the dossier's.")
     problems: tuple[str, ...]
     sha256: str
-    dossier: Checked | None = Field(description="Null unless the file is sound.")
+    dossier: Checked | None = Field(description="Null unless the file is a sound dossier.")
+    periodic_report: CheckedReport | None = None
 
 
 def check_upload(site: Site, pdf: bytes, evidence: bytes | None = None) -> UploadReport:
@@ -43,6 +54,9 @@ def check_upload(site: Site, pdf: bytes, evidence: bytes | None = None) -> Uploa
         cause = "it is not a PDF" if pdf else "none was chosen, or it is empty"
         raise InputError("The dossier's file", cause, "Choose a dossier as it was downloaded; its name ends in .pdf.")
     found = verify_here(site, pdf, evidence)
+    if found.report and not found.problems:
+        report = CheckedReport(**found.report.model_dump(include=set(CheckedReport.model_fields)))
+        return UploadReport(sound=True, problems=(), sha256=sha256(pdf), dossier=None, periodic_report=report)
     if found.problems or (dossier := found.dossier) is None:
         return UploadReport(sound=False, problems=found.problems, sha256=sha256(pdf), dossier=None)
     try:
@@ -59,6 +73,7 @@ def check_upload(site: Site, pdf: bytes, evidence: bytes | None = None) -> Uploa
             SignatureRow(by=each.username, **each.model_dump(include=set(SignatureRow.model_fields)))
             for each in found.signatures
         ],
+        measured=dossier.review.measured.verdict if dossier.review else None,
         recomputed=evidence is not None,
         filed_here=latest is not None,
         superseded_by=latest if latest != dossier.audit else None,
