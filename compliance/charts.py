@@ -57,7 +57,9 @@ def against_limit(
     return svg(width, 26, parts, f"{figure(estimate, signed=relative)}, against a limit of {limit_text(limit)}")
 
 
-def trend(points: Sequence[tuple[str, Estimate, bool]], limit: float | None, metric: Metric) -> Markup:
+def trend(
+    points: Sequence[tuple[str, Estimate, bool]], limit: float | None, metric: Metric, axis: str = "Version"
+) -> Markup:
     """One metric over the audits, as (version, estimate, whether the version passed)."""
     width, height, points = 238, 100, points[-TREND_LIMIT:]
     values = [end for _, estimate, _ in points for end in _ends(estimate)] + ([] if limit is None else [limit])
@@ -82,9 +84,9 @@ def trend(points: Sequence[tuple[str, Estimate, bool]], limit: float | None, met
             parts.append(line(x(n), y(estimate.low), x(n), y(estimate.high), width=1.1))
         if estimate.value is not None:
             parts.append(dot(x(n), y(estimate.value), fill=INK if passed else "white"))
-    parts.append(text((x.start + x.end) / 2, height - 2, "Version"))
+    parts.append(text((x.start + x.end) / 2, height - 2, axis))
     told = "; ".join(f"{version}: {figure(estimate)}" for version, estimate, _ in points)
-    return svg(width, height, parts, f"{metric.title} by version. {told}")
+    return svg(width, height, parts, f"{metric.title} by {axis.lower()}. {told}")
 
 
 def curve(exhibit: Curve) -> Markup:

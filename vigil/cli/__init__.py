@@ -20,6 +20,7 @@ from vigil.cli import (
     auditing,
     dossiers,
     findings,
+    ingest,
     judges,
     plans,
     profiles,
@@ -36,7 +37,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (plans, auditing, serving, versions, findings, dossiers, signing, accounts, judges, agents, profiles):
+for group in (
+    plans,
+    auditing,
+    serving,
+    versions,
+    ingest,
+    findings,
+    dossiers,
+    signing,
+    accounts,
+    judges,
+    agents,
+    profiles,
+):
     app.add_typer(group.commands)
 
 

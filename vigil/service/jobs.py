@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from compliance import service_notices
 from evidence import marks
 from evidence.errors import VigilError
-from flows.steps import checks, episodes
+from flows.steps import checks, episodes, field_data
 from flows.steps.reminders import send_reminders
 from flows.steps.site import Site
 from vigil.service.log import log
@@ -33,7 +33,10 @@ LIGHT = (
 )
 """These run beside the portal, and so also during an audit."""
 
-HEAVY = (Job("check the seal's certificate", 3600, checks.check_certificate),)
+HEAVY = (
+    Job("erase expired field rows", 3600, field_data.erase_expired),
+    Job("check the seal's certificate", 3600, checks.check_certificate),
+)
 """These run in the watcher's process, between polls."""
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from compliance.results import Verdict
 from evidence import marks
+from evidence.database import now
 from evidence.records import Record
 from evidence.schema import alerts, summaries
 from evidence.schema.outbox import episodes
@@ -39,7 +40,10 @@ class Overview(Record):
 def all_models(site: Site) -> list[ModelRow]:
     """Those that need attention first, and otherwise by name."""
     with current(site) as connection:
-        rows = [ModelRow.model_validate_json(body) for body in connection.scalars(select(summaries.models.c.body))]
+        rows = [
+            ModelRow.model_validate_json(body).as_of(now())
+            for body in connection.scalars(select(summaries.models.c.body))
+        ]
 
     def urgency(row: ModelRow) -> int:
         return min((_URGENCY[concern.kind] for concern in row.concerns), default=len(_URGENCY))
@@ -50,7 +54,7 @@ def all_models(site: Site) -> list[ModelRow]:
 def model_row(site: Site, model: str) -> ModelRow:
     with current(site) as connection:
         body = connection.execute(select(summaries.models.c.body).filter_by(model=model)).scalar_one()
-    return ModelRow.model_validate_json(body)
+    return ModelRow.model_validate_json(body).as_of(now())
 
 
 def model_names(site: Site) -> list[str]:

@@ -12,7 +12,17 @@ from compliance.results import Verdict
 from evidence.records import Record
 
 ConcernKind = Literal[
-    "damaged", "monitoring", "in use", "alerts", "fail", "invalid", "inconclusive", "root cause", "signature", "plan"
+    "damaged",
+    "field",
+    "monitoring",
+    "in use",
+    "alerts",
+    "fail",
+    "invalid",
+    "inconclusive",
+    "root cause",
+    "signature",
+    "plan",
 ]
 """The most pressing first."""
 
@@ -25,6 +35,7 @@ class Concern(Record):
     audit: str | None = None
     alert: int | None = None
     proposal: str | None = None
+    foreseen: bool = Field(default=False, description="Whether it came of time passing, and of no event.")
 
 
 class AuditRow(Record):
@@ -60,6 +71,11 @@ class ModelRow(Record):
     obstacle: str | None = Field(default=None, description="Why that, if a pass, is not cleared for release.")
     in_use: tuple[str, ...] = ()
     concerns: tuple[Concern, ...] = ()
+
+    def as_of(self, moment: datetime) -> Self:
+        """Without the concerns whose time has not come."""
+        begun = [each for each in self.concerns if not (each.foreseen and each.at and each.at > moment)]
+        return self.model_copy(update={"concerns": tuple(begun)})
 
 
 def standing_of(history: History) -> ModelRow:

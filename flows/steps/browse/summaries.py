@@ -20,11 +20,12 @@ from evidence.schema import summaries
 from flows.steps import proposals
 from flows.steps.browse import access_log
 from flows.steps.browse.entries import TrailEntry, explained
+from flows.steps.browse.field_concerns import field_concerns
 from flows.steps.browse.paging import folded
 from flows.steps.browse.standings import Concern, ModelRow, standing_of
 from flows.steps.site import Site
 
-FORMAT = 1
+FORMAT = 2
 """Raise it when a summary's content changes, and each installation builds its own again."""
 
 _BATCH = 1000
@@ -115,7 +116,8 @@ def _model_row(site: Site, model: str) -> ModelRow | None:
     with site.database.reading() as connection:
         entries = list(ledger.entries(connection, model=model))
     try:
-        row = standing_of(History.of(model, entries))
+        row = standing_of(history := History.of(model, entries))
+        row = row.model_copy(update={"concerns": (*field_concerns(site, history), *row.concerns)})
     except IntegrityError as error:  # one model's damage must not hide the others
         return ModelRow(
             model=model, concerns=(Concern(kind="damaged", text=" ".join(str(error).split()), model=model),)

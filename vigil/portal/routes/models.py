@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from compliance.change_control import amendment_of
-from flows.steps.browse import models, overview, plans, reports
+from flows.steps.browse import field, models, overview, plans, reports
 from flows.steps.browse.alerts import AlertSearch, find_alerts
 from flows.steps.browse.histories import model_history
 from flows.steps.browse.paging import Paging
@@ -36,9 +36,12 @@ def model(
     request: Request, site: TheSite, name: ModelName, search: Annotated[models.VersionSearch, Query()]
 ) -> Response:
     history = model_history(site, name)
+    deployments = field.deployments(site, history)
     return page(
         request,
         "model.html",
+        deployments=deployments,
+        field_trends=field.trends(history, deployments[0].version) if deployments else [],
         history=history,
         row=overview.model_row(site, history.model),
         running=running(site, model=history.model),
