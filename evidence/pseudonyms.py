@@ -1,7 +1,9 @@
 """Keyed hashes for ids. Without the key, which never reaches the vault, they cannot be matched to patients."""
 
+import hashlib
 import hmac
 import secrets
+from collections.abc import Iterable
 from typing import TypeVar
 
 from sqlalchemy import select
@@ -25,6 +27,16 @@ class Pseudonyms:
 
     def of(self, name: str) -> str:
         return hmac.digest(self._key, name.encode(errors="surrogatepass"), "sha256")[:12].hex()
+
+    def of_many(self, names: Iterable[bytes], scope: str) -> bytes:
+        """Eight bytes for each, by keyed BLAKE2b, which is several times quicker. Each scope has a key of its own."""
+        fresh = hashlib.blake2b(key=hmac.digest(self._key, f"\0{scope}".encode(), "sha256"), digest_size=8).copy
+        hashes = []
+        for name in names:
+            state = fresh()
+            state.update(name)
+            hashes.append(state.digest())
+        return b"".join(hashes)
 
     def conceal(self, row: Row, *, public: bool) -> Row:
         """Probes are hashed even when public, so that marking items public later does not undo a pairing."""

@@ -4,6 +4,7 @@ The work is done on the column's distinct values, by Arrow, so millions of rows 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from evidence.tables.cells import missing
 from evidence.tables.numerals import Numerals
-from evidence.tables.table import Column, Mask
+from evidence.tables.table import Column, Mask, matches
 
 Notation = Literal["hours", "day-first", "month-first"]
 Numbers = NDArray[np.float64]
@@ -87,6 +88,24 @@ def read_times(
         cause = "this number could be hours, or a date that was saved as a number"
         raise column.refusal(large, cause, f"{_ISO}, or set `{setting}: hours` if it is hours.")
     return Times((hours * HOUR)[column.codes], "hours", notation)
+
+
+def read_dates(column: Column, notation: Notation) -> Times:
+    """A column in which every row has a date. One with the year last is read by `notation`."""
+    if _is_iso(column.values):
+        # Arrow's own parser is many times quicker. What it refuses is left to the rules below.
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                for values in (column.values[:1], column.values):
+                    micros = np.asarray(values.cast(pa.timestamp("us", zone)).cast(pa.int64()))
+                return Times((micros / 1e6)[column.codes], "dates with a zone" if zone else "dates")
+    if (absent := missing(column, None)).any():
+        raise column.refusal(absent, "the time is missing", "Fill it in, or remove the row.")
+    return _dates(column, ~absent, notation, "")
+
+
+def _is_iso(values: pa.Array) -> bool:
+    return bool(matches(values, r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.]+(?:Z|[-+](?:0\d|1[0-4]):?[0-5]\d)?)?").all())
 
 
 def _dates(column: Column, present: Mask, notation: Notation | None, setting: str) -> Times:

@@ -1,0 +1,141 @@
+"""Taking in one batch of predictions or outcomes: all of it, or nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from sqlalchemy import func, select
+
+from compliance.history import History
+from evidence.column_names import fold
+from evidence.database import now
+from evidence.errors import InputError, ServiceError, suggest
+from evidence.field_rows import ID
+from evidence.schema.field import batches
+from evidence.tables import Table
+from evidence.tables.pieces import read_pieces
+from evidence.tables.query import read_query
+from evidence.text import MEGABYTE
+from evidence.versions import clean_name
+from flows.steps.field_data import open_rows
+from flows.steps.field_data.batch import Spool
+from flows.steps.field_data.catalogue import Arrival, Channel, Counts, Receipt, columns_of
+from flows.steps.field_data.layout import Layout
+from flows.steps.field_data.merge import Merge
+from flows.steps.field_data.options import Options
+from flows.steps.field_data.reader import Reader
+from flows.steps.field_data.retention import Retention, erase
+from flows.steps.field_data.store import changing
+from flows.steps.lookup import NotFound, known_history
+from flows.steps.people import person
+from flows.steps.site import Site
+
+FILE_LIMIT = 16 * 1024 * MEGABYTE
+"""Uncompressed."""
+
+Pieces = Callable[[Layout], Iterator[Table]]
+
+
+def from_file(path: Path) -> Pieces:
+    def pieces(layout: Layout) -> Iterator[Table]:
+        try:
+            if not path.is_file():
+                cause = "this is not a regular file" if path.exists() else "there is no such file"
+                raise InputError(str(path), cause, "Check the path.")
+            with path.open("rb") as file:
+                yield from from_stream(str(path), file, FILE_LIMIT)(layout)
+        except OSError as error:
+            raise InputError(str(path), f"cannot be read: {error.strerror}", "Check its path and rights.") from None
+
+    return pieces
+
+
+def from_stream(name: str, file: IO[bytes], limit: int) -> Pieces:
+    return lambda layout: read_pieces(name, file, ID, lambda column: fold(column) in layout.known, limit)
+
+
+def from_query(url: str, query: str, setting: str) -> Pieces:
+    return lambda _: read_query(url, query, setting)
+
+
+def ingest(
+    site: Site,
+    model: str,
+    version: str,
+    pieces: Pieces,
+    *,
+    by: str,
+    channel: Channel = "file",
+    options: Options | None = None,
+) -> Receipt:
+    history, by, options = known_history(site, model), person(by), options or Options()
+    _check_version(history, version)
+    approval = history.approvals[-1]
+    layout, retention = Layout.of(site, approval), Retention.of(approval.plan)
+    with changing(site, model, version) as change, scratch_file(site) as scratch:
+        with site.database.reading() as connection:
+            last = connection.scalar(select(func.max(batches.c.number)).filter_by(model=model, version=version))
+        reader, number = Reader(model, layout, options, site.pseudonyms, columns_of(change.before)), (last or 0) + 1
+        batch = reader.read(pieces(layout), Spool(scratch))
+        counts = Merge(batch, change, number, retention, revert=options.revert).run() if batch else Counts()
+        if batch and change.added:
+            arrival = Arrival(
+                version=version,
+                number=number,
+                at=now(),
+                by=by,
+                channel=channel,
+                plan=approval.number,
+                hash=batch.hash,
+                counts=counts,
+            )
+            with site.database.writing() as connection:
+                change.commit(connection)
+                row = {"model": model, "version": version, "number": number, "hash": batch.hash}
+                connection.execute(batches.insert().values(**row, body=arrival.append(connection, model).body))
+    if any(map(retention.may_touch, change.parts)):
+        erase(site, model, version)  # an installation may have no service to do it
+    return Receipt(
+        model=model,
+        version=version,
+        batch=number if change.added else None,
+        counts=counts,
+        holdings=open_rows(site, model, version).holdings,
+        retention=layout.monitoring.retention,
+        notes=[*_not_taken(counts, retention), *reader.notes],
+    )
+
+
+@contextmanager
+def scratch_file(site: Site) -> Iterator[IO[bytes]]:
+    """In the home, since it holds patient data and the system's temporary folder may be memory."""
+    try:
+        with TemporaryFile(dir=site.settings.home) as file:
+            yield file
+    except OSError as error:
+        raise ServiceError(f"Cannot write to {site.settings.home}: {error.strerror}.\nMake room there.") from None
+
+
+def _not_taken(counts: Counts, retention: Retention) -> Iterator[str]:
+    if counts.held_back:
+        yield (
+            f"Outcomes not taken, since they would undo a correction: {counts.held_back:,}. "
+            "If this batch is right and the correction was wrong, send it again with `--revert`."
+        )
+    if counts.expired:
+        yield f"Predictions not stored, since the plan keeps none from before {retention.since}: {counts.expired:,}."
+
+
+def _check_version(history: History, version: str) -> None:
+    """A mistyped version would gather rows that nobody monitors."""
+    known = dict.fromkeys([*history.attempts, *(use.version for use in history.uses)])
+    place = f"{history.model} version {version}"
+    if version not in known and not history.approvals[-1].plan.monitors_only:
+        remedy = suggest(version, known) if known else "Audit it first, with `vigil audit`."
+        raise NotFound(place, "it has been neither audited nor released", remedy)
+    try:
+        clean_name(version)
+    except ValueError:
+        raise InputError(place, "this is not a version's name", "Give 1 to 200 printable characters.") from None

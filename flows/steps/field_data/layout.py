@@ -1,0 +1,62 @@
+"""The columns that a plan knows. No other is stored."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from compliance.history import Approval
+from compliance.monitoring import Monitoring
+from evidence.cohorts import Cohort, read_cohort
+from evidence.column_names import fold, match_column
+from evidence.field_rows import CONTEXT, ID, PROMPT, REPLY, SCORE, TIME, WITHHOLD
+from evidence.labels import label_key
+from evidence.records import Source
+from flows.steps.field_data.catalogue import Kind, monitoring_of
+from flows.steps.site import Site
+
+FLAG = "flag"
+EXCHANGE = (PROMPT, REPLY, CONTEXT, WITHHOLD)
+
+
+@dataclass(frozen=True)
+class Layout:
+    monitoring: Monitoring
+    features: dict[str, Kind | None]
+    """None where only the data can show it."""
+    negative: frozenset[str]
+    test: Cohort | None
+    missing_values: tuple[str, ...] | None
+
+    @classmethod
+    def of(cls, site: Site, approval: Approval) -> Self:
+        monitoring, data, test = monitoring_of(approval.plan), approval.plan.data, None
+        if data:
+            copy = site.kept(approval.files[f"file:{data.test}"], data.test)
+            test = read_cohort(Source(data.test, copy), data)
+        names = monitoring.features or (test.default_features if test else ())
+        taken = {fold(name or "") for name in (ID, TIME, SCORE, monitoring.patient, monitoring.version_column)}
+        features = {name: _kind(name, monitoring, test) for name in names if fold(name) not in taken}
+        return cls(monitoring, features, _negative(monitoring, test), test, data.missing_values if data else None)
+
+    @property
+    def known(self) -> set[str]:
+        """Their names, folded."""
+        plan = self.monitoring
+        answer = EXCHANGE if plan.scores == "text" else (SCORE, FLAG) if plan.scores == "flag" else (SCORE,)
+        named = (plan.label, plan.patient, plan.version_column, *(plan.subgroups or ()), *self.features)
+        return {fold(name) for name in (ID, TIME, *answer, *named) if name}
+
+
+def _kind(name: str, monitoring: Monitoring, test: Cohort | None) -> Kind | None:
+    if test and (match := match_column(name, test.columns)):
+        return "text" if test.columns[match].dtype == object else "number"
+    return "text" if match_column(name, monitoring.categorical) else None
+
+
+def _negative(monitoring: Monitoring, test: Cohort | None) -> frozenset[str]:
+    """A batch may hold one class alone, so it cannot show which labels are real."""
+    positive = label_key(monitoring.positive)
+    if monitoring.negative is not None:
+        return frozenset(map(label_key, monitoring.negative))
+    if test and positive in test.labels:
+        return test.labels - {positive}
+    return frozenset({"0", "1"} - {positive} if positive in {"0", "1"} else ())

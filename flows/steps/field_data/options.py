@@ -1,0 +1,14 @@
+"""What the sender says about a batch, where the batch cannot show it."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from evidence.records import Record
+
+
+class Options(Record):
+    dates: Literal["day-first", "month-first"] | None = Field(default=None, description="How to read 01/02/2026.")
+    zone: str | None = Field(default=None, description="The zone of times that name none, such as Europe/Berlin.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
+    revert: bool = Field(default=False, description="Also take outcomes that undo an earlier correction.")

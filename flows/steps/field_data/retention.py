@@ -1,0 +1,73 @@
+"""Erasing field rows when the plan's retention has passed."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from sqlalchemy import select
+
+from compliance.monitoring import Period
+from compliance.plan import Plan
+from evidence.database import now
+from evidence.field_rows import TIME
+from evidence.schema.field import parts
+from flows.steps.field_data.catalogue import FOLDER, Erasure, Part, monitoring_of
+from flows.steps.field_data.store import GRACE, changing, folder_of, read_part, sweep
+from flows.steps.site import Site
+
+
+@dataclass(frozen=True)
+class Retention:
+    since: date
+    """The first day whose rows are kept."""
+    reference: Period | None
+    """Kept as well, for as long as the plan in force names it."""
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        monitoring = monitoring_of(plan)
+        return cls(now().date() - timedelta(monitoring.retention), monitoring.reference)
+
+    def has_expired(self, moments: NDArray[np.int64]) -> NDArray[np.bool_]:
+        days = moments.view("datetime64[ms]").astype("datetime64[D]")
+        expired = days < np.datetime64(self.since)
+        if self.reference:
+            expired &= (days < np.datetime64(self.reference.since)) | (days > np.datetime64(self.reference.until))
+        return expired
+
+    def may_touch(self, part: Part) -> bool:
+        within = self.reference and self.reference.since <= part.first and part.last <= self.reference.until
+        return part.first < self.since and (part.waiting or not within)
+
+
+def erase_expired(site: Site) -> int:
+    """For every version, in use or not. The number of rows erased."""
+    with site.database.reading() as connection:
+        versions = connection.execute(select(parts.c.model, parts.c.version).distinct()).all()
+    erased = sum(erase(site, model, version) for model, version in versions)
+    # A version's first batch may have been killed before the catalogue knew of it.
+    folders = {key[: key.rindex("/") + 1] for key in site.workspace.keys(FOLDER)}
+    for folder in folders - {folder_of(*each) for each in versions}:
+        with site.leases.hold(folder) as lease:
+            sweep(site, lease)
+    return erased
+
+
+def erase(site: Site, model: str, version: str) -> int:
+    retention, erased = Retention.of(site.history(model).approvals[-1].plan), 0
+    with changing(site, model, version) as change:
+        for part in filter(retention.may_touch, change.before):
+            table = read_part(site, part)
+            rule = Retention(retention.since, None) if part.waiting else retention
+            if (expired := rule.has_expired(table[TIME].cast(pa.int64()).to_numpy())).any():
+                change.replace(part, table.filter(~expired))
+                erased += int(expired.sum())
+        if erased:
+            with site.database.writing() as connection:
+                change.commit(connection)
+                Erasure(version=version, at=now(), before=retention.since, rows=erased).append(connection, model)
+        sweep(site, change.lease, timedelta() if erased else GRACE)
+    return erased

@@ -1,0 +1,96 @@
+"""Taking in what a version did in real use."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from evidence.errors import InputError
+from vigil.cli.console import open_site, plain, say, say_json, say_table, warn
+from vigil.cli.versions import AsJson, By, Name
+
+if TYPE_CHECKING:
+    from flows.steps.field_data.catalogue import Receipt
+
+commands = typer.Typer()
+
+_URL = "VIGIL_FIELD_DATABASE_URL"
+_COUNTS = {
+    "predictions": "New predictions",
+    "outcomes": "New outcomes",
+    "corrected": "Outcomes corrected",
+    "matched": "Waiting outcomes now matched",
+    "orphans": "Outcomes without a prediction, kept until it comes",
+    "repeated": "Rows that had come before",
+}
+
+
+@commands.command()
+def ingest(
+    model: Name,
+    version: Name,
+    by: By,
+    file: Annotated[Path | None, typer.Argument(help="CSV, Parquet or Excel.", show_default=False)] = None,
+    query: Annotated[str | None, typer.Option(metavar="SQL", help=f"In place of a file; it asks {_URL}.")] = None,
+    dates: Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read 01/02/2026.")] = None,
+    zone: Annotated[str | None, typer.Option(help="Of times that name none.", show_default="UTC")] = None,
+    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is in doubt.")] = None,
+    revert: Annotated[bool, typer.Option("--revert", help="Also take outcomes that undo a correction.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Take in predictions (id, time, score and the features), their outcomes (id and the label), or both."""
+    from flows.steps.field_data.ingest import from_file, from_query, ingest
+    from flows.steps.field_data.options import Options
+
+    if (file is None) == (query is None):
+        raise InputError("vigil ingest", "it takes one source of rows", "Give either a file or `--query`.")
+    if query is not None and not os.environ.get(_URL):
+        raise InputError(_URL, "it is not set", "Set it to the SQLAlchemy URL of the database to ask.")
+    pieces = from_file(file) if file else from_query(os.environ[_URL], query or "", _URL)
+    options = Options(dates=dates, zone=zone, decimal=decimal, revert=revert)
+    receipt = ingest(open_site(), model, version, pieces, by=by, channel="file" if file else "query", options=options)
+    if as_json:
+        say_json(receipt.model_dump(mode="json"))
+    else:
+        _show(receipt)
+    for note in receipt.notes:
+        warn(plain("Note: ", "bold yellow"), note)
+
+
+def _show(receipt: "Receipt") -> None:
+    held, counts = receipt.holdings, receipt.counts
+    done = f"Took batch {receipt.batch} of" if receipt.batch else "Nothing new for"
+    say(plain(f"{done} {receipt.model} version {receipt.version}.", "bold"), f" Rows read: {counts.rows:,}")
+    for name, words in _COUNTS.items():
+        if count := getattr(counts, name):
+            say(f"  {words}: {count:,}")
+    days = f" from {held.first} to {held.last}" if held.first else ""
+    say(f"Predictions now kept{days}: {held.predictions:,}, of which {held.outcomes:,} with an outcome.")
+    if held.orphans:
+        say(f"Outcomes without a prediction, in all: {held.orphans:,}.")
+    say(f"Rows are erased after {receipt.retention:,} days.")
+
+
+@commands.command()
+def trace(model: Name, version: Name, row: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+    """Show which batches gave and corrected the outcome of one field row."""
+    from flows.steps.field_data.trace import trace
+
+    found = trace(open_site(), model, version, row.encode(errors="replace").decode())
+    if not found.has_prediction:
+        say("Its prediction has not arrived.")
+    if not found.outcomes:
+        say("Its outcome has not arrived.")
+        return
+    say_table(
+        ("Outcome", "Batch", "Time (UTC)", "Sent by", "State"),
+        (
+            (
+                "positive" if step.positive else "negative",
+                *(step.batch.number, f"{step.batch.at:%Y-%m-%d %H:%M}", step.batch.by),
+                "stands" if step is found.outcomes[-1] else "superseded",
+            )
+            for step in found.outcomes
+        ),
+    )
