@@ -182,7 +182,7 @@ def _prepared(name: str, bench: Bench, folder: Path) -> tuple[Task, Figures]:
 
 
 async def _scored(name: str, own: OwnModel, rules: Rules, folder: Path) -> tuple[Task, Figures]:
-    inputs = DraftInputs(Plan.model_construct(data=own.data), folder)
+    inputs = DraftInputs(Plan.model_construct(model=name, intended_use="A bench", criteria=(), data=own.data), folder)
     exam, found = sps.prepare(own.score, inputs), find_model(folder / own.artifact, name)
     model_format, data = tell_format(found.path, name), found.path.read_bytes()
     artifact = Artifact(sha256=sha256(data), format=model_format, features=found.features)

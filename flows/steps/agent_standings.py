@@ -7,7 +7,7 @@ from statistics import fmean
 
 from markupsafe import Markup
 
-from compliance.charts import rate_axis, rate_bars
+from compliance.charts import rate_bars
 from compliance.statistics import Interval, wilson
 from compliance.svg import INK, RULE, line, svg, tag, text
 from flows.steps.agent_bench import Bench, Entrant, Trial
@@ -48,17 +48,18 @@ def chart_of(standings: Sequence[Standing]) -> bytes:
         text(
             6, 20, "Share of runs that were complete (filled) and had full marks (hollow), with 95% intervals", "start"
         ),
-        placed(rate_axis(), top - 11),
+        *(text(122 + 166 * share, top - 4, f"{share:.0%}") for share in (0, 0.25, 0.5, 0.75, 1)),
     ]
     for place, each in enumerate(standings):
         y = top + place * pitch
         cost = "" if each.cost is None else f", cost {each.cost:,.2f}"
+        lost = f"; {each.failures['not run']} not run" if "not run" in each.failures else ""
         parts += [
             line(6, y - 1, width - 6, y - 1, RULE, 0.3),
             text(6, y + 14, each.agent if len(each.agent) <= 28 else f"{each.agent[:27]}…", "start", INK),
             placed(rate_bars([each.completion, wilson(each.full_marks, each.runs) if each.runs else None]), y + 2),
             text(304, y + 9.5, f"{each.completed} of {each.runs} complete, {each.full_marks} with full marks", "start"),
-            text(304, y + 18, f"{each.tokens_in + each.tokens_out:,} tokens{cost}", "start"),
+            text(304, y + 18, f"{each.tokens_in + each.tokens_out:,} tokens{cost}{lost}", "start"),
         ]
     told = "; ".join(f"{each.agent}: {each.completed} of {each.runs} runs complete" for each in standings)
     return str(svg(width, height, parts, told)).encode()

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import socket
+import sys
 import sysconfig
 import time
 from pathlib import Path
@@ -152,3 +153,19 @@ def test_the_probe_says_why_there_is_no_sandbox(tmp_path, monkeypatch):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions to create a namespace' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     assert asyncio.run(sandbox_problem()) == "bwrap: No permissions to create a namespace"
+
+
+def test_the_sandbox_ends_when_vigil_is_killed():
+    program = (
+        "import asyncio; from flows.audits.agent_audit.sandbox import Limits, open_sandbox\n"
+        "async def main():\n"
+        "    async with open_sandbox({}, Limits()) as box: await box.run('sleep 30')\n"
+        "asyncio.run(main())"
+    )
+    with psutil.Popen([sys.executable, "-c", program]) as service:
+        while not any(each.name() == "sleep" for each in service.children(recursive=True)):
+            assert service.poll() is None
+            time.sleep(0.1)
+        sleeper = next(each for each in service.children(recursive=True) if each.name() == "sleep")
+        service.kill()
+    assert psutil.wait_procs([sleeper], timeout=10)[1] == []

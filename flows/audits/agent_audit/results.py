@@ -84,8 +84,8 @@ def tables_of(run: Run, reference: Figures, agent: str) -> Iterator[Table]:
             ("Tokens", f"{run.tokens_in:,} in, {run.tokens_out:,} out{' (estimated)' * run.estimated}"),
             *((HASH_OF.format(name), sha256(data)) for name, data in papers_of(run).items()),
         ]
-    note = "The code and transcript may show patients' rows, so they stay in the workspace: see `vigil agent show`."
-    yield Table(title="The run", columns=("", ""), rows=tuple(facts), note=note if run.conversation else "")
+    note = "The code and transcript may show patients' rows, so they stay in the workspace."
+    yield Table(title="The run", columns=("Fact", "Value"), rows=tuple(facts), note=note if run.conversation else "")
 
 
 def _listed(names: list[str]) -> str:

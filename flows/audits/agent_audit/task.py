@@ -67,4 +67,4 @@ def _table(cohort: "Cohort", model: ModelFile) -> bytes:
     while label in table.columns:
         label = f"true_{label}"
     table.insert(0, label, cohort.truth.astype(int))
-    return table.to_csv(index=False).encode()
+    return str(table.to_csv(index=False)).encode()
