@@ -1,0 +1,84 @@
+"""The days on which a version was in use and was not watched."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import date, datetime, timedelta
+from itertools import groupby
+from typing import Literal
+
+from compliance.history import Decision, Use
+from compliance.monitoring import Period
+from evidence.records import Record
+
+Cause = Literal["no field audit", "only invalid field audits", "no data", "the service was in trouble"]
+
+
+class Trouble(Record):
+    """A trouble of the monitoring itself, from its alert to its end."""
+
+    title: str
+    since: datetime
+    until: datetime | None = None
+
+
+class Gap(Record):
+    version: str
+    period: Period
+    days: int
+    causes: tuple[Cause, ...]
+
+
+def days_of(period: Period) -> list[date]:
+    return [period.since + timedelta(n) for n in range((period.until - period.since).days + 1)]
+
+
+def days_in_use(uses: Iterable[Use], period: Period) -> dict[str, set[date]]:
+    """By version. The day of a release counts, and so does that of a withdrawal."""
+    since: dict[str, date] = {}
+    spans: list[tuple[str, date, date]] = []
+    for use in uses:
+        if use.action == "release":
+            since.setdefault(use.version, use.at.date())
+        elif use.version in since:
+            spans.append((use.version, since.pop(use.version), use.at.date()))
+    spans += [(version, first, date.max) for version, first in since.items()]
+    found: dict[str, set[date]] = {}
+    for version, first, last in spans:
+        if days := {day for day in days_of(period) if first <= day <= last}:
+            found.setdefault(version, set()).update(days)
+    return found
+
+
+def gaps(
+    in_use: Mapping[str, Collection[date]],
+    field_audits: Sequence[Decision],
+    silent: Mapping[str, Collection[date]],
+    troubles: Sequence[Trouble],
+) -> Iterator[Gap]:
+    """`silent` gives each version's days that are known to have brought no prediction."""
+    for version, days in in_use.items():
+        verdicts: dict[date, set[str]] = {}
+        for each in field_audits:
+            if each.look and each.version.version == version:
+                for day in days_of(each.look.window):
+                    verdicts.setdefault(day, set()).add(each.verdict)
+        listed = [(day, _causes(day, verdicts.get(day), silent.get(version, ()), troubles)) for day in sorted(days)]
+        # Days that follow each other keep the same distance from their place in the list.
+        runs = groupby(enumerate(listed), key=lambda each: (each[1][0] - timedelta(each[0]), each[1][1]))
+        for (_, causes), run in runs:
+            if causes:
+                span = [day for _, (day, _) in run]
+                yield Gap(version=version, period=Period(since=span[0], until=span[-1]), days=len(span), causes=causes)
+
+
+def _causes(
+    day: date, verdicts: set[str] | None, silent: Collection[date], troubles: Sequence[Trouble]
+) -> tuple[Cause, ...]:
+    found: dict[Cause, bool] = {
+        "no field audit": not verdicts,
+        "only invalid field audits": verdicts == {"invalid"},
+        "no data": day in silent,
+        "the service was in trouble": any(
+            each.since.date() <= day <= (each.until.date() if each.until else day) for each in troubles
+        ),
+    }
+    return tuple(cause for cause, holds in found.items() if holds)

@@ -1,0 +1,58 @@
+"""Which of a version's decisions count, where one follows from another: by a review, or by a routine re-audit."""
+
+from dataclasses import replace
+
+from compliance.history import Decision, History, Signature
+
+UNCONFIRMED = "it passes only after overrulings, and no second person has signed a root cause or an approval"
+
+
+def awaits_second_person(history: History, decision: Decision) -> bool:
+    """Whether a review has eased the verdict, and nobody but its own authors stands behind that."""
+    if not (decision.review and decision.review.eases):
+        return False
+    signed = history.signatures.get(decision.audit, [])
+    if (ruling := last_ruling(history, decision)) and ruling.meaning == "rejected":
+        return True
+    return not any(
+        each.by not in decision.review.by and (each.meaning == "approved" or each.subject != "dossier")
+        for each in signed
+    )
+
+
+def as_counted(history: History) -> History:
+    """With one decision for each sitting: its last review that counts, or else the measured one."""
+    if not any(decision.review for decision in history.decisions):
+        return history
+    counting: dict[str, Decision] = {}
+    for decision in history.decisions:
+        if not awaits_second_person(history, decision):
+            counting[decision.review.of if decision.review else decision.audit] = decision
+    attempts: dict[str, list[Decision]] = {}
+    for decision in counting.values():
+        attempts.setdefault(decision.version.version, []).append(decision)
+    return replace(history, decisions=list(counting.values()), attempts=attempts)
+
+
+def keeps_approval(history: History, decision: Decision) -> bool:
+    """Whether only routine re-audits, none of which found anything, lie between this pass and an approved one."""
+    attempts = history.attempts[decision.version.version]
+    attempts = attempts[: [each.audit for each in attempts].index(decision.audit) + 1]
+    routine: set[str] = set()
+    approved = False
+    for before, attempt in zip([None, *attempts], attempts, strict=False):
+        if before and before.fingerprint == attempt.fingerprint:
+            started = history.reaudits.get(attempt.audit)
+            retry = started is None and before.outage and before.audit in routine
+            if retry or (started and started.cause == "schedule"):
+                routine.add(attempt.audit)
+        if ruling := last_ruling(history, attempt):
+            approved = ruling.meaning == "approved"
+        elif attempt.audit not in routine or attempt.verdict not in {"pass", "invalid"}:
+            approved = False
+    return approved
+
+
+def last_ruling(history: History, decision: Decision) -> Signature | None:
+    signed = history.signatures.get(decision.audit, [])
+    return next((each for each in reversed(signed) if each.meaning in {"approved", "rejected"}), None)

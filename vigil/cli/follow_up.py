@@ -1,0 +1,147 @@
+"""Follow-up cases at a terminal."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vigil.cli.console import open_site, plain, say, say_json, say_table
+from vigil.cli.signing import ask_password
+from vigil.cli.versions import AsJson
+
+if TYPE_CHECKING:
+    from compliance.cases import Action, Case
+    from flows.steps.accounts import Person
+    from flows.steps.site import Site
+
+commands = typer.Typer()
+case = typer.Typer(help="Follow an alert up: owner, assessment, action and closure.", no_args_is_help=True)
+commands.add_typer(case, name="case")
+
+Number = Annotated[int, typer.Argument(metavar="CASE", help="Its number, as `vigil case list` gives it.")]
+Who = Annotated[str, typer.Option(metavar="NAME", help="Who does this; a username, once there are any.")]
+Text = Annotated[str, typer.Option(help="Kept for good: leave out anything about a patient.")]
+
+
+@case.command("list")
+def list_cases(as_json: AsJson = False) -> None:
+    """List the follow-up cases, the open ones first."""
+    from flows.steps.cases import all_cases
+
+    cases = all_cases(open_site())
+    if as_json:
+        say_json([each.model_dump(mode="json") for each in cases])
+        return
+    rows = (
+        (each.case, each.source.title, each.owner, each.stage + "; possible incident" * bool(each.incident))
+        for each in cases
+    )
+    say_table(("Case", "Alert", "Owner", "State"), rows)
+
+
+@case.command()
+def show(number: Number, as_json: AsJson = False) -> None:
+    """Show a case's steps, and any reporting limits."""
+    from flows.steps.cases import find_case
+
+    found = find_case(open_site(), number)
+    if as_json:
+        say_json(found.model_dump(mode="json"))
+    else:
+        _show(found)
+
+
+@case.command("open")
+def open_case(
+    alert: Annotated[int, typer.Argument(help="The alert's number, as `vigil alerts` gives it.")],
+    by: Who,
+    owner: Annotated[str | None, typer.Option(metavar="NAME", show_default="the same as --by")] = None,
+) -> None:
+    """Open a case for an alert, and acknowledge that."""
+    from flows.steps.cases import open_case
+
+    site = open_site()
+    _show(open_case(site, alert, _identified(site, by, "opened"), owner=owner))
+
+
+@case.command()
+def assign(number: Number, by: Who, owner: Annotated[str, typer.Option(metavar="NAME")]) -> None:
+    """Hand a case to another owner."""
+    _step(number, "assigned", by, owner=owner)
+
+
+@case.command()
+def assess(number: Number, by: Who, text: Text) -> None:
+    """Record what happened, why, and what it means for patients."""
+    _step(number, "assessed", by, text=text)
+
+
+@case.command()
+def act(number: Number, by: Who, text: Text) -> None:
+    """Record what was done, or why nothing needs doing."""
+    _step(number, "acted", by, text=text)
+
+
+@case.command()
+def mark(
+    number: Number,
+    by: Who,
+    text: Text,
+    aware: Annotated[str, typer.Option(metavar="TIME", help="When anyone first knew, like 2026-03-14T09:30+01:00.")],
+) -> None:
+    """Mark a case as a possible serious incident, and show the reporting limits. No authority is told."""
+    _step(number, "marked", by, text=text, aware_at=aware)
+
+
+@case.command()
+def unmark(number: Number, by: Who, text: Text) -> None:
+    """Rule, as an officer, that a case is no serious incident after all."""
+    _step(number, "unmarked", by, text=text)
+
+
+@case.command()
+def close(number: Number, by: Who, text: Text) -> None:
+    """Close, as an officer, a case that has an assessment and an action."""
+    _step(number, "closed", by, text=text)
+
+
+@case.command()
+def reopen(number: Number, by: Who, text: Text) -> None:
+    """Open a closed case again."""
+    _step(number, "reopened", by, text=text)
+
+
+def _step(number: int, action: "Action", by: str, **stated: str) -> None:
+    from flows.steps.cases import add_step, check_step, find_case
+    from vigil.cli.results import drain_outbox
+
+    site = open_site()
+    check_step(find_case(site, number), action)
+    try:
+        _show(add_step(site, number, action, _identified(site, by, action), **stated))
+    finally:
+        drain_outbox(site)
+
+
+def _identified(site: "Site", by: str, action: "Action") -> "Person | str":
+    from flows.steps.accounts import any_accounts, confirm_identity
+    from flows.steps.cases import permission_for
+
+    if not any_accounts(site):
+        return by
+    return confirm_identity(site, by, ask_password(by), needs=permission_for(action), purpose="follow up a case")
+
+
+def _show(found: "Case") -> None:
+    from compliance.clocks import COUNTING, NO_REPORT
+
+    say(
+        plain(f"Case {found.case}: {found.source.title}", "bold"),
+        f"\n{found.stage.capitalize()}. Owner: {found.owner}.",
+    )
+    for step in found.steps:
+        say(f"{step.at:%Y-%m-%d %H:%M} UTC, {step.by}. {step.words}{f': {step.text}' if step.text else '.'}")
+    if found.incident:
+        say()
+        rows = ((each.event, each.source, each.limit, each.due_at or each.due or "") for each in found.clocks)
+        say_table(("If it is", "Source", "Limit", "Last day"), rows)
+        say(f"\n{NO_REPORT}\n{COUNTING}")

@@ -1,0 +1,67 @@
+"""Overruling a judge, and voiding a probe, at a terminal."""
+
+from typing import Annotated
+
+import typer
+
+from vigil.cli.console import open_site, say, say_json, say_table
+from vigil.cli.signing import ask_password
+from vigil.cli.versions import AsJson
+
+commands = typer.Typer()
+
+Audit = Annotated[str, typer.Argument(help="The audit's id, as `vigil history` lists it.")]
+
+
+@commands.command()
+def outcomes(
+    audit: Audit,
+    every: Annotated[bool, typer.Option("--all", help="List those that no judge gave too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List a chat audit's judged outcomes, with the ids that `vigil overrule` takes."""
+    from flows.steps.overrule import reviewable
+
+    columns = ("id", "audit", "item", "condition", "outcome", "overruled_to")
+    rows = [
+        (each.id, each.part, each.row.item, each.row.condition, each.row.outcome, each.becomes)
+        for each in reviewable(open_site(), audit).outcomes.values()
+        if every or each.becomes
+    ]
+    if as_json:
+        say_json([dict(zip(columns, row, strict=True)) for row in rows])
+    else:
+        titles = ("Id", "Audit", "Item", "Condition", "Outcome", "If overruled")
+        say_table(titles, ([cell or "" for cell in row] for row in rows))
+
+
+@commands.command()
+def overrule(
+    audit: Audit,
+    ids: Annotated[list[str], typer.Argument(metavar="OUTCOME...", help="As `vigil outcomes` lists them.")],
+    by: Annotated[str, typer.Option(metavar="USER", help="The username of a clinician who is an officer.")],
+    reason: Annotated[str, typer.Option(help="Printed in the dossier: leave out anything about a patient.")],
+    void: Annotated[bool, typer.Option("--void", help="The probe is faulty: count it as missing.")] = False,
+) -> None:
+    """Sign that a judge erred, or that a probe is faulty, and file a new dossier with both verdicts."""
+    from compliance.signatures import obstacle
+    from flows.steps.clearance import point_alias
+    from flows.steps.overrule import check_overruling, overrule
+    from vigil.cli.results import drain_outbox, show_verdict
+
+    site = open_site()
+    found = check_overruling(site, audit, ids, void=void, reason=reason)
+    for each in map(found.outcome, ids):
+        becomes = "void" if void else each.becomes
+        say(f"{each.id} ({each.part}, {each.row.condition}): {each.row.outcome} becomes {becomes}.")
+    say("You sign that you have read these exchanges, and rule so. This binds you as ink would.")
+    try:
+        signer = {"username": by, "password": ask_password(by)}
+        decision = overrule(site, audit, ids, void=void, reason=reason, seen=found.decision.audit, **signer)
+    finally:
+        drain_outbox(site)  # a lockout is an alert
+    show_verdict(decision)
+    if why := obstacle(site.history(found.history.model), decision):
+        say(f"It is not cleared for release: {why}.")
+    say(f"Dossier: {site.vault.location(decision.dossier_key)}")
+    point_alias(site, found.history.model)

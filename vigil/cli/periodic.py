@@ -1,0 +1,80 @@
+"""Periodic reports, and the plans' schedules."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evidence.errors import InputError
+from vigil.cli.console import open_site, say, say_json, say_table
+from vigil.cli.versions import AsJson, By, Name
+
+commands = typer.Typer()
+
+
+@commands.command()
+def report(
+    model: Name,
+    since: Annotated[str, typer.Option("--from", metavar="DAY", help="The first day, as YYYY-MM-DD in UTC.")],
+    until: Annotated[str, typer.Option("--to", metavar="DAY", help="The last day.")],
+    by: By,
+    as_json: AsJson = False,
+) -> None:
+    """Seal and file a report on a period's versions, field trends, follow-up cases and gaps in monitoring."""
+    from flows.steps.browse.periodic import ReportRow
+    from flows.steps.periodic import period_of, write_report
+
+    site = open_site()
+    filed = write_report(site, model, period_of(since, until), by=by)
+    place = site.vault.location(filed.file.key)
+    if as_json:
+        say_json(ReportRow.of(filed).model_dump(mode="json") | {"file": place})
+    else:
+        say(f"{model}, {filed.period}. {filed.headline}.\nReport {filed.report}: {place}")
+
+
+@commands.command()
+def reports(
+    model: Name,
+    download: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy them all into this folder.")] = None,
+) -> None:
+    """List a model's periodic reports, oldest first."""
+    from flows.steps.lookup import known_history
+    from flows.steps.periodic import fetch_report
+
+    site = open_site()
+    history = known_history(site, model)
+    rows = ((each.report, each.period, each.by or "the schedule", each.headline) for each in history.reports)
+    say_table(("Report", "Period", "For", "Monitoring"), rows)
+    if download:
+        for each in history.reports:
+            name, data = fetch_report(site, history, each.report)
+            _copy(download / name, data)
+
+
+@commands.command()
+def due() -> None:
+    """Do what the plans' schedules ask for now: probes, re-audits and reports. `vigil serve` does so by itself."""
+    from flows.steps.periodic_jobs import reaudit_due, report_due
+    from vigil.cli.results import drain_outbox
+
+    site = open_site()
+    try:
+        try:
+            reaudit_due(site)
+        finally:
+            report_due(site)
+    finally:
+        drain_outbox(site)
+    say("Nothing more is due. `vigil history` and `vigil reports` list what was done.")
+
+
+def _copy(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and path.read_bytes() != data:
+            raise InputError(str(path), "another file of this name is there", "Move it, or choose another folder.")
+        path.write_bytes(data)
+    except OSError as error:
+        raise InputError(str(path.parent), f"cannot be written: {error.strerror}", "Choose another folder.") from None
+    say(str(path))

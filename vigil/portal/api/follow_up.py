@@ -1,0 +1,84 @@
+"""Follow-up cases, overrulings and periodic reports. What takes an officer's password is not offered here."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+
+from compliance.cases import Case
+from evidence.records import Record
+from flows.steps import cases
+from flows.steps.browse.follow_up import FollowUpSearch, find_cases
+from flows.steps.browse.histories import model_history
+from flows.steps.browse.paging import Page, Paging, Search
+from flows.steps.browse.periodic import ReportRow, take_report
+from flows.steps.browse.review import Judgements, judgements
+from flows.steps.overrule import reviewable
+from flows.steps.periodic import period_of, write_report
+from vigil.portal.access import TheSite
+from vigil.portal.api.files import file_of
+from vigil.portal.asking import READ, ModelName, Reader, Responder, attachment
+
+router = APIRouter(tags=["follow-up"])
+
+
+class Opening(Record):
+    alert: int
+    owner: str | None = Field(default=None, description="A username; by default the caller's.")
+
+
+class NewStep(Record):
+    action: Literal["assigned", "assessed", "acted", "marked", "reopened"]
+    text: str | None = Field(default=None, description=cases.PERMANENT)
+    owner: str | None = Field(default=None, description="For `assigned`.")
+    aware_at: str | None = Field(default=None, description="For `marked`: ISO 8601, with the offset from UTC.")
+
+
+class Days(Record):
+    since: str = Field(description="The first day, as YYYY-MM-DD.")
+    until: str
+
+
+@router.get("/follow-up", dependencies=[READ])
+def list_follow_up_cases(site: TheSite, search: Annotated[FollowUpSearch, Query()]) -> Page[Case]:
+    return find_cases(site, search)
+
+
+@router.post("/follow-up", status_code=201)
+def open_follow_up_case(site: TheSite, person: Responder, given: Opening) -> Case:
+    """Not for viewers."""
+    return cases.open_case(site, given.alert, person, owner=given.owner)
+
+
+@router.get("/follow-up/{case}", dependencies=[READ])
+def get_follow_up_case(site: TheSite, case: int) -> Case:
+    return cases.find_case(site, case)
+
+
+@router.post("/follow-up/{case}/steps")
+def add_follow_up_step(site: TheSite, person: Responder, case: int, given: NewStep) -> Case:
+    """Not for viewers. An officer closes a case in person."""
+    return cases.add_step(site, case, given.action, person, text=given.text, owner=given.owner, aware_at=given.aware_at)
+
+
+@router.get("/audits/{audit}/outcomes", dependencies=[READ])
+def list_judged_outcomes(site: TheSite, audit: str, search: Annotated[Search, Query()]) -> Judgements:
+    """With the overrulings so far. Only a version's latest audit can be reviewed."""
+    return judgements(reviewable(site, audit), search)
+
+
+@router.get("/models/{model}/reports", dependencies=[READ])
+def list_reports(site: TheSite, name: ModelName, paging: Annotated[Paging, Query()]) -> Page[ReportRow]:
+    return paging.of([ReportRow.of(each) for each in reversed(model_history(site, name).reports)])
+
+
+@router.post("/models/{model}/reports", status_code=201)
+def create_report(site: TheSite, person: Responder, name: ModelName, given: Days) -> ReportRow:
+    """Not for viewers. It is filed for good."""
+    model = model_history(site, name).model
+    return ReportRow.of(write_report(site, model, period_of(given.since, given.until), by=person.username))
+
+
+@router.get("/models/{model}/reports/{report}", **file_of(".pdf"))
+def get_report(site: TheSite, person: Reader, name: ModelName, report: str) -> Response:
+    return attachment(*take_report(site, name, report, person.username))

@@ -1,0 +1,82 @@
+"""Overruling a judge, and voiding a probe. As with any signature, both credentials are asked for again."""
+
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from evidence.errors import InputError, ServiceError, VigilError
+from flows.steps.accounts import Person
+from flows.steps.browse.paging import Search
+from flows.steps.browse.review import judgements, read_outcome
+from flows.steps.cases import PERMANENT
+from flows.steps.clearance import point_alias
+from flows.steps.lookup import NotFound
+from flows.steps.overrule import overrule, reviewable
+from flows.steps.people import REASON_LIMIT
+from flows.steps.site import Site
+from vigil.portal.access import TheSite
+from vigil.portal.asking import READ
+from vigil.portal.routes.signing import Officer, Typed, own_username
+from vigil.portal.views import page, redirect
+
+router = APIRouter(prefix="/audits/{audit}/outcomes")
+
+
+@router.get("", dependencies=[READ])
+def judged_outcomes(request: Request, site: TheSite, audit: str, search: Annotated[Search, Query()]) -> Response:
+    return page(request, "review/outcomes.html", judged=judgements(reviewable(site, audit), search), search=search)
+
+
+@router.get("/{outcome}")
+def overruling_form(request: Request, site: TheSite, person: Officer, audit: str, outcome: str) -> Response:
+    return _form(request, site, person, audit, outcome)
+
+
+@router.post("/{outcome}")
+def overrule_outcome(
+    request: Request,
+    site: TheSite,
+    person: Officer,
+    audit: str,
+    outcome: str,
+    ruling: Annotated[Literal["overrule", "void"], Form()],
+    reason: Typed = "",
+    username: Typed = "",
+    password: Typed = "",
+) -> Response:
+    try:
+        signer = {"username": own_username(person, username), "password": password}
+        decision = overrule(site, audit, [outcome], void=ruling == "void", reason=reason, seen=audit, **signer)
+    except NotFound:
+        raise
+    except (InputError, ServiceError) as error:
+        return _form(request, site, person, audit, outcome, error, reason)
+    with suppress(VigilError):  # the overruling stands, and the watcher moves the alias at its next poll
+        point_alias(site, decision.version.model)
+    return redirect(
+        f"/audits/{decision.audit}", "Signed. This new dossier shows both verdicts; the first is unchanged."
+    )
+
+
+def _form(
+    request: Request,
+    site: Site,
+    person: Person,
+    audit: str,
+    outcome: str,
+    error: VigilError | None = None,
+    reason: str = "",
+) -> Response:
+    found = reviewable(site, audit)
+    return page(
+        request,
+        "review/overrule.html",
+        200 if error is None else 400 if isinstance(error, InputError) else 503,
+        file=read_outcome(site, found, outcome, person.username),
+        becomes=found.outcome(outcome).becomes,
+        error=error,
+        reason=reason,
+        permanent=PERMANENT,
+        limit=REASON_LIMIT,
+    )
