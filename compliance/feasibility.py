@@ -1,10 +1,11 @@
 """A plan must be passable, and not by doing nothing."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from compliance.estimators import METHODS, Estimators
 from compliance.gate import judge, outcome_of
+from compliance.modifications import traced
 from compliance.plan import Criterion, Plan
 from compliance.statistics import trials_needed
 from evidence.documents import Document
@@ -46,7 +47,7 @@ def check_criteria(
             f"No criterion compares a version with the {' or the '.join(sorted(unused))} one. "
             "FDA's PCCP guidance recommends both comparisons."
         )
-    return list(dict.fromkeys(warnings))
+    return list(dict.fromkeys([*warnings, *_of_modifications(plan)]))
 
 
 def idle_warnings(plan: Plan, metrics: Mapping[str, Metric], exams: Sequence[IdleModels]) -> list[str]:
@@ -79,6 +80,14 @@ def resolve_group(criterion: Criterion, groups: Sequence[str], place: str) -> Cr
         remedy = suggest(criterion.each, groups) if groups else "Remove `each`, or list the column in `data.subgroups`."
         raise InputError(place, f"`{criterion.metric}` is not broken down by `{criterion.each}`", remedy)
     return criterion.model_copy(update={"each": known[criterion.each.casefold()]})
+
+
+def _of_modifications(plan: Plan) -> Iterator[str]:
+    if plan.modifications and plan.original is None:
+        yield "The plan lists modifications and names no `original`, so the first version to pass need declare none."
+    for modification in plan.modifications:
+        if not any(criterion.decides for criterion in traced(modification, plan.criteria)):
+            yield f"Modification `{modification.id}` names no deciding criterion, so nothing is traced to it."
 
 
 def _check_limit(criterion: Criterion, metric: Metric, place: str) -> None:

@@ -6,13 +6,24 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from compliance.history import Approval, Event, PlanSigning
+from compliance.power_records import Assumptions, Chance
+from compliance.reuse import Reuse
 from evidence import ledger
 from evidence.database import now
 from evidence.errors import InputError
+from evidence.records import Record
 from flows.steps.accounts import Permission, Person, confirm_identity
 from flows.steps.lookup import NotFound
 from flows.steps.people import stated_reason
 from flows.steps.site import Site
+
+
+class Outlook(Record):
+    """What `plan check` told the author, kept so that the officer reads the same."""
+
+    assumed: Assumptions
+    chances: tuple[Chance, ...]
+    reuse: tuple[Reuse, ...]
 
 
 class Proposal(Event):
@@ -27,6 +38,7 @@ class Proposal(Event):
     draft: Approval
     """What its approval would record."""
     warnings: tuple[str, ...] = ()
+    outlook: Outlook | None = None
 
     @property
     def model(self) -> str:
@@ -49,11 +61,34 @@ class Rejection(Event):
         return f"{self.name} signed a proposed plan as rejected: {self.reason}"
 
 
-def submit(site: Site, draft: Approval, warnings: tuple[str, ...], *, username: str, password: str) -> Proposal:
+def check_reason(draft: Approval) -> None:
+    if draft.number > 1 and not draft.reason:
+        cause = f"this would amend plan {draft.number - 1} of {draft.plan.model}, and an amendment needs a reason"
+        raise InputError(
+            "--reason", cause, "Say why the plan changes. The officer and every later dossier will show it."
+        )
+
+
+def submit(
+    site: Site,
+    draft: Approval,
+    warnings: tuple[str, ...],
+    outlook: Outlook | None = None,
+    *,
+    username: str,
+    password: str,
+) -> Proposal:
     """It takes the place of any that is waiting for the same model."""
+    check_reason(draft)
     author = confirm_identity(site, username, password, needs=Permission.SUBMIT, purpose="submit a plan")
     proposal = Proposal(
-        id=secrets.token_hex(6), at=now(), by=author.username, name=author.name, draft=draft, warnings=warnings
+        id=secrets.token_hex(6),
+        at=now(),
+        by=author.username,
+        name=author.name,
+        draft=draft,
+        warnings=warnings,
+        outlook=outlook,
     )
     with site.database.writing() as connection:
         proposal.append(connection, proposal.model, subject=proposal.id)

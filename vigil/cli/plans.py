@@ -1,21 +1,40 @@
-"""Getting started, and checking and approving plans."""
+"""Getting started, and checking, trying and approving plans."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vigil.cli.console import open_site, plain, say, say_table, warn
+from evidence.errors import InputError, VigilError
+from vigil.cli.console import EXIT_CODES, open_site, outcome, plain, say, say_json
+from vigil.cli.plan_review import show_review, show_warnings
 from vigil.cli.signing import ask_password
 
 if TYPE_CHECKING:
+    from compliance.power_records import Assumptions
     from flows.steps.approve import CheckedPlan
+    from flows.steps.design import Design
 
 commands = typer.Typer()
-plan = typer.Typer(help="Check and approve change-control plans.", no_args_is_help=True)
+plan = typer.Typer(help="Check, try and approve change-control plans.", no_args_is_help=True)
 commands.add_typer(plan, name="plan")
 
 PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="The plan's YAML file.")]
+Reason = Annotated[str | None, typer.Option(help="Why the plan in force is amended; printed in every later dossier.")]
+
+
+def _assumption(text: str, default: str, metavar: str = "SHARE") -> Any:
+    return typer.Option(help=text, show_default=default, metavar=metavar, rich_help_panel="What the chances assume")
+
+
+Expect = Annotated[
+    list[str] | None, _assumption("A metric's true value.", "that of the last version to pass", "METRIC=VALUE")
+]
+Flips = Annotated[float | None, _assumption("The answers that flip each way between equally good versions.", "0.10")]
+Correlation = Annotated[float | None, _assumption("Of two versions' scores, for an AUROC.", "0.90", "NUMBER")]
+Alike = Annotated[float | None, _assumption("The correlation of one patient's or cluster's results.", "0.50", "NUMBER")]
+Power = Annotated[float | None, _assumption("The chance of passing that the items needed are to give.", "0.80")]
 
 
 @commands.command()
@@ -49,54 +68,114 @@ def init(
 
 
 @plan.command()
-def check(file: PlanFile) -> None:
-    """Check a plan and its files. Changes nothing."""
-    checked = _check(file)
+def check(
+    file: PlanFile,
+    expect: Expect = None,
+    flips: Flips = None,
+    correlation: Correlation = None,
+    alike: Alike = None,
+    power: Power = None,
+) -> None:
+    """Check a plan and its files, and give each criterion's chances. Changes nothing."""
+    from flows.steps.design import assume
+
+    checked, _ = _review(file, assume(expect or [], flips=flips, correlation=correlation, alike=alike, power=power))
     say(f"The plan for {checked.plan.model} can be approved.")
 
 
+@plan.command("try")
+def try_draft(
+    file: PlanFile,
+    version: Annotated[str, typer.Argument(help="A version's YAML file, or models:/MODEL/VERSION in the registry.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    to: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the unsealed report.")] = Path(),
+) -> None:
+    """Run a draft plan on a version, for development. A trial decides nothing."""
+    from flows.steps.approve import check_plan
+    from flows.steps.intake import fetch
+    from flows.steps.lookup import report
+    from flows.steps.trial import try_plan
+    from vigil.cli.progress import ProgressBars
+    from vigil.cli.results import show_findings
+
+    checked, site = check_plan(file), open_site()
+    show_warnings(*checked.warnings)
+    with fetch(site, version) as submission:
+        tried = try_plan(site, checked, submission, to, ProgressBars())
+    decision = tried.decision
+    if as_json:
+        found = report(site, site.history(checked.plan.model), decision)
+        say_json(found | {"trial": True, "plan": None, "dossier": str(tried.report)})
+    else:
+        show_findings(decision)
+        name = plain(f"Trial of {decision.version.model} version {decision.version.version}: ", "bold")
+        say(name, outcome(decision.verdict), ". A trial decides nothing.")
+        say(f"Unsealed report: {tried.report}")
+    raise typer.Exit(EXIT_CODES[decision.verdict])
+
+
 @plan.command()
-def approve(file: PlanFile, by: Annotated[str, typer.Option(metavar="NAME", help="Who approves it.")]) -> None:
+def approve(
+    file: PlanFile, by: Annotated[str, typer.Option(metavar="NAME", help="Who approves it.")], reason: Reason = None
+) -> None:
     """Check a plan, and freeze it as its model's current one. Once accounts exist, this is an officer's signature."""
     from flows.steps import proposals
     from flows.steps.accounts import any_accounts
     from flows.steps.approve import approve, freeze
 
-    checked, site = _check(file), open_site()
+    (checked, design), site = _review(file), open_site()
     if any_accounts(site):
-        proposal = proposals.matching(site, freeze(site, checked, by))
+        draft = freeze(site, checked, by, reason)
+        proposal = proposals.matching(site, draft)
+        if draft.reason not in {None, proposal.draft.reason}:
+            raise InputError("--reason", "the author signed this plan with another reason", "Leave --reason out.")
+        if proposal.draft.reason:
+            say(f"The reason given by {proposal.name}: {proposal.draft.reason}")
         approval = proposals.accept(site, proposal.id, username=by, password=ask_password(by))
     else:
-        approval = approve(site, checked, by)
+        approval = approve(site, checked, by, reason)
+    if design.amendment and design.amendment.differences and not approval.reason:
+        show_warnings("This amendment has no --reason. Every later dossier will say that none was given.")
     say(f"Approved plan {approval.number} for {checked.plan.model} (SHA-256 {approval.digest}).")
 
 
 @plan.command()
-def submit(file: PlanFile, by: Annotated[str, typer.Option(metavar="USER", help="The author's username.")]) -> None:
+def submit(
+    file: PlanFile,
+    by: Annotated[str, typer.Option(metavar="USER", help="The author's username.")],
+    reason: Reason = None,
+    expect: Expect = None,
+    flips: Flips = None,
+    correlation: Correlation = None,
+    alike: Alike = None,
+    power: Power = None,
+) -> None:
     """Check a plan, sign it as its author, and put it before the officers for approval."""
     from flows.steps import proposals
     from flows.steps.approve import freeze
+    from flows.steps.design import assume
 
-    checked, site = _check(file), open_site()
-    draft = freeze(site, checked, by)
-    proposal = proposals.submit(site, draft, checked.warnings, username=by, password=ask_password(by))
+    assumed = assume(expect or [], flips=flips, correlation=correlation, alike=alike, power=power)
+    (checked, design), site = _review(file, assumed), open_site()
+    draft, warnings = freeze(site, checked, by, reason), (*checked.warnings, *design.warnings)
+    proposals.check_reason(draft)  # before the password is asked for
+    outlook = proposals.Outlook(assumed=design.assumed, chances=design.chances, reuse=design.reuse)
+    proposal = proposals.submit(site, draft, warnings, outlook, username=by, password=ask_password(by))
     say(f"Submitted. An officer can approve it at {site.settings.public_url or ''}/proposals/{proposal.id}")
 
 
-def _check(file: Path) -> "CheckedPlan":
+def _review(file: Path, assumed: "Assumptions | None" = None) -> tuple["CheckedPlan", "Design"]:
+    from compliance.history import History
+    from evidence.settings import Settings
     from flows.steps.approve import check_plan
+    from flows.steps.design import assume, peek_history, review
 
-    checked = check_plan(file)
-    exams = checked.exams
-    rows = [[name, len({slot.item for slot in exam.slots}), len(exam.slots)] for name, exam in exams.items()]
-    columns = ["Audit", "Items", "Observations"]
-    if checked.plan.kind == "chat":
-        columns += ["Calls, at most", "Tokens, roughly"]
-        rows = [[*row, exam.calls, round(exam.tokens, -2)] for row, exam in zip(rows, exams.values(), strict=True)]
-        rows.append(
-            ["in all", "", "", sum(e.calls for e in exams.values()), sum(round(e.tokens, -2) for e in exams.values())]
-        )
-    say_table(columns, ([f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows))
-    for warning in checked.warnings:
-        warn(plain("Warning: ", "bold yellow"), warning)
-    return checked
+    checked, assumed = check_plan(file), assumed or assume([])
+    try:
+        design = review(checked, peek_history(Settings.from_environment(), checked.plan.model), assumed)
+    except VigilError as error:  # a plan can be checked where the ledger is out of reach
+        design = replace(review(checked, History(checked.plan.model), assumed), reuse=())
+        why = str(error).partition("\n")[0]
+        show_warnings(f"The ledger was not read, so earlier plans and uses of the test cases are not shown. {why}")
+    show_review(checked, design)
+    return checked, design

@@ -1,0 +1,106 @@
+"""The chance that the gate passes a proportion. Exact for independent items, and a normal approximation for clusters.
+
+Higher is better here. Wilson's and Tango's intervals are symmetric, so a rate of failures is handled as its complement.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtr
+from scipy.stats import binom
+
+from compliance.statistics import Floats
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Items:
+    count: int
+    clusters: float
+    inflation: float = 1.0
+    """The design effect: how many times the variance of as many independent items."""
+
+    @property
+    def independent(self) -> bool:
+        return self.clusters >= self.count
+
+    def resized(self, count: int) -> "Items":
+        return Items(count, count if self.independent else self.clusters * count / self.count, self.inflation)
+
+
+def above(items: Items, rate: float, limit: float, z: float) -> float:
+    """That the interval lies above `limit` when the true share is `rate`. With `z` at 0 it is the estimate alone."""
+    n = items.count
+    least = limit + z * math.sqrt(limit * (1 - limit) / n)
+    if items.independent:
+        return float(binom.sf(math.ceil(least * n - _ROUNDING) - 1, n, rate))
+    effective = n / items.inflation
+
+    def resampled(share: float) -> float:  # the bootstrap's lower end, with its skew
+        return share - z * math.sqrt(share * (1 - share) / effective) + (z * z - 1) * (1 - 2 * share) / 6 / effective
+
+    if z:
+        least = max(least, _first(resampled, limit, limit, 1), limit * (1 + z * z / items.clusters))
+    count = math.ceil(least * n - _ROUNDING)
+    if count > n or rate in (0, 1):
+        return float(rate * n >= count)
+    score = ((count - 0.5) / n - rate) / math.sqrt(rate * (1 - rate) / effective)
+    skew = (1 - 2 * rate) / math.sqrt(effective * rate * (1 - rate))
+    return float(ndtr(-(score - skew * (min(score * score, 9) - 1) / 6)))
+
+
+def within_margin(items: Items, gains: float, losses: float, margin: float, z: float) -> float:
+    """That the difference's interval lies above `-margin`, when these shares of items turn right and turn wrong."""
+    if items.independent:
+        return _exactly(items.count, gains, losses, margin, z)
+    n, flips, change = items.count, gains + losses, gains - losses
+    doubt = z * z / (items.clusters + z * z)
+
+    def error(found: float) -> float:
+        # More losses than expected mean more flips, too.
+        flipped = flips + (found - change) * (change * (1 - flips) / (flips - change**2) if flips > change**2 else 0)
+        return math.sqrt(items.inflation * max(flipped - found**2, 0) / n)
+
+    def by_tango(found: float) -> float:
+        won, lost = (n * max(flips + sign * found, abs(found) + sign * found) / 2 for sign in (1, -1))
+        return float(_room(np.array(won), np.array(lost), n, margin, z))
+
+    least = max(
+        _first(by_tango, 0, -margin, 1),
+        _first(lambda found: found - z * error(found), -margin, -margin, 1),
+        (doubt - margin) / (1 - doubt),
+    )
+    if not error(change):
+        return float(change >= least - _ROUNDING)
+    return float(ndtr((change - (math.ceil(least * n - _ROUNDING) - 0.5) / n) / error(change)))
+
+
+def _exactly(n: int, gains: float, losses: float, margin: float, z: float) -> float:
+    """For each number of losses, find the fewest gains that pass, and add up the trinomial's tails."""
+    reach = 7 * math.sqrt(n * losses * (1 - losses)) + 7
+    lost = np.arange(max(0, int(n * losses - reach)), min(n, int(n * losses + reach)) + 1, dtype=float)
+    too_few, enough = np.full_like(lost, -1), n - lost + 1
+    for _ in range(n.bit_length() + 1):
+        middle = np.ceil((too_few + enough) / 2)
+        passes = (middle == enough) | (_room(middle, lost, n, margin, z) >= -_ROUNDING)
+        too_few, enough = np.where(passes, too_few, middle), np.where(passes, middle, enough)
+    among_the_rest = min(gains / (1 - losses), 1) if losses < 1 else 0
+    return float(np.sum(binom.pmf(lost, n, losses) * binom.sf(enough - 1, n - lost, among_the_rest)))
+
+
+def _room(gains: Floats, losses: Floats, n: int, margin: float, z: float) -> Floats:
+    """Not negative where Tango's score test rules out a loss of more than the margin."""
+    spread = -margin * (1 + margin)
+    b = -gains - losses - (2 * n - gains + losses) * margin
+    likeliest_loss = (np.sqrt(np.maximum(0, b * b + 8 * n * losses * spread)) - b) / (4 * n)
+    return np.asarray(gains - losses + n * margin - z * np.sqrt(n * np.maximum(0, 2 * likeliest_loss + spread)))
+
+
+def _first(rising: Callable[[float], float], level: float, low: float, high: float) -> float:
+    if rising(low) >= level or rising(high) <= level:
+        return low if rising(low) >= level else high
+    return float(brentq(lambda at: rising(at) - level, low, high))

@@ -1,0 +1,67 @@
+import pytest
+from scipy.stats import binom, multinomial
+
+from compliance.power import chances
+from compliance.power_records import Assumptions
+from compliance.statistics import tango, wilson
+from tests.support.chances import METRICS, Setting
+from tests.support.rows import plan_of
+
+MARGIN = {"metric": "quiz.accuracy", "no_worse_than": "previous", "margin": 0.05}
+
+
+def test_a_margin_that_a_perfect_model_clears_holds_back_most_unchanged_ones():
+    few, many = Setting(MARGIN, 81).chance(), Setting(MARGIN, 1273).chance()
+    assert (few.unchanged, many.unchanged) == pytest.approx((0.15, 0.98), abs=0.01)
+    assert few.cells[:3] == ("81 items", "15.6%", "2.3%")
+    assert few.note == "Assumes 10% of answers flip each way."
+    assert Setting(MARGIN, few.needed).chance().unchanged >= 0.8 > Setting(MARGIN, few.needed - 1).chance().unchanged
+
+
+@pytest.mark.parametrize(("items", "flips", "margin"), [(81, 0.1, 0.05), (30, 0.0, 0.2), (40, 0.4, 0.2)])
+def test_a_margins_chances_are_the_sum_over_every_table_that_tangos_interval_passes(items, flips, margin):
+    tables = [(won, lost, items - won - lost) for won in range(items + 1) for lost in range(items + 1 - won)]
+    passing = [table for table in tables if tango(*table[:2], items).low >= -margin]
+    expected = [
+        multinomial.pmf(passing, items, [flips, flips + loss, max(0, 1 - 2 * flips - loss)]).sum()
+        for loss in (0, margin)
+    ]
+    chance = Setting(MARGIN | {"margin": margin}, items, flips=flips).chance()
+    assert [chance.unchanged, chance.worse] == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_limits_chances_are_the_sum_over_every_count_that_wilsons_interval_passes():
+    passing = [errors for errors in range(121) if wilson(errors, 120).high <= 0.15]
+    chance = Setting({"metric": "quiz.errors", "at_most": 0.15}, 120, value=0.08).chance()
+    assert [chance.unchanged, chance.worse] == pytest.approx([binom.pmf(passing, 120, p).sum() for p in (0.08, 0.15)])
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        Setting(MARGIN | {"judge_on": "estimate"}, 40),
+        Setting({"metric": "quiz.accuracy", "at_least": 0.6, "each": "site"}, 120, value=0.88, groups=3),
+        Setting({"metric": "performance.auroc", "at_least": 0.75}, 60, value=0.9, positives=25),
+    ],
+    ids=["on the estimate", "in each group", "AUROC"],
+)
+def test_the_chances_agree_with_the_real_gate(setting):
+    chance = setting.chance()
+    assert 0.3 < chance.unchanged < 0.95
+    assert chance.unchanged == pytest.approx(setting.simulate(1500), abs=0.03)
+    assert chance.worse == pytest.approx(setting.simulate(1000, worse=True), abs=0.03)
+
+
+def test_clusters_cost_power_and_no_number_of_items_passes_a_model_below_the_limit():
+    alone, together = (Setting(MARGIN, 900, per_cluster=size).chance() for size in (1, 3))
+    assert (alone.exact, together.exact) == (True, False)
+    assert together.needed == pytest.approx(2 * alone.needed, rel=0.1)  # a design effect of 1 + 2 * 0.5
+    assert Setting({"metric": "quiz.accuracy", "at_least": 0.9}, 100, value=0.89).chance().needed is None
+
+
+@pytest.mark.parametrize("metric", ["performance.brier", "performance.ece", "quiz.broken"])
+def test_no_chance_is_invented_for_a_figure_without_a_model(metric):
+    slots = dict.fromkeys(("quiz", "performance"), Setting(MARGIN, 50).slots)
+    (chance,) = chances(plan_of({"metric": metric, "at_most": 0.2}), METRICS, slots, Assumptions())
+    assert (chance.unchanged, chance.worse, chance.needed) == (None, None, None)
+    assert chance.note.startswith("Not worked out: ")

@@ -1,0 +1,68 @@
+"""A checked plan, for a person at a terminal: its size, its chances and what it changes."""
+
+from typing import TYPE_CHECKING
+
+from vigil.cli.console import plain, say, say_table, warn
+
+if TYPE_CHECKING:
+    from compliance.change_control import Amendment
+    from flows.steps.approve import CheckedPlan
+    from flows.steps.design import Design
+
+
+def show_review(checked: "CheckedPlan", design: "Design") -> None:
+    _show_exams(checked)
+    if design.chances:
+        _show_chances(design)
+    for each in design.reuse:
+        say(f"Uses of {each.name} so far: {each.words}.")
+    if design.amendment:
+        _show_amendment(design.amendment)
+    show_warnings(*checked.warnings, *design.warnings)
+
+
+def show_warnings(*warnings: str) -> None:
+    for warning in warnings:
+        warn(plain("Warning: ", "bold yellow"), warning)
+
+
+def _show_exams(checked: "CheckedPlan") -> None:
+    exams = checked.exams
+    rows = [[name, len({slot.item for slot in exam.slots}), len(exam.slots)] for name, exam in exams.items()]
+    columns = ["Audit", "Items", "Observations"]
+    if checked.plan.kind == "chat":
+        columns += ["Calls, at most", "Tokens, roughly"]
+        rows = [[*row, exam.calls, round(exam.tokens, -2)] for row, exam in zip(rows, exams.values(), strict=True)]
+        rows.append(
+            ["in all", "", "", sum(e.calls for e in exams.values()), sum(round(e.tokens, -2) for e in exams.values())]
+        )
+    if exams:
+        say_table(columns, ([f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows))
+
+
+def _show_chances(design: "Design") -> None:
+    notes = list(dict.fromkeys(each.note for each in design.chances))
+    say()
+    say_table(
+        ("Criterion", "Items", "Passes if unchanged", "Passes if worse", f"Items for {100 * design.assumed.power:g}%"),
+        ((f"{e.metric} {e.demand} [{notes.index(e.note) + 1}]", *e.cells) for e in design.chances),
+    )
+    say()
+    for number, note in enumerate(notes, 1):
+        say(f"[{number}] {note}")
+    say("“Worse” is worse by exactly the margin, or just beyond the limit. No answer is taken to be missing.")
+    say(plain("Change what is assumed with --expect METRIC=VALUE, --flips, --correlation, --alike and --power.", "dim"))
+    say()
+
+
+def _show_amendment(amendment: "Amendment") -> None:
+    say()
+    if not amendment.differences:
+        say(f"Nothing differs from plan {amendment.number - 1}.")
+        return
+    rows = ((each.what, each.before or "(none)", each.after or "(none)") for each in amendment.differences)
+    say_table((f"Changes from plan {amendment.number - 1}", "Before", "After"), rows)
+    say()
+    show_warnings(*(f"Loosened after {each.after}: {each.what}." for each in amendment.loosenings))
+    if amendment.loosenings:
+        warn("Page one of every later dossier will say that the plan was loosened.")
