@@ -12,7 +12,7 @@ deployments:
   - name: workers
     description: One audit of one model version. vigil creates the runs.
     entrypoint: flows.audit.audit_flow
-    work_pool:
+    work_pool: &pool
       name: vigil
       job_variables:
         env:
@@ -23,3 +23,10 @@ deployments:
           DO_NOT_TRACK: "true"
           PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
           PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS: "false"
+
+  - name: schedule
+    description: The daily probes, re-audits and periodic reports that the plans ask for. The ledger says what is due.
+    entrypoint: flows.scheduled.schedule_flow
+    schedules: [{interval: 3600}]
+    concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}
+    work_pool: *pool

@@ -20,8 +20,11 @@ from vigil.cli import (
     auditing,
     dossiers,
     findings,
+    follow_up,
     ingest,
     judges,
+    overruling,
+    periodic,
     plans,
     profiles,
     serving,
@@ -50,6 +53,9 @@ for group in (
     judges,
     agents,
     profiles,
+    follow_up,
+    overruling,
+    periodic,
 ):
     app.add_typer(group.commands)
 

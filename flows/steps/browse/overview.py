@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from pydantic import Field
 from sqlalchemy import Connection, func, select
 
+from compliance.cases import Case
 from compliance.results import Verdict
 from evidence import marks
 from evidence.database import now
@@ -14,6 +15,7 @@ from evidence.schema import alerts, summaries
 from evidence.schema.outbox import episodes
 from evidence.versions import natural_key
 from flows.steps.browse.alerts import IS_OPEN, headline
+from flows.steps.browse.follow_up import open_cases
 from flows.steps.browse.paging import Page, Search
 from flows.steps.browse.running import Running, running
 from flows.steps.browse.standings import Concern, ConcernKind, ModelRow
@@ -35,6 +37,7 @@ class Overview(Record):
     last_poll: datetime | None = Field(description="When the registry last answered.")
     concerns: list[Concern] = Field(description="The most pressing first.")
     running: list[Running]
+    follow_up: list[Case] | None = Field(description="The open follow-up cases; null if their record is damaged.")
 
 
 def all_models(site: Site) -> list[ModelRow]:
@@ -85,6 +88,7 @@ def overview(site: Site, models: list[ModelRow]) -> Overview:
         last_poll=poll.at if poll else None,
         concerns=sorted(concerns, key=lambda each: (_URGENCY[each.kind], -each.at.timestamp() if each.at else 0)),
         running=running(site),
+        follow_up=open_cases(site),
     )
 
 

@@ -8,6 +8,7 @@ from evidence.errors import InputError
 from flows.steps.alerts import NOTE_LIMIT, acknowledge
 from flows.steps.browse.alerts import AlertSearch, find_alert, find_alerts
 from flows.steps.browse.overview import model_names
+from flows.steps.cases import all_cases, case_of_alert
 from vigil.portal.access import TheSite
 from vigil.portal.asking import READ, Responder
 from vigil.portal.views import page, redirect
@@ -37,6 +38,8 @@ def acknowledge_alert(
 
 
 def _drawn(request: Request, site: TheSite, alert: int, note: str = "", problem: InputError | None = None) -> Response:
-    context = {"alert": find_alert(site, alert), "note": note, "note_limit": NOTE_LIMIT, "problem": problem}
+    found = find_alert(site, alert)
+    case = case_of_alert(all_cases(site), alert, found.raised_at)
+    context = {"alert": found, "follow_up": case, "note": note, "note_limit": NOTE_LIMIT, "problem": problem}
     setting = {"models": model_names(site), "addressed": bool(site.settings.alert_urls)}
     return page(request, "alert.html", 400 if problem else 200, **context, **setting)
