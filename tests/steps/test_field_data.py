@@ -91,6 +91,12 @@ def test_a_correction_is_traced_and_no_old_batch_undoes_it(site):
     assert open_rows(site, MODEL, "1").corrections == 2
 
 
+@pytest.mark.parametrize("spelling", ["01007", "1007.0", '"1,007"', "1\u00a0007", "1\u202f007", "1.007E+03"])
+def test_an_id_is_known_however_a_number_is_written(site, spelling):
+    send(site, HEADER + row(1007) + row(1008))
+    assert counted(send(site, f"id,sepsis\n{spelling},1E+00\n1008,0\n")) == {"outcomes": 2}
+
+
 def test_an_outcome_waits_for_its_prediction(site):
     assert counted(send(site, "id,sepsis\n8,1\n55,0\n")) == {"orphans": 2}
     assert send(site, "id,sepsis\n8,1\n").batch is None
@@ -106,7 +112,8 @@ def test_an_outcome_waits_for_its_prediction(site):
         (row("020", lactate=2), "line 3: this id is also on line 2, with another `lactate`"),
         (row("20", sepsis=0), "line 3: this id is also on line 2, with the opposite outcome"),
         (row(""), "line 3, column `id`: the id is missing"),
-        (row("1.23457E+15"), "line 3, column `id`: this id has an exponent"),
+        (row("1.23457E+15"), "line 3, column `id`: this id has lost its last digits"),
+        (row("1e+15"), "line 3, column `id`: this id has an exponent"),
         (row("21", score=""), "line 3, column `score`: the score is missing"),
         (row("21", score=25), "line 3, column `score`: this score is not a probability"),
         (row("21", lactate="<0.5"), "line 3, column `lactate`: this is not a number"),

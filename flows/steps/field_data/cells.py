@@ -33,11 +33,11 @@ def hashed_ids(column: Column, pseudonyms: Pseudonyms, scope: str, *, optional: 
     absent = missing(column, None) | column.matches(r"[?.-]")
     if absent.any() and not optional:
         raise column.refusal(absent, "the id is missing", "Fill it in, or remove the row.")
-    if (rounded := column.matches(r"(?i)\de\+\d\d|\d[.,]\d+e\+\d\d")).any():
+    if (rounded := column.matches(r"(?i)\de\+\d\d")).any():
         cause = "this id has an exponent, and may have lost its last digits to rounding"
         raise column.refusal(rounded, cause, "Export the table again, with the ids as text.")
     ids = pc.utf8_upper(column.values)
-    if column.matches(r"-?\d+(?:[,.'’\s]\d+)+").any():
+    if column.matches(r"(?i)-?\d+(?:[,.'’\s\p{Zs}]\d+)+(?:e\+\d\d)?").any():
         filled = replace(_distinct(column), values=pc.if_else(absent, "0.000", column.values))
         ids = pa.array(read_patients(filled, _USUAL), TEXT)
     if pc.any(pc.starts_with(ids, "0")).as_py():
@@ -49,7 +49,8 @@ def hashed_ids(column: Column, pseudonyms: Pseudonyms, scope: str, *, optional: 
 def classes(column: Column, positive: str, negative: Iterable[str], cause: str, remedy: str) -> NDArray[np.int8]:
     """1, 0 or UNKNOWN for each row."""
     meanings = dict.fromkeys(negative, 0) | {positive: 1}
-    found = np.array([meanings.get(label_key(text), UNKNOWN) for text in column.texts], dtype=np.int8)
+    labels = pc.replace_substring_regex(column.values, r"^(\d)[eE]\+00$", r"\1").to_pylist()
+    found = np.array([meanings.get(label_key(text), UNKNOWN) for text in labels], dtype=np.int8)
     if (strays := (found == UNKNOWN) & ~missing(column, None) & ~column.matches(_NOT_YET)).any():
         raise column.refusal(strays, cause, remedy)
     return found[column.codes]

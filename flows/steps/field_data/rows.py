@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 from sqlalchemy import select
 
 from evidence.column_names import fold
+from evidence.errors import IntegrityError, ServiceError
 from evidence.field_rows import ID, OUTCOME, PATIENT, TIME, feature, group
-from evidence.schema.field import batches
-from flows.steps.field_data.catalogue import Holdings, Kind, columns_of, live_parts
+from evidence.schema.field import batches, parts
+from flows.steps.field_data.catalogue import Holdings, Kind, Part, columns_of, live_parts
 from flows.steps.field_data.store import MOMENT, TEXT, read_part
 from flows.steps.site import Site
 
@@ -33,12 +34,21 @@ class StoredRows:
         for part in self._parts:
             if part.waiting or part.last < since or until < part.first:
                 continue
-            table = read_part(self._site, part, [name for name in part.columns if name in {*columns, TIME}])
+            table = self._open(part, [name for name in part.columns if name in {*columns, TIME}])
             if part.first < since or until < part.last:
                 days = table[TIME].cast(pa.timestamp("ms")).cast(pa.date32())
                 table = table.filter(pc.and_(pc.greater_equal(days, since), pc.less_equal(days, until)))
             if len(table):
                 yield pa.record_batch([self._column(table, name) for name in columns], names=list(columns))
+
+    def _open(self, part: Part, columns: Sequence[str]) -> pa.Table:
+        try:
+            return read_part(self._site, part, columns)
+        except IntegrityError:
+            with self._site.database.reading() as connection:
+                if connection.scalar(select(parts.c.key).filter_by(key=part.file.key)):
+                    raise
+            raise ServiceError("Field rows were replaced or erased while they were read.\nRun it again.") from None
 
     def _column(self, table: pa.Table, name: str) -> pa.Array:
         if name not in table.column_names:
