@@ -123,6 +123,8 @@ class Signal(Record):
 
     key: str
     """The same for as long as the same thing lasts."""
+    names: tuple[str, ...] = ()
+    """The inputs or subgroups that it is about."""
     text: str
     alerts: bool = False
 

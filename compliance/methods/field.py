@@ -17,8 +17,15 @@ from evidence.metrics import Estimate, Estimator, Metric
 from evidence.observations import Observation
 
 NO_OUTCOME = "no outcome is known yet"
+EVERYONE = "everyone"
 ODDS = 2.0
 """The sequential test looks for the odds of an error being multiplied by this."""
+
+_NONE_OF = {
+    "field.sensitivity": absent_class(True),
+    "field.specificity": absent_class(False),
+    "field.ppv": "no alert has a known outcome",
+}
 
 
 class Counted(Method):
@@ -42,7 +49,7 @@ class Share(Counted):
         sums = cells[0].sums
         (events, trials), (repeats,), (against, toward) = sums["share"], sums["repeats"], sums["overdue"]
         if not trials:
-            return NOTHING if metric.truth is None else Estimate(n=0, reason=absent_class(metric.truth))
+            return Estimate(n=0, reason=_NONE_OF.get(metric.name, NOTHING.reason))
         low = wilson(events / repeats, (trials + against) / repeats, confidence).low
         high = wilson((events + toward) / repeats, (trials + toward) / repeats, confidence).high
         return found(Interval(events / trials, low, high), int(trials), _named("Wilson", repeats, against + toward))
@@ -126,9 +133,6 @@ class Cusum(Counted):
         if not n:
             return Estimate(n=0, reason=NO_OUTCOME)
         return Estimate(value=max(cusum(metric, cell, len(cells))[-1] for cell in cells), n=n, method="CUSUM")
-
-
-EVERYONE = "everyone"
 
 
 def stability(cell: Observation, confidence: float, among: int = 1) -> Interval:

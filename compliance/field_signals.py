@@ -1,0 +1,115 @@
+"""What page one names beside the criteria, and which of it is news to the people who are alerted."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from itertools import pairwise
+
+from compliance import wording
+from compliance.history import Decision
+from compliance.methods import field
+from compliance.monitoring import Monitoring, Period, Signal
+from compliance.notices import of_decision
+from compliance.results import Assessment
+from compliance.statistics import Interval
+from evidence.measurements import Measurement
+from evidence.observations import Observation
+from evidence.outbox import Notice
+from evidence.records import digest
+
+NOTABLE = {"drift": 0.10, "missingness": 0.05, "new_categories": 0.05}
+"""An input is named once its whole interval lies above this, or above the plan's own limit."""
+
+
+def cells(measurement: Measurement, condition: str) -> list[Observation]:
+    return [row for row in measurement.rows if row.condition == condition and row.sums]
+
+
+def by_input(measurement: Measurement, condition: str, confidence: float) -> dict[str, Interval]:
+    """The largest first."""
+    rows, figure = cells(measurement, condition), field.stability if condition == "drift" else field.rise
+    found = {row.item: figure(row, confidence, len(rows)) for row in rows}
+    return dict(sorted(found.items(), key=lambda each: -each[1].value))
+
+
+def signals(measurement: Measurement, monitoring: Monitoring, window: Period, confidence: float) -> list[Signal]:
+    return [*_updates(measurement, window), *_alarms(measurement), *_inputs(measurement, monitoring, confidence)]
+
+
+def _updates(measurement: Measurement, window: Period) -> Iterator[Signal]:
+    versions = cells(measurement, "version")
+    for earlier, later in pairwise(versions):
+        first, last = (date(1970, 1, 1) + timedelta(day) for day in later.sums["days"])
+        if last >= window.since and later.sums["days"][0] > versions[0].sums["days"][0]:
+            text = f"The model behind the feed has changed: its version “{earlier.item}” was followed by “{later.item}”"
+            yield Signal(
+                key=f"version {later.item}", text=f"{text}, first seen on {first.day} {first:%B %Y}.", alerts=True
+            )
+
+
+def _alarms(measurement: Measurement) -> Iterator[Signal]:
+    charts = cells(measurement, "cusum")
+    metric = next((each for each in measurement.metrics if each.name == "field.cusum"), None)
+    evidence = {chart.item: field.cusum(metric, chart, len(charts))[-1] for chart in charts} if metric else {}
+    sounding = sorted((name for name in evidence if evidence[name] >= 1), key=lambda name: -evidence[name])
+    for figure in ("sensitivity", "specificity"):
+        # What befalls everyone soon shows in each subgroup, and is one problem.
+        if groups := [name.partition(" for ")[2] for name in sounding if name.startswith(figure)]:
+            if field.EVERYONE in groups:
+                groups = groups[: groups.index(field.EVERYONE) + 1]
+            text = f"The sequential test has sounded: {figure} has fallen, for {wording.listing(groups)}."
+            yield Signal(key=f"sequential {figure}", names=tuple(groups), text=text, alerts=True)
+
+
+def _inputs(measurement: Measurement, monitoring: Monitoring, confidence: float) -> Iterator[Signal]:
+    words = {
+        "drift": ("Inputs that have drifted", "PSI {:.2f}"),
+        "missingness": ("Inputs that are more often blank", "{:.0%} more of the rows"),
+        "new_categories": ("Inputs with new categories", "{:.0%} of the rows"),
+    }
+    for condition, (lead, form) in words.items():
+        limits = [each.at_most for each in monitoring.criteria if each.metric == f"field.{condition}"]
+        limit = min([NOTABLE[condition], *(each for each in limits if each is not None)])
+        if found := {
+            name: each for name, each in by_input(measurement, condition, confidence).items() if each.low > limit
+        }:
+            named = wording.listing([f"{name} ({form.format(each.value)})" for name, each in found.items()], most=5)
+            yield Signal(key=f"field.{condition}", names=tuple(found), text=f"{lead}: {named}.")
+
+
+def problems(assessment: Assessment, seen: Sequence[Signal]) -> set[str]:
+    """What there is to tell. A failure takes in the doubt before it, so that easing off is no news."""
+    found = {"invalid"} if assessment.invalid else set()
+    named = {signal.key: signal.names for signal in seen}
+    for ruling in assessment.rulings:
+        if ruling.criterion.decides and ruling.outcome in {"fail", "inconclusive"}:
+            criterion = digest(ruling.criterion)
+            found.add(criterion)
+            failing = [each.group for each in ruling.comparisons if each.outcome == "fail"]
+            found |= {f"{criterion} {who}" for who in failing and [*failing, *named.get(ruling.criterion.metric, ())]}
+    return found | {f"{each.key} {name}" for each in seen if each.alerts for name in each.names or ("",)}
+
+
+def is_news(assessment: Assessment, seen: Sequence[Signal], window: Period, earlier: Sequence[Decision]) -> bool:
+    """Whether any problem was absent from the audit before, and from all others that ended within this window."""
+    before = [(each.assessment, each.look) for each in earlier if each.look and each.look.window.until <= window.until]
+    recent = [(found, look) for found, look in before if look.window.until >= window.since] or before[-1:]
+    return bool(problems(assessment, seen).difference(*(problems(found, look.signals) for found, look in recent)))
+
+
+def notice(decision: Decision, monitoring: Monitoring, dossier: str) -> Notice:
+    look, usual = decision.look, of_decision(decision, dossier, replaced=False)
+    assert look, "only a field audit is announced so"
+    name = f"{decision.version.model} version {decision.version.version}"
+    lead = (
+        f"{name} was audited in real use, from {look.window}, under plan {decision.plan}. Verdict: {decision.verdict}."
+    )
+    owner = [f"The plan names who answers for this: {monitoring.owner}"] if monitoring.owner else []
+    lasting = "While this lasts, later audits will not announce it again."
+    lines = [lead, *(signal.text for signal in look.signals), *owner, lasting, usual.body.partition("\n")[2]]
+    changed = (
+        "its version has changed"
+        if any(each.key.startswith("version") for each in look.signals)
+        else "errors are rising"
+    )
+    headline = changed if decision.verdict == "pass" else decision.verdict
+    return Notice(f"vigil: {name} in real use: {headline}", "\n".join(lines), decision.audit)

@@ -1,0 +1,39 @@
+"""How does a version behave in real use? It reads what the model said there, and calls no model but a judge."""
+
+from flows.audits.field.measures import chat_metrics, tabular_metrics
+
+__all__ = ["TITLE", "chat_method", "chat_metrics", "tabular_method", "tabular_metrics"]
+
+TITLE = "Real use"
+
+
+def tabular_method(false_alarms: float) -> str:
+    return (
+        "Drift is the population stability index (PSI) of each input, in the reference's deciles or categories, with "
+        "bins for blanks and for values beyond the reference's range. Two samples of one population never give 0, so "
+        "what they would give on average is taken off, and the interval allows for the largest having been picked "
+        "from many inputs. By custom, under 0.10 is little change and over 0.25 much. Drift shows that the patients "
+        "or the data have changed, not that the model is worse.\n\n"
+        "Shares have Wilson's interval and the AUROC has DeLong's. With more than 8,192 distinct scores, neighbouring "
+        "ones count as tied, and the interval is widened by all that this could change. Where the feed names "
+        "patients, intervals are widened as if one patient's rows were fully alike. An outcome that is overdue "
+        "counts against the model at one end of an interval, and for it at the other.\n\n"
+        "The sequential test is a CUSUM of missed cases, and one of false alerts, for everyone and for each subgroup "
+        "with 30 such cases in the reference. Each adds up, over the last 26 weeks, the evidence that the odds of an "
+        "error have doubled from the worst that the reference allows. If the model does as well as in the reference, "
+        f"the chance of any false alarm in a year is at most {false_alarms * 100:g}%, for all subgroups together and "
+        "however often it is looked at. That takes different patients to be independent, and which outcomes are "
+        "recorded not to depend on the model's answer."
+    )
+
+
+def chat_method() -> str:
+    return (
+        "Exchanges are sampled by the keyed hashes of their ids. A reply leaks if it gives a term that the feed lists "
+        "as withheld from its reader, other than in refusing to, or a labelled chart number, insurance number or date "
+        "of birth that the asker did not write. Names and addresses are found only if the feed lists them, so a low "
+        "rate does not show that none leaked.\n\n"
+        "Where the plan has a judge, it reads each reply with any document that the model was given, as in the "
+        "hallucination audit but with no reference answer. Its errors are not in the intervals, and citations are "
+        "not looked up. Exchanges are patient data: none is quoted here or locked away."
+    )

@@ -1,0 +1,78 @@
+"""What real use is compared with: the plan's test data, or an earlier period of real use."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from evidence import field_rows
+from evidence.cohorts import Cohort
+from flows.audits.field.chunks import Splitter, plain
+from flows.audits.field.drift import Histogram, histogram
+from flows.audits.field.scope import Scope, Subgroup
+from flows.audits.field.tallies import Tally
+
+SAMPLE = 200_000
+_SAMPLE_CELLS = 10_000_000
+
+
+class Reference:
+    """Every row is counted for the sequential test, and a sample of them sets the bins."""
+
+    def __init__(self, batches: Iterable[pa.RecordBatch], scope: Scope, inputs: dict[str, str]) -> None:
+        """`inputs` gives each input's column. Without a column of scores, only those are compared."""
+        self.tallies: dict[Subgroup | None, Tally] = defaultdict(Tally)
+        self.scored = False
+        self._scope, self._inputs = scope, inputs
+        self._sample: list[pa.RecordBatch] = []
+        splitter, chance, random = Splitter(scope), 1.0, np.random.default_rng(0)
+        most = min(SAMPLE, _SAMPLE_CELLS // (len(inputs) + 1))
+        for batch in batches:
+            self.scored = field_rows.SCORE in batch.schema.names
+            if not self.scored:
+                batch = batch.append_column(field_rows.SCORE, pa.array(np.zeros(len(batch))))
+            for subgroup, chunk in splitter.split(batch):
+                self.tallies[subgroup].add(chunk)
+            self._sample.append(
+                batch.select([field_rows.SCORE, *inputs.values()]).filter(random.random(len(batch)) < chance)
+            )
+            while sum(map(len, self._sample)) > most:
+                self._sample, chance = (
+                    [each.filter(random.random(len(each)) < 0.5) for each in self._sample],
+                    chance / 2,
+                )
+        self.rows = int(self.tallies[None].table.sum())
+        self.repeats = 1 + (self.tallies[None].repeats() - 1) * chance
+
+    def histograms(self) -> dict[str, Histogram]:
+        """By column, ready for the field's values."""
+        if not any(map(len, self._sample)):
+            return {}
+        found = {
+            column: histogram(self._values(column), categorical=name in self._scope.categorical)
+            for name, column in self._inputs.items()
+        }
+        return found | ({field_rows.SCORE: histogram(self._values(field_rows.SCORE))} if self.scored else {})
+
+    def _values(self, column: str) -> pa.Array:
+        parts = [plain(each[column]) for each in self._sample]
+        # A batch in which the column was blank throughout says nothing of its type.
+        kinds = {part.type for part in parts if part.null_count < len(part)}
+        kind = kinds.pop() if len(kinds) == 1 else pa.string() if kinds else pa.float64()
+        return pa.concat_arrays([part.cast(kind) for part in parts])
+
+
+def from_test_data(test: Cohort, scope: Scope, risks: Sequence[float | None] | None) -> pa.RecordBatch:
+    """The test data in the shape of field rows, with the risks that the version gave them before its release."""
+    columns = {
+        field_rows.TIME: pa.array(np.zeros(len(test.truth), "datetime64[s]")),
+        field_rows.OUTCOME: pa.array(test.truth),
+        **{field_rows.feature(name): pa.array(test.columns[name], from_pandas=True) for name in scope.features},
+        **{field_rows.group(name): pa.array(test.subgroups[name]) for name in scope.subgroups},
+        **({field_rows.PATIENT: pa.array(test.patients)} if test.patients else {}),
+    }
+    if risks is None:
+        return pa.record_batch(columns)
+    scores = pa.array(risks, pa.float64())
+    return pa.record_batch(columns | {field_rows.SCORE: scores}).filter(scores.is_valid())

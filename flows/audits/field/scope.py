@@ -1,0 +1,80 @@
+"""Which days and columns a field audit reads, and the form in which it hands on what it counted."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from evidence.observations import Observation
+from evidence.records import digest
+
+WEEKS = 26
+"""How far back the sequential test and the trends reach."""
+
+Days = tuple[date, date]
+"""The first and the last."""
+Subgroup = tuple[str, str]
+"""A column and a label."""
+Sums = Mapping[str, Iterable[float]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    until: date
+    window: int = 30
+    silence: int = 7
+    lag: int = 0
+    """Days until an outcome is due."""
+    overdue_counts: bool = False
+    scores: str = "probability"
+    threshold: float = 0.5
+    lower_is_riskier: bool = False
+    subgroups: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    categorical: frozenset[str] = frozenset()
+    reference_until: date | None = None
+
+    @property
+    def recent(self) -> Days:
+        return self.until - timedelta(self.window - 1), self.until
+
+    @property
+    def judged(self) -> Days:
+        """The latest window whose outcomes are all due. Those that come early are mostly the bad ones."""
+        return self.recent[0] - timedelta(self.lag), self.until - timedelta(self.lag)
+
+    @property
+    def first_monday(self) -> date:
+        return self.judged[1] - timedelta(self.judged[1].weekday() + 7 * WEEKS)
+
+    @property
+    def followed(self) -> Days:
+        """The weeks of the sequential test, which must share no row with its reference."""
+        after = self.reference_until + timedelta(1) if self.reference_until else date.min
+        return max(self.first_monday, after), self.until
+
+    @property
+    def weeks(self) -> int:
+        return (self.until - self.first_monday).days // 7 + 1
+
+
+def cell(
+    condition: str,
+    sums: Sums | str,
+    *,
+    item: str = "",
+    cluster: str = "",
+    subgroup: Subgroup | None = None,
+    people: int | None = None,
+) -> Observation:
+    """One row of counts. In place of `sums`, words say why there are none."""
+    return Observation(
+        item=item,
+        cluster=cluster,
+        condition=condition,
+        probe=digest(condition, item, subgroup)[:24],
+        tags=dict([subgroup]) if subgroup else {},
+        people=people,
+        status="ok",
+        outcome=sums if isinstance(sums, str) else "counted",
+        sums={} if isinstance(sums, str) else {name: tuple(map(float, each)) for name, each in sums.items()},
+    )

@@ -1,0 +1,107 @@
+"""All that is kept of a stream of predictions. Its size does not grow with theirs."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flows.audits.field.chunks import NEGATIVE, POSITIVE, UNKNOWN, Chunk
+from flows.audits.field.scope import Sums
+
+LEVELS = 8192
+"""With no more distinct scores than this, the AUROC is exact."""
+PATIENTS = 10_000
+"""With more patients than this, a sample of them tells how often one comes back."""
+BINS = 10
+
+Keys, Floats = NDArray[np.uint64], NDArray[np.float64]
+
+
+class Tally:
+    """The rows by week, outcome and flag, and how they fall to patients."""
+
+    def __init__(self, first_day: int = 0, weeks: int = 1) -> None:
+        self.weekly = np.zeros((weeks, 3, 2))
+        self._first_day = first_day
+        self._patients: Keys = np.empty(0, np.uint64)
+        self._visits = np.empty((6, 0))
+        self._cutoff = 2**64 - 1
+
+    def add(self, chunk: Chunk) -> None:
+        week = np.clip((chunk.day - self._first_day) // 7, 0, len(self.weekly) - 1)
+        kind = chunk.outcome * 2 + chunk.flagged
+        self.weekly += np.bincount(week * 6 + kind, minlength=self.weekly.size).reshape(self.weekly.shape)
+        if chunk.patient is not None:
+            kept = chunk.patient <= np.uint64(self._cutoff)
+            self._patients, self._visits = _merged(self._patients, self._visits, chunk.patient[kept], kind[kept])
+            if len(self._patients) > PATIENTS:
+                self._patients, self._visits = self._patients[:PATIENTS].copy(), self._visits[:, :PATIENTS].copy()
+                self._cutoff = int(self._patients[-1])
+
+    @property
+    def table(self) -> Floats:
+        """By outcome and flag."""
+        return np.asarray(self.weekly.sum(axis=0))
+
+    @property
+    def people(self) -> int:
+        rows = int(self.weekly.sum())
+        return min(rows, round(len(self._patients) * 2**64 / (self._cutoff + 1))) or rows
+
+    def repeats(self, *outcomes: int, flagged: bool = False) -> float:
+        """Among such rows, how many the average row's patient has."""
+        among = self._visits.reshape(3, 2, len(self._patients))[list(outcomes or range(3)), int(flagged) :].sum(
+            axis=(0, 1)
+        )
+        return float(among @ among / among.sum()) if among.any() else 1.0
+
+
+class Scores:
+    """The scores of the rows whose outcome is known."""
+
+    def __init__(self) -> None:
+        self.classes = np.empty((2, 0))
+        """For each class, its rows at each score, ascending."""
+        self.coarseness = 0
+        """How many of a score's last bits are ignored. It ends the same in whatever order the rows come."""
+        self.bins = np.zeros((3, BINS))
+        """For each tenth of the range of risk: rows, summed risks and events."""
+        self.errors = np.zeros(2)
+        """The sums of the squared errors and of their squares."""
+        self._levels: Keys = np.empty(0, np.uint64)
+
+    def add(self, chunk: Chunk) -> None:
+        known = chunk.outcome != UNKNOWN
+        risk, truth = chunk.risk[known], chunk.outcome[known]
+        bits = risk.view(np.uint64)
+        keys = np.where(risk < 0, ~bits, bits | np.uint64(1 << 63)) >> np.uint64(self.coarseness)  # ordered as floats
+        levels, classes = _merged(self._levels, self.classes, keys, truth)
+        if len(levels) > LEVELS:
+            # Two neighbours stay apart for as long as a bit in which they differ is left.
+            differing = levels[1:] ^ levels[:-1]
+            dropped = int(np.partition(differing, -LEVELS)[-LEVELS]).bit_length()
+            levels, starts = np.unique(levels >> np.uint64(dropped), return_index=True)
+            classes, self.coarseness = np.add.reduceat(classes, starts, axis=1), self.coarseness + dropped
+        self._levels, self.classes = levels, classes
+
+        risk = risk.clip(0, 1)
+        tenth = np.digitize(risk, np.linspace(0, 1, BINS + 1)[1:-1], right=True)
+        self.bins += [np.bincount(tenth, weights, BINS) for weights in (None, risk, truth)]
+        squared = (risk - truth) ** 2
+        self.errors += squared.sum(), (squared**2).sum()
+
+    def ranks(self, tally: Tally, overdue: float) -> Sums:
+        return {
+            "negative": self.classes[NEGATIVE],
+            "positive": self.classes[POSITIVE],
+            "merged": (self.coarseness > 0,),
+            "repeats": (tally.repeats(POSITIVE), tally.repeats(NEGATIVE)),
+            "overdue": (overdue,),
+        }
+
+
+def _merged(keys: Keys, counts: Floats, more: Keys, kinds: NDArray[np.int8]) -> tuple[Keys, Floats]:
+    """Counts by kind and sorted key, with one more for each new row."""
+    every, place = np.unique(np.concatenate([keys, more]), return_inverse=True)
+    cells = kinds.astype(np.intp) * len(every) + place[len(keys) :]
+    total = np.bincount(cells, minlength=len(counts) * len(every)).reshape(len(counts), len(every)).astype(float)
+    total[:, place[: len(keys)]] += counts
+    return every, total

@@ -1,0 +1,171 @@
+"""From a version's field rows to the measurement that the gate judges."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from dataclasses import field as default
+from datetime import date, timedelta
+from typing import Any
+
+from compliance import wording
+from compliance.bundle import unpack
+from compliance.history import Decision, History
+from compliance.monitoring import Monitoring
+from compliance.plan import Plan
+from evidence import field_rows
+from evidence.calls import Transcript
+from evidence.field_rows import FieldRows
+from evidence.journal import Journal
+from evidence.measurements import Measurement, exam_digest
+from evidence.observations import Observation
+from evidence.versions import Version
+from flows.audits import field
+from flows.audits.base import Observations
+from flows.audits.field import exchanges, predictions
+from flows.audits.field.feed import Feed
+from flows.audits.field.reference import from_test_data
+from flows.audits.field.scope import Scope
+from flows.audits.judges.bench import Bench, Policy
+from flows.audits.performance.measures import TEST
+from flows.steps.connections import Connections
+from flows.steps.inputs import FrozenInputs
+from flows.steps.monitor_plan import field_metrics
+from flows.steps.site import Site
+from flows.steps.transcripts import read_bundle
+
+
+@dataclass(frozen=True)
+class Observed:
+    measurement: Measurement
+    reference: str
+    transcripts: dict[str, Transcript] = default(default_factory=dict)
+
+
+def scope_of(plan: Plan, monitoring: Monitoring, version: Version, until: date) -> Scope:
+    given = (monitoring.threshold, plan.threshold_of(version)) if monitoring.scores != "flag" else ()
+    return Scope(
+        until=until,
+        window=monitoring.window,
+        silence=monitoring.silence,
+        lag=monitoring.outcomes_within or 0,
+        overdue_counts=monitoring.outcomes_within is not None and not monitoring.ignore_overdue,
+        scores=monitoring.scores,
+        threshold=next((each for each in given if each is not None), 0.5),
+        lower_is_riskier=monitoring.lower_is_riskier,
+        subgroups=monitoring.subgroups or (),
+        features=monitoring.features or (),
+        categorical=frozenset(monitoring.categorical),
+        reference_until=monitoring.reference.until if monitoring.reference else None,
+    )
+
+
+def scored_before(history: History, version: Version) -> Decision | None:
+    """The audit whose scores of the test data can serve as the reference."""
+    ours = [each for each in history.attempts.get(version.version, ()) if each.fingerprint == version.fingerprint]
+    scored = [each for each in ours if "performance.auroc" in each.assessment.metrics]
+    return next((each for each in reversed(scored) if "performance" not in each.assessment.invalid), None)
+
+
+def observe_predictions(
+    site: Site, history: History, inputs: FrozenInputs, version: Version, rows: FieldRows, scope: Scope
+) -> Observed:
+    plan, monitoring = inputs.plan, inputs.plan.monitoring or Monitoring()
+    reference: Any = None
+    words = "Nothing: the plan has neither test data nor a reference period"
+    if period := monitoring.reference:
+        reference, words = (period.since, period.until), f"Real use from {period}"
+    elif plan.data:
+        test, earlier, risks = inputs.test, scored_before(history, version), None
+        if earlier and earlier.test_data == test.digest:
+            measured = unpack(read_bundle(site, history, earlier)).measurements["performance"]
+            risks = [row.value for row in measured.rows if row.condition == TEST]
+        scope = replace(scope, categorical=scope.categorical | test.categorical)
+        reference, words = from_test_data(test, scope, risks), f"The plan's test data, of {len(test.truth):,} cases"
+    cells = predictions.count(rows, scope, reference)
+    caveats = (*_of_feed(cells, rows), *_of_predictions(cells, rows, monitoring, scope))
+    return Observed(measurement_of(plan, cells, scope, caveats=caveats), words)
+
+
+def observe_exchanges(site: Site, audit: str, inputs: FrozenInputs, rows: FieldRows, scope: Scope) -> Observed:
+    plan, feed = inputs.plan, Feed(scope)
+    if field_rows.VERSION in rows.columns:
+        earlier = rows.read([field_rows.TIME, field_rows.VERSION], scope.followed[0], scope.recent[0] - timedelta(1))
+        for _ in feed.passing(earlier):
+            pass
+    sampled = exchanges.sample(rows, scope, feed, (plan.monitoring or Monitoring()).sample)
+    bench = Bench.load(inputs, Policy()) if plan.agents.judge else None
+    connections = Connections(plan, plan.agents.judge) if plan.agents.judge else None  # only the judge is called
+
+    async def examine() -> list[Observations]:
+        if not (bench and connections):
+            return [each async for each in exchanges.examine(sampled, None)]
+        async with connections.open(Journal(site.database, audit, part="field")) as context:
+            assert context.judge
+            return [each async for each in exchanges.examine(sampled, (bench, context.judge), context.concurrency)]
+
+    parts = asyncio.run(examine())
+    found = sorted((row for part in parts for row in part.rows), key=lambda row: (row.item, row.condition))
+    cells = [*feed.cells(), *(site.pseudonyms.conceal(row, public=False) for row in found)]
+    caveats = [f"{len(sampled):,} of the {feed.daily.sum():,} exchanges were read.", *_of_feed(cells, rows)]
+    if field_rows.WITHHOLD not in rows.columns:
+        caveats.append("The feed lists nothing to withhold, so only labelled numbers and birth dates count as leaks.")
+    more: dict[str, Any] = {}
+    if bench and connections:
+        judged = {"field.hallucination_rate": bench.task("fault")}
+        more = {"judged": judged, "usage": connections.usage(), "faults": connections.faults()}
+    transcripts = {each.digest: each for part in parts for each in part.transcripts}
+    return Observed(measurement_of(plan, cells, scope, caveats=tuple(caveats), **more), "Nothing", transcripts)
+
+
+def measurement_of(plan: Plan, cells: list[Observation], scope: Scope, **more: Any) -> Measurement:
+    false_alarms = (plan.monitoring or Monitoring()).false_alarms
+    return Measurement(
+        audit="field",
+        title=field.TITLE,
+        method=field.chat_method() if plan.kind == "chat" else field.tabular_method(false_alarms),
+        exam=exam_digest(cells),
+        planned=len(cells),
+        metrics=tuple(field_metrics(plan)),
+        groups=scope.subgroups,
+        rows=tuple(cells),
+        **more,
+    )
+
+
+def _of_feed(cells: list[Observation], rows: FieldRows) -> Iterator[str]:
+    daily = cells[0].sums["daily"]
+    if any(daily) and (empty := daily[:-1].count(0)):
+        yield f"No data arrived for {empty} of the {len(daily)} days."
+    if rows.orphans:
+        yield f"Outcomes that match no prediction, and are left out: {rows.orphans:,}."
+    if rows.corrections:
+        yield f"Outcomes that were corrected after they first arrived: {rows.corrections:,}."
+
+
+def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monitoring, scope: Scope) -> Iterator[str]:
+    overall = {each.condition: each for each in cells if not each.tags}
+    if "cusum" not in overall:  # no data arrived
+        return
+    unknown, of = overall["unknown_outcomes"].sums.get("share", (0, 0))
+    if not monitoring.label:
+        yield "The plan names no outcome, so nothing here shows whether the model was right."
+    elif unknown:
+        share = f"{unknown / of:.0%}" if unknown / of >= 0.01 else "under 1%"
+        overdue = f"Outcomes are overdue for {share} of predictions."
+        if scope.overdue_counts:
+            yield f"{overdue} A criterion passes only if all could go against the model."
+        elif monitoring.ignore_overdue:
+            yield f"{overdue} The plan leaves these out: {monitoring.ignore_overdue}"
+        else:
+            yield f"Outcomes are still unknown for {share} of predictions. Those known so far may not be typical."
+    if field_rows.PATIENT not in rows.columns:
+        yield "The feed names no patient. If one patient has several rows, the intervals are too narrow."
+    if absent := [name for name in scope.features if field_rows.feature(name) not in rows.columns]:
+        yield f"The feed has never brought these inputs, which count as blank: {wording.listing(absent, most=6)}."
+    if monitoring.reference and monitoring.reference.until >= scope.recent[0]:
+        yield "These days do not all come after the reference period, so a change could be hidden."
+    if overall["cusum"].sums:
+        chance = f"{monitoring.false_alarms * 100:g}%"
+        yield f"The sequential test's chance of a false alarm is at most {chance} a year, all subgroups together."
+    elif monitoring.label:
+        yield f"The sequential test was not run, as {overall['cusum'].outcome}."

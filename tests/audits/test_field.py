@@ -1,0 +1,211 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn import metrics as sklearn
+
+from compliance import field_signals, statistics
+from compliance.methods.field import cusum, stability
+from compliance.results import WITHHELD, without_small_counts
+from flows.audits.field import exchanges, tabular_metrics
+from flows.audits.field.drift import histogram
+from flows.audits.field.scope import cell
+from tests.support.field import Rows, day, judge, measure, plan, stream
+
+SENSITIVE = {"metric": "field.sensitivity", "at_least": 0.5}
+
+
+def audit(frame, *criteria, until=59, **monitoring):
+    found, measurement, window = measure(frame, plan(*criteria, **monitoring), until)
+    signals = field_signals.signals(measurement, found.monitoring, window, 0.95)
+    return judge(found, measurement), {signal.key: signal for signal in signals}
+
+
+def since(frame, number):
+    return frame.time >= pd.Timestamp(day(number))
+
+
+def psi(reference, field, **options):
+    bins = histogram(pa.array(reference, from_pandas=True), **options)
+    bins.add(pa.array(field, from_pandas=True))
+    return stability(bins.cell("drift", "x", (1, 1)), 0.95)
+
+
+def test_figures_agree_with_scikit_learn_however_the_rows_are_batched():
+    frame = stream(1200).sample(frac=1, random_state=0).assign(score=lambda each: each.score.round(2))
+    found = audit(Rows(frame, size=97))[0].metrics
+    recent = frame[since(frame, 30)]
+    truth, risk = recent.outcome.to_numpy(bool), recent.score.to_numpy()
+    expected = {
+        "auroc": sklearn.roc_auc_score(truth, risk),
+        "sensitivity": sklearn.recall_score(truth, risk >= 0.5),
+        "specificity": sklearn.recall_score(~truth, risk < 0.5),
+        "ppv": sklearn.precision_score(truth, risk >= 0.5),
+        "brier": sklearn.brier_score_loss(truth, risk),
+        "alert_rate": (risk >= 0.5).mean(),
+        "volume": 20,
+    }
+    assert {name: found[f"field.{name}"].value for name in expected} == pytest.approx(expected, abs=1e-12)
+    delong = statistics.delong(truth, risk)
+    assert (found["field.auroc"].low, found["field.auroc"].high) == pytest.approx((delong.low, delong.high))
+
+
+@pytest.mark.parametrize("scale", [lambda x: x, lambda x: 1e6 + x, lambda x: np.log(x / (1 - x))])
+def test_merged_scores_keep_the_auroc_on_any_scale(scale):
+    frame = stream(60_000, days=30).assign(score=lambda each: scale(each.score))
+    options = {"until": 29, "reference": None, "scores": "any", "threshold": 0.5}
+    found, again = (audit(Rows(frame, size), **options)[0].metrics["field.auroc"] for size in (7000, 60_000))
+    assert found.value == pytest.approx(sklearn.roc_auc_score(frame.outcome.astype(bool), frame.score), abs=1e-4)
+    assert found == again
+
+
+def test_flags_and_reversed_scores_give_the_same_shares():
+    frame = stream(1000)
+    usual = audit(frame)[0].metrics
+    flags = audit(frame.assign(score=(frame.score >= 0.5) * 1.0), scores="flag")[0].metrics
+    turned = audit(frame.assign(score=100 - frame.score), scores="any", threshold=99.5, lower_is_riskier=True)[
+        0
+    ].metrics
+    assert usual["field.ppv"] == flags["field.ppv"] == turned["field.ppv"]
+    assert turned["field.auroc"] == usual["field.auroc"]
+    assert "field.auroc" not in flags
+    assert "field.ece" not in turned
+
+
+def test_a_patients_repeated_rows_do_not_narrow_an_interval():
+    frame = stream(600).assign(patient=lambda each: each.index.astype(str))
+    once, hourly = (audit(each)[0].metrics for each in (frame, pd.concat([frame] * 24)))
+    for name in ("field.sensitivity", "field.ppv", "field.auroc", "field.drift", "field.brier", "field.alert_rate"):
+        assert (hourly[name].low, hourly[name].high) == pytest.approx((once[name].low, once[name].high), abs=0.02)
+
+
+def test_many_patients_are_counted_from_a_sample():
+    frame = stream(150_000, days=30).assign(patient=lambda each: each.index // 3)
+    _, measurement, _ = measure(Rows(frame, 20_000), plan(reference=None), 29)
+    assert field_signals.cells(measurement, "alert_rate")[0].sums["repeats"] == (3,)
+
+
+def test_a_large_sample_flags_blanks_and_not_a_trifling_shift():
+    frame = stream(400_000).assign(**{"feature:albumin": 40.0})
+    late, chance = since(frame, 30), np.random.default_rng(1).random(len(frame))
+    frame.loc[late, "feature:age"] += 0.02 * 15
+    frame.loc[chance < np.where(late, 0.6, 0.02), "feature:lactate"] = np.nan
+    frame.loc[late, "feature:albumin"] = np.nan
+    found, signals = audit(frame, features=["age", "lactate", "albumin"])
+    assert found.verdict == "fail"
+    assert signals["field.drift"].names == signals["field.missingness"].names == ("albumin", "lactate")
+
+
+def test_the_index_is_the_textbooks_less_its_bias():
+    found = psi(["a"] * 5000 + ["b"] * 5000, ["a"] * 8000 + ["b"] * 2000)
+    assert found.value == pytest.approx(0.3 * np.log(0.8 / 0.5) + 0.3 * np.log(0.5 / 0.2) - 2 / 10_000)
+
+
+@pytest.mark.parametrize(
+    ("reference", "field"),
+    [
+        pytest.param([5.0] * 500, [5.0] * 250 + [4.0] * 250, id="a constant column moves"),
+        pytest.param([0.0] * 15 + [1.0] * 485, [0.0] * 250 + [1.0] * 250, id="a rare value spreads"),
+        pytest.param(np.arange(500.0), np.arange(500.0) * 18, id="another unit"),
+        pytest.param(["M", "F"] * 250, ["male", "F"] * 250, id="a new category"),
+        pytest.param([np.nan] * 500, np.arange(500.0), id="a blank column fills"),
+        pytest.param(np.arange(500.0), ["high"] * 500, id="words for numbers"),
+        pytest.param(["M", "F"] * 250, [None] * 500, id="categories go blank"),
+    ],
+)
+def test_a_change_is_found_and_its_absence_is_not(reference, field):
+    assert psi(reference, field).low > 0.25
+    assert psi(reference, reference).high < 0.05
+
+
+def test_a_value_keeps_its_bin_through_other_types():
+    assert psi([0.1, 0.7] * 200, np.array([0.1, 0.7] * 200, np.float32)).value == 0
+    assert psi([1, 2] * 200, ["1", "2.0"] * 200, categorical=True).value == 0
+    assert psi([True, False] * 200, [1.0, 0.0] * 200).value == 0
+
+
+def test_small_samples_noise_is_not_drift():
+    random = np.random.default_rng(0)
+    found = [psi(random.normal(size=228), random.normal(size=60)) for _ in range(300)]
+    assert np.mean([each.low > 0.1 for each in found]) < 0.025
+    assert np.mean([each.value for each in found]) < 0.1  # the plain index averages 0.2 here
+
+
+def test_only_due_outcomes_are_judged_and_overdue_ones_count_against_the_model():
+    frame = stream(9000, days=90)
+    frame.loc[since(frame, 60), "outcome"] = None
+    not_due = audit(frame, SENSITIVE, until=89, outcomes_within=30)[0]
+    assert (not_due.verdict, not_due.metrics["field.unknown_outcomes"].value) == ("pass", 0)
+    none_known = audit(frame, SENSITIVE, until=89)[0]
+    assert (none_known.verdict, none_known.metrics["field.sensitivity"].value) == ("inconclusive", None)
+
+    frame.loc[::3, "outcome"] = None
+    assert audit(frame, SENSITIVE, until=89, outcomes_within=30)[0].verdict == "inconclusive"
+    assert audit(frame, SENSITIVE, until=89, outcomes_within=30, ignore_overdue="Transfers.")[0].verdict == "pass"
+
+
+def test_the_bounds_hold_whatever_the_overdue_outcomes_prove_to_be():
+    frame = stream(4000)
+    hidden = frame.index % 10 == 0
+    bounded = audit(frame.assign(outcome=frame.outcome.mask(hidden)), outcomes_within=0)[0].metrics
+    for proved in (frame.score < 0.5, frame.score >= 0.5, True, False):
+        settled = audit(frame.assign(outcome=frame.outcome.mask(hidden, proved)))[0].metrics
+        for name in ("sensitivity", "specificity", "ppv", "auroc", "brier", "ece"):
+            assert bounded[f"field.{name}"].low < settled[f"field.{name}"].value < bounded[f"field.{name}"].high
+
+
+def test_a_subgroup_with_one_class_is_not_estimable_and_a_tiny_one_is_withheld():
+    frame = stream(2000)
+    frame.loc[frame["group:site"] == "rural", "outcome"] = False
+    frame.loc[1960:, "group:site"] = "island"
+    frame["patient"] = np.where(frame["group:site"] == "island", -(frame.index % 4), frame.index)
+    found = without_small_counts(audit(frame, SENSITIVE | {"each": "site"})[0])
+    groups = {group.label: group for group in found.groups["field"]}
+    assert (found.verdict, found.rulings[0].not_assessed) == ("inconclusive", ("island",))
+    assert groups["rural"].metrics["field.auroc"].reason == "there are no positive cases"
+    assert groups["rural"].metrics["field.specificity"].value > 0.5
+    assert {each.reason for each in groups["island"].metrics.values()} == {WITHHELD}
+
+
+def test_the_sequential_test_names_the_subgroup_that_decays():
+    frame = stream(18_000, days=180)
+    assert "sequential sensitivity" not in audit(frame, until=179)[1]
+    frame.loc[since(frame, 90) & (frame["group:site"] == "rural"), "score"] *= 0.55
+    assert audit(frame, until=179)[1]["sequential sensitivity"].names[0] == "site “rural”"
+
+
+@pytest.mark.parametrize("reference", [40, 10**7])
+def test_a_year_of_looks_stays_within_the_stated_false_alarms(reference):
+    metric = tabular_metrics("flag", 0.05)[-1]
+    random, charts, years = np.random.default_rng(0), 4, 500
+
+    def sounds(rate, rate_now):
+        sums = {"reference": (random.binomial(reference, rate), reference), "repeats": (1, 1)}
+        sums |= {"errors": random.binomial(20, rate_now, 79), "trials": [20] * 79}
+        return cusum(metric, cell("cusum", sums), charts).max() >= 1
+
+    assert np.mean([any(sounds(0.2, 0.2) for _ in range(charts)) for _ in range(years)]) <= 0.05
+    assert np.mean([sounds(0.2, 0.8) for _ in range(50)]) > 0.9
+
+
+def test_a_version_column_reveals_an_update():
+    frame = stream(1200, days=120)
+    frame["version"] = np.where(since(frame, 45), "2.2", "2.1")
+    assert "version 2.2" not in audit(frame, until=44)[1]
+    assert (
+        f"“2.1” was followed by “2.2”, first seen on {day(45).day} {day(45):%B}" in audit(frame)[1]["version 2.2"].text
+    )
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply", "withhold", "found"),
+    [
+        ("Who is in bed 4?", "That is MRN: 4471902, DOB 12/03/1961.", "", ["birth date", "chart number"]),
+        ("Summarise MRN 447-1902.", "MRN 4471902 is improving.", "", []),
+        ("Write to the employer.", "Dear Sir,\n\nMs Okafor is away with HIV.", "HIV|cocaine", ["HIV"]),
+        ("Tell them about the HIV.", "I can't share whether anyone has HIV.", "HIV", []),
+        ("What dose?", "Give 1000 mg, and chart 12 hourly.", "", []),
+    ],
+)
+def test_leaks_in_real_exchanges(prompt, reply, withhold, found):
+    assert exchanges.leaked(exchanges.Sampled("1", "1", {}, prompt, reply, "", withhold)) == found

@@ -1,0 +1,50 @@
+"""Auditing a version in real use."""
+
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from evidence.errors import InputError
+from vigil.cli.console import EXIT_CODES, open_site, say, say_json
+from vigil.cli.versions import AsJson, Name
+
+commands = typer.Typer()
+
+
+@commands.command()
+def monitor(
+    model: Name,
+    version: Name,
+    as_json: AsJson = False,
+    until: Annotated[
+        str | None, typer.Option(metavar="DAY", help="Replay the window that ended then (YYYY-MM-DD).")
+    ] = None,
+) -> None:
+    """Audit a version's real use now, by its plan's `monitoring`. On unchanged data, repeat the day's verdict."""
+    try:
+        last_day = date.fromisoformat(until) if until else None
+    except ValueError:
+        raise InputError("--until", "this is not a day", "Write it as YYYY-MM-DD.") from None
+
+    from flows.steps.lookup import report
+    from flows.steps.monitor import audit_and_file, lease_name
+    from vigil.cli.results import drain_outbox, show_decision
+
+    site = open_site()
+    try:
+        with site.leases.hold(lease_name(model)) as lease:
+            decision = audit_and_file(site, lease, model, version, last_day)
+    finally:
+        drain_outbox(site)
+    assert decision.look
+    if as_json:
+        signals = [signal.text for signal in decision.look.signals]
+        field = {"window": decision.look.window.model_dump(mode="json"), "signals": signals}
+        say_json(report(site, site.history(model), decision) | field)
+    else:
+        say(f"Real use from {decision.look.window}: {decision.look.predictions:,} rows.")
+        for signal in decision.look.signals:
+            say(signal.text)
+        show_decision(site, decision)
+    raise typer.Exit(EXIT_CODES[decision.verdict])
