@@ -29,6 +29,7 @@ from evidence.errors import InputError, IntegrityError
 from evidence.records import sha256
 
 SEAL_FIELD = "Seal"
+_BRIEF = 100  # characters in the statement of a signature for which room is kept
 _ATTEMPTS = 5  # a timestamp authority may answer from several servers, each with its own certificate
 
 
@@ -47,8 +48,10 @@ def sign(pdf: bytes, sealer: Sealer, field: str, timestamp_url: str | None = Non
     return _signed(pdf, sealer, field, timestamp_url)
 
 
-def attest(pdf: bytes, attestation: Attestation, sealer: Sealer, timestamp_url: str | None = None) -> bytes:
-    """A sealed or already signed file, with a person's signature added where it shows."""
+def attest(
+    pdf: bytes, attestation: Attestation, sealer: Sealer, timestamp_url: str | None = None, *, spare: int = 0
+) -> bytes:
+    """A sealed or already signed file, with a person's signature added where it shows, and room for `spare` more."""
     try:
         signatures = signatures_in(pdf)
     except (PdfError, ValueError):
@@ -62,7 +65,10 @@ def attest(pdf: bytes, attestation: Attestation, sealer: Sealer, timestamp_url: 
     for signature in signatures:
         if signature.field_name == field_name(len(attestations) + 1) and (earlier := attestation_in(signature)):
             attestations.append(earlier)
-    for panel in lay_out(PdfFileReader(io.BytesIO(sealed)), [*attestations, attestation]):
+    reader, brief = PdfFileReader(io.BytesIO(sealed)), attestation.model_copy(update={"statement": "x" * _BRIEF})
+    if spare:
+        lay_out(reader, [*attestations, attestation, *[brief] * spare])
+    for panel in lay_out(reader, [*attestations, attestation]):
         pdf = _signed(pdf, sealer, panel.field, timestamp_url, attestation, panel)
     return pdf
 

@@ -23,6 +23,10 @@ class InputError(VigilError):
         return f"{self.place}: {self.cause}\n{self.remedy}"
 
 
+class NotFound(InputError):
+    """Nothing goes by the name or id that was asked for."""
+
+
 class ModelError(VigilError):
     """The model under audit cannot be loaded or gave no usable answer.
 

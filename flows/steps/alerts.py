@@ -5,11 +5,10 @@ from datetime import datetime
 from compliance.history import Event
 from evidence import outbox
 from evidence.database import now
-from evidence.errors import InputError
+from evidence.errors import InputError, NotFound
 from evidence.outbox import Alert
 from flows.steps import people
 from flows.steps.accounts import Permission, Person
-from flows.steps.lookup import NotFound
 from flows.steps.site import Site
 
 NOTE_LIMIT = 2000

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from compliance import signatures
 from compliance.history import Decision, History, Signature
-from compliance.signatures import ACTS, Act
+from compliance.signature_page import SIGNATURE_LIMIT, Attestation
+from compliance.signatures import ACTS, APPROVE, REJECT, REVIEW, ROOT_CAUSE, Act
 from evidence.database import now
 from evidence.errors import InputError, suggest
 from evidence.leases import Lease
@@ -15,6 +16,8 @@ from flows.steps.people import stated_reason
 from flows.steps.site import Site
 
 _PENDING = "signing/"
+_SPARE = {REVIEW: 3, ROOT_CAUSE: 2, REJECT: 0}
+"""The places that each must leave, by default one: a full dossier must not stop an approval, and never a rejection."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def state_of(history: History, decision: Decision) -> Signing:
     return Signing(
         sealed=decision.audit in history.seals,
         signatures=tuple(history.signatures.get(decision.audit, ())),
-        open_acts=tuple(act for act in ACTS.values() if not signatures.refusal(history, decision, act)),
+        open_acts=tuple(act for act in ACTS.values() if not _refusal(history, decision, act)),
         obstacle=signatures.obstacle(history, decision),
         failed_before=tuple(signatures.failed_before(history, decision)),
     )
@@ -43,9 +46,12 @@ def check_signable(site: Site, audit: str, act: str, statement: str | None) -> D
     history, decision = find_decision(site, audit)
     if act not in ACTS:
         raise InputError("Meaning", "this is not one that a signature can have", suggest(act, ACTS))
-    if why := signatures.refusal(history, decision, ACTS[act]):
+    if why := _refusal(history, decision, ACTS[act]):
         possible = ", ".join(each.key for each in state_of(history, decision).open_acts)
-        remedy = f"It can be signed as: {possible}." if possible else "Sign it once its dossier is filed."
+        otherwise = (
+            "Audit it again for a new dossier." if audit in history.seals else "Sign it once its dossier is filed."
+        )
+        remedy = f"It can be signed as: {possible}." if possible else otherwise
         raise InputError(f"Audit {audit}", why, remedy)
     if not stated_reason(statement, "Statement") and ACTS[act].asks_for:
         raise InputError("Statement", "it is empty", f"State {ACTS[act].asks_for}.")
@@ -55,7 +61,6 @@ def check_signable(site: Site, audit: str, act: str, statement: str | None) -> D
 def sign(site: Site, audit: str, act: str, *, username: str, password: str, statement: str | None = None) -> Signature:
     """Both credentials are asked for each time. Sending the same signature twice gives one."""
     from compliance.sealing import attest  # slow to import, and most readers never sign
-    from compliance.signature_page import Attestation
     from flows.steps.publish import sealer_of
 
     model = check_signable(site, audit, act, statement).version.model
@@ -63,11 +68,16 @@ def sign(site: Site, audit: str, act: str, *, username: str, password: str, stat
     chosen, statement = ACTS[act], stated_reason(statement, "Statement")
     with site.leases.hold(f"signing {audit}") as lease:
         _file_pending(site, lease, model, audit)
-        decision, history = check_signable(site, audit, act, statement), site.history(model)
+        history, decision = find_decision(site, audit)
+        if decision.review and signer.username in decision.review.by and chosen not in (REVIEW, REJECT):
+            raise InputError(signer.username, "this verdict rests on your own overruling", "A second officer signs it.")
         earlier = history.signatures.get(audit, [])
         said = (signer.username, chosen.subject, chosen.meaning, statement)
-        if earlier and (earlier[-1].by, earlier[-1].subject, earlier[-1].meaning, earlier[-1].statement) == said:
+        repeated = [(each.by, each.subject, each.meaning, each.statement) for each in earlier[-1:]] == [said]
+        # An approval that a rejection of an earlier attempt has overtaken is given anew.
+        if repeated and not (chosen is APPROVE and signatures.obstacle(history, decision)):
             return earlier[-1]
+        check_signable(site, audit, act, statement)
         attestation = Attestation(
             name=signer.name,
             username=signer.username,
@@ -78,7 +88,9 @@ def sign(site: Site, audit: str, act: str, *, username: str, password: str, stat
             dossier=history.seals[audit].dossier.sha256,
         )
         unsigned = site.vault.read(history.current_copy(audit))
-        signed = attest(unsigned, attestation, sealer_of(site), site.settings.timestamp_url)
+        signed = attest(
+            unsigned, attestation, sealer_of(site), site.settings.timestamp_url, spare=_SPARE.get(chosen, 1)
+        )
         copy = Stored(key=f"{decision.name}.signed-{len(earlier) + 1}.pdf", sha256=site.keep(signed), size=len(signed))
         facts = attestation.model_dump(exclude={"format", "username"})
         # Set aside first: a copy in the vault that the ledger lacks would look like a ledger cut short.
@@ -92,6 +104,15 @@ def pending_copies(site: Site) -> set[str]:
     """The vault's keys for signatures that were given, and cut short before they reached the ledger."""
     found = (site.workspace.get(key) for key in site.workspace.keys(_PENDING))
     return {Signature.model_validate_json(data).file.key for data in found if data}
+
+
+def _refusal(history: History, decision: Decision, act: Act) -> str | None:
+    if why := signatures.refusal(history, decision, act):
+        return why
+    left = SIGNATURE_LIMIT - len(history.signatures.get(decision.audit, ()))
+    if left > _SPARE.get(act, 1):
+        return None
+    return "its dossier's last places are kept for signatures that decide a release" if left else "its dossier is full"
 
 
 def _file_pending(site: Site, lease: Lease, model: str, audit: str) -> None:

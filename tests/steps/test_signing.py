@@ -160,13 +160,10 @@ def test_a_dossier_keeps_its_last_places_for_an_approval_and_a_rejection(ward, m
     )
 
 
-def test_long_statements_leave_room_for_a_rejection(ward):
-    def fill():
-        for number in range(8):
-            ward.sign("pass", "reviewed", f"{number}" + "\u202e" * 500)  # each is drawn as eight characters
-
+def test_nothing_takes_the_room_on_the_pages_that_a_rejection_needs(ward, monkeypatch):
+    monkeypatch.setattr("compliance.sealing._BRIEF", 100_000)  # as if the pages were all but full
     with pytest.raises(InputError, match="no room left"):
-        fill()
+        ward.sign("pass", "approved")
     assert ward.sign("pass", "rejected", "A fault was found.").meaning == "rejected"
 
 

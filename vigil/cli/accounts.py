@@ -79,12 +79,14 @@ def enable(username: str) -> None:
 def reset(username: str) -> None:
     """End an account's password, sessions and tokens, and make a new one-time link."""
     from flows.steps.accounts import administration
+    from vigil.cli.results import drain_outbox
 
     site = open_site()
     if link := administration.reset(site, username, by=_operator()):
         _hand_over(site, link)
     else:
         say(f"The signing password of {username} is removed. They can set another in the portal.")
+    drain_outbox(site)  # a link that was shown is an alert
 
 
 @token.command()
@@ -133,11 +135,14 @@ def _operator() -> str:
 
 
 def _hand_over(site: "Site", link: "Link") -> None:
+    from flows.steps.delivery import portal_address
+
     until = f"It works once, until {link.expires_at:%Y-%m-%d %H:%M} UTC."
     if link.mailed_to:
         say(f"A link to choose the password was e-mailed to {link.mailed_to}. {until}")
         return
-    say((site.settings.public_url or "http://127.0.0.1:8470") + link.path)
+    portal = portal_address(site)
+    say((portal or "http://127.0.0.1:8470") + link.path)
     warn(f"Give this link to the account's owner alone, who chooses the password there. {until}")
-    if not site.settings.public_url:
+    if not portal:
         warn("If `vigil serve` listens elsewhere, change the start of the link, or set VIGIL_PUBLIC_URL.")

@@ -72,9 +72,10 @@ def alerts(
 def _acknowledge(site: "Site", alert_id: int, by: str, note: str) -> "Alert":
     from flows.steps.accounts import Permission, any_accounts, confirm_identity
     from flows.steps.alerts import acknowledge
-    from vigil.cli.signing import ask_password
+    from vigil.cli.signing import password_of
 
     if not any_accounts(site):
         return acknowledge(site, alert_id, by, note)
-    person = confirm_identity(site, by, ask_password(by), needs=Permission.ACKNOWLEDGE, purpose="acknowledge an alert")
+    with password_of(site, by) as password:
+        person = confirm_identity(site, by, password, needs=Permission.ACKNOWLEDGE, purpose="acknowledge an alert")
     return acknowledge(site, alert_id, person, note)

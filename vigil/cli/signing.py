@@ -2,17 +2,35 @@
 
 import getpass
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vigil.cli.console import open_site, say
+from vigil.cli.console import open_site, say, warn
+
+if TYPE_CHECKING:
+    from flows.steps.site import Site
 
 commands = typer.Typer()
 
 
 def ask_password(username: str) -> str:
     return getpass.getpass(f"Password of {username}: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+
+
+@contextmanager
+def password_of(site: "Site", username: str) -> Iterator[str]:
+    """Ask for it. A refusal may lock the account, and that alert goes out even with no service running."""
+    from flows.steps.accounts import Refused
+    from vigil.cli.results import drain_outbox
+
+    try:
+        yield ask_password(username)
+    except Refused:
+        drain_outbox(site)
+        raise
 
 
 @commands.command()
@@ -23,16 +41,14 @@ def sign(
     statement: Annotated[str | None, typer.Option(help="Printed with the signature; the last three need one.")] = None,
 ) -> None:
     """Sign a sealed dossier. No signature changes a verdict."""
-    from flows.steps.clearance import point_alias
+    from flows.steps.clearance import try_alias
     from flows.steps.signing import check_signable, sign
-    from vigil.cli.results import drain_outbox
 
     site = open_site()
     version = check_signable(site, audit, meaning, statement).version
     say(f"Signing the dossier of {version.model} version {version.version}. This binds you as ink would.")
-    try:
-        signature = sign(site, audit, meaning, username=by, password=ask_password(by), statement=statement)
-    finally:
-        drain_outbox(site)  # a lockout is an alert
+    with password_of(site, by) as password:
+        signature = sign(site, audit, meaning, username=by, password=password, statement=statement)
     say(f"{signature.describe()}\n{site.vault.location(signature.file.key)}")
-    point_alias(site, version.model)
+    if trouble := try_alias(site, version.model):
+        warn(trouble)

@@ -11,11 +11,10 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from evidence.errors import InputError, ServiceError, VigilError
+from evidence.errors import InputError, NotFound, ServiceError, VigilError
+from flows.steps import lookup
 from flows.steps.accounts import Refused
-from flows.steps.accounts.directory import Unknown
 from flows.steps.accounts.limits import TooManyAttempts
-from flows.steps.lookup import NotFound
 from vigil.portal.access import SESSION, cookie, for_programs
 from vigil.portal.views import page, redirect
 
@@ -27,7 +26,7 @@ _PLAINER = {404: "Nothing is at this address.", 405: "This address does not take
 
 
 def status_of(error: InputError) -> int:
-    if isinstance(error, NotFound | Unknown):
+    if isinstance(error, NotFound | lookup.NotFound):
         return 404
     return 429 if isinstance(error, TooManyAttempts) else 403 if isinstance(error, Refused) else 400
 

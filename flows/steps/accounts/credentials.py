@@ -35,6 +35,16 @@ def confirm_identity(site: Site, username: str, password: str, *, needs: Permiss
     raise Refused(account.username, cause, remedy)
 
 
+def own_name(site: Site, person: Person, typed: str) -> str:
+    """In a session one signs only as oneself. The other name is not kept: it may be a password in the wrong field."""
+    if typed.strip().casefold() == person.username:
+        return person.username
+    with site.database.writing() as connection:
+        cause = "another username than their own was typed"
+        enter_stray(connection, FailedAttempt(account=person.username, purpose="signing", cause=cause))
+    raise Refused("Username", "it is not that of the person who is logged in", "Each signs in their own login.")
+
+
 def check(site: Site, username: str, password: str, *, purpose: str, address: str | None = None) -> Account:
     """The account that these open. Every failure costs one hash and one write, and gets the same words."""
     policy = Policy.of(site.settings)

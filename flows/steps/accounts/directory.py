@@ -9,7 +9,7 @@ from pydantic import Field
 from sqlalchemy import Connection, select
 
 from evidence.database import now
-from evidence.errors import InputError
+from evidence.errors import InputError, NotFound
 from evidence.records import Record, sha256
 from evidence.schema.accounts import accounts
 from flows.steps.accounts.roles import Person, Role
@@ -17,10 +17,6 @@ from flows.steps.site import Site
 
 # ASCII alone, so that no two usernames look alike across alphabets.
 USERNAME = re.compile(r"[a-z0-9][a-z0-9._@-]{0,63}")
-
-
-class Unknown(InputError):
-    """There is no such account, token or link."""
 
 
 class Account(Record):
@@ -87,7 +83,7 @@ def find(connection: Connection, username: str) -> Account | None:
 def named(connection: Connection, username: str) -> Account:
     if account := find(connection, username):
         return account
-    raise Unknown("Username", "there is no such account", "See the list of accounts.", found=username)
+    raise NotFound("Username", "there is no such account", "See the list of accounts.", found=username)
 
 
 def insert(connection: Connection, account: Account) -> None:

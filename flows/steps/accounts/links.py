@@ -9,9 +9,9 @@ from urllib.parse import quote
 from sqlalchemy import Connection
 
 from evidence.database import now
-from evidence.errors import InputError, ServiceError
+from evidence.errors import InputError, NotFound, ServiceError
 from flows.steps.accounts import directory
-from flows.steps.accounts.directory import Account, Unknown, hashed, new_secret
+from flows.steps.accounts.directory import Account, hashed, new_secret
 from flows.steps.accounts.policy import Policy
 from flows.steps.site import Site
 
@@ -65,7 +65,7 @@ def holder(connection: Connection, secret: str) -> Account:
     for account in directory.matching(connection, link_hash=hashed(secret)):
         if account.person and account.link_expires_at and account.link_expires_at > now():
             return account
-    raise Unknown("Link", "it has been used, has expired or was never given out", "Ask an admin for a new one.")
+    raise NotFound("Link", "it has been used, has expired or was never given out", "Ask an admin for a new one.")
 
 
 def _mail(url: str, recipient: str, body: str) -> None:

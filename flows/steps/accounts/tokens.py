@@ -7,12 +7,12 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from evidence.database import now
-from evidence.errors import InputError
+from evidence.errors import InputError, NotFound
 from evidence.records import Record
 from evidence.schema.accounts import tokens
 from evidence.versions import clean_name
 from flows.steps.accounts import directory
-from flows.steps.accounts.directory import Account, Unknown, hashed, new_secret
+from flows.steps.accounts.directory import Account, hashed, new_secret
 from flows.steps.accounts.events import TokenChange
 from flows.steps.accounts.roles import GRANTS, Person, Role, role_named
 from flows.steps.site import Site
@@ -91,7 +91,7 @@ def revoke_token(site: Site, identifier: str, *, by: str, owner: str | None = No
     with site.database.writing() as connection:
         found = _matching(connection, id=identifier) if identifier.isascii() and identifier.isalnum() else []
         if not found or owner not in (None, found[0].username):
-            raise Unknown("Token", "there is no token with this id", "See the list of tokens.")
+            raise NotFound("Token", "there is no token with this id", "See the list of tokens.")
         if not found[0].revoked_at:
             _revoke(connection, found[0], by)
 

@@ -14,6 +14,7 @@ from tests.support.portal import PASSWORD, empty_site, logged_in, person, strang
 from tests.support.processes import free_port
 from vigil.cli import main
 from vigil.portal.app import create_app
+from vigil.service.jobs import announcing
 
 PUBLIC_URL = "https://vigil.example.org"
 NEW = {"username": "new", "name": "<b>New</b> Officer", "role": "officer", "email": "new+qa@example.org"}
@@ -207,3 +208,22 @@ def test_the_commands_work_and_no_secret_is_stored(app, site, trail, monkeypatch
     assert link_in(vigil("account reset ml")) != link
     vigil("account role nobody viewer", code=2)
     assert "(command line) reset the password of ml" in trail()[-1]
+
+
+def test_the_list_of_accounts_pages_and_filters(app, site):
+    for number in range(30):
+        person(site, "viewer", f"reader{number:02}")
+    admin = logged_in(app, "admin")
+    shown = [
+        admin.get(f"/admin/accounts?{query}").text.count('href="/admin/accounts/')
+        for query in ("", "page=2", "q=READER1")
+    ]
+    assert shown == [25, 6, 10]
+
+
+def test_a_printed_link_leads_to_the_running_service(site, monkeypatch, capsys):
+    announcing("http://127.0.0.1:9123").work(site)
+    monkeypatch.setenv("VIGIL_HOME", str(site.settings.home))
+    with pytest.raises(SystemExit):
+        main(["account", "add", "ml", "--name", "Engineer", "--role", "viewer"])
+    assert capsys.readouterr().out.startswith("http://127.0.0.1:9123/invitations/")

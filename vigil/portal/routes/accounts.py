@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Query, Request, Response
 
 from evidence.errors import InputError
 from flows.steps.accounts import ROLES, Permission, Person, administration, directory, owners, passwords, tokens
 from flows.steps.accounts.directory import Account
 from flows.steps.accounts.links import Link
+from flows.steps.browse.paging import Search
 from flows.steps.site import Site
 from vigil.portal.access import Address, TheSite, needs
 from vigil.portal.errors import status_of
@@ -71,8 +72,8 @@ def revoke_own_token(site: TheSite, person: Owner, token: str) -> Response:
 
 
 @router.get(_LIST)
-def list_accounts(request: Request, site: TheSite, _: Admin) -> Response:
-    return _list_page(request, site, dict.fromkeys(("username", "name", "role", "email"), ""))
+def list_accounts(request: Request, site: TheSite, _: Admin, search: Annotated[Search, Query()]) -> Response:
+    return _list_page(request, site, search, dict.fromkeys(("username", "name", "role", "email"), ""))
 
 
 @router.post(_LIST)
@@ -88,7 +89,9 @@ def add_account(
     try:
         link = administration.add_account(site, username, name, role, email, by=admin.username)
     except InputError as error:
-        return _list_page(request, site, {"username": username, "name": name, "role": role, "email": email}, error)
+        return _list_page(
+            request, site, Search(), {"username": username, "name": name, "role": role, "email": email}, error
+        )
     return _hand_over(request, site, username, link)
 
 
@@ -170,13 +173,19 @@ def _own_page(request: Request, site: Site, person: Person, error: InputError | 
     )
 
 
-def _list_page(request: Request, site: Site, typed: dict[str, str], error: InputError | None = None) -> Response:
+def _list_page(
+    request: Request, site: Site, search: Search, typed: dict[str, str], error: InputError | None = None
+) -> Response:
+    found = [
+        each for each in directory.all_accounts(site) if search.finds(each.name, each.username, each.role, each.state)
+    ]
     return page(
         request,
         "accounts/list.html",
         status_of(error) if error else 200,
         error=error,
-        accounts=directory.all_accounts(site),
+        listing=search.of(found),
+        search=search,
         roles=ROLES,
         typed=typed,
         mails=bool(site.settings.text("MAIL_URL")),

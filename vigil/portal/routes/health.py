@@ -5,16 +5,16 @@ from typing import Annotated, get_args
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse, Response
-from flows.steps.accounts import Permission, Person
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
-from vigil.portal.access import PUBLIC, TheSite, needs
 
 from evidence.database import now
 from evidence.errors import VigilError
 from flows.steps import episodes
+from flows.steps.accounts import Permission, Person
 from flows.steps.vitals import Vitals, read_vitals
+from vigil.portal.access import PUBLIC, TheSite, needs
 
 router = APIRouter(include_in_schema=False)
 

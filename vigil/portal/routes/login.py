@@ -4,9 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from evidence.errors import InputError
+from evidence.errors import InputError, NotFound
 from flows.steps.accounts import Permission, any_accounts, links, owners, passwords
-from flows.steps.accounts.directory import Unknown
 from flows.steps.accounts.sessions import log_out
 from flows.steps.site import Site
 from vigil.portal.access import PUBLIC_FORM, SESSION, VISITOR, Address, TheSite, greet, local_path, needs, set_cookie
@@ -56,8 +55,6 @@ def accept_invitation(
 ) -> Response:
     try:
         opened = owners.use_link(site, secret, typed_twice(password, again), address)
-    except Unknown:
-        raise
     except InputError as error:
         return _password_form(request, site, secret, error)
     if opened is None:
@@ -87,8 +84,11 @@ def login_form(
 
 
 def _password_form(request: Request, site: Site, secret: str, error: InputError | None = None) -> Response:
-    with site.database.reading() as connection:
-        account = links.holder(connection, secret)
+    try:
+        with site.database.reading() as connection:
+            account = links.holder(connection, secret)
+    except NotFound as dead:
+        return page(request, "error.html", 404, title="This link no longer works", problem=dead)
     return _form(request, "accounts/invitation.html", error, account=account, shortest=passwords.SHORTEST)
 
 

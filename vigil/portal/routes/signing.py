@@ -7,8 +7,8 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from compliance.change_control import amendment_of
 from evidence.errors import InputError, ServiceError, VigilError
 from flows.steps import proposals, signing
-from flows.steps.accounts import Permission, Person
-from flows.steps.accounts.credentials import own_username
+from flows.steps.accounts import Permission, Person, Refused
+from flows.steps.accounts.credentials import own_name
 from flows.steps.browse.paging import Search
 from flows.steps.clearance import try_alias
 from flows.steps.lookup import NotFound, find_decision
@@ -21,6 +21,12 @@ router = APIRouter(include_in_schema=False)
 Reader = Annotated[Person, needs(Permission.READ)]
 Officer = Annotated[Person, needs(Permission.SIGN)]
 Typed = Annotated[str, Form()]
+
+
+def own_username(person: Person, typed: str) -> str:
+    if typed.strip().casefold() != person.username.casefold():
+        raise Refused("Username", "it is not that of the person who is logged in", "Each signs in their own login.")
+    return person.username
 
 
 @router.get("/audits/{audit}/sign")
@@ -40,7 +46,7 @@ def sign_dossier(
     password: Typed = "",
 ) -> Response:
     try:
-        username = own_username(site, person, username)
+        username = own_name(site, person, username)
         signing.sign(site, audit, meaning, username=username, password=password, statement=statement)
     except (InputError, ServiceError) as error:
         return _signing_form(request, site, audit, error, meaning, statement)
@@ -72,7 +78,7 @@ def rule_on_plan(
     password: Typed = "",
 ) -> Response:
     try:
-        username = own_username(site, person, username)
+        username = own_name(site, person, username)
         if meaning == "approved":
             proposals.accept(site, proposal, username=username, password=password)
         else:
@@ -88,7 +94,11 @@ def _signing_form(
     request: Request, site: Site, audit: str, error: VigilError | None = None, meaning: str = "", statement: str = ""
 ) -> Response:
     history, decision = find_decision(site, audit)
-    shown = {"decision": decision, "signing": signing.state_of(history, decision), "seal": history.seals.get(audit)}
+    shown: dict[str, Any] = {
+        "decision": decision,
+        "signing": signing.state_of(history, decision),
+        "seal": history.seals.get(audit),
+    }
     shown["latest"] = history.repeats(decision)[-1]
     return page(
         request, "signing/sign.html", _status(error), error=error, meaning=meaning, statement=statement, **shown
