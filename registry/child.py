@@ -1,5 +1,6 @@
 """Starting a model's child process, talking to it without trusting it, and ending it."""
 
+import atexit
 import os
 import pickle
 import re
@@ -13,20 +14,21 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Generic, TypeVar
 
 import psutil
 from pydantic import BaseModel, ValidationError
 
 from evidence import NO_TELEMETRY
-from evidence.errors import ModelError
+from evidence.errors import ModelError, ServiceError
 from evidence.text import MEGABYTE
 from registry.formats.base import FAULTS
 
 ANSWER_LIMIT = 8 * MEGABYTE
 MEMORY_LIMIT = 4096
 WEIGH_EVERY = 0.05
+_START_LIMIT = 300
 
 INHERITED = (
     *("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ"),
@@ -35,17 +37,6 @@ INHERITED = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
 )
 """The only variables that the child takes from the service."""
-
-# Its input closes when vigil dies, however that happens. A thread in the child would not do: a model can hold the
-# interpreter's lock for ever. Nor would Linux's parent-death signal, which fires when the starting thread ends.
-_WATCHDOG = """
-import os, shutil, signal, sys
-sys.stdin.read()
-try:
-    os.killpg(int(sys.argv[1]), signal.SIGKILL)
-finally:
-    shutil.rmtree(sys.argv[2], ignore_errors=True)
-"""
 
 _TYPE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,119}")
 
@@ -61,11 +52,9 @@ class Answer(BaseModel, Generic[Result], strict=True):
 class Child:
     """Takes one request at a time. Once it has died, overrun or spoken out of turn, every request fails."""
 
-    def __init__(
-        self, process: "subprocess.Popen[bytes]", channel: socket.socket, time_limit: float, memory_limit: int
-    ) -> None:
+    def __init__(self, pid: int, channel: socket.socket, time_limit: float, memory_limit: int) -> None:
         self.memory_limit, self._weigh_at = memory_limit, 0.0
-        self._process, self._channel, self.time_limit = process, channel, time_limit
+        self._pid, self._channel, self.time_limit = pid, channel, time_limit
         self._turn = threading.Lock()
         self._ended: str | None = None
 
@@ -89,9 +78,9 @@ class Child:
     def end(self, reason: str = "its process was closed") -> None:
         if self._ended is None:
             self._ended = reason
-            # Until it is waited for, the process keeps its id, so this can reach no stranger.
+            # Until its leash is let go, the process keeps its id, so this can reach no stranger.
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+                os.killpg(self._pid, signal.SIGKILL)
 
     def _exchange(self, expected: type[Answer[Result]], request: bytes) -> Answer[Result] | None:
         deadline = time.monotonic() + self.time_limit
@@ -137,7 +126,7 @@ class Child:
             return
         used = 0
         with suppress(psutil.Error):
-            child = psutil.Process(self._process.pid)
+            child = psutil.Process(self._pid)
             for process in (child, *child.children(recursive=True)):
                 with suppress(psutil.Error):
                     used += process.memory_info().rss
@@ -146,44 +135,94 @@ class Child:
             raise MemoryError
 
 
+class _Nursery:
+    """The process that forks the children: see `registry.nursery`. One is kept for as long as this process lives."""
+
+    def __init__(self) -> None:
+        self._turn = threading.RLock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._orders: socket.socket | None = None
+        self._settings: dict[str, str] = {}
+
+    def open(self) -> socket.socket:
+        with self._turn:
+            settings = _environment()
+            if self._orders and self._process and self._process.poll() is None and settings == self._settings:
+                return self._orders
+            self.close()
+            home = mkdtemp(prefix="vigil-nursery-")
+            ours, theirs = socket.socketpair()
+            with theirs:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "registry.nursery", str(theirs.fileno()), home],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    cwd=home,
+                    env=settings | {"HOME": home, "TMPDIR": home},
+                    start_new_session=True,
+                )
+            self._orders, self._settings = ours, settings
+            return ours
+
+    def order(self, channel: socket.socket, leash: socket.socket) -> None:
+        with self._turn:
+            socket.send_fds(self.open(), [b"."], [channel.fileno(), leash.fileno()])
+
+    def close(self) -> None:
+        """It goes when its last child has."""
+        with self._turn:
+            if self._orders and self._process:
+                self._orders.close()
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(0.5)
+            self._orders = self._process = None
+
+
+_nursery = _Nursery()
+atexit.register(_nursery.close)
+
+
+def expect_child() -> None:
+    """Have the libraries imported now, beside other work, for a model that will be loaded soon."""
+    _nursery.open()
+
+
 @contextmanager
 def start_child(time_limit: float, memory_limit: int = MEMORY_LIMIT) -> Iterator[Child]:
     with ExitStack() as stack:
         scratch = stack.enter_context(TemporaryDirectory(prefix="vigil-model-", ignore_cleanup_errors=True))
-        ours, theirs = socket.socketpair()
-        stack.enter_context(ours)
-        with theirs:
-            command = ["-P", "-m", "registry.worker", str(theirs.fileno())]
-            process = stack.enter_context(_python(command, scratch, subprocess.DEVNULL, theirs.fileno()))
-        child = Child(process, ours, time_limit, memory_limit)
+        (channel, their_channel), (leash, their_leash) = socket.socketpair(), socket.socketpair()
+        stack.enter_context(channel)
+        stack.enter_context(leash)
+        leash.settimeout(_START_LIMIT)
+        try:
+            with their_channel, their_leash:
+                leash.sendall(os.fsencode(scratch))
+                _nursery.order(their_channel, their_leash)
+            pid = int(leash.recv(32))
+        except (OSError, ValueError):
+            raise ServiceError("No process could be started for the model.\nCheck the machine's memory.") from None
+        child = Child(pid, channel, time_limit, memory_limit)
+        stack.callback(_let_go, leash)
         stack.callback(child.end)
-        command = ["-I", "-S", "-c", _WATCHDOG, str(process.pid), scratch]
-        watchdog = stack.enter_context(_python(command, scratch, subprocess.PIPE))
-        stack.callback(watchdog.kill)
         yield child
 
 
-def _python(arguments: list[str], scratch: str, stdin: int, *descriptors: int) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
-        [sys.executable, *arguments],
-        stdin=stdin,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        pass_fds=descriptors,
-        cwd=scratch,
-        env=_environment(scratch),
-        start_new_session=True,
-    )
+def _let_go(leash: socket.socket) -> None:
+    """The other end closes once the child is gone."""
+    with suppress(OSError):
+        leash.shutdown(socket.SHUT_WR)
+        leash.recv(1)
 
 
-def _environment(scratch: str) -> dict[str, str]:
+def _environment() -> dict[str, str]:
     # A relative entry would mean the working folder, where anyone may have left a module.
     extra = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if Path(entry).is_absolute()]
     return {
         **{name: os.environ[name] for name in INHERITED if name in os.environ},
         **NO_TELEMETRY,
-        "HOME": scratch,
-        "TMPDIR": scratch,
         "PYTHONPATH": os.pathsep.join([str(Path(__file__).resolve().parents[1]), *extra]),
         "PYTHONUSERBASE": site.getuserbase(),
         "PYTHONHASHSEED": "0",

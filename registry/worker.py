@@ -8,7 +8,6 @@ import json
 import pickle
 import resource
 import socket
-import sys
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -96,7 +95,3 @@ def serve(descriptor: int) -> None:
         channel.set_inheritable(False)
         while requests.peek(1):
             channel.sendall(worker.answer(*pickle.load(requests)) + b"\n")
-
-
-if __name__ == "__main__":
-    serve(int(sys.argv[1]))

@@ -15,7 +15,7 @@ import skops.io
 
 from evidence.errors import InputError, ModelError
 from registry import tabular
-from registry.child import Answer, start_child
+from registry.child import Answer, expect_child, start_child
 from tests.registry.clinic import DIED, ROWS, cohort_of, scripted, ward_pipeline
 from tests.support.processes import ROOT, wait_for
 
@@ -43,7 +43,8 @@ def test_a_pipeline_scores_alike_whatever_the_order_and_spelling_of_columns(open
     words = DIED.map({0: "survived", 1: "died"})
     pipeline = ward_pipeline(labels=words)
     cohort, spec = cohort_of(ROWS.rename(columns=str.upper).assign(extra=1).iloc[:, ::-1], words, positive="died")
-    before = set(psutil.Process().children())
+    expect_child()
+    before = set(psutil.Process().children(recursive=True))
 
     with opened(skops.io.dumps(pipeline), (cohort, spec)) as model:
         assert model.features == ("AGE", "SBP", "WARD")
@@ -51,7 +52,7 @@ def test_a_pipeline_scores_alike_whatever_the_order_and_spelling_of_columns(open
         np.testing.assert_array_equal(model.calls(cohort.columns), pipeline.predict(ROWS) == "died")
         assert model.risks(cohort.columns[:0]).shape == (0,)
 
-    assert set(psutil.Process().children()) <= before
+    assert set(psutil.Process().children(recursive=True)) <= before
     with pytest.raises(ModelError, match="closed"):
         model.risks(cohort.columns)
 
@@ -95,6 +96,35 @@ def test_the_model_sees_no_secret_and_is_not_heard(opened, tmp_path, monkeypatch
     assert not Path(folder).exists()
     assert (columns, index) == (["sbp"], list(range(8)))
     assert capfd.readouterr() == ("", "")
+
+
+def test_nothing_passes_from_one_model_to_the_next(opened):
+    def leave_a_mark(rows):
+        marked, np.marked = hasattr(np, "marked"), True
+        sockets = [each for each in range(256) if Path(f"/dev/fd/{each}").is_socket()]
+        return [[0, float(marked)], [0, len(sockets) / 100], [0, sys.modules["numpy.random"].random()]]
+
+    content = scripted(leave_a_mark)
+    with opened(content, allow_pickle=True) as first:
+        *earlier, draw = first.risks(ROWS[:3])
+        with opened(content, allow_pickle=True) as second:
+            *later, other_draw = second.risks(ROWS[:3])
+        assert first.risks(ROWS[:3])[0] == 1
+    assert earlier == later == [0, 0.01]
+    assert draw != other_draw
+
+
+def test_models_are_run_and_ended_after_their_nursery_has_died(opened):
+    content = scripted(lambda rows: [[0.75, 0.25]])
+    with opened(content, allow_pickle=True) as model:
+        (nursery,) = (each for each in psutil.Process().children() if "registry.nursery" in each.cmdline())
+        (orphan,) = nursery.children()
+        nursery.kill()
+        nursery.wait()
+        assert model.risks(ROWS[:1]) == 0.25
+    assert wait_for(lambda: is_gone(orphan.pid), "the model's process to end")
+    with opened(content, allow_pickle=True) as model:
+        assert model.risks(ROWS[:1]) == 0.25
 
 
 def test_failures_are_told_in_vigils_words(opened):
