@@ -25,7 +25,7 @@ def check_criteria(
     for index, criterion in enumerate(plan.criteria):
         place = document.place("criteria", index)
         metric = metrics[criterion.metric]
-        _check_limit(criterion, metric, place)
+        check_limit(criterion, metric, place)
         _check_anchor(plan, criterion, place)
         small = _check_passable(plan, criterion, metric, slots[metric.audit], place)
         if small and metric.across:
@@ -90,7 +90,7 @@ def _of_modifications(plan: Plan) -> Iterator[str]:
             yield f"Modification `{modification.id}` names no deciding criterion, so nothing is traced to it."
 
 
-def _check_limit(criterion: Criterion, metric: Metric, place: str) -> None:
+def check_limit(criterion: Criterion, metric: Metric, place: str) -> None:
     if criterion.each and not metric.by_group:
         raise InputError(place, f"`{metric.name}` is not broken down by group", "Remove `each`.")
     low, high = metric.bounds

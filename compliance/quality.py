@@ -116,7 +116,9 @@ def _check_feed(measurement: Measurement) -> list[Check]:
         _Expectation(
             "The feed has not stopped",
             expect.ExpectColumnMaxToBeBetween(column="quiet", max_value=allowed),
-            f"no data arrived for the last {quiet} of the {len(frame)} days, and the plan allows {allowed}",
+            f"no data arrived for the last {quiet} of the {len(frame)} days, and the plan allows {allowed}"
+            if quiet
+            else "data arrived on the last day",
         ),
     ]
     return _validate(measurement.audit, frame, suite)

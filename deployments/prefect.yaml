@@ -30,3 +30,10 @@ deployments:
     schedules: [{interval: 3600}]
     concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}
     work_pool: *pool
+
+  - name: field
+    description: The field audit of each version in use that is due one. The ledger says which, so none runs twice.
+    entrypoint: flows.monitor.monitor_flow
+    schedules:
+      - cron: "17 * * * *"
+    work_pool: *pool

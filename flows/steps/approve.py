@@ -22,6 +22,7 @@ from flows.audits.catalogue import CATALOGUE
 from flows.steps.accounts import any_accounts
 from flows.steps.agent_audit import check_agent
 from flows.steps.inputs import DraftInputs
+from flows.steps.monitor_plan import check_monitoring
 from flows.steps.people import person, stated_reason
 from flows.steps.site import Site
 
@@ -42,6 +43,10 @@ def check_plan(path: Path) -> CheckedPlan:
     """Raise `InputError` unless a sound model could pass this plan. Nothing is stored and no model is called."""
     document = parse_yaml(read_file(path, SIZE_LIMIT))
     plan = document.read(Plan)
+    inputs = DraftInputs(plan, path.parent)
+    plan, of_monitoring = check_monitoring(plan, document, inputs)
+    if plan.monitors_only:
+        return CheckedPlan(plan, {}, inputs.read, tuple(of_monitoring), {})
     audits = _audits(plan, document)
     settings: dict[str, BaseModel] = {
         name: document.read(audit.Settings, "audits", name) for name, audit in audits.items()
@@ -53,7 +58,6 @@ def check_plan(path: Path) -> CheckedPlan:
     metrics = {metric.name: metric for name, audit in audits.items() for metric in audit.metrics(settings[name])}
     _check_metric_names(plan, document, metrics)
 
-    inputs = DraftInputs(plan, path.parent)
     exams = {name: audit.prepare(settings[name], inputs) for name, audit in audits.items()}
     criteria = tuple(
         feasibility.resolve_group(each, exams[metrics[each.metric].audit].groups, document.place("criteria", index))
@@ -65,7 +69,7 @@ def check_plan(path: Path) -> CheckedPlan:
     warnings = [warning for exam in exams.values() for warning in exam.warnings]
     warnings += feasibility.check_criteria(plan, document, metrics, {name: exam.slots for name, exam in exams.items()})
     warnings += feasibility.idle_warnings(plan, metrics, [exam.idle for exam in exams.values()])
-    warnings += [*_check_agents(plan, exams), *of_second_auditor]
+    warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring]
     if plan.data:
         warnings += _check_data(inputs, document)
     return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed)

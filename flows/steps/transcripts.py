@@ -35,5 +35,9 @@ def keep_private(site: Site, audit: str, transcripts: Mapping[str, Transcript]) 
         site.replace(_key(audit), transcript_lines(transcripts))
 
 
+def erase_private(site: Site, audit: str) -> None:
+    site.workspace.delete(_key(audit))
+
+
 def _key(audit: str) -> str:
     return f"transcripts/{audit}.jsonl"
