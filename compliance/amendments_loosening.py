@@ -33,7 +33,7 @@ class Loosening(Record):
 
 def loosenings(approvals: Sequence[Approval], decisions: Sequence[Decision]) -> tuple[Loosening, ...]:
     """Oldest first. One that was undone stays, since versions may have passed by it."""
-    found: dict[str, Loosening] = {}
+    found: dict[tuple[int, str], Loosening] = {}
     for (number, old), in_use in product(enumerate(approvals[:-1], 1), (False, True)):
         setbacks = [e for e in decisions if e.plan == number and e.verdict != "pass" and bool(e.look) == in_use]
         if not setbacks:
@@ -46,13 +46,16 @@ def loosenings(approvals: Sequence[Approval], decisions: Sequence[Decision]) -> 
             for ruling in setback.assessment.rulings
             if ruling.criterion.decides and ruling.outcome in {"fail", "inconclusive"}
         }
+        known: set[str] = set()
         for later, new in enumerate(approvals[number:], number + 1):
             if in_use:
                 judged = _of_monitoring(old.plan, new.plan, missed)
             else:  # an invalid audit says nothing of the model, so only the rules of validity can be bent to suit it
                 judged = iter(()) if worst.verdict == "invalid" else _of_judging(old, new, missed)
             for what in (*judged, *_of_validity(old.plan, new.plan, setbacks)):
-                found.setdefault(what, Loosening(plan=later, what=what, after=after))
+                if what not in known:
+                    found.setdefault((later, what), Loosening(plan=later, what=what, after=after))
+                known.add(what)
     return tuple(sorted(found.values(), key=lambda each: each.plan))
 
 

@@ -65,12 +65,13 @@ def change_control(history: History, decision: Decision) -> ChangeControl:
     trials = [trial for place, trial in history.trials.items() if place <= position]
     amended = amendments(approvals, [each for each in so_far + in_use if each.kind != "trial"])
     if decision.look:
-        return ChangeControl(amendments=amended, caveats=tuple(_of_amendments(amended)))
+        return ChangeControl(amendments=amended, caveats=(*_of_loosenings(amended), *_of_reasons(amended)))
     reuse = count_uses(approvals[-1], history.approvals, so_far, trials)
     caveats = (
         *([TRIAL] if decision.kind == "trial" else []),
         *_of_declaration(decision, so_far[:-1]),
-        *_of_amendments(amended),
+        *_of_loosenings(amended),
+        *_of_reasons(amended[:-1] if decision.kind == "trial" else amended),
         *_of_trials(decision, approvals[-1], trials),
         *(f"The test set is used beyond its limit: {e.words}." for e in reuse if e.limit and e.uses > e.limit),
     )
@@ -126,11 +127,17 @@ def _of_declaration(decision: Decision, earlier: Sequence[Decision]) -> Iterator
             return
 
 
-def _of_amendments(amended: Sequence[Amendment]) -> Iterator[str]:
-    if loosened := [each for amendment in amended for each in amendment.loosenings]:
-        first = next(each for each in loosened if each.plan == loosened[-1].plan)
-        more = f" “Amendments” lists {len(loosened) - 1} more." if loosened[1:] else ""
+def _of_loosenings(amended: Sequence[Amendment]) -> Iterator[str]:
+    loosened = [each.loosenings for each in amended if each.loosenings]
+    # The first is always named, so that a later, smaller one cannot push it off the page.
+    for first, *others in loosened[:1] + loosened[1:][-1:]:
+        more = f" “Amendments” lists {len(others)} more." if others else ""
         yield f"The plan was loosened after {first.after}: in plan {first.plan}, {first.what}.{more}"
+    if between := [str(each[0].plan) for each in loosened[1:-1]]:
+        yield f"It was also loosened in plan{'s' * (len(between) > 1)} {wording.listing(between)}."
+
+
+def _of_reasons(amended: Sequence[Amendment]) -> Iterator[str]:
     if silent := [str(each.number) for each in amended if each.unexplained]:
         yield f"No reason was given for amending the plan (plan{'s' * (len(silent) > 1)} {wording.listing(silent)})."
 

@@ -17,6 +17,8 @@ from evidence.metrics import Metric
 from evidence.observations import Slot
 
 MOST_ITEMS = 10_000_000
+FEWEST_OF_A_CLASS = 30
+"""Below it the AUROC's formula would promise a power that DeLong's interval cannot be trusted to give."""
 
 Sample = tuple[Items, ...]
 """One entry for a proportion; the positives and the negatives for an AUROC."""
@@ -63,7 +65,8 @@ class _Test:
 
         def enough(count: int) -> bool:
             grown = tuple(each.resized(max(1, round(each.count * count / _size(like)))) for each in like)
-            return self.passes(grown, roughly=True) >= wanted
+            too_small = self.auroc and min(each.count for each in grown) < FEWEST_OF_A_CLASS
+            return not too_small and self.passes(grown, roughly=True) >= wanted
 
         too_few, count = 1, 2
         while not enough(count):

@@ -62,8 +62,8 @@ def within_margin(
     counts, first, second = (classes[0].count, classes[1].count), np.array(ours), np.array(theirs)
     variance = _covariance(*counts, first, first, 1.0) + _covariance(*counts, second, second, 1.0)
     variance = variance - 2 * _covariance(*counts, first, second, correlation)
-    error = math.sqrt(max(float(variance), 1e-18) * _inflation(classes))
-    return float(ndtr((ours - theirs + margin) / error - z))
+    spread = math.sqrt(max(float(variance), 1e-18) * _inflation(classes))
+    return float(ndtr((ours - theirs + margin) / spread - z))
 
 
 def _to_simulate(classes: tuple[Items, Items]) -> tuple[int, int] | None:

@@ -92,6 +92,12 @@ def test_loosening_in_two_steps_is_flagged_and_stays_so_when_undone():
     assert (plan, what.count("at least 0.80"), what.count("at least 0.50")) == (3, 1, 1)
 
 
+def test_swapping_the_test_data_after_each_of_two_failures_is_flagged_twice():
+    plans = [approved(test=letter * 64) for letter in "abcc"]
+    found = loosenings(plans, [decided("fail", plan=1), decided("fail", plan=2)])
+    assert [(each.plan, each.after[-6:]) for each in found] == [(2, "plan 1"), (3, "plan 2")]
+
+
 def test_an_invalid_audit_flags_only_the_rules_of_validity():
     later = approved(floor={"at_least": 0.5}, max_error_rate=0.5)
     assert flagged("invalid", later) == [(2, "max_error_rate went from 0.02 to 0.5")]

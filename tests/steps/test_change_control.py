@@ -1,6 +1,7 @@
 """Permitted modifications, amendments and trials, through one model's life."""
 
 import json
+import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -24,8 +25,10 @@ from flows.steps.trial import try_plan
 from registry.mlflow_tags import as_document, stated_facts
 from registry.version_file import read_facts
 from tests.support.endpoint import serving
+from tests.support.portal import PASSWORD, logged_in, person
 from tests.support.world import BIOPSY_PLAN, World, outcomes, pages_of, patient, quiz_plan
 from vigil.cli.plans import commands
+from vigil.portal.app import create_app
 
 FLOOR = {"id": "C1", "metric": "robustness.accuracy", "at_least": 0.6}
 MARGIN = {"id": "C2", "metric": "robustness.accuracy", "no_worse_than": "previous", "margin": 0.1}
@@ -117,6 +120,24 @@ def test_a_loosened_plan_without_a_reason_is_approved_and_marks_later_dossiers_a
     assert read_dossier(life.world.pdf(life.unlisted))[0].plan.criteria[0].at_least == 0.6
 
 
+def test_the_officer_reads_the_chances_and_the_loosening_before_approving(world, life, monkeypatch):
+    shutil.rmtree(world.folder / "home")
+    life.world.site.database.engine.dispose()
+    shutil.copytree(life.world.folder / "home", world.folder / "home")
+    world.configure()
+    person(world.site, "engineer")
+    monkeypatch.setattr("vigil.cli.plans.ask_password", lambda _: PASSWORD)
+    plan = world.write("plan.yaml", life.plan | {"confidence": 0.9})
+    run(world, "submit", plan, "--by", "engineer", "--reason", "<i>Cheaper.", "--flips", "0.04")
+    (proposal,), officer = proposals.waiting(world.site), logged_in(create_app(world.site), "officer")
+    page = officer.get(f"/proposals/{proposal.id}").text
+    for expected in ("&lt;i&gt;Cheaper.", "confidence went from 0.95 to 0.9", "4% of answers flip", "3 audits"):
+        assert expected in page
+    assert all(cell in page for chance in proposal.outlook.chances for cell in chance.cells)
+    assert "The reason given by The engineer: <i>Cheaper." in run(world, "approve", plan, "--by", "officer").stdout
+    assert "&lt;i&gt;Cheaper." in officer.get("/models/ward/plans/3").text
+
+
 def test_an_amendment_cannot_be_submitted_without_a_reason(life):
     draft = freeze(life.world.site, check_plan(life.world.write("plan.yaml", life.plan)), "author", " ")
     with pytest.raises(InputError, match="an amendment needs a reason"):
@@ -146,6 +167,7 @@ def test_a_trial_leaves_only_a_count_and_a_report_that_verify_refuses(life):
     assert verify(pdf, life.trust).problems
     pages = pages_of(pdf)
     assert all("A trial: unsealed" in page and "Verdict:" not in page for page in pages)
+    assert "No reason was given for amending the plan (plan 2)." in pages[0]
     assert "Besides, this version declares none of the modifications" in pages[0]
     assert "Uses of quiz.jsonl so far: 3 audits and 1 trial of this model." in run(world, "check", draft).stdout
 
