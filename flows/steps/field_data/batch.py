@@ -83,7 +83,7 @@ def first_difference(ours: pa.Table, theirs: pa.Table, rows: Rows) -> tuple[int,
 def _alike(ours: pa.ChunkedArray, theirs: pa.ChunkedArray) -> NDArray[np.bool_]:
     """Within what saving in another form does to a value."""
     if ours.type == pa.float64():
-        return np.isclose(ours.to_numpy(), theirs.to_numpy(), rtol=_PRECISION, atol=1e-12, equal_nan=True)
+        return np.asarray(np.isclose(ours.to_numpy(), theirs.to_numpy(), _PRECISION, atol=1e-12, equal_nan=True))
     if ours.type == MOMENT:
         return np.asarray(np.abs(ours.to_numpy() - theirs.to_numpy()) < np.timedelta64(1, "s"))
     if ours.type == TEXT:

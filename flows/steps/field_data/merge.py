@@ -69,7 +69,8 @@ class Merge:
 
     def _check_repeats(self, rows: Rows, firsts: Rows, outcomes: NDArray[np.int8]) -> None:
         batch = self._batch
-        if batch.times is not None and (found := first_difference(*map(batch.predictions, (rows, firsts)), rows)):
+        found = batch.times is not None and first_difference(batch.predictions(rows), batch.predictions(firsts), rows)
+        if found:
             at, column = found
             cause = f"this id is also on {batch.unit} {batch.lines[firsts[at]]}, with another `{column}`"
             raise batch.refusal(rows[at], cause, f"Give each prediction an id of its own. {_ONE_ID}")
