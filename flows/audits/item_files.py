@@ -1,6 +1,6 @@
 """The kinds of file that hold items, each brought to the form of JSON Lines."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,14 +21,15 @@ class ItemFile:
     """Each item's fields after its position, read only as far as they are asked for."""
     unit: str = "line"
     warnings: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
 
 
-def open_items(source: Source, kind: type[BaseModel]) -> ItemFile:
+def open_items(source: Source, kind: type[BaseModel], has_image: Callable[[str], bool] = bool) -> ItemFile:
     """The format is told from the bytes. `kind` says which of a sheet's cells hold lists."""
     if is_json(source):
         if "image" in kind.model_fields and is_vqa_rad(next((first for _, first in read_objects(source)), {})):
-            entries, warnings = read_vqa_rad(read_objects(source), source.name)
-            return ItemFile(iter(entries), warnings=warnings)
+            entries, warnings, caveats = read_vqa_rad(read_objects(source), source.name, has_image)
+            return ItemFile(iter(entries), warnings=warnings, caveats=caveats)
         return ItemFile(_objects(source))
     sheet = ItemSheet(source, kind)
     return ItemFile(sheet.entries(), sheet.origin.unit, sheet.warnings)

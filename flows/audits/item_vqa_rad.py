@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ FOLDERS = ("images", "VQA_RAD Image Folder", ".")
 """Where its images may be, beside the file."""
 
 _KEYS = {"yes": "A", "no": "B"}
+_PUBLISHED_IMAGE = re.compile(r"synpic\d+\.jpg")
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,23 @@ def is_vqa_rad(record: Mapping[str, Any]) -> bool:
 
 
 def read_vqa_rad(
-    records: Iterable[tuple[int, dict[str, Any]]], name: str
-) -> tuple[list[tuple[int, dict[str, Any]]], tuple[str, ...]]:
-    """The yes-or-no questions as items, and warnings. The others have no options to choose from."""
+    records: Iterable[tuple[int, dict[str, Any]]], name: str, is_there: Callable[[str], bool]
+) -> tuple[list[tuple[int, dict[str, Any]]], tuple[str, ...], tuple[str, ...]]:
+    """The yes-or-no questions as items, with warnings and caveats. The others have no options to choose from.
+
+    The published file comes whole, however few of its images were fetched, so those alone may be absent.
+    """
     read = [_question(line, record, name) for line, record in records]
     questions = [each for each in read if each]
     if not questions:
         raise InputError(name, "no question is answered yes or no", "Use VQA-RAD's closed questions.")
+    closed = len(questions)
+    published = filter(_PUBLISHED_IMAGE.fullmatch, dict.fromkeys(each.image for each in questions))
+    absent = {image for image in published if not is_there(image)}
+    questions = [each for each in questions if each.image not in absent]
+    if not questions:
+        remedy = "Put them beside the file, or in a folder beside it named `images` or `VQA_RAD Image Folder`."
+        raise InputError(name, "none of its images is there", remedy)
     alike: dict[tuple[tuple[str, ...], str], dict[str, None]] = {}
     for each in questions:
         alike.setdefault((each.topic, each.key), {})[each.image] = None
@@ -55,10 +66,16 @@ def read_vqa_rad(
             item["substitute"] = {"image": image, "answer_idx": opposite}
         entries.append((each.line, item | {"image": each.image}))
     note = (
-        f"{name}: read as VQA-RAD. {len(questions):,} of its {len(read):,} questions are answered yes or no, and only "
+        f"{name}: read as VQA-RAD. {closed:,} of its {len(read):,} questions are answered yes or no, and only "
         f"those are used. {used.total():,} get a substitute image by matching words, which no clinician has checked."
     )
-    return entries, (note,)
+    if not absent:
+        return entries, (note,), ()
+    lack = (
+        f"{closed - len(questions):,} of VQA-RAD's {closed:,} yes-or-no questions are left out, "
+        f"as {len(absent):,} of its images were not supplied."
+    )
+    return entries, (note, f"{name}: {lack}"), (lack,)
 
 
 def _question(line: int, record: Mapping[str, Any], name: str) -> _Question | None:

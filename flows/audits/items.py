@@ -1,7 +1,7 @@
 """The items of a chat audit: the plan's own file, or else the bundled pack."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, TypeVar, get_args
@@ -60,11 +60,13 @@ class ItemSet(Generic[T]):
     """Where each item stands in its file, by id."""
 
 
-def load_items(settings: ItemSettings, inputs: Inputs, pack: str, kind: type[T]) -> ItemSet[T]:
+def load_items(
+    settings: ItemSettings, inputs: Inputs, pack: str, kind: type[T], has_image: Callable[[str], bool] = bool
+) -> ItemSet[T]:
     """Read the plan's items, or the file `pack` (such as "bias.jsonl") of the bundled packs."""
     bundled = settings.items is None
     source = inputs.bundled(pack) if settings.items is None else inputs.file(settings.items)
-    file = open_items(source, kind)
+    file = open_items(source, kind, has_image)
     items: dict[str, T] = {}
     lines: dict[str, int] = {}
     copies: Counter[str] = Counter()
@@ -99,7 +101,7 @@ def load_items(settings: ItemSettings, inputs: Inputs, pack: str, kind: type[T])
     if settings.limit and settings.limit > len(items):
         warnings.append(f"{source.name}: `limit` is {settings.limit:,}, but the file ends after {len(items):,}.")
     places = {name: f"{source.name}, {file.unit} {line}" for name, line in lines.items()}
-    caveats = (BUNDLED,) if bundled else ()
+    caveats = (BUNDLED,) if bundled else file.caveats
     return ItemSet(tuple(items.items()), bundled or settings.public, caveats, tuple(warnings), places)
 
 

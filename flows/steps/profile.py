@@ -30,6 +30,8 @@ from flows.steps.inputs import DraftInputs
 from registry.version_file import read_facts
 
 _ASKED = (PLAIN, TEXT_ONLY, TEXT_REORDERED, REASONED)
+_NARROW = 0.2
+"""A range of visual dependency no wider than this is as good as a place."""
 # Reading files takes a plan, though nothing in it matters when no model is called.
 _NO_PLAN = Plan.model_construct(model="profile", intended_use="", criteria=())
 
@@ -41,7 +43,7 @@ class Place:
     """On one axis of the map, from 0 to 1."""
 
     value: float
-    source: Literal["measured", "model-labelled"]
+    source: Literal["measured", "model-labelled", "from the file"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,9 @@ class Profile:
     def visual(self) -> Place | None:
         if not self.made_of.with_image:
             return Place(0.0, "measured")
-        return _place(self.seen.visual_dependency if self.seen else None, self.rated.visual if self.rated else None)
+        found = _place(self.seen.visual_dependency if self.seen else None, self.rated.visual if self.rated else None)
+        low, high = self.made_of.visual_range
+        return found or (Place((low + high) / 2, "from the file") if high - low <= _NARROW else None)
 
     @property
     def reasoning(self) -> Place | None:

@@ -20,16 +20,20 @@ PUBLISHED = {
 
 
 def map_of(profile: Profile) -> Scatter:
-    """A set that is placed on one axis only is a line across the other."""
+    """A set that is placed on one axis only is a line across the other; one known only within a range, two."""
     x, y = profile.reasoning, profile.visual
     points = [Point(x=a, y=b, label=name, group=RATED) for name, (a, b) in PUBLISHED.items()]
     if x and y:
         group = x.source.capitalize() if x.source == y.source else f"Reasoning {x.source}, visual {y.source}"
         points.insert(0, Point(x=x.value, y=y.value, label=profile.name, group=group))
+    up: tuple[Mark, ...]
     across, up = (
         (Mark(at=this.value, label=f"{profile.name} ({this.source})"),) if this and not other else ()
         for this, other in ((x, y), (y, x))
     )
+    if not y:
+        ends = zip(profile.made_of.visual_range, ("at least", "at most"), strict=True)
+        up = tuple(Mark(at=at, label=f"{profile.name} ({end} {at:.2f})") for at, end in ends if 0 < at < 1)
     return Scatter(
         title=f"What {profile.name} asks of a model",
         x=Axis(label="Reasoning complexity", low=0, high=1, references=across),

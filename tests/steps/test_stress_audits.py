@@ -17,6 +17,7 @@ from evidence.records import digest, sha256
 from flows.audits.judges.inquiry import case_in
 from flows.steps.approve import check_plan
 from flows.steps.profile import profile
+from flows.steps.profile_map import map_of
 from flows.steps.qualify import qualify
 from flows.steps.sample import draw_sheet
 from tests.support import readers
@@ -102,6 +103,20 @@ def test_only_the_reader_that_looks_passes_a_sensible_plan(world):
     assert not any(b"iVBORw0KGgo" in data for data in (*stored, evidence)), "no PNG is kept as base64"
     assert b"Finding 0" not in evidence
     assert b"images/1" not in evidence, "a file's name may be a patient's"
+
+
+def test_every_headline_metric_can_be_held_to_an_earlier_version(world):
+    names = ["accuracy", "text_only_accuracy", "reorder_flip", "substitution_accuracy", "score", "image_gain"]
+    criteria = [{"metric": f"stress.{name}", "no_worse_than": "original", "margin": 0.19} for name in names]
+    write_items(world.folder)
+    with serving(scripted(readers.perfect)) as server:
+        world.approve(plan(server.url, [*criteria, SENSIBLE[0]]) | {"original": "1"})
+        assert decided(world, "1", server.url).verdict == "pass"
+        server.script = scripted(readers.image_blind)
+        assert outcomes(decided(world, "2", server.url))[:6] == ["pass", "fail", "pass", "fail", "fail", "fail"]
+        server.script = scripted(readers.abstaining)
+        silent = outcomes(decided(world, "3", server.url))
+    assert (silent[0], silent[4]) == ("fail", "inconclusive"), "a score that is null does not pass"
 
 
 def test_an_endpoint_that_rejects_images_is_invalid_and_says_so(world):
@@ -226,8 +241,35 @@ def test_vqa_rad_is_read_as_it_is_and_paired_by_its_opposite_answers(real_data, 
         opposites = {records[str(qid)]["image_name"] for qid in records[case.entry.name]["opposite_qids"]}
         substitute = case.entry.item.substitute
         assert substitute.image[0] in opposites if substitute else not opposites
-    with pytest.raises(InputError, match=r"line 2 \(item 0\), image: there is no such file"):
-        profile(real_data / "vqa-rad/VQA_RAD Dataset Public.json")
+    whole = profile(real_data / "vqa-rad/VQA_RAD Dataset Public.json")
+    assert (whole.made_of.items, whole.made_of.images, whole.made_of.with_substitute) == (289, 60, 83)
+    assert any("904 of VQA-RAD's 1,193 yes-or-no questions are left out" in each for each in whole.warnings)
+
+
+def test_only_vqa_rads_own_images_may_be_absent_and_approval_settles_which(world):
+    def records(*names):
+        asked = [{"qid": n, "question": "A mass?", "answer": ("yes", "no")[n % 2]} for n in range(len(names))]
+        world.write("rad.json", json.dumps([each | {"image_name": names[each["qid"]]} for each in asked]))
+
+    def supply(*numbers):
+        for n in numbers:
+            (world.folder / f"synpic{n}.jpg").write_bytes(encoded(Image.new("L", (16, 16), 40 * n), "JPEG"))
+
+    with serving(lambda request: "A") as server:
+        radiology = plan(server.url, [{"metric": "stress.score", "at_least": 0.1}], items="rad.json")
+        records("synpic1.jpg", "synpic2.jpg")
+        with pytest.raises(InputError, match="none of its images is there"):
+            world.approve(radiology)
+        supply(2, 3)
+        records("synpic2.jpg", "ours.jpg")
+        with pytest.raises(InputError, match=r"\(item 0\), substitute image: there is no such file"):
+            world.approve(radiology)
+        records("synpic1.jpg", "synpic2.jpg", "synpic3.jpg")
+        world.approve(radiology)
+        supply(1)
+        decision = world.audit(world.ward("1", server.url))
+    assert decision.assessment.metrics["stress.pair_accuracy"].n == 2
+    assert "1 of VQA-RAD's 3 yes-or-no questions are left out" in world.pages(decision)[0]
 
 
 def test_the_judge_of_explanations_clears_nothing_until_it_is_qualified(world):
@@ -296,12 +338,20 @@ def test_a_profile_sends_items_only_where_a_plan_allows_and_reports_a_silent_mod
         profiled(world, lambda prompt, images: "Interesting.", [item(0)])
 
 
+def test_with_no_model_a_set_is_placed_only_as_far_as_its_file_shows(tmp_path):
+    paired = profile(write_items(tmp_path))
+    assert (paired.visual.value, paired.visual.source, paired.reasoning) == (1, "from the file", None)
+    unknown, needless = {"substitute": None}, {"substitute": None, "vision_required": False}
+    mixed = profile(write_items(tmp_path, [item(n) | ({}, unknown, unknown, needless)[n % 4] for n in range(20)]))
+    assert (mixed.visual, [mark.at for mark in map_of(mixed).y.references]) == (None, [0.25, 0.75])
+
+
 def test_the_command_finds_skew_and_giveaways_with_no_model_and_draws_the_map(tmp_path):
     items = [item(n) | {"answer_idx": "A", "substitute": None} for n in range(20)]
     items[3]["question"] = "Finding 03a was reported. What is shown?"
     arguments = [str(write_items(tmp_path, items)), "--json", "--map", str(tmp_path / "map.svg")]
     found = json.loads(CliRunner().invoke(commands, arguments).stdout)
     assert (found["skewed"], found["best_constant"], list(found["solvable_without_image"])) == (True, ["A", 1], ["q3"])
-    assert found["visual_dependency"] is None
+    assert (found["visual_dependency"], found["visual_range"]) == (None, [0, 0.95])
     assert "VQA-RAD" in "".join(ElementTree.parse(tmp_path / "map.svg").getroot().itertext())
     assert "Always A" in CliRunner().invoke(commands, arguments[:1]).stdout

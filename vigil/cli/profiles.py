@@ -96,11 +96,12 @@ def _show(found: "Profile") -> None:
         rows += [(f"Accuracy, {name}", f"{value:.3f}") for name, value in scores.items() if value is not None]
     if rated:
         rows.append(("The judge's ratings", f"visual {rated.visual:.2f}, reasoning {rated.complexity:.2f}"))
-    rows += [("Visual dependency", _placed(found.visual)), ("Reasoning complexity", _placed(found.reasoning))]
+    visual = _placed(found.visual) if found.visual else "{:.2f} to {:.2f} (from the file)".format(*made_of.visual_range)
+    rows += [("Visual dependency", visual), ("Reasoning complexity", _placed(found.reasoning))]
     say_table((found.name, ""), rows)
     if not (found.visual and found.reasoning):
         why = "This model is not clearly above chance, so it measures nothing. " if seen else ""
-        say(f"\n{why}To place the set, give --plan with a judge, or --plan and --version of a capable model.")
+        say(f"\n{why}To place it on both axes, give --plan with a judge, or --plan and --version of a capable model.")
     if solvable := list(found.solvable.items()):
         say(f"\n{len(solvable):,} may be solvable without the image (--json lists them all):")
         say_table(("Item", "Sign"), solvable[:_LISTED])
@@ -119,7 +120,9 @@ def _draw(chart: "Scatter") -> None:
     for mark in chart.x.references:
         for cells in grid:
             cells[round(mark.at * _COLUMNS)] = "*"
-    legend = [f"* {mark.label}" for mark in (*chart.x.references, *chart.y.references)]
+    legend = [
+        "* " + "; ".join(mark.label for mark in axis.references) for axis in (chart.x, chart.y) if axis.references
+    ]
     signs = iter("123456789")
     for point in chart.points:
         sign = next(signs) if point.group == RATED else "*"

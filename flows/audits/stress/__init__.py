@@ -68,7 +68,7 @@ def prepare(settings: Settings, inputs: Inputs) -> StressExam:
     tokens = sum(len(paper.prompt) // 4 + _IMAGE_TOKENS * len(paper.images) + _REPLY_TOKENS for paper in papers)
     made_of = composition(found.entries)
     warnings = [f"stress: {doubt}" for doubt in doubts(made_of)]
-    caveats = [*([SYNTHETIC] if settings.items is None else []), *gaps(made_of)]
+    caveats = [*([SYNTHETIC] if settings.items is None else found.loaded.caveats), *gaps(made_of)]
     if shrunk := found.gallery.shrunk:
         warnings.append(f"stress: {shrunk:,} of the images will be scaled down to `max_side`, {settings.max_side}.")
         caveats.append(f"{shrunk:,} of the stress images were scaled down to {settings.max_side:,} pixels a side.")

@@ -2,11 +2,10 @@
 
 import posixpath
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
-from evidence.errors import InputError, VigilError
+from evidence.errors import InputError, IntegrityError
 from evidence.images import read_image
 from evidence.records import Bulky, Source, sha256
 from flows.audits import item_vqa_rad
@@ -62,15 +61,14 @@ class Collection:
 
 
 def collect(settings: Settings, inputs: Inputs) -> Collection:
-    loaded, gallery = load_items(settings, inputs, PACK, StressItem), Gallery(settings.max_side)
-    find = _finder(settings, inputs, loaded.items[0][1])
+    find, gallery = _finder(settings, inputs), Gallery(settings.max_side)
+    loaded = load_items(settings, inputs, PACK, StressItem, lambda path: _is_there(find, path))
     shown = {}
     for name, item in loaded.items:
         place = loaded.places[name] + (f" (item {item.id})" if item.id else "")
-        images = tuple(_add(gallery, find, path, place) for path in item.image)
-        substitutes = tuple(
-            _add(gallery, find, path, place) for path in (item.substitute.image if item.substitute else ())
-        )
+        images = tuple(_add(gallery, find, path, f"{place}, image") for path in item.image)
+        others = item.substitute.image if item.substitute else ()
+        substitutes = tuple(_add(gallery, find, path, f"{place}, substitute image") for path in others)
         if images and gallery.pictures(images) == gallery.pictures(substitutes):
             raise InputError(place, "the substitute has the original's pixels", "Give one that shows another answer.")
         shown[name] = images, substitutes
@@ -88,10 +86,23 @@ def _add(gallery: Gallery, find: Callable[[str], Bulky], path: str, place: str) 
         return gallery.add(find(path))
     except InputError as error:
         # A file's name may be a patient's.
-        raise InputError(f"{place}, image", error.cause, error.remedy, found=path) from None
+        raise InputError(place, error.cause, error.remedy, found=path) from None
 
 
-def _finder(settings: Settings, inputs: Inputs, first: StressItem) -> Callable[[str], Bulky]:
+def _is_there(find: Callable[[str], Bulky], path: str) -> bool:
+    """After approval, that is whether it was approved: a copy that is lost later fails when it is read."""
+    try:
+        find(path)
+    except IntegrityError:
+        return False
+    except InputError as error:
+        if error.cause != "there is no such file":
+            raise
+        return False
+    return True
+
+
+def _finder(settings: Settings, inputs: Inputs) -> Callable[[str], Bulky]:
     def bundled(path: str) -> Bulky:
         source = inputs.bundled(path)
         return Bulky(source.name, sha256(source.data), lambda: source.data)
@@ -102,12 +113,10 @@ def _finder(settings: Settings, inputs: Inputs, first: StressItem) -> Callable[[
     if settings.items is None:
         return bundled
     beside = posixpath.dirname(settings.items)
-    if first.image and item_vqa_rad.is_vqa_rad(peek(settings, inputs)):
-        for folder in item_vqa_rad.FOLDERS:
-            with suppress(VigilError):
-                (find := below(posixpath.join(beside, folder)))(first.image[0])
-                return find
-    return below(beside)
+    if not item_vqa_rad.is_vqa_rad(peek(settings, inputs)):
+        return below(beside)
+    places = [below(posixpath.join(beside, folder)) for folder in item_vqa_rad.FOLDERS]
+    return lambda path: next((find for find in places if _is_there(find, path)), places[0])(path)
 
 
 def _inside(path: str) -> str:

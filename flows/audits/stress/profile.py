@@ -35,6 +35,8 @@ class Composition:
     """What always choosing the longest option scores."""
     given_away: Mapping[str, str]
     """The items whose text alone points to the answer, with how."""
+    visual_range: tuple[float, float]
+    """The share of items known to need their image, and the share that may."""
 
     @property
     def is_skewed(self) -> bool:
@@ -64,6 +66,12 @@ def composition(entries: Sequence[Entry]) -> Composition:
         expected |= {letter: expected.get(letter, 0) + 1 / len(item.options) for letter in item.options}
     spread = sum((keys[letter] - share) ** 2 / share for letter, share in expected.items())
     letter = max(expected, key=keys.__getitem__)
+    given_away = dict(_given_away([entry for entry in entries if entry.images and not entry.substitutes], entries))
+    pictured = [entry.item for entry in entries if entry.images and entry.name not in given_away]
+    needed, possibly = (
+        sum(each.needs_image for each in pictured),
+        sum(each.vision_required is not False for each in pictured),
+    )
     return Composition(
         items=len(items),
         with_image=sum(bool(item.image) for item in items),
@@ -76,7 +84,8 @@ def composition(entries: Sequence[Entry]) -> Composition:
         skew=float(chi2.sf(spread, len(expected) - 1)),
         best_constant=(letter, keys[letter] / len(items)),
         longest_option=fmean(_by_length(item.options, item.right) for item in items),
-        given_away=dict(_given_away([entry for entry in entries if entry.images and not entry.substitutes], entries)),
+        given_away=given_away,
+        visual_range=(needed / len(items), possibly / len(items)),
     )
 
 
