@@ -19,3 +19,11 @@ criteria:
   - {metric: performance.sensitivity, no_worse_than: previous, margin: 0.10}
   - {metric: performance.sensitivity, no_worse_than: original, margin: 0.10}
   - {metric: sps.score, at_least: 65, action: warn}
+monitoring:
+  window: 28 days
+  outcomes_within: 7 days
+  owner: The head of pathology
+  criteria:
+    - {metric: field.drift, at_most: 0.5, rationale: The demo's field rows are generated from the test cases.}
+    - {metric: field.sensitivity, at_least: 0.80, rationale: As before release.}
+    - {metric: field.auroc, at_least: 0.90, rationale: As before release.}

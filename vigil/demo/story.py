@@ -33,7 +33,12 @@ def tell(home: Path) -> Site:
     site = Site(Settings.from_environment({"VIGIL_HOME": str(home)}))
     with Orchestrator(site, ProgressBars()) as run_flow:
         run_flow.start()
-        from vigil.demo import assistant, biopsies, image_reader  # slow to import, so the server starts first
+        from vigil.demo import (
+            assistant,
+            biopsies,
+            deployment,
+            image_reader,
+        )  # slow to import, so the server starts first
 
         watcher = Watcher(site, run_flow)
         _heading("A classifier of breast biopsies, in three versions")
@@ -43,6 +48,10 @@ def tell(home: Path) -> Site:
             folder = _version_folder(site, "biopsy-triage", number)
             recipe.train(folder)
             _register(watcher, folder, change=recipe.change, artifact="model.skops", train="train.csv")
+
+        _heading("The classifier in use, where its inputs drift")
+        say(deployment.PLOT)
+        show_verdict(deployment.drift(site))
 
         _heading("A simulated ward assistant, in two versions")
         with assistant.serve() as url:
@@ -118,6 +127,7 @@ def _register(watcher: Watcher, folder: Path, **facts: object) -> None:
 
 def _sum_up(site: Site) -> None:
     decisions = [decision for model in _MODELS for decision in site.history(model).decisions]
+    in_use = site.history(_MODELS[0]).field_decisions
     _heading("Verdicts")
     say_table(
         ("Model", "Version", "Verdict", "What changed"),
@@ -128,7 +138,7 @@ def _sum_up(site: Site) -> None:
         for alert in outbox.listed(connection):
             say(plain(alert.title, "bold"), "".join(f"\n  {line}" for line in alert.body.splitlines()))
     _heading("Dossiers")
-    for decision in decisions:
+    for decision in (*decisions, *in_use):
         say(os.path.relpath(site.vault.location(decision.dossier_key)))
     pdf, evidence, ca = (
         os.path.relpath(path)
