@@ -34,7 +34,9 @@ def exam_files(plan: Plan, files: Mapping[str, str]) -> dict[str, str]:
     """The SHA-256 of each file of test cases, by its name."""
     if plan.data:
         return {file_name(key): files[key] for key in [f"file:{plan.data.test}"] if key in files}
-    return {file_name(key): hashed for key, hashed in files.items() if not is_image(key)}
+    # vigil's other bundled files hold the wording of attacks, and no cases.
+    cases = (key for key in files if key.endswith(".jsonl") or (key.startswith("file:") and not is_image(key)))
+    return {file_name(key): files[key] for key in cases}
 
 
 def count_uses(

@@ -192,10 +192,11 @@ def test_a_trial_is_no_baseline_and_counts_against_the_test_sets_limit(world):
 
 def test_checking_a_plan_makes_no_home_and_takes_other_assumptions(world):
     world.environment["VIGIL_HOME"] = str(world.folder / "absent")
-    plan = world.write("plan.yaml", quiz_plan("http://127.0.0.1:9/v1"))
+    plan = world.write("plan.yaml", quiz_plan("http://127.0.0.1:9/v1", audits={"robustness": {"rounds": 1}}))
     result = run(world, "check", plan, "--flips", "0.02", "--expect", "robustness.accuracy=0.7", "--power", "0.9")
     for expected in ("2% of answers flip each way", "0.700 (as given)", "Items for 90%", "0 audits and 0 trials"):
         assert expected in result.stdout
+    assert result.stdout.count("Uses of") == 1
     assert not (world.folder / "absent").exists()
     for option, value in (("--flips", "10"), ("--flips", "nan"), ("--expect", "accuracy=0.7"), ("--expect", "0.7")):
         with pytest.raises(InputError, match=option):
