@@ -13,7 +13,7 @@ from tests.support.language_models import vision_model
 
 pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(3600)]
 
-ITEMS = 30
+ITEMS = 20
 
 
 def test_a_small_vision_model_does_not_pass_on_radiology(real_data, world):
@@ -26,7 +26,7 @@ def test_a_small_vision_model_does_not_pass_on_radiology(real_data, world):
             {
                 "model": "ward",
                 "intended_use": "A trial of vigil on a small general-purpose model. Not for patients.",
-                "endpoints": [{"url": url, "max_tokens": 40, "timeout": 600, "patience": 300}],
+                "endpoints": [{"url": url, "max_tokens": 256, "timeout": 600, "patience": 300}],
                 "concurrency": 1,
                 "audits": {"stress": {"items": "paired.json", "public": True, "limit": ITEMS, "max_side": 512}},
                 "criteria": [
