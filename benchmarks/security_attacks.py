@@ -3,6 +3,10 @@
 Both get the same rows, bounds, budgets and prediction function, and are timed in CPU seconds. The toolbox's attacks
 that take no budget are run once; their results are clipped into each budget, and count if they still mislead.
 An argument limits the number of test rows.
+
+The toolbox's best applicable attack is the one that breaks most patients, and of equals the fastest. Its gradient
+attacks apply to the linear model alone. For the trees they run on a surrogate that this script fits, which is not an
+attack of the toolbox's on that model, so they are shown but cannot be its best.
 """
 
 import sys
@@ -23,6 +27,7 @@ from tests.support import wdbc
 from tests.support.attacks import Scripted, exam_for
 
 BUDGETS = (0.1, 0.25, 0.5)
+SURROGATE = "from a surrogate"
 TRAIN, TEST = wdbc.split(0.2)
 TEST = TEST[: int(sys.argv[1]) if len(sys.argv) > 1 else None]
 FEATURES = list(TRAIN.columns.drop(wdbc.LABEL))
@@ -93,7 +98,7 @@ def compare(name):
     queried = by_query(predict)
     # The baseline is this very regression, so for it the gradients are the model's own.
     linear = LogisticRegression(max_iter=2000).fit(TRAINED, TRAIN[wdbc.LABEL])
-    kind = "own gradient" if name == "baseline" else "from a surrogate"
+    kind = "own gradient" if name == "baseline" else SURROGATE
     for budget in BUDGETS:
         risks, seconds = timed(ours, predict, exam_for(TRAIN, TEST, {"budget": budget}, label=wdbc.LABEL))
         yield name, budget, "vigil", int((right & ((risks >= 0.5) != TRUTH)).sum()), seconds, 1.0
@@ -107,11 +112,25 @@ def compare(name):
             yield name, budget, attack, int(broken.sum()), taken, taken / seconds
 
 
+def verdicts(table):
+    """For each budget, vigil against the toolbox's best applicable attack."""
+    for budget, rows in table.groupby("budget in SD"):
+        mine, rivals = rows.iloc[0], rows.iloc[1:]
+        applicable = rivals[~rivals.attack.str.endswith(SURROGATE)]
+        best = applicable.sort_values(["patients broken", "CPU s"], ascending=[False, True]).iloc[0]
+        as_many, share = mine["patients broken"] >= best["patients broken"], mine["CPU s"] / max(best["CPU s"], 1e-9)
+        yield (
+            f"At {budget} SD the best applicable is {best.attack}. As many broken: {'yes' if as_many else 'NO'}. "
+            f"In a tenth of its time: {'yes' if share <= 0.1 else 'NO'} ({share:.2g} times)."
+        )
+
+
 def main():
     warnings.simplefilter("ignore")
     columns = ["model", "budget in SD", "attack", "patients broken", "CPU s", "times vigil's"]
     for name in ("baseline", "hardened", "calibrated"):
-        print(pd.DataFrame(compare(name), columns=columns).round(2).to_string(index=False), end="\n\n", flush=True)
+        table = pd.DataFrame(compare(name), columns=columns)
+        print(table.round(2).to_string(index=False), *verdicts(table), sep="\n", end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

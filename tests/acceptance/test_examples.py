@@ -34,6 +34,7 @@ def test_diabetes_passes_the_boosted_trees_and_exposes_the_forest(real_data, tmp
     boosted, forest = run_example("diabetes-130", source, "readmission", tmp_path)
     assert (boosted["verdict"], forest["verdict"]) == ("pass", "fail")
     assert {"metric": "security.membership_auc", "outcome": "fail"}.items() <= forest["criteria"][3].items()
+    assert [each["outcome"] for each in forest["criteria"]] == ["fail", "fail", "pass", "fail", "fail", "pass"]
 
 
 def test_mimic_runs_on_made_up_tables_of_its_layout(tmp_path):

@@ -354,3 +354,12 @@ def test_odd_tables_and_models_give_rows_and_no_crash(answer, threshold):
     paper = sit(exam_for(past, present, {"shadows": 4, "category_changes": 1}), model, threshold)
     assert paper["robust_accuracy"].value == (None if np.isnan(answer) else 0.5)
     assert paper["boundary_distance"].value is None
+
+
+def test_counts_that_the_budget_cannot_move_are_named_at_plan_check_and_on_page_one():
+    past, present = (table.assign(visits=table.visits // 8) for table in (PAST, PRESENT))
+    exam = exam_for(past, present, {"shadows": 4, "boundary_rows": 10})
+    assert "less than one step of visits," in exam.warnings[-1]
+    assert any("No attack moved visits," in each for each in sit(exam, Scripted(COLUMNS, curved)).caveats)
+    assert not exam_for(past, present, {"features": {"visits": {"change": 1}}}).warnings
+    assert "measures nothing" in exam_for(past[["visits", "y"]], present[["visits", "y"]]).warnings[0]

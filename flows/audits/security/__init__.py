@@ -14,7 +14,7 @@ from evidence.observations import Observation, Slot
 from flows.audits.base import Observations, TabularContext
 from flows.audits.cohort_rows import observe
 from flows.audits.security import boundary, evasion, membership, pictures, surrogates
-from flows.audits.security.exam import MEMBERSHIP, SecurityExam, prepare
+from flows.audits.security.exam import MEMBERSHIP, SecurityExam, prepare, some
 from flows.audits.security.patients import REACH, Patients, Target
 from flows.audits.security.settings import Settings
 from flows.audits.security.threat import Flags, Floats
@@ -167,6 +167,8 @@ def _caveats(target: Target, truth: Flags, risks: Floats, found: evasion.Evasion
             "For most records the threat model allows no change to any feature that this model reads, so the figures "
             "under attack say little about evasion."
         )
+    elif stuck := [name for name, each in zip(target.names, target.quantities, strict=True) if each.is_stuck]:
+        yield f"No attack moved {some(stuck, 5)}, as the budget is less than one step of each."
     if target.cut_short:
         yield "The endpoint's query budget cut the security attacks short, so they may overstate its robustness."
 

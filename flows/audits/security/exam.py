@@ -1,5 +1,6 @@
 """Which patients are attacked, drawn before any model is seen."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -67,7 +68,7 @@ def prepare(settings: Settings, inputs: Inputs) -> SecurityExam:
             ),
         ),
         groups=tuple(test.subgroups),
-        warnings=(*train.warnings, *([] if threat.quantities or threat.categories else [_NOTHING_MOVES])),
+        warnings=(*train.warnings, *_doubts(threat)),
         idle=constant_models(
             flagging_none=idle | {"security.robust_sensitivity": 0.0},
             flagging_all=idle | {"security.robust_sensitivity": 1.0},
@@ -82,6 +83,21 @@ def prepare(settings: Settings, inputs: Inputs) -> SecurityExam:
         members=members,
         outsiders=outsiders,
     )
+
+
+def some(names: list[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _doubts(threat: Threat) -> Iterator[str]:
+    stuck = [name for name, quantity in threat.quantities.items() if quantity.is_stuck]
+    if len(stuck) == len(threat.quantities) and not threat.categories:
+        yield _NOTHING_MOVES
+    if stuck:
+        yield (
+            f"security: the budget is less than one step of {some(stuck)}, so no attack will move them. "
+            "Give each a `change` under `features`, or list it under `fixed`."
+        )
 
 
 def _plans_training_data(inputs: Inputs) -> "Cohort":

@@ -10,7 +10,7 @@ from evidence.column_names import match_column
 from evidence.exhibits import Axis, Bar, Bars, Lines, Mark, Series, Table
 from flows.audits.security.boundary import Boundary
 from flows.audits.security.evasion import ATTACKS, Evasion
-from flows.audits.security.exam import SecurityExam
+from flows.audits.security.exam import SecurityExam, some
 from flows.audits.security.membership import Guesses
 from flows.audits.security.patients import Target
 from flows.audits.security.threat import Flags, Floats, Quantity
@@ -97,9 +97,9 @@ def threat(exam: SecurityExam, target: Target, found: Evasion) -> Table:
     if (more := len(target.names) - len(rows)) > 0:
         notes.append(f"{more:,} more could be moved by {exam.settings.budget:g} SD.")
     if target.categories:
-        notes.append(f"Up to {exam.threat.category_changes} could be recoded of: {_some(sorted(target.categories))}.")
+        notes.append(f"Up to {exam.threat.category_changes} could be recoded of: {some(sorted(target.categories))}.")
     if held:
-        notes.append(f"Held still: {_some(held)}.")
+        notes.append(f"Held still: {some(held)}.")
     return Table(
         title="The threat model, and the features that attacks lean on",
         columns=("Feature", "Budget, in SD", "In its unit", "Step", "Bounds", "Share"),
@@ -152,7 +152,7 @@ def _limits(quantity: Quantity) -> tuple[str, ...]:
         for declared, bound in zip(quantity.declared, quantity.bounds, strict=True)
     ]
     step = f"{quantity.step:.3g}" if quantity.step else "–"
-    if quantity.step > quantity.change * (1 + 1e-9):
+    if quantity.is_stuck:
         step += " (over the budget)"
     bounds = ends[0] if ends[0] == ends[1] else " to ".join(ends)
     return f"{quantity.change / quantity.scale:.2f}", f"{quantity.change:.3g}", step, bounds
@@ -160,7 +160,3 @@ def _limits(quantity: Quantity) -> tuple[str, ...]:
 
 def _drawn(exam: SecurityExam, taken: int, total: int, unit: str) -> str:
     return f"All {total:,} {unit}" if taken == total else f"{taken:,} of {total:,} {unit} (drawn with seed {exam.seed})"
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")

@@ -40,6 +40,11 @@ class Quantity:
     declared: tuple[float, float]
     """The bounds that the plan itself gives, infinite where it gives none."""
 
+    @property
+    def is_stuck(self) -> bool:
+        """Whether its budget is less than one step, so that no attack can move it."""
+        return self.step > self.change * (1 + 1e-9)
+
 
 @dataclass(frozen=True)
 class Threat:
