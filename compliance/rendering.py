@@ -18,6 +18,7 @@ from evidence.records import sha256
 CRITERIA_ON_PAGE_ONE = 10
 HISTORY_ROWS = 300
 
+_SELDOM_SPILL = 7  # with more criteria, trying page one alone is cheaper than laying out every page twice
 _URGENCY = ("fail", "invalid", "inconclusive", "pass", "not_applicable")
 
 
@@ -29,12 +30,16 @@ def render(dossier: Dossier) -> bytes:
         page = weasyprint.HTML(string=to_html(dossier, shown, whole=whole), url_fetcher=fonts_only())
         return page.render(**options)
 
+    def fitting(most: int) -> int:
+        return next((n for n in range(most, 1, -1) if len(lay_out(n, whole=False).pages) == 1), 1)
+
     # The caveats must stay on page one, so criteria give way to them. All are listed again further on.
     shown = min(CRITERIA_ON_PAGE_ONE, len(dossier.assessment.rulings))
+    if shown > _SELDOM_SPILL:
+        shown = fitting(shown)
     document = lay_out(shown, whole=True)
-    if "end-of-summary" not in document.pages[0].anchors:
-        shown = next((n for n in range(shown - 1, 0, -1) if len(lay_out(n, whole=False).pages) == 1), 1)
-        document = lay_out(shown, whole=True)
+    if shown > 1 and "end-of-summary" not in document.pages[0].anchors:
+        document = lay_out(fitting(shown - 1), whole=True)
     data = weasyprint.Attachment(
         file_obj=io.BytesIO(dossier.model_dump_json(indent=1).encode()),
         name="trial.json" if dossier.trial else ATTACHMENT,  # so that no program takes it for a dossier
