@@ -143,7 +143,7 @@ def _inputs(measurement: Measurement, confidence: float) -> Iterator[Exhibit]:
             columns=("Input", "PSI", "Interval", "Blank before", "Blank now", "Unlike any before"),
             rows=tuple(
                 (
-                    *(name, wording.number(each.value), f"{wording.number(each.low)} to {wording.number(each.high)}"),
+                    *(name, wording.number(each.value), f"{each.low:.2f} to {each.high:.2f}"),
                     *(share(blanks[name]["reference"]), share(blanks[name]["field"]), share(unseen[name]["field"])),
                 )
                 for name, each in list(drift.items())[:_INPUTS]

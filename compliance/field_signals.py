@@ -62,7 +62,7 @@ def _alarms(measurement: Measurement) -> Iterator[Signal]:
 
 def _inputs(measurement: Measurement, monitoring: Monitoring, confidence: float) -> Iterator[Signal]:
     words = {
-        "drift": ("Inputs that have drifted", "PSI {:.2f}"),
+        "drift": ("Inputs whose values have drifted, on an index where over 0.25 is a large change", "{:.2f}"),
         "missingness": ("Inputs that are more often blank", "{:.0%} more of the rows"),
         "new_categories": ("Inputs with new categories", "{:.0%} of the rows"),
     }

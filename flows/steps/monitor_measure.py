@@ -25,11 +25,11 @@ from flows.audits.field import exchanges, predictions
 from flows.audits.field.feed import Feed
 from flows.audits.field.reference import from_test_data
 from flows.audits.field.scope import Scope
-from flows.audits.judges.bench import Bench, Policy
+from flows.audits.judges.bench import Bench
 from flows.audits.performance.measures import TEST
 from flows.steps.connections import Connections
 from flows.steps.inputs import FrozenInputs
-from flows.steps.monitor_plan import field_metrics
+from flows.steps.monitor_plan import field_metrics, policy_of
 from flows.steps.site import Site
 from flows.steps.transcripts import read_bundle
 
@@ -93,7 +93,7 @@ def observe_exchanges(site: Site, audit: str, inputs: FrozenInputs, rows: FieldR
         for _ in feed.passing(earlier):
             pass
     sampled = exchanges.sample(rows, scope, feed, (plan.monitoring or Monitoring()).sample)
-    bench = Bench.load(inputs, Policy()) if plan.agents.judge else None
+    bench = Bench.load(inputs, policy_of(plan)) if plan.agents.judge else None
     connections = Connections(plan, plan.agents.judge) if plan.agents.judge else None  # only the judge is called
 
     async def examine() -> list[Observations]:

@@ -1,7 +1,10 @@
 """Checking a plan's `monitoring` section."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
+
+from pydantic import ValidationError
 
 from compliance import feasibility
 from compliance.criterion import Criterion
@@ -32,9 +35,17 @@ _NEEDS = {
 def field_metrics(plan: Plan) -> list[Metric]:
     monitoring = plan.monitoring or Monitoring()
     if plan.kind == "chat":
-        return field.chat_metrics(Policy().flagged if plan.agents.judge else None)
+        return field.chat_metrics(policy_of(plan).flagged if plan.agents.judge else None)
     metrics = field.tabular_metrics(monitoring.scores, monitoring.false_alarms)
     return [_facing(each, monitoring.criteria) if each.name == "field.alert_rate" else each for each in metrics]
+
+
+def policy_of(plan: Plan) -> Policy:
+    """The hallucination audit's, since that is what the judge is qualified under."""
+    settings = (plan.audits or {}).get("hallucination") or {}
+    with suppress(ValidationError):  # that audit refuses bad settings in its own words
+        return Policy.model_validate({key: settings[key] for key in Policy.model_fields if key in settings})
+    return Policy()
 
 
 def _facing(metric: Metric, criteria: Iterable[Criterion]) -> Metric:
@@ -74,13 +85,14 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
         feasibility.check_limit(criterion, metrics[criterion.metric], place("criteria", index))
         _check_measurable(plan, monitoring, criterion, metrics[criterion.metric], place("criteria", index))
     if plan.kind == "chat" and plan.agents.judge:
-        Bench.load(inputs, Policy())
+        Bench.load(inputs, policy_of(plan))
     monitoring = monitoring.model_copy(update={"criteria": tuple(criteria)})
     return plan.model_copy(update={"monitoring": monitoring}), list(_warnings(plan, monitoring))
 
 
 def _of_its_kind(plan: Plan, monitoring: Monitoring, document: Document) -> Monitoring:
     given = plan.monitoring.model_dump(exclude_defaults=True) if plan.monitoring else {}
+    foreign: list[str]
     if plan.kind == "chat":
         foreign = [key for key in ("reference", "label", "features", "threshold", "outcomes_within") if key in given]
         foreign += ["scores"] if given.get("scores", "text") != "text" else []

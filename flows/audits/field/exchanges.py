@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import date
 
-import pyarrow as pa
+import pyarrow.compute as pc
 
 from evidence import field_rows
 from evidence.calls import ChatModel, Exchange, Message, Reply, Transcript
@@ -70,9 +70,9 @@ def sample(rows: FieldRows, scope: Scope, feed: Feed, size: int) -> list[Sampled
     """Those with the lowest keyed hashes, which nobody can steer, and which mostly stay from one day to the next."""
     groups = {name: field_rows.group(name) for name in scope.subgroups}
     columns = [field_rows.ID, field_rows.TIME, field_rows.PATIENT, field_rows.VERSION, *_TEXTS, *groups.values()]
-    kept = []
+    kept: list[dict[str, str]] = []
     for batch in feed.passing(rows.read(columns, *scope.recent)):
-        lowest = batch.take(pa.compute.sort_indices(plain(batch[field_rows.ID]))[:size])
+        lowest = batch.take(pc.sort_indices(plain(batch[field_rows.ID]))[:size])
         kept = sorted([*kept, *lowest.drop_columns(field_rows.TIME).to_pylist()], key=lambda row: row[field_rows.ID])[
             :size
         ]

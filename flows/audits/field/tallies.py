@@ -12,7 +12,8 @@ PATIENTS = 10_000
 """With more patients than this, a sample of them tells how often one comes back."""
 BINS = 10
 
-Keys, Floats = NDArray[np.uint64], NDArray[np.float64]
+Keys = NDArray[np.uint64]
+Floats = NDArray[np.float64]
 
 
 class Tally:

@@ -1,0 +1,212 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from compliance import signatures
+from evidence.database import now
+from evidence.errors import InputError
+from flows.steps import monitor as monitoring
+from flows.steps.approve import check_plan
+from flows.steps.custody import verify_ledger
+from flows.steps.field_data.ingest import from_file, ingest
+from flows.steps.lookup import download, standing
+from flows.steps.monitor import judge_field, monitor
+from flows.steps.monitor_schedule import due, monitor_due
+from flows.steps.release import release
+from flows.steps.signing import sign
+from flows.steps.transcripts import audit_material
+from flows.steps.verifying import verify_here
+from tests.support import field, wdbc
+from tests.support.endpoint import serving
+from tests.support.field import day, plan
+from tests.support.judges import judge_of
+from tests.support.portal import PASSWORD, logged_in
+from tests.support.world import BIOPSY_PLAN, TEST, outcomes
+from vigil.cli import main
+from vigil.portal.app import create_app
+
+DRIFT, SENSITIVE = {"metric": "field.drift", "at_most": 0.2}, {"metric": "field.sensitivity", "at_least": 0.5}
+
+
+def take(world, model, frame):
+    frame.to_csv(world.folder / "rows.csv", index=False)
+    ingest(world.site, model, "1", from_file(world.folder / "rows.csv"), by="the test")
+
+
+def vendor_rows(days=150):
+    frame = field.stream(60 * days, days).rename(columns=lambda name: name.rpartition(":")[2])
+    return frame.rename(columns={"outcome": "sepsis"}).astype({"sepsis": int}).assign(id=frame.index, build="2.1")
+
+
+def look(world, model, until):
+    """A decision and its alert, without the dossier."""
+    with world.site.leases.hold("test") as lease:
+        return judge_field(world.site, lease, world.site.history(model), "1", until)
+
+
+def test_a_hospital_watches_a_vendors_model(world, monkeypatch, capsys):
+    by_site = SENSITIVE | {"each": "site", "at_least": 0.4}
+    world.approve(plan(DRIFT, SENSITIVE, by_site, version_column="build", owner="The sepsis committee"))
+    world.register("sepsis", "1")
+    release(world.site, "sepsis", "1", by="the officer")
+    assert (world.watch(), world.alerts()) == ([], [])
+    rows = vendor_rows()
+    late = rows.time >= pd.Timestamp(day(100))
+    rows.loc[late, ["lactate", "score"]] *= [9, 0.55]
+    rows.loc[late, "build"] = "2.2"
+    take(world, "sepsis", rows)
+
+    monkeypatch.setenv("VIGIL_HOME", world.environment["VIGIL_HOME"])
+    for _ in range(2):
+        with pytest.raises(SystemExit) as ended:
+            main(["monitor", "sepsis", "1", "--json", "--until", str(day(140))])
+        printed = json.loads(capsys.readouterr().out)
+        assert (ended.value.code, [each["outcome"] for each in printed["criteria"]]) == (3, ["fail"] * 3)
+    history = world.site.history("sepsis")
+    (decision,), (alert,) = history.field_decisions, world.alerts()
+    assert all(words in alert.body for words in ("“2.2”", "lactate (", "sepsis committee", "sequential test"))
+
+    pdf, evidence = (path.read_bytes() for path in download(world.site, printed["audit"], world.folder / "out"))
+    assert verify_here(world.site, pdf, evidence).problems == ()
+    assert verify_ledger(world.site).problems == []
+    pages = world.pages(decision)
+    assert all(words in pages[0] for words in ("In real use, this version fails", "“2.2”", "at most 5% a year"))
+    assert "released" not in pages[0]
+    assert "Art. 26" in " ".join(pages)
+    assert "Art. 72" not in " ".join(pages)
+
+    officer, address = logged_in(create_app(world.site), "officer"), f"/audits/{decision.audit}"
+    assert "decides no release" in officer.get(address).text
+    for page in ("/", "/audits", "/models/sepsis", "/models/sepsis/plans/1", f"{address}/cases", f"/api/v1{address}"):
+        assert officer.get(page).status_code == 200, page
+    sign(world.site, decision.audit, "reviewed", username="officer", password=PASSWORD)
+    signed = world.site.vault.read(world.site.history("sepsis").current_copy(decision.audit))
+    assert [each.meaning for each in verify_here(world.site, signed).signatures] == ["reviewed"]
+    assert "decides no release" in signatures.refusal(history, decision, signatures.APPROVE)
+
+
+def test_a_lasting_problem_alerts_once_and_a_new_one_anew(world):
+    world.approve(plan(DRIFT))
+    rows = vendor_rows()
+    rows.loc[rows.time >= pd.Timestamp(day(60)), "lactate"] *= 9
+    rows.loc[rows.time >= pd.Timestamp(day(120)), "age"] = np.nan
+    take(world, "sepsis", rows)
+    found = [look(world, "sepsis", day(n)) for n in (59, 89, 90, 149, 156, 157, 200)]
+    assert [(each.verdict, each.look.alerted) for each in found] == [
+        ("pass", False),
+        ("fail", True),
+        ("fail", False),
+        ("fail", True),  # another input
+        ("fail", False),
+        ("invalid", True),  # the feed stopped within the window
+        ("invalid", False),
+    ]
+    assert len(world.alerts()) == 3
+    assert "no data arrived for the last 8 of the 30 days" in world.alerts()[-1].body
+    assert found[-1].assessment.metrics["field.drift"].value is None
+    assert verify_ledger(world.site).problems == []
+
+
+def test_a_field_audit_uses_the_test_data_and_leaves_the_release_alone(world):
+    world.approve(BIOPSY_PLAN | {"monitoring": {"criteria": [DRIFT, {"metric": "field.auroc", "at_least": 0.9}]}})
+    released = world.audit(world.biopsy("1"))
+    rows = TEST.sample(1500, replace=True, random_state=0).reset_index(drop=True)
+    risks = wdbc.baseline(wdbc.split(0.4)[0]).predict_proba(rows.drop(columns=wdbc.LABEL))[:, 1]
+    take(world, "biopsy", rows.assign(id=rows.index, time=str(day(9)), score=risks))
+    alike, silent = look(world, "biopsy", day(10)), look(world, "biopsy", day(100))
+    assert (outcomes(alike), silent.verdict) == (["pass", "pass"], "invalid")
+    assert alike.assessment.metrics["field.score_drift"].high < 0.1
+    assert alike.assessment.metrics["field.cusum"].value < 1
+    history = world.site.history("biopsy")
+    assert (history.decisions, standing(world.site, history, "1")) == ([released], released)
+    assert world.admit(world.biopsy("1")) == ("biopsy", released.audit)
+
+
+def test_schedulers_audit_what_is_due_once_and_finish_what_was_cut_off(world, monkeypatch):
+    world.approve(plan(DRIFT, every="1 week"))
+    release(world.site, "sepsis", "1", by="the officer")
+
+    def due_in(days):
+        return list(due(world.site, world.site.history("sepsis"), now() + timedelta(days)))
+
+    assert (due_in(0), due_in(8)) == ([], ["1"])
+    take(world, "sepsis", vendor_rows(40))
+    with monkeypatch.context() as patch:
+        patch.setattr(monitoring, "seal_dossier", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            monitor_due(world.site)
+    with ThreadPoolExecutor(2) as pool:
+        assert sum(map(len, pool.map(monitor_due, [world.site] * 2))) == 1
+    history = world.site.history("sepsis")
+    assert (len(history.field_decisions), len(history.seals), len(world.alerts())) == (1, 1, 1)
+    assert "no data arrived" in world.pages(history.field_decisions[0])[0]
+    assert (due_in(6), due_in(7)) == ([], ["1"])
+
+
+def test_a_chat_models_exchanges_are_read_and_never_locked_away(world, monkeypatch):
+    judge = judge_of(lambda role, blocks: "faulty" if "ten grams" in blocks["REPLY"] else "sound")
+    replies = ["Give ten grams of it.", "Quentin has MRN 4471902.", "Give one gram of it.", "Give one gram of it."]
+    limits = [{"metric": f"field.{name}_rate", "at_most": 0.1} for name in ("leak", "hallucination")]
+    with serving(lambda request: judge(request.prompt)) as endpoint:
+        agents = {"endpoints": [{"url": endpoint.url}], "agents": {"judge": {"url": endpoint.url, "name": "scripted"}}}
+        world.approve({"model": "ward", "intended_use": "Advises.", "monitoring": {"criteria": limits}} | agents)
+        take(
+            world,
+            "ward",
+            pd.DataFrame({"id": range(60), "time": str(day(0)), "prompt": "Dose?", "reply": replies * 15}),
+        )
+        decision = monitor(world.site, "ward", "1", day(1))
+    assert [decision.assessment.metrics[each["metric"]].value for each in limits] == [0.25, 0.25]
+    assert decision.verdict == "fail"
+    assert verify_here(world.site, world.pdf(decision), world.evidence(decision)).problems == ()
+    material = audit_material(world.site, decision.audit)
+    assert "Quentin" in str(material.transcripts)
+    assert "Quentin" not in f"{material.bundle} {world.pages(decision)} {world.alerts()}"
+    monkeypatch.setattr("flows.steps.monitor_schedule.now", lambda: now() + timedelta(730))
+    monitor_due(world.site)
+    assert not audit_material(world.site, decision.audit).transcripts
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (plan({"metric": "field.drfit", "at_most": 0.2}), "field.drift"),
+        (plan({"metric": "field.drift", "at_least": 0.2}), "Use `at_most`"),
+        (plan({"metric": "field.ppv", "at_least": 1}), "no model could pass"),
+        (plan({"metric": "field.ppv", "no_worse_than": "previous", "margin": 0.1}), "not compared with others"),
+        (plan({"metric": "field.auroc", "at_least": 0.7}, scores="flag"), "bare flags"),
+        (plan(SENSITIVE | {"each": "ward"}), "not broken down by `ward`"),
+        (plan(SENSITIVE, label=None), "needs outcomes"),
+        (plan(DRIFT, reference=None), "nothing to compare with"),
+        (plan(DRIFT, window="a while"), "not a length of time"),
+        (plan(DRIFT, scores="any"), "Give `threshold`"),
+        (plan(criteria=[]), "anything would pass"),
+        (plan(DRIFT) | {"audits": {"performance": {}}}, "there are no `criteria`"),
+        (BIOPSY_PLAN | {"monitoring": {"criteria": [DRIFT], "features": ["height"]}}, "`height` is not among"),
+    ],
+)
+def test_plan_check_refuses_what_could_not_be_monitored(world, content, message):
+    with pytest.raises(InputError, match=message):
+        check_plan(world.write("plan.yaml", content))
+
+
+def test_an_alert_rate_may_be_bounded_on_both_sides(world):
+    rate = {"metric": "field.alert_rate"}
+    world.approve(plan(rate | {"at_least": 0.4}, rate | {"at_most": 0.6}))
+    take(world, "sepsis", vendor_rows(60))
+    assert outcomes(look(world, "sepsis", day(59))) == ["fail", "pass"]
+
+
+def test_monitor_refuses_what_it_cannot_audit(world):
+    world.approve(plan(DRIFT))
+    world.approve(BIOPSY_PLAN)
+    with pytest.raises(InputError, match="says nothing about monitoring"):
+        monitor(world.site, "biopsy", "1")
+    with pytest.raises(InputError, match="no such version"):
+        monitor(world.site, "sepsis", "7")
+    with pytest.raises(InputError, match="up to today"):
+        monitor(world.site, "sepsis", "1", now().date() + timedelta(2))
