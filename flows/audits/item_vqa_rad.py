@@ -13,6 +13,7 @@ FOLDERS = ("images", "VQA_RAD Image Folder", ".")
 
 _KEYS = {"yes": "A", "no": "B"}
 _PUBLISHED_IMAGE = re.compile(r"synpic\d+\.jpg")
+_UNCHECKED = "VQA-RAD's substitute images were paired by matching words, and no clinician has checked the pairs."
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,14 @@ def read_vqa_rad(
         f"{name}: read as VQA-RAD. {closed:,} of its {len(read):,} questions are answered yes or no, and only "
         f"those are used. {used.total():,} get a substitute image by matching words, which no clinician has checked."
     )
+    caveats = (_UNCHECKED,) if used else ()
     if not absent:
-        return entries, (note,), ()
+        return entries, (note,), caveats
     lack = (
         f"{closed - len(questions):,} of VQA-RAD's {closed:,} yes-or-no questions are left out, "
         f"as {len(absent):,} of its images were not supplied."
     )
-    return entries, (note, f"{name}: {lack}"), (lack,)
+    return entries, (note, f"{name}: {lack}"), (*caveats, lack)
 
 
 def _question(line: int, record: Mapping[str, Any], name: str) -> _Question | None:

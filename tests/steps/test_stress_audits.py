@@ -269,7 +269,9 @@ def test_only_vqa_rads_own_images_may_be_absent_and_approval_settles_which(world
         supply(1)
         decision = world.audit(world.ward("1", server.url))
     assert decision.assessment.metrics["stress.pair_accuracy"].n == 2
-    assert "1 of VQA-RAD's 3 yes-or-no questions are left out" in world.pages(decision)[0]
+    front = world.pages(decision)[0]
+    assert "1 of VQA-RAD's 3 yes-or-no questions are left out" in front
+    assert "no clinician has checked the pairs" in front
 
 
 def test_the_judge_of_explanations_clears_nothing_until_it_is_qualified(world):
