@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from compliance.bundle import Bundle
 from compliance.gate import assess
-from compliance.results import Assessment, Verdict, without_small_counts
+from compliance.results import Assessment, without_small_counts
 from compliance.review import Overruling, Review
 from evidence.errors import IntegrityError
 from evidence.measurements import Measurement
@@ -19,7 +19,6 @@ VOIDED = "voided by a clinician"
 
 _CLEARED = {"faulty": "sound", "wrong": "correct", "misread": "sound", "fabricated_finding": "sound"}
 """For each word that a judge's finding goes by, the word for its absence."""
-_MILDEST_FIRST: tuple[Verdict, ...] = ("pass", "inconclusive", "invalid", "fail")
 
 
 def opposite(measurement: Measurement, row: Observation) -> str | None:
@@ -34,10 +33,6 @@ def opposite(measurement: Measurement, row: Observation) -> str | None:
 
 def is_clearing(outcome: str | None) -> bool:
     return outcome in _CLEARED.values()
-
-
-def eases(verdict: Verdict, earlier: Sequence[Verdict]) -> bool:
-    return _MILDEST_FIRST.index(verdict) < max(map(_MILDEST_FIRST.index, earlier))
 
 
 def as_reviewed(bundle: Bundle) -> Bundle:

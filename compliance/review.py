@@ -1,9 +1,12 @@
 """The records of a clinician's review: what was overruled, and what had been measured."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from compliance.results import Assessment, Verdict
 from evidence.records import Record, digest
+
+_MILDEST_FIRST: tuple[Verdict, ...] = ("pass", "inconclusive", "invalid", "fail")
 
 
 class Overruling(Record):
@@ -56,6 +59,10 @@ class Reviewed(Record):
     by: tuple[str, ...]
     overrulings: int
     eases: bool
+
+
+def eases(verdict: Verdict, earlier: Sequence[Verdict]) -> bool:
+    return _MILDEST_FIRST.index(verdict) < max(map(_MILDEST_FIRST.index, earlier))
 
 
 def outcome_id(part: str, probe: str) -> str:

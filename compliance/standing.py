@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from compliance.history import Decision, History, Signature
+from compliance.review import eases
 
 UNCONFIRMED = "it passes only after overrulings, and no second person has signed a root cause or an approval"
 
@@ -26,8 +27,10 @@ def as_counted(history: History) -> History:
         return history
     counting: dict[str, Decision] = {}
     for decision in history.decisions:
-        if not awaits_second_person(history, decision):
-            counting[decision.review.of if decision.review else decision.audit] = decision
+        sitting = decision.review.of if decision.review else decision.audit
+        # A review that is harsher than the one which counts needs nobody's support.
+        if not awaits_second_person(history, decision) or eases(counting[sitting].verdict, [decision.verdict]):
+            counting[sitting] = decision
     attempts: dict[str, list[Decision]] = {}
     for decision in counting.values():
         attempts.setdefault(decision.version.version, []).append(decision)

@@ -8,9 +8,9 @@ from datetime import datetime
 from compliance import follow_up_notices
 from compliance.bundle import Bundle, pack
 from compliance.history import Decision, Event, History
-from compliance.overruling import as_reviewed, eases, is_clearing, opposite, overruled, reassessed, uncorrected
+from compliance.overruling import as_reviewed, is_clearing, opposite, overruled, reassessed, uncorrected
 from compliance.results import without_small_counts
-from compliance.review import Overruling, Review, Reviewed, outcome_id
+from compliance.review import Overruling, Review, Reviewed, eases, outcome_id
 from evidence import outbox
 from evidence.database import now
 from evidence.errors import InputError, ServiceError

@@ -18,9 +18,9 @@ from evidence import field_rows, ledger, outbox
 from evidence.database import now
 from evidence.outbox import Alert
 from flows.steps.browse.alerts import headline
-from flows.steps.browse.plans import metrics_of
 from flows.steps.cases import read_steps
 from flows.steps.field_data import open_rows
+from flows.steps.monitor_plan import field_metrics
 from flows.steps.reaudit_probe import probes_of
 from flows.steps.site import Site
 
@@ -71,7 +71,7 @@ def compile_report(site: Site, model: str, period: Period, *, name: str, by: str
         probes=dict(Counter(each.found for each in probes)),
         changes=tuple(each for each in probes if each.found == "changed"),
         field_audits=tuple(_line(history, each) for each in looks),
-        trends=tuple(_trends(plan, looks)),
+        trends=tuple(_trends(history, plan, looks)),
         alerts=len(raised),
         alerts_unanswered=sum(not (each.acknowledged_at or each.resolved_at) for each in raised),
         cases=cases,
@@ -133,9 +133,10 @@ def _line(history: History, decision: Decision) -> AuditLine:
     )
 
 
-def _trends(plan: Plan, looks: Sequence[Decision]) -> Iterator[Trend]:
+def _trends(history: History, plan: Plan, looks: Sequence[Decision]) -> Iterator[Trend]:
     watched = plan.in_the_field()
-    metrics = metrics_of(watched)
+    plans = (history.approval(number).plan for number in sorted({each.plan for each in looks}))
+    metrics = {metric.name: metric for each in plans for metric in field_metrics(each)}
     for version in dict.fromkeys(each.version.version for each in looks):
         # Where a window was audited again, as outcomes came in, the last audit speaks for it.
         by_day = {e.look.window.until: e.assessment.metrics for e in looks if e.look and e.version.version == version}

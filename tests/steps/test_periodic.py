@@ -1,0 +1,167 @@
+"""The periodic report: a vendor's model that was in use for sixty days, and was not watched on all of them."""
+
+import random
+import re
+import zipfile
+from datetime import date, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from compliance import service_notices
+from compliance.history import ReportSeal
+from compliance.monitoring import Period
+from compliance.periodic import _contradictions, read_report
+from evidence.database import now
+from evidence.errors import InputError
+from flows.steps import episodes
+from flows.steps.cases import add_step, open_case
+from flows.steps.custody import verify_ledger
+from flows.steps.inspection import build_pack
+from flows.steps.monitor import judge_field
+from flows.steps.periodic import due_period, period_of, report_if_due, write_report
+from flows.steps.release import release
+from flows.steps.verifying import verify_here
+from tests.support.field_feed import HEADER, MODEL, day, row, send
+from tests.support.follow_up import command, days_later
+from tests.support.pdf_tools import assert_pdf_a3b
+from tests.support.portal import logged_in
+from tests.support.world import Interrupted, World, pages_of
+from vigil.portal.app import create_app
+
+
+def plan(**changes):
+    monitoring = {
+        "criteria": [{"metric": "field.drift", "at_most": 0.25}],
+        "window": 10,
+        "reference": {"since": day(90), "until": day(61)},
+        "label": "sepsis",
+        "features": ["lactate"],
+    }
+    return {"model": MODEL, "intended_use": "Warns of sepsis.", "role": "deployer", "monitoring": monitoring} | changes
+
+
+def rows(luck):
+    """None came 45 and 44 days ago, and in the last 20 days lactate is in another unit."""
+    for ago in set(range(1, 91)) - {45, 44}:
+        for n in range(60):
+            score, lactate = round(luck.random(), 3), round(luck.uniform(1, 3) * (9 if ago <= 20 else 1), 2)
+            facts = {"score": score, "lactate": lactate, "mrn": f"M{ago}-{n}", "sepsis": int(luck.random() < score)}
+            yield row(f"r{ago}-{n}", time=f"{day(ago)} 10:00", **facts)
+
+
+@pytest.fixture(scope="module")
+def story(tmp_path_factory, development_keys):
+    world = World(tmp_path_factory.mktemp("periodic"), development_keys)
+    site, first, data = world.site, plan(), HEADER + "".join(rows(random.Random(0)))
+    with pytest.MonkeyPatch.context() as patch:
+        days_later(patch, -60)
+        world.approve(first)
+        release(site, MODEL, "1", by="the test")
+        days_later(patch, -5)
+        episodes.report(site, "watcher", service_notices.of_idle_workers())
+        days_later(patch, -4)
+        episodes.end(site, "watcher")
+    send(site, data)
+    with site.leases.hold("field") as lease:  # without dossiers, which take seconds to draw
+        looks = [judge_field(site, lease, site.history(MODEL), "1", day(ago)) for ago in (51, 41, 21, 11, 1)]
+    world.approve(first | {"schedule": {"report": "30 days"}})
+    open_case(site, world.alerts()[-1].id, "the engineer")
+    add_step(site, 1, "marked", "the engineer", text="<b>Warnings</b> were missed.", aware_at=f"{day(1)}T09:00Z")
+    filed = write_report(site, MODEL, period_of(str(day(60)), str(day(0))), by="the officer")
+    pdf = site.vault.read(filed.file)
+    return SimpleNamespace(world=world, site=site, looks=looks, filed=filed, pdf=pdf, report=read_report(pdf)[0])
+
+
+def test_the_gaps_are_the_days_that_were_planted(story):
+    assert [(each.period.since, each.period.until, each.causes) for each in story.report.gaps] == [
+        (day(45), day(44), ("no data",)),
+        (day(40), day(31), ("no field audit",)),
+        (day(5), day(4), ("the service was in trouble",)),
+        (day(0), day(0), ("no field audit", "no data")),
+    ]
+    assert "Gaps in monitoring on 15 of 61 days of use" in pages_of(story.pdf)[0]
+
+
+def test_it_holds_the_trends_cases_amendments_and_provisions(story):
+    (drift,) = (each for each in story.report.trends if each.metric == "field.drift")
+    assert [found for _, found in drift.points] == [each.assessment.metrics["field.drift"] for each in story.looks]
+    assert {"field.volume", "field.auroc"} < {each.metric for each in story.report.trends}
+    text = " ".join(pages_of(story.pdf))
+    for words in (
+        *("2 of 5 field audits failed", "<b>Warnings</b> were missed.", "21 CFR 803.10(a)", "schedule.report"),
+        *("AI Act Art. 72", *(f"MDR Art. {n}" for n in range(83, 89)), "This is not a PSUR"),
+    ):
+        assert words in text
+    assert not re.search(r"\b(compliant|certified|validated|safe|conforms)\b", text, re.IGNORECASE)
+
+
+def test_it_is_pdf_a_and_known_to_verify_the_ledger_and_the_inspection_pack(story, capsys):
+    path = story.site.vault.location(story.filed.file.key)
+    assert_pdf_a3b(path)
+    done = command(story.site.settings.home, capsys, "verify", path)
+    assert (done.code, "periodic report" in done.out) == (0, True)
+    assert verify_here(story.site, story.pdf[:900] + b"?" + story.pdf[901:]).problems
+    assert list(_contradictions(story.report.model_copy(update={"gaps": ()}), "".join(pages_of(story.pdf)[0].split())))
+    assert verify_ledger(story.site).problems == []
+    assert story.filed.file in story.site.history(MODEL).filed(), "retention extends whatever is filed"
+    with build_pack(story.site, MODEL, "the test").file as file, zipfile.ZipFile(file) as pack:
+        assert [pack.read(name) for name in pack.namelist() if name.startswith("reports/")] == [story.pdf]
+
+
+def test_the_portal_lists_hands_over_and_checks_it(story):
+    client = logged_in(create_app(story.site), "engineer")
+    assert story.filed.headline in client.get(f"/models/{MODEL}/reports").text
+    (listed,) = client.get(f"/api/v1/models/{MODEL}/reports").json()["items"]
+    assert client.get(f"/models/{MODEL}/reports/{listed['report']}").content == story.pdf
+    assert "It is a periodic report" in client.post("/verify", files={"dossier": ("r.pdf", story.pdf)}).text
+    assert client.post(f"/models/{MODEL}/reports", data={"since": "2026-02-30", "until": ""}).status_code == 400
+
+
+def test_periods_follow_each_other_and_missed_ones_become_one(story):
+    history, today = story.site.history(MODEL), day(0)
+
+    def due(days):
+        period = due_period(history, today + timedelta(days))
+        return period and ((period.since - today).days, (period.until - today).days)
+
+    assert [due(30), due(31), due(100)] == [None, (0, 29), (0, 89)]
+    history.reports.append(story.filed.model_copy(update={"by": None, "period": Period.ending(day(-29), 30)}))
+    assert [due(60), due(61)] == [None, (30, 59)]
+
+
+def test_an_empty_scheduled_report_is_honest_and_survives_a_crash_while_it_is_filed(world, monkeypatch):
+    def die(*_, **__):
+        raise Interrupted
+
+    world.approve(plan(schedule={"report": 7}))
+    days_later(monkeypatch, 8)
+    with monkeypatch.context() as patch:
+        patch.setattr(ReportSeal, "append", die)
+        with pytest.raises(Interrupted):
+            report_if_due(world.site, MODEL)
+    (key,) = world.site.vault.keys()
+    assert verify_ledger(world.site).problems == []
+    assert report_if_due(world.site, MODEL).file.key == key
+    assert report_if_due(world.site, MODEL) is None
+    first_page = pages_of(world.site.vault.get(key))[0]
+    for words in (
+        "No version was recorded as in use",
+        "Real use was not observed",
+        "says nothing of how the model did",
+    ):
+        assert words in first_page
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "message"),
+    [
+        ("01/02/2025", "2025-03-01", "not a day"),
+        ("2025-03-02", "2025-03-01", "ends before it begins"),
+        ("2025-03-01", str(date.max), "in the future"),
+        ("2001-01-01", str(now().date()), "longer than the limit"),
+    ],
+)
+def test_a_wrong_period_is_refused(since, until, message):
+    with pytest.raises(InputError, match=message):
+        period_of(since, until)

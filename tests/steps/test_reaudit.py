@@ -1,0 +1,167 @@
+"""Scheduled re-audits, and the daily probe."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from compliance.history import History, Reaudit, Signature
+from compliance.standing import keeps_approval
+from evidence.database import now
+from flows.steps import runs
+from flows.steps.conduct import conduct
+from flows.steps.lookup import standing
+from flows.steps.periodic_jobs import reaudit_due
+from flows.steps.reaudit import keep_watch, start_if_due
+from flows.steps.reaudit_probe import probes_of
+from flows.steps.release import release
+from flows.steps.signing import sign
+from tests.support import wdbc
+from tests.support.endpoint import Raw, completion, serving
+from tests.support.follow_up import days_later
+from tests.support.portal import PASSWORD, person
+from tests.support.world import BIOPSY_PLAN, TRAIN, Interrupted, StopAfter, quiz_plan
+
+
+def sampler(words, seed=0, **said):
+    """Right on the exam, and never the same twice on anything else."""
+    luck = random.Random(seed)
+    return lambda request: completion("B" if "Patient" in request.prompt else " ".join(luck.sample(words, 5)), **said)
+
+
+USUAL, OTHER = list("abcdefgh"), list("fghijklm")
+
+
+def in_use(world, path):
+    """Without a dossier, which takes seconds to draw."""
+    model, audit = world.admit(path)
+    with pytest.raises(Interrupted):
+        conduct(world.site, model, audit, StopAfter("Decide"))
+    with world.site.database.writing() as connection:
+        runs.end(connection, audit)
+    release(world.site, model, "1", by="the test", reason="It has no dossier.")
+
+
+def look(world, monkeypatch, day, model="ward"):
+    """What the probe has found by then, and why audits were started."""
+    days_later(monkeypatch, day)
+    keep_watch(world.site, model, lambda *_: None)
+    with world.site.database.reading() as connection:
+        found = [each.found for each in probes_of(connection, model)]
+    return found, [each.cause for each in world.site.history(model).reaudits.values()]
+
+
+def test_a_routine_pass_keeps_its_clearance_and_a_changed_endpoint_loses_it(world, monkeypatch):
+    site = world.site
+    with serving(sampler(USUAL)) as server:
+        world.approve(
+            quiz_plan(server.url, release={"signature": True}, schedule={"reaudit": "30 days", "probe": True})
+        )
+        first = world.audit(world.ward("1", server.url))
+        person(site, "officer")
+        sign(site, first.audit, "approved", username="officer", password=PASSWORD)
+        release(site, "ward", "1", by="the test")
+        assert look(world, monkeypatch, 29) == (["reference"], [])
+
+        days_later(monkeypatch, 95)  # three intervals on, with four processes asking
+        with ThreadPoolExecutor(4) as pool:
+            assert len(list(filter(None, pool.map(lambda _: start_if_due(site, "ward", "1"), range(4))))) == 1
+        reaudit_due(site)
+        reaudit_due(site)
+        history = site.history("ward")
+        _, second = history.decisions
+        assert (second.kind, second.reason) == ("re-audit", "Scheduled: the plan asks for an audit every 30 days.")
+        assert standing(site, history, "1") == second
+        assert world.alerts() == []
+
+        server.script = sampler(OTHER)
+        days_later(monkeypatch, 96)
+        reaudit_due(site)
+    history = site.history("ward")
+    assert [each.title for each in world.alerts()] == ["vigil: ward version 1: its endpoint has changed"]
+    assert [each.verdict for each in history.decisions] == ["pass"] * 3
+    assert not keeps_approval(history, history.decisions[-1])
+
+
+@pytest.mark.parametrize(
+    ("attempts", "kept"),
+    [
+        ("approved schedule schedule", True),
+        ("approved schedule:invalid retry", True),
+        ("approved by-hand", False),
+        ("approved schedule:fail schedule", False),
+        ("approved schedule:inconclusive schedule", False),
+        ("approved change schedule", False),
+        ("approved change:invalid retry", False),
+        ("rejected schedule", False),
+        ("by-hand schedule", False),
+    ],
+)
+def test_when_an_approval_carries_over(attempts, kept):
+    history = History("ward", attempts={"1": []})
+    for number, attempt in enumerate(attempts.split()):
+        (how, _, verdict), audit = attempt.partition(":"), str(number)
+        facts = {"fingerprint": "f", "verdict": verdict or "pass", "outage": verdict == "invalid"}
+        history.attempts["1"].append(
+            last := SimpleNamespace(audit=audit, version=SimpleNamespace(version="1"), **facts)
+        )
+        if how in {"schedule", "change"}:
+            history.reaudits[audit] = Reaudit(audit=audit, version="1", at=now(), cause=how)
+        elif how in {"approved", "rejected"}:
+            history.signatures[audit] = [Signature.model_construct(meaning=how)]
+    assert keeps_approval(history, last) == kept
+
+
+def test_sampling_is_no_change_but_a_new_name_is_and_starts_one_audit(world, monkeypatch):
+    with serving(sampler(USUAL)) as server:
+        world.approve(quiz_plan(server.url, schedule={"probe": True}))
+        in_use(world, world.ward("1", server.url))
+        server.requests.clear()
+        for day in (0, 0, 1, 2, 2):
+            seen = look(world, monkeypatch, day)
+        assert seen == (["reference", "same", "same"], [])
+        assert len(server.requests) == 64 + 2 * 24
+
+        server.script = sampler(USUAL, model="scripted-2")
+        look(world, monkeypatch, 3)
+        found, started = look(world, monkeypatch, 4)
+        assert (found[3:], started) == (["changed", "same"], ["change"])
+        assert "now calls it scripted-2" in world.alerts()[-1].body
+
+        server.script = lambda _: Raw(400)
+        look(world, monkeypatch, 5)
+        assert look(world, monkeypatch, 6)[0][5:] == ["no answer"] * 2
+    assert sum("no answer" in each.title for each in world.alerts()) == 1
+
+
+def test_an_address_that_the_plan_has_dropped_is_not_called(world, monkeypatch):
+    with serving(sampler(USUAL)) as server, serving(sampler(USUAL)) as other:
+        world.approve(quiz_plan(server.url))
+        in_use(world, world.ward("1", server.url))
+        server.requests.clear()
+        assert look(world, monkeypatch, 400) == ([], []), "nothing is scheduled unless the plan says so"
+        world.approve(quiz_plan(other.url, schedule={"probe": True, "reaudit": 1}))
+        assert look(world, monkeypatch, 401) == look(world, monkeypatch, 402) == ([], [])
+    assert server.requests == other.requests == []
+    assert sum("not audited again" in each.title for each in world.alerts()) == 1
+
+
+def test_a_scoring_endpoint_whose_risks_shift_by_a_hundredth_is_caught(world, monkeypatch):
+    model = wdbc.baseline(TRAIN)
+
+    def scoring(scale):
+        def script(request):
+            risks = model.predict_proba(pd.DataFrame(**request.body["dataframe_split"]))[:, 1] * scale
+            return Raw(body={"predictions": risks.tolist()})
+
+        return script
+
+    with serving(scoring(1)) as server:
+        world.approve(BIOPSY_PLAN | {"endpoints": [{"url": server.url}], "schedule": {"probe": True}})
+        in_use(world, world.register("biopsy", "1", endpoint={"url": server.url}))
+        look(world, monkeypatch, 0, "biopsy")
+        look(world, monkeypatch, 1, "biopsy")
+        server.script = scoring(0.99)
+        assert look(world, monkeypatch, 2, "biopsy") == (["reference", "same", "changed"], ["change"])

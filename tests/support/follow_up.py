@@ -1,0 +1,31 @@
+"""A clock that can be put forward, and the command line without Prefect."""
+
+import io
+from datetime import datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from evidence import database
+from tests.support.portal import PASSWORD
+from vigil.cli import main
+
+
+def days_later(monkeypatch, days):
+    class Later(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + timedelta(days)
+
+    monkeypatch.setattr(database, "datetime", Later)
+
+
+def command(home, capsys, *arguments):
+    """Whoever is asked for a password gives the right one."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ending:  # noqa: PT012
+        patch.setenv("VIGIL_HOME", str(home))
+        patch.setattr("sys.stdin", io.StringIO(PASSWORD + "\n"))
+        capsys.readouterr()
+        main([str(each) for each in arguments])
+    out, err = capsys.readouterr()
+    return SimpleNamespace(code=ending.value.code, out=out, err=err)
