@@ -77,7 +77,8 @@ def _of_audits(bundle: Bundle) -> Iterator[str]:
 def _of_agents(bundle: Bundle) -> Iterator[str]:
     plan, target = bundle.approval.plan, bundle.manifest.version.endpoint
     if audits := list(dict.fromkeys(name.partition(".")[0] for name in bundle.assessment.unqualified)):
-        unqualified = f"The judge behind {wording.listing(audits)} is not qualified against people's labels"
+        behind = "the hallucination rate" if bundle.manifest.look else wording.listing(audits)
+        unqualified = f"The judge behind {behind} is not qualified against people's labels"
         if plan.judging.waiver:
             yield f"{unqualified}. The plan waives that, giving this reason: {plan.judging.waiver}"
         else:

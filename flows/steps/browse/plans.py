@@ -14,6 +14,7 @@ from evidence.metrics import Metric
 from evidence.records import Record
 from flows.audits.catalogue import CATALOGUE
 from flows.steps.lookup import NotFound
+from flows.steps.monitor_plan import field_metrics
 
 _SECTIONS = {
     "The product": "model title intended_use revision manufacturer device_class authorisation frameworks",
@@ -105,6 +106,8 @@ def approved_plan(history: History, number: int) -> ApprovedPlan:
 def metrics_of(plan: Plan) -> dict[str, Metric]:
     """As this release defines them. One that it no longer knows goes by its name."""
     found = {each.metric: _bare(each) for each in plan.criteria}
+    if "field" in (plan.audits or {}):
+        found |= {each.name: each for each in field_metrics(plan)}
     for name, settings in (plan.audits or {}).items():
         with suppress(KeyError, ValidationError):
             audit = CATALOGUE[name]
