@@ -48,8 +48,8 @@ class Inputs(Protocol):
     def file(self, path: str) -> Source:
         """A file that the plan names."""
 
-    def bulky(self, path: str) -> Bulky:
-        """Like `file`, for files too many to hold in memory."""
+    def bulky(self, path: str, within: Sequence[str]) -> Bulky:
+        """Like `file`, for files too many to hold in memory. With links followed, it must lie `within` a folder."""
 
     def bundled(self, name: str) -> Source:
         """A file of `flows/audits/packs`."""

@@ -1,8 +1,10 @@
 """The files that exams are built from: read from disk when a plan is checked, and from frozen copies ever after."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property, partial
 from importlib.resources import files
+from os.path import realpath
 from pathlib import Path
 
 from compliance.history import Approval
@@ -27,7 +29,7 @@ class PlanInputs(ABC):
     def file(self, path: str) -> Source: ...
 
     @abstractmethod
-    def bulky(self, path: str) -> Bulky: ...
+    def bulky(self, path: str, within: Sequence[str]) -> Bulky: ...
 
     @abstractmethod
     def bundled(self, name: str) -> Source: ...
@@ -69,11 +71,15 @@ class DraftInputs(PlanInputs):
             self.read[f"file:{path}"] = read_file(self._folder / path, TABLE_LIMIT)
         return self.read[f"file:{path}"]
 
-    def bulky(self, path: str) -> Bulky:
+    def bulky(self, path: str, within: Sequence[str]) -> Bulky:
         if (key := _bulky_key(path)) not in self.hashed:
-            source = read_file(self._folder / path, TABLE_LIMIT)
+            real = Path(realpath(self._folder / path))
+            if not any(real.is_relative_to(realpath(self._folder / folder)) for folder in within):
+                cause = "the path, or a link on it, does not stay within the item file's folder"
+                raise InputError(path, cause, "Move the image there, or list its folder under `image_folders`.")
+            source = read_file(real, TABLE_LIMIT)
             hashed = sha256(source.data)
-            self.hashed[key] = Bulky(source.name, hashed, partial(_unchanged, self._folder / path, hashed))
+            self.hashed[key] = Bulky(source.name, hashed, partial(_unchanged, real, hashed))
         return self.hashed[key]
 
     def bundled(self, name: str) -> Source:
@@ -103,7 +109,7 @@ class FrozenInputs(PlanInputs):
     def file(self, path: str) -> Source:
         return self._copy(f"file:{path}", path)
 
-    def bulky(self, path: str) -> Bulky:
+    def bulky(self, path: str, within: Sequence[str]) -> Bulky:
         def read() -> bytes:
             return self._copy(_bulky_key(path), "one of the plan's images").data
 

@@ -90,9 +90,12 @@ def profile(
         document = parse_yaml(read_file(plan_file, SIZE_LIMIT))
         plan, settings = document.read(Plan), document.read(stress.Settings, "audits", "stress")
     target = _target(version_file, plan) if version_file else None
-    if plan_file and not (target or plan.agents.judge):
+    folders = tuple(str(plan_file.parent / each) for each in settings.image_folders) if plan_file else ()
+    if plan_file and not (target or plan.agents.judge or folders):
         raise InputError(str(plan_file), "there is no model to ask", "Give `--version`, or add `agents.judge`.")
-    settings = stress.Settings(items=items.as_posix(), limit=limit, max_side=settings.max_side, distractors=False)
+    settings = stress.Settings(
+        items=items.as_posix(), limit=limit, max_side=settings.max_side, image_folders=folders, distractors=False
+    )
     inputs = DraftInputs(plan, Path())
     found = collect(settings, inputs)
     made_of = composition(found.entries)

@@ -213,6 +213,27 @@ def test_a_criterion_on_text_is_no_guard_against_a_model_that_never_looks(world)
     assert any("never looks" in each for each in check_plan(world.write("plan.yaml", both)).warnings)
 
 
+@pytest.mark.parametrize("path", ["link.png", "linked/x.png", "../scans/x.png", "{folder}/scans/x.png"])
+def test_an_image_outside_the_items_folder_is_read_only_if_the_plan_lists_its_folder(world, path):
+    scan, inside = world.write("scans/x.png", ""), world.write("set/x.png", "")
+    scan.write_bytes(encoded(Image.new("L", (16, 16), 1)))
+    inside.write_bytes(encoded(Image.new("L", (16, 16), 2)))
+    inside.with_name("link.png").symlink_to(scan)
+    inside.with_name("linked").symlink_to(scan.parent)
+    images = [str(inside), path.format(folder=world.folder)]
+    items = world.write("set/items.jsonl", json.dumps(item(0) | {"image": images, "substitute": None}))
+
+    def written(**settings):
+        criteria = [{"metric": "stress.score", "at_least": 0.1}]
+        return world.write("plan.yaml", plan(criteria=criteria, items="set/items.jsonl", **settings))
+
+    with pytest.raises(InputError, match="within the item file's folder") as refusal:
+        check_plan(written())
+    assert refusal.value.found == images[1]
+    assert check_plan(written(image_folders=["scans"])).exams["stress"].made_of.images == 2
+    assert profile(items, written(image_folders=["scans"])).made_of.images == 2
+
+
 def test_several_images_keep_their_order_and_join_their_items_in_a_cluster(world):
     items = [item(0) | {"image": ["images\\3.png", "images/0.png"]}, item(1), item(3)]
     cases = check(world, items, criteria=[{"metric": "stress.score", "at_least": 0.1}]).exams["stress"].cases

@@ -15,7 +15,7 @@ LETTERS = "ABCDE"
 
 
 class FolderInputs(PlainInputs):
-    def bulky(self, path):
+    def bulky(self, path, within):
         source = self.file(path)
         return Bulky(source.name, sha256(source.data), lambda: source.data)
 

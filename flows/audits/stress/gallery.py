@@ -108,7 +108,8 @@ def _finder(settings: Settings, inputs: Inputs) -> Callable[[str], Bulky]:
         return Bulky(source.name, sha256(source.data), lambda: source.data)
 
     def below(folder: str) -> Callable[[str], Bulky]:
-        return lambda path: inputs.bulky(posixpath.join(folder, _inside(path)))
+        # An item file may come from anyone, and must not be able to send a model the rest of the disk.
+        return lambda path: inputs.bulky(posixpath.join(folder, _tidy(path)), (beside, *settings.image_folders))
 
     if settings.items is None:
         return bundled
@@ -119,12 +120,11 @@ def _finder(settings: Settings, inputs: Inputs) -> Callable[[str], Bulky]:
     return lambda path: next((find for find in places if _is_there(find, path)), places[0])(path)
 
 
-def _inside(path: str) -> str:
-    """An item file may come from anyone, and must not be able to send a model the rest of the disk."""
+def _tidy(path: str) -> str:
     tidy = posixpath.normpath(path.replace("\\", "/"))
     if "://" in path or path.startswith("data:"):
         raise InputError("", "this is an address, not a file", "Save the image beside the items, and give its path.")
-    if PureWindowsPath(tidy).anchor or tidy.partition("/")[0] == ".." or not tidy.isprintable():
+    if PureWindowsPath(tidy).drive or not tidy.isprintable():
         remedy = "Put the image in that folder or below it, and give its path from there."
         raise InputError("", "the path does not stay within the item file's folder", remedy)
     return tidy

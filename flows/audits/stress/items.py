@@ -16,6 +16,8 @@ _LIKE_AN_IMAGE = re.compile(r"(?i)(image|img|picture|photo|figure)s?[ _-]?(path|
 class Settings(ItemSettings):
     max_side: int = Field(default=2048, ge=16, le=8192)
     """In pixels. A larger image is scaled down before it is sent."""
+    image_folders: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    """Where images may lie, beside the item file's own folder."""
     distractors: bool = True
     """Whether wrong options are replaced, which takes most of the calls."""
     reasoning: bool = False
