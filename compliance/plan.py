@@ -119,6 +119,8 @@ class Plan(Record):
             raise ValueError("`monitoring` has no `criteria`, so anything would pass. Add at least one.")
         if not self.criteria and (self.audits or not self.monitoring):
             raise ValueError("there are no `criteria`, so any model would pass. Add at least one.")
+        if self.monitors_only and self.release != Release():
+            raise ValueError("with no `criteria` no version is audited, so `release` would hold none back. Remove it.")
         if self.data is None and not self.endpoints and not self.monitoring:
             raise ValueError("a plan is for one kind of model. Give `data` (tabular) or `endpoints` (chat).")
         check_ids(self.modifications, self.criteria)

@@ -70,14 +70,12 @@ def obstacle(history: History, decision: Decision, *, accounts: bool = True) -> 
         return UNCONFIRMED
     if accounts and _lacks_root_cause(history, decision):
         return "it passed after a failed attempt, and no root cause has been signed"
+    if _rejection_stands(history, decision):
+        return "it passed, but an earlier attempt was signed as rejected, so it needs an officer's approval"
     if ruling or keeps_approval(history, decision):
         return None
     if any(plan.release.signature for plan in (history.approval(decision.plan).plan, history.approvals[-1].plan)):
         return "it passed, and its plan requires an officer's approval, which has not been signed"
-    # A new dossier starts unsigned, so auditing again would otherwise shake a rejection off.
-    earlier = [each for attempt in _earlier(history, decision) if (each := last_ruling(history, attempt))]
-    if earlier and earlier[-1].meaning == "rejected":
-        return "it passed, but an earlier attempt was signed as rejected, so it needs an officer's approval"
     return None
 
 
@@ -105,6 +103,17 @@ def _lacks_root_cause(history: History, decision: Decision) -> bool:
         if attempt.fingerprint == decision.fingerprint and any(each.subject == "root cause" for each in signed):
             return False
     return False
+
+
+def _rejection_stands(history: History, decision: Decision) -> bool:
+    """A new dossier starts unsigned, but shakes no rejection off: only a later approval of these very bytes does."""
+    rulings = [
+        ruling
+        for attempt in (*_earlier(history, decision), decision)
+        if (ruling := last_ruling(history, attempt))
+        and (ruling.meaning == "rejected" or attempt.fingerprint == decision.fingerprint)
+    ]
+    return bool(rulings) and max(rulings, key=lambda each: each.at).meaning == "rejected"
 
 
 def _is_superseded(history: History, decision: Decision) -> bool:

@@ -19,7 +19,7 @@ from evidence.records import Bulky, Source
 from evidence.text import read_file
 from flows.audits.base import Audit, Completing, Exam
 from flows.audits.catalogue import CATALOGUE
-from flows.steps.accounts import any_accounts
+from flows.steps.accounts import directory
 from flows.steps.agent_audit import check_agent
 from flows.steps.inputs import DraftInputs
 from flows.steps.monitor_plan import check_monitoring
@@ -77,10 +77,10 @@ def check_plan(path: Path) -> CheckedPlan:
 
 def approve(site: Site, checked: CheckedPlan, by: str, reason: str | None = None) -> Approval:
     """Make a checked plan its model's current one. Versions already audited keep their verdicts."""
-    if any_accounts(site):
-        raise InputError("--by", "accounts exist, so a name alone approves nothing", "Use `vigil plan submit`.")
     draft = freeze(site, checked, by, reason)
     with site.database.writing() as connection:
+        if directory.matching(connection):  # in this transaction, as the first account may have been made just now
+            raise InputError("--by", "accounts exist, so a name alone approves nothing", "Use `vigil plan submit`.")
         number = len(History.read(connection, checked.plan.model).approvals) + 1
         approval = draft.model_copy(update={"number": number})
         approval.append(connection, checked.plan.model)

@@ -14,12 +14,11 @@ from compliance.history import History
 from compliance.plan import Framework
 from evidence import ledger, outbox
 from evidence.database import now
-from evidence.errors import InputError, IntegrityError, suggest
+from evidence.errors import InputError, IntegrityError, NotFound, suggest
 from flows.steps import people
 from flows.steps.accounts import Permission, Person, any_accounts, directory
 from flows.steps.accounts.roles import holders
 from flows.steps.alerts import acknowledge
-from flows.steps.lookup import NotFound
 from flows.steps.site import Site
 
 PERMANENT = "It is kept for good and cannot be erased, so leave out anything about a patient."

@@ -7,7 +7,7 @@ from compliance.history import Decision, History
 from compliance.signatures import obstacle
 from evidence import ledger
 from evidence.documents import SIZE_LIMIT, parse_yaml
-from evidence.errors import InputError, suggest
+from evidence.errors import InputError, NotFound, suggest
 from evidence.text import read_file
 from evidence.versions import respell
 from flows.steps import runs
@@ -15,10 +15,6 @@ from flows.steps.accounts import any_accounts
 from flows.steps.intake import IN_REGISTRY
 from flows.steps.site import Site
 from registry.version_file import read_version_file
-
-
-class NotFound(InputError):
-    """Nothing goes by the name or id that was asked for."""
 
 
 def report(site: Site, history: History, decision: Decision) -> dict[str, Any]:
@@ -81,6 +77,8 @@ def standing(site: Site, history: History, version: str) -> Decision:
     remedy = "Audit it with `vigil audit` or `vigil watch --once`."
     decision = history.latest(version)
     if decision is None:
+        if history.approvals[-1].plan.monitors_only:
+            remedy = "Its plan only monitors real use. Add `criteria` to have versions audited before release."
         raise InputError(place, "it has not been audited", remedy)
     if _has_changed(site, history, decision):
         raise InputError(place, "it has changed since it was audited", remedy)

@@ -13,12 +13,12 @@ from compliance.results import without_small_counts
 from compliance.review import Overruling, Review, Reviewed, eases, outcome_id
 from evidence import outbox
 from evidence.database import now
-from evidence.errors import InputError, ServiceError
+from evidence.errors import InputError, NotFound, ServiceError
 from evidence.leases import Lease
 from evidence.observations import Observation
 from flows.steps import runs
 from flows.steps.accounts import Permission, confirm_identity
-from flows.steps.lookup import NotFound, find_decision
+from flows.steps.lookup import find_decision
 from flows.steps.people import stated_reason
 from flows.steps.runs import Run
 from flows.steps.site import Site

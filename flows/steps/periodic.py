@@ -7,12 +7,12 @@ from pathlib import PurePosixPath
 from compliance.history import History, ReportSeal
 from compliance.monitoring import Period
 from evidence.database import now
-from evidence.errors import InputError
+from evidence.errors import InputError, NotFound
 from evidence.leases import Lease
 from evidence.objects import Stored
 from evidence.records import sha256
 from flows.steps import people
-from flows.steps.lookup import NotFound, known_history
+from flows.steps.lookup import known_history
 from flows.steps.periodic_filing import file_pending, is_pending, set_aside
 from flows.steps.site import Site
 

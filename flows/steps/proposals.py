@@ -10,10 +10,9 @@ from compliance.power_records import Assumptions, Chance
 from compliance.reuse import Reuse
 from evidence import ledger
 from evidence.database import now
-from evidence.errors import InputError
+from evidence.errors import InputError, NotFound
 from evidence.records import Record
 from flows.steps.accounts import Permission, Person, confirm_identity
-from flows.steps.lookup import NotFound
 from flows.steps.people import stated_reason
 from flows.steps.site import Site
 

@@ -16,7 +16,7 @@ from evidence.errors import InputError, ServiceError, VigilError
 from evidence.records import digest
 from evidence.versions import ServedModel, Version, natural_key
 from flows.steps import dispatches, episodes, runs
-from flows.steps.clearance import point_alias
+from flows.steps.clearance import point_alias, try_alias
 from flows.steps.episodes import in_words
 from flows.steps.intake import admit, current_approval
 from flows.steps.site import Site
@@ -147,7 +147,10 @@ class Watcher:
     def _conduct(self, listing: Listing, audit: str) -> Iterator[Sighting]:
         self._awaited.pop((listing.model, listing.version), None)
         self._history(listing.model)  # at hand if this raises
+        # The poll's end, which alerts if the alias cannot be set, may be hours of audits away.
+        try_alias(self._site, listing.model)
         self._conductor(listing.model, listing.version, audit)
+        try_alias(self._site, listing.model)
         with self._site.database.reading() as connection:
             unfinished = runs.under_way(connection, audit=audit) or dispatches.get(connection, audit)
         del self._histories[listing.model]

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from flows.steps.accounts import invite
 from flows.steps.observer import Observer
 from flows.steps.progress import Recorder
 from tests.support.browser import NARROW, WIDE, accessibility_faults, chromium
@@ -66,10 +67,12 @@ def test_axe_finds_no_fault_on_any_page(browser, show):
 
 
 def test_nor_in_an_empty_installation(browser, tmp_path):
-    with visiting(browser, create_app(empty_site(tmp_path)), "admin") as page:
-        assert faults_of(page, EMPTY_PAGES | {"accounts": "/admin/accounts"}) == {}
+    site = empty_site(tmp_path)
+    invitation = invite(site, "new", "The new officer", "officer", "admin")
+    with visiting(browser, create_app(site), "admin") as page:
+        assert faults_of(page, EMPTY_PAGES | {"accounts": "/admin/accounts", "one": "/admin/accounts/admin"}) == {}
         page.context.clear_cookies()
-        assert faults_of(page, {"login": "/login"}) == {}
+        assert faults_of(page, {"invitation": invitation, "login": "/login"}) == {}
         page.evaluate("document.querySelector('label').remove()")
         assert any("label" in fault for fault in accessibility_faults(page)), "axe does look"
 

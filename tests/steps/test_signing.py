@@ -138,6 +138,11 @@ def test_neither_a_new_number_nor_a_new_audit_shakes_off_a_failure_or_a_rejectio
         ward.sign("pass", "approved")
     ward.sign("again", "approved")
     assert ward.standing("1") == "pass"
+    ward.sign("pass", "rejected", "Signed on the earlier audit's page.")
+    with pytest.raises(InputError, match="earlier attempt was signed as rejected"):
+        ward.standing("1")
+    ward.sign("again", "approved")  # which is no double click
+    assert ward.standing("1") == "pass"
 
 
 def test_a_dossier_keeps_its_last_places_for_an_approval_and_a_rejection(ward, monkeypatch):
@@ -273,7 +278,7 @@ def test_plans_and_dossiers_are_signed_at_a_terminal_where_a_lockout_is_told_at_
     approving = ("sign", ward.audits["pass"], "--by", "officer", "--meaning", "approved")
     for arguments, code, words in (
         (("plan", "approve", plan, "--by", "officer"), 2, "has not been submitted"),
-        (("plan", "submit", plan, "--by", "author"), 0, "/proposals/"),
+        (("plan", "submit", plan, "--by", "author", "--reason", "A signature is wanted."), 0, "/proposals/"),
         (("plan", "approve", plan, "--by", "author"), 2, "the author of a plan cannot approve it"),
         (("plan", "approve", plan, "--by", "officer"), 0, "Approved plan 2"),
         (("status", "ward", "1"), 2, "requires an officer's approval"),

@@ -24,6 +24,7 @@ def audit(
 ) -> None:
     """Audit a version now, resume its unfinished audit, or repeat its verdict."""
     from flows.orchestration import Orchestrator
+    from flows.steps.clearance import try_alias
     from flows.steps.intake import IN_REGISTRY, admit, fetch
     from flows.steps.lookup import report
     from flows.steps.watch import write_back
@@ -46,6 +47,8 @@ def audit(
     drain_outbox(site)
     if (decision := history.decision(audit_id)) is None:
         raise ServiceError("Another process audited this version first, or refused it.\nRun the command again.")
+    if trouble := try_alias(site, model):
+        warn(trouble)
     if version.startswith(IN_REGISTRY):
         write_back(site, next(each for each in site.registry.versions(model) if each.version == number), decision)
     if as_json:

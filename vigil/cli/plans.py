@@ -9,7 +9,7 @@ import typer
 from evidence.errors import InputError, VigilError
 from vigil.cli.console import EXIT_CODES, open_site, outcome, plain, say, say_json
 from vigil.cli.plan_review import show_review, show_warnings
-from vigil.cli.signing import ask_password
+from vigil.cli.signing import password_of
 
 if TYPE_CHECKING:
     from compliance.power_records import Assumptions
@@ -131,7 +131,8 @@ def approve(
             raise InputError("--reason", "the author signed this plan with another reason", "Leave --reason out.")
         if proposal.draft.reason:
             say(f"The reason given by {proposal.name}: {proposal.draft.reason}")
-        approval = proposals.accept(site, proposal.id, username=by, password=ask_password(by))
+        with password_of(site, by) as password:
+            approval = proposals.accept(site, proposal.id, username=by, password=password)
     else:
         approval = approve(site, checked, by, reason)
     if design.amendment and design.amendment.differences and not approval.reason:
@@ -153,6 +154,7 @@ def submit(
     """Check a plan, sign it as its author, and put it before the officers for approval."""
     from flows.steps import proposals
     from flows.steps.approve import freeze
+    from flows.steps.delivery import portal_address
     from flows.steps.design import assume
 
     assumed = assume(expect or [], flips=flips, correlation=correlation, alike=alike, power=power)
@@ -160,8 +162,9 @@ def submit(
     draft, warnings = freeze(site, checked, by, reason), (*checked.warnings, *design.warnings)
     proposals.check_reason(draft)  # before the password is asked for
     outlook = proposals.Outlook(assumed=design.assumed, chances=design.chances, reuse=design.reuse)
-    proposal = proposals.submit(site, draft, warnings, outlook, username=by, password=ask_password(by))
-    say(f"Submitted. An officer can approve it at {site.settings.public_url or ''}/proposals/{proposal.id}")
+    with password_of(site, by) as password:
+        proposal = proposals.submit(site, draft, warnings, outlook, username=by, password=password)
+    say(f"Submitted. An officer can approve it at {portal_address(site) or ''}/proposals/{proposal.id}")
 
 
 def _review(file: Path, assumed: "Assumptions | None" = None) -> tuple["CheckedPlan", "Design"]:

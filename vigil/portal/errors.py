@@ -12,7 +12,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from evidence.errors import InputError, NotFound, ServiceError, VigilError
-from flows.steps import lookup
 from flows.steps.accounts import Refused
 from flows.steps.accounts.limits import TooManyAttempts
 from vigil.portal.access import SESSION, cookie, for_programs
@@ -26,7 +25,7 @@ _PLAINER = {404: "Nothing is at this address.", 405: "This address does not take
 
 
 def status_of(error: InputError) -> int:
-    if isinstance(error, NotFound | lookup.NotFound):
+    if isinstance(error, NotFound):
         return 404
     return 429 if isinstance(error, TooManyAttempts) else 403 if isinstance(error, Refused) else 400
 

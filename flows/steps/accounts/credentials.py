@@ -35,7 +35,7 @@ def confirm_identity(site: Site, username: str, password: str, *, needs: Permiss
     raise Refused(account.username, cause, remedy)
 
 
-def own_name(site: Site, person: Person, typed: str) -> str:
+def own_username(site: Site, person: Person, typed: str) -> str:
     """In a session one signs only as oneself. The other name is not kept: it may be a password in the wrong field."""
     if typed.strip().casefold() == person.username:
         return person.username

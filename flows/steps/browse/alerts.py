@@ -7,10 +7,10 @@ from pydantic import Field
 from sqlalchemy import Row, select
 
 from evidence import outbox
+from evidence.errors import NotFound
 from evidence.records import Record
 from evidence.schema import alerts
 from flows.steps.browse.paging import Page, Search, Words
-from flows.steps.lookup import NotFound
 from flows.steps.site import Site
 
 State = Literal["open", "acknowledged", "over"]

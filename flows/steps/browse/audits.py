@@ -16,7 +16,7 @@ from compliance.dossier import ATTACHMENT, Dossier
 from compliance.history import Decision, History
 from compliance.plan import Plan
 from compliance.results import Verdict
-from evidence.errors import IntegrityError, VigilError
+from evidence.errors import IntegrityError, NotFound, VigilError
 from evidence.metrics import Metric
 from evidence.objects import Stored
 from evidence.schema.summaries import audits
@@ -26,7 +26,6 @@ from flows.steps.browse.plans import metrics_of
 from flows.steps.browse.running import Running, running
 from flows.steps.browse.standings import AuditRow
 from flows.steps.browse.summaries import current, entry_at
-from flows.steps.lookup import NotFound
 from flows.steps.site import Site
 
 

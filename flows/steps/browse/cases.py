@@ -16,7 +16,7 @@ from compliance.overruling import as_reviewed
 from compliance.review import outcome_id
 from evidence.calls import Transcript
 from evidence.database import now
-from evidence.errors import InputError
+from evidence.errors import InputError, NotFound
 from evidence.measurements import Measurement
 from evidence.objects import Stored
 from evidence.records import Record, digest
@@ -24,7 +24,6 @@ from flows.steps.browse.access_log import Reading
 from flows.steps.browse.histories import decided
 from flows.steps.browse.paging import Page, Search, Words
 from flows.steps.browse.standings import AuditRow
-from flows.steps.lookup import NotFound
 from flows.steps.memory import Case, Status, read_casebook
 from flows.steps.site import Site
 from flows.steps.transcripts import audit_material

@@ -10,14 +10,14 @@ from compliance.charts import TREND_LIMIT
 from compliance.history import Decision, History
 from compliance.monitoring import Period
 from compliance.results import Verdict
+from evidence.errors import NotFound
 from evidence.metrics import Estimate, Metric
 from evidence.records import Record
 from evidence.schema.field import batches
 from evidence.versions import natural_key
 from flows.steps.browse.paging import Page, Paging
-from flows.steps.browse.plans import metrics_of
 from flows.steps.field_data.catalogue import Arrival, Holdings, live_parts
-from flows.steps.lookup import NotFound
+from flows.steps.monitor_plan import field_metrics
 from flows.steps.site import Site
 
 
@@ -115,14 +115,19 @@ def arrivals(site: Site, model: str, version: str, paging: Paging) -> Page[Arriv
 
 
 def titles(history: History) -> dict[str, str]:
-    return {name: metric.title for name, metric in metrics_of(history.approvals[-1].plan.in_the_field()).items()}
+    return {name: metric.title for name, metric in _metrics(history).items()}
+
+
+def _metrics(history: History) -> dict[str, Metric]:
+    plan = history.approvals[-1].plan
+    return {metric.name: metric for metric in field_metrics(plan)} if plan.monitoring else {}
 
 
 def trends(history: History, version: str) -> list[FieldTrend]:
     """One for each metric that the plan in force limits. Of a window that was audited twice, the last audit counts."""
     plan = history.approvals[-1].plan.in_the_field()
     by_day = {each.look.window.until: each for each in history.looks(version) if each.look}
-    metrics, found = metrics_of(plan), []
+    metrics, found = _metrics(history), []
     for name in dict.fromkeys(criterion.metric for criterion in plan.criteria):
         points = [
             FieldPoint(audit=each.audit, until=until, verdict=each.verdict, estimate=each.assessment.metrics[name])

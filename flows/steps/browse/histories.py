@@ -5,10 +5,10 @@ from functools import lru_cache
 from sqlalchemy import select
 
 from compliance.history import Decision, History
+from evidence.errors import NotFound
 from evidence.schema import ledger
 from evidence.versions import respell
 from flows.steps.browse.access_log import KINDS
-from flows.steps.lookup import NotFound
 from flows.steps.site import Site
 
 

@@ -10,10 +10,10 @@ from compliance import wording
 from compliance.history import History
 from compliance.plan import Criterion, Plan
 from compliance.results import Ruling
+from evidence.errors import NotFound
 from evidence.metrics import Metric
 from evidence.records import Record
 from flows.audits.catalogue import CATALOGUE
-from flows.steps.lookup import NotFound
 from flows.steps.monitor_plan import field_metrics
 
 _SECTIONS = {

@@ -10,7 +10,7 @@ from compliance.history import Decision, History, Meaning, Subject
 from compliance.plan import Criterion
 from compliance.results import Group, Outcome, Ruling
 from compliance.signatures import obstacle
-from evidence.errors import InputError
+from evidence.errors import InputError, NotFound
 from evidence.exhibits import Exhibit
 from evidence.metrics import Estimate, Metric
 from evidence.records import Record
@@ -18,7 +18,6 @@ from evidence.versions import respell
 from flows.steps.browse.audits import AuditView
 from flows.steps.browse.plans import metrics_of
 from flows.steps.browse.standings import AuditRow
-from flows.steps.lookup import NotFound
 
 
 class CriterionResult(Record):

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from sqlalchemy import Connection, Row, Select, select
 
 from evidence.database import now
+from evidence.errors import NotFound
 from evidence.ledger import NO_MODEL, Entry
 from evidence.schema import ledger
 from evidence.schema.summaries import entries
@@ -16,7 +17,6 @@ from flows.steps.browse.access_log import Download
 from flows.steps.browse.entries import TrailEntry, explained
 from flows.steps.browse.paging import Page, Search, Words
 from flows.steps.browse.summaries import current, entry_at
-from flows.steps.lookup import NotFound
 from flows.steps.site import Site
 
 Export = Literal["csv", "jsonl"]

@@ -6,10 +6,10 @@ from pydantic import Field
 
 from compliance.monitoring import Period
 from compliance.results import Verdict
-from evidence.errors import InputError
+from evidence.errors import InputError, NotFound
 from evidence.records import Record, sha256
 from flows.steps.browse.reports import SignatureRow
-from flows.steps.lookup import NotFound, find_decision
+from flows.steps.lookup import find_decision
 from flows.steps.site import Site
 from flows.steps.verifying import verify_here
 

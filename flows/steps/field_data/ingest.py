@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 from compliance.history import History
 from evidence.column_names import fold
 from evidence.database import now
-from evidence.errors import InputError, ServiceError, suggest
+from evidence.errors import InputError, NotFound, ServiceError, suggest
 from evidence.field_rows import ID
 from evidence.schema.field import batches
 from evidence.tables import Table
@@ -28,7 +28,7 @@ from flows.steps.field_data.options import Options
 from flows.steps.field_data.reader import Reader
 from flows.steps.field_data.retention import Retention, erase
 from flows.steps.field_data.store import changing
-from flows.steps.lookup import NotFound, known_history
+from flows.steps.lookup import known_history
 from flows.steps.people import person
 from flows.steps.site import Site
 

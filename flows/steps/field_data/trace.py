@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy import select
 
+from evidence.errors import NotFound
 from evidence.field_rows import ID, OUTCOME
 from evidence.records import Record
 from evidence.schema.field import batches
@@ -12,7 +13,7 @@ from evidence.tables.table import Origin, encode
 from flows.steps.field_data.catalogue import Arrival, live_parts
 from flows.steps.field_data.cells import hashed_ids
 from flows.steps.field_data.store import TEXT, TRAIL, may_hold, prefixes, read_part
-from flows.steps.lookup import NotFound, known_history
+from flows.steps.lookup import known_history
 from flows.steps.site import Site
 
 

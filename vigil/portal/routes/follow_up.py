@@ -9,6 +9,7 @@ from compliance.cases import Action
 from evidence.errors import InputError
 from flows.steps import cases
 from flows.steps.accounts import Permission, confirm_identity
+from flows.steps.accounts.credentials import own_username
 from flows.steps.browse.alerts import find_alert
 from flows.steps.browse.follow_up import FollowUpSearch, find_cases
 from flows.steps.browse.overview import model_names
@@ -16,7 +17,7 @@ from flows.steps.people import REASON_LIMIT
 from flows.steps.site import Site
 from vigil.portal.access import TheSite
 from vigil.portal.asking import READ, Responder
-from vigil.portal.routes.signing import Typed, own_username
+from vigil.portal.routes.signing import Typed
 from vigil.portal.views import page, redirect
 
 router = APIRouter()
@@ -57,7 +58,7 @@ def add_step(
 ) -> Response:
     try:
         if cases.permission_for(action) is Permission.SIGN:
-            username, purpose = own_username(person, username), f"rule on follow-up case {case}"
+            username, purpose = own_username(site, person, username), f"rule on follow-up case {case}"
             person = confirm_identity(site, username, password, needs=Permission.SIGN, purpose=purpose)
         cases.add_step(site, case, action, person, text=text, owner=owner, aware_at=aware_at + offset.strip())
     except InputError as error:

@@ -5,19 +5,19 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from evidence.errors import InputError, ServiceError, VigilError
+from evidence.errors import InputError, NotFound, ServiceError, VigilError
 from flows.steps.accounts import Person
+from flows.steps.accounts.credentials import own_username
 from flows.steps.browse.paging import Search
 from flows.steps.browse.review import judgements, read_outcome
 from flows.steps.cases import PERMANENT
 from flows.steps.clearance import point_alias
-from flows.steps.lookup import NotFound
 from flows.steps.overrule import overrule, reviewable
 from flows.steps.people import REASON_LIMIT
 from flows.steps.site import Site
 from vigil.portal.access import TheSite
 from vigil.portal.asking import READ
-from vigil.portal.routes.signing import Officer, Typed, own_username
+from vigil.portal.routes.signing import Officer, Typed
 from vigil.portal.views import page, redirect
 
 router = APIRouter(prefix="/audits/{audit}/outcomes")
@@ -46,7 +46,7 @@ def overrule_outcome(
     password: Typed = "",
 ) -> Response:
     try:
-        signer = {"username": own_username(person, username), "password": password}
+        signer = {"username": own_username(site, person, username), "password": password}
         decision = overrule(site, audit, [outcome], void=ruling == "void", reason=reason, seen=audit, **signer)
     except NotFound:
         raise

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from compliance.change_control import amendment_of
-from evidence.errors import InputError, ServiceError, VigilError
+from evidence.errors import InputError, NotFound, ServiceError, VigilError
 from flows.steps import proposals, signing
-from flows.steps.accounts import Permission, Person, Refused
-from flows.steps.accounts.credentials import own_name
+from flows.steps.accounts import Permission, Person
+from flows.steps.accounts.credentials import own_username
 from flows.steps.browse.paging import Search
 from flows.steps.clearance import try_alias
-from flows.steps.lookup import NotFound, find_decision
+from flows.steps.lookup import find_decision
 from flows.steps.site import Site
 from vigil.portal.access import TheSite, needs
 from vigil.portal.views import page, redirect
@@ -21,12 +21,6 @@ router = APIRouter(include_in_schema=False)
 Reader = Annotated[Person, needs(Permission.READ)]
 Officer = Annotated[Person, needs(Permission.SIGN)]
 Typed = Annotated[str, Form()]
-
-
-def own_username(person: Person, typed: str) -> str:
-    if typed.strip().casefold() != person.username.casefold():
-        raise Refused("Username", "it is not that of the person who is logged in", "Each signs in their own login.")
-    return person.username
 
 
 @router.get("/audits/{audit}/sign")
@@ -46,7 +40,7 @@ def sign_dossier(
     password: Typed = "",
 ) -> Response:
     try:
-        username = own_name(site, person, username)
+        username = own_username(site, person, username)
         signing.sign(site, audit, meaning, username=username, password=password, statement=statement)
     except (InputError, ServiceError) as error:
         return _signing_form(request, site, audit, error, meaning, statement)
@@ -78,7 +72,7 @@ def rule_on_plan(
     password: Typed = "",
 ) -> Response:
     try:
-        username = own_name(site, person, username)
+        username = own_username(site, person, username)
         if meaning == "approved":
             proposals.accept(site, proposal, username=username, password=password)
         else:
