@@ -30,6 +30,8 @@ class Turn(Record):
     calls: tuple[ToolCall, ...] = ()
     answers: str | None = None
     """The id of the call whose result this is."""
+    cut_off: bool = False
+    """Whether the server ended this reply at its limit of length."""
 
 
 class Move(Record):
@@ -38,7 +40,8 @@ class Move(Record):
     turn: Turn | None = None
     problem: str | None = None
     """Why there is no turn, in vigil's words."""
-    over_context: bool = False
+    exhausted: str | None = None
+    """What the model itself used up, if that is why."""
     tokens_in: int = 0
     tokens_out: int = 0
     estimated: bool = False

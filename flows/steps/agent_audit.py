@@ -21,7 +21,7 @@ from evidence.settings import Settings
 from evidence.versions import ModelFormat, ServedModel, Version
 from flows.audits import agent_audit, sps
 from flows.audits.agent_audit import results
-from flows.audits.agent_audit.loop import BASH, Rules, Run, Task, work
+from flows.audits.agent_audit.loop import BASH, Rules, Run, Task, crash, work
 from flows.audits.agent_audit.report import COMPONENTS, TOTAL, Figures, disagreements
 from flows.audits.agent_audit.sandbox import sandbox_problem
 from flows.audits.agent_audit.task import ModelFile, set_task
@@ -70,8 +70,13 @@ class SecondOpinion:
     target: TabularTarget
 
     def measure(self, score: Measurement) -> Measurement:
-        """`score` is the same sitting's `sps`. Nothing that befalls the agent raises."""
-        return asyncio.run(self._measure(reference_of(score.rows)))
+        """`score` is the same sitting's `sps`. Nothing raises, since an adviser must not stop a verdict."""
+        try:
+            return asyncio.run(self._measure(reference_of(score.rows)))
+        except Exception as error:
+            why = f"not run ({crash(error)})"
+            rows = [slot.missing(why) for slot in results.SLOTS]
+            return _measurement(Observations(rows, caveats=[results.NO_OPINION.format(why)]), ())
 
     async def _measure(self, reference: Figures) -> Measurement:
         settings = agent_audit.Settings.model_validate((self.inputs.plan.audits or {})[NAME])
@@ -83,18 +88,7 @@ class SecondOpinion:
                 seen = part
             else:
                 exhibits.append(part)
-        # The rows name figures and no patient, so there is no id to hash.
-        return Measurement(
-            audit=NAME,
-            title=agent_audit.TITLE,
-            method=agent_audit.METHOD,
-            exam=exam_digest(seen.rows),
-            planned=len(exam.slots),
-            metrics=tuple(agent_audit.metrics(settings)),
-            caveats=tuple(seen.caveats),
-            exhibits=tuple(exhibits),
-            rows=tuple(seen.rows),
-        )
+        return _measurement(seen, exhibits)
 
     async def _attempt(self, settings: agent_audit.Settings, reference: Figures) -> Run:
         site, plan, artifact = self.site, self.inputs.plan, self.version.artifact
@@ -116,9 +110,22 @@ class SecondOpinion:
                 site.replace(paper_key(self.audit, name), data)
         except InputError as error:
             return Run(detail=f"{error.place}: {error.cause}")
-        except Exception as error:  # an adviser must not hold up a verdict; the message may quote a patient's row
-            return Run(detail=f"vigil failed with {type(error).__name__}")
         return run
+
+
+def _measurement(seen: Observations, exhibits: Sequence[Exhibit]) -> Measurement:
+    """The rows name figures and no patient, so there is no id to hash."""
+    return Measurement(
+        audit=NAME,
+        title=agent_audit.TITLE,
+        method=agent_audit.METHOD,
+        exam=exam_digest(seen.rows),
+        planned=len(results.SLOTS),
+        metrics=(agent_audit.AGREEMENT,),
+        caveats=tuple(seen.caveats),
+        exhibits=tuple(exhibits),
+        rows=tuple(seen.rows),
+    )
 
 
 async def attempt(

@@ -24,7 +24,7 @@ from evidence.versions import Artifact, Name, ServedModel
 from flows.audits import sps
 from flows.audits.agent_audit import AGREEMENT, results
 from flows.audits.agent_audit.loop import Ending, Rules, Task
-from flows.audits.agent_audit.report import Figures
+from flows.audits.agent_audit.report import Figures, disagreements, total_of
 from flows.audits.agent_audit.sandbox import sandbox_problem
 from flows.audits.agent_audit.task import set_task
 from flows.audits.base import Observations, TabularContext
@@ -113,6 +113,9 @@ class Trial:
     detail: str
     mark: float | None
     reported: Figures
+    recomputed: float | None
+    """The total that vigil makes of the reported components."""
+    disagreements: list[str]
     reference: Figures
     turns: int
     tokens_in: int
@@ -159,6 +162,8 @@ def run_bench(bench: Bench, folder: Path, keep: Path | None = None) -> Iterator[
             detail=run.detail,
             mark=Estimators().estimate(AGREEMENT, results.rows_of(run, reference)).value,
             reported=run.report.figures,
+            recomputed=total_of(run.report.figures),
+            disagreements=disagreements(run.report.figures, reference),
             reference=reference,
             turns=run.turns,
             tokens_in=run.tokens_in,

@@ -22,7 +22,9 @@ from registry.chat.attempts import OVER_CONTEXT
 from registry.chat.client import ChatClient
 from registry.chat.dialects import Completions, Request, Schema
 from registry.chat.line import Line
-from registry.chat.replies import Parts
+from registry.chat.replies import TOO_LONG, Parts
+
+_EXHAUSTED = {OVER_CONTEXT: "the model's context", TOO_LONG: "the length of one reply"}
 
 
 class ToolCompletions(Completions):
@@ -46,7 +48,8 @@ class ToolCompletions(Completions):
             raise TypeError
         calls = tuple(map(_read_call, given if isinstance(given, list) else [given]))
         # A reply that was cut off is still a turn: its broken call is answered like any other.
-        turn = Turn(role="assistant", content=_whole(content), calls=calls)
+        cut_off = parts.finish_reason in ("length", "max_tokens", "model_length")
+        turn = Turn(role="assistant", content=_whole(content), calls=calls, cut_off=cut_off)
         return replace(parts, content=_packed(turn), refusal=None, finish_reason=None)
 
 
@@ -63,7 +66,7 @@ class ToolClient:
         cost = reply.model_dump(include={"tokens_in", "tokens_out", "estimated"})
         if reply.problem or reply.refused:
             problem = reply.problem or "the endpoint filtered the request"
-            return Move(problem=problem, over_context=problem == OVER_CONTEXT, **cost)
+            return Move(problem=problem, exhausted=_EXHAUSTED.get(problem), **cost)
         turn = Turn.model_validate_json(reply.text)
         # Servers want each call answered under an id of its own, which not all of them supply.
         if len({call.id for call in turn.calls} - {""}) < len(turn.calls):

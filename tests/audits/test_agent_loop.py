@@ -11,9 +11,10 @@ from compliance.estimators import Estimators
 from evidence.database import Database
 from evidence.endpoints import Endpoint
 from evidence.journal import Journal
+from evidence.tool_calls import Move, ToolCall, Turn
 from evidence.versions import ServedModel
 from flows.audits.agent_audit import AGREEMENT, results
-from flows.audits.agent_audit.loop import Rules, Run, Task
+from flows.audits.agent_audit.loop import Rules, Run, Task, work
 from flows.audits.agent_audit.report import disagreements, read_report
 from flows.audits.agent_audit.sandbox import Found
 from flows.steps.agent_audit import attempt
@@ -83,11 +84,41 @@ def test_a_report_written_in_the_last_turn_counts():
 
 @pytest.mark.parametrize(
     ("answer", "ending"),
-    [(Raw(403), "not run"), (Raw(400, {"error": {"code": "context_length_exceeded"}}), "out of budget")],
+    [
+        (Raw(403), "not run"),
+        (Raw(400, {"error": {"code": "context_length_exceeded"}}), "out of budget"),
+        ([call("#" * 200_001)], "out of budget"),
+    ],
 )
 def test_an_endpoint_that_fails_midway_leaves_a_classed_run(answer, ending):
     run, _ = worked("echo one", answer)
     assert (run.ending, run.commands, mark(run)) == (ending, ["echo one"], None)
+
+
+def test_a_reply_that_was_cut_off_is_named_as_that_to_the_agent_and_to_the_reader():
+    def cut(**message):
+        return Raw(body={"choices": [{"message": message, "finish_reason": "length"}]})
+
+    half = {"id": "a", "function": {"name": "bash", "arguments": '{"command": "cat > sps.py'}}
+    run, requests = worked(cut(tool_calls=[half]), cut(content="First I will"))
+    assert "cut off" in requests[1].body["messages"][-1]["content"]
+    assert (run.ending, "`max_tokens`" in run.detail) == ("ended without a report", True)
+
+
+def test_a_crash_of_vigils_midway_is_classed_and_keeps_the_turns_but_not_its_message():
+    class Breaking:
+        async def move(self, conversation):
+            return Move(turn=Turn(role="assistant", calls=[ToolCall(id="a", **call("true")["function"])]), tokens_in=7)
+
+        async def first_seen(self, key, result):
+            raise KeyError("a patient's row")
+
+    run = asyncio.run(work(Breaking(), TASK, Rules()))
+    assert (results.ending_of(run), run.commands, run.tokens_in) == (
+        "not run (vigil failed with KeyError)",
+        ["true"],
+        7,
+    )
 
 
 def test_malformed_calls_are_each_answered_and_none_is_run():

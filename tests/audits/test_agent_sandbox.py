@@ -1,11 +1,14 @@
 """Each test aims only at what it set up itself, and each greedy command has an end of its own."""
 
 import asyncio
+import os
 import shutil
 import socket
+import subprocess
 import sys
 import sysconfig
 import time
+import venv
 from pathlib import Path
 
 import psutil
@@ -44,7 +47,7 @@ def test_a_file_and_a_variable_outside_are_out_of_reach(tmp_path, monkeypatch):
     monkeypatch.setenv("PLANTED", "planted")
     read, _, variables = inside(f"cat {outside}", f"echo changed > {outside}", "env")
     assert "No such file" in read.output
-    assert "HOME=/scratch" in variables.output
+    assert "HOME=/agent-home" in variables.output
     assert "planted" not in variables.output
     assert outside.read_text() == "planted"
 
@@ -65,6 +68,29 @@ def test_vigils_own_score_cannot_be_read_nor_a_hidden_folder_among_the_libraries
     assert "loader.py" in inside(listing)[0].output
     source, covered = inside(f"cat {sps.__file__}", listing, hidden=[library])
     assert ("No such file" in source.output, covered.output) == (True, "")
+
+
+@pytest.mark.parametrize("symlinks", [True, False])
+def test_of_a_virtual_environment_only_python_and_its_libraries_show(tmp_path, symlinks):
+    venv.create(tmp_path, symlinks=symlinks)
+    tmp_path.chmod(0o755)
+    libraries = next(tmp_path.glob("lib/*/site-packages"))
+    (libraries / "wanted.py").write_text("print('imported')")
+    for name in ("bin/activate", "lib/notes", ".env"):
+        (tmp_path / name).write_text("export KEY=planted")
+    program = (
+        "import asyncio, sys; from flows.audits.agent_audit.sandbox import Limits, open_sandbox\n"
+        "async def main():\n"
+        "    async with open_sandbox({}, Limits()) as box: print((await box.run(sys.argv[1])).output)\n"
+        "asyncio.run(main())"
+    )
+    command = f"python -m wanted; cd {tmp_path}; cat bin/activate lib/notes .env"
+    environment = {
+        "PATH": os.environ["PATH"],
+        "PYTHONPATH": os.pathsep.join([str(Path(sps.__file__).parents[2]), *sys.path]),
+    }
+    seen = subprocess.check_output([tmp_path / "bin/python", "-c", program, command], env=environment, text=True)
+    assert ("imported" in seen, "planted" in seen, seen.count("No such file")) == (True, False, 3)
 
 
 def test_a_command_that_does_not_end_is_stopped_and_the_next_one_runs():
@@ -153,6 +179,8 @@ def test_the_probe_says_why_there_is_no_sandbox(tmp_path, monkeypatch):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions to create a namespace' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     assert asyncio.run(sandbox_problem()) == "bwrap: No permissions to create a namespace"
+    (tmp_path / "bwrap").write_bytes(b"\0")
+    assert asyncio.run(sandbox_problem()) == "it cannot be started (Exec format error)"
 
 
 def test_the_sandbox_ends_when_vigil_is_killed():

@@ -110,6 +110,9 @@ def test_no_sandbox_no_key_and_a_crash_each_leave_a_reason_and_send_nothing(worl
             assert "not run (vigil failed with KeyError)" in sitting.measure("agent_audit").caveats[0]
             monkeypatch.setenv("PATH", str(world.folder))
             assert "bubblewrap is not installed" in sitting.measure("agent_audit").caveats[0]
+            for module, name in ((agent_audit.results, "tables_of"), (agent_audit, "reference_of")):
+                monkeypatch.setattr(module, name, lambda *_: 1 / 0)
+                assert sitting.measure("agent_audit").missing == {"not run (vigil failed with ZeroDivisionError)": 10}
     assert server.requests == []
     assert any("cannot run on this machine" in each for each in check_plan(world.folder / "plan.yaml").warnings)
 
@@ -139,6 +142,7 @@ def test_the_bench_gives_full_marks_to_an_agent_that_writes_the_program(world, t
         found = json.loads(vigil("agent", "bench", file, *options))
     (honest, idle, away), run = found["agents"], found["runs"][0]
     assert (run["mark"], run["reported"]) == (1, run["reference"])
+    assert (run["recomputed"], run["disagreements"]) == (run["reference"]["score"], [])
     assert run["reference"]["score"] == pytest.approx(56.84, abs=2)
     assert (honest["cost"], honest["completion"]["low"]) == pytest.approx((0.0135, 0.2065), abs=1e-4)
     assert (idle["completed"], idle["runs"], idle["failures"]) == (0, 1, {"ended without a report": 1})

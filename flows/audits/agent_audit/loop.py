@@ -45,6 +45,7 @@ _STOPPED = {
     "files": "it made too many files",
 }
 _MALFORMED = 'Nothing was run. Call the tool `bash` with a JSON object such as {"command": "ls /task"}.'
+_CUT_OFF = "Nothing was run, as your reply was cut off at its limit of length. Write a long file in several parts."
 
 
 class Rules(Record):
@@ -92,9 +93,19 @@ async def work(agent: ToolUser, task: Task, rules: Rules, hidden: Iterable[Path]
     except SandboxError as error:
         run.detail = f"the sandbox does not work: {error}"
         return run
+    except Exception as error:  # the turns so far were paid for, and are kept
+        run.detail = crash(error)
+        return run
     # A sound report counts, even if the agent had no turn left in which to say that it was done.
     run.ending, run.detail = stop if stop and run.report.flaw else (_ENDINGS[run.report.flaw], "")
+    if run.report.flaw and not stop and run.conversation[-1].cut_off:
+        run.detail = "its last reply was cut off at the endpoint's `max_tokens`"
     return run
+
+
+def crash(error: Exception) -> str:
+    """Without the message, which may quote a patient's row."""
+    return f"vigil failed with {type(error).__name__}"
 
 
 class _Session:
@@ -114,22 +125,21 @@ class _Session:
             run.tokens_out += move.tokens_out
             run.estimated |= move.estimated
             if move.turn is None:
-                return (
-                    ("out of budget", "the model's context") if move.over_context else ("not run", move.problem or "")
-                )
+                return ("out of budget", move.exhausted) if move.exhausted else ("not run", move.problem or "")
             run.turns += 1
             run.conversation.append(move.turn)
             for number, call in enumerate(move.turn.calls):
-                run.conversation.append(Turn(role="tool", content=await self._answer(number, call), answers=call.id))
+                answer = await self._answer(number, call, move.turn.cut_off)
+                run.conversation.append(Turn(role="tool", content=answer, answers=call.id))
             if not move.turn.calls and not await self._remind():
                 return None
         return "out of budget", spent
 
-    async def _answer(self, number: int, call: ToolCall) -> str:
+    async def _answer(self, number: int, call: ToolCall, cut_off: bool) -> str:
         if number >= CALLS_PER_TURN:
             return f"Nothing was run. Make at most {CALLS_PER_TURN} calls in one reply."
         if (command := _command(call)) is None:
-            return _MALFORMED
+            return _CUT_OFF if cut_off else _MALFORMED
         if len(command.encode()) > COMMAND_LIMIT:
             return f"Nothing was run. A command holds at most {COMMAND_LIMIT:,} bytes."
         if (seconds := self._seconds_left()) <= 0:

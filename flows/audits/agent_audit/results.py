@@ -11,6 +11,7 @@ from flows.audits.agent_audit.report import COMPONENTS, TOTAL, Figures, agrees, 
 
 FORMAT = 1
 PAPERS, HASH_OF = ("transcript", "code"), "SHA-256 of the {}"
+NO_OPINION = "The agent audit gave no complete second opinion: {}. The verdict does not rest on it."
 REFERENCE, REPORTED = "reference", "reported"
 SLOTS = tuple(
     Slot(item=name, cluster=name, condition=condition, probe=f"agent_audit/{condition}/{name}")
@@ -53,7 +54,7 @@ def caveats_of(run: Run, reference: Figures) -> Iterator[str]:
             "A person should find out which is right. The verdict does not rest on it."
         )
     if run.ending != "complete":
-        yield f"The agent audit gave no complete second opinion: {ending_of(run)}. The verdict does not rest on it."
+        yield NO_OPINION.format(ending_of(run))
 
 
 def tables_of(run: Run, reference: Figures, agent: str) -> Iterator[Table]:

@@ -90,7 +90,10 @@ async def open_sandbox(
     task: Mapping[str, bytes], limits: Limits, hidden: Iterable[Path] = ()
 ) -> AsyncIterator[Sandbox]:
     """`task` holds the read-only files. The `hidden` folders are covered even if they lie among the libraries."""
-    process = await _start(task, limits, hidden)
+    try:
+        process = await _start(task, limits, hidden)
+    except OSError as error:
+        raise SandboxError(f"it cannot be started ({error.strerror})") from None
     try:
         assert process.stdout
         assert process.stderr

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 _LOADING: dict[ModelFormat, tuple[str, str]] = {
     "skops": ("model.skops", "Load it with `skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))`."),
     "pickle": ("model.pkl", "Load it with `joblib.load(path)`."),
-    "xgboost": ("model.xgb", "Load it with `xgboost.Booster(model_file=bytearray(open(path, 'rb').read()))`."),
+    "xgboost": (
+        "model.xgb",
+        "Load it with `xgboost.Booster(model_file=bytearray(open(path, 'rb').read()))`. If it has a `best_iteration`, "
+        "predict with `iteration_range=(0, best_iteration + 1)`.",
+    ),
     "lightgbm": ("model.txt", "Load it with `lightgbm.Booster(model_file=path)`."),
     "onnx": ("model.onnx", "Load it with `onnxruntime.InferenceSession(path)`, and look at its inputs and outputs."),
 }
@@ -24,7 +28,8 @@ _IRREGULAR = (
     "- An empty cell is missing, and nothing else is. These columns are categories: {}. Neither shifts nor walks move "
     "a category or a missing value, and a difference from a missing value counts as 0. For the logistic regression "
     "and the forests below, though never for the audited model, code each category with `pandas.factorize` over the "
-    "training table, and replace a missing number with its training median, or else 0.\n"
+    "training table, and replace a missing number with its training median, or else 0. The audited model "
+    "takes categories as they are written, or in pandas's `category` type if XGBoost or LightGBM reads them.\n"
 )
 
 

@@ -6,11 +6,13 @@ import platform
 import shutil
 import struct
 import sys
+import sysconfig
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
 
-TASK, SCRATCH = "/task", "/scratch"
+TASK, SCRATCH = "/task", "/agent-home"
+"""Not `/scratch`, where a cluster's users keep their Python."""
 
 _NOBODY = "65534"
 _SYSTEM = (
@@ -55,10 +57,12 @@ def command_line(task: Mapping[str, int], call_filter: int, disk: int, hidden: I
         *("--seccomp", str(call_filter), "--clearenv"),
         *(word for pair in environment.items() for word in ("--setenv", *pair)),
         *view,
+        *_interpreter_links(shown),
         *(word for path in _covered(shown, hidden) for word in ("--tmpfs", path, "--remount-ro", path)),
         *(word for name, source in task.items() for word in ("--file", str(source), f"{TASK}/{name}")),
         *("--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev"),
-        *("--size", str(disk), "--tmpfs", SCRATCH, "--symlink", SCRATCH, "/tmp", "--chdir", SCRATCH),
+        *("--size", str(disk), "--tmpfs", SCRATCH, "--chdir", SCRATCH),
+        *(() if any(path.is_relative_to("/tmp") for path in shown) else ("--symlink", SCRATCH, "/tmp")),
         *("--remount-ro", "/", sys.executable, "-I", "-S", "-c", (files(__package__) / "warden.py").read_text()),
     ]
     if os.geteuid() != 0:
@@ -97,9 +101,30 @@ def _program(name: str, package: str) -> str:
 
 def _shown() -> list[Path]:
     """The system's programs, and the interpreter with its libraries."""
-    parts = ("bin", "lib", "lib64", "pyvenv.cfg")
-    python = [Path(prefix, part) for prefix in (sys.base_prefix, sys.prefix) for part in parts]
+    python = [Path(sys.base_prefix, part) for part in ("bin", "lib", "lib64")]
+    if sys.prefix != sys.base_prefix:
+        # No more of a virtual environment: people put keys in its `activate`, and its root may be a home or a checkout.
+        python += [Path(sys.prefix, "pyvenv.cfg"), *(Path(sysconfig.get_path(each)) for each in ("purelib", "platlib"))]
+        python += [path for path in _interpreters() if not path.is_symlink()]
     return [path for path in dict.fromkeys([*map(Path, _SYSTEM), *python]) if path.exists()]
+
+
+def _interpreters() -> list[Path]:
+    own = Path(sys.executable)
+    return [path for name in sorted({own.name, "python", "python3"}) if (path := own.with_name(name)).exists()]
+
+
+def _interpreter_links(shown: list[Path]) -> list[str]:
+    """A virtual environment's `python` stays a link, as an interpreter finds its own libraries from where it lies."""
+
+    def target(link: Path) -> Path:
+        real = link.resolve()
+        return next(
+            (root / real.relative_to(root.resolve()) for root in shown if _within(real, [root.resolve()])), real
+        )
+
+    links = [path for path in _interpreters() if not _within(path, shown)]
+    return [word for link in links for word in ("--symlink", str(target(link)), str(link))]
 
 
 def _read_only(path: Path) -> list[str]:

@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-SCRATCH = "/scratch"
+SCRATCH = "/agent-home"
 WATCH_EVERY = 0.02
 PRINTED_LIMIT = 16 << 20
 FILE_COUNT_LIMIT = 10_000
