@@ -6,7 +6,9 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from compliance.history import Approval, Event, PlanSigning
+from compliance.plan import Plan
 from compliance.power_records import Assumptions, Chance
+from compliance.results import SMALLEST_COUNT
 from compliance.reuse import Reuse
 from evidence import ledger
 from evidence.database import now
@@ -23,6 +25,17 @@ class Outlook(Record):
     assumed: Assumptions
     chances: tuple[Chance, ...]
     reuse: tuple[Reuse, ...]
+
+    def without_small_counts(self, plan: Plan) -> "Outlook":
+        """For the ledger, which viewers read. The chances go too, as the count can be worked back from them."""
+        why = f"a group has fewer than {SMALLEST_COUNT} such cases, and so small a count is not shown"
+        chances = tuple(
+            Chance(metric=chance.metric, demand=chance.demand, decides=chance.decides, assuming=why)
+            if criterion.each and chance.items is not None and chance.items < SMALLEST_COUNT
+            else chance
+            for criterion, chance in zip(plan.criteria, self.chances, strict=False)
+        )
+        return self.model_copy(update={"chances": chances})
 
 
 class Proposal(Event):
@@ -87,7 +100,7 @@ def submit(
         name=author.name,
         draft=draft,
         warnings=warnings,
-        outlook=outlook,
+        outlook=outlook.without_small_counts(draft.plan) if outlook else None,
     )
     with site.database.writing() as connection:
         proposal.append(connection, proposal.model, subject=proposal.id)

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from compliance.plan import Plan
+from compliance.power_records import Assumptions, Chance
 from compliance.seal_check import load_trust
 from compliance.verify import verify
 from evidence import ledger
@@ -294,3 +296,12 @@ def test_plans_and_dossiers_are_signed_at_a_terminal_where_a_lockout_is_told_at_
         assert vigil("account", "reset", "author")[0] == 0
     subjects = [message["Subject"] for message in mail.received]
     assert subjects[-2:] == ["The account officer is locked", "The password of author was reset"]
+
+
+@pytest.mark.parametrize(("each", "items", "kept"), [("clinic", 9, None), ("clinic", 10, 10), (None, 9, 9)])
+def test_a_proposal_keeps_no_small_count_of_a_group(each, items, kept):
+    criterion = {"metric": "robustness.accuracy", "at_least": 0.6, "each": each}
+    plan = Plan.model_validate(quiz_plan("http://127.0.0.1:9/v1", criteria=[criterion]))
+    chance = Chance(metric=criterion["metric"], demand="", decides=True, items=items, unchanged=0.5)
+    (shown,) = proposals.Outlook(assumed=Assumptions(), chances=(chance,), reuse=()).without_small_counts(plan).chances
+    assert (shown.items, shown.unchanged) == (kept, kept and 0.5)
