@@ -1,0 +1,46 @@
+"""An ingest that is killed among its files, or inside its transaction, leaves nothing."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from flows.steps.field_data import erase_expired
+from tests.support.field_feed import HEADER, approve_monitoring, day, kept, row, send
+from tests.support.portal import empty_site
+from tests.support.processes import ROOT
+
+pytestmark = pytest.mark.acceptance
+
+DYING = """
+import os, signal, sys
+from pathlib import Path
+from flows.steps.field_data import store
+from tests.support.field_feed import send
+from tests.support.portal import empty_site
+
+owner, name = store.Change, sys.argv[2]
+real = getattr(owner, name)
+setattr(owner, name, lambda *given, **named: (real(*given, **named), os.kill(os.getpid(), signal.SIGKILL)))
+send(empty_site(Path(sys.argv[1])), sys.stdin.read())
+"""
+
+
+@pytest.mark.parametrize("after", ["add", "commit"])
+def test_a_killed_ingest_leaves_nothing_and_can_be_repeated(tmp_path, after):
+    site = empty_site(tmp_path)
+    approve_monitoring(site)
+    send(site, HEADER + row(1, sepsis=0))
+    before, files = kept(site), sorted(site.workspace.keys("field/"))
+    batch = HEADER + row(1, sepsis=1) + row(2, time=day(50))
+
+    ended = subprocess.run(
+        [sys.executable, "-c", DYING, tmp_path, after], input=batch, text=True, cwd=ROOT, check=False
+    )
+
+    assert ended.returncode == -signal.SIGKILL
+    assert kept(site).equals(before)
+    erase_expired(site)
+    assert sorted(site.workspace.keys("field/")) == files
+    assert (send(site, batch).batch, len(kept(site))) == (2, 2)
