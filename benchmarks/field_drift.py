@@ -19,6 +19,7 @@ from compliance.methods.field import stability
 from flows.audits.field.drift import histogram
 
 ROWS, REFERENCE, TARGET = 1_000_000, 100_000, 5
+RIVAL = ("evidently==0.7.23", "pandas<3", "pyarrow")  # it does not import with the latest pandas
 EVIDENTLY = """
 import json, sys, time
 import evidently, pandas as pd
@@ -57,7 +58,7 @@ def theirs(reference: pa.Table, current: pa.Table, folder: Path) -> tuple[str, f
     python = os.environ.get("EVIDENTLY_PYTHON") or str(folder / "venv/bin/python")
     if not Path(python).exists():
         subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "evidently", "pyarrow"], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *RIVAL], check=True)
     paths = folder / "reference.parquet", folder / "current.parquet"
     for each, path in zip((reference, current), paths, strict=True):
         pq.write_table(each, path)

@@ -105,11 +105,11 @@ def notice(decision: Decision, monitoring: Monitoring, dossier: str) -> Notice:
     )
     owner = [f"The plan names who answers for this: {monitoring.owner}"] if monitoring.owner else []
     lasting = "While this lasts, later audits will not announce it again."
-    lines = [lead, *(signal.text for signal in look.signals), *owner, lasting, usual.body.partition("\n")[2]]
-    changed = (
-        "its version has changed"
-        if any(each.key.startswith("version") for each in look.signals)
-        else "errors are rising"
-    )
-    headline = changed if decision.verdict == "pass" else decision.verdict
+    findings, _, places = usual.body.partition("\nDossier: ")
+    seen = [signal.text for signal in look.signals]
+    lines = [lead, *findings.split("\n")[1:], *seen, *owner, lasting, f"Dossier: {places}"]
+    headline: str = decision.verdict
+    if decision.verdict == "pass":
+        rising = any(each.key.startswith("sequential") for each in look.signals)
+        headline = "errors are rising" if rising else "its version has changed"
     return Notice(f"vigil: {name} in real use: {headline}", "\n".join(lines), decision.audit)

@@ -134,8 +134,8 @@ def measurement_of(plan: Plan, cells: list[Observation], scope: Scope, **more: A
 
 def _of_feed(cells: list[Observation], rows: FieldRows) -> Iterator[str]:
     daily = cells[0].sums["daily"]
-    if any(daily) and (empty := daily[:-1].count(0)):
-        yield f"No data arrived for {empty} of the {len(daily)} days."
+    if any(daily) and not all(daily[:-1]):  # the last day may only have begun
+        yield f"No data arrived for {daily.count(0)} of the {len(daily)} days."
     if rows.orphans:
         yield f"Outcomes that match no prediction, and are left out: {rows.orphans:,}."
     if rows.corrections:
