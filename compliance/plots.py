@@ -125,7 +125,8 @@ class _Frame:
 
 def lines(exhibit: Lines) -> Markup:
     drawn = [point for each in exhibit.series for point in (*each.points, *each.band)]
-    frame = _Frame(exhibit, [point[0] for point in drawn], [y for _, *ys in drawn for y in ys if y is not None])
+    xs = [x for x, *_ in drawn if x is not None]
+    frame = _Frame(exhibit, xs, [y for _, *ys in drawn for y in ys if y is not None])
     pens, guides = cycle(_PENS), cycle(_GUIDES)
     styled = [(each, next(guides if each.draw == "guide" else pens)) for each in exhibit.series]
     marks = [mark for each, pen in styled for mark in _band(each, pen, frame)]

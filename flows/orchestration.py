@@ -1,5 +1,6 @@
 """Reaching Prefect: the operator's server, or a temporary one that lives and dies with this process."""
 
+import gc
 import os
 import re
 import secrets
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evidence.errors import InputError, ServiceError
+from flows.steps import runs
 from flows.steps.observer import Observer
 from flows.steps.site import Site
 
@@ -52,6 +54,8 @@ class Orchestrator(ExitStack):
             self._server = self.enter_context(_temporary_server(self._folder))
 
     def __call__(self, model: str, version: str, audit: str) -> None:
+        self.start()
+        self._expect_model(audit)
         if self._ready:
             self._await_server()  # so that an outage is not taken for a crash
         else:
@@ -75,10 +79,21 @@ class Orchestrator(ExitStack):
         # Loaded now, on the other core, while the server starts.
         import compliance.quality  # noqa: F401
         import flows.audit  # noqa: F401
+        from compliance.rendering import load_weasyprint
 
+        with suppress(ServiceError):  # the verdict needs no Pango, and the dossier's stage will ask for it
+            load_weasyprint()
+        gc.freeze()  # the libraries stay, and walking through them takes a second at each full collection and at exit
         self._await_server()
         self.callback(_flush_events)
         self._ready = True
+
+    def _expect_model(self, audit: str) -> None:
+        with self._site.database.reading() as connection:
+            if any(run.version.artifact for run in runs.under_way(connection, audit=audit)):
+                from registry.child import expect_child
+
+                expect_child()
 
     def _await_server(self) -> None:
         from prefect.client.orchestration import get_client

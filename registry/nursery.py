@@ -38,7 +38,9 @@ def serve(orders: socket.socket) -> None:
                 channel, leash = descriptors
                 scratch = os.fsdecode(os.read(leash, _LONGEST_PATH))
                 if (pid := os.fork()) == 0:
-                    _become_worker(channel, orders.fileno(), scratch, [leash, *watched.get_map()])
+                    _become_worker(
+                        channel, orders.fileno(), scratch, [leash, *(k.fd for k in watched.get_map().values())]
+                    )
                 os.close(channel)
                 watched.register(leash, selectors.EVENT_READ, (pid, scratch))
                 with suppress(OSError):
