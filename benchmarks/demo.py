@@ -14,6 +14,11 @@ from evidence import NO_TELEMETRY
 
 SECONDS, MEGABYTES = 90, 1500
 EMPTY_FLOW = "from prefect import flow\nflow(lambda: None, name='empty')()"
+EMPTY_FLOW_SETTINGS = {
+    "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
+    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "120",
+    "PREFECT_LOGGING_LEVEL": "CRITICAL",
+}
 
 
 def measure(command: list[str], folder: str, **settings: str) -> tuple[float, float]:
@@ -39,9 +44,7 @@ def main() -> None:
             [sys.executable, "-c", EMPTY_FLOW],
             folder,
             PREFECT_HOME=str(Path(folder, "prefect")),
-            PREFECT_SERVER_EPHEMERAL_ENABLED="true",
-            PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="120",
-            PREFECT_LOGGING_LEVEL="CRITICAL",
+            **EMPTY_FLOW_SETTINGS,
         )
     print(f"vigil demo:  {seconds:.0f} s (target {SECONDS}), {megabytes:.0f} MB (target {MEGABYTES})")
     print(f"empty flow:  {empty:.0f} s in a new Prefect home; the demo takes {seconds / empty:.1f} times as long")

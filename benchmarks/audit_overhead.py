@@ -1,0 +1,118 @@
+"""What an audit costs beside an empty Prefect flow, and a quick command beside importing Prefect.
+
+Each figure is a median of wall times. Both sides run once beforehand, so neither pays for making its databases.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+import yaml
+
+from benchmarks.demo import EMPTY_FLOW, EMPTY_FLOW_SETTINGS
+from evidence import NO_TELEMETRY
+from evidence.settings import Settings
+from flows.steps.approve import approve, check_plan
+from flows.steps.site import Site
+from tests.support.processes import free_port, wait_for
+from vigil.demo import biopsies
+
+ROUNDS = 3
+MODEL = "biopsy-triage"
+VIGIL = [sys.executable, "-m", "vigil"]
+PLAN = Path(biopsies.__file__).with_name(f"{MODEL}.yaml")
+
+
+class Bench:
+    """An installation that has approved the demo's plan for WDBC, with `performance` and `sps`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._numbers = folder, count(1)
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_", "VIGIL_"))}
+        self._environment = inherited | NO_TELEMETRY | {"VIGIL_HOME": str(folder / "home")}
+        self._recipe = biopsies.write_data(folder)[1]
+        self._site = Site(Settings.from_environment(self._environment))
+        approve(self._site, check_plan(Path(shutil.copy(PLAN, folder))), by="the benchmark")
+
+    def seconds(self, *command: str, **settings: str) -> float:
+        start = time.monotonic()
+        done = subprocess.run(command, cwd=self.folder, env=self._environment | settings, capture_output=True)
+        if done.returncode:
+            sys.exit(f"{command} exited with {done.returncode}:\n{done.stderr.decode()}")
+        return time.monotonic() - start
+
+    def empty_flow(self) -> float:
+        home = str(self.folder / "prefect")
+        return self.seconds(sys.executable, "-c", EMPTY_FLOW, PREFECT_HOME=home, **EMPTY_FLOW_SETTINGS)
+
+    def audit(self) -> float:
+        return self.seconds(*VIGIL, "audit", str(self._new_version() / "version.yaml"))
+
+    def registered_to_sealed(self) -> float:
+        version, sealed = self._new_version(), self._seals()
+        shelf = Path(self._site.settings.registry_url) / MODEL
+        shelf.mkdir(parents=True, exist_ok=True)
+        start = time.monotonic()
+        version.rename(shelf / version.name)
+        wait_for(lambda: self._seals() > sealed, "the dossier", seconds=600)
+        return time.monotonic() - start
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Polling so often that the pause does not count, as when the registry sends a webhook."""
+        command = [*VIGIL, "serve", "--port", str(free_port()), "--every", "0.2"]
+        with (
+            (self.folder / "serve.log").open("wb") as log,
+            subprocess.Popen(command, cwd=self.folder, env=self._environment, stdout=log, stderr=log) as service,
+        ):
+            try:
+                yield
+            finally:
+                service.terminate()
+
+    def _seals(self) -> int:
+        return len(self._site.history(MODEL).seals)
+
+    def _new_version(self) -> Path:
+        folder = self.folder / "versions" / str(next(self._numbers))
+        folder.mkdir(parents=True)
+        self._recipe.train(folder)
+        facts = {"model": MODEL, "version": folder.name, "artifact": "model.skops", "train": "train.csv"}
+        (folder / "version.yaml").write_text(yaml.safe_dump(facts))
+        return folder
+
+
+def usual(measure: Callable[[], float]) -> float:
+    measure()
+    return median(measure() for _ in range(ROUNDS))
+
+
+def report(work: str, seconds: float, beside: float, target: float) -> None:
+    print(f"{work:<42}{seconds:6.2f} s  {seconds / beside:5.2f} times (target {target:g})", flush=True)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder))
+        empty = usual(bench.empty_flow)
+        print(f"An empty Prefect flow takes {empty:.2f} s.")
+        report("vigil audit", usual(bench.audit), empty, 2)
+        with bench.serving():
+            report("registered to sealed, under vigil serve", usual(bench.registered_to_sealed), empty, 0.5)
+        importing = usual(partial(bench.seconds, sys.executable, "-c", "from prefect import flow"))
+        print(f"Importing Prefect's `flow` takes {importing:.2f} s.")
+        for command in (["--help"], ["status", MODEL, "1"], ["history", MODEL]):
+            report(f"vigil {command[0]}", usual(partial(bench.seconds, *VIGIL, *command)), importing, 0.5)
+
+
+if __name__ == "__main__":
+    main()
