@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 
 from cryptography import x509
@@ -147,6 +148,12 @@ def _issuers(certificate: x509.Certificate, others: Sequence[x509.Certificate]) 
     return (issuer, *_issuers(issuer, [other for other in others if other not in named]))
 
 
+@lru_cache(maxsize=1)
+def _key_in(pem: bytes) -> object:
+    """Checking an RSA key's primes takes far longer than signing with it."""
+    return load_pem_private_key(pem, password=None)
+
+
 def _development(keys: Path) -> Sealer:
     private, public = keys / "development.pem", keys / "ca.pem"
     try:
@@ -154,7 +161,7 @@ def _development(keys: Path) -> Sealer:
         if not private.exists():
             write_once(private, _generate(), mode=0o600)
         pem = private.read_bytes()
-        key = load_pem_private_key(pem, password=None)
+        key = _key_in(pem)
         certificate, authority = x509.load_pem_x509_certificates(pem)
         if not isinstance(key, SigningKey) or key.public_key() != certificate.public_key():
             raise ValueError("the key is not the certificate's")

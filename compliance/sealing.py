@@ -7,12 +7,14 @@ from compliance.pyhanko_runner import finish
 
 # isort: split
 from asn1crypto import cms
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from pyhanko.keys.internal import translate_pyca_cryptography_cert_to_asn1, translate_pyca_cryptography_key_to_asn1
 from pyhanko.pdf_utils import generic
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.pdf_utils.misc import PdfError
 from pyhanko.pdf_utils.reader import PdfFileReader
 from pyhanko.sign.fields import SigSeedSubFilter, ensure_sig_flags
+from pyhanko.sign.general import get_pyca_cryptography_hash
 from pyhanko.sign.signers import SignatureObject, SimpleSigner
 from pyhanko.sign.signers.cms_embedder import PdfCMSEmbedder, SigIOSetup, SigObjSetup
 from pyhanko.sign.signers.constants import ESIC_EXTENSION_1
@@ -36,6 +38,18 @@ _ATTEMPTS = 5  # a timestamp authority may answer from several servers, each wit
 class _ArchivalWriter(IncrementalPdfFileWriter):
     def ensure_output_version(self, version: tuple[int, int]) -> None:
         """For an ECDSA key pyHanko would relabel the file as PDF 2.0, but PDF/A-3 is PDF 1.7."""
+
+
+class _Signer(SimpleSigner):
+    """pyHanko would load the key anew for each signature, and checking an RSA key's primes is slow."""
+
+    key: object
+
+    def sign_raw(self, data: bytes, digest_algorithm: str) -> bytes:
+        mechanism = self.get_signature_mechanism_for_digest(digest_algorithm)
+        if isinstance(self.key, rsa.RSAPrivateKey) and mechanism.signature_algo == "rsassa_pkcs1v15":
+            return self.key.sign(data, padding.PKCS1v15(), get_pyca_cryptography_hash(digest_algorithm))
+        return super().sign_raw(data, digest_algorithm)
 
 
 def seal(pdf: bytes, sealer: Sealer, timestamp_url: str | None = None) -> bytes:
@@ -151,8 +165,10 @@ def _frame(envelope: cms.ContentInfo, claimed: datetime) -> str | None:
 def _signer(sealer: Sealer) -> SimpleSigner:
     issuers = SimpleCertificateStore()  # type: ignore[no-untyped-call]
     issuers.register_multiple(map(translate_pyca_cryptography_cert_to_asn1, sealer.issuers))
-    return SimpleSigner(
+    signer = _Signer(
         signing_cert=translate_pyca_cryptography_cert_to_asn1(sealer.certificate),
         signing_key=translate_pyca_cryptography_key_to_asn1(sealer.key),
         cert_registry=issuers,
     )
+    signer.key = sealer.key
+    return signer
