@@ -143,9 +143,15 @@ class Plan(Record):
     def _misplaced_keys(self) -> list[str]:
         """Settings for the other kind of model would be ignored, though their author relies on them."""
         foreign = _CHAT_KEYS if self.data else {"scoring"}
-        others = [each for each in self.endpoints if each.url != self._auditor_url()]
-        keys = [key for each in others for key in each.model_dump(exclude_defaults=True) if key in foreign]
+        keys = [
+            key for each in self.model_endpoints for key in each.model_dump(exclude_defaults=True) if key in foreign
+        ]
         return [*keys, "budget.tokens"] if self.data and self.endpoints and self.budget.tokens else keys
+
+    @property
+    def model_endpoints(self) -> list[Endpoint]:
+        """All but the second auditor's."""
+        return [each for each in self.endpoints if each.url != self._auditor_url()]
 
     def _auditor_url(self) -> str | None:
         """The second auditor is a chat model, though its plan is a tabular one."""

@@ -152,7 +152,7 @@ def _check_data(inputs: DraftInputs, document: Document) -> list[str]:
     from compliance.quality import check_inputs  # seconds to import, so only once all else is in order
 
     rows, budget = len(inputs.test.truth), inputs.plan.budget.calls or DEFAULT_QUERIES
-    if inputs.plan.endpoints and budget < rows:
+    if inputs.plan.model_endpoints and budget < rows:
         cause = f"the budget is {budget:,} calls, and each of the {rows:,} test rows takes one"
         raise InputError(document.place("budget", "calls"), cause, "Raise `budget.calls`.")
     checks = check_inputs(inputs.test, inputs.training)

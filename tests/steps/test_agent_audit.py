@@ -133,6 +133,11 @@ def test_a_plan_that_misuses_the_agent_is_refused(world, given, message):
         check_plan(world.write("plan.yaml", given))
 
 
+def test_the_agents_address_is_not_taken_for_a_scoring_endpoint(world):
+    checked = check_plan(world.write("plan.yaml", plan(endpoints=[{"url": URL}], budget={"calls": 50})))
+    assert checked.plan.model_endpoints == []
+
+
 def test_the_bench_gives_full_marks_to_an_agent_that_writes_the_program(world, tmp_path):
     scripts = {"honest": agent(*HONEST), "<idle>": agent(), "away": agent(Raw(403))}
     with serving(lambda request: scripts[request.model](request)) as server:
