@@ -58,7 +58,7 @@ class _Rule(NamedTuple):
     party: Party | None
     event: str
     source: str
-    count: int
+    length: int
     unit: str
 
 
@@ -113,10 +113,10 @@ def clocks(incident: Incident) -> tuple[Clock, ...]:
 
 
 def _clock(rule: _Rule, aware_at: datetime) -> Clock:
-    clock = Clock(event=rule.event, source=rule.source, limit=f"{rule.count or ''} {rule.unit}".strip())
+    clock = Clock(event=rule.event, source=rule.source, limit=f"{rule.length or ''} {rule.unit}".strip())
     if rule.unit == "hours":
-        due_at = aware_at + timedelta(hours=rule.count)
+        due_at = aware_at + timedelta(hours=rule.length)
         return clock.model_copy(update={"due": due_at.date(), "due_at": due_at})
     if rule.unit in _COUNT:
-        return clock.model_copy(update={"due": _COUNT[rule.unit](aware_at.date(), rule.count)})
+        return clock.model_copy(update={"due": _COUNT[rule.unit](aware_at.date(), rule.length)})
     return clock
