@@ -25,6 +25,22 @@ import evidence  # noqa: E402, F401  (turns telemetry off before any test import
 
 pytest_plugins = ["tests.support.mlflow_server", "tests.support.stores", "tests.support.world"]
 
+SLOWEST_FIRST = ("cli", "service", "test_examples.py", "steps", "portal", "formats", "compliance", "audits")
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would keep the files with few, long tests for last
+
+
+def pytest_collection_modifyitems(items):
+    """End on short files, so that no worker waits long for the other."""
+    ranks, here = {name: rank for rank, name in enumerate(SLOWEST_FIRST)}, Path(__file__).parent
+    items.sort(key=lambda item: ranks.get(Path(os.path.relpath(item.path, here)).parts[0], len(ranks)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks through every library
+
 
 @pytest.fixture(scope="session")
 def real_data():

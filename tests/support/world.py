@@ -4,7 +4,7 @@ import io
 import json
 import re
 import shutil
-from functools import cache
+from functools import cache, lru_cache
 
 import pytest
 import skops.io
@@ -156,7 +156,12 @@ class World:
 
 
 def pages_of(pdf):
-    return [" ".join(page.extract_text().split()) for page in PdfReader(io.BytesIO(pdf)).pages]
+    return list(_text_of(bytes(pdf)))
+
+
+@lru_cache(maxsize=8)
+def _text_of(pdf):
+    return tuple(" ".join(page.extract_text().split()) for page in PdfReader(io.BytesIO(pdf)).pages)
 
 
 def outcomes(decision):
