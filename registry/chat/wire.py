@@ -21,10 +21,12 @@ class Guard(httpx2.AsyncBaseTransport):
     returns cookies and reads a body of any size.
     """
 
-    def __init__(self, headers: Callable[[], Mapping[str, str]]) -> None:
+    def __init__(self, headers: Callable[[], Mapping[str, str]], *, plain_http: bool = False) -> None:
         self._headers = headers
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-        self._transport = httpx2.AsyncHTTPTransport(limits=limits)
+        # Reading the authorities takes as long as twenty calls. A context that has none trusts nobody.
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain_http else True
+        self._transport = httpx2.AsyncHTTPTransport(verify=verify, limits=limits)
 
     def client(self) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(transport=self, follow_redirects=False, trust_env=False, timeout=None)
@@ -66,9 +68,8 @@ class Wire:
                 return {}  # the SDK would fail on a stray variable that no header can hold
 
         self._url = checked(url)
-        self._sdk = Sdk(
-            base_url=url, api_key="unused", max_retries=0, timeout=None, http_client=Guard(headers).client()
-        )
+        guard = Guard(headers, plain_http=url.startswith("http://"))
+        self._sdk = Sdk(base_url=url, api_key="unused", max_retries=0, timeout=None, http_client=guard.client())
 
     async def post(self, body: JsonValue) -> httpx2.Response | str:
         """The response, whatever its status, or why there is none."""
