@@ -3,7 +3,7 @@
 Times are ISO 8601 text in UTC, and hashed content is text: SQLite and Postgres would each rewrite richer types.
 """
 
-from evidence.schema import accounts, cases, field, summaries
+from evidence.schema import accounts, field, summaries
 from evidence.schema.core import hash_keys, journal, leases, ledger, metadata, runs
 from evidence.schema.outbox import alerts, deliveries
 
@@ -11,7 +11,6 @@ __all__ = [
     "REVISION",
     "accounts",
     "alerts",
-    "cases",
     "deliveries",
     "field",
     "hash_keys",
@@ -23,4 +22,4 @@ __all__ = [
     "summaries",
 ]
 
-REVISION = "0006"
+REVISION = "0005"
