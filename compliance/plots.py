@@ -124,7 +124,7 @@ class _Frame:
 
 
 def lines(exhibit: Lines) -> Markup:
-    drawn = [point for each in exhibit.series for point in (*each.points, *each.band)]
+    drawn: list[tuple[float | None, ...]] = [point for each in exhibit.series for point in (*each.points, *each.band)]
     xs = [x for x, *_ in drawn if x is not None]
     frame = _Frame(exhibit, xs, [y for _, *ys in drawn for y in ys if y is not None])
     pens, guides = cycle(_PENS), cycle(_GUIDES)

@@ -38,6 +38,8 @@ def test_the_demo_tells_its_story_and_leaves_the_users_home_alone(tmp_path):
     assert [" ".join(each) for each in verdicts] == [
         *("biopsy-triage 1 pass", "biopsy-triage 2 pass", "biopsy-triage 3 fail"),
         *("ward-assistant 1 pass", "ward-assistant 2 fail"),
+        *("image-reader 1 pass", "image-reader 2 fail"),
+        "biopsy-triage 2 fail",  # in real use
     ]
     assert "Fail: privacy.leak_rate" in done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["vigil-demo"]

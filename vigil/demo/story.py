@@ -129,9 +129,11 @@ def _sum_up(site: Site) -> None:
     decisions = [decision for model in _MODELS for decision in site.history(model).decisions]
     in_use = site.history(_MODELS[0]).field_decisions
     _heading("Verdicts")
+    changes = [(each, each.version.change) for each in decisions]
+    changes += [(each, "Nothing: in real use, its inputs drifted.") for each in in_use]
     say_table(
         ("Model", "Version", "Verdict", "What changed"),
-        ((d.version.model, d.version.version, outcome(d.verdict), d.version.change) for d in decisions),
+        ((each.version.model, each.version.version, outcome(each.verdict), change) for each, change in changes),
     )
     _heading("Alerts")
     with site.database.reading() as connection:
