@@ -89,8 +89,9 @@ class Monitoring(Record):
     def _is_coherent(self) -> Self:
         if any(criterion.no_worse_than for criterion in self.criteria):
             raise ValueError("a version in use is not compared with others. Use `at_least` or `at_most`.")
-        if self.every > self.window:
-            raise ValueError("`every` is longer than `window`, so some days would never be audited. Shorten it.")
+        # A scheduled audit runs when its last day has only begun, so the next must cover that day again.
+        if self.every >= max(2, self.window):
+            raise ValueError("`every` is not shorter than `window`, so some rows would never be audited. Shorten it.")
         if self.retention < self.window + (self.outcomes_within or 0):
             raise ValueError("rows would be erased before they were audited. Lengthen `retention`.")
         if self.scores == "any" and self.threshold is None:

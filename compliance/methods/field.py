@@ -124,6 +124,10 @@ class Largest(Counted):
 class Volume(Counted):
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         daily = cells[0].sums["daily"]
+        if any(cells[0].sums.get("unfinished", ())) and any(
+            daily[:-1]
+        ):  # a day that has only begun would count as a poor one
+            daily = daily[:-1]
         return Estimate(value=sum(daily) / len(daily), n=int(sum(daily)), method="a count")
 
 
@@ -203,7 +207,7 @@ def _opened(value: float, down: float, up: float, n: float, overdue: float) -> I
 
 
 def _named(method: str, repeats: float, overdue: float = 0) -> str:
-    widened = [why for why, so in (("repeated patients", repeats > 1), ("overdue outcomes", overdue)) if so]
+    widened = [why for why, so in (("repeated patients", repeats > 1), ("missing outcomes", overdue)) if so]
     return f"{method}, widened for {' and '.join(widened)}" if widened else method
 
 

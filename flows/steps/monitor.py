@@ -11,7 +11,7 @@ from compliance.gate import assess
 from compliance.history import Decision, History
 from compliance.monitoring import Look, Monitoring, Period
 from compliance.results import without_small_counts
-from evidence import outbox
+from evidence import journal, outbox
 from evidence.database import now
 from evidence.errors import InputError, IntegrityError, suggest
 from evidence.field_rows import FieldRows
@@ -129,6 +129,7 @@ def judge_field(site: Site, lease: Lease, history: History, number: str, until: 
     with site.database.writing() as connection:
         lease.confirm(connection)
         decision.append(connection, history.model, subject=audit)
+        journal.erase(connection, audit)  # a judge's replies quote the exchanges
         if look.alerted:
             notice = field_signals.notice(decision, monitoring, site.vault.location(decision.dossier_key))
             outbox.raise_once(connection, f"audit {audit}", history.model, notice)

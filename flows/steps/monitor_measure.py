@@ -14,6 +14,7 @@ from compliance.monitoring import Monitoring
 from compliance.plan import Plan
 from evidence import field_rows
 from evidence.calls import Transcript
+from evidence.database import now
 from evidence.field_rows import FieldRows
 from evidence.journal import Journal
 from evidence.measurements import Measurement, exam_digest
@@ -28,6 +29,7 @@ from flows.audits.field.scope import Scope
 from flows.audits.judges.bench import Bench
 from flows.audits.performance.measures import TEST
 from flows.steps.connections import Connections
+from flows.steps.field_data.catalogue import arrivals, monitoring_of
 from flows.steps.inputs import FrozenInputs
 from flows.steps.monitor_plan import field_metrics, policy_of
 from flows.steps.site import Site
@@ -55,7 +57,8 @@ def scope_of(plan: Plan, monitoring: Monitoring, version: Version, until: date) 
         subgroups=monitoring.subgroups or (),
         features=monitoring.features or (),
         categorical=frozenset(monitoring.categorical),
-        reference_until=monitoring.reference.until if monitoring.reference else None,
+        reference=(monitoring.reference.since, monitoring.reference.until) if monitoring.reference else None,
+        unfinished=until == now().date(),
     )
 
 
@@ -73,7 +76,7 @@ def observe_predictions(
     reference: Any = None
     words = "Nothing: the plan has neither test data nor a reference period"
     if period := monitoring.reference:
-        reference, words = (period.since, period.until), f"Real use from {period}"
+        reference, words = scope.reference, f"Real use from {period}"
     elif plan.data:
         test, earlier, risks = inputs.test, scored_before(history, version), None
         if earlier and earlier.test_data == test.digest:
@@ -83,6 +86,7 @@ def observe_predictions(
         reference, words = from_test_data(test, scope, risks), f"The plan's test data, of {len(test.truth):,} cases"
     cells = predictions.count(rows, scope, reference)
     caveats = (*_of_feed(cells, rows), *_of_predictions(cells, rows, monitoring, scope))
+    caveats = (*_of_earlier_plans(site, history, version, scope), *caveats)
     return Observed(measurement_of(plan, cells, scope, caveats=caveats), words)
 
 
@@ -132,6 +136,26 @@ def measurement_of(plan: Plan, cells: list[Observation], scope: Scope, **more: A
     )
 
 
+def _of_earlier_plans(site: Site, history: History, version: Version, scope: Scope) -> Iterator[str]:
+    """Rows are stored as the plan of the day read them, and are not read again."""
+    since = min(scope.judged[0], scope.reference[0] if scope.reference else date.max)
+    with site.database.reading() as connection:
+        plans = {each.plan for each in arrivals(connection, history.model, version.version) if each.at.date() >= since}
+    ours = monitoring_of(history.approvals[-1].plan)
+    changed: set[str] = set()
+    for plan in (history.approval(number).plan for number in plans):
+        theirs = monitoring_of(plan)
+        keys = ("label", "positive", "scores") if theirs.label and ours.label else ("scores",)
+        changed |= {key for key in keys if getattr(ours, key) != getattr(theirs, key)}
+        lists = ("features", "subgroups") if plan.monitoring else ("subgroups",)  # else every feature was stored
+        changed |= {key for key in lists if set(getattr(ours, key) or ()) - set(getattr(theirs, key) or ())}
+    if changed:
+        yield (
+            f"Some batches came under an earlier plan, with other settings for {wording.listing(sorted(changed))}. "
+            "Their rows keep the meaning that they had then, and count as blank in any column added since."
+        )
+
+
 def _of_feed(cells: list[Observation], rows: FieldRows) -> Iterator[str]:
     daily = cells[0].sums["daily"]
     if any(daily) and not all(daily[:-1]):  # the last day may only have begun
@@ -158,12 +182,17 @@ def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monit
             yield f"{overdue} The plan leaves these out: {monitoring.ignore_overdue}"
         else:
             yield f"Outcomes are still unknown for {share} of predictions. Those known so far may not be typical."
+    if overall["cusum"].outcome == predictions.LOPSIDED and not scope.overdue_counts:
+        yield (
+            "Outcomes are known more often on one side of the threshold than on the other, which can hide errors. "
+            "A criterion passes only if those that are lacking could all go against the model."
+        )
     if field_rows.PATIENT not in rows.columns:
         yield "The feed names no patient. If one patient has several rows, the intervals are too narrow."
     if absent := [name for name in scope.features if field_rows.feature(name) not in rows.columns]:
         yield f"The feed has never brought these inputs, which count as blank: {wording.listing(absent, most=6)}."
-    if monitoring.reference and monitoring.reference.until >= scope.recent[0]:
-        yield "These days do not all come after the reference period, so a change could be hidden."
+    if scope.reference and scope.reference[1] >= scope.recent[0]:
+        yield "These days do not all come after the reference period. Its own rows are not compared with it."
     if overall["cusum"].sums:
         chance = f"{monitoring.false_alarms * 100:g}%"
         yield f"The sequential test's chance of a false alarm is at most {chance} a year, all subgroups together."

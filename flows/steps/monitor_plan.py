@@ -14,6 +14,7 @@ from compliance.statistics import trials_needed
 from evidence.column_names import fold
 from evidence.documents import Document
 from evidence.errors import InputError, suggest
+from evidence.field_rows import ID, SCORE, TIME
 from evidence.metrics import Metric
 from flows.audits import field
 from flows.audits.judges.bench import Bench, Policy
@@ -25,6 +26,7 @@ _OF_OUTCOMES = {
     f"field.{name}"
     for name in ["auroc", "sensitivity", "specificity", "ppv", "brier", "ece", "cusum", "unknown_outcomes"]
 }
+_OF_FLAGS = {f"field.{name}" for name in ["sensitivity", "specificity", "ppv", "alert_rate", "cusum"]}
 _NEEDS = {
     "field.auroc": "scores, and this model gives bare flags",
     "field.brier": "`scores: probability`",
@@ -64,6 +66,12 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
         return plan, []
     place = partial(document.place, "monitoring")
     monitoring = _with_columns(_of_its_kind(plan, plan.monitoring.completed(plan.data), document), inputs, document)
+    # Left among the features, such a column would be blank in every row, and so drift for ever.
+    own = {fold(name) for name in (ID, TIME, SCORE, monitoring.patient, monitoring.version_column) if name}
+    taken = [name for name in monitoring.features or () if fold(name) in own]
+    if monitoring.features:
+        features = tuple(name for name in monitoring.features if name not in taken)
+        monitoring = monitoring.model_copy(update={"features": features})
     metrics = {each.name: each for each in field_metrics(plan)}
     criteria = []
     for index, criterion in enumerate(monitoring.criteria):
@@ -87,7 +95,8 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
     if plan.kind == "chat" and plan.agents.judge:
         Bench.load(inputs, policy_of(plan))
     monitoring = monitoring.model_copy(update={"criteria": tuple(criteria)})
-    return plan.model_copy(update={"monitoring": monitoring}), list(_warnings(plan, monitoring))
+    warnings = [f"`{name}` has another role in field data, so it is not watched as a feature." for name in taken]
+    return plan.model_copy(update={"monitoring": monitoring}), [*warnings, *_warnings(plan, monitoring)]
 
 
 def _of_its_kind(plan: Plan, monitoring: Monitoring, document: Document) -> Monitoring:
@@ -158,6 +167,10 @@ def _warnings(plan: Plan, monitoring: Monitoring) -> Iterable[str]:
             "`monitoring.outcomes_within` is not given, so performance is measured on whichever outcomes have "
             "arrived, and none is ever overdue. Those that arrive first are often not typical."
         )
+    if limited & _OF_FLAGS and monitoring.scores == "probability" and monitoring.threshold is None and not plan.data:
+        yield "`monitoring.threshold` is not given, so a score of 0.5 or more counts as an alert."
+    if monitoring.window <= 2:
+        yield "A scheduled audit runs early in its last day, so `monitoring.window` may end before any row has arrived."
     if "field.hallucination_rate" in limited and not plan.judging.waiver:
         yield "field.hallucination_rate cannot pass until `vigil judge qualify` has qualified the judge."
     for each in monitoring.criteria:

@@ -209,3 +209,42 @@ def test_a_version_column_reveals_an_update():
 )
 def test_leaks_in_real_exchanges(prompt, reply, withhold, found):
     assert exchanges.leaked(exchanges.Sampled("1", "1", {}, prompt, reply, "", withhold)) == found
+
+
+@pytest.mark.parametrize("lenience", [{}, {"outcomes_within": 0, "ignore_overdue": "Only alerts are followed up."}])
+@pytest.mark.parametrize("followed", [0, 0.2])
+def test_outcomes_known_mostly_for_alerts_cannot_pass_a_model_that_misses_cases(lenience, followed):
+    frame = stream(6000)
+    criteria = SENSITIVE | {"at_least": 0.8}, {"metric": "field.ppv", "at_least": 0.6}
+    assert [each.outcome for each in audit(frame, *criteria)[0].rulings] == ["fail", "pass"]
+    lost = since(frame, 30) & (frame.score < 0.5) & (np.random.default_rng(1).random(len(frame)) >= followed)
+    found, signals = audit(frame.assign(outcome=frame.outcome.mask(lost)), *criteria, **lenience)
+    assert found.metrics["field.sensitivity"].value > 0.85
+    assert [each.outcome for each in found.rulings] == ["inconclusive", "pass"]
+    assert signals == {}  # the specificity has not fallen either
+
+
+def test_outcomes_that_are_unknown_at_random_do_not_hold_up_a_pass():
+    frame = stream(3000)
+    for seed in range(10):
+        lost = np.random.default_rng(seed).random(len(frame)) < 0.6
+        assert audit(frame.assign(outcome=frame.outcome.mask(lost)), SENSITIVE)[0].verdict == "pass"
+
+
+def test_a_reference_period_is_not_compared_with_itself():
+    frame = stream(12_000)
+    frame.loc[since(frame, 30), "feature:lactate"] += 2
+    assert [audit(frame, until=until)[0].verdict for until in (29, 31)] == ["inconclusive", "fail"]
+
+
+@pytest.mark.parametrize(("codes", "rows"), [(100, 5000), (3000, 5000), (300, 1000)])
+def test_drift_among_many_rare_categories_is_found(codes, rows):
+    before, after = np.random.default_rng(0).integers(codes, size=(2, rows)).astype(str)
+    assert psi(before, after).high < 0.1
+    assert psi(before, np.char.add("ICD-11 ", after)).low > 0.25
+    assert psi(before, after[:1].repeat(rows)).low > 0.25
+
+
+def test_a_day_that_has_only_begun_does_not_lower_the_volume(monkeypatch):
+    monkeypatch.setattr("flows.steps.monitor_measure.now", lambda: pd.Timestamp(day(60)))
+    assert audit(stream(6000), until=60, window=7)[0].metrics["field.volume"].value == 100

@@ -14,9 +14,9 @@ from sqlalchemy import create_engine
 
 from evidence import ledger
 from evidence.database import now
-from evidence.errors import InputError
+from evidence.errors import InputError, IntegrityError
 from flows.steps.field_data import merge, open_rows, retention, store
-from flows.steps.field_data.ingest import from_query, ingest
+from flows.steps.field_data.ingest import from_query, from_stream, ingest
 from flows.steps.field_data.trace import trace
 from tests.support.field_feed import HEADER, MODEL, approve_monitoring, counted, day, kept, row, send
 from tests.support.portal import empty_site
@@ -282,3 +282,24 @@ def test_postgres_as_source_and_catalogue_with_rows_in_s3(tmp_path, postgres_url
     assert ask(site, postgres_url, "SELECT * FROM visits WHERE ward LIKE 'I%'").counts.predictions == 3
     assert counted(send(site, THREE.replace("yes", "no"))) == {"repeated": 2, "corrected": 1}
     assert (retention.erase_expired(site), outcomes(site)) == (0, [None, None, False])
+
+
+def test_a_damaged_version_does_not_keep_another_from_being_erased(site, monkeypatch):
+    for version in "12":
+        sent = io.BytesIO(THREE.encode())
+        ingest(site, MODEL, version, from_stream("batch.csv", sent, 1 << 20), by="the test")
+    for key in list(site.workspace.keys(store.folder_of(MODEL, "1"))):
+        site.workspace.delete(key)
+    monkeypatch.setattr(retention, "now", lambda: now() + timedelta(800))
+    with pytest.raises(IntegrityError):
+        retention.erase_expired(site)
+    assert list(site.workspace.keys(store.folder_of(MODEL, "2"))) == []
+
+
+def test_todays_date_in_the_east_does_not_lie_in_the_future(site, monkeypatch):
+    evening = (now() - timedelta(2)).replace(hour=20)
+    monkeypatch.setattr("flows.steps.field_data.reader.now", lambda: evening)
+    sent = HEADER + row("a", time=evening.date() + timedelta(1))
+    with pytest.raises(InputError, match="in the future"):
+        send(site, sent, zone="Europe/Berlin")
+    assert counted(send(site, sent, zone="Asia/Tokyo")) == {"predictions": 1}

@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -7,8 +8,10 @@ import pandas as pd
 import pytest
 
 from compliance import signatures
+from compliance.bundle import unpack
 from evidence.database import now
 from evidence.errors import InputError
+from evidence.schema.core import journal
 from flows.steps import monitor as monitoring
 from flows.steps.approve import check_plan
 from flows.steps.custody import verify_ledger
@@ -163,6 +166,8 @@ def test_a_chat_models_exchanges_are_read_and_never_locked_away(world, monkeypat
     assert [decision.assessment.metrics[each["metric"]].value for each in limits] == [0.25, 0.25]
     assert decision.verdict == "fail"
     assert verify_here(world.site, world.pdf(decision), world.evidence(decision)).problems == ()
+    with world.site.database.reading() as connection:
+        assert connection.execute(journal.select()).all() == []
     material = audit_material(world.site, decision.audit)
     assert "Quentin" in str(material.transcripts)
     assert "Quentin" not in f"{material.bundle} {world.pages(decision)} {world.alerts()}"
@@ -183,6 +188,7 @@ def test_a_chat_models_exchanges_are_read_and_never_locked_away(world, monkeypat
         (plan(SENSITIVE, label=None), "needs outcomes"),
         (plan(DRIFT, reference=None), "nothing to compare with"),
         (plan(DRIFT, window="a while"), "not a length of time"),
+        (plan(DRIFT, window=7, every=7), "never be audited"),
         (plan(DRIFT, scores="any"), "Give `threshold`"),
         (plan(criteria=[]), "anything would pass"),
         (plan(DRIFT) | {"audits": {"performance": {}}}, "there are no `criteria`"),
@@ -210,3 +216,40 @@ def test_monitor_refuses_what_it_cannot_audit(world):
         monitor(world.site, "sepsis", "7")
     with pytest.raises(InputError, match="up to today"):
         monitor(world.site, "sepsis", "1", now().date() + timedelta(2))
+
+
+def test_a_test_column_named_as_the_feeds_own_is_not_watched_as_a_feature(world):
+    for name in ("train.csv", "test.csv"):
+        pd.read_csv(world.folder / name).assign(Time=lambda each: each.index % 9).to_csv(
+            world.folder / name, index=False
+        )
+    world.approve(BIOPSY_PLAN | {"monitoring": {"criteria": [DRIFT]}})
+    assert set(world.site.history("biopsy").approvals[-1].plan.monitoring.features) == set(TEST) - {wdbc.LABEL}
+
+
+def test_a_correction_or_a_new_plan_is_audited_anew_and_old_rows_are_declared(world):
+    def caveats(decision):
+        return " ".join(unpack(world.site.workspace.get(f"files/{decision.evidence}")).measurements["field"].caveats)
+
+    hundred = {"scores": "any", "threshold": 50}
+    world.approve(plan(SENSITIVE, **hundred))
+    rows = vendor_rows(60).assign(score=lambda each: (100 * each.score).round())
+    take(world, "sepsis", rows)
+    first = look(world, "sepsis", day(59))
+    take(world, "sepsis", rows[["id"]].assign(sepsis=1))
+    corrected = look(world, "sepsis", day(59))
+    assert (first.verdict, corrected.verdict, "earlier plan" in caveats(corrected)) == ("pass", "fail", False)
+    world.approve(plan(SENSITIVE, **hundred, label="death"))
+    assert "earlier plan, with other settings for label" in caveats(look(world, "sepsis", day(59)))
+
+
+def test_a_version_is_in_use_by_its_registrys_alias(world, monkeypatch):
+    world.approve(plan(DRIFT))
+    for version in "12":
+        world.register("sepsis", version)
+    first, second = world.site.listings("sepsis")
+    monkeypatch.setattr(type(world.site), "listings", lambda *_: [replace(first, aliases={"champion"}), second])
+    history = world.site.history("sepsis")
+    assert [list(due(world.site, history, now() + timedelta(days))) for days in (0, 8)] == [[], ["1"]]
+    take(world, "sepsis", vendor_rows(5))
+    assert list(due(world.site, history, now())) == ["1"]

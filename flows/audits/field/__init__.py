@@ -9,7 +9,8 @@ TITLE = "Real use"
 
 def tabular_method(false_alarms: float) -> str:
     return (
-        "Drift is the population stability index (PSI) of each input, in the reference's deciles or categories, with "
+        "Drift is the population stability index (PSI) of each input, in the reference's deciles (fifths, if it "
+        "has under 500 values) or categories, with "
         "bins for blanks and for values beyond the reference's range. Two samples of one population never give 0, so "
         "what they would give on average is taken off, and the interval allows for the largest having been picked "
         "from many inputs. By custom, under 0.10 is little change and over 0.25 much. Drift shows that the patients "
@@ -17,7 +18,8 @@ def tabular_method(false_alarms: float) -> str:
         "Shares have Wilson's interval and the AUROC has DeLong's. With more than 8,192 distinct scores, neighbouring "
         "ones count as tied, and the interval is widened by all that this could change. Where the feed names "
         "patients, intervals are widened as if one patient's rows were fully alike. An outcome that is overdue "
-        "counts against the model at one end of an interval, and for it at the other.\n\n"
+        "counts against the model at one end of an interval, and for it at the other. So do the outcomes that are "
+        "lacking when they are known clearly more often on one side of the threshold than on the other.\n\n"
         "The sequential test is a CUSUM of missed cases, and one of false alerts, for everyone and for each subgroup "
         "with 30 such cases in the reference. Each adds up, over the last 26 weeks, the evidence that the odds of an "
         "error have doubled from the worst that the reference allows. If the model does as well as in the reference, "

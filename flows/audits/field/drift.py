@@ -1,5 +1,7 @@
 """One column's values in bins that its reference sets. Blanks have a bin, so a column cannot empty unnoticed."""
 
+import math
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
@@ -14,8 +16,10 @@ from flows.audits.field.chunks import plain, text
 from flows.audits.field.scope import cell
 
 QUANTILES = 10
+SMALL = 500
+"""A reference with fewer values is cut into fifths: the noise of its tenths would keep most samples from passing."""
 COMMON = 0.02
-"""Where there are many categories, rarer ones share a bin, or their noise would drown the others."""
+"""Where there are many categories, rarer ones share bins, or their noise would drown the others."""
 _HEAP = 0.05
 _ROUNDING = 1e-6  # a value that went through a 32-bit float stays in its bin
 
@@ -57,16 +61,17 @@ class Histogram(ABC):
 
 
 class Quantities(Histogram):
-    """Deciles, with a bin beyond each end and one for each value at which rows heap up."""
+    """Tenths or fifths, with a bin beyond each end and one for each value at which rows heap up."""
 
     def __init__(self, reference: pa.Array) -> None:
         values = _numbers(reference)
         distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
         self._edges = np.empty(0)
         if len(distinct):
-            deciles = distinct[np.searchsorted(counts.cumsum(), counts.sum() * np.arange(1, QUANTILES + 1) / QUANTILES)]
+            parts = QUANTILES if counts.sum() >= SMALL else QUANTILES // 2
+            quantiles = distinct[np.searchsorted(counts.cumsum(), counts.sum() * np.arange(1, parts + 1) / parts)]
             heaps = distinct[counts >= max(2, _HEAP * counts.sum())]
-            after, before = np.append(deciles, heaps), np.append(heaps, distinct[0])
+            after, before = np.append(quantiles, heaps), np.append(heaps, distinct[0])
             before = np.nextafter(before - _ROUNDING * np.abs(before), -np.inf)
             self._edges = np.unique(np.append(before, after + _ROUNDING * np.abs(after)))
         self._lone_ends = int((counts[:1] == 1).sum() + (counts[-1:] == 1).sum())
@@ -83,15 +88,24 @@ class Quantities(Histogram):
 
 
 class Categories(Histogram):
+    """A bin for each common one, pools of the rare ones, and a bin for those that the reference lacks."""
+
     def __init__(self, reference: pa.Array) -> None:
         self._numeric = _is_numeric(reference)
         found = pc.value_counts(self._typed(reference).drop_null())
         counts = found.field("counts").to_numpy()
-        common = counts >= (COMMON * counts.sum() if len(counts) > QUANTILES else 0)
+        common = counts >= (max(2, COMMON * counts.sum()) if len(counts) > QUANTILES else 0)
         self._known = found.field("values")
-        self._bin = np.append(np.where(common, common.cumsum() - 1, common.sum()), common.sum())
+        # Pooled by name: pools by count would differ in any second sample, as the luckiest fall back.
+        pools = max(1, math.ceil(QUANTILES * counts[~common].sum() / max(1, counts.sum())))
+        pool = np.array([zlib.crc32(str(name).encode()) % pools for name in self._known.to_pylist()], np.intp)
+        self._bin = np.append(np.where(common, common.cumsum() - 1, common.sum() + pool), common.sum() + pools)
         self._seen_once = int((counts == 1).sum())
         super().__init__(reference)
+        # A value that came once would have been new to the rest of the reference.
+        lone = self._bin[:-1][(counts == 1) & ~common]
+        self.reference -= np.bincount(lone, minlength=len(self.reference))
+        self.reference[-2] += len(lone)
 
     def _typed(self, values: pa.Array) -> pa.Array:
         return pa.array(_numbers(values) + 0.0, from_pandas=True) if self._numeric else text(values)

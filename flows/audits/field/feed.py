@@ -35,7 +35,8 @@ class Feed:
             yield batch
 
     def cells(self) -> Iterator[Observation]:
-        yield cell("volume", {"daily": self.daily, "silence": (self._scope.silence,)})
+        scope = self._scope
+        yield cell("volume", {"daily": self.daily, "silence": (scope.silence,), "unfinished": (scope.unfinished,)})
         for name, (first, last, count) in sorted(self._versions.items(), key=lambda each: (each[1], each[0])):
             if count >= 10:  # a column of ids, named by mistake, must not reach the vault
                 yield cell("version", {"days": (first, last), "rows": (count,)}, item=name[:200])

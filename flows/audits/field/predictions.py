@@ -1,7 +1,7 @@
 """One pass over a tabular model's predictions, which leaves only counts."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 
@@ -11,13 +11,17 @@ import pyarrow as pa
 from evidence import field_rows
 from evidence.field_rows import FieldRows
 from evidence.observations import Observation
-from flows.audits.field.chunks import NEGATIVE, POSITIVE, UNKNOWN, Chunk, Splitter, day_number
+from flows.audits.field.chunks import NEGATIVE, POSITIVE, UNKNOWN, Chunk, Splitter, day_number, days_of
+from flows.audits.field.drift import Histogram
 from flows.audits.field.feed import Feed
 from flows.audits.field.reference import Reference
 from flows.audits.field.scope import Days, Scope, Subgroup, Sums, cell
-from flows.audits.field.tallies import Scores, Tally
+from flows.audits.field.tallies import Floats, Scores, Tally
 
 NO_OUTCOME = "no outcome is known yet"
+NOT_DUE = "no outcome is due yet"
+LOPSIDED = "whether an outcome is known depends on the model's answer"
+ALL_REFERENCE = "every row of these days belongs to the reference period"
 NO_REFERENCE = "the reference has no rows"
 NO_SCORES = "the reference has no scores of this version"
 SMALLEST_REFERENCE = 30
@@ -37,11 +41,10 @@ def count(rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None
     else:
         before = Reference([] if reference is None else [reference], scope, inputs)
 
-    counts, histograms = _Counts(scope), before.histograms()
+    counts, histograms, compared = _Counts(scope), before.histograms(), 0
     for batch in feed.passing(rows.read(every, *scope.recent)):
         counts.add(batch)
-        for column, histogram in histograms.items():
-            histogram.add(batch[column])
+        compared += _compare(batch, histograms, scope.reference)
     if (since := min(scope.followed[0], scope.judged[0])) < scope.recent[0]:
         for batch in feed.passing(rows.read(few, since, scope.recent[0] - timedelta(1))):
             counts.add(batch)
@@ -49,7 +52,8 @@ def count(rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None
         return list(feed.cells())
 
     repeats = before.repeats, counts.recent[None].repeats()
-    cells = [*feed.cells(), *counts.cells(), *counts.charts(before)]
+    cells = [*feed.cells(), *counts.cells(), *(() if counts.lopsided else counts.charts(before))]
+    histograms = histograms if compared else {}
     if field_rows.SCORE in histograms:
         cells.append(histograms.pop(field_rows.SCORE).cell("score_drift", "score", repeats))
     for name, column in inputs.items() if histograms else ():
@@ -60,10 +64,25 @@ def count(rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None
         "score_drift": NO_SCORES,
         "cusum": "the reference has too few outcomes" if before.scored else NO_SCORES,
     }
+    if counts.lopsided:
+        lacking["cusum"] = LOPSIDED
+    if not compared:
+        lacking = dict.fromkeys(lacking, ALL_REFERENCE)
     present = {each.condition for each in cells}
     return cells + [
         cell(name, why if before.rows else NO_REFERENCE) for name, why in lacking.items() if name not in present
     ]
+
+
+def _compare(batch: pa.RecordBatch, histograms: Mapping[str, Histogram], reference: Days | None) -> int:
+    """The number of rows binned. Those of the reference period are not, since they would agree with themselves."""
+    if reference:
+        days = days_of(batch)
+        if (own := (days >= day_number(reference[0])) & (days <= day_number(reference[1]))).any():
+            batch = batch.filter(~own)
+    for column, histogram in histograms.items():
+        histogram.add(batch[column])
+    return len(batch)
 
 
 class _Counts:
@@ -91,6 +110,10 @@ class _Counts:
             if subgroup is None:
                 self._add_weeks(followed)
 
+    @property
+    def lopsided(self) -> bool:
+        return bool(self._judged[None].shortfall.any())
+
     def _add_weeks(self, chunk: Chunk) -> None:
         week = (chunk.day - self._monday) // 7
         for number in np.flatnonzero(np.bincount(week)).tolist():
@@ -102,14 +125,20 @@ class _Counts:
         for subgroup in [None, *sorted(filter(None, self.recent.keys() | self._judged.keys()))]:
             recent, judged = self.recent[subgroup], self._judged[subgroup]
             people = min(filter(None, (recent.people, judged.people))) if subgroup else None
-            for name, sums in _figures(recent, judged, self._scores[subgroup], self._scope).items():
+            missing = judged.table[UNKNOWN] if self._scope.overdue_counts else self._shortfall(judged)
+            for name, sums in _figures(recent, judged, self._scores[subgroup], self._scope, missing).items():
                 yield cell(name, sums, subgroup=subgroup, people=people)
         for number, (tally, scores) in sorted(self._weeks.items()):
             monday = (self._scope.first_monday + timedelta(7 * number)).isoformat()
-            figures = _figures(tally, tally, scores, replace(self._scope, overdue_counts=False))
+            figures = _figures(tally, tally, scores, self._scope, np.zeros(2))
             yield from (
                 cell(f"weekly {name}", sums, item=monday, people=tally.people) for name, sums in figures.items()
             )
+
+    def _shortfall(self, judged: Tally) -> Floats:
+        """A subgroup may be too small to show what the whole does."""
+        whole = self._judged[None].shortfall > 0
+        return np.asarray(np.maximum(judged.shortfall, judged.gap * whole))
 
     def charts(self, reference: Reference) -> Iterator[Observation]:
         """Errors within a class, which a change in how common the class is does not move."""
@@ -127,18 +156,20 @@ class _Counts:
                     yield cell("cusum", sums, item=f"{name} for {who}", cluster=who)
 
 
-def _figures(recent: Tally, judged: Tally, scores: Scores, scope: Scope) -> dict[str, Sums | str]:
+def _figures(recent: Tally, judged: Tally, scores: Scores, scope: Scope, missing: Floats) -> dict[str, Sums | str]:
+    """`missing` are the rows, by flag, whose unknown outcomes could all go either way."""
+
     def share(events: float, trials: float, repeats: float, against: float = 0, toward: float = 0) -> Sums:
         return {"share": (events, trials), "repeats": (repeats,), "overdue": (against, toward)}
 
     (cleared, false_alerts), (missed, caught), unknown = judged.table
-    quiet, loud = unknown * scope.overdue_counts
+    quiet, loud = missing
     figures: dict[str, Sums | str] = {
         "alert_rate": share(recent.table[:, 1].sum(), recent.table.sum(), recent.repeats()),
         "unknown_outcomes": share(unknown.sum(), judged.table.sum(), judged.repeats()),
     }
     if not judged.table.any():
-        figures["unknown_outcomes"] = "no outcome is due yet"
+        return figures | dict.fromkeys(("unknown_outcomes", *_OF_OUTCOMES), NOT_DUE)
     if not (known := judged.table[:UNKNOWN].sum()):
         return figures | dict.fromkeys(_OF_OUTCOMES, NO_OUTCOME)
     figures |= {

@@ -31,7 +31,9 @@ class Scope:
     subgroups: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
     categorical: frozenset[str] = frozenset()
-    reference_until: date | None = None
+    reference: Days | None = None
+    unfinished: bool = False
+    """Whether the last day is still under way."""
 
     @property
     def recent(self) -> Days:
@@ -49,7 +51,7 @@ class Scope:
     @property
     def followed(self) -> Days:
         """The weeks of the sequential test, which must share no row with its reference."""
-        after = self.reference_until + timedelta(1) if self.reference_until else date.min
+        after = self.reference[1] + timedelta(1) if self.reference else date.min
         return max(self.first_monday, after), self.until
 
     @property

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from compliance.statistics import wilson
 from flows.audits.field.chunks import NEGATIVE, POSITIVE, UNKNOWN, Chunk
 from flows.audits.field.scope import Sums
 
@@ -11,6 +12,8 @@ LEVELS = 8192
 PATIENTS = 10_000
 """With more patients than this, a sample of them tells how often one comes back."""
 BINS = 10
+EVEN = 0.9
+"""Outcomes are lopsided once they are known less than this often on one side of the threshold as on the other."""
 
 Keys = NDArray[np.uint64]
 Floats = NDArray[np.float64]
@@ -41,6 +44,24 @@ class Tally:
     def table(self) -> Floats:
         """By outcome and flag."""
         return np.asarray(self.weekly.sum(axis=0))
+
+    @property
+    def gap(self) -> Floats:
+        """By flag, how many more outcomes a side would have if they were known as often as on the other."""
+        rows = self.table.sum(axis=0)
+        known = self.table[:UNKNOWN].sum(axis=0) / np.maximum(rows, 1)
+        return np.asarray(rows * (known.max() - known))
+
+    @property
+    def shortfall(self) -> Floats:
+        """The gap, if it is large and beyond chance. Where only alerts are followed up, no missed case ever shows."""
+        rows, known = self.table.sum(axis=0), self.table[:UNKNOWN].sum(axis=0)
+        if not rows.all():
+            return np.zeros(2)
+        shares = [
+            wilson(some / self.repeats(), of / self.repeats(), 0.95) for some, of in zip(known, rows, strict=True)
+        ]
+        return self.gap if min(each.high for each in shares) < EVEN * max(each.low for each in shares) else np.zeros(2)
 
     @property
     def people(self) -> int:

@@ -12,7 +12,7 @@ from compliance.monitoring import Monitoring
 from compliance.plan import Plan
 from evidence.objects import Stored
 from evidence.records import Record
-from evidence.schema.field import parts
+from evidence.schema.field import batches, parts
 
 FOLDER = "field/"
 """In the workspace."""
@@ -126,6 +126,11 @@ class Receipt(Record):
 def live_parts(connection: Connection, model: str, version: str) -> list[Part]:
     bodies = connection.scalars(select(parts.c.body).filter_by(model=model, version=version, retired=None))
     return sorted(map(Part.model_validate_json, bodies), key=lambda part: (part.first, part.file.sha256))
+
+
+def arrivals(connection: Connection, model: str, version: str) -> list[Arrival]:
+    bodies = connection.scalars(select(batches.c.body).filter_by(model=model, version=version))
+    return sorted(map(Arrival.model_validate_json, bodies), key=lambda arrival: arrival.number)
 
 
 def columns_of(every: Iterable[Part]) -> dict[str, Kind]:

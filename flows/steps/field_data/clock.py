@@ -28,6 +28,8 @@ class Clock:
     def __init__(self, options: Options, present: datetime) -> None:
         self.notes: set[str] = set()
         self._zone, self._latest = checked_zone(options.zone), (present + SKEW).timestamp() * 1000
+        # East of Greenwich, today's date is for some hours a day that has not begun in UTC.
+        self._east = max((present.astimezone(ZoneInfo(self._zone or "UTC")).utcoffset() or timedelta()), timedelta())
         self._readings: dict[Notation, list[Moments]] = {each: [] for each in _ORDERS if options.dates in (None, each)}
         self._faults: dict[Notation, InputError] = {}
         self._doubt: InputError | None = None
@@ -74,7 +76,7 @@ class Clock:
         if self._zone is None:
             self.notes.add("The times name no zone, and were read as UTC. `--zone` names another.")
             return moments
-        if not column.matches("(?s).*:.*").any():  # a bare day is that day, wherever it was written
+        if _is_bare(column):  # a bare day is that day, wherever it was written
             return moments
         local = pa.array(moments, pa.timestamp("ms"))
         first, second = (pc.assume_timezone(local, self._zone, ambiguous=each, nonexistent=each) for each in _SIDES)
@@ -84,7 +86,8 @@ class Clock:
 
     def _fault(self, column: Column, moments: Moments) -> InputError | None:
         """These rule out no order: to take the reading that lies in the past would be a guess."""
-        if (ahead := moments > self._latest).any():
+        latest = self._latest + (self._east.total_seconds() * 1000 if self._east and _is_bare(column) else 0)
+        if (ahead := moments > latest).any():
             remedy = "Correct it. If the times are local and name no zone, give theirs, as `--zone Europe/Berlin`."
             return _refusal(column, ahead, "this time lies in the future", remedy)
         if (early := moments < 86_400_000 * 365).any():
@@ -99,6 +102,10 @@ def checked_zone(name: str | None) -> str | None:
     except (KeyError, ValueError, OSError):
         remedy = suggest(name or "", sorted(available_timezones()))
         raise InputError("--zone", "there is no time zone of this name", remedy, name) from None
+
+
+def _is_bare(column: Column) -> bool:
+    return not column.matches("(?s).*:.*").any()
 
 
 def _how_far_it_got(error: InputError) -> int:

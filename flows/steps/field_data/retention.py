@@ -44,15 +44,22 @@ class Retention:
 
 
 def erase_expired(site: Site) -> int:
-    """For every version, in use or not. The number of rows erased."""
+    """For every version, in use or not. The number of rows erased. One version's trouble holds up no other."""
     with site.database.reading() as connection:
         versions = connection.execute(select(parts.c.model, parts.c.version).distinct()).all()
-    erased = sum(erase(site, model, version) for model, version in versions)
+    erased, troubles = 0, []
+    for model, version in versions:
+        try:
+            erased += erase(site, model, version)
+        except Exception as error:
+            troubles.append(error)
     # A version's first batch may have been killed before the catalogue knew of it.
     folders = {key[: key.rindex("/") + 1] for key in site.workspace.keys(FOLDER)}
     for folder in folders - {folder_of(*each) for each in versions}:
         with site.leases.hold(folder) as lease:
             sweep(site, lease)
+    if troubles:
+        raise troubles[0]
     return erased
 
 
