@@ -52,8 +52,10 @@ def loosenings(approvals: Sequence[Approval], decisions: Sequence[Decision]) -> 
                 judged = _of_monitoring(old.plan, new.plan, missed)
             else:  # an invalid audit says nothing of the model, so only the rules of validity can be bent to suit it
                 judged = iter(()) if worst.verdict == "invalid" else _of_judging(old, new, missed)
+            # A pass can be overruled after its plan was amended, and the amendment did not follow from that.
+            follows = any(not each.review or each.at <= new.at for each in setbacks)
             for what in (*judged, *_of_validity(old.plan, new.plan, setbacks)):
-                if what not in known:
+                if follows and what not in known:
                     found.setdefault((later, what), Loosening(plan=later, what=what, after=after))
                 known.add(what)
     return tuple(sorted(found.values(), key=lambda each: each.plan))
@@ -84,12 +86,18 @@ def _of_judging(old: Approval, new: Approval, missed: set[str]) -> Iterator[str]
         yield "a release no longer needs a signature"
     if before.data and after.data and (most := before.data.max_uses) and (after.data.max_uses or most + 1) > most:
         yield "data.max_uses was raised or removed"
+    if (days := before.schedule.reaudit) and (after.schedule.reaudit or days + 1) > days:
+        yield "schedule.reaudit was lengthened or removed"
+    if before.schedule.probe and not after.schedule.probe:
+        yield "the daily probe was turned off"
     yield from _of_modifications(before, after)
 
 
 def _of_monitoring(old: Plan, new: Plan, missed: set[str]) -> Iterator[str]:
     if missed:
         yield from _of_criteria(old.in_the_field(), new.in_the_field(), missed)
+    elif old.monitoring and not new.monitoring:
+        yield "monitoring was removed"
     if old.monitoring and new.monitoring:
         for name in ("min_group", "monitoring.silence", "monitoring.every", "monitoring.false_alarms"):
             yield from _of_number(old, new, name)

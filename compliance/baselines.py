@@ -27,16 +27,34 @@ def choose(plan: Plan, history: History, candidate: Version, aliased: str | None
     previous = _in_use(history, candidate, aliased) or _last_passed(history, candidate)
     previous = previous or _stand_in(plan, history, original)
     chosen: dict[Role, Choice | None] = {"previous": previous, "original": original}
+    if itself := _former_self(plan, history, candidate):
+        chosen = {role: choice or itself for role, choice in chosen.items()}
     wanted = {criterion.no_worse_than for criterion in plan.criteria}
     return {role: choice for role, choice in chosen.items() if choice and role in wanted}
 
 
 def is_original(plan: Plan, history: History, candidate: Version) -> bool:
     """Whether it is the original or, where the plan names none, would become so by passing."""
+    history = as_counted(history)
     if plan.original is None and not any(decision.verdict == "pass" for decision in history.decisions):
         # Whatever follows a version that reached patients is a change to it.
         return all(use.version == candidate.version for use in history.uses)
     return _original(plan, history, candidate) is None
+
+
+def _former_self(plan: Plan, history: History, candidate: Version) -> Choice | None:
+    """An endpoint's first pass, for a re-audit that would otherwise pass a changed model for want of a baseline."""
+    causes = {each.cause for each in history.reaudits.values() if each.version == candidate.version}
+    unguarded = any(each.no_worse_than and each.decides and not plan.is_anchored(each) for each in plan.criteria)
+    if not (candidate.endpoint and ("change" in causes or (causes and unguarded))):
+        return None
+    first = next(iter(_passes(history, candidate)), None)
+    return Choice(candidate.version, "this version when it first passed", first) if first else None
+
+
+def _passes(history: History, version: Version) -> list[Decision]:
+    attempts = history.attempts.get(version.version, ())
+    return [each for each in attempts if each.verdict == "pass" and each.fingerprint == version.fingerprint]
 
 
 def _stand_in(plan: Plan, history: History, original: Choice | None) -> Choice | None:
@@ -71,7 +89,11 @@ def _in_use(history: History, candidate: Version, aliased: str | None) -> Choice
     recorded = [(use.version, use.fingerprint, "the version in use") for use in reversed(history.in_use())]
     if aliased:
         recorded.append((aliased, None, "the version in use, by the registry's alias"))
+    # Where several are in use, a routine re-audit would otherwise fail the older for not matching its successor.
+    routine = _passes(history, candidate) and any(e.version == candidate.version for e in history.reaudits.values())
     for version, fingerprint, why in recorded:
+        if routine and _precedes(candidate.version, version, history):
+            continue
         choice = Choice(version, why, _standing(history, version, fingerprint))
         if choice.decision is None:
             # A backlog is audited oldest first, and the alias may point at a version still to come.

@@ -13,7 +13,7 @@ Party = Literal["manufacturer", "deployer"]
 
 NO_REPORT = (
     "vigil files nothing with an authority, and does not know whether anyone has. People decide whether an event is "
-    "reportable and which row fits it. This is not legal advice."
+    "reportable and which row fits it. There may be duties and limits that are not shown. This is not legal advice."
 )
 COUNTING = (
     "Day 1 is the day after awareness, by the calendar of the place where the time was stated. Work days are Monday "
@@ -37,7 +37,7 @@ class Clock(Record):
     limit: str
     source: str
     due: date | None = None
-    """The last day. Absent where the limit is not counted from awareness, or is not a length of time."""
+    """The last day. Absent where the limit is not counted from awareness."""
     due_at: datetime | None = None
     """For a limit in hours."""
 
@@ -80,7 +80,6 @@ _RULES = (
     ),
     _Rule("eu-ai-act", _MAKER, "A death", "AI Act Art. 73(4)", 10, "calendar days"),
     _Rule("eu-ai-act", _MAKER, "Any other serious incident", "AI Act Art. 73(2)", 15, "calendar days"),
-    _Rule("eu-ai-act", "deployer", "A serious incident: tell the provider first", "AI Act Art. 26(5)", 0, "at once"),
     _Rule(
         "fda", _MAKER, "An event that needs action to avert substantial public harm", "21 CFR 803.53", 5, "work days"
     ),
@@ -109,11 +108,11 @@ def clocks(incident: Incident) -> tuple[Clock, ...]:
     """Those that may apply, the most pressing first."""
     fitting = [rule for rule in _RULES if rule.framework in incident.frameworks and rule.party in {None, incident.role}]
     found = [_clock(rule, incident.aware_at) for rule in fitting]
-    return tuple(sorted(found, key=lambda each: date.min if each.limit == "at once" else each.due or date.max))
+    return tuple(sorted(found, key=lambda each: each.due or date.max))
 
 
 def _clock(rule: _Rule, aware_at: datetime) -> Clock:
-    clock = Clock(event=rule.event, source=rule.source, limit=f"{rule.length or ''} {rule.unit}".strip())
+    clock = Clock(event=rule.event, source=rule.source, limit=f"{rule.length} {rule.unit}")
     if rule.unit == "hours":
         due_at = aware_at + timedelta(hours=rule.length)
         return clock.model_copy(update={"due": due_at.date(), "due_at": due_at})

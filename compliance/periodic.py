@@ -43,9 +43,12 @@ class AuditLine(Record):
     verdict: Verdict
     measured: Verdict | None = None
     """Where the verdict follows overrulings."""
+    unconfirmed: bool = False
+    """Whether a milder verdict still lacked its second signature when the report was written."""
     note: str | None = None
     window: Period | None = None
     predictions: int | None = None
+    """Withheld where there were some, but fewer than 10."""
     signals: tuple[str, ...] = ()
     dossier: str | None = None
     """The SHA-256 of the sealed file, if it has been filed."""

@@ -9,7 +9,12 @@ from compliance.history import Decision, Use
 from compliance.monitoring import Period
 from evidence.records import Record
 
-Cause = Literal["no field audit", "only invalid field audits", "no data", "the service was in trouble"]
+Cause = Literal[
+    "no field audit", "only invalid field audits", "audited only afterwards", "no data", "the service was in trouble"
+]
+
+IN_TIME = timedelta(7)
+"""How soon after its window's end a field audit must have run. A later one looks back, and nobody was watching."""
 
 
 class Trouble(Record):
@@ -53,15 +58,22 @@ def gaps(
     field_audits: Sequence[Decision],
     silent: Mapping[str, Collection[date]],
     troubles: Sequence[Trouble],
+    today: date,
 ) -> Iterator[Gap]:
     """`silent` gives each version's days that are known to have brought no prediction."""
     for version, days in in_use.items():
-        verdicts: dict[date, set[str]] = {}
+        covers: dict[date, set[str]] = {}
         for each in field_audits:
             if each.look and each.version.version == version:
+                late = each.at.date() > each.look.window.until + IN_TIME
+                cover = "invalid" if each.verdict == "invalid" else "late" if late else "timely"
                 for day in days_of(each.look.window):
-                    verdicts.setdefault(day, set()).add(each.verdict)
-        listed = [(day, _causes(day, verdicts.get(day), silent.get(version, ()), troubles)) for day in sorted(days)]
+                    # It saw only a part of the day on which it ran, which is all that can be asked while that lasts.
+                    if day < each.at.date() or day == today:
+                        covers.setdefault(day, set()).add(cover)
+        listed = [
+            (day, _causes(day, covers.get(day, set()), silent.get(version, ()), troubles)) for day in sorted(days)
+        ]
         # Days that follow each other keep the same distance from their place in the list.
         runs = groupby(enumerate(listed), key=lambda each: (each[1][0] - timedelta(each[0]), each[1][1]))
         for (_, causes), run in runs:
@@ -70,12 +82,11 @@ def gaps(
                 yield Gap(version=version, period=Period(since=span[0], until=span[-1]), days=len(span), causes=causes)
 
 
-def _causes(
-    day: date, verdicts: set[str] | None, silent: Collection[date], troubles: Sequence[Trouble]
-) -> tuple[Cause, ...]:
+def _causes(day: date, covers: set[str], silent: Collection[date], troubles: Sequence[Trouble]) -> tuple[Cause, ...]:
     found: dict[Cause, bool] = {
-        "no field audit": not verdicts,
-        "only invalid field audits": verdicts == {"invalid"},
+        "no field audit": not covers,
+        "only invalid field audits": covers == {"invalid"},
+        "audited only afterwards": "late" in covers and "timely" not in covers,
         "no data": day in silent,
         "the service was in trouble": any(
             each.since.date() <= day <= (each.until.date() if each.until else day) for each in troubles

@@ -42,12 +42,13 @@ def exam_files(plan: Plan, files: Mapping[str, str]) -> dict[str, str]:
 def count_uses(
     draft: Approval, approvals: Sequence[Approval], decisions: Sequence[Decision], trials: Sequence[Trial]
 ) -> tuple[Reuse, ...]:
-    """A file is known by its bytes, under any name and any plan."""
+    """A file is known by its bytes, under any name and any plan. An overruling calls no model, and is no use."""
+    sittings = [each for each in decisions if each.kind not in {"trial", "overruled"}]
     sat = [set(exam_files(each.plan, each.files).values()) for each in approvals]
     return tuple(
         Reuse(
             name=name,
-            audits=sum(hashed in sat[each.plan - 1] for each in decisions if each.kind != "trial"),
+            audits=sum(hashed in sat[each.plan - 1] for each in sittings),
             trials=sum(hashed in each.files for each in trials),
             limit=draft.plan.data.max_uses if draft.plan.data else None,
         )

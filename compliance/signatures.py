@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from compliance.history import Decision, History, Meaning, Subject
-from compliance.standing import UNCONFIRMED, awaits_second_person, keeps_approval, last_ruling
+from compliance.standing import CHANGED, UNCONFIRMED, awaits_second_person, changed_since, keeps_approval, last_ruling
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ def refusal(history: History, decision: Decision, act: Act) -> str | None:
         return "no failed attempt came before it"
     if act in (APPROVE, ROOT_CAUSE, DISPOSITION) and _is_superseded(history, decision):
         return "a later audit of this version has taken its place"
+    if act is APPROVE and changed_since(history, decision):
+        return CHANGED
     if act is APPROVE and _lacks_root_cause(history, decision):
         return "it follows a failed attempt, whose root cause must be signed first"
     return None
@@ -66,6 +68,8 @@ def obstacle(history: History, decision: Decision, *, accounts: bool = True) -> 
         return None
     if (ruling := last_ruling(history, decision)) and ruling.meaning == "rejected":
         return f"it passed, but {ruling.name} signed it as rejected"
+    if changed_since(history, decision):
+        return CHANGED
     if awaits_second_person(history, decision):
         return UNCONFIRMED
     if accounts and _lacks_root_cause(history, decision):
@@ -113,7 +117,8 @@ def _rejection_stands(history: History, decision: Decision) -> bool:
         if (ruling := last_ruling(history, attempt))
         and (ruling.meaning == "rejected" or attempt.fingerprint == decision.fingerprint)
     ]
-    return bool(rulings) and max(rulings, key=lambda each: each.at).meaning == "rejected"
+    # Times are whole seconds, and in a tie the rejection stands.
+    return bool(rulings) and max((each.at, each.meaning == "rejected") for each in rulings)[1]
 
 
 def _is_superseded(history: History, decision: Decision) -> bool:

@@ -6,6 +6,7 @@ from compliance.history import Decision, History, Signature
 from compliance.review import eases
 
 UNCONFIRMED = "it passes only after overrulings, and no second person has signed a root cause or an approval"
+CHANGED = "its endpoint has changed since it was audited"
 
 
 def awaits_second_person(history: History, decision: Decision) -> bool:
@@ -35,6 +36,16 @@ def as_counted(history: History) -> History:
     for decision in counting.values():
         attempts.setdefault(decision.version.version, []).append(decision)
     return replace(history, decisions=list(counting.values()), attempts=attempts)
+
+
+def changed_since(history: History, decision: Decision) -> bool:
+    """Whether the probe has seen another model behind this version's name, and these observations predate that."""
+    started = history.reaudits.values()
+    changes = [each.at for each in started if each.cause == "change" and each.version == decision.version.version]
+    if not changes:
+        return False
+    measured = history.decision(decision.review.of) if decision.review else None
+    return (measured or decision).at < changes[-1]
 
 
 def keeps_approval(history: History, decision: Decision) -> bool:

@@ -1,10 +1,11 @@
-"""Marking in the registry which version is cleared for release."""
+"""Marking in the registry which version is cleared for release, and keeping its verdict tags true."""
 
 import time
 from functools import lru_cache
 
-from compliance.history import History
+from compliance.history import Decision, History
 from compliance.signatures import obstacle
+from compliance.standing import as_counted
 from evidence.errors import InputError, VigilError
 from flows.steps import runs
 from flows.steps.accounts import any_accounts
@@ -34,12 +35,34 @@ def point_alias(site: Site, model: str) -> None:
                 site.registry.remove_alias(listing, alias)
 
 
+def tags_of(site: Site, decision: Decision) -> dict[str, str]:
+    dossier = site.vault.location(decision.dossier_key)
+    return {"vigil.dossier": dossier, "vigil.audit": decision.audit, "vigil.verdict": decision.verdict}
+
+
+def update_tags(site: Site, model: str) -> None:
+    """Replace those that a review or a re-audit has overtaken. The watcher tags only what `watch` still selects."""
+    history = site.history(model)
+    if not (history.reaudits or any(each.review for each in history.decisions)):
+        return
+    counted = as_counted(history)
+    for listing in site.listings(model):
+        tagged, latest = history.decision(listing.tags.get("vigil.audit", "")), counted.latest(listing.version)
+        overtaken = tagged and latest and tagged.audit != latest.audit and tagged.fingerprint == latest.fingerprint
+        if latest and overtaken and (latest.verdict != "pass" or latest.audit in history.seals):
+            site.registry.annotate(listing, tags_of(site, latest))
+
+
 def try_alias(site: Site, model: str) -> str | None:
-    """For after work that stands whatever becomes of the alias. The result is a warning."""
+    """For after work that stands whatever becomes of the alias and the tags. The result is a warning."""
     try:
         point_alias(site, model)
     except VigilError as error:
         return f"The release alias may be out of date until the watcher can set it. {error}"
+    try:
+        update_tags(site, model)
+    except VigilError as error:
+        return f"The registry's `vigil.verdict` may be out of date. {error}"
     return None
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from compliance.history import Decision, History
 from compliance.signatures import obstacle
+from compliance.standing import CHANGED, as_counted
 from evidence import ledger
 from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError, NotFound, suggest
@@ -85,8 +86,10 @@ def standing(site: Site, history: History, version: str) -> Decision:
     if decision.verdict == "pass" and decision.audit not in history.seals:
         raise InputError(place, "its dossier has not been filed yet", remedy)
     if why := obstacle(history, decision, accounts=any_accounts(site)):
-        raise InputError(place, why, f"An officer signs audit {decision.audit}, in the portal or with `vigil sign`.")
-    return decision
+        signing = f"An officer signs audit {decision.audit}, in the portal or with `vigil sign`."
+        raise InputError(place, why, "`vigil serve` or `vigil due` audits it again." if why == CHANGED else signing)
+    # A fail that was overruled to something milder stays a fail until a second person has signed.
+    return as_counted(history).attempts[version][-1]
 
 
 def download(site: Site, audit: str, folder: Path) -> tuple[Path, Path]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 
 from compliance.cases import cases_of
@@ -9,13 +10,17 @@ from compliance.certificates import Sealer
 from compliance.change_control import amendments
 from compliance.clauses import clause_table
 from compliance.history import Decision, History
+from compliance.modifications import objection
 from compliance.monitoring import Monitoring, Period
 from compliance.periodic import AuditLine, PlanLine, Report, Trend
 from compliance.periodic_gaps import Trouble, days_in_use, days_of, gaps
 from compliance.periodic_provisions import provisions
 from compliance.plan import Plan
+from compliance.results import SMALLEST_COUNT
+from compliance.standing import awaits_second_person
 from evidence import field_rows, ledger, outbox
 from evidence.database import now
+from evidence.errors import ServiceError
 from evidence.outbox import Alert
 from flows.steps.browse.alerts import headline
 from flows.steps.cases import read_steps
@@ -59,7 +64,7 @@ def compile_report(site: Site, model: str, period: Period, *, name: str, by: str
         period=period,
         issued_at=now(),
         by=by,
-        caveats=tuple(caveats),
+        caveats=(*_of_alias(site, history, set(in_use)), *caveats),
         plan=plan,
         plans=plans,
         days_in_use={version: len(days) for version, days in in_use.items()},
@@ -75,7 +80,7 @@ def compile_report(site: Site, model: str, period: Period, *, name: str, by: str
         alerts=len(raised),
         alerts_unanswered=sum(not (each.acknowledged_at or each.resolved_at) for each in raised),
         cases=cases,
-        gaps=tuple(gaps(in_use, looks, silent, troubles)),
+        gaps=tuple(gaps(in_use, looks, silent, troubles, now().date())),
         troubles=troubles,
         provisions=tuple(provisions(plan, [section for section, content in filled.items() if content])),
         provisions_note=heading.until_then if now().date() < (heading.applies_from or date.min) else "",
@@ -125,12 +130,17 @@ def _line(history: History, decision: Decision) -> AuditLine:
         version=decision.version.version,
         verdict=decision.verdict,
         measured=decision.review.measured if decision.review else None,
-        note=decision.reason or decision.version.change,
+        unconfirmed=awaits_second_person(history, decision),
+        note=objection(decision.assessment.declaration) or decision.reason or decision.version.change,
         window=look.window if look else None,
-        predictions=look.predictions if look else None,
+        predictions=look.predictions if look and not _is_small(look.predictions) else None,
         signals=tuple(each.text for each in look.signals) if look else (),
         dossier=seal.dossier.sha256 if seal else None,
     )
+
+
+def _is_small(count: int | None) -> bool:
+    return 0 < (count or 0) < SMALLEST_COUNT
 
 
 def _trends(history: History, plan: Plan, looks: Sequence[Decision]) -> Iterator[Trend]:
@@ -139,9 +149,15 @@ def _trends(history: History, plan: Plan, looks: Sequence[Decision]) -> Iterator
     metrics = {metric.name: metric for each in plans for metric in field_metrics(each)}
     for version in dict.fromkeys(each.version.version for each in looks):
         # Where a window was audited again, as outcomes came in, the last audit speaks for it.
-        by_day = {e.look.window.until: e.assessment.metrics for e in looks if e.look and e.version.version == version}
+        by_day = {
+            each.look.window.until: {} if _is_small(each.look.predictions) else each.assessment.metrics
+            for each in looks
+            if each.look and each.version.version == version
+        }
         for name in dict.fromkeys((*(each.metric for each in watched.criteria), *_ALWAYS_DRAWN)):
-            points = tuple((day, found[name]) for day, found in by_day.items() if name in found)
+            points = tuple(
+                (day, found[name]) for day, found in by_day.items() if name in found and not _is_small(found[name].n)
+            )
             if name in metrics and any(estimate.value is not None for _, estimate in points):
                 limits = (each.limit(metrics[name].better) for each in watched.criteria if each.metric == name)
                 title = metrics[name].title
@@ -160,13 +176,24 @@ def _troubles(alerts: Sequence[Alert], period: Period) -> Iterator[Trouble]:
 
 
 def _silent_days(site: Site, model: str, version: str, period: Period, kept_since: date) -> set[date]:
-    """Of days whose rows may have been erased, nothing is known."""
+    """Of days whose rows may have been erased, nothing is known, and today's may yet come."""
     import pyarrow as pa
 
-    days = {day for day in days_of(period) if day >= kept_since}
+    days = {day for day in days_of(period) if kept_since <= day < now().date()}
     for batch in open_rows(site, model, version).read([field_rows.TIME], min(days), max(days)) if days else ():
         days.difference_update(batch.column(field_rows.TIME).cast(pa.date32()).unique().to_pylist())
     return days
+
+
+def _of_alias(site: Site, history: History, recorded: set[str]) -> Iterator[str]:
+    alias = history.approvals[-1].plan.in_use_alias
+    with suppress(ServiceError):  # the standing caveat on unrecorded use still holds
+        for each in site.listings(history.model):
+            if alias in each.aliases and each.version not in recorded:
+                yield (
+                    f"The registry's alias “{alias}” now marks version {each.version} as in use, and no release "
+                    "records it for this period. None of its days, or its gaps, are counted here."
+                )
 
 
 def _caveats(
@@ -197,7 +224,7 @@ def _caveats(
         yield f"Version {', '.join(unrecorded)} was monitored but not recorded as in use, so its gaps are not counted."
     if in_use and period.since < kept_since:
         yield f"Field rows from before {kept_since} have been erased, so earlier days without data are not known."
-    yield "Days of use are those recorded in vigil by a release. Use that nobody recorded is not counted."
+    yield "Days of use are those recorded by a release. Use that only the registry's alias marks is not counted."
     yield (
         "Complaints, incident reports, the literature, clinical follow-up, sales and the weighing of benefit and risk "
         "are not here. This is input to a surveillance report, and does not replace one."

@@ -14,13 +14,15 @@ from compliance.history import Decision, History, Reaudit
 from compliance.probing import Probed
 from evidence import outbox
 from evidence.database import now
-from evidence.errors import InputError
+from evidence.errors import InputError, ServiceError
 from evidence.records import digest
 from flows.steps import runs
+from flows.steps.clearance import try_alias
 from flows.steps.intake import check_allowed
 from flows.steps.reaudit_probe import probe, probes_of
 from flows.steps.runs import Run
 from flows.steps.site import Site
+from registry.base import Listing
 
 Cause = Literal["schedule", "change"]
 
@@ -32,7 +34,12 @@ def keep_watch(site: Site, model: str, conduct: Callable[[Site, str, str], None]
     """Probe and audit whatever is due of one model, and finish what was cut short."""
     history = site.history(model)
     schedule = history.approvals[-1].plan.schedule
-    for decision in in_use(site, history) if schedule.probe or schedule.reaudit else ():
+    scheduled, away = bool(schedule.probe or schedule.reaudit), None
+    try:
+        listings = site.listings(model) if scheduled else []
+    except ServiceError as error:  # what `vigil release` has named is watched all the same
+        listings, away = [], error
+    for decision in in_use(history, listings) if scheduled else ():
         try:
             if schedule.probe and decision.version.endpoint:
                 check_allowed(history.approvals[-1].plan, decision.version, f"version {decision.version.version}")
@@ -47,17 +54,24 @@ def keep_watch(site: Site, model: str, conduct: Callable[[Site, str, str], None]
     with site.database.reading() as connection:
         under_way = [run.audit for run in runs.under_way(connection, model=model)]
     overruled = {each.audit for each in history.decisions if each.review}
-    for audit in under_way:
-        if audit in history.reaudits or audit in overruled:
+    ours = [audit for audit in under_way if audit in history.reaudits or audit in overruled]
+    try:
+        for audit in ours:
+            try_alias(site, model)  # a changed endpoint is not cleared while it is being audited
             conduct(site, model, audit)
+    finally:
+        # At every turn, since no watcher need be running to mend what the registry refused.
+        trouble = try_alias(site, model) if scheduled or ours else None
+    if away:
+        raise away
+    if trouble and ours:
+        raise ServiceError(trouble)
 
 
-def in_use(site: Site, history: History) -> Iterator[Decision]:
+def in_use(history: History, listings: Sequence[Listing]) -> Iterator[Decision]:
     """The last decision on each version that a release or the registry's alias names, if its model can be called."""
     alias = history.approvals[-1].plan.in_use_alias
-    named: dict[str, str | None] = {
-        each.version: None for each in site.listings(history.model) if alias in each.aliases
-    }
+    named: dict[str, str | None] = {each.version: None for each in listings if alias in each.aliases}
     for version, fingerprint in (named | {use.version: use.fingerprint for use in history.in_use()}).items():
         latest = history.latest(version)
         # Auditing bytes that have since been replaced would make them the version's latest again.
@@ -72,9 +86,10 @@ def due(history: History, version: str, probes: Sequence[Probed], at: datetime) 
         return "change"
     if started and at < started[-1].at + _REST:
         return None
-    last = next(each for each in reversed(history.attempts[version]) if not each.review)
-    if started and (started[-1].at > last.at or (last.outage and last.audit == started[-1].audit)):
-        return started[-1].cause  # it is still owed
+    sittings = [each for each in history.attempts[version] if not each.review]
+    last = sittings[-1]
+    if started and all(each.outage for each in sittings if each.at >= started[-1].at):
+        return started[-1].cause  # it is still owed, however often the watcher has tried meanwhile
     days = history.approvals[-1].plan.schedule.reaudit
     return "schedule" if days and at >= last.at + timedelta(days) else None
 

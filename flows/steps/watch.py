@@ -16,7 +16,7 @@ from evidence.errors import InputError, ServiceError, VigilError
 from evidence.records import digest
 from evidence.versions import ServedModel, Version, natural_key
 from flows.steps import dispatches, episodes, runs
-from flows.steps.clearance import point_alias, try_alias
+from flows.steps.clearance import point_alias, tags_of, try_alias
 from flows.steps.episodes import in_words
 from flows.steps.intake import admit, current_approval
 from flows.steps.site import Site
@@ -193,9 +193,7 @@ def _key(listing: Listing, error: Exception, decided: Decision | None) -> str:
 
 
 def write_back(site: Site, listing: Listing, decision: Decision) -> None:
-    dossier = site.vault.location(decision.dossier_key)
-    tags = {"vigil.dossier": dossier, "vigil.audit": decision.audit, "vigil.verdict": decision.verdict}
-    site.registry.annotate(listing, tags)
+    site.registry.annotate(listing, tags_of(site, decision))
 
 
 def _is_candidate(listing: Listing, watch: Watch) -> bool:

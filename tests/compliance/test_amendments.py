@@ -103,12 +103,32 @@ def test_an_invalid_audit_flags_only_the_rules_of_validity():
     assert flagged("invalid", later) == [(2, "max_error_rate went from 0.02 to 0.5")]
 
 
+@pytest.mark.parametrize(
+    ("schedule", "flags"),
+    [({}, 2), ({"reaudit": 31, "probe": True}, 1), ({"reaudit": 30}, 1), ({"reaudit": 7, "probe": True}, 0)],
+)
+def test_looking_less_often_after_a_failure_is_flagged(schedule, flags):
+    plans = [approved(schedule={"reaudit": 30, "probe": True}), approved(schedule=schedule)]
+    assert len(loosenings(plans, [decided("fail")])) == flags
+
+
+@pytest.mark.parametrize(("year", "flags"), [(2025, 1), (2027, 0)])
+def test_an_overruling_flags_only_the_amendments_that_came_after_it(year, flags):
+    review = {"of": "y", "measured": "pass", "by": ["z"], "overrulings": 1, "eases": False}
+    overruled = decided("fail", review=review).model_copy(update={"at": AT.replace(year=year)})
+    assert len(loosenings([approved(), approved(confidence=0.8)], [overruled])) == flags
+
+
 def test_a_failure_in_use_flags_a_looser_monitoring_limit():
     look = {"window": {"since": AT.date(), "until": AT.date()}, "predictions": 9, "reference": "", "data": ""}
     later = approved(monitoring={"criteria": [FIELD | {"at_most": 0.5}]})
     (found,) = loosenings([approved(), later], [decided("fail", look=look | {"batches": 1})])
     assert (found.after, found.what.split()[0]) == ("version 2 failed in use under plan 1", "field.drift")
     assert flagged("fail", later) == []
+    starved = decided("invalid", look=look | {"batches": 0})
+    assert [e.what for e in loosenings([approved(), approved(monitoring=None)], [starved])] == [
+        "monitoring was removed"
+    ]
 
 
 def test_differences_name_limits_keys_and_files_and_ignore_the_order_of_criteria():

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from compliance.baselines import choose
-from compliance.history import Decision, History, Use
+from compliance.history import Decision, History, Reaudit, Use
 from compliance.results import Assessment
 from evidence.database import now
 from evidence.versions import Artifact, Version
@@ -17,7 +17,7 @@ def version(name):
 
 
 def history_of(story):
-    """From words like `1:pass`, `2:fail`, `1:release` and `1:withdraw`."""
+    """From words like `1:pass`, `2:fail`, `1:release`, `1:withdraw` and `1:due`."""
     history = History("m")
     for position, word in enumerate(story.split()):
         name, event = word.split(":")
@@ -25,6 +25,9 @@ def history_of(story):
         if event in {"release", "withdraw"}:
             use = {"version": audited.version, "fingerprint": audited.fingerprint}
             history.uses.append(Use(action=event, **use, at=now(), by="someone"))
+            continue
+        if event == "due":
+            history.reaudits[word] = Reaudit(audit=word, version=audited.version, at=now(), cause="schedule")
             continue
         decision = Decision(
             **{"audit": str(position), "kind": "release", "at": now(), "origin": "", "name": "", "evidence": ""},
@@ -70,6 +73,7 @@ def chosen(story, candidate, aliased=None, also=(), **plan):
         pytest.param("1:pass 2:pass 3:pass 1:release 2:release", "4", "2", "1", id="the latest released"),
         pytest.param("1:pass 2:fail 2:release", "3", "1", "1", id="a failed release does not lower the bar"),
         pytest.param("1:pass 2:pass 2:release", "2", "1", "1", id="the one in use is not its own baseline"),
+        pytest.param("1:pass 2:pass 3:pass 2:release 3:release 2:due", "2", "1", "1", id="a routine one looks back"),
         pytest.param("1:pass 2:inconclusive 2:release", "3", "2", "1", id="in use without a pass"),
     ],
 )

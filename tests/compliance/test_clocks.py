@@ -32,7 +32,7 @@ def test_a_manufacturers_limits_from_a_friday():
     ("frameworks", "role", "expected"),
     [
         (("fda",), "deployer", {"21 CFR 803.10(a)": "2026-03-20"}),
-        (("eu-mdr", "eu-ai-act"), "deployer", {"AI Act Art. 26(5)": "None"}),
+        (("eu-mdr", "eu-ai-act"), "deployer", {}),
         (("hipaa",), "manufacturer", {}),
     ],
 )

@@ -50,6 +50,8 @@ ROUTES = {
     "GET /proposals": READERS,
     "GET /proposals/{proposal}": READERS,
     "POST /proposals/{proposal}": OFFICERS,
+    "GET /api/v1/proposals": API_READERS,
+    "GET /api/v1/proposals/{proposal}": API_READERS,
     "GET /api/v1/overview": API_READERS,
     "GET /api/v1/models": API_READERS,
     "GET /api/v1/models/{model}": API_READERS,

@@ -126,7 +126,7 @@ def test_the_officer_reads_the_chances_and_the_loosening_before_approving(world,
     shutil.copytree(life.world.folder / "home", world.folder / "home")
     world.configure()
     person(world.site, "engineer")
-    monkeypatch.setattr("vigil.cli.plans.ask_password", lambda _: PASSWORD)
+    monkeypatch.setattr("vigil.cli.signing.ask_password", lambda _: PASSWORD)
     plan = world.write("plan.yaml", life.plan | {"confidence": 0.9})
     run(world, "submit", plan, "--by", "engineer", "--reason", "<i>Cheaper.", "--flips", "0.04")
     (proposal,), officer = proposals.waiting(world.site), logged_in(create_app(world.site), "officer")
@@ -134,6 +134,9 @@ def test_the_officer_reads_the_chances_and_the_loosening_before_approving(world,
     for expected in ("&lt;i&gt;Cheaper.", "confidence went from 0.95 to 0.9", "4% of answers flip", "3 audits"):
         assert expected in page
     assert all(cell in page for chance in proposal.outlook.chances for cell in chance.cells)
+    assert [each["id"] for each in officer.get("/api/v1/proposals").json()["items"]] == [proposal.id]
+    read = officer.get(f"/api/v1/proposals/{proposal.id}").json()
+    assert (read["closed"], read["plan"]["confidence"], read["amendment"]["reason"]) == (None, 0.9, "<i>Cheaper.")
     assert "The reason given by The engineer: <i>Cheaper." in run(world, "approve", plan, "--by", "officer").stdout
     assert "&lt;i&gt;Cheaper." in officer.get("/models/ward/plans/3").text
 

@@ -20,9 +20,9 @@ from tests.support.world import quiz_plan
 URL = "http://127.0.0.1:9/v1"
 
 
-def is_cleared(contents, rulings):
+def is_cleared(contents, rulings, apart=timedelta(minutes=1)):
     """Version 1 passed once with each letter for its bytes. `rulings` go by time, as (attempt, meaning)."""
-    history, version = History("ward"), SimpleNamespace(version="1")
+    history, version, at = History("ward"), SimpleNamespace(version="1"), now()
     history.approvals.append(SimpleNamespace(plan=Plan.model_validate(quiz_plan(URL))))
     for number, content in enumerate(contents):
         facts = {"version": version, "fingerprint": content, "verdict": "pass", "plan": 1}
@@ -30,7 +30,7 @@ def is_cleared(contents, rulings):
         history.entries[number] = SimpleNamespace(position=number)
     history.attempts["1"] = history.decisions
     for turn, (attempt, meaning) in enumerate(rulings):
-        signature = SimpleNamespace(meaning=meaning, subject="dossier", name="X", at=now() + timedelta(minutes=turn))
+        signature = SimpleNamespace(meaning=meaning, subject="dossier", name="X", at=at + turn * apart)
         history.signatures.setdefault(attempt, []).append(signature)
     return obstacle(history, history.decisions[-1]) is None
 
@@ -48,6 +48,10 @@ def is_cleared(contents, rulings):
 )
 def test_only_a_later_approval_of_the_same_bytes_lifts_a_rejection(contents, rulings, cleared):
     assert is_cleared(contents, rulings) is cleared
+
+
+def test_a_rejection_in_the_same_second_as_an_approval_stands():
+    assert not is_cleared("aaa", [(0, "approved"), (1, "rejected")], apart=timedelta(0))
 
 
 def test_a_name_approves_nothing_if_the_first_account_is_made_meanwhile(world, monkeypatch):

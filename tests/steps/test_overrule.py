@@ -10,6 +10,7 @@ from compliance import baselines
 from compliance.bundle import unpack
 from compliance.modifications import Modification, declare
 from compliance.overruling import VOIDED, as_reviewed, overruled, reassessed
+from compliance.reuse import count_uses
 from compliance.verify import _unsupported, read_dossier
 from evidence.errors import InputError, IntegrityError
 from flows.steps import conduct
@@ -24,6 +25,7 @@ from tests.support.follow_up import command
 from tests.support.judges import judge_of
 from tests.support.portal import PASSWORD, logged_in, person
 from tests.support.world import Interrupted, World, patient, quiz_plan
+from vigil.cli import main
 from vigil.portal.app import create_app
 
 JUDGE = judge_of(lambda role, blocks: "faulty" if role == "facts" and "orally" in blocks["REPLY"] else "sound")
@@ -76,7 +78,11 @@ def story(tmp_path_factory, development_keys):
     for role, username in (("officer", "clinician"), ("officer", "officer"), ("engineer", "engineer")):
         person(site, role, username, f"The {username}")
 
-    told.lifted = overrule(site, audit, plain(site, audit, "faulty"), **CLINICIAN)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as told.command:  # noqa: PT012
+        patch.setenv("VIGIL_HOME", str(site.settings.home))
+        patch.setattr("vigil.cli.overruling.ask_password", lambda _: PASSWORD)
+        main(["overrule", audit, *plain(site, audit, "faulty"), "--by", "clinician", "--reason", CLINICIAN["reason"]])
+    told.lifted = site.history("ward").decisions[-1]
     told.unconfirmed = state(world)
     cause = {"password": PASSWORD, "statement": "The judge misreads routes."}
     with pytest.raises(InputError) as told.own_signature:
@@ -104,6 +110,7 @@ def story(tmp_path_factory, development_keys):
 
 def test_the_new_dossier_shows_both_verdicts_and_the_first_is_unchanged(story):
     assert (story.measured.verdict, story.lifted.verdict, story.lifted.review.measured) == ("fail", "pass", "fail")
+    assert story.command.value.code == 0
     first_page, *rest = story.world.pages(story.lifted)
     assert "As measured: fail" in first_page
     assert "Verdict: pass, after overruling" in first_page
@@ -125,6 +132,19 @@ def test_overruling_against_the_model_counts_at_once(story):
     assert story.sent.headers["location"] == f"/audits/{story.lowered.audit}"
     assert story.lowered.assessment.metrics["hallucination.rate"].value == pytest.approx(1 / 60)
     assert story.withdrawn == ("inconclusive", "inconclusive", "1")
+
+
+def test_a_fail_eased_to_inconclusive_stays_a_fail_without_a_second_person(story):
+    history = story.site.history("ward")
+    history.attempts["2"] = [story.measured, story.lowered]
+    history.decisions = [story.first, *history.attempts["2"]]
+    assert standing(story.site, history, "2") == story.measured
+
+
+def test_an_overruling_is_no_use_of_the_test_set(story):
+    history = story.site.history("ward")
+    (reuse,) = count_uses(history.approvals[-1], history.approvals, history.decisions, [])
+    assert (len(history.decisions), reuse.audits) == (5, 2)
 
 
 def test_a_voided_probe_is_missing_on_both_sides_and_makes_no_pass(story):

@@ -11,7 +11,9 @@ import pytest
 from compliance import service_notices
 from compliance.history import ReportSeal
 from compliance.monitoring import Period
-from compliance.periodic import _contradictions, read_report
+from compliance.periodic import AuditLine, _contradictions, read_report
+from compliance.periodic_gaps import gaps
+from compliance.periodic_rendering import to_html
 from evidence.database import now
 from evidence.errors import InputError
 from flows.steps import episodes
@@ -19,14 +21,19 @@ from flows.steps.cases import add_step, open_case
 from flows.steps.custody import verify_ledger
 from flows.steps.inspection import build_pack
 from flows.steps.monitor import judge_field
-from flows.steps.periodic import due_period, period_of, report_if_due, write_report
+from flows.steps.periodic import due_period, period_of, report_if_due
+from flows.steps.periodic_facts import _line, _trends, compile_report
+from flows.steps.publish import sealer_of
 from flows.steps.release import release
+from flows.steps.site import Site
 from flows.steps.verifying import verify_here
+from registry.base import Listing
 from tests.support.field_feed import HEADER, MODEL, day, row, send
 from tests.support.follow_up import command, days_later
 from tests.support.pdf_tools import assert_pdf_a3b
 from tests.support.portal import logged_in
 from tests.support.world import Interrupted, World, pages_of
+from vigil.cli import main
 from vigil.portal.app import create_app
 
 
@@ -63,12 +70,18 @@ def story(tmp_path_factory, development_keys):
         days_later(patch, -4)
         episodes.end(site, "watcher")
     send(site, data)
-    with site.leases.hold("field") as lease:  # without dossiers, which take seconds to draw
-        looks = [judge_field(site, lease, site.history(MODEL), "1", day(ago)) for ago in (51, 41, 21, 11, 1)]
+    looks = []  # without dossiers, which take seconds to draw
+    for until, ran in [(day(ago), ran) for ago, ran in ((51, 50), (41, 34), (21, 13), (11, 11), (1, 0))]:
+        with pytest.MonkeyPatch.context() as patch, site.leases.hold("field") as lease:
+            days_later(patch, -ran)
+            looks.append(judge_field(site, lease, site.history(MODEL), "1", until))
     world.approve(first | {"schedule": {"report": "30 days"}})
     open_case(site, world.alerts()[-1].id, "the engineer")
     add_step(site, 1, "marked", "the engineer", text="<b>Warnings</b> were missed.", aware_at=f"{day(1)}T09:00Z")
-    filed = write_report(site, MODEL, period_of(str(day(60)), str(day(0))), by="the officer")
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):  # noqa: PT012
+        patch.setenv("VIGIL_HOME", str(site.settings.home))
+        main(["report", MODEL, "--from", str(day(60)), "--to", str(day(0)), "--by", "the officer"])
+    (filed,) = site.history(MODEL).reports
     pdf = site.vault.read(filed.file)
     return SimpleNamespace(world=world, site=site, looks=looks, filed=filed, pdf=pdf, report=read_report(pdf)[0])
 
@@ -77,10 +90,17 @@ def test_the_gaps_are_the_days_that_were_planted(story):
     assert [(each.period.since, each.period.until, each.causes) for each in story.report.gaps] == [
         (day(45), day(44), ("no data",)),
         (day(40), day(31), ("no field audit",)),
+        (day(30), day(21), ("audited only afterwards",)),
+        (day(11), day(11), ("no field audit",)),
         (day(5), day(4), ("the service was in trouble",)),
-        (day(0), day(0), ("no field audit", "no data")),
+        (day(0), day(0), ("no field audit",)),
     ]
-    assert "Gaps in monitoring on 15 of 61 days of use" in pages_of(story.pdf)[0]
+    assert "Gaps in monitoring on 26 of 61 days of use" in pages_of(story.pdf)[0]
+
+
+def test_a_day_that_has_not_ended_is_no_gap_once_an_audit_reaches_it(story):
+    look = story.looks[-1].model_copy(update={"at": now() - timedelta(1)})  # on its window's last day
+    assert [len(list(gaps({"1": [day(1)]}, [look], {}, (), today))) for today in (day(1), day(0))] == [0, 1]
 
 
 def test_it_holds_the_trends_cases_amendments_and_provisions(story):
@@ -116,6 +136,35 @@ def test_the_portal_lists_hands_over_and_checks_it(story):
     assert client.get(f"/models/{MODEL}/reports/{listed['report']}").content == story.pdf
     assert "It is a periodic report" in client.post("/verify", files={"dossier": ("r.pdf", story.pdf)}).text
     assert client.post(f"/models/{MODEL}/reports", data={"since": "2026-02-30", "until": ""}).status_code == 400
+
+
+def test_it_names_use_by_the_alias_alone_and_keeps_no_small_count(story, monkeypatch):
+    monkeypatch.setattr(Site, "listings", lambda *_: [Listing(MODEL, n, "", aliases={"champion"}) for n in "12"])
+    report = compile_report(story.site, MODEL, story.filed.period, name="x", by=None, sealer=sealer_of(story.site))
+    (caveat,) = (each for each in report.caveats if "champion" in each)
+    assert "marks version 2 as in use" in caveat
+
+    history, last = story.site.history(MODEL), story.looks[-1]
+    for count, shown in ((9, None), (10, 10)):
+        look = last.model_copy(update={"look": last.look.model_copy(update={"predictions": count})})
+        assert _line(history, look).predictions == shown
+        assert bool(list(_trends(history, report.plan, [look]))) == bool(shown)
+
+
+def test_page_one_tells_of_a_failure_in_use_and_counts_no_overruling_as_an_audit(story):
+    failed = AuditLine(audit="a", kind="re-audit", at=now(), version="1", plan=1, verdict="fail")
+    eased = failed.model_copy(update={"kind": "overruled", "verdict": "pass", "measured": "fail", "unconfirmed": True})
+    assert "After overrulings" not in pages_of(story.pdf)[0]
+    html = to_html(story.report.model_copy(update={"audits": (failed, eased)}))
+    text = " ".join(re.sub("<.*?>", " ", html).split())
+    for words in ("A version in use failed", "Version audits 1 fail After overrulings 1 pass", "no second signature"):
+        assert words in text
+
+
+def test_reports_are_listed_and_copied_at_the_command_line(story, capsys, tmp_path):
+    done = command(story.site.settings.home, capsys, "reports", MODEL, "--download", tmp_path)
+    assert (done.code, story.filed.report in done.out) == (0, True)
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [story.pdf]
 
 
 def test_periods_follow_each_other_and_missed_ones_become_one(story):

@@ -2,25 +2,31 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 from compliance.history import History, Reaudit, Signature
+from compliance.schedule import Schedule
 from compliance.standing import keeps_approval
 from evidence.database import now
+from evidence.errors import InputError, ServiceError
 from flows.steps import runs
 from flows.steps.conduct import conduct
 from flows.steps.lookup import standing
 from flows.steps.periodic_jobs import reaudit_due
-from flows.steps.reaudit import keep_watch, start_if_due
+from flows.steps.reaudit import due, keep_watch, start_if_due
 from flows.steps.reaudit_probe import probes_of
 from flows.steps.release import release
 from flows.steps.signing import sign
+from flows.steps.verifying import verify_here
+from registry.base import Listing
+from registry.folder import FolderRegistry
 from tests.support import wdbc
 from tests.support.endpoint import Raw, completion, serving
-from tests.support.follow_up import days_later
+from tests.support.follow_up import command, days_later
 from tests.support.portal import PASSWORD, person
 from tests.support.world import BIOPSY_PLAN, TRAIN, Interrupted, StopAfter, quiz_plan
 
@@ -112,6 +118,60 @@ def test_when_an_approval_carries_over(attempts, kept):
         elif how in {"approved", "rejected"}:
             history.signatures[audit] = [Signature.model_construct(meaning=how)]
     assert keeps_approval(history, last) == kept
+
+
+def test_a_changed_original_is_not_cleared_and_is_compared_with_what_it_was(world, monkeypatch, capsys):
+    def versions(*_):
+        return [Listing("ward", "1", "", dict(tags), frozenset({"champion", *aliases}))]
+
+    site, tags, aliases = world.site, {}, set()
+    relative = [{"metric": "robustness.accuracy", "no_worse_than": "original", "margin": 0.1}]
+    with serving(sampler(USUAL)) as server:
+        asked = {"original": "1", "release": {"alias": "go"}, "schedule": {"probe": True}}
+        world.approve(quiz_plan(server.url, criteria=relative, **asked))
+        first = world.audit(world.ward("1", server.url))
+        tags |= {"vigil.audit": first.audit, "vigil.verdict": first.verdict}
+        monkeypatch.setattr(FolderRegistry, "versions", versions)
+        monkeypatch.setattr(FolderRegistry, "annotate", lambda _, listing, new: tags.update(new))
+        monkeypatch.setattr(FolderRegistry, "set_alias", lambda _, listing, alias: aliases.add(alias))
+        monkeypatch.setattr(FolderRegistry, "remove_alias", lambda _, listing, alias: aliases.remove(alias))
+        monkeypatch.setattr("flows.steps.lookup._has_changed", lambda *_: False)
+        look(world, monkeypatch, 0)
+        assert (tags["vigil.verdict"], aliases) == ("pass", {"go"})
+
+        server.script = lambda _: "A"
+        assert (look(world, monkeypatch, 1)[1], aliases) == (["change"], set())
+        with pytest.raises(InputError, match="its endpoint has changed"):
+            standing(site, site.history("ward"), "1")
+        assert command(site.settings.home, capsys, "due").code == 0
+    last = site.history("ward").decisions[-1]
+    assert (last.verdict, last.baselines, tags["vigil.verdict"], aliases) == ("fail", {"original": "1"}, "fail", set())
+    assert verify_here(site, world.pdf(last), world.evidence(last)).problems == ()
+
+
+@pytest.mark.parametrize(
+    ("outages", "days", "owed"), [((True,) * 6, 1, "change"), ((True,) * 6, 0.5, None), ((True, False), 1, None)]
+)
+def test_an_audit_stays_owed_when_the_watchers_retries_met_the_outage_too(outages, days, owed):
+    at = now()
+    history = History("ward", approvals=[SimpleNamespace(plan=SimpleNamespace(schedule=Schedule(probe=True)))])
+    history.reaudits["0"] = Reaudit(audit="0", version="1", at=at, cause="change")
+    history.attempts["1"] = [SimpleNamespace(audit=str(n), at=at, outage=e, review=None) for n, e in enumerate(outages)]
+    assert due(history, "1", [], at + timedelta(days)) == owed
+
+
+def test_a_released_version_is_probed_while_the_registry_is_away(world, monkeypatch):
+    def away(*_):
+        raise ServiceError("The registry is away.")
+
+    with serving(sampler(USUAL)) as server:
+        world.approve(quiz_plan(server.url, schedule={"probe": True}))
+        in_use(world, world.ward("1", server.url))
+        server.requests.clear()
+        monkeypatch.setattr(FolderRegistry, "versions", away)
+        with pytest.raises(ServiceError, match="away"):
+            look(world, monkeypatch, 0)
+    assert len(server.requests) == 64
 
 
 def test_sampling_is_no_change_but_a_new_name_is_and_starts_one_audit(world, monkeypatch):

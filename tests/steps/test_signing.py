@@ -1,7 +1,9 @@
 """Who may sign what, and what a signature does and does not change."""
 
 import io
+import itertools
 import shutil
+from datetime import timedelta
 
 import pytest
 
@@ -10,6 +12,7 @@ from compliance.power_records import Assumptions, Chance
 from compliance.seal_check import load_trust
 from compliance.verify import verify
 from evidence import ledger
+from evidence.database import now
 from evidence.errors import InputError, ServiceError
 from evidence.records import sha256
 from flows.steps import proposals
@@ -125,7 +128,9 @@ def test_a_pass_after_a_failure_needs_a_root_cause_once_accounts_exist(ward):
     assert ward.standing("3") == "pass"
 
 
-def test_neither_a_new_number_nor_a_new_audit_shakes_off_a_failure_or_a_rejection(ward):
+def test_neither_a_new_number_nor_a_new_audit_shakes_off_a_failure_or_a_rejection(ward, monkeypatch):
+    seconds = itertools.count()  # a rejection is lifted only by an approval of a later second
+    monkeypatch.setattr("flows.steps.signing.now", lambda: now() + timedelta(seconds=next(seconds)))
     ward.sign("pass", "rejected", "The labelling is not ready.")
     with pytest.raises(InputError, match="signed it as rejected"):
         ward.standing("1")

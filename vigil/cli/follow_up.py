@@ -143,5 +143,8 @@ def _show(found: "Case") -> None:
     if found.incident:
         say()
         rows = ((each.event, each.source, each.limit, each.due_at or each.due or "") for each in found.clocks)
-        say_table(("If it is", "Source", "Limit", "Last day"), rows)
+        if found.clocks:
+            say_table(("If it is", "Source", "Limit", "Last day"), rows)
+        else:
+            say("vigil knows no limit for this plan's regulations and role.")
         say(f"\n{NO_REPORT}\n{COUNTING}")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from vigil.cli.console import open_site, say, say_json, say_table
+from vigil.cli.console import open_site, say, say_json, say_table, warn
 from vigil.cli.signing import ask_password
 from vigil.cli.versions import AsJson
 
@@ -45,7 +45,7 @@ def overrule(
 ) -> None:
     """Sign that a judge erred, or that a probe is faulty, and file a new dossier with both verdicts."""
     from compliance.signatures import obstacle
-    from flows.steps.clearance import point_alias
+    from flows.steps.clearance import try_alias
     from flows.steps.overrule import check_overruling, overrule
     from vigil.cli.results import drain_outbox, show_verdict
 
@@ -60,8 +60,9 @@ def overrule(
         decision = overrule(site, audit, ids, void=void, reason=reason, seen=found.decision.audit, **signer)
     finally:
         drain_outbox(site)  # a lockout is an alert
+        if trouble := try_alias(site, found.history.model):  # a ruling counts even if its dossier is not yet filed
+            warn(trouble)
     show_verdict(decision)
     if why := obstacle(site.history(found.history.model), decision):
         say(f"It is not cleared for release: {why}.")
     say(f"Dossier: {site.vault.location(decision.dossier_key)}")
-    point_alias(site, found.history.model)

@@ -1,6 +1,5 @@
 """Overruling a judge, and voiding a probe. As with any signature, both credentials are asked for again."""
 
-from contextlib import suppress
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
@@ -11,7 +10,7 @@ from flows.steps.accounts.credentials import own_username
 from flows.steps.browse.paging import Search
 from flows.steps.browse.review import judgements, read_outcome
 from flows.steps.cases import PERMANENT
-from flows.steps.clearance import point_alias
+from flows.steps.clearance import try_alias
 from flows.steps.overrule import overrule, reviewable
 from flows.steps.people import REASON_LIMIT
 from flows.steps.site import Site
@@ -52,11 +51,9 @@ def overrule_outcome(
         raise
     except (InputError, ServiceError) as error:
         return _form(request, site, person, audit, outcome, error, reason)
-    with suppress(VigilError):  # the overruling stands, and the watcher moves the alias at its next poll
-        point_alias(site, decision.version.model)
-    return redirect(
-        f"/audits/{decision.audit}", "Signed. This new dossier shows both verdicts; the first is unchanged."
-    )
+    trouble = try_alias(site, decision.version.model)
+    notice = "Signed. This new dossier shows both verdicts; the first is unchanged."
+    return redirect(f"/audits/{decision.audit}", f"{notice} {trouble}" if trouble else notice)
 
 
 def _form(
