@@ -403,7 +403,8 @@ def test_the_openapi_document_types_every_answer_and_the_manual_lists_every_rout
     }
     assert {(verb, API + path) for verb, path in listed} == set(operations)
     for operation in operations.values():
-        assert all(content["schema"] for content in operation["responses"]["200"]["content"].values())
+        (answer,) = (each for status, each in operation["responses"].items() if status.startswith("2"))
+        assert all(content["schema"] for content in answer["content"].values())
         assert "422" not in operation["responses"]
 
 
