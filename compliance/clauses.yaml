@@ -282,10 +282,10 @@ clauses:
     framework: fda
     citation: 21 CFR 803.50, 803.53
     asks: Reports to FDA of deaths, serious injuries and malfunctions that could cause them.
-  - id: cfr-803-30
+  - id: cfr-803-10
     binds: [deployer]
     framework: fda
-    citation: 21 CFR 803.10(a), 803.30
+    citation: 21 CFR 803.10(a)
     asks: A user facility's reports of deaths and serious injuries, within 10 work days. vigil files none.
     read: false
   - id: cfr-806-10

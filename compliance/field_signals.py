@@ -90,10 +90,25 @@ def problems(assessment: Assessment, seen: Sequence[Signal]) -> set[str]:
 
 
 def is_news(assessment: Assessment, seen: Sequence[Signal], window: Period, earlier: Sequence[Decision]) -> bool:
-    """Whether any problem was absent from the audit before, and from all others that ended within this window."""
+    """Whether any problem is unknown to the audit before, and to all others that ended within this window."""
     before = [(each.assessment, each.look) for each in earlier if each.look and each.look.window.until <= window.until]
     recent = [(found, look) for found, look in before if look.window.until >= window.since] or before[-1:]
-    return bool(problems(assessment, seen).difference(*(problems(found, look.signals) for found, look in recent)))
+    told: set[str] = set()
+    for found, look in recent:
+        told = {each for each in told if not _is_over(each, found)} | problems(found, look.signals)
+    return bool(problems(assessment, seen) - told)
+
+
+def _is_over(problem: str, found: Assessment) -> bool:
+    """Data came again, or a failure gave way to a whole interval within the limit. Noise does neither."""
+    if problem == "invalid":
+        return not found.invalid
+    return any(
+        problem.startswith(f"{digest(ruling.criterion)} ")
+        for ruling in found.rulings
+        if ruling.outcome == "pass" and ruling.criterion.judge_on == "interval"
+        if found.metrics[ruling.criterion.metric].low is not None
+    )
 
 
 def notice(decision: Decision, monitoring: Monitoring, dossier: str) -> Notice:

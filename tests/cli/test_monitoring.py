@@ -25,3 +25,8 @@ def test_a_vendors_flags_are_audited_by_the_scheduled_flow(world, vigil, prefect
     runs = ask_prefect(prefect_url, "flow_runs", flows={"name": {"any_": ["vigil-monitor"]}})
     assert [run["state_type"] for run in runs] == ["COMPLETED"] * 2
     assert json.loads(vigil("monitor", "sepsis", "1", "--json").out)["audit"] == decision.audit
+    assert [each["audit"] for each in json.loads(vigil("history", "sepsis", "--field", "--json").out)] == [
+        decision.audit
+    ]
+    assert decision.audit in vigil("history", "sepsis", "--field").out
+    assert "--field" in vigil("history", "sepsis").out

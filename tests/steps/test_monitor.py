@@ -114,6 +114,17 @@ def test_a_lasting_problem_alerts_once_and_a_new_one_anew(world):
     assert verify_ledger(world.site).problems == []
 
 
+def test_a_problem_that_returns_after_a_recovery_alerts_again(world):
+    world.approve(plan({"metric": "field.alert_rate", "at_most": 0.6}, silence=1, window=10))
+    rows = vendor_rows(30)
+    days = (rows.time - rows.time.min().floor("D")).dt.days
+    rows = rows.assign(score=days.isin([2, 6, 7, 8, 9, 10, 11]) * 0.9)
+    take(world, "sepsis", rows[days.between(2, 11)])
+    found = [look(world, "sepsis", day(n)) for n in (1, 2, 5, 11, 13)]
+    assert [each.verdict for each in found] == ["invalid", "fail", "pass", "fail", "invalid"]
+    assert [each.look.alerted for each in found] == [True, True, False, True, True]
+
+
 def test_a_field_audit_uses_the_test_data_and_leaves_the_release_alone(world):
     world.approve(BIOPSY_PLAN | {"monitoring": {"criteria": [DRIFT, {"metric": "field.auroc", "at_least": 0.9}]}})
     released = world.audit(world.biopsy("1"))

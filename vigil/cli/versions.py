@@ -30,14 +30,18 @@ By = Annotated[str, typer.Option(default_factory=_login_name, metavar="NAME", sh
 
 
 @commands.command()
-def history(model: Name, as_json: AsJson = False) -> None:
+def history(
+    model: Name,
+    as_json: AsJson = False,
+    field: Annotated[bool, typer.Option("--field", help="List the audits of real use instead.")] = False,
+) -> None:
     """List the audits of a model's versions, oldest first."""
     from flows.steps.lookup import known_history, report
 
     site = open_site()
     if as_json:
         past = site.history(model)
-        say_json([report(site, past, decision) for decision in past.decisions])
+        say_json([report(site, past, decision) for decision in (past.field_decisions if field else past.decisions)])
         return
     past = known_history(site, model)
     in_use = {(use.version, use.fingerprint) for use in past.in_use()}
@@ -47,11 +51,13 @@ def history(model: Name, as_json: AsJson = False) -> None:
             (
                 each.version.version + (" (in use)" if (each.version.version, each.fingerprint) in in_use else ""),
                 *(outcome(each.verdict), each.audit, f"{each.at:%Y-%m-%d %H:%M}", each.plan),
-                each.reason or each.version.change or "",
+                str(each.look.window) if each.look else each.reason or each.version.change or "",
             )
-            for each in past.decisions
+            for each in (past.field_decisions if field else past.decisions)
         ),
     )
+    if past.field_decisions and not field:
+        say("Add `--field` for the audits of real use.")
 
 
 @commands.command()
