@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from compliance.statistics import wilson
+from evidence.intervals import wilson
 from flows.audits.field.chunks import NEGATIVE, POSITIVE, UNKNOWN, Chunk
 from flows.audits.field.scope import Sums
 
