@@ -7,17 +7,20 @@ import pytest
 
 from compliance.seal_check import load_trust
 from compliance.verify import verify
-from flows.steps import runs
+from flows.steps import proposals, runs
+from flows.steps.cases import all_cases
 from flows.steps.conduct import conduct
 from flows.steps.custody import verify_ledger
+from flows.steps.field_data.ingest import from_file, ingest
 from flows.steps.memory import read_casebook
 from flows.steps.transcripts import audit_material
-from tests.formats.story import PORT, script
+from tests.formats.story import PORT, field_rows, script
 from tests.support.endpoint import serving
+from tests.support.portal import PASSWORD
 from tests.support.world import World, outcomes
 
 
-@pytest.fixture(params=["1"])
+@pytest.fixture(params=["1", "2"])
 def stored(request, tmp_path, development_keys):
     with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
         archive.extractall(tmp_path / "home", filter="data")
@@ -50,3 +53,21 @@ def test_the_stored_plans_baselines_and_unfinished_audit_carry_on(stored):
     assert outcomes(stored.site.history("ward").decision(unfinished.audit)) == ["pass", "pass"]
     assert not any("Patient 7 has a fever" in request.prompt for request in endpoint.requests), "it was journalled"
     assert verify_ledger(stored.site).problems == []
+
+
+@pytest.mark.parametrize("stored", ["2"], indirect=True)
+def test_signatures_field_data_cases_reports_and_accounts_open_and_carry_on(stored):
+    site, trust = stored.site, load_trust([stored.folder / "home/issuer.pem"])
+    biopsy = site.history("biopsy")
+    (look,), (report,) = biopsy.field_decisions, biopsy.reports
+    assert verify(stored.pdf(look), trust, stored.evidence(look)).problems == ()
+    assert verify(site.vault.read(report.file), trust).report.model == "biopsy"
+    signed = verify(site.vault.read(biopsy.current_copy(biopsy.decisions[0].audit)), trust)
+    assert (signed.problems, [each.statement for each in signed.signatures]) == ((), ["Fit for use."])
+    assert [case.owner for case in all_cases(site)] == ["officer"]
+
+    entries = verify_ledger(site).entries
+    ingest(site, "biopsy", "1", from_file(stored.write("field.csv", field_rows())), by="the test")
+    assert verify_ledger(site).entries == entries, "it knows those rows already"
+    (waiting,) = proposals.waiting(site)
+    assert proposals.accept(site, waiting.id, username="officer", password=PASSWORD).number == 2
