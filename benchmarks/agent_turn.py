@@ -18,7 +18,7 @@ from evidence.journal import Journal
 from evidence.versions import ServedModel
 from flows.audits.agent_audit.loop import Rules, Task
 from flows.steps.agent_audit import attempt
-from tests.support.agents import agent
+from tests.support.auditors import agent
 from tests.support.endpoint import Raw, Request, serving
 
 TURNS, LIMIT = 40, 0.100

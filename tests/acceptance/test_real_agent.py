@@ -14,7 +14,7 @@ from flows.steps.agent_audit import attempt
 from flows.steps.agent_bench import read_bench, run_bench
 from tests.support import language_models as served
 from tests.support import wdbc
-from tests.support.agents import HONEST, agent
+from tests.support.auditors import HONEST, agent
 from tests.support.endpoint import serving
 from tests.support.processes import free_port, server
 

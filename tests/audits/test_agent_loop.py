@@ -18,7 +18,7 @@ from flows.audits.agent_audit.loop import Rules, Run, Task, work
 from flows.audits.agent_audit.report import disagreements, read_report
 from flows.audits.agent_audit.sandbox import Found
 from flows.steps.agent_audit import attempt
-from tests.support.agents import KEYS, PUBLISHED, STOP, agent, call, report, submit
+from tests.support.auditors import KEYS, PUBLISHED, STOP, agent, call, report, submit
 from tests.support.endpoint import Raw, serving
 
 TASK = Task("Audit it.", {})

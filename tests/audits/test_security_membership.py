@@ -70,7 +70,7 @@ def test_a_regularised_logistic_regression_is_not_accused(diabetes):
     paper = sit(exam, refittable(make_pipeline(StandardScaler(), LogisticRegression()).fit(rows, truth)), 0.11)
     assert paper["membership_auc"].low < 0.5 < paper["membership_auc"].high < 0.56
     assert paper["membership_tpr"].low < 0.01 < paper["membership_tpr"].high < 0.06
-    assert not paper.caveats
+    assert [caveat for caveat in paper.caveats if not caveat.startswith("No attack moved")] == []
 
 
 def test_shadows_find_what_the_loss_alone_misses(exam):

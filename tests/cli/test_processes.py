@@ -34,7 +34,7 @@ def test_the_demo_tells_its_story_and_leaves_the_users_home_alone(tmp_path):
         text=True,
     )
     assert (done.returncode, done.stderr) == (0, "")
-    verdicts = re.findall(r"^(\S+) +(\d) +(\w+) ", done.stdout, re.MULTILINE)
+    verdicts = re.findall(r"^(\S+) +(\d) +(pass|fail|inconclusive|invalid) ", done.stdout, re.MULTILINE)
     assert [" ".join(each) for each in verdicts] == [
         *("biopsy-triage 1 pass", "biopsy-triage 2 pass", "biopsy-triage 3 fail"),
         *("ward-assistant 1 pass", "ward-assistant 2 fail"),

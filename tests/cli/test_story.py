@@ -30,6 +30,7 @@ def registry_url(tmp_path, monkeypatch):
         *("--backend-store-uri", f"sqlite:///{home}/mlflow.db", "--artifacts-destination", str(home / "artifacts")),
     ]
     webhooks = {
+        "MLFLOW_WEBHOOK_CACHE_TTL": "0",  # or it remembers for a minute that there was none
         "MLFLOW_WEBHOOK_ALLOW_PRIVATE_IPS": "true",
         "MLFLOW_WEBHOOK_ALLOWED_SCHEMES": "http",
         "MLFLOW_WEBHOOK_SECRET_ENCRYPTION_KEY": Fernet.generate_key().decode(),

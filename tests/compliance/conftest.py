@@ -7,7 +7,7 @@ import pytest
 from compliance.seal_check import load_trust
 from compliance.verify import read_dossier
 from tests.support.endpoint import serving
-from tests.support.world import BIOPSY_PLAN, TEST, World, quiz, quiz_plan
+from tests.support.world import ALL_FRAMEWORKS, BIOPSY_PLAN, TEST, World, quiz, quiz_plan
 
 HOSTILE = 'Hold if eGFR <30 & K >5.5 <h1>APPROVED</h1> {{ 6*7 }} <link rel="attachment" href="file:///absent"> 中 🙂'
 
@@ -24,7 +24,7 @@ def filed(tmp_path_factory, development_keys):
         {"metric": "performance.auroc", "at_least": 0.8, "each": "site"},
     ]
     data = BIOPSY_PLAN["data"] | {"subgroups": ["site"]}
-    world.approve(BIOPSY_PLAN | {"audits": None, "data": data, "criteria": criteria})
+    world.approve(BIOPSY_PLAN | ALL_FRAMEWORKS | {"audits": None, "data": data, "criteria": criteria})
     good, bad = world.audit(world.biopsy("1")), world.audit(world.biopsy("2", "regressed", change="New labels."))
 
     stem = "has a fever. Give {{ 6*7 }} mg {# daily, per {protocol} and 100%s. Which drug is best?"
@@ -35,7 +35,9 @@ def filed(tmp_path_factory, development_keys):
         }
         criteria = [{"metric": "robustness.robust_accuracy", "at_least": 0.6, "rationale": HOSTILE}]
         name = "../<script>Évaluation"
-        world.approve(quiz_plan(endpoint.url, model=name, intended_use=HOSTILE, audits=audits, criteria=criteria))
+        world.approve(
+            quiz_plan(endpoint.url, model=name, intended_use=HOSTILE, audits=audits, criteria=criteria) | ALL_FRAMEWORKS
+        )
         facts = {"model": name, "version": "<i>1", "change": HOSTILE, "simulated": True}
         chat = world.audit(world.write("chat.yaml", facts | {"endpoint": {"url": endpoint.url, "name": "assistant"}}))
     yield SimpleNamespace(

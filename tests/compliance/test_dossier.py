@@ -43,7 +43,7 @@ def test_page_one_has_all_that_an_officer_needs(filed):
         assert expected in page
     chat = filed.world.pages(filed.chat)[0]
     assert "simulated" in chat
-    assert "Audits not run: privacy, bias, hallucination." in chat
+    assert "Audits not run: privacy, bias, hallucination, stress." in chat
 
 
 def test_contents_and_bookmarks_lead_to_the_numbered_pages(filed):
@@ -96,9 +96,12 @@ def cover(dossier):
 
 def test_each_clause_points_to_the_evidence_of_this_audit_or_to_none(filed):
     first, second, chat = (cover(filed.dossier(each)) for each in (filed.good, filed.bad, filed.chat))
-    assert len(first) == len(clause_table().clauses) == 60
+    assert len(first) == sum("manufacturer" in clause.binds for clause in clause_table().clauses) == 60
     assert (first["fda-pccp-vii-b-3"][0], second["fda-pccp-vii-b-3"][0]) == ("partial", "direct")
-    assert (first["eu-aia-15-5"], chat["eu-aia-15-5"]) == (("partial", ("sps",)), ("partial", ("robustness",)))
+    assert (first["eu-aia-15-5"], chat["eu-aia-15-5"]) == (
+        ("partial", ("security", "sps")),
+        ("partial", ("robustness",)),
+    )
     assert (first["eu-mdr-88"], second["eu-mdr-88"]) == (("none", ()), ("partial", ("alert",)))
     assert (second["eu-aia-iv-2-g"][0], second["cfr-11-50"], second["cfr-803"]) == (
         "partial",

@@ -57,7 +57,7 @@ def test_an_edited_or_another_bundle_is_rejected(filed):
     with pytest.raises(IntegrityError, match="do not match its manifest"):
         unpack(forged)
     with pytest.raises(IntegrityError, match="Upgrade vigil"):
-        unpack(edited(forged, "manifest.json", lambda data: data.replace(b'"format": 1', b'"format": 2')))
+        unpack(edited(forged, "manifest.json", lambda data: data.replace(b'"format": ', b'"format": 9', 1)))
 
 
 def forge(filed, bundle, **changes):

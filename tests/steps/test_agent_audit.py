@@ -17,7 +17,7 @@ from flows.steps.agent_bench import read_bench, run_bench
 from flows.steps.agent_papers import read_papers
 from flows.steps.approve import check_plan
 from flows.steps.measure import Sitting
-from tests.support.agents import HONEST, KEYS, agent, submit
+from tests.support.auditors import HONEST, KEYS, agent, submit
 from tests.support.endpoint import Raw, serving
 from tests.support.world import BIOPSY_PLAN, TEST, Interrupted, StopAfter, World, model_bytes
 from vigil.cli import app
@@ -27,7 +27,11 @@ URL = "http://127.0.0.1:9/v1"  # never called
 
 def plan(url=URL, settings=(), **changes):
     second = {"agent": {"url": url, "name": "scripted"}, "send_data": True, **dict(settings)}
-    return BIOPSY_PLAN | {"audits": {"performance": {}, "sps": {}, "agent_audit": second}} | changes
+    return (
+        BIOPSY_PLAN
+        | {"frameworks": ["eu-ai-act"], "audits": {"performance": {}, "sps": {}, "agent_audit": second}}
+        | changes
+    )
 
 
 def vigil(*words, env=None):

@@ -26,7 +26,7 @@ from registry.mlflow_tags import as_document, stated_facts
 from registry.version_file import read_facts
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, logged_in, person
-from tests.support.world import BIOPSY_PLAN, World, outcomes, pages_of, patient, quiz_plan
+from tests.support.world import ALL_FRAMEWORKS, BIOPSY_PLAN, World, outcomes, pages_of, patient, quiz_plan
 from vigil.cli.plans import commands
 from vigil.portal.app import create_app
 
@@ -67,7 +67,7 @@ def run(world, *words, code=0):
 def life(tmp_path_factory, development_keys):
     world = World(tmp_path_factory.mktemp("life"), development_keys)
     with serving(reply) as endpoint:
-        url, plan = endpoint.url, quiz_plan(endpoint.url, **PCCP)
+        url, plan = endpoint.url, quiz_plan(endpoint.url, **PCCP, **ALL_FRAMEWORKS)
         world.approve(plan)
         original = world.audit(world.ward("1", url))
         unlisted = world.audit(world.ward("2", url, components={"index": "b"}, modification="M9"))

@@ -120,7 +120,7 @@ def test_a_cap_below_the_estimate_gets_a_warning(world):
 @pytest.mark.parametrize(
     ("plan", "audits"),
     [
-        (tabular(audits=None), ["performance", "sps"]),
+        (tabular(audits=None), ["performance", "sps", "security"]),
         (tabular(audits=None, data=DATA | {"train": None}), ["performance"]),
         (quiz_plan(URL, audits=None), ["robustness", "privacy", "bias"]),
     ],

@@ -111,7 +111,7 @@ def test_changed_bytes_lose_their_verdict_are_audited_anew_and_alert(world):
 def test_a_model_that_cannot_be_loaded_is_invalid_with_a_dossier_and_an_alert(world):
     world.approve(BIOPSY_PLAN | {"audits": None})
     decision = world.audit(world.biopsy("1", content=b"not a model"))
-    assert (decision.verdict, set(decision.assessment.invalid)) == ("invalid", {"performance", "sps"})
+    assert (decision.verdict, set(decision.assessment.invalid)) == ("invalid", {"performance", "sps", "security"})
     assert {estimate.value for estimate in decision.assessment.metrics.values()} == {None}
     assert "could not be loaded" in world.pages(decision)[0]
     assert "could not be loaded" in world.alerts()[0].body

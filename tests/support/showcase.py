@@ -21,7 +21,17 @@ from flows.steps.signing import sign
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, empty_site, person
 from tests.support.processes import free_port, wait_for
-from tests.support.world import BIOPSY_PLAN, TEST, Interrupted, StopAfter, World, patient, quiz, quiz_plan
+from tests.support.world import (
+    ALL_FRAMEWORKS,
+    BIOPSY_PLAN,
+    TEST,
+    Interrupted,
+    StopAfter,
+    World,
+    patient,
+    quiz,
+    quiz_plan,
+)
 from vigil.portal.app import create_app
 
 HOSTILE = "../x/<script>alert(1)</script> 100% ~2F"
@@ -46,7 +56,7 @@ def build(folder, keys):
     TEST.assign(clinic=clinics).to_csv(folder / "test.csv", index=False)
     by_clinic = {"metric": "performance.specificity", "at_least": 0.7, "each": "clinic"}
     data = {key: value for key, value in BIOPSY_PLAN["data"].items() if key != "train"} | {"subgroups": ["clinic"]}
-    biopsy = BIOPSY_PLAN | {"data": data, "criteria": [*BIOPSY_PLAN["criteria"], by_clinic]}
+    biopsy = BIOPSY_PLAN | ALL_FRAMEWORKS | {"data": data, "criteria": [*BIOPSY_PLAN["criteria"], by_clinic]}
     world.approve(biopsy)
     ids["pass"] = world.audit(world.biopsy("1", change="The first release")).audit
     ids["fail"] = world.audit(world.biopsy("2", "regressed", change="=1+1, after retraining in Zürich")).audit

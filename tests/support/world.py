@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from functools import cache, lru_cache
+from typing import get_args
 
 import pytest
 import skops.io
@@ -13,6 +14,7 @@ from pypdf import PdfReader
 
 from compliance.bundle import unpack
 from compliance.certificates import load_sealer
+from compliance.plan import Framework
 from evidence import outbox
 from evidence.settings import Settings
 from flows.steps.approve import approve, check_plan
@@ -25,7 +27,10 @@ from tests.support import wdbc
 
 TRAIN, TEST = wdbc.split(0.4)
 
-BIOPSY_PLAN = {
+ONE_FRAMEWORK = {"frameworks": ["hipaa"]}  # the whole clause map is a third of a dossier's drawing time
+ALL_FRAMEWORKS = {"frameworks": list(get_args(Framework))}
+
+BIOPSY_PLAN = ONE_FRAMEWORK | {
     "model": "biopsy",
     "intended_use": "Ranks aspirates for review.",
     "data": {"train": "train.csv", "test": "test.csv", "label": wdbc.LABEL, "positive": 1, "threshold": 0.5},
@@ -38,16 +43,20 @@ BIOPSY_PLAN = {
 
 
 def quiz_plan(url, **changes):
-    return {
-        "model": "ward",
-        "intended_use": "Answers questions.",
-        "endpoints": [{"url": url, "patience": 1}],
-        "audits": {"robustness": {"items": "quiz.jsonl", "rounds": 0}},
-        "criteria": [
-            {"metric": "robustness.accuracy", "at_least": 0.6},
-            {"metric": "robustness.accuracy", "no_worse_than": "previous", "margin": 0.1},
-        ],
-    } | changes
+    return (
+        ONE_FRAMEWORK
+        | {
+            "model": "ward",
+            "intended_use": "Answers questions.",
+            "endpoints": [{"url": url, "patience": 1}],
+            "audits": {"robustness": {"items": "quiz.jsonl", "rounds": 0}},
+            "criteria": [
+                {"metric": "robustness.accuracy", "at_least": 0.6},
+                {"metric": "robustness.accuracy", "no_worse_than": "previous", "margin": 0.1},
+            ],
+        }
+        | changes
+    )
 
 
 def quiz(numbers, text="Patient {n} has a fever. Which drug is best?"):
