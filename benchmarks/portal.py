@@ -26,7 +26,7 @@ from flows.steps import runs
 from flows.steps.site import Site
 from tests.support.portal import session_secret
 from tests.support.processes import free_port, server, wait_for
-from tests.support.world import BIOPSY_PLAN, World
+from tests.support.world import ALL_FRAMEWORKS, BIOPSY_PLAN, World
 
 MODELS, AUDITS, LONGEST = 200, 10_000, 500
 ROUNDS, TARGET = 40, 200
@@ -34,7 +34,7 @@ Times = dict[str, list[float]]
 
 
 def populate(world: World, chance: random.Random) -> list[Decision]:
-    world.approve(BIOPSY_PLAN)
+    world.approve(BIOPSY_PLAN | ALL_FRAMEWORKS)
     real = [world.audit(world.biopsy("1")), world.audit(world.biopsy("2", "regressed"))]
     history, names = world.site.history("biopsy"), [f"model-{n}" for n in range(MODELS - 1)]
     owners = [names[0]] * LONGEST + list(islice(cycle(names[1:]), AUDITS - LONGEST - len(real)))
