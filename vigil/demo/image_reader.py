@@ -1,14 +1,9 @@
 """A simulated reader of the bundled phantoms. One version measures the pixels; the next has learnt the answers."""
 
-import base64
 import io
 import json
 import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 
 import numpy as np
@@ -57,40 +52,3 @@ def _look(question: str, png: bytes) -> str:
 def _answers() -> dict[str, str]:
     items = map(json.loads, (files("flows.audits") / "packs" / PACK).read_bytes().splitlines())
     return {item["question"]: item["options"][item["answer_idx"]] for item in items}
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt, png = request["messages"][-1]["content"], None
-        if isinstance(prompt, list):
-            prompt, png = prompt[0]["text"], base64.b64decode(prompt[1]["image_url"]["url"].partition(",")[2])
-        message = {"role": "assistant", "content": reply(request["model"], prompt, png)}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
-        body = json.dumps({"object": "chat.completion", "model": request["model"], "choices": [choice]}).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 64
-
-
-@contextmanager
-def serve() -> Iterator[str]:
-    """The endpoint's address, for as long as the context lasts."""
-    with _Server(("127.0.0.1", 0), _Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1"
-        finally:
-            server.shutdown()

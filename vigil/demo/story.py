@@ -18,6 +18,7 @@ from flows.steps.watch import Watcher
 from vigil.cli.console import outcome, plain, say, say_table
 from vigil.cli.progress import ProgressBars
 from vigil.cli.results import show_verdict
+from vigil.demo.endpoint import serving
 
 _MARK = ".made-by-vigil-demo"
 _MODELS = ("biopsy-triage", "ward-assistant", "image-reader")
@@ -54,11 +55,11 @@ def tell(home: Path) -> Site:
         show_verdict(deployment.drift(site))
 
         _heading("A simulated ward assistant, in two versions")
-        with assistant.serve() as url:
+        with serving(assistant.reply) as url:
             _register_served(site, watcher, "ward-assistant", url, _ASSISTANTS)
 
         _heading("A simulated image reader, in two versions")
-        with image_reader.serve() as url:
+        with serving(image_reader.reply) as url:
             _register_served(site, watcher, image_reader.MODEL, url, image_reader.VERSIONS)
     _sum_up(site)
     return site
