@@ -61,6 +61,9 @@ PANGO = Need(
 HARFBUZZ = Need(
     "HarfBuzz-Subset", lambda: has_library("harfbuzz-subset"), "libharfbuzz-subset0", "harfbuzz", "harfbuzz"
 )
+OPENMP = Need(  # LightGBM's wheel does not bring it
+    "OpenMP", lambda: sys.platform != "linux" or has_library("gomp", 1), "libgomp1", "libgomp", "libomp"
+)
 POPPLER = Need("Poppler", lambda: has_program("pdfsig"), "poppler-utils", "poppler-utils", "poppler")
 POSTGRES = Need("Postgres", lambda: has_program("initdb"), "postgresql", "postgresql-server", "postgresql")
 CHROMIUM = Need(
@@ -123,7 +126,7 @@ def environment() -> bool:
 
 
 def libraries() -> bool:
-    provide(PANGO, HARFBUZZ)
+    provide(PANGO, HARFBUZZ, OPENMP)
     return PANGO.present()  # Without HarfBuzz-Subset, WeasyPrint has a slower way.
 
 
