@@ -91,6 +91,24 @@ def test_a_routine_pass_keeps_its_clearance_and_a_changed_endpoint_loses_it(worl
     assert not keeps_approval(history, history.decisions[-1])
 
 
+@pytest.mark.parametrize("declared", [{}, {"modification": "M1"}], ids=["the original", "a listed modification"])
+def test_an_endpoint_that_changes_by_itself_is_no_listed_modification(world, monkeypatch, declared):
+    listed = [{"id": "M1", "description": "Reword the prompt."}]
+    with serving(sampler(USUAL)) as server:
+        world.approve(quiz_plan(server.url, modifications=listed, schedule={"reaudit": "30 days", "probe": True}))
+        path = world.ward("1", server.url, **declared)
+        in_use(world, path)
+        look(world, monkeypatch, 1)
+        server.script = sampler(OTHER)
+        for day in (2, 40):  # the probe's audit, then a routine one
+            days_later(monkeypatch, day)
+            reaudit_due(world.site)
+        world.audit(path, again=True, reason="The vendor confirms that only the wording changed.")
+    decisions = world.site.history("ward").decisions
+    assert [each.verdict for each in decisions] == ["pass", "inconclusive", "inconclusive", "pass"]
+    assert verify_here(world.site, world.pdf(decisions[1]), world.evidence(decisions[1])).problems == ()
+
+
 @pytest.mark.parametrize(
     ("attempts", "kept"),
     [
