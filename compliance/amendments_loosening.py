@@ -80,6 +80,8 @@ def _of_judging(old: Approval, new: Approval, missed: set[str]) -> Iterator[str]
     for audit in sorted(audits):
         was, now = ((plan.audits or {}).get(audit) or {} for plan in (before, after))
         yield from (f"audits.{audit}.{name} was changed" for name in was if now.get(name, was[name]) != was[name])
+        if audit in before.plugins and after.plugins.get(audit, before.plugins[audit]) != before.plugins[audit]:
+            yield f"the package behind the {audit} audit was changed"
     if after.judging.waiver and not before.judging.waiver:
         yield "the judge's qualification was waived"
     if before.release.signature and not after.release.signature:

@@ -109,7 +109,8 @@ def compile_dossier(
     alerted = look.alerted if look else alerted
     alerted, bundle = alerted or bool(bundle.review), as_reviewed(bundle)
     measurements = {name: bundle.measurements[name] for name in plan.audits or ()}
-    valid = [name for name in measurements if name not in bundle.assessment.invalid and name not in ADVISORY]
+    # vigil cannot know what a plug-in measures, and so which provision that bears on.
+    valid = [name for name in measurements if name not in {*bundle.assessment.invalid, *ADVISORY, *plan.plugins}]
     return Dossier(
         audit=decision.audit,
         decided_at=decision.at,
@@ -173,11 +174,12 @@ def _past(decision: Decision, plan: Plan) -> Past:
 def _facts(bundle: Bundle, *, alerted: bool) -> set[str]:
     plan, assessment = bundle.plan, bundle.assessment
     compared = {ruling.criterion.no_worse_than for ruling in assessment.rulings if ruling.comparisons}
+    grouped = {audit for audit, groups in assessment.groups.items() if groups and audit not in plan.plugins}
     present = {
         "alert": alerted,
         "data-quality": any(check.audit is None and check.status != "not checked" for check in bundle.checks)
         or not assessment.invalid,
-        "subgroups": plan.kind == "tabular" and any(assessment.groups.values()),
+        "subgroups": plan.kind == "tabular" and bool(grouped),
         "rationale": any(criterion.rationale for criterion in plan.criteria),
         "valid": not assessment.invalid,
         **({} if bundle.manifest.look else clause_facts(plan)),

@@ -12,6 +12,7 @@ from compliance.monitoring import Monitoring
 from compliance.schedule import Schedule
 from evidence.data_spec import DataSpec
 from evidence.endpoints import Budget, Endpoint
+from evidence.plugins import Plugin
 from evidence.records import Record
 from evidence.versions import Name, ServedModel, Version, clean_url
 
@@ -83,6 +84,8 @@ class Plan(Record):
 
     audits: dict[str, dict[str, JsonValue] | None] | None = None
     """Each audit checks its own settings. Approval writes them out in full, defaults included."""
+    plugins: dict[str, Plugin] = Field(default_factory=dict, exclude_if=lambda plugins: not plugins)
+    """Those of `audits` that come from other packages. Approval writes this."""
     criteria: tuple[Criterion, ...] = Field(default=(), max_length=200)
     monitoring: Monitoring | None = None
     modifications: tuple[Modification, ...] = Field(default=(), max_length=50)

@@ -18,12 +18,14 @@ from evidence.metrics import Metric
 from evidence.records import Bulky, Source
 from evidence.text import read_file
 from flows.audits.base import Audit, Completing, Exam
-from flows.audits.catalogue import CATALOGUE
+from flows.audits.catalogue import CATALOGUE, with_plugins
+from flows.audits.plugins.finding import offers
 from flows.steps.accounts import directory
 from flows.steps.agent_audit import check_agent
 from flows.steps.inputs import DraftInputs
 from flows.steps.monitor_plan import check_monitoring
 from flows.steps.people import person, stated_reason
+from flows.steps.plugins import blaming, load_plugins
 from flows.steps.site import Site
 
 _NEEDED_KEY = {"train": "data.train", "judge": "agents.judge"}
@@ -45,31 +47,39 @@ def check_plan(path: Path) -> CheckedPlan:
     plan = document.read(Plan)
     inputs = DraftInputs(plan, path.parent)
     plan, of_monitoring = check_monitoring(plan, document, inputs)
+    plugins, of_plugins = load_plugins(plan, document)
     if plan.monitors_only:
         return CheckedPlan(plan, {}, inputs.read, tuple(of_monitoring), {})
-    audits = _audits(plan, document)
+    audits = _audits(plan, document, with_plugins(plugins))
     settings: dict[str, BaseModel] = {
         name: document.read(audit.Settings, "audits", name) for name, audit in audits.items()
     }
     for name, each in settings.items():
-        if plan.data and isinstance(each, Completing):
+        if plan.data and name not in plugins and isinstance(each, Completing):
             settings[name] = each.completed(plan.data)
     of_second_auditor = check_agent(plan, document)
-    metrics = {metric.name: metric for name, audit in audits.items() for metric in audit.metrics(settings[name])}
+    metrics: dict[str, Metric] = {}
+    for name, audit in audits.items():
+        with blaming(name, plugins, document):
+            metrics |= {metric.name: metric for metric in audit.metrics(settings[name])}
     _check_metric_names(plan, document, metrics)
 
-    exams = {name: audit.prepare(settings[name], inputs) for name, audit in audits.items()}
+    exams: dict[str, Exam] = {}
+    for name, audit in audits.items():
+        with blaming(name, plugins, document):
+            exams[name] = audit.prepare(settings[name], inputs)
     criteria = tuple(
         feasibility.resolve_group(each, exams[metrics[each.metric].audit].groups, document.place("criteria", index))
         for index, each in enumerate(plan.criteria)
     )
     written_out = {name: each.model_dump(mode="json") for name, each in settings.items()}
-    plan = plan.model_copy(update={"audits": written_out, "criteria": criteria})
+    recorded = {name: plugin.record(settings[name]) for name, plugin in plugins.items()}
+    plan = plan.model_copy(update={"audits": written_out, "plugins": recorded, "criteria": criteria})
 
     warnings = [warning for exam in exams.values() for warning in exam.warnings]
     warnings += feasibility.check_criteria(plan, document, metrics, {name: exam.slots for name, exam in exams.items()})
     warnings += feasibility.idle_warnings(plan, metrics, [exam.idle for exam in exams.values()])
-    warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring]
+    warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring, *of_plugins]
     if plan.data:
         warnings += _check_data(inputs, document)
     return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed)
@@ -92,17 +102,18 @@ def freeze(site: Site, checked: CheckedPlan, by: str, reason: str | None = None)
     plan, by, reason = checked.plan, person(by), stated_reason(reason)
     files = {name: site.keep(source.data) for name, source in checked.files.items()}
     files |= {name: site.keep(each.read()) for name, each in checked.bulky.items()}
-    exams = {name: exam_digest(exam.slots) for name, exam in checked.exams.items() if plan.kind == "chat"}
+    ours = {name: exam for name, exam in checked.exams.items() if name not in plan.plugins}
+    exams = {name: exam_digest(exam.slots) for name, exam in ours.items() if plan.kind == "chat"}
     number = len(site.history(plan.model).approvals) + 1
     return Approval(
         number=number, by=by, at=now(), text=plan.model_dump_json(), files=files, exams=exams, reason=reason
     )
 
 
-def _audits(plan: Plan, document: Document) -> dict[str, Audit]:
+def _audits(plan: Plan, document: Document, known: Mapping[str, Audit]) -> dict[str, Audit]:
     given = {"train": bool(plan.data and plan.data.train), "judge": plan.agents.judge is not None}
     given["naming"] = plan.audits is not None
-    fitting = {name: audit for name, audit in CATALOGUE.items() if plan.kind == audit.KIND}
+    fitting = {name: audit for name, audit in known.items() if plan.kind == audit.KIND}
     if plan.audits is None:
         return {name: audit for name, audit in fitting.items() if all(given[need] for need in audit.NEEDS)}
     if not plan.audits:
@@ -110,10 +121,8 @@ def _audits(plan: Plan, document: Document) -> dict[str, Audit]:
     for name in plan.audits:
         place = document.place("audits", name)
         if name not in fitting:
-            cause = (
-                f"`{name}` does not apply to a {plan.kind} model" if name in CATALOGUE else f"unknown audit `{name}`"
-            )
-            raise InputError(place, cause, suggest(name, fitting))
+            cause = f"`{name}` does not apply to a {plan.kind} model" if name in known else f"unknown audit `{name}`"
+            raise InputError(place, cause, suggest(name, [*fitting, *sorted(offers().keys() - known.keys())]))
         for need in fitting[name].NEEDS:
             if not given[need]:
                 raise InputError(place, f"`{name}` needs `{_NEEDED_KEY[need]}`", "Add it, or remove this audit.")

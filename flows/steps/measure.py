@@ -15,7 +15,7 @@ from evidence.measurements import Measurement, exam_digest
 from evidence.observations import Observation, Slot
 from evidence.versions import Version
 from flows.audits.base import Audit, ChatContext, Exam, Observations, TabularContext
-from flows.audits.catalogue import CATALOGUE
+from flows.audits.catalogue import approved_audit
 from flows.steps.agent_audit import SecondOpinion
 from flows.steps.connections import Connections
 from flows.steps.inputs import FrozenInputs
@@ -69,7 +69,7 @@ class Sitting(ExitStack):
         return self._measured[name]
 
     def _measure(self, name: str) -> Measurement:
-        audit = CATALOGUE[name]
+        audit = approved_audit(name, self._plan.plugins, self._plan.kind)
         settings = audit.Settings.model_validate((self._plan.audits or {})[name])
         exam = audit.prepare(settings, self.inputs)
         paper = asyncio.run(self._sit(name, audit, exam))
@@ -127,8 +127,9 @@ class Sitting(ExitStack):
             return measurement
         paper, usage = self._papers.pop(name), dict(measurement.usage)
         if unasked := self.memory.note(name, paper.rows, paper.findings):
+            audit = approved_audit(name, self._plan.plugins, self._plan.kind)
             async with self._chat.open(Journal(self._site.database, self._audit, part=f"replay {name}")) as context:
-                replays = await self.memory.replay(unasked, CATALOGUE[name], paper.exam, context)
+                replays = await self.memory.replay(unasked, audit, paper.exam, context)
             # Whatever this plan says of its items, a remembered attack may come from private ones.
             self.private_transcripts.update((transcript.digest, transcript) for transcript in replays)
             usage |= {role: total((usage.get(role, Usage()), more)) for role, more in self._chat.usage().items()}

@@ -264,7 +264,9 @@ def test_trends_run_against_the_plans_limits(officer):
 def test_the_plan_shows_every_key_even_one_added_later(show, officer):
     plan = show.site.history("ward").approvals[0].plan
     page = words(officer.get("/models/ward/plans/1"))
-    keys = (set(Plan.model_fields) - {"format", "criteria", "audits", "data"}) | set(plan.audits["robustness"])
+    keys = (set(Plan.model_fields) - {"format", "criteria", "audits", "plugins", "data"}) | set(
+        plan.audits["robustness"]
+    )
     assert [key for key in keys if label_of(key) not in page] == []
     tabular = words(officer.get("/models/biopsy/plans/1"))
     assert [key for key in DataSpec.model_fields if label_of(key) not in tabular] == []

@@ -13,7 +13,7 @@ from compliance.results import Ruling
 from evidence.errors import NotFound
 from evidence.metrics import Metric
 from evidence.records import Record
-from flows.audits.catalogue import CATALOGUE
+from flows.audits.catalogue import approved_audit
 from flows.steps.monitor_plan import field_metrics
 
 _SECTIONS = {
@@ -110,18 +110,26 @@ def metrics_of(plan: Plan) -> dict[str, Metric]:
         found |= {each.name: each for each in field_metrics(plan)}
     for name, settings in (plan.audits or {}).items():
         with suppress(KeyError, ValidationError):
-            audit = CATALOGUE[name]
+            audit = approved_audit(name, plan.plugins, plan.kind)
             found |= {each.name: each for each in audit.metrics(audit.Settings.model_validate(settings or {}))}
     return found
 
 
 def readable(plan: Plan) -> ReadablePlan:
-    metrics, rest = metrics_of(plan), plan.model_dump(mode="json", exclude={"criteria", "format"})
+    metrics, rest = metrics_of(plan), plan.model_dump(mode="json", exclude={"criteria", "format", "plugins"})
     rest["frameworks"] = [_FRAMEWORKS.get(name, name) for name in plan.frameworks]
-    audits = {title_of(name): settings or {} for name, settings in (rest.pop("audits") or {}).items()}
+    audits = {_title(plan, name): settings or {} for name, settings in (rest.pop("audits") or {}).items()}
+    packages = {
+        _title(plan, name): {
+            "Package": str(each.package),
+            "SHA-256 of its code": each.package.code,
+            "method": each.method,
+        }
+        for name, each in plan.plugins.items()
+    }
     sections = {heading: {key: rest.pop(key) for key in keys.split()} for heading, keys in _SECTIONS.items()}
     product, data = {"The product": sections.pop("The product")}, {"Test data": rest.pop("data")}
-    sections = product | data | sections | {"Further settings": rest}
+    sections = product | {"Audits that are not vigil's own": packages} | data | sections | {"Further settings": rest}
     return ReadablePlan(
         requirements=[_requirement(each, metrics[each.metric]) for each in plan.criteria],
         audits=audits,
@@ -129,8 +137,10 @@ def readable(plan: Plan) -> ReadablePlan:
     )
 
 
-def title_of(audit: str) -> str:
-    return CATALOGUE[audit].TITLE if audit in CATALOGUE else audit
+def _title(plan: Plan, audit: str) -> str:
+    with suppress(KeyError):
+        return approved_audit(audit, plan.plugins, plan.kind).TITLE
+    return audit
 
 
 def label_of(key: str) -> str:

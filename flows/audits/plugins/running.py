@@ -1,0 +1,199 @@
+"""A plug-in as an `Audit`. While a plan is checked its faults are raised; once it is approved they make it invalid."""
+
+from collections.abc import AsyncIterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from evidence.calls import Transcript
+from evidence.exhibits import Exhibit, Table
+from evidence.metrics import Metric
+from evidence.observations import Observation, Slot
+from evidence.plugins import Package, Plugin
+from evidence.records import Source, digest
+from flows.audits.base import ChatContext, Exam, Inputs, Observations, TabularContext
+from flows.audits.cohort_rows import data_digest
+from flows.audits.plugins.checking import check_exam, check_metrics, check_row, check_shape
+from flows.audits.plugins.finding import Fault, Offer, guarded, offers
+
+if TYPE_CHECKING:
+    from evidence.cohorts import Cohort
+
+_UNPREPARED = Slot(item="the exam", cluster="the exam", condition="not prepared", probe="not prepared")
+_WORDING = {"title", "meaning", "unit"}
+
+
+class PluginInputs:
+    """All that a plug-in's exam may be built from. The tables are copies, so that it cannot change another's."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.seed = inputs.seed
+        self._inputs = inputs
+
+    @cached_property
+    def test(self) -> "Cohort":
+        return deepcopy(self._inputs.test)
+
+    @cached_property
+    def train(self) -> "Cohort":
+        return deepcopy(self._inputs.train)
+
+    def file(self, path: str) -> Source:
+        """A file that its settings name. Approval freezes it."""
+        return self._inputs.file(path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Prepared(Exam):
+    """`slots` are those of `theirs`, in its order, with probes that vigil has made safe to pair on."""
+
+    theirs: Exam
+    metrics: Sequence[Metric]
+    audit: "Installed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Unprepared(Exam):
+    why: str
+
+
+class Installed:
+    """A plug-in as its package now has it. Everything here may raise `Fault`."""
+
+    def __init__(self, name: str, offer: Offer) -> None:
+        self.name = name
+        self._audit, self.package = offer.load()
+        with guarded("its import"):
+            check_shape(self._audit)
+        self.TITLE: str = self._audit.TITLE
+        self.METHOD: str = self._audit.METHOD
+        self.KIND: Literal["tabular", "chat"] = self._audit.KIND
+        self.NEEDS: tuple[Literal["train", "naming"], ...] = ("naming", *getattr(self._audit, "NEEDS", ()))
+        self.Settings: type[BaseModel] = self._audit.Settings
+
+    def record(self, settings: BaseModel) -> Plugin:
+        return Plugin(package=self.package, title=self.TITLE, method=self.METHOD, metrics=tuple(self.metrics(settings)))
+
+    def metrics(self, settings: BaseModel) -> list[Metric]:
+        with guarded("`metrics`"):
+            metrics = list(self._audit.metrics(settings))
+            check_metrics(self.name, metrics, self._audit.OUTCOMES)
+        return metrics
+
+    def prepare(self, settings: BaseModel, inputs: Inputs) -> Exam:
+        metrics, tabular = self.metrics(settings), self.KIND == "tabular"
+        subgroups, data = (inputs.test.subgroups, data_digest(self.name, inputs)) if tabular else (None, self.name)
+        with guarded("`prepare`"):
+            theirs = self._audit.prepare(settings, PluginInputs(inputs))
+            check_exam(theirs, metrics, subgroups)
+            # Versions are paired on probes, and "row 7" is another probe under other code, settings or data.
+            salt = digest(self.package, settings.model_dump(mode="json"), data, inputs.seed)
+            return _Prepared(
+                slots=tuple(slot.model_copy(update={"probe": f"{salt}/{slot.probe}"}) for slot in theirs.slots),
+                calls=int(theirs.calls),
+                tokens=int(theirs.tokens),
+                groups=theirs.groups,
+                caveats=tuple(f"The {self.name} audit's authors say: {each}" for each in theirs.caveats),
+                warnings=theirs.warnings,
+                theirs=theirs,
+                metrics=metrics,
+                audit=self,
+            )
+
+    async def run(
+        self, exam: _Prepared, context: ChatContext | TabularContext
+    ) -> AsyncIterator[Observations | Exhibit]:
+        """Nothing is passed on until it has ended well: a fault after the last row puts all of them in doubt."""
+        if isinstance(context, ChatContext):  # a judge counts only where it was qualified for the task
+            context = replace(context, judge=None, attacker=None)
+        owed = {slot.probe: slot for slot in exam.theirs.slots}
+        ours = dict(zip(owed, exam.slots, strict=True))
+        rows, transcripts, tables = list[Observation](), dict[str, Transcript](), list[Table]()
+        with guarded("`run`"):
+            async for part in self._audit.run(exam.theirs, context):
+                if isinstance(part, Observation):
+                    check_row(part, owed.pop(part.probe, None), exam.metrics, self._audit.OUTCOMES)
+                    result = part.model_dump(include={"status", "reason", "outcome", "value", "transcript"})
+                    rows.append(Observation(**dict(ours[part.probe]), **result))
+                elif isinstance(part, Transcript):
+                    transcripts[part.digest] = part
+                elif isinstance(part, Table):
+                    tables.append(Table.model_validate(dict(part)))
+                else:
+                    raise Fault("yielded something other than an `Observation`, a `Table` or a `Transcript`")
+        if any(row.transcript not in transcripts for row in rows if row.transcript is not None):
+            raise Fault("yielded a row that names a transcript which it did not yield")
+        yield Observations(rows, list(transcripts.values()))
+        for table in tables:
+            yield table
+
+
+class Approved:
+    """A plug-in as a plan has it. If it is absent or at fault, every row that it owes is missing."""
+
+    class Settings(BaseModel):
+        model_config = ConfigDict(extra="allow")
+
+    NEEDS = ()
+
+    def __init__(self, name: str, plugin: Plugin, kind: Literal["tabular", "chat"]) -> None:
+        self.KIND = kind
+        self.TITLE = f"{plugin.title} (from {plugin.package.name})"
+        self.METHOD = f"In the words of the package {plugin.package}, as approved: {plugin.method}"
+        self._name, self._plugin = name, plugin
+
+    def metrics(self, settings: BaseModel) -> list[Metric]:
+        return list(self._plugin.metrics)
+
+    def prepare(self, settings: BaseModel, inputs: Inputs) -> Exam:
+        ran = self._plugin.package
+        try:
+            # Another package that has taken the name since is not the one approved.
+            offer = next((each for each in offers().get(self._name, ()) if each.package == ran.name), None)
+            if offer is None:
+                raise Fault("is not installed")
+            audit = Installed(self._name, offer)
+            ran = audit.package
+            with guarded("reading the approved settings"):
+                own = audit.Settings.model_validate(settings.model_dump())
+            if (audit.KIND, _meanings(audit.metrics(own))) != (self.KIND, _meanings(self._plugin.metrics)):
+                raise Fault("no longer defines the metrics that were approved")
+            exam = audit.prepare(own, inputs)
+        except Fault as fault:
+            exam = _Unprepared(slots=(_UNPREPARED,), why=_reason(ran, fault))
+        return replace(exam, caveats=(*self._origin(ran), *exam.caveats))
+
+    async def run(
+        self, exam: _Prepared | _Unprepared, context: ChatContext | TabularContext
+    ) -> AsyncIterator[Observations | Exhibit]:
+        if isinstance(exam, _Unprepared):
+            yield Observations([_UNPREPARED.missing(exam.why)])
+            return
+        try:
+            async for part in exam.audit.run(exam, context):
+                yield part
+        except Fault as fault:
+            yield Observations([slot.missing(_reason(exam.audit.package, fault)) for slot in exam.slots])
+
+    def _origin(self, ran: Package) -> list[str]:
+        approved = self._plugin.package
+        caveats = [
+            f"The {self._name} audit is not vigil's own: it comes from the package {ran}. vigil judged its "
+            "observations, cannot vouch for how they were made, and counts them as evidence for no clause."
+        ]
+        if ran.version != approved.version:
+            caveats.append(f"The plan was approved with {approved}, but version {ran.version} was installed.")
+        elif ran.code != approved.code:
+            caveats.append(f"The code of {ran} is not that which the plan was approved with, though the version is.")
+        return caveats
+
+
+def _reason(package: Package, fault: Fault) -> str:
+    return f"the audit from {package} {fault}"
+
+
+def _meanings(metrics: Sequence[Metric]) -> dict[str, dict[str, Any]]:
+    return {metric.name: metric.model_dump(exclude=_WORDING) for metric in metrics}

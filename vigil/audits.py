@@ -1,0 +1,26 @@
+"""All that the author of an audit imports from vigil. docs/own-audits.md says how to write one.
+
+These names, and the attributes that the page lists, keep working in later releases. Nothing else does for certain.
+"""
+
+from evidence.calls import Message, Transcript
+from evidence.errors import InputError
+from evidence.exhibits import Table
+from evidence.metrics import Metric
+from evidence.observations import Observation, Slot
+from flows.audits.base import ChatContext, Exam, TabularContext
+from flows.audits.plugins.running import PluginInputs as Inputs
+
+__all__ = [
+    "ChatContext",
+    "Exam",
+    "InputError",
+    "Inputs",
+    "Message",
+    "Metric",
+    "Observation",
+    "Slot",
+    "Table",
+    "TabularContext",
+    "Transcript",
+]
