@@ -1,12 +1,11 @@
 """Drawing a periodic report as PDF/A-3b, in the dossier's style."""
 
-import io
 from collections import Counter
 from datetime import date
 
 from compliance import clocks
 from compliance.periodic import ATTACHMENT, Report, Trend
-from compliance.rendering import fonts_only, load_weasyprint, templates
+from compliance.rendering import Attached, draw, templates
 from evidence.exhibits import Axis, Lines, Mark, Series
 
 ROWS = 200
@@ -14,17 +13,8 @@ ROWS = 200
 
 
 def render_report(report: Report) -> bytes:
-    weasyprint = load_weasyprint()
-    data = weasyprint.Attachment(
-        file_obj=io.BytesIO(report.model_dump_json(indent=1).encode()),
-        name=ATTACHMENT,
-        description="The report as data",
-        relationship="Data",
-        created=report.issued_at,
-        modified=report.issued_at,
-    )
-    page = weasyprint.HTML(string=to_html(report), url_fetcher=fonts_only())
-    return bytes(page.write_pdf(attachments=[data], pdf_variant="pdf/a-3b"))
+    data = Attached(ATTACHMENT, "The report as data", report.model_dump_json(indent=1).encode())
+    return draw(to_html(report), report.issued_at, data)
 
 
 def to_html(report: Report) -> str:

@@ -3,7 +3,7 @@
 import io
 from datetime import date, datetime
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -20,6 +20,12 @@ HISTORY_ROWS = 300
 
 _SELDOM_SPILL = 7  # with more criteria, trying page one alone is cheaper than laying out every page twice
 _URGENCY = ("fail", "invalid", "inconclusive", "pass", "not_applicable")
+
+
+class Attached(NamedTuple):
+    name: str
+    description: str
+    data: bytes
 
 
 def render(dossier: Dossier) -> bytes:
@@ -40,15 +46,26 @@ def render(dossier: Dossier) -> bytes:
     document = lay_out(shown, whole=True)
     if shown > 1 and "end-of-summary" not in document.pages[0].anchors:
         document = lay_out(fitting(shown - 1), whole=True)
-    data = weasyprint.Attachment(
-        file_obj=io.BytesIO(dossier.model_dump_json(indent=1).encode()),
-        name="trial.json" if dossier.trial else ATTACHMENT,  # so that no program takes it for a dossier
-        description="The dossier as data",
+    name = "trial.json" if dossier.trial else ATTACHMENT  # so that no program takes a trial for a dossier
+    data = Attached(name, "The dossier as data", dossier.model_dump_json(indent=1).encode())
+    return bytes(document.write_pdf(attachments=[_attachment(data, dossier.issued_at)], **options))
+
+
+def draw(html: str, at: datetime, *attached: Attached) -> bytes:
+    """A report in the dossier's style, which needs no fitting to page one."""
+    page = load_weasyprint().HTML(string=html, url_fetcher=fonts_only())
+    return bytes(page.write_pdf(attachments=[_attachment(each, at) for each in attached], pdf_variant="pdf/a-3b"))
+
+
+def _attachment(file: Attached, at: datetime) -> Any:
+    return load_weasyprint().Attachment(
+        file_obj=io.BytesIO(file.data),
+        name=file.name,
+        description=file.description,
         relationship="Data",
-        created=dossier.issued_at,
-        modified=dossier.issued_at,
+        created=at,
+        modified=at,
     )
-    return bytes(document.write_pdf(attachments=[data], **options))
 
 
 def to_html(dossier: Dossier, shown: int = CRITERIA_ON_PAGE_ONE, *, whole: bool = True) -> str:

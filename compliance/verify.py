@@ -28,6 +28,7 @@ from compliance.periodic import Report, read_report
 from compliance.results import Assessment, Check, verdict_of, without_small_counts
 from compliance.seal_check import Filed, Signer, check_seal
 from compliance.signature_page import Attestation
+from compliance.validation import Validation, read_validation
 from evidence.errors import IntegrityError
 from evidence.measurements import exam_digest
 from evidence.records import sha256
@@ -45,6 +46,8 @@ class Verification:
     """People's, in the order of signing. Empty unless all is sound."""
     report: Report | None = None
     """In place of `dossier`, for a periodic report."""
+    validation: Validation | None = None
+    """In place of `dossier`, for a validation report."""
 
 
 def verify(
@@ -63,6 +66,9 @@ def verify(
         if found := read_report(seal.sealed):
             stray = ["A periodic report has no evidence bundle. Check it without one."] if evidence is not None else []
             return Verification((*found[1], *stray), seal.signers, report=found[0])
+        if checked := read_validation(seal.sealed):
+            stray = [] if evidence is None else ["A validation report has no evidence bundle. Check it without one."]
+            return Verification((*checked[1], *stray), seal.signers, validation=checked[0])
         dossier, first_page = read_dossier(seal.sealed)
         problems = [*_contradictions(dossier, first_page), *_wrongly_approved(dossier, seal.signatures)]
         if evidence is not None:

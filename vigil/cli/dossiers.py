@@ -80,6 +80,11 @@ def verify(
         say(plain("Sound. ", "bold green"), f"{report.model}, periodic report for {report.period}. {report.headline}.")
         _list_signatures(result)
         return
+    if checked := result.validation:
+        about = f"Validation report on vigil {checked.installation.version}, of {checked.issued_at:%Y-%m-%d}. "
+        say(plain("Sound. ", "bold green"), about, plain(f"{checked.headline}.", "bold red" if checked.failed else ""))
+        _list_signatures(result)
+        return
     assert result.dossier
     version = result.dossier.version
     say(plain("Sound. ", "bold green"), f"{version.model} version {version.version}: ", outcome(result.dossier.verdict))

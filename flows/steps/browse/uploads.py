@@ -6,6 +6,7 @@ from pydantic import Field
 
 from compliance.monitoring import Period
 from compliance.results import Verdict
+from compliance.validation import Result
 from evidence.errors import InputError, NotFound
 from evidence.records import Record, sha256
 from flows.steps.browse.reports import SignatureRow
@@ -41,12 +42,20 @@ class CheckedReport(Record):
     sealed_by: str
 
 
+class CheckedValidation(Record):
+    report: str
+    result: Result = Field(description="Of the checks that it reports.")
+    issued_at: datetime
+    sealed_by: str
+
+
 class UploadReport(Record):
     sound: bool = Field(description="About the file. The model's verdict is the dossier's.")
     problems: tuple[str, ...]
     sha256: str
     dossier: Checked | None = Field(description="Null unless the file is a sound dossier.")
     periodic_report: CheckedReport | None = None
+    validation_report: CheckedValidation | None = None
 
 
 def check_upload(site: Site, pdf: bytes, evidence: bytes | None = None) -> UploadReport:
@@ -57,6 +66,9 @@ def check_upload(site: Site, pdf: bytes, evidence: bytes | None = None) -> Uploa
     if found.report and not found.problems:
         report = CheckedReport(**found.report.model_dump(include=set(CheckedReport.model_fields)))
         return UploadReport(sound=True, problems=(), sha256=sha256(pdf), dossier=None, periodic_report=report)
+    if found.validation and not found.problems:
+        validation = CheckedValidation(**found.validation.model_dump(include=set(CheckedValidation.model_fields)))
+        return UploadReport(sound=True, problems=(), sha256=sha256(pdf), dossier=None, validation_report=validation)
     if found.problems or (dossier := found.dossier) is None:
         return UploadReport(sound=False, problems=found.problems, sha256=sha256(pdf), dossier=None)
     try:
