@@ -7,6 +7,8 @@ from compliance.review import eases
 
 UNCONFIRMED = "it passes only after overrulings, and no second person has signed a root cause or an approval"
 CHANGED = "its endpoint has changed since it was audited"
+AFTER_OUTAGE = "Tried again automatically: an outage made the last attempt invalid."
+"""The ledger tells the watcher's retries by these words."""
 
 
 def awaits_second_person(history: History, decision: Decision) -> bool:
@@ -46,6 +48,18 @@ def changed_since(history: History, decision: Decision) -> bool:
         return False
     measured = history.decision(decision.review.of) if decision.review else None
     return (measured or decision).at < changes[-1]
+
+
+def changed_unannounced(history: History, version: str, audit: str, reason: str | None) -> bool:
+    """Whether the probe has seen a change, and vigil itself began this audit and every other since."""
+    earlier = [(each.audit, each.reason) for each in history.attempts.get(version, ()) if not each.review]
+    for sitting, why in reversed([*earlier, (audit, reason)]):
+        started = history.reaudits.get(sitting)
+        if started and started.cause == "change":
+            return True
+        if not started and why != AFTER_OUTAGE:
+            return False
+    return False
 
 
 def keeps_approval(history: History, decision: Decision) -> bool:

@@ -17,6 +17,7 @@ from compliance.modifications import declare
 from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Check, without_small_counts
+from compliance.standing import changed_unannounced
 from evidence import outbox
 from evidence.advisory import ADVISORY
 from evidence.calls import OUTAGE
@@ -61,7 +62,10 @@ def draft_decision(
     approval = history.approval(run.plan)
     plan, candidate = approval.plan, run.version
     qualifications = qualifications_of(history, sitting.inputs.judge, measurements)
-    original = is_original(plan, history, candidate) and not _changed_unannounced(history, run)
+    original = is_original(plan, history, candidate)
+    if changed_unannounced(history, candidate.version, run.audit, run.reason):
+        # What was declared was declared of the model before it changed.
+        original, candidate = False, candidate.model_copy(update={"modification": None})
     declaration = declare(plan.modifications, candidate, original=original)
     assessment = assess(plan, measurements, baselines, checks, qualifications, declaration)
     manifest = Manifest(
@@ -129,14 +133,6 @@ def decide(
             if overtaken and other.audit not in history.entries:
                 runs.end(connection, other.audit)
     return decision
-
-
-def _changed_unannounced(history: History, run: Run) -> bool:
-    """An endpoint that changed by itself is no longer the original, until a person has it audited."""
-    if (reaudit := history.reaudits.get(run.audit)) is None:
-        return False
-    before = history.attempts[run.version.version][-1].assessment.declaration
-    return reaudit.cause == "change" or bool(before and before.bars_a_pass)
 
 
 def qualifications_of(

@@ -111,9 +111,7 @@ def start_if_due(site: Site, model: str, version: str) -> str | None:
             "change": "The daily probe found that the endpoint had changed under the same name.",
         }[cause]
         audit, at = f"{now():%Y%m%d}-{secrets.token_hex(5)}", now()
-        # What was declared was declared of the model before it changed.
-        served = latest.version.model_copy(update={"modification": None}) if cause == "change" else latest.version
-        run = Run(audit=audit, at=at, version=served, origin=latest.origin, plan=approval.number, reason=reason)
+        run = Run(audit=audit, at=at, version=latest.version, origin=latest.origin, plan=approval.number, reason=reason)
         runs.start(connection, run)
         Reaudit(audit=audit, version=version, at=at, cause=cause).append(connection, model, subject=audit)
     return audit

@@ -10,6 +10,7 @@ from datetime import timedelta
 from compliance import notices, service_notices
 from compliance.history import Decision, History
 from compliance.plan import Plan, Watch
+from compliance.standing import AFTER_OUTAGE
 from evidence import marks, outbox
 from evidence.database import now
 from evidence.errors import InputError, ServiceError, VigilError
@@ -28,8 +29,6 @@ RECHECK = 3600
 """Seconds after which a version's bytes are hashed again, even if its listing looks the same."""
 REST = 900
 """Seconds after which a version that was refused, or that crashed its audit, is tried again unchanged."""
-
-_AFTER_OUTAGE = "Tried again automatically: an outage made the last attempt invalid."
 
 Conductor = Callable[[str, str, str], None]
 """Carries out the audit with this model, version and id, or hands it on and is called again at each poll."""
@@ -136,7 +135,7 @@ class Watcher:
         with self._site.registry.fetch(listing) as submission:
             same = earlier is not None and earlier.fingerprint == submission.version.fingerprint
             again = retry and same and _is_back(plan, submission.version)
-            audit = admit(self._site, submission, history, again=again, reason=_AFTER_OUTAGE if again else None)
+            audit = admit(self._site, submission, history, again=again, reason=AFTER_OUTAGE if again else None)
         if audit not in history.seals:
             yield from self._conduct(listing, audit)
         history = self._history(listing.model)

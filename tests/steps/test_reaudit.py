@@ -10,7 +10,7 @@ import pytest
 
 from compliance.history import History, Reaudit, Signature
 from compliance.schedule import Schedule
-from compliance.standing import keeps_approval
+from compliance.standing import AFTER_OUTAGE, keeps_approval
 from evidence.database import now
 from evidence.errors import InputError, ServiceError
 from flows.steps import runs
@@ -40,13 +40,17 @@ def sampler(words, seed=0, **said):
 USUAL, OTHER = list("abcdefgh"), list("fghijklm")
 
 
+def end(site, audit):
+    with site.database.writing() as connection:
+        runs.end(connection, audit)
+
+
 def in_use(world, path):
     """Without a dossier, which takes seconds to draw."""
     model, audit = world.admit(path)
     with pytest.raises(Interrupted):
         conduct(world.site, model, audit, StopAfter("Decide"))
-    with world.site.database.writing() as connection:
-        runs.end(connection, audit)
+    end(world.site, audit)
     release(world.site, model, "1", by="the test", reason="It has no dossier.")
 
 
@@ -107,6 +111,29 @@ def test_an_endpoint_that_changes_by_itself_is_no_listed_modification(world, mon
     decisions = world.site.history("ward").decisions
     assert [each.verdict for each in decisions] == ["pass", "inconclusive", "inconclusive", "pass"]
     assert verify_here(world.site, world.pdf(decisions[1]), world.evidence(decisions[1])).problems == ()
+
+
+@pytest.mark.parametrize("declared", [{}, {"modification": "M1"}], ids=["the original", "a listed modification"])
+def test_the_watchers_retry_after_an_outage_does_not_make_the_change_a_declared_one(world, monkeypatch, declared):
+    monkeypatch.setattr("flows.steps.conduct._publish", lambda site, _, decision, __: end(site, decision.audit))
+    listed = [{"id": "M1", "description": "Reword the prompt."}]
+    with serving(sampler(USUAL)) as server:
+        world.approve(quiz_plan(server.url, modifications=listed, schedule={"reaudit": "30 days", "probe": True}))
+        path = world.ward("1", server.url, **declared)
+        in_use(world, path)
+        look(world, monkeypatch, 1)
+        changed = sampler(OTHER)
+        server.script = lambda request: Raw(503) if "Patient" in request.prompt else changed(request)
+        days_later(monkeypatch, 2)
+        reaudit_due(world.site)
+        server.script = changed
+        world.watch()
+        days_later(monkeypatch, 40)
+        reaudit_due(world.site)
+        world.audit(path, again=True, reason="The vendor confirms that only the wording changed.")
+    decisions = world.site.history("ward").decisions
+    assert [each.verdict for each in decisions] == ["pass", "invalid", "inconclusive", "inconclusive", "pass"]
+    assert (decisions[2].reason, decisions[2].assessment.declaration.standing) == (AFTER_OUTAGE, "undeclared")
 
 
 @pytest.mark.parametrize(
