@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
-from itertools import pairwise
 
 from compliance import wording
 from compliance.history import Decision
@@ -37,13 +36,24 @@ def signals(measurement: Measurement, monitoring: Monitoring, window: Period, co
 
 def _updates(measurement: Measurement, window: Period) -> Iterator[Signal]:
     versions = cells(measurement, "version")
-    for earlier, later in pairwise(versions):
-        first, last = (date(1970, 1, 1) + timedelta(day) for day in later.sums["days"])
-        if last >= window.since and later.sums["days"][0] > versions[0].sums["days"][0]:
-            text = f"The model behind the feed has changed: its version “{earlier.item}” was followed by “{later.item}”"
-            yield Signal(
-                key=f"version {later.item}", text=f"{text}, first seen on {first.day} {first:%B %Y}.", alerts=True
-            )
+    for place, row in enumerate(versions):
+        first, last = row.sums["days"]
+        if _day(last) < window.since:
+            continue
+        changes = [(day, f"its earlier version “{row.item}” was back by") for day in row.sums.get("returns", ())]
+        if first > versions[0].sums["days"][0]:
+            earlier = versions[place - 1].item
+            changes.insert(0, (first, f"its version “{earlier}” was followed by “{row.item}”, first seen on"))
+        for number, (day, words) in enumerate(changes):
+            when = _day(day)
+            # Once its first spell is out of reach, a version's return looks like its arrival, and is no more news.
+            key = f"version {row.item} {when}" if number else f"version {row.item}"
+            text = f"The model behind the feed has changed: {words} {when.day} {when:%B %Y}."
+            yield Signal(key=key, text=text, alerts=True)
+
+
+def _day(number: float) -> date:
+    return date(1970, 1, 1) + timedelta(number)
 
 
 def _alarms(measurement: Measurement) -> Iterator[Signal]:

@@ -197,6 +197,36 @@ def test_a_version_column_reveals_an_update():
     )
 
 
+def served(daily, *spells):
+    """A feed in which each spell is (first day, the share of rows from version 2.2)."""
+    frame = stream(daily * 90, days=90)
+    share = np.select([since(frame, first) for first, _ in reversed(spells)], [each for _, each in reversed(spells)])
+    return frame.assign(version=np.where(np.random.default_rng(1).random(len(frame)) < share, "2.2", "2.1"))
+
+
+@pytest.mark.parametrize(
+    ("daily", "spells", "back"),
+    [
+        pytest.param(40, [(40, 1), (70, 0)], [("2.1", 70)], id="a rollback"),
+        pytest.param(40, [(69, 1), (70, 0)], [("2.1", 70)], id="after one day"),
+        pytest.param(200, [(40, 0.98), (70, 0.02)], [("2.1", 70)], id="with stragglers"),
+        pytest.param(40, [(40, 1), (70, 0.7)], [("2.1", 70)], id="at one site"),
+        pytest.param(2, [(40, 1), (70, 0)], [("2.1", 70)], id="in a thin feed"),
+        pytest.param(
+            40, [(65, 1), (70, 0), (72, 1), (75, 0)], [("2.1", 70), ("2.1", 75), ("2.2", 72)], id="to and fro"
+        ),
+        pytest.param(40, [(40, 0.1), (50, 0.5), (60, 0.9), (70, 1)], [], id="a slow rollout"),
+        pytest.param(3, [(10, 0.5)], [], id="two side by side"),
+        pytest.param(20, [(10, 0.03)], [], id="a rare one beside it"),
+        pytest.param(40, [(n, 1 if n % 7 < 2 else 0.5) for n in range(10, 90)], [], id="one rests at weekends"),
+    ],
+)
+def test_a_return_to_an_earlier_version_is_a_change_too(daily, spells, back):
+    seen = [each for each in audit(served(daily, *spells), until=89)[1].values() if "was back" in each.text]
+    expected = [f"“{name}” was back by {day(n).day} {day(n):%B %Y}." for name, n in back]
+    assert [(each.text.partition("earlier version ")[2], each.alerts) for each in seen] == [(e, True) for e in expected]
+
+
 @pytest.mark.parametrize(
     ("prompt", "reply", "withhold", "found"),
     [

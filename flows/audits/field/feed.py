@@ -1,5 +1,6 @@
 """What the feed says of itself: how much came each day, and from which of the vendor's versions."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 from evidence import field_rows
 from evidence.observations import Observation
 from flows.audits.field.chunks import by_value, day_number, days_of, text
+from flows.audits.field.returns import LEAST_ROWS, returns
 from flows.audits.field.scope import Scope, cell
 
 _VERSIONS = 50
@@ -17,7 +19,8 @@ class Feed:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self.daily = np.zeros(scope.window, np.int64)
-        self._versions: dict[str, tuple[int, int, int]] = {}
+        self._versions: dict[str, Counter[int]] = {}
+        """Each one's rows, by day."""
 
     def passing(self, batches: Iterable[pa.RecordBatch], *, counted: bool = True) -> Iterator[pa.RecordBatch]:
         """Take note of each batch on its way."""
@@ -29,14 +32,19 @@ class Feed:
             if field_rows.VERSION in batch.schema.names:
                 for name, rows in by_value(text(batch[field_rows.VERSION])):
                     if name in self._versions or len(self._versions) < _VERSIONS:
-                        first, last, count = self._versions.get(name, (days[rows[0]], days[rows[0]], 0))
-                        seen = days[rows]
-                        self._versions[name] = min(first, seen.min()), max(last, seen.max()), count + len(rows)
+                        seen, counts = np.unique(days[rows], return_counts=True)
+                        by_day = dict(zip(seen.tolist(), counts.tolist(), strict=True))
+                        self._versions.setdefault(name, Counter()).update(by_day)
             yield batch
 
     def cells(self) -> Iterator[Observation]:
         scope = self._scope
         yield cell("volume", {"daily": self.daily, "silence": (scope.silence,), "unfinished": (scope.unfinished,)})
-        for name, (first, last, count) in sorted(self._versions.items(), key=lambda each: (each[1], each[0])):
-            if count >= 10:  # a column of ids, named by mistake, must not reach the vault
-                yield cell("version", {"days": (first, last), "rows": (count,)}, item=name[:200])
+        # A column of ids, named by mistake, must not reach the vault.
+        versions = {name: rows for name, rows in self._versions.items() if rows.total() >= LEAST_ROWS}
+        names = sorted(versions, key=lambda name: (min(versions[name]), max(versions[name]), name))
+        days = sorted({day for rows in versions.values() for day in rows})
+        counts = np.array([[versions[name][day] for name in names] for day in days], np.int64)
+        for name, back in zip(names, returns(counts) if names else (), strict=True):
+            rows, returned = versions[name], {"returns": [days[each] for each in back]} if back else {}
+            yield cell("version", {"days": (min(rows), max(rows)), "rows": (rows.total(),)} | returned, item=name[:200])
