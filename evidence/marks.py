@@ -14,6 +14,7 @@ Name = Literal[
     "portal",  # its address, renewed while it is served
     "poll",  # the last one that the registry answered
     "certificate",  # when the seal's expires
+    "shared",  # what a worker must have in common with the service
 ]
 
 

@@ -4,15 +4,19 @@ Prefect only carries the work there. What has been done, and whether a worker st
 database: a run whose worker is killed stays "Running" in Prefect for ever.
 """
 
+import json
 import secrets
 import socket
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Protocol
 
 from compliance import service_notices
-from evidence import outbox
+from evidence import ledger, marks, outbox
 from evidence.errors import CrashError, InputError, ServiceError, VigilError
 from evidence.ledger import NO_MODEL
 from evidence.records import digest
+from evidence.settings import Settings
 from flows.steps import dispatches, runs
 from flows.steps.conduct import conduct
 from flows.steps.dispatches import Dispatch, Failure
@@ -117,7 +121,7 @@ def work(site: Site, model: str, audit: str, observer: Observer) -> None:
             cause = f"the database of the worker on {socket.gethostname()} has no such audit waiting"
             raise InputError(f"audit {audit}", cause, "Give every worker the service's VIGIL_DATABASE_URL.")
         try:
-            _check_shared(site, dispatch)
+            _check_shared(site, dispatch.shared)
             conduct(site, model, audit, observer)
         except Exception as error:
             failure = Failure.of(error)
@@ -128,6 +132,29 @@ def work(site: Site, model: str, audit: str, observer: Observer) -> None:
             dispatches.erase(connection, audit)
 
 
+def worker_site() -> Site:
+    # The service sends the alerts. A worker that knew fewer addresses would close them too early.
+    return Site(replace(Settings.from_environment(), alert_urls=()))
+
+
+def note_shared(site: Site) -> None:
+    """The service's word to runs that a schedule starts, which have no dispatch to carry it."""
+    shared = json.dumps(_shared(site))
+    with site.database.writing() as connection:
+        marks.put(connection, "shared", shared)
+
+
+def check_scheduled(site: Site) -> None:
+    """Refuse a worker that would find nothing to do, or would file its work where the service cannot read it."""
+    with site.database.reading() as connection:
+        noted, models = marks.get(connection, "shared"), ledger.models(connection)
+    if noted:
+        _check_shared(site, json.loads(noted.value))
+    elif not models:
+        cause = "its database holds no plan, and no service has used it"
+        raise InputError(f"The worker on {socket.gethostname()}", cause, "Give it the service's VIGIL_DATABASE_URL.")
+
+
 def _shared(site: Site) -> dict[str, str]:
     return {
         "seal certificate (VIGIL_SEAL_PKCS12, or else keys/ in the home)": sealer_of(site).fingerprint,
@@ -136,11 +163,11 @@ def _shared(site: Site) -> dict[str, str]:
     }
 
 
-def _check_shared(site: Site, dispatch: Dispatch) -> None:
+def _check_shared(site: Site, shared: Mapping[str, str]) -> None:
     """A refusal is a `ServiceError`, so that the version keeps its turn and another worker may take it."""
     try:
         ours = _shared(site)
-        differing = [name for name, value in dispatch.shared.items() if ours.get(name, value) != value]
+        differing = [name for name, value in shared.items() if ours.get(name, value) != value]
         if not differing:
             return
         problem = f"does not have the service's {' or '.join(differing)}.\nGive every machine the same."
@@ -148,6 +175,6 @@ def _check_shared(site: Site, dispatch: Dispatch) -> None:
         problem = f"cannot seal. {error}"
     problem = f"The worker on {socket.gethostname()} {problem}"
     with site.database.writing() as connection:
-        key = f"refused {digest(problem, dispatch.shared)}"
+        key = f"refused {digest(problem, shared)}"
         outbox.raise_once(connection, key, NO_MODEL, service_notices.of_refused_worker(problem))
     raise ServiceError(problem)

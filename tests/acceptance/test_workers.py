@@ -2,21 +2,19 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
-import psutil
 import pytest
 
 from evidence import ledger
 from tests.support.endpoint import serving
-from tests.support.processes import ROOT, program, wait_for
-from tests.support.service import prefect_server, vigil_serving
+from tests.support.processes import wait_for
+from tests.support.service import deploy, kill_with_children, prefect_server, prefect_worker, vigil_serving
 from tests.support.stores import s3_client
 from tests.support.world import World, quiz_plan
 
@@ -24,17 +22,6 @@ pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(3600)]
 
 MODELS, VERSIONS = ("north", "south", "east", "west"), ("1", "2", "3", "4", "5")
 ITEMS = 100
-
-
-def kill_with_children(process):
-    """As a power cut would: nothing gets to say goodbye."""
-    with suppress(psutil.NoSuchProcess):
-        family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-        for ending in (signal.SIGSTOP, signal.SIGKILL):
-            for member in family:
-                with suppress(psutil.NoSuchProcess):
-                    member.send_signal(ending)
-    process.wait()
 
 
 def test_twenty_versions_give_twenty_dossiers_although_a_worker_is_killed(
@@ -55,23 +42,13 @@ def test_twenty_versions_give_twenty_dossiers_although_a_worker_is_killed(
         endpoint = stack.enter_context(serving(script))
         (tmp_path / "prefect").mkdir()
         prefect = stack.enter_context(prefect_server(tmp_path / "prefect"))
-        shared = os.environ | world.environment | {"PREFECT_API_URL": prefect.url, "PREFECT_WORKER_QUERY_SECONDS": "2"}
-        deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", ROOT / "deployments/prefect.yaml"]
-        for command in (["work-pool", "create", "vigil", "--type", "process"], deploy):
-            options = {"env": shared | {"PREFECT_HOME": str(tmp_path / "deployer")}, "cwd": tmp_path}
-            subprocess.run([program("prefect"), *command], check=True, **options)
+        deploy(prefect)
 
         workers = {}
         for name in ("one", "two"):
             home = tmp_path / name
             shutil.copytree(development_keys, home / "keys")
-            log = stack.enter_context((home / "log").open("wb"))
-            workers[home] = subprocess.Popen(
-                [program("prefect"), "worker", "start", "--pool", "vigil", "--type", "process", "--limit", "1"],
-                env=shared | {"VIGIL_HOME": str(home), "PREFECT_HOME": str(home / "prefect")},
-                **{"cwd": home, "stdin": subprocess.DEVNULL, "stdout": log, "stderr": log},
-            )
-            stack.callback(kill_with_children, workers[home])
+            workers[home] = stack.enter_context(prefect_worker(prefect, world, home))
 
         for model in MODELS:
             world.approve(quiz_plan(endpoint.url, model=model, concurrency=1))

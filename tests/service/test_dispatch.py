@@ -8,7 +8,7 @@ from flows.steps import checks, dispatches
 from flows.steps.observer import Observer
 from flows.steps.site import Site
 from flows.steps.watch import Watcher
-from flows.steps.workers import Dispatcher, work
+from flows.steps.workers import Dispatcher, check_scheduled, note_shared, work
 from tests.support.endpoint import serving
 from tests.support.world import quiz_plan
 
@@ -150,3 +150,16 @@ def test_a_worker_with_a_certificate_or_a_database_of_its_own_is_refused(world, 
     with pytest.raises(InputError, match="VIGIL_DATABASE_URL"):
         pool.work(site=Site(Settings.from_environment(elsewhere)))
     assert world.endpoint.requests == []
+
+
+def test_a_scheduled_run_is_refused_on_a_worker_with_stores_of_its_own(world):
+    elsewhere = {"VIGIL_HOME": str(world.folder / "elsewhere")}
+    with pytest.raises(InputError, match="VIGIL_DATABASE_URL"):
+        check_scheduled(Site(Settings.from_environment(elsewhere)))
+    note_shared(world.site)
+    check_scheduled(world.site)
+    with pytest.raises(ServiceError, match="does not have the service's vault"):
+        check_scheduled(
+            Site(Settings.from_environment(world.environment | {"VIGIL_VAULT_URL": str(world.folder / "own")}))
+        )
+    assert titles(world) == ["a worker was refused"]

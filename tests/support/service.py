@@ -3,14 +3,17 @@
 import email
 import email.policy
 import os
+import signal
+import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from urllib.request import urlopen
 
+import psutil
 from aiosmtpd.controller import Controller
 
-from tests.support.processes import free_port, program, server
+from tests.support.processes import ROOT, free_port, program, server
 
 
 @contextmanager
@@ -28,13 +31,56 @@ def vigil_serving(world, *options, **variables):
 
 
 @contextmanager
-def prefect_server(home):
+def prefect_server(home, **variables):
     port = free_port()
     command = [program("prefect"), "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
     url = f"http://127.0.0.1:{port}/api"
-    with server(command, port, home / "server.log", cwd=home, env=os.environ | {"PREFECT_HOME": str(home)}):
+    environment = os.environ | {"PREFECT_HOME": str(home)} | variables
+    with server(command, port, home / "server.log", cwd=home, env=environment):
         urlopen(f"{url}/health", timeout=120).close()
         yield SimpleNamespace(url=url, home=home)
+
+
+def deploy(prefect):
+    """The first two commands of docs/operations.md."""
+    environment = os.environ | {"PREFECT_API_URL": prefect.url, "PREFECT_HOME": str(prefect.home / "deployer")}
+    everything = ["--no-prompt", "deploy", "--all", "--prefect-file", ROOT / "deployments/prefect.yaml"]
+    for command in (["work-pool", "create", "vigil", "--type", "process"], everything):
+        subprocess.run([program("prefect"), *command], check=True, env=environment, cwd=prefect.home)
+
+
+@contextmanager
+def prefect_worker(prefect, world, home, limit=1):
+    """A worker with the world's settings and a home of its own."""
+    command = [program("prefect"), "worker", "start", "--pool", "vigil", "--type", "process", "--limit", str(limit)]
+    ours = {"PREFECT_API_URL": prefect.url, "PREFECT_WORKER_QUERY_SECONDS": "2"}
+    ours |= {"VIGIL_HOME": str(home), "PREFECT_HOME": str(home / "prefect")}
+    with (home / "log").open("wb") as log:
+        process = subprocess.Popen(
+            command,
+            env=os.environ | world.environment | ours,
+            cwd=home,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+    try:
+        yield process
+    finally:
+        kill_with_children(process)
+
+
+def kill_with_children(process):
+    """As a power cut would: nothing gets to say goodbye."""
+    if process.poll() is not None:
+        return
+    with suppress(psutil.NoSuchProcess):
+        family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+        for ending in (signal.SIGSTOP, signal.SIGKILL):
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.send_signal(ending)
+    process.wait()
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from compliance import service_notices
 from evidence import marks
 from evidence.errors import VigilError
-from flows.steps import checks, episodes, field_data
+from flows.steps import checks, episodes, field_data, workers
 from flows.steps.monitor_schedule import monitor_due
 from flows.steps.periodic_jobs import reaudit_due, report_due
 from flows.steps.reminders import send_reminders
@@ -36,6 +36,7 @@ LIGHT = (
 """These run beside the portal, and so also during an audit."""
 
 HEAVY = (
+    Job("tell the workers of the stores and the seal", 900, workers.note_shared),
     Job("audit real use", 900, monitor_due),
     Job("erase expired field rows", 3600, field_data.erase_expired),
     Job("check the seal's certificate", 3600, checks.check_certificate),

@@ -1,0 +1,200 @@
+"""Work that is really due, done by a live `vigil serve`, by Prefect's schedules on a worker, and by both at once.
+
+The stores are Postgres and MinIO, and the deployments are made as docs/operations.md says.
+"""
+
+import random
+import shutil
+import time
+from collections import Counter
+from contextlib import ExitStack
+from datetime import timedelta
+
+import httpx2
+import pytest
+
+from evidence.database import now
+from evidence.leases import Leases
+from flows.steps.custody import verify_ledger
+from flows.steps.reaudit_probe import AT_FIRST, QUESTIONS, probes_of
+from flows.steps.release import release
+from tests.support.endpoint import serving
+from tests.support.field_feed import HEADER, day, row, send
+from tests.support.follow_up import days_later
+from tests.support.portal import session_secret
+from tests.support.processes import wait_for
+from tests.support.service import deploy, mail_sink, prefect_server, prefect_worker, text_of, vigil_serving
+from tests.support.world import ONE_FRAMEWORK, World, quiz_plan
+
+pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(1800)]
+
+SCHEDULED = ("vigil-monitor/field", "vigil-schedule/schedule")
+ITEMS, PATIENCE = 100, 600
+
+
+@pytest.fixture(scope="module")
+def prefect(tmp_path_factory):
+    eager = {"PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "5"}
+    with prefect_server(tmp_path_factory.mktemp("prefect"), **eager) as server, httpx2.Client(timeout=60) as client:
+        deploy(server)
+        client.base_url, server.api = server.url, client
+        yield server
+
+
+@pytest.fixture
+def site_with_work_due(tmp_path, development_keys, postgres_url, s3_bucket):
+    """Three models, released 40 days ago: one that misses cases, one whose feed never came, and a hosted one."""
+    stores = {"vault_url": s3_bucket(locked=True), "workspace_url": s3_bucket(locked=False)}
+    world = World(tmp_path, development_keys, database_url=postgres_url, **stores)
+    monitoring = {"criteria": [{"metric": "field.sensitivity", "at_least": 0.8}], "label": "sepsis"}
+    vendor = ONE_FRAMEWORK | {"intended_use": "Warns.", "role": "deployer", "monitoring": monitoring}
+    with serving(lambda _: "B") as world.endpoint, mail_sink() as world.mail:
+        with pytest.MonkeyPatch.context() as patch:
+            days_later(patch, -40)
+            world.approve(vendor | {"model": "sepsis", "schedule": {"report": "30 days"}})
+            world.approve(vendor | {"model": "silent"})
+            world.approve(quiz_plan(world.endpoint.url, schedule={"reaudit": "30 days", "probe": True}))
+            world.audit(world.ward("1", world.endpoint.url))
+            for model in ("sepsis", "silent", "ward"):
+                release(world.site, model, "1", by="the test")
+        luck = random.Random(0)
+        rows = (row(n, time=day(n % 40), score=round(luck.random(), 3), sepsis=n % 3 // 2) for n in range(1200))
+        send(world.site, HEADER + "".join(rows))
+        world.endpoint.requests.clear()
+        world.configure(alert_urls=world.mail.address(), deployment="vigil-audit/workers")
+        yield world
+
+
+def serve(world, prefect):
+    return vigil_serving(world, PREFECT_API_URL=prefect.url)
+
+
+def worker(world, prefect):
+    shutil.copytree(world.site.settings.home / "keys", world.folder / "worker/keys")
+    return prefect_worker(prefect, world, world.folder / "worker", limit=len(SCHEDULED))
+
+
+def bring_the_hour_forward(prefect):
+    """Each schedule stays hourly and of its kind. Gives the runs that Prefect's scheduler then makes."""
+    soon = (now() + timedelta(seconds=80)).replace(second=0)
+    runs = []
+    for name in SCHEDULED:
+        deployment = prefect.api.get(f"/deployments/name/{name}").json()
+        (shipped,) = deployment["schedules"]
+        moved = shipped["schedule"]
+        if "cron" in moved:
+            moved["cron"] = f"{soon.minute} {moved['cron'].partition(' ')[2]}"
+        else:
+            moved["anchor_date"] = soon.isoformat()
+        address = f"/deployments/{deployment['id']}/schedules/{shipped['id']}"
+        prefect.api.patch(address, json={"schedule": moved}).raise_for_status()
+        runs.append((deployment["id"], soon.isoformat()))
+
+    def made(deployment, at):
+        wanted = {"deployment_id": {"any_": [deployment]}, "expected_start_time": {"after_": at, "before_": at}}
+        return prefect.api.post("/flow_runs/filter", json={"flow_runs": wanted}).json()
+
+    return [await_(lambda each=each: made(*each), "Prefect's scheduler")[0]["id"] for each in runs]
+
+
+def await_(condition, what):
+    return wait_for(lambda: time.sleep(1) or condition(), what, PATIENCE)
+
+
+def assert_completed(prefect, runs):
+    for run in runs:
+        found = await_(lambda run=run: (each := prefect.api.get(f"/flow_runs/{run}").json())["end_time"] and each, run)
+        assert (found["state_type"], found["auto_scheduled"]) == ("COMPLETED", True), found["state"]["message"]
+
+
+def waiting(home):
+    """How many leases a machine holds or waits for, leaving out those that are only held for a moment."""
+    before = set(home.glob("locks/*"))
+    time.sleep(3)
+    return len(before & set(home.glob("locks/*")))
+
+
+def assert_each_job_was_done_once(world, service):
+    site = world.site
+    await_(lambda: site.history("sepsis").reports and len(world.mail.received) >= 2, "the report and the alerts")
+    sepsis, silent, ward = map(site.history, ("sepsis", "silent", "ward"))
+    (missing,), (unfed,), (report,), (_, again) = (
+        *(sepsis.field_decisions, silent.field_decisions, sepsis.reports, ward.decisions),
+    )
+    assert (missing.verdict, unfed.verdict, again.kind, again.verdict) == ("fail", "invalid", "re-audit", "pass")
+    assert (report.period.since, report.period.until, report.by) == (day(40), day(11), None)
+    with site.database.reading() as connection:
+        assert [each.found for each in probes_of(connection, "ward")] == ["reference"]
+    asked = Counter("exam" if "Patient" in each.prompt else "probe" for each in world.endpoint.requests)
+    assert asked == {"exam": ITEMS, "probe": AT_FIRST * len(QUESTIONS)}
+    filed = site.vault.keys()
+    assert sum(key.endswith(".pdf") for key in filed) == 5
+    assert verify_ledger(site).problems == []
+
+    titles = ["vigil: sepsis version 1 in real use: fail", "vigil: silent version 1 in real use: invalid"]
+    assert [each.title for each in world.alerts()] == [each["Subject"] for each in world.mail.received] == titles
+    assert "no data arrived" in text_of(world.mail.received[1])
+
+    shown = {
+        "/": ["failed its latest field audit", "its field data are absent"],
+        "/alerts": ["sepsis", "silent"],
+        "/models/sepsis": [missing.audit],
+        "/models/sepsis/reports": [report.headline],
+        "/models/silent": [unfed.audit],
+        "/models/ward": [again.audit],
+        f"/audits/{again.audit}": ["the plan asks for an audit every 30 days"],
+        "/trail": ["probe"],
+    }
+    cookies = {"vigil_session": session_secret(site, "officer")}
+    with httpx2.Client(base_url=service.url, cookies=cookies, timeout=60) as portal:
+        for page, expected in shown.items():
+            text = portal.get(page).raise_for_status().text
+            assert [words for words in expected if words not in text] == [], page
+        assert portal.get(f"/models/sepsis/reports/{report.report}").content == site.vault.read(report.file)
+
+
+def test_the_service_alone_does_what_is_due(site_with_work_due, prefect):
+    with serve(site_with_work_due, prefect) as service:
+        assert_each_job_was_done_once(site_with_work_due, service)
+
+
+def test_prefects_schedules_do_it_on_a_worker_and_the_service_then_sends_the_alerts(site_with_work_due, prefect):
+    world = site_with_work_due
+    with worker(world, prefect):
+        assert_completed(prefect, bring_the_hour_forward(prefect))
+    filed = sorted(world.site.vault.keys())
+    assert world.mail.received == []
+    with serve(world, prefect) as service:
+        assert_each_job_was_done_once(world, service)
+    assert sorted(world.site.vault.keys()) == filed
+
+
+def test_both_at_once_do_nothing_twice(site_with_work_due, prefect):
+    """The test holds each job's lease until the service and the worker have both found the job due, and wait."""
+    world = site_with_work_due
+    leases, homes = (
+        Leases(world.site.database, world.folder / "locks"),
+        (world.site.settings.home, world.folder / "worker"),
+    )
+    with ExitStack() as stack:
+        gates = {name: stack.enter_context(ExitStack()) for name in ("field sepsis", "probe ward", "report sepsis")}
+        for name, gate in gates.items():
+            gate.enter_context(leases.hold(name))
+        service = stack.enter_context(serve(world, prefect))
+        stack.enter_context(worker(world, prefect))
+        runs = bring_the_hour_forward(prefect)
+
+        def release_when(name, blocked):
+            await_(lambda: [waiting(home) for home in homes] == blocked, f"both to wait for “{name}”")
+            gates[name].close()
+
+        release_when("field sepsis", [1, 2])
+        assert_completed(prefect, runs[:1])
+        await_(lambda: world.site.history("silent").seals, "the field audits")
+        release_when("probe ward", [1, 1])
+        await_(lambda: len(world.site.history("ward").seals) == 2, "the re-audit")
+        release_when("report sepsis", [1, 1])
+        assert_completed(prefect, runs)
+        await_(lambda: not waiting(homes[0]), "the service to finish")
+        assert_each_job_was_done_once(world, service)
+    assert "failed" not in service.log.read_text()
