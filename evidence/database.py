@@ -14,6 +14,16 @@ from evidence.schema import REVISION
 
 _SETTING = "VIGIL_DATABASE_URL"
 _WRITER_LOCK = int.from_bytes(b"vigil")
+_SILENCE = 120
+"""Seconds after which Postgres ends a silent writer. One whose machine has vanished would block the rest for hours."""
+# The other way round, a server that has vanished is given up after a minute.
+_TIME_LIMITS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+}
 
 
 def now() -> datetime:
@@ -42,13 +52,15 @@ class Database:
             if getattr(error.orig, "sqlite_errorname", "") in {"SQLITE_CORRUPT", "SQLITE_NOTADB"}:
                 raise IntegrityError("The database's file is damaged.\nRestore it from a backup.") from None
             cause = str(error.orig).partition("\n")[0]
-            raise ServiceError(f"The database cannot be used: {cause}\nCheck {_SETTING} and the server.") from None
+            where = "that its disk has room, and can be written" if self._sqlite else f"{_SETTING} and the server"
+            raise ServiceError(f"The database cannot be used: {cause}\nCheck {where}.") from None
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """A transaction that no other writer overlaps; otherwise two could append after the same entry."""
         with self.reading() as connection:
-            lock = "BEGIN IMMEDIATE" if self._sqlite else f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
+            limit = f"set_config('idle_in_transaction_session_timeout', '{_SILENCE}s', true)"
+            lock = "BEGIN IMMEDIATE" if self._sqlite else f"SELECT {limit}, pg_advisory_xact_lock({_WRITER_LOCK})"
             connection.exec_driver_sql(lock)
             yield connection
             connection.commit()
@@ -77,7 +89,7 @@ def _engine(address: str | URL) -> Engine:
         url = make_url(address)
         if url.get_backend_name() == "postgresql":
             # Parameters hold replies and transcripts, and would otherwise be quoted in errors.
-            return create_engine(url, hide_parameters=True, pool_pre_ping=True, connect_args={"connect_timeout": 10})
+            return create_engine(url, hide_parameters=True, pool_pre_ping=True, connect_args=_TIME_LIMITS)
     except (exc.ArgumentError, ValueError):
         raise InputError(_SETTING, "this is not a database URL", remedy) from None
     except ImportError:

@@ -66,13 +66,14 @@ class Leases:
     def _take(self, lease: Lease) -> bool:
         with self._database.writing() as connection:
             if other := connection.execute(leases.select().where(leases.c.name == lease.name)).first():
-                if is_abandoned(self._locks / other.holder):
-                    (self._locks / other.holder).unlink()
-                elif other.expires > time.time():
+                if other.expires > time.time() and not is_abandoned(self._locks / other.holder):
                     return False
                 connection.execute(leases.delete().where(leases.c.name == lease.name))
             expires = time.time() + self._term
             connection.execute(leases.insert().values(name=lease.name, holder=lease.holder, expires=expires))
+        if other and is_abandoned(self._locks / other.holder):
+            # Not before the commit: the file is all that shows its holder to be dead.
+            (self._locks / other.holder).unlink(missing_ok=True)
         return True
 
     def _renew(self, lease: Lease, done: threading.Event) -> None:

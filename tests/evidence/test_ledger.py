@@ -5,7 +5,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import exc, text
+from sqlalchemy import event, exc, text
 
 from evidence import ledger, migrations, schema
 from evidence.database import Database
@@ -142,3 +142,39 @@ def test_a_dead_holders_lease_is_taken_over(database, tmp_path, expires, local):
         (tmp_path / "locks/dead").touch()
     with Leases(database, tmp_path / "locks").hold("work") as lease, database.reading() as connection:
         assert connection.execute(schema.leases.select()).one().holder == lease.holder
+
+
+def test_a_takeover_that_is_cut_short_leaves_the_holder_known_for_dead(database, tmp_path):
+    with database.writing() as connection:
+        connection.execute(schema.leases.insert().values(name="work", holder="dead", expires=4e9))
+    (tmp_path / "locks/dead").touch()
+    leases = Leases(database, tmp_path / "locks")
+
+    def drop(_connection, _cursor, statement, *_):
+        if statement.startswith("INSERT"):
+            raise ServiceError("The connection dropped.")
+
+    event.listen(database.engine, "before_cursor_execute", drop)
+    with pytest.raises(ServiceError, match="dropped"), leases.hold("work"):
+        pass
+    assert not leases.is_held("work"), "or the next process would wait out its term"
+    event.remove(database.engine, "before_cursor_execute", drop)
+    with leases.hold("work"):
+        assert not (tmp_path / "locks/dead").exists()
+
+
+def test_a_writer_that_falls_silent_does_not_block_postgres_for_good(postgres_url, tmp_path, monkeypatch):
+    database = Database(postgres_url, tmp_path)
+
+    def vanish_in_a_transaction():
+        with database.writing() as connection, ThreadPoolExecutor() as other:
+            monkeypatch.undo()
+            ledger.append(connection, "note", "m", "lost")
+            other.submit(add, database, "kept").result()
+
+    monkeypatch.setattr("evidence.database._SILENCE", 1)
+    with pytest.raises(ServiceError, match="cannot be used"):
+        vanish_in_a_transaction()
+    with database.reading() as connection:
+        assert [entry.body for entry in ledger.entries(connection)] == ["kept"]
+    database.engine.dispose()
