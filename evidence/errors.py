@@ -1,6 +1,8 @@
 """The errors that vigil explains. Anything else is a crash."""
 
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -44,6 +46,32 @@ class IntegrityError(VigilError):
 
 class CrashError(Exception):
     """Stands in for an unforeseen error wherever messages are stored, since a library's may quote patient data."""
+
+
+@contextmanager
+def full_disk_explained() -> Iterator[None]:
+    """Any write, a library's too, can find a disk full. That is an outage, whatever error it was wrapped in."""
+    try:
+        yield
+    except Exception as error:
+        if not _found_no_room(error):
+            raise
+        raise ServiceError(
+            "A disk is full.\nMake room in VIGIL_HOME, the stores' folders and TMPDIR, and run the command again."
+        ) from None
+
+
+def _found_no_room(error: BaseException | None) -> bool:
+    seen: set[int] = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        # When every temporary folder is full, `tempfile` says that it found none.
+        if isinstance(error, OSError) and (
+            error.errno in (errno.ENOSPC, errno.EDQUOT) or "No usable temporary directory" in str(error)
+        ):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

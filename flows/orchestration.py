@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evidence.errors import InputError, ServiceError
+from evidence.errors import InputError, ServiceError, full_disk_explained
 from flows.steps import runs
 from flows.steps.observer import Observer
 from flows.steps.site import Site
@@ -46,13 +46,14 @@ class Orchestrator(ExitStack):
         """Let the server start while the caller does something else."""
         if self._started:
             return
-        self._started = True
         os.environ.update(_QUIET)
         if os.environ.get("PREFECT_API_URL"):
             os.environ.setdefault("PREFECT_HOME", str(self._folder))
         else:
             self._server = self.enter_context(_temporary_server(self._folder))
+        self._started = True
 
+    @full_disk_explained()
     def __call__(self, model: str, version: str, audit: str) -> None:
         self.start()
         self._expect_model(audit)
@@ -65,6 +66,12 @@ class Orchestrator(ExitStack):
         token = caller.set((self._site, self._observer))
         try:
             audit_flow(model, version, audit)
+        except Exception as error:
+            # A stage's errors come as `VigilError` or `CrashError`, so these are about Prefect's own server.
+            if not type(error).__module__.startswith(("prefect", "httpx")):
+                raise
+            where = f"that {self._folder} has room" if self._server else "PREFECT_API_URL and the server"
+            raise ServiceError(f"The Prefect server failed during the audit.\nCheck {where}.") from error
         finally:
             caller.reset(token)
 

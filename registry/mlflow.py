@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from evidence.errors import InputError, ServiceError, VigilError
+from evidence.errors import InputError, ServiceError, VigilError, full_disk_explained
 from evidence.records import digest
 from evidence.versions import natural_key
 from registry.base import Listing, Submission
@@ -79,8 +79,9 @@ class MlflowRegistry:
 
     @contextmanager
     def fetch(self, listing: Listing) -> Iterator[Submission]:
-        with TemporaryDirectory(prefix="vigil-version-") as scratch:
-            with self._reaching(_origin(listing)):
+        with ExitStack() as stack:
+            with full_disk_explained(), self._reaching(_origin(listing)):
+                scratch = stack.enter_context(TemporaryDirectory(prefix="vigil-version-"))
                 submission = self._submission(listing, Path(scratch))
             yield submission
 

@@ -4,7 +4,7 @@ from contextlib import nullcontext, suppress
 from functools import partial
 
 from compliance.history import Decision
-from evidence.errors import InputError, IntegrityError
+from evidence.errors import InputError, IntegrityError, full_disk_explained
 from evidence.leases import Lease
 from flows.steps import runs
 from flows.steps.compare import gather_baselines
@@ -18,6 +18,7 @@ from flows.steps.runs import Run
 from flows.steps.site import Site
 
 
+@full_disk_explained()
 def conduct(site: Site, model: str, audit: str, observer: Observer | None = None) -> None:
     observer = Recorder(site, audit, observer or Observer())
     try:

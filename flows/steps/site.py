@@ -6,7 +6,7 @@ from pathlib import Path
 
 from compliance.history import History
 from evidence.database import Database, now
-from evidence.errors import InputError, IntegrityError
+from evidence.errors import InputError, IntegrityError, full_disk_explained
 from evidence.leases import Leases
 from evidence.objects import open_store
 from evidence.pseudonyms import Pseudonyms
@@ -20,9 +20,10 @@ class Site:
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings = settings or Settings.from_environment()
         try:
-            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if Path(settings.registry_url) == settings.home / "registry":
-                Path(settings.registry_url).mkdir(exist_ok=True)
+            with full_disk_explained():
+                settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if Path(settings.registry_url) == settings.home / "registry":
+                    Path(settings.registry_url).mkdir(exist_ok=True)
             self.database = Database(settings.database_url, settings.home)
         except OSError as error:
             cause = f"{settings.home} cannot be written: {error.strerror}"

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from evidence.errors import CrashError, InputError, VigilError
+from evidence.errors import CrashError, InputError, VigilError, full_disk_explained
 from vigil.cli import (
     accounts,
     agents,
@@ -83,7 +83,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale lacks must not cost the exit code
     try:
-        app(arguments, prog_name="vigil")
+        with full_disk_explained():
+            app(arguments, prog_name="vigil")
     except VigilError as error:
         explain(error)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else CRASH)
