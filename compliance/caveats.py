@@ -14,6 +14,8 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
     def every() -> Iterator[str]:
         if decision.version.simulated:
             yield "This version is marked as simulated. The results say nothing about a real product."
+        if decision.look and decision.look.simulated:
+            yield "Field rows are marked as simulated: they were generated. The results say nothing about real use."
         if development:
             yield "The seal was made with a development certificate, which identifies no organisation."
         yield from wording.hollow_scores(bundle.assessment)

@@ -166,6 +166,21 @@ class Use(Event):
     reason: str | None = None
 
 
+class AliasSeen(Event):
+    """The registry's alias for the version in use was found to have moved, at some time since the last look."""
+
+    KIND = "alias"
+
+    alias: str | None = None
+    version: str | None = None
+    at: datetime
+
+    def describe(self) -> str:
+        if self.version is None:
+            return "The registry was seen to mark no version as in use any more."
+        return f"The registry's alias “{self.alias}” was seen to mark version {self.version} as in use."
+
+
 class Qualified(Event):
     """A judge was measured against people's labels, whatever came of it."""
 
@@ -225,6 +240,7 @@ class History:
     signatures: dict[str, list[Signature]] = field(default_factory=dict)
     """By audit."""
     uses: list[Use] = field(default_factory=list)
+    aliased: list[AliasSeen] = field(default_factory=list)
     reaudits: dict[str, Reaudit] = field(default_factory=dict)
     """By audit."""
     reports: list[ReportSeal] = field(default_factory=list)
@@ -279,6 +295,8 @@ class History:
                 self.reports.append(ReportSeal.model_validate_json(entry.body))
             case Use.KIND:
                 self.uses.append(Use.model_validate_json(entry.body))
+            case AliasSeen.KIND:
+                self.aliased.append(AliasSeen.model_validate_json(entry.body))
 
     def approval(self, number: int) -> Approval:
         return self.approvals[number - 1]
@@ -322,3 +340,8 @@ class History:
             if use.action == "release":
                 current[use.version] = use
         return list(current.values())
+
+    def in_use_since(self) -> dict[str, datetime]:
+        """By version: those released, and the one on which the registry's alias was last seen."""
+        aliased = {each.version: each.at for each in self.aliased[-1:] if each.version}
+        return aliased | {use.version: use.at for use in self.in_use()}

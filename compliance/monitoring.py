@@ -142,6 +142,8 @@ class Look(Record):
     data: str
     """A digest of all that it read. With an equal one, another audit would find the same."""
     batches: int
+    simulated: bool = False
+    """Whether any of the rows may have come in a batch that was marked as generated."""
     signals: tuple[Signal, ...] = ()
     alerted: bool = False
     """Whether it found anything that recent audits had not announced."""

@@ -9,7 +9,7 @@ from typing import Literal
 from pypdf import PdfReader
 
 from compliance.cases import Case
-from compliance.history import Signature, Use
+from compliance.history import AliasSeen, Signature, Use
 from compliance.monitoring import Period
 from compliance.periodic_gaps import Gap, Trouble
 from compliance.plan import Plan
@@ -89,6 +89,7 @@ class Report(Record):
     plans: tuple[PlanLine, ...]
     days_in_use: dict[str, int]
     uses: tuple[Use, ...]
+    aliased: tuple[AliasSeen, ...] = ()
     audits: tuple[AuditLine, ...]
     signatures: tuple[Signature, ...]
     probes: dict[str, int]

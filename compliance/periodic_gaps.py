@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Literal
 
-from compliance.history import Decision, Use
+from compliance.history import AliasSeen, Decision, Use
 from compliance.monitoring import Period
 from evidence.records import Record
 
@@ -36,8 +36,8 @@ def days_of(period: Period) -> list[date]:
     return [period.since + timedelta(n) for n in range((period.until - period.since).days + 1)]
 
 
-def days_in_use(uses: Iterable[Use], period: Period) -> dict[str, set[date]]:
-    """By version. The day of a release counts, and so does that of a withdrawal."""
+def days_in_use(uses: Iterable[Use], aliased: Sequence[AliasSeen], period: Period) -> dict[str, set[date]]:
+    """By version. The day of a release counts, and so does that of a withdrawal. An alias's move is both."""
     since: dict[str, date] = {}
     spans: list[tuple[str, date, date]] = []
     for use in uses:
@@ -46,6 +46,9 @@ def days_in_use(uses: Iterable[Use], period: Period) -> dict[str, set[date]]:
         elif use.version in since:
             spans.append((use.version, since.pop(use.version), use.at.date()))
     spans += [(version, first, date.max) for version, first in since.items()]
+    for seen, moved in zip_longest(aliased, aliased[1:]):
+        if seen.version:
+            spans.append((seen.version, seen.at.date(), moved.at.date() if moved else date.max))
     found: dict[str, set[date]] = {}
     for version, first, last in spans:
         if days := {day for day in days_of(period) if first <= day <= last}:

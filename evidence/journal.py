@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from evidence.calls import Reply, Role, Usage
 from evidence.database import Database
@@ -81,6 +81,18 @@ def total(usages: Iterable[Usage]) -> Usage:
         fingerprints=merged(part.fingerprints for part in parts),
         adapted=merged(part.adapted for part in parts),
     )
+
+
+def begin(connection: Connection, audit: str, part: str) -> None:
+    """List an audit that may make no call."""
+    if audit not in audits(connection, part):
+        nothing = Entry(role="judge", usage=Usage()).model_dump_json()
+        connection.execute(journal.insert().values(audit=audit, call=f"{part}/begun", reply=nothing))
+
+
+def audits(connection: Connection, part: str) -> set[str]:
+    """Those that have a journal of this part."""
+    return set(connection.scalars(select(journal.c.audit).where(journal.c.call.startswith(f"{part}/")).distinct()))
 
 
 def erase(connection: Connection, audit: str) -> None:

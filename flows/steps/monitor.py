@@ -24,6 +24,7 @@ from flows.steps.delivery import deliver_alerts
 from flows.steps.field_data import open_rows
 from flows.steps.inputs import FrozenInputs
 from flows.steps.lookup import known_history
+from flows.steps.monitor_schedule import JOURNAL_PART, erase_abandoned
 from flows.steps.publish import file_dossier, seal_dossier, sealer_of
 from flows.steps.site import Site
 from flows.steps.transcripts import keep_private
@@ -45,6 +46,7 @@ def lease_name(model: str) -> str:
 
 
 def audit_and_file(site: Site, lease: Lease, model: str, version: str, until: date | None = None) -> Decision:
+    erase_abandoned(site)
     decision = judge_field(site, lease, known_history(site, model), version, until or now().date())
     # Earlier dossiers come first, as each holds the hash of the last. One that is lost holds up none.
     for each in (history := site.history(model)).field_decisions:
@@ -91,6 +93,7 @@ def judge_field(site: Site, lease: Lease, history: History, number: str, until: 
     assessment = assess(plan, measurements, {}, checks, qualifications)
 
     signals = field_signals.signals(measurement, monitoring, window, plan.confidence)
+    batches = measuring.batches_read(site, version, scope, min(scope.followed[0], scope.judged[0]))
     look = Look(
         window=window,
         outcomes=Period.ending(scope.judged[1], monitoring.window) if monitoring.label else None,
@@ -98,6 +101,7 @@ def judge_field(site: Site, lease: Lease, history: History, number: str, until: 
         reference=observed.reference,
         data=data,
         batches=len(rows.batches),
+        simulated=any(each.simulated for each in batches),
         signals=tuple(signals),
         alerted=field_signals.is_news(assessment, signals, window, earlier),
     )
@@ -125,7 +129,10 @@ def judge_field(site: Site, lease: Lease, history: History, number: str, until: 
         evidence=site.keep(pack(Bundle(manifest, approval, measurements, {}, checks, assessment, qualifications))),
         look=look,
     )
-    keep_private(site, audit, observed.transcripts)
+    if observed.transcripts:
+        with site.database.writing() as connection:
+            journal.begin(connection, audit, JOURNAL_PART)  # so that they are found after a kill, with no judge too
+        keep_private(site, audit, observed.transcripts)
     with site.database.writing() as connection:
         lease.confirm(connection)
         decision.append(connection, history.model, subject=audit)

@@ -29,9 +29,10 @@ from flows.audits.field.scope import Scope
 from flows.audits.judges.bench import Bench
 from flows.audits.performance.measures import TEST
 from flows.steps.connections import Connections
-from flows.steps.field_data.catalogue import arrivals, monitoring_of
+from flows.steps.field_data.catalogue import Arrival, arrivals, monitoring_of
 from flows.steps.inputs import FrozenInputs
 from flows.steps.monitor_plan import field_metrics, policy_of
+from flows.steps.monitor_schedule import JOURNAL_PART
 from flows.steps.site import Site
 from flows.steps.transcripts import read_bundle
 
@@ -103,7 +104,7 @@ def observe_exchanges(site: Site, audit: str, inputs: FrozenInputs, rows: FieldR
     async def examine() -> list[Observations]:
         if not (bench and connections):
             return [each async for each in exchanges.examine(sampled, None)]
-        async with connections.open(Journal(site.database, audit, part="field")) as context:
+        async with connections.open(Journal(site.database, audit, part=JOURNAL_PART)) as context:
             assert context.judge
             return [each async for each in exchanges.examine(sampled, (bench, context.judge), context.concurrency)]
 
@@ -136,11 +137,16 @@ def measurement_of(plan: Plan, cells: list[Observation], scope: Scope, **more: A
     )
 
 
+def batches_read(site: Site, version: Version, scope: Scope, since: date) -> list[Arrival]:
+    """Those that can have brought rows of the reference or of these days: no row arrives before it is made."""
+    since = min(since, scope.reference[0] if scope.reference else date.max)
+    with site.database.reading() as connection:
+        return [each for each in arrivals(connection, version.model, version.version) if each.at.date() >= since]
+
+
 def _of_earlier_plans(site: Site, history: History, version: Version, scope: Scope) -> Iterator[str]:
     """Rows are stored as the plan of the day read them, and are not read again."""
-    since = min(scope.judged[0], scope.reference[0] if scope.reference else date.max)
-    with site.database.reading() as connection:
-        plans = {each.plan for each in arrivals(connection, history.model, version.version) if each.at.date() >= since}
+    plans = {each.plan for each in batches_read(site, version, scope, scope.judged[0])}
     ours = monitoring_of(history.approvals[-1].plan)
     changed: set[str] = set()
     for plan in (history.approval(number).plan for number in plans):

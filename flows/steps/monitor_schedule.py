@@ -1,16 +1,17 @@
 """Which versions in use are due a field audit. The ledger says, so any number of schedulers never double up."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime, timedelta
 
 from compliance.history import Decision, History
-from evidence import ledger
+from evidence import journal, ledger
 from evidence.database import now
-from evidence.errors import ServiceError
+from flows.steps.alias_use import note_alias
 from flows.steps.delivery import deliver_alerts
 from flows.steps.site import Site
 from flows.steps.transcripts import erase_private
+
+JOURNAL_PART = "field"
 
 
 def monitor_due(site: Site) -> list[Decision]:
@@ -19,8 +20,13 @@ def monitor_due(site: Site) -> list[Decision]:
         models = ledger.models(connection)
     decisions: list[Decision] = []
     troubles: list[Exception] = []
+    try:
+        erase_abandoned(site)
+    except Exception as error:
+        troubles.append(error)
     for model in models:
         try:
+            note_alias(site, site.history(model))
             history = site.history(model)
             _erase_exchanges(site, history)
             versions = list(due(site, history, now()))
@@ -43,13 +49,7 @@ def due(site: Site, history: History, at: datetime) -> Iterator[str]:
     approval = history.approvals[-1] if history.approvals else None
     if approval is None or (monitoring := approval.plan.monitoring) is None:
         return
-    in_use = {use.version: use.at for use in history.in_use()}
-    with suppress(ServiceError):  # the watcher says so if the registry is away
-        for listing in site.listings(history.model) if approval.plan.in_use_alias else ():
-            if approval.plan.in_use_alias in listing.aliases:
-                in_use.setdefault(
-                    listing.version, audit.at if (audit := history.latest(listing.version)) else approval.at
-                )
+    in_use = history.in_use_since()
     first_watched = next(each.at for each in history.approvals if each.plan.monitoring)
     for version, since in in_use.items():
         last = next(reversed(history.looks(version)), None)
@@ -60,6 +60,17 @@ def due(site: Site, history: History, at: datetime) -> Iterator[str]:
         # A feed that is still being connected gets as long as one that has stopped.
         elif at - max(since, first_watched) > timedelta(monitoring.silence) or _has_data(site, history, version):
             yield version
+
+
+def erase_abandoned(site: Site) -> None:
+    """The private text of field audits that were killed. An id begins with its day, and only that day resumes it."""
+    with site.database.reading() as connection:
+        abandoned = [each for each in journal.audits(connection, JOURNAL_PART) if each < f"{now():%Y%m%d}"]
+    for audit in abandoned:
+        with site.database.writing() as connection:
+            if audit in journal.audits(connection, JOURNAL_PART):  # or it ran past midnight, and has just been decided
+                erase_private(site, audit)
+                journal.erase(connection, audit)
 
 
 def _audit(site: Site, model: str, version: str) -> list[Decision]:

@@ -12,6 +12,7 @@ from evidence.leases import Lease
 from evidence.objects import Stored
 from evidence.records import sha256
 from flows.steps import people
+from flows.steps.alias_use import note_alias
 from flows.steps.lookup import known_history
 from flows.steps.periodic_filing import file_pending, is_pending, set_aside
 from flows.steps.site import Site
@@ -80,6 +81,7 @@ def _write(site: Site, lease: Lease, model: str, period: Period, by: str | None)
     from flows.steps.publish import sealer_of
 
     sealer, name = sealer_of(site), f"{now():%Y%m%d}-{secrets.token_hex(5)}"
+    note_alias(site, site.history(model))
     report = compile_report(site, model, period, name=name, by=by, sealer=sealer)
     sealed = seal(render_report(report), sealer, site.settings.timestamp_url)
     key = f"{slug(model)}/reports/{slug(model)}-report-{period.since}-to-{period.until}-{name}.pdf"

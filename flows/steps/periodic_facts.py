@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import date, datetime, timedelta
 
 from compliance.cases import cases_of
@@ -20,7 +19,6 @@ from compliance.results import SMALLEST_COUNT
 from compliance.standing import awaits_second_person
 from evidence import field_rows, ledger, outbox
 from evidence.database import now
-from evidence.errors import ServiceError
 from evidence.outbox import Alert
 from flows.steps.browse.alerts import headline
 from flows.steps.cases import read_steps
@@ -49,7 +47,7 @@ def compile_report(site: Site, model: str, period: Period, *, name: str, by: str
     plans = tuple(_plans(history, len(in_force), period))
     audits = [each for each in history.decisions if within(each.at)]
     looks = _looks(history, period)
-    in_use, troubles = days_in_use(history.uses, period), tuple(_troubles(alerts, period))
+    in_use, troubles = days_in_use(history.uses, history.aliased, period), tuple(_troubles(alerts, period))
     kept_since = now().date() - timedelta((history.approvals[-1].plan.monitoring or Monitoring()).retention - 1)
     silent = {version: _silent_days(site, model, version, period, kept_since) for version in in_use}
     cases = tuple(each for each in cases_of(steps) if not each.closed_at or each.closed_at.date() >= period.since)
@@ -64,11 +62,12 @@ def compile_report(site: Site, model: str, period: Period, *, name: str, by: str
         period=period,
         issued_at=now(),
         by=by,
-        caveats=(*_of_alias(site, history, set(in_use)), *caveats),
+        caveats=(*_of_alias(history, period), *caveats),
         plan=plan,
         plans=plans,
         days_in_use={version: len(days) for version, days in in_use.items()},
         uses=tuple(each for each in history.uses if within(each.at)),
+        aliased=tuple(each for each in history.aliased if within(each.at)),
         audits=tuple(_line(history, each) for each in audits),
         signatures=tuple(
             sorted((e for each in history.signatures.values() for e in each if within(e.at)), key=lambda e: e.at)
@@ -185,15 +184,13 @@ def _silent_days(site: Site, model: str, version: str, period: Period, kept_sinc
     return days
 
 
-def _of_alias(site: Site, history: History, recorded: set[str]) -> Iterator[str]:
-    alias = history.approvals[-1].plan.in_use_alias
-    with suppress(ServiceError):  # the standing caveat on unrecorded use still holds
-        for each in site.listings(history.model):
-            if alias in each.aliases and each.version not in recorded:
-                yield (
-                    f"The registry's alias “{alias}” now marks version {each.version} as in use, and no release "
-                    "records it for this period. None of its days, or its gaps, are counted here."
-                )
+def _of_alias(history: History, period: Period) -> Iterator[str]:
+    for first in history.aliased[:1]:
+        if first.at.date() > period.since:
+            yield (
+                f"vigil first saw the registry's alias “{first.alias}” on {first.at:%Y-%m-%d}, on version "
+                f"{first.version}. Any use that only the alias marked before then is not counted, nor are its gaps."
+            )
 
 
 def _caveats(
@@ -214,6 +211,8 @@ def _caveats(
         yield "The period's last day had not ended when this was written."
     if any(each.version.simulated for each in decisions):
         yield "Some versions are marked as simulated. Their results say nothing about a real product."
+    if any(each.look and each.look.simulated for each in looks):
+        yield "Some field rows are marked as simulated. The figures that rest on them say nothing about real use."
     if sealer.development:
         yield "The seal was made with a development certificate, which identifies no organisation."
     if loosened := [str(each.number) for each in plans if each.loosenings]:
@@ -224,7 +223,7 @@ def _caveats(
         yield f"Version {', '.join(unrecorded)} was monitored but not recorded as in use, so its gaps are not counted."
     if in_use and period.since < kept_since:
         yield f"Field rows from before {kept_since} have been erased, so earlier days without data are not known."
-    yield "Days of use are those recorded by a release. Use that only the registry's alias marks is not counted."
+    yield "Days of use are those recorded by a release, or by the registry's alias from when vigil saw it move."
     yield (
         "Complaints, incident reports, the literature, clinical follow-up, sales and the weighing of benefit and risk "
         "are not here. This is input to a surveillance report, and does not replace one."

@@ -1,9 +1,12 @@
 """What the plans' schedules ask for, of every model. The service and the Prefect deployment both call these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from evidence import ledger
 from flows.steps.site import Site
+
+T = TypeVar("T")
 
 
 def reaudit_due(site: Site) -> None:
@@ -22,12 +25,16 @@ def report_due(site: Site) -> None:
 def _each_model(site: Site, work: Callable[[str], object]) -> None:
     with site.database.reading() as connection:
         models = ledger.models(connection)
+    each_in_turn(models, lambda model: site.history(model).approvals and work(model))
+
+
+def each_in_turn(every: Iterable[T], work: Callable[[T], object]) -> None:
+    """One's trouble holds up no other, and is raised once all have had their turn."""
     errors = []
-    for model in models:
+    for each in every:
         try:
-            if site.history(model).approvals:
-                work(model)
-        except Exception as error:  # one model's trouble must not hold up the others
+            work(each)
+        except Exception as error:
             errors.append(error)
     if errors:
         raise errors[0]

@@ -13,9 +13,11 @@ from evidence.database import now
 from evidence.errors import InputError
 from evidence.schema.core import journal
 from flows.steps import monitor as monitoring
+from flows.steps.alias_use import note_alias
 from flows.steps.approve import check_plan
 from flows.steps.custody import verify_ledger
 from flows.steps.field_data.ingest import from_file, ingest
+from flows.steps.field_data.options import Options
 from flows.steps.lookup import download, standing
 from flows.steps.monitor import judge_field, monitor
 from flows.steps.monitor_schedule import due, monitor_due
@@ -26,6 +28,7 @@ from flows.steps.verifying import verify_here
 from tests.support import field, wdbc
 from tests.support.endpoint import serving
 from tests.support.field import day, plan
+from tests.support.follow_up import command, days_later
 from tests.support.judges import judge_of
 from tests.support.portal import PASSWORD, logged_in
 from tests.support.world import BIOPSY_PLAN, TEST, outcomes
@@ -35,9 +38,9 @@ from vigil.portal.app import create_app
 DRIFT, SENSITIVE = {"metric": "field.drift", "at_most": 0.2}, {"metric": "field.sensitivity", "at_least": 0.5}
 
 
-def take(world, model, frame):
+def take(world, model, frame, **options):
     frame.to_csv(world.folder / "rows.csv", index=False)
-    ingest(world.site, model, "1", from_file(world.folder / "rows.csv"), by="the test")
+    ingest(world.site, model, "1", from_file(world.folder / "rows.csv"), by="the test", options=Options(**options))
 
 
 def vendor_rows(days=150):
@@ -61,7 +64,7 @@ def test_a_hospital_watches_a_vendors_model(world, monkeypatch, capsys):
     late = rows.time >= pd.Timestamp(day(100))
     rows.loc[late, ["lactate", "score"]] *= [9, 0.55]
     rows.loc[late, "build"] = "2.2"
-    take(world, "sepsis", rows)
+    take(world, "sepsis", rows, simulated=True)
 
     monkeypatch.setenv("VIGIL_HOME", world.environment["VIGIL_HOME"])
     for _ in range(2):
@@ -78,6 +81,7 @@ def test_a_hospital_watches_a_vendors_model(world, monkeypatch, capsys):
     assert verify_ledger(world.site).problems == []
     pages = world.pages(decision)
     assert all(words in pages[0] for words in ("In real use, this version fails", "“2.2”", "at most 5% a year"))
+    assert "they were generated" in pages[0]
     assert "released" not in pages[0]
     assert "Art. 26" in " ".join(pages)
     assert "Art. 72" not in " ".join(pages)
@@ -125,6 +129,17 @@ def test_a_problem_that_returns_after_a_recovery_alerts_again(world):
     assert [each.look.alerted for each in found] == [True, True, False, True, True]
 
 
+def test_an_update_and_its_rollback_alert_once_each(world):
+    world.approve(plan({"metric": "field.volume", "at_least": 5}, reference=None, version_column="build"))
+    rows = vendor_rows(250)[::4]
+    updated = rows.time.between(pd.Timestamp(day(40)), pd.Timestamp(day(50)))
+    take(world, "sepsis", rows.assign(build=np.where(updated, "2.2", "2.1")))
+    # By the last of these, the days before the update are too long ago to be read.
+    found = [look(world, "sepsis", day(n)) for n in (39, 45, 55, 56, 200, 229)]
+    assert [each.look.alerted for each in found] == [False, True, True, False, False, False]
+    assert "earlier version “2.1” was back" in world.alerts()[-1].body
+
+
 def test_a_field_audit_uses_the_test_data_and_leaves_the_release_alone(world):
     world.approve(BIOPSY_PLAN | {"monitoring": {"criteria": [DRIFT, {"metric": "field.auroc", "at_least": 0.9}]}})
     released = world.audit(world.biopsy("1"))
@@ -157,7 +172,8 @@ def test_schedulers_audit_what_is_due_once_and_finish_what_was_cut_off(world, mo
         assert sum(map(len, pool.map(monitor_due, [world.site] * 2))) == 1
     history = world.site.history("sepsis")
     assert (len(history.field_decisions), len(history.seals), len(world.alerts())) == (1, 1, 1)
-    assert "no data arrived" in world.pages(history.field_decisions[0])[0]
+    first_page = world.pages(history.field_decisions[0])[0]
+    assert ("no data arrived" in first_page, "simulated" in first_page) == (True, False)
     assert (due_in(6), due_in(7)) == ([], ["1"])
 
 
@@ -185,6 +201,30 @@ def test_a_chat_models_exchanges_are_read_and_never_locked_away(world, monkeypat
     monkeypatch.setattr("flows.steps.monitor_schedule.now", lambda: now() + timedelta(730))
     monitor_due(world.site)
     assert not audit_material(world.site, decision.audit).transcripts
+
+
+@pytest.mark.parametrize("judged", [True, False])
+def test_a_killed_audit_leaves_no_private_text_beyond_its_day(world, monkeypatch, judged):
+    def left():
+        with world.site.database.reading() as connection:
+            return bool(connection.execute(journal.select()).all()), bool(
+                list(world.site.workspace.keys("transcripts/"))
+            )
+
+    judge = judge_of(lambda role, blocks: "sound")
+    with serving(lambda request: judge(request.prompt)) as endpoint, monkeypatch.context() as patch:
+        agents = {"endpoints": [{"url": endpoint.url}], "agents": {"judge": {"url": endpoint.url, "name": "scripted"}}}
+        limits = {"criteria": [{"metric": "field.leak_rate", "at_most": 0.1}], "scores": "text"}
+        world.approve({"model": "ward", "intended_use": "Advises.", "monitoring": limits} | (agents if judged else {}))
+        take(world, "ward", pd.DataFrame({"id": [1], "time": str(day(0)), "prompt": "Who?", "reply": "MRN 4471902."}))
+        patch.setattr(monitoring.Decision, "append", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            look(world, "ward", day(1))
+    monitor_due(world.site)
+    assert left() == (True, True), "today it can still be resumed"
+    days_later(monkeypatch, 1)
+    monitor_due(world.site)
+    assert left() == (False, False)
 
 
 @pytest.mark.parametrize(
@@ -260,7 +300,17 @@ def test_a_version_is_in_use_by_its_registrys_alias(world, monkeypatch):
         world.register("sepsis", version)
     first, second = world.site.listings("sepsis")
     monkeypatch.setattr(type(world.site), "listings", lambda *_: [replace(first, aliases={"champion"}), second])
+    note_alias(world.site, world.site.history("sepsis"))
     history = world.site.history("sepsis")
     assert [list(due(world.site, history, now() + timedelta(days))) for days in (0, 8)] == [[], ["1"]]
     take(world, "sepsis", vendor_rows(5))
     assert list(due(world.site, history, now())) == ["1"]
+
+
+def test_vigil_due_audits_real_use_for_those_who_run_no_service(world, monkeypatch, capsys):
+    world.approve(plan(DRIFT))
+    release(world.site, "sepsis", "1", by="the officer")
+    days_later(monkeypatch, 8)
+    monkeypatch.setattr(monitoring, "audit_and_file", lambda *_: look(world, "sepsis", now().date()))
+    assert command(world.site.settings.home, capsys, "due").code == 0
+    assert [each.title for each in world.alerts()] == ["vigil: sepsis version 1 in real use: invalid"]

@@ -15,14 +15,15 @@ from compliance.periodic import AuditLine, _contradictions, read_report
 from compliance.periodic_gaps import gaps
 from compliance.periodic_rendering import to_html
 from evidence.database import now
-from evidence.errors import InputError
+from evidence.errors import InputError, ServiceError
 from flows.steps import episodes
 from flows.steps.cases import add_step, open_case
 from flows.steps.custody import verify_ledger
 from flows.steps.inspection import build_pack
 from flows.steps.monitor import judge_field
+from flows.steps.monitor_schedule import monitor_due
 from flows.steps.periodic import due_period, period_of, report_if_due
-from flows.steps.periodic_facts import _line, _trends, compile_report
+from flows.steps.periodic_facts import _caveats, _line, _trends, compile_report
 from flows.steps.publish import sealer_of
 from flows.steps.release import release
 from flows.steps.site import Site
@@ -138,11 +139,36 @@ def test_the_portal_lists_hands_over_and_checks_it(story):
     assert client.post(f"/models/{MODEL}/reports", data={"since": "2026-02-30", "until": ""}).status_code == 400
 
 
-def test_it_names_use_by_the_alias_alone_and_keeps_no_small_count(story, monkeypatch):
-    monkeypatch.setattr(Site, "listings", lambda *_: [Listing(MODEL, n, "", aliases={"champion"}) for n in "12"])
-    report = compile_report(story.site, MODEL, story.filed.period, name="x", by=None, sealer=sealer_of(story.site))
-    (caveat,) = (each for each in report.caveats if "champion" in each)
-    assert "marks version 2 as in use" in caveat
+def test_use_by_the_registrys_alias_is_counted_from_when_it_was_seen(world, monkeypatch):
+    def away(*_):
+        raise ServiceError("The registry is away.")
+
+    def aliased(version):
+        return lambda *_: [Listing(MODEL, n, "", aliases={"champion"} if n == version else set()) for n in "12"]
+
+    site, period = world.site, Period(since=day(40), until=day(1))
+    world.approve(plan())
+    looks = {30: aliased("1"), 28: away, 26: lambda *_: [], 24: aliased("1"), 20: aliased("2"), 16: aliased(None)}
+    for ago, listings in looks.items():
+        with monkeypatch.context() as patch:
+            days_later(patch, -ago)
+            patch.setattr(Site, "listings", listings)
+            assert monitor_due(site) == []
+    report = compile_report(site, MODEL, period, name="x", by=None, sealer=sealer_of(site))
+    assert [each.version for each in report.aliased] == ["1", "2", None]
+    assert [(each.version, each.period.since, each.period.until) for each in report.gaps] == [
+        ("1", day(30), day(20)),
+        ("2", day(20), day(16)),
+    ]
+    assert f"first saw the registry's alias “champion” on {day(30)}" in report.caveats[0]
+    assert "was seen to mark version 2 as in use" in to_html(report)
+
+
+def test_it_keeps_no_small_count_and_declares_generated_rows(story):
+    report, generated = story.report, story.looks[0].look.model_copy(update={"simulated": True})
+    looks, sealer = [story.looks[0].model_copy(update={"look": generated})], sealer_of(story.site)
+    caveats = _caveats(story.site.history(MODEL), report.period, report.plans, looks, set(), day(700), sealer)
+    assert ["simulated" in " ".join(each) for each in (report.caveats, caveats)] == [False, True]
 
     history, last = story.site.history(MODEL), story.looks[-1]
     for count, shown in ((9, None), (10, 10)):

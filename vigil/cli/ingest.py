@@ -37,6 +37,7 @@ def ingest(
     zone: Annotated[str | None, typer.Option(help="Of times that name none.", show_default="UTC")] = None,
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is in doubt.")] = None,
     revert: Annotated[bool, typer.Option("--revert", help="Also take outcomes that undo a correction.")] = False,
+    simulated: Annotated[bool, typer.Option("--simulated", help="The rows were generated; page one says so.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Take in predictions (id, time, score and the features), their outcomes (id and the label), or both."""
@@ -48,7 +49,7 @@ def ingest(
     if query is not None and not os.environ.get(_URL):
         raise InputError(_URL, "it is not set", "Set it to the SQLAlchemy URL of the database to ask.")
     pieces = from_file(file) if file else from_query(os.environ[_URL], query or "", _URL)
-    options = Options(dates=dates, zone=zone, decimal=decimal, revert=revert)
+    options = Options(dates=dates, zone=zone, decimal=decimal, revert=revert, simulated=simulated)
     receipt = ingest(open_site(), model, version, pieces, by=by, channel="file" if file else "query", options=options)
     if as_json:
         say_json(receipt.model_dump(mode="json"))

@@ -54,19 +54,18 @@ def reports(
 
 @commands.command()
 def due() -> None:
-    """Do what the plans' schedules ask for now: probes, re-audits and reports. `vigil serve` does so by itself."""
-    from flows.steps.periodic_jobs import reaudit_due, report_due
+    """Do the field audits, erasures, probes, re-audits and reports that are due. `vigil serve` does so by itself."""
+    from flows.steps.field_data import erase_expired
+    from flows.steps.monitor_schedule import monitor_due
+    from flows.steps.periodic_jobs import each_in_turn, reaudit_due, report_due
     from vigil.cli.results import drain_outbox
 
     site = open_site()
     try:
-        try:
-            reaudit_due(site)
-        finally:
-            report_due(site)
+        each_in_turn((monitor_due, erase_expired, reaudit_due, report_due), lambda job: job(site))
     finally:
         drain_outbox(site)
-    say("Nothing more is due. `vigil history` and `vigil reports` list what was done.")
+    say("Nothing more is due. `vigil history`, also with --field, and `vigil reports` list what was done.")
 
 
 def _copy(path: Path, data: bytes) -> None:

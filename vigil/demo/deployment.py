@@ -10,6 +10,7 @@ import skops.io
 from compliance.history import Decision
 from evidence.database import now
 from flows.steps.field_data.ingest import from_file, ingest
+from flows.steps.field_data.options import Options
 from flows.steps.monitor import monitor
 from flows.steps.release import release
 from flows.steps.site import Site
@@ -33,7 +34,7 @@ def drift(site: Site) -> Decision:
     cases.drop(columns=LABEL).to_csv(folder / "predictions.csv", index=False)
     cases.loc[confirmed, ["id", LABEL]].to_csv(folder / "outcomes.csv", index=False)
     for name in ("predictions.csv", "outcomes.csv"):
-        ingest(site, MODEL, VERSION, from_file(folder / name), by="the demo")
+        ingest(site, MODEL, VERSION, from_file(folder / name), by="the demo", options=Options(simulated=True))
     return monitor(site, MODEL, VERSION)
 
 

@@ -76,7 +76,7 @@ class FieldTrend(Record):
 
 def deployments(site: Site, history: History) -> list[Deployment]:
     """The versions that have field data or should have: those in use first, and then the newest."""
-    in_use = {use.version for use in history.in_use()}
+    in_use = set(history.in_use_since())
     with site.database.reading() as connection:
         fed = connection.scalars(select(batches.c.version).filter_by(model=history.model).distinct())
         versions = {*fed, *(each.version.version for each in history.field_decisions)}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
 
-from compliance.history import Decision, History, Use
+from compliance.history import Decision, History
 from compliance.monitoring import Monitoring
 from flows.steps.browse.standings import Concern, ConcernKind
 from flows.steps.field_data.catalogue import Holdings, live_parts
@@ -20,13 +20,13 @@ def field_concerns(site: Site, history: History) -> Iterator[Concern]:
     monitoring = history.approvals[-1].plan.monitoring if history.approvals else None
     if monitoring is None:
         return
-    for use in history.in_use():
-        yield from _findings(history, history.looks(use.version))
-        yield from _silences(site, history, monitoring, use)
-    # A version can be in use with no release on record, as by a registry's alias.
+    for version, since in history.in_use_since().items():
+        yield from _findings(history, history.looks(version))
+        yield from _silences(site, history, monitoring, version, since)
+    # A version can be in use with nothing on record.
     for last in history.field_decisions[-1:]:
         looks = history.looks(last.version.version)
-        if all(use.version != last.version.version for use in history.uses):
+        if last.version.version not in {each.version for each in history.uses} | {e.version for e in history.aliased}:
             yield from _findings(history, looks)
 
 
@@ -38,20 +38,20 @@ def _findings(history: History, looks: list[Decision]) -> Iterator[Concern]:
             yield Concern(kind=kind, text=text, at=latest.at, model=history.model, audit=latest.audit)
 
 
-def _silences(site: Site, history: History, monitoring: Monitoring, use: Use) -> Iterator[Concern]:
+def _silences(site: Site, history: History, monitoring: Monitoring, version: str, since: datetime) -> Iterator[Concern]:
     def after(day: date, days: int, words: str) -> Concern:
         begins = datetime.combine(day + timedelta(days + 1), time(), UTC)
-        text = f"Version {use.version} is in use, but {words}."
+        text = f"Version {version} is in use, but {words}."
         return Concern(kind="monitoring", text=text, at=begins, model=history.model, foreseen=True)
 
-    watched = max(use.at, next(each.at for each in history.approvals if each.plan.monitoring)).date()
+    watched = max(since, next(each.at for each in history.approvals if each.plan.monitoring)).date()
     with site.database.reading() as connection:
-        last = Holdings.of(live_parts(connection, history.model, use.version)).last
+        last = Holdings.of(live_parts(connection, history.model, version)).last
     if last:
         yield after(last, monitoring.silence, f"its latest prediction on record is from {_day(last)}")
     else:
         yield after(watched, monitoring.silence, "no prediction of it has arrived")
-    if audited := next((each.look.window.until for each in reversed(history.looks(use.version)) if each.look), None):
+    if audited := next((each.look.window.until for each in reversed(history.looks(version)) if each.look), None):
         yield after(audited, monitoring.every + 1, f"no field audit covers the days after {_day(audited)}")
     elif last:
         yield after(watched, max(monitoring.silence, monitoring.every) + 1, "its field data have never been audited")

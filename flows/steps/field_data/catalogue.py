@@ -51,11 +51,12 @@ class Arrival(Event):
     plan: int
     hash: str = Field(description="The SHA-256 of the batch as it was read, with its ids as keyed hashes.")
     counts: Counts
+    simulated: bool = Field(default=False, description="Whether its sender marked the rows as generated.")
 
     def describe(self) -> str:
-        counts = self.counts
+        counts, kind = self.counts, "simulated field" if self.simulated else "field"
         return (
-            f"{self.by} sent batch {self.number} of field data for version {self.version}. "
+            f"{self.by} sent batch {self.number} of {kind} data for version {self.version}. "
             f"New predictions: {counts.predictions:,}; outcomes: {counts.outcomes:,}; "
             f"corrections: {counts.corrected:,}; outcomes without a prediction: {counts.orphans:,}."
         )

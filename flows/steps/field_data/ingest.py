@@ -90,6 +90,7 @@ def ingest(
                 plan=approval.number,
                 hash=batch.hash,
                 counts=counts,
+                simulated=options.simulated,
             )
             with site.database.writing() as connection:
                 change.commit(connection)

@@ -12,3 +12,4 @@ class Options(Record):
     zone: str | None = Field(default=None, description="The zone of times that name none, such as Europe/Berlin.")
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
     revert: bool = Field(default=False, description="Also take outcomes that undo an earlier correction.")
+    simulated: bool = Field(default=False, description="The rows were generated, which page one then says.")
