@@ -8,7 +8,7 @@ from compliance.history import History
 from evidence.database import Database, now
 from evidence.errors import InputError, IntegrityError, full_disk_explained
 from evidence.leases import Leases
-from evidence.objects import open_store
+from evidence.objects import ObjectStore, open_store
 from evidence.pseudonyms import Pseudonyms
 from evidence.records import sha256
 from evidence.settings import Settings
@@ -31,10 +31,7 @@ class Site:
         self.vault = open_store(settings.vault_url)
         self.workspace = open_store(settings.workspace_url)
         self.leases = Leases(self.database, settings.home / "locks")
-        vault, workspace = (store.location("x").removesuffix("x") for store in (self.vault, self.workspace))
-        if vault.startswith(workspace) or workspace.startswith(vault):
-            cause = "the workspace, which holds patient data and is erased, overlaps the permanent vault"
-            raise InputError("VIGIL_WORKSPACE_URL", cause, "Give each its own folder, bucket or prefix.")
+        check_apart(self.vault, self.workspace)
 
     @cached_property
     def registry(self) -> Registry:
@@ -77,3 +74,10 @@ class Site:
         if data is None or sha256(data) != hashed:
             raise IntegrityError(f"The workspace's copy of {what} {'is gone' if data is None else 'has changed'}.")
         return data
+
+
+def check_apart(vault: ObjectStore, workspace: ObjectStore) -> None:
+    permanent, erasable = (store.location("x").removesuffix("x") for store in (vault, workspace))
+    if permanent.startswith(erasable) or erasable.startswith(permanent):
+        cause = "the workspace, which holds patient data and is erased, overlaps the permanent vault"
+        raise InputError("VIGIL_WORKSPACE_URL", cause, "Give each its own folder, bucket or prefix.")

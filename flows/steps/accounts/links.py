@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import quote
 
 from sqlalchemy import Connection
@@ -14,6 +14,9 @@ from flows.steps.accounts import directory
 from flows.steps.accounts.directory import Account, hashed, new_secret
 from flows.steps.accounts.policy import Policy
 from flows.steps.site import Site
+
+if TYPE_CHECKING:
+    from apprise import Apprise
 
 _MOMENTS = timedelta(minutes=10)
 
@@ -68,7 +71,8 @@ def holder(connection: Connection, secret: str) -> Account:
     raise NotFound("Link", "it has been used, has expired or was never given out", "Ask an admin for a new one.")
 
 
-def _mail(url: str, recipient: str, body: str) -> None:
+def mail_sender(url: str, recipient: str) -> "Apprise":
+    """Nothing is contacted yet."""
     import apprise
 
     logging.getLogger("apprise").disabled = True  # its log lines quote the URL, which holds a password
@@ -80,7 +84,11 @@ def _mail(url: str, recipient: str, body: str) -> None:
         cause = "this is not an Apprise mail URL that would reach the account's owner alone"
         remedy = "Write it like mailtos://user:password@smtp.example.org?from=vigil@example.org, with no recipient."
         raise InputError("VIGIL_MAIL_URL", cause, remedy)
-    if not apprise.Apprise(sender).notify(title="Choose your vigil password", body=body, body_format="text"):
+    return apprise.Apprise(sender)
+
+
+def _mail(url: str, recipient: str, body: str) -> None:
+    if not mail_sender(url, recipient).notify(title="Choose your vigil password", body=body, body_format="text"):
         raise ServiceError(
             "The e-mail could not be sent, so nothing was changed.\nCheck VIGIL_MAIL_URL and its server."
         )
