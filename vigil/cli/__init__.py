@@ -17,6 +17,7 @@ from evidence.errors import CrashError, InputError, VigilError, full_disk_explai
 from vigil.cli import (
     accounts,
     agents,
+    assurance,
     auditing,
     dossiers,
     findings,
@@ -58,6 +59,7 @@ for group in (
     follow_up,
     overruling,
     periodic,
+    assurance,
 ):
     app.add_typer(group.commands)
 

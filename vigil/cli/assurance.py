@@ -1,0 +1,73 @@
+"""Checking the installation itself: whether it gives the right answers, and whether its services are in order."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evidence.errors import VigilError
+from vigil.cli.console import CRASH, UNSOUND, explain, outcome, plain, say, say_json, warn
+from vigil.cli.versions import AsJson, By
+
+if TYPE_CHECKING:
+    from compliance.validation import Row
+
+commands = typer.Typer()
+
+_STYLES = {"ok": "green", "warning": "bold yellow", "problem": "bold red"}
+
+
+@commands.command()
+def selfcheck(
+    by: By,
+    to: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write the report into.")] = Path(),
+    as_json: AsJson = False,
+) -> None:
+    """Check this installation against known answers, and write a sealed validation report. Exits 0, or 3."""
+    from evidence.settings import Settings
+    from vigil.selfcheck.report import selfcheck
+
+    written = selfcheck(Settings.from_environment(), to, by=by, seen=lambda row: None if as_json else _show_row(row))
+    report = written.report
+    if as_json:
+        say_json(report.model_dump(mode="json") | {"files": [str(path) for path in written.files]})
+    else:
+        say("\n", plain(f"{report.headline}.", "bold red" if report.failed else "bold green"))
+        say("\n".join(map(str, written.files)))
+    if trouble := written.trouble:
+        warn(f"The report could not be drawn and sealed ({type(trouble).__name__}), so it is written only as JSON.")
+        if isinstance(trouble, VigilError):
+            explain(trouble)
+    raise typer.Exit(UNSOUND if report.failed else CRASH if trouble else 0)
+
+
+@commands.command()
+def doctor(
+    as_json: AsJson = False,
+    test_alert: Annotated[bool, typer.Option("--test-alert", help="Send one to each alert address.")] = False,
+    timeout: Annotated[float, typer.Option(min=1, max=600, metavar="SECONDS", help="For each service.")] = 10,
+) -> None:
+    """Check the configured services, and say what to mend. Changes nothing. Exits 3 on a problem, else 0."""
+    from flows.steps.doctor import examine
+
+    found = []
+    for subject, finding in examine(os.environ, seconds=timeout, test_alert=test_alert):
+        found.append({"subject": subject, **asdict(finding)})
+        if not as_json:
+            status = plain(f"{finding.status:8}", _STYLES[finding.status])
+            say(status, plain(f"{subject:16} ", "bold"), " ".join(filter(None, (finding.detail, finding.remedy))))
+    statuses = [each["status"] for each in found]
+    if as_json:
+        say_json({"status": max(statuses, key=list(_STYLES).index), "checks": found})
+    else:
+        say(f"\nProblems: {statuses.count('problem')}. Warnings: {statuses.count('warning')}.")
+    raise typer.Exit(UNSOUND if "problem" in statuses else 0)
+
+
+def _show_row(row: "Row") -> None:
+    say(outcome(row.result), f"  {row.id}  {row.requirement}")
+    for each in row.readings:
+        if each.observed != each.expected:
+            say(f"          {each.case}: expected “{each.expected}”, observed “{each.observed}”")

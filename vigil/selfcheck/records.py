@@ -1,0 +1,225 @@
+"""Requirements on what is filed, and on who is told."""
+
+import io
+import json
+import secrets
+import sqlite3
+import zipfile
+from collections.abc import Callable
+from contextlib import closing
+
+from compliance.dossier import ATTACHMENT
+from compliance.history import Decision
+from compliance.rendering import Attached, draw
+from compliance.sealing import seal
+from compliance.verify import Verification, read_dossier
+from flows.steps import custody, signing, verifying
+from flows.steps.accounts import invite
+from flows.steps.accounts.owners import use_link
+from flows.steps.publish import sealer_of
+from vigil.selfcheck import assistant
+from vigil.selfcheck.bench import BY, Bench, pages_of
+from vigil.selfcheck.classifier import REASON, life
+from vigil.selfcheck.requirements import Area, Case, Requirement, refusal
+
+Edit = Callable[[bytes], bytes]
+
+_BARE_PAGE = '<style>@font-face { font-family: serif; src: url("font:Inter-Regular.otf") }</style>Verdict: fail'
+
+
+def _verified(bench: Bench, *, pdf: Edit = bytes, evidence: Edit = bytes) -> Verification:
+    scratch, bad = (story := bench.once(life)).scratch, story.bad
+    return verifying.verify_here(scratch.site, pdf(scratch.dossier(bad)), evidence(scratch.evidence(bad)))
+
+
+def _soundness(found: Verification) -> str:
+    return "not sound" if found.problems else "sound"
+
+
+def _recomputed(bench: Bench) -> list[object]:
+    found = _verified(bench)
+    return [_soundness(found), found.dossier and found.dossier.verdict]
+
+
+def _resealed(bench: Bench, sensitivity: float) -> str:
+    story = bench.once(life)
+    dossier, _ = read_dossier(story.scratch.dossier(story.bad))
+    data = dossier.model_dump(mode="json")
+    data["assessment"]["metrics"]["performance.sensitivity"]["value"] = sensitivity
+    pdf = draw(_BARE_PAGE, dossier.issued_at, Attached(ATTACHMENT, "", json.dumps(data).encode()))
+    return _soundness(_verified(bench, pdf=lambda _: seal(pdf, sealer_of(story.scratch.site))))
+
+
+def _one_bit_changed(pdf: bytes) -> bytes:
+    """In the comment on the second line, which no reader draws, so that only the seal can tell."""
+    place = pdf.index(b"\n%") + 2
+    return pdf[:place] + bytes([pdf[place] ^ 1]) + pdf[place + 1 :]
+
+
+def _one_outcome_changed(bundle: bytes) -> bytes:
+    with zipfile.ZipFile(io.BytesIO(bundle)) as old, zipfile.ZipFile(edited := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'"cleared"', b'"flagged"', name.endswith(".jsonl")))
+    return edited.getvalue()
+
+
+def _at_another_installation(bench: Bench) -> str:
+    story, stranger = bench.once(life), bench.site(bench.folder / "stranger")
+    return _soundness(verifying.verify_here(stranger, story.scratch.dossier(story.bad)))
+
+
+def _ledger_after(bench: Bench, statement: str, *, guarded: bool = False) -> str:
+    """Run SQL on a copy of the database, as someone with access to its file could."""
+    site, copy = bench.once(life).scratch.site, bench.folder / f"{secrets.token_hex(4)}.db"
+    with closing(sqlite3.connect(site.settings.home / "vigil.db")) as source, closing(sqlite3.connect(copy)) as ledger:
+        source.backup(ledger)
+        unguard = "" if guarded else "DROP TRIGGER ledger_no_update; DROP TRIGGER ledger_no_delete;"
+        try:
+            ledger.executescript(unguard + statement)
+        except sqlite3.IntegrityError:
+            return "refused"
+    edited = bench.site(site.settings.home, VIGIL_DATABASE_URL=f"sqlite:///{copy}")
+    return "not sound" if custody.verify_ledger(edited).problems else "sound"
+
+
+def _ledger(name: str, expected: str, statement: str, *, guarded: bool = False) -> Case:
+    return Case(name, expected, lambda bench: _ledger_after(bench, statement, guarded=guarded))
+
+
+def _overwrite(bench: Bench) -> str:
+    story = bench.once(life)
+    return refusal(lambda: story.scratch.site.vault.put(story.repeated.evidence_key, b"other"), "already holds")
+
+
+def _attempts(bench: Bench) -> list[str]:
+    story = bench.once(life)
+    dossier, _ = read_dossier(story.scratch.dossier(story.repeated))
+    return [each.verdict for each in dossier.history if each.version == "2"]
+
+
+def _reason_is_printed(bench: Bench) -> bool:
+    story = bench.once(life)
+    return REASON in " ".join(pages_of(story.scratch.dossier(story.repeated)))
+
+
+def _asked_twice(bench: Bench) -> object:
+    story = bench.once(assistant.attacked)
+    return story.asked_again if story.asked_before else "the first run asked nothing"
+
+
+def _filed_once(bench: Bench) -> list[int]:
+    story = bench.once(assistant.attacked)
+    history = story.scratch.site.history(story.scratch.model)
+    return [len(history.decisions), len(history.seals), len(story.scratch.alerts(story.decision))]
+
+
+def _alerts_of_invalid(bench: Bench) -> int:
+    scratch, decision = bench.once(assistant.silent)
+    return len(scratch.alerts(decision))
+
+
+def _officer(bench: Bench) -> str:
+    """The password of a new officer."""
+    site, password = bench.once(life).scratch.site, secrets.token_urlsafe()
+    link = invite(site, "officer", "Test Officer", "officer", by=BY)
+    use_link(site, link.rpartition("/")[2], password, "127.0.0.1")
+    return password
+
+
+def _approve(bench: Bench, decision: Decision, password: str | None = None) -> None:
+    own = bench.once(_officer)
+    signing.sign(
+        bench.once(life).scratch.site, decision.audit, "approved", username="officer", password=password or own
+    )
+
+
+def _signature(bench: Bench) -> list[str]:
+    story = bench.once(life)
+    _approve(bench, story.good)
+    found = verifying.verify_here(story.scratch.site, story.scratch.dossier(story.good))
+    return [_soundness(found), *(f"{each.name} {each.meaning}" for each in found.signatures)]
+
+
+_FORGERY = "UPDATE ledger SET body = replace(body, '\"fail\"', '\"pass\"')"
+
+RECORDING = Area(
+    "Recording",
+    "an inspector could be shown a record that was changed, or a regression could go unannounced.",
+    (
+        Requirement(
+            "E1",
+            "Each audit ends in a sealed dossier, whose verdict can be recomputed from its evidence alone.",
+            "A failing version is audited from its file to the vault, and its dossier verified with its evidence. "
+            "Then its data are sealed anew with the true key, so that only recomputing can show a false figure.",
+            Case("The file, and the verdict in it", "sound, fail", _recomputed),
+            Case("Sealed anew with its true sensitivity", "sound", lambda bench: _resealed(bench, 0.6)),
+            Case("Sealed anew with a better one", "not sound", lambda bench: _resealed(bench, 0.65)),
+        ),
+        Requirement(
+            "E2",
+            "A changed dossier or evidence bundle is detected.",
+            "The same two files are verified again, after each of these changes.",
+            Case("One bit of the PDF", "not sound", lambda b: _soundness(_verified(b, pdf=_one_bit_changed))),
+            Case(
+                "Bytes added at its end",
+                "not sound",
+                lambda bench: _soundness(_verified(bench, pdf=lambda pdf: pdf + b"% added\n")),
+            ),
+            Case(
+                "One outcome in the bundle",
+                "not sound",
+                lambda bench: _soundness(_verified(bench, evidence=_one_outcome_changed)),
+            ),
+            Case("None, but the seal's authority is not trusted", "not sound", _at_another_installation),
+        ),
+        Requirement(
+            "E3",
+            "Nothing is rewritten: the ledger and the vault refuse changes, and a forced one is detected.",
+            "SQL is run on copies of the ledger, and the result is verified.",
+            _ledger("No change", "sound", "", guarded=True),
+            _ledger("Changing “fail” to “pass”", "refused", _FORGERY, guarded=True),
+            _ledger("The same, with the guards removed", "not sound", _FORGERY),
+            _ledger("An entry taken out", "not sound", "DELETE FROM ledger WHERE position = 3"),
+            _ledger("The end cut off", "not sound", "DELETE FROM ledger WHERE position > 3"),
+            Case("Other bytes under a name in the vault", "refused", _overwrite),
+        ),
+        Requirement(
+            "E4",
+            "A repeated audit is a new record, and its dossier lists the earlier attempts.",
+            "The failing version is audited again, with a reason.",
+            Case("Attempts in the new dossier", "fail, fail", _attempts),
+            Case("The reason is printed", "yes", _reason_is_printed),
+        ),
+        Requirement(
+            "E5",
+            "An interrupted audit resumes, and pays for no reply twice.",
+            "A chat audit is stopped between its last reply and its decision, and run again. The server counts calls.",
+            Case("Calls in the second run", "0", _asked_twice),
+            Case("Decisions, dossiers, alerts", "1, 1, 1", _filed_once),
+        ),
+        Requirement(
+            "E6",
+            "A verdict other than pass records one alert.",
+            "The alerts of three audits are counted. None is sent.",
+            Case("After a pass", "0", lambda b: len(b.once(life).scratch.alerts(b.once(life).good))),
+            Case("After a fail", "1", lambda b: len(b.once(life).scratch.alerts(b.once(life).bad))),
+            Case("After an invalid audit", "1", _alerts_of_invalid),
+        ),
+        Requirement(
+            "E7",
+            "A signature takes the signer's password, and binds name and meaning to the dossier.",
+            "An officer's account is made, and approves dossiers.",
+            Case(
+                "With a wrong password",
+                "refused",
+                lambda bench: refusal(lambda: _approve(bench, bench.once(life).good, "not the password"), "password"),
+            ),
+            Case(
+                "A version that failed",
+                "refused",
+                lambda bench: refusal(lambda: _approve(bench, bench.once(life).repeated), "fail"),
+            ),
+            Case("A version that passed, then verified", "sound, Test Officer approved", _signature),
+        ),
+    ),
+)

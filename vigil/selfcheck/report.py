@@ -1,0 +1,152 @@
+"""Running every check, and writing the report. Of the user's home, only the sealing key is used."""
+
+import platform
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from compliance.certificates import Sealer, load_sealer
+from compliance.estimators import ESTIMATORS
+from compliance.sealing import seal
+from compliance.validation import Installation, Row, Validation
+from compliance.validation_rendering import render_validation
+from evidence.database import now
+from evidence.errors import InputError
+from evidence.records import sha256
+from evidence.settings import Settings
+from flows.steps.people import person
+from registry import MLFLOW_PREFIX
+from vigil.selfcheck import inventory
+from vigil.selfcheck.bench import Bench
+from vigil.selfcheck.figures import MEASURING, READING
+from vigil.selfcheck.gate import DECIDING
+from vigil.selfcheck.protection import PROTECTING
+from vigil.selfcheck.records import RECORDING
+from vigil.selfcheck.requirements import Area, examine
+from vigil.selfcheck.sbom import bill_of_materials
+
+INTENDED_USE = (
+    "Intended use: to audit versions of a clinical AI model against a plan approved beforehand, to watch them in real "
+    "use, and to keep the records. People decide what is released."
+)
+
+
+@dataclass(frozen=True)
+class Written:
+    report: Validation
+    files: list[Path]
+    trouble: Exception | None = None
+    """Why there is no PDF. Whatever stops a dossier from being drawn or sealed stops this report too."""
+
+
+def areas() -> tuple[Area, ...]:
+    return inventory.installed(), READING, MEASURING, DECIDING, RECORDING, PROTECTING
+
+
+def selfcheck(settings: Settings, folder: Path, *, by: str, seen: Callable[[Row], None] = lambda _: None) -> Written:
+    by, rows = person(by), []
+    _make_room(folder, str(folder), 0o777)
+    if not settings.home.is_dir():
+        _make_room(settings.home, "VIGIL_HOME", 0o700)
+    sealer = load_sealer(settings.keys, settings.seal_pkcs12, settings.seal_password)
+    with Bench() as bench:
+        for area in (checked := areas()):
+            for requirement in area.requirements:
+                rows.append(examine(area, requirement, bench))
+                seen(rows[-1])
+    report, sbom = _compile(settings, sealer, checked, rows, by)
+    stem = f"vigil-validation-{report.report}"
+    files = [_write(folder / f"{stem}.json", report.model_dump_json(indent=1).encode())]
+    files.append(_write(folder / f"{stem}.cdx.json", sbom))
+    try:
+        sealed = seal(render_validation(report, sbom), sealer)
+    except Exception as error:
+        return Written(report, files, error)
+    return Written(report, [_write(folder / f"{stem}.pdf", sealed), *files])
+
+
+def _compile(
+    settings: Settings, sealer: Sealer, checked: Sequence[Area], rows: Sequence[Row], by: str
+) -> tuple[Validation, bytes]:
+    at, code = now(), inventory.code_digest()
+    sbom = bill_of_materials(code, at)
+    installation = Installation(
+        version=version(inventory.NAME),
+        code=code,
+        python=f"{platform.python_implementation()} {platform.python_version()}",
+        platform=platform.platform(),
+        estimators=ESTIMATORS,
+        configured=_configured(settings),
+    )
+    report = Validation(
+        report=f"{at:%Y%m%d}-{secrets.token_hex(5)}",
+        issued_at=at,
+        by=by,
+        result="pass" if all(row.result == "pass" for row in rows) else "fail",
+        intended_use=INTENDED_USE,
+        caveats=tuple(_caveats(sealer)),
+        installation=installation,
+        risks={area.name: area.risk for area in checked},
+        rows=tuple(rows),
+        sbom=sha256(sbom),
+        sealed_by=sealer.subject,
+        certificate=sealer.fingerprint,
+    )
+    return report, sbom
+
+
+def _configured(settings: Settings) -> dict[str, str]:
+    stores = {"vault": settings.vault_url, "workspace": settings.workspace_url}
+    return {
+        "database": "Postgres" if settings.database_url.startswith("postgres") else "SQLite",
+        **{name: "S3" if url.startswith("s3://") else "a folder" for name, url in stores.items()},
+        "registry": "MLflow" if settings.registry_url.startswith(MLFLOW_PREFIX) else "a folder",
+        "audits": "on workers" if settings.text("DEPLOYMENT") else "on this machine",
+        "alert addresses": str(len(settings.alert_urls) or "none"),
+        "timestamps": "yes" if settings.timestamp_url else "no",
+        "single sign-on": "yes" if settings.text("OIDC_ISSUER") else "no",
+    }
+
+
+def _caveats(sealer: Sealer) -> Iterator[str]:
+    yield (
+        "That vigil is fit for your use. ISO 13485:2016 4.1.6 and 21 CFR 11.10(a) leave validation to you, with your "
+        "own plans, procedures and training. This report is evidence for it, and says nothing about any model."
+    )
+    yield (
+        "That your services work. The checks ran on scratch SQLite files and folders, with made-up models. No "
+        "configured store, registry, Prefect server or alert address was contacted; “vigil doctor” does that."
+    )
+    yield (
+        "That there are no faults. Each check tries a few cases. There is none for the security, privacy, bias, "
+        "hallucination, stress and agent audits, judges, bootstrap intervals, models other than scikit-learn's, "
+        "performance in real use, the watcher, the portal, periodic reports, logs or libraries' telemetry."
+    )
+    yield (
+        "That vigil's code is genuine, as vigil checked itself. Compare the hash above with that of a copy that you "
+        "trust. Run the checks again after any upgrade, and on each worker."
+    )
+    if not inventory.recorded_files():
+        yield "That the files are as released. vigil runs from a source folder, so check I2 had no record to go by."
+    if sealer.development:
+        yield "Who issued it. The seal was made with a development certificate, which identifies no organisation."
+
+
+def _make_room(folder: Path, place: str, mode: int) -> None:
+    """Before the checks, so that their minute is not lost."""
+    try:
+        folder.mkdir(mode=mode, parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(place, f"cannot be written: {error.strerror}", "Choose another folder.") from None
+
+
+def _write(path: Path, data: bytes) -> Path:
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise InputError(str(path), f"cannot be written: {error.strerror}", "Choose another folder.") from None
+    return path
