@@ -13,7 +13,7 @@ from compliance.standing import as_counted
 from evidence.database import now
 from evidence.errors import InputError, suggest
 from evidence.versions import Version
-from flows.steps import runs
+from flows.steps import runs, salvage
 from flows.steps.people import stated_reason
 from flows.steps.runs import Run
 from flows.steps.site import Site
@@ -48,9 +48,18 @@ def current_approval(history: History, place: str) -> Approval:
 
 
 def admit(
-    site: Site, submission: Submission, history: History, *, again: bool = False, reason: str | None = None
+    site: Site,
+    submission: Submission,
+    history: History,
+    *,
+    again: bool = False,
+    reason: str | None = None,
+    retry: bool = False,
 ) -> str:
-    """The id of the audit that answers for these bytes: one under way, a finished one, or a new one."""
+    """The id of the audit that answers for these bytes: one under way, a finished one, or a new one.
+
+    A `retry` carries on from the replies that the last attempt had before its outage.
+    """
     version, reason = submission.version, stated_reason(reason)
     approval = current_approval(history, submission.origin)
     superseded = _answered(history, version) if again else None
@@ -72,6 +81,8 @@ def admit(
         audit = f"{now():%Y%m%d}-{secrets.token_hex(5)}"
         run = Run(audit=audit, at=now(), version=version, origin=submission.origin, plan=approval.number, reason=reason)
         runs.start(connection, run)
+        if retry:
+            salvage.hand_on(connection, history, version.version, audit)
     return audit
 
 

@@ -8,7 +8,7 @@ from compliance.rendering import render
 from compliance.sealing import seal
 from evidence.database import now
 from evidence.leases import Lease
-from flows.steps import runs
+from flows.steps import runs, salvage
 from flows.steps.site import Site
 from flows.steps.transcripts import read_bundle
 
@@ -35,7 +35,8 @@ def file_dossier(site: Site, lease: Lease, history: History, decision: Decision,
         lease.confirm(connection)
         entry = Seal(audit=decision.audit, at=now(), dossier=dossier, evidence=evidence)
         entry.append(connection, history.model, subject=decision.audit)
-        runs.end(connection, decision.audit)
+        runs.end(connection, decision.audit, keep_journal=salvage.is_worth_keeping(history, decision))
+        salvage.erase_the_rest(connection, history)
     site.workspace.delete(_staged(decision))
     site.workspace.delete(f"files/{decision.evidence}")
 

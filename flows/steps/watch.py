@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -66,12 +67,12 @@ class Watcher:
         listings = self._list()
         for gone in self._awaited.keys() - {(listing.model, listing.version) for listing in listings}:
             del self._awaited[gone]
-        for listing in listings:
+        for listing, urgent in self._turns(listings):
             self._pulse()
             if listing.model in held_up:
                 continue
             try:
-                yield from self._attend(listing)
+                yield from self._attend(listing, urgent)
                 if (listing.model, listing.version) in self._awaited:
                     held_up.add(listing.model)  # its later versions wait their turn; other models do not
             except Exception as error:  # one version's trouble must not stop the watch over other models
@@ -106,6 +107,30 @@ class Watcher:
             marks.put(connection, "poll")
         return listings
 
+    def _turns(self, listings: Sequence[Listing]) -> Iterator[tuple[Listing, bool]]:
+        """Each version, and whether a later one is waiting for it.
+
+        One that an outage spoilt gets another turn before a later one is judged, which may need it as a baseline.
+        """
+        spoilt: dict[str, list[Listing]] = defaultdict(list)
+        for listing in listings:
+            if spoilt[listing.model] and self._needs_judging(listing):
+                yield from ((earlier, True) for earlier in spoilt[listing.model] if self._is_spoilt(earlier))
+            yield listing, False
+            if self._is_spoilt(listing):
+                spoilt[listing.model].append(listing)
+
+    def _is_spoilt(self, listing: Listing) -> bool:
+        history = self._histories.get(listing.model)
+        return history is not None and _retry_is_due(history.attempts.get(listing.version, ()), urgent=True)
+
+    def _needs_judging(self, listing: Listing) -> bool:
+        history = self._histories.get(listing.model)
+        if history is None or not _is_candidate(listing, history.approvals[-1].plan.watch):
+            return False
+        attempts = history.attempts.get(listing.version)
+        return _retry_is_due(attempts) if attempts else self._state(listing) not in self._resting
+
     def _point_aliases(self) -> None:
         failing = []
         for model, history in self._histories.items():
@@ -118,7 +143,7 @@ class Watcher:
                     episodes.report(self._site, "alias", notice, subject=model, model=model, after=blip)
         episodes.end(self._site, "alias", but=failing)
 
-    def _attend(self, listing: Listing) -> Iterator[Sighting]:
+    def _attend(self, listing: Listing, urgent: bool) -> Iterator[Sighting]:
         if audit := self._awaited.get((listing.model, listing.version)):
             # Not fetched again until the worker is done: a model's file may be large.
             yield from self._conduct(listing, audit)
@@ -128,14 +153,15 @@ class Watcher:
         plan = current_approval(history, f"{listing.model} version {listing.version}").plan
         if plan.monitors_only:
             return
-        retry = _retry_is_due(history.attempts.get(listing.version, ()))
+        retry = _retry_is_due(history.attempts.get(listing.version, ()), urgent=urgent)
         if not _is_candidate(listing, plan.watch) or (self._state(listing) in self._resting and not retry):
             return
         earlier = history.latest(listing.version)
         with self._site.registry.fetch(listing) as submission:
             same = earlier is not None and earlier.fingerprint == submission.version.fingerprint
             again = retry and same and _is_back(plan, submission.version)
-            audit = admit(self._site, submission, history, again=again, reason=AFTER_OUTAGE if again else None)
+            reason = AFTER_OUTAGE if again else None
+            audit = admit(self._site, submission, history, again=again, reason=reason, retry=again)
         if audit not in history.seals:
             yield from self._conduct(listing, audit)
         history = self._history(listing.model)
@@ -206,12 +232,12 @@ def _is_candidate(listing: Listing, watch: Watch) -> bool:
     return all(listing.tags.get(name) == value for name, value in (watch.tag or {}).items())
 
 
-def _retry_is_due(attempts: Sequence[Decision]) -> bool:
-    """At once after the first outage; then after 10 minutes, 20, 40 and 80."""
+def _retry_is_due(attempts: Sequence[Decision], *, urgent: bool = False) -> bool:
+    """At once after the first outage, or if it is urgent; else after 10 minutes, 20, 40 and 80."""
     outages = next((n for n, attempt in enumerate(reversed(attempts)) if not attempt.outage), len(attempts))
     if not 0 < outages <= RETRIES:
         return False
-    return outages == 1 or now() >= attempts[-1].at + timedelta(minutes=5 * 2 ** (outages - 1))
+    return urgent or outages == 1 or now() >= attempts[-1].at + timedelta(minutes=5 * 2 ** (outages - 1))
 
 
 def _is_back(plan: Plan, version: Version) -> bool:
