@@ -195,7 +195,7 @@ def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ..
 
 
 def _size(rows: Rows) -> int:
-    return next((row.people for row in rows[:1]), None) or len({row.item for row in rows})
+    return rows[0].people or len({row.item for row in rows})
 
 
 def _standing(estimate: Estimate, metric: Metric) -> float:

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
-from compliance.estimators import Estimators
+from compliance.estimators import METHODS, Estimators
 from compliance.point_scores import point_score
 from compliance.statistics import tango, wilson
+from tests.support.intervals import span
 from tests.support.rows import PERFORMANCE, QUIZ, answers, scored
 
 estimate, compare = Estimators().estimate, Estimators().compare
@@ -20,10 +21,6 @@ def sample():
     generator = np.random.default_rng(0)
     risks = generator.beta(2, 3, 400).round(2)  # rounded, for ties and for risks on the edges of bins
     return generator.random(400) < risks, risks
-
-
-def span(found):
-    return found.value, found.low, found.high
 
 
 def test_performance_agrees_with_scikit_learn(sample):
@@ -130,6 +127,63 @@ def test_no_score_for_the_missing_rows_escapes_the_bad_and_good_cases(fill, name
     bad, good = (estimate(metric, gappy, missing).value for missing in ("bad", "good"))
     low, high = (bad, good) if metric.better == "higher" else (good, bad)
     assert low - 1e-12 <= estimate(metric, scored(truth, risks + fill)).value <= high + 1e-12
+
+
+@pytest.mark.parametrize("name", ["auroc", "sensitivity", "brier"])
+@pytest.mark.parametrize(("missing", "ours", "theirs"), [("bad", 0.0, 1.0), ("good", 1.0, 0.0)])
+def test_what_is_assumed_of_the_candidates_gaps_is_reversed_for_the_baseline(name, missing, ours, theirs):
+    truth, risks, metric = [1, 1, 0, 0, 1], [0.9, 0.4, 0.2, 0.6], PERFORMANCE[name]
+    gappy = scored(truth, [*risks, None])
+    first, second = (estimate(metric, scored(truth, [*risks, fill])).value for fill in (ours, theirs))
+    assert compare(metric, gappy, gappy, missing).value == pytest.approx(first - second)
+
+
+@pytest.mark.parametrize(("missing", "area"), [("bad", 0.25), ("good", 0.75)])
+def test_a_missing_risk_ties_with_no_real_one(missing, area):
+    assert estimate(PERFORMANCE["auroc"], scored([1, 0, 0, 1], [0.5, 0.0, 1.0, None]), missing).value == area
+
+
+def test_a_probe_that_either_version_missed_is_left_out_of_the_plain_difference():
+    found = compare(QUIZ["accuracy"], answers("+?-++"), answers("?++--"))
+    assert (found.n, *span(found)) == pytest.approx((3, *span(tango(2, 1, 3))))
+
+
+def test_versions_are_paired_although_one_exam_hashed_the_names():
+    ours = answers("++-") + answers("+-+", "attack")
+    theirs = [row.model_copy(update={"item": row.probe}) for row in answers("+++") + answers("+-+", "attack")]
+    assert span(compare(QUIZ["robust"], ours, theirs)) == pytest.approx(span(tango(0, 1, 3)))
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "risks", "n", "reason"),
+    [
+        ("auroc", [1, 1, 1], [0.9] * 3, 3, "no negative cases"),
+        ("auroc", [1, 0, 0], [0.9] * 3, 3, "too few cases"),
+        ("specificity", [1, 1], [0.9] * 2, 0, "no negative cases"),
+        ("sensitivity", [1, 0], [None, 0.1], 0, "no positive cases"),
+        ("brier", [1, 0], [None, None], 0, "nothing was observed"),
+        ("ppv", [1, 0], [0.1, 0.1], 0, "nothing was observed"),
+    ],
+)
+def test_too_little_to_go_on_gives_null_alone_and_against_a_baseline(name, truth, risks, n, reason):
+    rows = scored(truth, risks)
+    alone, paired = estimate(PERFORMANCE[name], rows), compare(PERFORMANCE[name], rows, rows)
+    assert (alone.value, alone.n, paired.value, paired.n) == (None, n, None, n)
+    assert reason in alone.reason
+    assert paired.reason
+
+
+@pytest.mark.parametrize(
+    ("metric", "best"),
+    [(PERFORMANCE[name], best) for name, best in {"auroc": 1, "ppv": 1, "brier": 0}.items()] + [(QUIZ["broken"], 0)],
+)
+def test_flawless_rows_give_the_best_value(metric, best):
+    slots = scored([0, 1] * 3, [None] * 6) + answers("??") + answers("??", "attack")
+    assert estimate(metric, METHODS[metric.estimator].flawless_rows(metric, slots)).value == best
+
+
+def test_a_risk_is_held_to_between_0_and_1():
+    assert METHODS["auroc"].values(PERFORMANCE["auroc"], "test") == (0, 1)
 
 
 def test_the_published_calibration_keeps_its_misaligned_weights():

@@ -3,11 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compliance.gate import Baseline, assess
-from compliance.qualification import Qualification
 from compliance.results import Check, without_small_counts
-from evidence.database import now
 from evidence.metrics import Estimate, JudgeTask
-from tests.support.rows import answers, judged, measured, plan_of, scored
+from tests.support.rows import TASK, answers, judged, measured, plan_of, qualification, scored
 
 FLOOR = {"metric": "quiz.accuracy", "at_least": 0.8}
 CEILING = {"metric": "quiz.errors", "at_most": 0.2}
@@ -191,14 +189,6 @@ def test_no_count_under_ten_of_a_subgroup_is_shown_or_left_one_subtraction_away(
     assert {estimate.n for group in (few, tiny) for estimate in group.metrics.values()} == {None}
     assert {estimate.value for estimate in tiny.metrics.values()} == {few.metrics["performance.sensitivity"].value}
     assert (found.verdict, found.rulings[0].comparisons[0].estimate.value) == ("pass", None)
-
-
-TASK = JudgeTask(name="fault", instructions="abc")
-
-
-def qualification(low, task=TASK):
-    found = Estimate(value=0.95, low=low, high=0.99, n=200)
-    return Qualification(judge="j", task=task, at=now(), labels="", sensitivity=found, specificity=found, kappa=found)
 
 
 @pytest.mark.parametrize(

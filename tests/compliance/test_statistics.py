@@ -9,8 +9,9 @@ from scipy import optimize, stats
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 
-from compliance import statistics
+from compliance import resamples, statistics
 from compliance.statistics import delong, paired_delong, paired_difference, tango, trials_needed, wilson
+from tests.support.intervals import drawn, span
 
 counts = st.integers(1, 500).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 
@@ -93,6 +94,12 @@ RATINGS = np.concatenate([np.repeat(range(1, 6), [33, 6, 6, 11, 2]), np.repeat(r
 ABNORMAL = np.arange(109) >= 58
 
 
+def pairs_won(scores, kept):
+    """The area by its definition."""
+    truth, scores = ABNORMAL[kept], scores[kept]
+    return (np.sign(scores[truth][:, None] - scores[~truth]).mean() + 1) / 2
+
+
 def jackknife_error(statistic, truth):
     """DeLong's variance equals the jackknife's, taken within each class."""
     variance = 0
@@ -105,7 +112,7 @@ def jackknife_error(statistic, truth):
 def test_delong_gives_the_area_of_scikit_learn_and_the_jackknife_error_on_the_logit_scale():
     interval = delong(ABNORMAL, RATINGS.astype(float))
     assert interval.value == pytest.approx(roc_auc_score(ABNORMAL, RATINGS))
-    error = jackknife_error(lambda kept: roc_auc_score(ABNORMAL[kept], RATINGS[kept]), ABNORMAL)
+    error = jackknife_error(lambda kept: pairs_won(RATINGS, kept), ABNORMAL)
     half = 1.959964 * error / (interval.value * (1 - interval.value))
     expected = stats.logistic.cdf(stats.logistic.ppf(interval.value) + np.array([-half, half]))
     assert (interval.low, interval.high) == pytest.approx(expected, abs=1e-6)
@@ -115,7 +122,7 @@ def test_paired_delong_agrees_with_the_jackknife():
     other = RATINGS + np.random.default_rng(0).normal(0, 1.5, 109)
 
     def difference(kept):
-        return roc_auc_score(ABNORMAL[kept], other[kept]) - roc_auc_score(ABNORMAL[kept], RATINGS[kept])
+        return pairs_won(other, kept) - pairs_won(RATINGS, kept)
 
     interval = paired_delong(ABNORMAL, other, RATINGS.astype(float))
     assert interval.value == pytest.approx(difference(slice(None)))
@@ -143,3 +150,64 @@ def test_the_resampled_auroc_is_the_weighted_one_of_scikit_learn():
     draws = np.random.default_rng(2).integers(0, 4, (5, 30)).astype(float)
     found = statistics.resampled_auroc(ABNORMAL, RATINGS.astype(float), cluster)(draws)
     assert found == pytest.approx([roc_auc_score(ABNORMAL, RATINGS, sample_weight=row[cluster]) for row in draws])
+
+
+def test_with_no_disagreement_tango_is_wilson_on_no_events_at_any_confidence():
+    _, doubt = proportion_confint(0, 40, 0.2, "wilson")
+    assert span(paired_difference([True] * 40, [True] * 40, 0.8)) == pytest.approx((0, -doubt, doubt), abs=1e-12)
+
+
+@pytest.mark.parametrize(("doubt", "confidence", "trials"), [(0.05, 0.99, 127), (0.9, 0.95, 1), (1, 0.95, 1)])
+def test_trials_needed_follows_the_confidence_and_is_never_none(doubt, confidence, trials):
+    assert trials_needed(doubt, confidence) == trials  # 2.5758² × 19 = 126.06
+
+
+@pytest.mark.parametrize("confidence", [0, 1, 95])
+def test_a_confidence_that_is_no_fraction_is_refused(confidence):
+    with pytest.raises(ValueError, match="confidence"):
+        wilson(1, 2, confidence)
+
+
+def test_wilsons_ends_are_exactly_0_and_1_only_when_the_count_is():
+    assert {(wilson(0, n).low, wilson(n, n).high) for n in range(1, 200)} == {(0, 1)}
+    assert span(wilson(1, 2))[1:] == pytest.approx(proportion_confint(1, 2, method="wilson"))
+
+
+def test_a_perfect_ranking_follows_the_confidence():
+    truth = np.arange(100) < 88
+    assert span(delong(truth, truth * 1.0, 0.8))[1:] == pytest.approx(proportion_confint(12, 12, 0.2, "wilson"))
+
+
+def test_a_difference_of_areas_stays_between_minus_one_and_one():
+    truth, right, backward = np.arange(4) < 2, np.array([4.0, 3, 2, 1]), np.array([1.0, 3, 2, 4])
+    low = 0.75 - 1.959964 * math.sqrt(0.125 / 2 + 0.125 / 2)  # in each class the placements differ by 1 and 0.5
+    assert span(paired_delong(truth, right, backward)) == pytest.approx((0.75, low, 1), abs=1e-6)
+    assert span(paired_delong(truth, backward, right)) == pytest.approx((-0.75, -1, -low), abs=1e-6)
+
+
+@pytest.mark.parametrize(("clusters", "count"), [(7, 40), (90_000, 5), (250_001, 2)])
+def test_the_draws_are_numpys_legacy_stream_however_they_are_batched(monkeypatch, clusters, count):
+    monkeypatch.setattr(resamples, "_kept", {})
+    for seed in (3, 4, 3):
+        assert np.array_equal(
+            np.concatenate([*resamples.resamples(clusters, seed, count)]), drawn(clusters, seed, count)
+        )
+
+
+def test_the_bootstrap_takes_the_percentiles_of_its_2000_resamples():
+    values = np.random.default_rng(1).random(30)
+    interval = statistics.bootstrap(lambda draws: draws @ values / 30, 30, 0.9, seed=7)
+    assert span(interval) == pytest.approx((values.mean(), *np.percentile(drawn(30, 7, 2000) @ values / 30, [5, 95])))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("within", "ends"), [({}, (0, 1)), ({"floor": -3, "ceiling": 4}, (-3, 4))])
+def test_a_resample_without_a_value_widens_both_ends(within, ends):
+    # One cluster in ten is counted, and 0.9¹⁰ = 35% of resamples lack it.
+    mean = statistics.resampled_mean(np.full(10, 0.5), np.arange(10) == 0, np.arange(10))
+    assert span(statistics.bootstrap(mean, 10, 0.95, seed=0, **within)) == (0.5, *ends)
+
+
+def test_the_resampled_mean_is_the_weighted_mean_of_what_is_counted():
+    mean = statistics.resampled_mean(np.array([1.0, 2, 4, 8]), np.array([True, True, False, True]), np.arange(4) // 2)
+    assert mean(np.array([[1.0, 1], [2, 0], [1, 3]])) == pytest.approx([11 / 3, 6 / 4, 27 / 5])

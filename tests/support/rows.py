@@ -2,9 +2,11 @@
 
 from compliance.gate import Baseline, assess
 from compliance.plan import Plan
+from compliance.qualification import Qualification
 from compliance.results import Check
+from evidence.database import now
 from evidence.measurements import Measurement, exam_digest
-from evidence.metrics import Given, Metric
+from evidence.metrics import Estimate, Given, JudgeTask, Metric
 from evidence.observations import Slot
 from flows.audits import performance
 
@@ -64,3 +66,11 @@ def judged(rows, *criteria, previous=None, broken=False, qualifications=(), meas
     check = Check(audit=candidate.audit, name="check", status="failed" if broken else "passed", detail="it broke")
     plan = plan_of(*criteria, audit=candidate.audit, **plan)
     return assess(plan, {candidate.audit: candidate}, baselines, [check], qualifications)
+
+
+TASK = JudgeTask(name="fault", instructions="abc")
+
+
+def qualification(low, task=TASK):
+    found = Estimate(value=0.95, low=low, high=0.99, n=200)
+    return Qualification(judge="j", task=task, at=now(), labels="", sensitivity=found, specificity=found, kappa=found)
