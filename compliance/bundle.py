@@ -17,6 +17,7 @@ from compliance.plan import Plan, Role
 from compliance.qualification import Qualification
 from compliance.results import Assessment, Check
 from compliance.review import Review
+from evidence.archives import check_members, unpacked_size
 from evidence.calls import Transcript
 from evidence.errors import IntegrityError
 from evidence.measurements import Measurement
@@ -103,8 +104,9 @@ def unpack(data: bytes) -> Bundle:
     """Read a bundle whole, or raise `IntegrityError`."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > SIZE_LIMIT:
+            if unpacked_size(archive) > SIZE_LIMIT:
                 raise IntegrityError(f"The evidence bundle unpacks to more than the limit of {SIZE_LIMIT >> 30} GB.")
+            check_members(archive)
             return _read({name: archive.read(name) for name in archive.namelist()})
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError):
         raise IntegrityError("The evidence bundle is damaged, or is not a bundle.") from None

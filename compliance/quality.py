@@ -21,6 +21,7 @@ from evidence.advisory import ADVISORY
 from evidence.cohorts import Cohort
 from evidence.measurements import Measurement
 from evidence.observations import Observation
+from evidence.tables.roles import comparable
 
 COPIED_SHARE = 0.10
 """Distinct patients do now and then have equal rows; this many beyond chance means that the test set was trained on."""
@@ -149,7 +150,8 @@ def check_inputs(test: Cohort, train: Cohort | None) -> list[Check]:
 def _check_patients(test: Cohort, train: Cohort) -> Check:
     if test.patients is None or train.patients is None:
         return _unchecked(_NO_SHARED_PATIENT, "there is no patient column in both tables")
-    frame = pd.DataFrame({"shared": pd.Series(test.patients).drop_duplicates().isin(set(train.patients)).astype(int)})
+    tested, trained = comparable(test.patients, train.patients)
+    frame = pd.DataFrame({"shared": pd.Series(tested).drop_duplicates().isin(set(trained)).astype(int)})
     found = f"{frame.shared.sum():,} of {len(frame):,} test patients are also in the training data"
     rule = expect.ExpectColumnSumToBeBetween(column="shared", max_value=0)
     return _validate(None, frame, [_Expectation(_NO_SHARED_PATIENT, rule, found)])[0]

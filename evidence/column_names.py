@@ -3,10 +3,14 @@
 import unicodedata
 from collections.abc import Iterable
 
+# What a word processor makes of quotes and hyphens, and what a web page leaves between letters.
+_AS_TYPED = str.maketrans("‘’“”‐–—−", "''\"\"----", "\u00ad\u200b\ufeff")
+
 
 def fold(text: str) -> str:
-    """One spelling for all that differ only by letter case, spacing or how a letter is encoded."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """One spelling for all that differ only by letter case, spacing, typography or how a letter is encoded."""
+    plain = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_AS_TYPED)
+    return " ".join(plain.casefold().split())
 
 
 def by_fold(names: Iterable[str]) -> dict[str, list[str]]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, TypeVar, get_args
 
 import yaml
@@ -15,6 +16,8 @@ from evidence.text import MEGABYTE, decode
 SIZE_LIMIT = MEGABYTE
 DEPTH_LIMIT = 20
 VALUE_LIMIT = 100_000
+TEXT_LIMIT = 4 * MEGABYTE
+"""Characters, with each alias written out."""
 
 Key = str | int
 Model = TypeVar("Model", bound=BaseModel)
@@ -26,7 +29,31 @@ _SYNTAX_REMEDY = (
 )
 _NO_BREAK = "\u00a0"
 _MISPLACED_SPACE = re.compile(rf"^-?{_NO_BREAK}|:{_NO_BREAK}|{_NO_BREAK}(#|$)")
-_CURLY_QUOTED = re.compile("[“„‘][^“”‘’]*[”“’]")
+_CURLY_QUOTED = re.compile('[“”„«][^“”„«»"]*[”“»"]|[‘’‚][^‘“”]*[’‘\']')
+_CURLY_REMEDY = 'Use straight "quotes".'
+_SLIPS = (
+    (re.compile(r"\s*[–—•]\s"), "Begin each entry of a list with a plain hyphen, `- `."),
+    (re.compile(r".*[:\[,-] [“”„‘«]"), _CURLY_REMEDY),
+)
+_BLANKS = re.compile(r"[ \t]*")
+
+
+class _Loader(yaml.BaseLoader):
+    """YAML forbids a tab only as indentation. PyYAML refuses it anywhere, even unseen at the end of a line."""
+
+    def scan_to_next_token(self) -> None:
+        super().scan_to_next_token()  # type: ignore[no-untyped-call]
+        while self.buffer[self.pointer] == "\t":
+            end = self._past_blanks(self.pointer)
+            may_indent = self.allow_simple_key and not self.flow_level and self.buffer[end] not in "#\n\0"
+            if may_indent and self._past_blanks(self.pointer - self.column) == end:
+                return
+            self.forward(end - self.pointer)  # type: ignore[no-untyped-call]
+            super().scan_to_next_token()  # type: ignore[no-untyped-call]
+
+    def _past_blanks(self, start: int) -> int:
+        blanks = _BLANKS.match(self.buffer, start)
+        return blanks.end() if blanks else start
 
 
 @dataclass(frozen=True)
@@ -64,10 +91,10 @@ def parse_yaml(source: Source) -> Document:
         if _NO_BREAK in text and _needs_plain_spaces(text, source.name):
             text = text.replace(_NO_BREAK, " ")
         _events(text, source.name)
-        roots = [root for root in yaml.compose_all(text, Loader=yaml.BaseLoader) if root.value != ""]
+        roots = [root for root in yaml.compose_all(text, Loader=_Loader) if root.value != ""]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source.name}{line}", f"this is not YAML: {error.problem}", _SYNTAX_REMEDY) from None
+        raise InputError(f"{source.name}{line}", f"this is not YAML: {error.problem}", _mending(text, error)) from None
     except yaml.YAMLError:
         raise InputError(source.name, "the file holds control characters", "Save it as plain UTF-8 text.") from None
     except (ValueError, OverflowError):
@@ -75,8 +102,16 @@ def parse_yaml(source: Source) -> Document:
     if len(roots) != 1:
         cause = "the file holds several documents" if roots else "the file is empty"
         raise InputError(source.name, cause, "Give one set of `key: value` lines.")
+    _check_written_out(roots[0], source.name)
     lines: dict[tuple[Key, ...], int] = {}
     return Document(source.name, _content(roots[0], (), lines, source.name), lines)
+
+
+def _mending(text: str, error: yaml.MarkedYAMLError) -> str:
+    """A word processor's dash or quote upsets the parser on its own line, or on the next."""
+    line = error.problem_mark.line if error.problem_mark else 0
+    near = text.split("\n")[max(line - 1, 0) : line + 1]
+    return next((remedy for slip, remedy in _SLIPS if any(map(slip.match, near))), _SYNTAX_REMEDY)
 
 
 def _needs_plain_spaces(text: str, name: str) -> bool:
@@ -94,7 +129,7 @@ def _events(text: str, name: str) -> list[yaml.Event]:
     """The parser's events, refused as soon as they are too deep or too many to compose."""
     events: list[yaml.Event] = []
     depth = 0
-    for event in yaml.parse(text, Loader=yaml.BaseLoader):
+    for event in yaml.parse(text, Loader=_Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         events.append(event)
         # Each value brings at most a key, a start and an end.
@@ -104,14 +139,26 @@ def _events(text: str, name: str) -> list[yaml.Event]:
 
 
 def _too_large(name: str) -> InputError:
-    cause = f"over the limit of {DEPTH_LIMIT} levels or {VALUE_LIMIT:,} values"
+    cause = f"over the limit of {DEPTH_LIMIT} levels, {VALUE_LIMIT:,} values or {TEXT_LIMIT // MEGABYTE} MB of text"
     return InputError(name, cause, "Flatten the file, and look for aliases that repeat one another.")
 
 
+def _check_written_out(root: yaml.Node, name: str) -> None:
+    """Aliases can make a small file expand without end."""
+    waiting, values, size = [(root, 0)], 0, 0
+    while waiting:
+        node, depth = waiting.pop()
+        if isinstance(node, yaml.ScalarNode):
+            size += len(node.value)
+        else:
+            children = node.value if isinstance(node, yaml.SequenceNode) else chain.from_iterable(node.value)
+            waiting += ((child, depth + 1) for child in children)
+            values += len(node.value)
+        if depth > DEPTH_LIMIT or values > VALUE_LIMIT or size > TEXT_LIMIT:
+            raise _too_large(name)
+
+
 def _content(node: yaml.Node, path: tuple[Key, ...], lines: dict[tuple[Key, ...], int], name: str) -> Any:
-    # Aliases can make a small file expand without end.
-    if len(path) > DEPTH_LIMIT or len(lines) > VALUE_LIMIT:
-        raise _too_large(name)
     lines.setdefault(path, node.start_mark.line + 1)
     if isinstance(node, yaml.ScalarNode):
         return _scalar(node, name)
@@ -138,7 +185,7 @@ def _scalar(node: yaml.ScalarNode, name: str) -> str | None:
     place = f"{name}, line {node.start_mark.line + 1}"
     if node.style is None:
         if _CURLY_QUOTED.fullmatch(node.value):
-            raise InputError(place, "these curly quotes would become part of the value", 'Use straight "quotes".')
+            raise InputError(place, "these curly quotes would become part of the value", _CURLY_REMEDY)
         return None if node.value in _NULLS else str(node.value)
     try:
         # JSON writes an emoji as two escapes, which PyYAML leaves apart.
@@ -152,6 +199,8 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> tuple[str, str]:
     kind, location = error["type"], error["loc"]
     key = str(location[-1]) if location else ""
     if kind == "extra_forbidden":
+        if key.isdecimal() and error["input"] is None:
+            return "a comma splits this number in two", "Write it as 0.95 or 1000, with no comma."
         return f"unknown key `{key}`", suggest(key, _keys_at(model, location[:-1]))
     if kind == "missing":
         return f"`{key}` is missing", "Add it."

@@ -17,7 +17,7 @@ from evidence.records import Source
 from evidence.tables import Column, MissingColumnError, Table, read_table
 from evidence.tables.cells import missing
 from evidence.tables.numerals import Numerals
-from evidence.tables.roles import read_patients
+from evidence.tables.roles import comparable, read_patients
 from evidence.versions import Predictions
 
 SCORE_NAMES = ("score", "risk", "probability", "prob", "proba", "y_prob", "y_score", "predicted_probability")
@@ -112,7 +112,7 @@ def _ids(column: Column, spec: DataSpec) -> pd.Index:
 
 def _by_id(theirs: Column, ours: Column, spec: DataSpec) -> NDArray[np.intp]:
     """For each row of the file, its row in the test table."""
-    given, wanted = _ids(theirs, spec), _ids(ours, spec)
+    given, wanted = map(pd.Index, comparable(read_patients(theirs, spec, "id"), read_patients(ours, spec, "id")))
     if not wanted.is_unique:
         raise _refusal(ours, wanted.duplicated(), "this id is on an earlier row too", _NAME_THE_ID)
     if not given.is_unique:
@@ -142,12 +142,13 @@ def _by_position(
 
 
 def _check_agreement(theirs: Column, ours: Column, positions: NDArray[np.intp], spec: DataSpec) -> None:
-    def keys(column: Column) -> NDArray[np.object_]:
+    def keys(column: Column) -> Sequence[str]:
         if match_column(spec.label, [column.name]):
-            return np.array([label_key(text) for text in column.texts], dtype=object)[column.codes]
-        return np.array(read_patients(column, spec), dtype=object)
+            return list(np.array([label_key(text) for text in column.texts], dtype=object)[column.codes])
+        return read_patients(column, spec)
 
-    if (differs := keys(theirs) != keys(ours)[positions]).any():
+    given, wanted = (np.array(each, dtype=object) for each in comparable(keys(theirs), keys(ours)))
+    if (differs := given != wanted[positions]).any():
         remedy = "Check that the file was made for the plan's test data. If the column means something else, remove it."
         raise _refusal(theirs, differs, "this differs from the matching row of the test data", remedy)
 

@@ -30,12 +30,19 @@ def read_file(path: Path, limit: int) -> Source:
     try:
         if not path.is_file():
             cause = "this is not a regular file" if path.exists() else "there is no such file"
-            raise InputError(str(path), cause, "Check the path. A relative one starts at the file that holds it.")
+            raise InputError(str(path), cause, path_remedy(path))
         if path.stat().st_size > limit:
             raise InputError(str(path), f"the file is over the limit of {limit // MEGABYTE} MB", "Use a smaller file.")
         return Source(str(path), path.read_bytes())
     except OSError as error:
         raise InputError(str(path), f"cannot be read: {error.strerror}", "Check the path and its rights.") from None
+
+
+def path_remedy(path: Path) -> str:
+    r"""For a file that is not there. Within double quotes, YAML makes a tab of the `\t` in `data\test.csv`."""
+    if "\\" in str(path) or not str(path).isprintable():
+        return "Write `/` between folders, not a backslash."
+    return "Check the path. A relative one starts at the file that holds it."
 
 
 def decode(source: Source, first_line: int = 1) -> str:

@@ -5,7 +5,7 @@ The work is done on the column's distinct values, by Arrow, so millions of rows 
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -35,6 +35,16 @@ _DATES = (
     r"(?P<first>\d{1,2})[-/.](?P<then>\d{1,2})[-/.](?P<year>\d{4})",
     r"(?P<day>\d{1,2})\.?[- ]?(?P<name>[a-z]{3,9})\.?[- ]?(?P<year>\d{4})",
     r"(?P<name>[a-z]{3,9})\.? (?P<day>\d{1,2}),? (?P<year>\d{4})",
+)
+_RESPELLINGS = (
+    (r"[\s\x{a0}\x{202f}]+", " "),
+    (r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
+    (r"(?i)([ap])\. ?m\.", r"\1m"),
+    (r"^(\d{1,4})\. (\d{1,2})\. (\d)", r"\1.\2.\3"),
+    (r"(\d{4} \d{1,2})\.(\d\d)\.(\d\d)", r"\1:\2:\3"),  # Oracle's
+    # HL7's. A count of seconds since 1970 has 10 digits, and one of milliseconds 13.
+    (r"^((?:19|20)\d\d)(\d\d)(\d\d)T?(\d\d)(\d\d)(\d\d)($|[-+.Z])", r"\1-\2-\3T\4:\5:\6\7"),
+    (r"^((?:19|20)\d\d)(\d\d)(\d\d)T?(\d\d)(\d\d)($|[-+Z])", r"\1-\2-\3T\4:\5\6"),
 )
 _FIELDS = (
     "year",
@@ -75,6 +85,7 @@ def read_times(
     separator: str | None = None,
 ) -> Times:
     """`setting` is where the user can state the notation, for messages. `optional` allows rows without a time."""
+    column = column if notation == "hours" else respelt(column)
     present = ~missing(column, missing_values)
     if not optional and not present.all():
         raise column.refusal(~present, "the time is missing", "Fill it in, or remove the row.")
@@ -90,8 +101,16 @@ def read_times(
     return Times((hours * HOUR)[column.codes], "hours", notation)
 
 
+def respelt(column: Column) -> Column:
+    """With the spellings of databases, HL7 and some countries brought to the usual ones."""
+    values = column.values
+    for pattern, usual in () if _is_iso(values) else _RESPELLINGS:
+        values = pc.replace_substring_regex(values, pattern, usual)
+    return replace(column, values=values)
+
+
 def read_dates(column: Column, notation: Notation) -> Times:
-    """A column in which every row has a date. One with the year last is read by `notation`."""
+    """A `respelt` column in which every row has a date. One with the year last is read by `notation`."""
     if _is_iso(column.values):
         # Arrow's own parser is many times quicker. What it refuses is left to the rules below.
         for zone in (None, "UTC"):
@@ -155,8 +174,6 @@ def _parts(values: pa.Array, present: Mask) -> dict[str, Numbers]:
     for date in _DATES:
         unread = np.flatnonzero(present & np.isnan(parts["year"]))
         text = pc.utf8_lower(values.take(unread))
-        for space in "\u00a0\u202f":
-            text = pc.replace_substring(text, space, " ")
         matches = pc.extract_regex(text, f"^{date}{_CLOCK}$")
         unread, matches = unread[np.asarray(matches.is_valid())], matches.drop_null()
         for field in matches.type:

@@ -88,7 +88,7 @@ def _subfolders(folder: Path) -> list[Path]:
 
 def _version_files(folder: Path) -> list[Path]:
     try:
-        return sorted(each for each in folder.iterdir() if each.name in FILE_NAMES)
+        return sorted(each for each in folder.iterdir() if each.name.lower() in FILE_NAMES)
     except OSError:
         # It may well be a version, so list it, and let reading it say what is wrong.
         return [folder / FILE_NAMES[0]]

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
 
+from evidence.archives import unpacked_size
 from evidence.errors import InputError
-from evidence.text import MEGABYTE
+from evidence.text import MEGABYTE, path_remedy
 from evidence.versions import ModelFormat
 
 FILE_LIMIT = 2048 * MEGABYTE
@@ -36,7 +37,7 @@ def tell_format(path: Path, place: str) -> ModelFormat:
     with _opened(path, place) as file:
         opening = file.read(1024)
         if opening.startswith(b"PK\x03\x04"):
-            return "skops" if _holds_schema(file) else "unknown"
+            return "skops" if _holds_schema(file, path.name, place) else "unknown"
     return next((name for name, pattern in _OPENINGS if re.match(pattern, opening, re.DOTALL)), "unknown")
 
 
@@ -45,9 +46,13 @@ def check_size(size: int, name: str, place: str, limit: int) -> None:
         raise InputError(place, f"`{name}` is over the limit of {limit // MEGABYTE:,} MB", "Use a smaller file.")
 
 
-def _holds_schema(file: BufferedReader) -> bool:
+def _holds_schema(file: BufferedReader, name: str, place: str) -> bool:
     try:
         with zipfile.ZipFile(file) as archive:
+            # An archive that understates its size meets the memory limit of the process that loads it.
+            if unpacked_size(archive) > FILE_LIMIT:
+                cause = f"`{name}` unpacks to over the limit of {FILE_LIMIT // MEGABYTE:,} MB"
+                raise InputError(place, cause, "Use a smaller model.")
             return "schema.json" in archive.namelist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         return False
@@ -59,7 +64,7 @@ def _opened(path: Path, place: str) -> Iterator[BufferedReader]:
         # Opening a pipe or a device could block for ever.
         if not path.is_file():
             cause = f"`{path}` is not a regular file" if path.exists() else f"there is no file `{path}`"
-            raise InputError(place, cause, "Check the path. A relative one starts at the file that holds it.")
+            raise InputError(place, cause, path_remedy(path))
         check_size(path.stat().st_size, path.name, place, FILE_LIMIT)
         with path.open("rb") as file:
             yield file

@@ -1,6 +1,5 @@
 """A version's YAML file, and the facts that it shares with a version's tags in MLflow."""
 
-import unicodedata
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from evidence.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.errors import InputError
 from evidence.records import Record
 from evidence.text import read_file
-from evidence.versions import Artifact, Name, Predictions, ServedModel, Version
+from evidence.versions import Artifact, Name, Predictions, ServedModel, Version, respell
 from registry.base import Submission
 from registry.model_files import hash_file, tell_format
 from registry.model_folder import ModelFile, find_model
@@ -102,4 +101,4 @@ def submit(
 
 def listed_name(name: str) -> str:
     """A registry's name for a model or version, spelt as in a `Version`. Even a name that is refused gets listed."""
-    return unicodedata.normalize("NFC", name.encode(errors="replace").decode()).strip()
+    return respell(name.encode(errors="replace").decode())

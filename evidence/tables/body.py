@@ -75,6 +75,8 @@ class Body:
         for row in rows:
             if row.line <= self.header.line:
                 continue
+            if row.line == self.header.line + 1 and _is_rule(row, self.header):
+                continue
             cell = row.cells[position].strip(SPACE) if position < len(row.cells) else ""
             # Nearly every row is plainly data, and is spared the slower checks.
             if len(row.cells) != width or not cell or fold(cell) == key or (width > 2 and not any(row.cells[1:])):
@@ -105,6 +107,11 @@ class Body:
             remedy = "Give every column a name, and put quotes around any value that holds the separator."
         cause = f"expected {width} cells, as in the rest of the table, found {len(row.cells)}"
         return InputError(f"{self.name}, {self.unit} {row.line}", cause, remedy)
+
+
+def _is_rule(row: Row, header: Row) -> bool:
+    """SQL clients underline each name with dashes."""
+    return len(row.filled) == len(header.filled) and set("".join(row.filled)) == {"-"} and "--" in max(row.filled)
 
 
 def _is_note(row: Row, width: int) -> bool:

@@ -14,6 +14,8 @@ from evidence.tables.header import Row, find_header, first_rows, no_header
 from evidence.tables.table import SEPARATORS, Table, check_size
 from evidence.text import MEGABYTE, decode
 
+LINE_LIMIT = 8 * MEGABYTE
+
 _HEAD_SIZE = 2 * MEGABYTE
 _DECLARATION = re.compile(r'"?sep=([^\n"])"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _QUOTE_REMEDY = 'Close the quote. A quote inside a value is written twice, as in "5"" tall".'
@@ -22,8 +24,21 @@ _QUOTE_REMEDY = 'Close the quote. A quote inside a value is written twice, as in
 def read_delimited(source: Source, anchor: str, *, sparse: bool) -> Table:
     text = decode(source)
     check_size(source.name, rows=text.count("\n") - 1)
+    _check_lines(source.name, text)
     body, text = find_body(source.name, text, anchor, sparse=sparse)
     return body.read(rows_of(source.name, [text], body.separator or ","))
+
+
+def _check_lines(name: str, text: str) -> None:
+    start = 0
+    while len(text) - start > LINE_LIMIT:
+        if not (start := text.rfind("\n", start, start + LINE_LIMIT + 1) + 1):
+            raise long_line(name)
+
+
+def long_line(name: str) -> InputError:
+    cause = f"a line is over the limit of {LINE_LIMIT // MEGABYTE} MB, or this is not text"
+    return InputError(name, cause, "Save the table as CSV or Parquet.")
 
 
 def find_body(name: str, text: str, anchor: str, *, sparse: bool) -> tuple[Body, str]:

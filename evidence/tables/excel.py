@@ -12,12 +12,18 @@ from typing import Any
 import openpyxl
 from openpyxl.utils import range_boundaries
 
+from evidence.archives import check_members, unpacked_size
 from evidence.errors import InputError
 from evidence.labels import number_text
 from evidence.records import Source
 from evidence.tables.body import Body
 from evidence.tables.header import Row, find_header, first_rows, no_header
 from evidence.tables.table import Table, check_size
+from evidence.text import MEGABYTE
+
+INFLATION_LIMIT = 100
+"""How many times its own size a workbook may unpack to, beyond `ANY_WORKBOOK`. Real ones reach about 20."""
+ANY_WORKBOOK = 16 * MEGABYTE
 
 # openpyxl has no error of its own: it lets through whatever the zip and XML readers raise.
 _DAMAGE = (
@@ -32,13 +38,14 @@ _DAMAGE = (
     ValueError,
 )
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_LINE_BREAK = re.compile(r"(?:\r|_x000D_)\n?")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 
 
 def read_excel(source: Source, anchor: str, *, sparse: bool) -> Table:
     try:
         with zipfile.ZipFile(io.BytesIO(source.data)) as archive, warnings.catch_warnings():
-            check_size(source.name, size=sum(member.file_size for member in archive.infolist()))
+            _check_archive(source, archive)
             # openpyxl warns of styles and extensions that it drops, and may quote a cell.
             warnings.simplefilter("ignore")
             return _read(source, archive, anchor, sparse=sparse)
@@ -47,14 +54,26 @@ def read_excel(source: Source, anchor: str, *, sparse: bool) -> Table:
         raise InputError(source.name, cause, "Unpack it, or save the table as .xlsx or CSV.") from None
 
 
+def _check_archive(source: Source, archive: zipfile.ZipFile) -> None:
+    check_size(source.name, size=(size := unpacked_size(archive)))
+    if size > max(ANY_WORKBOOK, INFLATION_LIMIT * len(source.data)):
+        cause = f"the file unpacks to over the limit of {INFLATION_LIMIT} times its size"
+        raise InputError(source.name, cause, "Save the table as CSV or Parquet.")
+    check_members(archive)
+
+
 def _read(source: Source, archive: zipfile.ZipFile, anchor: str, *, sparse: bool) -> Table:
     sheets = _sheets(source, results=True)
+    if not sheets:
+        remedy = "Save it as an Excel Workbook, not as Strict Open XML, with the table on a visible sheet."
+        raise InputError(source.name, "the workbook has no sheet that can be read", remedy)
     heads = {title: _head(source.name, sheet) for title, sheet in sheets.items()}
     headers = {title: header for title, head in heads.items() if (header := find_header(head, anchor))}
     if not headers:
         raise no_header(source.name, "row", max(heads.values(), key=len, default=[]), anchor)
-    # A sheet that describes the columns names the anchor too, but beside none of the others.
-    title = max(headers, key=lambda each: len(headers[each].filled))
+    # A sheet that describes the columns names the anchor too, but beside none of the others, and above few rows.
+    below = {title: sum(row.line > header.line for row in heads[title]) for title, header in headers.items()}
+    title = max(headers, key=lambda each: (len(headers[each].filled), below[each]))
     header = headers[title]
     rivals = [each for each in headers if len(set(headers[each].folded) & set(header.folded) - {""}) > 1]
     if len(rivals) > 1:
@@ -87,11 +106,13 @@ def _head(name: str, sheet: Any) -> list[Row]:
 
 def _rows(name: str, sheet: Any, stored: set[str], width: int = 0) -> Iterator[Row]:
     """Rows of at least `width` cells. The text of each binary number is added to `stored`."""
-    seen = 0
+    seen = size = 0
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
         seen += len(values)
-        check_size(name, rows=line, cells=seen)
         cells = [_text(value) for value in values]
+        # Any number of cells can point to one long text.
+        size += sum(map(len, cells))
+        check_size(name, size=size, rows=line, cells=seen)
         stored.update(cell for cell, value in zip(cells, values, strict=True) if isinstance(value, float))
         while cells and not cells[-1].strip():
             cells.pop()
@@ -103,6 +124,8 @@ def _text(value: object) -> str:
         return number_text(value)
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
+    if isinstance(value, str):
+        return _LINE_BREAK.sub("\n", value) if "\r" in value or "_x000D_" in value else value
     return "" if value is None else str(value)
 
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from codecs import BOM_UTF8
 
 from evidence.errors import InputError
 from evidence.records import Source
@@ -21,6 +22,7 @@ _UNSUPPORTED = {
     b"ARROW1": "a Feather file",
     b"SQLite format": "a database",
     b"<?xml": "XML",
+    **dict.fromkeys((b"<html", b"<HTML", b"<table", b"<TABLE", b"<!DOCTYPE", b"<!doctype"), "a web page"),
     b'{"': "JSON",
     b"[{": "JSON",
     _GZIP: "compressed twice",
@@ -48,7 +50,7 @@ def read_table(source: Source, anchor: str, *, sparse: bool = False) -> Table:
 
 def check_supported(source: Source) -> None:
     for signature, kind in _UNSUPPORTED.items():
-        if source.data.startswith(signature):
+        if source.data[:32].removeprefix(BOM_UTF8).startswith(signature):
             raise InputError(source.name, f"this is {kind}", "Save the table as CSV, Parquet or plain .xlsx.")
 
 

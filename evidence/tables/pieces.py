@@ -21,14 +21,14 @@ from evidence.data_spec import TABLE_LIMIT
 from evidence.errors import InputError
 from evidence.records import Source
 from evidence.tables.body import Body, check_totals
-from evidence.tables.delimited import find_body, rows_of
+from evidence.tables.delimited import LINE_LIMIT, find_body, long_line, rows_of
 from evidence.tables.formats import check_supported, read_table
 from evidence.tables.header import Row, check_titles
-from evidence.tables.parquet import column_of
+from evidence.tables.parquet import check_flat, column_of, stored_size, text_sizes
 from evidence.tables.table import SPACE, Column, Origin, Table, assemble, check_size, encode, matches
 from evidence.text import MEGABYTE, decode, evident_encoding
 
-BLOCK = 8 * MEGABYTE
+BLOCK = LINE_LIMIT
 """The bytes of text that are read at a time, and so the most in a line."""
 PIECE_CELLS = 1_000_000
 
@@ -80,8 +80,7 @@ def _blocks(name: str, file: IO[bytes], limit: int) -> Iterator[bytes]:
         # A CR at the very end may be the first half of a line's end.
         end = (data.rfind(b"\n") + 1 or data.rstrip(b"\r").rfind(b"\r") + 1) if following else len(data)
         if not end:
-            cause = f"a line is over the limit of {BLOCK // MEGABYTE} MB, or this is not text"
-            raise InputError(name, cause, "Save the table as CSV or Parquet.")
+            raise long_line(name)
         yield mark + data[:end]
         data, rest = following, data[end:]
 
@@ -187,17 +186,23 @@ def _parquet(name: str, file: IO[bytes], anchor: str, wanted: Callable[[str], bo
         source = pq.ParquetFile(file, buffer_size=MEGABYTE, pre_buffer=False, page_checksum_verification=True)
         facts, first = source.metadata, 1
         check_size(name, columns=facts.num_columns)
-        size = sum(facts.row_group(n).total_byte_size for n in range(facts.num_row_groups))
-        _check_bytes(name, size, limit)
-        rows = min(PIECE_CELLS // facts.num_columns, BLOCK * facts.num_rows // max(size, 1))
-        for batch in source.iter_batches(max(rows, 1), use_threads=False):
+        _check_bytes(name, stored := stored_size(facts), limit)
+        titles = source.schema_arrow.names
+        check_flat(name, (field for field in source.schema_arrow if wanted(field.name)))
+        kept = [title for title in titles if wanted(title)]
+        rows = min(PIECE_CELLS // facts.num_columns, BLOCK * facts.num_rows // max(stored, 1))
+        positions = [n for n in range(facts.num_columns) if facts.schema.column(n).path in kept]
+        for size, longest in text_sizes(file, facts, positions):
+            _check_bytes(name, size, limit)
+            rows = min(rows, 8 * BLOCK // max(longest, 1))
+        for batch in source.iter_batches(max(rows, 1), columns=kept, use_threads=False):
             batch.validate(full=True)
             origin = Origin(name, "row", np.arange(first, first := first + batch.num_rows))
             blank = pa.nulls(batch.num_rows, pa.large_string())
-            named = list(zip(batch.schema.names, batch.columns, strict=True))
-            _check_precision(name, [cells for title, cells in named if fold(title) == fold(anchor)], anchor)
-            kept = [(title, pa.chunked_array([cells if wanted(title) else blank])) for title, cells in named]
-            yield assemble(origin, [column_of(origin, *each) for each in kept])
+            read = dict(zip(batch.schema.names, batch.columns, strict=True))
+            _check_precision(name, [cells for title, cells in read.items() if fold(title) == fold(anchor)], anchor)
+            columns = [column_of(origin, title, pa.chunked_array([read.get(title, blank)])) for title in titles]
+            yield assemble(origin, columns)
     except (pa.ArrowException, OSError, UnicodeError):
         raise InputError(name, "this Parquet file is damaged or cut short", "Export it again.") from None
     if first == 1:

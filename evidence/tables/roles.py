@@ -3,11 +3,13 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from difflib import SequenceMatcher
 
 import numpy as np
+import pyarrow.compute as pc
 
 from evidence.column_names import fold
 from evidence.data_spec import GROUP_LIMIT, DataSpec
@@ -24,6 +26,7 @@ _CLASS_SHARE = 0.05
 _NO_OUTCOME = {"unknown", "unk", "missing", "pending", "tbd", "not known", "not available", NOT_RECORDED}
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _EXPONENT = re.compile(r"\d[.,]\d+E\+\d\d")
+_LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'’\s]\d{3})+([.,]00?)?")
 
 
@@ -93,6 +96,7 @@ def _among(keys: Cells, wanted: set[str]) -> Mask:
 
 def read_patients(column: Column, spec: DataSpec, kind: str = "patient id") -> tuple[str, ...]:
     """Ids in one spelling, so that a patient is recognised in another file that was saved differently."""
+    column = unguarded(column)
     if (absent := missing(column, spec.missing_values) | column.matches(r"[?.-]")).any():
         raise column.refusal(absent, f"the {kind} is missing", "Fill it in, or remove the row.")
     # 17.000 is 17 where every id ends so, and else one among 16.999 and 17.001.
@@ -102,6 +106,20 @@ def read_patients(column: Column, spec: DataSpec, kind: str = "patient id") -> t
         cause = "this id has lost its last digits to a spreadsheet's rounding"
         raise column.refusal(rounded, cause, "Export the table again, with the ids as text.")
     return tuple(ids[column.codes])
+
+
+def unguarded(ids: Column) -> Column:
+    """Exports write `="007"` or `'007`, so that a spreadsheet will keep the zeros."""
+    if not any(pc.any(pc.starts_with(ids.values, mark)).as_py() for mark in "='"):
+        return ids
+    return replace(ids, values=pc.replace_substring_regex(ids.values, r"""^="(.*)"$|^'(.*?)'?$""", r"\1\2"))
+
+
+def comparable(ours: Sequence[str], theirs: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    """Two files' ids. Where only one file has leading zeros, a spreadsheet took the other's, so both go without."""
+    if any(map(_LEADING_ZEROS.match, ours)) == any(map(_LEADING_ZEROS.match, theirs)):
+        return ours, theirs
+    return [_LEADING_ZEROS.sub("", each) for each in ours], [_LEADING_ZEROS.sub("", each) for each in theirs]
 
 
 def _patient(text: str, *, grouped: bool) -> str:

@@ -14,7 +14,7 @@ from evidence.tables import Column, MissingColumnError, Table, read_table
 _ANCHORS = ("question", "prompt", "request")
 """Every sheet of items has one of these columns, which is how its header is found."""
 _ANSWER = re.compile(r"(?:(?:correct|right)_)?answer|correct(?:_option|_choice)?|(?:answer_)?key")
-_OPTION = re.compile(r"(?:(?:option|choice|answer)(?:_|(?!s)))?([a-t])")
+_OPTION = re.compile(r"(?:(?:option|choice|answer)(?:s?_|(?!s)))?([a-t])")
 _LETTERS = re.compile(r"(?i)(?:option )?\(?[a-z][.)]?(?:(?: ?[,;|&] ?| and )\(?[a-z][.)]?)*")
 _LABELLED = re.compile(r"\(?([A-Za-z])(?:[.):]| [-–]) ?(.+)")
 _BULLET = re.compile(r"^(?:[-*–]\s+|•\s*)")

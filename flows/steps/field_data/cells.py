@@ -17,7 +17,7 @@ from evidence.pseudonyms import Pseudonyms
 from evidence.tables import Column, Table
 from evidence.tables.cells import Typist, missing
 from evidence.tables.numerals import Numerals
-from evidence.tables.roles import read_groups, read_patients
+from evidence.tables.roles import read_groups, read_patients, unguarded
 from flows.steps.field_data.store import TEXT
 
 UNKNOWN = -1
@@ -30,6 +30,7 @@ _USUAL = DataSpec(test="", label="")
 
 def hashed_ids(column: Column, pseudonyms: Pseudonyms, scope: str, *, optional: bool = False) -> pa.Array:
     """Programs drop an id's leading zeros and add decimals as they please, so `007`, 7 and 7.0 are one id."""
+    column = unguarded(column)
     absent = missing(column, None) | column.matches(r"[?.-]")
     if absent.any() and not optional:
         raise column.refusal(absent, "the id is missing", "Fill it in, or remove the row.")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from evidence.errors import InputError, suggest
 from evidence.tables import Column
-from evidence.times import Notation, Times, read_dates
+from evidence.times import Notation, Times, read_dates, respelt
 from flows.steps.field_data.options import Options
 
 Moments = NDArray[np.int64]
@@ -37,6 +37,7 @@ class Clock:
 
     def add(self, column: Column) -> None:
         """Read a piece in each order that no earlier date has ruled out."""
+        column = respelt(column)
         has_order = column.matches(r"(?s)\d{1,2}[-/.]\d{1,2}[-/.].*").any()
         read: dict[Notation, Moments] = {}
         errors = []
