@@ -24,11 +24,12 @@ deployments:
           PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
           PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS: "false"
 
+  # These two take no `concurrency_limit`: its slot is lost for good if the server restarts while a killed run has it,
+  # and then no run ever starts. A run that finds another under way ends at once.
   - name: schedule
     description: The daily probes, re-audits and periodic reports that the plans ask for. The ledger says what is due.
     entrypoint: flows.scheduled.schedule_flow
     schedules: [{interval: 3600}]
-    concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}
     work_pool: *pool
 
   - name: field

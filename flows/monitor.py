@@ -9,4 +9,4 @@ from flows.steps.monitor_schedule import monitor_due
 @flow(name="vigil-monitor", persist_result=False)
 def monitor_flow() -> None:
     """Audit the real use of each version that is in use and due, and file the sealed dossiers."""
-    on_worker(monitor_due)
+    on_worker("field", monitor_due)

@@ -13,14 +13,17 @@ from flows.steps.workers import check_scheduled, worker_site
 @flow(name="vigil-schedule", persist_result=False)
 def schedule_flow() -> None:
     """Probe the endpoints in use, audit again what is due, and file the periodic reports that are due."""
-    on_worker(reaudit_due, report_due)
+    on_worker("schedule", reaudit_due, report_due)
 
 
-def on_worker(*jobs: Callable[[Site], object]) -> None:
+def on_worker(name: str, *jobs: Callable[[Site], object]) -> None:
     try:
         site = worker_site()
         check_scheduled(site)
-        each_in_turn(jobs, lambda job: job(site))
+        # During a long audit, each hour's run would otherwise take up one more worker, only to wait.
+        if not site.leases.is_held(lease := f"scheduled {name}"):
+            with site.leases.hold(lease):
+                each_in_turn(jobs, lambda job: job(site))
     except VigilError:
         raise
     except Exception as error:  # Prefect stores the message, which may quote patient data

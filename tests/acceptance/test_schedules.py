@@ -70,7 +70,7 @@ def serve(world, prefect):
 
 
 def worker(world, prefect):
-    shutil.copytree(world.site.settings.home / "keys", world.folder / "worker/keys")
+    shutil.copytree(world.site.settings.home / "keys", world.folder / "worker/keys", dirs_exist_ok=True)
     return prefect_worker(prefect, world, world.folder / "worker", limit=len(SCHEDULED))
 
 
@@ -107,20 +107,30 @@ def assert_completed(prefect, runs):
         assert (found["state_type"], found["auto_scheduled"]) == ("COMPLETED", True), found["state"]["message"]
 
 
-def waiting(home):
-    """How many leases a machine holds or waits for, leaving out those that are only held for a moment."""
-    before = set(home.glob("locks/*"))
+def waiting(world, home):
+    """How many leases a machine waits for. Each wait has a file there, which names no holder in the database."""
+
+    def files():
+        return {path.name for path in (world.folder / home).glob("locks/*")} - {"database"}
+
+    before = files()
     time.sleep(3)
-    return len(before & set(home.glob("locks/*")))
+    with world.site.database.reading() as connection:
+        holders = set(connection.exec_driver_sql("SELECT holder FROM leases").scalars())
+    return len(before & files() - holders)
+
+
+def gate(world, name):
+    """A job's lease, held by the test."""
+    return Leases(world.site.database, world.folder / "locks").hold(name)
 
 
 def assert_each_job_was_done_once(world, service):
     site = world.site
     await_(lambda: site.history("sepsis").reports and len(world.mail.received) >= 2, "the report and the alerts")
     sepsis, silent, ward = map(site.history, ("sepsis", "silent", "ward"))
-    (missing,), (unfed,), (report,), (_, again) = (
-        *(sepsis.field_decisions, silent.field_decisions, sepsis.reports, ward.decisions),
-    )
+    (missing,), (unfed,) = sepsis.field_decisions, silent.field_decisions
+    (report,), (_, again) = sepsis.reports, ward.decisions
     assert (missing.verdict, unfed.verdict, again.kind, again.verdict) == ("fail", "invalid", "re-audit", "pass")
     assert (report.period.since, report.period.until, report.by) == (day(40), day(11), None)
     with site.database.reading() as connection:
@@ -158,12 +168,15 @@ def test_the_service_alone_does_what_is_due(site_with_work_due, prefect):
         assert_each_job_was_done_once(site_with_work_due, service)
 
 
-def test_prefects_schedules_do_it_on_a_worker_and_the_service_then_sends_the_alerts(site_with_work_due, prefect):
+def test_prefects_schedules_do_it_on_a_worker_although_their_last_runs_were_killed(site_with_work_due, prefect):
     world = site_with_work_due
+    with gate(world, "field sepsis"), gate(world, "probe ward"), worker(world, prefect):
+        bring_the_hour_forward(prefect)
+        await_(lambda: waiting(world, "worker") == 2, "both runs to be under way")
     with worker(world, prefect):
         assert_completed(prefect, bring_the_hour_forward(prefect))
     filed = sorted(world.site.vault.keys())
-    assert world.mail.received == []
+    assert world.mail.received == [], "the service sends the alerts"
     with serve(world, prefect) as service:
         assert_each_job_was_done_once(world, service)
     assert sorted(world.site.vault.keys()) == filed
@@ -172,20 +185,18 @@ def test_prefects_schedules_do_it_on_a_worker_and_the_service_then_sends_the_ale
 def test_both_at_once_do_nothing_twice(site_with_work_due, prefect):
     """The test holds each job's lease until the service and the worker have both found the job due, and wait."""
     world = site_with_work_due
-    leases, homes = (
-        Leases(world.site.database, world.folder / "locks"),
-        (world.site.settings.home, world.folder / "worker"),
-    )
     with ExitStack() as stack:
         gates = {name: stack.enter_context(ExitStack()) for name in ("field sepsis", "probe ward", "report sepsis")}
-        for name, gate in gates.items():
-            gate.enter_context(leases.hold(name))
+        for name, held in gates.items():
+            held.enter_context(gate(world, name))
         service = stack.enter_context(serve(world, prefect))
         stack.enter_context(worker(world, prefect))
         runs = bring_the_hour_forward(prefect)
 
         def release_when(name, blocked):
-            await_(lambda: [waiting(home) for home in homes] == blocked, f"both to wait for “{name}”")
+            await_(
+                lambda: [waiting(world, home) for home in ("home", "worker")] == blocked, f"both to wait for “{name}”"
+            )
             gates[name].close()
 
         release_when("field sepsis", [1, 2])
@@ -195,6 +206,6 @@ def test_both_at_once_do_nothing_twice(site_with_work_due, prefect):
         await_(lambda: len(world.site.history("ward").seals) == 2, "the re-audit")
         release_when("report sepsis", [1, 1])
         assert_completed(prefect, runs)
-        await_(lambda: not waiting(homes[0]), "the service to finish")
+        await_(lambda: not waiting(world, "home"), "the service to finish")
         assert_each_job_was_done_once(world, service)
     assert "failed" not in service.log.read_text()
