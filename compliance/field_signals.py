@@ -35,21 +35,24 @@ def signals(measurement: Measurement, monitoring: Monitoring, window: Period, co
 
 
 def _updates(measurement: Measurement, window: Period) -> Iterator[Signal]:
-    versions = cells(measurement, "version")
+    for day, key, words in sorted(_changes(cells(measurement, "version"), window)):
+        text = f"The model behind the feed has changed: {words} {day.day} {day:%B %Y}."
+        yield Signal(key=key, text=text, alerts=True)
+
+
+def _changes(versions: Sequence[Observation], window: Period) -> Iterator[tuple[date, str, str]]:
+    """For each version that served in the window, the first and the last time that it came."""
     for place, row in enumerate(versions):
         first, last = row.sums["days"]
-        if _day(last) < window.since:
-            continue
-        changes = [(day, f"its earlier version “{row.item}” was back by") for day in row.sums.get("returns", ())]
+        came = [(_day(day), f"its earlier version “{row.item}” was back by") for day in row.sums.get("returns", ())]
         if first > versions[0].sums["days"][0]:
-            earlier = versions[place - 1].item
-            changes.insert(0, (first, f"its version “{earlier}” was followed by “{row.item}”, first seen on"))
-        for number, (day, words) in enumerate(changes):
-            when = _day(day)
-            # Once its first spell is out of reach, a version's return looks like its arrival, and is no more news.
-            key = f"version {row.item} {when}" if number else f"version {row.item}"
-            text = f"The model behind the feed has changed: {words} {when.day} {when:%B %Y}."
-            yield Signal(key=key, text=text, alerts=True)
+            words = f"its version “{versions[place - 1].item}” was followed by “{row.item}”, first seen on"
+            came.insert(0, (_day(first), words))
+        if came and _day(last) >= window.since:
+            # No day in this key: once its first spell is out of reach, a version's return looks like its arrival.
+            yield came[0][0], f"version {row.item}", came[0][1]
+            for day, words in came[1:][-1:]:
+                yield day, f"version {row.item} {day}", words
 
 
 def _day(number: float) -> date:

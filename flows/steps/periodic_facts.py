@@ -1,9 +1,12 @@
 """Gathering what a periodic report says, from the ledger, the alerts and the field rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 
+from sqlalchemy import select
+
+from compliance import wording
 from compliance.cases import cases_of
 from compliance.certificates import Sealer
 from compliance.change_control import amendments
@@ -20,6 +23,8 @@ from compliance.standing import awaits_second_person
 from evidence import field_rows, ledger, outbox
 from evidence.database import now
 from evidence.outbox import Alert
+from evidence.schema.field import batches
+from evidence.versions import natural_key
 from flows.steps.browse.alerts import headline
 from flows.steps.cases import read_steps
 from flows.steps.field_data import open_rows
@@ -47,9 +52,14 @@ def compile_report(site: Site, model: str, period: Period, *, name: str, by: str
     plans = tuple(_plans(history, len(in_force), period))
     audits = [each for each in history.decisions if within(each.at)]
     looks = _looks(history, period)
-    in_use, troubles = days_in_use(history.uses, history.aliased, period), tuple(_troubles(alerts, period))
+    recorded, troubles = days_in_use(history.uses, history.aliased, period), tuple(_troubles(alerts, period))
     kept_since = now().date() - timedelta((history.approvals[-1].plan.monitoring or Monitoring()).retention - 1)
-    silent = {version: _silent_days(site, model, version, period, kept_since) for version in in_use}
+    # A prediction shows use too, or a release that was recorded late would hide the gaps before it.
+    fed = _days_with_data(site, model, period)
+    in_use = {version: recorded.get(version, set()) | fed.get(version, set()) for version in recorded | fed}
+    # Of days whose rows may have been erased, nothing is known, and today's may yet come.
+    known = {day for day in days_of(period) if kept_since <= day < now().date()}
+    silent = {version: known - fed.get(version, set()) for version in in_use}
     cases = tuple(each for each in cases_of(steps) if not each.closed_at or each.closed_at.date() >= period.since)
     raised = [each for each in alerts if each.model and within(datetime.fromisoformat(each.raised_at))]
     observed = any(each.verdict != "invalid" for each in looks)
@@ -62,7 +72,7 @@ def compile_report(site: Site, model: str, period: Period, *, name: str, by: str
         period=period,
         issued_at=now(),
         by=by,
-        caveats=(*_of_alias(history, period), *caveats),
+        caveats=(*_of_unrecorded_use(in_use, recorded), *_of_alias(history, period), *caveats),
         plan=plan,
         plans=plans,
         days_in_use={version: len(days) for version, days in in_use.items()},
@@ -174,14 +184,27 @@ def _troubles(alerts: Sequence[Alert], period: Period) -> Iterator[Trouble]:
                 yield Trouble(title=headline(each.title, each.model), since=since, until=until)
 
 
-def _silent_days(site: Site, model: str, version: str, period: Period, kept_since: date) -> set[date]:
-    """Of days whose rows may have been erased, nothing is known, and today's may yet come."""
+def _days_with_data(site: Site, model: str, period: Period) -> dict[str, set[date]]:
+    """By version."""
     import pyarrow as pa
 
-    days = {day for day in days_of(period) if kept_since <= day < now().date()}
-    for batch in open_rows(site, model, version).read([field_rows.TIME], min(days), max(days)) if days else ():
-        days.difference_update(batch.column(field_rows.TIME).cast(pa.date32()).unique().to_pylist())
-    return days
+    with site.database.reading() as connection:
+        versions = connection.scalars(select(batches.c.version).filter_by(model=model).distinct()).all()
+    found: dict[str, set[date]] = {}
+    for version in sorted(versions, key=natural_key):
+        for batch in open_rows(site, model, version).read([field_rows.TIME], period.since, period.until):
+            days = batch.column(field_rows.TIME).cast(pa.date32()).unique().to_pylist()
+            found.setdefault(version, set()).update(days)
+    return found
+
+
+def _of_unrecorded_use(in_use: Mapping[str, set[date]], recorded: Mapping[str, set[date]]) -> Iterator[str]:
+    extra = {version: len(days - recorded.get(version, set())) for version, days in in_use.items()}
+    if named := [f"version {version} on {days:,}" for version, days in extra.items() if days]:
+        yield (
+            "Predictions were made on days when no use was recorded, and these count as days of use: "
+            f"{wording.listing(named, most=5)}."
+        )
 
 
 def _of_alias(history: History, period: Period) -> Iterator[str]:
@@ -189,7 +212,7 @@ def _of_alias(history: History, period: Period) -> Iterator[str]:
         if first.at.date() > period.since:
             yield (
                 f"vigil first saw the registry's alias “{first.alias}” on {first.at:%Y-%m-%d}, on version "
-                f"{first.version}. Any use that only the alias marked before then is not counted, nor are its gaps."
+                f"{first.version}. Use that only the alias showed before then is not counted, nor are its gaps."
             )
 
 
@@ -223,7 +246,7 @@ def _caveats(
         yield f"Version {', '.join(unrecorded)} was monitored but not recorded as in use, so its gaps are not counted."
     if in_use and period.since < kept_since:
         yield f"Field rows from before {kept_since} have been erased, so earlier days without data are not known."
-    yield "Days of use are those recorded by a release, or by the registry's alias from when vigil saw it move."
+    yield "Days of use are those recorded by a release or by the registry's alias, and those with a prediction."
     yield (
         "Complaints, incident reports, the literature, clinical follow-up, sales and the weighing of benefit and risk "
         "are not here. This is input to a surveillance report, and does not replace one."

@@ -213,7 +213,7 @@ def served(daily, *spells):
         pytest.param(40, [(40, 1), (70, 0.7)], [("2.1", 70)], id="at one site"),
         pytest.param(2, [(40, 1), (70, 0)], [("2.1", 70)], id="in a thin feed"),
         pytest.param(
-            40, [(65, 1), (70, 0), (72, 1), (75, 0)], [("2.1", 70), ("2.1", 75), ("2.2", 72)], id="to and fro"
+            40, [(65, 1), (70, 0), (72, 1), (75, 0)], [("2.1", 70), ("2.2", 72), ("2.1", 75)], id="to and fro"
         ),
         pytest.param(40, [(40, 0.1), (50, 0.5), (60, 0.9), (70, 1)], [], id="a slow rollout"),
         pytest.param(3, [(10, 0.5)], [], id="two side by side"),

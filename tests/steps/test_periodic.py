@@ -164,6 +164,13 @@ def test_use_by_the_registrys_alias_is_counted_from_when_it_was_seen(world, monk
     assert "was seen to mark version 2 as in use" in to_html(report)
 
 
+def test_a_day_with_a_prediction_is_one_of_use_although_the_release_was_recorded_later(story):
+    period = Period(since=day(70), until=day(56))
+    report = compile_report(story.site, MODEL, period, name="x", by=None, sealer=sealer_of(story.site))
+    assert report.headline == "Gaps in monitoring on 10 of 15 days of use"
+    assert report.caveats[0].endswith("version 1 on 10.")
+
+
 def test_it_keeps_no_small_count_and_declares_generated_rows(story):
     report, generated = story.report, story.looks[0].look.model_copy(update={"simulated": True})
     looks, sealer = [story.looks[0].model_copy(update={"look": generated})], sealer_of(story.site)

@@ -105,7 +105,7 @@ def ingest(
         counts=counts,
         holdings=open_rows(site, model, version).holdings,
         retention=layout.monitoring.retention,
-        notes=[*_not_taken(counts, retention), *reader.notes],
+        notes=[*_not_taken(counts, retention), *reader.notes, *_not_watched(history, version)],
     )
 
 
@@ -127,6 +127,15 @@ def _not_taken(counts: Counts, retention: Retention) -> Iterator[str]:
         )
     if counts.expired:
         yield f"Predictions not stored, since the plan keeps none from before {retention.since}: {counts.expired:,}."
+
+
+def _not_watched(history: History, version: str) -> Iterator[str]:
+    if history.approvals[-1].plan.monitoring and version not in (in_use := history.in_use_since()):
+        others = f" In use: {', '.join(in_use)}." if in_use else ""
+        yield (
+            f"Version {version} is not recorded as in use, so no schedule audits these rows.{others} "
+            "`vigil release` records it."
+        )
 
 
 def _check_version(history: History, version: str) -> None:
