@@ -34,7 +34,7 @@ from flows.steps.site import Site
 from flows.steps.transcripts import keep_private
 
 _LIBRARIES = (
-    "clinical-vigil numpy pandas scikit-learn skops xgboost xgboost-cpu lightgbm onnxruntime openai "
+    "clinical-vigil numpy pandas scikit-learn skops xgboost xgboost-cpu lightgbm onnxruntime httpx2 "
     "great-expectations prefect weasyprint pyhanko"
 )
 

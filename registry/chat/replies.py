@@ -1,4 +1,4 @@
-"""Making a reply of what a server sent. The SDK checks nothing, and servers send anything."""
+"""Making a reply of what a server sent. Servers send anything."""
 
 import json
 import re

@@ -17,8 +17,7 @@ _KEPT = ("retry-after", "retry-after-ms", "date")
 class Guard(httpx2.AsyncBaseTransport):
     """Replaces each request's headers, and strips each response of all that a client would act on.
 
-    Left alone, the SDK sends OPENAI_* keys and headers to any address, follows redirects and proxy variables,
-    returns cookies and reads a body of any size.
+    Left alone, a client follows proxy variables, returns cookies and reads a body of any size.
     """
 
     def __init__(self, headers: Callable[[], Mapping[str, str]], *, plain_http: bool = False) -> None:
@@ -60,31 +59,20 @@ class Wire:
     """Posts JSON to one address."""
 
     def __init__(self, url: str, headers: Callable[[], Mapping[str, str]]) -> None:
-        import openai  # a second to import
-
-        class Sdk(openai.AsyncOpenAI):
-            @property
-            def default_headers(self) -> dict[str, str | openai.Omit]:
-                return {}  # the SDK would fail on a stray variable that no header can hold
-
-        self._url = checked(url)
-        guard = Guard(headers, plain_http=url.startswith("http://"))
-        self._sdk = Sdk(base_url=url, api_key="unused", max_retries=0, timeout=None, http_client=guard.client())
+        self._url = httpx2.URL(checked(url))
+        self._guard = Guard(headers, plain_http=url.startswith("http://"))
 
     async def post(self, body: JsonValue) -> httpx2.Response | str:
         """The response, whatever its status, or why there is none."""
-        import openai
-
+        request = httpx2.Request("POST", self._url, content=json.dumps(body).encode())
         try:
-            # `chat.completions.create` spends longer on types than on HTTP, and still checks nothing in the reply.
-            return await self._sdk.post(self._url, content=json.dumps(body).encode(), cast_to=httpx2.Response)
-        except openai.APIStatusError as error:
-            return error.response
-        except (openai.APIConnectionError, httpx2.HTTPError, OSError) as error:
+            # A client or an SDK would add only what the guard takes away again, and is slow.
+            return await self._guard.handle_async_request(request)
+        except Exception as error:  # resolvers, sockets and decoders each raise their own kinds
             return f"the endpoint {why_unreached(error)}"
 
     async def close(self) -> None:
-        await self._sdk.close()
+        await self._guard.aclose()
 
 
 def checked(url: str) -> str:
