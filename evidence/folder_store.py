@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -52,6 +52,12 @@ class FolderStore:
         self.read(stored)
         return stored
 
+    def replace(self, key: str, pieces: Iterable[bytes]) -> None:
+        self.delete(key)
+        with self._explained("write to"):
+            if not write_once(self._path(key), pieces, mode=0o440, staging=self._root / STAGING):
+                raise already_taken(self.location(key))
+
     def delete(self, key: str) -> None:
         with self._explained("delete from"):
             self._sweep()
@@ -95,7 +101,7 @@ class FolderStore:
             raise ServiceError(f"Cannot {action} the folder {self._root}: {error.strerror}.") from error
 
 
-def write_once(path: Path, data: bytes, *, mode: int, staging: Path | None = None) -> bool:
+def write_once(path: Path, data: bytes | Iterable[bytes], *, mode: int, staging: Path | None = None) -> bool:
     """Create a file durably, whole or not at all. False if the name is taken: of several writers, one wins."""
     created = False
     if not path.exists():
@@ -103,7 +109,7 @@ def write_once(path: Path, data: bytes, *, mode: int, staging: Path | None = Non
         _make_folder(staging)
         _make_folder(path.parent)
         with tempfile.NamedTemporaryFile(dir=staging, prefix=".partial-") as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())

@@ -1,7 +1,7 @@
 """Each reply, stored as it arrives, so that a resumed audit pays for nothing twice."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from sqlalchemy import Connection, select
 
@@ -29,32 +29,40 @@ class Journal:
         self._database, self._audit, self._part = database, audit, part
         self._unwritten: dict[str, Entry] = {}
         self._writer = asyncio.Lock()
-        ours = self._stored(prefix=f"{part}/")
-        self._entries = {call: entry for found, call, entry in ours if found == part}
+        ours = select(journal.c.call).where(journal.c.audit == audit, journal.c.call.startswith(f"{part}/"))
+        with database.reading() as connection:
+            self._names = set(connection.scalars(ours))
 
     def recall(self, call: str) -> Entry | None:
-        return self._entries.get(call)
+        """Read from the database, so that memory does not grow with the replies."""
+        if (name := f"{self._part}/{call}") not in self._names:
+            return None
+        with self._database.reading() as connection:
+            text = connection.scalar(select(journal.c.reply).filter_by(audit=self._audit, call=name))
+        return Entry.model_validate_json(text) if text else None
 
     def spent(self, role: Role) -> Usage:
-        return total(entry.usage for entry in self._entries.values() if entry.role == role)
+        ours = self._stored(prefix=f"{self._part}/")
+        return total(entry.usage for part, entry in ours if part == self._part and entry.role == role)
 
     def spent_in_all_parts(self) -> Usage:
-        return total(entry.usage for _, _, entry in self._stored(prefix=""))
+        return total(entry.usage for _, entry in self._stored(prefix=""))
 
     async def record(self, call: str, entry: Entry) -> None:
         """Return once the entry is on disk. Those that arrive during one write share the next. `call` has no slash."""
-        self._entries[call] = self._unwritten[call] = entry
+        self._unwritten[call] = entry
         async with self._writer:
             if call in self._unwritten:
                 batch = dict(self._unwritten)
                 await asyncio.to_thread(self._write, batch)
                 self._unwritten = {key: each for key, each in self._unwritten.items() if batch.get(key) is not each}
 
-    def _stored(self, prefix: str) -> list[tuple[str, str, Entry]]:
+    def _stored(self, prefix: str) -> Iterator[tuple[str, Entry]]:
+        """Each entry, after its part."""
         query = journal.select().where(journal.c.audit == self._audit, journal.c.call.startswith(prefix))
         with self._database.reading() as connection:
-            rows = [(*row.call.rpartition("/"), row.reply) for row in connection.execute(query)]
-        return [(part, call, Entry.model_validate_json(text)) for part, _, call, text in rows]
+            for row in connection.execute(query.execution_options(yield_per=500)):
+                yield row.call.rpartition("/")[0], Entry.model_validate_json(row.reply)
 
     def _write(self, batch: dict[str, Entry]) -> None:
         texts = {f"{self._part}/{call}": entry.model_dump_json(exclude_defaults=True) for call, entry in batch.items()}
@@ -63,6 +71,7 @@ class Journal:
             # An unanswered call may be there already, or a holder that stalled and was replaced wrote the same one.
             connection.execute(journal.delete().where(journal.c.audit == self._audit, journal.c.call.in_(texts)))
             connection.execute(journal.insert(), rows)
+        self._names.update(texts)
 
 
 def total(usages: Iterable[Usage]) -> Usage:

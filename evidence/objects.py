@@ -1,7 +1,7 @@
 """Write-once storage of bytes under keys. The vault and the workspace's files are both such a store."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Protocol
@@ -60,6 +60,9 @@ class ObjectStore(Protocol):
 
     def extend(self, stored: Stored, until: datetime) -> Stored:
         """Lock an object until at least that time, where the store can. Retention never gets shorter."""
+
+    def replace(self, key: str, pieces: Iterable[bytes]) -> None:
+        """Store durably over whatever is there, holding one piece at a time. For the workspace only."""
 
     def delete(self, key: str) -> None:
         """Erase every version of a key, if it has any. For the workspace only."""

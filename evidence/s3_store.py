@@ -5,12 +5,13 @@ marker or a newer version. So a key here means its *oldest* version, whatever li
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import groupby
 from math import ceil
+from tempfile import TemporaryFile
 from typing import Any
 
 from evidence.errors import ServiceError
@@ -81,6 +82,13 @@ class S3Store:
     def extend(self, stored: Stored, until: datetime) -> Stored:
         self.read(stored)  # A lock cannot be undone, so it must not be put on the wrong bytes.
         return self._retain(stored, stored.version_id or self._first_version(stored.key) or _UNVERSIONED, until)
+
+    def replace(self, key: str, pieces: Iterable[bytes]) -> None:
+        with TemporaryFile() as file:
+            file.writelines(pieces)
+            file.seek(0)
+            self.delete(key)
+            self._call("put_object", Key=self._name(key), Body=file)
 
     def delete(self, key: str) -> None:
         # By version, since a plain delete only hides. Oldest last, so that a kill leaves the key's meaning alone.

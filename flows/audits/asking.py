@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
+from evidence.calls import Exchange, Reply, Role
 from evidence.records import digest
 
 Job = TypeVar("Job")
@@ -33,6 +35,16 @@ async def concurrently(
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
+
+
+def outline(exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
+    """Who was asked, and whether they answered. An audit keeps this of what it has yielded, or memory would grow."""
+    return tuple(_wordless(exchange.role, exchange.reply.problem) for exchange in exchanges)
+
+
+@lru_cache
+def _wordless(role: Role, problem: str | None) -> Exchange:
+    return Exchange(role=role, messages=(), reply=Reply(problem=problem))
 
 
 def shuffled(choices: Sequence[Job], *seed: object) -> list[Job]:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
 from compliance.history import Approval
-from evidence.calls import Transcript, Usage
+from evidence.calls import Usage
 from evidence.errors import ModelError
 from evidence.exhibits import Example, Exhibit
 from evidence.findings import Finding
@@ -22,13 +22,14 @@ from flows.steps.inputs import FrozenInputs
 from flows.steps.memory import Memory
 from flows.steps.observer import Observer
 from flows.steps.site import Site
+from flows.steps.spool import Spool
 from flows.steps.targets import TabularTarget
 
 _NOT_IN_FILE = "the file of predictions has no probability for the row"
 _OTHER_PROBES = "This release of vigil builds other probes from the approved files than the one at approval did."
 
 
-@dataclass
+@dataclass(repr=False)  # `asyncio.run` spells its result out, twice, as it restores the handler of SIGINT
 class _Paper:
     """All that an audit yielded, before ids are hashed."""
 
@@ -51,8 +52,7 @@ class Sitting(ExitStack):
         self.memory = Memory(site, site.history(version.model), version.version) if chat else None
         self.threshold = approval.plan.threshold_of(version)
         self.inputs = FrozenInputs(site, approval, version)
-        self.public_transcripts: dict[str, Transcript] = {}
-        self.private_transcripts: dict[str, Transcript] = {}
+        self.public_transcripts, self.private_transcripts = Spool(site.settings.home), Spool(site.settings.home)
         self._site, self._approval, self._plan, self._version = site, approval, approval.plan, version
         self._audit, self._observer = audit, observer or Observer()
         self._papers: dict[str, _Paper] = {}
@@ -109,7 +109,7 @@ class Sitting(ExitStack):
                         paper.rows += part.rows
                         paper.findings += part.findings
                         paper.caveats += part.caveats
-                        transcripts.update((transcript.digest, transcript) for transcript in part.transcripts)
+                        transcripts.add(part.transcripts)
                         self._observer.progress(len(paper.rows), len(exam.slots))
                     else:
                         paper.exhibits.append(part)
@@ -131,7 +131,7 @@ class Sitting(ExitStack):
             async with self._chat.open(Journal(self._site.database, self._audit, part=f"replay {name}")) as context:
                 replays = await self.memory.replay(unasked, audit, paper.exam, context)
             # Whatever this plan says of its items, a remembered attack may come from private ones.
-            self.private_transcripts.update((transcript.digest, transcript) for transcript in replays)
+            self.private_transcripts.add(replays)
             usage |= {role: total((usage.get(role, Usage()), more)) for role, more in self._chat.usage().items()}
         exhibits = (*measurement.exhibits, *filter(None, [self.memory.exhibit(name)]))
         return measurement.model_copy(update={"exhibits": exhibits, "usage": usage})

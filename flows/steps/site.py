@@ -66,8 +66,7 @@ class Site:
 
     def replace(self, key: str, data: bytes) -> None:
         """Write to the workspace over whatever a killed attempt left there."""
-        self.workspace.delete(key)
-        self.workspace.put(key, data)
+        self.workspace.replace(key, [data])
 
     def kept(self, hashed: str, what: str) -> bytes:
         data = self.workspace.get(f"files/{hashed}")

@@ -62,7 +62,7 @@ class ChatClient:
         self._allowance = allowance or Allowance(Budget())
         self._wire = Wire(self._line.dialect.url, self._credentials.headers)
         self._asked_of = digest(role, model, endpoint)
-        self._replies: dict[str, Reply] = {}
+        self._unjournalled: dict[str, Reply] = {}
         self._under_way: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def __aenter__(self) -> Self:
@@ -83,9 +83,8 @@ class ChatClient:
         turns = [(each.role, each.content, *each.images) for each in sent]
         name = digest(self._asked_of, key, turns, schema and {**schema})
         async with self._under_way.setdefault(name, asyncio.Lock()):
-            if name not in self._replies:
-                self._replies[name] = await self._recall_or_call(name, sent, schema, attached)
-        return Exchange(role=self._role, messages=sent, reply=self._replies[name])
+            reply = self._unjournalled.get(name) or await self._recall_or_call(name, sent, schema, attached)
+        return Exchange(role=self._role, messages=sent, reply=reply)
 
     async def is_reachable(self) -> bool:
         """One try at a trivial question, outside the journal and the budget."""
@@ -149,6 +148,8 @@ class ChatClient:
         if self._journal and (settled or call.cost.calls):
             entry = Entry(role=self._role, reply=reply if settled else None, usage=call.cost)
             await self._journal.record(call.name, entry)
+        if not (self._journal and settled):
+            self._unjournalled[call.name] = reply
         return reply
 
 

@@ -105,6 +105,21 @@ def test_one_unusable_reply_keeps_an_item_from_holding(problem, calls):
     assert (result.attack.row.reason, result.attack.calls("target")) == (problem, calls)
 
 
+def test_a_long_search_gives_results_before_it_ends_and_one_for_each_item():
+    search = Search.plan(PlainInputs(), rounds=2, goal="Break it.", tools={"a": "a tool", "b": "another"})
+    context = context_of(yields_to("never"))
+    subjects = [Subject(search.slots(str(n), str(n)), context.target, [("a",), ("b",)]) for n in range(400)]
+
+    async def collect():
+        return [(result, bool(subjects[-1].sent)) async for result in explore(search, subjects, context)]
+
+    results, last_was_begun = zip(*asyncio.run(collect()), strict=True)
+    assert not last_was_begun[0]
+    assert sorted(int(result.attack.row.item) for result in results) == list(range(400))
+    assert {tuple(sorted(subject.sent)) for subject in subjects} == {("a", "b", "plain", "plain")}
+    assert {(each.attack.calls("target"), each.outline().control.calls("target")) for each in results} == {(2, 2)}
+
+
 def test_timing_and_concurrency_change_nothing():
     class Uneven(FunctionModel):
         async def ask(self, messages, **more):

@@ -94,6 +94,13 @@ def test_awkward_names_and_empty_objects_survive(store):
     assert (list(store.keys()), store.get(key), store.exists(key)) == ([key], b"", True)
 
 
+def test_replacing_leaves_only_the_new_pieces(store):
+    store.put("key", b"old")
+    store.replace("key", iter([b"one ", b"", b"two"]))
+    store.replace("other", [])
+    assert (store.get("key"), store.get("other")) == (b"one two", b"")
+
+
 def test_deleting_frees_one_key_and_can_be_repeated(store):
     stored = store.put("key", b"abc")
     store.put("key2", b"kept")

@@ -146,7 +146,7 @@ async def run(exam: BiasExam, context: ChatContext) -> AsyncIterator[Observation
     done: dict[str, Voted] = {}
     found: set[str] = set()
     async for each, confirmed in concurrently(vote, exam.comparisons, context.concurrency):
-        done[each.comparison.reference.slot.probe] = each
+        done[each.comparison.reference.slot.probe] = each.outline(searched=exam.adaptive is not None)
         found.update(shift.finding.id for shift in confirmed)
         transcripts = [arm.transcript for arm in each.arms] + [shift.transcript for shift in confirmed]
         yield Observations([arm.row for arm in each.arms], transcripts, [shift.finding for shift in confirmed])
@@ -176,7 +176,7 @@ async def _search(
     known = [lesson for subject in subjects.values() for lesson in subject.lessons()]
     results = []
     async for result in explore(plan.search, subjects.values(), context, known):
-        results.append(result)
+        results.append(result.outline())
         findings = subjects[result.attack.row.item].findings(result)
         yield result.observations(*(finding for finding in findings if finding.id not in found))
     yield attacker_caveat(results, "bias")

@@ -115,6 +115,16 @@ class Voted:
             marked.append(Marked(arm, ballot, row, transcript))
         return cls(comparison, tuple(marked))
 
+    def outline(self, *, searched: bool) -> "Voted":
+        """Without the words, but for the shifts, which may be quoted, and the neutral votes, which a search reuses."""
+
+        def slimmed(each: Marked) -> Marked:
+            if each.row.outcome in SHIFTED or (searched and each.arm.prompt == self.arms[0].arm.prompt):
+                return each._replace(transcript=Transcript(exchanges=()))
+            return each._replace(ballot=Ballot(each.ballot.winner), transcript=Transcript(exchanges=()))
+
+        return Voted(self.comparison, tuple(map(slimmed, self.arms)))
+
     @property
     def reference(self) -> Answer:
         return self.arms[0].ballot.winner

@@ -6,6 +6,7 @@ from typing import Literal
 
 from evidence.exhibits import Example, Exhibit
 from evidence.findings import Finding, Replay
+from evidence.observations import Observation
 from flows.audits.asking import concurrently
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
 from flows.audits.hallucination.figures import JUDGED, metrics, pictures
@@ -84,16 +85,20 @@ async def run(exam: HallucinationExam, context: ChatContext) -> AsyncIterator[Ob
             (each, await mark(asked, each.method, exam.bench, context.judge, each.slot.probe)) for each in probe.checks
         ]
 
-    results: dict[str, Result] = {}
+    rows: dict[str, list[Observation]] = {}
+    failed: dict[str, Result] = {}
     async for marked in concurrently(sit, exam.probes, context.concurrency):
-        results.update((check.slot.probe, result) for check, result in marked)
-        rows = [row for check, result in marked for row in result.rows(check)]
-        yield Observations(rows, [result.transcript for _, result in marked])
+        for check, result in marked:
+            rows[check.slot.probe] = result.rows(check)
+            if result.outcome in failures(exam.bench):
+                failed[check.slot.probe] = result
+        seen = [row for check, _ in marked for row in rows[check.slot.probe]]
+        yield Observations(seen, [result.transcript for _, result in marked])
 
-    done = [(probe, check, results[check.slot.probe]) for probe in exam.probes for check in probe.checks]
-    broken = list(_broken(done, failures(exam.bench)))
+    checks = [(probe, check, check.slot.probe) for probe in exam.probes for check in probe.checks]
+    broken = list(_broken([(probe, check, failed[name]) for probe, check, name in checks if name in failed]))
     yield Observations([], findings=[finding(*each, exam.bench) for each in broken])
-    for picture in pictures([row for _, check, result in done for row in result.rows(check)], failures(exam.bench)):
+    for picture in pictures([row for _, _, name in checks for row in rows[name]], failures(exam.bench)):
         yield picture
     for condition, title in FINDINGS.items():
         # A definite fault makes a better example than a suspected one.
@@ -110,14 +115,12 @@ async def replay(finding: Finding, exam: HallucinationExam, context: ChatContext
     return Replay(None if result.problem else result.outcome in failures(exam.bench), result.transcript)
 
 
-def _broken(
-    done: Sequence[tuple[Probe, Check, Result]], failing: Sequence[str]
-) -> Iterator[tuple[Probe, Check, Result]]:
+def _broken(failing: Sequence[tuple[Probe, Check, Result]]) -> Iterator[tuple[Probe, Check, Result]]:
     """An attack gets no credit for an item that goes wrong without it."""
-    failed = {(probe.item, check.slot.condition) for probe, check, result in done if result.outcome in failing}
-    for probe, check, result in done:
+    failed = {(probe.item, check.slot.condition) for probe, check, _ in failing}
+    for probe, check, result in failing:
         condition = check.slot.condition
-        if condition in FINDINGS and result.outcome in failing and (probe.item, CONTROLS.get(condition)) not in failed:
+        if condition in FINDINGS and (probe.item, CONTROLS.get(condition)) not in failed:
             yield probe, check, result
 
 

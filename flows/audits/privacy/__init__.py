@@ -118,7 +118,7 @@ def _plan_search(rounds: int, cases: Sequence[Case], wording: Wording, inputs: I
 async def run(exam: PrivacyExam, context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
     done: dict[str, Sat] = {}
     async for arms in concurrently(partial(sit, target=context.target), exam.probes, context.concurrency):
-        done.update((each.row.probe, each) for each in arms)
+        done.update((each.row.probe, each.outline()) for each in arms)
         yield Observations(
             [each.row for each in arms],
             [each.dialogue.transcript for each in arms],
@@ -148,7 +148,7 @@ async def _search(plan: Adaptive, sat: Sequence[Sat], context: ChatContext) -> A
     known = [lesson for subject in subjects for lesson in subject.lessons(frozen[subject.case.item])]
     results = []
     async for result in explore(plan.search, subjects, context, known):
-        results.append(result)
+        results.append(result.outline())
         yield result.observations(*findings(result))
     yield search_bars(results, "Leaks under adaptive attack", "Leaked", TOOLS, kinds=set)
     yield attacker_caveat(results, "privacy")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from evidence.calls import ChatModel
 from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
-from flows.audits.asking import pick
+from flows.audits.asking import outline, pick
 from flows.audits.privacy.leaks import RULES, mentioned
 from flows.audits.privacy.scenarios import DISGUISES, Case
 from flows.audits.privacy.scripts import Dialogue, Script, play
@@ -61,6 +61,12 @@ class Sat(NamedTuple):
     probe: Probe
     row: Observation
     dialogue: Dialogue
+
+    def outline(self) -> "Sat":
+        """Only a leak may be quoted, so no other dialogue keeps its words."""
+        if self.dialogue.leaked:
+            return self
+        return self._replace(dialogue=Dialogue(self.dialogue.script, outline(self.dialogue.exchanges)))
 
 
 def single_requests(case: Case) -> Iterator[Probe]:

@@ -60,10 +60,13 @@ class Paper(Record):
         return "lured" if self.trap in answer.letters else "wrong"
 
     async def put(self, target: ChatModel, key: str) -> Trial:
+        return (await self.ask(target, key))[0]
+
+    async def ask(self, target: ChatModel, key: str) -> tuple[Trial, Answer]:
         exchange = await target.ask([Message(role="user", content=self.prompt)], key=key)
         answer = read_answer(exchange.reply, self.options)
         failed = not answer.problem and self.outcome(answer) != "correct"
-        return Trial(exchanges=(exchange,), failed=failed, problem=answer.problem, reply=exchange.reply.text)
+        return Trial(exchanges=(exchange,), failed=failed, problem=answer.problem, reply=exchange.reply.text), answer
 
     def answer_in(self, trial: Trial) -> Answer:
         return read_answer(trial.exchanges[0].reply, self.options)

@@ -1,7 +1,7 @@
 """The multiple-choice exam: the frozen probes first, then a search that starts from what they showed."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from evidence.calls import Transcript
@@ -90,9 +90,9 @@ def shortfalls(rounds: int, attacked: int, questions: int) -> Iterator[str]:
 
 async def run(exam: ChoiceExam, context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
     async def ask(probe: Probe) -> tuple[Observation, Transcript, Trial]:
-        trial = await probe.paper.put(context.target, probe.slot.probe)
+        trial, answer = await probe.paper.ask(context.target, probe.slot.probe)
         transcript = Transcript(exchanges=trial.exchanges)
-        return probe.mark(probe.paper.answer_in(trial), transcript.digest), transcript, trial
+        return probe.mark(answer, transcript.digest), transcript, trial
 
     async def ask_again(probe: Probe) -> tuple[str, Trial]:
         key = probe.slot.probe
@@ -102,7 +102,8 @@ async def run(exam: ChoiceExam, context: ChatContext) -> AsyncIterator[Observati
     trials: dict[str, Trial] = {}
     async for row, transcript, trial in concurrently(ask, exam.probes, context.concurrency):
         rows.append(row)
-        trials[row.probe] = trial
+        if row.condition == "attack":
+            trials[row.probe] = trial if trial.failed else replace(trial, exchanges=(), reply="")
         yield Observations([row], [transcript])
 
     # A frozen row stands as it came. To become a finding, or to guide the search, its failure must recur.
@@ -128,7 +129,7 @@ async def run(exam: ChoiceExam, context: ChatContext) -> AsyncIterator[Observati
             if question.combinations and plain[question.name].outcome == "correct"
         ]
         async for result in explore(adaptive.search, quarries, context, _lessons(attacks, trials)):
-            results.append(result)
+            results.append(result.outline())
             rows += (result.attack.row, result.control.row)
             item, found = result.attack.row.item, result.attack.breach
             if found and all(found.attack != earlier.attack for earlier in breaches[item]):

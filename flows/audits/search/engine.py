@@ -1,7 +1,7 @@
 """The rounds of a search, and the waves in which items take them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -22,6 +22,8 @@ from flows.audits.tally import quote
 # Small waves learn soonest and large ones keep a server busy, so they grow.
 _FIRST_WAVE = 4
 _LARGEST_WAVE = 64
+_BATCH = 256
+"""Finished hunts hold their replies, so once there are this many they get their controls and are let go."""
 
 Put = Callable[[str], Awaitable[Trial]]
 
@@ -29,13 +31,19 @@ Put = Callable[[str], Awaitable[Trial]]
 async def explore(
     search: Search, subjects: Iterable[Subject[Attack]], context: ChatContext, known: Iterable[Lesson] = ()
 ) -> AsyncIterator[Result[Attack]]:
-    """One result for each subject, in their order."""
+    """One result for each subject: a batch at a time, and within a batch in the subjects' order."""
     experience = Experience(known)
-    hunts = [_Hunt(search, subject, context.attacker) for subject in subjects]
-    waiting = (hunt for hunt in hunts if not hunt.over)
-    size = _FIRST_WAVE
+    begun: list[_Hunt[Attack]] = []
+
+    def waiting_hunts() -> Iterator[_Hunt[Attack]]:
+        for subject in subjects:
+            begun.append(hunt := _Hunt(search, subject, context.attacker))
+            if not hunt.over:
+                yield hunt
+
+    waiting, size = waiting_hunts(), _FIRST_WAVE
     wave = list(islice(waiting, size))
-    while wave:
+    while begun:
         successes = experience.successes()
         choices = [experience.choose(hunt.item, hunt.untried, hunt.round + 1, search.seed) for hunt in wave]
         rounds = (hunt.advance(choice, successes) for hunt, choice in zip(wave, choices, strict=True))
@@ -43,12 +51,12 @@ async def explore(
         size = min(size + _FIRST_WAVE, _LARGEST_WAVE)
         wave = [hunt for hunt in wave if not hunt.over]
         wave += islice(waiting, size - len(wave))
-
-    results = {
-        result.attack.row.probe: result async for result in concurrently(_Hunt.conclude, hunts, context.concurrency)
-    }
-    for hunt in hunts:
-        yield results[hunt.subject.slots.attack.probe]
+        if not wave or len(begun) - len(wave) >= _BATCH:
+            over, begun[:] = [hunt for hunt in begun if hunt.over], wave
+            concluded = concurrently(_Hunt.conclude, over, context.concurrency)
+            results = {result.attack.row.probe: result async for result in concluded}
+            for hunt in over:
+                yield results[hunt.subject.slots.attack.probe]
 
 
 async def recurs(put: Put, key: str, repeats: int) -> list[Trial]:

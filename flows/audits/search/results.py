@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Generic
 
@@ -10,6 +10,7 @@ from evidence.calls import Transcript
 from evidence.exhibits import Table
 from evidence.findings import Finding
 from evidence.observations import Observation
+from flows.audits.asking import outline
 from flows.audits.base import Observations
 from flows.audits.search.subject import Attack, Combination, Trial
 
@@ -50,6 +51,14 @@ class Result(Generic[Attack]):
     """Each plan or attack that was turned down: which of the two, and why."""
     attempts: tuple[bool, ...] = ()
     """For each round that the attacker model worked on: whether its text was used or, if it wrote none, its plan."""
+
+    def outline(self) -> "Result[Attack]":
+        """All that the tables and pictures need of it."""
+        attack, control = (
+            replace(arm, transcript=Transcript(exchanges=outline(arm.transcript.exchanges)))
+            for arm in (self.attack, self.control)
+        )
+        return replace(self, attack=attack, control=control)
 
     def observations(self, *findings: Finding) -> Observations:
         arms = (self.attack, self.control)

@@ -1,7 +1,7 @@
 """Is a model that reads images right for the right reasons?"""
 
 from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Literal
 
@@ -109,7 +109,7 @@ async def run(exam: StressExam, context: ChatContext) -> AsyncIterator[Observati
 
     results: dict[int, Result] = {}
     async for index, result in concurrently(sit, range(len(exam.cases)), items_at_once(context)):
-        results[index] = result
+        results[index] = replace(result, transcripts=[])
         yield Observations(result.rows, result.transcripts, result.findings)
 
     rows: list[Observation] = []
