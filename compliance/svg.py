@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 INK, GREY, MID, RULE, SHADE = "#16202b", "#56616e", "#9aa5b1", "#c9ced4", "#e3e6ea"
 FONT = "Dossier, Inter, sans-serif"
@@ -22,11 +22,10 @@ class Scale:
 
 
 def tag(name: str, content: str | Sequence[Markup] = "", /, **attributes: object) -> Markup:
-    pairs = Markup("").join(
-        Markup(' {}="{}"').format(key.replace("_", "-"), value) for key, value in attributes.items()
-    )
-    inner = content if isinstance(content, str) else Markup("").join(content)
-    return Markup("<{0}{1}>{2}</{0}>").format(name, pairs, inner)
+    """The names are vigil's own; values and content are escaped."""
+    pairs = "".join(f' {key.replace("_", "-")}="{escape(value)}"' for key, value in attributes.items())
+    inner = escape(content) if isinstance(content, str) else "".join(map(escape, content))
+    return Markup(f"<{name}{pairs}>{inner}</{name}>")
 
 
 def svg(width: float, height: float, parts: Sequence[Markup], description: str = "") -> Markup:

@@ -1,5 +1,6 @@
 """Writing to the terminal. Names and replies are always text: never Rich markup, never escape codes."""
 
+import gc
 import json
 import sys
 from collections.abc import Iterable, Sequence
@@ -24,6 +25,8 @@ _STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yello
 def open_site() -> "Site":
     from flows.steps.site import Site
 
+    if not gc.get_freeze_count():
+        gc.freeze()  # what is imported stays, and collecting it at exit would take a quarter of `vigil status`
     return Site()
 
 
