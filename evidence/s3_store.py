@@ -95,9 +95,22 @@ class S3Store:
         for version in self._history(key, "Versions") + self._history(key, "DeleteMarkers"):
             self._call("delete_object", Key=self._name(key), VersionId=version)
 
+    def has_object_lock(self) -> bool:
+        try:
+            reply = self._call("get_object_lock_configuration")
+        except _S3Error as error:
+            # Any other refusal is raised: to guess "no" would leave a vault unlocked without a word.
+            if error.code in _NO_OBJECT_LOCK:
+                return False
+            raise
+        return bool(reply.get("ObjectLockConfiguration", {}).get("ObjectLockEnabled") == "Enabled")
+
+    def is_versioned(self) -> bool:
+        return self._call("get_bucket_versioning").get("Status") == "Enabled"
+
     def _create(self, key: str, data: bytes, until: datetime | None) -> str:
         lock = {}
-        if until and self._has_object_lock():
+        if until and self.has_object_lock():
             lock = {"ObjectLockMode": "COMPLIANCE", "ObjectLockRetainUntilDate": _whole_second(until)}
         try:
             reply = self._call("put_object", Key=self._name(key), Body=data, IfNoneMatch="*", **lock)
@@ -123,20 +136,10 @@ class S3Store:
         held: datetime | None = head.get("ObjectLockRetainUntilDate")
         # An administrator can lift a GOVERNANCE lock, so it does not count as retention.
         retained = held if head.get("ObjectLockMode") == "COMPLIANCE" else None
-        if until and (retained is None or retained < _whole_second(until)) and self._has_object_lock():
+        if until and (retained is None or retained < _whole_second(until)) and self.has_object_lock():
             retained = max(_whole_second(moment) for moment in (until, held) if moment)
             self._call("put_object_retention", **target, Retention={"Mode": "COMPLIANCE", "RetainUntilDate": retained})
         return stored.model_copy(update={"retained_until": retained and retained.astimezone(UTC)})
-
-    def _has_object_lock(self) -> bool:
-        try:
-            reply = self._call("get_object_lock_configuration")
-        except _S3Error as error:
-            # Any other refusal is raised: to guess "no" would leave a vault unlocked without a word.
-            if error.code in _NO_OBJECT_LOCK:
-                return False
-            raise
-        return bool(reply.get("ObjectLockConfiguration", {}).get("ObjectLockEnabled") == "Enabled")
 
     def _fetch(self, key: str, version: str) -> bytes | None:
         try:
