@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evidence.errors import InputError, ServiceError
-from vigil.cli.console import CRASH, EXIT_CODES, explain, open_site, say, say_json, warn
+from vigil.cli.console import CRASH, explain, open_site, say, say_json, warn
+from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 
 if TYPE_CHECKING:
     from flows.steps.site import Site
@@ -15,12 +16,14 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 
-@commands.command()
+@commands.command(cls=WritesResult)
 def audit(
     version: Annotated[str, typer.Argument(help="A version's YAML file, or models:/MODEL/VERSION in the registry.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     again: Annotated[bool, typer.Option("--again", help="Audit it anew, even if it has a verdict.")] = False,
     reason: Annotated[str | None, typer.Option(help="Why it is audited again; printed in the dossier.")] = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
 ) -> None:
     """Audit a version now, resume its unfinished audit, or repeat its verdict."""
     from flows.orchestration import Orchestrator
@@ -55,7 +58,7 @@ def audit(
         say_json(report(site, history, decision))
     else:
         show_decision(site, decision)
-    raise typer.Exit(EXIT_CODES[decision.verdict])
+    raise Judged(decision)
 
 
 @commands.command()

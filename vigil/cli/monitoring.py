@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from evidence.errors import InputError
-from vigil.cli.console import EXIT_CODES, open_site, say, say_json
+from vigil.cli.console import open_site, say, say_json
+from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 from vigil.cli.versions import AsJson, Name
 
 commands = typer.Typer()
 
 
-@commands.command()
+@commands.command(cls=WritesResult)
 def monitor(
     model: Name,
     version: Name,
@@ -20,6 +21,8 @@ def monitor(
     until: Annotated[
         str | None, typer.Option(metavar="DAY", help="Replay the window that ended then (YYYY-MM-DD).")
     ] = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
 ) -> None:
     """Audit a version's real use now, by its plan's `monitoring`. On unchanged data, repeat the day's verdict."""
     try:
@@ -47,4 +50,4 @@ def monitor(
         for signal in decision.look.signals:
             say(signal.text)
         show_decision(site, decision)
-    raise typer.Exit(EXIT_CODES[decision.verdict])
+    raise Judged(decision)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evidence.errors import InputError, VigilError
-from vigil.cli.console import EXIT_CODES, open_site, outcome, plain, say, say_json
+from vigil.cli.console import open_site, outcome, plain, say, say_json
 from vigil.cli.plan_review import show_review, show_warnings
+from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 from vigil.cli.signing import password_of
 
 if TYPE_CHECKING:
@@ -83,12 +84,14 @@ def check(
     say(f"The plan for {checked.plan.model} can be approved.")
 
 
-@plan.command("try")
+@plan.command("try", cls=WritesResult)
 def try_draft(
     file: PlanFile,
     version: Annotated[str, typer.Argument(help="A version's YAML file, or models:/MODEL/VERSION in the registry.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     to: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the unsealed report.")] = Path(),
+    junit: Junit = None,
+    markdown: Markdown = None,
 ) -> None:
     """Run a draft plan on a version, for development. A trial decides nothing."""
     from flows.steps.approve import check_plan
@@ -111,7 +114,7 @@ def try_draft(
         name = plain(f"Trial of {decision.version.model} version {decision.version.version}: ", "bold")
         say(name, outcome(decision.verdict), ". A trial decides nothing.")
         say(f"Unsealed report: {tried.report}")
-    raise typer.Exit(EXIT_CODES[decision.verdict])
+    raise Judged(decision)
 
 
 @plan.command()

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from vigil.cli.console import EXIT_CODES, open_site, outcome, say, say_json, say_table
+from vigil.cli.console import open_site, outcome, say, say_json, say_table
+from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 
 commands = typer.Typer()
 
@@ -60,8 +61,8 @@ def history(
         say("Add `--field` for the audits of real use.")
 
 
-@commands.command()
-def status(model: Name, version: Name) -> None:
+@commands.command(cls=WritesResult)
+def status(model: Name, version: Name, junit: Junit = None, markdown: Markdown = None) -> None:
     """Exit with the verdict on a version's latest bytes, or with 2 if there is none."""
     from flows.steps.lookup import known_history, standing
     from vigil.cli.results import show_verdict
@@ -69,7 +70,7 @@ def status(model: Name, version: Name) -> None:
     site = open_site()
     decision = standing(site, known_history(site, model), version)
     show_verdict(decision)
-    raise typer.Exit(EXIT_CODES[decision.verdict])
+    raise Judged(decision)
 
 
 @commands.command()
