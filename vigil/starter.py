@@ -12,8 +12,10 @@ from evidence.versions import clean_name, clean_url
 
 
 def write_starter(
-    folder: Path, model: str, *, data: Path | None, label: str | None, endpoint: str | None
-) -> tuple[Path, Path]:
+    folder: Path, model: str, *, data: Path | None, label: str | None, endpoint: str | None, deployer: bool = False
+) -> list[Path]:
+    if deployer and (data or endpoint):
+        raise InputError("--deployer", "a plan that only monitors has no test data and no endpoint", "Leave those out.")
     if endpoint and (data or label):
         raise InputError("--endpoint", "a plan is for one kind of model", "Give --data or --endpoint, not both.")
     facts = {
@@ -29,16 +31,18 @@ def write_starter(
         keep_trailing_newline=True,
         finalize=lambda value: json.dumps(value, ensure_ascii=False),  # a JSON string is a YAML string
     )
-    plan, version = folder / "plan.yaml", folder / "version.yaml"
-    if taken := next((path for path in (plan, version) if path.exists()), None):
+    files = {folder / "plan.yaml": "deployer" if deployer else "chat" if endpoint else "tabular"}
+    if not deployer:
+        files[folder / "version.yaml"] = "version"
+    if taken := next((path for path in files if path.exists()), None):
         raise InputError(str(taken), "the file exists", "Move it, or name another folder.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for path, template in ((plan, "chat" if endpoint else "tabular"), (version, "version")):
+        for path, template in files.items():
             path.write_text(templates.get_template(f"{template}.yaml.jinja").render(facts), encoding="utf-8")
     except OSError as error:
         raise InputError(str(folder), f"cannot be written: {error.strerror}", "Name another folder.") from None
-    return plan, version
+    return list(files)
 
 
 def _checked(option: str, clean: Callable[[str], str], value: str) -> str:

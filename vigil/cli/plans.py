@@ -58,14 +58,15 @@ def init(
     data: Annotated[Path | None, typer.Option(help="A tabular model's test data.")] = None,
     label: Annotated[str | None, typer.Option(help="The column that holds the true outcome.")] = None,
     endpoint: Annotated[str | None, typer.Option(help="A chat model's OpenAI-compatible address.")] = None,
+    deployer: Annotated[bool, typer.Option("--deployer", help="Only monitor a vendor's model in use.")] = False,
 ) -> None:
     """Write a commented plan and version file to start from."""
     from vigil.starter import write_starter
 
-    written = write_starter(folder, model, data=data, label=label, endpoint=endpoint)
+    written = write_starter(folder, model, data=data, label=label, endpoint=endpoint, deployer=deployer)
     for path in written:
         say(f"Wrote {path}")
-    say(f"Edit both, then run `vigil plan check {written[0]}`.")
+    say(f"Edit {'it' if deployer else 'both'}, then run `vigil plan check {written[0]}`.")
 
 
 @plan.command()
