@@ -30,6 +30,7 @@ def test_the_demo_runs_once_installed(tmp_path, source):
     run("env/bin/pip", "install", "--quiet", requirement, cwd=tmp_path)
     assert "ward-assistant version 2: fail" in run("env/bin/vigil", "demo", cwd=tmp_path)
     assert "plan.yaml" in run("env/bin/vigil", "init", cwd=tmp_path)
+    assert "pass  I2" in run("env", f"VIGIL_HOME={tmp_path / 'home'}", "env/bin/vigil", "selfcheck", cwd=tmp_path)
 
 
 def test_make_demo_does_all_its_own_set_up(tmp_path):

@@ -1,5 +1,6 @@
 """What a requirement is, and how one is checked."""
 
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -62,7 +63,8 @@ def _observed(case: Case, bench: Bench) -> str:
         cause = str(error).partition("\n")[0].replace(str(bench.folder), "…")
         return f"Error: {cause}"
     except Exception as error:  # a library's message may name this machine's paths
-        return f"Error: {type(error).__name__}"
+        frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+        return f"Error: {type(error).__name__} in {frame.f_globals.get('__name__')}, line {line}"
 
 
 def _in_words(value: object) -> str:

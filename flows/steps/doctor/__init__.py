@@ -39,6 +39,8 @@ def _checks(visit: Visit, environment: Mapping[str, str], test_alert: bool) -> I
     yield "database", stores.database
     yield "vault", stores.vault
     yield "workspace", stores.workspace
+    if settings.text("FIELD_DATABASE_URL"):
+        yield "field database", stores.field_database
     yield "registry", services.registry
     yield "Prefect", partial(services.prefect, environment)
     if settings.text("DEPLOYMENT"):

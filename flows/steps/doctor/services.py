@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import secrets
+import ssl
 from base64 import b64encode
 from collections.abc import Mapping
 from datetime import timedelta
@@ -11,9 +12,11 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx2
+from asn1crypto import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from compliance.alerts import Target
-from compliance.seal_authorities import timestamp_authorities
+from compliance.seal_authorities import authorities, timestamp_authorities
 from evidence.database import now
 from evidence.endpoints import Endpoint
 from evidence.errors import ServiceError
@@ -40,7 +43,7 @@ def prefect(environment: Mapping[str, str], visit: Visit) -> Finding:
     if not environment.get("PREFECT_API_URL"):
         return ok("PREFECT_API_URL is not set, so a temporary server is started when one is needed.")
     # Its health route asks for no password, and so would not show a wrong one.
-    if not isinstance(_ask_prefect(environment, visit, "POST", "flows/count"), int):
+    if not isinstance(_ask_prefect(environment, visit, "hello"), str):
         return problem("The server does not answer as Prefect would.", _CHECK_PREFECT)
     return ok("The server answers, and lets vigil in.")
 
@@ -49,11 +52,11 @@ def work_pool(environment: Mapping[str, str], visit: Visit) -> Finding:
     name = visit.settings.text("DEPLOYMENT") or ""
     if not environment.get("PREFECT_API_URL"):
         return problem("VIGIL_DEPLOYMENT is set, and workers need a Prefect server.", "Set PREFECT_API_URL too.")
-    deployment = name.count("/") == 1 and _ask_prefect(environment, visit, "GET", f"deployments/name/{quote(name)}")
+    deployment = name.count("/") == 1 and _ask_prefect(environment, visit, f"deployments/name/{quote(name)}")
     if not (deployment and (called := deployment["work_pool_name"])):
         remedy = "Run `prefect deploy` with deployments/prefect.yaml, or mend VIGIL_DEPLOYMENT."
         return problem(f"Prefect has no deployment {name} with a work pool.", remedy)
-    pool = _ask_prefect(environment, visit, "GET", f"work_pools/{quote(called)}")
+    pool = _ask_prefect(environment, visit, f"work_pools/{quote(called)}")
     if pool["is_paused"]:
         return problem(f"The work pool {called} is paused.", f"Run `prefect work-pool resume {called}`.")
     if pool["status"] != "READY":
@@ -102,7 +105,9 @@ def timestamps(visit: Visit) -> Finding:
     token = asyncio.run(authority.async_timestamp(hashlib.sha256(nonsense).digest(), "sha256"))
     if abs((stated := seal_timestamps.time_of(token)) - now()) > seal_timestamps.CLOCK_TOLERANCE:
         return problem(f"The authority gives the time as {stated:%Y-%m-%d %H:%M} UTC.", "Set this machine's clock.")
-    if not all(seal_timestamps.judge(token, nonsense, timestamp_authorities(visit.settings.keys), [now()])):
+    trusted = (*authorities(keys := visit.settings.keys), *timestamp_authorities(keys))
+    roots = [x509.Certificate.load(each.public_bytes(Encoding.DER)) for each in trusted]
+    if not all(seal_timestamps.judge(token, nonsense, roots, [now()])):
         remedy = "Add its root certificate with `vigil keys trust FILE --timestamps`."
         return warning("The authority answers, but this home does not trust it.", remedy)
     return ok("The authority answers, and this home trusts it.")
@@ -147,7 +152,7 @@ def endpoint(listed: Endpoint, visit: Visit) -> Finding:
     return ok(f"{listed.url} answers.{' Its key is set, and was not tried.' if keyed else ''}")
 
 
-def _ask_prefect(environment: Mapping[str, str], visit: Visit, method: str, path: str) -> Any:
+def _ask_prefect(environment: Mapping[str, str], visit: Visit, path: str) -> Any:
     """Its answer, or `None` if it has no such thing. Prefect's own client would make a home as it is imported."""
     headers = {}
     if login := environment.get("PREFECT_API_AUTH_STRING"):
@@ -156,12 +161,20 @@ def _ask_prefect(environment: Mapping[str, str], visit: Visit, method: str, path
         headers["Authorization"] = f"Bearer {key}"
     try:
         url = f"{environment['PREFECT_API_URL'].rstrip('/')}/{path}"
-        response = httpx2.request(method, url, headers=headers, timeout=visit.seconds)
+        response = httpx2.get(url, headers=headers, verify=_trust(environment), timeout=visit.seconds)
         if response.status_code in {401, 403}:
             raise ServiceError("The Prefect server does not let vigil in.\nCheck PREFECT_API_AUTH_STRING.")
         return None if response.status_code == 404 else response.raise_for_status().json()
-    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
         raise ServiceError(f"The Prefect server gives no answer ({type(error).__name__}).\n{_CHECK_PREFECT}") from None
+
+
+def _trust(environment: Mapping[str, str]) -> ssl.SSLContext | bool:
+    """As Prefect's client has it."""
+    if environment.get("PREFECT_API_TLS_INSECURE_SKIP_VERIFY", "").lower() in {"1", "true", "yes", "on"}:
+        return False
+    file = environment.get("PREFECT_API_SSL_CERT_FILE")
+    return ssl.create_default_context(cafile=file) if file else True
 
 
 def _counted(number: int, noun: str) -> str:

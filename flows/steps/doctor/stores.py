@@ -11,7 +11,7 @@ from sqlalchemy import create_engine, inspect, select, text
 from compliance.history import Seal
 from evidence import ledger, schema
 from evidence.database import Database
-from evidence.errors import IntegrityError, ServiceError
+from evidence.errors import InputError, IntegrityError, ServiceError
 from evidence.objects import ObjectStore, open_store
 from evidence.s3_store import S3Store
 from evidence.settings import RETENTION_DAYS
@@ -99,6 +99,17 @@ def workspace(visit: Visit) -> Finding:
         with TemporaryDirectory(dir=place, prefix=".doctor-") as scratch:
             _try_writing(open_store(scratch))
     return ok(f"{place} can be written, read and erased.")
+
+
+def field_database(visit: Visit) -> Finding:
+    from evidence.tables.query import NAME, read_query  # slow to import
+
+    try:
+        list(read_query(visit.settings.text("FIELD_DATABASE_URL") or "", "SELECT 1 AS one", "VIGIL_FIELD_DATABASE_URL"))
+    except InputError as error:
+        if error.place != NAME:  # a dialect that refuses the statement has still let vigil in
+            raise
+    return ok("It answers.")
 
 
 def plans(visit: Visit) -> Finding:
