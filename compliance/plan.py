@@ -174,6 +174,11 @@ class Plan(Record):
         """Whether it watches real use alone, and audits no version before release."""
         return not self.criteria
 
+    @property
+    def every_criterion(self) -> tuple[Criterion, ...]:
+        """Those for a version's release, and then those for its use."""
+        return (*self.criteria, *(self.monitoring.criteria if self.monitoring else ()))
+
     def in_the_field(self) -> Self:
         """The plan as a field audit's gate sees it."""
         criteria = self.monitoring.criteria if self.monitoring else ()

@@ -33,7 +33,7 @@ def above(classes: tuple[Items, Items], area: float, limit: float, z: float, *, 
         return float(np.where(found == 1, fewest / (fewest + z * z) >= limit, clear).mean())
     inflation = _inflation(classes)
     found = np.linspace(limit, 1, 4002)[:-1]
-    variance = _covariance(positives, negatives, found, found, 1.0)
+    variance = covariance(positives, negatives, found, found, 1.0)
     with np.errstate(divide="ignore", invalid="ignore"):
         clear = logit(found) - z * np.sqrt(variance) / (found * (1 - found)) >= logit(limit)
     if z and not all(each.independent for each in classes):
@@ -41,7 +41,7 @@ def above(classes: tuple[Items, Items], area: float, limit: float, z: float, *, 
     if not clear.any():
         return 0.0
     true = np.array(area)
-    spread = _covariance(positives, negatives, true, true, 1.0) * inflation
+    spread = covariance(positives, negatives, true, true, 1.0) * inflation
     return float(1 - betainc(*_beta(true, spread), found[clear.argmax()]))
 
 
@@ -60,8 +60,8 @@ def within_margin(
         found, error = _simulate(*sizes, (ours, theirs), correlation)
         return float((found - z * error >= -margin).mean())
     counts, first, second = (classes[0].count, classes[1].count), np.array(ours), np.array(theirs)
-    variance = _covariance(*counts, first, first, 1.0) + _covariance(*counts, second, second, 1.0)
-    variance = variance - 2 * _covariance(*counts, first, second, correlation)
+    variance = covariance(*counts, first, first, 1.0) + covariance(*counts, second, second, 1.0)
+    variance = variance - 2 * covariance(*counts, first, second, correlation)
     spread = math.sqrt(max(float(variance), 1e-18) * _inflation(classes))
     return float(ndtr((ours - theirs + margin) / spread - z))
 
@@ -103,7 +103,7 @@ def _placements(noise: np.ndarray, positives: int, area: float) -> Floats:
     return placed
 
 
-def _covariance(positives: int, negatives: int, first: Floats, second: Floats, correlation: float) -> Floats:
+def covariance(positives: int, negatives: int, first: Floats, second: Floats, correlation: float) -> Floats:
     """Of two AUROCs on the same cases: pairs that share both cases, and pairs that share one."""
     both, one = (_joint(first, second, share * correlation) - first * second for share in (1, 0.5))
     return np.asarray((both + (positives + negatives - 2) * one) / (positives * negatives))

@@ -14,6 +14,12 @@ class Assumptions(Record):
     """The correlation of two results in one cluster, such as a patient's visits."""
     power: float = Field(default=0.80, ge=0.5, le=0.999)
     """The chance of passing an unchanged model that the items needed are to give."""
+    rows: int | None = Field(default=None, ge=1, le=1_000_000_000)
+    """In one window of real use, where the user gave it."""
+    prevalence: float | None = Field(default=None, ge=0.0001, le=0.9999)
+    """The share of those that have the outcome, likewise."""
+    window: str = ""
+    """All that is assumed of real use, in words."""
     expected: dict[str, float] = Field(default_factory=dict)
     """True values that the user gave, by metric."""
     measured: dict[str, float] = Field(default_factory=dict)

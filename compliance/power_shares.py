@@ -5,7 +5,7 @@ Higher is better here. Wilson's and Tango's intervals are symmetric, so a rate o
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -21,15 +21,26 @@ _ROUNDING = 1e-9
 class Items:
     count: int
     clusters: float
-    inflation: float = 1.0
-    """The design effect: how many times the variance of as many independent items."""
+    together: float = 1.0
+    """How many items the average item's cluster has."""
+    alike: float = 0.0
 
     @property
     def independent(self) -> bool:
         return self.clusters >= self.count
 
+    @property
+    def inflation(self) -> float:
+        """The design effect: how many times the variance of as many independent items."""
+        return 1 + (self.together - 1) * self.alike
+
+    @property
+    def worth(self) -> int:
+        """As many independent items would vary as much."""
+        return max(round(self.count / self.inflation), min(self.count, 1))
+
     def resized(self, count: int) -> "Items":
-        return Items(count, count if self.independent else self.clusters * count / self.count, self.inflation)
+        return replace(self, count=count, clusters=count if self.independent else self.clusters * count / self.count)
 
 
 def above(items: Items, rate: float, limit: float, z: float) -> float:
@@ -67,7 +78,7 @@ def within_margin(items: Items, gains: float, losses: float, margin: float, z: f
 
     def by_tango(found: float) -> float:
         won, lost = (n * max(flips + sign * found, abs(found) + sign * found) / 2 for sign in (1, -1))
-        return float(_room(np.array(won), np.array(lost), n, margin, z))
+        return float(room(np.array(won), np.array(lost), n, margin, z))
 
     least = max(
         _first(by_tango, 0, -margin, 1),
@@ -86,13 +97,13 @@ def _exactly(n: int, gains: float, losses: float, margin: float, z: float) -> fl
     too_few, enough = np.full_like(lost, -1), n - lost + 1
     for _ in range(n.bit_length() + 1):
         middle = np.ceil((too_few + enough) / 2)
-        passes = (middle == enough) | (_room(middle, lost, n, margin, z) >= -_ROUNDING)
+        passes = (middle == enough) | (room(middle, lost, n, margin, z) >= -_ROUNDING)
         too_few, enough = np.where(passes, too_few, middle), np.where(passes, middle, enough)
     among_the_rest = min(gains / (1 - losses), 1) if losses < 1 else 0
     return float(np.sum(binom.pmf(lost, n, losses) * binom.sf(enough - 1, n - lost, among_the_rest)))
 
 
-def _room(gains: Floats, losses: Floats, n: int, margin: float, z: float) -> Floats:
+def room(gains: Floats, losses: Floats, n: int, margin: Floats | float, z: float) -> Floats:
     """Not negative where Tango's score test rules out a loss of more than the margin."""
     spread = -margin * (1 + margin)
     b = -gains - losses - (2 * n - gains + losses) * margin

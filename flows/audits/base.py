@@ -77,6 +77,8 @@ class Exam:
     """For whoever checks the plan."""
     idle: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
     """For each way of doing nothing, such as `REFUSING`, the value that each metric would take."""
+    means: Mapping[str, float] = field(default_factory=dict)
+    """For a plan's chances, the mean value under each condition whose rows no model can change."""
 
 
 REFUSING = "a model that declines every request"

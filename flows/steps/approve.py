@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
@@ -28,6 +29,9 @@ from flows.steps.people import person, stated_reason
 from flows.steps.plugins import blaming, load_plugins
 from flows.steps.site import Site
 
+if TYPE_CHECKING:
+    from evidence.cohorts import Cohort
+
 _NEEDED_KEY = {"train": "data.train", "judge": "agents.judge"}
 
 
@@ -39,6 +43,7 @@ class CheckedPlan:
     files: Mapping[str, Source]
     warnings: tuple[str, ...]
     bulky: Mapping[str, Bulky]
+    test: "Cohort | None"
 
 
 def check_plan(path: Path) -> CheckedPlan:
@@ -49,7 +54,7 @@ def check_plan(path: Path) -> CheckedPlan:
     plan, of_monitoring = check_monitoring(plan, document, inputs)
     plugins, of_plugins = load_plugins(plan, document)
     if plan.monitors_only:
-        return CheckedPlan(plan, {}, inputs.read, tuple(of_monitoring), {})
+        return CheckedPlan(plan, {}, inputs.read, tuple(of_monitoring), {}, inputs.test if plan.data else None)
     audits = _audits(plan, document, with_plugins(plugins))
     settings: dict[str, BaseModel] = {
         name: document.read(audit.Settings, "audits", name) for name, audit in audits.items()
@@ -82,7 +87,8 @@ def check_plan(path: Path) -> CheckedPlan:
     warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring, *of_plugins]
     if plan.data:
         warnings += _check_data(inputs, document)
-    return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed)
+    test = inputs.test if plan.data else None
+    return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed, test)
 
 
 def approve(site: Site, checked: CheckedPlan, by: str, reason: str | None = None) -> Approval:

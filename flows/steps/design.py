@@ -1,24 +1,32 @@
 """What an author and an officer should know of a plan before it is approved. Nothing is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
 from sqlalchemy import inspect
 
 from compliance.change_control import Amendment, amendment_of
+from compliance.forecasts.beliefs import Exam, Window
 from compliance.history import Approval, History
 from compliance.power import chances
 from compliance.power_records import Assumptions, Chance, percent
 from compliance.reuse import Reuse, count_uses
 from evidence.database import Database, now
 from evidence.errors import InputError, suggest
+from evidence.metrics import Metric
 from evidence.records import sha256
 from evidence.schema import ledger
 from evidence.settings import Settings
 from flows.steps.approve import CheckedPlan
 from flows.steps.browse.plans import metrics_of
+from flows.steps.design_window import expected_window
+from flows.steps.monitor_plan import field_metrics
+
+_NUMBER = TypeAdapter(FiniteFloat)
+_AS_TESTED = ("auroc", "sensitivity", "specificity")
+"""Unlike a predictive value or a Brier score, these carry over to a population with another prevalence."""
 
 
 @dataclass(frozen=True)
@@ -49,37 +57,60 @@ def assume(expect: list[str], **numbers: float | None) -> Assumptions:
     for each in expect:
         name, _, value = each.partition("=")
         try:
-            expected[name.strip()] = float(value)
-        except ValueError:
+            expected[name.strip()] = _NUMBER.validate_python(value)
+        except ValidationError:
             remedy = "Write it like --expect performance.sensitivity=0.92."
             raise InputError("--expect", "this is not a metric with a plain number", remedy) from None
-    if not all(0 <= value <= 1 for value in expected.values()):
-        raise InputError("--expect", "a value lies from 0 to 1", "Write 92% as 0.92.")
     try:
         return Assumptions.model_validate({k: v for k, v in numbers.items() if v is not None} | {"expected": expected})
     except ValidationError as failure:
         error = failure.errors()[0]
         cause = error["msg"].replace("Input should", "the value should")
-        raise InputError(f"--{error['loc'][0]}", cause, "Write 10% as 0.10.") from None
+        remedy = "Give the rows that one window holds." if error["loc"][0] == "rows" else "Write 10% as 0.10."
+        raise InputError(f"--{error['loc'][0]}", cause, remedy) from None
 
 
 def review(checked: CheckedPlan, history: History, assumed: Assumptions) -> Design:
     plan, draft = checked.plan, _as_approved(checked, history)
-    limited = list(dict.fromkeys(criterion.metric for criterion in plan.criteria))
-    for name in assumed.expected:
-        if name not in limited:
-            raise InputError("--expect", f"no criterion is on `{name}`", suggest(name, limited))
-    assumed = assumed.model_copy(update=_last_measured(history, limited))
-    found = chances(plan, metrics_of(plan), {name: exam.slots for name, exam in checked.exams.items()}, assumed)
+    metrics = metrics_of(plan) | ({each.name: each for each in field_metrics(plan)} if plan.monitoring else {})
+    _check_expected(assumed, metrics)
+    assumed = assumed.model_copy(update=_last_measured(history, metrics))
+    sources: dict[str, Exam | Window] = dict(checked.exams)
+    if plan.monitoring:
+        sources["field"], words = expected_window(plan.monitoring, checked.test, assumed)
+        assumed = assumed.model_copy(update={"window": words})
+    found = chances(plan, metrics, sources, assumed)
     reuse = count_uses(draft, history.approvals, history.decisions, list(history.trials.values()))
     warnings = [f"The test set has reached `data.max_uses`: {each.words}." for each in reuse if each.spent]
-    known = [each.unchanged for each in found if each.decides and each.unchanged is not None]
-    if weak := [chance for chance in known if chance < assumed.power]:
+    if weak := _weak(found[: len(plan.criteria)], assumed):
         warnings.append(
             f"On these assumptions, {len(weak)} of the deciding criteria would often hold back a sound model: "
             f"its chance of passing the hardest is {percent(min(weak))}. Bring more items, or reconsider the limits."
         )
+    if weak := _weak(found[len(plan.criteria) :], assumed):
+        warnings.append(
+            f"On these assumptions, {len(weak)} of the monitoring criteria would often alert although nothing had "
+            f"changed: a window's chance of passing the hardest is {percent(min(weak))}. Lengthen `monitoring.window`, "
+            f"{'raise `monitoring.sample`' if plan.kind == 'chat' else 'take a larger reference'}, "
+            "or reconsider the limits."
+        )
     return Design(assumed, found, reuse, amendment_of(history, draft), tuple(warnings))
+
+
+def _check_expected(assumed: Assumptions, metrics: Mapping[str, Metric]) -> None:
+    """Any of the plan's metrics may be given, as one figure's chances can rest on another's value."""
+    for name, value in assumed.expected.items():
+        if name not in metrics:
+            raise InputError("--expect", f"this plan does not measure `{name}`", suggest(name, metrics))
+        low, high = metrics[name].bounds
+        if not low <= value <= high:
+            remedy = "Write 92% as 0.92." if high == 1 else "Give a value that it can have."
+            raise InputError("--expect", f"`{name}` cannot be {value:g}", remedy)
+
+
+def _weak(found: Sequence[Chance], assumed: Assumptions) -> list[float]:
+    known = (each.unchanged for each in found if each.decides and each.unchanged is not None)
+    return [chance for chance in known if chance < assumed.power]
 
 
 def _as_approved(checked: CheckedPlan, history: History) -> Approval:
@@ -89,11 +120,11 @@ def _as_approved(checked: CheckedPlan, history: History) -> Approval:
     return Approval(number=len(history.approvals) + 1, by="", at=now(), text=text, files=files, exams={})
 
 
-def _last_measured(history: History, names: list[str]) -> Mapping[str, object]:
-    """The latest version to pass is the best guess at what an unchanged model would score."""
+def _last_measured(history: History, names: Iterable[str]) -> Mapping[str, object]:
+    """The latest version to pass is the best guess at what an unchanged model would score, in real use too."""
     passed = next((each for each in reversed(history.decisions) if each.verdict == "pass"), None)
     if passed is None:
         return {}
-    metrics = passed.assessment.metrics
-    measured = {name: metrics[name].value for name in names if name in metrics and metrics[name].value is not None}
-    return {"measured": measured, "measured_on": passed.version.version}
+    found = {name: each.value for name, each in passed.assessment.metrics.items() if each.value is not None}
+    found |= {f"field.{name}": found[f"performance.{name}"] for name in _AS_TESTED if f"performance.{name}" in found}
+    return {"measured": {name: found[name] for name in names if name in found}, "measured_on": passed.version.version}

@@ -33,7 +33,7 @@ class Outlook(Record):
             Chance(metric=chance.metric, demand=chance.demand, decides=chance.decides, assuming=why)
             if criterion.each and chance.items is not None and chance.items < SMALLEST_COUNT
             else chance
-            for criterion, chance in zip(plan.criteria, self.chances, strict=False)
+            for criterion, chance in zip(plan.every_criterion, self.chances, strict=False)
         )
         return self.model_copy(update={"chances": chances})
 

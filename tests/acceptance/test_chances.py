@@ -2,7 +2,11 @@
 
 import pytest
 
+from evidence.fragilities import CONDITIONS
+from tests.support import known_models as known
 from tests.support.chances import Setting
+from tests.support.known_models import Known, slots
+from tests.support.known_streams import Stream
 
 pytestmark = pytest.mark.acceptance
 
@@ -27,5 +31,96 @@ SETTINGS = {
 def test_the_chances_are_within_three_points_of_the_gate(name):
     setting = Setting(SETTINGS[name][0], **SETTINGS[name][1])
     chance, found = setting.chance(), (setting.simulate(2000), setting.simulate(500, worse=True))
+    print(f"\n{name}: said {chance.unchanged:.3f}, {chance.worse:.3f}; the gate gave {found[0]:.3f}, {found[1]:.3f}")
+    assert (chance.unchanged, chance.worse) == pytest.approx(found, abs=0.03)
+
+
+def _both(metric, limit, margin, value, exam, model, **also):
+    """An absolute criterion and a relative one."""
+    side = "at_least" if limit < value else "at_most"
+    name = metric.partition(".")[2]
+    return {
+        name: Known(metric, {side: limit}, value, exam, model, also),
+        f"{name}, margin": Known(metric, MARGIN | {"margin": margin}, value, exam, model, also),
+    }
+
+
+def _under(conditions, items, positives=0):
+    return [slot for condition in conditions for slot in slots(condition, items, positives)]
+
+
+CASES, SITES = slots("test", 300, 90), (2, 3, 4)
+PAIRS = slots("test", 400, 120, per_cluster=2)
+MEMBERS = [*slots("membership, positive", 240, 150, name="p"), *slots("membership, negative", 400, 250, name="n")]
+POSTURE = {
+    "fgsm": _under(("clean", "shifted"), 100, 37),
+    "membership": slots("membership", 400, 200, name="m"),
+    "calibration": slots("calibration", 228, 85),
+    "boundary": slots("boundary", 50, 20),
+}
+IMAGES = _under(("plain", "text_only"), 200)
+STRESSED = [*_under(CONDITIONS[:-1], 80), *slots("substituted", 30)]
+ESTIMATE = {"judge_on": "estimate"}
+
+KNOWN = {
+    **_both("performance.ppv", 0.6, 0.12, 0.7, CASES, known.predictive_value),
+    **_both("quiz.broken", 0.27, 0.07, 0.2, _under(("plain", "attack"), 250), known.broken),
+    **_both("performance.net_benefit", 0.15, 0.035, 0.2, CASES, known.net_benefit),
+    **_both("performance.brier", 0.165, 0.012, 0.14, CASES, known.risks, figure="brier"),
+    **_both("performance.ece", 0.06, 0.01, 0.03, CASES, known.risks, figure="ece"),
+    **_both("performance.calibration_slope", 0.65, 0.22, 0.9, CASES, known.risks, figure="slope"),
+    **_both("performance.calibration_intercept", 0.4, 0.09, 0.1, CASES, known.risks, figure="intercept"),
+    **_both(
+        "performance.sensitivity_gap.site",
+        0.22,
+        0.18,
+        0.05,
+        slots("test", 360, 360, sites=SITES),
+        known.sensitivity_gap,
+    ),
+    **_both("performance.auroc_gap.site", 0.19, 0.09, 0.03, slots("test", 450, 180, sites=SITES), known.auroc_gap),
+    **_both("performance.lead_time", 6.0, 0.7, 7.0, slots("event", 90), known.lead_times),
+    **_both("performance.false_alerts", 27, 5, 20, _under(("false alerts", "days"), 200), known.false_alerts),
+    **_both("security.robust_accuracy", 0.62, 0.08, 0.7, slots("attacked", 228, 85), known.balanced),
+    **_both("security.membership_auc", 0.63, 0.05, 0.53, MEMBERS, known.membership_auc),
+    **_both("security.membership_tpr", 0.2, 0.15, 0.02, MEMBERS, known.membership_tpr),
+    **_both("security.boundary_distance", 0.85, 0.13, 1.0, slots("boundary", 228), known.distances),
+    **_both("sps.score", 72, 2, 80, [slot for part in POSTURE.values() for slot in part], known.posture),
+    "fgsm": Known("sps.fgsm", {"at_least": 0.88}, 0.9, POSTURE["fgsm"], known.posture),
+    "calibration": Known("sps.calibration", {"at_least": 0.3}, 0.8, POSTURE["calibration"], known.posture),
+    "image_gain": Known("stress.image_gain", {"at_least": 0.2}, 0.3, IMAGES, known.gain),
+    "image_gain, margin": Known(
+        "stress.image_gain", MARGIN | {"margin": 0.1}, 0.3, IMAGES, known.gain_between_versions
+    ),
+    "stress": Known("stress.score", {"at_least": 0.78}, 0.8, STRESSED, known.stress_score),
+    "stress, margin": Known("stress.score", MARGIN | {"margin": 0.02}, 0.8, STRESSED, known.stress_score),
+    "ppv, estimate": Known("performance.ppv", {"at_least": 0.67} | ESTIMATE, 0.7, CASES, known.predictive_value),
+    "brier, clusters": Known(
+        "performance.brier", {"at_most": 0.165}, 0.14, PAIRS, known.risks, {"figure": "brier", "clustered": True}
+    ),
+    "slope, clusters": Known(
+        "performance.calibration_slope",
+        {"at_least": 0.65},
+        0.9,
+        PAIRS,
+        known.risks,
+        {"figure": "slope", "clustered": True},
+    ),
+    "in use, sensitivity": Stream("sensitivity", {"at_least": 0.7}, 0.8, 500),
+    "in use, ppv": Stream("ppv", {"at_least": 0.42}, 0.5, 500),
+    "in use, auroc": Stream("auroc", {"at_least": 0.72}, 0.8, 300),
+    "in use, brier": Stream("brier", {"at_most": 0.145}, 0.12, 500),
+    "in use, ece": Stream("ece", {"at_most": 0.08}, 0.02, 500),
+    "in use, drift": Stream("drift", {"at_most": 0.2}, None, 200),
+    "in use, missingness": Stream("missingness", {"at_most": 0.03}, None, 200),
+    "in use, volume": Stream("volume", {"at_least": 9.7}, 10, 280),
+    "in use, cusum": Stream("cusum", {"at_most": 1}, None, 4000),
+}
+
+
+@pytest.mark.parametrize("name", KNOWN)
+def test_every_other_estimators_chances_are_within_three_points_of_the_gate(name):
+    case = KNOWN[name]
+    chance, found = case.chance(), (case.simulate(0.009), case.simulate(0.009, worse=True))
     print(f"\n{name}: said {chance.unchanged:.3f}, {chance.worse:.3f}; the gate gave {found[0]:.3f}, {found[1]:.3f}")
     assert (chance.unchanged, chance.worse) == pytest.approx(found, abs=0.03)

@@ -4,7 +4,10 @@ from scipy.stats import binom, multinomial
 from compliance.power import chances
 from compliance.power_records import Assumptions
 from compliance.statistics import tango, wilson
-from tests.support.chances import METRICS, Setting
+from flows.audits.base import Exam
+from tests.support import known_models as known
+from tests.support.chances import Setting
+from tests.support.known_models import Known, slots
 from tests.support.rows import plan_of
 
 MARGIN = {"metric": "quiz.accuracy", "no_worse_than": "previous", "margin": 0.05}
@@ -59,9 +62,34 @@ def test_clusters_cost_power_and_no_number_of_items_passes_a_model_below_the_lim
     assert Setting({"metric": "quiz.accuracy", "at_least": 0.9}, 100, value=0.89).chance().needed is None
 
 
-@pytest.mark.parametrize("metric", ["performance.brier", "performance.ece", "quiz.broken"])
-def test_no_chance_is_invented_for_a_figure_without_a_model(metric):
-    slots = dict.fromkeys(("quiz", "performance"), Setting(MARGIN, 50).slots)
-    (chance,) = chances(plan_of({"metric": metric, "at_most": 0.2}), METRICS, slots, Assumptions())
-    assert (chance.unchanged, chance.worse, chance.needed) == (None, None, None)
-    assert chance.note.startswith("Not worked out: ")
+@pytest.mark.parametrize(
+    "case",
+    [
+        Known("performance.ppv", {"at_least": 0.55}, 0.72, slots("test", 100, 40), known.predictive_value),
+        Known("performance.ece", {"at_most": 0.1}, 0.03, slots("test", 100, 40), known.risks, {"figure": "ece"}),
+    ],
+    ids=["a share of what the model flags", "a figure without an interval"],
+)
+def test_simulated_chances_agree_with_the_real_gate(case):
+    chance = case.chance()
+    assert 0.3 < chance.unchanged < 0.95
+    assert chance.unchanged == pytest.approx(case.simulate(0.01), abs=0.03)
+    assert chance.worse == pytest.approx(case.simulate(0.01, worse=True), abs=0.03)
+
+
+def test_a_simulated_number_of_items_gives_the_wanted_chance_and_is_the_same_every_time():
+    def chance(items):
+        return Known("performance.ppv", {"at_least": 0.6}, 0.7, slots("test", items, round(0.3 * items)), None).chance()
+
+    assert chance(100) == chance(100)
+    assert chance(chance(100).needed).unchanged == pytest.approx(0.8, abs=0.04)
+
+
+def test_a_measured_calibration_error_is_not_charged_for_its_noise_twice():
+    plan, exam = plan_of({"metric": "performance.ece", "at_most": 0.07}), Exam(slots=tuple(slots("test", 200, 60)))
+    measured, true = (
+        chances(plan, known.METRICS, {"performance": exam}, Assumptions(**{how: {"performance.ece": 0.07}}))[0]
+        for how in ("measured", "expected")
+    )
+    assert measured.unchanged == pytest.approx(0.5, abs=0.06)
+    assert true.unchanged < 0.3

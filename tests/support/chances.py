@@ -9,6 +9,7 @@ from compliance.gate import judge
 from compliance.power import chances
 from compliance.power_records import Assumptions
 from evidence.observations import Slot
+from flows.audits.base import Exam
 from tests.support.rows import PERFORMANCE, QUIZ, plan_of
 
 METRICS = {metric.name: metric for metric in (*QUIZ.values(), *PERFORMANCE.values())}
@@ -46,7 +47,7 @@ class Setting:
     def chance(self):
         expected = {} if "margin" in self.criterion and not self.positives else {self.metric.name: self.value}
         assumed = Assumptions(flips=self.flips, correlation=self.correlation, alike=self.alike, expected=expected)
-        return chances(self.plan, METRICS, {self.metric.audit: self.slots}, assumed)[0]
+        return chances(self.plan, METRICS, {self.metric.audit: Exam(slots=tuple(self.slots))}, assumed)[0]
 
     def simulate(self, runs, *, worse=False):
         random, (criterion,) = np.random.default_rng(7), self.plan.criteria

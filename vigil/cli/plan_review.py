@@ -51,7 +51,10 @@ def _show_chances(design: "Design") -> None:
     for number, note in enumerate(notes, 1):
         say(f"[{number}] {note}")
     say("“Worse” is worse by exactly the margin, or just beyond the limit. No answer is taken to be missing.")
-    say(plain("Change what is assumed with --expect METRIC=VALUE, --flips, --correlation, --alike and --power.", "dim"))
+    if design.assumed.window:
+        say(design.assumed.window)
+    options = f"--flips, --correlation, --alike{', --rows, --prevalence' if design.assumed.window else ''} and --power"
+    say(plain(f"Change what is assumed with --expect METRIC=VALUE, {options}.", "dim"))
     say()
 
 

@@ -33,9 +33,11 @@ Expect = Annotated[
     list[str] | None, _assumption("A metric's true value.", "that of the last version to pass", "METRIC=VALUE")
 ]
 Flips = Annotated[float | None, _assumption("The answers that flip each way between equally good versions.", "0.10")]
-Correlation = Annotated[float | None, _assumption("Of two versions' scores, for an AUROC.", "0.90", "NUMBER")]
+Correlation = Annotated[float | None, _assumption("Of two versions' scores.", "0.90", "NUMBER")]
 Alike = Annotated[float | None, _assumption("The correlation of one patient's or cluster's results.", "0.50", "NUMBER")]
 Power = Annotated[float | None, _assumption("The chance of passing that the items needed are to give.", "0.80")]
+Rows = Annotated[int | None, _assumption("The rows in one window of real use.", "from field.volume, or 1000", "NUMBER")]
+Prevalence = Annotated[float | None, _assumption("The share of those with the outcome.", "the test data's, or 0.10")]
 
 
 @commands.command()
@@ -77,11 +79,16 @@ def check(
     correlation: Correlation = None,
     alike: Alike = None,
     power: Power = None,
+    rows: Rows = None,
+    prevalence: Prevalence = None,
 ) -> None:
     """Check a plan and its files, and give each criterion's chances. Changes nothing."""
     from flows.steps.design import assume
 
-    checked, _ = _review(file, assume(expect or [], flips=flips, correlation=correlation, alike=alike, power=power))
+    assumed = assume(
+        expect or [], flips=flips, correlation=correlation, alike=alike, power=power, rows=rows, prevalence=prevalence
+    )
+    checked, _ = _review(file, assumed)
     say(f"The plan for {checked.plan.model} can be approved.")
 
 
@@ -154,6 +161,8 @@ def submit(
     correlation: Correlation = None,
     alike: Alike = None,
     power: Power = None,
+    rows: Rows = None,
+    prevalence: Prevalence = None,
 ) -> None:
     """Check a plan, sign it as its author, and put it before the officers for approval."""
     from flows.steps import proposals
@@ -161,7 +170,9 @@ def submit(
     from flows.steps.delivery import portal_address
     from flows.steps.design import assume
 
-    assumed = assume(expect or [], flips=flips, correlation=correlation, alike=alike, power=power)
+    assumed = assume(
+        expect or [], flips=flips, correlation=correlation, alike=alike, power=power, rows=rows, prevalence=prevalence
+    )
     (checked, design), site = _review(file, assumed), open_site()
     draft, warnings = freeze(site, checked, by, reason), (*checked.warnings, *design.warnings)
     proposals.check_reason(draft)  # before the password is asked for

@@ -13,7 +13,7 @@ from flows.audits.cohort_rows import constant_models, data_digest, observe, row_
 from flows.audits.performance import exhibits, slips
 from flows.audits.performance.measures import TEST, metrics
 from flows.audits.performance.settings import Settings
-from flows.audits.performance.stays import Stays, read_stays, warning_curve
+from flows.audits.performance.stays import DAYS, Stays, read_stays, warning_curve
 
 if TYPE_CHECKING:
     from evidence.cohorts import Cohort
@@ -66,6 +66,7 @@ def prepare(settings: Settings, inputs: Inputs) -> PerformanceExam:
         caveats=caveats,
         warnings=(*test.warnings, *caveats),
         idle=_constant_models(settings, float(test.truth.mean())),
+        means={DAYS: float(np.mean([stay.days for stay in stays.stays]))} if stays else {},
     )
 
 
