@@ -9,7 +9,7 @@ from evidence.exhibits import Table
 from evidence.metrics import Metric
 from evidence.observations import Observation, Slot
 from flows.audits.base import ChatContext, Exam, TabularContext
-from flows.audits.plugins.running import PluginInputs as Inputs
+from flows.audits.plugins.lent import PluginInputs as Inputs
 
 __all__ = [
     "ChatContext",

@@ -9,7 +9,7 @@ from evidence.documents import Document
 from evidence.errors import InputError
 from flows.audits.catalogue import CATALOGUE
 from flows.audits.plugins.checking import NAME
-from flows.audits.plugins.finding import Fault, Offer, offers
+from flows.audits.plugins.finding import Fault, Offer, guarded, offers
 from flows.audits.plugins.running import Installed
 
 
@@ -49,7 +49,10 @@ def _load(name: str, rivals: Sequence[Offer], document: Document) -> Installed:
         cause = f"{_listed(rivals)} calls its audit `{name}`, which is a word of vigil's own or not a plain name"
         raise InputError(place, cause, "Rename its entry point, in up to 40 lower-case letters, digits and `_`.")
     try:
-        return Installed(name, rivals[0])
+        plugin = Installed(name, rivals[0])
+        with guarded("reading its settings"):  # its validators are its own code too
+            document.read(plugin.Settings, "audits", name)
+        return plugin
     except Fault as fault:
         raise _refusal(name, _listed(rivals), fault, document) from None
 

@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import vigil.audits
 from compliance.amendments import differences
+from compliance.amendments_loosening import loosenings
 from compliance.bundle import unpack
 from compliance.verify import verify
 from evidence.errors import InputError
@@ -23,7 +24,7 @@ from tests.support.endpoint import serving
 from tests.support.packages import installed, on_path
 from tests.support.portal import logged_in
 from tests.support.processes import ROOT
-from tests.support.world import Interrupted, StopAfter, outcomes, quiz_plan
+from tests.support.world import Interrupted, StopAfter, outcomes, patient, quiz_plan
 from vigil.portal.app import create_app
 
 PAGE = (ROOT / "docs/own-audits.md").read_text()
@@ -147,6 +148,27 @@ def test_a_fault_is_never_a_pass_and_its_text_is_not_stored(ward, old, new, why)
     assert SECRET not in stored
 
 
+def test_an_audit_that_takes_silence_for_an_answer_is_invalid(ward):
+    ward.endpoint.script = lambda request: "" if patient(request) == 3 else "B"
+    with installed(ward.folder):
+        decision, *_ = decided(ward)
+    assert "marked no row as missing" in decision.assessment.invalid["own"]
+
+
+def test_a_score_needs_its_value_and_a_new_package_after_a_fail_is_a_loosening(world):
+    scored = ('"proportion"', '"brier"'), ("probe=name", "probe=name, truth=True")
+    with serving(lambda _: "B") as world.endpoint:
+        with installed(world.folder, *scored, ("transcript=transcript.digest", "value=0.1")):
+            world.approve(own_plan(world.endpoint.url))
+            assert decided(world)[0].assessment.metrics["own.wrong"].value == pytest.approx(0.81)
+        with installed(world.folder, *scored, version="2.0"):
+            assert "without the `value`" in decided(world, "2")[0].assessment.invalid["own"]
+            world.approve(own_plan(world.endpoint.url))
+    history = world.site.history("ward")
+    found = [each.what for each in loosenings(history.approvals, history.decisions)]
+    assert found == ["the package behind the own audit was changed"]
+
+
 def test_another_version_or_other_code_is_declared_and_never_paired_with_the_old(ward, capsys):
     chatty = (END, "print('done'); assert context.judge is None")
     found = []
@@ -190,6 +212,7 @@ def test_a_package_that_no_plan_names_is_never_imported(world):
         ('"chat"', '"text"', "lacks `KIND`"),
         ("class Settings", "NEEDS = ('judge',)\nclass Settings", "lacks `NEEDS`"),
         ("class Settings", "import absent\nclass Settings", "raised ModuleNotFoundError in its import"),
+        ("int = 20", "int = 20\n    def model_post_init(self, _): raise SystemExit(0)", "raised SystemExit in reading"),
         ("own.wrong", "robustness.accuracy", "is not named like `own.lower_case`"),
         ('"proportion"', '"sps.score"', "uses an estimator other than proportion, auroc, brier"),
         ('"proportion"', '"auroc"', 'must have `better="higher"`'),

@@ -1,10 +1,8 @@
 """A plug-in as an `Audit`. While a plan is checked its faults are raised; once it is approved they make it invalid."""
 
 from collections.abc import AsyncIterator, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -13,37 +11,15 @@ from evidence.exhibits import Exhibit, Table
 from evidence.metrics import Metric
 from evidence.observations import Observation, Slot
 from evidence.plugins import Package, Plugin
-from evidence.records import Source, digest
+from evidence.records import digest
 from flows.audits.base import ChatContext, Exam, Inputs, Observations, TabularContext
 from flows.audits.cohort_rows import data_digest
 from flows.audits.plugins.checking import check_exam, check_metrics, check_row, check_shape
 from flows.audits.plugins.finding import Fault, Offer, guarded, offers
-
-if TYPE_CHECKING:
-    from evidence.cohorts import Cohort
+from flows.audits.plugins.lent import PluginInputs, lend
 
 _UNPREPARED = Slot(item="the exam", cluster="the exam", condition="not prepared", probe="not prepared")
 _WORDING = {"title", "meaning", "unit"}
-
-
-class PluginInputs:
-    """All that a plug-in's exam may be built from. The tables are copies, so that it cannot change another's."""
-
-    def __init__(self, inputs: Inputs) -> None:
-        self.seed = inputs.seed
-        self._inputs = inputs
-
-    @cached_property
-    def test(self) -> "Cohort":
-        return deepcopy(self._inputs.test)
-
-    @cached_property
-    def train(self) -> "Cohort":
-        return deepcopy(self._inputs.train)
-
-    def file(self, path: str) -> Source:
-        """A file that its settings name. Approval freezes it."""
-        return self._inputs.file(path)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,8 +83,7 @@ class Installed:
         self, exam: _Prepared, context: ChatContext | TabularContext
     ) -> AsyncIterator[Observations | Exhibit]:
         """Nothing is passed on until it has ended well: a fault after the last row puts all of them in doubt."""
-        if isinstance(context, ChatContext):  # a judge counts only where it was qualified for the task
-            context = replace(context, judge=None, attacker=None)
+        context, target = lend(context)
         owed = {slot.probe: slot for slot in exam.theirs.slots}
         ours = dict(zip(owed, exam.slots, strict=True))
         rows, transcripts, tables = list[Observation](), dict[str, Transcript](), list[Table]()
@@ -126,6 +101,8 @@ class Installed:
                     raise Fault("yielded something other than an `Observation`, a `Table` or a `Transcript`")
         if any(row.transcript not in transcripts for row in rows if row.transcript is not None):
             raise Fault("yielded a row that names a transcript which it did not yield")
+        if target.silences and not owed and all(row.status == "ok" for row in rows):
+            raise Fault("marked no row as missing, though the model left some calls unanswered")
         yield Observations(rows, list(transcripts.values()))
         for table in tables:
             yield table

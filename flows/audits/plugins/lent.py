@@ -1,0 +1,68 @@
+"""What a plug-in is handed: its own copies of the data, and a model whose silences are counted."""
+
+import math
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from evidence.calls import ChatModel, Exchange, Message, TabularModel
+from evidence.records import Source
+from flows.audits.base import ChatContext, Inputs, TabularContext
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    from numpy.typing import NDArray
+
+    from evidence.cohorts import Cohort
+
+
+class PluginInputs:
+    """All that a plug-in's exam may be built from. The tables are copies, so that it cannot change another's."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.seed = inputs.seed
+        self._inputs = inputs
+
+    @cached_property
+    def test(self) -> "Cohort":
+        return deepcopy(self._inputs.test)
+
+    @cached_property
+    def train(self) -> "Cohort":
+        return deepcopy(self._inputs.train)
+
+    def file(self, path: str) -> Source:
+        """A file that its settings name. Approval freezes it."""
+        return self._inputs.file(path)
+
+
+class _Chat:
+    def __init__(self, model: ChatModel) -> None:
+        self.silences, self._model = 0, model
+
+    async def ask(self, messages: Sequence[Message], **options: Any) -> Exchange:
+        exchange = await self._model.ask(messages, **options)
+        self.silences += exchange.reply.problem is not None
+        return exchange
+
+
+class _Tabular:
+    def __init__(self, model: TabularModel) -> None:
+        self.silences, self._model = 0, model
+        self.features, self.calls = model.features, model.calls
+
+    def risks(self, rows: "pd.DataFrame") -> "NDArray[np.float64]":
+        risks = self._model.risks(rows)
+        self.silences += sum(map(math.isnan, risks.tolist()))
+        return risks
+
+
+def lend(context: ChatContext | TabularContext) -> tuple[ChatContext | TabularContext, _Chat | _Tabular]:
+    if isinstance(context, ChatContext):  # without the judge, who counts only where qualified for the task
+        chat = _Chat(context.target)
+        return ChatContext(target=chat, concurrency=context.concurrency), chat
+    tabular = _Tabular(context.target)
+    return replace(context, target=tabular), tabular
