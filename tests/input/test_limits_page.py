@@ -1,0 +1,77 @@
+"""Each number on the manual's page of limits is the code's own."""
+
+import csv
+import re
+
+from compliance import bundle, pdf_bounds
+from compliance.plan import Plan
+from evidence import data_spec, documents, images, json_lines
+from evidence.tables import delimited, excel
+from flows.audits import answers, items, questions
+from flows.audits.judges import objects
+from flows.audits.stress.items import IMAGES_TO_AN_ITEM
+from flows.steps import labels
+from flows.steps.accounts import limits
+from flows.steps.browse.uploads import UPLOAD_LIMIT
+from flows.steps.field_data import ingest, reader
+from registry import child, model_files, tabular
+from registry.chat import replies, wire
+from tests.support.processes import ROOT
+from vigil.cli.dossiers import PDF_LIMIT
+from vigil.portal import access
+from vigil.portal.api import field
+
+UNITS = {"": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
+
+
+def longest(model, name):
+    return model.model_fields[name].metadata[0].max_length
+
+
+def default(name):
+    return Plan.model_fields[name].default
+
+
+LIMITS = {
+    "A YAML file": [documents.SIZE_LIMIT],
+    "Its content": [documents.DEPTH_LIMIT, documents.VALUE_LIMIT, documents.TEXT_LIMIT],
+    "Criteria in a plan": [longest(Plan, "criteria")],
+    "A table": [data_spec.TABLE_LIMIT],
+    "Its extent": [data_spec.ROW_LIMIT, data_spec.COLUMN_LIMIT, data_spec.CELL_LIMIT],
+    "A text table": [delimited.LINE_LIMIT, csv.field_size_limit()],
+    "A workbook": [excel.ANY_WORKBOOK, excel.INFLATION_LIMIT],
+    "Groups in a subgroup column": [data_spec.GROUP_LIMIT],
+    "Judge labels": [labels.ROW_LIMIT],
+    "Items read for an audit": [items.ITEM_LIMIT],
+    "A file of items": [json_lines.SIZE_LIMIT],
+    "One JSON item": [json_lines.OBJECT_LIMIT, json_lines.DEPTH_LIMIT],
+    "A question": [questions.OPTION_LIMIT, IMAGES_TO_AN_ITEM, longest(items.Item, "id")],
+    "An image": [images.FILE_LIMIT, images.PIXEL_LIMIT],
+    "A batch": [reader.ROW_LIMIT],
+    "A batch from a file": [ingest.FILE_LIMIT],
+    "A batch through the API": [field.BATCH_LIMIT, field.UNPACKED_LIMIT],
+    "A model's file": [model_files.FILE_LIMIT],
+    "A model's process": [default("memory_limit") << 20, default("time_limit")],
+    "One batch of predictions": [tabular.BATCH_ROWS, tabular.BATCH_CELLS],
+    "An answer from a model's process": [child.ANSWER_LIMIT],
+    "An endpoint's response": [wire.BODY_LIMIT],
+    "The text of a chat reply": [replies.TEXT_LIMIT],
+    "What is searched for a chosen option": [answers.EDGE],
+    "JSON objects in a judge's answer": [objects.OBJECT_LIMIT],
+    "A PDF": [PDF_LIMIT, pdf_bounds.OBJECT_LIMIT],
+    "An evidence bundle": [bundle.SIZE_LIMIT],
+    "An upload to verify": [UPLOAD_LIMIT],
+    "Any other request's body": [access.BODY_LIMIT],
+    "Attempts to log in": [limits.ATTEMPTS_FROM_ONE_ADDRESS, limits.ATTEMPTS_IN_ALL],
+    "Ledger entries for failed logins that no lock would end": [limits.STRAY_ENTRIES],
+}
+
+
+def numbers(cell):
+    found = re.findall(r"(?<![\w/,])(\d[\d,]*)(?: ([kMG]B))?", cell)
+    return [int(number.replace(",", "")) * UNITS[unit] for number, unit in found]
+
+
+def test_the_page_states_what_the_code_enforces():
+    rows = re.findall(r"(?m)^\| (?!Of )([^|]+) \| ([^|]+) \|", (ROOT / "docs/limits.md").read_text())
+    assert {what.partition(",")[0]: numbers(most) for what, most in rows} == LIMITS
