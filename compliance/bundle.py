@@ -1,11 +1,12 @@
 """The evidence bundle: a zip from which the verdict can be recomputed with no model and no server."""
 
+import hashlib
 import io
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from pydantic import Field
@@ -23,10 +24,13 @@ from evidence.errors import IntegrityError
 from evidence.measurements import Measurement
 from evidence.observations import Observation
 from evidence.records import Record, sha256
+from evidence.text import MEGABYTE
 from evidence.versions import Version
 
 FORMAT = 2
 SIZE_LIMIT = 4 << 30
+
+_TRANSCRIPTS = "transcripts.jsonl"
 
 
 class Manifest(Record):
@@ -79,7 +83,7 @@ def pack(bundle: Bundle) -> bytes:
         "results.json": _json(
             _Results(checks=bundle.checks, qualifications=bundle.qualifications, assessment=bundle.assessment)
         ),
-        "transcripts.jsonl": transcript_lines(bundle.transcripts),
+        _TRANSCRIPTS: b"",  # they may be too many to hold, and go in a line at a time
     }
     if bundle.review:
         files["review.json"] = _json(bundle.review)
@@ -92,32 +96,35 @@ def pack(bundle: Bundle) -> bytes:
             files[f"{sitter}/{audit}.json"] = _json(measurement, without="rows")
             lines = (row.model_dump_json(exclude_defaults=True) + "\n" for row in measurement.rows)
             files[f"{sitter}/{audit}.observations.jsonl"] = "".join(lines).encode()
-    manifest = bundle.manifest.model_copy(update={"files": {name: sha256(data) for name, data in files.items()}})
+    hashes = {name: sha256(data) for name, data in files.items()}
+    hashes[_TRANSCRIPTS], size = _hash_and_size(transcript_lines(bundle.transcripts))
+    manifest = bundle.manifest.model_copy(update={"files": hashes})
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in {"manifest.json": _json(manifest), **files}.items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+            entry = zipfile.ZipInfo(name)
+            entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, size if name == _TRANSCRIPTS else len(data)
+            with archive.open(entry, "w") as member:
+                member.writelines(transcript_lines(bundle.transcripts) if name == _TRANSCRIPTS else [data])
     return buffer.getvalue()
 
 
-def unpack(data: bytes) -> Bundle:
-    """Read a bundle whole, or raise `IntegrityError`."""
+def unpack(data: bytes, *, transcripts: bool = True) -> Bundle:
+    """Read a bundle whole, or raise `IntegrityError`. Transcripts that are not wanted are hashed, but never held."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if unpacked_size(archive) > SIZE_LIMIT:
                 raise IntegrityError(f"The evidence bundle unpacks to more than the limit of {SIZE_LIMIT >> 30} GB.")
             check_members(archive)
-            return _read({name: archive.read(name) for name in archive.namelist()})
+            return _read(archive, transcripts=transcripts)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError):
         raise IntegrityError("The evidence bundle is damaged, or is not a bundle.") from None
 
 
-def transcript_lines(transcripts: Mapping[str, Transcript]) -> bytes:
-    lines = (
-        json.dumps({"format": FORMAT, "digest": name, "transcript": transcript.model_dump(exclude_defaults=True)})
-        for name, transcript in sorted(transcripts.items())
-    )
-    return "".join(line + "\n" for line in lines).encode()
+def transcript_lines(transcripts: Mapping[str, Transcript]) -> Iterator[bytes]:
+    for name in sorted(transcripts):
+        line = {"format": FORMAT, "digest": name, "transcript": transcripts[name].model_dump(exclude_defaults=True)}
+        yield json.dumps(line).encode() + b"\n"
 
 
 def read_transcripts(data: bytes) -> dict[str, Transcript]:
@@ -130,13 +137,24 @@ def _json(record: Record, without: str = "") -> bytes:
     return record.model_dump_json(indent=1, exclude={without}, exclude_none=True).encode()
 
 
-def _read(files: dict[str, bytes]) -> Bundle:
+def _hash_and_size(pieces: Iterable[bytes]) -> tuple[str, int]:
+    hashed, size = hashlib.sha256(), 0
+    for piece in pieces:
+        hashed.update(piece)
+        size += len(piece)
+    return hashed.hexdigest(), size
+
+
+def _read(archive: zipfile.ZipFile, *, transcripts: bool) -> Bundle:
+    files = {name: archive.read(name) for name in archive.namelist() if name != _TRANSCRIPTS}
     described = files.pop("manifest.json")
     if json.loads(described)["format"] > FORMAT:
         raise IntegrityError("A newer vigil wrote this evidence bundle. Upgrade vigil to read it.")
     manifest = Manifest.model_validate_json(described)
     approval = Approval.model_validate_json(files["approval.json"])
     hashes = {name: sha256(content) for name, content in files.items()}
+    with archive.open(_TRANSCRIPTS) as lines:
+        hashes[_TRANSCRIPTS], _ = _hash_and_size(iter(lambda: lines.read(MEGABYTE), b""))
     if hashes != manifest.files or files["plan.json"] != approval.text.encode():
         raise IntegrityError("The evidence bundle's files do not match its manifest.")
 
@@ -161,7 +179,7 @@ def _read(files: dict[str, bytes]) -> Bundle:
         checks=results.checks,
         assessment=results.assessment,
         qualifications=results.qualifications,
-        transcripts=read_transcripts(files["transcripts.jsonl"]),
+        transcripts=read_transcripts(archive.read(_TRANSCRIPTS)) if transcripts else {},
         review=Review.model_validate_json(files["review.json"]) if "review.json" in files else None,
     )
 

@@ -92,7 +92,7 @@ def _bundles(site: Site, history: History, chosen: Decision) -> Iterator[Bundle]
     others = [each for each in history.attempts[chosen.version.version] if each.fingerprint == chosen.fingerprint]
     for decision in (chosen, *(each for each in reversed(others) if each is not chosen)):
         with suppress(IntegrityError):  # a file is then measured again, and an endpoint inconclusive
-            yield unpack(read_bundle(site, history, decision))
+            yield unpack(read_bundle(site, history, decision), transcripts=False)
 
 
 def _closest(bundles: Iterator[Bundle], exams: Sequence[Measurement]) -> dict[str, Measurement]:

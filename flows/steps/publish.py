@@ -21,7 +21,8 @@ def seal_dossier(site: Site, history: History, decision: Decision) -> bytes:
     """No two sealings give the same bytes and the vault takes only one, so the first is set aside for any retry."""
     if (sealed := site.workspace.get(_staged(decision))) is None:
         sealer = sealer_of(site)
-        dossier = compile_dossier(history, decision, unpack(read_bundle(site, history, decision)), sealer, now())
+        bundle = unpack(read_bundle(site, history, decision), transcripts=False)
+        dossier = compile_dossier(history, decision, bundle, sealer, now())
         sealed = seal(render(dossier), sealer, site.settings.timestamp_url)
         site.workspace.put(_staged(decision), sealed)
     return sealed

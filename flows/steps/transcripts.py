@@ -32,7 +32,7 @@ def read_bundle(site: Site, history: History, decision: Decision) -> bytes:
 
 def keep_private(site: Site, audit: str, transcripts: Mapping[str, Transcript]) -> None:
     if transcripts:
-        site.replace(_key(audit), transcript_lines(transcripts))
+        site.workspace.replace(_key(audit), transcript_lines(transcripts))
 
 
 def erase_private(site: Site, audit: str) -> None:

@@ -48,6 +48,15 @@ def edited(evidence, name, edit):
     return buffer.getvalue()
 
 
+def test_transcripts_that_are_left_out_are_still_checked(filed):
+    evidence = filed.world.evidence(filed.chat)
+    whole = unpack(evidence)
+    assert whole.transcripts
+    assert unpack(evidence, transcripts=False) == replace(whole, transcripts={})
+    with pytest.raises(IntegrityError, match="do not match its manifest"):
+        unpack(edited(evidence, "transcripts.jsonl", lambda data: data + b"\n"), transcripts=False)
+
+
 def test_an_edited_or_another_bundle_is_rejected(filed):
     rows = "candidate/performance.observations.jsonl"
     forged = edited(filed.world.evidence(filed.bad), rows, lambda data: data.replace(b"cleared", b"flagged", 1))
