@@ -61,3 +61,11 @@ def test_any_command_explains_it(monkeypatch, capsys):
 def test_it_is_known_under_whatever_error_wraps_it(cause, raised):
     with pytest.raises(raised), full_disk_explained():
         raise CrashError("in a stage") from cause
+
+
+def test_a_watcher_whose_temporary_server_died_exits_so_that_it_can_be_started_again(world, monkeypatch, capsys):
+    monkeypatch.setenv("VIGIL_HOME", world.environment["VIGIL_HOME"])
+    monkeypatch.setattr("flows.orchestration.Orchestrator.server_died", True)
+    with pytest.raises(SystemExit, match="1"):
+        main(["watch"])
+    assert "temporary server has stopped" in capsys.readouterr().err

@@ -85,6 +85,8 @@ def watch(
                 poll(site, watcher)
             except ServiceError as error:
                 explain(error)
+            if run_flow.server_died:  # Prefect keeps the first address that it is given, so no other can take its place
+                raise ServiceError("Prefect's temporary server has stopped.\nRun the command again.")
             time.sleep(every)
 
 
