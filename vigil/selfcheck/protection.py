@@ -34,7 +34,9 @@ def _places(scratch: Scratch, decision: Decision) -> Iterator[tuple[str, bytes]]
 
 
 def _holders(words: str, scratch: Scratch, decision: Decision) -> list[str]:
-    return list(dict.fromkeys(place for place, data in _places(scratch, decision) if words.encode() in data))
+    """In any letter case, since ids are put in capitals as they are read."""
+    sought = words.lower().encode()
+    return list(dict.fromkeys(place for place, data in _places(scratch, decision) if sought in data.lower()))
 
 
 def _holders_of_questions(bench: Bench) -> list[str]:
