@@ -169,10 +169,10 @@ def _content(node: yaml.Node, path: tuple[Key, ...], lines: dict[tuple[Key, ...]
         place = f"{name}, line {key.start_mark.line + 1}"
         if not isinstance(key, yaml.ScalarNode):
             raise InputError(place, "a key must be plain text", _SYNTAX_REMEDY)
-        if key.value in content:
-            raise InputError(place, f"the key `{key.value}` is given twice", "Keep one of the two.")
-        lines[(*path, key.value)] = key.start_mark.line + 1
-        content[key.value] = _content(child, (*path, key.value), lines, name)
+        if (text := _whole_characters(key, place)) in content:
+            raise InputError(place, f"the key `{text}` is given twice", "Keep one of the two.")
+        lines[(*path, text)] = key.start_mark.line + 1
+        content[text] = _content(child, (*path, text), lines, name)
     merged = content.pop("<<", {})
     for defaults in merged if isinstance(merged, list) else [merged]:
         if not isinstance(defaults, dict):
@@ -187,6 +187,10 @@ def _scalar(node: yaml.ScalarNode, name: str) -> str | None:
         if _CURLY_QUOTED.fullmatch(node.value):
             raise InputError(place, "these curly quotes would become part of the value", _CURLY_REMEDY)
         return None if node.value in _NULLS else str(node.value)
+    return _whole_characters(node, place)
+
+
+def _whole_characters(node: yaml.ScalarNode, place: str) -> str:
     try:
         # JSON writes an emoji as two escapes, which PyYAML leaves apart.
         return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")

@@ -22,7 +22,7 @@ from evidence.tables.table import Table, check_size
 from evidence.text import MEGABYTE
 
 INFLATION_LIMIT = 100
-"""How many times its own size a workbook may unpack to, beyond `ANY_WORKBOOK`. Real ones reach about 20."""
+"""How many times its own size a workbook may unpack to, beyond `ANY_WORKBOOK`."""
 ANY_WORKBOOK = 16 * MEGABYTE
 
 # openpyxl has no error of its own: it lets through whatever the zip and XML readers raise.

@@ -14,12 +14,12 @@ from pydantic import JsonValue
 
 from evidence.calls import OUTAGE, ChatModel, Exchange, Message
 from evidence.records import Record, digest
-from flows.audits.judges.objects import objects_in, word
+from flows.audits.judges.objects import objects_in, word, words_under
 
 TRIES = 3
 UNREADABLE = f"judge: no readable judgement in {TRIES} tries"
 RULES = 2
-"""Part of every task's digest. Raise it when a case would be laid out, or a judgement read, differently."""
+"""Part of every task's digest. Raise it when a case would be laid out, or an answer read as another judgement."""
 ANSWER_TOKENS = 80
 TEXT: JsonValue = {"type": "string"}
 
@@ -101,7 +101,16 @@ class Inquiry(Generic[T]):
         ]
         if not own or any(found[decision] != own[0][decision] for found in own):
             return None
+        if self._decisions_in(text) - {word(own[0][decision])}:
+            return None
         return self.interpret(own[-1])
+
+    def _decisions_in(self, text: str) -> set[str]:
+        """In broken objects too, since a fault's quotation is what tends to break one. The material's are left out."""
+        *_, (decision, schema) = self.fields.items()
+        allowed = schema.get("enum") if isinstance(schema, dict) else None
+        written = words_under(decision, text) - words_under(decision, "\n".join(self.blocks.values()))
+        return {each for each in written if isinstance(allowed, list) and each.replace(" ", "_") in allowed}
 
     async def put_to(self, judge: ChatModel, key: str) -> Ruling[T]:
         exchanges: tuple[Exchange, ...] = ()
@@ -118,6 +127,7 @@ class Inquiry(Generic[T]):
             if value is not None and self.may_follow(value, discarded):
                 return Ruling(value, None, exchanges)
             discarded.update(word(found.get(decision)) for found in objects_in(reply.text))
+            discarded |= self._decisions_in(reply.text)
         return Ruling(None, f"judge: {reply.problem}" if reply.problem else UNREADABLE, exchanges)
 
 

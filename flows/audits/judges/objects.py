@@ -24,6 +24,11 @@ def objects_in(text: str) -> list[dict[str, Any]]:
     return objects
 
 
+def words_under(key: str, text: str) -> set[str]:
+    """What the text gives for a key, even within an object that is broken."""
+    return {word(found) for found in re.findall(rf'"{key}"\s*+:\s*+"([^"]{{0,40}})"', text, re.IGNORECASE)}
+
+
 def word(value: object) -> str:
     """A value that should be one of a few words."""
     if isinstance(value, bool):
