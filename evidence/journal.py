@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 
 from evidence.calls import Reply, Role, Usage
 from evidence.database import Database
+from evidence.errors import ServiceError
 from evidence.records import Record
 from evidence.schema import journal
 
@@ -29,6 +30,7 @@ class Journal:
         self._database, self._audit, self._part = database, audit, part
         self._unwritten: dict[str, Entry] = {}
         self._writer = asyncio.Lock()
+        self._failure: ServiceError | None = None
         ours = select(journal.c.call).where(journal.c.audit == audit, journal.c.call.startswith(f"{part}/"))
         with database.reading() as connection:
             self._names = set(connection.scalars(ours))
@@ -48,13 +50,22 @@ class Journal:
     def spent_in_all_parts(self) -> Usage:
         return total(entry.usage for _, entry in self._stored(prefix=""))
 
+    def check_writable(self) -> None:
+        """Before paying for a call: once a write has failed, the reply would be lost."""
+        if self._failure:
+            raise self._failure
+
     async def record(self, call: str, entry: Entry) -> None:
         """Return once the entry is on disk. Those that arrive during one write share the next. `call` has no slash."""
         self._unwritten[call] = entry
         async with self._writer:
             if call in self._unwritten:
                 batch = dict(self._unwritten)
-                await asyncio.to_thread(self._write, batch)
+                try:
+                    await asyncio.to_thread(self._write, batch)
+                except ServiceError as error:
+                    self._failure = error
+                    raise
                 self._unwritten = {key: each for key, each in self._unwritten.items() if batch.get(key) is not each}
 
     def _stored(self, prefix: str) -> Iterator[tuple[str, Entry]]:

@@ -100,6 +100,8 @@ class ChatClient:
         while True:
             # The slot is kept until the reply is on disk, so a kill loses no more calls than were in flight.
             async with self._slots:
+                if self._journal:
+                    self._journal.check_writable()
                 if reason := self._hindrance():
                     return await self._end(call, Reply(problem=reason), settled=False)
                 attempt = await self._try(call)

@@ -1,17 +1,20 @@
 """Whatever step is interrupted, running the audit again gives one decision, one dossier and one alert."""
 
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from evidence.errors import InputError, IntegrityError, ServiceError
 from evidence.folder_store import FolderStore
+from evidence.journal import Journal
 from evidence.schema import leases
 from flows.steps.custody import verify_ledger
 from flows.steps.lookup import standing
 from flows.steps.observer import Observer
 from tests.support.endpoint import serving
+from tests.support.processes import wait_for
 from tests.support.world import Interrupted, StopAfter, World, patient, quiz_plan
 
 
@@ -57,6 +60,24 @@ def test_between_the_vault_and_the_ledger(world, half_right, monkeypatch):
     assert len(pager.requests) == 1, "a regression is announced even while the vault is away"
     world.audit(version)
     assert_done_once(world, half_right)
+
+
+def test_no_call_is_begun_once_replies_cannot_be_stored(world, half_right, monkeypatch):
+    stored, write = [], Journal._write
+
+    def write_until_twenty(self, batch):
+        if len(stored) >= 20:
+            wait_for(lambda: len(half_right.requests) >= len(stored) + 4, "the calls in flight")
+            raise ServiceError("The connection dropped.")
+        write(self, batch)
+        stored.extend(batch)
+
+    monkeypatch.setattr(Journal, "_write", write_until_twenty)
+    world.approve(quiz_plan(half_right.url, concurrency=4))
+    with pytest.raises(ServiceError, match="dropped"):
+        world.audit(world.ward("1", half_right.url))
+    time.sleep(0.1)  # for a request that was sent and is not yet counted
+    assert len(half_right.requests) - len(stored) == 4
 
 
 def test_a_pass_does_not_count_until_its_dossier_is_filed(world):
