@@ -264,7 +264,7 @@ def test_a_missing_library(doctor, monkeypatch):
 
 def test_a_mistyped_variable_gets_the_nearest_name(doctor):
     line = doctor(alert_url="json://canary", colour="canary")["variables"]
-    assert says(line, "warning", "For VIGIL_ALERT_URL, did you mean VIGIL_ALERT_URLS?", "Unset VIGIL_COLOUR.")
+    assert says(line, "warning", "For VIGIL_ALERT_URL, did you mean VIGIL_ALERT_URLS?", "Unset VIGIL_COLOUR,")
 
 
 def test_the_doctor_knows_every_variable_that_vigil_reads_and_no_other():

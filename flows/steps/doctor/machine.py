@@ -112,6 +112,7 @@ def variables(visit: Visit) -> Finding:
     known = [name.removeprefix("VIGIL_") for name in VARIABLES]
     meant = {name: get_close_matches(name.removeprefix("VIGIL_").upper(), known, 1) for name in unknown}
     remedies = (
-        f"For {name}, did you mean VIGIL_{near[0]}?" if near else f"Unset {name}." for name, near in meant.items()
+        f"For {name}, did you mean VIGIL_{near[0]}?" if near else f"Unset {name}, unless a plan names it."
+        for name, near in meant.items()
     )
-    return warning(f"Nothing reads {', '.join(unknown)}.", " ".join(remedies))
+    return warning(f"vigil has no setting {', '.join(unknown)}.", " ".join(remedies))
