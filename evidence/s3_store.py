@@ -64,8 +64,7 @@ class S3Store:
         return None if version is None else self._fetch(key, version)
 
     def read(self, stored: Stored) -> bytes:
-        data = self._fetch(stored.key, stored.version_id) if stored.version_id else self.get(stored.key)
-        return stored.checked(data, self.location(stored.key))
+        return self._find(stored)[1]
 
     def exists(self, key: str) -> bool:
         return self._first_version(key) is not None
@@ -80,8 +79,8 @@ class S3Store:
         return f"s3://{self._bucket}/{self._name(key)}"
 
     def extend(self, stored: Stored, until: datetime) -> Stored:
-        self.read(stored)  # A lock cannot be undone, so it must not be put on the wrong bytes.
-        return self._retain(stored, stored.version_id or self._first_version(stored.key) or _UNVERSIONED, until)
+        version, _ = self._find(stored)  # A lock cannot be undone, so it must not be put on the wrong bytes.
+        return self._retain(stored, version, until)
 
     def replace(self, key: str, pieces: Iterable[bytes]) -> None:
         with TemporaryFile() as file:
@@ -140,6 +139,14 @@ class S3Store:
             retained = max(_whole_second(moment) for moment in (until, held) if moment)
             self._call("put_object_retention", **target, Retention={"Mode": "COMPLIANCE", "RetainUntilDate": retained})
         return stored.model_copy(update={"retained_until": retained and retained.astimezone(UTC)})
+
+    def _find(self, stored: Stored) -> tuple[str, bytes]:
+        """A receipt's version and bytes. A copy of the bucket has other version ids, and the hash vouches for it."""
+        version = stored.version_id
+        data = self._fetch(stored.key, version) if version else None
+        if data is None and (version := self._first_version(stored.key)):
+            data = self._fetch(stored.key, version)
+        return version or _UNVERSIONED, stored.checked(data, self.location(stored.key))
 
     def _fetch(self, key: str, version: str) -> bytes | None:
         try:

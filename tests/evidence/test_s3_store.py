@@ -79,6 +79,26 @@ def test_a_hidden_first_version_still_holds_its_key(vault, minio, cover):
         vault.put("key", b"forged")
 
 
+@pytest.mark.parametrize("locked", [True, False])
+def test_a_receipt_finds_its_bytes_in_a_plain_copy_and_no_others(vault, s3_bucket, minio, locked):
+    stored, other = (vault.put(key, b"abc", retain_until=FAR) for key in ("key", "other"))
+    copy = open_store(s3_bucket(locked=locked))
+    with pytest.raises(IntegrityError, match="is missing"):
+        copy.read(stored)
+    minio.put_object(**address(copy, "key"), Body=b"abc")
+    minio.put_object(**address(copy, "other"), Body=b"forged")
+
+    assert copy.read(stored) == b"abc"
+    for use in (copy.read, lambda receipt: copy.extend(receipt, FAR)):
+        with pytest.raises(IntegrityError, match="has changed"):
+            use(other)
+    if locked:
+        assert copy.extend(stored, FAR + YEAR).retained_until == FAR + YEAR
+        minio.put_object(**address(copy, "key"), Body=b"forged")
+        minio.delete_object(**address(copy, "key"))
+        assert copy.read(stored) == b"abc"
+
+
 def test_an_object_overwritten_in_a_plain_bucket_is_noticed(s3_bucket, minio):
     store = open_store(s3_bucket(locked=False))
     stored = store.put("key", b"abc")
