@@ -41,12 +41,16 @@ class Entry:
 
 def append(connection: Connection, kind: str, model: str, body: str, subject: str | None = None) -> Entry:
     """Add an entry, inside a `Database.writing` transaction."""
-    last = connection.execute(select(ledger.c.position, ledger.c.hash).order_by(ledger.c.position.desc()).limit(1))
-    position, previous = last.first() or (0, GENESIS)
+    position, previous = (head.position, head.hash) if (head := last(connection)) else (0, GENESIS)
     entry = Entry(position + 1, FORMAT, now().isoformat(), kind, model, subject, body, previous)
     entry = replace(entry, hash=entry.expected_hash())
     connection.execute(ledger.insert().values(asdict(entry)))
     return entry
+
+
+def last(connection: Connection) -> Entry | None:
+    row = connection.execute(ledger.select().order_by(ledger.c.position.desc()).limit(1)).first()
+    return Entry(*row) if row else None
 
 
 def entries(connection: Connection, **equal: str) -> Iterator[Entry]:

@@ -7,6 +7,7 @@ from compliance.history import Decision, History, Retention
 from evidence import ledger
 from evidence.errors import InputError, IntegrityError
 from flows.steps import runs
+from flows.steps.anchors import anchor_ledger, lost_ends
 from flows.steps.people import person
 from flows.steps.periodic_filing import pending_reports
 from flows.steps.signing import pending_copies
@@ -48,6 +49,7 @@ def verify_ledger(site: Site) -> LedgerReport:
         for key in sorted(unclaimed)
         if key.endswith((".pdf", ".evidence.zip"))
     ]
+    problems += lost_ends(unclaimed, entries)
     return LedgerReport(problems, len(entries), len(history.seals), entries[-1].hash if entries else ledger.GENESIS)
 
 
@@ -74,4 +76,6 @@ def extend_retention(site: Site, until: datetime, *, by: str) -> int:
             with site.database.writing() as connection:
                 Retention(until=until, by=by, objects=len(objects)).append(connection, model)
         total += len(objects)
+    if total:
+        anchor_ledger(site, until=until)
     return total

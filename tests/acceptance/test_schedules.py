@@ -15,6 +15,7 @@ import pytest
 
 from evidence.database import now
 from evidence.leases import Leases
+from flows.steps import anchors
 from flows.steps.custody import verify_ledger
 from flows.steps.reaudit_probe import AT_FIRST, QUESTIONS, probes_of
 from flows.steps.release import release
@@ -125,6 +126,10 @@ def gate(world, name):
     return Leases(world.site.database, world.folder / "locks").hold(name)
 
 
+def documents(site):
+    return {key for key in site.vault.keys() if not key.startswith(anchors.FOLDER)}  # noqa: SIM118
+
+
 def assert_each_job_was_done_once(world, service):
     site = world.site
     await_(lambda: site.history("sepsis").reports and len(world.mail.received) >= 2, "the report and the alerts")
@@ -175,11 +180,11 @@ def test_prefects_schedules_do_it_on_a_worker_although_their_last_runs_were_kill
         await_(lambda: waiting(world, "worker") == 2, "both runs to be under way")
     with worker(world, prefect):
         assert_completed(prefect, bring_the_hour_forward(prefect))
-    filed = sorted(world.site.vault.keys())
+    filed = documents(world.site)
     assert world.mail.received == [], "the service sends the alerts"
     with serve(world, prefect) as service:
         assert_each_job_was_done_once(world, service)
-    assert sorted(world.site.vault.keys()) == filed
+    assert documents(world.site) == filed
 
 
 def test_both_at_once_do_nothing_twice(site_with_work_due, prefect):

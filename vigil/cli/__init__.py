@@ -33,7 +33,7 @@ from vigil.cli import (
     signing,
     versions,
 )
-from vigil.cli.console import BAD_INPUT, CRASH, explain, say, warn
+from vigil.cli.console import BAD_INPUT, CRASH, explain, one_command, say, warn
 
 app = typer.Typer(
     help="Audit each new version of a clinical model against an approved plan, and file a sealed dossier.",
@@ -85,7 +85,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale lacks must not cost the exit code
     try:
-        with full_disk_explained():
+        with full_disk_explained(), one_command():
             app(arguments, prog_name="vigil")
     except VigilError as error:
         explain(error)

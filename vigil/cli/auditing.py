@@ -68,6 +68,7 @@ def watch(
 ) -> None:
     """Audit each new version in the registry, oldest first."""
     from flows.orchestration import Orchestrator, deployment_of, dispatcher_for
+    from flows.steps.anchors import anchor_ledger
     from flows.steps.watch import Watcher
     from vigil.cli.progress import ProgressBars
 
@@ -83,6 +84,7 @@ def watch(
         while True:
             try:
                 poll(site, watcher)
+                anchor_ledger(site)
             except ServiceError as error:
                 explain(error)
             if run_flow.server_died:  # Prefect keeps the first address that it is given, so no other can take its place

@@ -3,7 +3,9 @@
 import gc
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -21,13 +23,27 @@ EXIT_CODES = {"pass": 0, "fail": 3, "inconclusive": 4, "invalid": 5}
 
 _STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", "invalid": "bold magenta"}
 
+_ending: ContextVar[ExitStack | None] = ContextVar("ending", default=None)
+
+
+@contextmanager
+def one_command() -> Iterator[None]:
+    """However a command ends, what it added to the ledger is then anchored in the vault."""
+    with ExitStack() as ending:
+        ending.callback(_ending.reset, _ending.set(ending))
+        yield
+
 
 def open_site() -> "Site":
+    from flows.steps.anchors import anchoring
     from flows.steps.site import Site
 
     if not gc.get_freeze_count():
         gc.freeze()  # what is imported stays, and collecting it at exit would take a quarter of `vigil status`
-    return Site()
+    site = Site()
+    if ending := _ending.get():
+        ending.enter_context(anchoring(site, warn))
+    return site
 
 
 def plain(text: object, style: str = "") -> Text:

@@ -55,6 +55,7 @@ def reports(
 @commands.command()
 def due() -> None:
     """Do the field audits, erasures, probes, re-audits and reports that are due. `vigil serve` does so by itself."""
+    from flows.steps.anchors import anchor_ledger
     from flows.steps.field_data import erase_expired
     from flows.steps.monitor_schedule import monitor_due
     from flows.steps.periodic_jobs import each_in_turn, reaudit_due, report_due
@@ -62,7 +63,7 @@ def due() -> None:
 
     site = open_site()
     try:
-        each_in_turn((monitor_due, erase_expired, reaudit_due, report_due), lambda job: job(site))
+        each_in_turn((monitor_due, erase_expired, reaudit_due, report_due, anchor_ledger), lambda job: job(site))
     finally:
         drain_outbox(site)
     say("Nothing more is due. `vigil history`, also with --field, and `vigil reports` list what was done.")

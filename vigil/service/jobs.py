@@ -9,6 +9,7 @@ from compliance import service_notices
 from evidence import marks
 from evidence.errors import VigilError
 from flows.steps import checks, episodes, field_data, workers
+from flows.steps.anchors import anchor_ledger
 from flows.steps.monitor_schedule import monitor_due
 from flows.steps.periodic_jobs import reaudit_due, report_due
 from flows.steps.reminders import send_reminders
@@ -32,6 +33,7 @@ LIGHT = (
     Job("send reminders", 60, send_reminders),
     Job("look for overdue audits", 60, checks.check_overdue),
     Job("look for idle workers", 15, checks.check_workers),
+    Job("note the ledger's end in the vault", 60, anchor_ledger),
 )
 """These run beside the portal, and so also during an audit."""
 

@@ -1,0 +1,119 @@
+"""Whoever holds the database can cut the ledger's end off, and leave a sound chain. The vault must show it."""
+
+from datetime import timedelta
+
+import pytest
+
+from evidence import ledger
+from evidence.database import now
+from evidence.schema import ledger as table
+from flows.steps import anchors
+from flows.steps.alerts import acknowledge
+from flows.steps.anchors import anchor_ledger
+from flows.steps.custody import extend_retention, verify_ledger
+from flows.steps.release import release, withdraw
+from flows.steps.signing import sign
+from tests.support.endpoint import serving
+from tests.support.field_feed import MODEL, approve_monitoring
+from tests.support.follow_up import command
+from tests.support.portal import PASSWORD, person, session_secret
+from tests.support.world import quiz_plan
+from vigil.service.jobs import LIGHT, Schedule
+
+
+def live(world, url):
+    """An installation's first days, pausing after each thing that someone does."""
+    site = world.site
+    yield world.approve(quiz_plan(url))
+    yield (decision := world.audit(world.ward("1", url)))
+    yield sign(site, decision.audit, "approved", username=person(site, "officer").username, password=PASSWORD)
+    yield release(site, "ward", "1", by="someone")
+    yield session_secret(site, "engineer")
+    yield release(site, "ward", "2", by="someone", reason="It is urgent.")
+    yield acknowledge(site, world.alerts()[0].id, person(site, "officer"), "It is being withdrawn.")
+    yield withdraw(site, "ward", "2", by="someone")
+    yield approve_monitoring(site)
+
+
+def rewrite(site, entries):
+    with site.database.writing() as connection:
+        sqlite = connection.dialect.name == "sqlite"
+        unguard = "DROP TRIGGER IF EXISTS ledger_no_delete" if sqlite else "ALTER TABLE ledger DISABLE TRIGGER ALL"
+        connection.exec_driver_sql(unguard)
+        connection.execute(table.delete())
+        for entry in entries:
+            connection.execute(table.insert().values(vars(entry)))
+
+
+def anchored(site):
+    return [int(key.removeprefix(anchors.FOLDER)[:12]) for key in site.vault.keys(anchors.FOLDER)]
+
+
+@pytest.mark.parametrize("stores", ["embedded", "Postgres and S3"])
+def test_every_cut_is_seen_even_if_the_ledger_is_carried_on(world, request, monkeypatch, stores):
+    if stores != "embedded":
+        bucket, database = map(request.getfixturevalue, ("s3_bucket", "postgres_url"))
+        world.configure(database_url=database, vault_url=bucket(locked=True), workspace_url=bucket(locked=False))
+    site = world.site
+    with serving(lambda _: "B") as endpoint:
+        for _ in live(world, endpoint.url):
+            anchor_ledger(site)
+    with site.database.reading() as connection:
+        whole = list(ledger.entries(connection))
+    assert verify_ledger(site).problems == []
+
+    seen_by_dossiers = []
+    for kept in range(len(whole)):
+        rewrite(site, whole[:kept])
+        *others, last = verify_ledger(site).problems
+        assert last.startswith(f"The ledger ends at entry {kept}, but the vault knows of entry {len(whole)};")
+        seen_by_dossiers.append(bool(others))
+        for _ in range(kept, len(whole) + 1):
+            session_secret(site, "viewer")
+        assert "cut off and carried on" in verify_ledger(site).problems[-1]
+    kinds = [entry.kind for entry in whole]
+    assert seen_by_dossiers == [kept <= kinds.index("signature") for kept in range(len(whole))], kinds
+
+    anchor_ledger(site)
+    assert "cut off and carried on" in verify_ledger(site).problems[-1], "a new anchor does not cover the old ones"
+
+
+def test_a_command_anchors_what_it_added_and_the_vaults_absence_undoes_nothing(world, capsys):
+    site, home = world.site, world.folder / "home"
+    approve_monitoring(site)
+    assert (command(home, capsys, "ledger", "verify").code, anchored(site)) == (0, [])
+    assert (command(home, capsys, "release", MODEL, "1", "--by", "someone").code, anchored(site)) == (0, [2])
+
+    (home / "vault").rename(home / "away")
+    (home / "vault").touch()
+    done = command(home, capsys, "withdraw", MODEL, "1", "--by", "someone")
+    assert (done.code, "not yet noted in the vault" in done.err, site.history(MODEL).in_use()) == (0, True, [])
+    (home / "vault").unlink()
+    (home / "away").rename(home / "vault")
+    assert (command(home, capsys, "due").code, anchored(site)) == (0, [2, 3])
+
+    session_secret(site, "viewer")
+    for _ in range(2):
+        Schedule(site, LIGHT).run_due()
+    assert anchored(site) == [2, 3, 4]
+
+
+def test_an_anchor_is_locked_and_a_delete_marker_does_not_hide_it(world, s3_bucket, minio):
+    vault = s3_bucket(locked=True)
+    world.configure(vault_url=vault, retention_days=30)
+    site = world.site
+    with serving(lambda _: "B") as endpoint:
+        world.approve(quiz_plan(endpoint.url))
+        world.audit(world.ward("1", endpoint.url))
+    anchor_ledger(site)
+    extend_retention(site, now() + timedelta(90), by="someone")
+    places = [{"Bucket": vault.split("/")[2], "Key": f"vigil/{key}"} for key in site.vault.keys(anchors.FOLDER)]
+    locks = [minio.get_object_retention(**place)["Retention"]["RetainUntilDate"] for place in places]
+    assert [round((until - now()) / timedelta(1)) for until in locks] == [30, 90]
+
+    for place in places:
+        minio.delete_object(**place)
+    with site.database.reading() as connection:
+        whole = list(ledger.entries(connection))
+    rewrite(site, whole[:-1])
+    assert "its end was cut off" in verify_ledger(site).problems[0]
