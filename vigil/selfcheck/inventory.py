@@ -1,10 +1,11 @@
 """What is installed: vigil's own files, and the packages that it needs."""
 
 import base64
+import csv
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from importlib.metadata import Distribution, PackageNotFoundError, PackagePath, distribution
+from importlib.metadata import Distribution, PackageNotFoundError, distribution
 from pathlib import Path
 
 from packaging.requirements import Requirement as Dependency
@@ -50,22 +51,25 @@ def code_digest() -> str:
     return digest({name: sha256(data) for name, data in _own_files()})
 
 
-def recorded_files() -> dict[str, PackagePath]:
+def recorded_files() -> dict[str, str]:
     """The installer's record of the files that are running. An installation from a source folder has none."""
     package = distribution(NAME)
     if Path(str(package.locate_file(""))).resolve() != ROOT:
         return {}
-    return {str(each): each for each in package.files or () if each.hash and each.parts[0] in _PACKAGES}
+    # Not `package.files`, which in some versions leaves out a file that is gone.
+    rows = filter(None, csv.reader((package.read_text("RECORD") or "").splitlines()))
+    return {name: hashed for name, hashed, _ in rows if hashed and name.partition("/")[0] in _PACKAGES}
 
 
 def altered_files() -> list[str]:
     recorded, present = recorded_files(), dict(_own_files())
 
     def as_recorded(name: str) -> bool:
-        if name not in present or name not in recorded or not (stated := recorded[name].hash):
+        if name not in present or name not in recorded:
             return False
-        hashed = hashlib.new(stated.mode, present[name]).digest()
-        return base64.urlsafe_b64encode(hashed).decode().rstrip("=") == stated.value
+        algorithm, _, stated = recorded[name].partition("=")
+        hashed = hashlib.new(algorithm, present[name]).digest()
+        return base64.urlsafe_b64encode(hashed).decode().rstrip("=") == stated
 
     return sorted(name for name in recorded.keys() | present.keys() if not as_recorded(name))
 
