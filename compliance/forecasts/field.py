@@ -75,6 +75,8 @@ class Volume(Simulated):
 class Cusum(Simulated):
     """The value is not the statistic's, but the factor on the odds of an error. Only the whole's charts are drawn."""
 
+    remedy = "no window can make up for so few cases in the reference, so give a long `monitoring.reference`"
+
     def believed(self) -> tuple["Cusum", str]:
         return Cusum(self.criterion, self.metric, self.beliefs, self.source, usual=1.0), ""
 
@@ -109,7 +111,7 @@ class Cusum(Simulated):
         return [
             f"a sensitivity of {sensitivity} and a specificity of {specificity}, as in the reference",
             f"a worse model has missed cases at {ODDS:g} times the odds for {7 * self._weeks} days",
-            "the rows needed are those that catch it so often",
+            f"the rows needed are those that catch it {self.assumed.power:.0%} of the time",
         ]
 
     @property

@@ -83,6 +83,7 @@ class Posture(Simulated):
         else:
             about = [f"the published method's {most} rows at most"] if most else []
         flips = self.flipping() if "sps.membership" in self._parts else []
+        about += ["chance adds to the calibration error"] if "sps.calibration" in self._parts else []
         return [*about, *flips, *(self.correlating("scores") if self._parts != ["sps.membership"] else [])]
 
     @property

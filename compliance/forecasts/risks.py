@@ -194,7 +194,7 @@ class Ece(OfRisks):
 
     def assuming(self) -> list[str]:
         return [
-            f"risks that all err one way, with an AUROC of {wording.number(self.area)}",
+            f"an AUROC of {wording.number(self.area)} and risks that all err one way, to which chance adds",
             *self.correlating("scores"),
         ]
 

@@ -119,21 +119,19 @@ class BoundaryDistance(Simulated):
             return self.clears(
                 value * np.exp(_SPREAD * ndtri(random.beta(rank, n + 1 - rank, RUNS) if rank else [0.0]))
             )
-        # Two medians agree less than their signs do, by a term in 1/sqrt(n) (Bahadur), which a bootstrap adds again.
+        # In variances of one median. Two medians correlate as their signs do, but for Bahadur's term in 1/sqrt(n).
+        # The bootstrap has no formula here, so the constants are fitted to runs of it on 50 to 900 cases.
         signs, error = 2 / math.pi * math.asin(self.assumed.correlation), _SPREAD * math.sqrt(math.pi / 2 / n)
-        true, resampled = (signs * max(0.0, 1 - times / math.sqrt(n)) for times in _ROUGHNESS)
-        noise = random.multivariate_normal([0, 0], versions(true), RUNS)
-        ours, theirs = (np.array([value, self.usual]) * np.exp(error * noise)).T
-        reach = z * error * np.sqrt(ours**2 + theirs**2 - 2 * resampled * ours * theirs)
-        return self.clears(ours - theirs - reach * np.exp(_UNSTEADY * n**-0.25 * random.standard_normal(RUNS)))
+        smooth = value**2 + self.usual**2 - 2 * signs * value * self.usual
+        rough = value * self.usual * max(0.0, 2.6 / math.sqrt(n) - 12 / n) * min(1.0, 2 * math.sqrt(1 - signs))
+        of_the_end = smooth * (1 - 0.3 * signs) if z else smooth + rough / 2
+        low = value - self.usual - z * error * math.sqrt(smooth + rough)
+        return self.clears(random.normal(low, error * math.sqrt(of_the_end), RUNS))
 
     def assuming(self) -> list[str]:
         spread = "every search finds a boundary, and two distances in three lie within about twice or half the median"
         return [spread, *self.correlating("distances")]
 
-
-_ROUGHNESS = (0.9, 1.6)
-_UNSTEADY = 0.7
 
 FORECASTS: dict[Estimator, type[Forecast]] = {
     "security.membership_auc": MembershipAuc,
