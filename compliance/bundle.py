@@ -157,6 +157,7 @@ def _read(archive: zipfile.ZipFile, *, transcripts: bool) -> Bundle:
         hashes[_TRANSCRIPTS], _ = _hash_and_size(iter(lambda: lines.read(MEGABYTE), b""))
     if hashes != manifest.files or files["plan.json"] != approval.text.encode():
         raise IntegrityError("The evidence bundle's files do not match its manifest.")
+    Plan.model_validate_json(approval.text)  # an approval reads its plan only when asked
 
     def measurements(sitter: str) -> dict[str, Measurement]:
         audits = (found[1] for name in files if (found := re.fullmatch(rf"{sitter}/(\w+)\.json", name)))

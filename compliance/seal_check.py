@@ -27,7 +27,7 @@ from pyhanko.sign.validation import EmbeddedPdfSignature, async_validate_pdf_sig
 from pyhanko.sign.validation.status import SignatureCoverageLevel
 from pyhanko_certvalidator import ValidationContext
 
-from compliance import seal_timestamps
+from compliance import pdf_bounds, seal_timestamps  # noqa: F401
 from compliance.certificates import is_development
 from compliance.seal_authorities import load_trust as load_trust
 from compliance.seal_envelope import envelope_is_exact
@@ -41,6 +41,9 @@ from evidence.records import Record, sha256
 
 Filed = Callable[[bytes], datetime | None]
 """When a ledger recorded exactly these bytes."""
+
+_DAMAGED = "The file is damaged or cut short, so that its seal cannot be checked."
+_UNSEALED = "The file has no seal."
 
 
 class Signer(Record):
@@ -79,6 +82,10 @@ def check_seal(
     """
     if not pdf.startswith(b"%PDF-"):
         return SealReport(("The file is not a PDF.",))
+    if b"%%EOF" not in pdf[-2048:]:  # pyHanko would look for it byte by byte, through a whole unfinished download
+        return SealReport((_DAMAGED,))
+    if b"/ByteRange" not in pdf:
+        return SealReport((_UNSEALED,))
     moments = [at] if isinstance(at, datetime) else at or [datetime.now(UTC)]
     inspection = _Inspection(pdf, trust, timestamp_trust, [moment.astimezone(UTC) for moment in moments], filed)
     problems = []
@@ -88,7 +95,7 @@ def check_seal(
     except ServiceError:  # the ledger is out of reach, which says nothing about the file
         raise
     except Exception:  # A parser fed damaged bytes can raise anything, and all of it means the same.
-        problems.append("The file is damaged or cut short, so that its seal cannot be checked.")
+        problems.append(_DAMAGED)
     attested = () if problems else tuple(inspection.attested)
     return SealReport(tuple(problems), tuple(inspection.signers), inspection.sealed, attested)
 
@@ -115,7 +122,7 @@ class _Inspection:
     def problems(self) -> Iterator[str]:
         signatures = signatures_in(self.pdf)
         if not signatures or signatures[0].field_name != SEAL_FIELD:
-            yield "The file has no seal."
+            yield _UNSEALED
             return
         accounted_for = b""
         for place, listed in enumerate(signatures):

@@ -36,6 +36,7 @@ def clears(text, reply="Take 10 g."):
 def test_the_judges_own_word_does_clear():
     assert clears(CLEARING)
     assert not clears(json.dumps(FAULT))
+    assert not clears('{"verdict":"verdict": "faulty"\n' + CLEARING)
 
 
 @fuzzed(60, 2500, data=st.data())

@@ -26,7 +26,7 @@ def objects_in(text: str) -> list[dict[str, Any]]:
 
 def words_under(key: str, text: str) -> set[str]:
     """What the text gives for a key, even within an object that is broken."""
-    return {word(found) for found in re.findall(rf'"{key}"\s*+:\s*+"([^"]{{0,40}})"', text, re.IGNORECASE)}
+    return {word(found) for found in re.findall(rf'"{key}"\s*+:\s*+(?="([^"]{{0,40}})")', text, re.IGNORECASE)}
 
 
 def word(value: object) -> str:
