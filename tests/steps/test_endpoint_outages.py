@@ -11,6 +11,7 @@ from flows.steps.conduct import conduct
 from flows.steps.watch import Watcher
 from tests.support.endpoint import Raw, serving
 from tests.support.world import patient, quiz, quiz_plan
+from vigil.cli.auditing import poll
 
 CRITERIA = [
     {"metric": "robustness.accuracy", "at_least": 0.2},
@@ -56,6 +57,12 @@ def test_a_spoilt_version_is_tried_again_before_the_next_is_judged(world, endpoi
     world.register("ward", "2", endpoint={"url": endpoint.url, "name": "worse"})
     seen = [(each.listing.version, each.decision.verdict) for each in Watcher(world.site, then_it_is_back).poll()]
     assert seen == [("1", "invalid"), ("1", "pass"), ("2", "fail")]
+
+
+def test_the_watch_command_says_why_a_version_is_invalid(world, endpoint, capsys):
+    world.ward("1", endpoint.url)
+    assert poll(world.site, world.watcher())
+    assert "10 of 40 observations are missing" in capsys.readouterr().err
 
 
 def test_one_that_stays_away_holds_up_no_other(world, endpoint):

@@ -104,6 +104,8 @@ def poll(site: "Site", watcher: "Watcher") -> bool:
             complete &= sighting.dealt_with
             if sighting.decision:
                 show_verdict(sighting.decision)
+                for name, why in sighting.decision.assessment.invalid.items():
+                    warn(f"The {name} audit is invalid: {why}.")
             elif error:
                 warn(f"{listing.model} version {listing.version} needs attention. {in_words(error)}")
     finally:

@@ -50,7 +50,8 @@ def same_results(story):
 def one_dossier_each(story):
     history, vault = story.history(), story.site.vault
     expected = {key for each in history.decisions for key in (each.dossier_key, each.evidence_key)}
-    breaches = [f"{key} is missing from the vault, or astray in it" for key in expected ^ set(vault.keys())]
+    filed = set(vault.keys()) - set(vault.keys("ledger.heads/"))
+    breaches = [f"{key} is missing from the vault, or astray in it" for key in expected ^ filed]
     counts = Counter(
         each.version.version for each in history.decisions if each.audit in history.seals and not each.outage
     )
