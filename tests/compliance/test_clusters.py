@@ -5,7 +5,7 @@ import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 from compliance.estimators import Estimators
-from compliance.statistics import delong, paired_delong, tango
+from compliance.statistics import delong, paired_delong, resampled_mean, tango
 from tests.support.intervals import drawn, span
 from tests.support.rows import PERFORMANCE, QUIZ, answers, scored
 
@@ -37,6 +37,7 @@ def clustered(*marks):
 
 
 def described(found):
+    assert found.method, "a dossier names the method beside each interval"
     return found.n, *span(found)
 
 
@@ -89,6 +90,11 @@ def test_a_difference_that_many_resamples_lack_could_be_anything():
     assert described(found) == (1, 0.5, -1, 1)
 
 
+def test_a_resample_without_a_value_counts_as_both_ends_of_the_statistics_own_range():
+    mean = resampled_mean(np.full(10, 50.0), np.arange(10) == 0, np.arange(10))
+    assert span(PLAN.resample(mean, np.arange(10), (-100, 100))) == (50, -100, 100)
+
+
 TRUTH = np.arange(24) % 2 == 0
 RISKS, OTHER = (0.3 * TRUTH + 0.7 * np.random.default_rng(seed).random(24) for seed in (0, 1))
 
@@ -103,8 +109,8 @@ def areas(risks, cluster):
     return area
 
 
-def thrice(risks):
-    return scored(np.tile(TRUTH, 3), np.tile(risks, 3), clusters=np.tile(np.arange(24) // 2, 3))
+def repeated(risks, times=3):
+    return scored(np.tile(TRUTH, times), np.tile(risks, times), clusters=np.tile(np.arange(24) // 2, times))
 
 
 def test_an_area_without_clusters_has_delongs_interval_at_the_plans_confidence():
@@ -118,19 +124,20 @@ def test_an_area_without_clusters_has_delongs_interval_at_the_plans_confidence()
         assert np.diff(scale(span(found))) == pytest.approx(np.diff(scale(span(at_95))) * 1.644854 / 1.959964)
 
 
-def test_an_area_over_repeated_patients_is_no_surer_than_delong_or_the_bootstrap():
+@pytest.mark.parametrize("times", [1, 3], ids=["DeLong decides", "the bootstrap decides"])
+def test_an_area_over_clusters_is_no_surer_than_delong_or_the_bootstrap(times):
     first, second = (areas(risks, np.arange(24) // 2) for risks in (RISKS, OTHER))
-    truth, ours, theirs = (np.tile(each, 3) for each in (TRUTH, RISKS, OTHER))
+    truth, ours, theirs = (np.tile(each, times) for each in (TRUTH, RISKS, OTHER))
     for found, plain, statistic in (
-        (PLAN.estimate(AUROC, thrice(RISKS)), delong(truth, ours, 0.9), first),
+        (PLAN.estimate(AUROC, repeated(RISKS, times)), delong(truth, ours, 0.9), first),
         (
-            PLAN.compare(AUROC, thrice(RISKS), thrice(OTHER)),
+            PLAN.compare(AUROC, repeated(RISKS, times), repeated(OTHER, times)),
             paired_delong(truth, ours, theirs, 0.9),
             lambda weights: first(weights) - second(weights),
         ),
     ):
         low, high = percentiles(statistic, 12)
-        assert described(found) == pytest.approx((72, plain.value, min(low, plain.low), max(high, plain.high)))
+        assert described(found) == pytest.approx((len(truth), plain.value, min(low, plain.low), max(high, plain.high)))
 
 
 @pytest.mark.parametrize("area", [0, 1])
@@ -143,6 +150,6 @@ def test_a_perfect_area_keeps_the_doubt_of_the_class_with_fewer_patients(area, c
 
 def test_the_brier_score_resamples_patients():
     ours, theirs = (((risks - TRUTH) ** 2).reshape(12, 2).mean(axis=1) for risks in (RISKS, OTHER))
-    assert described(PLAN.estimate(BRIER, thrice(RISKS))) == pytest.approx((72, ours.mean(), *means(ours)))
-    found = PLAN.compare(BRIER, thrice(RISKS), thrice(OTHER))
+    assert described(PLAN.estimate(BRIER, repeated(RISKS))) == pytest.approx((72, ours.mean(), *means(ours)))
+    found = PLAN.compare(BRIER, repeated(RISKS), repeated(OTHER))
     assert described(found) == pytest.approx((72, (ours - theirs).mean(), *means(ours - theirs)))

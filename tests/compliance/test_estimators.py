@@ -148,6 +148,13 @@ def test_a_probe_that_either_version_missed_is_left_out_of_the_plain_difference(
     assert (found.n, *span(found)) == pytest.approx((3, *span(tango(2, 1, 3))))
 
 
+def test_an_unpaired_estimator_is_given_all_of_each_versions_rows():
+    metric = PERFORMANCE["auroc"].model_copy(update={"estimator": "security.membership_auc"})
+    truth, risks = [0, 0, 1, 1, 1, 1], [0.1, 0.5, 0.4, 0.6, 0.9, 0.9]
+    found = compare(metric, scored(truth, risks), scored(truth[:4], risks[:4]))
+    assert found.value == pytest.approx(7 / 8 - 3 / 4)
+
+
 def test_versions_are_paired_although_one_exam_hashed_the_names():
     ours = answers("++-") + answers("+-+", "attack")
     theirs = [row.model_copy(update={"item": row.probe}) for row in answers("+++") + answers("+-+", "attack")]

@@ -22,7 +22,8 @@ from compliance.signature_page import Attestation
 from compliance.verify import verify
 from evidence.measurements import Measurement
 from evidence.records import sha256
-from tests.support.forger import AT, SEALER, TRUST, VERSION, bundle_of, dossier_of, pdf_of, problems, sealed
+from tests.support.authorities import issue, timestamp_authority
+from tests.support.forger import AT, SEALER, TRUST, VERSION, bundle_of, dossier_of, pdf_of, problems, sealed, under_seal
 from tests.support.rows import QUIZ, TASK, answers, measured, plan_of, qualification
 
 FLOOR = {"metric": "quiz.accuracy", "at_least": 0.5}
@@ -75,9 +76,17 @@ def test_a_lapsed_seal_is_sound_only_if_it_was_filed_in_time():
     assert verify(pdf, TRUST, at=today + timedelta(400), filed=lambda _: today).problems == ()
 
 
+def test_a_lapsed_seal_is_sound_only_if_its_timestamp_is_trusted(tmp_path):
+    clocks, later = issue("Time", ca=True, days=(-1, 900)), datetime.now(UTC) + timedelta(400)
+    with timestamp_authority(tmp_path, issue("Clock", clocks, days=(-1, 900), timestamping=True)) as authority:
+        pdf = seal(pdf_of("Verdict: pass", attached=[dossier_of(PASSED).model_dump_json()]), SEALER, authority.url)
+    assert "expired" in only(verify(pdf, TRUST, at=later).problems)
+    assert verify(pdf, TRUST, at=later, timestamp_trust=[clocks.certificate]).problems == ()
+
+
 @pytest.mark.parametrize("attached", [[], ["[]"], ["{}"], ["not JSON"], [dossier_of(PASSED).model_dump_json()] * 2])
 def test_a_sealed_file_without_exactly_one_readable_dossier_is_rejected(attached):
-    found = verify(seal(pdf_of("Verdict: pass", attached=attached), SEALER), TRUST)
+    found = verify(under_seal(pdf_of("Verdict: pass", attached=attached)), TRUST)
     assert "it is not a dossier" in only(found.problems)
     assert len(found.signers) == 1
 
@@ -240,14 +249,14 @@ def test_wording_may_differ_between_releases():
 def test_a_result_that_an_earlier_release_did_not_work_out_is_not_missed():
     bundle = bundle_of(plan_of(FLOOR), changed(RIGHT, public=True))
     stored = dossier_of(bundle).model_dump_json(exclude={"assessment": {"public"}})
-    assert verify(seal(pdf_of("Verdict: pass", attached=[stored]), SEALER), TRUST, pack(bundle)).problems == ()
+    assert verify(under_seal(pdf_of("Verdict: pass", attached=[stored])), TRUST, pack(bundle)).problems == ()
 
 
 def test_an_invalid_audit_cannot_be_hidden_by_leaving_out_the_list_of_them():
     bundle = bundle_of(plan_of(FLOOR), RIGHT, inputs=[Check(name="", status="failed", detail="overlap")])
     stored = json.loads(dossier_of(bundle).model_dump_json())
     del stored["assessment"]["invalid"]
-    pdf = seal(pdf_of("Verdict: invalid", attached=[json.dumps(stored)]), SEALER)
+    pdf = under_seal(pdf_of("Verdict: invalid", attached=[json.dumps(stored)]))
     assert only(verify(pdf, TRUST, pack(bundle)).problems).endswith(": invalid.")
 
 

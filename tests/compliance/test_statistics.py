@@ -28,7 +28,9 @@ def test_tango_matches_the_published_example():
     assert (interval.value, interval.low, interval.high) == pytest.approx((-0.2857, -0.5172, -0.0260), abs=5e-5)
 
 
-@pytest.mark.parametrize(("gains", "losses", "pairs"), [(1, 7, 21), (0, 3, 30), (12, 2, 50), (40, 45, 400), (9, 0, 12)])
+@pytest.mark.parametrize(
+    ("gains", "losses", "pairs"), [(1, 7, 21), (0, 3, 30), (12, 2, 50), (40, 45, 400), (9, 0, 12), (10, 0, 50)]
+)
 def test_tango_inverts_the_score_test_found_by_numerical_likelihood(gains, losses, pairs):
     def score(delta):
         def misfit(loss):
@@ -76,6 +78,10 @@ def test_paired_difference_is_ordered_and_mirrors(pairs):
     assert (forward.low, forward.high) == pytest.approx((-backward.high, -backward.low))
 
 
+def test_paired_difference_takes_ones_and_zeros_for_booleans():
+    assert paired_difference([1.0, 1.0, 0.0], [0.0, 0.0, 1.0]) == tango(2, 1, 3)
+
+
 @pytest.mark.parametrize(("first", "second"), [([], []), ([True], [True, False]), ([True, None], [True, True])])
 def test_paired_difference_refuses_what_is_not_paired_booleans(first, second):
     with pytest.raises(ValueError, match="give"):
@@ -116,6 +122,11 @@ def test_delong_gives_the_area_of_scikit_learn_and_the_jackknife_error_on_the_lo
     half = 1.959964 * error / (interval.value * (1 - interval.value))
     expected = stats.logistic.cdf(stats.logistic.ppf(interval.value) + np.array([-half, half]))
     assert (interval.low, interval.high) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_placements_of_either_class_average_to_the_area():
+    areas = [statistics.auroc(ABNORMAL, RATINGS), *map(np.mean, statistics.components(ABNORMAL, RATINGS))]
+    assert areas == pytest.approx([pairs_won(RATINGS, slice(None))] * 3)
 
 
 def test_paired_delong_agrees_with_the_jackknife():
@@ -170,7 +181,7 @@ def test_a_confidence_that_is_no_fraction_is_refused(confidence):
 
 def test_wilsons_ends_are_exactly_0_and_1_only_when_the_count_is():
     assert {(wilson(0, n).low, wilson(n, n).high) for n in range(1, 200)} == {(0, 1)}
-    assert span(wilson(1, 2))[1:] == pytest.approx(proportion_confint(1, 2, method="wilson"))
+    assert span(wilson(1, 2)) == pytest.approx((0.5, *proportion_confint(1, 2, method="wilson")))
 
 
 def test_a_perfect_ranking_follows_the_confidence():

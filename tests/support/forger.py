@@ -2,6 +2,7 @@
 
 import io
 from datetime import UTC, datetime
+from functools import cache
 
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
@@ -15,6 +16,7 @@ from compliance.history import Approval
 from compliance.overruling import as_shown
 from compliance.results import Check, without_small_counts
 from compliance.sealing import seal
+from compliance.validation import SBOM
 from compliance.verify import verify
 from evidence.records import sha256
 from evidence.versions import Version
@@ -62,8 +64,8 @@ def dossier_of(bundle, **changes):
     return Dossier(**facts | changes)
 
 
-def pdf_of(*pages, attached=()):
-    """One line of text to a page, and each of `attached` as a `dossier.json`."""
+def pdf_of(*pages, attached=(), name=ATTACHMENT, sbom=None):
+    """One line of text to a page, and each of `attached` under the one name."""
     writer = PdfWriter()
     font = _dictionary(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
     for text in pages:
@@ -72,7 +74,9 @@ def pdf_of(*pages, attached=()):
         page.replace_contents(content)
         page[NameObject("/Resources")] = _dictionary(Font=_dictionary(F=font))
     for data in attached:
-        writer.add_attachment(ATTACHMENT, data.encode())
+        writer.add_attachment(name, data.encode())
+    if sbom:
+        writer.add_attachment(SBOM, sbom)
     writer.write(output := io.BytesIO())
     return output.getvalue()
 
@@ -84,7 +88,12 @@ def _dictionary(**entries):
 def sealed(dossier, *pages):
     measured = f" As measured: {dossier.review.measured.verdict}" if dossier.review else ""
     pages = pages or [f"Verdict: {dossier.verdict}{measured}"]
-    return seal(pdf_of(*pages, attached=[dossier.model_dump_json()]), SEALER)
+    return under_seal(pdf_of(*pages, attached=[dossier.model_dump_json()]))
+
+
+@cache
+def under_seal(pdf):
+    return seal(pdf, SEALER)
 
 
 def problems(bundle, **changes):

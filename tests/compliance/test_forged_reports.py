@@ -1,0 +1,52 @@
+"""`verify` on the sealed files that are not dossiers."""
+
+import pytest
+
+from compliance import periodic, validation
+from compliance.verify import verify
+from evidence.records import sha256
+from tests.support.forger import AT, TRUST, pdf_of, under_seal
+from tests.support.rows import plan_of
+
+SBOM = b"{}"
+COMMON = {"report": "r7", "issued_at": AT, "by": "officer", "caveats": (), "sealed_by": "", "certificate": ""}
+PERIODIC = periodic.Report(
+    **COMMON,
+    **dict.fromkeys(("plans", "uses", "audits", "signatures", "changes", "field_audits", "trends"), ()),
+    **dict.fromkeys(("cases", "gaps", "troubles", "provisions"), ()),
+    **dict.fromkeys(("alerts", "alerts_unanswered", "ledger_position"), 0),
+    **dict.fromkeys(("model", "provisions_note", "previous_report", "ledger_hash"), ""),
+    period={"since": AT.date(), "until": AT.date()},
+    plan=plan_of({"metric": "quiz.accuracy", "at_least": 0.5}),
+    days_in_use={},
+    probes={},
+    provisions_as_of=AT.date(),
+)
+ROW = dict.fromkeys(("id", "area", "requirement", "check"), "") | {"result": "pass"}
+VALIDATION = validation.Validation(
+    **COMMON,
+    result="pass",
+    intended_use="",
+    installation=dict.fromkeys(("version", "code", "python", "platform"), "") | {"estimators": 1, "configured": {}},
+    risks={},
+    rows=[ROW | {"readings": [{"case": "", "expected": "1", "observed": "1"}]}],
+    sbom=sha256(SBOM),
+)
+
+
+@pytest.mark.parametrize(
+    ("field", "name", "report", "page"),
+    [
+        ("report", periodic.ATTACHMENT, PERIODIC, f"{PERIODIC.period} {PERIODIC.headline}"),
+        ("validation", validation.ATTACHMENT, VALIDATION, VALIDATION.headline),
+    ],
+    ids=["periodic", "validation"],
+)
+def test_a_report_is_sound_if_page_one_agrees_and_no_evidence_is_passed_off_with_it(field, name, report, page):
+    def sealed(text):
+        return under_seal(pdf_of(text, attached=[report.model_dump_json()], name=name, sbom=SBOM))
+
+    found = verify(honest := sealed(f"r7 {page}"), TRUST)
+    assert (found.problems, getattr(found, field), found.dossier, len(found.signers)) == ((), report, None, 1)
+    assert verify(sealed(f"r8 {page}"), TRUST).problems == ("Page one does not show the id of the attached data.",)
+    assert "has no evidence bundle" in verify(honest, TRUST, b"").problems[0]
