@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -68,8 +69,7 @@ def say_json(value: object) -> None:
 
 def explain(error: Exception) -> None:
     if isinstance(error, InputError):
-        found = f" (found {error.found[:80]!r})" if error.found is not None else ""
-        warn(plain("Error: ", "bold red"), f"{error.place}: {error.cause}{found}\n{error.remedy}")
+        warn(plain("Error: ", "bold red"), f"{error.place}: {error.cause}{_quoted(error.found)}\n{error.remedy}")
     else:
         warn(plain("Error: ", "bold red"), str(error))
 
@@ -82,6 +82,15 @@ def say_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     # A log has no width to fit, and an id folded over two lines cannot be searched for.
     Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def _quoted(found: str | None) -> str:
+    """A refused value may be patient data, and output that goes to no terminal is some pipeline's or cron's log."""
+    if found is None:
+        return ""
+    if sys.stderr.isatty() or os.environ.get("VIGIL_DEBUG"):
+        return f" (found {found[:80]!r})"
+    return " (a terminal, or VIGIL_DEBUG=1, shows the value)"
 
 
 def _print(console: Console, parts: Sequence[str | Text]) -> None:
