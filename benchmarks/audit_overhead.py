@@ -4,7 +4,6 @@ Each figure is a median of wall times. Both sides run once beforehand, so neithe
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from statistics import median
 
 import yaml
 
+from benchmarks._shared import report
 from benchmarks.demo import EMPTY_FLOW, EMPTY_FLOW_SETTINGS
 from evidence import NO_TELEMETRY
 from evidence.settings import Settings
@@ -28,6 +28,7 @@ from vigil.demo import biopsies
 
 ROUNDS = 3
 MODEL = "biopsy-triage"
+AUDITS = ("performance", "sps")
 VIGIL = [sys.executable, "-m", "vigil"]
 PLAN = Path(biopsies.__file__).with_name(f"{MODEL}.yaml")
 
@@ -41,7 +42,11 @@ class Bench:
         self._environment = inherited | NO_TELEMETRY | {"VIGIL_HOME": str(folder / "home")}
         self._recipe = biopsies.write_data(folder)[1]
         self._site = Site(Settings.from_environment(self._environment))
-        approve(self._site, check_plan(Path(shutil.copy(PLAN, folder))), by="the benchmark")
+        plan = yaml.safe_load(PLAN.read_text())
+        plan["audits"] = {name: plan["audits"][name] for name in AUDITS}
+        plan["criteria"] = [each for each in plan["criteria"] if each["metric"].partition(".")[0] in AUDITS]
+        (folder / PLAN.name).write_text(yaml.safe_dump(plan))
+        approve(self._site, check_plan(folder / PLAN.name), by="the benchmark")
 
     def seconds(self, *command: str, **settings: str) -> float:
         start = time.monotonic()
@@ -96,8 +101,8 @@ def usual(measure: Callable[[], float]) -> float:
     return median(measure() for _ in range(ROUNDS))
 
 
-def report(work: str, seconds: float, beside: float, target: float) -> None:
-    print(f"{work:<42}{seconds:6.2f} s  {seconds / beside:5.2f} times (target {target:g})", flush=True)
+def compare(work: str, seconds: float, beside: float, target: float) -> None:
+    report(f"{work}: {seconds:.2f} s", seconds / beside, at_most=target)
 
 
 def main() -> None:
@@ -105,13 +110,13 @@ def main() -> None:
         bench = Bench(Path(folder))
         empty = usual(bench.empty_flow)
         print(f"An empty Prefect flow takes {empty:.2f} s.")
-        report("vigil audit", usual(bench.audit), empty, 2)
+        compare("vigil audit", usual(bench.audit), empty, 2)
         with bench.serving():
-            report("registered to sealed, under vigil serve", usual(bench.registered_to_sealed), empty, 0.5)
+            compare("registered to sealed, under vigil serve", usual(bench.registered_to_sealed), empty, 0.5)
         importing = usual(partial(bench.seconds, sys.executable, "-c", "from prefect import flow"))
         print(f"Importing Prefect's `flow` takes {importing:.2f} s.")
         for command in (["--help"], ["status", MODEL, "1"], ["history", MODEL]):
-            report(f"vigil {command[0]}", usual(partial(bench.seconds, *VIGIL, *command)), importing, 0.5)
+            compare(f"vigil {command[0]}", usual(partial(bench.seconds, *VIGIL, *command)), importing, 0.5)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,6 @@
 Evidently runs in a virtual environment of its own: EVIDENTLY_PYTHON names its interpreter, or else one is made.
 """
 
-import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks._shared import printed_by, rival_python
 from compliance.methods.field import stability
 from flows.audits.field.drift import histogram
 
@@ -55,16 +52,11 @@ def ours(reference: pa.Table, current: pa.Table) -> tuple[float, dict[str, float
 
 
 def theirs(reference: pa.Table, current: pa.Table, folder: Path) -> tuple[str, float, dict[str, float]]:
-    python = os.environ.get("EVIDENTLY_PYTHON") or str(folder / "venv/bin/python")
-    if not Path(python).exists():
-        subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *RIVAL], check=True)
+    python = rival_python("EVIDENTLY_PYTHON", RIVAL, folder)
     paths = folder / "reference.parquet", folder / "current.parquet"
     for each, path in zip((reference, current), paths, strict=True):
         pq.write_table(each, path)
-    quiet = os.environ | {"DO_NOT_TRACK": "1"}
-    done = subprocess.run([python, "-c", EVIDENTLY, *paths], check=True, stdout=subprocess.PIPE, env=quiet, cwd=folder)
-    version, seconds, found = json.loads(done.stdout.splitlines()[-1])
+    version, seconds, found = printed_by(python, "-c", EVIDENTLY, *paths, folder=folder)
     return version, seconds, found
 
 

@@ -4,7 +4,6 @@ Run it from the repository's root: python -m benchmarks.stress_memory [ITEMS]. I
 """
 
 import json
-import resource
 import sys
 import tempfile
 from collections import Counter
@@ -13,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks._shared import peak_memory as peak
 from compliance.certificates import load_sealer
 from flows.steps.approve import approve, check_plan
 from tests.support.endpoint import serving
@@ -33,10 +33,6 @@ def write_items(folder: Path, count: int) -> int:
             item = {"question": f"Is scan {n} clear?", "options": ["yes", "no"], "answer_idx": "AB"[n % 2]}
             print(json.dumps(item | {"image": f"images/{n}.png"}), file=file)
     return sum(path.stat().st_size for path in (folder / "images").iterdir())
-
-
-def peak() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def main(count: int) -> None:

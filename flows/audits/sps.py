@@ -177,8 +177,8 @@ def _membership_attacker(pool: Floats, truth: NDArray[np.bool_]) -> "RandomFores
     outputs, membership = [], []
     for shadow_number, member in enumerate(_shadow_members(len(pool))):
         shadow = RandomForestClassifier(50, max_depth=6, class_weight="balanced", random_state=_SEED + shadow_number)
-        shadow.fit(pool[member], truth[member])
-        outputs += [shadow.predict_proba(pool[member]), shadow.predict_proba(pool[~member])]
+        answers = shadow.fit(pool[member], truth[member]).predict_proba(pool)
+        outputs += [answers[member], answers[~member]]
         membership += [member[member], member[~member]]
     return RandomForestClassifier(50, random_state=_SEED).fit(np.vstack(outputs), np.concatenate(membership))
 
