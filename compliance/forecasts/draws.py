@@ -24,6 +24,11 @@ def paired(ours: float, theirs: float, flips: float) -> Floats:
     return np.array([both, ours - both, theirs - both, 1 - ours - theirs + both]).clip(0)
 
 
+def crossed(first: Floats, second: Floats) -> Floats:
+    """For two independent things, the product of each entry of the first with each of the second."""
+    return np.asarray(np.kron(first, second), dtype=float)
+
+
 def latent(correlation: float | None, step: float, *, dividing: float = 1.0) -> tuple[Floats, Floats, Floats]:
     """Cells of a standard normal score: their chances, and our version's score and a baseline's in each.
 

@@ -51,7 +51,9 @@ class _OfInputs(Simulated):
         return [like, *([f"{len(cells)} unrelated inputs, of which a worse window changes one"] if cells[1:] else [])]
 
     def _cells(self, rows: int) -> Sequence[Observation]:
-        return [cell for cell in self.window.reference(rows) if cell.condition in self.metric.conditions]
+        """The one with the most bins first, since a constant input has nowhere to shift to."""
+        cells = (cell for cell in self.window.reference(rows) if cell.condition in self.metric.conditions)
+        return sorted(cells, key=lambda cell: -int(np.count_nonzero(cell.sums["reference"])))
 
     @abstractmethod
     def _changed(self, shares: Floats, reference: Floats, value: float) -> Floats: ...

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from compliance.forecasts.base import Forecast, Sample, Simulated
 from compliance.forecasts.beliefs import USUAL
-from compliance.forecasts.draws import OURS, THEIRS, areas, draw, fractions, latent, mean, paired, versions
+from compliance.forecasts.draws import OURS, THEIRS, areas, crossed, draw, fractions, latent, mean, paired, versions
 from compliance.forecasts.risks import draw_risks, in_tenths, prevalence_of, with_error
 from compliance.power_shares import Items
 from compliance.statistics import Flags, Floats
@@ -99,7 +99,7 @@ class Posture(Simulated):
         rows, area = (Items(every, every),), max(USUAL, *(1.01 - each for each in values))
         if part == "sps.fgsm":
             true = [each for value in values for each in (area, area - 1 + value)]
-            found = areas(random, classes, true, np.kron(versions(correlation), versions(correlation)))
+            found = areas(random, classes, true, crossed(versions(correlation), versions(correlation)))
             return list(1 - (found[::2] - found[1::2]).clip(0))
         if part == "sps.membership":
             counts = draw(random, rows, paired(values[0] / 2, values[1] / 2, self.assumed.flips))

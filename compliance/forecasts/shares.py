@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from compliance import power_shares, wording
 from compliance.forecasts.base import Forecast, Sample, Simulated, Summed
-from compliance.forecasts.draws import OURS, THEIRS, draw, mean, paired, tango, unseen, wilson
+from compliance.forecasts.draws import OURS, THEIRS, crossed, draw, mean, paired, tango, unseen, wilson
 from compliance.power_shares import Items
 from compliance.results import SMALLEST_COUNT
 from compliance.statistics import Flags, Floats
@@ -72,7 +72,7 @@ class _OfThosePicked(Simulated):
 class NarrowedShare(_OfThosePicked):
     def passes(self, random: Generator, sample: Sample, value: float) -> Flags:
         flips, picked = self.assumed.flips, self._picked
-        counts = draw(random, sample, np.kron(paired(picked, picked, flips), paired(value, self.usual, flips)))
+        counts = draw(random, sample, crossed(paired(picked, picked, flips), paired(value, self.usual, flips)))
         return self._clear(counts, (np.tile(OURS, 4), OURS.repeat(4)), (np.tile(THEIRS, 4), THEIRS.repeat(4)))
 
     def assuming(self) -> list[str]:
@@ -182,7 +182,7 @@ class ImageGain(Simulated):
         loss = self.usual - value
         seen, blind = paired((1 - loss) / 2, (1 + loss) / 2, flips), paired(0.5, 0.5, flips)
         change = mean(
-            draw(random, sample, np.kron(seen, blind)), np.subtract.outer(OURS - THEIRS, OURS - THEIRS).ravel()
+            draw(random, sample, crossed(seen, blind)), np.subtract.outer(OURS - THEIRS, OURS - THEIRS).ravel()
         )
         # A resample's mean moves in steps of one item.
         return self.clears(np.round(change.bootstrap(-z) * n) / n, change.value - z * z / (n + z * z))

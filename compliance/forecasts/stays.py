@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.special import log_ndtr
 
 from compliance.forecasts.base import Forecast, Sample, Simulated
-from compliance.forecasts.draws import OURS, THEIRS, draw, fractions, latent, mean, paired, unseen
+from compliance.forecasts.draws import OURS, THEIRS, crossed, draw, fractions, latent, mean, paired, unseen
 from compliance.statistics import Flags, Floats
 from evidence.metrics import Estimator
 from evidence.observations import Slot
@@ -29,7 +29,7 @@ class LeadTime(Simulated):
     def passes(self, random: Generator, sample: Sample, value: float) -> Flags:
         longest, z = self.metric.bounds[1], -self.z()
         chances, *scores = latent(self.assumed.correlation, 0.6) if self.relative else latent(None, 0.2)
-        counts = draw(random, sample, np.kron(paired(self._caught, self._caught, self.assumed.flips), chances))
+        counts = draw(random, sample, crossed(paired(self._caught, self._caught, self.assumed.flips), chances))
         caught = [side.repeat(len(chances)) for side in (OURS, THEIRS)]
         ours, theirs = (
             mean(counts, np.tile(longest * fractions(chances, score, hours / longest), 4), counted)

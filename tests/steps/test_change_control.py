@@ -127,12 +127,14 @@ def test_the_officer_reads_the_chances_and_the_loosening_before_approving(world,
     world.configure()
     person(world.site, "engineer")
     monkeypatch.setattr("vigil.cli.signing.ask_password", lambda _: PASSWORD)
-    plan = world.write("plan.yaml", life.plan | {"confidence": 0.9})
-    run(world, "submit", plan, "--by", "engineer", "--reason", "<i>Cheaper.", "--flips", "0.04")
+    monitoring = {"criteria": [{"metric": "field.leak_rate", "at_most": 0.1}]}
+    plan = world.write("plan.yaml", life.plan | {"confidence": 0.9, "monitoring": monitoring})
+    run(world, "submit", plan, "--by", "engineer", "--reason", "<i>Cheaper.", "--flips", "0.04", "--rows", "150")
     (proposal,), officer = proposals.waiting(world.site), logged_in(create_app(world.site), "officer")
     page = officer.get(f"/proposals/{proposal.id}").text
     for expected in ("&lt;i&gt;Cheaper.", "confidence went from 0.95 to 0.9", "4% of answers flip", "3 audits"):
         assert expected in page
+    assert all(each in page for each in ("Leak rate, in use,", "150 exchanges", "150 rows in 30 days (as given)"))
     assert all(cell in page for chance in proposal.outlook.chances for cell in chance.cells)
     assert [each["id"] for each in officer.get("/api/v1/proposals").json()["items"]] == [proposal.id]
     read = officer.get(f"/api/v1/proposals/{proposal.id}").json()

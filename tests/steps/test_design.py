@@ -103,6 +103,14 @@ def test_a_small_window_is_shown_to_be_inconclusive_on_drift_before_approval(tmp
     assert (enough.chances[0].unchanged > 0.95, enough.warnings) == (True, ())
 
 
+def test_a_constant_input_is_not_the_one_taken_to_drift(tmp_path):
+    rows = {"unit": 1, "lactate": np.arange(600), "sepsis": np.arange(600) % 2}
+    pd.DataFrame(rows).to_csv(tmp_path / "test.csv", index=False)
+    plan = checked(tmp_path, {"data": {"test": "test.csv", "label": "sepsis"}, "monitoring": TABULAR["monitoring"]})
+    (chance,) = review(plan, History("m"), Assumptions()).chances
+    assert chance.worse < 0.05 < 0.95 < chance.unchanged
+
+
 def test_groups_too_small_to_be_assessed_in_a_window_have_no_chance(tmp_path):
     plan = checked(tmp_path, field.plan({"metric": "field.specificity", "at_least": 0.3, "each": "site"}))
     (chance,) = review(plan, History("m"), assume([], rows=100)).chances
