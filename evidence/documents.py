@@ -42,14 +42,14 @@ class _Loader(yaml.BaseLoader):
     """YAML forbids a tab only as indentation. PyYAML refuses it anywhere, even unseen at the end of a line."""
 
     def scan_to_next_token(self) -> None:
-        super().scan_to_next_token()  # type: ignore[no-untyped-call]
+        super().scan_to_next_token()
         while self.buffer[self.pointer] == "\t":
             end = self._past_blanks(self.pointer)
             may_indent = self.allow_simple_key and not self.flow_level and self.buffer[end] not in "#\n\0"
             if may_indent and self._past_blanks(self.pointer - self.column) == end:
                 return
-            self.forward(end - self.pointer)  # type: ignore[no-untyped-call]
-            super().scan_to_next_token()  # type: ignore[no-untyped-call]
+            self.forward(end - self.pointer)
+            super().scan_to_next_token()
 
     def _past_blanks(self, start: int) -> int:
         blanks = _BLANKS.match(self.buffer, start)
