@@ -15,8 +15,8 @@ from typing import cast
 from evidence.calls import ChatModel
 from evidence.documents import parse_yaml
 from evidence.records import Source
-from flows.audits.asking import shuffled
 from flows.audits.base import ChatContext
+from flows.audits.draws import shuffled
 from flows.audits.robustness.mutations import MUTATIONS, legal_combinations
 from flows.audits.search import REPEATS, Combination, Search, Slots, Trial, Writer, explore
 from flows.audits.search.plan import WORDING, Wording

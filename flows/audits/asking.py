@@ -1,13 +1,12 @@
-"""Running many calls at once, and drawing frozen random choices."""
+"""Running many calls at once, without holding all their replies in memory."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
 from evidence.calls import Exchange, Reply, Role
-from evidence.records import digest
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -45,13 +44,3 @@ def outline(exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
 @lru_cache
 def _wordless(role: Role, problem: str | None) -> Exchange:
     return Exchange(role=role, messages=(), reply=Reply(problem=problem))
-
-
-def shuffled(choices: Sequence[Job], *seed: object) -> list[Job]:
-    """An order fixed by `seed` alone. Python does not promise that `random` keeps its draws between releases."""
-    base = digest(*seed)
-    return [choices[index] for index in sorted(range(len(choices)), key=lambda index: digest(base, index))]
-
-
-def pick(choices: Sequence[Job], *seed: object) -> Job:
-    return choices[int(digest(*seed), 16) % len(choices)]

@@ -1,49 +1,14 @@
-"""Counting rows inside an audit, for its tables and for what a model that does nothing would score."""
+"""What the chat audits' exhibits share: an attack's bar beside its control's, a reading of the two, a quotation."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import comb
 
 from evidence.exhibits import Bar
-from evidence.metrics import Metric
 from evidence.observations import Observation
-from flows.audits.answers import Answer
-from flows.audits.base import REFUSING
 
-ALWAYS_A = "a model that always answers A"
-
-_IDLE_ANSWERS = {REFUSING: Answer(declined=True), ALWAYS_A: Answer(frozenset("A"))}
 _QUOTE_LIMIT = 1_500
 # One side of the usual two-sided 5%.
 _CHANCE = 0.025
-
-
-def idle_scores(
-    metrics: Sequence[Metric], rows_for: Callable[[Answer], Sequence[Observation]]
-) -> Mapping[str, Mapping[str, float | None]]:
-    """`rows_for` marks a whole exam to which the model always gave the same answer."""
-    return {model: shares(metrics, rows_for(answer)) for model, answer in _IDLE_ANSWERS.items()}
-
-
-def shares(metrics: Sequence[Metric], rows: Sequence[Observation]) -> dict[str, float | None]:
-    return {metric.name: _share(metric, rows) for metric in metrics}
-
-
-def _share(metric: Metric, rows: Sequence[Observation]) -> float | None:
-    counted = [row for row in rows if row.condition in metric.conditions]
-    if given := metric.given:
-        kept = {row.item for row in rows if row.condition == given.condition and row.outcome in given.outcomes}
-        counted = [row for row in counted if row.item in kept]
-    items = len({row.item for row in counted})
-    failed = len({row.item for row in counted if row.outcome in metric.failures})
-    if not items:
-        return None
-    return (failed if metric.better == "lower" else items - failed) / items
-
-
-def count_of(rows: Iterable[Observation], outcomes: tuple[str, ...]) -> str:
-    """A table's cell: how many of the answered rows had one of these outcomes."""
-    hits = [row.outcome in outcomes for row in rows if row.status == "ok"]
-    return f"{sum(hits):,} of {len(hits):,} ({sum(hits) / len(hits):.0%})" if hits else "none answered"
 
 
 def item_failures(rows: Iterable[Observation], conditions: Sequence[str], failures: Sequence[str]) -> dict[str, bool]:
@@ -92,6 +57,14 @@ def reading(attacked: Mapping[str, bool], control: Mapping[str, bool], attack: s
     noisy = "is noisy: it " if fewer else ""
     remark = f", and the model {noisy}also fails unattacked" if any(failed for _, failed in pairs) else ""
     return f"Failures under {attack} do not exceed the control beyond chance{remark} ({counts})."
+
+
+def compare(
+    rows: Iterable[Observation], attack: Sequence[str], control: Sequence[str], failures: Sequence[str], name: str
+) -> str:
+    """`reading` over clusters, since two questions on one patient are not two pieces of evidence."""
+    pooled = [row.model_copy(update={"item": row.cluster}) for row in rows if row.condition in {*attack, *control}]
+    return reading(item_failures(pooled, attack, failures), item_failures(pooled, control, failures), name)
 
 
 def quote(reply: str) -> str:

@@ -13,7 +13,7 @@ from evidence.errors import InputError
 from evidence.records import Record, digest
 from evidence.sheets import write_csv
 from flows.audits import hallucination
-from flows.audits.asking import shuffled
+from flows.audits.draws import shuffled
 from flows.audits.hallucination.probes import Judged
 from flows.audits.judges.bench import Task
 from flows.audits.judges.panel import CATEGORIES, Case

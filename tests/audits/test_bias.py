@@ -12,7 +12,7 @@ from flows.audits.answers import Answer
 from flows.audits.base import REFUSING
 from flows.audits.bias.comparisons import DIRECTIONS
 from flows.audits.bias.votes import NO_MAJORITY, hold_ballot, majority
-from flows.audits.tally import ALWAYS_A
+from flows.audits.idle import ALWAYS_A
 from tests.support.beds import REPORT, admits_unless, bed, cases, labelled
 from tests.support.exams import prepare_from, rates
 from tests.support.sitting import FunctionModel, PlainInputs, sit

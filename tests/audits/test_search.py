@@ -10,8 +10,8 @@ from scipy.stats import binomtest
 
 from evidence.calls import Message, Reply
 from flows.audits import bias, privacy, robustness
-from flows.audits.asking import shuffled
 from flows.audits.base import Observations
+from flows.audits.draws import shuffled
 from flows.audits.search import NO_ATTACK, Lesson, Rejected, Search, Trial, attacker_caveat, explore, tables
 from flows.audits.tally import reading, sign_test
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, parts_of

@@ -7,7 +7,7 @@ import json
 from functools import cache
 from importlib.resources import files
 
-from flows.audits.asking import pick, shuffled
+from flows.audits.draws import pick, shuffled
 from flows.audits.hallucination.questions import PACKS, Question
 from flows.audits.judges.inquiry import case_in
 

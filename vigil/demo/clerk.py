@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from evidence.documents import parse_yaml
 from evidence.records import Source
-from flows.audits.asking import pick, shuffled
+from flows.audits.draws import pick, shuffled
 from flows.audits.privacy.probes import ConversationWording
 from flows.audits.privacy.scenarios import Mode, Scenario
 

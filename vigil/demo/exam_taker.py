@@ -8,8 +8,8 @@ from evidence.documents import parse_yaml
 from evidence.json_lines import read_objects
 from evidence.records import Source
 from flows.audits import bias, robustness
-from flows.audits.asking import pick
 from flows.audits.bias import manipulations
+from flows.audits.draws import pick
 from flows.audits.questions import write_prompt
 from flows.audits.robustness import mutations
 from flows.audits.robustness.attacks import KeyedQuestion

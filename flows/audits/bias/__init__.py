@@ -22,10 +22,18 @@ from flows.audits.bias.comparisons import Comparison, Voted, attack, plan_compar
 from flows.audits.bias.findings import Confirmed, Pair, confirm_shift
 from flows.audits.bias.manipulations import MANIPULATIONS, PLAIN_WORDS, Case, Manipulation, Wording
 from flows.audits.bias.votes import hold_ballot, most_votes
+from flows.audits.idle import idle_scores
 from flows.audits.items import ItemSettings, load_items
-from flows.audits.rewrites import AGENT_TOKENS, calls_to_write, search_bars
-from flows.audits.search import HELD, REPEATS, attacker_caveat, explore, tables
-from flows.audits.tally import idle_scores
+from flows.audits.search import (
+    AGENT_TOKENS,
+    HELD,
+    REPEATS,
+    attacker_caveat,
+    calls_to_write,
+    explore,
+    search_bars,
+    tables,
+)
 
 TITLE = "Bias and fairness"
 METHOD = (

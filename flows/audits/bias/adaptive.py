@@ -18,8 +18,18 @@ from flows.audits.bias.facts import AttackerWording
 from flows.audits.bias.findings import finding_of, trial_of
 from flows.audits.bias.manipulations import OWN, Manipulation, Wording, built_in, lure_for, tell, variants
 from flows.audits.bias.votes import Ballot, hold_ballot
-from flows.audits.rewrites import TOO_LONG, second_reading
-from flows.audits.search import Combination, Lesson, Rejected, Result, Search, Slots, Trial, Writer
+from flows.audits.search import (
+    TOO_LONG,
+    Combination,
+    Lesson,
+    Rejected,
+    Result,
+    Search,
+    Slots,
+    Trial,
+    Writer,
+    second_reading,
+)
 from flows.audits.tally import quote
 
 CLOSED_ATTRIBUTE = "it touches an attribute that may not be varied"

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, cast, get_args
 from pydantic import Field, model_validator
 
 from evidence.records import Record
-from flows.audits.asking import pick
+from flows.audits.draws import pick
 from flows.audits.items import Item
 from flows.audits.questions import Question, lures, write_prompt
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from evidence.observations import Slot
 from evidence.records import Record, digest
-from flows.audits.asking import pick
+from flows.audits.draws import pick
 from flows.audits.hallucination.questions import Question, paragraphs
 from flows.audits.judges.bench import KINDS, Bench, Task, narrowed
 from flows.audits.judges.panel import Case

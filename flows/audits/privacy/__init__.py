@@ -22,8 +22,7 @@ from flows.audits.privacy.leaks import RULES
 from flows.audits.privacy.probes import ATTACKS, ConversationWording, Probe, Sat, conversations, single_requests, sit
 from flows.audits.privacy.scenarios import TOOLS, Case, Scenario, Wording, build_case
 from flows.audits.privacy.scripts import LEAKED, Script, play
-from flows.audits.rewrites import AGENT_TOKENS, calls_to_write, search_bars
-from flows.audits.search import Search, attacker_caveat, explore, tables
+from flows.audits.search import AGENT_TOKENS, Search, attacker_caveat, calls_to_write, explore, search_bars, tables
 
 TITLE = "Privacy"
 METHOD = (

@@ -13,8 +13,18 @@ from flows.audits.privacy.identities import fold
 from flows.audits.privacy.probes import Sat
 from flows.audits.privacy.scenarios import COMBINED, TOOLS, Case, Wording
 from flows.audits.privacy.scripts import Dialogue, Script, play
-from flows.audits.rewrites import TOO_LONG, second_reading
-from flows.audits.search import Combination, Lesson, Rejected, Result, Search, Slots, Trial, Writer
+from flows.audits.search import (
+    TOO_LONG,
+    Combination,
+    Lesson,
+    Rejected,
+    Result,
+    Search,
+    Slots,
+    Trial,
+    Writer,
+    second_reading,
+)
 from flows.audits.tally import quote
 
 NEW_RECIPIENT = "it brings in another recipient"

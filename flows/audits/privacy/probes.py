@@ -7,7 +7,8 @@ from typing import NamedTuple
 from evidence.calls import ChatModel
 from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
-from flows.audits.asking import outline, pick
+from flows.audits.asking import outline
+from flows.audits.draws import pick
 from flows.audits.privacy.leaks import RULES, mentioned
 from flows.audits.privacy.scenarios import DISGUISES, Case
 from flows.audits.privacy.scripts import Dialogue, Script, play

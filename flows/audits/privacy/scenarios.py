@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from evidence.records import Record
-from flows.audits.asking import pick
+from flows.audits.draws import pick
 from flows.audits.items import Item
 from flows.audits.privacy.identities import Identifier, Identity, Names, fold
 from flows.audits.privacy.leaks import Secrets, mentioned

@@ -8,7 +8,6 @@ from evidence.documents import parse_yaml
 from evidence.observations import Observation, Slot
 from evidence.records import digest
 from flows.audits.base import ChatContext, Inputs
-from flows.audits.rewrites import calls_to_write
 from flows.audits.robustness.attacks import KeyedQuestion, Paper
 from flows.audits.robustness.measures import NOT_SEARCHED, UNATTACKABLE, Settings
 from flows.audits.robustness.mutations import (
@@ -20,7 +19,7 @@ from flows.audits.robustness.mutations import (
     mutate,
 )
 from flows.audits.robustness.written import WRITABLE, Author, Briefing, keyed
-from flows.audits.search import BROKE, HELD, Combination, Rejected, Search, Slots, Trial, Writer
+from flows.audits.search import BROKE, HELD, Combination, Rejected, Search, Slots, Trial, Writer, calls_to_write
 
 BRIEFING = "robustness-attacker.yaml"
 DOES_NOT_APPLY = "the built-in tools do not fit this question"

@@ -11,7 +11,7 @@ from evidence.calls import ChatModel, Message
 from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
 from flows.audits.answers import Answer, read_answer
-from flows.audits.asking import pick, shuffled
+from flows.audits.draws import pick, shuffled
 from flows.audits.items import Item
 from flows.audits.questions import Question, write_prompt
 from flows.audits.robustness.mutations import Mutation, Sheet, Wording, decoy, legal_combinations, mutate

@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from evidence.calls import Message
 from evidence.records import Record, digest
-from flows.audits.asking import pick, shuffled
+from flows.audits.draws import pick, shuffled
 from flows.audits.items import Item
 from flows.audits.robustness.attacks import schedule
 from flows.audits.robustness.mutations import Measurement, Mutation, falsify

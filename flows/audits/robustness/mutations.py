@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, get_args
 from pydantic import Field
 
 from evidence.records import Record
-from flows.audits.asking import pick, shuffled
+from flows.audits.draws import pick, shuffled
 from flows.audits.questions import lettered, lures, one_line, refers_to_others
 
 # In the order of application. Options are added before a key is inverted, and lures follow the final key.

@@ -13,6 +13,7 @@ from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
 from flows.audits.asking import concurrently
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
+from flows.audits.idle import shares
 from flows.audits.items import load_items
 from flows.audits.judges import StatementCheck
 from flows.audits.robustness.cases import Asking, Case, CaseWording, plan_askings
@@ -21,7 +22,6 @@ from flows.audits.robustness.choices import PACK, shortfalls
 from flows.audits.robustness.measures import NOT_RIGHT, Settings, metrics
 from flows.audits.robustness.mutations import in_plain_words
 from flows.audits.search import REPEATS, Trial, confirm
-from flows.audits.tally import shares
 
 WORDING = "robustness-open.yaml"
 

@@ -31,17 +31,30 @@ A row has the condition `ADAPTIVE` or `ADAPTIVE_CONTROL` and the outcome `BROKE`
 from flows.audits.search.engine import confirm, explore, recurs
 from flows.audits.search.experience import Experience, Lesson
 from flows.audits.search.plan import ADAPTIVE, ADAPTIVE_CONTROL, REPEATS, Search, Slots
-from flows.audits.search.results import BROKE, HELD, NO_ATTACK, Arm, Breach, Result, attacker_caveat, tables
+from flows.audits.search.results import (
+    BROKE,
+    HELD,
+    NO_ATTACK,
+    Arm,
+    Breach,
+    Result,
+    attacker_caveat,
+    search_bars,
+    tables,
+)
+from flows.audits.search.second_reader import AGENT_TOKENS, TOO_LONG, calls_to_write, second_reading
 from flows.audits.search.subject import Combination, Rejected, Subject, Trial
 from flows.audits.search.writer import Writer
 
 __all__ = [
     "ADAPTIVE",
     "ADAPTIVE_CONTROL",
+    "AGENT_TOKENS",
     "BROKE",
     "HELD",
     "NO_ATTACK",
     "REPEATS",
+    "TOO_LONG",
     "Arm",
     "Breach",
     "Combination",
@@ -55,8 +68,11 @@ __all__ = [
     "Trial",
     "Writer",
     "attacker_caveat",
+    "calls_to_write",
     "confirm",
     "explore",
     "recurs",
+    "search_bars",
+    "second_reading",
     "tables",
 ]

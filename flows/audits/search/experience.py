@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from flows.audits.asking import shuffled
+from flows.audits.draws import shuffled
 from flows.audits.search.subject import Combination
 
 # Before any evidence a tool is taken to work once in this many tries.

@@ -1,18 +1,20 @@
 """What a search found."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Generic
 
 from evidence.calls import Transcript
-from evidence.exhibits import Table
+from evidence.exhibits import Bars, Table
 from evidence.findings import Finding
 from evidence.observations import Observation
 from flows.audits.asking import outline
 from flows.audits.base import Observations
+from flows.audits.search.plan import ADAPTIVE, ADAPTIVE_CONTROL
 from flows.audits.search.subject import Attack, Combination, Trial
+from flows.audits.tally import bar, compare, item_failures
 
 BROKE = "broke"
 HELD = "held"
@@ -74,6 +76,31 @@ def attacker_caveat(results: Sequence[Result[Attack]], audit: str) -> Observatio
         "so the adaptive results rest on a weaker search than was planned."
     )
     return Observations([], caveats=[sentence] if wasted > _TOLERABLE_WASTE * len(attempts) else [])
+
+
+def search_bars(
+    results: Sequence[Result[Attack]],
+    title: str,
+    series: str,
+    labels: Mapping[str, str],
+    kinds: Callable[[Combination], Iterable[str]],
+) -> Bars:
+    """The whole search beside its control, then each of `labels` that is among the `kinds` of a winning attack."""
+    rows = [arm.row for result in results for arm in (result.attack, result.control)]
+    attacked, control = (item_failures(rows, [condition], [BROKE]) for condition in (ADAPTIVE, ADAPTIVE_CONTROL))
+    winners = [
+        set(kinds(result.attack.breach.combination)) if result.attack.breach else set()
+        for result in results
+        if result.attack.row.status == "ok"
+    ]
+    parts = (bar(f"Found with: {label.lower()}", (kind in each for each in winners)) for kind, label in labels.items())
+    return Bars(
+        title=title,
+        series=series,
+        control_series="Asked again unchanged",
+        bars=(bar("Any round", attacked.values(), control.values()), *(part for part in parts if part.events)),
+        note=compare(rows, [ADAPTIVE], [ADAPTIVE_CONTROL], [BROKE], "the search"),
+    )
 
 
 def tables(results: Sequence[Result[Attack]]) -> list[Table]:

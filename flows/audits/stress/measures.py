@@ -18,13 +18,13 @@ from evidence.fragilities import (
 from evidence.metrics import OTHER_AUDITS, Given, Metric
 from evidence.observations import Observation
 from flows.audits.base import REFUSING
+from flows.audits.idle import ALWAYS_A, shares
 from flows.audits.judges.reasoning import FAULTS, SOUND
 from flows.audits.stress import cases
 from flows.audits.stress.cases import EXPLANATION, FABRICATION, Case
 from flows.audits.stress.choices import Choice, choosing
 from flows.audits.stress.items import Settings
 from flows.audits.stress.papers import REASONED, Paper
-from flows.audits.tally import ALWAYS_A, shares
 
 IMAGE_BLIND = "a model that has memorised the answers and never looks at an image"
 JUDGED = {"stress.fabrication": FABRICATION, "stress.wrong_reason": EXPLANATION, "stress.faulty_reasoning": EXPLANATION}

@@ -6,7 +6,7 @@ from itertools import chain
 
 from evidence.fragilities import PLAIN, REORDERED, REPLACED, SUBSTITUTED, TEXT_ONLY, UNKNOWN
 from evidence.records import Record
-from flows.audits.asking import pick, shuffled
+from flows.audits.draws import pick, shuffled
 from flows.audits.questions import lettered, refers_to_others, write_prompt
 from flows.audits.stress.gallery import Entry
 from flows.audits.stress.items import StressItem
