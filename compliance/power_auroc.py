@@ -103,7 +103,7 @@ def _placements(noise: np.ndarray, positives: int, area: float) -> Floats:
     return placed
 
 
-def covariance(positives: int, negatives: int, first: Floats, second: Floats, correlation: float) -> Floats:
+def covariance(positives: float, negatives: float, first: Floats, second: Floats, correlation: float) -> Floats:
     """Of two AUROCs on the same cases: pairs that share both cases, and pairs that share one."""
     both, one = (_joint(first, second, share * correlation) - first * second for share in (1, 0.5))
     return np.asarray((both + (positives + negatives - 2) * one) / (positives * negatives))

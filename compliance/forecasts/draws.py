@@ -121,8 +121,8 @@ def unseen(value: Floats, clusters: Floats | float, z: float, extreme: float) ->
 def areas(random: Generator, classes: Sample, true: Sequence[float], together: Floats) -> Floats:
     """The AUROCs found for several scores of the same cases, one to a row. `together` correlates the scores."""
     area = np.clip(true, 1e-4, 1 - 1e-4)
-    pairs = zip(area, together, strict=True)
-    shared = np.array([[spread(classes, a, b, r) for b, r in zip(area, row, strict=True)] for a, row in pairs])
+    pairs, sizes = zip(area, together, strict=True), (max(classes[0].worth, 1), max(classes[1].worth, 1))
+    shared = np.array([[covariance(*sizes, a, b, r) for b, r in zip(area, row, strict=True)] for a, row in pairs])
     variance, centre = shared.diagonal(), ndtri(area)
     noise = random.multivariate_normal(
         np.zeros(len(area)), shared / np.sqrt(np.outer(variance, variance)), RUNS, check_valid="ignore"
@@ -138,8 +138,8 @@ def versions(correlation: float) -> Floats:
 
 
 def spread(classes: Sample, first: Floats, second: Floats, correlation: float = 1.0) -> Floats:
-    """The covariance of two AUROCs on these cases; of one with itself, its variance."""
-    return covariance(max(classes[0].worth, 1), max(classes[1].worth, 1), first, second, correlation)
+    """DeLong's covariance of two AUROCs, on average. It counts each pair of cases twice, so it exceeds the true one."""
+    return covariance(max(classes[0].worth, 2) / 2, max(classes[1].worth, 2) / 2, first, second, correlation) / 2
 
 
 def delong(classes: Sample, area: Floats, z: float) -> Floats:
