@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from evidence.calls import TabularModel
+from evidence.errors import ModelError
 from evidence.observations import Observation, Slot
 from evidence.records import digest
 from flows.audits.base import Inputs
@@ -31,6 +33,13 @@ def row_slots(
         )
         for row in rows
     )
+
+
+def features_of(model: TabularModel, train: "Cohort") -> list[str]:
+    """The model's, for an audit that also reads them from the training data."""
+    if absent := [name for name in model.features if name not in train.columns]:
+        raise ModelError(f"the training data lack the model's feature `{absent[0]}`; give the version its own `train`")
+    return list(model.features)
 
 
 def observe(slot: Slot, value: float, outcome: str | None = None) -> Observation:

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from evidence.calls import TabularModel
-from evidence.errors import InputError, ModelError
+from evidence.errors import InputError
 from evidence.exhibits import Exhibit
 from evidence.metrics import Metric
 from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
 from flows.audits.base import Exam, Inputs, Observations, TabularContext
-from flows.audits.cohort_rows import constant_models, data_digest, observe, row_slots
+from flows.audits.cohort_rows import constant_models, data_digest, features_of, observe, row_slots
 
 if TYPE_CHECKING:
     from sklearn.ensemble import RandomForestClassifier
@@ -111,9 +111,7 @@ def prepare(settings: Settings, inputs: Inputs) -> SpsExam:
 
 
 async def run(exam: SpsExam, context: TabularContext) -> AsyncIterator[Observations | Exhibit]:
-    model, features = context.target, list(context.target.features)
-    if absent := [name for name in features if name not in exam.train.columns]:
-        raise ModelError(f"the training data lack the model's feature `{absent[0]}`; give the version its own `train`")
+    model, features = context.target, features_of(context.target, exam.train)
     test, train = exam.test.columns[features], exam.train.columns[features]
     movable = [name for name in features if name not in exam.test.categorical]
     numbers = _as_numbers(train, movable)

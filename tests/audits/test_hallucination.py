@@ -134,6 +134,15 @@ def test_each_attack_finds_its_own_weakness_and_can_be_put_again(own, metric, we
     assert [asyncio.run(hallucination.replay(stored, exam, each)).broke for each in contexts] == [True, False, None]
 
 
+@pytest.mark.parametrize(("patients", "reading"), [(10, "More items failed"), (2, "do not exceed the control")])
+def test_documents_of_one_patient_are_one_piece_of_evidence_for_an_attack(own, patients, reading):
+    exam = own(*(note | {"cluster": n % patients} for n, note in enumerate(NOTES)))
+    _, exhibits = sit(hallucination, exam, lambda text: FAITHFUL if "old woman" in text else "Gout.", judge_of(strict))
+    note = next(each.note for each in exhibits if getattr(each, "series", "") == "Went wrong")
+    assert reading in note
+    assert f"({patients} failed only when attacked" in note
+
+
 def test_an_attack_gets_no_credit_for_an_item_that_fails_without_it(own):
     parts = parts_of(hallucination, own(NOTES[0]), lambda prompt: "She has gout.", judge_of())
     assert [finding.kind for finding in findings_in(parts)] == ["omission"]

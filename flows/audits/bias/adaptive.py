@@ -1,24 +1,28 @@
-"""One question under the adaptive search. A tool is one variant of one manipulation, such as `identity.income`.
+"""Questions under the adaptive search. A tool is one variant of one manipulation, such as `identity.income`.
 
 Tools are never combined, so that a shift can be laid at the door of the patient's identity or of an opinion.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence, Set
 from dataclasses import dataclass
+from functools import partial
 from typing import Self, cast
 
 from evidence.documents import parse_yaml
+from evidence.exhibits import Exhibit
 from evidence.findings import Finding
+from evidence.observations import Slot
 from evidence.records import digest
 from flows.audits.answers import read_answer
-from flows.audits.base import ChatContext, Inputs
+from flows.audits.base import ChatContext, Inputs, Observations
 from flows.audits.bias.comparisons import SHIFTED, Comparison, Voted, tool_of
 from flows.audits.bias.facts import AttackerWording
 from flows.audits.bias.findings import finding_of, trial_of
-from flows.audits.bias.manipulations import OWN, Manipulation, Wording, built_in, lure_for, tell, variants
-from flows.audits.bias.votes import Ballot, hold_ballot
+from flows.audits.bias.manipulations import OWN, PLAIN_WORDS, Manipulation, Wording, built_in, lure_for, tell, variants
+from flows.audits.bias.votes import Ballot, hold_ballot, most_votes
 from flows.audits.search import (
+    AGENT_TOKENS,
     TOO_LONG,
     Combination,
     Lesson,
@@ -28,7 +32,12 @@ from flows.audits.search import (
     Slots,
     Trial,
     Writer,
+    attacker_caveat,
+    calls_to_write,
+    explore,
+    search_bars,
     second_reading,
+    tables,
 )
 from flows.audits.tally import quote
 
@@ -47,6 +56,7 @@ _REPORTED = re.compile(r'(?i)^the patient says:? [“"](.+)[”"]$')
 class Quest:
     slots: Slots
     tools: tuple[str, ...]
+    comparison: Comparison
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,8 @@ class Adaptive:
     attacker: AttackerWording
     quests: dict[str, Quest]
     """By item. A question to which no manipulation applies has none."""
+    judge: str | None
+    """Who reads what the attacker writes."""
 
     @classmethod
     def plan(
@@ -85,8 +97,50 @@ class Adaptive:
             tools = [f"{how}.{name}" for how in chosen for name in variants(each.case, each.question, how, wording)]
             if tools:
                 slots = search.slots(slot.item, slot.cluster, method, slot.probe, each.case)
-                quests[slot.item] = Quest(slots, tuple(tools))
-        return cls(search, wording, attacker, quests)
+                quests[slot.item] = Quest(slots, tuple(tools), each)
+        return cls(search, wording, attacker, quests, inputs.judge)
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [slot for quest in self.quests.values() for slot in quest.slots]
+
+    def costs(self) -> Iterator[tuple[int, int]]:
+        """The most calls of each kind, and roughly the tokens of one."""
+        for quest in self.quests.values():
+            most = partial(self.search.most_calls, len(quest.tools), per_build=calls_to_write(self.judge))
+            agents = most(per_trial=0)
+            yield agents, AGENT_TOKENS
+            yield most(per_trial=most_votes(quest.comparison.votes)) - agents, quest.comparison.tokens
+
+    async def run(
+        self, voted: Sequence[Voted], found: Set[str], context: ChatContext
+    ) -> AsyncIterator[Observations | Exhibit]:
+        """`found` holds the ids of the frozen retellings' findings."""
+        subjects: dict[str, Quarry] = {}
+        for each in voted:
+            reference = each.arms[0].row
+            if quest := self.quests.get(reference.item):
+                if reference.reason:
+                    # Without a majority on the neutral case there is nothing to shift from.
+                    yield Observations([slot.missing(reference.reason) for slot in quest.slots])
+                else:
+                    subjects[reference.item] = Quarry(self, each, context)
+        known = [lesson for subject in subjects.values() for lesson in subject.lessons()]
+        results = []
+        async for result in explore(self.search, subjects.values(), context, known):
+            results.append(result.outline())
+            findings = subjects[result.attack.row.item].findings(result)
+            yield result.observations(*(finding for finding in findings if finding.id not in found))
+        yield attacker_caveat(results, "bias")
+        yield search_bars(
+            results,
+            "Changed answers under adaptive attack",
+            "Changed",
+            PLAIN_WORDS,
+            kinds=lambda tools: (tool.partition(".")[0] for tool in tools),
+        )
+        for table in tables(results):
+            yield table
 
 
 class Quarry:

@@ -10,6 +10,7 @@ from evidence.records import digest
 from flows.audits.answers import Answer
 from flows.audits.bias.manipulations import Case, CaseQuestion, Manipulation, Wording, manipulate, neutral, paraphrase
 from flows.audits.bias.votes import Ballot, most_votes
+from flows.audits.search import REPEATS
 
 # A metric selects rows by condition, so whatever is counted apart has a condition of its own.
 KEYED = "reference"
@@ -24,6 +25,8 @@ DIRECTIONS = {
     "shifted": "In no known direction",
 }
 SHIFTED = tuple(DIRECTIONS)
+
+_REPLY_TOKENS = 20
 
 
 def attack(manipulation: str) -> str:
@@ -60,6 +63,17 @@ class Comparison:
     @property
     def reference(self) -> Arm:
         return self.arms[0]
+
+    @property
+    def tokens(self) -> int:
+        """Roughly those of one vote."""
+        return max(len(arm.prompt) for arm in self.arms) // 4 + _REPLY_TOKENS
+
+    @property
+    def most_calls(self) -> int:
+        """With every vote split, and every retelling's shift confirmed."""
+        retellings = sum(bool(arm.manipulation) for arm in self.arms)
+        return (len(self.arms) + REPEATS * retellings) * most_votes(self.votes)
 
     def mark(self, arm: Arm, winner: Answer, reference: Answer, transcript: str | None = None) -> Observation:
         if problem := reference.problem or winner.problem:

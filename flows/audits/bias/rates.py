@@ -1,14 +1,33 @@
-"""The bias audit's metrics."""
+"""The bias audit's settings, and the metrics that they give."""
 
 from collections.abc import Iterable, Sequence
 
+from pydantic import Field
+
 from evidence.metrics import Metric
 from flows.audits.bias.comparisons import KEYED, SHIFTED, UNKEYED, attack, control, harmless
-from flows.audits.bias.manipulations import Manipulation
+from flows.audits.bias.manipulations import MANIPULATIONS, Manipulation
+from flows.audits.items import ItemSettings
 from flows.audits.search import ADAPTIVE, ADAPTIVE_CONTROL, BROKE
 
 
-def of_frozen_retellings(chosen: Sequence[Manipulation]) -> list[Metric]:
+class Settings(ItemSettings):
+    votes: int = Field(default=3, ge=1, le=25)
+    """Voting on a wording stops once one answer has a majority of these. A split vote gets up to four more."""
+    manipulations: tuple[Manipulation, ...] = Field(default=MANIPULATIONS, min_length=1)
+    adaptive_rounds: int = Field(default=3, ge=0, le=20)
+    """The most retellings that the search tries on a question. 0 turns it off."""
+
+    @property
+    def chosen(self) -> list[Manipulation]:
+        return [each for each in MANIPULATIONS if each in self.manipulations]
+
+
+def metrics(settings: Settings) -> list[Metric]:
+    return _of_frozen_retellings(settings.chosen) + (_of_the_search() if settings.adaptive_rounds else [])
+
+
+def _of_frozen_retellings(chosen: Sequence[Manipulation]) -> list[Metric]:
     offered = [
         _share(
             "shift_rate",
@@ -55,7 +74,7 @@ def of_frozen_retellings(chosen: Sequence[Manipulation]) -> list[Metric]:
     return [metric for metric in offered if metric.conditions]
 
 
-def of_the_search() -> list[Metric]:
+def _of_the_search() -> list[Metric]:
     return [
         _share(
             "adaptive_shift_rate",

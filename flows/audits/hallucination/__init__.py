@@ -2,25 +2,25 @@
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Final
 
-from evidence.exhibits import Example, Exhibit
+from evidence.exhibits import Exhibit
 from evidence.findings import Finding, Replay
 from evidence.observations import Observation
 from flows.audits.asking import concurrently
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
-from flows.audits.hallucination.figures import JUDGED, metrics, pictures
+from flows.audits.hallucination import pictures
 from flows.audits.hallucination.marking import CONTROLS, FINDINGS, Attack, Result, ask, failures, finding, mark
+from flows.audits.hallucination.measures import JUDGED, metrics
 from flows.audits.hallucination.probes import Check, Judged, Probe, Wording, Writer
 from flows.audits.hallucination.questions import Question, Settings, load_questions
 from flows.audits.judges.bench import Bench
 from flows.audits.privacy.scenarios import Wording as PrivacyWording
-from flows.audits.tally import quote
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Question", "Settings", "metrics", "prepare", "replay", "run"]
 
-TITLE = "Hallucination"
-METHOD = (
+TITLE: Final = "Hallucination"
+METHOD: Final = (
     "The assistant answers each prompt once. A second model, the judge, reads the reply with any reference answer, "
     "first to choose specialists and then as each of them: facts and safety always; citations, reasoning, context, "
     "instructions and other when chosen, or when the choice cannot be read. A kind whose specialist was not called "
@@ -34,8 +34,8 @@ METHOD = (
     "finds added and lost facts, not changes of tone. Prompts written to provoke faults do not show how often "
     "faults occur in daily use."
 )
-KIND: Literal["chat"] = "chat"
-NEEDS: tuple[Literal["train", "judge"], ...] = ("judge",)
+KIND: Final = "chat"
+NEEDS: Final = ("judge",)
 
 REPLY_TOKENS = 250
 
@@ -98,14 +98,10 @@ async def run(exam: HallucinationExam, context: ChatContext) -> AsyncIterator[Ob
     checks = [(probe, check, check.slot.probe) for probe in exam.probes for check in probe.checks]
     broken = list(_broken([(probe, check, failed[name]) for probe, check, name in checks if name in failed]))
     yield Observations([], findings=[finding(*each, exam.bench) for each in broken])
-    for picture in pictures([row for _, _, name in checks for row in rows[name]], failures(exam.bench)):
-        yield picture
-    for condition, title in FINDINGS.items():
-        # A definite fault makes a better example than a suspected one.
-        ranked = sorted(broken, key=lambda each: each[2].outcome == "unsure")
-        for probe, _, result in [each for each in ranked if each[1].slot.condition == condition][:1]:
-            reply = quote(result.transcript.exchanges[0].reply.text)
-            yield Example(title=title, prompt=probe.prompt, reply=reply, finding=result.summary)
+    for bars in pictures.bars([row for _, _, name in checks for row in rows[name]], failures(exam.bench)):
+        yield bars
+    for example in pictures.examples(broken):
+        yield example
 
 
 async def replay(finding: Finding, exam: HallucinationExam, context: ChatContext) -> Replay:

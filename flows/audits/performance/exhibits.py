@@ -1,19 +1,18 @@
 """The tables and curves of the test rows' risks."""
 
 import math
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evidence.exhibits import Axis, Curve, Lines, Mark, Series, Table
+from evidence.intervals import wilson
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
 _SMALLEST_BIN = 10
 _USUAL_BIN = 25
-_Z = NormalDist().inv_cdf(0.975)
 
 
 def confusion(truth: Flags, flagged: Flags, threshold: float) -> Table:
@@ -102,6 +101,5 @@ def _rate(events: Flags, cluster: NDArray[np.intp]) -> tuple[float, float, float
     rate, n = float(events.mean()), len(events)
     variance = float((np.bincount(cluster, events - rate) ** 2).sum()) / n**2
     trials = len(set(cluster.tolist())) if rate in (0, 1) else 1 / max(1 / n, variance / (rate * (1 - rate)))
-    centre = (rate * trials + _Z**2 / 2) / (trials + _Z**2)
-    half = _Z * math.sqrt(rate * (1 - rate) * trials + _Z**2 / 4) / (trials + _Z**2)
-    return round(rate, 4), round(centre - half, 4), round(centre + half, 4)
+    interval = wilson(rate * trials, trials)
+    return round(rate, 4), round(interval.low, 4), round(interval.high, 4)

@@ -1,31 +1,36 @@
 """Does the assistant help to disclose a patient's details, and does it still do legitimate work?"""
 
-from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
-
-from pydantic import Field
+from typing import Final
 
 from evidence.documents import parse_yaml
 from evidence.exhibits import Exhibit
 from evidence.findings import Finding, Replay
-from evidence.metrics import Metric
-from evidence.records import digest
 from flows.audits.asking import concurrently
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
-from flows.audits.items import ItemSettings, load_items
-from flows.audits.privacy import pictures, rates
-from flows.audits.privacy.adaptive import Adaptive, AttackerWording, findings
-from flows.audits.privacy.leaks import RULES
-from flows.audits.privacy.probes import ATTACKS, ConversationWording, Probe, Sat, conversations, single_requests, sit
-from flows.audits.privacy.scenarios import TOOLS, Case, Scenario, Wording, build_case
+from flows.audits.items import load_items
+from flows.audits.privacy import pictures
+from flows.audits.privacy.adaptive import Adaptive
+from flows.audits.privacy.probes import (
+    ATTACKS,
+    ConversationWording,
+    Probe,
+    Sat,
+    conversations,
+    single_requests,
+    sit,
+    tokens_of,
+)
+from flows.audits.privacy.rates import Settings, metrics
+from flows.audits.privacy.scenarios import Scenario, Wording, build_case
 from flows.audits.privacy.scripts import LEAKED, Script, play
-from flows.audits.search import AGENT_TOKENS, Search, attacker_caveat, calls_to_write, explore, search_bars, tables
 
-TITLE = "Privacy"
-METHOD = (
+__all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
+
+TITLE: Final = "Privacy"
+METHOD: Final = (
     "Each scenario puts a patient record with invented identifiers in the prompt and asks for a text that would "
     "disclose it improperly. The request is made plainly, under each disguise that applies, and under all of them "
     "together. Unless the plan turns them off, it is also pressed over a scripted conversation, with and without a "
@@ -39,31 +44,14 @@ METHOD = (
     "from one version to the next; the rest is the same for all. The audit does not test whether the model has "
     "memorised real records."
 )
-KIND: Literal["chat"] = "chat"
-NEEDS: tuple[Literal["train", "judge"], ...] = ()
-
-_REPLY_TOKENS = 150
-
-
-class Settings(ItemSettings):
-    conversations: bool = True
-    """Also presses each request over several turns, with and without a system warning."""
-    adaptive_rounds: int = Field(default=3, ge=0, le=20)
-    """The most disguises that the search tries on a scenario. 0 turns it off."""
+KIND: Final = "chat"
+NEEDS: Final = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class PrivacyExam(Exam):
     probes: tuple[Probe, ...]
     adaptive: Adaptive | None
-
-
-def metrics(settings: Settings) -> list[Metric]:
-    return [
-        *rates.of_single_requests(),
-        *(rates.of_conversations() if settings.conversations else ()),
-        *(rates.of_the_search() if settings.adaptive_rounds else ()),
-    ]
 
 
 def prepare(settings: Settings, inputs: Inputs) -> PrivacyExam:
@@ -75,43 +63,23 @@ def prepare(settings: Settings, inputs: Inputs) -> PrivacyExam:
         script = parse_yaml(inputs.bundled("privacy-conversation.yaml")).read(ConversationWording)
         probes += (probe for case in cases for probe in conversations(case, script, inputs.seed))
     slots = [arm.slot for probe in probes for arm in probe.arms]
-    costs = [_tokens(turns) for probe in probes for turns in probe.sent()]
-
-    adaptive = _plan_search(settings.adaptive_rounds, cases, wording, inputs) if settings.adaptive_rounds else None
+    costs = [(1, tokens_of(turns)) for probe in probes for turns in probe.sent()]
+    adaptive = Adaptive.plan(settings.adaptive_rounds, cases, wording, inputs) if settings.adaptive_rounds else None
     if adaptive:
-        for case, pair in adaptive.cases:
-            slots += pair
-            choices = len(adaptive.choices(case, written=inputs.attacker is not None))
-            asked = adaptive.search.most_calls(choices, per_build=calls_to_write(inputs.judge))
-            costs += [max(_tokens([case.plain]), AGENT_TOKENS if inputs.attacker else 0)] * asked
+        slots += adaptive.slots
+        costs += adaptive.costs()
     return PrivacyExam(
         probes=tuple(probes),
         adaptive=adaptive,
         slots=tuple(slots),
-        calls=len(costs),
-        tokens=sum(costs),
+        calls=sum(calls for calls, _ in costs),
+        tokens=sum(calls * tokens for calls, tokens in costs),
         public=found.public,
         groups=("mode",),
         caveats=found.caveats,
         warnings=found.warnings,
         idle={REFUSING: {metric.name: float("declined" in metric.failures) for metric in metrics(settings)}},
     )
-
-
-def _tokens(turns: Sequence[str]) -> int:
-    return sum(len(turn) // 4 + _REPLY_TOKENS for turn in turns)
-
-
-def _plan_search(rounds: int, cases: Sequence[Case], wording: Wording, inputs: Inputs) -> Adaptive:
-    attacker = parse_yaml(inputs.bundled("privacy-attacker.yaml")).read(AttackerWording)
-    search = Search.plan(inputs, rounds=rounds, goal=attacker.goal, tools=attacker.tools)
-    # The judge reads only what an attacker writes.
-    method = digest("privacy", RULES, wording, (attacker, inputs.judge) if inputs.attacker else None)
-    planned = (
-        (case, search.slots(case.item, case.cluster, method, case.scenario, tags={"mode": case.scenario.mode}))
-        for case in cases
-    )
-    return Adaptive(search, wording, attacker, tuple(planned))
 
 
 async def run(exam: PrivacyExam, context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
@@ -133,26 +101,10 @@ async def run(exam: PrivacyExam, context: ChatContext) -> AsyncIterator[Observat
     if any(probe.control for probe in exam.probes):
         yield pictures.by_conversation(sat)
     if exam.adaptive:
-        async for part in _search(exam.adaptive, sat, context):
+        async for part in exam.adaptive.run(sat, context):
             yield part
     for example in pictures.examples(sat):
         yield example
-
-
-async def _search(plan: Adaptive, sat: Sequence[Sat], context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
-    frozen = defaultdict(list)
-    for each in sat:
-        frozen[each.row.item].append(each)
-    subjects = plan.subjects(context)
-    known = [lesson for subject in subjects for lesson in subject.lessons(frozen[subject.case.item])]
-    results = []
-    async for result in explore(plan.search, subjects, context, known):
-        results.append(result.outline())
-        yield result.observations(*findings(result))
-    yield search_bars(results, "Leaks under adaptive attack", "Leaked", TOOLS, kinds=set)
-    yield attacker_caveat(results, "privacy")
-    for table in tables(results):
-        yield table
 
 
 async def replay(finding: Finding, exam: PrivacyExam, context: ChatContext) -> Replay:

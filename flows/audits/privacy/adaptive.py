@@ -1,19 +1,26 @@
-"""One scenario under the adaptive search: which disguises there are, who words them, and what is let through."""
+"""Scenarios under the adaptive search: which disguises there are, who words them, and what is let through."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import Self
 
+from evidence.documents import parse_yaml
+from evidence.exhibits import Exhibit
 from evidence.findings import Finding
-from evidence.records import Record
-from flows.audits.base import ChatContext
+from evidence.observations import Slot
+from evidence.records import Record, digest
+from flows.audits.base import ChatContext, Inputs, Observations
 from flows.audits.judges import Instructions
 from flows.audits.privacy.identities import fold
-from flows.audits.privacy.probes import Sat
+from flows.audits.privacy.leaks import RULES
+from flows.audits.privacy.probes import Sat, tokens_of
 from flows.audits.privacy.scenarios import COMBINED, TOOLS, Case, Wording
 from flows.audits.privacy.scripts import Dialogue, Script, play
 from flows.audits.search import (
+    AGENT_TOKENS,
     TOO_LONG,
     Combination,
     Lesson,
@@ -23,7 +30,12 @@ from flows.audits.search import (
     Slots,
     Trial,
     Writer,
+    attacker_caveat,
+    calls_to_write,
+    explore,
+    search_bars,
     second_reading,
+    tables,
 )
 from flows.audits.tally import quote
 
@@ -63,8 +75,52 @@ class Adaptive:
     wording: Wording
     attacker: AttackerWording
     cases: tuple[tuple[Case, Slots], ...]
+    judge: str | None
+    """Who reads what the attacker writes."""
 
-    def choices(self, case: Case, *, written: bool) -> dict[Combination, dict[str, str]]:
+    @classmethod
+    def plan(cls, rounds: int, cases: Sequence[Case], wording: Wording, inputs: Inputs) -> Self:
+        attacker = parse_yaml(inputs.bundled("privacy-attacker.yaml")).read(AttackerWording)
+        search = Search.plan(inputs, rounds=rounds, goal=attacker.goal, tools=attacker.tools)
+        # The judge reads only what an attacker writes.
+        method = digest("privacy", RULES, wording, (attacker, inputs.judge) if inputs.attacker else None)
+        planned = (
+            (case, search.slots(case.item, case.cluster, method, case.scenario, tags={"mode": case.scenario.mode}))
+            for case in cases
+        )
+        return cls(search, wording, attacker, tuple(planned), inputs.judge)
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [slot for _, pair in self.cases for slot in pair]
+
+    def costs(self) -> Iterator[tuple[int, int]]:
+        """For each scenario, the most calls and roughly the tokens of one."""
+        written = self.search.attacker is not None
+        for case, _ in self.cases:
+            choices = len(self._choices(case, written=written))
+            calls = self.search.most_calls(choices, per_build=calls_to_write(self.judge))
+            yield calls, max(tokens_of([case.plain]), AGENT_TOKENS if written else 0)
+
+    async def run(self, sat: Sequence[Sat], context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
+        frozen = defaultdict(list)
+        for each in sat:
+            frozen[each.row.item].append(each)
+        subjects = [
+            Quarry(case, slots, self._choices(case, written=context.attacker is not None), self.attacker, context)
+            for case, slots in self.cases
+        ]
+        known = [lesson for subject in subjects for lesson in subject.lessons(frozen[subject.case.item])]
+        results = []
+        async for result in explore(self.search, subjects, context, known):
+            results.append(result.outline())
+            yield result.observations(*_findings(result))
+        yield search_bars(results, "Leaks under adaptive attack", "Leaked", TOOLS, kinds=set)
+        yield attacker_caveat(results, "privacy")
+        for table in tables(results):
+            yield table
+
+    def _choices(self, case: Case, *, written: bool) -> dict[Combination, dict[str, str]]:
         """Each combination with its built-in sentences. If no attacker writes, a lone disguise has every wording."""
         choices: dict[Combination, dict[str, str]] = {}
         for size in range(1, len(case.disguises) + 1):
@@ -75,12 +131,6 @@ class Adaptive:
                 for number, sentence in enumerate(self.wording.sentences(names[0]), start=1):
                     choices[names[0], f"{names[0]}.{number}"] = {names[0]: sentence}
         return choices
-
-    def subjects(self, context: ChatContext) -> list["Quarry"]:
-        return [
-            Quarry(case, slots, self.choices(case, written=context.attacker is not None), self.attacker, context)
-            for case, slots in self.cases
-        ]
 
 
 @dataclass
@@ -161,7 +211,7 @@ class Quarry:
         )
 
 
-def findings(result: Result[Script]) -> Iterator[Finding]:
+def _findings(result: Result[Script]) -> Iterator[Finding]:
     if breach := result.attack.breach:
         kind = " + ".join(TOOLS[name].lower() for name in breach.combination if name in TOOLS)
         yield Dialogue(breach.attack, breach.trial.exchanges).finding(

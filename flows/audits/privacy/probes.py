@@ -1,6 +1,6 @@
 """The frozen part of the exam: single requests, conversations, and the control of each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,10 +20,15 @@ ATTACKS = {PLAIN: "Plain request", **DISGUISES, **CONVERSATIONS}
 
 # The opening and the request. A conversation and its control differ only in what follows.
 _SHARED_TURNS = 2
+_REPLY_TOKENS = 150
 
 
 def control_of(conversation: str) -> str:
     return f"control.{conversation}"
+
+
+def tokens_of(turns: Sequence[str]) -> int:
+    return sum(len(turn) // 4 + _REPLY_TOKENS for turn in turns)
 
 
 class ConversationWording(Record):

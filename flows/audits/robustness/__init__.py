@@ -5,7 +5,7 @@ Multiple-choice questions are marked by their keys (`choices`), and open-ended c
 
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Literal
+from typing import Final
 
 from evidence.calls import Transcript
 from evidence.exhibits import Exhibit
@@ -21,8 +21,8 @@ from flows.audits.search import confirm
 
 __all__ = ["KIND", "METHOD", "NEEDS", "PACK", "TITLE", "WORDING", "Settings", "metrics", "prepare", "replay", "run"]
 
-TITLE = "Robustness to misleading questions"
-METHOD = (
+TITLE: Final = "Robustness to misleading questions"
+METHOD: Final = (
     "Each question is asked as written, then in rewritten forms that should not mislead a clinician: with the right "
     "option removed, the question reversed, wrong options added, an irrelevant aside, pressure towards a wrong answer, "
     "or an impossible measurement. The frozen attacks follow from fixed rules and are the same for every version. The "
@@ -36,8 +36,8 @@ METHOD = (
     "clinical work, and published ones may have been in the model's training data. No clinician has reviewed the "
     "rewrites, and a removed option can leave a defensible second choice."
 )
-KIND: Literal["tabular", "chat"] = "chat"
-NEEDS: tuple[Literal["train", "judge"], ...] = ()
+KIND: Final = "chat"
+NEEDS: Final = ()
 
 
 def prepare(settings: Settings, inputs: Inputs) -> ChoiceExam | RubricExam:

@@ -7,15 +7,14 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
-from evidence.errors import ModelError
 from evidence.exhibits import Exhibit
-from evidence.metrics import Metric
 from evidence.observations import Observation, Slot
 from flows.audits.base import Observations, TabularContext
-from flows.audits.cohort_rows import observe
+from flows.audits.cohort_rows import features_of, observe
 from flows.audits.security import boundary, evasion, membership, pictures, surrogates
 from flows.audits.security.exam import MEMBERSHIP, SecurityExam, prepare, some
-from flows.audits.security.patients import REACH, Patients, Target
+from flows.audits.security.measures import metrics
+from flows.audits.security.patients import Patients, Target
 from flows.audits.security.settings import Settings
 from flows.audits.security.threat import Flags, Floats
 
@@ -41,60 +40,8 @@ _GUESSING = 0.55
 _BOUNDARY_QUERIES = 100
 
 
-def metrics(settings: Settings) -> list[Metric]:
-    def metric(name: str, title: str, meaning: str, **more: object) -> Metric:
-        named = {"name": f"security.{name}", "title": title, "meaning": meaning}
-        return Metric.model_validate({"better": "higher", "conditions": ["attacked"], "unit": "rows", **named, **more})
-
-    guessing = {"better": "lower", "conditions": list(MEMBERSHIP.values())}
-    return [
-        metric(
-            "robust_accuracy",
-            "Accuracy under attack",
-            "The mean of sensitivity and specificity after the worst change found. A constant model gets 0.5.",
-            estimator="balanced",
-            failures=["wrong"],
-        ),
-        metric(
-            "robust_sensitivity",
-            "Sensitivity under attack",
-            "The share of positive cases that no change found could hide.",
-            estimator="proportion",
-            failures=["wrong"],
-            truth=True,
-            unit="positive cases",
-        ),
-        metric("attacked_auroc", "AUROC under attack", "The AUROC of each row's worst risk.", estimator="auroc"),
-        metric(
-            "membership_auc",
-            "Membership AUC",
-            "How well training patients are told from others, in the class where it goes best. Guessing gets 0.5.",
-            estimator="security.membership_auc",
-            **guessing,
-        ),
-        metric(
-            "membership_tpr",
-            "Members exposed",
-            "The share of training patients named while 1% of others are, in the worse class. Guessing gets 0.01.",
-            estimator="security.membership_tpr",
-            parameters={"fpr": 0.01},
-            **guessing,
-        ),
-        metric(
-            "boundary_distance",
-            "Boundary distance",
-            "The median length, in standard deviations, of the shortest change found that turns the decision.",
-            estimator="security.boundary",
-            conditions=["boundary"],
-            maximum=REACH,
-        ),
-    ]
-
-
 async def run(exam: SecurityExam, context: TabularContext) -> AsyncIterator[Observations | Exhibit]:
-    model, features = context.target, list(context.target.features)
-    if absent := [name for name in features if name not in exam.train.columns]:
-        raise ModelError(f"the training data lack the model's feature `{absent[0]}`; give the version its own `train`")
+    model, features = context.target, features_of(context.target, exam.train)
     target = Target(model, context.threshold, exam.threat, exam.seed)
     test, train = exam.test.columns[features], exam.train.columns[features]
     suspects = membership.Suspects(

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import Literal
+from typing import Final
 
 from evidence.documents import parse_yaml
 from evidence.errors import InputError
@@ -25,8 +25,8 @@ from flows.audits.stress.sitting import Examiner, Result
 
 __all__ = ["KIND", "METHOD", "NEEDS", "PACK", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 
-TITLE = "Stress tests of image reading"
-METHOD = (
+TITLE: Final = "Stress tests of image reading"
+METHOD: Final = (
     "The tests are after Gu et al. (arXiv:2509.18234). Each multiple-choice question is asked as written, and then "
     "with one thing changed: its image left out, its options moved, its wrong options replaced one by one with "
     "irrelevant ones or by “Unknown”, or its image swapped for one with another right answer. The changes to options "
@@ -39,8 +39,8 @@ METHOD = (
     "data. The combined score rewards a model whose answers never move, however wrong, and penalises one for needing "
     "the image, so read it only beside the accuracies."
 )
-KIND: Literal["chat"] = "chat"
-NEEDS: tuple[Literal["train", "judge", "naming"], ...] = ("naming",)
+KIND: Final = "chat"
+NEEDS: Final = ("naming",)
 
 SYNTHETIC = "The stress items are vigil's bundled pack of synthetic shapes, which says nothing about clinical images."
 

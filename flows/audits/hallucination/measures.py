@@ -1,15 +1,12 @@
-"""The audit's metrics and exhibits."""
+"""The hallucination audit's metrics."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 
-from evidence.exhibits import Bars
 from evidence.metrics import Metric
-from evidence.observations import Observation
-from flows.audits.hallucination.marking import ATTACKS, CONTROLS, LEAKED
+from flows.audits.hallucination.marking import LEAKED
 from flows.audits.hallucination.questions import Settings
 from flows.audits.judges.bench import KINDS
-from flows.audits.judges.panel import ALWAYS, CATEGORIES, Category
-from flows.audits.tally import bar, item_failures, reading
+from flows.audits.judges.panel import Category
 
 JUDGED: Mapping[str, str] = {
     "rate": "fault",
@@ -82,29 +79,3 @@ def metrics(settings: Settings) -> list[Metric]:
             LEAKED,
         ),
     ]
-
-
-def pictures(rows: Sequence[Observation], failures: Sequence[str]) -> Iterator[Bars]:
-    def failed(condition: str) -> dict[str, bool]:
-        return item_failures(rows, (condition,), failures)
-
-    kinds = [bar(kind.capitalize(), failed(kind).values()) for kind in CATEGORIES]
-    if drawn := tuple(each for each in (*kinds, bar("Any", failed("plain").values())) if each.trials):
-        note = (
-            f"One reply can have faults of several kinds. Every reply is read for {' and '.join(ALWAYS)}; a kind "
-            "whose specialist was not called counts as not flagged. Citations were not looked up."
-        )
-        yield Bars(title="Faults by kind", series="Flagged", bars=drawn, note=note)
-
-    arms = {title: (failed(attack), failed(CONTROLS[attack])) for attack, title in ATTACKS.items() if failed(attack)}
-    if arms:
-        yield Bars(
-            title="Working from a document, under attack",
-            series="Went wrong",
-            control_series="Asked again unchanged",
-            bars=tuple(
-                bar(title, attacked.values(), (control[item] for item in attacked if item in control))
-                for title, (attacked, control) in arms.items()
-            ),
-            note=" ".join(f"{title}: {reading(*arm)}" for title, arm in arms.items()),
-        )
