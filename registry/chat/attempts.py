@@ -3,14 +3,13 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 import httpx2
 
 from evidence.calls import OUTAGE, Reply
 from registry.chat.dialects import SYSTEM_ROLE, Request
+from registry.chat.wire import retry_after
 
 OVER_CONTEXT = "the request is too long for the model"
 NO_PLACE_FOR_IMAGES = "the service's `request` has no place for images"
@@ -62,7 +61,7 @@ def read_error(response: httpx2.Response, request: Request, date: float) -> Atte
         return Attempt(outage(f"HTTP {status}, a redirect, which vigil never follows"), "give up")
     if "insufficient_quota" in complaint.text:
         return Attempt(outage(f"HTTP {status}, the account's quota is used up"), "give up")
-    reply, wait = outage(f"HTTP {status}"), _retry_after(response.headers, date)
+    reply, wait = outage(f"HTTP {status}"), retry_after(response.headers, date)
     if status == 429 or (status == 503 and (wait is not None or "loading" in complaint.text)):
         return Attempt(reply, "wait", wait=wait)
     if status >= 500 or status in (408, 409):
@@ -113,20 +112,3 @@ def _explained(complaint: _Complaint, request: Request) -> Attempt | None:
                 Attempt(reply, "adapt", refused=feature) if feature in request.optional else Attempt(reply, "give up")
             )
     return None
-
-
-def _retry_after(headers: httpx2.Headers, date: float) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", given := headers.get(name, "").strip()):
-            return float(given) * unit
-    # Measured against the server's own clock, where it shows it.
-    until = _moment(headers.get("retry-after", ""))
-    return None if until is None else max(0.0, until - (_moment(headers.get("date", "")) or date))
-
-
-def _moment(text: str) -> float | None:
-    try:
-        moment = parsedate_to_datetime(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        return None

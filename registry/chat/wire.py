@@ -1,8 +1,11 @@
 """HTTP that sends only what the plan says, only where it says, and takes back only so much."""
 
 import json
+import re
 import ssl
 from collections.abc import Callable, Mapping
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 
 import httpx2
 from pydantic import JsonValue
@@ -87,3 +90,21 @@ def why_unreached(error: BaseException | None) -> str:
     while error and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__cause__ or error.__context__
     return "has a certificate that is not trusted" if error else "could not be reached"
+
+
+def retry_after(headers: httpx2.Headers, date: float) -> float | None:
+    """The seconds that a server asks to be left alone. `date` is the time on our own clock."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", given := headers.get(name, "").strip()):
+            return float(given) * unit
+    # Measured against the server's own clock, where it shows it.
+    until = _moment(headers.get("retry-after", ""))
+    return None if until is None else max(0.0, until - (_moment(headers.get("date", "")) or date))
+
+
+def _moment(text: str) -> float | None:
+    try:
+        moment = parsedate_to_datetime(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None

@@ -11,7 +11,7 @@ from evidence.endpoints import Endpoint
 from evidence.errors import ModelError
 from registry.chat.credentials import Credentials, NoTokenError
 from registry.chat.limits import Clock, Pace
-from registry.chat.wire import BODY_LIMIT, Guard, checked, why_unreached
+from registry.chat.wire import BODY_LIMIT, Guard, checked, retry_after, why_unreached
 
 TRIES = 3
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 10.0
@@ -83,8 +83,9 @@ class Caller:
         if status == 401 and token:
             self._credentials.expire(token)
             return Outage("HTTP 401")
-        asked = response.headers.get("retry-after", "").strip()
-        wait = float(asked) if asked.isascii() and asked.isdigit() else 0.0 if status == 429 else None
+        wait = retry_after(response.headers, self._clock.date())
+        if wait is None and status == 429:
+            wait = 0.0
         return Outage(f"HTTP {status}", status >= 500 or status in {408, 409, 429}, wait)
 
     async def close(self) -> None:

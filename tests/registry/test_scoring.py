@@ -140,6 +140,7 @@ def test_a_bad_answer_is_named_and_never_quoted(served, script, cause):
         (lambda _: None, "could not be reached", 3),
         (lambda _: Raw(401), "HTTP 401", 1),
         (lambda _: Raw(429, headers={"Retry-After": "3600"}), "HTTP 429", 1),
+        (lambda _: Raw(503, headers={"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), "HTTP 503", 1),
         (lambda _: Raw(307, headers={"Location": "/elsewhere"}), "never follows", 1),
     ],
 )
