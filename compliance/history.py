@@ -1,5 +1,6 @@
 """What the ledger holds about one model, and the questions asked of it."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -27,6 +28,10 @@ Subject = Literal["dossier", "root cause", "disposition"]
 
 class Event(Record):
     KIND: ClassVar[str]
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What happened, as the audit trail words it."""
 
     def append(self, connection: Connection, model: str, subject: str | None = None) -> Entry:
         return ledger.append(connection, self.KIND, model, self.model_dump_json(exclude_none=True), subject)
@@ -66,6 +71,9 @@ class Approval(Event):
         files = "".join(f"\n{hashed} {name}" for name, hashed in sorted(self.files.items()))
         return sha256((self.text + files).encode())
 
+    def describe(self) -> str:
+        return f"{self.by} approved plan {self.number}{', by electronic signature' if self.signed else ''}."
+
 
 class Decision(Event):
     KIND = "decision"
@@ -104,6 +112,10 @@ class Decision(Event):
     def evidence_key(self) -> str:
         return f"{self.name}.evidence.zip"
 
+    def describe(self) -> str:
+        how = f"in use, from {self.look.window}" if self.look else f"under plan {self.plan}"
+        return f"Version {self.version.version} was audited {how}. Verdict: {self.verdict}."
+
 
 class Trial(Event):
     """A draft plan was run. It decides nothing, and is recorded because it used the test cases."""
@@ -131,6 +143,9 @@ class Seal(Event):
     at: datetime
     dossier: Stored
     evidence: Stored
+
+    def describe(self) -> str:
+        return f"The dossier of audit {self.audit} was sealed and filed."
 
 
 class Signature(Event):
@@ -165,6 +180,11 @@ class Use(Event):
     by: str
     reason: str | None = None
 
+    def describe(self) -> str:
+        change = "in use" if self.action == "release" else "withdrawn"
+        reason = f" Reason: {self.reason}" if self.reason else ""
+        return f"{self.by} recorded version {self.version} as {change}.{reason}"
+
 
 class AliasSeen(Event):
     """The registry's alias for the version in use was found to have moved, at some time since the last look."""
@@ -188,6 +208,9 @@ class Qualified(Event):
 
     qualification: Qualification
 
+    def describe(self) -> str:
+        return f"A judge was measured against people's labels on the task {self.qualification.task.name}."
+
 
 class Retention(Event):
     KIND = "retention"
@@ -195,6 +218,9 @@ class Retention(Event):
     until: datetime
     by: str
     objects: int
+
+    def describe(self) -> str:
+        return f"{self.by} locked {self.objects:,} files until {self.until:%Y-%m-%d}."
 
 
 class Reaudit(Event):

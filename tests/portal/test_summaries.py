@@ -1,6 +1,8 @@
 """The summaries say what the ledger says, however they were come by."""
 
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +17,7 @@ from evidence.versions import Version
 from flows.steps.browse import summaries, trail
 from flows.steps.browse.alerts import AlertSearch, find_alerts
 from flows.steps.browse.audits import AuditSearch, find_audits
+from flows.steps.browse.entries import EVENTS
 from flows.steps.browse.overview import all_models, overview
 from flows.steps.browse.standings import standing_of
 from tests.support.portal import empty_site
@@ -138,3 +141,11 @@ def test_a_changed_entry_is_shown_as_such_and_hides_no_other_model(tmp_path):
     assert [(row.model, [c.kind for c in row.concerns]) for row in all_models(site)] == [("b", ["damaged"]), ("a", [])]
     assert [row.model for row in find_audits(site, AuditSearch()).items] == ["a"]
     assert not trail.find_entry(site, 2).intact
+
+
+def test_every_kind_of_ledger_entry_can_be_put_in_words():
+    """Read from the source, so that it holds whatever has been imported."""
+    root = Path(__file__).parents[2]
+    sources = (path.read_text() for package in ("compliance", "flows") for path in (root / package).rglob("*.py"))
+    declared = [kind for source in sources for kind in re.findall(r'^    KIND = "(.+)"$', source, re.MULTILINE)]
+    assert sorted(declared) == sorted(EVENTS)

@@ -106,8 +106,5 @@ class TokenChange(SiteEvent):
         return f"{self.by} {self.action} the {self.role} token {self.token} ({self.label}) of {self.account}."
 
 
-EVENTS = (Login, Logout, FailedAttempt, AccountChange, TokenChange)
-
-
 def _from(address: str | None) -> str:
     return f" from {address}" if address else ""

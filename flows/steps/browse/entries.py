@@ -1,15 +1,29 @@
 """Ledger entries in words. One of a kind that this release does not know is shown all the same."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 
 from pydantic import Field, JsonValue, ValidationError
 
-from compliance.history import Approval, Decision, Event, Qualified, Retention, Seal, Use
+from compliance import cases, history, probing
 from evidence.ledger import Entry
 from evidence.records import Record
+from flows.steps import alerts, keys, overrule, proposals
+from flows.steps.accounts import events as accounts
+from flows.steps.browse import access_log
+from flows.steps.field_data import catalogue
+
+_EVENTS: tuple[type[history.Event], ...] = (
+    *(proposals.Proposal, proposals.Rejection, history.Approval, history.Trial, history.Qualified),
+    *(history.Decision, history.Seal, history.Signature, overrule.OverrulingSigned),
+    *(history.Use, history.AliasSeen, history.Reaudit, probing.Probed, history.ReportSeal),
+    *(catalogue.Arrival, catalogue.Erasure, alerts.Acknowledgement, cases.Step),
+    *(history.Retention, keys.KeyChange, access_log.Download, access_log.Reading),
+    *(accounts.Login, accounts.Logout, accounts.FailedAttempt, accounts.AccountChange, accounts.TokenChange),
+)
+EVENTS = {event.KIND: event for event in _EVENTS}
+"""Every kind of ledger entry that this release writes."""
 
 
 class TrailEntry(Record):
@@ -65,36 +79,7 @@ def _is_plain(value: JsonValue) -> bool:
 
 
 def _description(entry: Entry) -> str:
-    for kind in _kinds(Event):
-        if getattr(kind, "KIND", None) == entry.kind:
-            with suppress(ValidationError):
-                if words := _in_words(kind.model_validate_json(entry.body)):
-                    return words
+    if event := EVENTS.get(entry.kind):
+        with suppress(ValidationError):
+            return event.model_validate_json(entry.body).describe()
     return f"An entry of the kind “{entry.kind}” was recorded."
-
-
-def _kinds(base: type[Event]) -> Iterator[type[Event]]:
-    for kind in base.__subclasses__():
-        yield kind
-        yield from _kinds(kind)
-
-
-def _in_words(event: Event) -> str | None:
-    match event:
-        case Approval():
-            return f"{event.by} approved plan {event.number}{', by electronic signature' if event.signed else ''}."
-        case Decision(look=look) if look:
-            return f"Version {event.version.version} was audited in use, from {look.window}. Verdict: {event.verdict}."
-        case Decision():
-            return f"Version {event.version.version} was audited under plan {event.plan}. Verdict: {event.verdict}."
-        case Seal():
-            return f"The dossier of audit {event.audit} was sealed and filed."
-        case Use():
-            change = "in use" if event.action == "release" else "withdrawn"
-            reason = f" Reason: {event.reason}" if event.reason else ""
-            return f"{event.by} recorded version {event.version} as {change}.{reason}"
-        case Qualified():
-            return f"A judge was measured against people's labels on the task {event.qualification.task.name}."
-        case Retention():
-            return f"{event.by} locked {event.objects:,} files until {event.until:%Y-%m-%d}."
-    return str(event.describe()) if hasattr(event, "describe") else None

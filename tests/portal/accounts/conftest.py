@@ -4,7 +4,8 @@ import pytest
 from argon2 import PasswordHasher
 
 from evidence import database, ledger
-from flows.steps.accounts import EVENTS, passwords
+from flows.steps.accounts import passwords
+from flows.steps.browse.entries import explained
 from tests.support.portal import empty_site
 from vigil.portal.app import create_app
 
@@ -50,8 +51,7 @@ def trail(site):
     """Call it for the ledger's sentences about accounts."""
 
     def read():
-        kinds = {event.KIND: event for event in EVENTS}
         with site.database.reading() as connection:
-            return [kinds[each.kind].model_validate_json(each.body).describe() for each in ledger.entries(connection)]
+            return [explained(each).description for each in ledger.entries(connection)]
 
     return read

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from flows.steps import keys  # noqa: F401  (an entry is put in words by its class, which must be loaded)
 from flows.steps.browse import trail
 from flows.steps.browse.overview import model_names
 from vigil.portal.access import TheSite
