@@ -96,6 +96,18 @@ def _place(source: Source, before: str, first_line: int) -> str:
     return f"{source.name}, line {line}"
 
 
+def write_copy(path: Path, data: bytes) -> None:
+    """Write a copy of something filed, unless it is there already, and never over another file."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            path.write_bytes(data)
+        elif path.read_bytes() != data:
+            raise InputError(str(path), "another file of this name is there", "Move it, or choose another folder.")
+    except OSError as error:
+        raise InputError(str(path.parent), f"cannot be written: {error.strerror}", "Choose another folder.") from None
+
+
 def write_new(path: Path, data: bytes) -> None:
     """Write an export that may hold patient data: for its owner alone, and never over another file."""
     try:

@@ -9,7 +9,7 @@ from compliance.standing import CHANGED, as_counted
 from evidence import ledger
 from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError, NotFound, suggest
-from evidence.text import read_file
+from evidence.text import read_file, write_copy
 from evidence.versions import respell
 from flows.steps import runs
 from flows.steps.accounts import any_accounts
@@ -100,15 +100,8 @@ def download(site: Site, audit: str, folder: Path) -> tuple[Path, Path]:
     dossier, evidence = history.current_copy(audit), history.seals[audit].evidence
     paths = (folder / Path(dossier.key).name, folder / Path(evidence.key).name)
     contents = [site.vault.read(stored) for stored in (dossier, evidence)]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, data in zip(paths, contents, strict=True):
-            if not path.exists():
-                path.write_bytes(data)
-            elif path.read_bytes() != data:
-                raise InputError(str(path), "another file of this name is there", "Move it, or choose another folder.")
-    except OSError as error:
-        raise InputError(str(folder), f"cannot be written: {error.strerror}", "Choose another folder.") from None
+    for path, data in zip(paths, contents, strict=True):
+        write_copy(path, data)
     return paths
 
 

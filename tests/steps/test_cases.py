@@ -8,6 +8,7 @@ from evidence import ledger, outbox
 from evidence.errors import InputError
 from evidence.outbox import Notice
 from flows.steps.cases import add_step, all_cases, find_case, open_case
+from tests.support.endpoint import Raw, serving
 from tests.support.field_feed import MODEL, approve_monitoring
 from tests.support.follow_up import command
 from tests.support.portal import PASSWORD, empty_site, logged_in, person, with_token
@@ -135,3 +136,13 @@ def test_at_the_command_line(site, capsys):
     assert "2025-03-14" in case("mark", 1, *by, "--aware", AWARE).out
     assert [case(step, 1, *by).code for step in ("assess", "act", "close")] == [0, 0, 2]
     assert json.loads(case("list", "--json").out) == [each.model_dump(mode="json") for each in all_cases(site)]
+
+
+def test_an_account_that_is_locked_on_opening_a_case_is_alerted_at_once(site, capsys, monkeypatch):
+    person(site, "engineer")
+    monkeypatch.setenv("VIGIL_LOCKOUT_FAILURES", "1")
+    monkeypatch.setattr("vigil.cli.passwords.ask_password", lambda _: "not the password")
+    with serving(lambda _: Raw()) as hook:
+        monkeypatch.setenv("VIGIL_ALERT_URLS", f"json://127.0.0.1:{hook.server_port}/")
+        assert command(site.settings.home, capsys, "case", "open", 1, "--by", "engineer").code == 2
+    assert "The account engineer is locked" in hook.requests[-1].body["title"]

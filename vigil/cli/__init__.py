@@ -17,8 +17,10 @@ from evidence.errors import CrashError, InputError, VigilError, full_disk_explai
 from vigil.cli import (
     accounts,
     agents,
+    alerts,
     assurance,
     auditing,
+    custody,
     dossiers,
     findings,
     follow_up,
@@ -31,9 +33,11 @@ from vigil.cli import (
     profiles,
     serving,
     signing,
+    starting,
     versions,
 )
-from vigil.cli.console import BAD_INPUT, CRASH, explain, one_command, say, warn
+from vigil.cli.console import BAD_INPUT, CRASH, explain, say, warn
+from vigil.cli.site import one_command
 
 app = typer.Typer(
     help="Audit each new version of a clinical model against an approved plan, and file a sealed dossier.",
@@ -43,14 +47,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for group in (
+    starting,
     plans,
     auditing,
     serving,
+    alerts,
     versions,
     ingest,
     monitoring,
     findings,
     dossiers,
+    custody,
     signing,
     accounts,
     judges,

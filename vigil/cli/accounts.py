@@ -1,11 +1,12 @@
 """Accounts and tokens. Whoever can run these can reach the database, so they ask for no login."""
 
-import getpass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vigil.cli.console import open_site, say, say_table, warn
+from vigil.cli.console import say, say_table, warn
+from vigil.cli.options import login_name
+from vigil.cli.site import drain_outbox, open_site
 
 if TYPE_CHECKING:
     from flows.steps.accounts.links import Link
@@ -79,7 +80,6 @@ def enable(username: str) -> None:
 def reset(username: str) -> None:
     """End an account's password, sessions and tokens, and make a new one-time link."""
     from flows.steps.accounts import administration
-    from vigil.cli.results import drain_outbox
 
     site = open_site()
     if link := administration.reset(site, username, by=_operator()):
@@ -128,10 +128,7 @@ def revoke(identifier: Annotated[str, typer.Argument(metavar="ID")]) -> None:
 
 def _operator() -> str:
     """No username has a space, so the ledger cannot mistake this for an account."""
-    try:
-        return f"{getpass.getuser()} (command line)"
-    except (KeyError, OSError):
-        return "an unnamed user (command line)"
+    return f"{login_name()} (command line)"
 
 
 def _hand_over(site: "Site", link: "Link") -> None:

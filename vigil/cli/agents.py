@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evidence.errors import InputError
-from vigil.cli.console import open_site, plain, say, say_json, say_table, warn
+from vigil.cli.console import plain, say, say_json, say_table, warn
+from vigil.cli.options import AsJson, AuditId
+from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
     from flows.steps.agent_standings import Standing
@@ -30,7 +32,7 @@ def bench(
     guarded: Annotated[bool, typer.Option("--guarded", help="Point out a missing or inconsistent report.")] = False,
     chart: Annotated[Path | None, typer.Option(metavar="FILE.svg", help="Also draw the chart to a file.")] = None,
     keep: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder for code and transcripts.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Have each agent audit each model several times, and compare the agents."""
     from evidence.text import write_new
@@ -61,7 +63,7 @@ def bench(
 
 @agent.command()
 def show(
-    audit: Annotated[str, typer.Argument(metavar="AUDIT", help="An audit's id, from `vigil history`.")],
+    audit: AuditId,
     code: Annotated[bool, typer.Option("--code", help="Print its commands and files, not the transcript.")] = False,
     to: Annotated[Path | None, typer.Option(metavar="DIR", help="Save both, as the dossier hashed them.")] = None,
 ) -> None:

@@ -9,7 +9,7 @@ import typer
 
 from evidence.errors import VigilError
 from vigil.cli.console import CRASH, UNSOUND, explain, outcome, plain, say, say_json, warn
-from vigil.cli.versions import AsJson, By
+from vigil.cli.options import AsJson, By
 
 if TYPE_CHECKING:
     from compliance.validation import Row

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evidence.errors import InputError, ServiceError
-from vigil.cli.console import CRASH, explain, open_site, say, say_json, warn
+from vigil.cli.console import CRASH, explain, say, say_json, warn
+from vigil.cli.options import AsJson, Submitted
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
+from vigil.cli.site import drain_outbox, open_site
 
 if TYPE_CHECKING:
     from flows.steps.site import Site
@@ -18,8 +20,8 @@ commands = typer.Typer()
 
 @commands.command(cls=WritesResult)
 def audit(
-    version: Annotated[str, typer.Argument(help="A version's YAML file, or models:/MODEL/VERSION in the registry.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    version: Submitted,
+    as_json: AsJson = False,
     again: Annotated[bool, typer.Option("--again", help="Audit it anew, even if it has a verdict.")] = False,
     reason: Annotated[str | None, typer.Option(help="Why it is audited again; printed in the dossier.")] = None,
     junit: Junit = None,
@@ -32,7 +34,7 @@ def audit(
     from flows.steps.lookup import report
     from flows.steps.watch import write_back
     from vigil.cli.progress import ProgressBars
-    from vigil.cli.results import drain_outbox, show_decision
+    from vigil.cli.results import show_decision
 
     if reason is not None and not again:
         raise InputError("--reason", "a reason is for a repeated audit", "Add --again, or leave --reason out.")
@@ -95,7 +97,7 @@ def watch(
 def poll(site: "Site", watcher: "Watcher") -> bool:
     """Report one poll as it goes, and say whether every version was dealt with."""
     from flows.steps.episodes import in_words
-    from vigil.cli.results import drain_outbox, show_verdict
+    from vigil.cli.results import show_verdict
 
     complete = True
     try:

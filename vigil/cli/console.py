@@ -1,14 +1,11 @@
 """Writing to the terminal. Names and replies are always text: never Rich markup, never escape codes."""
 
-import gc
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
 
+import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -16,35 +13,10 @@ from rich.text import Text
 
 from evidence.errors import InputError
 
-if TYPE_CHECKING:
-    from flows.steps.site import Site
-
 CRASH, BAD_INPUT, UNSOUND = 1, 2, 3
 EXIT_CODES = {"pass": 0, "fail": 3, "inconclusive": 4, "invalid": 5}
 
 _STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", "invalid": "bold magenta"}
-
-_ending: ContextVar[ExitStack | None] = ContextVar("ending", default=None)
-
-
-@contextmanager
-def one_command() -> Iterator[None]:
-    """However a command ends, what it added to the ledger is then anchored in the vault."""
-    with ExitStack() as ending:
-        ending.callback(_ending.reset, _ending.set(ending))
-        yield
-
-
-def open_site() -> "Site":
-    from flows.steps.anchors import anchoring
-    from flows.steps.site import Site
-
-    if not gc.get_freeze_count():
-        gc.freeze()  # what is imported stays, and collecting it at exit would take a quarter of `vigil status`
-    site = Site()
-    if ending := _ending.get():
-        ending.enter_context(anchoring(site, warn))
-    return site
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -61,6 +33,11 @@ def say(*parts: str | Text) -> None:
 
 def warn(*parts: str | Text) -> None:
     _print(Console(stderr=True), parts)
+
+
+def show_warnings(*warnings: str) -> None:
+    for warning in warnings:
+        warn(plain("Warning: ", "bold yellow"), warning)
 
 
 def say_json(value: object) -> None:
@@ -82,6 +59,14 @@ def say_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     # A log has no width to fit, and an id folded over two lines cannot be searched for.
     Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def stop_if_unsound(problems: Sequence[str]) -> None:
+    if problems:
+        say(plain("Not sound.", "bold red"))
+        for problem in problems:
+            say(f"- {problem}")
+        raise typer.Exit(UNSOUND)
 
 
 def _quoted(found: str | None) -> str:

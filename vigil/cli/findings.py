@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evidence.errors import InputError, suggest
-from vigil.cli.console import open_site, plain, say, say_table
+from vigil.cli.console import plain, say, say_table
+from vigil.cli.options import AuditId
+from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
     from evidence.calls import Transcript
@@ -20,7 +22,7 @@ _COLUMNS = ("id", "status", "audit", "item", "attack", "summary", "first_broke")
 
 @commands.command()
 def findings(
-    audit: Annotated[str, typer.Argument(help="The audit's id, as `vigil history` lists it.")],
+    audit: AuditId,
     show: Annotated[str | None, typer.Option(metavar="ID", help="Print one finding's whole exchange.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Include the attacks that no longer work.")] = False,
     jsonl: Annotated[Path | None, typer.Option(metavar="FILE", help="Export as JSON Lines.")] = None,

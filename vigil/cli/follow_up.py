@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vigil.cli.console import open_site, plain, say, say_json, say_table
-from vigil.cli.signing import ask_password
-from vigil.cli.versions import AsJson
+from vigil.cli.console import plain, say, say_json, say_table
+from vigil.cli.options import AsJson
+from vigil.cli.passwords import identified
+from vigil.cli.site import drain_outbox, open_site
 
 if TYPE_CHECKING:
     from compliance.cases import Action, Case
@@ -112,23 +113,20 @@ def reopen(number: Number, by: Who, text: Text) -> None:
 
 def _step(number: int, action: "Action", by: str, **stated: str) -> None:
     from flows.steps.cases import add_step, check_step, find_case
-    from vigil.cli.results import drain_outbox
 
     site = open_site()
     check_step(find_case(site, number), action)
+    person = _identified(site, by, action)
     try:
-        _show(add_step(site, number, action, _identified(site, by, action), **stated))
+        _show(add_step(site, number, action, person, **stated))
     finally:
         drain_outbox(site)
 
 
 def _identified(site: "Site", by: str, action: "Action") -> "Person | str":
-    from flows.steps.accounts import any_accounts, confirm_identity
     from flows.steps.cases import permission_for
 
-    if not any_accounts(site):
-        return by
-    return confirm_identity(site, by, ask_password(by), needs=permission_for(action), purpose="follow up a case")
+    return identified(site, by, needs=permission_for(action), purpose="follow up a case")
 
 
 def _show(found: "Case") -> None:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from evidence.errors import InputError
-from vigil.cli.console import open_site, plain, say, say_json, say_table, warn
-from vigil.cli.versions import AsJson, By, Name
+from vigil.cli.console import plain, say, say_json, say_table, warn
+from vigil.cli.options import AsJson, By, Name
+from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
     from flows.steps.field_data.catalogue import Receipt

@@ -1,13 +1,14 @@
 """Finding out how far a judge can be trusted."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evidence.errors import InputError, suggest
-from vigil.cli.console import open_site, plain, say, say_json, say_table, warn
+from vigil.cli.console import say, say_json, say_table, show_warnings
+from vigil.cli.options import AsJson, AuditId
+from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
     from evidence.metrics import Estimate
@@ -30,7 +31,7 @@ def qualify(
     labels: Annotated[Path, typer.Argument(metavar="LABELS", help="A labelled sheet, or K-QA's labels.")],
     task: Tasks = None,
     limit: Annotated[int | None, typer.Option(min=2, help="Try only this many rows, and record nothing.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Measure a plan's judge against labelled answers, and record the result."""
     from rich.console import Console
@@ -46,8 +47,7 @@ def qualify(
             limit=limit,
             progress=lambda done, total: status.update(f"The judge has marked {done:,} of {total:,}"),
         )
-    for warning in report.labels.warnings:
-        warn(plain("Warning: ", "bold yellow"), warning)
+    show_warnings(*report.labels.warnings)
     if as_json:
         say_json(_as_json(report))
     else:
@@ -56,28 +56,22 @@ def qualify(
 
 @judge.command()
 def sample(
-    audit: Annotated[str, typer.Argument(metavar="AUDIT", help="The audit's id.")],
+    audit: AuditId,
     to: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the sheet.")],
     size: Annotated[int, typer.Option(min=1, help="The most rows, over all tasks.")] = 200,
     task: Tasks = None,
 ) -> None:
     """Export a sample of an audit's replies for clinicians to label."""
+    from evidence.text import write_new
     from flows.steps.sample import draw_sheet
 
     sheet = draw_sheet(open_site(), audit, size, _tasks(task))
-    try:
-        # Never over an existing file, which may hold hours of labelling.
-        with open(to, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(sheet.data)
-    except OSError as error:
-        raise InputError(
-            str(to), f"cannot be written: {error.strerror}", "Name a new file in a folder that exists."
-        ) from None
+    write_new(to, sheet.data)
     say(f"Wrote {to}: {', '.join(f'{count:,} rows for {name}' for name, count in sorted(sheet.rows.items()))}.")
     say("Flagged replies are drawn more often than the rest, and `vigil judge qualify` weights them back.")
     say("Have clinicians fill in `label` and `kinds`, and leave the other columns as they are.")
     if not sheet.public:
-        warn(plain("Warning: ", "bold yellow"), "The items are not marked public, so treat the sheet as patient data.")
+        show_warnings("The items are not marked public, so treat the sheet as patient data.")
 
 
 def _tasks(names: list[str] | None) -> tuple["Task", ...]:

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from evidence.errors import InputError
-from vigil.cli.console import open_site, say, say_json
+from vigil.cli.console import say, say_json
+from vigil.cli.options import AsJson, Name
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
-from vigil.cli.versions import AsJson, Name
+from vigil.cli.site import drain_outbox, open_site
 
 commands = typer.Typer()
 
@@ -32,7 +33,7 @@ def monitor(
 
     from flows.steps.lookup import report
     from flows.steps.monitor import audit_and_file, lease_name
-    from vigil.cli.results import drain_outbox, show_decision
+    from vigil.cli.results import show_decision
 
     site = open_site()
     try:

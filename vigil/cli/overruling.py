@@ -4,18 +4,17 @@ from typing import Annotated
 
 import typer
 
-from vigil.cli.console import open_site, say, say_json, say_table, warn
-from vigil.cli.signing import ask_password
-from vigil.cli.versions import AsJson
+from vigil.cli.console import say, say_json, say_table, warn
+from vigil.cli.options import AsJson, AuditId
+from vigil.cli.passwords import ask_password
+from vigil.cli.site import drain_outbox, open_site
 
 commands = typer.Typer()
-
-Audit = Annotated[str, typer.Argument(help="The audit's id, as `vigil history` lists it.")]
 
 
 @commands.command()
 def outcomes(
-    audit: Audit,
+    audit: AuditId,
     every: Annotated[bool, typer.Option("--all", help="List those that no judge gave too.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -37,7 +36,7 @@ def outcomes(
 
 @commands.command()
 def overrule(
-    audit: Audit,
+    audit: AuditId,
     ids: Annotated[list[str], typer.Argument(metavar="OUTCOME...", help="As `vigil outcomes` lists them.")],
     by: Annotated[str, typer.Option(metavar="USER", help="The username of a clinician who is an officer.")],
     reason: Annotated[str, typer.Option(help="Printed in the dossier: leave out anything about a patient.")],
@@ -47,7 +46,7 @@ def overrule(
     from compliance.signatures import obstacle
     from flows.steps.clearance import try_alias
     from flows.steps.overrule import check_overruling, overrule
-    from vigil.cli.results import drain_outbox, show_verdict
+    from vigil.cli.results import show_verdict
 
     site = open_site()
     found = check_overruling(site, audit, ids, void=void, reason=reason)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from evidence.errors import InputError
-from vigil.cli.console import open_site, say, say_json, say_table
-from vigil.cli.versions import AsJson, By, Name
+from vigil.cli.console import say, say_json, say_table
+from vigil.cli.options import AsJson, By, Name
+from vigil.cli.site import drain_outbox, open_site
 
 commands = typer.Typer()
 
@@ -39,6 +39,7 @@ def reports(
     download: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy them all into this folder.")] = None,
 ) -> None:
     """List a model's periodic reports, oldest first."""
+    from evidence.text import write_copy
     from flows.steps.lookup import known_history
     from flows.steps.periodic import fetch_report
 
@@ -49,7 +50,8 @@ def reports(
     if download:
         for each in history.reports:
             name, data = fetch_report(site, history, each.report)
-            _copy(download / name, data)
+            write_copy(download / name, data)
+            say(str(download / name))
 
 
 @commands.command()
@@ -59,7 +61,6 @@ def due() -> None:
     from flows.steps.field_data import erase_expired
     from flows.steps.monitor_schedule import monitor_due
     from flows.steps.periodic_jobs import each_in_turn, reaudit_due, report_due
-    from vigil.cli.results import drain_outbox
 
     site = open_site()
     try:
@@ -67,14 +68,3 @@ def due() -> None:
     finally:
         drain_outbox(site)
     say("Nothing more is due. `vigil history`, also with --field, and `vigil reports` list what was done.")
-
-
-def _copy(path: Path, data: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and path.read_bytes() != data:
-            raise InputError(str(path), "another file of this name is there", "Move it, or choose another folder.")
-        path.write_bytes(data)
-    except OSError as error:
-        raise InputError(str(path.parent), f"cannot be written: {error.strerror}", "Choose another folder.") from None
-    say(str(path))

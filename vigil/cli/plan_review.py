@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from vigil.cli.console import plain, say, say_table, warn
+from vigil.cli.console import plain, say, say_table, show_warnings, warn
 
 if TYPE_CHECKING:
     from compliance.change_control import Amendment
@@ -19,11 +19,6 @@ def show_review(checked: "CheckedPlan", design: "Design") -> None:
     if design.amendment:
         _show_amendment(design.amendment)
     show_warnings(*checked.warnings, *design.warnings)
-
-
-def show_warnings(*warnings: str) -> None:
-    for warning in warnings:
-        warn(plain("Warning: ", "bold yellow"), warning)
 
 
 def _show_exams(checked: "CheckedPlan") -> None:

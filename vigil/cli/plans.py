@@ -1,4 +1,4 @@
-"""Getting started, and checking, trying and approving plans."""
+"""Checking, trying and approving plans."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evidence.errors import InputError, VigilError
-from vigil.cli.console import open_site, outcome, plain, say, say_json
-from vigil.cli.plan_review import show_review, show_warnings
+from vigil.cli.console import outcome, plain, say, say_json, show_warnings
+from vigil.cli.options import AsJson, Submitted
+from vigil.cli.passwords import password_of
+from vigil.cli.plan_review import show_review
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
-from vigil.cli.signing import password_of
+from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
     from compliance.power_records import Assumptions
@@ -40,37 +42,6 @@ Rows = Annotated[int | None, _assumption("The rows in one window of real use.", 
 Prevalence = Annotated[float | None, _assumption("The share of those with the outcome.", "the test data's, or 0.10")]
 
 
-@commands.command()
-def demo(
-    serve: Annotated[bool, typer.Option("--serve", help="Then open the portal on it, with a one-time login.")] = False,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The portal's port.", show_default="a free one")] = 0,
-) -> None:
-    """Tell the whole story in ./vigil-demo, with no key and no network."""
-    from vigil.demo.story import open_portal, tell
-
-    site = tell(Path("vigil-demo").absolute())
-    if serve:
-        open_portal(site, port)
-
-
-@commands.command()
-def init(
-    folder: Annotated[Path, typer.Argument(help="Where to write plan.yaml and version.yaml.")] = Path(),
-    model: Annotated[str, typer.Option(help="The model's name.")] = "my-model",
-    data: Annotated[Path | None, typer.Option(help="A tabular model's test data.")] = None,
-    label: Annotated[str | None, typer.Option(help="The column that holds the true outcome.")] = None,
-    endpoint: Annotated[str | None, typer.Option(help="A chat model's OpenAI-compatible address.")] = None,
-    deployer: Annotated[bool, typer.Option("--deployer", help="Only monitor a vendor's model in use.")] = False,
-) -> None:
-    """Write a commented plan and version file to start from."""
-    from vigil.starter import write_starter
-
-    written = write_starter(folder, model, data=data, label=label, endpoint=endpoint, deployer=deployer)
-    for path in written:
-        say(f"Wrote {path}")
-    say(f"Edit {'it' if deployer else 'both'}, then run `vigil plan check {written[0]}`.")
-
-
 @plan.command()
 def check(
     file: PlanFile,
@@ -95,8 +66,8 @@ def check(
 @plan.command("try", cls=WritesResult)
 def try_draft(
     file: PlanFile,
-    version: Annotated[str, typer.Argument(help="A version's YAML file, or models:/MODEL/VERSION in the registry.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    version: Submitted,
+    as_json: AsJson = False,
     to: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the unsealed report.")] = Path(),
     junit: Junit = None,
     markdown: Markdown = None,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evidence.errors import InputError
-from vigil.cli.console import plain, say, say_json, say_table, warn
+from vigil.cli.console import say, say_json, say_table, show_warnings
+from vigil.cli.options import AsJson
 
 if TYPE_CHECKING:
     from evidence.exhibits import Scatter
@@ -29,7 +30,7 @@ def profile(
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Take only the first items.")] = None,
     svg: Annotated[Path | None, typer.Option("--map", metavar="FILE.svg", help="Also draw the map to a file.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show what an item set can test: how much it needs its images, and how much reasoning."""
     from rich.console import Console
@@ -49,8 +50,7 @@ def profile(
             limit=limit,
             progress=lambda done, total: status.update(f"Asked {done:,} of {total:,}"),
         )
-    for warning in found.warnings:
-        warn(plain("Warning: ", "bold yellow"), warning)
+    show_warnings(*found.warnings)
     if svg:
         write_new(svg, as_svg(map_of(found)))
     if as_json:

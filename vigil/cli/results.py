@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from compliance import wording
 from compliance.modifications import objection
-from vigil.cli.console import outcome, plain, say, say_table, warn
+from vigil.cli.console import outcome, plain, say, say_table
 
 if TYPE_CHECKING:
     from compliance.history import Decision
@@ -45,10 +45,3 @@ def show_verdict(decision: "Decision") -> None:
     name = plain(f"{decision.version.model} version {decision.version.version}: ", "bold")
     measured = f" after overrulings; as measured, {decision.review.measured}" if decision.review else ""
     say(name, outcome(decision.verdict), f"{measured} (audit {decision.audit})")
-
-
-def drain_outbox(site: "Site") -> None:
-    from flows.steps.delivery import deliver_alerts
-
-    for undelivered in deliver_alerts(site):
-        warn(undelivered)

@@ -1,41 +1,20 @@
-"""Signing at a terminal. The password is asked for, or read from standard input, and is never an argument."""
+"""Signing a dossier at a terminal."""
 
-import getpass
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from vigil.cli.console import open_site, say, warn
-
-if TYPE_CHECKING:
-    from flows.steps.site import Site
+from vigil.cli.console import say, warn
+from vigil.cli.options import AuditId
+from vigil.cli.passwords import password_of
+from vigil.cli.site import open_site
 
 commands = typer.Typer()
 
 
-def ask_password(username: str) -> str:
-    return getpass.getpass(f"Password of {username}: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
-
-
-@contextmanager
-def password_of(site: "Site", username: str) -> Iterator[str]:
-    """Ask for it. A refusal may lock the account, and that alert goes out even with no service running."""
-    from flows.steps.accounts import Refused
-    from vigil.cli.results import drain_outbox
-
-    try:
-        yield ask_password(username)
-    except Refused:
-        drain_outbox(site)
-        raise
-
-
 @commands.command()
 def sign(
-    audit: Annotated[str, typer.Argument(help="The audit's id, as `vigil history` lists it.")],
+    audit: AuditId,
     by: Annotated[str, typer.Option(metavar="USER", help="The officer's username.")],
     meaning: Annotated[str, typer.Option(help="reviewed, approved, rejected, root-cause or disposition.")],
     statement: Annotated[str | None, typer.Option(help="Printed with the signature; the last three need one.")] = None,

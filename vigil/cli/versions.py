@@ -1,33 +1,17 @@
 """What was decided about a model's versions, and which are in use."""
 
-import getpass
 from typing import Annotated
 
 import typer
 
-from vigil.cli.console import open_site, outcome, say, say_json, say_table
+from vigil.cli.console import outcome, say, say_json, say_table
+from vigil.cli.options import AsJson, By, Name
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
+from vigil.cli.site import drain_outbox, open_site
 
 commands = typer.Typer()
 
-
-def _as_recorded(name: str) -> str:
-    from evidence.versions import respell
-
-    return respell(name.encode(errors="replace").decode())
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "an unnamed user"
-
-
-Name = Annotated[str, typer.Argument(callback=_as_recorded)]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Reason = Annotated[str | None, typer.Option(help="Why; kept in the ledger.")]
-By = Annotated[str, typer.Option(default_factory=_login_name, metavar="NAME", show_default="the login name")]
 
 
 @commands.command()
@@ -77,7 +61,6 @@ def status(model: Name, version: Name, junit: Junit = None, markdown: Markdown =
 def release(model: Name, version: Name, by: By, reason: Reason = None) -> None:
     """Record that a version is in use. One that has not passed needs a reason, and raises an alert."""
     from flows.steps.release import release
-    from vigil.cli.results import drain_outbox
 
     site = open_site()
     release(site, model, version, by=by, reason=reason)

@@ -1,0 +1,60 @@
+"""Listing and acknowledging alerts."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evidence.errors import InputError
+from vigil.cli.console import say, say_json
+from vigil.cli.options import AsJson
+from vigil.cli.passwords import identified
+from vigil.cli.site import open_site
+
+if TYPE_CHECKING:
+    from evidence.outbox import Alert
+    from flows.steps.site import Site
+
+
+commands = typer.Typer()
+
+_FIELDS = (
+    *("id", "model", "audit", "title", "body", "raised_at", "delivered_at", "escalated_at", "resolved_at"),
+    *("acknowledged_at", "acknowledged_by", "note"),
+)
+
+
+@commands.command()
+def alerts(
+    as_json: AsJson = False,
+    acknowledge: Annotated[int | None, typer.Option(metavar="ID", help="Acknowledge this alert.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who does; a username, once there are any.")] = None,
+    note: Annotated[str | None, typer.Option(help="What is being done about it; kept in the ledger.")] = None,
+) -> None:
+    """List every alert, oldest first, and what became of it; or acknowledge one."""
+    from evidence import outbox
+
+    if len({acknowledge is None, by is None, note is None}) > 1:
+        raise InputError("--acknowledge", "it goes together with --by and --note", "Give all three, or none.")
+    site = open_site()
+    if acknowledge is not None:
+        shown = [_acknowledge(site, acknowledge, by or "", note or "")]
+    else:
+        with site.database.reading() as connection:
+            shown = outbox.listed(connection)
+    if as_json:
+        say_json([{name: getattr(alert, name) for name in _FIELDS} for alert in shown])
+        return
+    for alert in shown:
+        answer = f"{alert.acknowledged_at} by {alert.acknowledged_by}: {alert.note}" if alert.acknowledged_at else "no."
+        say(f"{alert.title}\n{alert.body}\nRaised: {alert.raised_at}. Delivered: {alert.delivered_at or 'no'}.")
+        say(f"Alert {alert.id}. Acknowledged: {answer}\n")
+    if acknowledge is None:
+        say(f"{len(shown)} in all.")
+
+
+def _acknowledge(site: "Site", alert_id: int, by: str, note: str) -> "Alert":
+    from flows.steps.accounts import Permission
+    from flows.steps.alerts import acknowledge
+
+    person = identified(site, by, needs=Permission.ACKNOWLEDGE, purpose="acknowledge an alert")
+    return acknowledge(site, alert_id, person, note)
