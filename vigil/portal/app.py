@@ -10,11 +10,10 @@ from evidence.errors import InputError
 from flows.steps.accounts.policy import Policy
 from flows.steps.accounts.provider import Provider
 from flows.steps.site import Site
-from vigil.portal import api
+from vigil.portal import api, routes
 from vigil.portal.access import STATIC, rules_of
 from vigil.portal.errors import EXPLAINED, explain
 from vigil.portal.guards import Guard
-from vigil.portal.routes import PAGES, accounts, health, hooks, login, oidc, signing
 
 
 def create_app(site: Site, *, wake: Callable[[], None] = lambda: None) -> FastAPI:
@@ -32,9 +31,8 @@ def create_app(site: Site, *, wake: Callable[[], None] = lambda: None) -> FastAP
         app.add_exception_handler(kind, explain)
     app.state.site, app.state.wake = site, wake
     app.state.policy, app.state.provider = Policy.of(site.settings), Provider.configured(site.settings)
-    for part in (login, oidc, accounts, hooks, health, signing, api):
-        app.include_router(part.router)
-    app.include_router(PAGES)
+    app.include_router(api.router)
+    app.include_router(routes.router)
     app.mount(STATIC, StaticFiles(packages=[("vigil.portal", "static")]))
     rules = {id(route.original_route): rule for route, rule in rules_of(app)}
     app.add_middleware(Guard, settings=site.settings, rules=rules)

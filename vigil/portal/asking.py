@@ -1,12 +1,13 @@
-"""What the pages and the API both take from a request, and the files that both send."""
+"""What the pages and the API take from a request, and the files that both send."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Annotated
 
-from fastapi import Depends, Response, UploadFile
+from fastapi import Depends, Form, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
+from evidence.errors import InputError
 from flows.steps.accounts import Permission, Person
 from flows.steps.browse.uploads import UPLOAD_LIMIT
 from flows.steps.inspection import Pack
@@ -21,6 +22,10 @@ Reader = Annotated[Person, READ]
 Confidant = Annotated[Person, needs(Permission.TRANSCRIPTS)]
 """Evidence bundles take this too: they hold transcripts, and a row for each patient."""
 Responder = Annotated[Person, needs(Permission.ACKNOWLEDGE)]
+Officer = Annotated[Person, needs(Permission.SIGN)]
+Admin = Annotated[Person, needs(Permission.ADMINISTER)]
+
+Typed = Annotated[str, Form()]
 
 MEDIA = {".pdf": "application/pdf", ".zip": "application/zip", ".csv": "text/csv", ".jsonl": "application/jsonl"}
 
@@ -35,6 +40,12 @@ async def _version(version: str) -> str:
 
 ModelName = Annotated[str, Depends(_model)]
 VersionName = Annotated[str, Depends(_version)]
+
+
+def typed_twice(password: str, again: str) -> str:
+    if password != again:
+        raise InputError("New password", "the two differ", "Type the same one in both fields.")
+    return password
 
 
 def uploaded(file: UploadFile | None) -> bytes | None:

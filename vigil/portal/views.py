@@ -12,10 +12,9 @@ from markupsafe import Markup
 
 from compliance import charts, wording
 from compliance.statistics import wilson
+from evidence.errors import InputError, VigilError
 from flows.steps.browse.plans import label_of, readable
 from vigil.portal.addresses import model_url, segment, with_query
-
-__all__ = ["model_url", "page", "redirect"]
 
 _NOTICE = "vigil_notice"
 
@@ -27,6 +26,12 @@ def page(request: Request, template: str, status: int = 200, **context: object) 
     if notice:
         response.delete_cookie(_NOTICE)
     return response
+
+
+def form_page(request: Request, template: str, error: VigilError | None, **context: object) -> HTMLResponse:
+    """A page with a form: as it is first shown, or again with why what was sent did not work."""
+    status = 200 if error is None else 400 if isinstance(error, InputError) else 503
+    return page(request, template, status, error=error, **context)
 
 
 def redirect(path: str, notice: str | None = None) -> RedirectResponse:

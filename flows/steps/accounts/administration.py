@@ -79,8 +79,7 @@ def enable(site: Site, username: str, *, by: str) -> None:
 
 def reset(site: Site, username: str, *, by: str) -> Link | None:
     """End the password and all that it opened. With single sign-on there is no link: a fresh login takes its place."""
-    with site.database.reading() as connection:
-        account = directory.named(connection, username)
+    account = directory.account_named(site, username)
     if account.disabled:
         raise InputError(account.username, "the account is disabled", "Enable it first.")
     link = None if account.issuer else link_for(site, account)

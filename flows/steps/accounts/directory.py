@@ -70,6 +70,11 @@ def all_accounts(site: Site) -> list[Account]:
         return matching(connection)
 
 
+def account_named(site: Site, username: str) -> Account:
+    with site.database.reading() as connection:
+        return named(connection, username)
+
+
 def matching(connection: Connection, **equal: object) -> list[Account]:
     rows = connection.execute(accounts.select().filter_by(**equal).order_by(accounts.c.username))
     return [Account(**row) for row in rows.mappings()]

@@ -16,7 +16,6 @@ class Permission(StrEnum):
     ACKNOWLEDGE = auto()
     SUBMIT = auto()
     """Author a plan, state a root cause, send data."""
-    RELEASE = auto()
     SIGN = auto()
     ADMINISTER = auto()
 

@@ -123,10 +123,10 @@ def test_bad_details_are_refused(site, trail, field, value):
 def test_a_change_of_role_acts_at_once_on_sessions_and_tokens(app, site, trail):
     client = logged_in(app, "admin", "second")
     secret = create_token(site, "second", "pipeline", "engineer", by="second")
-    assert bearer_of(site, secret).may(Permission.RELEASE)
+    assert bearer_of(site, secret).may(Permission.SUBMIT)
     logged_in(app, "admin").post("/admin/accounts/second/role", data={"role": "viewer"})
     assert client.get("/admin/accounts").status_code == 403
-    assert not bearer_of(site, secret).may(Permission.RELEASE)
+    assert not bearer_of(site, secret).may(Permission.SUBMIT)
     assert trail()[-1] == "admin changed the role of second from admin to viewer."
 
 

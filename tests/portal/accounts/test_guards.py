@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from evidence.errors import InputError, ServiceError
 from flows.steps.accounts import Permission, Person
 from tests.support.portal import PASSWORD, csrf_in, empty_site, logged_in, person, stranger, submit
-from vigil.portal import app as assembly
+from vigil.portal import routes
 from vigil.portal.access import BODY_LIMIT, PUBLIC, local_path, needs
 from vigil.portal.app import create_app
 
@@ -34,12 +34,15 @@ def crash(known: bool = False):
 
 @pytest.fixture(autouse=True)
 def trial_pages(monkeypatch):
-    monkeypatch.setattr(assembly, "PAGES", trial)
+    both = APIRouter()
+    for router in (routes.router, trial):
+        both.include_router(router)
+    monkeypatch.setattr(routes, "router", both)
 
 
 @pytest.mark.parametrize("rules", [[], [PUBLIC, needs(Permission.READ)]])
 def test_the_app_does_not_start_unless_each_route_has_one_rule(site, monkeypatch, rules):
-    monkeypatch.setattr(assembly, "PAGES", router := APIRouter())
+    monkeypatch.setattr(routes, "router", router := APIRouter())
     router.get("/forgotten", dependencies=rules)(lambda: None)
     with pytest.raises(TypeError, match="/forgotten"):
         create_app(site)

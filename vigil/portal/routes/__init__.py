@@ -1,9 +1,30 @@
-"""The pages. Each route asks `flows.steps` and draws the answer."""
+"""Every route outside the API. Each asks `flows.steps` and draws the answer."""
 
 from fastapi import APIRouter
 
-from vigil.portal.routes import alerts, audits, field, follow_up, models, periodic, review, trail, verify
+from vigil.portal.routes import (
+    accounts,
+    alerts,
+    audits,
+    field,
+    follow_up,
+    health,
+    hooks,
+    login,
+    models,
+    oidc,
+    own_account,
+    periodic,
+    proposals,
+    review,
+    signing,
+    trail,
+    verify,
+)
 
-PAGES = APIRouter(include_in_schema=False)
-for _part in (models, field, audits, alerts, trail, verify, follow_up, review, periodic):
-    PAGES.include_router(_part.router)
+router = APIRouter(include_in_schema=False)
+for _part in (
+    *(login, oidc, own_account, accounts, hooks, health),
+    *(models, field, audits, signing, proposals, review, periodic, alerts, follow_up, trail, verify),
+):
+    router.include_router(_part.router)

@@ -1,74 +1,22 @@
-"""One's own account, and the admin's pages."""
+"""The admin's pages on everyone's accounts."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from evidence.errors import InputError
-from flows.steps.accounts import ROLES, Permission, Person, administration, directory, owners, passwords, tokens
-from flows.steps.accounts.directory import Account
+from flows.steps.accounts import ROLES, administration, directory, tokens
 from flows.steps.accounts.links import Link
 from flows.steps.browse.paging import Search
 from flows.steps.site import Site
-from vigil.portal.access import Address, TheSite, needs
+from vigil.portal.access import TheSite
+from vigil.portal.asking import Admin, Typed
 from vigil.portal.errors import status_of
-from vigil.portal.routes.login import Text, typed_twice
 from vigil.portal.views import page, redirect
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
-Owner = Annotated[Person, needs(Permission.READ)]
-Admin = Annotated[Person, needs(Permission.ADMINISTER)]
 _LIST = "/admin/accounts"
-
-
-@router.get("/account")
-def own_account(request: Request, site: TheSite, person: Owner) -> Response:
-    return _own_page(request, site, person)
-
-
-@router.post("/account/password")
-def change_password(
-    request: Request, site: TheSite, person: Owner, address: Address, old: Text = "", new: Text = "", again: Text = ""
-) -> Response:
-    try:
-        owners.change_password(site, request.state.session, old, typed_twice(new, again), address)
-    except InputError as error:
-        return _own_page(request, site, person, error)
-    return redirect("/account", "Your password is changed, and your other sessions have ended.")
-
-
-@router.post("/account/email")
-def change_email(
-    request: Request, site: TheSite, person: Owner, address: Address, password: Text = "", email: Text = ""
-) -> Response:
-    try:
-        owners.change_email(site, person.username, password, email, address)
-    except InputError as error:
-        return _own_page(request, site, person, error)
-    return redirect("/account", "Your e-mail address is changed.")
-
-
-@router.post("/account/tokens")
-def create_token(
-    request: Request,
-    site: TheSite,
-    person: Owner,
-    label: Text = "",
-    role: Text = "viewer",
-    days: Annotated[int, Form()] = tokens.DAYS,
-) -> Response:
-    try:
-        secret = tokens.create_token(site, person.username, label, role, days, by=person.username)
-    except InputError as error:
-        return _own_page(request, site, person, error)
-    return page(request, "accounts/new_token.html", secret=secret, label=label, role=role, days=days)
-
-
-@router.post("/account/tokens/{token}/revoke")
-def revoke_own_token(site: TheSite, person: Owner, token: str) -> Response:
-    tokens.revoke_token(site, token, by=person.username, owner=person.username)
-    return redirect("/account", "The token is revoked.")
 
 
 @router.get(_LIST)
@@ -81,10 +29,10 @@ def add_account(
     request: Request,
     site: TheSite,
     admin: Admin,
-    username: Text = "",
-    name: Text = "",
-    role: Text = "",
-    email: Text = "",
+    username: Typed = "",
+    name: Typed = "",
+    role: Typed = "",
+    email: Typed = "",
 ) -> Response:
     try:
         link = administration.add_account(site, username, name, role, email, by=admin.username)
@@ -97,7 +45,7 @@ def add_account(
 
 @router.get(_LIST + "/{username}")
 def one_account(request: Request, site: TheSite, _: Admin, username: str) -> Response:
-    account = _account(site, username)
+    account = directory.account_named(site, username)
     provider = request.app.state.provider
     return page(
         request,
@@ -111,7 +59,7 @@ def one_account(request: Request, site: TheSite, _: Admin, username: str) -> Res
 
 
 @router.post(_LIST + "/{username}/role")
-def set_role(site: TheSite, admin: Admin, username: str, role: Text = "") -> Response:
+def set_role(site: TheSite, admin: Admin, username: str, role: Typed = "") -> Response:
     administration.set_role(site, username, role, by=admin.username)
     return _back(site, username, f"The role is now {role}.")
 
@@ -141,35 +89,20 @@ def revoke_token(site: TheSite, admin: Admin, username: str, token: str) -> Resp
     return _back(site, username, "The token is revoked.")
 
 
-def _account(site: Site, username: str) -> Account:
-    with site.database.reading() as connection:
-        return directory.named(connection, username)
-
-
 def _back(site: Site, username: str, notice: str) -> Response:
-    return redirect(f"{_LIST}/{_account(site, username).username}", notice)
+    return redirect(f"{_LIST}/{directory.account_named(site, username).username}", notice)
 
 
 def _hand_over(request: Request, site: Site, username: str, link: Link) -> Response:
     if link.mailed_to:
         return _back(site, username, f"A link to set the password was e-mailed to {link.mailed_to}.")
     url = (site.settings.public_url or str(request.base_url).rstrip("/")) + link.path
-    return page(request, "accounts/new_link.html", account=_account(site, username), url=url, until=link.expires_at)
-
-
-def _own_page(request: Request, site: Site, person: Person, error: InputError | None = None) -> Response:
     return page(
         request,
-        "accounts/own.html",
-        status_of(error) if error else 200,
-        error=error,
-        account=_account(site, person.username),
-        policy=request.app.state.policy,
-        shortest=passwords.SHORTEST,
-        tokens=tokens.list_tokens(site, person.username),
-        token_roles=tokens.roles_open_to(person),
-        days=tokens.DAYS,
-        most_days=tokens.MOST_DAYS,
+        "accounts/new_link.html",
+        account=directory.account_named(site, username),
+        url=url,
+        until=link.expires_at,
     )
 
 

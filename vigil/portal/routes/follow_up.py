@@ -16,9 +16,8 @@ from flows.steps.browse.overview import model_names
 from flows.steps.people import REASON_LIMIT
 from flows.steps.site import Site
 from vigil.portal.access import TheSite
-from vigil.portal.asking import READ, Responder
-from vigil.portal.routes.signing import Typed
-from vigil.portal.views import page, redirect
+from vigil.portal.asking import READ, Responder, Typed
+from vigil.portal.views import form_page, page, redirect
 
 router = APIRouter()
 
@@ -39,7 +38,7 @@ def open_case(site: TheSite, person: Responder, alert: int) -> Response:
 
 @router.get("/follow-up/{case}", dependencies=[READ])
 def one_case(request: Request, site: TheSite, case: int) -> Response:
-    return _drawn(request, site, case)
+    return _form(request, site, case)
 
 
 @router.post("/follow-up/{case}")
@@ -62,18 +61,17 @@ def add_step(
             person = confirm_identity(site, username, password, needs=Permission.SIGN, purpose=purpose)
         cases.add_step(site, case, action, person, text=text, owner=owner, aware_at=aware_at + offset.strip())
     except InputError as error:
-        return _drawn(request, site, case, error, action=action, text=text, aware_at=aware_at, offset=offset)
+        return _form(request, site, case, error, action=action, text=text, aware_at=aware_at, offset=offset)
     return redirect(f"/follow-up/{case}", "That is recorded in the audit trail.")
 
 
-def _drawn(request: Request, site: Site, case: int, problem: InputError | None = None, **typed: str) -> Response:
-    return page(
+def _form(request: Request, site: Site, case: int, error: InputError | None = None, **typed: str) -> Response:
+    return form_page(
         request,
         "follow_up/case.html",
-        400 if problem else 200,
+        error,
         case=cases.find_case(site, case),
         owners=[(each.username, each.name) for each in cases.possible_owners(site)],
-        problem=problem,
         typed=typed,
         clocks=clocks,
         permanent=cases.PERMANENT,

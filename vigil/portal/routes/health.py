@@ -1,7 +1,7 @@
 """What load balancers and Prometheus ask. No label holds a name, so the number of series is fixed."""
 
 from collections.abc import Iterator
-from typing import Annotated, get_args
+from typing import get_args
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse, Response
@@ -12,11 +12,11 @@ from prometheus_client.registry import Collector
 from evidence.database import now
 from evidence.errors import VigilError
 from flows.steps import episodes
-from flows.steps.accounts import Permission, Person
 from flows.steps.vitals import Vitals, read_vitals
-from vigil.portal.access import PUBLIC, TheSite, needs
+from vigil.portal.access import PUBLIC, TheSite
+from vigil.portal.asking import READ
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 
 @router.get("/healthz", dependencies=[PUBLIC])
@@ -29,8 +29,8 @@ def health(site: TheSite) -> JSONResponse:
         return JSONResponse({"status": "down"}, 503)
 
 
-@router.get("/metrics")
-def metrics(site: TheSite, _: Annotated[Person, needs(Permission.READ)]) -> Response:
+@router.get("/metrics", dependencies=[READ])
+def metrics(site: TheSite) -> Response:
     registry = CollectorRegistry()
     registry.register(_Figures(read_vitals(site)))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -12,7 +12,7 @@ from vigil.portal.access import PUBLIC, TheSite
 FRESH = 300
 """Seconds by which a delivery's time may differ from ours."""
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 
 @router.post("/hooks/mlflow", dependencies=[PUBLIC])

@@ -1,41 +1,38 @@
 """Logging in and out, and setting a password through a one-time link."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from evidence.errors import InputError, NotFound
-from flows.steps.accounts import Permission, any_accounts, links, owners, passwords
+from flows.steps.accounts import any_accounts, links, owners, passwords
 from flows.steps.accounts.sessions import log_out
 from flows.steps.site import Site
-from vigil.portal.access import PUBLIC_FORM, SESSION, VISITOR, Address, TheSite, greet, local_path, needs, set_cookie
+from vigil.portal.access import PUBLIC_FORM, SESSION, VISITOR, Address, TheSite, greet, local_path, set_cookie
+from vigil.portal.asking import READ, Typed, typed_twice
 from vigil.portal.errors import status_of
 from vigil.portal.views import page, redirect
 
-router = APIRouter(include_in_schema=False)
-
-Text = Annotated[str, Form()]
+router = APIRouter()
 
 
 @router.get("/login", dependencies=[PUBLIC_FORM])
 def login_page(request: Request, site: TheSite, next: str = "/") -> Response:
-    return redirect(local_path(next)) if request.state.person else login_form(request, site, next)
+    return redirect(local_path(next)) if request.state.person else _login_form(request, site, next)
 
 
 @router.post("/login", dependencies=[PUBLIC_FORM])
 def log_in(
-    request: Request, site: TheSite, address: Address, username: Text = "", password: Text = "", next: Text = "/"
+    request: Request, site: TheSite, address: Address, username: Typed = "", password: Typed = "", next: Typed = "/"
 ) -> Response:
     try:
         opened = owners.log_in(site, username, password, address)
     except InputError as error:
-        return login_form(request, site, next, error, username)
+        return _login_form(request, site, next, error, username)
     if isinstance(opened, links.Link):
         return redirect(opened.path, "Your password has expired. Choose a new one.")
     return let_in(request, site, opened, next)
 
 
-@router.post("/logout", dependencies=[needs(Permission.READ)])
+@router.post("/logout", dependencies=[READ])
 def leave(request: Request, site: TheSite) -> Response:
     log_out(site, request.state.session)
     response = redirect("/login", "You are logged out.")
@@ -51,7 +48,7 @@ def invitation_page(request: Request, site: TheSite, secret: str) -> Response:
 
 @router.post("/invitations/{secret}", dependencies=[PUBLIC_FORM])
 def accept_invitation(
-    request: Request, site: TheSite, address: Address, secret: str, password: Text = "", again: Text = ""
+    request: Request, site: TheSite, address: Address, secret: str, password: Typed = "", again: Typed = ""
 ) -> Response:
     try:
         opened = owners.use_link(site, secret, typed_twice(password, again), address)
@@ -62,12 +59,6 @@ def accept_invitation(
     return let_in(request, site, opened, "/", "Your password is set.")
 
 
-def typed_twice(password: str, again: str) -> str:
-    if password != again:
-        raise InputError("New password", "the two differ", "Type the same one in both fields.")
-    return password
-
-
 def let_in(request: Request, site: Site, secret: str, next: str, notice: str | None = None) -> Response:
     if request.state.session:
         log_out(site, request.state.session)
@@ -76,7 +67,7 @@ def let_in(request: Request, site: Site, secret: str, next: str, notice: str | N
     return response
 
 
-def login_form(
+def _login_form(
     request: Request, site: Site, next: str, error: InputError | None = None, username: str = ""
 ) -> Response:
     context = {"provider": request.app.state.provider, "any_accounts": any_accounts(site), "username": username[:64]}

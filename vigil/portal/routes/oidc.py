@@ -6,17 +6,18 @@ from urllib.parse import parse_qsl, urlencode
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from evidence.errors import InputError
-from flows.steps.accounts import Permission, Refused, federation
+from flows.steps.accounts import Refused, federation
 from flows.steps.accounts.directory import hashed
 from flows.steps.accounts.limits import admit_attempt
 from flows.steps.accounts.provider import CALLBACK, Handshake, Provider
 from flows.steps.site import Site
-from vigil.portal.access import PUBLIC, Address, TheSite, cookie, local_path, needs, set_cookie
+from vigil.portal.access import PUBLIC, Address, TheSite, cookie, local_path, set_cookie
+from vigil.portal.asking import Officer
 from vigil.portal.errors import explain
 from vigil.portal.routes.login import let_in
 from vigil.portal.views import redirect
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 _HANDSHAKE, _SECONDS_AWAY = "vigil_handshake", 600
 _SIGNING = "/account/signing-password"
@@ -27,9 +28,9 @@ def begin(request: Request, site: TheSite, address: Address, next: str = "/") ->
     return _send_away(request, site, address, local_path(next))
 
 
-@router.get(_SIGNING, dependencies=[needs(Permission.SIGN)])
-def log_in_afresh(request: Request, site: TheSite, address: Address) -> Response:
-    if request.state.person.via != "oidc":
+@router.get(_SIGNING)
+def log_in_afresh(request: Request, site: TheSite, person: Officer, address: Address) -> Response:
+    if person.via != "oidc":
         return redirect("/account", "You sign with the password that you log in with.")
     return _send_away(request, site, address, _SIGNING)
 

@@ -8,16 +8,16 @@ from flows.steps.browse.periodic import take_report
 from flows.steps.periodic import period_of, write_report
 from flows.steps.site import Site
 from vigil.portal.access import TheSite
-from vigil.portal.asking import READ, ModelName, Reader, Responder, attachment
-from vigil.portal.routes.signing import Typed
-from vigil.portal.views import model_url, page, redirect
+from vigil.portal.addresses import model_url
+from vigil.portal.asking import READ, ModelName, Reader, Responder, Typed, attachment
+from vigil.portal.views import form_page, redirect
 
 router = APIRouter(prefix="/models/{model}/reports")
 
 
 @router.get("", dependencies=[READ])
 def all_reports(request: Request, site: TheSite, name: ModelName) -> Response:
-    return _drawn(request, site, name)
+    return _form(request, site, name)
 
 
 @router.post("")
@@ -28,7 +28,7 @@ def new_report(
     try:
         write_report(site, model, period_of(since, until), by=person.username)
     except InputError as error:
-        return _drawn(request, site, name, error, since, until)
+        return _form(request, site, name, error, since, until)
     return redirect(f"{model_url(model)}/reports", "The report is sealed and filed.")
 
 
@@ -37,8 +37,7 @@ def download_report(site: TheSite, person: Reader, name: ModelName, report: str)
     return attachment(*take_report(site, name, report, person.username))
 
 
-def _drawn(
-    request: Request, site: Site, name: str, problem: InputError | None = None, since: str = "", until: str = ""
+def _form(
+    request: Request, site: Site, name: str, error: InputError | None = None, since: str = "", until: str = ""
 ) -> Response:
-    shown = {"history": model_history(site, name), "problem": problem, "since": since, "until": until}
-    return page(request, "reports/list.html", 400 if problem else 200, **shown)
+    return form_page(request, "reports/list.html", error, history=model_history(site, name), since=since, until=until)

@@ -15,9 +15,8 @@ from flows.steps.overrule import overrule, reviewable
 from flows.steps.people import REASON_LIMIT
 from flows.steps.site import Site
 from vigil.portal.access import TheSite
-from vigil.portal.asking import READ
-from vigil.portal.routes.signing import Officer, Typed
-from vigil.portal.views import page, redirect
+from vigil.portal.asking import READ, Officer, Typed
+from vigil.portal.views import form_page, page, redirect
 
 router = APIRouter(prefix="/audits/{audit}/outcomes")
 
@@ -66,13 +65,12 @@ def _form(
     reason: str = "",
 ) -> Response:
     found = reviewable(site, audit)
-    return page(
+    return form_page(
         request,
         "review/overrule.html",
-        200 if error is None else 400 if isinstance(error, InputError) else 503,
+        error,
         file=read_outcome(site, found, outcome, person.username),
         becomes=found.outcome(outcome).becomes,
-        error=error,
         reason=reason,
         permanent=PERMANENT,
         limit=REASON_LIMIT,

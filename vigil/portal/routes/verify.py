@@ -3,19 +3,17 @@
 from fastapi import APIRouter, Request, Response, UploadFile
 
 from evidence.errors import InputError
-from flows.steps.browse.uploads import UPLOAD_LIMIT, check_upload
+from flows.steps.browse.uploads import UPLOAD_LIMIT, UploadReport, check_upload
 from vigil.portal.access import TheSite
 from vigil.portal.asking import READ, UPLOAD, uploaded
-from vigil.portal.views import page
+from vigil.portal.views import form_page
 
 router = APIRouter(prefix="/verify")
 
-_BLANK = {"limit": UPLOAD_LIMIT >> 20, "report": None, "problem": None}
-
 
 @router.get("", dependencies=[READ])
-def form(request: Request) -> Response:
-    return page(request, "verify.html", 200, **_BLANK)
+def verifying_form(request: Request) -> Response:
+    return _form(request)
 
 
 @router.post("", dependencies=[UPLOAD])
@@ -25,5 +23,9 @@ def check(
     try:
         report = check_upload(site, uploaded(dossier) or b"", uploaded(evidence))
     except InputError as error:
-        return page(request, "verify.html", 400, **_BLANK | {"problem": error})
-    return page(request, "verify.html", 200, **_BLANK | {"report": report})
+        return _form(request, error)
+    return _form(request, report=report)
+
+
+def _form(request: Request, error: InputError | None = None, report: UploadReport | None = None) -> Response:
+    return form_page(request, "verify.html", error, report=report, limit=UPLOAD_LIMIT >> 20)
