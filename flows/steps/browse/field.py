@@ -16,6 +16,7 @@ from evidence.records import Record
 from evidence.schema.field import batches
 from evidence.versions import natural_key
 from flows.steps.browse.paging import Page, Paging
+from flows.steps.browse.plans import strictest_limits
 from flows.steps.field_data.catalogue import Arrival, Holdings, live_parts
 from flows.steps.monitor_plan import field_metrics
 from flows.steps.site import Site
@@ -134,10 +135,7 @@ def trends(history: History, version: str) -> list[FieldTrend]:
             for until, each in list(by_day.items())[-TREND_LIMIT:]
             if name in each.assessment.metrics
         ]
-        limits = [each for each in plan.criteria if each.metric == name]
-        limits = [each for each in limits if each.decides] or limits
-        at_least = max((each.at_least for each in limits if each.at_least is not None), default=None)
-        at_most = min((each.at_most for each in limits if each.at_most is not None), default=None)
+        at_least, at_most = strictest_limits(plan, name)
         if any(point.estimate.value is not None for point in points):
             found.append(FieldTrend(metric=metrics[name], at_least=at_least, at_most=at_most, points=points))
     return found

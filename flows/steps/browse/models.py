@@ -12,7 +12,7 @@ from evidence.records import Record
 from evidence.versions import respell
 from flows.steps.browse.histories import model_history
 from flows.steps.browse.paging import Page, Search
-from flows.steps.browse.plans import metrics_of
+from flows.steps.browse.plans import metrics_of, strictest_limits
 from flows.steps.browse.standings import AuditRow
 from flows.steps.lookup import standing
 from flows.steps.site import Site
@@ -93,10 +93,7 @@ def trends(history: History) -> list[Trend]:
             TrendPoint(audit=d.audit, version=d.version.version, verdict=d.verdict, estimate=d.assessment.metrics[name])
             for d in measured
         ]
-        limits = [each for each in plan.criteria if each.metric == name]
-        limits = [each for each in limits if each.decides and each.margin is None] or limits
-        at_least = max((each.at_least for each in limits if each.at_least is not None), default=None)
-        at_most = min((each.at_most for each in limits if each.at_most is not None), default=None)
+        at_least, at_most = strictest_limits(plan, name)
         if any(point.estimate.value is not None for point in points):
             found.append(Trend(metric=metrics[name], at_least=at_least, at_most=at_most, points=points))
     return found

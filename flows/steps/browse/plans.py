@@ -115,6 +115,16 @@ def metrics_of(plan: Plan) -> dict[str, Metric]:
     return found
 
 
+def strictest_limits(plan: Plan, metric: str) -> tuple[float | None, float | None]:
+    """The least and the most that it may be. Those that only warn count where none decides."""
+    limits = [each for each in plan.criteria if each.metric == metric and each.margin is None]
+    limits = [each for each in limits if each.decides] or limits
+    return (
+        max((each.at_least for each in limits if each.at_least is not None), default=None),
+        min((each.at_most for each in limits if each.at_most is not None), default=None),
+    )
+
+
 def readable(plan: Plan) -> ReadablePlan:
     metrics, rest = metrics_of(plan), plan.model_dump(mode="json", exclude={"criteria", "format", "plugins"})
     rest["frameworks"] = [_FRAMEWORKS.get(name, name) for name in plan.frameworks]
