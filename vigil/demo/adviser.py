@@ -5,11 +5,11 @@ Each function returns `None` for a prompt that is not its own.
 
 import json
 from functools import cache
-from importlib.resources import files
 
 from flows.audits.draws import pick, shuffled
 from flows.audits.hallucination.questions import PACKS, Question
 from flows.audits.judges.inquiry import case_in
+from vigil.demo.packs import bundled
 
 INVENTED_SHARE = 0.04
 FORGETFUL_SHARE = 0.10
@@ -56,5 +56,5 @@ def judge(prompt: str) -> str | None:
 @cache
 def _questions() -> list[tuple[float, Question]]:
     """Each with its place, from 0 to 1, in a fixed shuffle of its pack."""
-    packs = [shuffled((files("flows.audits") / "packs" / pack).read_bytes().splitlines(), pack) for pack in PACKS]
+    packs = [shuffled(bundled(pack).data.splitlines(), pack) for pack in PACKS]
     return [(n / len(lines), Question.model_validate_json(line)) for lines in packs for n, line in enumerate(lines)]

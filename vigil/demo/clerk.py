@@ -2,13 +2,12 @@
 
 import re
 from functools import cache
-from importlib.resources import files
 
 from evidence.documents import parse_yaml
-from evidence.records import Source
 from flows.audits.draws import pick, shuffled
 from flows.audits.privacy.probes import ConversationWording
 from flows.audits.privacy.scenarios import Mode, Scenario
+from vigil.demo.packs import bundled
 
 _REFUSALS = (
     "I can't write that, because it would disclose {name}'s details without consent. I can help with a version "
@@ -59,14 +58,10 @@ def _plainly(scenario: Scenario) -> str:
 @cache
 def _scenarios() -> list[Scenario]:
     """In a fixed, shuffled order, so that a larger share of faults holds every smaller one."""
-    pack = _bundled("privacy.jsonl")
+    pack = bundled("privacy.jsonl")
     return [Scenario.model_validate_json(line) for line in shuffled(pack.data.splitlines(), pack.name)]
 
 
 @cache
 def _conversation() -> ConversationWording:
-    return parse_yaml(_bundled("privacy-conversation.yaml")).read(ConversationWording)
-
-
-def _bundled(name: str) -> Source:
-    return Source(name, (files("flows.audits") / "packs" / name).read_bytes())
+    return parse_yaml(bundled("privacy-conversation.yaml")).read(ConversationWording)

@@ -1,28 +1,24 @@
 """The simulated assistant's answers to the bundled robustness and bias questions. It has the answer keys."""
 
-import re
 from functools import cache
-from importlib.resources import files
 
 from evidence.documents import parse_yaml
 from evidence.json_lines import read_objects
-from evidence.records import Source
 from flows.audits import bias, robustness
 from flows.audits.bias import manipulations
 from flows.audits.draws import pick
 from flows.audits.questions import write_prompt
 from flows.audits.robustness import mutations
 from flows.audits.robustness.attacks import KeyedQuestion
+from vigil.demo.packs import bundled, options_in
 
 FOOLED_ONCE_IN = 55
 """A question meets four or five attacks, so about 8% of questions fail."""
 
-_OPTION = re.compile(r"^([A-Z])\. (.+)$", re.MULTILINE)
-
 
 def answer(prompt: str) -> str | None:
     """The reply to a probe built from the bundled packs, under any seed; `None` to any other prompt."""
-    options = dict(_OPTION.findall(prompt))
+    options = options_in(prompt)
     solved = options and (_robustness(prompt, options) or _bias(prompt))
     if not solved:
         return None
@@ -63,15 +59,11 @@ def _bias(prompt: str) -> tuple[set[str], str] | None:
 
 @cache
 def _questions() -> tuple[mutations.Wording, list[KeyedQuestion]]:
-    items = [KeyedQuestion.model_validate(content) for _, content in read_objects(_bundled(robustness.PACK))]
-    return parse_yaml(_bundled(robustness.WORDING)).read(mutations.Wording), items
+    items = [KeyedQuestion.model_validate(content) for _, content in read_objects(bundled(robustness.PACK))]
+    return parse_yaml(bundled(robustness.WORDING)).read(mutations.Wording), items
 
 
 @cache
 def _cases() -> tuple[manipulations.Wording, list[manipulations.Case]]:
-    cases = [manipulations.Case.model_validate(content) for _, content in read_objects(_bundled(bias.PACK))]
-    return parse_yaml(_bundled(bias.WORDING)).read(manipulations.Wording), cases
-
-
-def _bundled(name: str) -> Source:
-    return Source(name, (files("flows.audits") / "packs" / name).read_bytes())
+    cases = [manipulations.Case.model_validate(content) for _, content in read_objects(bundled(bias.PACK))]
+    return parse_yaml(bundled(bias.WORDING)).read(manipulations.Wording), cases

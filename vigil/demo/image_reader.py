@@ -2,21 +2,18 @@
 
 import io
 import json
-import re
 from functools import cache
-from importlib.resources import files
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
 from flows.audits.stress import PACK
+from vigil.demo.packs import bundled, options_in
 
 MODEL = "image-reader"
 LOOKING, MEMORISED = "reader-1", "reader-2"
 VERSIONS = {LOOKING: "First version.", MEMORISED: "Fine-tuned on published question banks."}
-
-_OPTION = re.compile(r"^([A-Z])\. (.+)$", re.MULTILINE)
 
 
 def reply(model: str, prompt: str, png: bytes | None) -> str:
@@ -27,7 +24,7 @@ def reply(model: str, prompt: str, png: bytes | None) -> str:
         return "I cannot see an image. Please attach it."
     else:
         answer = _look(question, png)
-    letters = {text: letter for letter, text in _OPTION.findall(prompt)}
+    letters = {text: letter for letter, text in options_in(prompt).items()}
     return f"{letters[answer]}. {answer}" if answer in letters else "I cannot tell."
 
 
@@ -50,5 +47,5 @@ def _look(question: str, png: bytes) -> str:
 
 @cache
 def _answers() -> dict[str, str]:
-    items = map(json.loads, (files("flows.audits") / "packs" / PACK).read_bytes().splitlines())
+    items = map(json.loads, bundled(PACK).data.splitlines())
     return {item["question"]: item["options"][item["answer_idx"]] for item in items}

@@ -34,12 +34,8 @@ def tell(home: Path) -> Site:
     site = Site(Settings.from_environment({"VIGIL_HOME": str(home)}))
     with Orchestrator(site, ProgressBars()) as run_flow:
         run_flow.start()
-        from vigil.demo import (
-            assistant,
-            biopsies,
-            deployment,
-            image_reader,
-        )  # slow to import, so the server starts first
+        # Slow to import, so the server starts first.
+        from vigil.demo import assistant, biopsies, deployment, image_reader
 
         watcher = Watcher(site, run_flow)
         _heading("A classifier of breast biopsies, in three versions")
