@@ -1,7 +1,8 @@
 """The audit as a Prefect flow: one task for each audit and stage.
 
 Prefect stores parameters and error messages in clear, so it is given only names and ids. Nothing is cached or
-persisted there either: an audit resumes from vigil's own stores.
+persisted there either: an audit resumes from vigil's own stores. It does write a failed flow's exception to a file,
+whatever it is told, so every flow asks for JSON, which holds the message alone. A pickle would hold a refused value.
 """
 
 from collections.abc import Callable
@@ -48,9 +49,28 @@ class _Tasks(Observer):
         self._inner.progress(done, total)
 
 
-@flow(name="vigil-audit", flow_run_name="{model} version {version} ({audit})", persist_result=False)
+@flow(
+    name="vigil-audit",
+    flow_run_name="{model} version {version} ({audit})",
+    persist_result=False,
+    result_serializer="json",
+)
 def audit_flow(model: str, version: str, audit: str) -> None:
     """Measure a model version, judge it against its plan, file the sealed dossier and send any alert."""
+    try:
+        _run(model, audit)
+    except Exception as error:
+        if isinstance(error, VigilError | CrashError) or is_prefects(error):
+            raise
+        raise CrashError(f"{type(error).__name__} between the stages") from error
+
+
+def is_prefects(error: Exception) -> bool:
+    """A stage's errors come as `VigilError` or `CrashError`, so these are about Prefect's own server."""
+    return type(error).__module__.startswith(("prefect", "httpx"))
+
+
+def _run(model: str, audit: str) -> None:
     if called := caller.get():
         site, observer = called
         conduct(site, model, audit, _Tasks(observer))

@@ -6,7 +6,7 @@ from flows.scheduled import on_worker
 from flows.steps.monitor_schedule import monitor_due
 
 
-@flow(name="vigil-monitor", persist_result=False)
+@flow(name="vigil-monitor", persist_result=False, result_serializer="json")
 def monitor_flow() -> None:
     """Audit the real use of each version that is in use and due, and file the sealed dossiers."""
     on_worker("field", monitor_due)

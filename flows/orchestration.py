@@ -61,14 +61,13 @@ class Orchestrator(ExitStack):
             self._await_server()  # so that an outage is not taken for a crash
         else:
             self._observer.stage("Start Prefect", self.warm_up)
-        from flows.audit import audit_flow, caller
+        from flows.audit import audit_flow, caller, is_prefects
 
         token = caller.set((self._site, self._observer))
         try:
             audit_flow(model, version, audit)
         except Exception as error:
-            # A stage's errors come as `VigilError` or `CrashError`, so these are about Prefect's own server.
-            if not type(error).__module__.startswith(("prefect", "httpx")):
+            if not is_prefects(error):
                 raise
             where = f"that {self._folder} has room" if self._server else "PREFECT_API_URL and the server"
             raise ServiceError(f"The Prefect server failed during the audit.\nCheck {where}.") from error

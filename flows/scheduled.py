@@ -10,7 +10,7 @@ from flows.steps.site import Site
 from flows.steps.workers import check_scheduled, worker_site
 
 
-@flow(name="vigil-schedule", persist_result=False)
+@flow(name="vigil-schedule", persist_result=False, result_serializer="json")
 def schedule_flow() -> None:
     """Probe the endpoints in use, audit again what is due, and file the periodic reports that are due."""
     on_worker("schedule", reaudit_due, report_due)

@@ -5,6 +5,8 @@ from urllib.request import Request, urlopen
 
 import pytest
 
+from evidence.errors import InputError
+from tests.support.canaries import files_in, sightings
 from tests.support.endpoint import Raw, serving
 from tests.support.processes import wait_for
 from tests.support.world import BIOPSY_PLAN, model_bytes, patient, quiz, quiz_plan
@@ -122,17 +124,26 @@ def test_a_crash_exits_1_and_its_message_reaches_neither_the_log_nor_prefect(wor
     def crash(*_):
         raise ValueError(cell)
 
+    def refuse(*_):
+        raise InputError("test.csv", "this is no number", "Correct it.", found=cell)
+
     with serving(lambda _: "B") as endpoint:
         world.approve(quiz_plan(endpoint.url))
         world.ward("1", endpoint.url)
         with monkeypatch.context() as patch:
             patch.setattr("flows.steps.conduct.check_quality", crash)
             results = [vigil("audit", "models:/ward/1"), vigil("watch", "--once")]
-        assert [(each.code, "Canarywharf" in each.out + each.err) for each in results] == [(1, False)] * 2
+            for between_stages in (crash, refuse):
+                patch.setattr("flows.steps.conduct.sealer_of", between_stages)
+                results.append(vigil("audit", "models:/ward/1"))
+        assert [each.code for each in results] == [1, 1, 1, 2]
+        assert "Canarywharf" not in "".join(each.out + each.err for each in results)
         assert "ValueError" in results[0].err
         failed = ask_prefect(prefect_url, "flow_runs", flow_runs={"state": {"type": {"any_": ["FAILED"]}}})
         assert len(failed) >= 2
-        assert b"Canarywharf" not in b"".join(path.read_bytes() for path in prefect_url.home.glob("prefect.db*"))
+        records = files_in(prefect_url.home)
+        assert {canary for canary, _ in sightings([cell, "this is no number"], records)} == {"this is no number"}
+        assert any("client/storage" in name for name in records), "where Prefect keeps each flow's exception"
         resumed = vigil("watch", "--once")
     assert (resumed.code, "ward version 1: pass" in resumed.out, len(endpoint.requests)) == (0, True, 100)
 
