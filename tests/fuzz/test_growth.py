@@ -1,6 +1,7 @@
 """No text makes a parser's time grow faster than its length. Each is a few of its own signs, over and over."""
 
 import gc
+import re
 import time
 from contextlib import suppress
 
@@ -46,11 +47,17 @@ def seconds(parse, text):
 def grows_in_step(parse, start, pump):
     """Eight times the text may take thrice its share of time. A quadratic parser would take eight times its share."""
     short, long = (start + pump * (length // len(pump)) + "!z" for length in (LENGTH, TIMES * LENGTH))
-    return any(seconds(parse, long) < 3 * TIMES * seconds(parse, short) + 0.01 for _ in range(3))
+    for_short = for_long = float("inf")
+    for _ in range(3):  # noise only adds, so the least of each counts
+        for_short = min(for_short, seconds(parse, short), seconds(parse, short))
+        for_long = min(for_long, seconds(parse, long))
+        if for_long < 3 * TIMES * for_short + 0.01:
+            return True
+    return False
 
 
-def test_a_quadratic_parser_would_be_noticed():
-    assert not grows_in_step(lambda text: [text.count("a", n) for n in range(len(text))], "", "a")
+def test_a_pattern_that_backtracks_would_be_noticed():
+    assert not grows_in_step(re.compile("a+b").search, "", "a")
 
 
 @pytest.mark.parametrize("name", PARSERS)
