@@ -1,7 +1,7 @@
 """`sps` on the three published WDBC models, beside an implementation that asks the model about one row at a time.
 
 Both call the model in this process, and their times are CPU time. Row by row, the calibrated forest's walks take five
-minutes, so walks stop after 20 seconds unless `--whole` is given. The ratio is then only a lower bound.
+minutes, so walks stop after 30 seconds unless `--whole` is given. The ratio is then only a lower bound.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ from tests.support import wdbc
 TRAIN, TEST = wdbc.split(0.2)
 FEATURES = list(TEST.columns.drop(wdbc.LABEL))
 TARGET = 5
-PATIENCE = math.inf if "--whole" in sys.argv else 20
+PATIENCE = math.inf if "--whole" in sys.argv else 30
 
 
 def read_inputs() -> SimpleNamespace:
