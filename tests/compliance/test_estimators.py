@@ -9,6 +9,7 @@ from sklearn.calibration import calibration_curve
 
 from compliance.estimators import METHODS, Estimators
 from compliance.point_scores import point_score
+from compliance.samples import scores
 from compliance.statistics import tango, wilson
 from tests.support.intervals import span
 from tests.support.rows import PERFORMANCE, QUIZ, answers, scored
@@ -141,6 +142,21 @@ def test_what_is_assumed_of_the_candidates_gaps_is_reversed_for_the_baseline(nam
 @pytest.mark.parametrize(("missing", "area"), [("bad", 0.25), ("good", 0.75)])
 def test_a_missing_risk_ties_with_no_real_one(missing, area):
     assert estimate(PERFORMANCE["auroc"], scored([1, 0, 0, 1], [0.5, 0.0, 1.0, None]), missing).value == area
+
+
+@pytest.mark.parametrize("name", ["sensitivity", "auroc"])
+def test_the_plain_figure_leaves_missing_rows_out(name):
+    found = estimate(PERFORMANCE[name], scored([1, 1, 0, 0, 1], [0.9, 0.4, 0.1, 0.95, None]))
+    assert (found.value, found.n) == (0.5, {"sensitivity": 2, "auroc": 4}[name])
+
+
+def test_a_share_of_attacked_items_is_null_if_none_was_attacked():
+    assert estimate(QUIZ["broken"].model_copy(update={"better": "higher"}), answers("++")).value is None
+
+
+def test_a_row_without_a_class_is_not_a_positive():
+    rows = [row.model_copy(update={"truth": None}) for row in scored([1], [0.5])]
+    assert scores(rows, "ignored").truth.tolist() == [False]
 
 
 def test_a_probe_that_either_version_missed_is_left_out_of_the_plain_difference():
