@@ -83,7 +83,7 @@ def nothing_paid_twice(story):
         for number, request in enumerate(calls)
         if "Patient" in request.prompt and number >= story.stored.get(question(request), len(calls))
     ]
-    in_flight = CONCURRENCY * sum(point.phase == "audit" for point in story.disturbances)
+    in_flight = CONCURRENCY * story.cut_short
     if (repeats := len(asked) - len(set(asked))) > in_flight:
         breaches.append(f"{repeats} calls were repeated, and at most {in_flight} were in flight")
     return breaches

@@ -116,6 +116,8 @@ class Story:
         (world.folder / "tmp").mkdir()
         self.environment = os.environ | world.environment | {"TMPDIR": str(world.folder / "tmp")}
         self.disturbances = []
+        self.cut_short = 0
+        """How many runs may have had calls in flight when they were disturbed."""
         self.stored = {}
         """For each reply seen in the journal, how many calls had been made by then."""
 
@@ -125,6 +127,8 @@ class Story:
         self.site.database.engine.dispose()  # an open connection would keep SQLite's side files in place
         ending = victims.run(commands, self.environment, stops or {}, survey=survey, prefect=self.setting.prefect)
         self.disturbances += ending.reached
+        # A run that begins on a full disk can have room for its lease, and none for its first replies.
+        self.cut_short += any(point.phase == "audit" for point in ending.reached) or 1 in ending.codes
         return ending
 
     def note_stored(self):
