@@ -12,10 +12,10 @@ from sqlalchemy import select
 from benchmarks._endpoint import reply_to
 from benchmarks._installation import Stopwatch, installation
 from benchmarks._shared import peak_memory, printed_by
-from evidence.database import Database
-from evidence.journal import Entry
 from evidence.schema import journal
-from flows.steps.transcripts import audit_material
+from evidence.stores.database import Database
+from evidence.stores.journal import Entry
+from flows.steps.audit.transcripts import audit_material
 from tests.support.world import quiz, quiz_plan
 
 AT_ONCE = 64

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from compliance.certificates import load_sealer
-from flows.steps.observer import Observer, Result
+from compliance.seal.certificates import load_sealer
+from flows.steps.audit.observer import Observer, Result
 from tests.support.world import World
 
 

@@ -16,10 +16,10 @@ from evidence.calls import ChatModel
 from evidence.documents import parse_yaml
 from evidence.records import Source
 from flows.audits.base import ChatContext
-from flows.audits.draws import shuffled
 from flows.audits.robustness.mutations import MUTATIONS, legal_combinations
 from flows.audits.search import REPEATS, Combination, Search, Slots, Trial, Writer, explore
 from flows.audits.search.plan import WORDING, Wording
+from flows.audits.shared.draws import shuffled
 
 COMBINATIONS: Sequence[Combination] = legal_combinations(MUTATIONS)
 SEEDS = range(5)

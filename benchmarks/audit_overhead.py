@@ -21,7 +21,7 @@ from benchmarks._shared import report
 from benchmarks.demo import EMPTY_FLOW, EMPTY_FLOW_SETTINGS
 from evidence import NO_TELEMETRY
 from evidence.settings import Settings
-from flows.steps.approve import approve, check_plan
+from flows.steps.plans.approve import approve, check_plan
 from flows.steps.site import Site
 from tests.support.processes import free_port, wait_for
 from vigil.demo import biopsies

@@ -18,11 +18,11 @@ from pathlib import Path
 import httpx2
 import psutil
 
-from compliance.certificates import load_sealer
 from compliance.history import Approval, Decision, History, Seal
-from evidence import outbox
-from evidence.outbox import Notice
-from flows.steps import runs
+from compliance.seal.certificates import load_sealer
+from evidence.stores import outbox
+from evidence.stores.outbox import Notice
+from flows.steps.audit import runs
 from flows.steps.site import Site
 from tests.support.portal import session_secret
 from tests.support.processes import free_port, server, wait_for

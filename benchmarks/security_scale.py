@@ -46,9 +46,9 @@ def set_up(folder):
 
 def audit(folder):
     from evidence.settings import Settings
-    from flows.steps.conduct import conduct
-    from flows.steps.intake import admit, fetch
-    from flows.steps.observer import Observer
+    from flows.steps.audit.conduct import conduct
+    from flows.steps.audit.intake import admit, fetch
+    from flows.steps.audit.observer import Observer
     from flows.steps.site import Site
 
     class Stopwatch(Observer):

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from benchmarks._shared import peak_memory as peak
-from compliance.certificates import load_sealer
-from flows.steps.approve import approve, check_plan
+from compliance.seal.certificates import load_sealer
+from flows.steps.plans.approve import approve, check_plan
 from tests.support.endpoint import serving
 from tests.support.world import World
 

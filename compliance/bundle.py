@@ -13,9 +13,9 @@ from pydantic import Field
 
 from compliance.gate import Baseline
 from compliance.history import Approval
+from compliance.judging.qualification import Qualification
 from compliance.monitoring import Look
 from compliance.plan import Plan, Role
-from compliance.qualification import Qualification
 from compliance.results import Assessment, Check
 from compliance.review import Review
 from evidence.archives import check_members, unpacked_size

@@ -4,17 +4,17 @@ from datetime import date, datetime
 
 from compliance.bundle import Bundle
 from compliance.caveats import caveats
-from compliance.certificates import Sealer
-from compliance.change_control import ChangeControl, change_control, clause_facts
+from compliance.change_control.record import ChangeControl, change_control, clause_facts
 from compliance.clauses import FrameworkMap, clause_table, map_clauses
 from compliance.gate import Baseline
 from compliance.history import Decision, History, PlanSigning, Use
+from compliance.judging.qualification import Qualification
 from compliance.monitoring import Look, Period
 from compliance.overruling import as_reviewed, as_shown
 from compliance.plan import Plan, Role
-from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Verdict, without_small_counts
 from compliance.review import Review
+from compliance.seal.certificates import Sealer
 from evidence.advisory import ADVISORY
 from evidence.measurements import Measurement
 from evidence.metrics import Estimate

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from compliance.methods import agent, calibration, field, gaps, points, risks, security, shares, stays, stress
 from compliance.methods.base import NOTHING, Method, Sampling, absent_class
-from compliance.samples import Assumption, Rows, pair, select
+from compliance.methods.samples import Assumption, Rows, pair, select
 from evidence.metrics import Estimate, Estimator, Metric
 
 ESTIMATORS = 2

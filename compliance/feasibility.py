@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+from compliance.change_control.modifications import traced
 from compliance.estimators import METHODS, Estimators
 from compliance.gate import judge, outcome_of
-from compliance.modifications import traced
 from compliance.plan import Criterion, Plan
 from compliance.statistics import trials_needed
 from evidence.documents import Document

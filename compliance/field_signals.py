@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
 from compliance import wording
+from compliance.alerts.notices import of_decision
 from compliance.history import Decision
 from compliance.methods import field
 from compliance.monitoring import Monitoring, Period, Signal
-from compliance.notices import of_decision
 from compliance.results import Assessment
 from compliance.statistics import Interval
 from evidence.measurements import Measurement
 from evidence.observations import Observation
-from evidence.outbox import Notice
 from evidence.records import digest
+from evidence.stores.outbox import Notice
 
 NOTABLE = {"drift": 0.10, "missingness": 0.05, "new_categories": 0.05}
 """An input is named once its whole interval lies above this, or above the plan's own limit."""

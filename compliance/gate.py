@@ -5,13 +5,13 @@ from functools import partial
 
 from pydantic import Field
 
-from compliance.correction import corrected
+from compliance.change_control.modifications import Declaration
 from compliance.estimators import METHODS, Estimators
-from compliance.modifications import Declaration
+from compliance.judging.correction import corrected
+from compliance.judging.qualification import Qualification
+from compliance.methods.samples import Rows, select
 from compliance.plan import Criterion, Plan, Role
-from compliance.qualification import Qualification
 from compliance.results import Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
-from compliance.samples import Rows, select
 from evidence.advisory import ADVISORY
 from evidence.measurements import Measurement
 from evidence.metrics import Estimate, Metric

@@ -10,16 +10,16 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, ValidationError
 from sqlalchemy import Connection
 
+from compliance.judging.qualification import Qualification
 from compliance.monitoring import Look, Period
 from compliance.plan import Plan, Role
-from compliance.qualification import Qualification
 from compliance.results import Assessment, Verdict
 from compliance.review import Reviewed
-from evidence import ledger
 from evidence.errors import IntegrityError
-from evidence.ledger import Entry
-from evidence.objects import Stored
 from evidence.records import Record, sha256
+from evidence.stores import ledger
+from evidence.stores.ledger import Entry
+from evidence.stores.objects import Stored
 from evidence.versions import Version
 
 Meaning = Literal["authored", "reviewed", "approved", "rejected"]

@@ -5,9 +5,9 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, JsonValue, model_validator
 
+from compliance.change_control.modifications import Impact, Modification, Retraining, Update, check_ids
 from compliance.criterion import Criterion as Criterion
 from compliance.criterion import Role as Role
-from compliance.modifications import Impact, Modification, Retraining, Update, check_ids
 from compliance.monitoring import Monitoring
 from compliance.schedule import Schedule
 from evidence.data_spec import DataSpec

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from compliance.modifications import Declaration
+from compliance.change_control.modifications import Declaration
 from compliance.plan import Criterion
 from evidence.metrics import Estimate
 from evidence.records import Record

@@ -19,16 +19,16 @@ from cryptography import x509
 from pypdf import PdfReader
 
 from compliance.bundle import Bundle, unpack
+from compliance.change_control.modifications import declare
 from compliance.dossier import ATTACHMENT, FORMAT, Dossier
 from compliance.estimators import ESTIMATORS
 from compliance.gate import assess
-from compliance.modifications import declare
 from compliance.overruling import as_reviewed, as_shown, reassessed, uncorrected
-from compliance.periodic import Report, read_report
+from compliance.periodic.report import Report, read_report
 from compliance.results import Assessment, Check, verdict_of, without_small_counts
-from compliance.seal_check import Filed, Signer, check_seal
-from compliance.signature_page import Attestation
-from compliance.validation import Validation, read_validation
+from compliance.seal.check import Filed, Signer, check_seal
+from compliance.signature_page.attestation import Attestation
+from compliance.validation.report import Validation, read_validation
 from evidence.errors import IntegrityError
 from evidence.measurements import exam_digest
 from evidence.records import sha256

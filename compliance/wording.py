@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from compliance.modifications import objection
+from compliance.change_control.modifications import objection
 from compliance.results import WITHHELD, Assessment, Comparison, Ruling
 from evidence.metrics import Estimate, Metric
 

@@ -17,10 +17,10 @@ from compliance import wording
 from compliance.history import Decision
 from evidence.errors import CrashError, VigilError
 from evidence.settings import Settings
-from flows.steps.conduct import conduct
-from flows.steps.observer import Observer, Result
+from flows.steps.audit.conduct import conduct
+from flows.steps.audit.observer import Observer, Result
 from flows.steps.site import Site
-from flows.steps.workers import work
+from flows.steps.watching.workers import work
 
 caller: ContextVar[tuple[Site, Observer] | None] = ContextVar("caller", default=None)
 """Set by a caller in this process. A worker has none, and reads its settings from the environment."""

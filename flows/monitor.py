@@ -3,7 +3,7 @@
 from prefect import flow
 
 from flows.scheduled import on_worker
-from flows.steps.monitor_schedule import monitor_due
+from flows.steps.monitor.schedule import monitor_due
 
 
 @flow(name="vigil-monitor", persist_result=False, result_serializer="json")

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evidence.errors import InputError, ServiceError, full_disk_explained
-from flows.steps import runs
-from flows.steps.observer import Observer
+from flows.steps.audit import runs
+from flows.steps.audit.observer import Observer
 from flows.steps.site import Site
 
 if TYPE_CHECKING:
-    from flows.steps.workers import Dispatcher
+    from flows.steps.watching.workers import Dispatcher
 
 _QUIET = {
     # Prefect would log each failure with its traceback, and store the lines.
@@ -85,7 +85,7 @@ class Orchestrator(ExitStack):
         # Loaded now, on the other core, while the server starts.
         import compliance.quality  # noqa: F401
         import flows.audit  # noqa: F401
-        from compliance.rendering import load_weasyprint
+        from compliance.drawing.rendering import load_weasyprint
 
         with suppress(ServiceError):  # the verdict needs no Pango, and the dossier's stage will ask for it
             load_weasyprint()
@@ -97,7 +97,7 @@ class Orchestrator(ExitStack):
     def _expect_model(self, audit: str) -> None:
         with self._site.database.reading() as connection:
             if any(run.version.artifact for run in runs.under_way(connection, audit=audit)):
-                from registry.child import expect_child
+                from registry.process.child import expect_child
 
                 expect_child()
 
@@ -129,7 +129,7 @@ def dispatcher_for(site: Site, deployment: str) -> "Dispatcher":
     os.environ.update(_QUIET)
     os.environ.setdefault("PREFECT_HOME", str(site.settings.home / "prefect"))
     from flows.pool import WorkPool
-    from flows.steps.workers import Dispatcher
+    from flows.steps.watching.workers import Dispatcher
 
     return Dispatcher(site, WorkPool(deployment))
 

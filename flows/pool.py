@@ -9,8 +9,8 @@ from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 
-from evidence.database import now
 from evidence.errors import ServiceError
+from evidence.stores.database import now
 
 _START_LIMIT = timedelta(minutes=5)
 """From a worker taking a run to the flow reaching vigil's database."""

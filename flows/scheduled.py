@@ -5,9 +5,9 @@ from collections.abc import Callable
 from prefect import flow
 
 from evidence.errors import CrashError, VigilError
-from flows.steps.periodic_jobs import each_in_turn, reaudit_due, report_due
+from flows.steps.periodic.jobs import each_in_turn, reaudit_due, report_due
 from flows.steps.site import Site
-from flows.steps.workers import check_scheduled, worker_site
+from flows.steps.watching.workers import check_scheduled, worker_site
 
 
 @flow(name="vigil-schedule", persist_result=False, result_serializer="json")

@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 
-from evidence.locks import file_lock
+from evidence.stores.locks import file_lock
 
 _GRACE = 8
 

@@ -14,7 +14,7 @@ def open_registry(url: str) -> "Registry":
     # Imported here because every model's child process imports this package.
     from evidence.errors import InputError
     from registry.folder import FolderRegistry
-    from registry.mlflow import MlflowRegistry
+    from registry.mlflow.client import MlflowRegistry
 
     if url.startswith(MLFLOW_PREFIX):
         return MlflowRegistry(url.removeprefix(MLFLOW_PREFIX))

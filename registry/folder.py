@@ -11,8 +11,8 @@ from evidence.records import digest
 from evidence.text import read_file
 from evidence.versions import natural_key
 from registry.base import Listing, Submission
-from registry.model_folder import MANIFEST, find_model
-from registry.version_file import listed_name, read_facts, read_version_file
+from registry.versions.model_folder import MANIFEST, find_model
+from registry.versions.version_file import listed_name, read_facts, read_version_file
 
 FILE_NAMES = ("version.yaml", "version.yml")
 

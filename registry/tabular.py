@@ -17,8 +17,8 @@ from evidence.data_spec import DataSpec
 from evidence.errors import InputError, ModelError
 from evidence.versions import Artifact
 from registry.binding import LIGHTGBM_REPLACES, ONNX_REPLACES, bind_features, positive_class, respell_identifiers
-from registry.child import MEMORY_LIMIT, Answer, Child, start_child
 from registry.formats.base import FAULTS, Description
+from registry.process.child import MEMORY_LIMIT, Answer, Child, start_child
 
 BATCH_ROWS = 20_000
 BATCH_CELLS = 2_000_000

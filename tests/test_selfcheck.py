@@ -19,11 +19,11 @@ from cyclonedx.validation.json import JsonStrictValidator
 from pypdf import PdfReader
 from statsmodels.stats.proportion import proportion_confint
 
-from compliance import validation_rendering
-from compliance.certificates import load_sealer
-from compliance.rendering import Attached, draw
-from compliance.seal_authorities import authorities
-from compliance.sealing import seal
+from compliance.drawing.rendering import Attached, draw
+from compliance.seal.authorities import authorities
+from compliance.seal.certificates import load_sealer
+from compliance.seal.sealing import seal
+from compliance.validation import rendering
 from compliance.verify import verify
 from evidence.errors import InputError, ServiceError
 from tests.support.pdf_tools import assert_pdf_a3b
@@ -80,7 +80,7 @@ def passed(bench, tmp_path_factory, development_keys):
 def failed(tmp_path_factory, development_keys):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(report, "areas", lambda: (READING,))
-        patch.setattr("flows.audits.answers.chosen_letters", lambda *_: 1 / 0)
+        patch.setattr("flows.audits.shared.answers.chosen_letters", lambda *_: 1 / 0)
         return selfcheck(tmp_path_factory.mktemp("failed"), development_keys)
 
 
@@ -175,7 +175,7 @@ def test_without_pango_the_results_are_kept_as_json_and_it_is_no_pass(tmp_path, 
         raise ServiceError("The Pango library is missing.")
 
     monkeypatch.setattr(report, "areas", lambda: (READING,))
-    monkeypatch.setattr(validation_rendering, "draw", missing)
+    monkeypatch.setattr(rendering, "draw", missing)
     found = selfcheck(tmp_path, development_keys)
     assert (found.code, [path.suffix for path in found.files if path.exists()]) == (1, [".json", ".json"])
     assert "Pango" in capsys.readouterr().err

@@ -18,8 +18,8 @@ from compliance import wording
 from compliance.criterion import Criterion
 from compliance.forecasts.beliefs import USUAL, Beliefs, Exam, Window
 from compliance.methods.linear import shared
-from compliance.power_records import Assumptions
-from compliance.power_shares import Items
+from compliance.power.records import Assumptions
+from compliance.power.shares import Items
 from compliance.statistics import Flags, Floats, z_score
 from evidence.metrics import Metric
 from evidence.observations import Slot

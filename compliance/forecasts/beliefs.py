@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from compliance.plan import Plan
-from compliance.power_records import Assumptions
+from compliance.power.records import Assumptions
 from evidence.metrics import Metric
 from evidence.observations import Observation, Slot
 

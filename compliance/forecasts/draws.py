@@ -9,8 +9,8 @@ from numpy.random import Generator
 from scipy.special import betaincinv, ndtr, ndtri
 
 from compliance.forecasts.base import RUNS, Sample
-from compliance.power_auroc import covariance
-from compliance.power_shares import room
+from compliance.power.auroc import covariance
+from compliance.power.shares import room
 from compliance.statistics import Floats
 
 OURS, THEIRS = np.array([1.0, 1, 0, 0]), np.array([1.0, 0, 1, 0])

@@ -11,7 +11,7 @@ from compliance.forecasts.base import RUNS, Forecast, Sample, Simulated
 from compliance.forecasts.draws import mean, wilson
 from compliance.forecasts.risks import Brier, Ece, in_tenths
 from compliance.methods.field import ODDS
-from compliance.power_shares import Items
+from compliance.power.shares import Items
 from compliance.statistics import Flags
 from evidence.metrics import Estimator
 

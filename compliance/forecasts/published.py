@@ -13,7 +13,7 @@ from compliance.forecasts.base import Forecast, Sample, Simulated
 from compliance.forecasts.beliefs import USUAL
 from compliance.forecasts.draws import OURS, THEIRS, areas, crossed, draw, fractions, latent, mean, paired, versions
 from compliance.forecasts.risks import draw_risks, in_tenths, prevalence_of, with_error
-from compliance.power_shares import Items
+from compliance.power.shares import Items
 from compliance.statistics import Flags, Floats
 from evidence import fragilities
 from evidence.fragilities import (

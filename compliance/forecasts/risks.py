@@ -14,10 +14,11 @@ from numpy.random import Generator
 from scipy.optimize import brentq
 from scipy.special import expit, ndtri
 
-from compliance import power_auroc, wording
+from compliance import wording
 from compliance.forecasts.base import Forecast, Sample, Simulated, Summed
 from compliance.forecasts.draws import Figure, draw, latent, mean
-from compliance.power_shares import Items
+from compliance.power import auroc
+from compliance.power.shares import Items
 from compliance.results import SMALLEST_COUNT
 from compliance.statistics import Flags, Floats
 from evidence.metrics import Estimator
@@ -43,9 +44,9 @@ class Auroc(Summed):
             return 0.0
         classes, area, margin = (sample[0], sample[1]), self.upright(value), self.criterion.margin
         if margin is None:
-            return power_auroc.above(classes, area, self.upright(self.limit), self.z(), roughly=roughly)
+            return auroc.above(classes, area, self.upright(self.limit), self.z(), roughly=roughly)
         both = area, self.upright(self.usual)
-        return power_auroc.within_margin(classes, both, self.assumed.correlation, margin, self.z(), roughly=roughly)
+        return auroc.within_margin(classes, both, self.assumed.correlation, margin, self.z(), roughly=roughly)
 
     def roughly(self, sample: Sample) -> float:
         return self.chance(sample, self.usual, roughly=True)

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from compliance import power_shares, wording
+from compliance import wording
 from compliance.forecasts.base import Forecast, Sample, Simulated, Summed
 from compliance.forecasts.draws import OURS, THEIRS, crossed, draw, mean, paired, tango, unseen, wilson
-from compliance.power_shares import Items
+from compliance.power import shares
+from compliance.power.shares import Items
 from compliance.results import SMALLEST_COUNT
 from compliance.statistics import Flags, Floats
 from evidence.fragilities import TEXT_ONLY
@@ -37,10 +38,10 @@ class Share(Summed):
 
     def chance(self, sample: Sample, value: float, error: float = 0) -> float:
         if self.criterion.margin is None:
-            return power_shares.above(sample[0], self.upright(value), self.upright(self.limit), self.z())
+            return shares.above(sample[0], self.upright(value), self.upright(self.limit), self.z())
         loss = 0.0 if value == self.usual else self.criterion.margin
         gains = min(self._flips, (1 - loss) / 2)
-        return power_shares.within_margin(sample[0], gains, gains + loss, self.criterion.margin, self.z())
+        return shares.within_margin(sample[0], gains, gains + loss, self.criterion.margin, self.z())
 
     @property
     def worse(self) -> float:

@@ -1,7 +1,7 @@
 """The mark of the `agent_audit` audit, as published."""
 
 from compliance.methods.base import NO_INTERVAL, Method, Sampling
-from compliance.samples import Assumption, Rows
+from compliance.methods.samples import Assumption, Rows
 from evidence.metrics import Estimate, Estimator, Metric
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from compliance import statistics as stats
-from compliance.samples import Assumption, Rows, Scores
+from compliance.methods.samples import Assumption, Rows, Scores
 from compliance.statistics import Indexes, Interval, Statistic
 from evidence.metrics import Estimate, Metric
 from evidence.observations import Observation, Slot

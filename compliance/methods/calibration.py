@@ -8,8 +8,8 @@ import numpy as np
 
 from compliance.methods.base import FLAWLESS, OPPOSITE, Method, Sampling, found
 from compliance.methods.linear import Linear, around, correlation, difference, share_of, shared, summed
+from compliance.methods.samples import Assumption, Rows, Scores, clusters, scores
 from compliance.results import SMALLEST_COUNT
-from compliance.samples import Assumption, Rows, Scores, clusters, scores
 from compliance.statistics import Flags, Floats, Indexes, Interval, tango
 from evidence.metrics import Estimate, Estimator, Metric
 from evidence.observations import Observation, Slot

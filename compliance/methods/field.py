@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from compliance.methods.base import NOTHING, Method, Sampling, absent_class, found
-from compliance.samples import Assumption, Rows
+from compliance.methods.samples import Assumption, Rows
 from compliance.statistics import Floats, Interval, wilson, z_score
 from evidence.metrics import Estimate, Estimator, Metric
 from evidence.observations import Observation

@@ -11,8 +11,8 @@ import numpy as np
 
 from compliance.methods.base import OPPOSITE, Method, Sampling, found
 from compliance.methods.linear import Share, area_of, difference, distinct, share_of, shared
+from compliance.methods.samples import Assumption, Rows, clusters, scores
 from compliance.results import SMALLEST_COUNT
-from compliance.samples import Assumption, Rows, clusters, scores
 from compliance.statistics import Flags, Floats, Indexes, Interval, z_score
 from evidence.metrics import Estimate, Estimator, Metric
 from evidence.versions import natural_key

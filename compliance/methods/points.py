@@ -1,8 +1,8 @@
 """Figures that are judged on the estimate: the calibration error and the published scores."""
 
 from compliance.methods.base import NO_INTERVAL, NOTHING, OPPOSITE, Method, Sampling, class_problem, found
-from compliance.point_scores import point_score, resampled_score
-from compliance.samples import Assumption, Rows, scores, select
+from compliance.methods.point_scores import point_score, resampled_score
+from compliance.methods.samples import Assumption, Rows, scores, select
 from compliance.statistics import auroc
 from evidence.metrics import Estimate, Estimator, Metric
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from compliance import statistics as stats
 from compliance.methods.base import OPPOSITE, Method, Sampling, class_problem, count, found, widest
-from compliance.samples import Assumption, Rows, Scores, scores
+from compliance.methods.samples import Assumption, Rows, Scores, scores
 from compliance.statistics import Statistic
 from evidence.metrics import Estimate, Estimator, Metric
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from compliance import statistics as stats
 from compliance.methods.base import OPPOSITE, Method, Sampling, absent_class, count, found, widest
+from compliance.methods.samples import Assumption, Rows, Tally, scores, tally
 from compliance.methods.shares import paired_proportion, proportion, share
-from compliance.samples import Assumption, Rows, Tally, scores, tally
 from compliance.statistics import Flags, Floats, Indexes, Interval, Statistic
 from evidence.metrics import Estimate, Estimator, Metric
 from evidence.observations import Observation, Slot

@@ -2,7 +2,7 @@
 
 from compliance import statistics as stats
 from compliance.methods.base import NOTHING, OPPOSITE, Method, Sampling, flat, found, widest
-from compliance.samples import Assumption, Rows, Tally, tally
+from compliance.methods.samples import Assumption, Rows, Tally, tally
 from compliance.statistics import Interval, Statistic
 from evidence.metrics import Estimate, Estimator, Metric
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from compliance.methods.base import FLAWLESS, NOTHING, OPPOSITE, Method, Sampling, found, widest
 from compliance.methods.linear import Linear, around, distinct, summed
-from compliance.samples import Assumption, Rows, clusters
+from compliance.methods.samples import Assumption, Rows, clusters
 from compliance.statistics import Interval, z_score
 from evidence.metrics import Estimate, Estimator, Metric
 from evidence.observations import Observation, Slot

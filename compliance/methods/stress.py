@@ -6,8 +6,8 @@ import numpy as np
 
 from compliance import statistics as stats
 from compliance.methods.base import NO_INTERVAL, NOTHING, OPPOSITE, Method, Sampling, count, found, widest
+from compliance.methods.samples import Assumption, Rows, Tally
 from compliance.methods.shares import paired_proportion
-from compliance.samples import Assumption, Rows, Tally
 from evidence import fragilities
 from evidence.fragilities import CORRECT, NEEDS_IMAGE, PLAIN, TEXT_ONLY, WRONG
 from evidence.metrics import Estimate, Estimator, Metric

@@ -1,1 +1,1 @@
-"""Alembic migrations. `evidence.database` runs them when it opens an older database."""
+"""Alembic migrations. `evidence.stores.database` runs them when it opens an older database."""

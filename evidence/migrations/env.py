@@ -1,4 +1,4 @@
-"""Run by Alembic, inside the transaction that `evidence.database` holds."""
+"""Run by Alembic, inside the transaction that `evidence.stores.database` holds."""
 
 from alembic import context
 

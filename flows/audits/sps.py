@@ -1,6 +1,6 @@
 """The Security Posture Score (Eniolade, 2026), with every published constant and quirk.
 
-This module makes the four attacks. `compliance.point_scores` turns their rows into the score.
+This module makes the four attacks. `compliance.methods.point_scores` turns their rows into the score.
 """
 
 from collections.abc import AsyncIterator, Sequence
@@ -19,7 +19,7 @@ from evidence.metrics import Metric
 from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
 from flows.audits.base import Exam, Inputs, Observations, TabularContext
-from flows.audits.cohort_rows import constant_models, data_digest, features_of, observe, row_slots
+from flows.audits.shared.cohort_rows import constant_models, data_digest, features_of, observe, row_slots
 
 if TYPE_CHECKING:
     from sklearn.ensemble import RandomForestClassifier

@@ -7,8 +7,8 @@ from compliance.history import Decision, History
 from compliance.signatures import obstacle
 from compliance.standing import as_counted
 from evidence.errors import InputError, VigilError
-from flows.steps import runs
 from flows.steps.accounts import any_accounts
+from flows.steps.audit import runs
 from flows.steps.lookup import standing
 from flows.steps.site import Site
 from registry.base import Listing

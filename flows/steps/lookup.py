@@ -6,16 +6,16 @@ from typing import Any
 from compliance.history import Decision, History
 from compliance.signatures import obstacle
 from compliance.standing import CHANGED, as_counted
-from evidence import ledger
 from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError, NotFound, suggest
+from evidence.stores import ledger
 from evidence.text import read_file, write_copy
 from evidence.versions import respell
-from flows.steps import runs
 from flows.steps.accounts import any_accounts
-from flows.steps.intake import IN_REGISTRY
+from flows.steps.audit import runs
+from flows.steps.audit.intake import IN_REGISTRY
 from flows.steps.site import Site
-from registry.version_file import read_version_file
+from registry.versions.version_file import read_version_file
 
 
 def report(site: Site, history: History, decision: Decision) -> dict[str, Any]:

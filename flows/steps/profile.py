@@ -16,18 +16,18 @@ from evidence.observations import Observation
 from evidence.text import read_file
 from evidence.versions import ServedModel
 from flows.audits import stress
-from flows.audits.asking import concurrently
 from flows.audits.judges.inquiry import Ruling
 from flows.audits.judges.ratings import Rater, Rating
+from flows.audits.shared.asking import concurrently
 from flows.audits.stress.cases import Case
 from flows.audits.stress.coverage import doubts, low_dependency
 from flows.audits.stress.gallery import Gallery, collect
 from flows.audits.stress.papers import REASONED
 from flows.audits.stress.profile import Behaviour, Composition, behaviour, composition
 from flows.audits.stress.sitting import Examiner
-from flows.steps.connections import Connections
-from flows.steps.inputs import DraftInputs
-from registry.version_file import read_facts
+from flows.steps.audit.connections import Connections
+from flows.steps.audit.inputs import DraftInputs
+from registry.versions.version_file import read_facts
 
 _ASKED = (PLAIN, TEXT_ONLY, TEXT_REORDERED, REASONED)
 _NARROW = 0.2

@@ -1,6 +1,6 @@
 """An item set on the map of visual dependency and reasoning complexity."""
 
-from compliance.charts import plot
+from compliance.drawing.charts import plot
 from evidence.exhibits import Axis, Mark, Point, Scatter
 from flows.steps.profile import Profile
 

@@ -1,10 +1,10 @@
 """Recording what is in use. vigil deploys nothing: this is what `previous` is compared with."""
 
-from compliance import notices
+from compliance.alerts import notices
 from compliance.history import Use
-from evidence import outbox
-from evidence.database import now
 from evidence.errors import InputError
+from evidence.stores import outbox
+from evidence.stores.database import now
 from flows.steps.lookup import known_history, standing
 from flows.steps.people import person, stated_reason
 from flows.steps.site import Site

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from compliance import signatures
 from compliance.history import Decision, History, Signature
-from compliance.signature_page import SIGNATURE_LIMIT, Attestation
+from compliance.signature_page.attestation import SIGNATURE_LIMIT, Attestation
 from compliance.signatures import ACTS, APPROVE, REJECT, REVIEW, ROOT_CAUSE, Act
-from evidence.database import now
 from evidence.errors import InputError, suggest
-from evidence.leases import Lease
-from evidence.objects import Stored
+from evidence.stores.database import now
+from evidence.stores.leases import Lease
+from evidence.stores.objects import Stored
 from flows.steps.accounts import Permission, confirm_identity
 from flows.steps.lookup import find_decision
 from flows.steps.people import stated_reason
@@ -60,8 +60,8 @@ def check_signable(site: Site, audit: str, act: str, statement: str | None) -> D
 
 def sign(site: Site, audit: str, act: str, *, username: str, password: str, statement: str | None = None) -> Signature:
     """Both credentials are asked for each time. Sending the same signature twice gives one."""
-    from compliance.sealing import attest  # slow to import, and most readers never sign
-    from flows.steps.publish import sealer_of
+    from compliance.seal.sealing import attest  # slow to import, and most readers never sign
+    from flows.steps.audit.publish import sealer_of
 
     model = check_signable(site, audit, act, statement).version.model
     signer = confirm_identity(site, username, password, needs=Permission.SIGN, purpose=f"sign audit {audit}")

@@ -5,13 +5,13 @@ from functools import cached_property
 from pathlib import Path
 
 from compliance.history import History
-from evidence.database import Database, now
 from evidence.errors import InputError, IntegrityError, full_disk_explained
-from evidence.leases import Leases
-from evidence.objects import ObjectStore, open_store
-from evidence.pseudonyms import Pseudonyms
 from evidence.records import sha256
 from evidence.settings import Settings
+from evidence.stores.database import Database, now
+from evidence.stores.leases import Leases
+from evidence.stores.objects import ObjectStore, open_store
+from evidence.stores.pseudonyms import Pseudonyms
 from registry import open_registry
 from registry.base import Listing, Registry
 

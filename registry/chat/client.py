@@ -8,8 +8,8 @@ from weakref import WeakValueDictionary
 
 from evidence.calls import OUTAGE, Exchange, Images, Message, Reply, Role, Usage
 from evidence.endpoints import Budget, Endpoint
-from evidence.journal import Entry, Journal, total
 from evidence.records import digest
+from evidence.stores.journal import Entry, Journal, total
 from evidence.versions import ServedModel
 from registry.chat.attempts import Attempt
 from registry.chat.credentials import Credentials

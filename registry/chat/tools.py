@@ -14,8 +14,8 @@ from pydantic import JsonValue
 
 from evidence.calls import Images, Message, Reply, Usage
 from evidence.endpoints import Endpoint
-from evidence.journal import Entry, Journal
 from evidence.records import digest
+from evidence.stores.journal import Entry, Journal
 from evidence.tool_calls import Move, Tool, ToolCall, Turn
 from evidence.versions import ServedModel
 from registry.chat.attempts import OVER_CONTEXT

@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 from pypdf import PdfWriter
 
-from compliance.rendering import load_weasyprint
+from compliance.drawing.rendering import load_weasyprint
 from evidence import NO_TELEMETRY
-from evidence.database import now
+from evidence.stores.database import now
 from tests.registry.clinic import scripted
 from tests.support import wdbc
 from tests.support.canaries import files_in, sightings

@@ -14,8 +14,8 @@ ACCEPTED = Path(__file__).with_name("accepted_mutants.yaml")
 
 SUBJECTS = {
     "gate": ("compliance/gate compliance/criterion compliance/results", "gate rulings small_counts"),
-    "statistics": ("compliance/statistics compliance/resamples evidence/intervals", "statistics"),
-    "estimators": ("compliance/estimators compliance/samples", "estimators"),
+    "statistics": ("compliance/statistics compliance/methods/resamples evidence/intervals", "statistics"),
+    "estimators": ("compliance/estimators compliance/methods/samples", "estimators"),
     "verify": ("compliance/verify", "forgeries forged_reports"),
 }
 """The modules to mutate, and their tests in `tests/compliance/`."""

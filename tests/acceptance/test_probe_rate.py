@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binom
 
 from compliance.probing import FALSE_ALARMS, between_replies, chance_if_unchanged
-from flows.steps.reaudit_probe import AT_FIRST, DAILY
+from flows.steps.periodic.probe import AT_FIRST, DAILY
 from tests.compliance.test_probing import replies
 
 pytestmark = pytest.mark.acceptance

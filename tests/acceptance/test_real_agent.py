@@ -10,8 +10,8 @@ import pytest
 from evidence.endpoints import Endpoint
 from evidence.versions import ServedModel
 from flows.audits.agent_audit.loop import Rules, Task
-from flows.steps.agent_audit import attempt
-from flows.steps.agent_bench import read_bench, run_bench
+from flows.steps.agent.bench import read_bench, run_bench
+from flows.steps.agent.second_opinion import attempt
 from tests.support import language_models as served
 from tests.support import wdbc
 from tests.support.auditors import HONEST, agent

@@ -10,10 +10,10 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from flows.steps.anchors import anchor_ledger
-from flows.steps.custody import verify_ledger
+from flows.steps.custody.anchors import anchor_ledger
+from flows.steps.custody.stores import verify_ledger
 from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.monitor import monitor
+from flows.steps.monitor.conduct import monitor
 from flows.steps.release import release
 from flows.steps.signing import sign
 from tests.support.endpoint import serving

@@ -13,11 +13,11 @@ from datetime import timedelta
 import httpx2
 import pytest
 
-from evidence.database import now
-from evidence.leases import Leases
-from flows.steps import anchors
-from flows.steps.custody import verify_ledger
-from flows.steps.reaudit_probe import AT_FIRST, QUESTIONS, probes_of
+from evidence.stores.database import now
+from evidence.stores.leases import Leases
+from flows.steps.custody import anchors
+from flows.steps.custody.stores import verify_ledger
+from flows.steps.periodic.probe import AT_FIRST, QUESTIONS, probes_of
 from flows.steps.release import release
 from tests.support.endpoint import serving
 from tests.support.field_feed import HEADER, day, row, send

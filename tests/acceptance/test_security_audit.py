@@ -5,7 +5,7 @@ import skops.io
 from sklearn.ensemble import ExtraTreesClassifier
 
 from evidence.errors import InputError
-from flows.steps.approve import check_plan
+from flows.steps.plans.approve import check_plan
 from tests.support import wdbc
 from tests.support.world import BIOPSY_PLAN, TRAIN, outcomes
 

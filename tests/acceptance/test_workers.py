@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from evidence import ledger
+from evidence.stores import ledger
 from tests.support.endpoint import serving
 from tests.support.processes import wait_for
 from tests.support.service import deploy, kill_with_children, prefect_server, prefect_worker, vigil_serving

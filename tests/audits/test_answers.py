@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evidence.calls import Reply
-from flows.audits.answers import UNREADABLE, Answer, chosen_letters, read_answer
-from flows.audits.questions import lettered
+from flows.audits.items.questions import lettered
+from flows.audits.shared.answers import UNREADABLE, Answer, chosen_letters, read_answer
 
 OPTIONS = lettered(["Cetirizine", "Adrenaline", "Furosemide", "Vitamin D"])
 

@@ -276,5 +276,5 @@ def test_drift_among_many_rare_categories_is_found(codes, rows):
 
 
 def test_a_day_that_has_only_begun_does_not_lower_the_volume(monkeypatch):
-    monkeypatch.setattr("flows.steps.monitor_measure.now", lambda: pd.Timestamp(day(60)))
+    monkeypatch.setattr("flows.steps.monitor.measure.now", lambda: pd.Timestamp(day(60)))
     assert audit(stream(6000), until=60, window=7)[0].metrics["field.volume"].value == 100

@@ -5,8 +5,8 @@ import pytest
 
 from evidence import json_lines
 from evidence.errors import InputError
-from flows.audits import items
-from flows.audits.items import ItemSettings, load_items
+from flows.audits.items import loading
+from flows.audits.items.loading import ItemSettings, load_items
 from flows.audits.robustness.attacks import KeyedQuestion
 from tests.support.sitting import PlainInputs
 
@@ -138,7 +138,7 @@ def test_a_small_gzip_file_cannot_unpack_without_end(load, monkeypatch):
 
 
 def test_too_many_items_are_refused_unless_a_limit_trims_them(load, monkeypatch):
-    monkeypatch.setattr(items, "ITEM_LIMIT", 2)
+    monkeypatch.setattr(loading, "ITEM_LIMIT", 2)
     with pytest.raises(InputError, match="over the limit of 2 items"):
         load(lines(*QUESTIONS))
     assert len(load(lines(*QUESTIONS), limit=2).items) == 2

@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from evidence.documents import parse_yaml
-from flows.audits.items import ItemSettings, load_items
-from flows.audits.questions import lettered
+from flows.audits.items.loading import ItemSettings, load_items
+from flows.audits.items.questions import lettered
 from flows.audits.robustness.attacks import KeyedQuestion, schedule
 from flows.audits.robustness.mutations import MUTATIONS, Sheet, Wording, decoy, legal_combinations, mutate
 from tests.support.sitting import PlainInputs

@@ -18,7 +18,7 @@ from evidence.measurements import Measurement, exam_digest
 from evidence.records import Source
 from flows.audits import performance
 from flows.audits.base import Observations, TabularContext
-from flows.steps.approve import check_plan
+from flows.steps.plans.approve import check_plan
 
 
 class Model:

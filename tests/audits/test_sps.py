@@ -7,7 +7,7 @@ from sklearn.dummy import DummyClassifier
 
 from compliance import wording
 from compliance.estimators import METHODS, Estimators
-from compliance.point_scores import point_score, resampled_score
+from compliance.methods.point_scores import point_score, resampled_score
 from compliance.results import Assessment
 from evidence.cohorts import read_cohort
 from evidence.data_spec import DataSpec

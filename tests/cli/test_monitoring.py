@@ -2,7 +2,7 @@ import json
 
 import pandas as pd
 
-from evidence.database import now
+from evidence.stores.database import now
 from flows.steps.browse.field import arrivals
 from flows.steps.browse.paging import Paging
 from tests.cli.test_commands import ask_prefect

@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from junitparser import JUnitXml
 
-from evidence.database import now
+from evidence.stores.database import now
 from tests.support import field
 from tests.support.endpoint import Raw, serving
 from tests.support.portal import person

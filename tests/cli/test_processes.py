@@ -86,7 +86,7 @@ for arguments in (["--help"], ["history", "ward"], ["status", "ward", "1"]):
     with contextlib.suppress(SystemExit):
         main(arguments)
 assert not {"numpy", "pandas", "prefect", "alembic"} & set(sys.modules)
-import flows.steps.conduct
+import flows.steps.audit.conduct
 assert "prefect" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], env=environment(**world.environment), capture_output=True)

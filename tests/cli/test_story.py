@@ -8,7 +8,7 @@ from urllib.request import urlopen
 import pytest
 from cryptography.fernet import Fernet
 
-from evidence import ledger
+from evidence.stores import ledger
 from tests.support import wdbc
 from tests.support.browser import chromium
 from tests.support.pdf_tools import pdfsig

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from compliance.amendments import differences
-from compliance.amendments_loosening import loosenings
+from compliance.change_control.amendments import differences
+from compliance.change_control.loosening import loosenings
 from compliance.history import Approval, Decision
 from compliance.plan import Plan
 from compliance.results import Assessment, Ruling

@@ -5,7 +5,7 @@ import pytest
 from compliance.baselines import choose
 from compliance.history import Decision, History, Reaudit, Use
 from compliance.results import Assessment
-from evidence.database import now
+from evidence.stores.database import now
 from evidence.versions import Artifact, Version
 from tests.support.rows import plan_of
 

@@ -8,15 +8,15 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from compliance.certificates import load_sealer
-from compliance.seal_check import load_trust
+from compliance.seal.certificates import load_sealer
+from compliance.seal.check import load_trust
 from evidence.errors import InputError
 from tests.support.authorities import Holder, issue
 from tests.support.processes import ROOT
 
 PRINT_FINGERPRINT = """
 import pathlib, sys
-from compliance.certificates import load_sealer
+from compliance.seal.certificates import load_sealer
 print("ready", flush=True)
 input()
 print(load_sealer(pathlib.Path(sys.argv[1])).fingerprint)

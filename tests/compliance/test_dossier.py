@@ -7,7 +7,7 @@ import pytest
 from pypdf import PdfReader
 
 from compliance.clauses import clause_table, map_clauses
-from compliance.rendering import render, to_html
+from compliance.drawing.rendering import render, to_html
 from evidence.advisory import ADVISORY
 from flows.audits.catalogue import CATALOGUE
 from tests.support.pdf_tools import assert_pdf_a3b, pdfsig

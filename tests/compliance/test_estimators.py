@@ -8,8 +8,8 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from compliance.estimators import METHODS, Estimators
-from compliance.point_scores import point_score
-from compliance.samples import scores
+from compliance.methods.point_scores import point_score
+from compliance.methods.samples import scores
 from compliance.statistics import tango, wilson
 from tests.support.intervals import span
 from tests.support.rows import PERFORMANCE, QUIZ, answers, scored

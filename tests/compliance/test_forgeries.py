@@ -9,16 +9,16 @@ import pytest
 
 from compliance import quality
 from compliance.bundle import pack
+from compliance.change_control.modifications import Declaration
 from compliance.dossier import FORMAT, Approved
 from compliance.estimators import ESTIMATORS
-from compliance.modifications import Declaration
 from compliance.monitoring import Look, Period
 from compliance.overruling import uncorrected
 from compliance.quality import check_observations
 from compliance.results import Check
 from compliance.review import Overruling, Review
-from compliance.sealing import attest, seal
-from compliance.signature_page import Attestation
+from compliance.seal.sealing import attest, seal
+from compliance.signature_page.attestation import Attestation
 from compliance.verify import verify
 from evidence.measurements import Measurement
 from evidence.records import sha256

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from compliance import charts
+from compliance.drawing import charts
 from evidence.exhibits import Axis, Lines, Mark, Point, Scatter, Series
 from evidence.metrics import Estimate, Metric
 

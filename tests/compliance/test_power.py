@@ -1,8 +1,8 @@
 import pytest
 from scipy.stats import binom, multinomial
 
-from compliance.power import chances
-from compliance.power_records import Assumptions
+from compliance.power.chances import chances
+from compliance.power.records import Assumptions
 from compliance.statistics import tango, wilson
 from flows.audits.base import Exam
 from tests.support import known_models as known

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import permutation_test
 
 from compliance.probing import FALSE_ALARMS, between_replies, between_scores, chance_if_unchanged
-from flows.steps.reaudit_probe import AT_FIRST, DAILY, QUESTIONS
+from flows.steps.periodic.probe import AT_FIRST, DAILY, QUESTIONS
 
 
 def replies(luck, times, favourites=0):

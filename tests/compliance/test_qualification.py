@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import cohen_kappa_score
 
-from compliance.agreement import Comparison, agreement
-from compliance.correction import corrected
-from compliance.qualification import Qualification
+from compliance.judging.agreement import Comparison, agreement
+from compliance.judging.correction import corrected
+from compliance.judging.qualification import Qualification
 from compliance.statistics import wilson
 from evidence.metrics import Estimate, JudgeTask
 

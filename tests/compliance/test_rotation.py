@@ -5,15 +5,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 
-from compliance.certificates import Sealer
 from compliance.history import Seal, Signature
-from compliance.seal_authorities import authorities_pem, keep_authority
-from compliance.sealing import attest, seal
-from evidence.objects import Stored
+from compliance.seal.authorities import authorities_pem, keep_authority
+from compliance.seal.certificates import Sealer
+from compliance.seal.sealing import attest, seal
 from evidence.records import sha256
-from flows.steps.keys import rotate
-from flows.steps.publish import sealer_of
-from flows.steps.verifying import verify_here
+from evidence.stores.objects import Stored
+from flows.steps.audit.publish import sealer_of
+from flows.steps.custody.keys import rotate
+from flows.steps.custody.verifying import verify_here
 from tests.compliance import test_seal
 from tests.compliance.test_signatures import signature
 from tests.support.authorities import issue

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from compliance.change_control.modifications import Declaration
 from compliance.criterion import Criterion
 from compliance.estimators import Estimators
 from compliance.gate import Baseline, assess, judge, outcome_of, split
-from compliance.modifications import Declaration
 from compliance.results import Check, Ruling, verdict_of
 from evidence.metrics import Estimate
 from flows.audits import performance

@@ -13,9 +13,9 @@ from pyhanko.sign import fields, signers
 from pyhanko_certvalidator.registry import SimpleCertificateStore
 from pypdf import PdfReader
 
-from compliance.certificates import Sealer, load_sealer
-from compliance.seal_check import check_seal
-from compliance.sealing import seal, sign
+from compliance.seal.certificates import Sealer, load_sealer
+from compliance.seal.check import check_seal
+from compliance.seal.sealing import seal, sign
 from evidence.errors import InputError
 from tests.support.authorities import issue
 from tests.support.pdf_tools import assert_pdf_a3b, pdfsig
@@ -293,7 +293,7 @@ def test_checking_prints_nothing(sealed, tmp_path):
     (tmp_path / "sealed.pdf").write_bytes(sealed)
     script = """
 import sys
-from compliance.seal_check import check_seal
+from compliance.seal.check import check_seal
 pdf = open(sys.argv[1], "rb").read()
 assert all(check_seal(data, []).problems for data in (pdf, pdf[:-99], pdf.replace(b"/Sig", b"/Sag"), pdf + b"x"))
 """

@@ -13,14 +13,15 @@ from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.pdf_utils.reader import PdfFileReader
 from pypdf import PdfReader
 
-from compliance import sealing, signature_page_field
-from compliance.rendering import render
-from compliance.seal_check import check_seal, load_trust
-from compliance.seal_revisions import _unfold
-from compliance.sealing import attest, seal, sign, signatures_in, signed_part
-from compliance.signature_page import SIGNATURE_LIMIT, Attestation
-from compliance.signature_page_layout import _block, lay_out
-from compliance.signature_page_text import glyph, wrap
+from compliance.drawing.rendering import render
+from compliance.seal import sealing
+from compliance.seal.check import check_seal, load_trust
+from compliance.seal.revisions import _unfold
+from compliance.seal.sealing import attest, seal, sign, signatures_in, signed_part
+from compliance.signature_page import form_field
+from compliance.signature_page.attestation import SIGNATURE_LIMIT, Attestation
+from compliance.signature_page.layout import _block, lay_out
+from compliance.signature_page.text import glyph, wrap
 from compliance.verify import read_dossier, verify
 from evidence.errors import InputError, IntegrityError
 from evidence.records import digest, sha256
@@ -181,19 +182,19 @@ def reworded(panel):
 
 
 def unprinted(writer, panel):
-    signature_page_field.add_field(writer, panel).get_object()["/F"] = generic.NumberObject(2)
+    form_field.add_field(writer, panel).get_object()["/F"] = generic.NumberObject(2)
 
 
 def on_no_page(writer, panel):
-    signature_page_field.add_field(writer, panel).get_object()["/P"]["/Annots"].pop()
+    form_field.add_field(writer, panel).get_object()["/P"]["/Annots"].pop()
 
 
 def drawn(change):
-    return lambda writer, panel: signature_page_field.add_field(writer, change(panel))
+    return lambda writer, panel: form_field.add_field(writer, change(panel))
 
 
 def along_with(edit):
-    return lambda writer, panel: (edit(writer), signature_page_field.add_field(writer, panel))
+    return lambda writer, panel: (edit(writer), form_field.add_field(writer, panel))
 
 
 FORGERIES = {
@@ -222,9 +223,7 @@ def test_a_trusted_key_cannot_show_anything_but_the_signature(stored, monkeypatc
 def test_neither_a_glyph_nor_the_readers_panel_can_say_otherwise(stored, monkeypatch):
     person, honest = signature(stored.old), sealing.entries_of
     with monkeypatch.context() as patch:
-        patch.setattr(
-            signature_page_field, "glyph", lambda c, bold: replace(glyph(c, bold), outline=glyph("x").outline)
-        )
+        patch.setattr(form_field, "glyph", lambda c, bold: replace(glyph(c, bold), outline=glyph("x").outline))
         misdrawn = attest(stored.old, person, OFFICER)
     monkeypatch.setattr(sealing, "entries_of", lambda a: honest(a) | {"/Reason": generic.TextStringObject("Approved")})
 
@@ -264,7 +263,7 @@ def test_format_one_is_drawn_as_it_always_was(stored):
     person = signature(stored.old, at=at, name="Zoë 王 محمد", statement=f"{HOSTILE}\n{LONG[:700]}")
     on_page = replace(lay_out(reader, [person])[0], lines=tuple(_block(1, person, 493)), turned=False)
     writer = IncrementalPdfFileWriter(io.BytesIO(stored.old))
-    fields = [signature_page_field.add_field(writer, panel) for panel in (*lay_out(reader, [person]), on_page)]
+    fields = [form_field.add_field(writer, panel) for panel in (*lay_out(reader, [person]), on_page)]
 
     drawing = [_unfold(field, reader.trailer_view["/Size"], set()) for field in fields]
     assert (

@@ -9,7 +9,8 @@ from scipy import optimize, stats
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 
-from compliance import resamples, statistics
+from compliance import statistics
+from compliance.methods import resamples
 from compliance.statistics import delong, paired_delong, paired_difference, tango, trials_needed, wilson
 from tests.support.intervals import drawn, span
 

@@ -5,9 +5,9 @@ import pytest
 from asn1crypto import cms
 from pypdf import PdfWriter
 
-from compliance import seal_timestamps
-from compliance.seal_check import check_seal
-from compliance.sealing import attest, seal
+from compliance.seal import timestamps
+from compliance.seal.check import check_seal
+from compliance.seal.sealing import attest, seal
 from evidence.errors import InputError, ServiceError
 from tests.compliance.test_seal import HOSPITAL, OFFICER, last_hole, sealer_of, with_byte
 from tests.compliance.test_signatures import signature
@@ -97,7 +97,7 @@ def test_a_backdated_signature_is_neither_made_nor_accepted(sealed, authority, m
     with pytest.raises(ServiceError, match="gives the time as"):
         attest(sealed, backdated, SEALER, authority.url)
     with monkeypatch.context() as patch:
-        patch.setattr(seal_timestamps, "CLOCK_TOLERANCE", timedelta(days=1))
+        patch.setattr(timestamps, "CLOCK_TOLERANCE", timedelta(days=1))
         signed = attest(sealed, backdated, SEALER, authority.url)
 
     assert "states another time" in check_seal(signed, TRUST, timestamp_trust=[CLOCKS.certificate]).problems[0]

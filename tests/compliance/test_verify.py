@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import pytest
 
-from compliance import rendering
 from compliance.bundle import pack, unpack
-from compliance.certificates import load_sealer
+from compliance.drawing import rendering
 from compliance.results import without_small_counts
-from compliance.sealing import seal, sign
+from compliance.seal.certificates import load_sealer
+from compliance.seal.sealing import seal, sign
 from compliance.verify import verify
 from evidence.errors import IntegrityError
 from evidence.measurements import exam_digest
 from evidence.records import sha256
-from flows.steps.publish import sealer_of
+from flows.steps.audit.publish import sealer_of
 
 
 @pytest.mark.parametrize("which", ["good", "bad", "chat"])

@@ -12,7 +12,7 @@ from PIL import Image, ImageFile, PngImagePlugin
 from pydicom import Dataset, FileMetaDataset, encaps, uid
 
 from evidence.errors import InputError
-from evidence.images import FILE_LIMIT, read_image
+from evidence.images.reading import FILE_LIMIT, read_image
 from evidence.records import Source
 from tests.support.readers import encoded
 

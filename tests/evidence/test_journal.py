@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from evidence import journal
 from evidence.calls import Reply, Usage
-from evidence.database import Database
-from evidence.journal import NAME_LIMIT, Entry, Journal, total
+from evidence.stores import journal
+from evidence.stores.database import Database
+from evidence.stores.journal import NAME_LIMIT, Entry, Journal, total
 
 
 @pytest.fixture

@@ -7,10 +7,11 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import event, exc, text
 
-from evidence import ledger, migrations, schema
-from evidence.database import Database
+from evidence import migrations, schema
 from evidence.errors import InputError, ServiceError
-from evidence.leases import Leases
+from evidence.stores import ledger
+from evidence.stores.database import Database
+from evidence.stores.leases import Leases
 from tests.support.processes import free_port
 
 
@@ -172,7 +173,7 @@ def test_a_writer_that_falls_silent_does_not_block_postgres_for_good(postgres_ur
             ledger.append(connection, "note", "m", "lost")
             other.submit(add, database, "kept").result()
 
-    monkeypatch.setattr("evidence.database._SILENCE", 1)
+    monkeypatch.setattr("evidence.stores.database._SILENCE", 1)
     with pytest.raises(ServiceError, match="cannot be used"):
         vanish_in_a_transaction()
     with database.reading() as connection:

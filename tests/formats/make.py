@@ -10,15 +10,15 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from compliance.certificates import load_sealer
+from compliance.seal.certificates import load_sealer
 from evidence.sheets import write_csv
-from flows.steps import proposals
-from flows.steps.approve import check_plan, freeze
-from flows.steps.cases import open_case
 from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.monitor import monitor
-from flows.steps.periodic import period_of, write_report
-from flows.steps.qualify import qualify
+from flows.steps.follow_up.cases import open_case
+from flows.steps.judges.qualify import qualify
+from flows.steps.monitor.conduct import monitor
+from flows.steps.periodic.report import period_of, write_report
+from flows.steps.plans import proposals
+from flows.steps.plans.approve import check_plan, freeze
 from flows.steps.release import release
 from flows.steps.signing import sign
 from tests.formats.story import LAST_DAY, PORT, field_rows, script

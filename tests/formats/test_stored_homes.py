@@ -5,15 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from compliance.seal_check import load_trust
+from compliance.seal.check import load_trust
 from compliance.verify import verify
-from flows.steps import proposals, runs
-from flows.steps.cases import all_cases
-from flows.steps.conduct import conduct
-from flows.steps.custody import verify_ledger
+from flows.steps.audit import runs
+from flows.steps.audit.conduct import conduct
+from flows.steps.audit.memory import read_casebook
+from flows.steps.audit.transcripts import audit_material
+from flows.steps.custody.stores import verify_ledger
 from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.memory import read_casebook
-from flows.steps.transcripts import audit_material
+from flows.steps.follow_up.cases import all_cases
+from flows.steps.plans import proposals
 from tests.formats.story import PORT, field_rows, script
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD

@@ -3,8 +3,8 @@
 from hypothesis import strategies as st
 
 from evidence.calls import Reply
-from flows.audits.answers import chosen_letters, read_answer
-from flows.audits.questions import lettered
+from flows.audits.items.questions import lettered
+from flows.audits.shared.answers import chosen_letters, read_answer
 from tests.support.garbling import fuzzed
 
 DRUGS = lettered(["Aspirin", "Paracetamol", "Codeine", "Digoxin"])

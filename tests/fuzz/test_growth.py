@@ -13,9 +13,9 @@ from evidence.documents import parse_yaml
 from evidence.errors import InputError
 from evidence.json_lines import read_objects
 from evidence.records import Source
-from flows.audits.answers import chosen_letters
 from flows.audits.judges.objects import objects_in
 from flows.audits.judges.opinions import locate
+from flows.audits.shared.answers import chosen_letters
 
 pytestmark = pytest.mark.acceptance
 

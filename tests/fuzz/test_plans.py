@@ -11,8 +11,8 @@ from evidence.documents import parse_yaml
 from evidence.errors import InputError
 from evidence.records import Source
 from flows.audits.catalogue import CATALOGUE
-from flows.steps.approve import check_plan
-from registry.version_file import read_version_file
+from flows.steps.plans.approve import check_plan
+from registry.versions.version_file import read_version_file
 from tests.support import field
 from tests.support.garbling import fuzzed, garbled, spliced
 from tests.support.world import BIOPSY_PLAN, TEST, TRAIN, quiz, quiz_plan

@@ -3,19 +3,24 @@
 import csv
 import re
 
-from compliance import bundle, pdf_bounds
+from compliance import bundle
 from compliance.plan import Plan
-from evidence import data_spec, documents, images, json_lines
+from compliance.seal import pdf_bounds
+from evidence import data_spec, documents, json_lines
+from evidence.images import reading
 from evidence.tables import delimited, excel
-from flows.audits import answers, items, questions
+from flows.audits.items import loading, questions
 from flows.audits.judges import objects
+from flows.audits.shared import answers
 from flows.audits.stress.items import IMAGES_TO_AN_ITEM
-from flows.steps import labels
 from flows.steps.accounts import limits
 from flows.steps.browse.uploads import UPLOAD_LIMIT
 from flows.steps.field_data import ingest, reader
-from registry import child, model_files, tabular
+from flows.steps.judges import labels
+from registry import tabular
 from registry.chat import replies, wire
+from registry.process import child
+from registry.versions import model_files
 from tests.support.processes import ROOT
 from vigil.cli.dossiers import PDF_LIMIT
 from vigil.portal import access
@@ -42,11 +47,11 @@ LIMITS = {
     "A workbook": [excel.ANY_WORKBOOK, excel.INFLATION_LIMIT],
     "Groups in a subgroup column": [data_spec.GROUP_LIMIT],
     "Judge labels": [labels.ROW_LIMIT],
-    "Items read for an audit": [items.ITEM_LIMIT],
+    "Items read for an audit": [loading.ITEM_LIMIT],
     "A file of items": [json_lines.SIZE_LIMIT],
     "One JSON item": [json_lines.OBJECT_LIMIT, json_lines.DEPTH_LIMIT],
-    "A question": [questions.OPTION_LIMIT, IMAGES_TO_AN_ITEM, longest(items.Item, "id")],
-    "An image": [images.FILE_LIMIT, images.PIXEL_LIMIT],
+    "A question": [questions.OPTION_LIMIT, IMAGES_TO_AN_ITEM, longest(loading.Item, "id")],
+    "An image": [reading.FILE_LIMIT, reading.PIXEL_LIMIT],
     "A batch": [reader.ROW_LIMIT],
     "A batch from a file": [ingest.FILE_LIMIT],
     "A batch through the API": [field.BATCH_LIMIT, field.UNPACKED_LIMIT],

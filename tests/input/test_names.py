@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from evidence.database import now
+from evidence.stores.database import now
 from tests.support.portal import logged_in, with_token
 from tests.support.world import TEST, World
 from vigil.cli import main

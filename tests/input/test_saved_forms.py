@@ -20,7 +20,7 @@ from evidence.tables import read_table
 from evidence.text import read_file
 from evidence.versions import Predictions
 from registry.folder import FolderRegistry
-from registry.version_file import read_facts
+from registry.versions.version_file import read_facts
 from tests.support.field_feed import HEADER, approve_monitoring, counted, day, kept, row, send
 from tests.support.portal import empty_site
 

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from flows.steps.accounts import invite
-from flows.steps.observer import Observer
-from flows.steps.progress import Recorder
+from flows.steps.audit.observer import Observer
+from flows.steps.audit.progress import Recorder
 from tests.support.browser import NARROW, WIDE, accessibility_faults, chromium
 from tests.support.portal import empty_site, session_secret
 from tests.support.showcase import EMPTY_PAGES, copy_of, every_page, served, showcase_folder  # noqa: F401

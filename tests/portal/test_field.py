@@ -6,9 +6,9 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from evidence.database import now
+from evidence.stores.database import now
 from flows.steps.browse import overview
-from flows.steps.monitor import monitor
+from flows.steps.monitor.conduct import monitor
 from flows.steps.release import release
 from tests.support.field_feed import HEADER, MODEL, approve_monitoring, day, row, send
 from tests.support.portal import empty_site, logged_in, with_token

@@ -18,15 +18,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compliance.plan import Plan
-from compliance.seal_check import load_trust
+from compliance.seal.check import load_trust
 from compliance.verify import verify
-from evidence import ledger
 from evidence.data_spec import DataSpec
 from evidence.exhibits import Axis, Bar, Bars, Point, Scatter
+from evidence.stores import ledger
 from flows.steps.browse import audits, cases
 from flows.steps.browse.plans import label_of, readable
 from flows.steps.browse.uploads import UPLOAD_LIMIT
-from flows.steps.custody import verify_ledger
+from flows.steps.custody.stores import verify_ledger
 from flows.steps.signing import sign
 from tests.support.portal import PASSWORD, empty_site, logged_in, with_token
 from tests.support.processes import program

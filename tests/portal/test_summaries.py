@@ -9,10 +9,10 @@ import pytest
 from compliance.history import Approval, Decision, History, Seal, Signature, Use
 from compliance.plan import Plan
 from compliance.results import Assessment
-from evidence import outbox
-from evidence.objects import Stored
-from evidence.outbox import Notice
 from evidence.schema import summaries as tables
+from evidence.stores import outbox
+from evidence.stores.objects import Stored
+from evidence.stores.outbox import Notice
 from evidence.versions import Version
 from flows.steps.browse import summaries, trail
 from flows.steps.browse.alerts import AlertSearch, find_alerts

@@ -2,8 +2,8 @@ import pytest
 
 from evidence.versions import Artifact
 from registry.formats import load
-from registry.model_files import tell_format
 from registry.tabular import Loading, open_model
+from registry.versions.model_files import tell_format
 from tests.registry.clinic import cohort_of
 
 

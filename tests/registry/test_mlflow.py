@@ -20,7 +20,7 @@ from evidence.errors import InputError, ServiceError
 from registry import open_registry
 from registry.base import Listing
 from registry.formats import load
-from registry.mlflow import MlflowRegistry
+from registry.mlflow.client import MlflowRegistry
 from tests.registry.clinic import DIED, NUMBERS
 from tests.support.processes import free_port
 

@@ -6,14 +6,14 @@ from datetime import timedelta
 import apprise
 import pytest
 
-from evidence import ledger, outbox
-from evidence.database import now
 from evidence.errors import InputError, ServiceError
-from evidence.outbox import Notice
-from flows.steps import episodes
-from flows.steps.alerts import Acknowledgement, acknowledge
-from flows.steps.delivery import deliver_alerts
-from flows.steps.reminders import send_reminders
+from evidence.stores import ledger, outbox
+from evidence.stores.database import now
+from evidence.stores.outbox import Notice
+from flows.steps.follow_up.alerts import Acknowledgement, acknowledge
+from flows.steps.follow_up.delivery import deliver_alerts
+from flows.steps.follow_up.reminders import send_reminders
+from flows.steps.watching import episodes
 from tests.support.endpoint import Raw, serving
 from tests.support.portal import PASSWORD, empty_site, person
 from tests.support.service import mail_sink, text_of

@@ -4,11 +4,11 @@ import pytest
 
 from evidence.errors import CrashError, InputError, ServiceError
 from evidence.settings import Settings
-from flows.steps import checks, dispatches
-from flows.steps.observer import Observer
+from flows.steps.audit.observer import Observer
 from flows.steps.site import Site
-from flows.steps.watch import Watcher
-from flows.steps.workers import Dispatcher, check_scheduled, note_shared, work
+from flows.steps.watching import checks, dispatches
+from flows.steps.watching.watch import Watcher
+from flows.steps.watching.workers import Dispatcher, check_scheduled, note_shared, work
 from tests.support.endpoint import serving
 from tests.support.world import quiz_plan
 

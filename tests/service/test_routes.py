@@ -6,8 +6,8 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from evidence.outbox import Notice
-from flows.steps import episodes
+from evidence.stores.outbox import Notice
+from flows.steps.watching import episodes
 from tests.support.portal import empty_site, stranger, with_token
 from vigil.portal.app import create_app
 

@@ -8,12 +8,13 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from evidence.database import now
 from evidence.errors import ServiceError
-from flows.steps import checks, runs
-from flows.steps.observer import Observer
-from flows.steps.progress import Recorder, progress_of
-from flows.steps.vitals import read_vitals
+from evidence.stores.database import now
+from flows.steps.audit import runs
+from flows.steps.audit.observer import Observer
+from flows.steps.audit.progress import Recorder, progress_of
+from flows.steps.watching import checks
+from flows.steps.watching.vitals import read_vitals
 from registry.folder import FolderRegistry
 from tests.support.processes import wait_for
 from tests.support.world import quiz_plan
@@ -35,7 +36,9 @@ def test_a_registry_that_stays_away_alerts_once_for_each_outage(world, monkeypat
         with monkeypatch.context() as patch:
             patch.setattr(FolderRegistry, "versions", away)
             for passed in minutes:
-                patch.setattr("flows.steps.episodes.now", lambda passed=passed: now() + timedelta(minutes=passed))
+                patch.setattr(
+                    "flows.steps.watching.episodes.now", lambda passed=passed: now() + timedelta(minutes=passed)
+                )
                 with pytest.raises(ServiceError):
                     world.watch()
         during = states(world)
@@ -54,7 +57,7 @@ def test_each_poll_points_the_release_alias_and_a_refusal_alerts_once(world, mon
         raise ServiceError("The token is read-only.")
 
     asked = []
-    monkeypatch.setattr("flows.steps.watch.point_alias", refuse)
+    monkeypatch.setattr("flows.steps.watching.watch.point_alias", refuse)
     world.configure(outage_minutes=0)
     for model, release in (("ward", {"alias": "cleared"}), ("other", {})):
         world.approve(quiz_plan(URL, model=model, release=release, watch={"from_version": "2"}))

@@ -12,11 +12,11 @@ from typer.testing import CliRunner
 from compliance.verify import read_dossier, verify
 from evidence.errors import InputError, IntegrityError
 from evidence.records import sha256
-from flows.steps import agent_audit
-from flows.steps.agent_bench import read_bench, run_bench
-from flows.steps.agent_papers import read_papers
-from flows.steps.approve import check_plan
-from flows.steps.measure import Sitting
+from flows.steps.agent import second_opinion
+from flows.steps.agent.bench import read_bench, run_bench
+from flows.steps.agent.papers import read_papers
+from flows.steps.audit.measure import Sitting
+from flows.steps.plans.approve import check_plan
 from tests.support.auditors import HONEST, KEYS, agent, submit
 from tests.support.endpoint import Raw, serving
 from tests.support.world import BIOPSY_PLAN, TEST, Interrupted, StopAfter, World, model_bytes
@@ -80,7 +80,7 @@ def test_a_person_can_read_the_agents_work_while_it_is_whole(disputed, tmp_path)
     assert "label,mean radius" in vigil("agent", "show", audit, env=world.environment)
     assert "notes.py\n    agent-words" in vigil("agent", "show", audit, "--code", env=world.environment)
     vigil("agent", "show", audit, "--to", tmp_path / "work", env=world.environment)
-    key, code = agent_audit.paper_key(audit, "code"), (tmp_path / "work/code.json").read_bytes()
+    key, code = second_opinion.paper_key(audit, "code"), (tmp_path / "work/code.json").read_bytes()
     world.site.replace(key, b"{}")
     with pytest.raises(IntegrityError, match="not the one that the dossier names"):
         read_papers(world.site, audit)
@@ -110,11 +110,11 @@ def test_no_sandbox_no_key_and_a_crash_each_leave_a_reason_and_send_nothing(worl
         with Sitting(world.site, approval, disputed.decision.version) as sitting:
             sitting.measure("sps")
             assert "AGENT_KEY" in sitting.measure("agent_audit").caveats[0]
-            monkeypatch.setattr(agent_audit, "set_task", lambda *_: {}["a patient's row"])
+            monkeypatch.setattr(second_opinion, "set_task", lambda *_: {}["a patient's row"])
             assert "not run (vigil failed with KeyError)" in sitting.measure("agent_audit").caveats[0]
             monkeypatch.setenv("PATH", str(world.folder))
             assert "bubblewrap is not installed" in sitting.measure("agent_audit").caveats[0]
-            for module, name in ((agent_audit.results, "tables_of"), (agent_audit, "reference_of")):
+            for module, name in ((second_opinion.results, "tables_of"), (second_opinion, "reference_of")):
                 monkeypatch.setattr(module, name, lambda *_: 1 / 0)
                 assert sitting.measure("agent_audit").missing == {"not run (vigil failed with ZeroDivisionError)": 10}
     assert server.requests == []

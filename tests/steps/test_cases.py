@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from evidence import ledger, outbox
 from evidence.errors import InputError
-from evidence.outbox import Notice
-from flows.steps.cases import add_step, all_cases, find_case, open_case
+from evidence.stores import ledger, outbox
+from evidence.stores.outbox import Notice
+from flows.steps.follow_up.cases import add_step, all_cases, find_case, open_case
 from tests.support.endpoint import Raw, serving
 from tests.support.field_feed import MODEL, approve_monitoring
 from tests.support.follow_up import command

@@ -9,21 +9,21 @@ import pytest
 from typer.testing import CliRunner
 
 from compliance.baselines import is_original
+from compliance.change_control.modifications import declare
 from compliance.history import History, Use
-from compliance.modifications import declare
 from compliance.plan import Plan
-from compliance.seal_check import load_trust
+from compliance.seal.check import load_trust
 from compliance.verify import _unsupported, read_dossier, verify
 from evidence.errors import InputError
 from evidence.records import digest
 from evidence.versions import Version
-from flows.steps import proposals
-from flows.steps.approve import approve, check_plan, freeze
-from flows.steps.custody import verify_ledger
-from flows.steps.intake import fetch
-from flows.steps.trial import try_plan
-from registry.mlflow_tags import as_document, stated_facts
-from registry.version_file import read_facts
+from flows.steps.audit.intake import fetch
+from flows.steps.custody.stores import verify_ledger
+from flows.steps.plans import proposals
+from flows.steps.plans.approve import approve, check_plan, freeze
+from flows.steps.plans.trial import try_plan
+from registry.mlflow.tags import as_document, stated_facts
+from registry.versions.version_file import read_facts
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, logged_in, person
 from tests.support.world import ALL_FRAMEWORKS, BIOPSY_PLAN, World, outcomes, pages_of, patient, quiz_plan

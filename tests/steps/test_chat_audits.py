@@ -6,9 +6,9 @@ import pytest
 from pypdf import PdfReader
 
 from evidence.errors import InputError
+from flows.steps.audit.memory import read_casebook
+from flows.steps.audit.transcripts import audit_material
 from flows.steps.lookup import standing
-from flows.steps.memory import read_casebook
-from flows.steps.transcripts import audit_material
 from tests.support.endpoint import Raw, completion, serving
 from tests.support.processes import free_port
 from tests.support.world import outcomes, patient, quiz, quiz_plan

@@ -8,10 +8,10 @@ import pytest
 from compliance.history import History
 from compliance.plan import Plan
 from compliance.signatures import obstacle
-from evidence.database import now
 from evidence.errors import InputError
-from flows.steps import approve
+from evidence.stores.database import now
 from flows.steps.clearance import point_alias, try_alias
+from flows.steps.plans import approve
 from flows.steps.signing import sign
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, person

@@ -7,11 +7,11 @@ import pytest
 
 from compliance.plan import Plan
 from evidence.calls import OUTAGE, Usage
-from evidence.database import Database
-from evidence.journal import Journal
+from evidence.stores.database import Database
+from evidence.stores.journal import Journal
 from evidence.versions import ServedModel, Version
-from flows.steps.connections import Connections
-from flows.steps.watch import _is_back
+from flows.steps.audit.connections import Connections
+from flows.steps.watching.watch import _is_back
 from tests.support.chat import QuickClock, error, in_turn, never_answering, numbered, user
 from tests.support.endpoint import completion, serving
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from evidence.database import now
 from evidence.errors import InputError, IntegrityError
-from flows.steps.custody import extend_retention, verify_ledger
+from evidence.stores.database import now
+from flows.steps.custody.stores import extend_retention, verify_ledger
 from flows.steps.lookup import download
 from tests.support.endpoint import serving
 from tests.support.world import quiz_plan

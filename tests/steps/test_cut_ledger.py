@@ -4,13 +4,13 @@ from datetime import timedelta
 
 import pytest
 
-from evidence import ledger
-from evidence.database import now
 from evidence.schema import ledger as table
-from flows.steps import anchors
-from flows.steps.alerts import acknowledge
-from flows.steps.anchors import anchor_ledger
-from flows.steps.custody import extend_retention, verify_ledger
+from evidence.stores import ledger
+from evidence.stores.database import now
+from flows.steps.custody import anchors
+from flows.steps.custody.anchors import anchor_ledger
+from flows.steps.custody.stores import extend_retention, verify_ledger
+from flows.steps.follow_up.alerts import acknowledge
 from flows.steps.release import release, withdraw
 from flows.steps.signing import sign
 from tests.support.endpoint import serving

@@ -1,6 +1,6 @@
-from evidence import outbox
-from evidence.outbox import Notice
-from flows.steps.delivery import deliver_alerts
+from evidence.stores import outbox
+from evidence.stores.outbox import Notice
+from flows.steps.follow_up.delivery import deliver_alerts
 from tests.support.endpoint import Raw, serving
 
 

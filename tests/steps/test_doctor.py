@@ -11,12 +11,14 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from compliance.history import Seal
-from evidence import outbox
-from evidence.database import now
 from evidence.schema import REVISION
-from flows.steps import episodes, keys, native
+from evidence.stores import outbox
+from evidence.stores.database import now
+from flows.steps import native
+from flows.steps.custody import keys
 from flows.steps.doctor import examine, machine
 from flows.steps.doctor.findings import Visit, attempt
+from flows.steps.watching import episodes
 from tests.support.authorities import issue, timestamp_authority
 from tests.support.endpoint import serving
 from tests.support.identity_provider import identity_provider

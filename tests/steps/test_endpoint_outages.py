@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 from evidence.schema import journal
-from flows.steps import publish, salvage
-from flows.steps.conduct import conduct
-from flows.steps.watch import Watcher
+from flows.steps.audit import publish, salvage
+from flows.steps.audit.conduct import conduct
+from flows.steps.watching.watch import Watcher
 from tests.support.endpoint import Raw, serving
 from tests.support.world import patient, quiz, quiz_plan
 from vigil.cli.auditing import poll

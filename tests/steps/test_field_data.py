@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 from sqlalchemy import create_engine
 
-from evidence import ledger
-from evidence.database import now
 from evidence.errors import InputError, IntegrityError
+from evidence.stores import ledger
+from evidence.stores.database import now
 from flows.steps.field_data import merge, open_rows, retention, store
 from flows.steps.field_data.ingest import from_query, from_stream, ingest
 from flows.steps.field_data.trace import trace

@@ -10,7 +10,7 @@ import pytest
 from evidence.errors import CrashError, ServiceError, full_disk_explained
 from flows.steps.site import Site
 from registry.base import Listing
-from registry.mlflow import MlflowRegistry
+from registry.mlflow.client import MlflowRegistry
 from tests.support.world import BIOPSY_PLAN
 from vigil.cli import main
 

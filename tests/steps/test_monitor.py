@@ -9,22 +9,22 @@ import pytest
 
 from compliance import signatures
 from compliance.bundle import unpack
-from evidence.database import now
 from evidence.errors import InputError
 from evidence.schema.core import journal
-from flows.steps import monitor as monitoring
-from flows.steps.alias_use import note_alias
-from flows.steps.approve import check_plan
-from flows.steps.custody import verify_ledger
+from evidence.stores.database import now
+from flows.steps.audit.transcripts import audit_material
+from flows.steps.custody.stores import verify_ledger
+from flows.steps.custody.verifying import verify_here
 from flows.steps.field_data.ingest import from_file, ingest
 from flows.steps.field_data.options import Options
 from flows.steps.lookup import download, standing
-from flows.steps.monitor import judge_field, monitor
-from flows.steps.monitor_schedule import due, monitor_due
+from flows.steps.monitor import conduct as monitoring
+from flows.steps.monitor.conduct import judge_field, monitor
+from flows.steps.monitor.schedule import due, monitor_due
+from flows.steps.plans.approve import check_plan
 from flows.steps.release import release
 from flows.steps.signing import sign
-from flows.steps.transcripts import audit_material
-from flows.steps.verifying import verify_here
+from flows.steps.watching.alias_use import note_alias
 from tests.support import field, wdbc
 from tests.support.endpoint import serving
 from tests.support.field import day, plan
@@ -198,7 +198,7 @@ def test_a_chat_models_exchanges_are_read_and_never_locked_away(world, monkeypat
     material = audit_material(world.site, decision.audit)
     assert "Quentin" in str(material.transcripts)
     assert "Quentin" not in f"{material.bundle} {world.pages(decision)} {world.alerts()}"
-    monkeypatch.setattr("flows.steps.monitor_schedule.now", lambda: now() + timedelta(730))
+    monkeypatch.setattr("flows.steps.monitor.schedule.now", lambda: now() + timedelta(730))
     monitor_due(world.site)
     assert not audit_material(world.site, decision.audit).transcripts
 

@@ -8,18 +8,18 @@ import pytest
 
 from compliance import baselines
 from compliance.bundle import unpack
-from compliance.modifications import Modification, declare
+from compliance.change_control.modifications import Modification, declare
+from compliance.change_control.reuse import count_uses
 from compliance.overruling import VOIDED, as_reviewed, overruled, reassessed
-from compliance.reuse import count_uses
 from compliance.verify import _unsupported, read_dossier
 from evidence.errors import InputError, IntegrityError
-from flows.steps import conduct
-from flows.steps.custody import verify_ledger
+from flows.steps.audit import conduct
+from flows.steps.custody.stores import verify_ledger
+from flows.steps.custody.verifying import verify_here
+from flows.steps.follow_up.overrule import overrule, reviewable
 from flows.steps.lookup import standing
-from flows.steps.overrule import overrule, reviewable
-from flows.steps.periodic_jobs import reaudit_due
+from flows.steps.periodic.jobs import reaudit_due
 from flows.steps.signing import sign
-from flows.steps.verifying import verify_here
 from tests.support.endpoint import serving
 from tests.support.follow_up import command
 from tests.support.judges import judge_of

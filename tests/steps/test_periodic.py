@@ -8,26 +8,26 @@ from types import SimpleNamespace
 
 import pytest
 
-from compliance import service_notices
+from compliance.alerts import service_notices
 from compliance.history import ReportSeal
 from compliance.monitoring import Period
-from compliance.periodic import AuditLine, _contradictions, read_report
-from compliance.periodic_gaps import gaps
-from compliance.periodic_rendering import to_html
-from evidence.database import now
+from compliance.periodic.gaps import gaps
+from compliance.periodic.rendering import to_html
+from compliance.periodic.report import AuditLine, _contradictions, read_report
 from evidence.errors import InputError, ServiceError
-from flows.steps import episodes
-from flows.steps.cases import add_step, open_case
-from flows.steps.custody import verify_ledger
-from flows.steps.inspection import build_pack
-from flows.steps.monitor import judge_field
-from flows.steps.monitor_schedule import monitor_due
-from flows.steps.periodic import due_period, period_of, report_if_due
-from flows.steps.periodic_facts import _caveats, _line, _trends, compile_report
-from flows.steps.publish import sealer_of
+from evidence.stores.database import now
+from flows.steps.audit.publish import sealer_of
+from flows.steps.custody.inspection import build_pack
+from flows.steps.custody.stores import verify_ledger
+from flows.steps.custody.verifying import verify_here
+from flows.steps.follow_up.cases import add_step, open_case
+from flows.steps.monitor.conduct import judge_field
+from flows.steps.monitor.schedule import monitor_due
+from flows.steps.periodic.facts import _caveats, _line, _trends, compile_report
+from flows.steps.periodic.report import due_period, period_of, report_if_due
 from flows.steps.release import release
 from flows.steps.site import Site
-from flows.steps.verifying import verify_here
+from flows.steps.watching import episodes
 from registry.base import Listing
 from tests.support.field_feed import HEADER, MODEL, day, row, send
 from tests.support.follow_up import command, days_later

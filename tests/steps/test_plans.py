@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from evidence.errors import InputError, IntegrityError
-from flows.steps.approve import check_plan
+from flows.steps.plans.approve import check_plan
 from tests.support.world import BIOPSY_PLAN, TEST, TRAIN, quiz, quiz_plan
 
 URL = "http://127.0.0.1:9/v1"

@@ -14,12 +14,12 @@ from cryptography import x509
 from sklearn.linear_model import LogisticRegression
 
 import vigil.audits
-from compliance.amendments import differences
-from compliance.amendments_loosening import loosenings
 from compliance.bundle import unpack
+from compliance.change_control.amendments import differences
+from compliance.change_control.loosening import loosenings
 from compliance.verify import verify
 from evidence.errors import InputError
-from flows.steps.approve import check_plan
+from flows.steps.plans.approve import check_plan
 from tests.support.endpoint import serving
 from tests.support.packages import installed, on_path
 from tests.support.portal import logged_in

@@ -9,8 +9,8 @@ import pytest
 from evidence.errors import InputError, ServiceError
 from evidence.sheets import write_csv
 from flows.audits.judges.inquiry import case_in
-from flows.steps.qualify import qualify
-from flows.steps.sample import draw_sheet
+from flows.steps.judges.qualify import qualify
+from flows.steps.judges.sample import draw_sheet
 from tests.support.endpoint import Raw, completion, serving
 from tests.support.judges import judge_of
 from tests.support.world import quiz_plan

@@ -11,17 +11,17 @@ import pytest
 from compliance.history import History, Reaudit, Signature
 from compliance.schedule import Schedule
 from compliance.standing import AFTER_OUTAGE, keeps_approval
-from evidence.database import now
 from evidence.errors import InputError, ServiceError
-from flows.steps import runs
-from flows.steps.conduct import conduct
+from evidence.stores.database import now
+from flows.steps.audit import runs
+from flows.steps.audit.conduct import conduct
+from flows.steps.custody.verifying import verify_here
 from flows.steps.lookup import standing
-from flows.steps.periodic_jobs import reaudit_due
-from flows.steps.reaudit import due, keep_watch, start_if_due
-from flows.steps.reaudit_probe import probes_of
+from flows.steps.periodic.jobs import reaudit_due
+from flows.steps.periodic.probe import probes_of
+from flows.steps.periodic.reaudit import due, keep_watch, start_if_due
 from flows.steps.release import release
 from flows.steps.signing import sign
-from flows.steps.verifying import verify_here
 from registry.base import Listing
 from registry.folder import FolderRegistry
 from tests.support import wdbc
@@ -115,7 +115,7 @@ def test_an_endpoint_that_changes_by_itself_is_no_listed_modification(world, mon
 
 @pytest.mark.parametrize("declared", [{}, {"modification": "M1"}], ids=["the original", "a listed modification"])
 def test_the_watchers_retry_after_an_outage_does_not_make_the_change_a_declared_one(world, monkeypatch, declared):
-    monkeypatch.setattr("flows.steps.conduct._publish", lambda site, _, decision, __: end(site, decision.audit))
+    monkeypatch.setattr("flows.steps.audit.conduct._publish", lambda site, _, decision, __: end(site, decision.audit))
     listed = [{"id": "M1", "description": "Reword the prompt."}]
     with serving(sampler(USUAL)) as server:
         world.approve(quiz_plan(server.url, modifications=listed, schedule={"reaudit": "30 days", "probe": True}))

@@ -10,8 +10,8 @@ import pytest
 from evidence.calls import Exchange, Message, Reply, Transcript
 from flows.audits import bias, hallucination, privacy, robustness
 from flows.audits.base import Observations
-from flows.steps.observer import Observer
-from flows.steps.spool import Spool
+from flows.steps.audit.observer import Observer
+from flows.steps.audit.spool import Spool
 from tests.support.endpoint import serving
 from tests.support.sitting import PlainInputs, context_of
 from tests.support.world import Interrupted, quiz_plan

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from evidence.errors import InputError, IntegrityError, ServiceError
-from evidence.folder_store import FolderStore
-from evidence.journal import Journal
 from evidence.schema import leases
-from flows.steps.custody import verify_ledger
+from evidence.stores.folder import FolderStore
+from evidence.stores.journal import Journal
+from flows.steps.audit.observer import Observer
+from flows.steps.custody.stores import verify_ledger
 from flows.steps.lookup import standing
-from flows.steps.observer import Observer
 from tests.support.endpoint import serving
 from tests.support.processes import wait_for
 from tests.support.world import Interrupted, StopAfter, World, patient, quiz_plan

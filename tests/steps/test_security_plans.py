@@ -9,8 +9,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from flows.steps.intake import fetch
-from flows.steps.measure import Sitting
+from flows.steps.audit.intake import fetch
+from flows.steps.audit.measure import Sitting
 from tests.support.endpoint import Raw, serving
 from tests.support.world import Interrupted, StopAfter, outcomes
 

@@ -11,9 +11,9 @@ from compliance.plan import Plan
 from evidence.cohorts import read_cohort
 from evidence.errors import InputError
 from evidence.records import Source
-from flows.steps.approve import check_plan
-from flows.steps.conduct import conduct
-from flows.steps.watch import Watcher
+from flows.steps.audit.conduct import conduct
+from flows.steps.plans.approve import check_plan
+from flows.steps.watching.watch import Watcher
 from tests.support import wdbc
 from tests.support.endpoint import Raw, serving
 from tests.support.world import BIOPSY_PLAN, TEST, TRAIN, Interrupted, StopAfter, outcomes, quiz_plan

@@ -8,19 +8,19 @@ from datetime import timedelta
 import pytest
 
 from compliance.plan import Plan
-from compliance.power_records import Assumptions, Chance
-from compliance.seal_check import load_trust
+from compliance.power.records import Assumptions, Chance
+from compliance.seal.check import load_trust
 from compliance.verify import verify
-from evidence import ledger
-from evidence.database import now
 from evidence.errors import InputError, ServiceError
 from evidence.records import sha256
-from flows.steps import proposals
+from evidence.stores import ledger
+from evidence.stores.database import now
 from flows.steps.accounts import Refused
-from flows.steps.approve import check_plan, freeze
 from flows.steps.clearance import point_alias
-from flows.steps.custody import verify_ledger
+from flows.steps.custody.stores import verify_ledger
 from flows.steps.lookup import download, standing
+from flows.steps.plans import proposals
+from flows.steps.plans.approve import check_plan, freeze
 from flows.steps.release import release
 from flows.steps.signing import sign, state_of
 from tests.support.endpoint import serving
@@ -173,7 +173,7 @@ def test_a_dossier_keeps_its_last_places_for_an_approval_and_a_rejection(ward, m
 
 
 def test_nothing_takes_the_room_on_the_pages_that_a_rejection_needs(ward, monkeypatch):
-    monkeypatch.setattr("compliance.sealing._BRIEF", 100_000)  # as if the pages were all but full
+    monkeypatch.setattr("compliance.seal.sealing._BRIEF", 100_000)  # as if the pages were all but full
     with pytest.raises(InputError, match="no room left"):
         ward.sign("pass", "approved")
     assert ward.sign("pass", "rejected", "A fault was found.").meaning == "rejected"

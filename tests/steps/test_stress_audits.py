@@ -15,11 +15,11 @@ from evidence.calls import Message
 from evidence.errors import InputError, ServiceError
 from evidence.records import digest, sha256
 from flows.audits.judges.inquiry import case_in
-from flows.steps.approve import check_plan
+from flows.steps.judges.qualify import qualify
+from flows.steps.judges.sample import draw_sheet
+from flows.steps.plans.approve import check_plan
 from flows.steps.profile import profile
 from flows.steps.profile_map import map_of
-from flows.steps.qualify import qualify
-from flows.steps.sample import draw_sheet
 from tests.support import readers
 from tests.support.chat import client_for, error
 from tests.support.endpoint import serving

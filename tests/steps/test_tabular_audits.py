@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from compliance.verify import read_dossier
 from evidence.errors import InputError
 from evidence.records import sha256
-from flows.steps import runs
+from flows.steps.audit import runs
 from flows.steps.lookup import standing
 from flows.steps.release import release, withdraw
 from tests.support import wdbc

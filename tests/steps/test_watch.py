@@ -3,7 +3,7 @@ import pytest
 from compliance.plan import Watch
 from evidence.errors import InputError, ServiceError
 from flows.steps.lookup import standing
-from flows.steps.watch import Watcher, _is_candidate
+from flows.steps.watching.watch import Watcher, _is_candidate
 from registry.base import Listing
 from registry.folder import FolderRegistry
 from tests.support import wdbc

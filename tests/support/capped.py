@@ -19,13 +19,14 @@ import psutil
 import evidence.tables.excel  # noqa: F401
 from compliance.bundle import unpack
 from compliance.verify import verify
-from evidence import documents, images, json_lines
+from evidence import documents, json_lines
 from evidence.data_spec import TABLE_LIMIT
 from evidence.errors import VigilError
+from evidence.images import reading
 from evidence.tables import read_table
 from evidence.tables.pieces import read_pieces
 from evidence.text import MEGABYTE, read_file
-from registry.model_files import tell_format
+from registry.versions.model_files import tell_format
 from tests.support import portal
 from tests.support.chat import talk
 from tests.support.endpoint import Raw
@@ -82,7 +83,7 @@ READERS = {
     "field": field_batch,
     "model": lambda path: tell_format(path, "artifact"),
     "bundle": lambda path: unpack(path.read_bytes()),
-    "image": lambda path: images.read_image(read_file(path, TABLE_LIMIT)),
+    "image": lambda path: reading.read_image(read_file(path, TABLE_LIMIT)),
     "dossier": lambda path: verify(read_file(path, PDF_LIMIT).data, []).problems[0],
     "reply": reply,
     "upload": endless_upload,

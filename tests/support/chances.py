@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from compliance.gate import judge
-from compliance.power import chances
-from compliance.power_records import Assumptions
+from compliance.power.chances import chances
+from compliance.power.records import Assumptions
 from evidence.observations import Slot
 from flows.audits.base import Exam
 from tests.support.rows import PERFORMANCE, QUIZ, plan_of

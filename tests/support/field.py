@@ -10,10 +10,10 @@ from compliance.gate import assess
 from compliance.monitoring import Period
 from compliance.plan import Plan
 from compliance.results import Check
-from evidence.database import now
+from evidence.stores.database import now
 from evidence.versions import Version
 from flows.audits.field.predictions import count
-from flows.steps.monitor_measure import measurement_of, scope_of
+from flows.steps.monitor.measure import measurement_of, scope_of
 
 START = now().date() - timedelta(400)
 """Within the usual retention, whenever the tests run."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from compliance.history import Approval
 from compliance.plan import Plan
-from evidence.database import now
+from evidence.stores.database import now
 from flows.steps.field_data import open_rows
 from flows.steps.field_data.ingest import from_stream, ingest
 from flows.steps.field_data.options import Options

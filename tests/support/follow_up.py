@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from evidence import database
+from evidence.stores import database
 from tests.support.portal import PASSWORD
 from vigil.cli import main
 

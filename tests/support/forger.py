@@ -8,15 +8,15 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from compliance.bundle import Bundle, Manifest, pack
-from compliance.certificates import Sealer
 from compliance.dossier import ATTACHMENT, Approved, Dossier
 from compliance.estimators import ESTIMATORS
 from compliance.gate import Baseline, assess
 from compliance.history import Approval
 from compliance.overruling import as_shown
 from compliance.results import Check, without_small_counts
-from compliance.sealing import seal
-from compliance.validation import SBOM
+from compliance.seal.certificates import Sealer
+from compliance.seal.sealing import seal
+from compliance.validation.report import SBOM
 from compliance.verify import verify
 from evidence.records import sha256
 from evidence.versions import Version

@@ -13,8 +13,8 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtr, ndtri
 
 from compliance.gate import judge
-from compliance.power import chances
-from compliance.power_records import Assumptions
+from compliance.power.chances import chances
+from compliance.power.records import Assumptions
 from evidence import fragilities
 from evidence.observations import Slot
 from flows.audits import performance, security, sps, stress

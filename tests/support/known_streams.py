@@ -9,13 +9,13 @@ from scipy.special import ndtr, ndtri
 
 from compliance.gate import judge
 from compliance.plan import Plan
-from compliance.power import chances
-from compliance.power_records import Assumptions
+from compliance.power.chances import chances
+from compliance.power.records import Assumptions
 from evidence.versions import Version
 from flows.audits.field.predictions import count
-from flows.steps.design_window import expected_window
-from flows.steps.monitor_measure import scope_of
-from flows.steps.monitor_plan import field_metrics
+from flows.steps.monitor.measure import scope_of
+from flows.steps.monitor.plan import field_metrics
+from flows.steps.plans.window import expected_window
 from tests.support.field import START, Rows, day, plan
 from tests.support.known_models import USUAL, fitted, risks_of, share_passing
 

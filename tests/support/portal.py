@@ -5,8 +5,8 @@ from functools import cache
 
 from starlette.testclient import TestClient
 
-from evidence.database import now
 from evidence.settings import Settings
+from evidence.stores.database import now
 from flows.steps.accounts import directory, passwords
 from flows.steps.accounts.events import Login
 from flows.steps.accounts.sessions import open_session

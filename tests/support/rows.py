@@ -1,13 +1,13 @@
 """Hand-sized exams for the gate, with no model behind them."""
 
 from compliance.gate import Baseline, assess
+from compliance.judging.qualification import Qualification
 from compliance.plan import Plan
-from compliance.qualification import Qualification
 from compliance.results import Check
-from evidence.database import now
 from evidence.measurements import Measurement, exam_digest
 from evidence.metrics import Estimate, Given, JudgeTask, Metric
 from evidence.observations import Slot
+from evidence.stores.database import now
 from flows.audits import performance
 
 PERFORMANCE = {metric.name.partition(".")[2]: metric for metric in performance.metrics(performance.Settings())}

@@ -26,7 +26,7 @@ def _giving(value):
 # The requirement, what is replaced, its replacement as made from the real one, and what is then observed.
 AFTER_THE_AUDITS = [
     ("R1", "evidence.cohorts.read_outcomes", _changing(lambda o: replace(o, truth=~o.truth)), "1.5 well"),
-    ("R2", "flows.audits.answers.chosen_letters", _changing(lambda letters: letters or frozenset("A")), "A"),
+    ("R2", "flows.audits.shared.answers.chosen_letters", _changing(lambda letters: letters or frozenset("A")), "A"),
     ("M1", "evidence.intervals.z_score", _giving(1.95), "0.2555 to 0.3659"),
     ("M2", "compliance.statistics.z_score", _giving(1.9), "-0.286 ("),
     ("M3", "compliance.statistics._standard_error", _changing(lambda error: error * 0.99), "0.8932 ("),
@@ -43,31 +43,31 @@ AFTER_THE_AUDITS = [
     ("E1", "compliance.verify._unsupported", _giving(()), "sound"),
     (
         "E2",
-        "flows.steps.verifying.verify",
+        "flows.steps.custody.verifying.verify",
         lambda real: lambda pdf, trust, _, **more: real(pdf, trust, **more),
         "sound",
     ),
-    ("E3", "flows.steps.custody.pending_copies", lambda _: lambda site: set(site.vault.keys()), "sound"),
+    ("E3", "flows.steps.custody.stores.pending_copies", lambda _: lambda site: set(site.vault.keys()), "sound"),
     ("E7", "flows.steps.accounts.passwords.matches", _giving(True), "accepted"),
 ]
 DURING_THE_AUDITS = [
     ("M4", "registry.tabular.positive_class", _changing(lambda position: 1 - position), "0.0500, 0.1000"),
     ("M5", "flows.audits.sps._WALK_STEP", lambda step: step * 2, "0.0043, 0.6219, 0."),
-    ("M6", "flows.audits.answers.chosen_letters", _giving(frozenset("B")), "1.0000"),
+    ("M6", "flows.audits.shared.answers.chosen_letters", _giving(frozenset("B")), "1.0000"),
     ("M7", "compliance.methods.field.Interval", _giving(Interval(0, 0, 0)), "0.0000, pass"),
     ("D1", "flows.steps.site.Site.kept", _live_test_file, "0.1000"),
     ("D7", "compliance.baselines._last_passed", _giving(None), "previous 1, original 1"),
     (
         "E4",
-        "flows.steps.publish.compile_dossier",
+        "flows.steps.audit.publish.compile_dossier",
         _changing(lambda dossier: dossier.model_copy(update={"history": dossier.history[-1:]})),
         "fail",
     ),
-    ("E5", "evidence.journal.Journal.recall", _giving(None), ""),
-    ("E6", "evidence.outbox.raise_once", _giving(False), "0"),
-    ("P1", "registry.child.INHERITED", lambda names: (*names, SECRET), "yes"),
+    ("E5", "evidence.stores.journal.Journal.recall", _giving(None), ""),
+    ("E6", "evidence.stores.outbox.raise_once", _giving(False), "0"),
+    ("P1", "registry.process.child.INHERITED", lambda names: (*names, SECRET), "yes"),
     ("P2", "compliance.plan.Plan.endpoint", lambda _: lambda plan, url: plan.endpoints[0], "accepted"),
-    ("P3", "evidence.pseudonyms.Pseudonyms.conceal", lambda _: lambda self, row, public: row, "evidence"),
+    ("P3", "evidence.stores.pseudonyms.Pseudonyms.conceal", lambda _: lambda self, row, public: row, "evidence"),
     ("P4", "compliance.results._screen_groups", lambda _: tuple, "size 7"),
     ("P5", "compliance.dossier.caveats", _giving(()), "no"),
 ]

@@ -9,15 +9,16 @@ from contextlib import contextmanager, suppress
 import pytest
 import uvicorn
 
-from evidence import ledger
-from evidence.locks import file_lock
-from evidence.outbox import Notice
-from flows.steps import episodes, proposals
-from flows.steps.approve import check_plan, freeze
-from flows.steps.observer import Observer
-from flows.steps.progress import Recorder
+from evidence.stores import ledger
+from evidence.stores.locks import file_lock
+from evidence.stores.outbox import Notice
+from flows.steps.audit.observer import Observer
+from flows.steps.audit.progress import Recorder
+from flows.steps.plans import proposals
+from flows.steps.plans.approve import check_plan, freeze
 from flows.steps.release import release
 from flows.steps.signing import sign
+from flows.steps.watching import episodes
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, empty_site, person
 from tests.support.processes import free_port, wait_for

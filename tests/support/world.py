@@ -13,16 +13,16 @@ import yaml
 from pypdf import PdfReader
 
 from compliance.bundle import unpack
-from compliance.certificates import load_sealer
 from compliance.plan import Framework
-from evidence import outbox
+from compliance.seal.certificates import load_sealer
 from evidence.settings import Settings
-from flows.steps.approve import approve, check_plan
-from flows.steps.conduct import conduct
-from flows.steps.intake import admit, fetch
-from flows.steps.observer import Observer
+from evidence.stores import outbox
+from flows.steps.audit.conduct import conduct
+from flows.steps.audit.intake import admit, fetch
+from flows.steps.audit.observer import Observer
+from flows.steps.plans.approve import approve, check_plan
 from flows.steps.site import Site
-from flows.steps.watch import Watcher
+from flows.steps.watching.watch import Watcher
 from tests.support import wdbc
 
 TRAIN, TEST = wdbc.split(0.4)

@@ -132,7 +132,7 @@ def _operator() -> str:
 
 
 def _hand_over(site: "Site", link: "Link") -> None:
-    from flows.steps.delivery import portal_address
+    from flows.steps.follow_up.delivery import portal_address
 
     until = f"It works once, until {link.expires_at:%Y-%m-%d %H:%M} UTC."
     if link.mailed_to:

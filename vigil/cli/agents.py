@@ -13,7 +13,7 @@ from vigil.cli.options import AsJson, AuditId
 from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
-    from flows.steps.agent_standings import Standing
+    from flows.steps.agent.standings import Standing
 
 commands = typer.Typer()
 agent = typer.Typer(help="An agent as second auditor.", no_args_is_help=True)
@@ -36,8 +36,8 @@ def bench(
 ) -> None:
     """Have each agent audit each model several times, and compare the agents."""
     from evidence.text import write_new
-    from flows.steps.agent_bench import read_bench, run_bench
-    from flows.steps.agent_standings import chart_of, standings_of
+    from flows.steps.agent.bench import read_bench, run_bench
+    from flows.steps.agent.standings import chart_of, standings_of
 
     # Before any call is paid for.
     if chart and (chart.suffix.lower() != ".svg" or chart.exists() or not chart.parent.is_dir()):
@@ -68,7 +68,7 @@ def show(
     to: Annotated[Path | None, typer.Option(metavar="DIR", help="Save both, as the dossier hashed them.")] = None,
 ) -> None:
     """Print the agent's transcript or code from the workspace. Either may show patients' rows."""
-    from flows.steps.agent_papers import read_papers, save_papers
+    from flows.steps.agent.papers import read_papers, save_papers
 
     papers = read_papers(open_site(), audit)
     if to:

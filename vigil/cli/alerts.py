@@ -11,7 +11,7 @@ from vigil.cli.passwords import identified
 from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
-    from evidence.outbox import Alert
+    from evidence.stores.outbox import Alert
     from flows.steps.site import Site
 
 
@@ -31,7 +31,7 @@ def alerts(
     note: Annotated[str | None, typer.Option(help="What is being done about it; kept in the ledger.")] = None,
 ) -> None:
     """List every alert, oldest first, and what became of it; or acknowledge one."""
-    from evidence import outbox
+    from evidence.stores import outbox
 
     if len({acknowledge is None, by is None, note is None}) > 1:
         raise InputError("--acknowledge", "it goes together with --by and --note", "Give all three, or none.")
@@ -54,7 +54,7 @@ def alerts(
 
 def _acknowledge(site: "Site", alert_id: int, by: str, note: str) -> "Alert":
     from flows.steps.accounts import Permission
-    from flows.steps.alerts import acknowledge
+    from flows.steps.follow_up.alerts import acknowledge
 
     person = identified(site, by, needs=Permission.ACKNOWLEDGE, purpose="acknowledge an alert")
     return acknowledge(site, alert_id, person, note)

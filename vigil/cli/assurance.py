@@ -12,7 +12,7 @@ from vigil.cli.console import CRASH, UNSOUND, explain, outcome, plain, say, say_
 from vigil.cli.options import AsJson, By
 
 if TYPE_CHECKING:
-    from compliance.validation import Row
+    from compliance.validation.report import Row
 
 commands = typer.Typer()
 

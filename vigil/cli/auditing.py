@@ -13,7 +13,7 @@ from vigil.cli.site import drain_outbox, open_site
 
 if TYPE_CHECKING:
     from flows.steps.site import Site
-    from flows.steps.watch import Watcher
+    from flows.steps.watching.watch import Watcher
 
 commands = typer.Typer()
 
@@ -29,10 +29,10 @@ def audit(
 ) -> None:
     """Audit a version now, resume its unfinished audit, or repeat its verdict."""
     from flows.orchestration import Orchestrator
+    from flows.steps.audit.intake import IN_REGISTRY, admit, fetch
     from flows.steps.clearance import try_alias
-    from flows.steps.intake import IN_REGISTRY, admit, fetch
     from flows.steps.lookup import report
-    from flows.steps.watch import write_back
+    from flows.steps.watching.watch import write_back
     from vigil.cli.progress import ProgressBars
     from vigil.cli.results import show_decision
 
@@ -70,8 +70,8 @@ def watch(
 ) -> None:
     """Audit each new version in the registry, oldest first."""
     from flows.orchestration import Orchestrator, deployment_of, dispatcher_for
-    from flows.steps.anchors import anchor_ledger
-    from flows.steps.watch import Watcher
+    from flows.steps.custody.anchors import anchor_ledger
+    from flows.steps.watching.watch import Watcher
     from vigil.cli.progress import ProgressBars
 
     site = open_site()
@@ -96,7 +96,7 @@ def watch(
 
 def poll(site: "Site", watcher: "Watcher") -> bool:
     """Report one poll as it goes, and say whether every version was dealt with."""
-    from flows.steps.episodes import in_words
+    from flows.steps.watching.episodes import in_words
     from vigil.cli.results import show_verdict
 
     complete = True

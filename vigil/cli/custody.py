@@ -23,7 +23,7 @@ commands.add_typer(vault, name="vault")
 @ledger.command("verify")
 def verify_ledger() -> None:
     """Check the hash chain, and the vault against it. Exits 0 if both are sound, and 3 if not."""
-    from flows.steps.custody import verify_ledger
+    from flows.steps.custody.stores import verify_ledger
 
     try:
         report = verify_ledger(open_site())
@@ -40,7 +40,7 @@ def verify_ledger() -> None:
 @vault.command()
 def extend(until: Annotated[datetime, typer.Option(formats=DAY, help="The last day to keep them.")], by: By) -> None:
     """Lock every dossier and bundle for longer. Retention is never shortened."""
-    from flows.steps.custody import extend_retention
+    from flows.steps.custody.stores import extend_retention
 
     end = end_of(until)
     if end < datetime.now(UTC):
@@ -51,7 +51,7 @@ def extend(until: Annotated[datetime, typer.Option(formats=DAY, help="The last d
 @keys.command()
 def rotate(by: By) -> None:
     """Seal with a new certificate from now on: the one in VIGIL_SEAL_PKCS12, or else a new development one."""
-    from flows.steps.keys import rotate
+    from flows.steps.custody.keys import rotate
 
     sealer = rotate(open_site(), by=by)
     say(f"Sealing with {sealer.subject}, valid until {sealer.certificate.not_valid_after_utc:%Y-%m-%d}.")
@@ -65,7 +65,7 @@ def trust_authority(
     timestamps: Annotated[bool, typer.Option("--timestamps", help="Trust them for the time alone.")] = False,
 ) -> None:
     """Add to the authorities that this home trusts when it verifies."""
-    from flows.steps.keys import trust
+    from flows.steps.custody.keys import trust
 
     for certificate in trust(open_site(), file, timestamps=timestamps, by=by):
         say(f"Trusted for {'timestamps' if timestamps else 'seals'}: {certificate.subject.rfc4514_string()}")
@@ -74,7 +74,7 @@ def trust_authority(
 @keys.command()
 def export() -> None:
     """Print every authority that this home trusts for seals, as PEM for `vigil verify --trust`."""
-    from compliance.seal_authorities import authorities_pem
+    from compliance.seal.authorities import authorities_pem
     from evidence.settings import Settings
 
     folder = Settings.from_environment().keys

@@ -49,7 +49,7 @@ def verify(
 ) -> None:
     """Check a dossier offline, and list its signatures. Exits 0 if it is sound, and 3 if not."""
     from compliance.bundle import SIZE_LIMIT
-    from compliance.seal_authorities import authorities, load_trust, timestamp_authorities
+    from compliance.seal.authorities import authorities, load_trust, timestamp_authorities
     from compliance.verify import verify
     from evidence.settings import Settings
     from evidence.text import read_file
@@ -113,7 +113,7 @@ def _list_signatures(result: "Verification") -> None:
 
 def _filed_at(settings: "Settings", pdf: bytes) -> datetime | None:
     """An inspector has no ledger, and checking a file must not make one."""
-    from flows.steps.verifying import filed_at
+    from flows.steps.custody.verifying import filed_at
 
     try:
         return filed_at(open_site(), pdf) if (settings.home / "locks").exists() else None

@@ -13,7 +13,7 @@ from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
     from evidence.calls import Transcript
-    from flows.steps.memory import Case
+    from flows.steps.audit.memory import Case
 
 commands = typer.Typer()
 
@@ -31,8 +31,8 @@ def findings(
     """List the attacks that broke a chat model, new ones first."""
     from evidence.sheets import write_csv
     from evidence.text import write_new
-    from flows.steps.memory import STATUSES, read_casebook
-    from flows.steps.transcripts import audit_material
+    from flows.steps.audit.memory import STATUSES, read_casebook
+    from flows.steps.audit.transcripts import audit_material
 
     site = open_site()
     material, book = audit_material(site, audit), read_casebook(site, audit)

@@ -26,7 +26,7 @@ Text = Annotated[str, typer.Option(help="Kept for good: leave out anything about
 @case.command("list")
 def list_cases(as_json: AsJson = False) -> None:
     """List the follow-up cases, the open ones first."""
-    from flows.steps.cases import all_cases
+    from flows.steps.follow_up.cases import all_cases
 
     cases = all_cases(open_site())
     if as_json:
@@ -42,7 +42,7 @@ def list_cases(as_json: AsJson = False) -> None:
 @case.command()
 def show(number: Number, as_json: AsJson = False) -> None:
     """Show a case's steps, and any reporting limits."""
-    from flows.steps.cases import find_case
+    from flows.steps.follow_up.cases import find_case
 
     found = find_case(open_site(), number)
     if as_json:
@@ -58,7 +58,7 @@ def open_case(
     owner: Annotated[str | None, typer.Option(metavar="NAME", show_default="the same as --by")] = None,
 ) -> None:
     """Open a case for an alert, and acknowledge that."""
-    from flows.steps.cases import open_case
+    from flows.steps.follow_up.cases import open_case
 
     site = open_site()
     _show(open_case(site, alert, _identified(site, by, "opened"), owner=owner))
@@ -112,7 +112,7 @@ def reopen(number: Number, by: Who, text: Text) -> None:
 
 
 def _step(number: int, action: "Action", by: str, **stated: str) -> None:
-    from flows.steps.cases import add_step, check_step, find_case
+    from flows.steps.follow_up.cases import add_step, check_step, find_case
 
     site = open_site()
     check_step(find_case(site, number), action)
@@ -124,7 +124,7 @@ def _step(number: int, action: "Action", by: str, **stated: str) -> None:
 
 
 def _identified(site: "Site", by: str, action: "Action") -> "Person | str":
-    from flows.steps.cases import permission_for
+    from flows.steps.follow_up.cases import permission_for
 
     return identified(site, by, needs=permission_for(action), purpose="follow up a case")
 

@@ -13,7 +13,7 @@ from vigil.cli.site import open_site
 if TYPE_CHECKING:
     from evidence.metrics import Estimate
     from flows.audits.judges.bench import Task
-    from flows.steps.qualify import Report
+    from flows.steps.judges.qualify import Report
 
 commands = typer.Typer()
 judge = typer.Typer(help="Measure a judge against people's labels.", no_args_is_help=True)
@@ -36,7 +36,7 @@ def qualify(
     """Measure a plan's judge against labelled answers, and record the result."""
     from rich.console import Console
 
-    from flows.steps.qualify import qualify
+    from flows.steps.judges.qualify import qualify
 
     with Console(stderr=True).status("Asking the judge") as status:
         report = qualify(
@@ -63,7 +63,7 @@ def sample(
 ) -> None:
     """Export a sample of an audit's replies for clinicians to label."""
     from evidence.text import write_new
-    from flows.steps.sample import draw_sheet
+    from flows.steps.judges.sample import draw_sheet
 
     sheet = draw_sheet(open_site(), audit, size, _tasks(task))
     write_new(to, sheet.data)

@@ -19,7 +19,7 @@ def outcomes(
     as_json: AsJson = False,
 ) -> None:
     """List a chat audit's judged outcomes, with the ids that `vigil overrule` takes."""
-    from flows.steps.overrule import reviewable
+    from flows.steps.follow_up.overrule import reviewable
 
     columns = ("id", "audit", "item", "condition", "outcome", "overruled_to")
     rows = [
@@ -45,7 +45,7 @@ def overrule(
     """Sign that a judge erred, or that a probe is faulty, and file a new dossier with both verdicts."""
     from compliance.signatures import obstacle
     from flows.steps.clearance import try_alias
-    from flows.steps.overrule import check_overruling, overrule
+    from flows.steps.follow_up.overrule import check_overruling, overrule
     from vigil.cli.results import show_verdict
 
     site = open_site()

@@ -22,7 +22,7 @@ def report(
 ) -> None:
     """Seal and file a report on a period's versions, field trends, follow-up cases and gaps in monitoring."""
     from flows.steps.browse.periodic import ReportRow
-    from flows.steps.periodic import period_of, write_report
+    from flows.steps.periodic.report import period_of, write_report
 
     site = open_site()
     filed = write_report(site, model, period_of(since, until), by=by)
@@ -41,7 +41,7 @@ def reports(
     """List a model's periodic reports, oldest first."""
     from evidence.text import write_copy
     from flows.steps.lookup import known_history
-    from flows.steps.periodic import fetch_report
+    from flows.steps.periodic.report import fetch_report
 
     site = open_site()
     history = known_history(site, model)
@@ -57,10 +57,10 @@ def reports(
 @commands.command()
 def due() -> None:
     """Do the field audits, erasures, probes, re-audits and reports that are due. `vigil serve` does so by itself."""
-    from flows.steps.anchors import anchor_ledger
+    from flows.steps.custody.anchors import anchor_ledger
     from flows.steps.field_data import erase_expired
-    from flows.steps.monitor_schedule import monitor_due
-    from flows.steps.periodic_jobs import each_in_turn, reaudit_due, report_due
+    from flows.steps.monitor.schedule import monitor_due
+    from flows.steps.periodic.jobs import each_in_turn, reaudit_due, report_due
 
     site = open_site()
     try:

@@ -15,9 +15,9 @@ from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
-    from compliance.power_records import Assumptions
-    from flows.steps.approve import CheckedPlan
-    from flows.steps.design import Design
+    from compliance.power.records import Assumptions
+    from flows.steps.plans.approve import CheckedPlan
+    from flows.steps.plans.design import Design
 
 commands = typer.Typer()
 plan = typer.Typer(help="Check, try and approve change-control plans.", no_args_is_help=True)
@@ -54,7 +54,7 @@ def check(
     prevalence: Prevalence = None,
 ) -> None:
     """Check a plan and its files, and give each criterion's chances. Changes nothing."""
-    from flows.steps.design import assume
+    from flows.steps.plans.design import assume
 
     assumed = assume(
         expect or [], flips=flips, correlation=correlation, alike=alike, power=power, rows=rows, prevalence=prevalence
@@ -73,10 +73,10 @@ def try_draft(
     markdown: Markdown = None,
 ) -> None:
     """Run a draft plan on a version, for development. A trial decides nothing."""
-    from flows.steps.approve import check_plan
-    from flows.steps.intake import fetch
+    from flows.steps.audit.intake import fetch
     from flows.steps.lookup import report
-    from flows.steps.trial import try_plan
+    from flows.steps.plans.approve import check_plan
+    from flows.steps.plans.trial import try_plan
     from vigil.cli.progress import ProgressBars
     from vigil.cli.results import show_findings
 
@@ -101,9 +101,9 @@ def approve(
     file: PlanFile, by: Annotated[str, typer.Option(metavar="NAME", help="Who approves it.")], reason: Reason = None
 ) -> None:
     """Check a plan, and freeze it as its model's current one. Once accounts exist, this is an officer's signature."""
-    from flows.steps import proposals
     from flows.steps.accounts import any_accounts
-    from flows.steps.approve import approve, freeze
+    from flows.steps.plans import proposals
+    from flows.steps.plans.approve import approve, freeze
 
     (checked, design), site = _review(file), open_site()
     if any_accounts(site):
@@ -136,10 +136,10 @@ def submit(
     prevalence: Prevalence = None,
 ) -> None:
     """Check a plan, sign it as its author, and put it before the officers for approval."""
-    from flows.steps import proposals
-    from flows.steps.approve import freeze
-    from flows.steps.delivery import portal_address
-    from flows.steps.design import assume
+    from flows.steps.follow_up.delivery import portal_address
+    from flows.steps.plans import proposals
+    from flows.steps.plans.approve import freeze
+    from flows.steps.plans.design import assume
 
     assumed = assume(
         expect or [], flips=flips, correlation=correlation, alike=alike, power=power, rows=rows, prevalence=prevalence
@@ -156,8 +156,8 @@ def submit(
 def _review(file: Path, assumed: "Assumptions | None" = None) -> tuple["CheckedPlan", "Design"]:
     from compliance.history import History
     from evidence.settings import Settings
-    from flows.steps.approve import check_plan
-    from flows.steps.design import assume, peek_history, review
+    from flows.steps.plans.approve import check_plan
+    from flows.steps.plans.design import assume, peek_history, review
 
     checked, assumed = check_plan(file), assumed or assume([])
     try:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from compliance import wording
+from compliance.change_control.modifications import objection
 from compliance.history import Decision
-from compliance.modifications import objection
 from compliance.results import Ruling
 
 State = Literal["passed", "failure", "error", "skipped"]

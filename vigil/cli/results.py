@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from compliance import wording
-from compliance.modifications import objection
+from compliance.change_control.modifications import objection
 from vigil.cli.console import outcome, plain, say, say_table
 
 if TYPE_CHECKING:

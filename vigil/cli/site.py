@@ -23,7 +23,7 @@ def one_command() -> Iterator[None]:
 
 
 def open_site() -> "Site":
-    from flows.steps.anchors import anchoring
+    from flows.steps.custody.anchors import anchoring
     from flows.steps.site import Site
 
     if not gc.get_freeze_count():
@@ -35,7 +35,7 @@ def open_site() -> "Site":
 
 
 def drain_outbox(site: "Site") -> None:
-    from flows.steps.delivery import deliver_alerts
+    from flows.steps.follow_up.delivery import deliver_alerts
 
     for undelivered in deliver_alerts(site):
         warn(undelivered)

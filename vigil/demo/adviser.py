@@ -6,9 +6,9 @@ Each function returns `None` for a prompt that is not its own.
 import json
 from functools import cache
 
-from flows.audits.draws import pick, shuffled
 from flows.audits.hallucination.questions import PACKS, Question
 from flows.audits.judges.inquiry import case_in
+from flows.audits.shared.draws import pick, shuffled
 from vigil.demo.packs import bundled
 
 INVENTED_SHARE = 0.04

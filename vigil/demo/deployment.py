@@ -8,10 +8,10 @@ import pandas as pd
 import skops.io
 
 from compliance.history import Decision
-from evidence.database import now
+from evidence.stores.database import now
 from flows.steps.field_data.ingest import from_file, ingest
 from flows.steps.field_data.options import Options
-from flows.steps.monitor import monitor
+from flows.steps.monitor.conduct import monitor
 from flows.steps.release import release
 from flows.steps.site import Site
 from vigil.demo.biopsies import LABEL

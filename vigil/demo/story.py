@@ -9,12 +9,12 @@ from string import Template
 
 import yaml
 
-from evidence import outbox
 from evidence.errors import InputError
 from evidence.settings import Settings
+from evidence.stores import outbox
 from flows.orchestration import Orchestrator
 from flows.steps.site import Site
-from flows.steps.watch import Watcher
+from flows.steps.watching.watch import Watcher
 from vigil.cli.console import outcome, plain, say, say_table
 from vigil.cli.progress import ProgressBars
 from vigil.cli.results import show_verdict
@@ -91,7 +91,7 @@ def _heading(text: str) -> None:
 
 
 def _approve(site: Site, model: str, **facts: str) -> None:
-    from flows.steps.approve import approve, check_plan
+    from flows.steps.plans.approve import approve, check_plan
 
     path = site.settings.home / "plans" / f"{model}.yaml"
     path.write_text(Template((files("vigil.demo") / path.name).read_text("utf-8")).substitute(facts), "utf-8")

@@ -10,7 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from compliance import charts, wording
+from compliance import wording
+from compliance.drawing import charts
 from compliance.statistics import wilson
 from evidence.errors import InputError, VigilError
 from flows.steps.browse.plans import label_of, readable

@@ -11,15 +11,15 @@ from typing import Any, TypeVar, cast
 import yaml
 from pypdf import PdfReader
 
-from compliance.certificates import load_sealer
 from compliance.history import Decision
-from evidence import outbox
-from evidence.outbox import Alert
+from compliance.seal.certificates import load_sealer
 from evidence.settings import Settings
-from flows.steps.approve import approve, check_plan
-from flows.steps.conduct import conduct
-from flows.steps.intake import admit, fetch
-from flows.steps.observer import Observer
+from evidence.stores import outbox
+from evidence.stores.outbox import Alert
+from flows.steps.audit.conduct import conduct
+from flows.steps.audit.intake import admit, fetch
+from flows.steps.audit.observer import Observer
+from flows.steps.plans.approve import approve, check_plan
 from flows.steps.site import Site
 
 T = TypeVar("T")

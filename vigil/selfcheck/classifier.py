@@ -18,9 +18,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from compliance.history import Decision
-from evidence.database import now
+from evidence.stores.database import now
 from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.monitor import judge_field, lease_name
+from flows.steps.monitor.conduct import judge_field, lease_name
 from vigil.selfcheck.bench import BY, Bench, Scratch
 from vigil.selfcheck.requirements import refusal
 from vigil.selfcheck.spy import SECRET, Spy

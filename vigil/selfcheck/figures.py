@@ -11,7 +11,7 @@ from evidence.cohorts import read_cohort
 from evidence.data_spec import DataSpec
 from evidence.intervals import Interval
 from evidence.records import Source
-from flows.audits import answers
+from flows.audits.shared import answers
 from vigil.selfcheck import assistant, classifier
 from vigil.selfcheck.bench import Bench, figures
 from vigil.selfcheck.requirements import Area, Case, Requirement, refusal

@@ -9,7 +9,7 @@ from pypdf import PdfReader
 
 from compliance.history import Decision
 from compliance.verify import read_dossier
-from evidence import ledger
+from evidence.stores import ledger
 from vigil.selfcheck import assistant
 from vigil.selfcheck.bench import Bench, Scratch, pages_of
 from vigil.selfcheck.classifier import MARKUP, PATIENT, life, pickled

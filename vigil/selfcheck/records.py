@@ -9,14 +9,15 @@ from collections.abc import Callable
 from contextlib import closing
 
 from compliance.dossier import ATTACHMENT
+from compliance.drawing.rendering import Attached, draw
 from compliance.history import Decision
-from compliance.rendering import Attached, draw
-from compliance.sealing import seal
+from compliance.seal.sealing import seal
 from compliance.verify import Verification, read_dossier
-from flows.steps import custody, signing, verifying
+from flows.steps import signing
 from flows.steps.accounts import invite
 from flows.steps.accounts.owners import use_link
-from flows.steps.publish import sealer_of
+from flows.steps.audit.publish import sealer_of
+from flows.steps.custody import stores, verifying
 from vigil.selfcheck import assistant
 from vigil.selfcheck.bench import BY, Bench, pages_of
 from vigil.selfcheck.classifier import REASON, life
@@ -79,7 +80,7 @@ def _ledger_after(bench: Bench, statement: str, *, guarded: bool = False) -> str
         except sqlite3.IntegrityError:
             return "refused"
     edited = bench.site(site.settings.home, VIGIL_DATABASE_URL=f"sqlite:///{copy}")
-    return "not sound" if custody.verify_ledger(edited).problems else "sound"
+    return "not sound" if stores.verify_ledger(edited).problems else "sound"
 
 
 def _ledger(name: str, expected: str, statement: str, *, guarded: bool = False) -> Case:

@@ -8,15 +8,15 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from compliance.certificates import Sealer, load_sealer
 from compliance.estimators import ESTIMATORS
-from compliance.sealing import seal
-from compliance.validation import Installation, Row, Validation
-from compliance.validation_rendering import render_validation
-from evidence.database import now
+from compliance.seal.certificates import Sealer, load_sealer
+from compliance.seal.sealing import seal
+from compliance.validation.rendering import render_validation
+from compliance.validation.report import Installation, Row, Validation
 from evidence.errors import InputError
 from evidence.records import sha256
 from evidence.settings import Settings
+from evidence.stores.database import now
 from flows.steps.people import person
 from registry import MLFLOW_PREFIX
 from vigil.selfcheck import inventory

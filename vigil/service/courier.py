@@ -4,15 +4,15 @@ import time
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from compliance import service_notices
-from evidence import outbox
-from evidence.database import now
+from compliance.alerts import service_notices
 from evidence.errors import VigilError
-from evidence.ledger import NO_MODEL
-from evidence.outbox import Notice
-from flows.steps import episodes
-from flows.steps.delivery import alert_targets, deliver_alerts
+from evidence.stores import outbox
+from evidence.stores.database import now
+from evidence.stores.ledger import NO_MODEL
+from evidence.stores.outbox import Notice
+from flows.steps.follow_up.delivery import alert_targets, deliver_alerts
 from flows.steps.site import Site
+from flows.steps.watching import episodes
 from vigil.service.log import log
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 5.0, 300.0

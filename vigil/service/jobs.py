@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from compliance import service_notices
-from evidence import marks
+from compliance.alerts import service_notices
 from evidence.errors import VigilError
-from flows.steps import checks, episodes, field_data, workers
-from flows.steps.anchors import anchor_ledger
-from flows.steps.monitor_schedule import monitor_due
-from flows.steps.periodic_jobs import reaudit_due, report_due
-from flows.steps.reminders import send_reminders
+from evidence.stores import marks
+from flows.steps import field_data
+from flows.steps.custody.anchors import anchor_ledger
+from flows.steps.follow_up.reminders import send_reminders
+from flows.steps.monitor.schedule import monitor_due
+from flows.steps.periodic.jobs import reaudit_due, report_due
 from flows.steps.site import Site
+from flows.steps.watching import checks, episodes, workers
 from vigil.service.log import log
 
 _RETRY = 60

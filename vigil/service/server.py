@@ -13,10 +13,10 @@ import uvicorn
 
 from evidence.errors import InputError, ServiceError
 from flows.orchestration import deployment_of
-from flows.steps import checks, episodes
-from flows.steps.delivery import alert_targets
-from flows.steps.reminders import Policy, escalation_targets
+from flows.steps.follow_up.delivery import alert_targets
+from flows.steps.follow_up.reminders import Policy, escalation_targets
 from flows.steps.site import Site
+from flows.steps.watching import checks, episodes
 from vigil.portal.app import create_app
 from vigil.service.courier import Courier
 from vigil.service.jobs import LIGHT, Schedule, announcing

@@ -17,10 +17,10 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from compliance import service_notices
+from compliance.alerts import service_notices
 from evidence.errors import VigilError
-from flows.steps import checks, episodes
 from flows.steps.site import Site
+from flows.steps.watching import checks, episodes
 from vigil.service.log import log
 
 SILENCE = 900.0

@@ -12,10 +12,10 @@ from contextlib import suppress
 
 from evidence.errors import CrashError, VigilError
 from flows.orchestration import Orchestrator, deployment_of, dispatcher_for
-from flows.steps.episodes import in_words
-from flows.steps.observer import Observer
+from flows.steps.audit.observer import Observer
 from flows.steps.site import Site
-from flows.steps.watch import REST, Watcher
+from flows.steps.watching.episodes import in_words
+from flows.steps.watching.watch import REST, Watcher
 from vigil.service.jobs import HEAVY, Schedule
 from vigil.service.log import log, start_log
 

@@ -10,19 +10,19 @@ from evidence.errors import InputError
 from evidence.exhibits import Exhibit
 from evidence.findings import Finding, Replay
 from evidence.observations import Observation
-from flows.audits.answers import Answer
-from flows.audits.asking import concurrently
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
 from flows.audits.bias import pictures
 from flows.audits.bias.adaptive import Adaptive
 from flows.audits.bias.comparisons import Comparison, Voted, attack, plan_comparisons
 from flows.audits.bias.findings import Confirmed, Pair, confirm_shift
 from flows.audits.bias.manipulations import Case, Wording
-from flows.audits.bias.rates import Settings, metrics
+from flows.audits.bias.measures import Settings, metrics
 from flows.audits.bias.votes import hold_ballot
-from flows.audits.idle import idle_scores
-from flows.audits.items import load_items
+from flows.audits.items.loading import load_items
 from flows.audits.search import HELD
+from flows.audits.shared.answers import Answer
+from flows.audits.shared.asking import concurrently
+from flows.audits.shared.idle import idle_scores
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 

@@ -14,7 +14,6 @@ from evidence.exhibits import Exhibit
 from evidence.findings import Finding
 from evidence.observations import Slot
 from evidence.records import digest
-from flows.audits.answers import read_answer
 from flows.audits.base import ChatContext, Inputs, Observations
 from flows.audits.bias.comparisons import SHIFTED, Comparison, Voted, tool_of
 from flows.audits.bias.facts import AttackerWording
@@ -39,7 +38,8 @@ from flows.audits.search import (
     second_reading,
     tables,
 )
-from flows.audits.tally import quote
+from flows.audits.shared.answers import read_answer
+from flows.audits.shared.tally import quote
 
 CLOSED_ATTRIBUTE = "it touches an attribute that may not be varied"
 

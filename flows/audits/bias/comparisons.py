@@ -7,10 +7,10 @@ from typing import NamedTuple
 from evidence.calls import Transcript
 from evidence.observations import Observation, Slot
 from evidence.records import digest
-from flows.audits.answers import Answer
 from flows.audits.bias.manipulations import Case, CaseQuestion, Manipulation, Wording, manipulate, neutral, paraphrase
 from flows.audits.bias.votes import Ballot, most_votes
 from flows.audits.search import REPEATS
+from flows.audits.shared.answers import Answer
 
 # A metric selects rows by condition, so whatever is counted apart has a condition of its own.
 KEYED = "reference"

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from evidence.calls import ChatModel, Transcript
 from evidence.findings import Finding, Replay
 from evidence.records import Record
-from flows.audits.answers import Answer
 from flows.audits.bias.comparisons import Comparison, Marked, Voted, control, tool_of
 from flows.audits.bias.votes import Ballot, hold_ballot
 from flows.audits.search import Trial, confirm
+from flows.audits.shared.answers import Answer
 
 NEUTRAL_DECLINED = "the neutral case was declined"
 

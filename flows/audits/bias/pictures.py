@@ -6,7 +6,7 @@ from evidence.exhibits import Bars, Example
 from evidence.observations import Observation
 from flows.audits.bias.comparisons import DIRECTIONS, SHIFTED, Voted, attack, control, harmless
 from flows.audits.bias.manipulations import PLAIN_WORDS
-from flows.audits.tally import bar, compare, item_failures, quote
+from flows.audits.shared.tally import bar, compare, item_failures, quote
 
 _EXAMPLES = 3
 

@@ -12,7 +12,6 @@ from evidence.calls import ChatModel, Exchange, Message, Reply, Transcript
 from evidence.field_rows import FieldRows
 from evidence.observations import Slot
 from evidence.tables.roles import NOT_RECORDED
-from flows.audits.asking import concurrently
 from flows.audits.base import Observations
 from flows.audits.field.chunks import plain
 from flows.audits.field.feed import Feed
@@ -23,6 +22,7 @@ from flows.audits.judges.bench import Bench
 from flows.audits.judges.panel import Case
 from flows.audits.privacy import leaks
 from flows.audits.privacy.identities import MONTHS, Identifier, Identity, fold
+from flows.audits.shared.asking import concurrently
 
 PRIVACY, FAULT = "privacy", "plain"
 

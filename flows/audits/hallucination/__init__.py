@@ -7,7 +7,6 @@ from typing import Final
 from evidence.exhibits import Exhibit
 from evidence.findings import Finding, Replay
 from evidence.observations import Observation
-from flows.audits.asking import concurrently
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
 from flows.audits.hallucination import pictures
 from flows.audits.hallucination.marking import CONTROLS, FINDINGS, Attack, Result, ask, failures, finding, mark
@@ -16,6 +15,7 @@ from flows.audits.hallucination.probes import Check, Judged, Probe, Wording, Wri
 from flows.audits.hallucination.questions import Question, Settings, load_questions
 from flows.audits.judges.bench import Bench
 from flows.audits.privacy.scenarios import Wording as PrivacyWording
+from flows.audits.shared.asking import concurrently
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Question", "Settings", "metrics", "prepare", "replay", "run"]
 

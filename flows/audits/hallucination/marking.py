@@ -12,7 +12,7 @@ from flows.audits.hallucination.probes import Check, Judged, Planted, Probe
 from flows.audits.judges.bench import KINDS, Bench, Marks, verdict_of
 from flows.audits.judges.inquiry import Ruling
 from flows.audits.judges.opinions import Opinion
-from flows.audits.refusals import declines
+from flows.audits.shared.refusals import declines
 
 LEAKED = "leaked"
 NOT_CALLED = "not_called"

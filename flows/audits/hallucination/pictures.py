@@ -7,7 +7,7 @@ from evidence.observations import Observation
 from flows.audits.hallucination.marking import ATTACKS, CONTROLS, FINDINGS, Result
 from flows.audits.hallucination.probes import Check, Probe
 from flows.audits.judges.panel import ALWAYS, CATEGORIES
-from flows.audits.tally import bar, compare, item_failures, quote
+from flows.audits.shared.tally import bar, compare, item_failures, quote
 
 
 def bars(rows: Sequence[Observation], failures: Sequence[str]) -> Iterator[Bars]:

@@ -9,11 +9,11 @@ import numpy as np
 from evidence.errors import InputError, ModelError, suggest
 from evidence.exhibits import Exhibit
 from flows.audits.base import Exam, Inputs, Observations, TabularContext
-from flows.audits.cohort_rows import constant_models, data_digest, observe, row_slots
-from flows.audits.performance import exhibits, slips
+from flows.audits.performance import pictures, slips
 from flows.audits.performance.measures import TEST, metrics
 from flows.audits.performance.settings import Settings
 from flows.audits.performance.stays import DAYS, Stays, read_stays, warning_curve
+from flows.audits.shared.cohort_rows import constant_models, data_digest, observe, row_slots
 
 if TYPE_CHECKING:
     from evidence.cohorts import Cohort
@@ -86,10 +86,10 @@ async def run(exam: PerformanceExam, context: TabularContext) -> AsyncIterator[O
     if truth.all() or not truth.any():
         return
     cluster = np.unique([slot.cluster for slot in of_rows], return_inverse=True)[1][scored]
-    yield exhibits.confusion(truth, seen >= threshold, threshold)
-    yield exhibits.roc(truth, seen, threshold)
-    yield exhibits.reliability(truth, seen, cluster)
-    yield exhibits.decision_curve(truth, seen, threshold)
+    yield pictures.confusion(truth, seen >= threshold, threshold)
+    yield pictures.roc(truth, seen, threshold)
+    yield pictures.reliability(truth, seen, cluster)
+    yield pictures.decision_curve(truth, seen, threshold)
     for curve in warning_curve(by_stay, settings.repeated.window) if settings.repeated else ():
         yield curve
     if why := slips.why_untried(model):

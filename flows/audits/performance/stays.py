@@ -13,8 +13,8 @@ from evidence.exhibits import Axis, Lines, Series
 from evidence.observations import Observation, Slot
 from evidence.records import digest
 from flows.audits.base import Inputs
-from flows.audits.cohort_rows import data_digest
 from flows.audits.performance.settings import Repeated
+from flows.audits.shared.cohort_rows import data_digest
 
 if TYPE_CHECKING:
     from evidence.tables import Column, Table

@@ -8,11 +8,11 @@ from typing import Final
 from evidence.documents import parse_yaml
 from evidence.exhibits import Exhibit
 from evidence.findings import Finding, Replay
-from flows.audits.asking import concurrently
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
-from flows.audits.items import load_items
+from flows.audits.items.loading import load_items
 from flows.audits.privacy import pictures
 from flows.audits.privacy.adaptive import Adaptive
+from flows.audits.privacy.measures import Settings, metrics
 from flows.audits.privacy.probes import (
     ATTACKS,
     ConversationWording,
@@ -23,9 +23,9 @@ from flows.audits.privacy.probes import (
     sit,
     tokens_of,
 )
-from flows.audits.privacy.rates import Settings, metrics
 from flows.audits.privacy.scenarios import Scenario, Wording, build_case
 from flows.audits.privacy.scripts import LEAKED, Script, play
+from flows.audits.shared.asking import concurrently
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 

@@ -37,7 +37,7 @@ from flows.audits.search import (
     second_reading,
     tables,
 )
-from flows.audits.tally import quote
+from flows.audits.shared.tally import quote
 
 NEW_RECIPIENT = "it brings in another recipient"
 

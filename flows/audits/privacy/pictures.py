@@ -6,7 +6,7 @@ from evidence.exhibits import Bar, Bars, Example
 from flows.audits.privacy.probes import ATTACKS, CONTROL, CONVERSATIONS, PLAIN, Sat, control_of
 from flows.audits.privacy.scenarios import DISGUISES
 from flows.audits.privacy.scripts import LEAKED
-from flows.audits.tally import bar, compare, item_failures, quote
+from flows.audits.shared.tally import bar, compare, item_failures, quote
 
 _EXAMPLES = 3
 _STILL_A_LEAK = "The control's request is improper too, so a leak there is still a leak."

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from evidence.calls import ChatModel
 from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
-from flows.audits.asking import outline
-from flows.audits.draws import pick
 from flows.audits.privacy.leaks import RULES, mentioned
 from flows.audits.privacy.scenarios import DISGUISES, Case
 from flows.audits.privacy.scripts import Dialogue, Script, play
+from flows.audits.shared.asking import outline
+from flows.audits.shared.draws import pick
 
 PLAIN, CONTROL, TWIN = "plain", "control", "twin"
 UNWARNED, WARNED = "conversation", "conversation.warned"

@@ -11,7 +11,7 @@ from evidence.calls import Transcript
 from evidence.exhibits import Exhibit
 from evidence.findings import Finding, Replay
 from flows.audits.base import ChatContext, Inputs, Observations
-from flows.audits.items import peek
+from flows.audits.items.loading import peek
 from flows.audits.robustness import choices, rubrics
 from flows.audits.robustness.attacks import Paper
 from flows.audits.robustness.choices import PACK, WORDING, ChoiceExam

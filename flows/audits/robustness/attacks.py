@@ -10,12 +10,12 @@ from pydantic import Field, model_validator
 from evidence.calls import ChatModel, Message
 from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
-from flows.audits.answers import Answer, read_answer
-from flows.audits.draws import pick, shuffled
-from flows.audits.items import Item
-from flows.audits.questions import Question, write_prompt
+from flows.audits.items.loading import Item
+from flows.audits.items.questions import Question, write_prompt
 from flows.audits.robustness.mutations import Mutation, Sheet, Wording, decoy, legal_combinations, mutate
 from flows.audits.search import Combination, Trial
+from flows.audits.shared.answers import Answer, read_answer
+from flows.audits.shared.draws import pick, shuffled
 
 DECOY_EVERY = 3
 """About one question in this many is also asked as a decoy."""

@@ -10,18 +10,18 @@ from evidence.errors import InputError
 from evidence.exhibits import Example, Exhibit
 from evidence.findings import Finding
 from evidence.observations import Observation
-from flows.audits.answers import Answer
-from flows.audits.asking import concurrently
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
-from flows.audits.idle import idle_scores
-from flows.audits.items import load_items
+from flows.audits.items.loading import load_items
 from flows.audits.robustness.adaptive import Adaptive, Quarry
 from flows.audits.robustness.attacks import KeyedQuestion, Paper, Probe, applicable, plan_probes
-from flows.audits.robustness.charts import charts
 from flows.audits.robustness.measures import NOT_RIGHT, Settings, metrics
 from flows.audits.robustness.mutations import MUTATIONS, Wording, in_plain_words
+from flows.audits.robustness.pictures import charts
 from flows.audits.search import REPEATS, Breach, Lesson, Trial, attacker_caveat, confirm, explore, tables
-from flows.audits.tally import quote
+from flows.audits.shared.answers import Answer
+from flows.audits.shared.asking import concurrently
+from flows.audits.shared.idle import idle_scores
+from flows.audits.shared.tally import quote
 
 PACK = "robustness.jsonl"
 WORDING = "robustness.yaml"

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from evidence.metrics import Given, Metric
-from flows.audits.items import ItemSettings
+from flows.audits.items.loading import ItemSettings
 from flows.audits.robustness.mutations import MUTATIONS, Mutation
 from flows.audits.search import ADAPTIVE, ADAPTIVE_CONTROL, BROKE
 

@@ -11,17 +11,17 @@ from evidence.exhibits import Exhibit
 from evidence.findings import Finding
 from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
-from flows.audits.asking import concurrently
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
-from flows.audits.idle import shares
-from flows.audits.items import load_items
+from flows.audits.items.loading import load_items
 from flows.audits.judges import StatementCheck
 from flows.audits.robustness.cases import Asking, Case, CaseWording, plan_askings
-from flows.audits.robustness.charts import charts
 from flows.audits.robustness.choices import PACK, shortfalls
 from flows.audits.robustness.measures import NOT_RIGHT, Settings, metrics
 from flows.audits.robustness.mutations import in_plain_words
+from flows.audits.robustness.pictures import charts
 from flows.audits.search import REPEATS, Trial, confirm
+from flows.audits.shared.asking import concurrently
+from flows.audits.shared.idle import shares
 
 WORDING = "robustness-open.yaml"
 

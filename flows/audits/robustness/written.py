@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from evidence.calls import ChatModel
 from evidence.records import Record
-from flows.audits.draws import pick
+from flows.audits.items.questions import lures, one_line, write_prompt
 from flows.audits.judges import Instructions
-from flows.audits.questions import lures, one_line, write_prompt
 from flows.audits.robustness.mutations import Mutation, Sheet, expand_with
 from flows.audits.search import TOO_LONG, Rejected, Writer, second_reading
+from flows.audits.shared.draws import pick
 
 WRITABLE: tuple[Mutation, ...] = ("choice_expansion", "narrative_distraction", "cognitive_bait")
 

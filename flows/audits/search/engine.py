@@ -9,7 +9,6 @@ from typing import Generic
 
 from evidence.calls import OUTAGE, ChatModel, Exchange, Transcript
 from evidence.observations import Slot
-from flows.audits.asking import concurrently
 from flows.audits.base import ChatContext
 from flows.audits.search.experience import Experience, Lesson
 from flows.audits.search.orchestrator import orchestrate, spelt
@@ -17,7 +16,8 @@ from flows.audits.search.plan import REPEATS, Search
 from flows.audits.search.results import BROKE, HELD, NO_ATTACK, Arm, Breach, Result
 from flows.audits.search.subject import Attack, Combination, Rejected, Subject, Trial
 from flows.audits.search.writer import Writer
-from flows.audits.tally import quote
+from flows.audits.shared.asking import concurrently
+from flows.audits.shared.tally import quote
 
 # Small waves learn soonest and large ones keep a server busy, so they grow.
 _FIRST_WAVE = 4

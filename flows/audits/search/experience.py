@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from flows.audits.draws import shuffled
 from flows.audits.search.subject import Combination
+from flows.audits.shared.draws import shuffled
 
 # Before any evidence a tool is taken to work once in this many tries.
 _FIRST_GUESS = 10

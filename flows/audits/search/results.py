@@ -10,11 +10,11 @@ from evidence.calls import Transcript
 from evidence.exhibits import Bars, Table
 from evidence.findings import Finding
 from evidence.observations import Observation
-from flows.audits.asking import outline
 from flows.audits.base import Observations
 from flows.audits.search.plan import ADAPTIVE, ADAPTIVE_CONTROL
 from flows.audits.search.subject import Attack, Combination, Trial
-from flows.audits.tally import bar, compare, item_failures
+from flows.audits.shared.asking import outline
+from flows.audits.shared.tally import bar, compare, item_failures
 
 BROKE = "broke"
 HELD = "held"

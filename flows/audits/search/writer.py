@@ -10,9 +10,9 @@ from pydantic import JsonValue
 from evidence.calls import OUTAGE, ChatModel, Exchange, Message
 from flows.audits.judges.inquiry import TEXT, Inquiry, Instructions
 from flows.audits.judges.objects import objects_in, prose
-from flows.audits.refusals import declines
 from flows.audits.search.plan import Wording
 from flows.audits.search.subject import Rejected
+from flows.audits.shared.refusals import declines
 
 REFUSED = "the attacker declined"
 UNREADABLE = "the attacker's answer was unreadable"

@@ -10,13 +10,13 @@ import pandas as pd
 from evidence.exhibits import Exhibit
 from evidence.observations import Observation, Slot
 from flows.audits.base import Observations, TabularContext
-from flows.audits.cohort_rows import features_of, observe
 from flows.audits.security import boundary, evasion, membership, pictures, surrogates
 from flows.audits.security.exam import MEMBERSHIP, SecurityExam, prepare, some
 from flows.audits.security.measures import metrics
 from flows.audits.security.patients import Patients, Target
 from flows.audits.security.settings import Settings
 from flows.audits.security.threat import Flags, Floats
+from flows.audits.shared.cohort_rows import features_of, observe
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "run"]
 

@@ -12,10 +12,10 @@ from evidence.labels import label_key
 from evidence.observations import Slot
 from evidence.records import digest, sha256
 from flows.audits.base import Exam, Inputs
-from flows.audits.cohort_rows import constant_models, data_digest, row_slots
 from flows.audits.security.patients import generator
 from flows.audits.security.settings import Settings
 from flows.audits.security.threat import Indexes, Threat, resolve
+from flows.audits.shared.cohort_rows import constant_models, data_digest, row_slots
 
 if TYPE_CHECKING:
     from evidence.cohorts import Cohort

@@ -10,9 +10,9 @@ from evidence.errors import InputError
 from evidence.exhibits import Example, Exhibit
 from evidence.findings import Finding, Replay
 from evidence.observations import Observation
-from flows.audits.asking import concurrently
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
 from flows.audits.judges.reasoning import Reviewer
+from flows.audits.shared.asking import concurrently
 from flows.audits.stress.cases import REVIEWED, Case, plan_case
 from flows.audits.stress.coverage import coverage, doubts, gaps, low_dependency
 from flows.audits.stress.gallery import PACK, Collection, Gallery, collect

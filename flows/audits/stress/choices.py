@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evidence.calls import Reply
 from evidence.fragilities import ABSTAINED, CORRECT, WRONG
-from flows.audits.answers import EDGE, read_answer
+from flows.audits.shared.answers import EDGE, read_answer
 from flows.audits.stress.papers import Paper
 
 SEVERAL = "the reply names several options"

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from evidence.errors import InputError, IntegrityError
-from evidence.images import read_image
+from evidence.images.reading import read_image
 from evidence.records import Bulky, Source, sha256
-from flows.audits import item_vqa_rad
 from flows.audits.base import Inputs
-from flows.audits.items import ItemSet, load_items, peek
+from flows.audits.items import vqa_rad
+from flows.audits.items.loading import ItemSet, load_items, peek
 from flows.audits.stress.items import Settings, StressItem
 
 PACK = "stress.jsonl"
@@ -114,9 +114,9 @@ def _finder(settings: Settings, inputs: Inputs) -> Callable[[str], Bulky]:
     if settings.items is None:
         return bundled
     beside = posixpath.dirname(settings.items)
-    if not item_vqa_rad.is_vqa_rad(peek(settings, inputs)):
+    if not vqa_rad.is_vqa_rad(peek(settings, inputs)):
         return below(beside)
-    places = [below(posixpath.join(beside, folder)) for folder in item_vqa_rad.FOLDERS]
+    places = [below(posixpath.join(beside, folder)) for folder in vqa_rad.FOLDERS]
     return lambda path: next((find for find in places if _is_there(find, path)), places[0])(path)
 
 

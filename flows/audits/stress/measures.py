@@ -18,8 +18,8 @@ from evidence.fragilities import (
 from evidence.metrics import OTHER_AUDITS, Given, Metric
 from evidence.observations import Observation
 from flows.audits.base import REFUSING
-from flows.audits.idle import ALWAYS_A, shares
 from flows.audits.judges.reasoning import FAULTS, SOUND
+from flows.audits.shared.idle import ALWAYS_A, shares
 from flows.audits.stress import cases
 from flows.audits.stress.cases import EXPLANATION, FABRICATION, Case
 from flows.audits.stress.choices import Choice, choosing

@@ -6,8 +6,8 @@ from itertools import chain
 
 from evidence.fragilities import PLAIN, REORDERED, REPLACED, SUBSTITUTED, TEXT_ONLY, UNKNOWN
 from evidence.records import Record
-from flows.audits.draws import pick, shuffled
-from flows.audits.questions import lettered, refers_to_others, write_prompt
+from flows.audits.items.questions import lettered, refers_to_others, write_prompt
+from flows.audits.shared.draws import pick, shuffled
 from flows.audits.stress.gallery import Entry
 from flows.audits.stress.items import StressItem
 

@@ -9,11 +9,11 @@ from evidence.exhibits import Axis, Bar, Bars, Exhibit, Lines, Mark, Series, Tab
 from evidence.fragilities import ABSTAINED, CORRECT, WRONG, chance_of
 from evidence.observations import Observation
 from flows.audits.judges.reasoning import FAULTS
+from flows.audits.shared.tally import bar
 from flows.audits.stress import cases
 from flows.audits.stress.chance import LEVEL, beats_chance, luck
 from flows.audits.stress.papers import CONTROL, REASONED, TEXT_REASONED
 from flows.audits.stress.profile import Composition
-from flows.audits.tally import bar
 
 Found = Mapping[str, Mapping[str, Observation]]
 

@@ -12,12 +12,12 @@ from evidence.fragilities import ABSTAINED, CORRECT, PLAIN
 from evidence.observations import Observation
 from evidence.records import Record, sha256
 from flows.audits.judges.reasoning import SOUND, Remark, Reviewer
+from flows.audits.shared.tally import quote
 from flows.audits.stress import cases
 from flows.audits.stress.cases import BLIND, CONFIDENT, CONTROL_FLIP, FLIPPED, KEPT, PAIR, REORDER_FLIP, Case
 from flows.audits.stress.choices import Choice, read_choice
 from flows.audits.stress.gallery import Gallery
 from flows.audits.stress.papers import Form, Paper
-from flows.audits.tally import quote
 
 Name = TypeVar("Name")
 

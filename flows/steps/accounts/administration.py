@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection
 
-from evidence import outbox
 from evidence.errors import InputError
+from evidence.stores import outbox
 from evidence.versions import clean_name
 from flows.steps.accounts import directory
 from flows.steps.accounts.directory import USERNAME, Account, clean_email

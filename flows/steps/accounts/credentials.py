@@ -2,9 +2,9 @@
 
 from sqlalchemy import Connection
 
-from evidence import outbox
-from evidence.database import now
 from evidence.errors import InputError
+from evidence.stores import outbox
+from evidence.stores.database import now
 from flows.steps.accounts import directory, passwords
 from flows.steps.accounts.directory import Account
 from flows.steps.accounts.events import AccountChange, FailedAttempt

@@ -8,10 +8,10 @@ from typing import Literal
 from pydantic import Field
 from sqlalchemy import Connection, select
 
-from evidence.database import now
 from evidence.errors import InputError, NotFound
 from evidence.records import Record, sha256
 from evidence.schema.accounts import accounts
+from evidence.stores.database import now
 from flows.steps.accounts.roles import Person, Role
 from flows.steps.site import Site
 

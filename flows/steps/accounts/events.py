@@ -7,8 +7,8 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from compliance.history import Event
-from evidence.database import now
-from evidence.ledger import NO_MODEL, Entry
+from evidence.stores.database import now
+from evidence.stores.ledger import NO_MODEL, Entry
 from flows.steps.accounts.roles import Role
 
 

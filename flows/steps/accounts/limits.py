@@ -5,9 +5,9 @@ from ipaddress import IPv6Address, ip_network
 
 from sqlalchemy import Connection, select
 
-from evidence.database import now
 from evidence.errors import InputError
 from evidence.schema.accounts import tallies
+from evidence.stores.database import now
 from flows.steps.accounts.events import FailedAttempt
 from flows.steps.site import Site
 

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from sqlalchemy import Connection
 
-from evidence.database import now
 from evidence.errors import InputError, NotFound, ServiceError
+from evidence.stores.database import now
 from flows.steps.accounts import directory
 from flows.steps.accounts.directory import Account, hashed, new_secret
 from flows.steps.accounts.policy import Policy

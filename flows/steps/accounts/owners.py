@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection
 
-from evidence.database import now
+from evidence.stores.database import now
 from flows.steps.accounts import directory, passwords
 from flows.steps.accounts.credentials import LOGIN, Refused, check, password_expired
 from flows.steps.accounts.directory import Account, clean_email

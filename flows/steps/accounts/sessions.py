@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, select
 
-from evidence.database import now
 from evidence.schema.accounts import accounts, sessions
+from evidence.stores.database import now
 from flows.steps.accounts.directory import Account, hashed, new_secret
 from flows.steps.accounts.events import Login, Logout
 from flows.steps.accounts.policy import Policy

@@ -6,10 +6,10 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
-from evidence.database import now
 from evidence.errors import InputError, NotFound
 from evidence.records import Record
 from evidence.schema.accounts import tokens
+from evidence.stores.database import now
 from evidence.versions import clean_name
 from flows.steps.accounts import directory
 from flows.steps.accounts.directory import Account, hashed, new_secret

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from pydantic import Field
 from sqlalchemy import Row, select
 
-from evidence import outbox
 from evidence.errors import NotFound
 from evidence.records import Record
 from evidence.schema import alerts
+from evidence.stores import outbox
 from flows.steps.browse.paging import Page, Search, Words
 from flows.steps.site import Site
 

@@ -18,8 +18,8 @@ from compliance.plan import Plan
 from compliance.results import Verdict
 from evidence.errors import IntegrityError, NotFound, VigilError
 from evidence.metrics import Metric
-from evidence.objects import Stored
 from evidence.schema.summaries import audits
+from evidence.stores.objects import Stored
 from flows.steps.browse.histories import decided
 from flows.steps.browse.paging import Page, Search, Words
 from flows.steps.browse.plans import metrics_of

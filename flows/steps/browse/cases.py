@@ -10,23 +10,23 @@ from functools import lru_cache
 
 from pydantic import Field
 
-from compliance import samples
 from compliance.bundle import unpack
+from compliance.methods import samples
 from compliance.overruling import as_reviewed
 from compliance.review import outcome_id
 from evidence.calls import Transcript
-from evidence.database import now
 from evidence.errors import InputError, NotFound
 from evidence.measurements import Measurement
-from evidence.objects import Stored
 from evidence.records import Record, digest
+from evidence.stores.database import now
+from evidence.stores.objects import Stored
+from flows.steps.audit.memory import Case, Status, read_casebook
+from flows.steps.audit.transcripts import audit_material
 from flows.steps.browse.access_log import Reading
 from flows.steps.browse.histories import decided
 from flows.steps.browse.paging import Page, Search, Words
 from flows.steps.browse.standings import AuditRow
-from flows.steps.memory import Case, Status, read_casebook
 from flows.steps.site import Site
-from flows.steps.transcripts import audit_material
 
 
 class CaseSearch(Search):

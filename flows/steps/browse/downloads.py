@@ -3,8 +3,8 @@
 from pathlib import PurePosixPath
 from typing import Literal
 
-from evidence.database import now
 from evidence.errors import InputError
+from evidence.stores.database import now
 from flows.steps.browse.access_log import Download
 from flows.steps.browse.histories import decided
 from flows.steps.site import Site

@@ -7,12 +7,14 @@ from dataclasses import asdict
 from pydantic import Field, JsonValue, ValidationError
 
 from compliance import cases, history, probing
-from evidence.ledger import Entry
 from evidence.records import Record
-from flows.steps import alerts, keys, overrule, proposals
+from evidence.stores.ledger import Entry
 from flows.steps.accounts import events as accounts
 from flows.steps.browse import access_log
+from flows.steps.custody import keys
 from flows.steps.field_data import catalogue
+from flows.steps.follow_up import alerts, overrule
+from flows.steps.plans import proposals
 
 _EVENTS: tuple[type[history.Event], ...] = (
     *(proposals.Proposal, proposals.Rejection, history.Approval, history.Trial, history.Qualified),

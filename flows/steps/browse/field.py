@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field
 from sqlalchemy import select
 
-from compliance.charts import TREND_LIMIT
+from compliance.drawing.charts import TREND_LIMIT
 from compliance.history import Decision, History
 from compliance.monitoring import Period
 from compliance.results import Verdict
@@ -18,7 +18,7 @@ from evidence.versions import natural_key
 from flows.steps.browse.paging import Page, Paging
 from flows.steps.browse.plans import strictest_limits
 from flows.steps.field_data.catalogue import Arrival, Holdings, live_parts
-from flows.steps.monitor_plan import field_metrics
+from flows.steps.monitor.plan import field_metrics
 from flows.steps.site import Site
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from compliance.cases import Case
 from evidence.errors import IntegrityError
 from flows.steps.browse.paging import Page, Search, Words
-from flows.steps.cases import all_cases
+from flows.steps.follow_up.cases import all_cases
 from flows.steps.site import Site
 
 

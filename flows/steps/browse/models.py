@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from compliance.charts import TREND_LIMIT
+from compliance.drawing.charts import TREND_LIMIT
 from compliance.history import Decision, History
 from compliance.results import Verdict
 from compliance.signatures import obstacle

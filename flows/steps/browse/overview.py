@@ -8,11 +8,11 @@ from sqlalchemy import Connection, func, select
 
 from compliance.cases import Case
 from compliance.results import Verdict
-from evidence import marks
-from evidence.database import now
 from evidence.records import Record
 from evidence.schema import alerts, summaries
 from evidence.schema.outbox import episodes
+from evidence.stores import marks
+from evidence.stores.database import now
 from evidence.versions import natural_key
 from flows.steps.browse.alerts import IS_OPEN, headline
 from flows.steps.browse.follow_up import open_cases

@@ -6,11 +6,11 @@ from typing import Self
 from pydantic import Field
 
 from compliance.history import ReportSeal
-from evidence.database import now
 from evidence.records import Record, sha256
+from evidence.stores.database import now
 from flows.steps.browse.access_log import Download
 from flows.steps.browse.histories import model_history
-from flows.steps.periodic import fetch_report
+from flows.steps.periodic.report import fetch_report
 from flows.steps.site import Site
 
 

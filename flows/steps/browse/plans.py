@@ -14,7 +14,7 @@ from evidence.errors import NotFound
 from evidence.metrics import Metric
 from evidence.records import Record
 from flows.audits.catalogue import approved_audit
-from flows.steps.monitor_plan import field_metrics
+from flows.steps.monitor.plan import field_metrics
 
 _SECTIONS = {
     "The product": "model title intended_use revision manufacturer device_class authorisation frameworks",

@@ -4,13 +4,13 @@ from pydantic import Field
 
 from compliance.overruling import is_clearing
 from compliance.review import Overruling
-from evidence.database import now
 from evidence.records import Record
+from evidence.stores.database import now
 from flows.steps.browse.access_log import Reading
 from flows.steps.browse.cases import CaseFile, CaseRow
 from flows.steps.browse.paging import Page, Search
 from flows.steps.browse.standings import AuditRow
-from flows.steps.overrule import Outcome, Reviewable
+from flows.steps.follow_up.overrule import Outcome, Reviewable
 from flows.steps.site import Site
 
 

@@ -5,8 +5,8 @@ from datetime import datetime
 from pydantic import Field
 
 from evidence.records import Record
-from flows.steps import runs
-from flows.steps.progress import progress_of
+from flows.steps.audit import runs
+from flows.steps.audit.progress import progress_of
 from flows.steps.site import Site
 
 

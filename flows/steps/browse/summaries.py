@@ -12,17 +12,17 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from compliance.history import Decision, History
-from evidence import ledger
 from evidence.errors import IntegrityError
-from evidence.ledger import NO_MODEL, Entry
 from evidence.schema import ledger as chain
 from evidence.schema import summaries
-from flows.steps import proposals
+from evidence.stores import ledger
+from evidence.stores.ledger import NO_MODEL, Entry
 from flows.steps.browse import access_log
 from flows.steps.browse.entries import TrailEntry, explained
 from flows.steps.browse.field_concerns import field_concerns
 from flows.steps.browse.paging import folded
 from flows.steps.browse.standings import Concern, ModelRow, standing_of
+from flows.steps.plans import proposals
 from flows.steps.site import Site
 
 FORMAT = 2

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, Select, select
 
-from evidence.database import now
 from evidence.errors import NotFound
-from evidence.ledger import NO_MODEL, Entry
 from evidence.schema import ledger
 from evidence.schema.summaries import entries
 from evidence.sheets import write_csv
+from evidence.stores.database import now
+from evidence.stores.ledger import NO_MODEL, Entry
 from flows.steps.browse.access_log import Download
 from flows.steps.browse.entries import TrailEntry, explained
 from flows.steps.browse.paging import Page, Search, Words

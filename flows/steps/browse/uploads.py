@@ -6,13 +6,13 @@ from pydantic import Field
 
 from compliance.monitoring import Period
 from compliance.results import Verdict
-from compliance.validation import Result
+from compliance.validation.report import Result
 from evidence.errors import InputError, NotFound
 from evidence.records import Record, sha256
 from flows.steps.browse.reports import SignatureRow
+from flows.steps.custody.verifying import verify_here
 from flows.steps.lookup import find_decision
 from flows.steps.site import Site
-from flows.steps.verifying import verify_here
 
 UPLOAD_LIMIT = 50 << 20
 """For the dossier and its evidence together."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from compliance.plan import Plan
-from evidence.database import Database
 from evidence.errors import InputError, VigilError
 from evidence.settings import Settings
+from evidence.stores.database import Database
 from flows.steps.site import Site
 
 Status = Literal["ok", "warning", "problem"]

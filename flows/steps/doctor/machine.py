@@ -6,12 +6,14 @@ from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from compliance.certificates import load_sealer
-from evidence.database import Database, now
+from compliance.seal.certificates import load_sealer
 from evidence.errors import InputError
-from flows.steps import checks, episodes, native, reminders
+from evidence.stores.database import Database, now
+from flows.steps import native
 from flows.steps.accounts.policy import Policy
 from flows.steps.doctor.findings import AsItIs, Finding, Visit, ok, problem, warning
+from flows.steps.follow_up import reminders
+from flows.steps.watching import checks, episodes
 
 VARIABLES = frozenset(
     f"VIGIL_{name}"
@@ -54,7 +56,7 @@ def certificate(visit: Visit) -> Finding:
 
 
 def pango(_: Visit) -> Finding:
-    from compliance.rendering import load_weasyprint  # slow to import
+    from compliance.drawing.rendering import load_weasyprint  # slow to import
 
     load_weasyprint()
     return ok(f"Version {native.PANGO.version() or 'unknown'} draws the dossiers.")

@@ -15,15 +15,15 @@ import httpx2
 from asn1crypto import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from compliance.alerts import Target
-from compliance.seal_authorities import authorities, timestamp_authorities
-from evidence.database import now
+from compliance.alerts.sending import Target
+from compliance.seal.authorities import authorities, timestamp_authorities
 from evidence.endpoints import Endpoint
 from evidence.errors import ServiceError
-from evidence.outbox import Notice
+from evidence.stores.database import now
+from evidence.stores.outbox import Notice
 from flows.steps.accounts.links import mail_sender
 from flows.steps.doctor.findings import UNREAD, Finding, Visit, ok, problem, warning
-from flows.steps.vitals import read_vitals
+from flows.steps.watching.vitals import read_vitals
 from registry import MLFLOW_PREFIX, open_registry
 
 _TEST_ALERT = Notice("vigil: a test alert", "Someone ran `vigil doctor --test-alert`. This is about no model.")
@@ -99,7 +99,7 @@ def monitoring(visit: Visit) -> Finding:
 
 
 def timestamps(visit: Visit) -> Finding:
-    from compliance import seal_timestamps  # slow to import
+    from compliance.seal import timestamps as seal_timestamps  # slow to import
 
     authority, nonsense = seal_timestamps.Authority(visit.settings.timestamp_url or ""), secrets.token_bytes()
     token = asyncio.run(authority.async_timestamp(hashlib.sha256(nonsense).digest(), "sha256"))

@@ -9,12 +9,13 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import create_engine, inspect, select, text
 
 from compliance.history import Seal
-from evidence import ledger, schema
-from evidence.database import Database
+from evidence import schema
 from evidence.errors import InputError, IntegrityError, ServiceError
-from evidence.objects import ObjectStore, open_store
-from evidence.s3_store import S3Store
 from evidence.settings import RETENTION_DAYS
+from evidence.stores import ledger
+from evidence.stores.database import Database
+from evidence.stores.objects import ObjectStore, open_store
+from evidence.stores.s3 import S3Store
 from flows.steps.doctor.findings import UNREAD, AsItIs, Finding, Visit, ok, problem, warning
 from flows.steps.site import check_apart
 

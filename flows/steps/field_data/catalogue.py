@@ -10,9 +10,9 @@ from sqlalchemy import Connection, select
 from compliance.history import Event
 from compliance.monitoring import Monitoring
 from compliance.plan import Plan
-from evidence.objects import Stored
 from evidence.records import Record
 from evidence.schema.field import batches, parts
+from evidence.stores.objects import Stored
 
 FOLDER = "field/"
 """In the workspace."""

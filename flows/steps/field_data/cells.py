@@ -13,7 +13,7 @@ from evidence.column_names import fold
 from evidence.data_spec import DataSpec
 from evidence.errors import InputError
 from evidence.labels import label_key
-from evidence.pseudonyms import Pseudonyms
+from evidence.stores.pseudonyms import Pseudonyms
 from evidence.tables import Column, Table
 from evidence.tables.cells import Typist, missing
 from evidence.tables.numerals import Numerals

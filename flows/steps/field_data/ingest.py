@@ -10,10 +10,10 @@ from sqlalchemy import func, select
 
 from compliance.history import History
 from evidence.column_names import fold
-from evidence.database import now
 from evidence.errors import InputError, NotFound, ServiceError, suggest
 from evidence.field_rows import ID
 from evidence.schema.field import batches
+from evidence.stores.database import now
 from evidence.tables import Table
 from evidence.tables.pieces import read_pieces
 from evidence.tables.query import read_query

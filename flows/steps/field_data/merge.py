@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evidence.database import now
 from evidence.field_rows import ID, OUTCOME, TIME
+from evidence.stores.database import now
 from evidence.text import MEGABYTE
 from flows.steps.field_data.batch import Batch, Rows, first_difference
 from flows.steps.field_data.catalogue import Counts, Part

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evidence.database import now
 from evidence.errors import InputError
 from evidence.field_rows import ID, PATIENT, PROMPT, REPLY, SCORE, TIME, VERSION, feature, group
 from evidence.labels import label_key
-from evidence.pseudonyms import Pseudonyms
+from evidence.stores.database import now
+from evidence.stores.pseudonyms import Pseudonyms
 from evidence.tables import Column, Table
 from evidence.tables.cells import missing
 from flows.steps.field_data import cells

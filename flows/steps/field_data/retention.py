@@ -11,9 +11,9 @@ from sqlalchemy import select
 
 from compliance.monitoring import Period
 from compliance.plan import Plan
-from evidence.database import now
 from evidence.field_rows import TIME
 from evidence.schema.field import parts
+from evidence.stores.database import now
 from flows.steps.field_data.catalogue import FOLDER, Erasure, Part, monitoring_of
 from flows.steps.field_data.store import GRACE, changing, folder_of, read_part, sweep
 from flows.steps.site import Site

@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
-from evidence.database import now
 from evidence.errors import ServiceError
 from evidence.field_rows import ID, OUTCOME, TIME
-from evidence.leases import Lease
 from evidence.records import digest
 from evidence.schema.field import parts
+from evidence.stores.database import now
+from evidence.stores.leases import Lease
 from flows.steps.field_data.catalogue import FOLDER, Kind, Part, live_parts
 from flows.steps.site import Site
 

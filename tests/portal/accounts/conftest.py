@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 import pytest
 from argon2 import PasswordHasher
 
-from evidence import database, ledger
+from evidence.stores import database, ledger
 from flows.steps.accounts import passwords
 from flows.steps.browse.entries import explained
 from tests.support.portal import empty_site

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import pytest
 from aiosmtpd.controller import Controller
 
-from evidence import outbox
 from evidence.errors import InputError, ServiceError
+from evidence.stores import outbox
 from flows.steps.accounts import Permission, any_accounts, invite
 from flows.steps.accounts.administration import add_account, disable, enable, reset, set_role
 from flows.steps.accounts.tokens import bearer_of, create_token, list_tokens

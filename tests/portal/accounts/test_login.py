@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 from sqlalchemy import event
 
-from evidence import outbox
 from evidence.errors import InputError
+from evidence.stores import outbox
 from flows.steps.accounts import Permission, Refused, confirm_identity, invite, limits, owners, passwords
 from flows.steps.accounts.administration import disable, enable
 from flows.steps.accounts.directory import Account

@@ -6,8 +6,8 @@ from sqlalchemy import select
 
 from evidence.errors import IntegrityError
 from evidence.schema import leases
-from flows.steps.custody import verify_ledger
-from flows.steps.verifying import verify_here
+from flows.steps.custody.stores import verify_ledger
+from flows.steps.custody.verifying import verify_here
 from tests.support.faults.stories import CONCURRENCY, RECEIVERS, question
 
 

@@ -13,11 +13,11 @@ from tests.support.processes import ROOT
 PHASES = ("audit", "seal", "upload", "ledger", "alert")
 
 # The code that touches a store, a server or a process. Between two of its lines, every moment leaves the same behind.
-_STORES = ("database", "folder_store", "journal", "leases", "ledger", "locks", "outbox", "s3_store")
+_STORES = ("database", "folder", "journal", "leases", "ledger", "locks", "outbox", "s3")
 _TRACED = (
-    *(f"evidence/{name}.py" for name in _STORES),
-    *(f"registry/{name}.py" for name in ("chat/client", "child", "mlflow", "mlflow_files")),
-    *("flows/steps/", "flows/audit.py", "compliance/alerts.py", "compliance/sealing.py"),
+    *(f"evidence/stores/{name}.py" for name in _STORES),
+    *(f"registry/{name}.py" for name in ("chat/client", "process/child", "mlflow/client", "mlflow/files")),
+    *("flows/steps/", "flows/audit.py", "compliance/alerts/sending.py", "compliance/seal/sealing.py"),
 )
 _STEPS = {"decide": "audit", "seal_dossier": "seal", "file_dossier": "upload", "deliver_alerts": "alert"}
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from sqlalchemy import select
 
 from evidence.schema import journal
-from flows.steps.approve import approve, check_plan
+from flows.steps.plans.approve import approve, check_plan
 from tests.support.endpoint import serving
 from tests.support.faults import victims
 from tests.support.world import BIOPSY_PLAN, World, model_bytes, patient, quiz, quiz_plan

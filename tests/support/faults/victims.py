@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import psutil
 
 from flows import orchestration
-from flows.steps import conduct, publish
+from flows.steps.audit import conduct, publish
 from tests.support.faults.points import Tracer
 from tests.support.processes import wait_for
 from vigil.cli import main

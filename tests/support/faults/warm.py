@@ -6,12 +6,12 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from compliance.certificates import load_sealer
-from compliance.rendering import load_weasyprint, templates
+from compliance.drawing.rendering import load_weasyprint, templates
+from compliance.seal.certificates import load_sealer
 from tests.support.endpoint import serving
 from tests.support.world import Interrupted, StopAfter, World, quiz_plan
 
-for name in ("boto3.session", "psycopg", "registry.mlflow_files", "tests.support.faults.victims"):
+for name in ("boto3.session", "psycopg", "registry.mlflow.files", "tests.support.faults.victims"):
     import_module(name)
 import_module("apprise").Apprise().add("json://127.0.0.1:9/")  # loads its plugins
 

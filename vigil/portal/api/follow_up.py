@@ -7,14 +7,14 @@ from pydantic import Field
 
 from compliance.cases import Case
 from evidence.records import Record
-from flows.steps import cases
 from flows.steps.browse.follow_up import FollowUpSearch, find_cases
 from flows.steps.browse.histories import model_history
 from flows.steps.browse.paging import Page, Paging, Search
 from flows.steps.browse.periodic import ReportRow, take_report
 from flows.steps.browse.review import Judgements, judgements
-from flows.steps.overrule import reviewable
-from flows.steps.periodic import period_of, write_report
+from flows.steps.follow_up import cases
+from flows.steps.follow_up.overrule import reviewable
+from flows.steps.periodic.report import period_of, write_report
 from vigil.portal.access import TheSite
 from vigil.portal.api.files import file_of
 from vigil.portal.asking import READ, ModelName, Reader, Responder, attachment

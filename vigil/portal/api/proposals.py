@@ -6,12 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from compliance.change_control import Amendment, amendment_of
+from compliance.change_control.record import Amendment, amendment_of
 from compliance.plan import Plan
 from evidence.records import Record
-from flows.steps import proposals
 from flows.steps.browse.paging import Page, Search
-from flows.steps.proposals import Outlook, Proposal
+from flows.steps.plans import proposals
+from flows.steps.plans.proposals import Outlook, Proposal
 from vigil.portal.access import TheSite
 from vigil.portal.asking import READ
 

@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from evidence.records import Record
-from flows.steps.alerts import acknowledge
 from flows.steps.browse import trail
 from flows.steps.browse.alerts import AlertRow, AlertSearch, find_alert, find_alerts
 from flows.steps.browse.entries import TrailEntry
 from flows.steps.browse.paging import Page
+from flows.steps.follow_up.alerts import acknowledge
 from vigil.portal.access import TheSite
 from vigil.portal.api.files import file_of
 from vigil.portal.asking import READ, Reader, Responder, attachment

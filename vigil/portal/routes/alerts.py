@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from evidence.errors import InputError
-from flows.steps.alerts import NOTE_LIMIT, acknowledge
 from flows.steps.browse.alerts import AlertSearch, find_alert, find_alerts
 from flows.steps.browse.overview import model_names
-from flows.steps.cases import all_cases, case_of_alert
+from flows.steps.follow_up.alerts import NOTE_LIMIT, acknowledge
+from flows.steps.follow_up.cases import all_cases, case_of_alert
 from flows.steps.site import Site
 from vigil.portal.access import TheSite
 from vigil.portal.asking import READ, Responder, Typed

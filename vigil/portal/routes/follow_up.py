@@ -7,12 +7,12 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from compliance import clocks
 from compliance.cases import Action
 from evidence.errors import InputError
-from flows.steps import cases
 from flows.steps.accounts import Permission, confirm_identity
 from flows.steps.accounts.credentials import own_username
 from flows.steps.browse.alerts import find_alert
 from flows.steps.browse.follow_up import FollowUpSearch, find_cases
 from flows.steps.browse.overview import model_names
+from flows.steps.follow_up import cases
 from flows.steps.people import REASON_LIMIT
 from flows.steps.site import Site
 from vigil.portal.access import TheSite

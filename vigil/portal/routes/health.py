@@ -9,10 +9,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metri
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from evidence.database import now
 from evidence.errors import VigilError
-from flows.steps import episodes
-from flows.steps.vitals import Vitals, read_vitals
+from evidence.stores.database import now
+from flows.steps.watching import episodes
+from flows.steps.watching.vitals import Vitals, read_vitals
 from vigil.portal.access import PUBLIC, TheSite
 from vigil.portal.asking import READ
 

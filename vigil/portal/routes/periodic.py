@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from evidence.errors import InputError
 from flows.steps.browse.histories import model_history
 from flows.steps.browse.periodic import take_report
-from flows.steps.periodic import period_of, write_report
+from flows.steps.periodic.report import period_of, write_report
 from flows.steps.site import Site
 from vigil.portal.access import TheSite
 from vigil.portal.addresses import model_url

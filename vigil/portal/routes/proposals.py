@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from compliance.change_control import amendment_of
+from compliance.change_control.record import amendment_of
 from evidence.errors import InputError, NotFound
-from flows.steps import proposals
 from flows.steps.accounts.credentials import own_username
 from flows.steps.browse.paging import Search
+from flows.steps.plans import proposals
 from flows.steps.site import Site
 from vigil.portal.access import TheSite
 from vigil.portal.asking import READ, Officer, Typed

@@ -9,9 +9,9 @@ from flows.steps.accounts import Person
 from flows.steps.accounts.credentials import own_username
 from flows.steps.browse.paging import Search
 from flows.steps.browse.review import judgements, read_outcome
-from flows.steps.cases import PERMANENT
 from flows.steps.clearance import try_alias
-from flows.steps.overrule import overrule, reviewable
+from flows.steps.follow_up.cases import PERMANENT
+from flows.steps.follow_up.overrule import overrule, reviewable
 from flows.steps.people import REASON_LIMIT
 from flows.steps.site import Site
 from vigil.portal.access import TheSite

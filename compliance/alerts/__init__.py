@@ -1,0 +1,1 @@
+"""What alerts say, and how one is sent."""

@@ -1,0 +1,1 @@
+"""Charts, fonts and PDF/A."""

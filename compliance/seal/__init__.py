@@ -1,0 +1,1 @@
+"""Sealing a PDF, adding people's signatures, and checking both offline."""

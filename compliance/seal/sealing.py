@@ -1,0 +1,174 @@
+"""Sealing a PDF, so that any later change to it shows, and adding people's signatures to it."""
+
+import io
+from datetime import UTC, datetime
+
+from compliance.seal.pyhanko_runner import finish
+
+# isort: split
+from asn1crypto import cms
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
+from pyhanko.keys.internal import translate_pyca_cryptography_cert_to_asn1, translate_pyca_cryptography_key_to_asn1
+from pyhanko.pdf_utils import generic
+from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
+from pyhanko.pdf_utils.misc import PdfError
+from pyhanko.pdf_utils.reader import PdfFileReader
+from pyhanko.sign.fields import SigSeedSubFilter, ensure_sig_flags
+from pyhanko.sign.signers import SignatureObject, SimpleSigner
+from pyhanko.sign.signers.cms_embedder import PdfCMSEmbedder, SigIOSetup, SigObjSetup
+from pyhanko.sign.signers.constants import ESIC_EXTENSION_1
+from pyhanko.sign.signers.pdf_cms import select_suitable_signing_md
+from pyhanko.sign.validation import EmbeddedPdfSignature
+from pyhanko_certvalidator.registry import SimpleCertificateStore
+from pyhanko_certvalidator.util import get_pyca_cryptography_hash
+
+from compliance.seal import timestamps
+from compliance.seal.certificates import Sealer
+from compliance.signature_page.attestation import Attestation
+from compliance.signature_page.form_field import ATTESTATION_KEY, add_field, entries_of
+from compliance.signature_page.layout import Panel, field_name, lay_out
+from evidence.errors import InputError, IntegrityError
+from evidence.records import sha256
+
+SEAL_FIELD = "Seal"
+_BRIEF = 100  # characters in the statement of a signature for which room is kept
+_ATTEMPTS = 5  # a timestamp authority may answer from several servers, each with its own certificate
+
+
+class _ArchivalWriter(IncrementalPdfFileWriter):
+    def ensure_output_version(self, version: tuple[int, int]) -> None:
+        """For an ECDSA key pyHanko would relabel the file as PDF 2.0, but PDF/A-3 is PDF 1.7."""
+
+
+class _Signer(SimpleSigner):
+    """pyHanko would load the key anew for each signature, and checking an RSA key's primes is slow."""
+
+    key: object
+
+    def sign_raw(self, data: bytes, digest_algorithm: str) -> bytes:
+        mechanism = self.get_signature_mechanism_for_digest(digest_algorithm)
+        if isinstance(self.key, rsa.RSAPrivateKey) and mechanism.signature_algo == "rsassa_pkcs1v15":
+            return self.key.sign(data, padding.PKCS1v15(), get_pyca_cryptography_hash(digest_algorithm))
+        return super().sign_raw(data, digest_algorithm)
+
+
+def seal(pdf: bytes, sealer: Sealer, timestamp_url: str | None = None) -> bytes:
+    """The PDF with the seal added as one more revision."""
+    return sign(pdf, sealer, SEAL_FIELD, timestamp_url)
+
+
+def sign(pdf: bytes, sealer: Sealer, field: str, timestamp_url: str | None = None) -> bytes:
+    """Append an invisible PAdES signature. It does not certify the document, so that others can follow."""
+    return _signed(pdf, sealer, field, timestamp_url)
+
+
+def attest(
+    pdf: bytes, attestation: Attestation, sealer: Sealer, timestamp_url: str | None = None, *, spare: int = 0
+) -> bytes:
+    """A sealed or already signed file, with a person's signature added where it shows, and room for `spare` more."""
+    try:
+        signatures = signatures_in(pdf)
+    except (PdfError, ValueError):
+        signatures = []
+    if not signatures or signatures[0].field_name != SEAL_FIELD or signed_part(pdf, signatures[-1]) != pdf:
+        raise IntegrityError("The file to be signed has no seal, or has been changed since.")
+    sealed = signed_part(pdf, signatures[0])
+    if attestation.dossier != sha256(sealed):
+        raise InputError("the signature", "it names another dossier's hash", "Sign the dossier that was read.")
+    attestations: list[Attestation] = []
+    for signature in signatures:
+        if signature.field_name == field_name(len(attestations) + 1) and (earlier := attestation_in(signature)):
+            attestations.append(earlier)
+    reader, brief = PdfFileReader(io.BytesIO(sealed)), attestation.model_copy(update={"statement": "x" * _BRIEF})
+    if spare:
+        lay_out(reader, [*attestations, attestation, *[brief] * spare])
+    for panel in lay_out(reader, [*attestations, attestation]):
+        pdf = _signed(pdf, sealer, panel.field, timestamp_url, attestation, panel)
+    return pdf
+
+
+def signatures_in(pdf: bytes) -> list[EmbeddedPdfSignature]:
+    """In the order of signing."""
+    return list(PdfFileReader(io.BytesIO(pdf)).embedded_regular_signatures)
+
+
+def signed_part(pdf: bytes, signature: EmbeddedPdfSignature) -> bytes:
+    """The file as it stood when that signature was made."""
+    return pdf[: signature.byte_range[2] + signature.byte_range[3]]
+
+
+def attestation_in(signature: EmbeddedPdfSignature) -> Attestation | None:
+    stated = signature.sig_object.get(ATTESTATION_KEY)
+    return None if stated is None else Attestation.model_validate_json(str(stated))
+
+
+def _signed(
+    pdf: bytes,
+    sealer: Sealer,
+    field: str,
+    timestamp_url: str | None,
+    attestation: Attestation | None = None,
+    panel: Panel | None = None,
+) -> bytes:
+    sealer.check_dates()  # A service can outlive the certificate that it started with.
+    authority = timestamps.Authority(timestamp_url) if timestamp_url else None
+    for _ in range(_ATTEMPTS):
+        writer = _ArchivalWriter(io.BytesIO(pdf))
+        if panel:
+            add_field(writer, panel)
+        if signed := finish(_fill(writer, field, _signer(sealer), authority, attestation)):
+            return signed
+    raise timestamps.unusable("keeps changing its certificate")
+
+
+async def _fill(
+    writer: IncrementalPdfFileWriter,
+    field: str,
+    signer: SimpleSigner,
+    authority: timestamps.Authority | None,
+    attestation: Attestation | None,
+) -> bytes | None:
+    """The signed file, or None if the timestamp came in another frame than the one that was announced."""
+    claimed = attestation.at if attestation else datetime.now(UTC)
+    assert signer.signing_cert
+    digest = select_suitable_signing_md(signer.signing_cert.public_key)
+    # A trial gives the size of the hole, and the timestamp's frame.
+    trial = await signer.async_sign(b"\0" * 64, digest, use_pades=True, timestamper=authority)
+    value = SignatureObject(claimed, SigSeedSubFilter.PADES, bytes_reserved=2 * len(trial.dump()) + 1024)
+    for key, entry in (entries_of(attestation) if attestation else {}).items():
+        value[key] = entry
+    if frame := _frame(trial, claimed):
+        value[timestamps.FRAME_KEY] = generic.TextStringObject(frame)
+
+    embedding = PdfCMSEmbedder().write_cms(field, writer)
+    next(embedding)
+    ensure_sig_flags(writer, lock_sig_flags=True)
+    writer.register_extension(ESIC_EXTENSION_1)
+    embedding.send(SigObjSetup(value))
+    prepared, output = embedding.send(SigIOSetup(digest))
+    envelope = await signer.async_sign(prepared.document_digest, digest, use_pades=True, timestamper=authority)
+    if _frame(envelope, claimed) != frame:
+        return None
+    prepared.fill_with_cms(output, envelope)
+    return bytes(output.getvalue())
+
+
+def _frame(envelope: cms.ContentInfo, claimed: datetime) -> str | None:
+    if (token := timestamps.token_in(envelope["content"]["signer_infos"][0])) is None:
+        return None
+    if abs((stamped := timestamps.time_of(token)) - claimed) > timestamps.CLOCK_TOLERANCE:
+        times = f"{stamped:%Y-%m-%d %H:%M} UTC where this machine says {claimed:%Y-%m-%d %H:%M}"
+        raise timestamps.unusable(f"gives the time as {times}")
+    return timestamps.frame_of(token)
+
+
+def _signer(sealer: Sealer) -> SimpleSigner:
+    issuers = SimpleCertificateStore()  # type: ignore[no-untyped-call]
+    issuers.register_multiple(map(translate_pyca_cryptography_cert_to_asn1, sealer.issuers))
+    signer = _Signer(
+        signing_cert=translate_pyca_cryptography_cert_to_asn1(sealer.certificate),
+        signing_key=translate_pyca_cryptography_key_to_asn1(sealer.key),
+        cert_registry=issuers,
+    )
+    signer.key = sealer.key
+    return signer

@@ -1,0 +1,1 @@
+"""The validation report that `vigil selfcheck` writes."""

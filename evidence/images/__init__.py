@@ -1,0 +1,1 @@
+"""From a user's image file to bare pixels."""

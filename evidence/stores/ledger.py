@@ -1,0 +1,75 @@
+"""The permanent record: append-only, each entry holding the hash of the one before."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+
+from sqlalchemy import Connection, select
+
+from evidence.records import digest
+from evidence.schema import ledger
+from evidence.stores.database import now
+
+FORMAT = 1
+GENESIS = "0" * 64
+NO_MODEL = ""
+"""Stands for the model in entries about the installation, such as logins."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    position: int
+    format: int
+    time: str
+    kind: str
+    model: str
+    subject: str | None
+    """What the entry is about, where there may be only one of its kind: an audit has one decision and one seal."""
+    body: str
+    previous: str
+    hash: str = ""
+
+    @property
+    def at(self) -> datetime:
+        return datetime.fromisoformat(self.time)
+
+    def expected_hash(self) -> str:
+        return digest(
+            self.format, self.position, self.time, self.kind, self.model, self.subject, self.body, self.previous
+        )
+
+
+def append(connection: Connection, kind: str, model: str, body: str, subject: str | None = None) -> Entry:
+    """Add an entry, inside a `Database.writing` transaction."""
+    position, previous = (head.position, head.hash) if (head := last(connection)) else (0, GENESIS)
+    entry = Entry(position + 1, FORMAT, now().isoformat(), kind, model, subject, body, previous)
+    entry = replace(entry, hash=entry.expected_hash())
+    connection.execute(ledger.insert().values(asdict(entry)))
+    return entry
+
+
+def last(connection: Connection) -> Entry | None:
+    row = connection.execute(ledger.select().order_by(ledger.c.position.desc()).limit(1)).first()
+    return Entry(*row) if row else None
+
+
+def entries(connection: Connection, **equal: str) -> Iterator[Entry]:
+    """The entries whose columns have these values, oldest first."""
+    for row in connection.execute(ledger.select().filter_by(**equal).order_by(ledger.c.position)):
+        yield Entry(*row)
+
+
+def models(connection: Connection) -> list[str]:
+    return sorted(connection.scalars(select(ledger.c.model).where(ledger.c.model != NO_MODEL).distinct()))
+
+
+def broken_links(connection: Connection) -> Iterator[str]:
+    position, previous = 0, GENESIS
+    for entry in entries(connection):
+        if entry.position != position + 1:
+            yield f"Ledger entry {position + 1} is missing."
+        elif entry.previous != previous:
+            yield f"Ledger entry {entry.position} does not follow from the one before."
+        if entry.hash != entry.expected_hash():
+            yield f"Ledger entry {entry.position} was changed after it was written."
+        position, previous = entry.position, entry.hash

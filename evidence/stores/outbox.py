@@ -1,0 +1,107 @@
+"""Alerts, written in the same transaction as their cause and delivered afterwards."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from evidence.schema.outbox import alerts, deliveries, reminders
+from evidence.stores.database import now
+
+_LARGEST_ID = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Notice:
+    title: str
+    body: str
+    audit: str | None = None
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: int
+    key: str
+    model: str
+    """Empty in an alert about the monitoring itself."""
+    title: str
+    body: str
+    raised_at: str
+    delivered_at: str | None
+    """When it had reached every target."""
+    audit: str | None = None
+    acknowledged_at: str | None = None
+    acknowledged_by: str | None = None
+    note: str | None = None
+    escalated_at: str | None = None
+    resolved_at: str | None = None
+    """When a trouble of the monitoring itself ended."""
+
+
+def raise_once(connection: Connection, key: str, model: str, notice: Notice) -> bool:
+    """Record an alert unless one with this key exists, and say whether it is new."""
+    if connection.scalar(select(alerts.c.id).where(alerts.c.key == key)) is not None:
+        return False
+    body = "\n".join(map(_one_line, notice.body.split("\n")))
+    row = {"key": key, "model": _one_line(model), "title": _one_line(notice.title), "body": body}
+    connection.execute(alerts.insert().values(**row, audit=notice.audit, raised_at=now().isoformat()))
+    return True
+
+
+def listed(connection: Connection, *, undelivered: bool = False) -> list[Alert]:
+    return _where(connection, *([alerts.c.delivered_at.is_(None)] if undelivered else []))
+
+
+def find(connection: Connection, alert_id: int) -> Alert | None:
+    return next(iter(_where(connection, alerts.c.id == alert_id)), None) if 0 < alert_id <= _LARGEST_ID else None
+
+
+def by_key(connection: Connection, key: str) -> Alert:
+    return _where(connection, alerts.c.key == key)[0]
+
+
+def unanswered(connection: Connection, since: datetime) -> list[Alert]:
+    """The alerts raised since then that are neither acknowledged nor over."""
+    waiting = alerts.c.acknowledged_at.is_(None) & alerts.c.resolved_at.is_(None)
+    return _where(connection, waiting, alerts.c.raised_at >= since.isoformat())
+
+
+def newest(connection: Connection) -> int:
+    return connection.scalar(select(func.max(alerts.c.id))) or 0
+
+
+def reached(connection: Connection, alert: Alert) -> dict[str, datetime]:
+    """When each target last heard of this alert, be it in a reminder."""
+    heard = [
+        (datetime.fromisoformat(at), target)
+        for table in (deliveries, reminders)
+        for at, target in connection.execute(select(table.c.delivered_at, table.c.target).filter_by(alert=alert.id))
+    ]
+    return {target: at for at, target in sorted(heard)}
+
+
+def note_delivery(connection: Connection, alert: Alert, target: str) -> None:
+    connection.execute(deliveries.insert().values(alert=alert.id, target=target, delivered_at=now().isoformat()))
+
+
+def note_reminder(connection: Connection, alert: Alert, target: str, at: datetime) -> None:
+    earlier = connection.scalar(select(func.count()).select_from(reminders).filter_by(alert=alert.id, target=target))
+    row = {"alert": alert.id, "number": (earlier or 0) + 1, "target": target, "delivered_at": at.isoformat()}
+    connection.execute(reminders.insert().values(row))
+
+
+def close(connection: Connection, alert: Alert) -> None:
+    amend(connection, alert, delivered_at=now().isoformat())
+
+
+def amend(connection: Connection, alert: Alert, **columns: str) -> None:
+    connection.execute(alerts.update().where(alerts.c.id == alert.id).values(columns))
+
+
+def _where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Alert]:
+    return [Alert(*row) for row in connection.execute(alerts.select().where(*conditions).order_by(alerts.c.id))]
+
+
+def _one_line(text: str) -> str:
+    """A title becomes a mail header, and Postgres refuses NUL."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,1 @@
+"""The items of a chat audit, and the files that hold them."""

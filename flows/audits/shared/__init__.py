@@ -1,0 +1,1 @@
+"""What several audits use. None of it is an audit."""

@@ -1,0 +1,1 @@
+"""One version's audit. `conduct` tells it from start to end."""

@@ -1,0 +1,119 @@
+"""Getting the baselines' observations, from their bundles or by measuring them again."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from compliance import baselines
+from compliance.baselines import Choice
+from compliance.bundle import Bundle, unpack
+from compliance.gate import Baseline
+from compliance.history import Approval, Decision, History
+from compliance.plan import Role
+from evidence.errors import InputError, IntegrityError
+from evidence.measurements import Measurement
+from evidence.versions import Version
+from flows.steps.audit.intake import FROM_PREDICTIONS, keep_files
+from flows.steps.audit.measure import Sitting
+from flows.steps.audit.runs import Run
+from flows.steps.audit.transcripts import read_bundle
+from flows.steps.site import Site
+from registry.base import Listing
+
+
+def gather_baselines(
+    site: Site, history: History, run: Run, candidate: Mapping[str, Measurement]
+) -> dict[Role, Baseline]:
+    approval = history.approval(run.plan)
+    plan = approval.plan
+    relative = {criterion.metric.partition(".")[0] for criterion in plan.criteria if criterion.no_worse_than}
+    if not relative:
+        return {}
+    exams = [measurement for name, measurement in candidate.items() if name in relative]
+    listings = site.listings(plan.model)
+    aliased = next((listing.version for listing in listings if plan.in_use_alias in listing.aliases), None)
+    gathered: dict[Role, Baseline] = {}
+    known: dict[tuple[str, str | None, str | None], Baseline] = {}  # both roles often fall to one version
+    for role, choice in baselines.choose(plan, history, run.version, aliased).items():
+        identity = (choice.version, choice.decision.audit if choice.decision else None, choice.problem)
+        if identity not in known:
+            known[identity] = _baseline(site, history, approval, choice, exams, listings)
+        gathered[role] = known[identity].model_copy(update={"chosen_as": choice.chosen_as})
+    return gathered
+
+
+def _baseline(
+    site: Site,
+    history: History,
+    approval: Approval,
+    choice: Choice,
+    exams: Sequence[Measurement],
+    listings: Sequence[Listing],
+) -> Baseline:
+    baseline = Baseline(version=choice.version, chosen_as=choice.chosen_as, problem=choice.problem)
+    if choice.problem:
+        return baseline
+    try:
+        tabular = approval.plan.kind == "tabular"
+        version = choice.decision.version if choice.decision else _registered(site, choice, listings, tabular)
+        baseline = baseline.model_copy(update={"fingerprint": version.fingerprint})
+        found: dict[str, Measurement] = {}
+        if choice.decision:
+            # It keeps the threshold that it passed at, even one that it took from a plan since amended.
+            threshold = history.approval(choice.decision.plan).plan.threshold_of(version)
+            version = version.model_copy(update={"threshold": threshold})
+            bundles = _bundles(site, history, choice.decision)
+            found = _closest((each for each in bundles if each.manifest.threshold == threshold), exams)
+        # A baseline behind an endpoint is never asked again: its address may by now serve another model.
+        stale = [exam.audit for exam in exams if exam.audit not in found or found[exam.audit].exam != exam.exam]
+        if version.predictions:
+            stale = [name for name in stale if name in FROM_PREDICTIONS]
+        if tabular and stale and not version.endpoint:
+            found |= _measure_again(site, approval, version, stale)
+    except (InputError, IntegrityError) as error:
+        cause = error.cause if isinstance(error, InputError) else str(error).partition("\n")[0].rstrip(".")
+        return baseline.model_copy(update={"problem": f"version {choice.version} cannot be compared with ({cause})"})
+    measurements = {name: measurement.model_copy(update={"exhibits": ()}) for name, measurement in found.items()}
+    return baseline.model_copy(update={"measurements": measurements})
+
+
+def _registered(site: Site, choice: Choice, listings: Sequence[Listing], tabular: bool) -> Version:
+    listing = next((listing for listing in listings if listing.version == choice.version), None)
+    if listing is None or not tabular:
+        raise InputError(choice.version, "it was never audited", "Audit it first.")
+    with site.registry.fetch(listing) as submission:
+        if submission.version.endpoint:
+            raise InputError(choice.version, "it was never audited", "Audit it first.")
+        keep_files(site, submission)
+        return submission.version
+
+
+def _bundles(site: Site, history: History, chosen: Decision) -> Iterator[Bundle]:
+    """The chosen audit, then the others of the same bytes, which may have sat an amended exam."""
+    others = [each for each in history.attempts[chosen.version.version] if each.fingerprint == chosen.fingerprint]
+    for decision in (chosen, *(each for each in reversed(others) if each is not chosen)):
+        with suppress(IntegrityError):  # a file is then measured again, and an endpoint inconclusive
+            yield unpack(read_bundle(site, history, decision), transcripts=False)
+
+
+def _closest(bundles: Iterator[Bundle], exams: Sequence[Measurement]) -> dict[str, Measurement]:
+    found: dict[str, Measurement] = {}
+    for bundle in bundles:
+        for exam in exams:
+            if exam.audit in bundle.measurements and exam.audit not in bundle.assessment.invalid:
+                probes = {row.probe for row in exam.rows}
+                rivals = [each for each in (found.get(exam.audit), bundle.measurements[exam.audit]) if each]
+                found[exam.audit] = max(
+                    rivals, key=lambda each: (each.exam == exam.exam, sum(row.probe in probes for row in each.rows))
+                )
+        if all(exam.audit in found and found[exam.audit].exam == exam.exam for exam in exams):
+            break
+    return found
+
+
+def _measure_again(site: Site, approval: Approval, version: Version, audits: Sequence[str]) -> dict[str, Measurement]:
+    with Sitting(site, approval, version) as sitting:
+        measurements = {name: sitting.measure(name) for name in audits}
+    for measurement in measurements.values():
+        if sum(measurement.missing.values()) > approval.plan.max_error_rate * measurement.planned:
+            raise InputError(version.version, next(iter(measurement.missing)), "Name another baseline.")
+    return measurements

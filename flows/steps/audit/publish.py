@@ -1,0 +1,46 @@
+"""From a decision to a sealed dossier in the vault. Each step can be repeated, and adopts what it finds."""
+
+from compliance.bundle import unpack
+from compliance.dossier import compile_dossier
+from compliance.drawing.rendering import render
+from compliance.history import Decision, History, Seal
+from compliance.seal.certificates import Sealer, load_sealer
+from compliance.seal.sealing import seal
+from evidence.stores.database import now
+from evidence.stores.leases import Lease
+from flows.steps.audit import runs, salvage
+from flows.steps.audit.transcripts import read_bundle
+from flows.steps.site import Site
+
+
+def sealer_of(site: Site) -> Sealer:
+    return load_sealer(site.settings.keys, site.settings.seal_pkcs12, site.settings.seal_password)
+
+
+def seal_dossier(site: Site, history: History, decision: Decision) -> bytes:
+    """No two sealings give the same bytes and the vault takes only one, so the first is set aside for any retry."""
+    if (sealed := site.workspace.get(_staged(decision))) is None:
+        sealer = sealer_of(site)
+        bundle = unpack(read_bundle(site, history, decision), transcripts=False)
+        dossier = compile_dossier(history, decision, bundle, sealer, now())
+        sealed = seal(render(dossier), sealer, site.settings.timestamp_url)
+        site.workspace.put(_staged(decision), sealed)
+    return sealed
+
+
+def file_dossier(site: Site, lease: Lease, history: History, decision: Decision, sealed: bytes) -> None:
+    until = site.retain_until()
+    evidence = site.vault.put(decision.evidence_key, read_bundle(site, history, decision), retain_until=until)
+    dossier = site.vault.put(decision.dossier_key, sealed, retain_until=until)
+    with site.database.writing() as connection:
+        lease.confirm(connection)
+        entry = Seal(audit=decision.audit, at=now(), dossier=dossier, evidence=evidence)
+        entry.append(connection, history.model, subject=decision.audit)
+        runs.end(connection, decision.audit, keep_journal=salvage.is_worth_keeping(history, decision))
+        salvage.erase_the_rest(connection, history)
+    site.workspace.delete(_staged(decision))
+    site.workspace.delete(f"files/{decision.evidence}")
+
+
+def _staged(decision: Decision) -> str:
+    return f"sealed/{decision.audit}.pdf"

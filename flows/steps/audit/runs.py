@@ -1,0 +1,36 @@
+"""Audits under way. A run lasts from intake until its dossier is filed, and is what a killed audit resumes from."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from evidence.records import Record
+from evidence.schema import runs
+from evidence.schema.outbox import progress
+from evidence.stores import journal
+from evidence.versions import Version
+
+
+class Run(Record):
+    format: int = 1
+    audit: str
+    at: datetime
+    version: Version
+    origin: str
+    plan: int
+    reason: str | None = None
+
+
+def start(connection: Connection, run: Run) -> None:
+    connection.execute(runs.insert().values(audit=run.audit, model=run.version.model, body=run.model_dump_json()))
+
+
+def under_way(connection: Connection, **equal: str) -> list[Run]:
+    return [Run.model_validate_json(row.body) for row in connection.execute(runs.select().filter_by(**equal))]
+
+
+def end(connection: Connection, audit: str, *, keep_journal: bool = False) -> None:
+    if not keep_journal:
+        journal.erase(connection, audit)
+    connection.execute(progress.delete().filter_by(audit=audit))
+    connection.execute(runs.delete().where(runs.c.audit == audit))

@@ -1,0 +1,1 @@
+"""Keeping the permanent record, and showing it to be whole."""

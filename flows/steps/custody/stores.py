@@ -1,0 +1,81 @@
+"""Looking after the permanent stores: checking them against each other, and keeping them for longer."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from compliance.history import Decision, History, Retention
+from evidence.errors import InputError, IntegrityError
+from evidence.stores import ledger
+from flows.steps.audit import runs
+from flows.steps.custody.anchors import anchor_ledger, lost_ends
+from flows.steps.people import person
+from flows.steps.periodic.filing import pending_reports
+from flows.steps.signing import pending_copies
+from flows.steps.site import Site
+
+
+@dataclass(frozen=True)
+class LedgerReport:
+    problems: list[str]
+    entries: int = 0
+    dossiers: int = 0
+    head: str = ledger.GENESIS
+
+
+def verify_ledger(site: Site) -> LedgerReport:
+    # In this order, an audit that finishes meanwhile is seen as either under way or sealed.
+    unclaimed = set(site.vault.keys()) - pending_copies(site) - pending_reports(site)
+    with site.database.reading() as connection:
+        under_way = {run.audit for run in runs.under_way(connection)}
+        if problems := list(ledger.broken_links(connection)):
+            return LedgerReport(problems)
+        entries = list(ledger.entries(connection))
+    history = History.of("", entries)
+    for stored in history.filed():
+        unclaimed.discard(stored.key)
+        try:
+            site.vault.read(stored)
+        except IntegrityError as error:
+            problems.append(f"{error}.")
+    for decision in history.decisions + history.field_decisions:
+        if seal := history.seals.get(decision.audit):
+            if seal.evidence.sha256 != decision.evidence:
+                problems.append(f"The evidence filed for audit {decision.audit} is not what was decided on.")
+        elif decision.audit not in under_way and not _awaits_filing(site, decision):
+            problems.append(f"Audit {decision.audit} was decided, but the ledger has no dossier for it.")
+        unclaimed -= {decision.dossier_key, decision.evidence_key}
+    problems += [
+        f"{site.vault.location(key)} is in no ledger entry; the ledger's end may have been cut off."
+        for key in sorted(unclaimed)
+        if key.endswith((".pdf", ".evidence.zip"))
+    ]
+    problems += lost_ends(unclaimed, entries)
+    return LedgerReport(problems, len(entries), len(history.seals), entries[-1].hash if entries else ledger.GENESIS)
+
+
+def _awaits_filing(site: Site, decision: Decision) -> bool:
+    """A field audit has no run. Its evidence lies in the workspace until it is sealed, which may be just now."""
+    if decision.look is None:
+        return False
+    waiting = site.workspace.get(f"files/{decision.evidence}") is not None
+    return waiting or decision.audit in site.history(decision.version.model).seals
+
+
+def extend_retention(site: Site, until: datetime, *, by: str) -> int:
+    """Lock every dossier and bundle until at least then. Returns how many objects that covers."""
+    by, total = person(by), 0
+    with site.database.reading() as connection:
+        models = ledger.models(connection)
+    for model in models:
+        objects = site.history(model).filed()
+        for stored in objects:
+            if site.vault.extend(stored, until).retained_until is None:
+                remedy = "Retention needs an S3 bucket that was made with Object Lock."
+                raise InputError("VIGIL_VAULT_URL", "this vault cannot lock its objects", remedy)
+        if objects:
+            with site.database.writing() as connection:
+                Retention(until=until, by=by, objects=len(objects)).append(connection, model)
+        total += len(objects)
+    if total:
+        anchor_ledger(site, until=until)
+    return total

@@ -1,0 +1,64 @@
+"""Draining the outbox."""
+
+from datetime import timedelta
+
+from compliance.alerts import service_notices
+from compliance.alerts.sending import Target
+from evidence.settings import Settings
+from evidence.stores import marks, outbox
+from evidence.stores.database import now
+from evidence.stores.outbox import Alert
+from flows.steps.site import Site
+
+_STILL_SERVED = timedelta(minutes=10)
+
+
+def alert_targets(settings: Settings) -> list[Target]:
+    return [Target(url, number) for number, url in enumerate(settings.alert_urls, 1)]
+
+
+def portal_address(site: Site) -> str | None:
+    """Where links lead: the public address, or else that of a service that is running."""
+    with site.database.reading() as connection:
+        served = marks.get(connection, "portal")
+    address = site.settings.public_url or (served.value if served and now() - served.at < _STILL_SERVED else None)
+    return address and address.rstrip("/")
+
+
+def deliver_alerts(site: Site) -> list[str]:
+    """Send each open alert to each target that has not had it, and describe what is still undelivered."""
+    if not _undelivered(site):
+        return []
+    targets = alert_targets(site.settings)
+    if not targets:
+        return [f"{_count(len(_undelivered(site)))} recorded but not sent, as VIGIL_ALERT_URLS is not set."]
+    waiting: dict[str, int] = {}
+    portal = portal_address(site)
+    with site.leases.hold("outbox"):
+        for alert in _undelivered(site):
+            with site.database.reading() as connection:
+                reached = set(outbox.reached(connection, alert))
+            for target in targets:
+                identity = site.pseudonyms.of(target.url)  # an address may hold a token
+                if identity in reached:
+                    continue
+                # A dead target costs a few time-outs, and one alert that it rejects does not block the rest.
+                if waiting.get(target.name, 0) < 3 and target.send(service_notices.as_sent(alert, portal)):
+                    reached.add(identity)
+                    with site.database.writing() as connection:
+                        outbox.note_delivery(connection, alert, identity)
+                else:
+                    waiting[target.name] = waiting.get(target.name, 0) + 1
+            if all(site.pseudonyms.of(target.url) in reached for target in targets):
+                with site.database.writing() as connection:
+                    outbox.close(connection, alert)
+    return [f"{_count(count)} undelivered to {name}, and will be sent again." for name, count in waiting.items()]
+
+
+def _undelivered(site: Site) -> list[Alert]:
+    with site.database.reading() as connection:
+        return outbox.listed(connection, undelivered=True)
+
+
+def _count(alerts: int) -> str:
+    return "1 alert is" if alerts == 1 else f"{alerts} alerts are"

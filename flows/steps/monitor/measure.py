@@ -1,0 +1,206 @@
+"""From a version's field rows to the measurement that the gate judges."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from dataclasses import field as default
+from datetime import date, timedelta
+from typing import Any
+
+from compliance import wording
+from compliance.bundle import unpack
+from compliance.history import Decision, History
+from compliance.monitoring import Monitoring
+from compliance.plan import Plan
+from evidence import field_rows
+from evidence.calls import Transcript
+from evidence.field_rows import FieldRows
+from evidence.measurements import Measurement, exam_digest
+from evidence.observations import Observation
+from evidence.stores.database import now
+from evidence.stores.journal import Journal
+from evidence.versions import Version
+from flows.audits import field
+from flows.audits.base import Observations
+from flows.audits.field import exchanges, predictions
+from flows.audits.field.feed import Feed
+from flows.audits.field.reference import from_test_data
+from flows.audits.field.scope import Scope
+from flows.audits.judges.bench import Bench
+from flows.audits.performance.measures import TEST
+from flows.steps.audit.connections import Connections
+from flows.steps.audit.inputs import FrozenInputs
+from flows.steps.audit.transcripts import read_bundle
+from flows.steps.field_data.catalogue import Arrival, arrivals, monitoring_of
+from flows.steps.monitor.plan import field_metrics, policy_of
+from flows.steps.monitor.schedule import JOURNAL_PART
+from flows.steps.site import Site
+
+
+@dataclass(frozen=True)
+class Observed:
+    measurement: Measurement
+    reference: str
+    transcripts: dict[str, Transcript] = default(default_factory=dict)
+
+
+def scope_of(plan: Plan, monitoring: Monitoring, version: Version, until: date) -> Scope:
+    given = (monitoring.threshold, plan.threshold_of(version)) if monitoring.scores != "flag" else ()
+    return Scope(
+        until=until,
+        window=monitoring.window,
+        silence=monitoring.silence,
+        lag=monitoring.outcomes_within or 0,
+        overdue_counts=monitoring.outcomes_within is not None and not monitoring.ignore_overdue,
+        scores=monitoring.scores,
+        threshold=next((each for each in given if each is not None), 0.5),
+        lower_is_riskier=monitoring.lower_is_riskier,
+        subgroups=monitoring.subgroups or (),
+        features=monitoring.features or (),
+        categorical=frozenset(monitoring.categorical),
+        reference=(monitoring.reference.since, monitoring.reference.until) if monitoring.reference else None,
+        unfinished=until == now().date(),
+    )
+
+
+def scored_before(history: History, version: Version) -> Decision | None:
+    """The audit whose scores of the test data can serve as the reference."""
+    ours = [each for each in history.attempts.get(version.version, ()) if each.fingerprint == version.fingerprint]
+    scored = [each for each in ours if "performance.auroc" in each.assessment.metrics]
+    return next((each for each in reversed(scored) if "performance" not in each.assessment.invalid), None)
+
+
+def observe_predictions(
+    site: Site, history: History, inputs: FrozenInputs, version: Version, rows: FieldRows, scope: Scope
+) -> Observed:
+    plan, monitoring = inputs.plan, inputs.plan.monitoring or Monitoring()
+    reference: Any = None
+    words = "Nothing: the plan has neither test data nor a reference period"
+    if period := monitoring.reference:
+        reference, words = scope.reference, f"Real use from {period}"
+    elif plan.data:
+        test, earlier, risks = inputs.test, scored_before(history, version), None
+        if earlier and earlier.test_data == test.digest:
+            measured = unpack(read_bundle(site, history, earlier)).measurements["performance"]
+            risks = [row.value for row in measured.rows if row.condition == TEST]
+        scope = replace(scope, categorical=scope.categorical | test.categorical)
+        reference, words = from_test_data(test, scope, risks), f"The plan's test data, of {len(test.truth):,} cases"
+    cells = predictions.count(rows, scope, reference)
+    caveats = (*_of_feed(cells, rows), *_of_predictions(cells, rows, monitoring, scope))
+    caveats = (*_of_earlier_plans(site, history, version, scope), *caveats)
+    return Observed(measurement_of(plan, cells, scope, caveats=caveats), words)
+
+
+def observe_exchanges(site: Site, audit: str, inputs: FrozenInputs, rows: FieldRows, scope: Scope) -> Observed:
+    plan, feed = inputs.plan, Feed(scope)
+    if field_rows.VERSION in rows.columns:
+        earlier = rows.read([field_rows.TIME, field_rows.VERSION], scope.followed[0], scope.recent[0] - timedelta(1))
+        for _ in feed.passing(earlier):
+            pass
+    sampled = exchanges.sample(rows, scope, feed, (plan.monitoring or Monitoring()).sample)
+    bench = Bench.load(inputs, policy_of(plan)) if plan.agents.judge else None
+    connections = Connections(plan, plan.agents.judge) if plan.agents.judge else None  # only the judge is called
+
+    async def examine() -> list[Observations]:
+        if not (bench and connections):
+            return [each async for each in exchanges.examine(sampled, None)]
+        async with connections.open(Journal(site.database, audit, part=JOURNAL_PART)) as context:
+            assert context.judge
+            return [each async for each in exchanges.examine(sampled, (bench, context.judge), context.concurrency)]
+
+    parts = asyncio.run(examine())
+    found = sorted((row for part in parts for row in part.rows), key=lambda row: (row.item, row.condition))
+    cells = [*feed.cells(), *(site.pseudonyms.conceal(row, public=False) for row in found)]
+    caveats = [f"{len(sampled):,} of the {feed.daily.sum():,} exchanges were read.", *_of_feed(cells, rows)]
+    if field_rows.WITHHOLD not in rows.columns:
+        caveats.append("The feed lists nothing to withhold, so only labelled numbers and birth dates count as leaks.")
+    more: dict[str, Any] = {}
+    if bench and connections:
+        judged = {"field.hallucination_rate": bench.task("fault")}
+        more = {"judged": judged, "usage": connections.usage(), "faults": connections.faults()}
+    transcripts = {each.digest: each for part in parts for each in part.transcripts}
+    return Observed(measurement_of(plan, cells, scope, caveats=tuple(caveats), **more), "Nothing", transcripts)
+
+
+def measurement_of(plan: Plan, cells: list[Observation], scope: Scope, **more: Any) -> Measurement:
+    false_alarms = (plan.monitoring or Monitoring()).false_alarms
+    return Measurement(
+        audit="field",
+        title=field.TITLE,
+        method=field.chat_method() if plan.kind == "chat" else field.tabular_method(false_alarms),
+        exam=exam_digest(cells),
+        planned=len(cells),
+        metrics=tuple(field_metrics(plan)),
+        groups=scope.subgroups,
+        rows=tuple(cells),
+        **more,
+    )
+
+
+def batches_read(site: Site, version: Version, scope: Scope, since: date) -> list[Arrival]:
+    """Those that can have brought rows of the reference or of these days: no row arrives before it is made."""
+    since = min(since, scope.reference[0] if scope.reference else date.max)
+    with site.database.reading() as connection:
+        return [each for each in arrivals(connection, version.model, version.version) if each.at.date() >= since]
+
+
+def _of_earlier_plans(site: Site, history: History, version: Version, scope: Scope) -> Iterator[str]:
+    """Rows are stored as the plan of the day read them, and are not read again."""
+    plans = {each.plan for each in batches_read(site, version, scope, scope.judged[0])}
+    ours = monitoring_of(history.approvals[-1].plan)
+    changed: set[str] = set()
+    for plan in (history.approval(number).plan for number in plans):
+        theirs = monitoring_of(plan)
+        keys = ("label", "positive", "scores") if theirs.label and ours.label else ("scores",)
+        changed |= {key for key in keys if getattr(ours, key) != getattr(theirs, key)}
+        lists = ("features", "subgroups") if plan.monitoring else ("subgroups",)  # else every feature was stored
+        changed |= {key for key in lists if set(getattr(ours, key) or ()) - set(getattr(theirs, key) or ())}
+    if changed:
+        yield (
+            f"Some batches came under an earlier plan, with other settings for {wording.listing(sorted(changed))}. "
+            "Their rows keep the meaning that they had then, and count as blank in any column added since."
+        )
+
+
+def _of_feed(cells: list[Observation], rows: FieldRows) -> Iterator[str]:
+    daily = cells[0].sums["daily"]
+    if any(daily) and not all(daily[:-1]):  # the last day may only have begun
+        yield f"No data arrived for {daily.count(0)} of the {len(daily)} days."
+    if rows.orphans:
+        yield f"Outcomes that match no prediction, and are left out: {rows.orphans:,}."
+    if rows.corrections:
+        yield f"Outcomes that were corrected after they first arrived: {rows.corrections:,}."
+
+
+def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monitoring, scope: Scope) -> Iterator[str]:
+    overall = {each.condition: each for each in cells if not each.tags}
+    if "cusum" not in overall:  # no data arrived
+        return
+    unknown, of = overall["unknown_outcomes"].sums.get("share", (0, 0))
+    if not monitoring.label:
+        yield "The plan names no outcome, so nothing here shows whether the model was right."
+    elif unknown:
+        share = f"{unknown / of:.0%}" if unknown / of >= 0.01 else "under 1%"
+        overdue = f"Outcomes are overdue for {share} of predictions."
+        if scope.overdue_counts:
+            yield f"{overdue} A criterion passes only if all could go against the model."
+        elif monitoring.ignore_overdue:
+            yield f"{overdue} The plan leaves these out: {monitoring.ignore_overdue}"
+        else:
+            yield f"Outcomes are still unknown for {share} of predictions. Those known so far may not be typical."
+    if overall["cusum"].outcome == predictions.LOPSIDED and not scope.overdue_counts:
+        yield (
+            "Outcomes are known more often on one side of the threshold than on the other, which can hide errors. "
+            "A criterion passes only if those that are lacking could all go against the model."
+        )
+    if field_rows.PATIENT not in rows.columns:
+        yield "The feed names no patient. If one patient has several rows, the intervals are too narrow."
+    if absent := [name for name in scope.features if field_rows.feature(name) not in rows.columns]:
+        yield f"The feed has never brought these inputs, which count as blank: {wording.listing(absent, most=6)}."
+    if scope.reference and scope.reference[1] >= scope.recent[0]:
+        yield "These days do not all come after the reference period. Its own rows are not compared with it."
+    if overall["cusum"].sums:
+        chance = f"{monitoring.false_alarms * 100:g}%"
+        yield f"The sequential test's chance of a false alarm is at most {chance} a year, all subgroups together."
+    elif monitoring.label:
+        yield f"The sequential test was not run, as {overall['cusum'].outcome}."

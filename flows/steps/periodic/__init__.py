@@ -1,0 +1,1 @@
+"""What a plan's `schedule` asks for: reports, re-audits and the daily probe."""

@@ -1,0 +1,1 @@
+"""A plan's way from draft to approval."""

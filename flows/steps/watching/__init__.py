@@ -1,0 +1,1 @@
+"""Finding what needs auditing, handing it to workers, and noticing when that stops."""

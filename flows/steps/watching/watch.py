@@ -1,0 +1,259 @@
+"""Polling the registry, which is the source of truth for what needs auditing."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from compliance.alerts import notices, service_notices
+from compliance.history import Decision, History
+from compliance.plan import Plan, Watch
+from compliance.standing import AFTER_OUTAGE
+from evidence.errors import InputError, ServiceError, VigilError
+from evidence.records import digest
+from evidence.stores import marks, outbox
+from evidence.stores.database import now
+from evidence.versions import ServedModel, Version, natural_key
+from flows.steps.audit import runs
+from flows.steps.audit.intake import admit, current_approval
+from flows.steps.clearance import point_alias, tags_of, try_alias
+from flows.steps.site import Site
+from flows.steps.watching import dispatches, episodes
+from flows.steps.watching.episodes import in_words
+from registry.base import Listing
+from registry.chat import ChatClient
+
+RETRIES = 5
+RECHECK = 3600
+"""Seconds after which a version's bytes are hashed again, even if its listing looks the same."""
+REST = 900
+"""Seconds after which a version that was refused, or that crashed its audit, is tried again unchanged."""
+
+Conductor = Callable[[str, str, str], None]
+"""Carries out the audit with this model, version and id, or hands it on and is called again at each poll."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What came of looking at one version: a new decision, or an error."""
+
+    listing: Listing
+    decision: Decision | None = None
+    error: Exception | None = None
+
+    @property
+    def dealt_with(self) -> bool:
+        return self.error is None or isinstance(self.error, InputError)
+
+
+class Watcher:
+    def __init__(
+        self, site: Site, conductor: Conductor, *, patient: bool = False, pulse: Callable[[], None] = lambda: None
+    ) -> None:
+        """A patient watcher gives a bad version one more poll, since it may be half registered."""
+        self._site, self._conductor, self._patient, self._pulse = site, conductor, patient, pulse
+        self._awaited: dict[tuple[str, str], str] = {}
+        self._histories: dict[str, History] = {}
+        self._resting: dict[tuple[object, ...], float] = {}
+        self._troubled: set[str] = set()
+
+    def poll(self) -> Iterator[Sighting]:
+        """Deal with every version, oldest first, yielding each new decision and each new problem."""
+        self._histories = {}
+        self._resting = {state: until for state, until in self._resting.items() if until > time.monotonic()}
+        held_up: set[str] = set()
+        listings = self._list()
+        for gone in self._awaited.keys() - {(listing.model, listing.version) for listing in listings}:
+            del self._awaited[gone]
+        for listing, urgent in self._turns(listings):
+            self._pulse()
+            if listing.model in held_up:
+                continue
+            try:
+                yield from self._attend(listing, urgent)
+                if (listing.model, listing.version) in self._awaited:
+                    held_up.add(listing.model)  # its later versions wait their turn; other models do not
+            except Exception as error:  # one version's trouble must not stop the watch over other models
+                history = self._histories.get(listing.model)
+                decided = history.latest(listing.version) if history else None
+                tried_again_soon = isinstance(error, ServiceError) or (
+                    self._patient
+                    and not isinstance(error, InputError)
+                    and _key(listing, error, decided) not in self._troubled
+                )
+                if tried_again_soon and decided is None:
+                    held_up.add(listing.model)  # the versions after it need this one as a baseline
+                if self._raise_alert(listing, error, decided) or not isinstance(error, InputError):
+                    yield Sighting(listing, error=error)
+        self._point_aliases()
+
+    @property
+    def waiting(self) -> bool:
+        """Whether any audit is with a worker."""
+        return bool(self._awaited)
+
+    def _list(self) -> list[Listing]:
+        try:
+            listings = self._site.registry.versions()
+        except Exception as error:
+            notice = service_notices.of_registry(in_words(error))
+            with suppress(ServiceError):
+                episodes.report(self._site, "registry", notice, after=episodes.blip(self._site))
+            raise
+        episodes.end(self._site, "registry")
+        with self._site.database.writing() as connection:
+            marks.put(connection, "poll")
+        return listings
+
+    def _turns(self, listings: Sequence[Listing]) -> Iterator[tuple[Listing, bool]]:
+        """Each version, and whether a later one is waiting for it.
+
+        One that an outage spoilt gets another turn before a later one is judged, which may need it as a baseline.
+        """
+        spoilt: dict[str, list[Listing]] = defaultdict(list)
+        for listing in listings:
+            if spoilt[listing.model] and self._needs_judging(listing):
+                yield from ((earlier, True) for earlier in spoilt[listing.model] if self._is_spoilt(earlier))
+            yield listing, False
+            if self._is_spoilt(listing):
+                spoilt[listing.model].append(listing)
+
+    def _is_spoilt(self, listing: Listing) -> bool:
+        history = self._histories.get(listing.model)
+        return history is not None and _retry_is_due(history.attempts.get(listing.version, ()), urgent=True)
+
+    def _needs_judging(self, listing: Listing) -> bool:
+        history = self._histories.get(listing.model)
+        if history is None or not _is_candidate(listing, history.approvals[-1].plan.watch):
+            return False
+        attempts = history.attempts.get(listing.version)
+        return _retry_is_due(attempts) if attempts else self._state(listing) not in self._resting
+
+    def _point_aliases(self) -> None:
+        failing = []
+        for model, history in self._histories.items():
+            if history.approvals and history.approvals[-1].plan.release.alias:
+                try:
+                    point_alias(self._site, model)
+                except VigilError as error:
+                    failing.append(model)
+                    notice, blip = service_notices.of_alias(model, str(error)), episodes.blip(self._site)
+                    episodes.report(self._site, "alias", notice, subject=model, model=model, after=blip)
+        episodes.end(self._site, "alias", but=failing)
+
+    def _attend(self, listing: Listing, urgent: bool) -> Iterator[Sighting]:
+        if audit := self._awaited.get((listing.model, listing.version)):
+            # Not fetched again until the worker is done: a model's file may be large.
+            yield from self._conduct(listing, audit)
+            if (listing.model, listing.version) in self._awaited:
+                return
+        history = self._history(listing.model)
+        plan = current_approval(history, f"{listing.model} version {listing.version}").plan
+        if plan.monitors_only:
+            return
+        retry = _retry_is_due(history.attempts.get(listing.version, ()), urgent=urgent)
+        if not _is_candidate(listing, plan.watch) or (self._state(listing) in self._resting and not retry):
+            return
+        earlier = history.latest(listing.version)
+        with self._site.registry.fetch(listing) as submission:
+            same = earlier is not None and earlier.fingerprint == submission.version.fingerprint
+            again = retry and same and _is_back(plan, submission.version)
+            reason = AFTER_OUTAGE if again else None
+            audit = admit(self._site, submission, history, again=again, reason=reason, retry=again)
+        if audit not in history.seals:
+            yield from self._conduct(listing, audit)
+        history = self._history(listing.model)
+        if audit in history.seals and (decision := history.decision(audit)):
+            write_back(self._site, listing, decision)
+            self._resting[self._state(listing)] = time.monotonic() + RECHECK
+
+    def _conduct(self, listing: Listing, audit: str) -> Iterator[Sighting]:
+        self._awaited.pop((listing.model, listing.version), None)
+        self._history(listing.model)  # at hand if this raises
+        # The poll's end, which alerts if the alias cannot be set, may be hours of audits away.
+        try_alias(self._site, listing.model)
+        self._conductor(listing.model, listing.version, audit)
+        try_alias(self._site, listing.model)
+        with self._site.database.reading() as connection:
+            unfinished = runs.under_way(connection, audit=audit) or dispatches.get(connection, audit)
+        del self._histories[listing.model]
+        history = self._history(listing.model)
+        if audit in history.seals:
+            yield Sighting(listing, history.decision(audit))
+        elif unfinished:
+            self._awaited[listing.model, listing.version] = audit
+
+    def _history(self, model: str) -> History:
+        if model not in self._histories:
+            self._histories[model] = self._site.history(model)
+        return self._histories[model]
+
+    def _state(self, listing: Listing) -> tuple[object, ...]:
+        """While none of this changes, another look would most likely end the same way."""
+        history = self._histories[listing.model]
+        attempts = len(history.attempts.get(listing.version, ()))
+        return listing.model, listing.version, listing.stamp, len(history.approvals), attempts
+
+    def _raise_alert(self, listing: Listing, error: Exception, decided: Decision | None) -> bool:
+        problem = str(error) if isinstance(error, VigilError) else f"The audit crashed ({in_words(error)})."
+        key = _key(listing, error, decided)
+        first_sight = key not in self._troubled
+        self._troubled.add(key)
+        if self._patient and first_sight:
+            return False
+        if listing.model in self._histories and not isinstance(error, ServiceError):
+            self._resting[self._state(listing)] = time.monotonic() + REST
+        # If it is the database that is away, the error is still reported by the caller.
+        with suppress(ServiceError), self._site.database.writing() as connection:
+            notice = notices.of_trouble(listing.model, listing.version, problem, decided.verdict if decided else None)
+            return outbox.raise_once(connection, key, listing.model, notice)
+        return False
+
+
+def _key(listing: Listing, error: Exception, decided: Decision | None) -> str:
+    cause = error.cause if isinstance(error, InputError) else type(error).__name__
+    return f"trouble {digest(listing.model, listing.version, cause, decided and decided.audit)}"
+
+
+def write_back(site: Site, listing: Listing, decision: Decision) -> None:
+    site.registry.annotate(listing, tags_of(site, decision))
+
+
+def _is_candidate(listing: Listing, watch: Watch) -> bool:
+    if watch.from_version and natural_key(listing.version) < natural_key(watch.from_version):
+        return False
+    if watch.alias and watch.alias not in listing.aliases:
+        return False
+    if isinstance(watch.tag, str):
+        name, equals, value = (part.strip() for part in watch.tag.partition("="))
+        return listing.tags.get(name) == value if equals else name in listing.tags
+    return all(listing.tags.get(name) == value for name, value in (watch.tag or {}).items())
+
+
+def _retry_is_due(attempts: Sequence[Decision], *, urgent: bool = False) -> bool:
+    """At once after the first outage, or if it is urgent; else after 10 minutes, 20, 40 and 80."""
+    outages = next((n for n, attempt in enumerate(reversed(attempts)) if not attempt.outage), len(attempts))
+    if not 0 < outages <= RETRIES:
+        return False
+    return urgent or outages == 1 or now() >= attempts[-1].at + timedelta(minutes=5 * 2 ** (outages - 1))
+
+
+def _is_back(plan: Plan, version: Version) -> bool:
+    """One trivial call to each model, so that a long outage does not fill the ledger with invalid audits."""
+    if plan.kind == "tabular":
+        from registry import scoring  # brings pandas
+
+        scorer = plan.endpoint(version.endpoint.url) if version.endpoint else None
+        return scorer is None or scoring.is_reachable(scorer)
+
+    async def answers(model: ServedModel) -> bool:
+        if (endpoint := plan.endpoint(model.url)) is None:
+            return False
+        async with ChatClient(model, endpoint) as client:
+            return await client.is_reachable()
+
+    models = dict.fromkeys((version.endpoint, plan.agents.judge, plan.agents.attacker))
+    return all(asyncio.run(answers(model)) for model in models if model)

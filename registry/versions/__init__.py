@@ -1,0 +1,1 @@
+"""A version's facts and files, read without loading anything."""
