@@ -1,13 +1,14 @@
 """Everything that a dossier says, as data. The PDF is drawn from this alone, and carries it as `dossier.json`."""
 
 from datetime import date, datetime
+from typing import Any, Self
 
 from compliance.bundle import Bundle
 from compliance.caveats import caveats
 from compliance.change_control.record import ChangeControl, change_control, clause_facts
 from compliance.clauses import FrameworkMap, clause_table, map_clauses
 from compliance.gate import Baseline
-from compliance.history import Decision, History, PlanSigning, Use
+from compliance.history import Approval, Decision, History, PlanSigning, Use
 from compliance.judging.qualification import Qualification
 from compliance.monitoring import Look, Period
 from compliance.overruling import as_reviewed, as_shown
@@ -47,6 +48,10 @@ class Approved(Record):
     at: datetime
     digest: str
     signed: PlanSigning | None = None
+
+    @classmethod
+    def of(cls, approval: Approval) -> Self:
+        return cls.model_validate(approval, from_attributes=True)
 
 
 class Dossier(Record):
@@ -108,34 +113,18 @@ def compile_dossier(
     alerted = decision.verdict != "pass" or any(each.fingerprint != decision.fingerprint for each in attempts[-1:])
     alerted = look.alerted if look else alerted
     alerted, bundle = alerted or bool(bundle.review), as_reviewed(bundle)
-    measurements = {name: bundle.measurements[name] for name in plan.audits or ()}
     # vigil cannot know what a plug-in measures, and so which provision that bears on.
-    valid = [name for name in measurements if name not in {*bundle.assessment.invalid, *ADVISORY, *plan.plugins}]
+    valid = [name for name in plan.audits or () if name not in {*bundle.assessment.invalid, *ADVISORY, *plan.plugins}]
     return Dossier(
-        audit=decision.audit,
+        **quoted_from(bundle),
         decided_at=decision.at,
         issued_at=now,
-        version=decision.version,
-        fingerprint=decision.fingerprint,
-        threshold=bundle.manifest.threshold,
         verdict=decision.verdict,
         assessment=without_small_counts(bundle.assessment),
         caveats=change.caveats + caveats(bundle, decision, attempts, development=bool(sealer and sealer.development)),
         change=change,
         trial=decision.kind == "trial",
-        look=look,
-        review=as_shown(bundle.review),
-        plan=plan,
-        approvals=tuple(
-            Approved(number=each.number, by=each.by, at=each.at, digest=each.digest, signed=each.signed)
-            for each in history.approvals[: decision.plan]
-        ),
-        plan_files=bundle.approval.files,
-        measurements={name: each.model_copy(update={"rows": ()}) for name, each in measurements.items()},
-        missing={name: each.missing for name, each in measurements.items()},
-        baselines={role: each.model_copy(update={"measurements": {}}) for role, each in bundle.baselines.items()},
-        checks=bundle.checks,
-        qualifications=bundle.qualifications,
+        approvals=tuple(map(Approved.of, history.approvals[: decision.plan])),
         history=tuple(_past(each, plan) for each in so_far),
         uses=tuple(use for use in history.uses if use.at <= decision.at),
         test_set_uses=sum(each.test_data == decision.test_data for each in so_far) if decision.test_data else None,
@@ -150,9 +139,30 @@ def compile_dossier(
         ledger_hash=entry.hash,
         sealed_by=sealer.subject if sealer else "",
         certificate=sealer.fingerprint if sealer else "",
-        estimators=bundle.manifest.estimators,
-        software=bundle.manifest.software,
     )
+
+
+def quoted_from(bundle: Bundle) -> dict[str, Any]:
+    """The fields that a dossier copies from its bundle, as reviewed. `verify` holds it to each of them."""
+    manifest = bundle.manifest
+    measurements = {name: bundle.measurements[name] for name in bundle.plan.audits or ()}
+    return {
+        "audit": manifest.audit,
+        "version": manifest.version,
+        "fingerprint": manifest.version.fingerprint,
+        "threshold": manifest.threshold,
+        "review": as_shown(bundle.review),
+        "look": manifest.look,
+        "plan": bundle.plan,
+        "plan_files": bundle.approval.files,
+        "measurements": {name: each.model_copy(update={"rows": ()}) for name, each in measurements.items()},
+        "missing": {name: each.missing for name, each in measurements.items()},
+        "baselines": {role: each.model_copy(update={"measurements": {}}) for role, each in bundle.baselines.items()},
+        "checks": bundle.checks,
+        "qualifications": bundle.qualifications,
+        "estimators": manifest.estimators,
+        "software": manifest.software,
+    }
 
 
 def _past(decision: Decision, plan: Plan) -> Past:

@@ -3,7 +3,7 @@
 1. The seal is intact and trusted, and nothing has been added but trusted signatures, each showing what was signed.
 2. The page that a person reads gives the same verdict as the attached data, and the criteria bear it out.
    Nobody has approved a dossier that did not pass.
-3. The evidence bundle is the one that the dossier names.
+3. The evidence bundle is the one that the dossier names, and the dossier quotes it truly.
 4. The quality checks, every metric and the verdict follow from the bundle's observations.
 """
 
@@ -20,10 +20,10 @@ from pypdf import PdfReader
 
 from compliance.bundle import Bundle, unpack
 from compliance.change_control.modifications import declare
-from compliance.dossier import ATTACHMENT, FORMAT, Dossier
+from compliance.dossier import ATTACHMENT, FORMAT, Approved, Dossier, quoted_from
 from compliance.estimators import ESTIMATORS
 from compliance.gate import assess
-from compliance.overruling import as_reviewed, as_shown, reassessed, uncorrected
+from compliance.overruling import as_reviewed, reassessed, uncorrected
 from compliance.periodic.report import Report, read_report
 from compliance.results import Assessment, Check, verdict_of, without_small_counts
 from compliance.seal.check import Filed, Signer, check_seal
@@ -117,10 +117,6 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
     manifest, plan = bundle.manifest, bundle.plan
     if manifest.estimators > ESTIMATORS:
         raise IntegrityError("A newer vigil's estimators made this verdict. Upgrade vigil to verify it.")
-    if (manifest.audit, manifest.version, manifest.look) != (dossier.audit, dossier.version, dossier.look):
-        yield "The evidence bundle is about another audit or version."
-    if plan != dossier.plan or [bundle.approval.digest] != [each.digest for each in dossier.approvals[-1:]]:
-        yield "The dossier and its evidence name different plans."
     defined = {metric.name for measurement in bundle.measurements.values() for metric in measurement.metrics}
     if set(bundle.measurements) != set(plan.audits or ()) or any(c.metric not in defined for c in plan.criteria):
         raise IntegrityError("The evidence bundle lacks an audit or a metric that its plan names.")
@@ -129,13 +125,13 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
             if exam_digest(measurement.rows) != measurement.exam:
                 yield f"The {name} observations are not those of the exam that was set."
 
-    if dossier.review != as_shown(bundle.review):
-        yield "The dossier and its evidence list different overrulings, or different measured results."
     if bundle.review:
         stated, measured = bundle.review.measured, reassessed(bundle).assessment
         if place := next(_differences(_figures(stated, stated), _figures(measured, stated)), None):
             yield f"The measured result is not what the observations give: {place.lstrip('/')}."
         bundle = as_reviewed(bundle)
+    if misquoted := ", ".join(_misquoted(dossier, bundle)):
+        yield f"The dossier and its evidence differ in: {misquoted}."
 
     # The tables of patients are not in the bundle, so the checks of the inputs stand as recorded.
     checks: list[Check] = [check for check in bundle.checks if check.audit is None]
@@ -147,12 +143,39 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
     recomputed = uncorrected(recomputed) if bundle.review else recomputed
     if recomputed.verdict != dossier.verdict:
         yield f"The dossier says {dossier.verdict}, but its observations give {recomputed.verdict}."
+    if _unfit(bundle.checks) != _unfit(checks):
+        yield "The quality checks that were recorded do not end as those of the observations do."
     for source, stated, expected in (
         ("dossier", dossier.assessment, without_small_counts(recomputed)),
         ("evidence bundle", bundle.assessment, recomputed),
     ):
         if place := next(_differences(_figures(stated, stated), _figures(expected, stated)), None):
             yield f"The {source} states a result that its observations do not give: {place.lstrip('/')}."
+
+
+def _misquoted(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
+    yield from (name for name, quoted in quoted_from(bundle).items() if getattr(dossier, name) != quoted)
+    # These two lists come from the ledger, and only the last of each is in the bundle.
+    if dossier.approvals[-1:] != (Approved.of(bundle.approval),):
+        yield "approvals"
+    manifest, limited = bundle.manifest, {criterion.metric for criterion in bundle.plan.criteria}
+    own_row = {
+        "audit": manifest.audit,
+        "version": manifest.version.version,
+        "fingerprint": manifest.version.fingerprint,
+        "change": manifest.version.change,
+        "plan": bundle.approval.number,
+        "verdict": bundle.assessment.verdict,
+        "metrics": {name: found for name, found in bundle.assessment.metrics.items() if name in limited},
+        "window": manifest.look and manifest.look.window,
+    }
+    if not dossier.history or any(getattr(dossier.history[-1], name) != value for name, value in own_row.items()):
+        yield "history"
+
+
+def _unfit(checks: Sequence[Check]) -> set[str | None]:
+    """By audit, not by check: a later release may check more, and word it otherwise."""
+    return {check.audit for check in checks if check.invalidates}
 
 
 def _figures(assessment: Assessment, stored: Assessment) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import pytest
 from compliance import quality
 from compliance.bundle import pack
 from compliance.change_control.modifications import Declaration
-from compliance.dossier import FORMAT, Approved
+from compliance.dossier import FORMAT, Approved, Dossier, Past
 from compliance.estimators import ESTIMATORS
 from compliance.monitoring import Look, Period
 from compliance.overruling import uncorrected
@@ -136,16 +136,83 @@ def test_only_the_bundle_that_is_named_will_do(evidence):
     assert "not the one that the dossier names" in only(verify(sealed(dossier_of(PASSED)), TRUST, evidence).problems)
 
 
-@pytest.mark.parametrize("changes", [{"audit": "a3"}, {"version": changed(VERSION, version="3")}, {"look": LOOK}])
-def test_one_versions_evidence_does_not_clear_another(changes):
-    assert "another audit or version" in only(problems(PASSED, **changes))
+FULL = bundle_of(
+    plan_of(FLOOR, max_error_rate=0.1),
+    measured(answers("+" * 19 + "?")),
+    baselines={"previous": WRONG},
+    qualifications=[qualification(0.6)],
+    threshold=0.5,
+)
+HONEST = dossier_of(FULL)
+MISQUOTED = {
+    "audit": "a3",
+    "version": changed(VERSION, version="3"),
+    "fingerprint": "another",
+    "threshold": 0.4,
+    "review": Review(of="a1", dossier="", evidence="", measured=FULL.assessment, overrulings=[], eases=False),
+    "look": LOOK,
+    "plan": plan_of(FLOOR),
+    "approvals": [],
+    "plan_files": {"items.jsonl": "another"},
+    "measurements": {"quiz": changed(HONEST.measurements["quiz"], method="Another.")},
+    "missing": {"quiz": {}},
+    "baselines": {"previous": changed(HONEST.baselines["previous"], version="0")},
+    "checks": [*FULL.checks, Check(name="No patient is in both", status="passed", detail="")],
+    "qualifications": [qualification(0.99)],
+    "history": [],
+    "estimators": ESTIMATORS - 1,
+    "software": {"python": "3"},
+}
+CHECKED_OTHERWISE = {"format", "evidence", "verdict", "assessment"}
+NOT_IN_THE_BUNDLE = {
+    "the ledger's": "decided_at trial change uses test_set_uses alerted previous_dossier ledger_position ledger_hash",
+    "the sealing's": "issued_at sealed_by certificate",
+    "worded by the release that wrote it, partly from the ledger": "caveats clauses clauses_as_of",
+}
+
+
+def test_every_field_of_a_dossier_is_compared_with_the_bundle_or_known_not_to_follow_from_it():
+    excused = " ".join(NOT_IN_THE_BUNDLE.values()).split()
+    assert sorted([*MISQUOTED, *CHECKED_OTHERWISE, *excused]) == sorted(Dossier.model_fields)
+    assert problems(FULL) == ()
+
+
+@pytest.mark.parametrize("name", MISQUOTED)
+def test_whatever_is_misquoted_from_the_bundle_is_named(name):
+    assert problems(FULL, **{name: MISQUOTED[name]}) == (f"The dossier and its evidence differ in: {name}.",)
+
+
+def test_all_that_is_misquoted_is_named_at_once():
+    assert only(problems(FULL, threshold=None, checks=[])).endswith("differ in: threshold, checks.")
 
 
 def test_the_plan_must_be_the_one_last_approved():
-    (ours,), other = dossier_of(PASSED).approvals, Approved(number=2, by="officer", at=AT, digest="another")
-    assert problems(PASSED, approvals=[other, other, ours]) == ()
-    for changes in ({"approvals": [ours, other]}, {"approvals": []}, {"plan": plan_of(FLOOR, confidence=0.99)}):
-        assert "different plans" in only(problems(PASSED, **changes))
+    (ours,), other = HONEST.approvals, Approved(number=2, by="officer", at=AT, digest="another")
+    assert problems(FULL, approvals=[other, other, ours]) == ()
+    for approvals in ([ours, other], [changed(ours, by="director")]):
+        assert only(problems(FULL, approvals=approvals)).endswith("differ in: approvals.")
+
+
+OWN_ROW = {
+    **dict.fromkeys(("audit", "version", "fingerprint", "change"), "another"),
+    **{"plan": 2, "verdict": "fail", "metrics": {}, "window": LOOK.window},
+}
+
+
+@pytest.mark.parametrize("name", OWN_ROW)
+def test_the_history_must_end_with_this_audit_as_it_was(name):
+    (ours,) = HONEST.history
+    assert set(Past.model_fields) - set(OWN_ROW) == {"at", "reason"}, "only these are the ledger's alone"
+    history = [ours, ours, changed(ours, **{name: OWN_ROW[name]})]
+    assert only(problems(FULL, history=history)).endswith("differ in: history.")
+
+
+def test_an_invalid_audit_cannot_show_checks_that_passed():
+    gappy = measured(answers("+" * 18 + "??"))
+    bundle = bundle_of(plan_of(FLOOR), gappy, inputs=check_observations(gappy, 0.02))
+    assert (bundle.assessment.verdict, problems(bundle)) == ("invalid", ())
+    passed = tuple(changed(check, status="passed") for check in bundle.checks)
+    assert "quality checks that were recorded" in only(problems(replace(bundle, checks=passed)))
 
 
 @pytest.mark.parametrize(
@@ -283,7 +350,7 @@ def test_a_qualified_judges_pass_and_a_clinicians_review_are_sound():
 
 
 def test_a_review_cannot_be_left_out_of_the_dossier_or_off_page_one():
-    assert "different overrulings" in only(problems(reviewed(), review=None))
+    assert only(problems(reviewed(), review=None)).endswith("differ in: review.")
     found = verify(sealed(dossier_of(reviewed()), "Verdict: pass As measured: pass"), TRUST)
     assert found.problems == ("Page one does not show the measured verdict, inconclusive.",)
 

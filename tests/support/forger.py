@@ -8,7 +8,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from compliance.bundle import Bundle, Manifest, pack
-from compliance.dossier import ATTACHMENT, Approved, Dossier
+from compliance.dossier import ATTACHMENT, Approved, Dossier, Past
 from compliance.estimators import ESTIMATORS
 from compliance.gate import Baseline, assess
 from compliance.history import Approval
@@ -45,18 +45,31 @@ def bundle_of(plan, measurement, *, baselines=None, inputs=(), qualifications=()
 
 
 def dossier_of(bundle, **changes):
-    manifest = bundle.manifest
+    manifest, version, assessment = bundle.manifest, bundle.manifest.version, bundle.assessment
+    own_row = Past(
+        **{"audit": manifest.audit, "at": AT, "plan": 1, "reason": None, "verdict": assessment.verdict},
+        **{name: getattr(version, name) for name in ("version", "fingerprint", "change")},
+        metrics={each.metric: assessment.metrics[each.metric] for each in bundle.plan.criteria},
+        window=manifest.look and manifest.look.window,
+    )
     facts = {
-        **dict.fromkeys(("caveats", "history", "uses", "clauses"), ()),
-        **dict.fromkeys(("threshold", "test_set_uses", "previous_dossier")),
+        **dict.fromkeys(("caveats", "uses", "clauses"), ()),
+        **dict.fromkeys(("test_set_uses", "previous_dossier")),
         **dict.fromkeys(("ledger_hash", "sealed_by", "certificate"), ""),
-        **{name: {} for name in ("plan_files", "measurements", "missing", "baselines", "software")},
-        **{name: getattr(manifest, name) for name in ("audit", "version", "look", "estimators")},
+        **{
+            name: getattr(manifest, name)
+            for name in ("audit", "version", "look", "threshold", "estimators", "software")
+        },
         **{name: getattr(bundle, name) for name in ("plan", "checks", "qualifications")},
         **{"decided_at": AT, "issued_at": AT, "clauses_as_of": AT.date(), "ledger_position": 1, "alerted": False},
-        "fingerprint": manifest.version.fingerprint,
-        "verdict": bundle.assessment.verdict,
-        "assessment": without_small_counts(bundle.assessment),
+        "fingerprint": version.fingerprint,
+        "verdict": assessment.verdict,
+        "assessment": without_small_counts(assessment),
+        "plan_files": bundle.approval.files,
+        "measurements": {name: each.model_copy(update={"rows": ()}) for name, each in bundle.measurements.items()},
+        "missing": {name: each.missing for name, each in bundle.measurements.items()},
+        "baselines": {role: each.model_copy(update={"measurements": {}}) for role, each in bundle.baselines.items()},
+        "history": [own_row],
         "review": as_shown(bundle.review),
         "approvals": [Approved(number=1, by="officer", at=AT, digest=bundle.approval.digest)],
         "evidence": sha256(pack(bundle)),
