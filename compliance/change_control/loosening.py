@@ -16,10 +16,13 @@ from compliance.plan import Plan
 from evidence.records import Record
 
 _LOOSER_WHEN_HIGHER = {"min_group", "max_error_rate", "monitoring.silence", "monitoring.every"}
-_MOVES_THE_MARK = ("original", "in_use_alias", "seed", "agents.judge", "agents.attacker")
+_MOVES_THE_MARK = ("original", "in_use_alias", "seed", "agents.attacker")
 """These have no looser side, but a change gives a version that did not pass another draw."""
 _OF_DATA = ("label", "positive", "negative", "threshold", "threshold_range", "patient", "missing_values")
-_OF_MONITORING = ("window", "reference", "threshold", "outcomes_within", "ignore_overdue", "features", "subgroups")
+_OF_MONITORING = (
+    *("window", "reference", "threshold", "outcomes_within", "ignore_overdue", "features", "subgroups", "categorical"),
+    *("scores", "lower_is_riskier", "label", "positive", "negative", "patient", "version_column", "sample"),
+)
 _ENDINGS = {"fail": "failed", "inconclusive": "was inconclusive", "invalid": "had an invalid audit"}
 
 
@@ -72,8 +75,7 @@ def _of_judging(old: Approval, new: Approval, missed: set[str]) -> Iterator[str]
     before, after, audits = old.plan, new.plan, {metric.partition(".")[0] for metric in missed}
     yield from _of_criteria(before, after, missed)
     yield from _of_files(old, new, audits)
-    for name in ("min_group", "confidence", "judging.at_least"):
-        yield from _of_number(before, after, name)
+    yield from _of_gate(before, after)
     for name in (*_MOVES_THE_MARK, *(f"data.{each}" for each in _OF_DATA if before.data and after.data)):
         if attrgetter(name)(before) != attrgetter(name)(after):
             yield f"{name} was changed"
@@ -82,8 +84,6 @@ def _of_judging(old: Approval, new: Approval, missed: set[str]) -> Iterator[str]
         yield from (f"audits.{audit}.{name} was changed" for name in was if now.get(name, was[name]) != was[name])
         if audit in before.plugins and after.plugins.get(audit, before.plugins[audit]) != before.plugins[audit]:
             yield f"the package behind the {audit} audit was changed"
-    if after.judging.waiver and not before.judging.waiver:
-        yield "the judge's qualification was waived"
     if before.release.signature and not after.release.signature:
         yield "a release no longer needs a signature"
     if before.data and after.data and (most := before.data.max_uses) and (after.data.max_uses or most + 1) > most:
@@ -101,11 +101,22 @@ def _of_monitoring(old: Plan, new: Plan, missed: set[str]) -> Iterator[str]:
     elif old.monitoring and not new.monitoring:
         yield "monitoring was removed"
     if old.monitoring and new.monitoring:
-        for name in ("min_group", "monitoring.silence", "monitoring.every", "monitoring.false_alarms"):
+        yield from _of_gate(old, new)
+        for name in ("monitoring.silence", "monitoring.every", "monitoring.false_alarms"):
             yield from _of_number(old, new, name)
         for name in _OF_MONITORING:
             if getattr(old.monitoring, name) != getattr(new.monitoring, name):
                 yield f"monitoring.{name} was changed"
+
+
+def _of_gate(old: Plan, new: Plan) -> Iterator[str]:
+    """What a version is judged by, before its release and in use alike."""
+    for name in ("min_group", "confidence", "judging.at_least"):
+        yield from _of_number(old, new, name)
+    if old.agents.judge != new.agents.judge:
+        yield "agents.judge was changed"
+    if new.judging.waiver and not old.judging.waiver:
+        yield "the judge's qualification was waived"
 
 
 def _of_criteria(old: Plan, new: Plan, missed: set[str]) -> Iterator[str]:

@@ -3,8 +3,9 @@ from datetime import UTC, datetime
 import pytest
 
 from compliance.change_control.amendments import differences
-from compliance.change_control.loosening import loosenings
+from compliance.change_control.loosening import _OF_MONITORING, loosenings
 from compliance.history import Approval, Decision
+from compliance.monitoring import Monitoring
 from compliance.plan import Plan
 from compliance.results import Assessment, Ruling
 from evidence.versions import Version
@@ -15,6 +16,8 @@ MARGIN = {"metric": "performance.sensitivity", "no_worse_than": "previous", "mar
 CEILING = {"metric": "performance.brier", "at_most": 0.2}
 DATA = {"test": "test.csv", "label": "y"}
 FIELD = {"metric": "field.drift", "at_most": 0.2}
+LOOK = {"window": {"since": AT.date(), "until": AT.date()}, "predictions": 9, "reference": "", "data": "", "batches": 1}
+JUDGE = {"url": "http://127.0.0.1:9/v1"}
 
 
 def approved(*, floor=(), margin=(), ceiling=(), test="a" * 64, **changes):
@@ -120,15 +123,35 @@ def test_an_overruling_flags_only_the_amendments_that_came_after_it(year, flags)
 
 
 def test_a_failure_in_use_flags_a_looser_monitoring_limit():
-    look = {"window": {"since": AT.date(), "until": AT.date()}, "predictions": 9, "reference": "", "data": ""}
     later = approved(monitoring={"criteria": [FIELD | {"at_most": 0.5}]})
-    (found,) = loosenings([approved(), later], [decided("fail", look=look | {"batches": 1})])
+    (found,) = loosenings([approved(), later], [decided("fail", look=LOOK)])
     assert (found.after, found.what.split()[0]) == ("version 2 failed in use under plan 1", "field.drift")
     assert flagged("fail", later) == []
-    starved = decided("invalid", look=look | {"batches": 0})
+    starved = decided("invalid", look=LOOK | {"batches": 0})
     assert [e.what for e in loosenings([approved(), approved(monitoring=None)], [starved])] == [
         "monitoring was removed"
     ]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"confidence": 0.5}, "confidence went from 0.95 to 0.5"),
+        ({"min_group": 50}, "min_group went from 30 to 50"),
+        ({"judging": {"at_least": 0.6}}, "judging.at_least went from 0.8 to 0.6"),
+        ({"judging": {"waiver": "No time."}}, "the judge's qualification was waived"),
+        ({"endpoints": [JUDGE], "agents": {"judge": JUDGE | {"name": "kinder"}}}, "agents.judge was changed"),
+        ({"monitoring": {"criteria": [FIELD], "patient": "visit"}}, "monitoring.patient was changed"),
+        ({"monitoring": {"criteria": [FIELD], "label": "another"}}, "monitoring.label was changed"),
+    ],
+)
+def test_a_failure_in_use_flags_whatever_else_could_turn_it_into_a_pass(change, words):
+    assert [each.what for each in loosenings([approved(), approved(**change)], [decided("fail", look=LOOK)])] == [words]
+
+
+def test_no_setting_of_the_monitoring_is_overlooked():
+    with_a_looser_side, harmless = {"criteria", "silence", "every", "false_alarms"}, {"owner", "retention"}
+    assert {*_OF_MONITORING, *with_a_looser_side, *harmless} == set(Monitoring.model_fields)
 
 
 def test_differences_name_limits_keys_and_files_and_ignore_the_order_of_criteria():
