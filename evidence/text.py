@@ -101,7 +101,7 @@ def write_copy(path: Path, data: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not path.exists():
-            path.write_bytes(data)
+            _create(path, data, 0o666)
         elif path.read_bytes() != data:
             raise InputError(str(path), "another file of this name is there", "Move it, or choose another folder.")
     except OSError as error:
@@ -111,7 +111,16 @@ def write_copy(path: Path, data: bytes) -> None:
 def write_new(path: Path, data: bytes) -> None:
     """Write an export that may hold patient data: for its owner alone, and never over another file."""
     try:
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(data)
+        _create(path, data, 0o600)
     except OSError as error:
         raise InputError(str(path), f"cannot be written: {error.strerror}", "Name a new file.") from None
+
+
+def _create(path: Path, data: bytes, mode: int) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+    except BaseException:
+        path.unlink()  # half a file would pass for a whole one, and stand in the way of the next try
+        raise

@@ -1,4 +1,5 @@
 import codecs
+import resource
 
 import pytest
 from hypothesis import given
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 
 from evidence.errors import InputError
 from evidence.records import Source
-from evidence.text import decode, read_file
+from evidence.text import decode, read_file, write_copy, write_new
 
 TEXT = "site,dose\nZürich,5 µg\nBesançon,€2\n"
 
@@ -56,3 +57,19 @@ def test_only_a_regular_file_within_the_limit_is_read(tmp_path):
     for wrong, cause in ((path, "over the limit"), (tmp_path, "not a regular"), (tmp_path / "g", "no such file")):
         with pytest.raises(InputError, match=cause):
             read_file(wrong, 4)
+
+
+@pytest.mark.parametrize("write", [write_copy, write_new])
+def test_a_write_that_runs_out_of_room_leaves_nothing_and_can_be_tried_again(write, tmp_path):
+    path, data, limits = tmp_path / "copy", b"x" * 2000, resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(InputError, match="cannot be written"):
+            write(path, data)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not path.exists()
+    write(path, data)
+    with pytest.raises(InputError):
+        write(path, b"another")
+    assert path.read_bytes() == data
