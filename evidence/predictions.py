@@ -114,13 +114,15 @@ def _by_id(theirs: Column, ours: Column, spec: DataSpec) -> NDArray[np.intp]:
     """For each row of the file, its row in the test table."""
     given, wanted = map(pd.Index, comparable(read_patients(theirs, spec, "id"), read_patients(ours, spec, "id")))
     if not wanted.is_unique:
-        raise _refusal(ours, wanted.duplicated(), "this id is on an earlier row too", _NAME_THE_ID)
+        raise ours.refusal_of_rows(wanted.duplicated(), "this id is on an earlier row too", _NAME_THE_ID)
     if not given.is_unique:
-        raise _refusal(theirs, given.duplicated(), "this id is on an earlier row too", "Keep one prediction for each.")
+        raise theirs.refusal_of_rows(
+            given.duplicated(), "this id is on an earlier row too", "Keep one prediction for each."
+        )
     positions: NDArray[np.intp] = wanted.get_indexer(given)
     if (positions < 0).any():
         remedy = "Check that the file was made for the plan's test data, and keep only their rows."
-        raise _refusal(theirs, positions < 0, "this id is not in the test data", remedy)
+        raise theirs.refusal_of_rows(positions < 0, "this id is not in the test data", remedy)
     return positions
 
 
@@ -150,11 +152,4 @@ def _check_agreement(theirs: Column, ours: Column, positions: NDArray[np.intp], 
     given, wanted = (np.array(each, dtype=object) for each in comparable(keys(theirs), keys(ours)))
     if (differs := given != wanted[positions]).any():
         remedy = "Check that the file was made for the plan's test data. If the column means something else, remove it."
-        raise _refusal(theirs, differs, "this differs from the matching row of the test data", remedy)
-
-
-def _refusal(column: Column, rows: NDArray[np.bool_], cause: str, remedy: str) -> InputError:
-    first, origin = int(rows.argmax()), column.origin
-    place = f"{origin.name}, {origin.unit} {origin.lines[first]}, column `{column.name}`"
-    count = f" ({rows.sum():,} rows in all)" if rows.sum() > 1 else ""
-    return InputError(place, cause + count, remedy, found=column.texts[column.codes[first]])
+        raise theirs.refusal_of_rows(differs, "this differs from the matching row of the test data", remedy)

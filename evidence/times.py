@@ -174,10 +174,10 @@ def _parts(values: pa.Array, present: Mask) -> dict[str, Numbers]:
     for date in _DATES:
         unread = np.flatnonzero(present & np.isnan(parts["year"]))
         text = pc.utf8_lower(values.take(unread))
-        matches = pc.extract_regex(text, f"^{date}{_CLOCK}$")
-        unread, matches = unread[np.asarray(matches.is_valid())], matches.drop_null()
-        for field in matches.type:
-            spellings = matches.field(field.name).dictionary_encode()
+        found = pc.extract_regex(text, f"^{date}{_CLOCK}$")
+        unread, found = unread[np.asarray(found.is_valid())], found.drop_null()
+        for field in found.type:
+            spellings = found.field(field.name).dictionary_encode()
             numbers = np.array([_number(field.name, each) for each in spellings.dictionary.to_pylist()], dtype=float)
             parts["month" if field.name == "name" else field.name][unread] = numbers[np.asarray(spellings.indices)]
     return parts

@@ -24,7 +24,7 @@ def differences(old: Approval, new: Approval) -> tuple[Difference, ...]:
         for name in after | before
         if before.get(name) != after.get(name)
     ]
-    return (*_of_criteria(_criteria(old), _criteria(new)), *keys, *_of_files(old.files, new.files))
+    return (*_of_criteria(old.plan.every_criterion, new.plan.every_criterion), *keys, *_of_files(old.files, new.files))
 
 
 def demand(criterion: Criterion) -> str:
@@ -67,10 +67,6 @@ def is_image(key: str) -> bool:
 def file_name(key: str) -> str:
     kind, _, name = key.partition(":")
     return f"the bundled {name}" if kind == "bundled" else name.rpartition("/")[2]
-
-
-def _criteria(approval: Approval) -> tuple[Criterion, ...]:
-    return approval.plan.criteria + approval.plan.in_the_field().criteria
 
 
 def _of_criteria(old: Sequence[Criterion], new: Sequence[Criterion]) -> Iterator[Difference]:

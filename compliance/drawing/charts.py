@@ -1,4 +1,4 @@
-"""Charts as inline SVG, in points. Shape carries the meaning, so they read in greyscale."""
+"""The charts that pages call for, as inline SVG in points. Shape carries the meaning, so they read in greyscale."""
 
 import math
 from collections.abc import Sequence

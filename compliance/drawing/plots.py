@@ -1,4 +1,4 @@
-"""Charts on any numeric axes: lines and labelled points. Series differ by dash and shape as well as by colour."""
+"""Behind `charts.plot`: the exhibits whose axes are fitted to their data. Series differ by more than colour."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -124,10 +124,8 @@ class Largest(Counted):
 class Volume(Counted):
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         daily = cells[0].sums["daily"]
-        if any(cells[0].sums.get("unfinished", ())) and any(
-            daily[:-1]
-        ):  # a day that has only begun would count as a poor one
-            daily = daily[:-1]
+        if any(cells[0].sums.get("unfinished", ())) and any(daily[:-1]):
+            daily = daily[:-1]  # a day that has only begun would count as a poor one
         return Estimate(value=sum(daily) / len(daily), n=int(sum(daily)), method="a count")
 
 

@@ -68,7 +68,7 @@ def tally(metric: Metric, rows: Rows, missing: Assumption) -> Tally:
         }
     failed, counted = (np.array([item in among for item in items], dtype=bool) for among in (failing, known))
     event = failed if metric.better == "lower" else ~failed
-    return Tally(event, counted, _number(firsts[item].cluster for item in items))
+    return Tally(event, counted, numbered(firsts[item].cluster for item in items))
 
 
 def scores(rows: Rows, missing: Assumption) -> Scores:
@@ -82,10 +82,10 @@ def scores(rows: Rows, missing: Assumption) -> Scores:
 
 
 def clusters(rows: Rows) -> Indexes:
-    return _number(row.cluster for row in rows)
+    return numbered(row.cluster for row in rows)
 
 
-def _number(names: Iterable[str]) -> Indexes:
+def numbered(names: Iterable[object]) -> Indexes:
     """Numbered as they appear, so that resampling does not depend on the key that hashed their names."""
-    numbers: dict[str, int] = {}
+    numbers: dict[object, int] = {}
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=np.intp)

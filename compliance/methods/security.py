@@ -2,14 +2,15 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from compliance import statistics as stats
 from compliance.methods.base import OPPOSITE, Method, Sampling, absent_class, count, found, widest
-from compliance.methods.samples import Assumption, Rows, Tally, scores, tally
+from compliance.methods.linear import shared
+from compliance.methods.samples import Assumption, Rows, Tally, clusters, numbered, scores, tally
 from compliance.methods.shares import paired_proportion, proportion, share
 from compliance.statistics import Flags, Floats, Indexes, Interval, Statistic
 from evidence.metrics import Estimate, Estimator, Metric
@@ -79,7 +80,7 @@ class _WorstClass(Method):
             return problem
         parts = [self._one(metric, each, sampling.confidence) for each in classes]
         # Either class could raise the lower end by luck, so they share its error rate.
-        low = max(self._one(metric, each, _shared(sampling, classes)).low for each in classes)
+        low = max(self._one(metric, each, shared(sampling.confidence, len(classes))).low for each in classes)
         worst = Interval(max(part.value for part in parts), low, max(part.high for part in parts))
         return found(worst, sum(len(each.patients) for each in classes), self.name)
 
@@ -90,7 +91,7 @@ class _WorstClass(Method):
         first, second = _classes(metric, ours, missing), _classes(metric, theirs, OPPOSITE[missing])
         if problem := _too_few(first) or _too_few(second):
             return problem
-        level = _shared(sampling, first)
+        level = shared(sampling.confidence, len(first))
         table = [[self._difference(metric, mine, other, level) for other in second] for mine in first]
         # max(a) - max(b) is the largest over a of the smallest over b.
         ends = (max(min(getattr(cell, end) for cell in row) for row in table) for end in ("value", "low", "high"))
@@ -120,10 +121,6 @@ def _too_few(classes: Sequence[_Class]) -> Estimate | None:
     return Estimate(
         n=sum(len(each.patients) for each in classes), reason="one class has too few training or test cases"
     )
-
-
-def _shared(sampling: Sampling, classes: Sequence[_Class]) -> float:
-    return 1 - (1 - sampling.confidence) / len(classes)
 
 
 class MembershipAuc(_WorstClass):
@@ -214,7 +211,7 @@ class BoundaryDistance(Method):
         if problem := _mostly_unfound(mine) or _mostly_unfound(other):
             return problem
         far, kept = metric.bounds[1], ~(np.isnan(mine) & np.isnan(other))
-        mine, other, cluster = mine[kept], np.nan_to_num(other[kept], nan=far), _renumbered(cluster[kept])
+        mine, other, cluster = mine[kept], np.nan_to_num(other[kept], nan=far), numbered(cluster[kept])
 
         def difference(unfound: Floats | float) -> Interval:
             first = _resampled_median(np.where(np.isnan(mine), unfound, mine), cluster)
@@ -234,12 +231,7 @@ def _distances(metric: Metric, rows: Rows, missing: Assumption) -> tuple[Floats,
     rows = [row for row in rows if row.status == "ok" or missing != "ignored"]
     assumed = metric.bounds[missing == "good"]
     distances = np.array([row.value if row.status == "ok" else assumed for row in rows], dtype=float)
-    return distances, _renumbered(row.cluster for row in rows)
-
-
-def _renumbered(clusters: Iterable[object]) -> Indexes:
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(each, len(numbers)) for each in clusters], dtype=np.intp)
+    return distances, clusters(rows)
 
 
 def _mostly_unfound(distances: Floats) -> Estimate | None:
@@ -251,7 +243,7 @@ def _mostly_unfound(distances: Floats) -> Estimate | None:
 
 def _median(distances: Floats, cluster: Indexes, far: float, sampling: Sampling) -> Interval:
     fewest, most = _binomial_range(len(distances), 0.5, sampling.confidence)
-    ladder, cluster = np.concatenate([[0.0], np.sort(distances), [far]]), _renumbered(cluster.tolist())
+    ladder, cluster = np.concatenate([[0.0], np.sort(distances), [far]]), numbered(cluster.tolist())
     plain = Interval(float(np.median(distances)), float(ladder[fewest]), float(ladder[most + 1]))
     if count(cluster) == len(cluster):
         return plain

@@ -6,7 +6,7 @@ import numpy as np
 
 from compliance import statistics as stats
 from compliance.methods.base import NO_INTERVAL, NOTHING, OPPOSITE, Method, Sampling, count, found, widest
-from compliance.methods.samples import Assumption, Rows, Tally
+from compliance.methods.samples import Assumption, Rows, Tally, clusters
 from compliance.methods.shares import paired_proportion
 from evidence import fragilities
 from evidence.fragilities import CORRECT, NEEDS_IMAGE, PLAIN, TEXT_ONLY, WRONG
@@ -59,8 +59,7 @@ def _arms(rows: Rows, missing: Assumption) -> tuple[Tally, Tally]:
     usable = fragilities.by_condition(row for row in rows if row.status == "ok" or missing != "ignored")
     seen, blind = usable.get(PLAIN, {}), usable.get(TEXT_ONLY, {})
     items = [item for item in blind if item in seen]
-    numbers: dict[str, int] = {}
-    cluster = np.array([numbers.setdefault(seen[item].cluster, len(numbers)) for item in items], dtype=np.intp)
+    cluster = clusters([seen[item] for item in items])
 
     def arm(side: dict[str, Observation], if_missing: bool) -> Tally:
         right = [fragilities.is_right(side[item], if_missing) for item in items]

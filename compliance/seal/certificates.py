@@ -1,7 +1,6 @@
 """The key and certificate that seal dossiers: the operator's own, or a generated development pair."""
 
 import fcntl
-import os
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,9 +16,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from cryptography.hazmat.primitives.serialization.pkcs12 import load_key_and_certificates
 from cryptography.x509.oid import NameOID, PublicKeyAlgorithmOID
 
-from compliance.seal.authorities import keep_authority
+from compliance.seal.authorities import fingerprint, keep_authority
 from evidence.errors import InputError, ServiceError
-from evidence.stores.folder import write_once
+from evidence.stores.folder import sync_folder, write_once
 
 # The mark is in the certificate itself, so that it shows in any PDF reader and survives any export.
 DEVELOPMENT_UNIT = "vigil development only"
@@ -45,7 +44,7 @@ class Sealer:
 
     @property
     def fingerprint(self) -> str:
-        return self.certificate.fingerprint(hashes.SHA256()).hex()
+        return fingerprint(self.certificate)
 
     @property
     def development(self) -> bool:
@@ -102,11 +101,7 @@ def _replace(path: Path, data: bytes, mode: int) -> None:
     staged.unlink(missing_ok=True)
     write_once(staged, data, mode=mode)
     staged.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(path.parent)
 
 
 def _from_pkcs12(path: Path, password: str | None) -> Sealer:

@@ -5,8 +5,8 @@ later. Here every byte of the file must be accounted for:
 
 1. The file is a sealed revision, then one revision for each later signature, and nothing else.
 2. Each signature is intact and trusted, judged on the file as it stood when it was signed.
-3. The hole that a signature leaves for itself holds nothing that could be changed (`seal_envelope`, `seal_timestamps`).
-4. Each later revision adds its signature and does no more (`seal_revisions`).
+3. The hole that a signature leaves for itself holds nothing that could be changed (`envelope`, `timestamps`).
+4. Each later revision adds its signature and does no more (`revisions`).
 5. Each person's signature names this sealed file.
 """
 

@@ -3,7 +3,7 @@
 A signature lies in a hole in the signed range, as a CMS envelope (RFC 5652) in hexadecimal, padded with
 zeros. Validators overlook changes to the padding, the case of the digits, version numbers and spare
 certificates. So the envelope is built again from its authenticated parts, and must come out the same.
-A timestamp in it is checked by `seal_timestamps`.
+A timestamp in it is checked in `timestamps`.
 """
 
 from collections.abc import Sequence

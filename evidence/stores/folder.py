@@ -63,7 +63,7 @@ class FolderStore:
             self._sweep()
             if (path := self._path(key)).is_file():
                 path.unlink(missing_ok=True)
-                _sync(path.parent)
+                sync_folder(path.parent)
 
     def _path(self, key: str) -> Path:
         path = self._root / check_key(key)
@@ -117,7 +117,7 @@ def write_once(path: Path, data: bytes | Iterable[bytes], *, mode: int, staging:
                 os.link(file.name, path)  # unlike a rename, this never replaces
                 created = True
     # Also when adopting: the earlier writer may have died just short of this.
-    _sync(path.parent)
+    sync_folder(path.parent)
     return created
 
 
@@ -125,10 +125,10 @@ def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
         folder.mkdir(mode=0o750, exist_ok=True)
-        _sync(folder.parent)
+        sync_folder(folder.parent)
 
 
-def _sync(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -74,9 +74,12 @@ class Column:
 
     def refusal(self, which: Mask, cause: str, remedy: str) -> InputError:
         """An error that points at the first row to hold one of these values."""
-        row = int(which[self.codes].argmax())
+        return self.refusal_of_rows(which[self.codes], cause, remedy)
+
+    def refusal_of_rows(self, rows: Mask, cause: str, remedy: str) -> InputError:
+        row = int(rows.argmax())
         place = f"{self.origin.name}, {self.origin.unit} {self.origin.lines[row]}, column `{self.name}`"
-        if (count := self.rows(which)) > 1:
+        if (count := int(rows.sum())) > 1:
             cause += f" ({count:,} rows in all)"
         return InputError(place, cause, remedy, found=self.values[self.codes[row]].as_py() or None)
 

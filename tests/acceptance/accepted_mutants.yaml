@@ -72,8 +72,8 @@ estimators:
     mutants:
       - "scores: dtype= [float → None] ),"
       - "scores: (risks [, dtype=float → ] ),"
-      - "_number: dtype= [np.intp → None] )"
-      - "_number: names] [, dtype=np.intp → ] )"
+      - "numbered: dtype= [np.intp → None] )"
+      - "numbered: names] [, dtype=np.intp → ] )"
 
 verify:
   - why: No field's name starts with an X.
