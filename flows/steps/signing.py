@@ -11,6 +11,7 @@ from evidence.stores.database import now
 from evidence.stores.leases import Lease
 from evidence.stores.objects import Stored
 from flows.steps.accounts import Permission, confirm_identity
+from flows.steps.custody.keys import sealer_of
 from flows.steps.lookup import find_decision
 from flows.steps.people import stated_reason
 from flows.steps.site import Site
@@ -61,7 +62,6 @@ def check_signable(site: Site, audit: str, act: str, statement: str | None) -> D
 def sign(site: Site, audit: str, act: str, *, username: str, password: str, statement: str | None = None) -> Signature:
     """Both credentials are asked for each time. Sending the same signature twice gives one."""
     from compliance.seal.sealing import attest  # slow to import, and most readers never sign
-    from flows.steps.audit.publish import sealer_of
 
     model = check_signable(site, audit, act, statement).version.model
     signer = confirm_identity(site, username, password, needs=Permission.SIGN, purpose=f"sign audit {audit}")
@@ -126,4 +126,4 @@ def _file_pending(site: Site, lease: Lease, model: str, audit: str) -> None:
             lease.confirm(connection)
             pending.model_copy(update={"file": stored}).append(connection, model, subject=stored.key)
     site.workspace.delete(_PENDING + audit)
-    site.workspace.delete(f"files/{pending.file.sha256}")
+    site.discard(pending.file.sha256)

@@ -55,24 +55,34 @@ class Site:
     def retain_until(self) -> datetime:
         return now() + timedelta(days=self.settings.retention_days)
 
-    def keep(self, data: bytes) -> str:
-        """Put a copy in the workspace, under its SHA-256."""
-        hashed = sha256(data)
-        try:
-            self.workspace.put(f"files/{hashed}", data)
-        except IntegrityError:  # a damaged copy, which these bytes mend
-            self.replace(f"files/{hashed}", data)
-        return hashed
-
     def replace(self, key: str, data: bytes) -> None:
         """Write to the workspace over whatever a killed attempt left there."""
         self.workspace.replace(key, [data])
 
+    def keep(self, data: bytes) -> str:
+        """Put a copy in the workspace, under its SHA-256."""
+        hashed = sha256(data)
+        try:
+            self.workspace.put(_copy(hashed), data)
+        except IntegrityError:  # a damaged copy, which these bytes mend
+            self.replace(_copy(hashed), data)
+        return hashed
+
     def kept(self, hashed: str, what: str) -> bytes:
-        data = self.workspace.get(f"files/{hashed}")
+        data = self.workspace.get(_copy(hashed))
         if data is None or sha256(data) != hashed:
             raise IntegrityError(f"The workspace's copy of {what} {'is gone' if data is None else 'has changed'}.")
         return data
+
+    def is_kept(self, hashed: str) -> bool:
+        return self.workspace.exists(_copy(hashed))
+
+    def discard(self, hashed: str) -> None:
+        self.workspace.delete(_copy(hashed))
+
+
+def _copy(hashed: str) -> str:
+    return f"files/{hashed}"
 
 
 def check_apart(vault: ObjectStore, workspace: ObjectStore) -> None:

@@ -11,8 +11,7 @@ from compliance.seal.certificates import Sealer
 from compliance.seal.sealing import attest, seal
 from evidence.records import sha256
 from evidence.stores.objects import Stored
-from flows.steps.audit.publish import sealer_of
-from flows.steps.custody.keys import rotate
+from flows.steps.custody.keys import rotate, sealer_of
 from flows.steps.custody.verifying import verify_here
 from tests.compliance import test_seal
 from tests.compliance.test_signatures import signature

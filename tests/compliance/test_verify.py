@@ -13,7 +13,7 @@ from compliance.verify import verify
 from evidence.errors import IntegrityError
 from evidence.measurements import exam_digest
 from evidence.records import sha256
-from flows.steps.audit.publish import sealer_of
+from flows.steps.custody.keys import sealer_of
 
 
 @pytest.mark.parametrize("which", ["good", "bad", "chat"])

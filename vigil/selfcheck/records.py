@@ -16,8 +16,8 @@ from compliance.verify import Verification, read_dossier
 from flows.steps import signing
 from flows.steps.accounts import invite
 from flows.steps.accounts.owners import use_link
-from flows.steps.audit.publish import sealer_of
 from flows.steps.custody import stores, verifying
+from flows.steps.custody.keys import sealer_of
 from vigil.selfcheck import assistant
 from vigil.selfcheck.bench import BY, Bench, pages_of
 from vigil.selfcheck.classifier import REASON, life

@@ -1,19 +1,19 @@
 """One audit from start to end. Run it again after any failure, and it carries on from what is stored."""
 
-from contextlib import nullcontext, suppress
 from functools import partial
 
-from compliance.history import Decision
+from compliance.history import Decision, History
 from evidence.errors import InputError, IntegrityError, full_disk_explained
 from evidence.stores.leases import Lease
 from flows.steps.audit import runs
 from flows.steps.audit.compare import gather_baselines
-from flows.steps.audit.decide import check_quality, decide
+from flows.steps.audit.decide import Grounds, check_quality, decide
 from flows.steps.audit.measure import Sitting
 from flows.steps.audit.observer import Observer
 from flows.steps.audit.progress import Recorder
-from flows.steps.audit.publish import file_dossier, seal_dossier, sealer_of
+from flows.steps.audit.publish import file_dossier, publish_in_order, seal_dossier
 from flows.steps.audit.runs import Run
+from flows.steps.custody.keys import sealer_of
 from flows.steps.follow_up.delivery import deliver_alerts
 from flows.steps.site import Site
 
@@ -22,44 +22,44 @@ from flows.steps.site import Site
 def conduct(site: Site, model: str, audit: str, observer: Observer | None = None) -> None:
     observer = Recorder(site, audit, observer or Observer())
     try:
-        # A model's decisions are made one at a time, since each may be the next one's baseline.
-        with site.leases.hold(f"model {model}") as lease:
+        with site.leases.hold(runs.lease_of(model)) as lease:
             with site.database.reading() as connection:
                 run = next(iter(runs.under_way(connection, audit=audit)), None)
-            if run and site.history(model).decision(audit) is None:
-                _judge(site, lease, run, observer)
             history = site.history(model)
-            for decision in history.decisions:
-                if decision.audit in history.seals:
-                    continue
-                # Earlier dossiers come first, as each holds the hash of the last. One that is lost holds up none.
-                with nullcontext() if decision.audit == audit else suppress(IntegrityError):
-                    _publish(site, lease, decision, observer)
+            if run and history.decision(audit) is None:
+                _judge(site, lease, history, run, observer)
+                history = site.history(model)
+            publish_in_order(history, history.decisions, audit, lambda each: _publish(site, lease, each, observer))
     finally:
         # A regression is announced even while the vault is away.
         observer.stage("Send alerts", partial(deliver_alerts, site))
 
 
-def _judge(site: Site, lease: Lease, run: Run, observer: Observer) -> None:
-    history = site.history(run.version.model)
+def examine(site: Site, history: History, run: Run, observer: Observer) -> Grounds:
+    """The stages before the gate. A trial of a draft plan goes through them too."""
     approval = history.approval(run.plan)
-    sealer_of(site)  # an unusable certificate should stop the audit before any call is paid for
     with Sitting(site, approval, run.version, run.audit, observer) as sitting:
-        try:
-            measurements = {
-                name: observer.stage(f"Measure {name}", partial(sitting.measure, name))
-                for name in approval.plan.audits or ()
-            }
-            if sitting.memory:
-                measurements = observer.stage("Replay past attacks", partial(sitting.replay, measurements))
-            checks = observer.stage("Check quality", partial(check_quality, sitting, measurements))
-        except InputError:
-            if approval.plan.data:  # the model and the data do not fit; a chat run keeps its journal
-                with site.database.writing() as connection:
-                    runs.end(connection, run.audit)
-            raise
+        measurements = {
+            name: observer.stage(f"Measure {name}", partial(sitting.measure, name))
+            for name in approval.plan.audits or ()
+        }
+        if sitting.memory:
+            measurements = observer.stage("Replay past attacks", partial(sitting.replay, measurements))
+        checks = observer.stage("Check quality", partial(check_quality, sitting, measurements))
     baselines = observer.stage("Gather baselines", partial(gather_baselines, site, history, run, measurements))
-    observer.stage("Decide", partial(decide, site, lease, history, run, sitting, measurements, baselines, checks))
+    return Grounds(run, history, sitting, measurements, checks, baselines)
+
+
+def _judge(site: Site, lease: Lease, history: History, run: Run, observer: Observer) -> None:
+    sealer_of(site)  # an unusable certificate should stop the audit before any call is paid for
+    try:
+        grounds = examine(site, history, run, observer)
+    except InputError:
+        if history.approval(run.plan).plan.data:  # the model and the data do not fit; a chat run keeps its journal
+            with site.database.writing() as connection:
+                runs.end(connection, run.audit)
+        raise
+    observer.stage("Decide", partial(decide, site, lease, grounds))
 
 
 def _publish(site: Site, lease: Lease, decision: Decision, observer: Observer) -> None:

@@ -1,6 +1,5 @@
 """Taking a version in: does the plan allow it, and has it been audited already?"""
 
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ from evidence.stores.database import now
 from evidence.versions import Version
 from flows.steps.audit import runs, salvage
 from flows.steps.audit.runs import Run
+from flows.steps.names import new_id
 from flows.steps.people import stated_reason
 from flows.steps.site import Site
 from registry.base import Submission
@@ -78,7 +78,7 @@ def admit(
         # Asked again under the writer's lock, since another watcher may have got here first.
         if audit := existing(connection, History.read(connection, version.model)):
             return audit
-        audit = f"{now():%Y%m%d}-{secrets.token_hex(5)}"
+        audit = new_id()
         run = Run(audit=audit, at=now(), version=version, origin=submission.origin, plan=approval.number, reason=reason)
         runs.start(connection, run)
         if retry:

@@ -1,20 +1,30 @@
 """From a decision to a sealed dossier in the vault. Each step can be repeated, and adopts what it finds."""
 
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+
 from compliance.bundle import unpack
 from compliance.dossier import compile_dossier
 from compliance.drawing.rendering import render
 from compliance.history import Decision, History, Seal
-from compliance.seal.certificates import Sealer, load_sealer
 from compliance.seal.sealing import seal
+from evidence.errors import IntegrityError
 from evidence.stores.database import now
 from evidence.stores.leases import Lease
 from flows.steps.audit import runs, salvage
 from flows.steps.audit.transcripts import read_bundle
+from flows.steps.custody.keys import sealer_of
 from flows.steps.site import Site
 
 
-def sealer_of(site: Site) -> Sealer:
-    return load_sealer(site.settings.keys, site.settings.seal_pkcs12, site.settings.seal_password)
+def publish_in_order(
+    history: History, decisions: Sequence[Decision], audit: str, publish: Callable[[Decision], None]
+) -> None:
+    """Each dossier holds the hash of the last, so any left unfiled come first. Another audit's loss holds up none."""
+    for decision in decisions:
+        if decision.audit not in history.seals:
+            with nullcontext() if decision.audit == audit else suppress(IntegrityError):
+                publish(decision)
 
 
 def seal_dossier(site: Site, history: History, decision: Decision) -> bytes:
@@ -39,7 +49,7 @@ def file_dossier(site: Site, lease: Lease, history: History, decision: Decision,
         runs.end(connection, decision.audit, keep_journal=salvage.is_worth_keeping(history, decision))
         salvage.erase_the_rest(connection, history)
     site.workspace.delete(_staged(decision))
-    site.workspace.delete(f"files/{decision.evidence}")
+    site.discard(decision.evidence)
 
 
 def _staged(decision: Decision) -> str:

@@ -21,6 +21,11 @@ class Run(Record):
     reason: str | None = None
 
 
+def lease_of(model: str) -> str:
+    """A model's decisions are made one at a time, since each may be the next one's baseline."""
+    return f"model {model}"
+
+
 def start(connection: Connection, run: Run) -> None:
     connection.execute(runs.insert().values(audit=run.audit, model=run.version.model, body=run.model_dump_json()))
 

@@ -1,4 +1,4 @@
-"""Changing the certificate that seals, and the authorities that the home trusts. Both go in the ledger."""
+"""The certificate that seals, and the authorities that the home trusts. A change to either goes in the ledger."""
 
 from datetime import datetime
 from pathlib import Path
@@ -32,13 +32,14 @@ class KeyChange(Event):
         return f"{self.by} added {self.subject} as a trusted {self.use}."
 
 
+def sealer_of(site: Site) -> Sealer:
+    return load_sealer(site.settings.keys, site.settings.seal_pkcs12, site.settings.seal_password)
+
+
 def rotate(site: Site, *, by: str) -> Sealer:
     """Take the operator's new file into use, or without one make a new development key."""
-    by, settings = person(by), site.settings
-    if settings.seal_pkcs12:
-        sealer = load_sealer(settings.keys, settings.seal_pkcs12, settings.seal_password)
-    else:
-        sealer = rotate_development(settings.keys)
+    by = person(by)
+    sealer = sealer_of(site) if site.settings.seal_pkcs12 else rotate_development(site.settings.keys)
     _record(site, by, "seal", sealer.certificate)
     return sealer
 

@@ -57,8 +57,7 @@ def _awaits_filing(site: Site, decision: Decision) -> bool:
     """A field audit has no run. Its evidence lies in the workspace until it is sealed, which may be just now."""
     if decision.look is None:
         return False
-    waiting = site.workspace.get(f"files/{decision.evidence}") is not None
-    return waiting or decision.audit in site.history(decision.version.model).seals
+    return site.is_kept(decision.evidence) or decision.audit in site.history(decision.version.model).seals
 
 
 def extend_retention(site: Site, until: datetime, *, by: str) -> int:

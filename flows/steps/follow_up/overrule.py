@@ -1,15 +1,13 @@
 """A clinician overruling a judge, or voiding a probe. A new decision and dossier follow; the old ones stay."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from compliance.alerts import follow_up_notices
-from compliance.bundle import Bundle, pack
+from compliance.bundle import Bundle
 from compliance.history import Decision, Event, History
 from compliance.overruling import as_reviewed, is_clearing, opposite, overruled, reassessed, uncorrected
-from compliance.results import without_small_counts
 from compliance.review import Overruling, Review, Reviewed, eases, outcome_id
 from evidence.errors import InputError, NotFound, ServiceError
 from evidence.observations import Observation
@@ -20,7 +18,9 @@ from flows.steps.accounts import Permission, confirm_identity
 from flows.steps.audit import runs
 from flows.steps.audit.runs import Run
 from flows.steps.audit.transcripts import Material, audit_material
+from flows.steps.decisions import decision_on
 from flows.steps.lookup import find_decision
+from flows.steps.names import new_id
 from flows.steps.people import stated_reason
 from flows.steps.site import Site
 
@@ -125,11 +125,11 @@ def overrule(
     found = check_overruling(site, audit, outcomes, void=void, reason=reason)
     model, seen = found.history.model, seen or found.decision.audit
     signer = confirm_identity(site, username, password, needs=Permission.SIGN, purpose=f"overrule in audit {audit}")
-    if site.leases.is_held(f"model {model}"):
+    if site.leases.is_held(runs.lease_of(model)):
         raise ServiceError("An audit of this model is under way, and nothing was signed.\nTry again once it has ended.")
     if found.decision.audit not in found.history.seals:
         conduct(site, model, found.decision.audit)
-    with site.leases.hold(f"model {model}") as lease:
+    with site.leases.hold(runs.lease_of(model)) as lease:
         found = check_overruling(site, audit, outcomes, void=void, reason=reason)
         if found.decision.audit != seen:
             cause = f"it has been overruled meanwhile, in audit {found.decision.audit}, and nothing more was signed"
@@ -179,29 +179,23 @@ def _judged_again(found: Reviewable, rulings: Sequence[Overruling], audit: str) 
 
 
 def _decide(site: Site, lease: Lease, found: Reviewable, rulings: Sequence[Overruling]) -> Decision:
-    from flows.steps.audit.decide import file_name
-
-    before, audit = found.decision, f"{now():%Y%m%d}-{secrets.token_hex(5)}"
+    before, audit = found.decision, new_id()
     bundle, model = _judged_again(found, rulings, audit), found.history.model
     review = bundle.review
     assert review
-    decision = before.model_copy(
-        update={
-            "audit": audit,
-            "kind": "overruled",
-            "at": now(),
-            "reason": f"Audit {review.of}, judged again with a clinician's overrulings. No model was called.",
-            "assessment": without_small_counts(bundle.assessment.model_copy(update={"groups": {}})),
-            "name": file_name(before.version, audit),
-            "evidence": site.keep(pack(bundle)),
-            "review": Reviewed(
-                of=review.of,
-                measured=review.measured.verdict,
-                by=tuple(dict.fromkeys(each.by for each in review.overrulings)),
-                overrulings=len(review.overrulings),
-                eases=review.eases,
-            ),
-        }
+    decision = decision_on(
+        site,
+        bundle,
+        kind="overruled",
+        origin=before.origin,
+        reason=f"Audit {review.of}, judged again with a clinician's overrulings. No model was called.",
+        review=Reviewed(
+            of=review.of,
+            measured=review.measured.verdict,
+            by=tuple(dict.fromkeys(each.by for each in review.overrulings)),
+            overrulings=len(review.overrulings),
+            eases=review.eases,
+        ),
     )
     with site.database.writing() as connection:
         lease.confirm(connection)

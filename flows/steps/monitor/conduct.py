@@ -1,35 +1,47 @@
 """One field audit from start to end. Run it again after any failure, and it carries on from what is stored."""
 
-from contextlib import nullcontext, suppress
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date
 
 from compliance import field_signals
-from compliance.bundle import Bundle, Manifest, pack
+from compliance.bundle import Bundle, Manifest
 from compliance.estimators import ESTIMATORS, Estimators
 from compliance.field_pictures import pictures
 from compliance.gate import assess
 from compliance.history import Decision, History
 from compliance.monitoring import Look, Monitoring, Period
-from compliance.results import without_small_counts
-from evidence.errors import InputError, IntegrityError, suggest
+from evidence.calls import Transcript
+from evidence.errors import InputError, suggest
 from evidence.field_rows import FieldRows
 from evidence.records import digest
 from evidence.stores import journal, outbox
 from evidence.stores.database import now
 from evidence.stores.leases import Lease
 from evidence.versions import Version
-from flows.steps.audit.decide import file_name, is_outage, qualifications_of, software
 from flows.steps.audit.inputs import FrozenInputs
-from flows.steps.audit.publish import file_dossier, seal_dossier, sealer_of
+from flows.steps.audit.publish import file_dossier, publish_in_order, seal_dossier
 from flows.steps.audit.transcripts import keep_private
+from flows.steps.custody.keys import sealer_of
+from flows.steps.decisions import decision_on, qualifications_of, software
 from flows.steps.field_data import open_rows
 from flows.steps.follow_up.delivery import deliver_alerts
 from flows.steps.lookup import known_history
-from flows.steps.monitor import measure as measuring
+from flows.steps.monitor.measure import batches_read, observe_exchanges, observe_predictions, scope_of, scored_before
 from flows.steps.monitor.schedule import JOURNAL_PART, erase_abandoned
 from flows.steps.site import Site
 
 _EARLIEST = date(1990, 1, 1)
+
+
+@dataclass(frozen=True)
+class _Run:
+    audit: str
+    version: Version
+    rows: FieldRows
+    until: date
+    data: str
+    """A digest of all that the verdict depends on."""
 
 
 def monitor(site: Site, model: str, version: str, until: date | None = None) -> Decision:
@@ -48,31 +60,20 @@ def lease_name(model: str) -> str:
 def audit_and_file(site: Site, lease: Lease, model: str, version: str, until: date | None = None) -> Decision:
     erase_abandoned(site)
     decision = judge_field(site, lease, known_history(site, model), version, until or now().date())
-    # Earlier dossiers come first, as each holds the hash of the last. One that is lost holds up none.
-    for each in (history := site.history(model)).field_decisions:
-        if each.audit not in history.seals:
-            with nullcontext() if each.audit == decision.audit else suppress(IntegrityError):
-                file_dossier(site, lease, history, each, seal_dossier(site, history, each))
-            history = site.history(model)
+    history = site.history(model)
+    publish_in_order(history, history.field_decisions, decision.audit, lambda each: _publish(site, lease, each))
     return decision
 
 
 def judge_field(site: Site, lease: Lease, history: History, number: str, until: date) -> Decision:
-    """Record the decision together with its alert."""
-    from compliance.quality import check_observations  # seconds to import
-
-    approval = history.approvals[-1]
-    plan, monitoring = approval.plan.in_the_field(), _monitoring(history)
+    """Record the decision together with its alert, unless the same data have one."""
+    monitoring = _monitoring(history)
     if not _EARLIEST <= until <= now().date():
-        raise InputError(
-            "--until", f"{until} is not a day from {_EARLIEST.year} up to today", "Give a day that has begun."
-        )
+        cause = f"{until} is not a day from {_EARLIEST.year} up to today"
+        raise InputError("--until", cause, "Give a day that has begun.")
     rows = open_rows(site, history.model, number)
     version = _version(site, history, number, rows)
-    scored = measuring.scored_before(history, version)
-    judges = [digest(each) for each in history.qualifications]
-    data = digest(approval.number, version, until.isoformat(), list(rows.batches), scored and scored.audit, judges)
-    earlier = history.looks(number)
+    data, earlier = _digest(history, version, rows, until), history.looks(number)
     for each in reversed(earlier):
         if each.look and each.look.data == data and not each.outage and _has_evidence(site, history, each):
             return each
@@ -80,12 +81,36 @@ def judge_field(site: Site, lease: Lease, history: History, number: str, until: 
     sealer_of(site)  # an unusable certificate should stop the audit before any work is done
     # The same after a kill, so that a judge's journalled replies are found again.
     audit = f"{now():%Y%m%d}-{site.pseudonyms.of(f'{data} {len(earlier)}')[:10]}"
-    inputs, scope = FrozenInputs(site, approval, version), measuring.scope_of(plan, monitoring, version, until)
+    bundle, transcripts = _examine(site, history, monitoring, _Run(audit, version, rows, until, data))
+    decision = decision_on(site, bundle, kind="field", origin="field")
+    if transcripts:
+        with site.database.writing() as connection:
+            journal.begin(connection, audit, JOURNAL_PART)  # so that they are found after a kill, with no judge too
+        keep_private(site, audit, transcripts)
+    with site.database.writing() as connection:
+        lease.confirm(connection)
+        decision.append(connection, history.model, subject=audit)
+        journal.erase(connection, audit)  # a judge's replies quote the exchanges
+        if decision.look and decision.look.alerted:
+            notice = field_signals.notice(decision, monitoring, site.vault.location(decision.dossier_key))
+            outbox.raise_once(connection, f"audit {audit}", history.model, notice)
+    return decision
+
+
+def _examine(
+    site: Site, history: History, monitoring: Monitoring, run: _Run
+) -> tuple[Bundle, Mapping[str, Transcript]]:
+    """The evidence with its verdict, and the exchanges that were read, which stay out of it."""
+    from compliance.quality import check_observations  # seconds to import
+
+    approval, version = history.approvals[-1], run.version
+    plan, inputs = approval.plan.in_the_field(), FrozenInputs(site, approval, version)
+    scope, window = scope_of(plan, monitoring, version, run.until), Period.ending(run.until, monitoring.window)
     if plan.kind == "chat":
-        observed = measuring.observe_exchanges(site, audit, inputs, rows, scope)
+        observed = observe_exchanges(site, run.audit, inputs, run.rows, scope)
     else:
-        observed = measuring.observe_predictions(site, history, inputs, version, rows, scope)
-    window, measurement = Period.ending(until, monitoring.window), observed.measurement
+        observed = observe_predictions(site, history, inputs, version, run.rows, scope)
+    measurement = observed.measurement
     drawn = pictures(measurement, monitoring, window, scope.first_monday, Estimators(plan.confidence, plan.seed))
     measurements = {"field": measurement.model_copy(update={"exhibits": tuple(drawn)})}
     checks = tuple(check_observations(measurement, plan.max_error_rate))
@@ -93,54 +118,33 @@ def judge_field(site: Site, lease: Lease, history: History, number: str, until: 
     assessment = assess(plan, measurements, {}, checks, qualifications)
 
     signals = field_signals.signals(measurement, monitoring, window, plan.confidence)
-    batches = measuring.batches_read(site, version, scope, min(scope.followed[0], scope.judged[0]))
+    batches = batches_read(site, version, scope, min(scope.followed[0], scope.judged[0]))
     look = Look(
         window=window,
         outcomes=Period.ending(scope.judged[1], monitoring.window) if monitoring.label else None,
         predictions=int(sum(measurement.rows[0].sums["daily"])),
         reference=observed.reference,
-        data=data,
-        batches=len(rows.batches),
+        data=run.data,
+        batches=len(run.rows.batches),
         simulated=any(each.simulated for each in batches),
         signals=tuple(signals),
-        alerted=field_signals.is_news(assessment, signals, window, earlier),
+        alerted=field_signals.is_news(assessment, signals, window, history.looks(version.version)),
     )
-    threshold = None if monitoring.scores in {"flag", "text"} else scope.threshold
     manifest = Manifest(
         estimators=ESTIMATORS,
-        audit=audit,
+        audit=run.audit,
         version=version,
-        threshold=threshold,
+        threshold=None if monitoring.scores in {"flag", "text"} else scope.threshold,
         seed=plan.seed,
         software=software(),
         look=look,
     )
-    decision = Decision(
-        audit=audit,
-        kind="field",
-        at=now(),
-        version=version,
-        fingerprint=version.fingerprint,
-        origin="field",
-        plan=approval.number,
-        assessment=without_small_counts(assessment.model_copy(update={"groups": {}})),
-        outage=assessment.verdict == "invalid" and is_outage(plan, measurement),
-        name=file_name(version, f"field-{audit}"),
-        evidence=site.keep(pack(Bundle(manifest, approval, measurements, {}, checks, assessment, qualifications))),
-        look=look,
-    )
-    if observed.transcripts:
-        with site.database.writing() as connection:
-            journal.begin(connection, audit, JOURNAL_PART)  # so that they are found after a kill, with no judge too
-        keep_private(site, audit, observed.transcripts)
-    with site.database.writing() as connection:
-        lease.confirm(connection)
-        decision.append(connection, history.model, subject=audit)
-        journal.erase(connection, audit)  # a judge's replies quote the exchanges
-        if look.alerted:
-            notice = field_signals.notice(decision, monitoring, site.vault.location(decision.dossier_key))
-            outbox.raise_once(connection, f"audit {audit}", history.model, notice)
-    return decision
+    return Bundle(manifest, approval, measurements, {}, checks, assessment, qualifications), observed.transcripts
+
+
+def _publish(site: Site, lease: Lease, decision: Decision) -> None:
+    history = site.history(decision.version.model)
+    file_dossier(site, lease, history, decision, seal_dossier(site, history, decision))
 
 
 def _monitoring(history: History) -> Monitoring:
@@ -166,5 +170,11 @@ def _version(site: Site, history: History, number: str, rows: FieldRows) -> Vers
     raise InputError(f"{history.model} version {number}", "no such version was audited, released or given data", remedy)
 
 
+def _digest(history: History, version: Version, rows: FieldRows, until: date) -> str:
+    plan, scored = history.approvals[-1].number, scored_before(history, version)
+    judges = [digest(each) for each in history.qualifications]
+    return digest(plan, version, until.isoformat(), list(rows.batches), scored and scored.audit, judges)
+
+
 def _has_evidence(site: Site, history: History, decision: Decision) -> bool:
-    return decision.audit in history.seals or site.workspace.get(f"files/{decision.evidence}") is not None
+    return decision.audit in history.seals or site.is_kept(decision.evidence)

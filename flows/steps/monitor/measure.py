@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from dataclasses import field as default
 from datetime import date, timedelta
 from typing import Any
 
@@ -41,7 +40,7 @@ from flows.steps.site import Site
 class Observed:
     measurement: Measurement
     reference: str
-    transcripts: dict[str, Transcript] = default(default_factory=dict)
+    transcripts: dict[str, Transcript]
 
 
 def scope_of(plan: Plan, monitoring: Monitoring, version: Version, until: date) -> Scope:
@@ -88,7 +87,7 @@ def observe_predictions(
     cells = predictions.count(rows, scope, reference)
     caveats = (*_of_feed(cells, rows), *_of_predictions(cells, rows, monitoring, scope))
     caveats = (*_of_earlier_plans(site, history, version, scope), *caveats)
-    return Observed(measurement_of(plan, cells, scope, caveats=caveats), words)
+    return Observed(measurement_of(plan, cells, scope, caveats=caveats), words, {})
 
 
 def observe_exchanges(site: Site, audit: str, inputs: FrozenInputs, rows: FieldRows, scope: Scope) -> Observed:

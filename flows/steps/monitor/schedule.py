@@ -55,7 +55,8 @@ def due(site: Site, history: History, at: datetime) -> Iterator[str]:
         last = next(reversed(history.looks(version)), None)
         if last and last.look:
             waited = (at.date() - last.look.window.until).days >= monitoring.every
-            if waited or last.plan != approval.number or (last.audit not in history.seals and _is_kept(site, last)):
+            unfiled = last.audit not in history.seals and site.is_kept(last.evidence)
+            if waited or last.plan != approval.number or unfiled:
                 yield version
         # A feed that is still being connected gets as long as one that has stopped.
         elif at - max(since, first_watched) > timedelta(monitoring.silence) or _has_data(site, history, version):
@@ -86,10 +87,6 @@ def _has_data(site: Site, history: History, version: str) -> bool:
     from flows.steps.field_data import open_rows
 
     return bool(open_rows(site, history.model, version).batches)
-
-
-def _is_kept(site: Site, decision: Decision) -> bool:
-    return site.workspace.get(f"files/{decision.evidence}") is not None
 
 
 def _erase_exchanges(site: Site, history: History) -> None:

@@ -31,7 +31,7 @@ def file_pending(site: Site, lease: Lease, model: str) -> ReportSeal | None:
             lease.confirm(connection)
             filed.append(connection, model, subject=filed.report)
     site.workspace.delete(_key(model))
-    site.workspace.delete(f"files/{pending.file.sha256}")
+    site.discard(pending.file.sha256)
     return filed
 
 

@@ -4,7 +4,6 @@ What is due is read from the ledger, in the transaction that starts it. So any n
 service that was down for three intervals owes one audit.
 """
 
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Literal
@@ -20,6 +19,7 @@ from flows.steps.audit import runs
 from flows.steps.audit.intake import check_allowed
 from flows.steps.audit.runs import Run
 from flows.steps.clearance import try_alias
+from flows.steps.names import new_id
 from flows.steps.periodic.probe import probe, probes_of
 from flows.steps.site import Site
 from registry.base import Listing
@@ -110,7 +110,7 @@ def start_if_due(site: Site, model: str, version: str) -> str | None:
             "schedule": f"Scheduled: the plan asks for an audit every {approval.plan.schedule.reaudit} days.",
             "change": "The daily probe found that the endpoint had changed under the same name.",
         }[cause]
-        audit, at = f"{now():%Y%m%d}-{secrets.token_hex(5)}", now()
+        audit, at = new_id(), now()
         run = Run(audit=audit, at=at, version=latest.version, origin=latest.origin, plan=approval.number, reason=reason)
         runs.start(connection, run)
         Reaudit(audit=audit, version=version, at=at, cause=cause).append(connection, model, subject=audit)

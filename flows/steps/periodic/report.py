@@ -1,6 +1,5 @@
 """Writing a model's periodic report, on request or when the plan's schedule says."""
 
-import secrets
 from datetime import date, timedelta
 from pathlib import PurePosixPath
 
@@ -12,7 +11,9 @@ from evidence.stores.database import now
 from evidence.stores.leases import Lease
 from evidence.stores.objects import Stored
 from flows.steps import people
+from flows.steps.custody.keys import sealer_of
 from flows.steps.lookup import known_history
+from flows.steps.names import new_id, slug
 from flows.steps.periodic.filing import file_pending, is_pending, set_aside
 from flows.steps.site import Site
 from flows.steps.watching.alias_use import note_alias
@@ -76,11 +77,9 @@ def fetch_report(site: Site, history: History, report: str) -> tuple[str, bytes]
 def _write(site: Site, lease: Lease, model: str, period: Period, by: str | None) -> ReportSeal:
     from compliance.periodic.rendering import render_report  # slow to import, and most often nothing is due
     from compliance.seal.sealing import seal
-    from flows.steps.audit.decide import slug
-    from flows.steps.audit.publish import sealer_of
     from flows.steps.periodic.facts import compile_report
 
-    sealer, name = sealer_of(site), f"{now():%Y%m%d}-{secrets.token_hex(5)}"
+    sealer, name = sealer_of(site), new_id()
     note_alias(site, site.history(model))
     report = compile_report(site, model, period, name=name, by=by, sealer=sealer)
     sealed = seal(render_report(report), sealer, site.settings.timestamp_url)

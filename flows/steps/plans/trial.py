@@ -1,6 +1,5 @@
 """Running a draft plan, for development. All that stays is one ledger entry, which counts the use of the test cases."""
 
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -8,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
-from compliance.bundle import Bundle
 from compliance.change_control.reuse import count_uses, exam_files
 from compliance.dossier import compile_dossier
 from compliance.drawing.rendering import render
@@ -16,12 +14,12 @@ from compliance.history import Approval, Decision, History, Trial
 from evidence.errors import InputError, IntegrityError
 from evidence.stores.database import Database, now
 from evidence.stores.objects import open_store
-from flows.steps.audit.compare import gather_baselines
-from flows.steps.audit.decide import check_quality, draft_decision
+from flows.steps.audit.conduct import examine
+from flows.steps.audit.decide import draft_decision
 from flows.steps.audit.intake import check_allowed, keep_files
-from flows.steps.audit.measure import Sitting
 from flows.steps.audit.observer import Observer
 from flows.steps.audit.runs import Run
+from flows.steps.names import new_id
 from flows.steps.plans.approve import CheckedPlan, freeze
 from flows.steps.site import Site
 from registry.base import Submission
@@ -35,21 +33,21 @@ class Tried:
 
 
 class _Scratch(Site):
-    """Reads a site's history and evidence, and writes to a temporary folder.
+    """Reads one model's history and evidence from a site, and writes to a temporary folder.
 
     Its workspace starts empty, so the attacks that earlier audits remember, which may quote private items of another
     plan, are never put to an endpoint that only a draft lists.
     """
 
-    def __init__(self, site: Site, folder: Path) -> None:
-        vars(self).update(vars(site))
-        self._site = site
+    def __init__(self, site: Site, history: History, folder: Path) -> None:
+        self._site, self._history = site, history
+        self.settings, self.vault = site.settings, site.vault
         self.pseudonyms = site.pseudonyms  # versions are paired on these
         self.database = Database("", folder)
         self.workspace = open_store(str(folder / "workspace"))
 
     def history(self, model: str) -> History:
-        return self._site.history(model)
+        return self._history
 
     def kept(self, hashed: str, what: str) -> bytes:
         with suppress(IntegrityError):
@@ -70,15 +68,16 @@ def try_plan(
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
 
+    history, name = site.history(plan.model), f"trial-{new_id()}"
     with TemporaryDirectory(prefix="vigil-trial-") as temporary:
-        scratch = _Scratch(site, Path(temporary))
-        draft, history = freeze(scratch, checked, "nobody"), site.history(plan.model)
+        scratch = _Scratch(site, history, Path(temporary))
+        draft = freeze(scratch, checked, "nobody")
         _check_uses(history, draft)
         keep_files(scratch, submission)
         history.approvals.append(draft)
-        name = f"trial-{now():%Y%m%d}-{secrets.token_hex(5)}"
-        run = Run(audit=name, at=now(), version=version, origin=submission.origin, plan=len(history.approvals))
-        decision, bundle = _judge(scratch, history, run, observer)
+        run = Run(audit=name, at=now(), version=version, origin=submission.origin, plan=draft.number)
+        drafted, bundle = draft_decision(scratch, examine(scratch, history, run, observer))
+    decision = drafted.model_copy(update={"kind": "trial"})
 
     trial = Trial(
         id=name,
@@ -98,18 +97,6 @@ def try_plan(
     with _writing_to(folder):
         report.write_bytes(pdf)
     return Tried(decision, report)
-
-
-def _judge(scratch: Site, history: History, run: Run, observer: Observer) -> tuple[Decision, Bundle]:
-    draft = history.approval(run.plan)
-    with Sitting(scratch, draft, run.version, run.audit, observer) as sitting:
-        measurements = {
-            name: observer.stage(f"Measure {name}", partial(sitting.measure, name)) for name in draft.plan.audits or ()
-        }
-        checks = observer.stage("Check quality", partial(check_quality, sitting, measurements))
-    baselines = observer.stage("Gather baselines", partial(gather_baselines, scratch, history, run, measurements))
-    decision, bundle = draft_decision(scratch, history, run, sitting, measurements, baselines, checks)
-    return decision.model_copy(update={"kind": "trial"}), bundle
 
 
 def _check_uses(history: History, draft: Approval) -> None:

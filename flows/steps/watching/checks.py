@@ -7,6 +7,7 @@ from evidence.errors import InputError
 from evidence.stores import marks
 from evidence.stores.database import now
 from flows.steps.audit import runs
+from flows.steps.custody.keys import sealer_of
 from flows.steps.site import Site
 from flows.steps.watching import dispatches, episodes
 
@@ -39,8 +40,6 @@ def check_workers(site: Site) -> None:
 
 
 def check_certificate(site: Site) -> None:
-    from flows.steps.audit.publish import sealer_of  # with it comes all that draws a dossier
-
     try:
         sealer = sealer_of(site)
     except InputError as error:

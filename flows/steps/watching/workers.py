@@ -20,7 +20,7 @@ from evidence.stores.ledger import NO_MODEL
 from flows.steps.audit import runs
 from flows.steps.audit.conduct import conduct
 from flows.steps.audit.observer import Observer
-from flows.steps.audit.publish import sealer_of
+from flows.steps.custody.keys import sealer_of
 from flows.steps.site import Site
 from flows.steps.watching import dispatches
 from flows.steps.watching.dispatches import Dispatch, Failure
