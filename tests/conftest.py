@@ -23,7 +23,12 @@ os.environ.update(
 
 import evidence  # noqa: E402, F401  (turns telemetry off before any test imports a library)
 
-pytest_plugins = ["tests.support.mlflow_server", "tests.support.stores", "tests.support.world"]
+pytest_plugins = [
+    "tests.support.mlflow_server",
+    "tests.support.stores",
+    "tests.support.terminal",
+    "tests.support.world",
+]
 
 SLOWEST_FIRST = ("cli", "service", "test_examples.py", "steps", "portal", "formats", "compliance", "audits")
 

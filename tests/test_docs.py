@@ -1,15 +1,13 @@
 """The manual lists the whole command line, and its links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
 from typer.main import get_command
 
+from tests.support.manual import PAGES
+from tests.support.processes import ROOT
 from vigil.cli import app
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def commands(group, path=()):

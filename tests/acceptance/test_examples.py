@@ -1,45 +1,45 @@
 """The examples from start to end, with the commands that docs/examples.md gives."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
+from flows.steps.plans.approve import check_plan
 from tests.support.examples import made_up_mimic, write_mimic
-from tests.support.processes import ROOT, program
+from tests.support.manual import block
+from tests.support.processes import ROOT
 
 pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(1800)]
 
-
-def run_example(name, source, model, folder):
-    settings = {"VIGIL_HOME": str(folder / "home"), "VIGIL_REGISTRY_URL": str(folder / "out/registry")}
-
-    def run(*command):
-        done = subprocess.run(command, cwd=folder, env=os.environ | settings, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    run(sys.executable, ROOT / "examples" / name / "prepare.py", source, "out")
-    run(program("vigil"), "plan", "approve", "out/plan.yaml", "--by", "the engineer")
-    run(program("vigil"), "watch", "--once")
-    audits = json.loads(run(program("vigil"), "history", model, "--json"))
-    (folder / "history.json").write_text(json.dumps(audits))
-    return audits
+PAGE, DIABETES = "examples.md", "python examples/diabetes-130"
+AT_THE_ROOT = {"examples/": f"{ROOT}/examples/"}
 
 
-def test_diabetes_passes_the_boosted_trees_and_exposes_the_forest(real_data, tmp_path):
-    source = real_data / "diabetes-130/diabetic_data.csv.gz"
-    boosted, forest = run_example("diabetes-130", source, "readmission", tmp_path)
+def history(terminal, model):
+    return json.loads(terminal.type(f"vigil history {model} --json"))
+
+
+def test_diabetes_passes_the_boosted_trees_and_exposes_the_forest(real_data, terminal):
+    terminal.paste(PAGE, DIABETES, AT_THE_ROOT | {"diabetic_data.csv": real_data / "diabetes-130/diabetic_data.csv.gz"})
+    boosted, forest = history(terminal, "readmission")
     assert (boosted["verdict"], forest["verdict"]) == ("pass", "fail")
     assert {"metric": "security.membership_auc", "outcome": "fail"}.items() <= forest["criteria"][3].items()
     assert [each["outcome"] for each in forest["criteria"]] == ["fail", "fail", "pass", "fail", "fail", "pass"]
 
 
-def test_mimic_runs_on_made_up_tables_of_its_layout(tmp_path):
-    audits = run_example("mimic-iv", write_mimic(tmp_path / "mimic", made_up_mimic(12_000)), "icu-mortality", tmp_path)
-    logistic, boosted = audits
+def test_the_steps_by_hand_give_the_table_of_the_figures(real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "diabetic_data.csv.gz").symlink_to(real_data / "diabetes-130/diabetic_data.csv.gz")
+    exec(block(PAGE, "import pandas").text, {})
+    (plan := tmp_path / "plan.yaml").write_text(block(PAGE, "model: readmission").text)
+    assert len(check_plan(plan).test.truth) == 20_153
+
+
+def test_mimic_runs_on_made_up_tables_of_its_layout(terminal, tmp_path):
+    tables = write_mimic(tmp_path / "mimic", made_up_mimic(12_000))
+    terminal.paste(PAGE, "python examples/mimic-iv", AT_THE_ROOT | {"/data/mimiciv/3.1": tables})
+    terminal.type(block(PAGE, DIABETES).text.partition("\n")[2].replace("readmission", "icu-mortality"))
+    logistic, boosted = audits = history(terminal, "icu-mortality")
     assert logistic["verdict"] == "pass"
     # The trees predict as well, but on so few deaths they remember more than the plan can clear.
     assert [criterion["outcome"] for criterion in boosted["criteria"][:3]] == ["pass"] * 3
