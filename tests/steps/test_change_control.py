@@ -18,6 +18,7 @@ from evidence.errors import InputError
 from evidence.records import digest
 from evidence.versions import Version
 from flows.steps.audit.intake import fetch
+from flows.steps.audit.memory import read_casebook
 from flows.steps.custody.stores import verify_ledger
 from flows.steps.plans import proposals
 from flows.steps.plans.approve import approve, check_plan, freeze
@@ -26,7 +27,7 @@ from registry.mlflow.tags import as_document, stated_facts
 from registry.versions.version_file import read_facts
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, logged_in, person
-from tests.support.world import ALL_FRAMEWORKS, BIOPSY_PLAN, World, outcomes, pages_of, patient, quiz_plan
+from tests.support.world import ALL_FRAMEWORKS, BIOPSY_PLAN, World, outcomes, pages_of, patient, quiz, quiz_plan
 from vigil.cli.plans import commands
 from vigil.portal.app import create_app
 
@@ -180,6 +181,21 @@ def test_a_trial_leaves_only_a_count_and_a_report_that_verify_refuses(life):
 def test_a_trial_sends_nothing_to_an_address_that_the_draft_does_not_list(life):
     with serving(reply) as other, pytest.raises(InputError, match="does not allow items to go to"):
         tried(life.world, quiz_plan(other.url), life.world.ward("4", life.url))
+
+
+def test_a_trial_never_puts_the_attacks_that_audits_of_other_items_remember(world):
+    def fooled(request):
+        return "B" if "has a fever. Which drug is best?\n" in request.prompt else "D"
+
+    attack = {"items": "quiz.jsonl", "rounds": 1, "adaptive_rounds": 0, "mutations": ["narrative_distraction"]}
+    exam = {"audits": {"robustness": attack}, "criteria": [{"metric": "robustness.accuracy", "at_least": 0.5}]}
+    with serving(fooled) as approved, serving(fooled) as drafted:
+        world.write("quiz.jsonl", quiz(range(10)))
+        world.approve(quiz_plan(approved.url, **exam))
+        assert len(read_casebook(world.site, world.audit(world.ward("1", approved.url)).audit).cases) == 10
+        world.write("quiz.jsonl", quiz(range(20, 30)))
+        tried(world, quiz_plan(drafted.url, **exam), world.ward("2", drafted.url))
+    assert {patient(request) for request in drafted.requests} == set(range(20, 30))
 
 
 def test_a_trial_is_no_baseline_and_counts_against_the_test_sets_limit(world):
