@@ -7,7 +7,6 @@ whatever it is told, so every flow asks for JSON, which holds the message alone.
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import replace
 
 from prefect import flow, task
 from prefect.artifacts import create_table_artifact
@@ -16,11 +15,10 @@ from prefect.cache_policies import NO_CACHE
 from compliance import wording
 from compliance.history import Decision
 from evidence.errors import CrashError, VigilError
-from evidence.settings import Settings
 from flows.steps.audit.conduct import conduct
 from flows.steps.audit.observer import Observer, Result
 from flows.steps.site import Site
-from flows.steps.watching.workers import work
+from flows.steps.watching.workers import work, worker_site
 
 caller: ContextVar[tuple[Site, Observer] | None] = ContextVar("caller", default=None)
 """Set by a caller in this process. A worker has none, and reads its settings from the environment."""
@@ -75,8 +73,7 @@ def _run(model: str, audit: str) -> None:
         site, observer = called
         conduct(site, model, audit, _Tasks(observer))
     else:
-        # The service sends the alerts. A worker that knew fewer addresses would close them too early.
-        site = Site(replace(Settings.from_environment(), alert_urls=()))
+        site = worker_site()
         work(site, model, audit, _Tasks(Observer()))
     if decision := site.history(model).decision(audit):
         _summarise(decision)

@@ -38,6 +38,12 @@ class Alert:
     """When a trouble of the monitoring itself ended."""
 
 
+def headline(title: str, model: str) -> str:
+    """Without the sender's name, which is there for the inbox."""
+    title = title.removeprefix("vigil: ")
+    return title if model and title.startswith(model) else title[:1].upper() + title[1:]
+
+
 def raise_once(connection: Connection, key: str, model: str, notice: Notice) -> bool:
     """Record an alert unless one with this key exists, and say whether it is new."""
     if connection.scalar(select(alerts.c.id).where(alerts.c.key == key)) is not None:

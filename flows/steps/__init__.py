@@ -1,1 +1,1 @@
-"""The use cases as plain functions, shared by the flows and the command line."""
+"""The use cases as plain functions, shared by the flows, the command line and the portal."""

@@ -35,9 +35,10 @@ def point_alias(site: Site, model: str) -> None:
                 site.registry.remove_alias(listing, alias)
 
 
-def tags_of(site: Site, decision: Decision) -> dict[str, str]:
+def tag_verdict(site: Site, listing: Listing, decision: Decision) -> None:
     dossier = site.vault.location(decision.dossier_key)
-    return {"vigil.dossier": dossier, "vigil.audit": decision.audit, "vigil.verdict": decision.verdict}
+    tags = {"vigil.dossier": dossier, "vigil.audit": decision.audit, "vigil.verdict": decision.verdict}
+    site.registry.annotate(listing, tags)
 
 
 def update_tags(site: Site, model: str) -> None:
@@ -50,7 +51,7 @@ def update_tags(site: Site, model: str) -> None:
         tagged, latest = history.decision(listing.tags.get("vigil.audit", "")), counted.latest(listing.version)
         overtaken = tagged and latest and tagged.audit != latest.audit and tagged.fingerprint == latest.fingerprint
         if latest and overtaken and (latest.verdict != "pass" or latest.audit in history.seals):
-            site.registry.annotate(listing, tags_of(site, latest))
+            tag_verdict(site, listing, latest)
 
 
 def try_alias(site: Site, model: str) -> str | None:

@@ -62,11 +62,17 @@ def known_history(site: Site, model: str) -> History:
     return history
 
 
-def find_decision(site: Site, audit: str) -> tuple[History, Decision]:
-    plausible = audit.isascii() and audit.isprintable()
+def model_of(site: Site, audit: str) -> str | None:
+    """The model that an audit decided on. Its id may be anything that a user typed."""
+    if not (audit.isascii() and audit.isprintable()):
+        return None
     with site.database.reading() as connection:
-        entry = next(ledger.entries(connection, kind=Decision.KIND, subject=audit), None) if plausible else None
-    history = site.history(entry.model) if entry else None
+        entry = next(ledger.entries(connection, kind=Decision.KIND, subject=audit), None)
+    return entry.model if entry else None
+
+
+def find_decision(site: Site, audit: str) -> tuple[History, Decision]:
+    history = site.history(model) if (model := model_of(site, audit)) else None
     if history is None or (decision := history.decision(audit)) is None:
         raise NotFound(audit, "no audit has this id", "`vigil history MODEL` lists the ids.")
     return history, decision

@@ -15,10 +15,10 @@ from evidence.advisory import ADVISORY
 from evidence.errors import InputError
 from evidence.metrics import Estimator
 from flows.audits.catalogue import CATALOGUE
-from flows.steps.browse.plans import metrics_of
 from flows.steps.monitor.plan import field_metrics
 from flows.steps.plans.approve import check_plan
 from flows.steps.plans.design import assume, review
+from flows.steps.plans.metrics import metrics_of
 from tests.support import field
 from tests.support.readers import write_items
 

@@ -16,7 +16,7 @@ from compliance.periodic.rendering import to_html
 from compliance.periodic.report import AuditLine, _contradictions, read_report
 from evidence.errors import InputError, ServiceError
 from evidence.stores.database import now
-from flows.steps.custody.inspection import build_pack
+from flows.steps.browse.inspection import build_pack
 from flows.steps.custody.keys import sealer_of
 from flows.steps.custody.stores import verify_ledger
 from flows.steps.custody.verifying import verify_here

@@ -30,9 +30,8 @@ def audit(
     """Audit a version now, resume its unfinished audit, or repeat its verdict."""
     from flows.orchestration import Orchestrator
     from flows.steps.audit.intake import IN_REGISTRY, admit, fetch
-    from flows.steps.clearance import try_alias
+    from flows.steps.clearance import tag_verdict, try_alias
     from flows.steps.lookup import report
-    from flows.steps.watching.watch import write_back
     from vigil.cli.progress import ProgressBars
     from vigil.cli.results import show_decision
 
@@ -55,7 +54,7 @@ def audit(
     if trouble := try_alias(site, model):
         warn(trouble)
     if version.startswith(IN_REGISTRY):
-        write_back(site, next(each for each in site.registry.versions(model) if each.version == number), decision)
+        tag_verdict(site, next(each for each in site.registry.versions(model) if each.version == number), decision)
     if as_json:
         say_json(report(site, history, decision))
     else:

@@ -9,8 +9,8 @@ from fastapi.responses import StreamingResponse
 
 from evidence.errors import InputError
 from flows.steps.accounts import Permission, Person
+from flows.steps.browse.inspection import Pack
 from flows.steps.browse.uploads import UPLOAD_LIMIT
-from flows.steps.custody.inspection import Pack
 from vigil.portal.access import BODY_LIMIT, needs
 from vigil.portal.addresses import named
 

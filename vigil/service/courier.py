@@ -62,7 +62,7 @@ class Courier:
             log.warning("%s", error)
             self._outage, self._retry_at = _Outage(now(), service_notices.of_database(now(), str(error))), 0.0
         outage = self._outage
-        if now() - outage.since < episodes.blip(self._site) or time.monotonic() < self._retry_at:
+        if now() - outage.since < episodes.blip(self._site.settings) or time.monotonic() < self._retry_at:
             return
         outage.lasted = True
         untold = [target for target in alert_targets(self._site.settings) if target.url not in outage.told]

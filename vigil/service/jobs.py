@@ -81,6 +81,6 @@ class Schedule:
             log.warning("The job “%s” failed. %s", job.name, episodes.in_words(error))
             with suppress(VigilError):
                 notice = service_notices.of_job(job.name, episodes.in_words(error))
-                episodes.report(self._site, "job", notice, subject=job.name, after=episodes.blip(self._site))
+                episodes.report(self._site, "job", notice, subject=job.name, after=episodes.blip(self._site.settings))
             return False
         return True

@@ -68,7 +68,7 @@ def serve(site: Site, host: str, port: int, *, ready: Callable[[str], None] | No
 def _check_settings(site: Site) -> None:
     """A wrong setting is refused now, rather than on the night when it is first needed."""
     _ = site.settings.public_url, site.registry, Policy.of(site.settings), deployment_of(site)
-    _ = episodes.blip(site), checks.overdue_after(site)
+    _ = episodes.blip(site.settings), checks.overdue_after(site.settings)
     for target in (*alert_targets(site.settings), *escalation_targets(site.settings)):
         if not target.usable:
             raise InputError(

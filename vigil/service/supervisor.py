@@ -112,7 +112,9 @@ class Supervisor:
     def _patience(self) -> float:
         if self._doing.startswith("audit "):
             return math.inf  # it may rightly take days, and alerts when it is overdue
-        return SILENCE + (checks.overdue_after(self._site).total_seconds() if self._doing == "jobs" else self._every)
+        return SILENCE + (
+            checks.overdue_after(self._site.settings).total_seconds() if self._doing == "jobs" else self._every
+        )
 
     def _environment(self) -> dict[str, str]:
         """The site's own settings, which need not be this process's. Alerts are sent from here alone."""

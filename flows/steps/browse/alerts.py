@@ -10,6 +10,7 @@ from evidence.errors import NotFound
 from evidence.records import Record
 from evidence.schema import alerts
 from evidence.stores import outbox
+from evidence.stores.outbox import headline
 from flows.steps.browse.paging import Page, Search, Words
 from flows.steps.site import Site
 
@@ -66,12 +67,6 @@ def find_alert(site: Site, alert_id: int) -> AlertRow:
         if (alert := outbox.find(connection, alert_id)) is None:
             raise NotFound(f"Alert {alert_id}", "there is no such alert", "Look for it in the list of alerts.")
     return _row(alert)
-
-
-def headline(title: str, model: str) -> str:
-    """Without the sender's name, which is there for the inbox."""
-    title = title.removeprefix("vigil: ")
-    return title if model and title.startswith(model) else title[:1].upper() + title[1:]
 
 
 def _row(alert: Any) -> AlertRow:

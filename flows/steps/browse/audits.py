@@ -22,10 +22,10 @@ from evidence.schema.summaries import audits
 from evidence.stores.objects import Stored
 from flows.steps.browse.histories import decided
 from flows.steps.browse.paging import Page, Search, Words
-from flows.steps.browse.plans import metrics_of
 from flows.steps.browse.running import Running, running
 from flows.steps.browse.standings import AuditRow
 from flows.steps.browse.summaries import current, entry_at
+from flows.steps.plans.metrics import metrics_of
 from flows.steps.site import Site
 
 

@@ -9,6 +9,7 @@ from evidence.errors import NotFound
 from evidence.schema import ledger
 from evidence.versions import respell
 from flows.steps.browse.access_log import KINDS
+from flows.steps.lookup import model_of
 from flows.steps.site import Site
 
 
@@ -23,9 +24,7 @@ def model_history(site: Site, model: str, *, afresh: bool = False) -> History:
 
 
 def decided(site: Site, audit: str, *, afresh: bool = False) -> tuple[History, Decision]:
-    with site.database.reading() as connection:
-        owner = select(ledger.c.model).filter_by(kind=Decision.KIND, subject=audit)
-        model = connection.scalar(owner) if audit.isprintable() else None
+    model = model_of(site, audit)
     if model and (decision := (history := model_history(site, model, afresh=afresh)).decision(audit)):
         return history, decision
     raise NotFound(audit, "no finished audit has this id", "Look for it in the list of audits.")

@@ -12,9 +12,10 @@ from evidence.records import Record
 from evidence.versions import respell
 from flows.steps.browse.histories import model_history
 from flows.steps.browse.paging import Page, Search
-from flows.steps.browse.plans import metrics_of, strictest_limits
+from flows.steps.browse.plans import strictest_limits
 from flows.steps.browse.standings import AuditRow
 from flows.steps.lookup import standing
+from flows.steps.plans.metrics import metrics_of
 from flows.steps.site import Site
 
 

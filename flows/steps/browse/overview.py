@@ -13,8 +13,9 @@ from evidence.schema import alerts, summaries
 from evidence.schema.outbox import episodes
 from evidence.stores import marks
 from evidence.stores.database import now
+from evidence.stores.outbox import headline
 from evidence.versions import natural_key
-from flows.steps.browse.alerts import IS_OPEN, headline
+from flows.steps.browse.alerts import IS_OPEN
 from flows.steps.browse.follow_up import open_cases
 from flows.steps.browse.paging import Page, Search
 from flows.steps.browse.running import Running, running

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from pydantic import Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue
 
 from compliance import wording
 from compliance.history import History
@@ -14,7 +14,7 @@ from evidence.errors import NotFound
 from evidence.metrics import Metric
 from evidence.records import Record
 from flows.audits.catalogue import approved_audit
-from flows.steps.monitor.plan import field_metrics
+from flows.steps.plans.metrics import metrics_of
 
 _SECTIONS = {
     "The product": "model title intended_use revision manufacturer device_class authorisation frameworks",
@@ -103,18 +103,6 @@ def approved_plan(history: History, number: int) -> ApprovedPlan:
     )
 
 
-def metrics_of(plan: Plan) -> dict[str, Metric]:
-    """As this release defines them. One that it no longer knows goes by its name."""
-    found = {each.metric: _bare(each) for each in plan.criteria}
-    if "field" in (plan.audits or {}):
-        found |= {each.name: each for each in field_metrics(plan)}
-    for name, settings in (plan.audits or {}).items():
-        with suppress(KeyError, ValidationError):
-            audit = approved_audit(name, plan.plugins, plan.kind)
-            found |= {each.name: each for each in audit.metrics(audit.Settings.model_validate(settings or {}))}
-    return found
-
-
 def strictest_limits(plan: Plan, metric: str) -> tuple[float | None, float | None]:
     """The least and the most that it may be. Those that only warn count where none decides."""
     limits = [each for each in plan.criteria if each.metric == metric and each.margin is None]
@@ -162,16 +150,3 @@ def _requirement(criterion: Criterion, metric: Metric) -> Requirement:
     unjudged = Ruling(criterion=criterion, outcome="not_applicable", limit=criterion.limit(metric.better))
     more = criterion.model_dump(mode="json", exclude=_IN_THE_SENTENCE, exclude_defaults=True)
     return Requirement(criterion, metric, wording.requirement(unjudged), more)
-
-
-def _bare(criterion: Criterion) -> Metric:
-    return Metric(
-        name=criterion.metric,
-        title=criterion.metric,
-        meaning="",
-        better="higher" if criterion.at_most is None else "lower",
-        estimator="proportion",
-        conditions=(),
-        minimum=None,
-        maximum=None,
-    )

@@ -16,8 +16,8 @@ from evidence.metrics import Estimate, Metric
 from evidence.records import Record
 from evidence.versions import respell
 from flows.steps.browse.audits import AuditView
-from flows.steps.browse.plans import metrics_of
 from flows.steps.browse.standings import AuditRow
+from flows.steps.plans.metrics import metrics_of
 
 
 class CriterionResult(Record):

@@ -9,7 +9,6 @@ from typing import Literal
 from compliance.plan import Plan
 from evidence.errors import InputError, VigilError
 from evidence.settings import Settings
-from evidence.stores.database import Database
 from flows.steps.site import Site
 
 Status = Literal["ok", "warning", "problem"]
@@ -36,13 +35,6 @@ def warning(detail: str, remedy: str) -> Finding:
 
 def problem(detail: str, remedy: str) -> Finding:
     return Finding("problem", detail, remedy)
-
-
-class AsItIs(Site):
-    """For reading the database. An ordinary `Site` would make the home and migrate."""
-
-    def __init__(self, settings: Settings, database: Database) -> None:
-        self.settings, self.database = settings, database
 
 
 @dataclass

@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 
 from compliance.seal.certificates import load_sealer
 from evidence.errors import InputError
-from evidence.stores.database import Database, now
+from evidence.stores.database import now
 from flows.steps import native
 from flows.steps.accounts.policy import Policy
-from flows.steps.doctor.findings import AsItIs, Finding, Visit, ok, problem, warning
+from flows.steps.doctor.findings import Finding, Visit, ok, problem, warning
 from flows.steps.follow_up import reminders
 from flows.steps.watching import checks, episodes
 
@@ -83,13 +83,12 @@ def sandbox(visit: Visit) -> Finding:
 def values(visit: Visit) -> Finding:
     """The settings that are otherwise read only when they are first needed."""
     settings, refused = visit.settings, []
-    site = AsItIs(settings, Database("", settings.home, as_it_is=True))  # never connected to
     for read in (
         lambda: settings.public_url,
         lambda: Policy.of(settings),
         lambda: reminders.Policy.of(settings),
-        lambda: episodes.blip(site),
-        lambda: checks.overdue_after(site),
+        lambda: episodes.blip(settings),
+        lambda: checks.overdue_after(settings),
     ):
         try:
             read()

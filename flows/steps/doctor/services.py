@@ -99,15 +99,15 @@ def monitoring(visit: Visit) -> Finding:
 
 
 def timestamps(visit: Visit) -> Finding:
-    from compliance.seal import timestamps as seal_timestamps  # slow to import
+    from compliance.seal.timestamps import CLOCK_TOLERANCE, Authority, judge, time_of  # slow to import
 
-    authority, nonsense = seal_timestamps.Authority(visit.settings.timestamp_url or ""), secrets.token_bytes()
+    authority, nonsense = Authority(visit.settings.timestamp_url or ""), secrets.token_bytes()
     token = asyncio.run(authority.async_timestamp(hashlib.sha256(nonsense).digest(), "sha256"))
-    if abs((stated := seal_timestamps.time_of(token)) - now()) > seal_timestamps.CLOCK_TOLERANCE:
+    if abs((stated := time_of(token)) - now()) > CLOCK_TOLERANCE:
         return problem(f"The authority gives the time as {stated:%Y-%m-%d %H:%M} UTC.", "Set this machine's clock.")
     trusted = (*authorities(keys := visit.settings.keys), *timestamp_authorities(keys))
     roots = [x509.Certificate.load(each.public_bytes(Encoding.DER)) for each in trusted]
-    if not all(seal_timestamps.judge(token, nonsense, roots, [now()])):
+    if not all(judge(token, nonsense, roots, [now()])):
         remedy = "Add its root certificate with `vigil keys trust FILE --timestamps`."
         return warning("The authority answers, but this home does not trust it.", remedy)
     return ok("The authority answers, and this home trusts it.")

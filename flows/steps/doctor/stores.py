@@ -11,17 +11,24 @@ from sqlalchemy import create_engine, inspect, select, text
 from compliance.history import Seal
 from evidence import schema
 from evidence.errors import InputError, IntegrityError, ServiceError
-from evidence.settings import RETENTION_DAYS
+from evidence.settings import RETENTION_DAYS, Settings
 from evidence.stores import ledger
 from evidence.stores.database import Database
 from evidence.stores.objects import ObjectStore, open_store
 from evidence.stores.s3 import S3Store
-from flows.steps.doctor.findings import UNREAD, AsItIs, Finding, Visit, ok, problem, warning
-from flows.steps.site import check_apart
+from flows.steps.doctor.findings import UNREAD, Finding, Visit, ok, problem, warning
+from flows.steps.site import Site, check_apart
 
 _GIGABYTE = 1 << 30
 _TOO_LITTLE, _LITTLE = 0.2, 2
 _MAKE_ROOM = "Free some space, or move it to a larger disk."
+
+
+class _AsItIs(Site):
+    """For reading the database. An ordinary `Site` would make the home and migrate."""
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self.settings, self.database = settings, database
 
 
 def home(visit: Visit) -> Finding:
@@ -60,7 +67,7 @@ def database(visit: Visit) -> Finding:
         return problem(f"{found}, which a newer vigil wrote.", "Upgrade vigil.")
     if revision < schema.REVISION:
         return warning(f"{found}. The next command migrates it to {schema.REVISION}.", "Back it up first.")
-    visit.site, visit.unread = AsItIs(visit.settings, opened), False
+    visit.site, visit.unread = _AsItIs(visit.settings, opened), False
     return ok(f"{found}.")
 
 

@@ -24,9 +24,8 @@ from evidence import field_rows
 from evidence.schema.field import batches
 from evidence.stores import ledger, outbox
 from evidence.stores.database import now
-from evidence.stores.outbox import Alert
+from evidence.stores.outbox import Alert, headline
 from evidence.versions import natural_key
-from flows.steps.browse.alerts import headline
 from flows.steps.field_data import open_rows
 from flows.steps.follow_up.cases import read_steps
 from flows.steps.monitor.plan import field_metrics

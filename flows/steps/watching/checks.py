@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from compliance.alerts import service_notices
 from evidence.errors import InputError
+from evidence.settings import Settings
 from evidence.stores import marks
 from evidence.stores.database import now
 from flows.steps.audit import runs
@@ -14,15 +15,15 @@ from flows.steps.watching import dispatches, episodes
 CERTIFICATE_NOTICE = timedelta(days=30)
 
 
-def overdue_after(site: Site) -> timedelta:
-    return timedelta(hours=site.settings.number("OVERDUE_HOURS", 6, most=720))
+def overdue_after(settings: Settings) -> timedelta:
+    return timedelta(hours=settings.number("OVERDUE_HOURS", 6, most=720))
 
 
 def check_overdue(site: Site) -> None:
     """One episode for each model, since its later versions only wait for the first."""
     with site.database.reading() as connection:
         under_way = sorted(runs.under_way(connection), key=lambda run: run.at, reverse=True)
-    late = {run.version.model: run for run in under_way if now() - run.at >= overdue_after(site)}
+    late = {run.version.model: run for run in under_way if now() - run.at >= overdue_after(site.settings)}
     for model, run in late.items():
         notice = service_notices.of_overdue(model, run.version.version, run.audit, run.at)
         episodes.report(site, "overdue", notice, subject=run.audit, model=model)
@@ -34,7 +35,7 @@ def check_workers(site: Site) -> None:
     with site.database.reading() as connection:
         audits = dispatches.outstanding(connection) & {run.audit for run in runs.under_way(connection)}
     if audits and not any(site.leases.is_held(dispatches.lease_of(audit)) for audit in audits):
-        episodes.report(site, "workers", service_notices.of_idle_workers(), after=episodes.blip(site))
+        episodes.report(site, "workers", service_notices.of_idle_workers(), after=episodes.blip(site.settings))
     else:
         episodes.end(site, "workers")
 

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 
 from evidence.errors import CrashError, VigilError
 from evidence.schema.outbox import episodes
+from evidence.settings import Settings
 from evidence.stores import outbox
 from evidence.stores.database import now
 from evidence.stores.ledger import NO_MODEL
@@ -23,9 +24,9 @@ def in_words(error: Exception) -> str:
     return str(error) if isinstance(error, VigilError | CrashError) else type(error).__name__
 
 
-def blip(site: Site) -> timedelta:
+def blip(settings: Settings) -> timedelta:
     """How long a trouble may last before anyone is told."""
-    return timedelta(minutes=site.settings.number("OUTAGE_MINUTES", 5, most=1440))
+    return timedelta(minutes=settings.number("OUTAGE_MINUTES", 5, most=1440))
 
 
 def report(

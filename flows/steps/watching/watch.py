@@ -19,7 +19,7 @@ from evidence.stores.database import now
 from evidence.versions import ServedModel, Version, natural_key
 from flows.steps.audit import runs
 from flows.steps.audit.intake import admit, current_approval
-from flows.steps.clearance import point_alias, tags_of, try_alias
+from flows.steps.clearance import point_alias, tag_verdict, try_alias
 from flows.steps.site import Site
 from flows.steps.watching import dispatches, episodes
 from flows.steps.watching.episodes import in_words
@@ -101,7 +101,7 @@ class Watcher:
         except Exception as error:
             notice = service_notices.of_registry(in_words(error))
             with suppress(ServiceError):
-                episodes.report(self._site, "registry", notice, after=episodes.blip(self._site))
+                episodes.report(self._site, "registry", notice, after=episodes.blip(self._site.settings))
             raise
         episodes.end(self._site, "registry")
         with self._site.database.writing() as connection:
@@ -140,7 +140,7 @@ class Watcher:
                     point_alias(self._site, model)
                 except VigilError as error:
                     failing.append(model)
-                    notice, blip = service_notices.of_alias(model, str(error)), episodes.blip(self._site)
+                    notice, blip = service_notices.of_alias(model, str(error)), episodes.blip(self._site.settings)
                     episodes.report(self._site, "alias", notice, subject=model, model=model, after=blip)
         episodes.end(self._site, "alias", but=failing)
 
@@ -167,7 +167,7 @@ class Watcher:
             yield from self._conduct(listing, audit)
         history = self._history(listing.model)
         if audit in history.seals and (decision := history.decision(audit)):
-            write_back(self._site, listing, decision)
+            tag_verdict(self._site, listing, decision)
             self._resting[self._state(listing)] = time.monotonic() + RECHECK
 
     def _conduct(self, listing: Listing, audit: str) -> Iterator[Sighting]:
@@ -216,10 +216,6 @@ class Watcher:
 def _key(listing: Listing, error: Exception, decided: Decision | None) -> str:
     cause = error.cause if isinstance(error, InputError) else type(error).__name__
     return f"trouble {digest(listing.model, listing.version, cause, decided and decided.audit)}"
-
-
-def write_back(site: Site, listing: Listing, decision: Decision) -> None:
-    site.registry.annotate(listing, tags_of(site, decision))
 
 
 def _is_candidate(listing: Listing, watch: Watch) -> bool:

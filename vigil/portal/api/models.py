@@ -6,9 +6,9 @@ from fastapi import APIRouter, Query, Response
 
 from flows.steps.browse import models, overview, plans, reports
 from flows.steps.browse.histories import model_history
+from flows.steps.browse.inspection import build_pack
 from flows.steps.browse.paging import Page
 from flows.steps.browse.standings import ModelRow
-from flows.steps.custody.inspection import build_pack
 from vigil.portal.access import TheSite
 from vigil.portal.api.files import file_of
 from vigil.portal.asking import READ, Confidant, ModelName, Reader, VersionName, packed

@@ -8,9 +8,9 @@ from compliance.change_control.record import amendment_of
 from flows.steps.browse import field, models, overview, plans, reports
 from flows.steps.browse.alerts import AlertSearch, find_alerts
 from flows.steps.browse.histories import model_history
+from flows.steps.browse.inspection import build_pack
 from flows.steps.browse.paging import Paging
 from flows.steps.browse.running import running
-from flows.steps.custody.inspection import build_pack
 from vigil.portal.access import TheSite
 from vigil.portal.asking import READ, Confidant, ModelName, Reader, packed
 from vigil.portal.views import page

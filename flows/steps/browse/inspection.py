@@ -73,7 +73,7 @@ def _write(file: IO[bytes], contents: Iterable[tuple[str, bytes]]) -> None:
 def _contents(
     site: Site, history: History, entries: list[ledger.Entry], by: str, *, evidence: bool
 ) -> Iterator[tuple[str, bytes]]:
-    guide = (files("flows.steps.custody") / "inspection.txt").read_text(encoding="utf-8")
+    guide = (files("flows.steps.browse") / "inspection.txt").read_text(encoding="utf-8")
     facts = {"format": FORMAT, "model": history.model, "by": by, "at": f"{now():%Y-%m-%d %H:%M}"}
     yield "README.txt", guide.format(**facts, last=entries[-1].position).encode()
     yield "audits.csv", write_csv(_INDEX, _index(history))
