@@ -8,7 +8,7 @@ class Package(Record):
     name: str
     version: str
     code: str
-    """The SHA-256 of its Python files, since a team's own package often changes under one version number."""
+    """The SHA-256 of its files, since a team's own package often changes under one version number."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"

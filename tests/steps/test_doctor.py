@@ -22,6 +22,7 @@ from flows.steps.watching import episodes
 from tests.support.authorities import issue, timestamp_authority
 from tests.support.endpoint import serving
 from tests.support.identity_provider import identity_provider
+from tests.support.packages import installed
 from tests.support.portal import empty_site
 from tests.support.processes import ROOT, free_port
 from tests.support.service import mail_sink
@@ -244,6 +245,18 @@ def test_mail_and_single_sign_on(doctor):
         found = doctor(**mail, oidc_issuer=issuer, oidc_client_id="vigil", public_url="https://vigil.example.org")
     assert says(found["mail"], "ok")
     assert says(found["single sign-on"], "ok")
+
+
+def test_a_plan_needs_its_frozen_files_and_its_approved_code(doctor, world):
+    with serving(lambda _: "B") as endpoint:
+        with installed(world.folder):
+            plan = quiz_plan(endpoint.url)
+            world.approve(plan | {"audits": plan["audits"] | {"own": {}}})
+            assert says(doctor()["ward, plan"], "ok")
+            assert says(doctor(workspace_url=world.folder / "other")["ward, plan"], "problem", "lacks a file")
+        assert says(doctor()["ward, plan"], "problem", "ward-checks 1.0")
+        with installed(world.folder, ("twenty", "twelve")):
+            assert says(doctor()["ward, plan"], "problem", "ward-checks 1.0")
 
 
 def test_a_plans_endpoint_and_its_key(doctor, world, monkeypatch):

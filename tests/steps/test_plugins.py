@@ -5,6 +5,9 @@ import re
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,9 +21,12 @@ from compliance.bundle import unpack
 from compliance.change_control.amendments import differences
 from compliance.change_control.loosening import loosenings
 from compliance.verify import verify
-from evidence.errors import InputError
+from evidence.errors import InputError, ModelError
+from flows.audits.base import TabularContext
+from flows.audits.plugins.finding import offers
+from flows.audits.plugins.lent import lend
 from flows.steps.plans.approve import check_plan
-from tests.support.endpoint import serving
+from tests.support.endpoint import Raw, serving
 from tests.support.packages import installed, on_path
 from tests.support.portal import logged_in
 from tests.support.processes import ROOT
@@ -29,6 +35,7 @@ from vigil.portal.app import create_app
 
 PAGE = (ROOT / "docs/own-audits.md").read_text()
 END, SEEN = "pass  # the end", 'slot.seen("right" if exchange.reply.text == "B" else "wrong", '
+UNASKED = "    for slot in exam.slots:\n        yield slot.seen('right')\n        continue"
 SECRET = "Jane Roe, born 1961"
 
 
@@ -44,6 +51,13 @@ def ward(world):
         with installed(world.folder):
             world.approve(own_plan(world.endpoint.url))
         yield world
+
+
+@pytest.fixture
+def unnoticed(ward, monkeypatch):
+    """Edits pass for the approved code, as does a fault that comes from the data or from a library."""
+    code = ward.site.history("ward").approvals[-1].plan.plugins["own"].package.code
+    monkeypatch.setattr("flows.audits.plugins.finding.digest", lambda _: code)
 
 
 def decided(world, version="1"):
@@ -138,9 +152,10 @@ def test_without_its_package_an_audit_is_invalid_and_its_plan_can_still_be_read(
         ("transcript=transcript.digest", f"transcript={SECRET!r}", "names a transcript"),
         (END, f"yield {SECRET!r}", "yielded something other"),
         ("in exam.slots:", "in exam.slots[:10]:", "10 of 20 observations are missing"),
+        ("    for slot in exam.slots:", UNASKED, "never called the model"),
     ],
 )
-def test_a_fault_is_never_a_pass_and_its_text_is_not_stored(ward, old, new, why):
+def test_a_fault_is_never_a_pass_and_its_text_is_not_stored(ward, unnoticed, old, new, why):
     with installed(ward.folder, (old, new)):
         decision, _, stored = decided(ward)
     assert decision.verdict == "invalid"
@@ -148,11 +163,50 @@ def test_a_fault_is_never_a_pass_and_its_text_is_not_stored(ward, old, new, why)
     assert SECRET not in stored
 
 
-def test_an_audit_that_takes_silence_for_an_answer_is_invalid(ward):
-    ward.endpoint.script = lambda request: "" if patient(request) == 3 else "B"
-    with installed(ward.folder):
-        decision, *_ = decided(ward)
-    assert "marked no row as missing" in decision.assessment.invalid["own"]
+@pytest.mark.parametrize(
+    ("silent", "marked", "verdict"), [({3}, (), "invalid"), (range(1, 9), (0,), "invalid"), ({3}, (3,), "pass")]
+)
+def test_an_audit_that_takes_silence_for_an_answer_is_invalid(world, silent, marked, verdict):
+    hopeful = (SEEN, f"slot.missing('none') if exam.slots.index(slot) in {marked} else slot.seen('right', ")
+    refusing = serving(lambda request: Raw(400) if patient(request) in silent else "B")
+    with refusing as world.endpoint, installed(world.folder, hopeful):
+        world.approve(own_plan(world.endpoint.url, max_error_rate=0.05))
+        decision, *_ = decided(world)
+    assert decision.verdict == verdict
+    assert verdict == "pass" or "too few rows as missing" in decision.assessment.invalid["own"]
+
+
+def test_a_tabular_models_error_is_counted_even_if_the_audit_swallows_it():
+    def crash(_):
+        raise ModelError("It crashed.")
+
+    context, model = lend(TabularContext(target=SimpleNamespace(features=(), calls=0, risks=crash), threshold=0.5))
+    with suppress(ModelError):
+        context.target.risks(pd.DataFrame({"age": [1, 2, 3]}))
+    assert (model.asked, model.silences) == (3, 3)
+
+
+def test_questions_from_another_file_are_other_probes(world):
+    probes, reading = set(), ("    names =", "    inputs.file('questions.txt')\n    names =")
+    with serving(lambda _: "B") as world.endpoint, installed(world.folder, reading):
+        for version in "12":
+            world.write("questions.txt", f"edition {version}")
+            world.approve(own_plan(world.endpoint.url))
+            probes |= {row.probe for row in decided(world, version)[1].rows}
+    assert len(probes) == 40
+
+
+def test_a_packages_data_files_count_as_its_code(world):
+    with installed(world.folder):
+        module = Path(sys.path[0], "ward_checks.py")
+        (package := module.with_suffix("")).mkdir()
+        module.rename(package / "__init__.py")
+        codes = set()
+        for text in ("strict", "lenient"):
+            (package / "rubric.txt").write_text(text)
+            codes.add(offers()["own"][0].load()[1].code)
+            del sys.modules["ward_checks"]
+    assert len(codes) == 2
 
 
 def test_a_score_needs_its_value_and_a_new_package_after_a_fail_is_a_loosening(world):
@@ -162,28 +216,38 @@ def test_a_score_needs_its_value_and_a_new_package_after_a_fail_is_a_loosening(w
             world.approve(own_plan(world.endpoint.url))
             assert decided(world)[0].assessment.metrics["own.wrong"].value == pytest.approx(0.81)
         with installed(world.folder, *scored, version="2.0"):
-            assert "without the `value`" in decided(world, "2")[0].assessment.invalid["own"]
+            assert decided(world, "2")[0].verdict == "invalid"
             world.approve(own_plan(world.endpoint.url))
+            assert "without the `value`" in decided(world, "3")[0].assessment.invalid["own"]
     history = world.site.history("ward")
     found = [each.what for each in loosenings(history.approvals, history.decisions)]
     assert found == ["the package behind the own audit was changed"]
 
 
-def test_another_version_or_other_code_is_declared_and_never_paired_with_the_old(ward, capsys):
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_code_that_changed_after_approval_judges_nothing_until_it_is_approved(ward, version, capsys):
     chatty = (END, "print('done'); assert context.judge is None")
+    with installed(ward.folder, chatty, version=version):
+        decision, *_ = decided(ward)
+        assert (decision.verdict, ward.endpoint.requests) == ("invalid", [])
+        assert "is not the code that was approved" in decision.assessment.invalid["own"]
+        ward.approve(own_plan(ward.endpoint.url))
+        assert decided(ward, "2")[0].verdict == "pass"
+    assert capsys.readouterr().out == ""
+
+
+def test_another_version_of_the_same_code_is_declared_and_never_paired_with_the_old(ward):
     found = []
-    for number, (edits, version) in enumerate([((), "1.0"), ((), "1.1"), ((chatty,), "1.0")]):
-        with installed(ward.folder, *edits, version=version):
+    for number, version in enumerate(["1.0", "1.1"]):
+        with installed(ward.folder, version=version):
             decision, measurement, stored = decided(ward, str(number))
         assert (decision.verdict, "Patient" in stored) == ("pass", False)
         found.append(measurement)
     assert [each.caveats[1:] for each in found] == [
         (),
         ("The plan was approved with ward-checks 1.0, but version 1.1 was installed.",),
-        ("The code of ward-checks 1.0 is not that which the plan was approved with, though the version is.",),
     ]
-    assert len({row.probe for each in found for row in each.rows}) == 60
-    assert capsys.readouterr().out == ""
+    assert len({row.probe for each in found for row in each.rows}) == 40
 
     with installed(ward.folder, version="1.1"):
         ward.approve(own_plan(ward.endpoint.url))

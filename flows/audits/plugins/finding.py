@@ -69,10 +69,17 @@ def guarded(where: str) -> Iterator[None]:
 @cache
 def _as_imported(root: ModuleType, package: str) -> Package:
     """Kept, as a running service goes on with the code that it imported when the package is upgraded on disk."""
-    files = [path for folder in getattr(root, "__path__", ()) for path in sorted(Path(folder).rglob("*.py"))]
+    files = [path for folder in getattr(root, "__path__", ()) for path in _files_in(Path(folder))]
     code = digest([sha256(path.read_bytes().replace(b"\r\n", b"\n")) for path in files or [Path(str(root.__file__))]])
     version = next(offer.version for each in offers().values() for offer in each if offer.package == package)
     return Package(name=package, version=version, code=code)
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """Its questions and rubrics decide as much as its Python does."""
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in path.relative_to(folder).parts):
+            yield path
 
 
 def _normalised(name: str) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from evidence.calls import ChatModel, Exchange, Message, TabularModel
-from evidence.records import Source
+from evidence.records import Source, sha256
 from flows.audits.base import ChatContext, Inputs, TabularContext
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ class PluginInputs:
     def __init__(self, inputs: Inputs) -> None:
         self.seed = inputs.seed
         self._inputs = inputs
+        self.files_read: dict[str, str] = {}
 
     @cached_property
     def test(self) -> "Cohort":
@@ -36,31 +37,45 @@ class PluginInputs:
 
     def file(self, path: str) -> Source:
         """A file that its settings name. Approval freezes it."""
-        return self._inputs.file(path)
+        source = self._inputs.file(path)
+        self.files_read[path] = sha256(source.data)
+        return source
 
 
-class _Chat:
+class Counted:
+    """Calls to a chat model, or rows given to a tabular one. One that raises is a silence too."""
+
+    asked = answered = 0
+
+    @property
+    def silences(self) -> int:
+        return self.asked - self.answered
+
+
+class _Chat(Counted):
     def __init__(self, model: ChatModel) -> None:
-        self.silences, self._model = 0, model
+        self._model = model
 
     async def ask(self, messages: Sequence[Message], **options: Any) -> Exchange:
+        self.asked += 1
         exchange = await self._model.ask(messages, **options)
-        self.silences += exchange.reply.problem is not None
+        self.answered += exchange.reply.problem is None
         return exchange
 
 
-class _Tabular:
+class _Tabular(Counted):
     def __init__(self, model: TabularModel) -> None:
-        self.silences, self._model = 0, model
+        self._model = model
         self.features, self.calls = model.features, model.calls
 
     def risks(self, rows: "pd.DataFrame") -> "NDArray[np.float64]":
+        self.asked += len(rows)
         risks = self._model.risks(rows)
-        self.silences += sum(map(math.isnan, risks.tolist()))
+        self.answered += sum(map(math.isfinite, risks.tolist()))
         return risks
 
 
-def lend(context: ChatContext | TabularContext) -> tuple[ChatContext | TabularContext, _Chat | _Tabular]:
+def lend(context: ChatContext | TabularContext) -> tuple[ChatContext | TabularContext, Counted]:
     if isinstance(context, ChatContext):  # without the judge, who counts only where qualified for the task
         chat = _Chat(context.target)
         return ChatContext(target=chat, concurrency=context.concurrency), chat

@@ -63,10 +63,10 @@ class Installed:
         metrics, tabular = self.metrics(settings), self.KIND == "tabular"
         subgroups, data = (inputs.test.subgroups, data_digest(self.name, inputs)) if tabular else (None, self.name)
         with guarded("`prepare`"):
-            theirs = self._audit.prepare(settings, PluginInputs(inputs))
+            theirs = self._audit.prepare(settings, lent := PluginInputs(inputs))
             check_exam(theirs, metrics, subgroups)
             # Versions are paired on probes, and "row 7" is another probe under other code, settings or data.
-            salt = digest(self.package, settings.model_dump(mode="json"), data, inputs.seed)
+            salt = digest(self.package, settings.model_dump(mode="json"), data, inputs.seed, lent.files_read)
             return _Prepared(
                 slots=tuple(slot.model_copy(update={"probe": f"{salt}/{slot.probe}"}) for slot in theirs.slots),
                 calls=int(theirs.calls),
@@ -101,15 +101,20 @@ class Installed:
                     raise Fault("yielded something other than an `Observation`, a `Table` or a `Transcript`")
         if any(row.transcript not in transcripts for row in rows if row.transcript is not None):
             raise Fault("yielded a row that names a transcript which it did not yield")
-        if target.silences and not owed and all(row.status == "ok" for row in rows):
-            raise Fault("marked no row as missing, though the model left some calls unanswered")
+        # One that reads the training table may be about nothing else.
+        if not (target.asked or "train" in self.NEEDS) and any(row.status == "ok" for row in rows):
+            raise Fault("gave outcomes, but never called the model")
+        missing = 1 - sum(row.status == "ok" for row in rows) / len(exam.slots)
+        # Rows may rest on unequal numbers of calls, so the two shares need only be alike.
+        if target.silences and (not missing or target.silences / target.asked > 2 * missing + 0.01):
+            raise Fault("marked too few rows as missing, for the calls that the model left unanswered")
         yield Observations(rows, list(transcripts.values()))
         for table in tables:
             yield table
 
 
 class Approved:
-    """A plug-in as a plan has it. If it is absent or at fault, every row that it owes is missing."""
+    """A plug-in as a plan has it. If it is absent, changed or at fault, every row that it owes is missing."""
 
     class Settings(BaseModel):
         model_config = ConfigDict(extra="allow")
@@ -128,16 +133,14 @@ class Approved:
     def prepare(self, settings: BaseModel, inputs: Inputs) -> Exam:
         ran = self._plugin.package
         try:
-            # Another package that has taken the name since is not the one approved.
-            offer = next((each for each in offers().get(self._name, ()) if each.package == ran.name), None)
-            if offer is None:
-                raise Fault("is not installed")
-            audit = Installed(self._name, offer)
+            audit = Installed(self._name, _offer(self._name, self._plugin))
             ran = audit.package
             with guarded("reading the approved settings"):
                 own = audit.Settings.model_validate(settings.model_dump())
             if (audit.KIND, _meanings(audit.metrics(own))) != (self.KIND, _meanings(self._plugin.metrics)):
                 raise Fault("no longer defines the metrics that were approved")
+            if ran.code != self._plugin.package.code:
+                raise Fault("is not the code that was approved, so approve the plan again")
             exam = audit.prepare(own, inputs)
         except Fault as fault:
             exam = _Unprepared(slots=(_UNPREPARED,), why=_reason(ran, fault))
@@ -163,9 +166,23 @@ class Approved:
         ]
         if ran.version != approved.version:
             caveats.append(f"The plan was approved with {approved}, but version {ran.version} was installed.")
-        elif ran.code != approved.code:
-            caveats.append(f"The code of {ran} is not that which the plan was approved with, though the version is.")
         return caveats
+
+
+def is_installed(name: str, plugin: Plugin) -> bool:
+    """With the code that was approved."""
+    try:
+        return Installed(name, _offer(name, plugin)).package.code == plugin.package.code
+    except Fault:
+        return False
+
+
+def _offer(name: str, plugin: Plugin) -> Offer:
+    """Another package that has taken the name since is not the one approved."""
+    for offer in offers().get(name, ()):
+        if offer.package == plugin.package.name:
+            return offer
+    raise Fault("is not installed")
 
 
 def _reason(package: Package, fault: Fault) -> str:

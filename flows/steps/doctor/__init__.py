@@ -5,7 +5,7 @@ from functools import partial
 
 from evidence.errors import InputError
 from evidence.settings import Settings
-from flows.steps.doctor import machine, services, stores
+from flows.steps.doctor import approvals, machine, services, stores
 from flows.steps.doctor.findings import Check, Finding, Visit, attempt, of_error
 
 __all__ = ["Finding", "examine"]
@@ -60,6 +60,7 @@ def _checks(visit: Visit, environment: Mapping[str, str], test_alert: bool) -> I
         yield "single sign-on", services.single_sign_on
     yield "plans", stores.plans
     for plan in visit.plans:
+        yield f"{plan.model}, plan", partial(approvals.frozen, plan.model)
         for number, endpoint in enumerate(plan.endpoints, 1):
             yield f"{plan.model}, endpoint {number}", partial(services.endpoint, endpoint)
     yield "Pango", machine.pango
