@@ -6,10 +6,11 @@ from datetime import timedelta
 import pytest
 
 from evidence.schema import journal
+from evidence.stores.database import now
 from flows.steps.audit import publish, salvage
 from flows.steps.audit.conduct import conduct
 from flows.steps.watching.watch import Watcher
-from tests.support.endpoint import Raw, serving
+from tests.support.endpoint import Raw, completion, serving
 from tests.support.world import patient, quiz, quiz_plan
 from vigil.cli.auditing import poll
 
@@ -28,12 +29,13 @@ def endpoint(world, monkeypatch):
         if endpoint.away and number >= 30:
             return Raw(404)
         endpoint.answered[number] += 1
-        return "A" if request.model == "worse" and number % 2 else "B"
+        answer = "A" if "worse" in (request.model, endpoint.serves) and number % 2 else "B"
+        return completion(answer, model=endpoint.serves)
 
     monkeypatch.setattr(publish, "render", lambda _: b"a dossier")  # drawing and sealing would be most of the time
     monkeypatch.setattr(publish, "seal", lambda pdf, *_: pdf)
     with serving(script) as endpoint:
-        endpoint.away, endpoint.answered = True, Counter()
+        endpoint.away, endpoint.answered, endpoint.serves = True, Counter(), "scripted"
         world.write("quiz.jsonl", quiz(range(40)))
         world.approve(quiz_plan(endpoint.url, criteria=CRITERIA))
         yield endpoint
@@ -86,3 +88,25 @@ def test_the_automatic_retry_pays_only_for_what_is_missing(world, endpoint, monk
     last = world.site.history("ward").decisions[-1]
     assert (last.verdict, last.assessment.metrics["robustness.accuracy"].n, journalled(world)) == ("pass", 40, 0)
     assert sum(endpoint.answered[number] - 1 for number in range(40)) == asked_twice
+
+
+def test_a_server_that_comes_back_with_another_model_cannot_pass_on_the_old_ones_replies(world, endpoint):
+    world.ward("1", endpoint.url)
+    world.watch()
+    endpoint.away, endpoint.serves = False, "worse"
+    world.watch()
+    last = world.site.history("ward").decisions[-1]
+    assert (last.verdict, "changed during the run" in last.assessment.invalid["robustness"]) == ("invalid", True)
+
+
+def test_a_reply_gets_no_younger_by_being_handed_on(world, endpoint, monkeypatch):
+    world.ward("1", endpoint.url)
+    world.watch()
+    answering = endpoint.script
+    endpoint.script = lambda request: answering(request) if "Patient" in request.prompt else "OK"
+    assert world.watch() == [("1", "invalid")]
+    history = world.site.history("ward")
+    first, retry = history.attempts["1"]
+    assert salvage.is_worth_keeping(history, retry)
+    history.attempts["1"][0] = first.model_copy(update={"at": now() - salvage.FRESH_FOR})
+    assert not salvage.is_worth_keeping(history, retry)

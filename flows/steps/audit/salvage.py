@@ -5,6 +5,7 @@ from datetime import timedelta
 from sqlalchemy import Connection
 
 from compliance.history import Decision, History
+from compliance.standing import AFTER_OUTAGE
 from evidence.schema import journal
 from evidence.stores.database import now
 from evidence.stores.journal import Entry, erase
@@ -14,9 +15,12 @@ FRESH_FOR = timedelta(days=1)
 
 
 def is_worth_keeping(history: History, decision: Decision) -> bool:
-    """Only a version's last attempt is ever tried again."""
-    last = history.latest(decision.version.version)
-    return decision.outage and last is not None and last.audit == decision.audit and now() - decision.at < FRESH_FOR
+    """Only a version's last attempt is ever tried again. Its replies may date from the first in a row of retries."""
+    attempts = history.attempts.get(decision.version.version)
+    if not (decision.outage and attempts and attempts[-1].audit == decision.audit):
+        return False
+    first = next((each for each in reversed(attempts) if each.reason != AFTER_OUTAGE), decision)
+    return now() - first.at < FRESH_FOR
 
 
 def hand_on(connection: Connection, history: History, version: str, audit: str) -> None:
