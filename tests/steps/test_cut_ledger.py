@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from evidence.errors import ServiceError
 from evidence.schema import ledger as table
 from evidence.stores import ledger
 from evidence.stores.database import now
@@ -16,7 +17,7 @@ from flows.steps.signing import sign
 from tests.support.endpoint import serving
 from tests.support.field_feed import MODEL, approve_monitoring
 from tests.support.follow_up import command
-from tests.support.portal import PASSWORD, person, session_secret
+from tests.support.portal import PASSWORD, empty_site, person, session_secret
 from tests.support.world import quiz_plan
 from vigil.service.jobs import LIGHT, Schedule
 
@@ -96,6 +97,17 @@ def test_a_command_anchors_what_it_added_and_the_vaults_absence_undoes_nothing(w
     for _ in range(2):
         Schedule(site, LIGHT).run_due()
     assert anchored(site) == [2, 3, 4]
+
+
+def test_a_mistaken_database_leaves_no_anchor_in_another_ledgers_vault(world):
+    site = world.site
+    approve_monitoring(site)
+    anchor_ledger(site)
+    stray = empty_site(world.folder / "stray", vault_url=site.settings.vault_url)
+    session_secret(stray, "viewer")
+    with pytest.raises(ServiceError, match="not of this ledger"):
+        anchor_ledger(stray)
+    assert verify_ledger(site).problems == []
 
 
 def test_an_anchor_is_locked_and_a_delete_marker_does_not_hide_it(world, s3_bucket, minio):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 
-from evidence.errors import VigilError
+from evidence.errors import ServiceError, VigilError
 from evidence.stores import ledger
 from evidence.stores.ledger import Entry
 from flows.steps.site import Site
@@ -24,6 +24,7 @@ def anchor_ledger(site: Site, *, until: datetime | None = None) -> None:
         return
     key = f"{FOLDER}{head.position:012}-{head.hash}.v{FORMAT}.json"
     if until or not site.vault.exists(key):
+        _check_ownership(site)
         note = json.dumps({"format": FORMAT, "position": head.position, "hash": head.hash, "time": head.time})
         site.vault.put(key, note.encode(), retain_until=max(filter(None, (until, site.retain_until()))))
 
@@ -61,6 +62,15 @@ def lost_ends(keys: Iterable[str], entries: Sequence[Entry]) -> list[str]:
             f"The ledger ends at entry {len(entries)}, but the vault knows of entry {reached}; its end was cut off."
         )
     return problems
+
+
+def _check_ownership(site: Site) -> None:
+    """An anchor cannot be taken back. One from a mistaken database would have the true ledger reported cut for good."""
+    if first := next(filter(None, map(_NAME.fullmatch, site.vault.keys(FOLDER))), None):
+        with site.database.reading() as connection:
+            if not any(ledger.entries(connection, hash=first["hash"])):
+                remedy = "Check VIGIL_DATABASE_URL and VIGIL_VAULT_URL, and run `vigil ledger verify`."
+                raise ServiceError(f"The vault's first anchor is not of this ledger.\n{remedy}")
 
 
 def _head(site: Site) -> Entry | None:
