@@ -38,7 +38,8 @@ _DATES = (
 )
 _RESPELLINGS = (
     (r"[\s\x{a0}\x{202f}]+", " "),
-    (r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
+    # Only a weekday, and only before a date: "Month 3" is not three hours.
+    (r"(?i)^(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? (\w+(?:[-/., ]+\w+){2})", r"\1"),
     (r"(?i)([ap])\. ?m\.", r"\1m"),
     (r"^(\d{1,4})\. (\d{1,2})\. (\d)", r"\1.\2.\3"),
     (r"(\d{4} \d{1,2})\.(\d\d)\.(\d\d)", r"\1:\2:\3"),  # Oracle's

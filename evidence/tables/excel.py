@@ -71,11 +71,14 @@ def _read(source: Source, archive: zipfile.ZipFile, anchor: str, *, sparse: bool
     headers = {title: header for title, head in heads.items() if (header := find_header(head, anchor))}
     if not headers:
         raise no_header(source.name, "row", max(heads.values(), key=len, default=[]), anchor)
-    # A sheet that describes the columns names the anchor too, but beside none of the others, and above few rows.
+    legends = {one for one in headers for other in headers.values() if _describes(heads[one], headers[one], other)}
+    headers = {title: header for title, header in headers.items() if title not in legends} or headers
+    # A title page may name the anchor too, but beside none of the other columns, and above few rows.
     below = {title: sum(row.line > header.line for row in heads[title]) for title, header in headers.items()}
     title = max(headers, key=lambda each: (len(headers[each].filled), below[each]))
     header = headers[title]
-    rivals = [each for each in headers if len(set(headers[each].folded) & set(header.folded) - {""}) > 1]
+    names = {each: set(headers[each].folded) - {""} for each in headers}
+    rivals = [each for each in headers if len(names[each] & names[title]) > 1 or names[each] == names[title]]
     if len(rivals) > 1:
         cause = f"{len(rivals)} sheets have a column `{anchor}`"
         raise InputError(source.name, cause, "Save the right sheet as a file of its own.", ", ".join(rivals))
@@ -96,6 +99,12 @@ def _sheets(source: Source, *, results: bool) -> dict[str, Any]:
         # Some writers record a wrong extent, and rows beyond it would be lost.
         sheet.reset_dimensions()
     return {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
+
+
+def _describes(head: list[Row], own: Row, header: Row) -> bool:
+    """Whether a sheet has another's column names one below another, and not side by side."""
+    names, columns = set(header.folded) - {""}, zip(*(row.folded for row in head), strict=True)
+    return len(names.intersection(own.folded)) == 1 and any(len(names.intersection(cells)) > 1 for cells in columns)
 
 
 def _head(name: str, sheet: Any) -> list[Row]:

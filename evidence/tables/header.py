@@ -6,6 +6,7 @@ Column names appear in messages and cell values must not, so a row is quoted onl
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 
@@ -69,6 +70,9 @@ def no_header(name: str, unit: str, head: Sequence[Row], anchor: str) -> InputEr
     if _heads_numbers(row, head):
         return no_such_column(place, anchor, row.filled)
     remedy = "Check the name in the plan, and that a header names the columns, between commas, semicolons or tabs."
+    # A cell so like the plan's own word tells nothing of a patient.
+    if near := get_close_matches(anchor, row.filled, n=1, cutoff=0.8):
+        remedy = f"Did you mean `{near[0]}`? {remedy}"
     cause = f"there is no header with a column `{anchor}`"
     return MissingColumnError(place, cause, remedy, ", ".join(row.filled)[:200])
 

@@ -90,6 +90,7 @@ def test_only_the_bundled_pack_is_public_unasked_and_it_is_declared(load):
     [
         (lines(QUESTIONS[0] | {"id": "Ærø"}), "already used on line 1"),
         (lines({"question": "Ærø?", "answer_idx": "A", "Ærø": 1}), "`options` is missing"),
+        (lines({"question": "Ærø?", "answer_idx": "A", "optoins": {"A": "Ærø"}}), "Is `optoins` meant"),
         (lines({"question": "Ærø?", "options": ["Flu", "Gout"]}), "`answer_idx` is missing"),
         (lines(QUESTIONS[0] | {"answer_idx": "C"}), "not among the options"),
         (lines(QUESTIONS[0] | {"answer_idx": 1}), "not a letter"),

@@ -26,6 +26,7 @@ def read(*cells, **options):
         "31-Mar-2024 14:05",
         "31MAR2024:14:05:00",
         "March 31, 2024 14:05",
+        "Sunday, 31 March 2024 14:05",
         "2024-03-31T14:05Z",
         "2024-03-31 19:35+05:30",
         "2024-03-31 10:35:00 -0330",
@@ -39,6 +40,12 @@ def test_one_moment_in_many_spellings(cell):
 def test_random_moments_come_back_as_pandas_wrote_them(spelling):
     seconds = np.random.default_rng(0).integers(-(10**9), 7 * 10**9, 500)
     assert read(*pd.to_datetime(seconds, unit="s").strftime(spelling)).seconds.tolist() == seconds.tolist()
+
+
+@pytest.mark.parametrize("cell", ["Month 3", "Mon 15", "Sat 97", "Month 2024-03-31"])
+def test_a_word_is_dropped_only_if_it_is_a_weekday_before_a_date(cell):
+    with pytest.raises(InputError, match="cannot be read as a time"):
+        read(cell)
 
 
 def test_numbers_are_hours_and_blanks_are_allowed_on_request():

@@ -74,6 +74,25 @@ def test_where_both_files_kept_their_zeros_7_is_not_007():
     assert check_inputs(test, train)[0].status == "passed"
 
 
+def test_of_two_sheets_with_the_same_single_column_neither_is_picked():
+    with pytest.raises(InputError, match="2 sheets have a column `score`"):
+        cells(workbook(old=[["score"], [0.1], [0.2]], new=[["score"], [0.8], [0.9], [0.7]]), "score")
+
+
+@pytest.mark.parametrize(
+    ("text", "shown", "hidden"),
+    [
+        ("mrn,age,died\n" + "".join(f"{n},50,{'Dead' if n % 2 else 'Alive'}\n" for n in range(20)), "Dead", "19"),
+        ("mrn,age,died\n" + "".join(f"{n},50,Roe {n % 3}\n" for n in range(20)), "positive label `1`", "Roe"),
+        ("name,dieds\nRoe,yes\nDoe,no\n", "Did you mean `dieds`?", "Roe"),
+    ],
+)
+def test_a_log_shows_the_spelling_of_classes_and_columns_but_no_patients_cell(text, shown, hidden):
+    with pytest.raises(InputError) as refused:
+        cohort(text.encode())
+    assert (shown in str(refused.value), hidden in str(refused.value)) == (True, False)
+
+
 def test_an_outcome_finds_its_prediction_under_a_guarded_id(site):
     send(site, HEADER + row('="007"') + row("'008"))
     assert counted(send(site, "id,sepsis\n7,Yes\n8,no \n")) == {"outcomes": 2}
@@ -100,6 +119,13 @@ def test_a_word_processors_quotes_and_dashes_make_no_second_label_or_group():
                 items=[["id", "prompt"], ["q1", "Dose\nnow?"], ["q2", "-"]],
             ),
             id="a legend as wide as the table",
+        ),
+        pytest.param(
+            workbook(
+                legend=[["column", "type", "meaning"], ["id", "code", "A name"], ["prompt", "text", "What is asked"]],
+                items=[["id", "prompt"], ["q1", "Dose\nnow?"], ["q2", "-"]],
+            ),
+            id="a legend wider than the table",
         ),
         *(
             pytest.param(

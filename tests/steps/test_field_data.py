@@ -136,7 +136,7 @@ def test_a_bad_row_refuses_its_batch_whole(site, bad, message):
 
 
 def test_misnamed_scores_do_not_pass_for_outcomes(site):
-    with pytest.raises(InputError, match="there is no column `score`"):
+    with pytest.raises(InputError, match=r"there is no column `score`\nIt has .*risk"):
         send(site, THREE.replace("score", "risk"))
 
 

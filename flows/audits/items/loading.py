@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from itertools import islice
 from typing import Any, Generic, TypeVar, get_args
 
@@ -122,8 +123,10 @@ def _validate(content: dict[str, Any], kind: type[T], place: str) -> T:
     known = _field_names(kind)
     name = ".".join(key for key in error["loc"] if isinstance(key, str) and key in known)
     if error["type"] == "missing":
-        keys = ", ".join(error["input"]) if isinstance(error["input"], dict) else None
-        raise InputError(place, f"`{name}` is missing", "Add it, or check how it is spelt.", found=keys)
+        keys = list(error["input"]) if isinstance(error["input"], dict) else []
+        near = get_close_matches(name, set(keys) - known, n=1, cutoff=0.8)  # so like ours that it is nobody's text
+        remedy = f"Is `{near[0]}` meant for it?" if near else "Add it, or check how it is spelt."
+        raise InputError(place, f"`{name}` is missing", remedy, found=", ".join(keys) or None)
     if error["type"] == "value_error":
         cause, _, remedy = str(error.get("ctx", {}).get("error", "")).partition(". ")
     elif error["input"] is None or error["type"] in {"string_too_short", "too_short"}:

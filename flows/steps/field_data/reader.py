@@ -96,8 +96,9 @@ class Reader:
         if self._plan.label and table.find(self._plan.label) and not any(map(table.find, self._kinds)):
             return False
         outcomes = f" Outcomes need `id` and `{self._plan.label}`, and no feature." if self._plan.label else ""
-        remedy = f"Predictions need `id`, `time` and `{self._answer(table)}`.{outcomes}"
-        raise InputError(table.name, f"there is no column `{self._answer(table)}`", remedy, ", ".join(table.columns))
+        columns = ", ".join(table.columns)[:200]
+        remedy = f"It has {columns}. Predictions need `id`, `time` and `{self._answer(table)}`.{outcomes}"
+        raise InputError(table.name, f"there is no column `{self._answer(table)}`", remedy)
 
     def _outcomes(self, table: Table, rows: int) -> NDArray[np.int8]:
         if (column := self._find(table, self._plan.label)) is None:
