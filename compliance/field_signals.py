@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
 from compliance import wording
-from compliance.alerts.notices import of_decision
 from compliance.history import Decision
 from compliance.methods import field
 from compliance.monitoring import Monitoring, Period, Signal
@@ -13,7 +12,6 @@ from compliance.statistics import Interval
 from evidence.measurements import Measurement
 from evidence.observations import Observation
 from evidence.records import digest
-from evidence.stores.outbox import Notice
 
 NOTABLE = {"drift": 0.10, "missingness": 0.05, "new_categories": 0.05}
 """An input is named once its whole interval lies above this, or above the plan's own limit."""
@@ -122,22 +120,3 @@ def _is_over(problem: str, found: Assessment) -> bool:
         if ruling.outcome == "pass" and ruling.criterion.judge_on == "interval"
         if found.metrics[ruling.criterion.metric].low is not None
     )
-
-
-def notice(decision: Decision, monitoring: Monitoring, dossier: str) -> Notice:
-    look, usual = decision.look, of_decision(decision, dossier, replaced=False)
-    assert look, "only a field audit is announced so"
-    name = f"{decision.version.model} version {decision.version.version}"
-    lead = (
-        f"{name} was audited in real use, from {look.window}, under plan {decision.plan}. Verdict: {decision.verdict}."
-    )
-    owner = [f"The plan names who answers for this: {monitoring.owner}"] if monitoring.owner else []
-    lasting = "While this lasts, later audits will not announce it again."
-    findings, _, places = usual.body.partition("\nDossier: ")
-    seen = [signal.text for signal in look.signals]
-    lines = [lead, *findings.split("\n")[1:], *seen, *owner, lasting, f"Dossier: {places}"]
-    headline: str = decision.verdict
-    if decision.verdict == "pass":
-        rising = any(each.key.startswith("sequential") for each in look.signals)
-        headline = "errors are rising" if rising else "its version has changed"
-    return Notice(f"vigil: {name} in real use: {headline}", "\n".join(lines), decision.audit)

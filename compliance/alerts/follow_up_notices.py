@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from compliance.alerts.notices import notice
 from compliance.cases import Case
 from compliance.history import Decision
 from compliance.probing import Probed
@@ -12,7 +13,7 @@ from evidence.stores.outbox import Notice
 def of_overruling(decision: Decision, rulings: Sequence[Overruling]) -> Notice:
     name, review = f"{decision.version.model} version {decision.version.version}", decision.review
     assert review
-    return _notice(
+    return notice(
         f"{name}: {decision.verdict} after overrulings; as measured, {review.measured}",
         *(f"{each.name} signed outcome {each.id} ({each.part}) as {each.effect}." for each in rulings),
         f"Overrulings so far: {review.overrulings}. The dossier of audit {review.of} stands unchanged.",
@@ -24,7 +25,7 @@ def of_overruling(decision: Decision, rulings: Sequence[Overruling]) -> Notice:
 
 def of_incident(case: Case) -> Notice:
     first = next((each for each in case.clocks if each.due), None)
-    return _notice(
+    return notice(
         f"{case.model or 'the monitoring'}: possible serious incident",
         f"{case.steps[-1].by} marked follow-up case {case.case} as a possible serious incident. {case.owner} owns it.",
         *([f"The earliest limit that may apply is {first.due} ({first.source})."] if first else []),
@@ -35,8 +36,8 @@ def of_incident(case: Case) -> Notice:
 def of_probe(model: str, probed: Probed) -> Notice:
     name = f"{model} version {probed.version}"
     if probed.found != "changed":
-        return _notice(f"{name}: the daily probe got no answer", f"{name} is in use. {probed.describe()}")
-    return _notice(
+        return notice(f"{name}: the daily probe got no answer", f"{name} is in use. {probed.describe()}")
+    return notice(
         f"{name}: its endpoint has changed",
         f"{name} is in use, and may no longer be the model that was audited. {probed.describe()}",
         "A full audit follows. No earlier approval carries over to it.",
@@ -45,9 +46,4 @@ def of_probe(model: str, probed: Probed) -> Notice:
 
 def of_refused_reaudit(model: str, version: str, problem: str) -> Notice:
     name = f"{model} version {version}"
-    return _notice(f"{name}: not audited again", f"{name} is in use, but cannot be checked as the plan says.", problem)
-
-
-def _notice(title: str, *lines: str, audit: str | None = None) -> Notice:
-    closing = "This alert is not an incident report, and no authority has been told."
-    return Notice(f"vigil: {title}", "\n".join((*lines, closing)), audit)
+    return notice(f"{name}: not audited again", f"{name} is in use, but cannot be checked as the plan says.", problem)

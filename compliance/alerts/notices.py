@@ -1,8 +1,11 @@
-"""What alerts say. They hold figures and places, never items or replies."""
+"""What the alerts about audits and releases say. They hold figures and places, never items or replies."""
+
+from collections.abc import Iterator
 
 from compliance import wording
 from compliance.change_control.modifications import objection
 from compliance.history import Decision, Use
+from compliance.results import Assessment
 from evidence.stores.outbox import Notice
 
 _NO_REPORT = "This alert is not an incident report, and no authority has been told."
@@ -10,43 +13,73 @@ _REPLACED = "The model behind this version number has changed since it was last 
 
 
 def of_decision(decision: Decision, dossier: str, *, replaced: bool) -> Notice:
-    name, assessment = f"{decision.version.model} version {decision.version.version}", decision.assessment
-    lines = [f"{name} was audited under plan {decision.plan}. Verdict: {decision.verdict}."]
-    lines += [_REPLACED] if replaced else []
-    lines += filter(None, [objection(assessment.declaration)])
-    lines += [f"The {audit} audit is invalid: {why}." for audit, why in assessment.invalid.items()]
-    lines += [
-        f"{wording.outcome(ruling).capitalize()}: {ruling.criterion.metric} must be {wording.requirement(ruling)}. "
-        f"Found {wording.finding(ruling)}."
-        if ruling.comparisons
-        else f"{wording.outcome(ruling).capitalize()}: {ruling.criterion.metric}, as {ruling.reason}."
-        for ruling in assessment.rulings
-        if ruling.outcome in {"fail", "inconclusive"}
-    ]
-    if assessment.invalid:
-        unjudged = [ruling.criterion.metric for ruling in assessment.rulings if ruling.outcome == "invalid"]
-        lines += [f"Not judged: {', '.join(dict.fromkeys(unjudged))}."] if unjudged else []
+    name = f"{decision.version.model} version {decision.version.version}"
     headline = f"{decision.verdict}, after its contents changed" if replaced else decision.verdict
-    return _notice(
-        f"{name}: {headline}", *lines, f"Dossier: {dossier}", f"Audit: {decision.audit}", audit=decision.audit
+    return _with_dossier(
+        decision,
+        dossier,
+        f"{name}: {headline}",
+        f"{name} was audited under plan {decision.plan}. Verdict: {decision.verdict}.",
+        *([_REPLACED] if replaced else []),
+        *_findings(decision.assessment),
+    )
+
+
+def of_field_audit(decision: Decision, dossier: str, owner: str | None) -> Notice:
+    name, look = f"{decision.version.model} version {decision.version.version}", decision.look
+    assert look, "only a field audit is announced so"
+    headline: str = decision.verdict
+    if decision.verdict == "pass":
+        rising = any(each.key.startswith("sequential") for each in look.signals)
+        headline = "errors are rising" if rising else "its version has changed"
+    return _with_dossier(
+        decision,
+        dossier,
+        f"{name} in real use: {headline}",
+        f"{name} was audited in real use, from {look.window}, under plan {decision.plan}. Verdict: {decision.verdict}.",
+        *_findings(decision.assessment),
+        *(signal.text for signal in look.signals),
+        *([f"The plan names who answers for this: {owner}"] if owner else []),
+        "While this lasts, later audits will not announce it again.",
     )
 
 
 def of_trouble(model: str, version: str, problem: str, verdict: str | None) -> Notice:
     name = f"{model} version {version}"
     if verdict is None:
-        return _notice(f"{name}: not audited", f"{name} is registered but could not be audited.", problem)
+        return notice(f"{name}: not audited", f"{name} is registered but could not be audited.", problem)
     lead = f"{name} has the verdict {verdict}, but could not be checked against the registry or marked there."
-    return _notice(f"{name}: needs attention", lead, problem)
+    return notice(f"{name}: needs attention", lead, problem)
 
 
 def of_release(model: str, use: Use, verdict: str | None) -> Notice:
     name = f"{model} version {use.version}"
     standing = f"its verdict is {verdict}" if verdict else "it has no verdict"
-    return _notice(
+    return notice(
         f"{name}: released without a pass", f"{use.by} released {name}, although {standing}.", f"Reason: {use.reason}"
     )
 
 
-def _notice(title: str, *lines: str, audit: str | None = None) -> Notice:
+def notice(title: str, *lines: str, audit: str | None = None) -> Notice:
     return Notice(f"vigil: {title}", "\n".join((*lines, _NO_REPORT)), audit)
+
+
+def _with_dossier(decision: Decision, dossier: str, title: str, *lines: str) -> Notice:
+    return notice(title, *lines, f"Dossier: {dossier}", f"Audit: {decision.audit}", audit=decision.audit)
+
+
+def _findings(assessment: Assessment) -> Iterator[str]:
+    if barred := objection(assessment.declaration):
+        yield barred
+    for audit, why in assessment.invalid.items():
+        yield f"The {audit} audit is invalid: {why}."
+    for ruling in assessment.rulings:
+        if ruling.outcome in {"fail", "inconclusive"}:
+            lead = f"{wording.outcome(ruling).capitalize()}: {ruling.criterion.metric}"
+            if ruling.comparisons:
+                yield f"{lead} must be {wording.requirement(ruling)}. Found {wording.finding(ruling)}."
+            else:
+                yield f"{lead}, as {ruling.reason}."
+    unjudged = [ruling.criterion.metric for ruling in assessment.rulings if ruling.outcome == "invalid"]
+    if assessment.invalid and unjudged:
+        yield f"Not judged: {', '.join(dict.fromkeys(unjudged))}."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from compliance import field_signals
+from compliance.alerts import notices
 from compliance.bundle import Bundle, Manifest
 from compliance.estimators import ESTIMATORS, Estimators
 from compliance.field_pictures import pictures
@@ -92,7 +93,7 @@ def judge_field(site: Site, lease: Lease, history: History, number: str, until: 
         decision.append(connection, history.model, subject=audit)
         journal.erase(connection, audit)  # a judge's replies quote the exchanges
         if decision.look and decision.look.alerted:
-            notice = field_signals.notice(decision, monitoring, site.vault.location(decision.dossier_key))
+            notice = notices.of_field_audit(decision, site.vault.location(decision.dossier_key), monitoring.owner)
             outbox.raise_once(connection, f"audit {audit}", history.model, notice)
     return decision
 
