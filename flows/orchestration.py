@@ -85,7 +85,7 @@ class Orchestrator(ExitStack):
         # Loaded now, on the other core, while the server starts.
         import compliance.quality  # noqa: F401
         import flows.audit  # noqa: F401
-        from compliance.drawing.rendering import load_weasyprint
+        from compliance.drawing.pdf import load_weasyprint
 
         with suppress(ServiceError):  # the verdict needs no Pango, and the dossier's stage will ask for it
             load_weasyprint()

@@ -19,7 +19,7 @@ from cyclonedx.validation.json import JsonStrictValidator
 from pypdf import PdfReader
 from statsmodels.stats.proportion import proportion_confint
 
-from compliance.drawing.rendering import Attached, draw
+from compliance.drawing.pdf import Attached, draw
 from compliance.seal.authorities import authorities
 from compliance.seal.certificates import load_sealer
 from compliance.seal.sealing import seal

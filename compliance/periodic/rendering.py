@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import date
 
 from compliance import clocks
-from compliance.drawing.rendering import Attached, draw, templates
+from compliance.drawing.pdf import Attached, draw, templates
 from compliance.periodic.report import ATTACHMENT, Report, Trend
 from evidence.exhibits import Axis, Lines, Mark, Series
 

@@ -2,7 +2,7 @@
 
 import json
 
-from compliance.drawing.rendering import Attached, draw, templates
+from compliance.drawing.pdf import Attached, draw, templates
 from compliance.validation.report import ATTACHMENT, SBOM, Validation
 
 

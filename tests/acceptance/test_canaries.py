@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from pypdf import PdfWriter
 
-from compliance.drawing.rendering import load_weasyprint
+from compliance.drawing.pdf import load_weasyprint
 from evidence import NO_TELEMETRY
 from evidence.stores.database import now
 from tests.registry.clinic import scripted

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from compliance.dossier import ATTACHMENT
-from compliance.drawing.rendering import Attached, draw
+from compliance.drawing.pdf import Attached, draw
 from compliance.history import Decision
 from compliance.seal.sealing import seal
 from compliance.verify import Verification, read_dossier

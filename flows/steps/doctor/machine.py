@@ -56,7 +56,7 @@ def certificate(visit: Visit) -> Finding:
 
 
 def pango(_: Visit) -> Finding:
-    from compliance.drawing.rendering import load_weasyprint  # slow to import
+    from compliance.drawing.pdf import load_weasyprint  # slow to import
 
     load_weasyprint()
     return ok(f"Version {native.PANGO.version() or 'unknown'} draws the dossiers.")

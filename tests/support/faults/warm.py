@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from compliance.drawing.rendering import load_weasyprint, templates
+from compliance.drawing.pdf import load_weasyprint, templates
 from compliance.seal.certificates import load_sealer
 from tests.support.endpoint import serving
 from tests.support.world import Interrupted, StopAfter, World, quiz_plan
