@@ -31,7 +31,6 @@ from compliance.seal import (
     pdf_bounds,  # noqa: F401
     timestamps,
 )
-from compliance.seal.authorities import load_trust as load_trust
 from compliance.seal.certificates import is_development
 from compliance.seal.envelope import envelope_is_exact
 from compliance.seal.revisions import only_adds_signature

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from compliance.seal.check import load_trust
+from compliance.seal.authorities import load_trust
 from compliance.verify import read_dossier
 from tests.support.endpoint import serving
 from tests.support.world import ALL_FRAMEWORKS, BIOPSY_PLAN, TEST, World, quiz, quiz_plan

@@ -8,8 +8,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from compliance.seal.authorities import load_trust
 from compliance.seal.certificates import load_sealer
-from compliance.seal.check import load_trust
 from evidence.errors import InputError
 from tests.support.authorities import Holder, issue
 from tests.support.processes import ROOT

@@ -15,7 +15,8 @@ from pypdf import PdfReader
 
 from compliance.drawing.rendering import render
 from compliance.seal import sealing
-from compliance.seal.check import check_seal, load_trust
+from compliance.seal.authorities import load_trust
+from compliance.seal.check import check_seal
 from compliance.seal.revisions import _unfold
 from compliance.seal.sealing import attest, seal, sign, signatures_in, signed_part
 from compliance.signature_page import form_field

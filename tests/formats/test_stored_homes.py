@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from compliance.seal.check import load_trust
+from compliance.seal.authorities import load_trust
 from compliance.verify import verify
 from flows.steps.audit import runs
 from flows.steps.audit.conduct import conduct

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from compliance import verify as verifying
 from compliance.bundle import unpack
-from compliance.seal.check import SealReport, load_trust
+from compliance.seal.authorities import load_trust
+from compliance.seal.check import SealReport
 from evidence.errors import IntegrityError
 from evidence.records import sha256
 from tests.support.garbling import fuzzed, garbled, spliced

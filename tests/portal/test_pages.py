@@ -18,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compliance.plan import Plan
-from compliance.seal.check import load_trust
+from compliance.seal.authorities import load_trust
 from compliance.verify import verify
 from evidence.data_spec import DataSpec
 from evidence.exhibits import Axis, Bar, Bars, Point, Scatter

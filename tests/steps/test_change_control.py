@@ -12,7 +12,7 @@ from compliance.baselines import is_original
 from compliance.change_control.modifications import declare
 from compliance.history import History, Use
 from compliance.plan import Plan
-from compliance.seal.check import load_trust
+from compliance.seal.authorities import load_trust
 from compliance.verify import _unsupported, read_dossier, verify
 from evidence.errors import InputError
 from evidence.records import digest

@@ -9,7 +9,7 @@ import pytest
 
 from compliance.plan import Plan
 from compliance.power.records import Assumptions, Chance
-from compliance.seal.check import load_trust
+from compliance.seal.authorities import load_trust
 from compliance.verify import verify
 from evidence.errors import InputError, ServiceError
 from evidence.records import sha256
