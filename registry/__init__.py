@@ -18,7 +18,7 @@ def open_registry(url: str) -> "Registry":
 
     if url.startswith(MLFLOW_PREFIX):
         return MlflowRegistry(url.removeprefix(MLFLOW_PREFIX))
-    if "://" in url:
+    if "://" in url or ":" in url.partition("/")[0]:  # a mistyped URL may hold a password, and folders are quoted
         remedy = f"Give a folder's path, or put `{MLFLOW_PREFIX}` before an MLflow server's address."
         raise InputError("VIGIL_REGISTRY_URL", "this is neither a folder nor an MLflow registry", remedy)
     return FolderRegistry(Path(url).expanduser())

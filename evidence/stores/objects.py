@@ -86,8 +86,8 @@ def open_store(url: str) -> ObjectStore:
         return S3Store(bucket, prefix)
     if is_url and not url.startswith("file:///"):
         raise _bad_url("it is neither a folder nor an s3:// URL")
-    if re.match(r"s3:", url, re.IGNORECASE):
-        raise _bad_url("`s3:` is not followed by two slashes")
+    if not is_url and ":" in url.partition("/")[0]:
+        raise _bad_url("it begins like a URL, but its colon is not followed by two slashes")
     folder = unquote(rest) if is_url else url
     if not folder.strip() or "\0" in folder:
         raise _bad_url("it names no folder")

@@ -183,6 +183,11 @@ def test_with_everything_down_each_thing_is_named_and_no_secret(doctor, monkeypa
     assert says(found["Pango"], "ok", "Version 1.")
 
 
+@pytest.mark.parametrize("url", ["me:canary@host/vigil", "mlflow:canary", "s3:/canary"])
+def test_a_mistyped_url_is_not_taken_for_a_folder(doctor, url):
+    assert problems(doctor(vault_url=url, workspace_url=url, registry_url=url)) == {"vault", "workspace", "registry"}
+
+
 def test_a_check_that_hangs_or_breaks_is_a_problem():
     with socket.create_server(("127.0.0.1", 0)) as silent, socket.create_connection(silent.getsockname()) as line:
         assert attempt(lambda _: line.recv(1), Visit(None, 0.05)).detail == "No answer within 0.05 seconds."
