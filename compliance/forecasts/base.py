@@ -30,7 +30,9 @@ Sample = tuple[Items, ...]
 RUNS = 500
 """Test sets drawn at a time."""
 MOST_ITEMS = 10_000_000
-_ERROR, _MOST_RUNS = 0.005, 10_000
+ERROR = 0.005
+"""The standard error sought of a chance that is printed."""
+_MOST_RUNS = 10_000
 _ROUNDING = 1e-12
 
 
@@ -42,6 +44,7 @@ class Forecast(ABC):
     source: Exam | Window
     usual: float = math.nan
     """The true value of an unchanged model, and of a baseline."""
+    seed: int = 0
 
     flattered: ClassVar[bool] = False
     """Whether chance alone moves the estimate one way, so that a measured value is not the true one."""
@@ -59,7 +62,7 @@ class Forecast(ABC):
         return (Items(rows, rows),)
 
     @abstractmethod
-    def chance(self, sample: Sample, value: float, error: float = _ERROR) -> float:
+    def chance(self, sample: Sample, value: float, error: float = ERROR) -> float:
         """That the gate passes a model with this true value. A simulation may be off by about `error`."""
 
     @abstractmethod
@@ -195,13 +198,13 @@ class Simulated(Forecast):
     def passes(self, random: Generator, sample: Sample, value: float) -> Flags:
         """The gate's answer on each of about `RUNS` test sets, for a model with this true value."""
 
-    def chance(self, sample: Sample, value: float, error: float = _ERROR) -> float:
+    def chance(self, sample: Sample, value: float, error: float = ERROR) -> float:
         """Draws test sets until the share that passed has about this standard error."""
-        random, passed = np.random.default_rng(0), np.empty(0, dtype=bool)
+        random, passed = np.random.default_rng(self.seed), np.empty(0, dtype=bool)
         with np.errstate(all="ignore"):  # a test set without a figure gives NaN, and does not pass
             for _ in range(_MOST_RUNS // RUNS):
                 passed = np.append(passed, self.passes(random, sample, value))
-                if passed.var() <= error**2 * len(passed):
+                if max(passed.var(), error) <= error**2 * len(passed):  # a rare failure takes many runs to show
                     break
         return float(passed.mean())
 
@@ -210,7 +213,7 @@ class Simulated(Forecast):
 
         def enough(size: int) -> bool:
             # The size at hand is judged as closely as it is printed, so that the two figures cannot disagree.
-            error = _ERROR if size == self.size(like) else (1 - wanted) / 16
+            error = min((1 - wanted) / 16, ERROR if size == self.size(like) else 1)
             return self.chance(self.resized(like, size), self.usual, error) >= wanted
 
         too_few = size = self.size(like)
@@ -232,6 +235,11 @@ class Simulated(Forecast):
 class Summed(Forecast):
     """A forecast by sums and formulas, which can tell the number of items to the last one."""
 
+    @property
+    def tooth(self) -> int:
+        """The most items from one dip in the chance to the next."""
+        return 0
+
     def roughly(self, sample: Sample) -> float:
         return self.chance(sample, self.usual)
 
@@ -240,8 +248,9 @@ class Summed(Forecast):
         return value if self.sign > 0 else 1 - value
 
     def needs(self, like: Sample, wanted: float) -> int | None:
-        """The chance rises in a sawtooth, so a few less may do."""
-        too_few, size = 1, 2
+        """The chance rises in a sawtooth. This is where its last dip ends, so that any more will do too."""
+        too_few = self.size(like) if self.chance(like, self.usual) < wanted else 1
+        size = 2 * too_few
         while self.roughly(self.resized(like, size)) < wanted:
             if size > MOST_ITEMS:
                 return None
@@ -249,4 +258,8 @@ class Summed(Forecast):
         while size - too_few > 1:
             middle = (too_few + size) // 2
             too_few, size = (too_few, middle) if self.roughly(self.resized(like, middle)) >= wanted else (middle, size)
+        tried = size
+        while (tried := tried + 1) <= size + self.tooth:
+            if self.roughly(self.resized(like, tried)) < wanted:
+                size = tried + 1
         return size

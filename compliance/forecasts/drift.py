@@ -34,7 +34,8 @@ class _OfInputs(Simulated):
         )
         repeats, runs = cells[0].sums["repeats"][0], min(RUNS, max(60, _MOST_DRAWS // counts.size))
         # The shares that the population may truly have, given the reference.
-        weights = (counts + unseen) / (1 + (repeats - 1) * self.assumed.alike)
+        doubt = np.array([cell.sums.get("doubt", (1,)) for cell in cells])
+        weights = (counts + unseen) / doubt / (1 + (repeats - 1) * self.assumed.alike)
         true = random.gamma(weights, size=(runs, *counts.shape)) + 1e-300
         true /= true.sum(axis=2, keepdims=True)
         if value:

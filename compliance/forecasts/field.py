@@ -1,6 +1,7 @@
 """Performance in one window of real use. Unlike an exam's, its classes fall by chance."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -78,7 +79,7 @@ class Cusum(Simulated):
     remedy = "no window can make up for so few cases in the reference, so give a long `monitoring.reference`"
 
     def believed(self) -> tuple["Cusum", str]:
-        return Cusum(self.criterion, self.metric, self.beliefs, self.source, usual=1.0), ""
+        return replace(self, usual=1.0), ""
 
     @property
     def worse(self) -> float:

@@ -16,6 +16,7 @@ from scipy.special import expit, ndtri
 
 from compliance import wording
 from compliance.forecasts.base import Forecast, Sample, Simulated, Summed
+from compliance.forecasts.clusters import draw_together, kinds_of_cluster, variance_added
 from compliance.forecasts.draws import Figure, draw, latent, mean
 from compliance.power import auroc
 from compliance.power.shares import Items
@@ -84,6 +85,18 @@ class Drawn:
     ours: Floats
     theirs: Floats
     """The two versions' log odds in each cell."""
+    clusters: tuple[Sample, Floats, Floats] | None = None
+    """The classes, and the chances and kinds of their clusters."""
+
+    def by_cluster(self, figure: Figure) -> Figure:
+        """With the variance that the gate finds, as if of fewer cases that each weigh more."""
+        if self.clusters is None:
+            return figure
+        classes, chances, kinds = self.clusters
+        halves = zip(classes, np.hsplit(figure.influence, 2), strict=True)
+        added = sum(variance_added(items, chances, kinds, influence) for items, influence in halves)
+        effect = (1 + added / figure.variance.clip(1e-30))[:, None]
+        return Figure(figure.value, figure.influence * effect, figure.counts / effect)
 
 
 def separation(area: float) -> float:
@@ -119,7 +132,7 @@ def with_brier(prevalence: float, brier: float) -> Line:
 
 def prevalence_of(classes: Sample) -> float:
     """Half a case stands in for a class that a group lacks."""
-    positives, negatives = (max(each.worth, 0.5) for each in classes)
+    positives, negatives = (max(each.count, 0.5) for each in classes)
     return positives / (positives + negatives)
 
 
@@ -129,10 +142,15 @@ def draw_risks(
     """With one kind of item, the classes are drawn as well. Risks that are to be `binned` need finer cells."""
     step = (0.12 if correlation is None else 0.3) if binned else (0.25 if correlation is None else 0.6)
     # A whole number of steps parts the classes, so that they share their levels of risk and no bin is miscalibrated.
-    chances, first, second = latent(correlation, step, dividing=ours.separation if binned else 1.0)
-    cells = [chances] * 2 if len(classes) == 2 else [np.kron([ours.prevalence, 1 - ours.prevalence], chances)]
-    truth = np.repeat([1.0, 0.0], len(chances))
-    return Drawn(draw(random, classes, *cells), truth, ours.logits(first), theirs.logits(second))
+    dividing = ours.separation if binned else 1.0
+    chances, first, second = latent(correlation, step, dividing=dividing)
+    of_cells = np.repeat([1.0, 0.0], len(chances)), ours.logits(first), theirs.logits(second)
+    if all(each.independent for each in classes):
+        cells = [chances] * 2 if len(classes) == 2 else [np.kron([ours.prevalence, 1 - ours.prevalence], chances)]
+        return Drawn(draw(random, classes, *cells), *of_cells)
+    kinds = kinds_of_cluster(correlation, step, dividing, classes[0].alike)
+    counts = np.hstack([draw_together(random, each, chances, kinds) for each in classes])
+    return Drawn(counts, *of_cells, (classes, chances, kinds))
 
 
 def in_tenths(counts: Floats, risk: Floats, values: Floats) -> Floats:
@@ -169,9 +187,8 @@ class Brier(OfRisks):
     def passes(self, random: Generator, sample: Sample, value: float) -> Flags:
         drawn = self.drawn(random, sample, value)
         ours, theirs = ((expit(each) - drawn.truth) ** 2 for each in (drawn.ours, drawn.theirs))
-        return self.clears(
-            mean(drawn.counts, ours - theirs if self.relative else ours).bootstrap(-self.sign * self.z())
-        )
+        errors = mean(drawn.counts, ours - theirs if self.relative else ours)
+        return self.clears(drawn.by_cluster(errors).bootstrap(-self.sign * self.z()))
 
     def assuming(self) -> list[str]:
         return ["calibrated risks, which in a worse model rank less well", *self.correlating("scores")]
@@ -220,14 +237,16 @@ class Recalibration(OfRisks):
         ours, floor = self._fit(drawn, drawn.ours, self.line(prevalence_of(sample), value))
         if not self.relative:
             z = -self.sign * self.z()
-            return self.clears(ours.wald(z), ours.value + z * np.sqrt(floor))
+            return self.clears(drawn.by_cluster(ours).wald(z), ours.value + z * np.sqrt(floor))
         theirs, _ = self._fit(drawn, drawn.theirs, self.line(prevalence_of(sample), self.usual))
 
         def away(figure: Figure, side: int) -> Figure:
             return Figure(side * (figure.value - self._target), side * figure.influence, figure.counts)
 
-        highs = [[(away(ours, one) - away(theirs, two)).wald(self.z(2)) for two in (1, -1)] for one in (1, -1)]
-        return self.clears(*np.min(highs, axis=1))
+        def high(one: int, two: int) -> Floats:
+            return drawn.by_cluster(away(ours, one) - away(theirs, two)).wald(self.z(2))
+
+        return self.clears(*(np.minimum(high(one, 1), high(one, -1)) for one in (1, -1)))
 
     def assuming(self) -> list[str]:
         return [f"an AUROC of {wording.number(self.area)}", *self.correlating("scores")]

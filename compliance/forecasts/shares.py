@@ -33,6 +33,13 @@ class Share(Summed):
         forecast, origin = super().believed()
         return forecast, "" if self.relative else origin
 
+    @property
+    def tooth(self) -> int:
+        """It takes about so many for the gate to allow one more error. Flips smooth a margin's teeth away."""
+        if self.relative and self._flips >= -self.limit:
+            return 0
+        return round(2 / max(min(abs(self.limit), 1 - abs(self.limit)), 0.02 if self.relative else 0.002))
+
     def is_exact(self, sample: Sample) -> bool:
         return sample[0].independent
 

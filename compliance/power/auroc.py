@@ -12,7 +12,7 @@ from scipy.special import betainc, betaincinv, logit, ndtr, ndtri, owens_t
 from compliance.power.shares import Items
 from compliance.statistics import Floats
 
-_DRAWS = 4000
+_DRAWS, _MOST_CASES = 4000, 600
 _SIMULATED_BELOW = 120
 """In the size that governs the variance: half the harmonic mean of the two classes' counts."""
 
@@ -72,7 +72,8 @@ def _to_simulate(classes: tuple[Items, Items]) -> tuple[int, int] | None:
     size = fewer * more / (fewer + more)
     if size >= _SIMULATED_BELOW or not all(each.independent for each in classes):
         return None
-    return (fewer, more) if more <= 4 * fewer else (round(size * 1.25), round(size * 5))
+    ratio = max(4, _MOST_CASES / size - 2)
+    return (fewer, more) if more <= ratio * fewer else (round(size * (1 + 1 / ratio)), round(size * (1 + ratio)))
 
 
 @lru_cache(maxsize=64)

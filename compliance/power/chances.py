@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 from compliance import wording
 from compliance.change_control.amendments import demand
 from compliance.criterion import Criterion
 from compliance.forecasts import forecast_for
-from compliance.forecasts.base import Forecast, Sample
+from compliance.forecasts.base import ERROR, Forecast, Sample
 from compliance.forecasts.beliefs import Beliefs, Exam, Window
 from compliance.plan import Plan
 from compliance.power.records import Assumptions, Chance
@@ -66,10 +67,11 @@ def _chance(criterion: Criterion, metric: Metric, beliefs: Beliefs, source: Exam
 
 def _of_all(forecast: Forecast, samples: list[Sample]) -> tuple[float, float]:
     """That every group passes; and that it does although one is worse, whichever would most easily slip through."""
-    chance, places = cache(forecast.chance), range(len(samples))
-    good = [chance(sample, forecast.usual) for sample in samples]
-    tried = {*places[:_MOST_TRIED], *places[-_MOST_TRIED:]}
-    return math.prod(good), max(chance(samples[n], forecast.worse) * math.prod(good[:n] + good[n + 1 :]) for n in tried)
+    places, error = range(len(samples)), min(ERROR, 3 * ERROR / math.sqrt(len(samples)))
+    # With one seed for all, the groups' errors would lean one way and add up.
+    good = [replace(forecast, seed=n).chance(samples[n], forecast.usual, error) for n in places]
+    tried, worse = {*places[:_MOST_TRIED], *places[-_MOST_TRIED:]}, cache(forecast.chance)
+    return math.prod(good), max(worse(samples[n], forecast.worse) * math.prod(good[:n] + good[n + 1 :]) for n in tried)
 
 
 def _groups(forecast: Forecast) -> list[tuple[int, Sample]]:

@@ -42,6 +42,11 @@ class Chance(Record):
     exact: bool = False
 
     @property
+    def lax(self) -> bool:
+        """Whether a worse model passes clearly more often than the even chance that a bare estimate gives it."""
+        return self.worse is not None and self.worse > 0.6
+
+    @property
     def note(self) -> str:
         return f"Not worked out: {self.assuming}." if self.unchanged is None else f"Assumes {self.assuming}."
 

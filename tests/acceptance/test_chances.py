@@ -45,12 +45,17 @@ def _both(metric, limit, margin, value, exam, model, **also):
     }
 
 
+def _in_pairs(name, demand, value):
+    also = {"figure": name.removeprefix("calibration_"), "clustered": True}
+    return Known(f"performance.{name}", demand, value, slots("test", 400, 120, per_cluster=2), known.risks, also)
+
+
 def _under(conditions, items, positives=0):
     return [slot for condition in conditions for slot in slots(condition, items, positives)]
 
 
 CASES, SITES = slots("test", 300, 90), (2, 3, 4)
-PAIRS = slots("test", 400, 120, per_cluster=2)
+BY_SITE = slots("test", 480, 150, sites=(1, 1))
 MEMBERS = [*slots("membership, positive", 240, 150, name="p"), *slots("membership, negative", 400, 250, name="n")]
 POSTURE = {
     "fgsm": _under(("clean", "shifted"), 100, 37),
@@ -95,17 +100,12 @@ KNOWN = {
     "stress": Known("stress.score", {"at_least": 0.78}, 0.8, STRESSED, known.stress_score),
     "stress, margin": Known("stress.score", MARGIN | {"margin": 0.02}, 0.8, STRESSED, known.stress_score),
     "ppv, estimate": Known("performance.ppv", {"at_least": 0.67} | ESTIMATE, 0.7, CASES, known.predictive_value),
-    "brier, clusters": Known(
-        "performance.brier", {"at_most": 0.165}, 0.14, PAIRS, known.risks, {"figure": "brier", "clustered": True}
-    ),
-    "slope, clusters": Known(
-        "performance.calibration_slope",
-        {"at_least": 0.65},
-        0.9,
-        PAIRS,
-        known.risks,
-        {"figure": "slope", "clustered": True},
-    ),
+    "ppv, each": Known("performance.ppv", {"at_least": 0.55, "each": "site"}, 0.7, BY_SITE, known.ppv_in_one_site),
+    "brier, clusters": _in_pairs("brier", {"at_most": 0.165}, 0.14),
+    "ece, clusters": _in_pairs("ece", {"at_most": 0.06}, 0.03),
+    "slope, clusters": _in_pairs("calibration_slope", {"at_least": 0.65}, 0.9),
+    "slope, margin, clusters": _in_pairs("calibration_slope", MARGIN | {"margin": 0.2}, 0.9),
+    "intercept, clusters": _in_pairs("calibration_intercept", {"at_most": 0.45}, 0.1),
     "in use, sensitivity": Stream("sensitivity", {"at_least": 0.7}, 0.8, 500),
     "in use, ppv": Stream("ppv", {"at_least": 0.42}, 0.5, 500),
     "in use, auroc": Stream("auroc", {"at_least": 0.72}, 0.8, 300),
@@ -115,11 +115,12 @@ KNOWN = {
     "in use, missingness": Stream("missingness", {"at_most": 0.03}, None, 200),
     "in use, volume": Stream("volume", {"at_least": 9.7}, 10, 280),
     "in use, cusum": Stream("cusum", {"at_most": 1}, None, 4000),
+    "in use, sensitivity, each": Stream("sensitivity", {"at_least": 0.65, "each": "site"}, 0.8, 2000),
+    "in use, auroc, rare outcome": Stream("auroc", {"at_least": 0.62}, 0.8, 1000, prevalence=0.012),
+    "against test data, drift": Stream("drift", {"at_most": 0.13}, None, 1000, tested=228),
+    "against test data, score drift": Stream("score_drift", {"at_most": 0.1}, None, 1000, tested=228),
+    "against test data, new categories": Stream("new_categories", {"at_most": 0.05}, None, 500, tested=228),
 }
-
-
-ROUGHER = {"slope, clusters": 0.07}
-"""Here it is the scores that are alike by 0.5, which leaves their pulls on a slope less alike than is assumed."""
 
 
 @pytest.mark.parametrize("name", KNOWN)
@@ -127,4 +128,4 @@ def test_every_other_estimators_chances_agree_with_the_gate(name):
     case = KNOWN[name]
     chance, found = case.chance(), (case.simulate(0.009), case.simulate(0.009, worse=True))
     print(f"\n{name}: said {chance.unchanged:.3f}, {chance.worse:.3f}; the gate gave {found[0]:.3f}, {found[1]:.3f}")
-    assert (chance.unchanged, chance.worse) == pytest.approx(found, abs=ROUGHER.get(name, 0.03))
+    assert (chance.unchanged, chance.worse) == pytest.approx(found, abs=0.03)

@@ -93,3 +93,23 @@ def test_a_measured_calibration_error_is_not_charged_for_its_noise_twice():
     )
     assert measured.unchanged == pytest.approx(0.5, abs=0.06)
     assert true.unchanged < 0.3
+
+
+@pytest.mark.parametrize(("limit", "value", "items"), [(0.25, 0.125, 81), (0.02, 0.005, 100)])
+def test_more_items_than_are_needed_will_also_do(limit, value, items):
+    def chance(n):
+        return binom.pmf([errors for errors in range(n // 2) if wilson(errors, n).high <= limit], n, value).sum()
+
+    needed = Setting({"metric": "quiz.errors", "at_most": limit}, items, value=value).chance().needed
+    assert chance(needed - 1) < 0.8 <= min(map(chance, range(needed, needed + 150)))
+
+
+def test_in_clusters_a_binned_figure_loses_less_than_a_mean_does():
+    pairs, also = slots("test", 100, 40, per_cluster=2), {"figure": "ece", "clustered": True}
+    case = Known("performance.ece", {"at_most": 0.1}, 0.03, pairs, known.risks, also)
+    assert case.chance().unchanged == pytest.approx(case.simulate(0.01), abs=0.03)
+
+
+def test_the_worse_models_chance_allows_for_how_rough_delongs_interval_is_with_few_positives():
+    setting = Setting({"metric": "performance.auroc", "at_least": 0.8}, 300, value=0.95, positives=6)
+    assert setting.chance().worse == pytest.approx(setting.simulate(600, worse=True), abs=0.02)

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from scipy.stats import binom
 
 from compliance.criterion import Criterion
 from compliance.history import History
 from compliance.power.records import Assumptions
+from compliance.statistics import wilson
 from evidence.advisory import ADVISORY
 from evidence.errors import InputError
 from evidence.metrics import Estimator
@@ -123,3 +125,23 @@ def test_an_expected_value_must_be_one_that_the_metric_can_have(tmp_path, given)
     assert review(plan, History("m"), assume(["field.volume=250"])).chances[0].items == 7500
     with pytest.raises(InputError, match=r"^--expect: (.* cannot be|this is not)"):
         review(plan, History("m"), assume([given]))
+
+
+def test_the_chance_that_many_groups_all_pass_is_close_to_the_exact_sum(tmp_path):
+    sites = [f"site {n % 20}" for n in range(800)]
+    pd.DataFrame({"x": np.arange(800), "site": sites, "y": np.arange(800) // 400}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    monitoring = {"criteria": [{"metric": "field.alert_rate", "at_most": 0.2, "each": "site"}]}
+    plan = checked(tmp_path, {"data": {"test": "t.csv", "label": "y", "subgroups": ["site"]}, "monitoring": monitoring})
+    most = max(alerts for alerts in range(200) if wilson(alerts, 200).high <= 0.2)
+    for rate in (0.085, 0.09, 0.095, 0.1):
+        (chance,) = review(plan, History("m"), assume([f"field.alert_rate={rate}"], rows=4000)).chances
+        assert chance.unchanged == pytest.approx(binom.cdf(most, 200, rate) ** 20, abs=0.03)
+
+
+def test_a_criterion_that_would_usually_pass_a_worse_model_is_warned_of(tmp_path):
+    plan = checked(tmp_path, field.plan({"metric": "field.cusum", "at_most": 1}))
+    few, many = (review(plan, History("m"), assume([], rows=rows)) for rows in (1000, 100_000))
+    assert "a worse model would usually pass the limit on `field.cusum`" in few.warnings[0]
+    assert (many.chances[0].worse < 0.01, many.warnings) == (True, ())

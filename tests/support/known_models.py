@@ -126,6 +126,10 @@ def predictive_value(slots, *values):
     return _flags([np.where(truth, USUAL, USUAL * truth.sum() * (1 / each - 1) / (~truth).sum()) for each in values])
 
 
+def ppv_in_one_site(slots, ours, theirs):
+    return predictive_value(slots, np.where(_column(slots, "site") == "0", ours, theirs), theirs)
+
+
 def net_benefit(slots, *values):
     truth, odds = _column(slots, "truth"), THRESHOLD / (1 - THRESHOLD)
     harm = odds * (1 - truth.mean())

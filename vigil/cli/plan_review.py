@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from vigil.cli.console import plain, say, say_table, show_warnings, warn
+from vigil.cli.console import say, say_table, show_warnings, warn
 
 if TYPE_CHECKING:
     from compliance.change_control.record import Amendment
@@ -14,8 +14,8 @@ def show_review(checked: "CheckedPlan", design: "Design") -> None:
     _show_exams(checked)
     if design.chances:
         _show_chances(design)
-    for each in design.reuse:
-        say(f"Uses of {each.name} so far: {each.words}.")
+    for words in dict.fromkeys(each.words for each in design.reuse):
+        say(f"Uses of {', '.join(each.name for each in design.reuse if each.words == words)} so far: {words}.")
     if design.amendment:
         _show_amendment(design.amendment)
     show_warnings(*checked.warnings, *design.warnings)
@@ -48,8 +48,8 @@ def _show_chances(design: "Design") -> None:
     say("“Worse” is worse by exactly the margin, or just beyond the limit. No answer is taken to be missing.")
     if design.assumed.window:
         say(design.assumed.window)
-    options = f"--flips, --correlation, --alike{', --rows, --prevalence' if design.assumed.window else ''} and --power"
-    say(plain(f"Change what is assumed with --expect METRIC=VALUE, {options}.", "dim"))
+    options = "--expect METRIC=VALUE" + (", --rows and --prevalence" if design.assumed.window else "")
+    say(f"A guess can be far too hopeful. Give what you know with {options}; --help lists the other assumptions.")
     say()
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 from sqlalchemy import inspect
 
+from compliance import wording
 from compliance.change_control.record import Amendment, amendment_of
 from compliance.change_control.reuse import Reuse, count_uses
 from compliance.forecasts.beliefs import Exam, Window
@@ -85,14 +86,19 @@ def review(checked: CheckedPlan, history: History, assumed: Assumptions) -> Desi
     if weak := _weak(found[: len(plan.criteria)], assumed):
         warnings.append(
             f"On these assumptions, {len(weak)} of the deciding criteria would often hold back a sound model: "
-            f"its chance of passing the hardest is {percent(min(weak))}. Bring more items, or reconsider the limits."
+            f"its chance of passing {_hardest(weak)}. Bring more items, or reconsider the limits."
         )
     if weak := _weak(found[len(plan.criteria) :], assumed):
         warnings.append(
             f"On these assumptions, {len(weak)} of the monitoring criteria would often alert although nothing had "
-            f"changed: a window's chance of passing the hardest is {percent(min(weak))}. Lengthen `monitoring.window`, "
+            f"changed: a window's chance of passing {_hardest(weak)}. Lengthen `monitoring.window`, "
             f"{'raise `monitoring.sample`' if plan.kind == 'chat' else 'take a larger reference'}, "
             "or reconsider the limits."
+        )
+    if lax := dict.fromkeys(f"`{each.metric}`" for each in found if each.decides and each.lax):
+        warnings.append(
+            f"On these assumptions, a worse model would usually pass the limit on {wording.listing(list(lax))}. "
+            "Do not rely on that alone to catch one."
         )
     return Design(assumed, found, reuse, amendment_of(history, draft), tuple(warnings))
 
@@ -108,9 +114,13 @@ def _check_expected(assumed: Assumptions, metrics: Mapping[str, Metric]) -> None
             raise InputError("--expect", f"`{name}` cannot be {value:g}", remedy)
 
 
-def _weak(found: Sequence[Chance], assumed: Assumptions) -> list[float]:
-    known = (each.unchanged for each in found if each.decides and each.unchanged is not None)
-    return [chance for chance in known if chance < assumed.power]
+def _weak(found: Sequence[Chance], assumed: Assumptions) -> list[Chance]:
+    return [each for each in found if each.decides and each.unchanged is not None and each.unchanged < assumed.power]
+
+
+def _hardest(weak: Sequence[Chance]) -> str:
+    chance, metric = min((each.unchanged or 0, each.metric) for each in weak)
+    return f"the hardest, on `{metric}`, is {percent(chance)}"
 
 
 def _as_approved(checked: CheckedPlan, history: History) -> Approval:

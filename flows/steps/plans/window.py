@@ -50,6 +50,8 @@ def expected_window(monitoring: Monitoring, test: "Cohort | None", assumed: Assu
         return of_period(max(1, round(in_window * ((period.until - period.since).days + 1) / monitoring.window)))
 
     words = [f"{rows:,} rows in {monitoring.window} days ({of_rows}), each of another patient"]
+    if monitoring.patient and monitoring.scores != "text":
+        words[0] += " (one patient's rows count as one, so give `--rows` the number of patients)"
     if monitoring.label:
         words.append(f"{100 * prevalence:.3g}% have the outcome ({of_prevalence}), and every outcome is known")
     if monitoring.reference:
@@ -115,6 +117,10 @@ def _cells(name: str, values: pa.Array, categorical: bool, repeats: float) -> It
     unseen = np.zeros(len(drift.sums["reference"]))
     if strange.condition == "out_of_range":
         unseen[[0, -2]] = strange.sums["reference"][0] / 2
+    else:  # Good and Turing's estimate errs by more than its count does (Esty, 1983)
+        seen = values.drop_null().value_counts().field("counts").to_numpy()
+        doubt = 1 + 2 * (seen == 2).sum() / max(1, (seen == 1).sum())
+        strange = cell(strange.condition, strange.sums | {"doubt": [doubt]}, item=name)
     yield from (cell("drift", drift.sums | {"unseen": unseen}, item=name), blanks, strange)
 
 
