@@ -48,7 +48,7 @@ class _OfInputs(Simulated):
         if not cells:
             return ["no input is of a kind that this could be measured on, so it is always inconclusive"]
         reference = f"a reference of {sum(cells[0].sums['reference']):,.0f} rows"
-        like = reference if self.usual else f"a window drawn from the same patients as {reference}"
+        like = reference if self.usual else f"a window drawn from the same population as {reference}"
         return [like, *([f"{len(cells)} unrelated inputs, of which a worse window changes one"] if cells[1:] else [])]
 
     def _cells(self, rows: int) -> Sequence[Observation]:

@@ -83,7 +83,8 @@ class Posture(Simulated):
         else:
             about = [f"the published method's {most} rows at most"] if most else []
         flips = self.flipping() if "sps.membership" in self._parts else []
-        about += ["chance adds to the calibration error"] if "sps.calibration" in self._parts else []
+        if "sps.calibration" in self._parts:
+            about.append("chance adds to the calibration error; a model worse in another way may pass half the time")
         return [*about, *flips, *(self.correlating("scores") if self._parts != ["sps.membership"] else [])]
 
     @property

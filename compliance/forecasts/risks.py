@@ -11,7 +11,6 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
-from scipy.optimize import brentq
 from scipy.special import expit, ndtri
 
 from compliance import wording
@@ -19,7 +18,7 @@ from compliance.forecasts.base import Forecast, Sample, Simulated, Summed
 from compliance.forecasts.clusters import draw_together, kinds_of_cluster, variance_added
 from compliance.forecasts.draws import Figure, draw, latent, mean
 from compliance.power import auroc
-from compliance.power.shares import Items
+from compliance.power.shares import Items, solve
 from compliance.results import SMALLEST_COUNT
 from compliance.statistics import Flags, Floats
 from evidence.metrics import Estimator
@@ -103,12 +102,6 @@ def separation(area: float) -> float:
     return float(math.sqrt(2) * ndtri(area))
 
 
-def _solve(rising: Callable[[float], float], level: float, low: float, high: float) -> float:
-    if rising(low) >= level or rising(high) <= level:
-        return low if rising(low) >= level else high
-    return float(brentq(lambda at: rising(at) - level, low, high, xtol=1e-6))
-
-
 @lru_cache(maxsize=256)
 def with_error(prevalence: float, area: float, error: float) -> Line:
     """Risks that overstate the rarer outcome by this much on average."""
@@ -117,7 +110,7 @@ def with_error(prevalence: float, area: float, error: float) -> Line:
     def lifted(by: float) -> Line:
         return Line(prevalence, separation(area), intercept=-side * by)
 
-    return lifted(_solve(lambda by: side * lifted(by).expected(np.subtract), error, 0, 30))
+    return lifted(solve(lambda by: side * lifted(by).expected(np.subtract), error, 0, 30))
 
 
 @lru_cache(maxsize=256)
@@ -127,7 +120,7 @@ def with_brier(prevalence: float, brier: float) -> Line:
     def worsened(by: float) -> Line:
         return Line(prevalence, max(0.2, -by), intercept=max(0, by + 0.2) * (-1 if prevalence <= 0.5 else 1))
 
-    return worsened(_solve(lambda by: worsened(by).expected(lambda risk, truth: (risk - truth) ** 2), brier, -8, 30))
+    return worsened(solve(lambda by: worsened(by).expected(lambda risk, truth: (risk - truth) ** 2), brier, -8, 30))
 
 
 def prevalence_of(classes: Sample) -> float:

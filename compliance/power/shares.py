@@ -55,7 +55,7 @@ def above(items: Items, rate: float, limit: float, z: float) -> float:
         return share - z * math.sqrt(share * (1 - share) / effective) + (z * z - 1) * (1 - 2 * share) / 6 / effective
 
     if z:
-        least = max(least, _first(resampled, limit, limit, 1), limit * (1 + z * z / items.clusters))
+        least = max(least, solve(resampled, limit, limit, 1), limit * (1 + z * z / items.clusters))
     count = math.ceil(least * n - _ROUNDING)
     if count > n or rate in (0, 1):
         return float(rate * n >= count)
@@ -81,8 +81,8 @@ def within_margin(items: Items, gains: float, losses: float, margin: float, z: f
         return float(room(np.array(won), np.array(lost), n, margin, z))
 
     least = max(
-        _first(by_tango, 0, -margin, 1),
-        _first(lambda found: found - z * error(found), -margin, -margin, 1),
+        solve(by_tango, 0, -margin, 1),
+        solve(lambda found: found - z * error(found), -margin, -margin, 1),
         (doubt - margin) / (1 - doubt),
     )
     if not error(change):
@@ -111,7 +111,8 @@ def room(gains: Floats, losses: Floats, n: int, margin: Floats | float, z: float
     return np.asarray(gains - losses + n * margin - z * np.sqrt(n * np.maximum(0, 2 * likeliest_loss + spread)))
 
 
-def _first(rising: Callable[[float], float], level: float, low: float, high: float) -> float:
+def solve(rising: Callable[[float], float], level: float, low: float, high: float) -> float:
+    """Where it reaches the level, or else the nearer end."""
     if rising(low) >= level or rising(high) <= level:
         return low if rising(low) >= level else high
     return float(brentq(lambda at: rising(at) - level, low, high))

@@ -20,9 +20,9 @@ from evidence.records import sha256
 from evidence.schema import ledger
 from evidence.settings import Settings
 from evidence.stores.database import Database, now
-from flows.steps.browse.plans import metrics_of
 from flows.steps.monitor.plan import field_metrics
 from flows.steps.plans.approve import CheckedPlan
+from flows.steps.plans.metrics import metrics_of
 from flows.steps.plans.window import expected_window
 
 _NUMBER = TypeAdapter(FiniteFloat)
@@ -95,9 +95,9 @@ def review(checked: CheckedPlan, history: History, assumed: Assumptions) -> Desi
             f"{'raise `monitoring.sample`' if plan.kind == 'chat' else 'take a larger reference'}, "
             "or reconsider the limits."
         )
-    if lax := dict.fromkeys(f"`{each.metric}`" for each in found if each.decides and each.lax):
+    if lax := dict.fromkeys(each.metric for each in found if each.decides and each.lax):
         warnings.append(
-            f"On these assumptions, a worse model would usually pass the limit on {wording.listing(list(lax))}. "
+            f"On these assumptions, a worse model would usually pass the limit on {wording.listing([*lax])}. "
             "Do not rely on that alone to catch one."
         )
     return Design(assumed, found, reuse, amendment_of(history, draft), tuple(warnings))
@@ -120,7 +120,7 @@ def _weak(found: Sequence[Chance], assumed: Assumptions) -> list[Chance]:
 
 def _hardest(weak: Sequence[Chance]) -> str:
     chance, metric = min((each.unchanged or 0, each.metric) for each in weak)
-    return f"the hardest, on `{metric}`, is {percent(chance)}"
+    return f"the hardest, on {metric}, is {percent(chance)}"
 
 
 def _as_approved(checked: CheckedPlan, history: History) -> Approval:
