@@ -143,5 +143,5 @@ def test_the_chance_that_many_groups_all_pass_is_close_to_the_exact_sum(tmp_path
 def test_a_criterion_that_would_usually_pass_a_worse_model_is_warned_of(tmp_path):
     plan = checked(tmp_path, field.plan({"metric": "field.cusum", "at_most": 1}))
     few, many = (review(plan, History("m"), assume([], rows=rows)) for rows in (1000, 100_000))
-    assert "a worse model would usually pass the limit on `field.cusum`" in few.warnings[0]
+    assert "a worse model would usually pass the limit on field.cusum" in few.warnings[0]
     assert (many.chances[0].worse < 0.01, many.warnings) == (True, ())
