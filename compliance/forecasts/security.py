@@ -17,6 +17,7 @@ from evidence.observations import Slot
 
 _SPREAD = 0.8
 """The standard deviation of the logarithm of a distance."""
+_MOST_DRAWN, _RESAMPLES = 1000, 200
 
 
 class _Membership(Simulated):
@@ -119,18 +120,36 @@ class BoundaryDistance(Simulated):
             return self.clears(
                 value * np.exp(_SPREAD * ndtri(random.beta(rank, n + 1 - rank, RUNS) if rank else [0.0]))
             )
-        # In variances of one median. Two medians correlate as their signs do, but for Bahadur's term in 1/sqrt(n).
-        # The bootstrap has no formula here, so the constants are fitted to runs of it on 50 to 900 cases.
-        signs, error = 2 / math.pi * math.asin(self.assumed.correlation), _SPREAD * math.sqrt(math.pi / 2 / n)
-        smooth = value**2 + self.usual**2 - 2 * signs * value * self.usual
-        rough = value * self.usual * max(0.0, 2.6 / math.sqrt(n) - 12 / n) * min(1.0, 2 * math.sqrt(1 - signs))
-        of_the_end = smooth * (1 - 0.3 * signs) if z else smooth + rough / 2
-        low = value - self.usual - z * error * math.sqrt(smooth + rough)
-        return self.clears(random.normal(low, error * math.sqrt(of_the_end), RUNS))
+        # Of more cases than are drawn, the errors shrink with the root of their number.
+        drawn, correlation = max(1, min(n, _MOST_DRAWN)), self.assumed.correlation
+        ours, own = random.standard_normal((2, RUNS, drawn), dtype=np.float32)
+        scores = np.array([ours, correlation * ours + math.sqrt(1 - correlation**2) * own])
+        medians = np.exp(_SPREAD * math.sqrt(drawn / max(n, 1)) * _medians(random, scores, _RESAMPLES if z else 0))
+        changes = value * medians[0] - self.usual * medians[1]
+        return self.clears(np.quantile(changes, ndtr(-z), axis=1, method="median_unbiased"))
 
     def assuming(self) -> list[str]:
         spread = "every search finds a boundary, and two distances in three lie within about twice or half the median"
         return [spread, *self.correlating("distances")]
+
+
+def _medians(random: Generator, scores: Floats, resamples: int) -> Floats:
+    """For two versions and many test sets, the medians of paired resamples, or with none the sets' own.
+
+    Only the cases near the middle can be a resample's median, so those below them are counted all at once.
+    """
+    n, order = scores.shape[2], np.argsort(scores, axis=2)
+    weights = random.multinomial(n, np.full(n, 1 / n), resamples).T if resamples else np.ones((n, 1))
+    reach, weights = int(1.7 * math.sqrt(n)) + 2, np.ascontiguousarray(weights, dtype=np.int16)
+    near = range(max(0, n // 2 - reach), min(n - 1, n // 2 + reach))
+    ordered = np.take_along_axis(scores, order, axis=2)
+    so_far = ((scores < ordered[:, :, [near.start]]) @ weights.astype(np.float32)).astype(np.int16)
+    lower, upper = np.full((2, *so_far.shape), near.start, dtype=np.int16)
+    for place in near:
+        so_far += weights[order[:, :, place]]
+        lower += so_far <= (n - 1) // 2
+        upper += so_far <= n // 2
+    return np.asarray(sum(np.take_along_axis(ordered, each, axis=2) for each in (lower, upper)) / 2, dtype=float)
 
 
 FORECASTS: dict[Estimator, type[Forecast]] = {

@@ -74,7 +74,8 @@ class Known:
 
     def chance(self):
         sources = {METRICS[self.metric].audit: Exam(slots=tuple(self.slots), means={"days": DAYS})}
-        return chances(self.plan, METRICS, sources, Assumptions(expected={self.metric: self.value}))[0]
+        assumed = Assumptions(expected={self.metric: self.value}, correlation=self.also.get("correlation", CORRELATION))
+        return chances(self.plan, METRICS, sources, assumed)[0]
 
     def simulate(self, error, *, worse=False):
         random, metric, (criterion,) = np.random.default_rng(7), METRICS[self.metric], self.plan.criteria
@@ -108,13 +109,13 @@ def _events(random, ours, theirs):
     return luck < ours, (start <= luck) & (luck < start + theirs)
 
 
-def _noises(random, n, cluster=None):
+def _noises(random, n, cluster=None, correlation=CORRELATION):
     def noise():
         own = random.standard_normal(n)
         return own if cluster is None else (own + random.standard_normal(n)[cluster]) / 2**0.5
 
     first = noise()
-    return first, CORRELATION * first + (1 - CORRELATION**2) ** 0.5 * noise()
+    return first, correlation * first + (1 - correlation**2) ** 0.5 * noise()
 
 
 def _flags(rates):
@@ -228,8 +229,10 @@ def membership_tpr(slots, ours, theirs):
     return lambda random: [ndtr((random.standard_normal(len(slots)) + each) / 3) for each in apart]
 
 
-def distances(slots, *values):
-    return lambda random: [a * np.exp(0.8 * b) for a, b in zip(values, _noises(random, len(slots)), strict=True)]
+def distances(slots, *values, correlation=CORRELATION):
+    return lambda random: (
+        np.array(values)[:, None] * np.exp(0.8 * np.array(_noises(random, len(slots), None, correlation)))
+    )
 
 
 def _spread(random, n, means):
