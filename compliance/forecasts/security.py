@@ -139,8 +139,8 @@ def _medians(random: Generator, scores: Floats, resamples: int) -> Floats:
     Only the cases near the middle can be a resample's median, so those below them are counted all at once.
     """
     n, order = scores.shape[2], np.argsort(scores, axis=2)
-    weights = random.multinomial(n, np.full(n, 1 / n), resamples).T if resamples else np.ones((n, 1))
-    reach, weights = int(1.7 * math.sqrt(n)) + 2, np.ascontiguousarray(weights, dtype=np.int16)
+    taken = random.multinomial(n, np.full(n, 1 / n), resamples).T if resamples else np.ones((n, 1))
+    reach, weights = int(1.7 * math.sqrt(n)) + 2, np.ascontiguousarray(taken, dtype=np.int16)
     near = range(max(0, n // 2 - reach), min(n - 1, n // 2 + reach))
     ordered = np.take_along_axis(scores, order, axis=2)
     so_far = ((scores < ordered[:, :, [near.start]]) @ weights.astype(np.float32)).astype(np.int16)
