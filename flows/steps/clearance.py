@@ -9,8 +9,8 @@ from compliance.standing import as_counted
 from evidence.errors import InputError, VigilError
 from flows.steps.accounts import any_accounts
 from flows.steps.audit import runs
-from flows.steps.lookup import standing
 from flows.steps.site import Site
+from flows.steps.status import standing
 from registry.base import Listing
 
 _RECHECK = 3600

@@ -5,9 +5,10 @@ from compliance.history import Use
 from evidence.errors import InputError
 from evidence.stores import outbox
 from evidence.stores.database import now
-from flows.steps.lookup import known_history, standing
+from flows.steps.lookup import known_history
 from flows.steps.people import person, stated_reason
 from flows.steps.site import Site
+from flows.steps.status import standing
 
 
 def release(site: Site, model: str, version: str, *, by: str, reason: str | None = None) -> Use:

@@ -8,7 +8,7 @@ from pypdf import PdfReader
 from evidence.errors import InputError
 from flows.steps.audit.memory import read_casebook
 from flows.steps.audit.transcripts import audit_material
-from flows.steps.lookup import standing
+from flows.steps.status import standing
 from tests.support.endpoint import Raw, completion, serving
 from tests.support.processes import free_port
 from tests.support.world import outcomes, patient, quiz, quiz_plan

@@ -17,13 +17,14 @@ from flows.steps.custody.stores import verify_ledger
 from flows.steps.custody.verifying import verify_here
 from flows.steps.field_data.ingest import from_file, ingest
 from flows.steps.field_data.options import Options
-from flows.steps.lookup import download, standing
+from flows.steps.lookup import download
 from flows.steps.monitor import conduct as monitoring
 from flows.steps.monitor.conduct import judge_field, monitor
 from flows.steps.monitor.schedule import due, monitor_due
 from flows.steps.plans.approve import check_plan
 from flows.steps.release import release
 from flows.steps.signing import sign
+from flows.steps.status import standing
 from flows.steps.watching.alias_use import note_alias
 from tests.support import field, wdbc
 from tests.support.endpoint import serving

@@ -17,9 +17,9 @@ from flows.steps.audit import conduct
 from flows.steps.custody.stores import verify_ledger
 from flows.steps.custody.verifying import verify_here
 from flows.steps.follow_up.overrule import overrule, reviewable
-from flows.steps.lookup import standing
 from flows.steps.periodic.jobs import reaudit_due
 from flows.steps.signing import sign
+from flows.steps.status import standing
 from tests.support.endpoint import serving
 from tests.support.follow_up import command
 from tests.support.judges import judge_of

@@ -16,12 +16,12 @@ from evidence.stores.database import now
 from flows.steps.audit import runs
 from flows.steps.audit.conduct import conduct
 from flows.steps.custody.verifying import verify_here
-from flows.steps.lookup import standing
 from flows.steps.periodic.jobs import reaudit_due
 from flows.steps.periodic.probe import probes_of
 from flows.steps.periodic.reaudit import due, keep_watch, start_if_due
 from flows.steps.release import release
 from flows.steps.signing import sign
+from flows.steps.status import standing
 from registry.base import Listing
 from registry.folder import FolderRegistry
 from tests.support import wdbc
@@ -180,7 +180,7 @@ def test_a_changed_original_is_not_cleared_and_is_compared_with_what_it_was(worl
         monkeypatch.setattr(FolderRegistry, "annotate", lambda _, listing, new: tags.update(new))
         monkeypatch.setattr(FolderRegistry, "set_alias", lambda _, listing, alias: aliases.add(alias))
         monkeypatch.setattr(FolderRegistry, "remove_alias", lambda _, listing, alias: aliases.remove(alias))
-        monkeypatch.setattr("flows.steps.lookup._has_changed", lambda *_: False)
+        monkeypatch.setattr("flows.steps.status._has_changed", lambda *_: False)
         look(world, monkeypatch, 0)
         assert (tags["vigil.verdict"], aliases) == ("pass", {"go"})
 

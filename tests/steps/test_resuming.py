@@ -12,7 +12,7 @@ from evidence.stores.folder import FolderStore
 from evidence.stores.journal import Journal
 from flows.steps.audit.observer import Observer
 from flows.steps.custody.stores import verify_ledger
-from flows.steps.lookup import standing
+from flows.steps.status import standing
 from tests.support.endpoint import serving
 from tests.support.processes import wait_for
 from tests.support.world import Interrupted, StopAfter, World, patient, quiz_plan

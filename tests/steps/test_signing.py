@@ -18,11 +18,12 @@ from evidence.stores.database import now
 from flows.steps.accounts import Refused
 from flows.steps.clearance import point_alias
 from flows.steps.custody.stores import verify_ledger
-from flows.steps.lookup import download, standing
+from flows.steps.lookup import download
 from flows.steps.plans import proposals
 from flows.steps.plans.approve import check_plan, freeze
 from flows.steps.release import release
 from flows.steps.signing import sign, state_of
+from flows.steps.status import standing
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, logged_in, person
 from tests.support.service import mail_sink

@@ -16,8 +16,8 @@ from compliance.verify import read_dossier
 from evidence.errors import InputError
 from evidence.records import sha256
 from flows.steps.audit import runs
-from flows.steps.lookup import standing
 from flows.steps.release import release, withdraw
+from flows.steps.status import standing
 from tests.support import wdbc
 from tests.support.world import BIOPSY_PLAN, TEST, TRAIN, outcomes
 

@@ -2,7 +2,7 @@ import pytest
 
 from compliance.plan import Watch
 from evidence.errors import InputError, ServiceError
-from flows.steps.lookup import standing
+from flows.steps.status import standing
 from flows.steps.watching.watch import Watcher, _is_candidate
 from registry.base import Listing
 from registry.folder import FolderRegistry

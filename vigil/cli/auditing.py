@@ -31,7 +31,7 @@ def audit(
     from flows.orchestration import Orchestrator
     from flows.steps.audit.intake import IN_REGISTRY, admit, fetch
     from flows.steps.clearance import tag_verdict, try_alias
-    from flows.steps.lookup import report
+    from vigil.cli.as_json import report
     from vigil.cli.progress import ProgressBars
     from vigil.cli.results import show_decision
 

@@ -31,8 +31,8 @@ def monitor(
     except ValueError:
         raise InputError("--until", "this is not a day", "Write it as YYYY-MM-DD.") from None
 
-    from flows.steps.lookup import report
     from flows.steps.monitor.conduct import audit_and_file, lease_name
+    from vigil.cli.as_json import report
     from vigil.cli.results import show_decision
 
     site = open_site()

@@ -74,9 +74,9 @@ def try_draft(
 ) -> None:
     """Run a draft plan on a version, for development. A trial decides nothing."""
     from flows.steps.audit.intake import fetch
-    from flows.steps.lookup import report
     from flows.steps.plans.approve import check_plan
     from flows.steps.plans.trial import try_plan
+    from vigil.cli.as_json import report
     from vigil.cli.progress import ProgressBars
     from vigil.cli.results import show_findings
 

@@ -21,7 +21,8 @@ def history(
     field: Annotated[bool, typer.Option("--field", help="List the audits of real use instead.")] = False,
 ) -> None:
     """List the audits of a model's versions, oldest first."""
-    from flows.steps.lookup import known_history, report
+    from flows.steps.lookup import known_history
+    from vigil.cli.as_json import report
 
     site = open_site()
     if as_json:
@@ -48,7 +49,8 @@ def history(
 @commands.command(cls=WritesResult)
 def status(model: Name, version: Name, junit: Junit = None, markdown: Markdown = None) -> None:
     """Exit with the verdict on a version's latest bytes, or with 2 if there is none."""
-    from flows.steps.lookup import known_history, standing
+    from flows.steps.lookup import known_history
+    from flows.steps.status import standing
     from vigil.cli.results import show_verdict
 
     site = open_site()

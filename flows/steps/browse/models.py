@@ -14,9 +14,9 @@ from flows.steps.browse.histories import model_history
 from flows.steps.browse.paging import Page, Search
 from flows.steps.browse.plans import strictest_limits
 from flows.steps.browse.standings import AuditRow
-from flows.steps.lookup import standing
 from flows.steps.plans.metrics import metrics_of
 from flows.steps.site import Site
+from flows.steps.status import standing
 
 
 class VersionSearch(Search):
