@@ -116,7 +116,7 @@ def test_the_api_is_called_with_curl(world, terminal):
     ours = {"https://vigil.example.org": terminal.portal}
     assert terminal.paste("api.md", "curl", ours, code=1) == "false\n"
     assert terminal.paste("api.md", "curl", ours | {"versions/2": "versions/1"}) == "true\n"
-    assert json.loads(terminal.paste("field-data.md", "curl"))["counts"]["rows"] == 4000
+    assert json.loads(terminal.paste("field-data.md", "curl"))["counts"]["predictions"] == 4000
 
 
 def test_a_chat_audit_is_read_overruled_and_its_judge_measured(world, terminal):
@@ -153,7 +153,7 @@ def test_a_chat_audit_is_read_overruled_and_its_judge_measured(world, terminal):
 
     person(world.site, "officer", "clinician")
     judged = reviewable(world.site, second.audit).outcomes.values()
-    ids = [each.id for each in judged if (each.row.condition, each.row.outcome) == ("plain", "flagged")]
+    ids = [each.id for each in judged if (each.row.condition, each.row.outcome) == ("plain", "faulty")]
     ours = dict(zip(("757256441296", "33fbcf6ac711", "f137d851dff0"), ids, strict=False))
     terminal.paste("cases.md", "vigil outcomes", ours | {"AUDIT": second.audit})
     assert [bool(each.review) for each in world.site.history("ward").decisions] == [False, False, True, True]
