@@ -1,10 +1,12 @@
 """Finding a column by the name that a plan or a model gives it."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
 # What a word processor makes of quotes and hyphens, and what a web page leaves between letters.
 _AS_TYPED = str.maketrans("‘’“”‐–—−", "''\"\"----", "\u00ad\u200b\ufeff")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|nbr|key|mrn|csn))$|[a-z]I[Dd]$")
 
 
 def fold(text: str) -> str:
@@ -31,3 +33,7 @@ def match_column(name: str, columns: Iterable[str]) -> str | None:
     if len(alike) > 1:
         alike = [column for column in alike if column.strip() == name.strip()]
     return alike[0] if len(alike) == 1 else None
+
+
+def named_like_ids(columns: Iterable[str]) -> list[str]:
+    return [name for name in columns if _ID_NAME.search(name)]

@@ -1,6 +1,5 @@
 """A file of predictions, matched to the rows of the test table without guessing."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evidence.column_names import fold, match_column
+from evidence.column_names import fold, match_column, named_like_ids
 from evidence.data_spec import DataSpec
 from evidence.errors import InputError
 from evidence.labels import label_key
@@ -22,7 +21,6 @@ from evidence.versions import Predictions
 
 SCORE_NAMES = ("score", "risk", "probability", "prob", "proba", "y_prob", "y_score", "predicted_probability")
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|nbr|key|mrn|csn))$|[a-z]I[Dd]$")
 _SORTED_BY_CHANCE = 10
 """More distinct risks than this are not in order by accident."""
 _NAME_THE_ID = "Give both tables a column that identifies each row, and name it as `predictions: {file: …, id: …}`."
@@ -40,7 +38,7 @@ class Matched:
 
 def match_predictions(source: Source, stated: Predictions, test_file: Source, spec: DataSpec) -> Matched:
     test = read_table(test_file, anchor=spec.label)
-    ids = [name for name in test.columns if _ID_NAME.search(name)]
+    ids = named_like_ids(test.columns)
     ids = [stated.id] if stated.id else [*filter(None, [spec.patient]), *ids]
     table = _read(source, [stated.score] if stated.score else [*ids, *SCORE_NAMES, "prediction"])
     score = table.require(stated.score) if stated.score else _score_column(table, test)

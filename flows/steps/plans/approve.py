@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from compliance import feasibility
 from compliance.history import Approval, History
 from compliance.plan import Plan
+from evidence.column_names import named_like_ids
 from evidence.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.endpoints import DEFAULT_QUERIES
 from evidence.errors import InputError, suggest
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
     from evidence.cohorts import Cohort
 
 _NEEDED_KEY = {"train": "data.train", "judge": "agents.judge"}
+_STARTER_USE = ("Say what the model does,", "Say what the assistant does,")
+_MANY_IDS = 20
+"""Fewer distinct values than this are more likely the codes of sites or wards than of patients."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,10 @@ def check_plan(path: Path) -> CheckedPlan:
     inputs = DraftInputs(plan, path.parent)
     plan, of_monitoring = check_monitoring(plan, document, inputs)
     plugins, of_plugins = load_plugins(plan, document)
+    of_wording = _check_wording(plan)
     if plan.monitors_only:
-        return CheckedPlan(plan, {}, inputs.read, tuple(of_monitoring), {}, inputs.test if plan.data else None)
+        test = inputs.test if plan.data else None
+        return CheckedPlan(plan, {}, inputs.read, (*of_monitoring, *of_wording), {}, test)
     audits = _audits(plan, document, with_plugins(plugins))
     settings: dict[str, BaseModel] = {
         name: document.read(audit.Settings, "audits", name) for name, audit in audits.items()
@@ -84,9 +90,9 @@ def check_plan(path: Path) -> CheckedPlan:
     warnings = [warning for exam in exams.values() for warning in exam.warnings]
     warnings += feasibility.check_criteria(plan, document, metrics, {name: exam.slots for name, exam in exams.items()})
     warnings += feasibility.idle_warnings(plan, metrics, [exam.idle for exam in exams.values()])
-    warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring, *of_plugins]
+    warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring, *of_plugins, *of_wording]
     if plan.data:
-        warnings += _check_data(inputs, document)
+        warnings += [*_check_data(inputs, document), *_check_patient(plan, inputs.test)]
     test = inputs.test if plan.data else None
     return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed, test)
 
@@ -146,6 +152,23 @@ def _check_metric_names(plan: Plan, document: Document, metrics: Mapping[str, Me
         raise InputError(place, f"unknown metric `{criterion.metric}`", suggest(criterion.metric, metrics))
 
 
+def _check_wording(plan: Plan) -> list[str]:
+    if not plan.intended_use.startswith(_STARTER_USE):
+        return []
+    return ["`intended_use` is still the text that `vigil init` wrote, and would head every dossier. Write your own."]
+
+
+def _check_patient(plan: Plan, test: "Cohort") -> list[str]:
+    if test.patients or ((plan.audits or {}).get("performance") or {}).get("repeated"):
+        return []
+    return [
+        f"`{name}` looks like an id, and its values repeat. If it is the patient's, name it as `data.patient`: "
+        "otherwise each row counts as another patient, and intervals may be too narrow."
+        for name in named_like_ids(test.columns)
+        if _MANY_IDS <= test.columns[name].nunique() < test.columns[name].count()
+    ]
+
+
 def _check_agents(plan: Plan, exams: Mapping[str, Exam]) -> list[str]:
     warnings = []
     judged = {name: task for exam in exams.values() for name, task in exam.judged.items()}
@@ -175,4 +198,4 @@ def _check_data(inputs: DraftInputs, document: Document) -> list[str]:
         if check.invalidates:
             remedy = "Split the data by patient, so that the test set holds only patients the model never saw."
             raise InputError(document.place("data", "train"), check.detail, remedy)
-    return [f"Not checked, as {c.detail}: {c.name.lower()}." for c in checks if c.status == "not checked"]
+    return [f"As {c.detail}, it was not checked that {c.name.lower()}." for c in checks if c.status == "not checked"]
