@@ -76,7 +76,8 @@ def _column(name: str, cohort: Cohort, spec: DataSpec) -> str:
         for role, reserved in (("label", spec.label), ("patient id", spec.patient)):
             if reserved and match_column(name, [reserved]):
                 cause = f"the model reads `{_shown(name)}`, which is the {role}"
-                raise InputError(cohort.name, cause, "Train the model without that column.")
+                remedy = "Take that column out of the table before `fit`: it counts even if a pipeline then drops it."
+                raise InputError(cohort.name, cause, remedy)
         nearest = suggest(name, available)
         remedy = "Add the column, or rename it." + (f" {nearest}" if nearest.endswith("?") else "")
         raise InputError(cohort.name, f"the model reads `{_shown(name)}`, but there is no such column", remedy)

@@ -51,8 +51,9 @@ def open_model(
     if artifact.format == "pickle" and not loading.allow_pickle:
         raise InputError(
             "the version's artifact",
-            "the file is a pickle, which can run any code as it loads",
-            "Save the model with skops, or set `allow_pickle: true` in the plan and approve it again.",
+            "the file is a pickle, as joblib's are, and can run any code as it loads",
+            'Save the model with `skops.io.dump(model, "model.skops")`, '
+            "or set `allow_pickle: true` in the plan and approve it again.",
         )
     if artifact.format == "unknown":
         raise ModelError(f"The model could not be loaded: {FAULTS['format']}.")

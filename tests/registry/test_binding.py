@@ -27,7 +27,7 @@ def test_a_model_without_names_takes_the_columns_that_have_no_other_role():
         (["age", "systolic"], 2, {}, "`systolic`, but there is no such column"),
         (["wards"], 1, {}, "Did you mean `ward`"),
         (["age", "Died"], 2, {}, "`Died`, which is the label"),
-        (["age", "mrn"], 2, {}, "`mrn`, which is the patient id"),
+        (["age", "mrn"], 2, {}, "`mrn`, which is the patient id\n.*even if a pipeline then drops it"),
         (["age", "ward"], 2, {"features": ("age", "sbp")}, "`ward`, which is not among the plan's"),
         (["age", "AGE"], 2, {}, "two of the model's features match the column `age`"),
         (None, 2, {}, "reads 2 unnamed columns, but the data offer 3"),

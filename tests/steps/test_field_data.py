@@ -140,6 +140,12 @@ def test_misnamed_scores_do_not_pass_for_outcomes(site):
         send(site, THREE.replace("score", "risk"))
 
 
+@pytest.mark.parametrize(("name", "theirs"), [("id", "Encounter"), ("time", "Recorded")])
+def test_a_column_under_another_name_is_to_be_renamed(site, name, theirs):
+    with pytest.raises(InputError, match=f"column `{name}`\nAdd that column, or rename one"):
+        send(site, THREE.replace(name, theirs, 1))
+
+
 def test_the_last_piece_can_settle_the_order_of_the_first_ones_dates(site, small_pieces):
     approve_monitoring(site, retention="50 years")
     early = "".join(row(n, time="01/02/2026") for n in range(40))

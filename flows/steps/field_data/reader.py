@@ -1,7 +1,8 @@
 """Giving each column of a batch its role, and refusing the batch at its first bad row."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +14,7 @@ from evidence.field_rows import ID, PATIENT, PROMPT, REPLY, SCORE, TIME, VERSION
 from evidence.labels import label_key
 from evidence.stores.database import now
 from evidence.stores.pseudonyms import Pseudonyms
-from evidence.tables import Column, Table
+from evidence.tables import Column, MissingColumnError, Table
 from evidence.tables.cells import missing
 from flows.steps.field_data import cells
 from flows.steps.field_data.batch import Batch, Spool
@@ -23,6 +24,17 @@ from flows.steps.field_data.layout import EXCHANGE, FLAG, Layout
 from flows.steps.field_data.options import Options
 
 ROW_LIMIT = 15_000_000
+
+
+@contextmanager
+def _names_are_fixed() -> Iterator[None]:
+    """Elsewhere a setting chooses a column, so the usual remedy is to choose another. Here the batch must change."""
+    try:
+        yield
+    except MissingColumnError as error:
+        remedy = "Add that column, or rename one. `id` names one prediction, and `time` is when it was made."
+        nearest = f" {error.remedy}" if error.remedy.endswith("?") else ""
+        raise InputError(error.place, error.cause, remedy + nearest, error.found) from None
 
 
 @dataclass
@@ -44,6 +56,7 @@ class Reader:
         self._numbers = cells.Numbers(self.layout.missing_values, self.options.decimal)
         self._kinds = {name: kind or self.stored.get(feature(name)) for name, kind in self.layout.features.items()}
 
+    @_names_are_fixed()
     def read(self, pieces: Iterable[Table], spool: Spool) -> Batch | None:
         """None for a query that found no rows."""
         keys, outcomes, lines, rows = [], [], [], 0
