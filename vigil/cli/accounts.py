@@ -29,10 +29,14 @@ def add(
     email: Annotated[str | None, typer.Option(help="Where the link goes, if VIGIL_MAIL_URL is set.")] = None,
 ) -> None:
     """Add a person, who chooses a password through a one-time link."""
+    from flows.steps.accounts import any_accounts
     from flows.steps.accounts.administration import add_account
 
     site = open_site()
+    first = not any_accounts(site)
     _hand_over(site, add_account(site, username, name, role, email, by=_operator()))
+    if first:
+        warn("From now on a plan takes two people: its author runs `vigil plan submit`, and an officer approves it.")
 
 
 @account.command("list")

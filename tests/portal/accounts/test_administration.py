@@ -227,3 +227,13 @@ def test_a_printed_link_leads_to_the_running_service(site, monkeypatch, capsys):
     with pytest.raises(SystemExit):
         main(["account", "add", "ml", "--name", "Engineer", "--role", "viewer"])
     assert capsys.readouterr().out.startswith("http://127.0.0.1:9123/invitations/")
+
+
+def test_the_first_account_alone_says_that_plans_now_take_two_people(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("VIGIL_HOME", str(tmp_path / "new"))
+    told = []
+    for username in ("first", "second"):
+        with pytest.raises(SystemExit):
+            main(["account", "add", username, "--name", username, "--role", "admin"])
+        told.append("a plan takes two people" in capsys.readouterr().err)
+    assert told == [True, False]
