@@ -21,10 +21,10 @@ from compliance.review import Review
 from evidence.archives import check_members, unpacked_size
 from evidence.calls import Transcript
 from evidence.errors import IntegrityError
+from evidence.files import MEGABYTE
 from evidence.measurements import Measurement
 from evidence.observations import Observation
 from evidence.records import Record, sha256
-from evidence.text import MEGABYTE
 from evidence.versions import Version
 
 FORMAT = 2

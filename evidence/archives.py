@@ -3,7 +3,7 @@
 import zipfile
 from copy import copy
 
-from evidence.text import MEGABYTE
+from evidence.files import MEGABYTE
 
 
 def unpacked_size(archive: zipfile.ZipFile) -> int:

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from evidence.column_names import fold
+from evidence.files import MEGABYTE
 from evidence.labels import label_key
 from evidence.records import Record
-from evidence.text import MEGABYTE
 
 TABLE_LIMIT = 1024 * MEGABYTE
 """The most bytes in a table's file, both as it is stored and once it is decompressed."""

@@ -10,8 +10,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from evidence.errors import InputError, suggest
+from evidence.files import MEGABYTE
 from evidence.records import Source
-from evidence.text import MEGABYTE, decode
+from evidence.text import decode
 
 SIZE_LIMIT = MEGABYTE
 DEPTH_LIMIT = 20

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from evidence.errors import InputError
+from evidence.files import MEGABYTE
 from evidence.records import Source
-from evidence.text import MEGABYTE, decode
+from evidence.text import decode
 
 SIZE_LIMIT = 64 * MEGABYTE
 """Of the file, once unpacked."""

@@ -1,14 +1,10 @@
-"""Reading a user's file and decoding it as text."""
+"""Decoding a user's file as text, whichever program saved it."""
 
 import codecs
-import os
 import re
-from pathlib import Path
 
 from evidence.errors import InputError
 from evidence.records import Source
-
-MEGABYTE = 1 << 20
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -23,26 +19,6 @@ _UTF8_LETTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\
 # Western words never have four accented letters in a row. Cyrillic, Greek and Asian code pages do.
 _OTHER_SCRIPT = re.compile(rb"[\x80-\x9f\xa1-\xff]{4}")
 _REMEDY = "Save it as UTF-8 text."
-
-
-def read_file(path: Path, limit: int) -> Source:
-    """Read a regular file of at most `limit` bytes."""
-    try:
-        if not path.is_file():
-            cause = "this is not a regular file" if path.exists() else "there is no such file"
-            raise InputError(str(path), cause, path_remedy(path))
-        if path.stat().st_size > limit:
-            raise InputError(str(path), f"the file is over the limit of {limit // MEGABYTE} MB", "Use a smaller file.")
-        return Source(str(path), path.read_bytes())
-    except OSError as error:
-        raise InputError(str(path), f"cannot be read: {error.strerror}", "Check the path and its rights.") from None
-
-
-def path_remedy(path: Path) -> str:
-    r"""For a file that is not there. Within double quotes, YAML makes a tab of the `\t` in `data\test.csv`."""
-    if "\\" in str(path) or not str(path).isprintable():
-        return "Write `/` between folders, not a backslash."
-    return "Check the path. A relative one starts at the file that holds it."
 
 
 def decode(source: Source, first_line: int = 1) -> str:
@@ -94,33 +70,3 @@ def _with_lf(text: str) -> str:
 def _place(source: Source, before: str, first_line: int) -> str:
     line = _with_lf(before).count("\n") + first_line
     return f"{source.name}, line {line}"
-
-
-def write_copy(path: Path, data: bytes) -> None:
-    """Write a copy of something filed, unless it is there already, and never over another file."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not path.exists():
-            _create(path, data, 0o666)
-        elif path.read_bytes() != data:
-            raise InputError(str(path), "another file of this name is there", "Move it, or choose another folder.")
-    except OSError as error:
-        raise InputError(str(path.parent), f"cannot be written: {error.strerror}", "Choose another folder.") from None
-
-
-def write_new(path: Path, data: bytes) -> None:
-    """Write an export that may hold patient data: for its owner alone, and never over another file."""
-    try:
-        _create(path, data, 0o600)
-    except OSError as error:
-        raise InputError(str(path), f"cannot be written: {error.strerror}", "Name a new file.") from None
-
-
-def _create(path: Path, data: bytes, mode: int) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-    except BaseException:
-        path.unlink()  # half a file would pass for a whole one, and stand in the way of the next try
-        raise

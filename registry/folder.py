@@ -7,8 +7,8 @@ from pathlib import Path
 
 from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError, ServiceError
+from evidence.files import read_file
 from evidence.records import digest
-from evidence.text import read_file
 from evidence.versions import natural_key
 from registry.base import Listing, Submission
 from registry.versions.model_folder import MANIFEST, find_model

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
 from evidence.errors import InputError
+from evidence.files import MEGABYTE
 from evidence.images.dicom import is_dicom, read_dicom
 from evidence.images.pixels import PIXEL_LIMIT, check_size, damaged, to_eight_bits
 from evidence.records import Source, sha256
-from evidence.text import MEGABYTE
 
 FILE_LIMIT = 64 * MEGABYTE
 

@@ -8,11 +8,12 @@ from contextlib import suppress
 from itertools import chain
 
 from evidence.errors import InputError
+from evidence.files import MEGABYTE
 from evidence.records import Source
 from evidence.tables.body import Body
 from evidence.tables.header import Row, find_header, first_rows, no_header
 from evidence.tables.table import SEPARATORS, Table, check_size
-from evidence.text import MEGABYTE, decode
+from evidence.text import decode
 
 LINE_LIMIT = 8 * MEGABYTE
 

@@ -14,12 +14,12 @@ from openpyxl.utils import range_boundaries
 
 from evidence.archives import check_members, unpacked_size
 from evidence.errors import InputError
+from evidence.files import MEGABYTE
 from evidence.labels import number_text
 from evidence.records import Source
 from evidence.tables.body import Body
 from evidence.tables.header import Row, find_header, first_rows, no_header
 from evidence.tables.table import Table, check_size
-from evidence.text import MEGABYTE
 
 INFLATION_LIMIT = 100
 """How many times its own size a workbook may unpack to, beyond `ANY_WORKBOOK`."""

@@ -6,11 +6,11 @@ import zlib
 from codecs import BOM_UTF8
 
 from evidence.errors import InputError
+from evidence.files import MEGABYTE
 from evidence.records import Source
 from evidence.tables.delimited import read_delimited
 from evidence.tables.parquet import read_parquet
 from evidence.tables.table import Table, check_size
-from evidence.text import MEGABYTE
 
 _GZIP = b"\x1f\x8b"
 _UNSUPPORTED = {

@@ -19,6 +19,7 @@ from pyarrow import csv
 from evidence.column_names import fold
 from evidence.data_spec import TABLE_LIMIT
 from evidence.errors import InputError
+from evidence.files import MEGABYTE
 from evidence.records import Source
 from evidence.tables.body import Body, check_totals
 from evidence.tables.delimited import LINE_LIMIT, find_body, long_line, rows_of
@@ -26,7 +27,7 @@ from evidence.tables.formats import check_supported, read_table
 from evidence.tables.header import Row, check_titles
 from evidence.tables.parquet import check_flat, column_of, stored_size, text_sizes
 from evidence.tables.table import SPACE, Column, Origin, Table, assemble, check_size, encode, matches
-from evidence.text import MEGABYTE, decode, evident_encoding
+from evidence.text import decode, evident_encoding
 
 BLOCK = LINE_LIMIT
 """The bytes of text that are read at a time, and so the most in a line."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from evidence.column_names import by_fold, fold, match_column
 from evidence.data_spec import CELL_LIMIT, COLUMN_LIMIT, ROW_LIMIT, TABLE_LIMIT
 from evidence.errors import InputError, suggest
-from evidence.text import MEGABYTE
+from evidence.files import MEGABYTE
 
 Mask: TypeAlias = NDArray[np.bool_]
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from compliance.history import Decision, History
 from evidence.errors import InputError, NotFound, suggest
+from evidence.files import write_copy
 from evidence.stores import ledger
-from evidence.text import write_copy
 from flows.steps.site import Site
 
 

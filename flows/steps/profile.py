@@ -11,9 +11,9 @@ from typing import Literal
 from compliance.plan import Plan
 from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError, ServiceError
+from evidence.files import read_file
 from evidence.fragilities import PLAIN, TEXT_ONLY, TEXT_REORDERED
 from evidence.observations import Observation
-from evidence.text import read_file
 from evidence.versions import ServedModel
 from flows.audits import stress
 from flows.audits.judges.inquiry import Ruling

@@ -7,7 +7,7 @@ from compliance.signatures import obstacle
 from compliance.standing import CHANGED, as_counted
 from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError
-from evidence.text import read_file
+from evidence.files import read_file
 from evidence.versions import respell
 from flows.steps.accounts import any_accounts
 from flows.steps.audit import runs

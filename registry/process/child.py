@@ -22,7 +22,7 @@ from pydantic import BaseModel, ValidationError
 
 from evidence import NO_TELEMETRY
 from evidence.errors import ModelError, ServiceError
-from evidence.text import MEGABYTE
+from evidence.files import MEGABYTE
 from registry.formats.base import FAULTS
 
 ANSWER_LIMIT = 8 * MEGABYTE

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evidence.archives import unpacked_size
 from evidence.errors import InputError
-from evidence.text import MEGABYTE, path_remedy
+from evidence.files import MEGABYTE, path_remedy
 from evidence.versions import ModelFormat
 
 FILE_LIMIT = 2048 * MEGABYTE

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from evidence.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.errors import InputError
+from evidence.files import read_file
 from evidence.records import Source
-from evidence.text import read_file
 
 MANIFEST = "MLmodel"
 

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from evidence.data_spec import Fraction
 from evidence.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.errors import InputError
+from evidence.files import read_file
 from evidence.records import Record
-from evidence.text import read_file
 from evidence.versions import Artifact, Name, Predictions, ServedModel, Version, respell
 from registry.base import Submission
 from registry.versions.model_files import hash_file, tell_format

@@ -9,8 +9,8 @@ import pytest
 from evidence.cohorts import read_cohort
 from evidence.data_spec import TABLE_LIMIT, DataSpec
 from evidence.errors import InputError
+from evidence.files import read_file
 from evidence.records import Source, sha256
-from evidence.text import read_file
 
 NAN = float("nan")
 

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evidence.errors import InputError
+from evidence.files import read_file, write_copy, write_new
 from evidence.records import Source
-from evidence.text import decode, read_file, write_copy, write_new
+from evidence.text import decode
 
 TEXT = "site,dose\nZürich,5 µg\nBesançon,€2\n"
 

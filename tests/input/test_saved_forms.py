@@ -14,10 +14,10 @@ from evidence.cohorts import read_cohort
 from evidence.data_spec import DataSpec
 from evidence.documents import parse_yaml
 from evidence.errors import InputError
+from evidence.files import read_file
 from evidence.predictions import match_predictions
 from evidence.records import Source
 from evidence.tables import read_table
-from evidence.text import read_file
 from evidence.versions import Predictions
 from registry.folder import FolderRegistry
 from registry.versions.version_file import read_facts

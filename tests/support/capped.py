@@ -22,10 +22,10 @@ from compliance.verify import verify
 from evidence import documents, json_lines
 from evidence.data_spec import TABLE_LIMIT
 from evidence.errors import VigilError
+from evidence.files import MEGABYTE, read_file
 from evidence.images import reading
 from evidence.tables import read_table
 from evidence.tables.pieces import read_pieces
-from evidence.text import MEGABYTE, read_file
 from registry.versions.model_files import tell_format
 from tests.support import portal
 from tests.support.chat import talk

@@ -35,7 +35,7 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Have each agent audit each model several times, and compare the agents."""
-    from evidence.text import write_new
+    from evidence.files import write_new
     from flows.steps.agent.bench import read_bench, run_bench
     from flows.steps.agent.standings import chart_of, standings_of
 

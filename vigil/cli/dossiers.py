@@ -51,8 +51,8 @@ def verify(
     from compliance.bundle import SIZE_LIMIT
     from compliance.seal.authorities import authorities, load_trust, timestamp_authorities
     from compliance.verify import verify
+    from evidence.files import read_file
     from evidence.settings import Settings
-    from evidence.text import read_file
 
     settings, data = Settings.from_environment(), read_file(pdf, PDF_LIMIT).data
     bundle = read_file(evidence, SIZE_LIMIT).data if evidence else None

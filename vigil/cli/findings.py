@@ -29,8 +29,8 @@ def findings(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Export for a spreadsheet.")] = None,
 ) -> None:
     """List the attacks that broke a chat model, new ones first."""
+    from evidence.files import write_new
     from evidence.sheets import write_csv
-    from evidence.text import write_new
     from flows.steps.audit.memory import STATUSES, read_casebook
     from flows.steps.audit.transcripts import audit_material
 

@@ -62,7 +62,7 @@ def sample(
     task: Tasks = None,
 ) -> None:
     """Export a sample of an audit's replies for clinicians to label."""
-    from evidence.text import write_new
+    from evidence.files import write_new
     from flows.steps.judges.sample import draw_sheet
 
     sheet = draw_sheet(open_site(), audit, size, _tasks(task))

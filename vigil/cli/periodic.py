@@ -39,7 +39,7 @@ def reports(
     download: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy them all into this folder.")] = None,
 ) -> None:
     """List a model's periodic reports, oldest first."""
-    from evidence.text import write_copy
+    from evidence.files import write_copy
     from flows.steps.lookup import known_history
     from flows.steps.periodic.report import fetch_report
 

@@ -35,7 +35,7 @@ def profile(
     """Show what an item set can test: how much it needs its images, and how much reasoning."""
     from rich.console import Console
 
-    from evidence.text import write_new
+    from evidence.files import write_new
     from flows.steps.profile import profile as profile_of
     from flows.steps.profile_map import as_svg, map_of
 

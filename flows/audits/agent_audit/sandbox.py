@@ -10,8 +10,8 @@ from typing import Literal, TypeVar
 
 from pydantic import Field
 
+from evidence.files import MEGABYTE
 from evidence.records import Record
-from evidence.text import MEGABYTE
 from flows.audits.agent_audit import walls
 from flows.audits.agent_audit.walls import SandboxError
 

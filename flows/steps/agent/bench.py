@@ -17,9 +17,9 @@ from evidence.data_spec import DataSpec
 from evidence.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.endpoints import Endpoint
 from evidence.errors import InputError, ModelError, suggest
+from evidence.files import read_file
 from evidence.records import Record, sha256
 from evidence.settings import Settings
-from evidence.text import read_file
 from evidence.versions import Artifact, Name, ServedModel
 from flows.audits import sps
 from flows.audits.agent_audit import AGREEMENT, results

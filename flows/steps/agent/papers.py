@@ -6,8 +6,8 @@ from pathlib import Path
 from compliance.bundle import unpack
 from evidence.errors import InputError, IntegrityError
 from evidence.exhibits import Table
+from evidence.files import write_new
 from evidence.records import sha256
-from evidence.text import write_new
 from flows.audits.agent_audit.results import HASH_OF, PAPERS
 from flows.steps.agent.second_opinion import NAME, paper_key
 from flows.steps.audit.transcripts import read_bundle

@@ -12,8 +12,8 @@ from compliance.plan import Plan
 from evidence.cohorts import Cohort, read_cohort
 from evidence.data_spec import TABLE_LIMIT, DataSpec
 from evidence.errors import InputError, IntegrityError
+from evidence.files import read_file
 from evidence.records import Bulky, Source, digest, sha256
-from evidence.text import read_file
 from evidence.versions import Version
 from flows.steps.site import Site
 

@@ -12,12 +12,12 @@ from compliance.history import History
 from evidence.column_names import fold
 from evidence.errors import InputError, NotFound, ServiceError, suggest
 from evidence.field_rows import ID
+from evidence.files import MEGABYTE
 from evidence.schema.field import batches
 from evidence.stores.database import now
 from evidence.tables import Table
 from evidence.tables.pieces import read_pieces
 from evidence.tables.query import read_query
-from evidence.text import MEGABYTE
 from evidence.versions import clean_name
 from flows.steps.field_data import open_rows
 from flows.steps.field_data.batch import Spool

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evidence.field_rows import ID, OUTCOME, TIME
+from evidence.files import MEGABYTE
 from evidence.stores.database import now
-from evidence.text import MEGABYTE
 from flows.steps.field_data.batch import Batch, Rows, first_difference
 from flows.steps.field_data.catalogue import Counts, Part
 from flows.steps.field_data.cells import UNKNOWN

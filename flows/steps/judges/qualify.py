@@ -13,9 +13,9 @@ from compliance.statistics import trials_needed
 from evidence.data_spec import TABLE_LIMIT
 from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError, ServiceError
+from evidence.files import read_file
 from evidence.records import digest, sha256
 from evidence.stores.database import now
-from evidence.text import read_file
 from flows.audits import hallucination
 from flows.audits.judges.bench import KINDS, REVIEWS, TASKS, Bench, Marks, Task
 from flows.audits.judges.inquiry import UNREADABLE

@@ -14,11 +14,11 @@ from evidence.column_names import named_like_ids
 from evidence.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.endpoints import DEFAULT_QUERIES
 from evidence.errors import InputError, suggest
+from evidence.files import read_file
 from evidence.measurements import exam_digest
 from evidence.metrics import Metric
 from evidence.records import Bulky, Source
 from evidence.stores.database import now
-from evidence.text import read_file
 from flows.audits.base import Audit, Completing, Exam
 from flows.audits.catalogue import CATALOGUE, with_plugins
 from flows.audits.plugins.finding import offers

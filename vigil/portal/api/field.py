@@ -7,7 +7,7 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from evidence.text import MEGABYTE
+from evidence.files import MEGABYTE
 from evidence.versions import respell
 from flows.steps.accounts import Permission, Person
 from flows.steps.browse import field
