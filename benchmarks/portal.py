@@ -18,7 +18,8 @@ from pathlib import Path
 import httpx2
 import psutil
 
-from compliance.history import Approval, Decision, History, Seal
+from compliance.events import Approval, Decision, Seal
+from compliance.history import History
 from compliance.seal.certificates import load_sealer
 from evidence.stores import outbox
 from evidence.stores.outbox import Notice

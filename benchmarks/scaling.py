@@ -21,7 +21,7 @@ from benchmarks._chat import audit_of
 from benchmarks._endpoint import endpoint
 from benchmarks._installation import Stopwatch, installation
 from benchmarks._shared import report
-from compliance.history import Decision
+from compliance.events import Decision
 from tests.support import wdbc
 from tests.support.world import BIOPSY_PLAN, TEST, World
 from vigil import cli

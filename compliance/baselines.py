@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.plan import Plan, Role
 from compliance.standing import as_counted
 from evidence.versions import Version, natural_key

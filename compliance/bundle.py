@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
+from compliance.events import Approval
 from compliance.gate import Baseline
-from compliance.history import Approval
 from compliance.judging.qualification import Qualification
 from compliance.monitoring import Look
 from compliance.plan import Plan, Role

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from compliance.clocks import Clock, Incident, clocks
-from compliance.history import Event
+from compliance.events import Event
 from evidence.records import Record
 
 Action = Literal["opened", "assigned", "assessed", "acted", "marked", "unmarked", "closed", "reopened"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from compliance import wording
 from compliance.bundle import Bundle
 from compliance.change_control.record import change_caveat
-from compliance.history import Decision
+from compliance.events import Decision
 from compliance.overruling import caveats_of
 from evidence.advisory import ADVISORY
 

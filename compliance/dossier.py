@@ -7,8 +7,9 @@ from compliance.bundle import Bundle
 from compliance.caveats import caveats
 from compliance.change_control.record import ChangeControl, change_control, clause_facts
 from compliance.clauses import FrameworkMap, clause_table, map_clauses
+from compliance.events import Approval, Decision, PlanSigning, Use
 from compliance.gate import Baseline
-from compliance.history import Approval, Decision, History, PlanSigning, Use
+from compliance.history import History
 from compliance.judging.qualification import Qualification
 from compliance.monitoring import Look, Period
 from compliance.overruling import as_reviewed, as_shown

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
 from compliance import wording
-from compliance.history import Decision
+from compliance.events import Decision
 from compliance.methods import field
 from compliance.monitoring import Monitoring, Period, Signal
 from compliance.results import Assessment

@@ -11,7 +11,7 @@ from datetime import datetime
 from itertools import combinations
 from typing import Literal, TypeVar
 
-from compliance.history import Event
+from compliance.events import Event
 
 FALSE_ALARMS = 1e-4
 """The most that one probe's chance of a false alarm can be. That is under 3.7% in a year of daily probes."""

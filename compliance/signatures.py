@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from compliance.history import Decision, History, Meaning, Subject
+from compliance.events import Decision, Meaning, Subject
+from compliance.history import History
 from compliance.standing import CHANGED, UNCONFIRMED, awaits_second_person, changed_since, keeps_approval, last_ruling
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from compliance.history import Decision, History, Signature
+from compliance.events import Decision, Signature
+from compliance.history import History
 from compliance.review import eases
 
 UNCONFIRMED = "it passes only after overrulings, and no second person has signed a root cause or an approval"

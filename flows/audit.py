@@ -13,7 +13,7 @@ from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 
 from compliance import wording
-from compliance.history import Decision
+from compliance.events import Decision
 from evidence.errors import CrashError, VigilError
 from flows.steps.audit.conduct import conduct
 from flows.steps.audit.observer import Observer, Result

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from compliance.alerts.notices import notice
 from compliance.cases import Case
-from compliance.history import Decision
+from compliance.events import Decision
 from compliance.probing import Probed
 from compliance.review import Overruling
 from evidence.stores.outbox import Notice

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from compliance import wording
 from compliance.change_control.modifications import objection
-from compliance.history import Decision, Use
+from compliance.events import Decision, Use
 from compliance.results import Assessment
 from evidence.stores.outbox import Notice
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from compliance import wording
 from compliance.criterion import Criterion
-from compliance.history import Approval
+from compliance.events import Approval
 from evidence.records import Record
 
 

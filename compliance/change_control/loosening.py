@@ -11,7 +11,7 @@ from operator import attrgetter
 from compliance.change_control.amendments import demand, file_name, form, is_image, successors
 from compliance.change_control.modifications import key
 from compliance.criterion import Criterion
-from compliance.history import Approval, Decision
+from compliance.events import Approval, Decision
 from compliance.plan import Plan
 from evidence.records import Record
 

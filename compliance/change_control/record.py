@@ -7,7 +7,8 @@ from compliance.change_control.amendments import Difference, differences
 from compliance.change_control.loosening import Loosening, loosenings
 from compliance.change_control.modifications import NEEDS_DECISION, is_stated, states_practice
 from compliance.change_control.reuse import Reuse, count_uses
-from compliance.history import Approval, Decision, History, Trial
+from compliance.events import Approval, Decision, Trial
+from compliance.history import History
 from compliance.plan import Plan
 from evidence.records import Record
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from compliance.change_control.amendments import file_name, is_image
-from compliance.history import Approval, Decision, Trial
+from compliance.events import Approval, Decision, Trial
 from compliance.plan import Plan
 from evidence.records import Record
 

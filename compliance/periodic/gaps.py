@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from itertools import groupby, zip_longest
 from typing import Literal
 
-from compliance.history import AliasSeen, Decision, Use
+from compliance.events import AliasSeen, Decision, Use
 from compliance.monitoring import Period
 from evidence.records import Record
 

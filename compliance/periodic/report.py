@@ -9,7 +9,7 @@ from typing import Literal
 from pypdf import PdfReader
 
 from compliance.cases import Case
-from compliance.history import AliasSeen, Signature, Use
+from compliance.events import AliasSeen, Signature, Use
 from compliance.monitoring import Period
 from compliance.periodic.gaps import Gap, Trouble
 from compliance.plan import Plan

@@ -3,7 +3,8 @@
 import time
 from functools import lru_cache
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.signatures import obstacle
 from compliance.standing import as_counted
 from evidence.errors import InputError, VigilError

@@ -7,7 +7,8 @@ from importlib import metadata
 from typing import Literal
 
 from compliance.bundle import Bundle, pack
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.judging.qualification import Qualification
 from compliance.plan import Plan
 from compliance.results import without_small_counts

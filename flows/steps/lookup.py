@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from evidence.errors import InputError, NotFound, suggest
 from evidence.files import write_copy
 from evidence.stores import ledger

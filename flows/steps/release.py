@@ -1,7 +1,7 @@
 """Recording what is in use. vigil deploys nothing: this is what `previous` is compared with."""
 
 from compliance.alerts import notices
-from compliance.history import Use
+from compliance.events import Use
 from evidence.errors import InputError
 from evidence.stores import outbox
 from evidence.stores.database import now

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from compliance import signatures
-from compliance.history import Decision, History, Signature
+from compliance.events import Decision, Signature
+from compliance.history import History
 from compliance.signature_page.attestation import SIGNATURE_LIMIT, Attestation
 from compliance.signatures import ACTS, APPROVE, REJECT, REVIEW, ROOT_CAUSE, Act
 from evidence.errors import InputError, suggest

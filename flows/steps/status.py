@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.signatures import obstacle
 from compliance.standing import CHANGED, as_counted
 from evidence.documents import SIZE_LIMIT, parse_yaml

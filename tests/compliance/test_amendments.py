@@ -4,7 +4,7 @@ import pytest
 
 from compliance.change_control.amendments import differences
 from compliance.change_control.loosening import _OF_MONITORING, loosenings
-from compliance.history import Approval, Decision
+from compliance.events import Approval, Decision
 from compliance.monitoring import Monitoring
 from compliance.plan import Plan
 from compliance.results import Assessment, Ruling

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from compliance.baselines import choose
-from compliance.history import Decision, History, Reaudit, Use
+from compliance.events import Decision, Reaudit, Use
+from compliance.history import History
 from compliance.results import Assessment
 from evidence.stores.database import now
 from evidence.versions import Artifact, Version

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 
-from compliance.history import Seal, Signature
+from compliance.events import Seal, Signature
 from compliance.seal.authorities import authorities_pem, keep_authority
 from compliance.seal.certificates import Sealer
 from compliance.seal.sealing import attest, seal

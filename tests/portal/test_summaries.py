@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from compliance.history import Approval, Decision, History, Seal, Signature, Use
+from compliance.events import Approval, Decision, Seal, Signature, Use
+from compliance.history import History
 from compliance.plan import Plan
 from compliance.results import Assessment
 from evidence.schema import summaries as tables

@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 from compliance.baselines import is_original
 from compliance.change_control.modifications import declare
-from compliance.history import History, Use
+from compliance.events import Use
+from compliance.history import History
 from compliance.plan import Plan
 from compliance.seal.authorities import load_trust
 from compliance.verify import _unsupported, read_dossier, verify

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from compliance.history import Seal
+from compliance.events import Seal
 from evidence.schema import REVISION
 from evidence.stores import outbox
 from evidence.stores.database import now

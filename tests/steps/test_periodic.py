@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from compliance.alerts import service_notices
-from compliance.history import ReportSeal
+from compliance.events import ReportSeal
 from compliance.monitoring import Period
 from compliance.periodic.gaps import gaps
 from compliance.periodic.rendering import to_html

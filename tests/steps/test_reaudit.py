@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from compliance.history import History, Reaudit, Signature
+from compliance.events import Reaudit, Signature
+from compliance.history import History
 from compliance.schedule import Schedule
 from compliance.standing import AFTER_OUTAGE, keeps_approval
 from evidence.errors import InputError, ServiceError

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pandas as pd
 import pyarrow as pa
 
-from compliance.history import Approval
+from compliance.events import Approval
 from compliance.plan import Plan
 from evidence.stores.database import now
 from flows.steps.field_data import open_rows

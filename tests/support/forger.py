@@ -10,8 +10,8 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 from compliance.bundle import Bundle, Manifest, pack
 from compliance.dossier import ATTACHMENT, Approved, Dossier, Past
 from compliance.estimators import ESTIMATORS
+from compliance.events import Approval
 from compliance.gate import Baseline, assess
-from compliance.history import Approval
 from compliance.overruling import as_shown
 from compliance.results import Check, without_small_counts
 from compliance.seal.certificates import Sealer

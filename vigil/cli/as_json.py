@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from flows.steps.site import Site
 
 

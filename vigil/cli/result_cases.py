@@ -6,7 +6,7 @@ from typing import Literal
 
 from compliance import wording
 from compliance.change_control.modifications import objection
-from compliance.history import Decision
+from compliance.events import Decision
 from compliance.results import Ruling
 
 State = Literal["passed", "failure", "error", "skipped"]

@@ -7,7 +7,7 @@ from compliance.change_control.modifications import objection
 from vigil.cli.console import outcome, plain, say, say_table
 
 if TYPE_CHECKING:
-    from compliance.history import Decision
+    from compliance.events import Decision
     from flows.steps.site import Site
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import skops.io
 
-from compliance.history import Decision
+from compliance.events import Decision
 from evidence.stores.database import now
 from flows.steps.field_data.ingest import from_file, ingest
 from flows.steps.field_data.options import Options

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import yaml
 from pypdf import PdfReader
 
-from compliance.history import Decision
+from compliance.events import Decision
 from compliance.seal.certificates import load_sealer
 from evidence.settings import Settings
 from evidence.stores import outbox

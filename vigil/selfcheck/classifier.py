@@ -17,7 +17,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from compliance.history import Decision
+from compliance.events import Decision
 from evidence.stores.database import now
 from flows.steps.field_data.ingest import from_file, ingest
 from flows.steps.monitor.conduct import judge_field, lease_name

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from pypdf import PdfReader
 
-from compliance.history import Decision
+from compliance.events import Decision
 from compliance.verify import read_dossier
 from evidence.stores import ledger
 from vigil.selfcheck import assistant

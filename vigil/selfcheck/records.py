@@ -10,7 +10,7 @@ from contextlib import closing
 
 from compliance.dossier import ATTACHMENT
 from compliance.drawing.pdf import Attached, draw
-from compliance.history import Decision
+from compliance.events import Decision
 from compliance.seal.sealing import seal
 from compliance.verify import Verification, read_dossier
 from flows.steps import signing

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 from sqlalchemy import Connection
 
-from compliance.history import Event
+from compliance.events import Event
 from evidence.stores.database import now
 from evidence.stores.ledger import NO_MODEL, Entry
 from flows.steps.accounts.roles import Role

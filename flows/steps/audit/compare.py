@@ -6,8 +6,9 @@ from contextlib import suppress
 from compliance import baselines
 from compliance.baselines import Choice
 from compliance.bundle import Bundle, unpack
+from compliance.events import Approval, Decision
 from compliance.gate import Baseline
-from compliance.history import Approval, Decision, History
+from compliance.history import History
 from compliance.plan import Role
 from evidence.errors import InputError, IntegrityError
 from evidence.measurements import Measurement

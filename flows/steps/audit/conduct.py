@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from evidence.errors import InputError, IntegrityError, full_disk_explained
 from evidence.stores.leases import Lease
 from flows.steps.audit import runs

@@ -8,8 +8,9 @@ from compliance.baselines import is_original
 from compliance.bundle import Bundle, Manifest
 from compliance.change_control.modifications import declare
 from compliance.estimators import ESTIMATORS
+from compliance.events import Decision
 from compliance.gate import Baseline, assess
-from compliance.history import Decision, History
+from compliance.history import History
 from compliance.plan import Role
 from compliance.results import Check
 from compliance.standing import changed_unannounced

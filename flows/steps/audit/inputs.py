@@ -7,7 +7,7 @@ from importlib.resources import files
 from os.path import realpath
 from pathlib import Path
 
-from compliance.history import Approval
+from compliance.events import Approval
 from compliance.plan import Plan
 from evidence.cohorts import Cohort, read_cohort
 from evidence.data_spec import TABLE_LIMIT, DataSpec

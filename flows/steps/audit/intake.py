@@ -6,7 +6,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from compliance.history import Approval, History
+from compliance.events import Approval
+from compliance.history import History
 from compliance.plan import Plan
 from compliance.standing import as_counted
 from evidence.errors import InputError, suggest

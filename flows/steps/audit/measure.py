@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
-from compliance.history import Approval
+from compliance.events import Approval
 from evidence.calls import Usage
 from evidence.errors import ModelError
 from evidence.exhibits import Example, Exhibit

@@ -6,7 +6,8 @@ from contextlib import nullcontext, suppress
 from compliance.bundle import unpack
 from compliance.dossier import compile_dossier
 from compliance.drawing.rendering import render
-from compliance.history import Decision, History, Seal
+from compliance.events import Decision, Seal
+from compliance.history import History
 from compliance.seal.sealing import seal
 from evidence.errors import IntegrityError
 from evidence.stores.database import now

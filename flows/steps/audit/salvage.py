@@ -4,7 +4,8 @@ from datetime import timedelta
 
 from sqlalchemy import Connection
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.standing import AFTER_OUTAGE
 from evidence.schema import journal
 from evidence.stores.database import now

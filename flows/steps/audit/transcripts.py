@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from compliance.bundle import Bundle, read_transcripts, transcript_lines, unpack
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from evidence.calls import Transcript
 from flows.steps.lookup import find_decision
 from flows.steps.site import Site

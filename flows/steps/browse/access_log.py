@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from compliance.history import Event
+from compliance.events import Event
 
 
 class Download(Event):

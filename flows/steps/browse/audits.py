@@ -13,7 +13,8 @@ from sqlalchemy import Row, select
 
 from compliance import wording
 from compliance.dossier import ATTACHMENT, Dossier
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.plan import Plan
 from compliance.results import Verdict
 from evidence.errors import IntegrityError, NotFound, VigilError

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from pydantic import Field, JsonValue, ValidationError
 
-from compliance import cases, history, probing
+from compliance import cases, events, probing
 from evidence.records import Record
 from evidence.stores.ledger import Entry
 from flows.steps.accounts import events as accounts
@@ -16,12 +16,12 @@ from flows.steps.field_data import catalogue
 from flows.steps.follow_up import alerts, overrule
 from flows.steps.plans import proposals
 
-_EVENTS: tuple[type[history.Event], ...] = (
-    *(proposals.Proposal, proposals.Rejection, history.Approval, history.Trial, history.Qualified),
-    *(history.Decision, history.Seal, history.Signature, overrule.OverrulingSigned),
-    *(history.Use, history.AliasSeen, history.Reaudit, probing.Probed, history.ReportSeal),
+_EVENTS: tuple[type[events.Event], ...] = (
+    *(proposals.Proposal, proposals.Rejection, events.Approval, events.Trial, events.Qualified),
+    *(events.Decision, events.Seal, events.Signature, overrule.OverrulingSigned),
+    *(events.Use, events.AliasSeen, events.Reaudit, probing.Probed, events.ReportSeal),
     *(catalogue.Arrival, catalogue.Erasure, alerts.Acknowledgement, cases.Step),
-    *(history.Retention, keys.KeyChange, access_log.Download, access_log.Reading),
+    *(events.Retention, keys.KeyChange, access_log.Download, access_log.Reading),
     *(accounts.Login, accounts.Logout, accounts.FailedAttempt, accounts.AccountChange, accounts.TokenChange),
 )
 EVENTS = {event.KIND: event for event in _EVENTS}

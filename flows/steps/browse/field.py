@@ -7,7 +7,8 @@ from pydantic import Field
 from sqlalchemy import select
 
 from compliance.drawing.charts import TREND_LIMIT
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.monitoring import Period
 from compliance.results import Verdict
 from evidence.errors import NotFound

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.monitoring import Monitoring
 from flows.steps.browse.standings import Concern, ConcernKind
 from flows.steps.field_data.catalogue import Holdings, live_parts

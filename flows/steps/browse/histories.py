@@ -4,7 +4,8 @@ from functools import lru_cache
 
 from sqlalchemy import select
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from evidence.errors import NotFound
 from evidence.schema import ledger
 from evidence.versions import respell

@@ -3,7 +3,8 @@
 from pydantic import Field
 
 from compliance.drawing.charts import TREND_LIMIT
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.results import Verdict
 from compliance.signatures import obstacle
 from evidence.errors import InputError

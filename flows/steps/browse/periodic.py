@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field
 
-from compliance.history import ReportSeal
+from compliance.events import ReportSeal
 from evidence.records import Record, sha256
 from evidence.stores.database import now
 from flows.steps.browse.access_log import Download

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from compliance import wording
 from compliance.clauses import FrameworkMap
-from compliance.history import Decision, History, Meaning, Subject
+from compliance.events import Decision, Meaning, Subject
+from compliance.history import History
 from compliance.plan import Criterion
 from compliance.results import Group, Outcome, Ruling
 from compliance.signatures import obstacle

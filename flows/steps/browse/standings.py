@@ -7,7 +7,8 @@ from typing import Literal, Self
 from pydantic import Field
 
 from compliance import signatures
-from compliance.history import Decision, History, Use
+from compliance.events import Decision, Use
+from compliance.history import History
 from compliance.results import Verdict
 from evidence.records import Record
 

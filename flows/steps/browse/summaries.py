@@ -11,7 +11,8 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from evidence.errors import IntegrityError
 from evidence.schema import ledger as chain
 from evidence.schema import summaries

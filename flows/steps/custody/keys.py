@@ -6,7 +6,7 @@ from typing import Literal
 
 from cryptography import x509
 
-from compliance.history import Event
+from compliance.events import Event
 from compliance.seal.authorities import SEALING, TIMESTAMPING, fingerprint, keep_authority, load_trust
 from compliance.seal.certificates import Sealer, load_sealer, rotate_development
 from evidence.stores import ledger

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from compliance.history import Decision, History, Retention
+from compliance.events import Decision, Retention
+from compliance.history import History
 from evidence.errors import InputError, IntegrityError
 from evidence.stores import ledger
 from flows.steps.audit import runs

@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 
-from compliance.history import ReportSeal, Seal, Signature
+from compliance.events import ReportSeal, Seal, Signature
 from compliance.seal.authorities import authorities, timestamp_authorities
 from compliance.verify import Verification, verify
 from evidence.records import sha256

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import create_engine, inspect, select, text
 
-from compliance.history import Seal
+from compliance.events import Seal
 from evidence import schema
 from evidence.errors import InputError, IntegrityError, ServiceError
 from evidence.settings import RETENTION_DAYS, Settings

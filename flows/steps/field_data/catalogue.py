@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field
 from sqlalchemy import Connection, select
 
-from compliance.history import Event
+from compliance.events import Event
 from compliance.monitoring import Monitoring
 from compliance.plan import Plan
 from evidence.records import Record

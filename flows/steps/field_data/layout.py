@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from compliance.history import Approval
+from compliance.events import Approval
 from compliance.monitoring import Monitoring
 from evidence.cohorts import Cohort, read_cohort
 from evidence.column_names import fold, match_column

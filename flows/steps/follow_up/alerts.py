@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from compliance.history import Event
+from compliance.events import Event
 from evidence.errors import InputError, NotFound
 from evidence.stores import outbox
 from evidence.stores.database import now

@@ -6,7 +6,8 @@ from datetime import datetime
 
 from compliance.alerts import follow_up_notices
 from compliance.bundle import Bundle
-from compliance.history import Decision, Event, History
+from compliance.events import Decision, Event
+from compliance.history import History
 from compliance.overruling import as_reviewed, is_clearing, opposite, overruled, reassessed, uncorrected
 from compliance.review import Overruling, Review, Reviewed, eases, outcome_id
 from evidence.errors import InputError, NotFound, ServiceError

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from compliance.history import Qualified
+from compliance.events import Qualified
 from compliance.judging.agreement import Comparison, agreement
 from compliance.judging.qualification import Qualification
 from compliance.plan import Plan

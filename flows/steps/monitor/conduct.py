@@ -8,9 +8,10 @@ from compliance import field_signals
 from compliance.alerts import notices
 from compliance.bundle import Bundle, Manifest
 from compliance.estimators import ESTIMATORS, Estimators
+from compliance.events import Decision
 from compliance.field_pictures import pictures
 from compliance.gate import assess
-from compliance.history import Decision, History
+from compliance.history import History
 from compliance.monitoring import Look, Monitoring, Period
 from evidence.calls import Transcript
 from evidence.errors import InputError, suggest

@@ -8,7 +8,8 @@ from typing import Any
 
 from compliance import wording
 from compliance.bundle import unpack
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.monitoring import Monitoring
 from compliance.plan import Plan
 from evidence import field_rows

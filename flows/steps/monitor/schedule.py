@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from evidence.stores import journal, ledger
 from evidence.stores.database import now
 from flows.steps.audit.transcripts import erase_private

@@ -11,7 +11,8 @@ from compliance.cases import cases_of
 from compliance.change_control.modifications import objection
 from compliance.change_control.record import amendments
 from compliance.clauses import clause_table
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.monitoring import Monitoring, Period
 from compliance.periodic.gaps import Trouble, days_in_use, days_of, gaps
 from compliance.periodic.provisions import provisions

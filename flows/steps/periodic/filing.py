@@ -1,6 +1,6 @@
 """Filing a sealed report. It is set aside first: a file in the vault that the ledger lacks looks like a cut ledger."""
 
-from compliance.history import ReportSeal
+from compliance.events import ReportSeal
 from evidence.records import digest
 from evidence.stores.leases import Lease
 from flows.steps.site import Site

@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 from compliance import probing
 from compliance.alerts import follow_up_notices
 from compliance.bundle import unpack
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.probing import Probed
 from evidence.calls import Message, Usage
 from evidence.endpoints import Endpoint

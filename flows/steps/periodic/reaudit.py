@@ -9,7 +9,8 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from compliance.alerts import follow_up_notices
-from compliance.history import Decision, History, Reaudit
+from compliance.events import Decision, Reaudit
+from compliance.history import History
 from compliance.probing import Probed
 from evidence.errors import InputError, ServiceError
 from evidence.records import digest

@@ -3,7 +3,8 @@
 from datetime import date, timedelta
 from pathlib import PurePosixPath
 
-from compliance.history import History, ReportSeal
+from compliance.events import ReportSeal
+from compliance.history import History
 from compliance.monitoring import Period
 from evidence.errors import InputError, NotFound
 from evidence.records import sha256

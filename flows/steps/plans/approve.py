@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from compliance import feasibility
-from compliance.history import Approval, History
+from compliance.events import Approval
+from compliance.history import History
 from compliance.plan import Plan
 from evidence.column_names import named_like_ids
 from evidence.documents import SIZE_LIMIT, Document, parse_yaml

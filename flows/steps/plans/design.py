@@ -10,8 +10,9 @@ from sqlalchemy import inspect
 from compliance import wording
 from compliance.change_control.record import Amendment, amendment_of
 from compliance.change_control.reuse import Reuse, count_uses
+from compliance.events import Approval
 from compliance.forecasts.beliefs import Exam, Window
-from compliance.history import Approval, History
+from compliance.history import History
 from compliance.power.chances import chances
 from compliance.power.records import Assumptions, Chance, percent
 from evidence.errors import InputError, suggest

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from compliance.change_control.reuse import Reuse
-from compliance.history import Approval, Event, PlanSigning
+from compliance.events import Approval, Event, PlanSigning
 from compliance.plan import Plan
 from compliance.power.records import Assumptions, Chance
 from compliance.results import SMALLEST_COUNT

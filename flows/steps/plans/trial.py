@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from compliance.change_control.reuse import count_uses, exam_files
 from compliance.dossier import compile_dossier
 from compliance.drawing.rendering import render
-from compliance.history import Approval, Decision, History, Trial
+from compliance.events import Approval, Decision, Trial
+from compliance.history import History
 from evidence.errors import InputError, IntegrityError
 from evidence.stores.database import Database, now
 from evidence.stores.objects import open_store

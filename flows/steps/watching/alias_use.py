@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from compliance.history import AliasSeen, History
+from compliance.events import AliasSeen
+from compliance.history import History
 from evidence.errors import ServiceError
 from evidence.stores.database import now
 from flows.steps.site import Site

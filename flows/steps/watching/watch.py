@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from compliance.alerts import notices, service_notices
-from compliance.history import Decision, History
+from compliance.events import Decision
+from compliance.history import History
 from compliance.plan import Plan, Watch
 from compliance.standing import AFTER_OUTAGE
 from evidence.errors import InputError, ServiceError, VigilError
