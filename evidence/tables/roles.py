@@ -49,10 +49,7 @@ def read_outcomes(column: Column, spec: DataSpec) -> Outcomes:
     if positive not in counts:
         remedy = "Set `positive` in the plan to the label that marks a case. The data need both classes."
         cause = f"no row has the positive label `{spec.positive}`"
-        labels = ", ".join(column.texts[:10])
-        if len(counts) <= 10 and min(counts.values()) >= 10:  # classes, then, and not any one patient's cells
-            raise InputError(column.place, f"{cause}; the labels are {labels[:200]}", remedy)
-        raise InputError(column.place, cause, remedy, found=labels)
+        raise InputError(column.place, cause, remedy, found=", ".join(column.texts[:10]))
     if len(counts) == 1:
         cause = f"expected 2 classes, found 1: all {len(column.codes):,} rows are positive"
         raise InputError(column.place, cause, "Use data with both positive and negative cases.")

@@ -82,12 +82,12 @@ def test_of_two_sheets_with_the_same_single_column_neither_is_picked():
 @pytest.mark.parametrize(
     ("text", "shown", "hidden"),
     [
-        ("mrn,age,died\n" + "".join(f"{n},50,{'Dead' if n % 2 else 'Alive'}\n" for n in range(20)), "Dead", "19"),
+        ("mrn,age,died\n" + "".join(f"{n},50,{'Roe' if n % 2 else 0}\n" for n in range(20)), "column `died`", "Roe"),
         ("mrn,age,died\n" + "".join(f"{n},50,Roe {n % 3}\n" for n in range(20)), "positive label `1`", "Roe"),
         ("name,dieds\nRoe,yes\nDoe,no\n", "Did you mean `dieds`?", "Roe"),
     ],
 )
-def test_a_log_shows_the_spelling_of_classes_and_columns_but_no_patients_cell(text, shown, hidden):
+def test_a_log_shows_the_spelling_of_columns_but_no_patients_cell(text, shown, hidden):
     with pytest.raises(InputError) as refused:
         cohort(text.encode())
     assert (shown in str(refused.value), hidden in str(refused.value)) == (True, False)
