@@ -51,6 +51,19 @@ def run(commands, environment, stops, *, survey=False, prefect=False):
 
     `stops` gives, for each point, what to do with the process while it is held there.
     """
+    if not prefect:
+        return _run(commands, environment, stops, survey, prefect)
+    # Prefect reads its server's address once in a process, and each command starts a server of its own.
+    whole = Ending()
+    for command in commands:
+        part = _run([command], environment, stops, survey, prefect)
+        whole = Ending(*(so_far + more for so_far, more in zip(vars(whole).values(), vars(part).values(), strict=True)))
+        if part.codes not in ([0], [3]):
+            break
+    return whole
+
+
+def _run(commands, environment, stops, survey, prefect):
     ours, theirs = _forks.Pipe()
     process = _forks.Process(target=_serve, args=(theirs, commands, environment, set(stops), survey, prefect))
     process.start()
