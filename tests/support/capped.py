@@ -13,7 +13,6 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import openai  # noqa: F401  (once, and not in each fork)
 import psutil
 
 import evidence.tables.excel  # noqa: F401
