@@ -121,7 +121,7 @@ def compile_dossier(
         decided_at=decision.at,
         issued_at=now,
         verdict=decision.verdict,
-        assessment=without_small_counts(bundle.assessment),
+        assessment=without_small_counts(bundle.assessment, bundle.manifest.estimators),
         caveats=change.caveats + caveats(bundle, decision, attempts, development=bool(sealer and sealer.development)),
         change=change,
         trial=decision.kind == "trial",

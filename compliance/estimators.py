@@ -11,7 +11,7 @@ from compliance.methods.base import NOTHING, Method, Sampling, absent_class
 from compliance.methods.samples import Assumption, Rows, pair, select
 from evidence.metrics import Estimate, Estimator, Metric
 
-ESTIMATORS = 2
+ESTIMATORS = 3
 """Stands for all that `verify` recomputes: these, the gate, the checks of observations, and what is withheld."""
 
 METHODS: dict[Estimator, Method] = {

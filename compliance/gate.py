@@ -6,12 +6,12 @@ from functools import partial
 from pydantic import Field
 
 from compliance.change_control.modifications import Declaration
-from compliance.estimators import METHODS, Estimators
+from compliance.estimators import ESTIMATORS, METHODS, Estimators
 from compliance.judging.correction import corrected
 from compliance.judging.qualification import Qualification
 from compliance.methods.samples import Rows, select
 from compliance.plan import Criterion, Plan, Role
-from compliance.results import Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
+from compliance.results import SMALLEST_COUNT, Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
 from evidence.advisory import ADVISORY
 from evidence.measurements import Measurement
 from evidence.metrics import Estimate, Metric
@@ -21,6 +21,9 @@ from evidence.versions import natural_key
 
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
 _ROUNDING = 1e-12  # 0.85 - 0.9 is not quite -0.05
+_FEWEST_SCREENED = 5
+_SCREENING_CONFIDENCE = 0.999
+"""Groups under `min_group` can be many and their intervals are rough, so only a plain failure counts in one."""
 
 
 class Baseline(Record):
@@ -40,9 +43,12 @@ def assess(
     checks: Sequence[Check],
     qualifications: Sequence[Qualification] = (),
     declaration: Declaration | None = None,
+    rules: int = ESTIMATORS,
 ) -> Assessment:
+    """The verdict, with every figure behind it. `rules` is a bundle's `estimators`, when it is recomputed."""
     estimators = Estimators(plan.confidence, plan.seed)
-    invalid = {audit: reason for audit in plan.audits or () if (reason := _invalidity(audit, measurements, checks))}
+    reasons = {audit: _invalidity(audit, measurements, checks) for audit in plan.audits or ()}
+    invalid = {audit: reason for audit, reason in reasons.items() if reason is not None}
     metrics: dict[str, Estimate] = {}
     groups: dict[str, tuple[Group, ...]] = {}
     context: dict[str, dict[str, Estimate]] = {}
@@ -59,18 +65,14 @@ def assess(
     def rule(criterion: Criterion) -> Ruling:
         measurement = measurements[criterion.metric.partition(".")[0]]
         metric = next(metric for metric in measurement.metrics if metric.name == criterion.metric)
-        settled = partial(Ruling, criterion=criterion, limit=criterion.limit(metric.better))
-        if metric.audit in invalid:
-            return settled(outcome="invalid", reason=invalid[metric.audit])
-        if criterion.no_worse_than is None:
-            return judge(plan, criterion, metric, measurement.rows)
-        if (baseline := baselines.get(criterion.no_worse_than)) is None:
-            return settled(outcome="not_applicable", reason="there is no earlier version to compare with")
-        if baseline.problem or metric.audit not in baseline.measurements:
-            reason = baseline.problem or f"version {baseline.version} has no usable results of this audit"
-            return settled(outcome="inconclusive", baseline=baseline.version, reason=reason)
-        ruling = judge(plan, criterion, metric, measurement.rows, baseline.measurements[metric.audit].rows)
-        return ruling.model_copy(update={"baseline": baseline.version})
+        if metric.audit not in invalid:
+            return _rule(plan, criterion, metric, measurement.rows, baselines, rules)
+        if rules > 2 and is_usable(metric.audit, checks):
+            ruling = _rule(plan, criterion, metric, measurement.rows, baselines, rules)
+            if ruling.outcome == "fail":  # even with all that is missing at its best
+                return ruling
+        limit = criterion.limit(metric.better)
+        return Ruling(criterion=criterion, outcome="invalid", limit=limit, reason=invalid[metric.audit])
 
     qualified = {each.task: each for each in qualifications if each.meets(plan.judging.at_least)}
     judged = {name: task for measurement in measurements.values() for name, task in measurement.judged.items()}
@@ -96,25 +98,57 @@ def assess(
     )
 
 
-def judge(plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baseline: Rows | None = None) -> Ruling:
+def is_usable(audit: str, checks: Sequence[Check]) -> bool:
+    """Whether an audit's rows can be relied on as far as they go: it is valid, or invalid only for what it lacks."""
+    own = [check for check in checks if check.audit in (None, audit)]
+    return any(check.audit for check in own) and all(check.completeness for check in own if check.invalidates)
+
+
+def judge(
+    plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baseline: Rows | None = None, rules: int = ESTIMATORS
+) -> Ruling:
     """One criterion, on all the rows or on each large enough group of them."""
     if criterion.margin is None:
         metric = metric.facing(criterion.limit(metric.better))
-    parts: dict[str | None, Rows] = {None: rows}
-    not_assessed = METHODS[metric.estimator].left_out(metric, select(metric, rows))
-    if criterion.each:
-        by_label = split(rows, criterion.each)
-        not_assessed = tuple(label for label, part in by_label.items() if _size(part) < plan.min_group)
-        parts = {label: part for label, part in by_label.items() if label not in not_assessed}
-    comparisons = [_compare(plan, criterion, metric, group, part, baseline) for group, part in parts.items()]
+    method, twins = METHODS[metric.estimator], {row.probe: row for row in baseline or ()}
+
+    def compare(group: str | None, part: Rows, confidence: float = plan.confidence) -> Comparison:
+        theirs = baseline
+        if baseline is not None and group is not None and method.paired:
+            theirs = [twins[row.probe] for row in part if row.probe in twins]
+        return _compare(Estimators(confidence, plan.seed), criterion, metric, group, part, theirs)
+
+    doubtful = False
+    if criterion.each is None:
+        comparisons, not_assessed = [compare(None, rows)], list(method.left_out(metric, select(metric, rows)))
+    else:
+        comparisons, not_assessed = [], []
+        for label, part in split(rows, criterion.each).items():
+            size = method.size(metric, part) if rules > 2 else _size(part)
+            if size >= plan.min_group:
+                comparisons.append(compare(label, part))
+                continue
+            # Too small to clear a version, but being small must not hide harm.
+            screened = rules > 2 and size >= _FEWEST_SCREENED
+            found = compare(label, part, max(plan.confidence, _SCREENING_CONFIDENCE)) if screened else None
+            if found and found.outcome == "fail" and size >= SMALLEST_COUNT:
+                comparisons.append(found)
+            else:
+                not_assessed.append(label)
+                doubtful |= bool(found and found.outcome == "fail")
     comparisons.sort(key=lambda each: (_WORST_FIRST.index(each.outcome), _standing(each.estimate, metric)))
+    outcome, reason = comparisons[0].outcome if comparisons else "inconclusive", None
+    if not comparisons:
+        reason = f"no group has the {plan.min_group} {metric.unit} that the plan asks for"
+    elif doubtful and outcome == "pass":
+        outcome, reason = "inconclusive", "a group that is too small to assess appears to be far beyond the limit"
     return Ruling(
         criterion=criterion,
-        outcome=comparisons[0].outcome if comparisons else "inconclusive",
+        outcome=outcome,
         limit=criterion.limit(metric.better),
         comparisons=tuple(comparisons),
-        not_assessed=not_assessed,
-        reason=None if comparisons else f"no group has the {plan.min_group} members that the plan asks for",
+        not_assessed=tuple(not_assessed),
+        reason=reason,
     )
 
 
@@ -142,10 +176,24 @@ def outcome_of(criterion: Criterion, metric: Metric, worst: Estimate, best: Esti
     return "fail" if ends(best) and max(ends(best)) < limit else "inconclusive"
 
 
+def _rule(
+    plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baselines: Mapping[Role, Baseline], rules: int
+) -> Ruling:
+    if criterion.no_worse_than is None:
+        return judge(plan, criterion, metric, rows, rules=rules)
+    settled = partial(Ruling, criterion=criterion, limit=criterion.limit(metric.better))
+    if (baseline := baselines.get(criterion.no_worse_than)) is None:
+        return settled(outcome="not_applicable", reason="there is no earlier version to compare with")
+    if baseline.problem or metric.audit not in baseline.measurements:
+        reason = baseline.problem or f"version {baseline.version} has no usable results of this audit"
+        return settled(outcome="inconclusive", baseline=baseline.version, reason=reason)
+    ruling = judge(plan, criterion, metric, rows, baseline.measurements[metric.audit].rows, rules)
+    return ruling.model_copy(update={"baseline": baseline.version})
+
+
 def _compare(
-    plan: Plan, criterion: Criterion, metric: Metric, group: str | None, rows: Rows, baseline: Rows | None
+    estimators: Estimators, criterion: Criterion, metric: Metric, group: str | None, rows: Rows, baseline: Rows | None
 ) -> Comparison:
-    estimators = Estimators(plan.confidence, plan.seed)
     if baseline is None:
         measure, involved = partial(estimators.estimate, metric, rows), list(rows)
     else:

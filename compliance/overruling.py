@@ -58,11 +58,11 @@ def reassessed(bundle: Bundle) -> Bundle:
     """With the checks and the assessment that its observations give."""
     from compliance.quality import check_observations  # seconds to import
 
-    plan, declaration = bundle.approval.plan, bundle.assessment.declaration
+    plan, declaration, rules = bundle.approval.plan, bundle.assessment.declaration, bundle.manifest.estimators
     checks = [check for check in bundle.checks if check.audit is None]
     for name in plan.audits or ():
         checks += check_observations(bundle.measurements[name], plan.max_error_rate)
-    assessment = assess(plan, bundle.measurements, bundle.baselines, checks, bundle.qualifications, declaration)
+    assessment = assess(plan, bundle.measurements, bundle.baselines, checks, bundle.qualifications, declaration, rules)
     return replace(bundle, checks=tuple(checks), assessment=assessment)
 
 

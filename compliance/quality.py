@@ -6,7 +6,7 @@ Only counts leave this module. The library's own results quote cells, which may 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from threading import Lock
 from typing import Any
 
@@ -18,6 +18,7 @@ from great_expectations.data_context.types import base
 from compliance.estimators import METHODS
 from compliance.results import Check
 from evidence.advisory import ADVISORY
+from evidence.calls import BUDGET_SPENT
 from evidence.cohorts import Cohort
 from evidence.measurements import Measurement
 from evidence.observations import Observation
@@ -37,6 +38,7 @@ class _Expectation:
     name: str
     rule: Any
     found: str
+    completeness: bool = False
 
 
 def check_observations(measurement: Measurement, max_error_rate: float) -> list[Check]:
@@ -71,6 +73,7 @@ def check_observations(measurement: Measurement, max_error_rate: float) -> list[
             "Few enough observations are missing",
             expect.ExpectColumnSumToBeBetween(column="missing", max_value=allowed),
             missing,
+            completeness=True,
         ),
     ]
     if measurement.usage or measurement.faults:
@@ -80,6 +83,7 @@ def check_observations(measurement: Measurement, max_error_rate: float) -> list[
                 "The same model answered throughout, within the budget",
                 expect.ExpectColumnMaxToBeBetween(column="faults", max_value=0),
                 "; ".join(fault.rstrip(".") for fault in measurement.faults) or "no change seen, and no cap reached",
+                completeness=all(BUDGET_SPENT in fault for fault in measurement.faults),
             )
         )
     if any(row.value is not None for row in rows):
@@ -96,6 +100,7 @@ def check_observations(measurement: Measurement, max_error_rate: float) -> list[
                 "Both classes are present",
                 expect.ExpectColumnUniqueValueCountToBeBetween(column="truth", min_value=2),
                 f"{(frame.truth == 1).sum():,} positive and {(frame.truth == 0).sum():,} negative cases scored",
+                completeness=True,
             )
         )
     return _check_feed(measurement) + _validate(measurement.audit, frame, suite)
@@ -113,6 +118,7 @@ def _check_feed(measurement: Measurement) -> list[Check]:
             "Data arrived",
             expect.ExpectColumnSumToBeBetween(column="rows", min_value=1),
             f"{f'{frame.rows.sum():,.0f} rows' if frame.rows.any() else 'no data'} arrived for these {len(frame)} days",
+            completeness=True,
         ),
         _Expectation(
             "The feed has not stopped",
@@ -120,6 +126,7 @@ def _check_feed(measurement: Measurement) -> list[Check]:
             f"no data arrived for the last {quiet} of the {len(frame)} days, and the plan allows {allowed}"
             if quiet
             else "data arrived on the last day",
+            completeness=True,
         ),
     ]
     return _validate(measurement.audit, frame, suite)
@@ -202,9 +209,8 @@ def _validate(audit: str | None, frame: pd.DataFrame, suite: Sequence[_Expectati
         if result is None or _raised(result.exception_info or {}):
             checks.append(Check(audit=audit, name=each.name, status="error", detail="the check could not be run"))
         else:
-            checks.append(
-                Check(audit=audit, name=each.name, status="passed" if result.success else "failed", detail=each.found)
-            )
+            check = partial(Check, audit=audit, name=each.name, detail=each.found, completeness=each.completeness)
+            checks.append(check(status="passed" if result.success else "failed"))
     return checks
 
 

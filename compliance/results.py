@@ -25,6 +25,8 @@ class Check(Record):
     name: str
     status: Literal["passed", "failed", "error", "not checked"]
     detail: str
+    completeness: bool = False
+    """Whether it asks only that nothing is absent. If just such checks fail, the rows that are there still hold."""
 
     @property
     def invalidates(self) -> bool:
@@ -95,7 +97,7 @@ def verdict_of(rulings: Iterable[Ruling], any_audit_invalid: bool, declaration: 
     return "inconclusive" if "inconclusive" in outcomes or (declaration and declaration.bars_a_pass) else "pass"
 
 
-def without_small_counts(assessment: Assessment) -> Assessment:
+def without_small_counts(assessment: Assessment, rules: int | None = None) -> Assessment:
     """The assessment as it may be shown: small subgroups keep their outcomes and lose their figures."""
     rulings = tuple(
         ruling

@@ -139,14 +139,15 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
         checks += check_observations(measurement, plan.max_error_rate)
     original = manifest.original and plan.original in {None, manifest.version.version}
     declaration = None if manifest.look else declare(plan.modifications, manifest.version, original=original)
-    recomputed = assess(plan, bundle.measurements, bundle.baselines, checks, bundle.qualifications, declaration)
+    rules = manifest.estimators
+    recomputed = assess(plan, bundle.measurements, bundle.baselines, checks, bundle.qualifications, declaration, rules)
     recomputed = uncorrected(recomputed) if bundle.review else recomputed
     if recomputed.verdict != dossier.verdict:
         yield f"The dossier says {dossier.verdict}, but its observations give {recomputed.verdict}."
     if _unfit(bundle.checks) != _unfit(checks):
         yield "The quality checks that were recorded do not end as those of the observations do."
     for source, stated, expected in (
-        ("dossier", dossier.assessment, without_small_counts(recomputed)),
+        ("dossier", dossier.assessment, without_small_counts(recomputed, rules)),
         ("evidence bundle", bundle.assessment, recomputed),
     ):
         if place := next(_differences(_figures(stated, stated), _figures(expected, stated)), None):

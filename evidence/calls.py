@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 OUTAGE = "outage"
 """Marks the reasons that say nothing about the model and may pass, so that the audit is tried again."""
+BUDGET_SPENT = "the plan's budget of"
+"""Begins the fault of an audit that reached a cap, which casts no doubt on the replies that it did get."""
 
 Role = Literal["target", "judge", "attacker"]
 Images = Mapping[str, bytes]

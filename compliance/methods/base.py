@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from compliance import statistics as stats
-from compliance.methods.samples import Assumption, Rows, Scores
+from compliance.methods.samples import Assumption, Rows, Scores, select
 from compliance.statistics import Indexes, Interval, Statistic
 from evidence.metrics import Estimate, Metric
 from evidence.observations import Observation, Slot
@@ -73,6 +73,10 @@ class Method(ABC):
         """The range that the quality check holds this condition's values to, or `None` if it does not read them."""
         return 0.0, 1.0
 
+    def size(self, metric: Metric, rows: Rows) -> int:
+        """How many independent cases of a group are in the metric's denominator, which `min_group` is held against."""
+        return rows[0].people or len({row.cluster for row in select(metric, rows)})
+
     def left_out(self, metric: Metric, rows: Rows) -> tuple[str, ...]:
         """The groups that the figure says nothing about, for page one."""
         return ()
@@ -97,6 +101,12 @@ def widest(first: Interval, *others: Interval) -> Interval:
 
 def absent_class(truth: bool) -> str:
     return f"there are no {'positive' if truth else 'negative'} cases"
+
+
+def smaller_class(metric: Metric, rows: Rows) -> int:
+    """The number of clusters in the rarer class, on which a figure that needs both classes rests."""
+    rows = select(metric, rows)
+    return min(len({row.cluster for row in rows if row.truth == truth}) for truth in (True, False))
 
 
 def class_problem(sample: Scores) -> Estimate | None:

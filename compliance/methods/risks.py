@@ -3,7 +3,7 @@
 import numpy as np
 
 from compliance import statistics as stats
-from compliance.methods.base import OPPOSITE, Method, Sampling, class_problem, count, found, widest
+from compliance.methods.base import OPPOSITE, Method, Sampling, class_problem, count, found, smaller_class, widest
 from compliance.methods.samples import Assumption, Rows, Scores, scores
 from compliance.statistics import Statistic
 from evidence.metrics import Estimate, Estimator, Metric
@@ -17,6 +17,9 @@ class Auroc(Method):
 
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         return paired_auroc(scores(ours, missing), scores(theirs, OPPOSITE[missing]), sampling)
+
+    def size(self, metric: Metric, rows: Rows) -> int:
+        return smaller_class(metric, rows)
 
 
 class Brier(Method):

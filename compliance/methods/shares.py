@@ -2,7 +2,7 @@
 
 from compliance import statistics as stats
 from compliance.methods.base import NOTHING, OPPOSITE, Method, Sampling, flat, found, widest
-from compliance.methods.samples import Assumption, Rows, Tally, tally
+from compliance.methods.samples import Assumption, Rows, Tally, select, tally
 from compliance.statistics import Interval, Statistic
 from evidence.metrics import Estimate, Estimator, Metric
 
@@ -18,6 +18,11 @@ class Proportion(Method):
 
     def values(self, metric: Metric, condition: str) -> tuple[float, float] | None:
         return None
+
+    def size(self, metric: Metric, rows: Rows) -> int:
+        # A missing row may belong to the denominator, so an outage cannot make a group too small to assess.
+        bad, good = (tally(metric, select(metric, rows), assumed) for assumed in ("bad", "good"))
+        return len(set(bad.cluster[bad.counted | good.counted].tolist()))
 
 
 def proportion(sample: Tally, sampling: Sampling) -> Estimate:

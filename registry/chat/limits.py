@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from evidence.calls import Usage
+from evidence.calls import BUDGET_SPENT, Usage
 from evidence.endpoints import Budget
 
 
@@ -47,7 +47,7 @@ class Allowance:
             ("tokens", self._tokens, self._budget.tokens),
         ):
             if cap is not None and used >= cap:
-                return f"the plan's budget of {cap:,} {unit} was used up"
+                return f"{BUDGET_SPENT} {cap:,} {unit} was used up"
         self._calls += 1
         return None
 

@@ -10,7 +10,7 @@ import pandas as pd
 from anyio.from_thread import start_blocking_portal
 from numpy.typing import NDArray
 
-from evidence.calls import Usage
+from evidence.calls import BUDGET_SPENT, Usage
 from evidence.cohorts import Cohort
 from evidence.data_spec import DataSpec
 from evidence.endpoints import Endpoint
@@ -43,7 +43,7 @@ class ScoredModel:
 
     def risks(self, rows: pd.DataFrame) -> NDArray[np.float64]:
         if len(rows) > self.queries_left():
-            self.over_budget = f"the plan's budget of {self._budget:,} calls, one for each row scored, was used up"
+            self.over_budget = f"{BUDGET_SPENT} {self._budget:,} calls, one for each row scored, was used up"
             raise ModelError(self.over_budget)
         inputs, size = rows[list(self.features)], self._endpoint.scoring.batch_rows
         batches = [self._score(inputs.iloc[start : start + size]) for start in range(0, len(inputs), size)]

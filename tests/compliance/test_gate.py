@@ -113,6 +113,21 @@ def test_an_invalid_audit_has_null_metrics_and_invalid_criteria():
     assert {estimate.value for estimate in found.metrics.values()} == {None}
 
 
+@pytest.mark.parametrize(
+    ("rows", "completeness", "verdict"),
+    [
+        pytest.param(right(0, 58, 2), True, "fail", id="wrong whatever the rest held"),
+        pytest.param(right(0, 10, 50), True, "invalid", id="the rest could save it"),
+        pytest.param(right(58, 0, 2), True, "invalid", id="never a pass"),
+        pytest.param(right(0, 0, 60), True, "invalid", id="nothing seen"),
+        pytest.param(right(0, 60), False, "invalid", id="the rows themselves are in doubt"),
+    ],
+)
+def test_too_much_missing_hides_no_certain_failure(rows, completeness, verdict):
+    check = Check(audit="quiz", name="", status="failed", detail="", completeness=completeness)
+    assert assess(plan_of(FLOOR), {"quiz": measured(rows)}, {}, [check]).verdict == verdict
+
+
 def test_unchecked_results_are_invalid():
     assert assess(plan_of(FLOOR), {"quiz": measured(right(100))}, {}, []).verdict == "invalid"
 
@@ -154,12 +169,37 @@ def test_each_compares_a_group_with_the_same_group_of_the_baseline():
     assert [(each.group, each.outcome) for each in ruling.comparisons] == [("rural", "fail"), ("city", "pass")]
 
 
-@pytest.mark.parametrize(("size", "outcome", "named"), [(29, "pass", ("rural",)), (30, "fail", ())])
-def test_a_small_group_is_named_as_not_assessed(size, outcome, named):
-    (ruling,) = judged(
-        right(100, site="city") + right(0, size, first=100, site="rural"), FLOOR | {"each": "site"}
-    ).rulings
+@pytest.mark.parametrize(
+    ("correct", "wrong", "outcome", "named"),
+    [
+        pytest.param(29, 0, "pass", ("rural",), id="too small to pass"),
+        pytest.param(20, 9, "pass", ("rural",), id="too small to tell"),
+        pytest.param(0, 29, "fail", (), id="plainly failing"),
+        pytest.param(0, 9, "inconclusive", ("rural",), id="too few to convict, too bad to clear"),
+        pytest.param(0, 1, "pass", ("rural",), id="one miss"),
+        pytest.param(21, 9, "inconclusive", (), id="large enough"),
+    ],
+)
+def test_a_small_group_is_named_as_not_assessed_and_hides_no_harm(correct, wrong, outcome, named):
+    rows = right(100, site="city") + right(correct, wrong, first=100, site="rural")
+    (ruling,) = judged(rows, FLOOR | {"each": "site"}).rulings
     assert (ruling.outcome, ruling.not_assessed) == (outcome, named)
+
+
+@pytest.mark.parametrize(
+    ("name", "named"),
+    [("sensitivity", ("rural",)), ("ppv", ("rural",)), ("auroc", ("rural",)), ("specificity", ())],
+)
+def test_a_group_is_as_large_as_the_metrics_denominator(name, named):
+    rows = scored([0, 1] * 50, [0.1, 0.9] * 50, site="city")
+    rows += scored([1] * 8 + [0] * 200, [0.9] * 8 + [0.1] * 200, first=100, site="rural")
+    (ruling,) = judged(rows, {"metric": f"performance.{name}", "at_least": 0.6, "each": "site"}).rulings
+    assert (ruling.outcome, ruling.not_assessed) == ("pass", named)
+
+
+def test_a_few_patients_with_many_rows_are_a_small_group():
+    rows = right(100, site="city") + right(60, first=1200, per_cluster=12, site="rural")
+    assert judged(rows, FLOOR | {"each": "site"}).rulings[0].not_assessed == ("rural",)
 
 
 def test_each_with_no_group_large_enough_is_no_pass():
@@ -171,7 +211,7 @@ def test_a_group_with_one_class_is_null_with_the_reason_and_the_rest_is_reported
     criterion = {"metric": "performance.sensitivity", "at_least": 0.8, "each": "site"}
     found = without_small_counts(judged(rows, criterion, measurement={"groups": ("site",)}))
     city, rural = found.groups["performance"]
-    assert found.verdict == "inconclusive"
+    assert found.rulings[0].not_assessed == ("rural",)
     assert (rural.size, rural.metrics["performance.auroc"]) == (
         40,
         Estimate(n=40, reason="there are no positive cases"),
@@ -183,7 +223,7 @@ def test_no_count_under_ten_of_a_subgroup_is_shown_or_left_one_subtraction_away(
     rows = scored([1] * 7 + [0] * 40, [0.9] * 7 + [0.1] * 40, site="few positives")
     rows += scored([1, 0, 0], [0.9, 0.1, 0.1], first=100, site="tiny")
     criterion = {"metric": "performance.sensitivity", "at_least": 0.5, "each": "site"}
-    found = without_small_counts(judged(rows, criterion, measurement={"groups": ("site",)}))
+    found = without_small_counts(judged(rows, criterion, measurement={"groups": ("site",)}, min_group=5))
     few, tiny = found.groups["performance"]
     assert (few.size, few.rounded, tiny.size) == (40, True, None)
     assert {estimate.n for group in (few, tiny) for estimate in group.metrics.values()} == {None}

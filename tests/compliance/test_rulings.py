@@ -73,7 +73,7 @@ def test_a_baseline_that_cannot_be_used_is_named_with_the_reason(problem, reason
 def test_whatever_is_not_judged_on_its_figures_says_why():
     criteria, resting = (NO_WORSE, FLOOR | {"each": "site"}, CEILING), {"judged": {"quiz.errors": TASK}}
     found = judged(right(20, site="city"), *criteria, measurement=resting)
-    for ruling, words in zip(found.rulings, ("no earlier version", "the 30 members", "not qualified"), strict=True):
+    for ruling, words in zip(found.rulings, ("no earlier version", "the 30 items", "not qualified"), strict=True):
         assert words in ruling.reason
     assert found.unqualified == ("quiz.errors",)
 
@@ -101,7 +101,7 @@ def test_of_groups_with_one_outcome_the_least_reassuring_comes_first(criterion):
 
 
 def test_a_group_without_a_figure_is_less_reassuring_than_any_with_one():
-    rows = scored([1] * 40, [0.9] * 32 + [0.1] * 8, site="a") + scored([0] * 40, [0.1] * 40, first=100, site="b")
+    rows = scored([1] * 40, [0.9] * 32 + [0.1] * 8, site="a") + scored([1] * 40, [None] * 40, first=100, site="b")
     (ruling,) = judged(rows, {"metric": "performance.sensitivity", "at_least": 0.8, "each": "site"}).rulings
     assert [(each.group, each.outcome) for each in ruling.comparisons] == [("b", "inconclusive"), ("a", "inconclusive")]
 
@@ -113,7 +113,7 @@ def test_groups_come_in_natural_order():
 def test_a_row_that_stands_for_many_people_is_a_group_of_that_size():
     rows = changed(right(1, site="city"), people=30) + changed(right(1, first=1, site="rural"), people=29)
     found = judged(rows, FLOOR | {"each": "site"}, measurement={"groups": ("site",)})
-    assert ([group.size for group in found.groups["quiz"]], found.rulings[0].not_assessed) == ([30, 29], ("rural",))
+    assert [group.size for group in found.groups["quiz"]] == [30, 29]
 
 
 def test_a_gap_is_judged_and_names_the_groups_that_it_leaves_out():
