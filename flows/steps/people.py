@@ -1,7 +1,10 @@
-"""Names and reasons that people give. They are attribution, not a signature."""
+"""Who the ledger says did something, and the reason that they gave."""
 
 from evidence.errors import InputError
 from evidence.versions import clean_name
+from flows.steps.accounts import Permission, Person, any_accounts
+from flows.steps.accounts.roles import holders
+from flows.steps.site import Site
 
 REASON_LIMIT = 2000
 
@@ -11,6 +14,18 @@ def person(name: str) -> str:
         return clean_name(name)
     except ValueError:
         raise InputError("--by", "this is not a name", "Give the person's name, on one line.") from None
+
+
+def actor(site: Site, by: Person | str, needs: Permission) -> str:
+    """The name to record for an act that takes a permission. A bare name does only until there are accounts."""
+    if isinstance(by, str):
+        if any_accounts(site):
+            remedy = "Give a username and its password, or set VIGIL_TOKEN."
+            raise InputError("--by", "a name alone does not do once there are accounts", remedy)
+        return person(by)
+    if not by.may(needs):
+        raise InputError(by.recorded_as, "this is not for their role", f"It takes the role {holders(needs)}.")
+    return by.recorded_as
 
 
 def stated_reason(text: str | None, place: str = "--reason") -> str | None:

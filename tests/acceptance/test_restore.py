@@ -59,7 +59,7 @@ def use(world, url):
     first, officer = world.audit(world.biopsy("1")), person(world.site, "officer")
     world.audit(world.ward("1", url))
     sign(world.site, first.audit, "approved", username=officer.username, password=PASSWORD)
-    release(world.site, "biopsy", "1", by="someone")
+    release(world.site, "biopsy", "1", by=officer)
     TEST.assign(id=TEST.index, time=day(3), score=0.1).to_csv(rows := world.folder / "rows.csv", index=False)
     ingest(world.site, "biopsy", "1", from_file(rows), by="someone")
     anchor_ledger(world.site)

@@ -28,11 +28,11 @@ def live(world, url):
     yield world.approve(quiz_plan(url))
     yield (decision := world.audit(world.ward("1", url)))
     yield sign(site, decision.audit, "approved", username=person(site, "officer").username, password=PASSWORD)
-    yield release(site, "ward", "1", by="someone")
+    yield release(site, "ward", "1", by=person(site, "engineer"))
     yield session_secret(site, "engineer")
-    yield release(site, "ward", "2", by="someone", reason="It is urgent.")
+    yield release(site, "ward", "2", by=person(site, "engineer"), reason="It is urgent.")
     yield acknowledge(site, world.alerts()[0].id, person(site, "officer"), "It is being withdrawn.")
-    yield withdraw(site, "ward", "2", by="someone")
+    yield withdraw(site, "ward", "2", by=person(site, "engineer"))
     yield approve_monitoring(site)
 
 

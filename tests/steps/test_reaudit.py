@@ -73,7 +73,7 @@ def test_a_routine_pass_keeps_its_clearance_and_a_changed_endpoint_loses_it(worl
         first = world.audit(world.ward("1", server.url))
         person(site, "officer")
         sign(site, first.audit, "approved", username="officer", password=PASSWORD)
-        release(site, "ward", "1", by="the test")
+        release(site, "ward", "1", by=person(site, "officer"))
         assert look(world, monkeypatch, 29) == (["reference"], [])
 
         days_later(monkeypatch, 95)  # three intervals on, with four processes asking

@@ -124,7 +124,7 @@ def test_a_pass_after_a_failure_needs_a_root_cause_once_accounts_exist(ward):
     with pytest.raises(InputError, match="no root cause"):
         ward.standing("3")
     with pytest.raises(InputError, match="no root cause"):
-        release(ward.site, "ward", "3", by="the test")
+        release(ward.site, "ward", "3", by=person(ward.site, "engineer"))
     ward.sign("retry", "root-cause", "The endpoint served a stale index.")
     assert ward.standing("3") == "pass"
 

@@ -31,3 +31,11 @@ AuditId = Annotated[str, typer.Argument(help="The audit's id, as `vigil history`
 Submitted = Annotated[str, typer.Argument(help="A version's YAML file, or models:/MODEL/VERSION in the registry.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 By = Annotated[str, typer.Option(default_factory=login_name, metavar="NAME", show_default="the login name")]
+ProvenBy = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="With accounts, a username, whose password is asked for. A pipeline sets VIGIL_TOKEN instead.",
+        show_default="the login name, without accounts",
+    ),
+]

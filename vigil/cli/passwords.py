@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from evidence.errors import InputError
+from vigil.cli.options import login_name
 from vigil.cli.site import drain_outbox
 
 if TYPE_CHECKING:
@@ -29,11 +31,17 @@ def password_of(site: "Site", username: str) -> Iterator[str]:
         raise
 
 
-def identified(site: "Site", by: str, *, needs: "Permission", purpose: str) -> "Person | str":
-    """Until there are accounts, a name is taken on trust."""
+def identified(site: "Site", by: str | None, *, needs: "Permission", purpose: str) -> "Person | str":
+    """Whoever `by` names, by their password; with no `by`, the pipeline. Until there are accounts, a name does."""
     from flows.steps.accounts import any_accounts, confirm_identity
+    from flows.steps.accounts.tokens import confirm_token
 
     if not any_accounts(site):
-        return by
-    with password_of(site, by) as password:
-        return confirm_identity(site, by, password, needs=needs, purpose=purpose)
+        return login_name() if by is None else by
+    if by is not None:
+        with password_of(site, by) as password:
+            return confirm_identity(site, by, password, needs=needs, purpose=purpose)
+    if token := site.settings.text("TOKEN"):
+        return confirm_token(site, token, purpose=purpose)
+    remedy = "Give `--by USERNAME` and its password, or in a pipeline set VIGIL_TOKEN."
+    raise InputError("--by", "there are accounts, so vigil must know who does this", remedy)

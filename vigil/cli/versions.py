@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from vigil.cli.console import outcome, say, say_json, say_table
-from vigil.cli.options import AsJson, By, Name
+from vigil.cli.options import AsJson, Name, ProvenBy
+from vigil.cli.passwords import identified
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 from vigil.cli.site import drain_outbox, open_site
 
@@ -60,20 +61,25 @@ def status(model: Name, version: Name, junit: Junit = None, markdown: Markdown =
 
 
 @commands.command()
-def release(model: Name, version: Name, by: By, reason: Reason = None) -> None:
+def release(model: Name, version: Name, by: ProvenBy = None, reason: Reason = None) -> None:
     """Record that a version is in use. One that has not passed needs a reason, and raises an alert."""
+    from flows.steps.accounts import Permission
     from flows.steps.release import release
 
     site = open_site()
-    release(site, model, version, by=by, reason=reason)
+    who = identified(site, by, needs=Permission.SUBMIT, purpose="record a release")
+    release(site, model, version, by=who, reason=reason)
     say(f"{model} version {version} is recorded as in use.")
     drain_outbox(site)
 
 
 @commands.command()
-def withdraw(model: Name, version: Name, by: By, reason: Reason = None) -> None:
+def withdraw(model: Name, version: Name, by: ProvenBy = None, reason: Reason = None) -> None:
     """Record that a version is no longer in use."""
+    from flows.steps.accounts import Permission
     from flows.steps.release import withdraw
 
-    withdraw(open_site(), model, version, by=by, reason=reason)
+    site = open_site()
+    who = identified(site, by, needs=Permission.SUBMIT, purpose="record a withdrawal")
+    withdraw(site, model, version, by=who, reason=reason)
     say(f"{model} version {version} is recorded as withdrawn.")

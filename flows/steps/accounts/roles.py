@@ -15,7 +15,7 @@ class Permission(StrEnum):
     TRANSCRIPTS = auto()
     ACKNOWLEDGE = auto()
     SUBMIT = auto()
-    """Author a plan, state a root cause, send data."""
+    """Author a plan, record a release, send data."""
     SIGN = auto()
     ADMINISTER = auto()
 
@@ -40,6 +40,13 @@ class Person(Record):
     """As it is printed beside a signature."""
     role: Role
     via: Literal["password", "oidc", "token"]
+    token: str | None = None
+    """Which token, in words."""
+
+    @property
+    def recorded_as(self) -> str:
+        """What a token does is never put down to its owner alone."""
+        return f"{self.username} ({self.token})" if self.token else self.username
 
     def may(self, permission: Permission) -> bool:
         return permission in GRANTS[self.role] and not (self.via == "token" and permission in _IN_PERSON)

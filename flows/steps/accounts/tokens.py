@@ -12,8 +12,10 @@ from evidence.schema.accounts import tokens
 from evidence.stores.database import now
 from evidence.versions import clean_name
 from flows.steps.accounts import directory
+from flows.steps.accounts.credentials import Refused
 from flows.steps.accounts.directory import Account, hashed, new_secret
-from flows.steps.accounts.events import TokenChange
+from flows.steps.accounts.events import FailedAttempt, TokenChange
+from flows.steps.accounts.limits import enter_stray
 from flows.steps.accounts.roles import GRANTS, Person, Role, role_named
 from flows.steps.site import Site
 
@@ -76,7 +78,17 @@ def bearer_of(site: Site, secret: str) -> Person | None:
     if owner is None:
         return None
     role = token.role if token.role in roles_open_to(owner) else owner.role
-    return owner.model_copy(update={"role": role, "via": "token"})
+    return owner.model_copy(update={"role": role, "via": "token", "token": f"token {token.id}"})
+
+
+def confirm_token(site: Site, secret: str, *, purpose: str) -> Person:
+    """As `bearer_of`, for a command. A refusal is entered in the ledger."""
+    if bearer := bearer_of(site, secret):
+        return bearer
+    cause = "the token is unknown, expired or revoked"
+    with site.database.writing() as connection:
+        enter_stray(connection, FailedAttempt(purpose=purpose, cause=cause))
+    raise Refused("VIGIL_TOKEN", cause, "See `vigil token list`.")
 
 
 def list_tokens(site: Site, username: str | None = None) -> list[Token]:

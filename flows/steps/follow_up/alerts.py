@@ -37,9 +37,7 @@ class Acknowledgement(Event):
 def acknowledge(site: Site, alert_id: int, person: Person | str, note: str) -> Alert:
     """End an alert's reminders. A bare name is for an installation without accounts."""
     place = f"alert {alert_id}"
-    if isinstance(person, Person) and not person.may(Permission.ACKNOWLEDGE):
-        raise InputError(place, f"the role {person.role} cannot acknowledge alerts", "Ask an engineer or an officer.")
-    by = person.username if isinstance(person, Person) else people.person(person)
+    by = people.actor(site, person, Permission.ACKNOWLEDGE)
     note = _stated(note)
     with site.database.writing() as connection:
         if (alert := outbox.find(connection, alert_id)) is None:

@@ -17,7 +17,6 @@ from evidence.stores import ledger, outbox
 from evidence.stores.database import now
 from flows.steps import people
 from flows.steps.accounts import Permission, Person, any_accounts, directory
-from flows.steps.accounts.roles import holders
 from flows.steps.follow_up.alerts import acknowledge
 from flows.steps.site import Site
 
@@ -71,8 +70,8 @@ def case_of_alert(cases: list[Case], alert: int, raised_at: datetime) -> Case | 
 
 def open_case(site: Site, alert_id: int, person: Person | str, *, owner: str | None = None) -> Case:
     """It acknowledges the alert too. A bare name is for an installation without accounts."""
-    by = _actor(site, person, "opened")
-    owner = _owner(site, owner or by)
+    by = people.actor(site, person, permission_for("opened"))
+    owner = _owner(site, owner or (person.username if isinstance(person, Person) else by))
     with site.database.writing() as connection:
         if (alert := outbox.find(connection, alert_id)) is None:
             raise NotFound(f"Alert {alert_id}", "there is no such alert", "Look its number up in the list of alerts.")
@@ -106,7 +105,7 @@ def add_step(
     owner: str | None = None,
     aware_at: str | None = None,
 ) -> Case:
-    by, text = _actor(site, person, action), people.stated_reason(text, "The text")
+    by, text = people.actor(site, person, permission_for(action)), people.stated_reason(text, "The text")
     if action in _ASKED and not text:
         raise InputError("The text", "it is empty", f"{_ASKED[action]} {PERMANENT}")
     owner = _owner(site, owner or "") if action == "assigned" else None
@@ -149,18 +148,6 @@ def _find(connection: Connection, number: int) -> Case:
     for case in cases_of(each for each in read_steps(connection) if each[1].case == number):
         return case
     raise NotFound(f"Follow-up case {number}", "there is no such case", "Look its number up in the list of cases.")
-
-
-def _actor(site: Site, person: Person | str, action: Action) -> str:
-    if isinstance(person, str):
-        if any_accounts(site):
-            raise InputError(
-                "--by", "a name alone does not do once there are accounts", "Give a username and password."
-            )
-        return people.person(person)
-    if not person.may(permission := permission_for(action)):
-        raise InputError(person.username, "this is not for their role", f"It takes the role {holders(permission)}.")
-    return person.username
 
 
 def possible_owners(site: Site) -> list[Person]:
