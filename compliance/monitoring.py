@@ -78,6 +78,8 @@ class Monitoring(Record):
     positive: Label | None = None
     negative: Labels | None = None
     patient: str | None = None
+    one_row_per_patient: bool = False
+    """States that rows which look alike belong to different patients."""
     subgroups: Names | None = None
     features: Names | None = None
     categorical: Names = ()
