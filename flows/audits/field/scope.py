@@ -1,7 +1,7 @@
 """Which days and columns a field audit reads, and the form in which it hands on what it counted."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 
 from evidence.observations import Observation
@@ -29,6 +29,8 @@ class Scope:
     threshold: float = 0.5
     lower_is_riskier: bool = False
     subgroups: tuple[str, ...] = ()
+    names: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By subgroup column, what each label may be called outside the workspace."""
     features: tuple[str, ...] = ()
     categorical: frozenset[str] = frozenset()
     reference: Days | None = None
