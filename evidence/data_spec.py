@@ -35,6 +35,8 @@ class DataSpec(Record):
     """Where a version may retune its threshold."""
     subgroups: Names = ()
     patient: str | None = None
+    one_row_per_patient: bool = False
+    """States that rows which look alike belong to different patients."""
     features: Names | None = None
     not_features: Names = ()
     """Columns, such as row ids and times, that a model is given only if it or `features` names them."""

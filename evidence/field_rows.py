@@ -37,7 +37,7 @@ def group(name: str) -> str:
 
 
 class FieldRows(Protocol):
-    """One version's predictions, each once and with its latest outcome, as they stood when this was opened."""
+    """One version's predictions, each once and with the outcome that stands, as they stood when this was opened."""
 
     @property
     def columns(self) -> Collection[str]:
@@ -53,7 +53,11 @@ class FieldRows(Protocol):
 
     @property
     def corrections(self) -> int:
-        """Outcomes that a later one superseded."""
+        """Outcomes that were sent both as positive and as negative."""
+
+    @property
+    def overwritten(self) -> int:
+        """Positive outcomes that an earlier release let a negative replace. They are null until they are sent again."""
 
     def read(self, columns: Sequence[str], since: date, until: date) -> Iterator["pa.RecordBatch"]:
         """The rows of these days (UTC, both included), in any order and some hundred thousand at a time.

@@ -79,7 +79,7 @@ def test_a_batch_saved_in_another_form_changes_nothing(site, form):
 
 def test_a_correction_is_traced_and_no_old_batch_undoes_it(site):
     send(site, THREE)
-    assert counted(send(site, "id,sepsis\n7.0,0\n9,0\n")) == {"outcomes": 1, "corrected": 1}
+    assert counted(send(site, "id,sepsis\n7.0,0\n9,0\n", revert=True)) == {"outcomes": 1, "corrected": 1}
     overlapping = send(site, THREE + row("10", score=0.4))
     assert counted(overlapping) == {"predictions": 1, "repeated": 2, "held_back": 1}
     assert "--revert" in overlapping.notes[0]
@@ -88,7 +88,7 @@ def test_a_correction_is_traced_and_no_old_batch_undoes_it(site):
     assert counted(send(site, "id,sepsis\n9,1\n", revert=True)) == {"corrected": 1}
     steps = trace(site, MODEL, "1", "09").outcomes
     assert [(step.batch.number, step.positive) for step in steps] == [(1, True), (2, False), (4, True)]
-    assert open_rows(site, MODEL, "1").corrections == 2
+    assert open_rows(site, MODEL, "1").corrections == 1
 
 
 @pytest.mark.parametrize("spelling", ["01007", "1007.0", '"1,007"', "1\u00a0007", "1\u202f007", "1.007E+03"])
@@ -205,7 +205,7 @@ def test_any_run_of_batches_leaves_what_a_plain_model_of_the_rules_does(site, sm
         for n, label in given.items():
             if label and label not in labels.setdefault(n, []):
                 labels[n].append(label)
-    assert outcomes(site) == [labels[n][-1] == "1" if n in labels else None for n in sorted(predicted)]
+    assert outcomes(site) == ["1" in labels[n] if n in labels else None for n in sorted(predicted)]
     rows = open_rows(site, MODEL, "1")
     assert (rows.orphans, rows.corrections) == (
         len(labels.keys() - predicted),
@@ -286,7 +286,7 @@ def test_postgres_as_source_and_catalogue_with_rows_in_s3(tmp_path, postgres_url
         with pytest.raises(InputError, match="the database refused it"):
             ask(site, postgres_url, query)
     assert ask(site, postgres_url, "SELECT * FROM visits WHERE ward LIKE 'I%'").counts.predictions == 3
-    assert counted(send(site, THREE.replace("yes", "no"))) == {"repeated": 2, "corrected": 1}
+    assert counted(send(site, THREE.replace("yes", "no"), revert=True)) == {"repeated": 2, "corrected": 1}
     assert (retention.erase_expired(site), outcomes(site)) == (0, [None, None, False])
 
 

@@ -21,6 +21,7 @@ _COUNTS = {
     "predictions": "New predictions",
     "outcomes": "New outcomes",
     "corrected": "Outcomes corrected",
+    "held_back": "Outcomes not taken",
     "matched": "Waiting outcomes now matched",
     "orphans": "Outcomes without a prediction, kept until it comes",
     "repeated": "Rows that had come before",
@@ -37,7 +38,7 @@ def ingest(
     dates: Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read 01/02/2026.")] = None,
     zone: Annotated[str | None, typer.Option(help="Of times that name none.", show_default="UTC")] = None,
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is in doubt.")] = None,
-    revert: Annotated[bool, typer.Option("--revert", help="Also take outcomes that undo a correction.")] = False,
+    revert: Annotated[bool, typer.Option("--revert", help="Take back events, or an earlier correction.")] = False,
     simulated: Annotated[bool, typer.Option("--simulated", help="The rows were generated; page one says so.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -91,7 +92,7 @@ def trace(model: Name, version: Name, row: Annotated[str, typer.Argument(metavar
             (
                 "positive" if step.positive else "negative",
                 *(step.batch.number, f"{step.batch.at:%Y-%m-%d %H:%M}", step.batch.by),
-                "stands" if step is found.outcomes[-1] else "superseded",
+                step.state,
             )
             for step in found.outcomes
         ),

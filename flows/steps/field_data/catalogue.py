@@ -34,7 +34,7 @@ class Counts(Record):
     repeated: int = Field(default=0, description="Rows that had come before, in this batch or another.")
     outcomes: int = Field(default=0, description="First outcomes of predictions.")
     corrected: int = Field(default=0, description="Outcomes that supersede another.")
-    held_back: int = Field(default=0, description="Outcomes not taken, because they would undo a correction.")
+    held_back: int = Field(default=0, description="Outcomes not taken: they would undo an event or a correction.")
     orphans: int = Field(default=0, description="New outcomes without a prediction. They wait for it.")
     matched: int = Field(default=0, description="Waiting outcomes whose prediction came in this batch.")
     expired: int = Field(default=0, description="Predictions not stored, being older than the plan's retention.")
@@ -77,7 +77,7 @@ class Erasure(Event):
 class Part(Record):
     """One Parquet file of rows in the order of their ids, all from one month."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     file: Stored
     index: Stored
     """The first four bytes of each id, which tell whether the file is worth opening."""
@@ -89,6 +89,8 @@ class Part(Record):
     rows: int
     outcomes: int
     corrections: int
+    overwritten: int = 0
+    """As in `FieldRows`. Format 1 did not count them."""
 
 
 class Holdings(Record):
@@ -97,7 +99,7 @@ class Holdings(Record):
     predictions: int
     outcomes: int = Field(description="How many of the predictions have one.")
     orphans: int = Field(description="Outcomes that wait for their prediction.")
-    corrections: int
+    corrections: int = Field(description="Outcomes that were sent both as positive and as negative.")
     first: date | None = Field(description="The day of the earliest prediction, in UTC.")
     last: date | None
 

@@ -18,10 +18,8 @@ from evidence.tables import Column, Table
 from evidence.tables.cells import Typist, missing
 from evidence.tables.numerals import Numerals
 from evidence.tables.roles import read_groups, read_patients, unguarded
+from flows.steps.field_data.outcomes import UNKNOWN
 from flows.steps.field_data.store import TEXT
-
-UNKNOWN = -1
-"""Among outcomes, beside 0 and 1."""
 
 _VARIED = 5000
 _NOT_YET = r"(?i:unknown|unk|missing|pending|tbd|not (?:known|available|recorded))|\?"

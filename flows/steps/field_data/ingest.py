@@ -6,13 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from sqlalchemy import func, select
-
 from compliance.history import History
 from evidence.column_names import fold
 from evidence.errors import InputError, NotFound, ServiceError, suggest
 from evidence.field_rows import ID
 from evidence.files import MEGABYTE
+from evidence.labels import label_key
 from evidence.schema.field import batches
 from evidence.stores.database import now
 from evidence.tables import Table
@@ -21,7 +20,7 @@ from evidence.tables.query import read_query
 from evidence.versions import clean_name
 from flows.steps.field_data import open_rows
 from flows.steps.field_data.batch import Spool
-from flows.steps.field_data.catalogue import Arrival, Channel, Counts, Receipt, columns_of
+from flows.steps.field_data.catalogue import Arrival, Channel, Counts, Receipt, arrivals, columns_of, monitoring_of
 from flows.steps.field_data.layout import Layout
 from flows.steps.field_data.merge import Merge
 from flows.steps.field_data.options import Options
@@ -76,10 +75,11 @@ def ingest(
     layout, retention = Layout.of(site, approval), Retention.of(approval.plan)
     with changing(site, model, version) as change, scratch_file(site) as scratch:
         with site.database.reading() as connection:
-            last = connection.scalar(select(func.max(batches.c.number)).filter_by(model=model, version=version))
-        reader, number = Reader(model, layout, options, site.pseudonyms, columns_of(change.before)), (last or 0) + 1
-        batch = reader.read(pieces(layout), Spool(scratch))
-        counts = Merge(batch, change, number, retention, revert=options.revert).run() if batch else Counts()
+            earlier = arrivals(connection, model, version)
+        reader, number = Reader(model, layout, options, site.pseudonyms, columns_of(change.before)), len(earlier) + 1
+        counts, other_label = Counts(), _with_another_label(history, earlier)
+        if batch := reader.read(pieces(layout), Spool(scratch)):
+            counts = Merge(batch, change, number, retention, revert=options.revert, other_label=other_label).run()
         if batch and change.added:
             arrival = Arrival(
                 version=version,
@@ -119,11 +119,18 @@ def scratch_file(site: Site) -> Iterator[IO[bytes]]:
         raise ServiceError(f"Cannot write to {site.settings.home}: {error.strerror}.\nMake room there.") from None
 
 
+def _with_another_label(history: History, earlier: list[Arrival]) -> set[int]:
+    """The batches whose outcomes meant something else than they do in the plan in force."""
+    plans = {each.number: monitoring_of(each.plan) for each in history.approvals}
+    meanings = {number: (fold(each.label or ""), label_key(each.positive)) for number, each in plans.items()}
+    return {each.number for each in earlier if meanings[each.plan] != meanings[history.approvals[-1].number]}
+
+
 def _not_taken(counts: Counts, retention: Retention) -> Iterator[str]:
     if counts.held_back:
         yield (
-            f"Outcomes not taken, since they would undo a correction: {counts.held_back:,}. "
-            "If this batch is right and the correction was wrong, send it again with `--revert`."
+            f"Outcomes not taken, since they would undo an event or a correction, as an old export does: "
+            f"{counts.held_back:,}. If what is stored is wrong, send just the right outcomes with `--revert`."
         )
     if counts.expired:
         yield f"Predictions not stored, since the plan keeps none from before {retention.since}: {counts.expired:,}."

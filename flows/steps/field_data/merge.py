@@ -1,11 +1,10 @@
 """Bringing a batch together with what is stored. Only parts that may hold one of its ids are opened."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evidence.field_rows import ID, OUTCOME, TIME
@@ -13,9 +12,9 @@ from evidence.files import MEGABYTE
 from evidence.stores.database import now
 from flows.steps.field_data.batch import Batch, Rows, first_difference
 from flows.steps.field_data.catalogue import Counts, Part
-from flows.steps.field_data.cells import UNKNOWN
+from flows.steps.field_data.outcomes import TRAIL, UNKNOWN, Trail, outcomes_in, with_trails
 from flows.steps.field_data.retention import Retention
-from flows.steps.field_data.store import MOMENT, TEXT, TRAIL, Change, Keys, kinds_in, may_hold, prefixes, read_part
+from flows.steps.field_data.store import MOMENT, TEXT, Change, Keys, kinds_in, may_hold, prefixes, read_part
 
 PART_ROWS = 250_000
 PART_BYTES = 32 * MEGABYTE
@@ -26,9 +25,18 @@ _ONE_ID = "Ids that differ only in leading zeros or letter case are one id."
 class Merge:
     """It works on the batch's distinct ids, in order: a `position` is among these, and a `row` is the batch's."""
 
-    def __init__(self, batch: Batch, change: Change, number: int, retention: Retention, *, revert: bool) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        change: Change,
+        number: int,
+        retention: Retention,
+        *,
+        revert: bool,
+        other_label: Collection[int],
+    ) -> None:
         self._batch, self._change, self._number = batch, change, number
-        self._retention, self._revert = retention, revert
+        self._retention, self._revert, self._other_label = retention, revert, other_label
         row_bytes = 1 + batch.spool.size // max(1, batch.spool.rows)
         self._step = max(1, min(PART_ROWS, PART_BYTES // row_bytes))
         self._counts = Counter(rows=len(batch.keys))
@@ -92,36 +100,43 @@ class Merge:
                 self._change.replace(part, table.filter(~leaving))
             return
         self._new[positions[found]] = False
+        lacking = {}
         if self._batch.times is not None:
-            self._check_unchanged(table.filter(found), self._rows[positions[found]])
+            rows = self._rows[positions[found]]
+            sent = self._batch.predictions(rows)
+            self._check_unchanged(sent, table.filter(found), rows)
+            lacking = {name: sent[name] for name in sent.column_names if name not in table.column_names}
         given = np.where(found, self._outcomes[positions], UNKNOWN)
-        as_before = (given == _outcomes_in(table)) | ((given == UNKNOWN) & (self._batch.times is not None))
+        as_before = (given == outcomes_in(table)) | ((given == UNKNOWN) & (self._batch.times is not None))
         self._counts["repeated"] += int((found & as_before).sum())
-        if (table := self._settle(table, given, "outcomes")) is not stored:
+        table = self._settle(table, given, "outcomes")
+        if lacking:  # these rows first came without a column, such as the patient's
+            self._change.replace(part, table.filter(~found))
+            known = table.filter(found)
+            widened = pa.table(dict(zip(known.column_names, known.columns, strict=True)) | lacking)
+            self._change.add(widened, waiting=False)
+        elif table is not stored:
             self._change.replace(part, table)
 
-    def _check_unchanged(self, stored: pa.Table, rows: Rows) -> None:
-        if found := first_difference(self._batch.predictions(rows), stored, rows):
+    def _check_unchanged(self, sent: pa.Table, stored: pa.Table, rows: Rows) -> None:
+        if found := first_difference(sent, stored, rows):
             cause = f"a prediction with this id came in an earlier batch, with another `{found[1]}`"
             remedy = f"A prediction is never changed. Remove the row, or give a new prediction a new id. {_ONE_ID}"
             raise self._batch.refusal(rows[found[0]], cause, remedy)
 
     def _settle(self, table: pa.Table, given: NDArray[np.int8], counted_as: str) -> pa.Table:
         """The table with these outcomes, or the same table if they change nothing."""
-        held = _outcomes_in(table)
-        first, contrary = (given != UNKNOWN) & (held == UNKNOWN), (given != UNKNOWN) & (held == 1 - given)
-        # What contradicts a correction is what was corrected: most likely, an old export sent again.
-        undoes = contrary & np.asarray(pc.match_substring(table[TRAIL], " ").fill_null(False)) & (not self._revert)
-        changed = first | (contrary & ~undoes)
-        self._counts[counted_as] += int(first.sum())
-        self._counts["corrected"] += int((contrary & ~undoes).sum())
-        self._counts["held_back"] += int(undoes.sum())
-        if not changed.any():
-            return table
-        number, space = pa.scalar(str(self._number), TEXT), pa.scalar(" ", TEXT)
-        longer = pc.binary_join_element_wise(table[TRAIL], number, space).fill_null(number)
-        settled = pc.if_else(changed, given == 1, table[OUTCOME]), pc.if_else(changed, longer, table[TRAIL])
-        return _with_outcomes(table.drop_columns([OUTCOME, TRAIL]), *settled)
+
+        def extended(text: str, outcome: int) -> Trail:
+            trail = Trail.parse(text)
+            return trail.after(self._number, outcome, on_purpose=self._revert, other_label=self._other_label)
+
+        settled = with_trails(table, given, extended)
+        before, after = outcomes_in(table), outcomes_in(settled)
+        self._counts[counted_as] += int(((before == UNKNOWN) & (after != UNKNOWN)).sum())
+        self._counts["corrected"] += int(((before != UNKNOWN) & (after != before)).sum())
+        self._counts["held_back"] += int(((given != UNKNOWN) & (after != given)).sum())
+        return table if settled[TRAIL].equals(table[TRAIL]) else settled
 
     def _add_orphans(self) -> None:
         for positions in _slices(np.flatnonzero(self._new & (self._outcomes != UNKNOWN)), self._step):
@@ -169,10 +184,6 @@ def _find(keys: Keys, among: Keys) -> tuple[Rows, NDArray[np.bool_]]:
     """Where each key stands among those that are in order, and whether it is there at all."""
     positions = np.searchsorted(among, keys).clip(max=len(among) - 1)
     return positions, among[positions] == keys if len(among) else np.zeros(len(keys), dtype=np.bool_)
-
-
-def _outcomes_in(table: pa.Table) -> NDArray[np.int8]:
-    return np.asarray(table[OUTCOME].cast(pa.int8()).fill_null(UNKNOWN))
 
 
 def _with_outcomes(table: pa.Table, outcomes: pa.Array, trails: pa.Array) -> pa.Table:

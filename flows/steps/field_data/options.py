@@ -11,5 +11,5 @@ class Options(Record):
     dates: Literal["day-first", "month-first"] | None = Field(default=None, description="How to read 01/02/2026.")
     zone: str | None = Field(default=None, description="The zone of times that name none, such as Europe/Berlin.")
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
-    revert: bool = Field(default=False, description="Also take outcomes that undo an earlier correction.")
+    revert: bool = Field(default=False, description="Its outcomes correct those stored, events included.")
     simulated: bool = Field(default=False, description="The rows were generated, which page one then says.")

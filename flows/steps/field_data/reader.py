@@ -22,6 +22,7 @@ from flows.steps.field_data.catalogue import Kind
 from flows.steps.field_data.clock import Clock
 from flows.steps.field_data.layout import EXCHANGE, FLAG, Layout
 from flows.steps.field_data.options import Options
+from flows.steps.field_data.outcomes import UNKNOWN
 
 ROW_LIMIT = 15_000_000
 
@@ -115,7 +116,7 @@ class Reader:
 
     def _outcomes(self, table: Table, rows: int) -> NDArray[np.int8]:
         if (column := self._find(table, self._plan.label)) is None:
-            return np.full(rows, cells.UNKNOWN, dtype=np.int8)
+            return np.full(rows, UNKNOWN, dtype=np.int8)
         cause = f"this label is neither the plan's positive one, `{self._plan.positive}`, nor a negative one"
         remedy = "Correct it, leave it empty until it is known, or list it under `negative` in the plan."
         return cells.classes(column, label_key(self._plan.positive), self.layout.negative, cause, remedy)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +13,7 @@ from evidence.errors import IntegrityError, ServiceError
 from evidence.field_rows import ID, OUTCOME, PATIENT, TIME, feature, group
 from evidence.schema.field import batches, parts
 from flows.steps.field_data.catalogue import Holdings, Kind, Part, columns_of, live_parts
-from flows.steps.field_data.store import MOMENT, TEXT, read_part
+from flows.steps.field_data.store import MOMENT, TEXT, overwritten_in, read_part
 from flows.steps.site import Site
 
 
@@ -29,6 +30,14 @@ class StoredRows:
         self.holdings = Holdings.of(self._parts)
         self.columns: Collection[str] = set(self._kinds)
         self.orphans, self.corrections = self.holdings.orphans, self.holdings.corrections
+
+    @cached_property
+    def overwritten(self) -> int:
+        return sum(
+            overwritten_in(self._open(part, [OUTCOME])) if part.format == 1 else part.overwritten
+            for part in self._parts
+            if part.corrections
+        )
 
     def read(self, columns: Sequence[str], since: date, until: date) -> Iterator[pa.RecordBatch]:
         for part in self._parts:

@@ -20,12 +20,11 @@ from evidence.schema.field import parts
 from evidence.stores.database import now
 from evidence.stores.leases import Lease
 from flows.steps.field_data.catalogue import FOLDER, Kind, Part, live_parts
+from flows.steps.field_data.outcomes import TRAIL, Trail, outcomes_in, with_trails
 from flows.steps.site import Site
 
 Keys = NDArray[np.uint64]
 
-TRAIL = "trail"
-"""The number of each batch that set the row's outcome, with spaces between. Each but the first reversed it."""
 MOMENT = pa.timestamp("ms", "UTC")
 TEXT = pa.large_string()
 GRACE = timedelta(hours=1)
@@ -37,7 +36,16 @@ def folder_of(model: str, version: str) -> str:
 
 
 def read_part(site: Site, part: Part, columns: Sequence[str] | None = None) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(site.workspace.read(part.file))).read(columns, use_threads=False)
+    """In the present format."""
+    file = pq.ParquetFile(pa.BufferReader(site.workspace.read(part.file)))
+    if part.format > 1 or (columns and OUTCOME not in columns):
+        return file.read(columns, use_threads=False)
+    table = file.read(columns and list(dict.fromkeys([*columns, TRAIL])), use_threads=False)
+    return with_trails(table, outcomes_in(table), Trail.of_format_1)
+
+
+def overwritten_in(table: pa.Table) -> int:
+    return int(pc.sum(pc.and_(table[OUTCOME].is_null(), table[TRAIL].is_valid()), min_count=0).as_py())
 
 
 def prefixes(keys: Keys) -> NDArray[np.uint32]:
@@ -77,7 +85,9 @@ class Change:
         texts = [each.name for each in table.schema if each.type == TEXT]
         pq.write_table(table, sink, use_dictionary=texts, write_statistics=False)
         first, last = (each.date() for each in pc.min_max(table[TIME]).as_py().values())
+        both_ways = pc.and_(*(pc.match_substring(table[TRAIL], sign) for sign in "+-"))
         part = Part(
+            format=2,
             file=self.site.workspace.put(f"{key}.parquet", sink.getvalue().to_pybytes()),
             index=self.site.workspace.put(f"{key}.index", prefixes(table[ID].to_numpy()).tobytes()),
             waiting=waiting,
@@ -86,7 +96,8 @@ class Change:
             columns=kinds_in(table),
             rows=len(table),
             outcomes=len(table) - table[OUTCOME].null_count,
-            corrections=pc.sum(pc.count_substring(table[TRAIL], " ")).as_py() or 0,
+            corrections=pc.sum(both_ways, min_count=0).as_py(),
+            overwritten=overwritten_in(table),
         )
         self.added.append(part)
 

@@ -1,31 +1,36 @@
 """The history of one row's outcome."""
 
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlalchemy import select
 
 from evidence.errors import NotFound
 from evidence.field_rows import ID, OUTCOME
 from evidence.records import Record
-from evidence.schema.field import batches
 from evidence.tables.table import Origin, encode
-from flows.steps.field_data.catalogue import Arrival, live_parts
+from flows.steps.field_data.catalogue import Arrival, arrivals, live_parts
 from flows.steps.field_data.cells import hashed_ids
-from flows.steps.field_data.store import TEXT, TRAIL, may_hold, prefixes, read_part
+from flows.steps.field_data.outcomes import TRAIL, Trail
+from flows.steps.field_data.store import TEXT, may_hold, prefixes, read_part
 from flows.steps.lookup import known_history
 from flows.steps.site import Site
+
+State = Literal["stands", "superseded", "not taken", "in doubt"]
 
 
 class Step(Record):
     positive: bool
     batch: Arrival
+    state: State
 
 
 class Trace(Record):
     has_prediction: bool
     outcomes: list[Step]
-    """Oldest first; the last one stands."""
+    """Oldest first."""
 
 
 def trace(site: Site, model: str, version: str, row: str) -> Trace:
@@ -34,17 +39,19 @@ def trace(site: Site, model: str, version: str, row: str) -> Trace:
     key = hashed_ids(column, site.pseudonyms, f"rows of {model}")
     with site.database.reading() as connection:
         parts = live_parts(connection, model, version)
+        batches = {each.number: each for each in arrivals(connection, model, version)}
     for part in parts:
         if may_hold(site, part, prefixes(key.to_numpy())):
             table = read_part(site, part, [ID, OUTCOME, TRAIL])
             for found in table.filter(pc.equal(table[ID], key[0])).to_pylist():
-                trail = _arrivals(site, model, version, [int(each) for each in (found[TRAIL] or "").split()])
-                steps = [Step(positive=found[OUTCOME] ^ n % 2, batch=each) for n, each in enumerate(trail[::-1])]
-                return Trace(has_prediction=not part.waiting, outcomes=steps[::-1])
+                steps = list(_steps(Trail.parse(found[TRAIL] or ""), batches))
+                return Trace(has_prediction=not part.waiting, outcomes=steps)
     raise NotFound(f"{model} version {version}", "no row that is kept has this id", "Check the id and the version.")
 
 
-def _arrivals(site: Site, model: str, version: str, numbers: list[int]) -> list[Arrival]:
-    bodies = select(batches.c.body).filter_by(model=model, version=version).where(batches.c.number.in_(numbers))
-    with site.database.reading() as connection:
-        return list(map(Arrival.model_validate_json, connection.scalars(bodies.order_by(batches.c.number))))
+def _steps(trail: Trail, batches: Mapping[int, Arrival]) -> Iterator[Step]:
+    for count, entry in enumerate(trail.entries, 1):
+        state: State = "superseded" if Trail(trail.entries[:count]).standing == entry else "not taken"
+        if trail.standing in (None, entry):
+            state = "stands" if trail.standing else "in doubt"
+        yield Step(positive=bool(entry.outcome), batch=batches[entry.batch], state=state)
