@@ -77,6 +77,10 @@ class Method(ABC):
         """How many independent cases of a group are in the metric's denominator, which `min_group` is held against."""
         return rows[0].people or len({row.cluster for row in select(metric, rows)})
 
+    def is_incomplete(self, metric: Metric, rows: Rows) -> bool:
+        """Whether any of the rows that the metric selects is lacking, so that it has a worst and a best case."""
+        return any(row.status != "ok" for row in rows)
+
     def left_out(self, metric: Metric, rows: Rows) -> tuple[str, ...]:
         """The groups that the figure says nothing about, for page one."""
         return ()
