@@ -22,4 +22,4 @@ __all__ = [
     "summaries",
 ]
 
-REVISION = "0005"
+REVISION = "0006"

@@ -1,6 +1,6 @@
 """People, and their ways in. Every secret is held as a hash."""
 
-from sqlalchemy import Boolean, Column, ForeignKey, Integer, Table, Text, UniqueConstraint
+from sqlalchemy import Boolean, Column, ForeignKey, Integer, Table, Text, UniqueConstraint, false
 
 from evidence.schema.core import metadata
 
@@ -20,6 +20,10 @@ accounts = Table(
     Column("locked_until", Text),
     Column("link_hash", Text, unique=True),
     Column("link_expires_at", Text),
+    Column("unconfirmed", Boolean, nullable=False, server_default=false()),
+    Column("was_officer", Boolean, nullable=False, server_default=false()),
+    Column("unconfirmed_until", Text),
+    Column("provider_login_at", Text),
     UniqueConstraint("issuer", "subject", name="one_account_for_each_identity"),
 )
 
@@ -43,6 +47,7 @@ tokens = Table(
     Column("created_at", Text, nullable=False),
     Column("expires_at", Text, nullable=False),
     Column("revoked_at", Text),
+    Column("created_by", Text),
 )
 
 tallies = Table(

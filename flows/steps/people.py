@@ -3,7 +3,6 @@
 from evidence.errors import InputError
 from evidence.versions import clean_name
 from flows.steps.accounts import Permission, Person, any_accounts
-from flows.steps.accounts.roles import holders
 from flows.steps.site import Site
 
 REASON_LIMIT = 2000
@@ -24,7 +23,7 @@ def actor(site: Site, by: Person | str, needs: Permission) -> str:
             raise InputError("--by", "a name alone does not do once there are accounts", remedy)
         return person(by)
     if not by.may(needs):
-        raise InputError(by.recorded_as, "this is not for their role", f"It takes the role {holders(needs)}.")
+        raise InputError(by.recorded_as, *by.refusal(needs))
     return by.recorded_as
 
 

@@ -132,7 +132,7 @@ def test_an_acknowledgement_goes_in_the_ledger_once_with_all_three_times(site):
     deliver_alerts(site)
     officer = person(site, "officer")
     for alert_id, by, note, cause in (
-        (alert.id, person(site, "viewer"), "Seen.", "not for their role"),
+        (alert.id, person(site, "viewer"), "Seen.", "role viewer does not allow"),
         (alert.id, officer, " \0\n", "empty"),
         (alert.id, officer, "x" * 2001, "limit"),
         (10**30, officer, "Seen.", "no such alert"),

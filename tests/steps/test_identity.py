@@ -7,6 +7,7 @@ import pytest
 
 from evidence.errors import InputError
 from flows.steps.accounts import tokens
+from flows.steps.accounts.owners import use_link
 from flows.steps.release import release, withdraw
 from tests.support.portal import PASSWORD, person
 from tests.support.world import quiz_plan
@@ -66,3 +67,20 @@ def test_a_pipeline_releases_by_its_token_and_under_no_other_name(world, vigil):
     tokens.revoke_token(world.site, identifier, by="ci")
     assert "revoked" in vigil("withdraw", *URGENT, token=works).err
     assert uses(world) == [("release", f"ci (token {identifier})")]
+
+
+def test_a_token_that_the_operator_made_for_an_officer_names_the_operator(world, vigil):
+    token = vigil("token", "create", "ada", "--label", "deploy", "--role", "engineer").out.strip()
+    assert vigil("release", *URGENT, token=token).code == 0
+    assert uses(world)[0][1].endswith("(command line))")
+
+
+def test_a_reset_at_the_command_line_gives_nobody_an_officers_name(world, vigil):
+    person(world.site, "officer", "grace")
+    link = vigil("account", "reset", "ada").out.strip()
+    use_link(world.site, link.rpartition("/")[2], new := "maple lantern river stone", "127.0.0.1")
+    assert "second person" in vigil("release", *URGENT, "--by", "ada", typed=new).err
+    assert "it takes an officer" in vigil("account", "confirm", "ada").err
+    assert vigil("account", "confirm", "ada", "--by", "ada", typed=new).code == 2
+    assert vigil("account", "confirm", "ada", "--by", "grace", typed=PASSWORD).code == 0
+    assert vigil("release", *URGENT, "--by", "ada", typed=new).code == 0

@@ -12,6 +12,8 @@ import uvicorn
 from evidence.stores import ledger
 from evidence.stores.locks import file_lock
 from evidence.stores.outbox import Notice
+from flows.steps.accounts.administration import add_account
+from flows.steps.accounts.owners import use_link
 from flows.steps.audit.observer import Observer
 from flows.steps.audit.progress import Recorder
 from flows.steps.plans import proposals
@@ -88,6 +90,7 @@ def build(folder, keys):
     sign(world.site, ids["pass"], "approved", username="officer", password=PASSWORD)
     draft = freeze(world.site, check_plan(world.write("plan.yaml", biopsy | {"revision": "B"})), "engineer", "Revised.")
     ids["proposal"] = proposals.submit(world.site, draft, (), username="engineer", password=PASSWORD).id
+    use_link(world.site, add_account(world.site, "new", "A new engineer", "engineer", by="admin").secret, PASSWORD, "")
     episodes.report(world.site, "registry", Notice("vigil: the registry cannot be reached", "It has not answered."))
     with world.site.database.writing() as connection:
         ids["unknown"] = ledger.append(connection, "from the future", "biopsy", '{"by": "@a", "size": [1, 2]}').position
@@ -149,6 +152,7 @@ def every_page(show):
         "case": f"/audits/{ids['unsigned']}/cases/{case}",
         "sign": f"/audits/{ids['pass']}/sign",
         "proposal": f"/proposals/{ids['proposal']}",
+        "confirmation": "/confirmations/new",
         "alert": "/alerts/1",
         "entry": "/trail/2",
         "entry-unknown": f"/trail/{ids['unknown']}",

@@ -6,6 +6,7 @@ import typer
 
 from vigil.cli.console import say, say_table, warn
 from vigil.cli.options import login_name
+from vigil.cli.passwords import password_of
 from vigil.cli.site import drain_outbox, open_site
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ def add(
 
     site = open_site()
     first = not any_accounts(site)
-    _hand_over(site, add_account(site, username, name, role, email, by=_operator()))
+    _hand_over(site, add_account(site, username, name, role, email, by=_operator(), operator=True))
+    _say_what_is_owed(site, username)
     if first:
         warn("From now on a plan takes two people: its author runs `vigil plan submit`, and an officer approves it.")
 
@@ -58,8 +60,33 @@ def role(username: str, role: Annotated[str, typer.Argument(help=_ROLES)]) -> No
     """Change a role, at once."""
     from flows.steps.accounts.administration import set_role
 
-    set_role(open_site(), username, role, by=_operator())
+    site = open_site()
+    set_role(site, username, role, by=_operator())
     say(f"{username} has the role {role}.")
+    _say_what_is_owed(site, username)
+
+
+@account.command()
+def confirm(
+    username: str,
+    by: Annotated[str | None, typer.Option(metavar="USER", help="The officer who has asked its owner.")] = None,
+) -> None:
+    """Confirm that an account is in its owner's hands. Only the first officer's needs no other officer."""
+    from flows.steps.accounts import confirmation
+
+    site = open_site()
+    request = confirmation.request_of(site, username)
+    for change in request.changes:
+        say(f"{change.at:%Y-%m-%d %H:%M} UTC: {change.describe()}")
+    if by is not None:
+        say(f"You declare that {request.account.name} told you that this is their only account, and theirs alone.")
+        with password_of(site, by) as password:
+            confirmation.confirm(site, username, request.position, officer=by, password=password)
+    elif until := confirmation.confirm_as_operator(site, username, by=_operator()):
+        say(f"No officer can confirm {username}, so your word takes effect on {until:%Y-%m-%d at %H:%M} UTC.")
+        drain_outbox(site)
+        return
+    say(f"{username} is confirmed.")
 
 
 @account.command()
@@ -86,11 +113,11 @@ def reset(username: str) -> None:
     from flows.steps.accounts import administration
 
     site = open_site()
-    if link := administration.reset(site, username, by=_operator()):
+    if link := administration.reset(site, username, by=_operator(), operator=True):
         _hand_over(site, link)
     else:
         say(f"The signing password of {username} is removed. They can set another in the portal.")
-    drain_outbox(site)  # a link that was shown is an alert
+    _say_what_is_owed(site, username)
 
 
 @token.command()
@@ -104,7 +131,7 @@ def create(
     from flows.steps.accounts.tokens import create_token
 
     say(create_token(open_site(), username, label, role, days, by=_operator()))
-    warn("Keep it now: vigil has no copy. Send it as `Authorization: Bearer TOKEN`.")
+    warn("Keep it now: vigil has no copy. Send it as `Authorization: Bearer TOKEN`, or set VIGIL_TOKEN.")
 
 
 @token.command("list")
@@ -133,6 +160,16 @@ def revoke(identifier: Annotated[str, typer.Argument(metavar="ID")]) -> None:
 def _operator() -> str:
     """No username has a space, so the ledger cannot mistake this for an account."""
     return f"{login_name()} (command line)"
+
+
+def _say_what_is_owed(site: "Site", username: str) -> None:
+    from flows.steps.accounts.directory import account_named
+
+    changed = account_named(site, username)
+    if not changed.confirmed and changed.role != "viewer":
+        command = f"vigil account confirm {changed.username} --by OFFICER"
+        warn(f"The account can only read until it has a password and is confirmed, in the portal or by `{command}`.")
+    drain_outbox(site)
 
 
 def _hand_over(site: "Site", link: "Link") -> None:

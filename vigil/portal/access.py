@@ -17,7 +17,6 @@ from starlette.concurrency import run_in_threadpool
 
 from flows.steps.accounts import Permission, Person
 from flows.steps.accounts.directory import hashed, new_secret
-from flows.steps.accounts.roles import holders
 from flows.steps.accounts.sessions import Session, keep_alive, session_for
 from flows.steps.accounts.tokens import bearer_of
 from flows.steps.site import Site
@@ -45,8 +44,8 @@ class Rule:
             cause = "This needs a login, or an API token that is still valid."
             raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
         if not person.may(self.permission):
-            asker = "This token" if person.via == "token" else f"Your role, {person.role},"
-            raise HTTPException(403, f"{asker} does not allow this. It takes the role {holders(self.permission)}.")
+            cause, remedy = person.refusal(self.permission)
+            raise HTTPException(403, f"{cause.capitalize()}. {remedy}")
 
     async def __call__(self, request: Request) -> Person | None:
         self.admit(request)

@@ -1,14 +1,17 @@
-"""What an admin, or the operator at the command line, does to accounts. Neither ever handles a password."""
+"""What an admin, or the operator at the command line, does to accounts. Neither ever handles a password.
+
+With `operator`, a link is confirmed at once wherever the operator's word suffices.
+"""
 
 from sqlalchemy import Connection
 
 from evidence.errors import InputError
-from evidence.stores import outbox
 from evidence.versions import clean_name
-from flows.steps.accounts import directory
+from flows.steps.accounts import confirmation, directory
 from flows.steps.accounts.directory import USERNAME, Account, clean_email
 from flows.steps.accounts.events import AccountChange
 from flows.steps.accounts.links import Link, link_for
+from flows.steps.accounts.names import namesake
 from flows.steps.accounts.roles import role_named
 from flows.steps.accounts.sessions import end_sessions
 from flows.steps.accounts.tokens import revoke_all
@@ -16,11 +19,13 @@ from flows.steps.site import Site
 
 
 def invite(site: Site, username: str, name: str, role: str, by: str) -> str:
-    """Add an account that has no e-mail address, and give the path of its one-time link."""
-    return add_account(site, username, name, role, by=by).path
+    """As the operator, add an account that has no e-mail address, and give the path of its one-time link."""
+    return add_account(site, username, name, role, by=by, operator=True).path
 
 
-def add_account(site: Site, username: str, name: str, role: str, email: str | None = None, *, by: str) -> Link:
+def add_account(
+    site: Site, username: str, name: str, role: str, email: str | None = None, *, by: str, operator: bool = False
+) -> Link:
     if not USERNAME.fullmatch(username := username.strip().lower()):
         remedy = "Use up to 64 of a to z, 0 to 9 and . _ @ -, starting with a letter or digit."
         raise InputError("Username", "this is not a username", remedy, found=username)
@@ -28,16 +33,23 @@ def add_account(site: Site, username: str, name: str, role: str, email: str | No
         name = clean_name(name)
     except ValueError:
         raise InputError("Name", "this is not a name", "Give the person's full name, on one line.") from None
-    account = Account(username=username, name=name, role=role_named(role), email=clean_email(email))
+    account = Account(username=username, name=name, role=role_named(role), email=clean_email(email), unconfirmed=True)
     with site.database.reading() as connection:
-        _require_unused(connection, username)
+        _require_unused(connection, account)
     link = link_for(site, account)  # between the transactions, since a mail server may be slow
     with site.database.writing() as connection:
-        _require_unused(connection, username)
+        _require_unused(connection, account)
         directory.insert(connection, account)
         link.store(connection, account)
         facts = account.model_dump(include={"name", "role", "email"})
-        AccountChange(action="created", account=username, by=by, link=link.delivery, **facts).enter(connection)
+        change = AccountChange(action="created", account=username, by=by, link=link.delivery, **facts)
+        vouched = operator and confirmation.operator_suffices(connection, account)
+        if account.role == "officer" and not vouched:
+            confirmation.announce(connection, change)
+        else:
+            change.enter(connection)
+        if vouched:
+            confirmation.record(connection, account, by)
     return link
 
 
@@ -52,9 +64,7 @@ def set_role(site: Site, username: str, role: str, *, by: str) -> None:
         _require_another_admin(connection, account)
         if account.username == by:
             raise InputError(account.username, "nobody changes their own role", "Ask another admin.")
-        directory.update(connection, account, role=new)
-        change = AccountChange(action="role", account=account.username, by=by, role=new, former_role=account.role)
-        change.enter(connection)
+        confirmation.change_role(connection, account, new, by)
 
 
 def disable(site: Site, username: str, *, by: str) -> None:
@@ -64,6 +74,8 @@ def disable(site: Site, username: str, *, by: str) -> None:
             return
         _require_another_admin(connection, account)
         directory.update(connection, account, disabled=True)
+        if not account.confirmed:
+            confirmation.revoke(connection, account)  # which calls a recovery off
         AccountChange(action="disabled", account=account.username, by=by).enter(connection)
         _shut_out(connection, account, by)
 
@@ -77,7 +89,7 @@ def enable(site: Site, username: str, *, by: str) -> None:
             AccountChange(action="enabled", account=account.username, by=by).enter(connection)
 
 
-def reset(site: Site, username: str, *, by: str) -> Link | None:
+def reset(site: Site, username: str, *, by: str, operator: bool = False) -> Link | None:
     """End the password and all that it opened. With single sign-on there is no link: a fresh login takes its place."""
     account = directory.account_named(site, username)
     if account.disabled:
@@ -85,17 +97,22 @@ def reset(site: Site, username: str, *, by: str) -> Link | None:
     link = None if account.issuer else link_for(site, account)
     change = AccountChange(action="reset", account=account.username, by=by)
     with site.database.writing() as connection:
+        account = directory.named(connection, username)
+        if link or account.role == "officer":
+            confirmation.revoke(connection, account)
         directory.update(connection, account, password_hash=None, password_set_at=None, failures=0, locked_until=None)
         if link:
             change = change.model_copy(update={"link": link.delivery, "email": link.mailed_to})
-        entry = change.enter(connection)
+        if account.password_hash and (change.link == "shown" or account.role == "officer"):
+            advice = f"Whoever sets the next one can log in as {account.name}. Check that it is they who do."
+            confirmation.alert(connection, change, f"The password of {account.username} was reset", advice)
+        else:
+            change.enter(connection)
         _shut_out(connection, account, by)
         if link:
             link.store(connection, account)
-        if change.link == "shown" and account.password_hash:
-            body = f"{change.describe()}\nWhoever holds it can act as {account.name}. Check that it reached them."
-            notice = outbox.Notice(f"The password of {account.username} was reset", body)
-            outbox.raise_once(connection, f"reset:{entry.position}", entry.model, notice)
+        if link and operator and confirmation.operator_suffices(connection, directory.named(connection, username)):
+            confirmation.record(connection, account, by)
     return link
 
 
@@ -105,13 +122,18 @@ def _shut_out(connection: Connection, account: Account, by: str) -> None:
     revoke_all(connection, account, by)
 
 
-def _require_unused(connection: Connection, username: str) -> None:
-    if directory.find(connection, username):
-        raise InputError(username, "this username is taken, and none is ever given to a second person", "Pick another.")
+def _require_unused(connection: Connection, new: Account) -> None:
+    if directory.find(connection, new.username):
+        cause = "this username is taken, and none is ever given to a second person"
+        raise InputError(new.username, cause, "Pick another.")
+    if other := namesake(connection, new.name):
+        cause = f"it reads like that of the account {other.username}, and a signature must name one person"
+        remedy = "For the same person, reset or enable that account. For another, add a middle name or a department."
+        raise InputError("Name", cause, remedy)
 
 
 def _require_another_admin(connection: Connection, leaving: Account) -> None:
-    """An admin who has yet to take up an invitation is no successor."""
-    admins = [each for each in directory.matching(connection, role="admin") if each.state in ("active", "locked")]
-    if admins == [leaving]:
+    """An admin who has yet to take up an invitation, or to be confirmed, is no successor."""
+    admins = (each for each in directory.matching(connection, role="admin") if each.confirmed)
+    if [each for each in admins if each.state in ("active", "locked")] == [leaving]:
         raise InputError(leaving.username, "this is the last admin", "Make someone else an admin first.")

@@ -10,7 +10,7 @@ from flows.steps.accounts.directory import Account
 from flows.steps.accounts.events import AccountChange, FailedAttempt
 from flows.steps.accounts.limits import enter_stray
 from flows.steps.accounts.policy import Policy
-from flows.steps.accounts.roles import Permission, Person, holders
+from flows.steps.accounts.roles import Permission, Person
 from flows.steps.site import Site
 
 LOGIN = "login"
@@ -24,8 +24,11 @@ def confirm_identity(site: Site, username: str, password: str, *, needs: Permiss
     """Ask for both components again, as each signature does. Call it outside any transaction."""
     account = check(site, username, password, purpose=purpose)
     person = account.person
-    if person is None or not person.may(needs):
-        cause, remedy = f"the role {account.role} does not allow this", f"It takes the role {holders(needs)}."
+    assert person is not None  # `check` admits no other
+    if not person.may(needs):
+        cause, remedy = person.refusal(needs)
+    elif account.lapsed(Policy.of(site.settings).provider_recheck):
+        cause, remedy = "the last single sign-on was too long ago", "Log in to the portal again first."
     elif password_expired(site, account):
         cause, remedy = "the password has expired", "Set a new one on your account's page in the portal."
     else:

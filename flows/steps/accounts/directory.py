@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import Field
@@ -35,13 +35,28 @@ class Account(Record):
     locked_until: datetime | None = None
     link_hash: str | None = Field(default=None, repr=False)
     link_expires_at: datetime | None = None
+    unconfirmed: bool = False
+    """Whether an admin could be holding it, as no second person has yet said otherwise."""
+    unconfirmed_until: datetime | None = None
+    """Set while the operator's recovery of it waits to take effect."""
+    was_officer: bool = False
+    """Whether it could sign before a reset or a change of role."""
+    provider_login_at: datetime | None = None
+
+    @property
+    def confirmed(self) -> bool:
+        return not self.unconfirmed or (self.unconfirmed_until is not None and self.unconfirmed_until <= now())
+
+    def lapsed(self, after: timedelta) -> bool:
+        """Whether the identity provider may have dropped this person. It says so only by giving no more logins."""
+        return self.issuer is not None and (self.provider_login_at is None or self.provider_login_at + after <= now())
 
     @property
     def locked(self) -> bool:
         return self.locked_until is not None and self.locked_until > now()
 
     @property
-    def state(self) -> Literal["disabled", "no role", "locked", "invited", "link expired", "active"]:
+    def state(self) -> Literal["disabled", "no role", "locked", "invited", "link expired", "unconfirmed", "active"]:
         if self.disabled:
             return "disabled"
         if self.role is None:
@@ -49,7 +64,7 @@ class Account(Record):
         if self.locked:
             return "locked"
         if self.password_hash or self.issuer:
-            return "active"
+            return "active" if self.confirmed or self.role == "viewer" else "unconfirmed"
         return "invited" if self.link_expires_at and self.link_expires_at > now() else "link expired"
 
     @property
@@ -57,7 +72,13 @@ class Account(Record):
         """Who this is once logged in, unless the account admits nobody."""
         if self.disabled or self.role is None:
             return None
-        return Person(username=self.username, name=self.name, role=self.role, via="oidc" if self.issuer else "password")
+        return Person(
+            username=self.username,
+            name=self.name,
+            role=self.role,
+            via="oidc" if self.issuer else "password",
+            confirmed=self.confirmed,
+        )
 
 
 def any_accounts(site: Site) -> bool:

@@ -56,7 +56,9 @@ class FailedAttempt(SiteEvent):
         return f"An attempt{who}{_from(self.address)} failed ({self.purpose}): {self.cause}{rest}."
 
 
-Action = Literal["created", "role", "disabled", "enabled", "reset", "locked", "password", "email"]
+Action = Literal[
+    "created", "role", "disabled", "enabled", "reset", "locked", "password", "email", "confirmed", "recovered"
+]
 
 
 class AccountChange(SiteEvent):
@@ -73,6 +75,7 @@ class AccountChange(SiteEvent):
     email: str | None = None
     issuer: str | None = None
     subject: str | None = None
+    takes_effect: datetime | None = None
 
     def describe(self) -> str:
         by, account, role = self.by or "The identity provider", self.account, self.role or "none"
@@ -85,6 +88,9 @@ class AccountChange(SiteEvent):
             "locked": f"The account {account} was locked after too many wrong passwords",
             "password": f"{account} set a new password",
             "email": f"{account} changed their e-mail address to {self.email or 'none'}",
+            "confirmed": f"{by} confirmed that the account {account}, with the role {role}, is in its owner's hands",
+            "recovered": f"{by} confirmed the account {account} for want of an officer, "
+            f"with effect from {self.takes_effect or self.at:%Y-%m-%d %H:%M} UTC",
         }[self.action]
         link = {None: "", "mailed": f"; the link was e-mailed to {self.email}", "shown": f"; {by} was shown the link"}
         return f"{what}{link[self.link]}."

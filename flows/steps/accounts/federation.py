@@ -5,14 +5,17 @@ from itertools import count
 
 from sqlalchemy import Connection
 
-from flows.steps.accounts import directory
+from evidence.stores.database import now
+from flows.steps.accounts import confirmation, directory
 from flows.steps.accounts.credentials import Refused
 from flows.steps.accounts.directory import Account
 from flows.steps.accounts.events import AccountChange, FailedAttempt, Login
 from flows.steps.accounts.limits import enter_stray
 from flows.steps.accounts.links import Link, link_at_hand
+from flows.steps.accounts.names import namesake
 from flows.steps.accounts.provider import Handshake, Identity, Provider
-from flows.steps.accounts.sessions import open_session
+from flows.steps.accounts.sessions import end_sessions, open_session
+from flows.steps.accounts.tokens import revoke_all
 from flows.steps.site import Site
 
 MOST_WAITING = 100  # a public provider vouches for anyone, and accounts are never deleted
@@ -24,6 +27,7 @@ def log_in(site: Site, provider: Provider, code: str, handshake: Handshake, addr
     with site.database.writing() as connection:
         account = _account_of(connection, identity, provider_gives_roles=bool(provider.roles))
         if account and account.person:
+            directory.update(connection, account, provider_login_at=now())
             return open_session(site, connection, Login(by=account.username, via="oidc", address=address))
     cause = "the account is disabled" if account and account.disabled else "no role in vigil has been given"
     raise _refusal(site, account.username if account else None, cause, "Ask an admin.", address)
@@ -59,11 +63,10 @@ def _refusal(site: Site, username: str | None, cause: str, remedy: str, address:
 def _account_of(connection: Connection, identity: Identity, *, provider_gives_roles: bool) -> Account | None:
     for account in directory.matching(connection, issuer=identity.issuer, subject=identity.subject):
         if provider_gives_roles and account.role != identity.role:
-            directory.update(connection, account, role=identity.role)
-            change = AccountChange(
-                action="role", account=account.username, role=identity.role, former_role=account.role
-            )
-            change.enter(connection)
+            confirmation.change_role(connection, account, identity.role, None)
+            if identity.role is None:
+                end_sessions(connection, account)
+                revoke_all(connection, account, "The identity provider")
         return directory.named(connection, account.username)
     if identity.role is None and (
         provider_gives_roles or len(directory.matching(connection, role=None, disabled=False)) >= MOST_WAITING
@@ -71,12 +74,23 @@ def _account_of(connection: Connection, identity: Identity, *, provider_gives_ro
         return None
     username = _free_username(connection, identity.username)
     name = " ".join("".join(each if each.isprintable() else " " for each in identity.name[:200]).split()) or username
+    while namesake(connection, name):  # people can often choose their own name at the provider
+        name = f"{name} ({username})"
     account = Account(
-        username=username, name=name, role=identity.role, issuer=identity.issuer, subject=identity.subject
+        username=username,
+        name=name,
+        role=identity.role,
+        issuer=identity.issuer,
+        subject=identity.subject,
+        unconfirmed=identity.role in (None, "officer"),
     )
     directory.insert(connection, account)
     facts = account.model_dump(include={"name", "role", "issuer", "subject"})
-    AccountChange(action="created", account=username, **facts).enter(connection)
+    change = AccountChange(action="created", account=username, **facts)
+    if account.role == "officer":
+        confirmation.announce(connection, change)
+    else:
+        change.enter(connection)
     return account
 
 

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection
 
 from evidence.stores.database import now
-from flows.steps.accounts import directory, passwords
+from flows.steps.accounts import confirmation, directory, passwords
 from flows.steps.accounts.credentials import LOGIN, Refused, check, password_expired
 from flows.steps.accounts.directory import Account, clean_email
 from flows.steps.accounts.events import AccountChange, Login
@@ -31,8 +31,11 @@ def use_link(site: Site, secret: str, password: str, address: str) -> str | None
         account = holder(connection, secret)
     new = passwords.hash_new(password, account)
     with site.database.writing() as connection:
-        _set_password(connection, holder(connection, secret), new)  # of two who use it at once, one is too late
+        account = holder(connection, secret)  # of two who use it at once, one is too late
+        _set_password(connection, account, new)
         if account.issuer:
+            if account.role == "officer":  # whoever runs the provider can log in as anyone
+                confirmation.revoke(connection, account)
             return None
         end_sessions(connection, account)
         return open_session(site, connection, Login(by=account.username, via="link", address=address))

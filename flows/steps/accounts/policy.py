@@ -15,6 +15,8 @@ class Policy:
     lock: timedelta
     password_life: timedelta | None
     link_life: timedelta
+    provider_recheck: timedelta
+    """How long a login at the identity provider keeps that person's tokens and signing password working."""
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -25,4 +27,5 @@ class Policy:
             lock=timedelta(minutes=settings.number("LOCKOUT_MINUTES", 30, least=1)),
             password_life=timedelta(days=settings.number("PASSWORD_DAYS", 0, most=3650)) or None,
             link_life=timedelta(hours=settings.number("INVITATION_HOURS", 72, least=1, most=720)),
+            provider_recheck=timedelta(hours=settings.number("OIDC_RECHECK_HOURS", 24, least=1, most=720)),
         )

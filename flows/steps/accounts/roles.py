@@ -40,6 +40,8 @@ class Person(Record):
     """As it is printed beside a signature."""
     role: Role
     via: Literal["password", "oidc", "token"]
+    confirmed: bool = True
+    """Until a second person has confirmed the account, it only reads."""
     token: str | None = None
     """Which token, in words."""
 
@@ -49,7 +51,16 @@ class Person(Record):
         return f"{self.username} ({self.token})" if self.token else self.username
 
     def may(self, permission: Permission) -> bool:
-        return permission in GRANTS[self.role] and not (self.via == "token" and permission in _IN_PERSON)
+        granted = GRANTS[self.role if self.confirmed else "viewer"]
+        return permission in granted and not (self.via == "token" and permission in _IN_PERSON)
+
+    def refusal(self, permission: Permission) -> tuple[str, str]:
+        """The cause and the remedy, for something that this person may not do."""
+        if not self.confirmed and permission in GRANTS[self.role]:
+            remedy = "Ask an officer to confirm it, under Approvals in the portal or with `vigil account confirm`."
+            return "the account can only read until a second person has confirmed it", remedy
+        asker = "this token" if self.via == "token" else f"the role {self.role}"
+        return f"{asker} does not allow this", f"It takes the role {holders(permission)}."
 
 
 def role_named(word: str, place: str = "Role") -> Role:

@@ -16,7 +16,8 @@ from flows.steps.accounts.credentials import Refused
 from flows.steps.accounts.directory import Account, hashed, new_secret
 from flows.steps.accounts.events import FailedAttempt, TokenChange
 from flows.steps.accounts.limits import enter_stray
-from flows.steps.accounts.roles import GRANTS, Person, Role, role_named
+from flows.steps.accounts.policy import Policy
+from flows.steps.accounts.roles import GRANTS, Permission, Person, Role, role_named
 from flows.steps.site import Site
 
 TOKEN_ROLES: tuple[Role, ...] = ("viewer", "engineer")  # the others add only what must be done in person
@@ -32,10 +33,20 @@ class Token(Record):
     created_at: datetime
     expires_at: datetime
     revoked_at: datetime | None = None
+    created_by: str | None = None
+    suspended: bool = False
+    """Whether its owner must first log in at the identity provider again. Only `list_tokens` says."""
 
     @property
-    def state(self) -> Literal["active", "expired", "revoked"]:
-        return "revoked" if self.revoked_at else "expired" if self.expires_at <= now() else "active"
+    def in_words(self) -> str:
+        """The operator can make one for anybody, and is then named beside whatever it does."""
+        return f"token {self.id}" + ("" if self.created_by in (None, self.username) else f", made by {self.created_by}")
+
+    @property
+    def state(self) -> Literal["active", "suspended", "expired", "revoked"]:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at <= now() else "suspended" if self.suspended else "active"
 
 
 def create_token(site: Site, username: str, label: str, role: str, days: int = DAYS, *, by: str) -> str:
@@ -53,6 +64,8 @@ def create_token(site: Site, username: str, label: str, role: str, days: int = D
         owner = directory.named(connection, username)
         if owner.person is None:
             raise InputError(owner.username, "the account is disabled or has no role", "Choose another owner.")
+        if granted == "engineer" and not owner.confirmed:
+            raise InputError(owner.username, *owner.person.refusal(Permission.SUBMIT))
         if granted not in (open_to := roles_open_to(owner.person)):
             cause = "a token cannot sign, administer or do more than its owner"
             raise InputError("Role", cause, f"Choose {' or '.join(open_to)}.")
@@ -60,13 +73,14 @@ def create_token(site: Site, username: str, label: str, role: str, days: int = D
             raise InputError(owner.username, f"the account has its limit of {MOST_TOKENS} tokens", "Revoke one.")
         row = {"id": identifier, "hash": hashed(secret), "username": owner.username, "label": label, "role": granted}
         times = {"created_at": now().isoformat(), "expires_at": (now() + timedelta(days=days)).isoformat()}
+        row["created_by"] = by
         connection.execute(tokens.insert().values(row | times))
         _enter(connection, Token.model_validate(row | times), "created", by)
     return secret
 
 
 def roles_open_to(owner: Person) -> list[Role]:
-    return [role for role in TOKEN_ROLES if GRANTS[role] <= GRANTS[owner.role]]
+    return [role for role in TOKEN_ROLES if all(map(owner.may, GRANTS[role]))]
 
 
 def bearer_of(site: Site, secret: str) -> Person | None:
@@ -74,28 +88,30 @@ def bearer_of(site: Site, secret: str) -> Person | None:
         token = next(iter(_matching(connection, hash=hashed(secret))), None)
         if token is None or token.state != "active":
             return None
-        owner = directory.named(connection, token.username).person
-    if owner is None:
+        account = directory.named(connection, token.username)
+    if (owner := account.person) is None or account.lapsed(Policy.of(site.settings).provider_recheck):
         return None
     role = token.role if token.role in roles_open_to(owner) else owner.role
-    return owner.model_copy(update={"role": role, "via": "token", "token": f"token {token.id}"})
+    return owner.model_copy(update={"role": role, "via": "token", "token": token.in_words})
 
 
 def confirm_token(site: Site, secret: str, *, purpose: str) -> Person:
     """As `bearer_of`, for a command. A refusal is entered in the ledger."""
     if bearer := bearer_of(site, secret):
         return bearer
-    cause = "the token is unknown, expired or revoked"
+    cause = "the token is unknown, expired, suspended or revoked"
     with site.database.writing() as connection:
         enter_stray(connection, FailedAttempt(purpose=purpose, cause=cause))
     raise Refused("VIGIL_TOKEN", cause, "See `vigil token list`.")
 
 
 def list_tokens(site: Site, username: str | None = None) -> list[Token]:
+    recheck = Policy.of(site.settings).provider_recheck
     with site.database.reading() as connection:
-        if username is None:
-            return _matching(connection)
-        return _matching(connection, username=directory.named(connection, username).username)
+        whose = {} if username is None else {"username": directory.named(connection, username).username}
+        lapsed = {each.username for each in directory.matching(connection, **whose) if each.lapsed(recheck)}
+        found = _matching(connection, **whose)
+    return [each.model_copy(update={"suspended": each.username in lapsed}) for each in found]
 
 
 def revoke_token(site: Site, identifier: str, *, by: str, owner: str | None = None) -> None:

@@ -207,7 +207,7 @@ def test_the_commands_work_and_no_secret_is_stored(app, site, trail, monkeypatch
     vigil("account enable ml")
     assert link_in(vigil("account reset ml")) != link
     vigil("account role nobody viewer", code=2)
-    assert "(command line) reset the password of ml" in trail()[-1]
+    assert "(command line) reset the password of ml" in trail()[-2]
 
 
 def test_the_list_of_accounts_pages_and_filters(app, site):

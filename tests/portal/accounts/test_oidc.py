@@ -4,9 +4,10 @@ import httpx2
 import pytest
 
 from evidence.errors import InputError
-from flows.steps.accounts import Permission, Refused, any_accounts, confirm_identity, federation
+from flows.steps.accounts import Permission, Refused, any_accounts, confirm_identity, confirmation, federation
 from flows.steps.accounts.administration import disable, set_role
 from flows.steps.accounts.directory import all_accounts
+from flows.steps.accounts.tokens import create_token, list_tokens
 from tests.support.identity_provider import CLIENT, identity_provider
 from tests.support.portal import PASSWORD, empty_site, person, stranger, submit
 from vigil.portal.app import create_app
@@ -133,6 +134,7 @@ def test_a_signing_password_takes_a_fresh_login_and_opens_no_session(portal, sit
         confirm_identity(site, "s1", "", needs=Permission.SIGN, purpose="signing")
     submit(client, afresh("s1").headers["location"], password=PASSWORD, again=PASSWORD)
 
+    confirmation.confirm_as_operator(site, "s1", by="root")
     assert confirm_identity(site, "s1", PASSWORD, needs=Permission.SIGN, purpose="signing").role == "officer"
     assert submit(stranger(app), "/login", username="s1", password=PASSWORD).status_code == 403
 
@@ -141,3 +143,59 @@ def test_a_provider_that_is_not_there_leaves_local_logins_working(portal, issuer
     client = stranger(portal(oidc_issuer=f"{issuer}/no-such-realm"))
     assert client.get("/login/oidc").status_code == 503
     assert submit(client, "/login", username=person(site, "admin").username, password=PASSWORD).status_code == 303
+
+
+def set_signing_password(client, subject, password=PASSWORD, **claims):
+    link = client.get(visit(client, subject, "/account/signing-password", **claims)).headers["location"]
+    submit(client, link, password=password, again=password)
+
+
+@pytest.mark.parametrize("mapping", [ROLES, ""], ids=["the provider gives the role", "the admin does"])
+def test_a_second_identity_at_the_provider_signs_nothing_and_borrows_no_name(portal, site, mapping):
+    person(site, "officer", "ada", "Ada Lovelace")
+    client = stranger(portal(oidc_roles=mapping))
+    client.get(visit(client, "s1", name="Ada Lovelace", groups=QUALITY))
+    if not mapping:
+        set_role(site, "s1", "officer", by="admin")
+        client.get(visit(client, "s1"))
+    set_signing_password(client, "s1")
+    with pytest.raises(Refused, match="second person"):
+        confirm_identity(site, "s1", PASSWORD, needs=Permission.SIGN, purpose="signing")
+    assert [each.name for each in all_accounts(site)] == ["Ada Lovelace", "Ada Lovelace (s1)"]
+
+
+def test_whoever_can_log_in_as_an_officer_at_the_provider_cannot_sign_as_her(portal, site):
+    client = stranger(portal(oidc_roles=ROLES))
+    client.get(visit(client, "s1", groups=QUALITY))
+    set_signing_password(client, "s1")
+    confirmation.confirm_as_operator(site, "s1", by="root")
+    set_signing_password(client, "s1", other := "maple lantern river stone")
+    with pytest.raises(Refused, match="second person"):
+        confirm_identity(site, "s1", other, needs=Permission.SIGN, purpose="signing")
+
+
+def test_someone_who_never_comes_back_from_the_provider_loses_their_tokens_and_password(portal, site, later):
+    app = portal(oidc_roles=ROLES)
+    client = stranger(app)
+    client.get(visit(client, "s1", groups="ml"))
+    api = stranger(app, headers={"Authorization": f"Bearer {create_token(site, 's1', 'ci', 'engineer', by='s1')}"})
+    set_signing_password(client, "s1")
+    later(hours=23)
+    assert api.get("/api/v1/models").status_code == 200
+    assert confirm_identity(site, "s1", PASSWORD, needs=Permission.SUBMIT, purpose="a release")
+    later(hours=1)
+    assert api.get("/api/v1/models").status_code == 401
+    assert [each.state for each in list_tokens(site)] == ["suspended"]
+    with pytest.raises(Refused, match="too long ago"):
+        confirm_identity(site, "s1", PASSWORD, needs=Permission.SUBMIT, purpose="a release")
+    client.get(visit(client, "s1", groups="ml"))
+    assert api.get("/api/v1/models").status_code == 200
+
+
+def test_tokens_do_not_come_back_with_a_role_that_the_provider_took(portal, site):
+    client = stranger(portal(oidc_roles=ROLES))
+    client.get(visit(client, "s1", groups="ml"))
+    create_token(site, "s1", "ci", "engineer", by="s1")
+    for groups in ([], "ml"):
+        client.get(visit(client, "s1", groups=groups))
+    assert [each.state for each in list_tokens(site)] == ["revoked"]

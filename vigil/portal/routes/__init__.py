@@ -6,6 +6,7 @@ from vigil.portal.routes import (
     accounts,
     alerts,
     audits,
+    confirmations,
     field,
     follow_up,
     health,
@@ -24,7 +25,7 @@ from vigil.portal.routes import (
 
 router = APIRouter(include_in_schema=False)
 for _part in (
-    *(login, oidc, own_account, accounts, hooks, health),
+    *(login, oidc, own_account, accounts, confirmations, hooks, health),
     *(models, field, audits, signing, proposals, review, periodic, alerts, follow_up, trail, verify),
 ):
     router.include_router(_part.router)

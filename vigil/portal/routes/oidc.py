@@ -12,7 +12,7 @@ from flows.steps.accounts.limits import admit_attempt
 from flows.steps.accounts.provider import CALLBACK, Handshake, Provider
 from flows.steps.site import Site
 from vigil.portal.access import PUBLIC, Address, TheSite, cookie, local_path, set_cookie
-from vigil.portal.asking import Officer
+from vigil.portal.asking import Reader
 from vigil.portal.errors import explain
 from vigil.portal.routes.login import let_in
 from vigil.portal.views import redirect
@@ -29,7 +29,7 @@ def begin(request: Request, site: TheSite, address: Address, next: str = "/") ->
 
 
 @router.get(_SIGNING)
-def log_in_afresh(request: Request, site: TheSite, person: Officer, address: Address) -> Response:
+def log_in_afresh(request: Request, site: TheSite, person: Reader, address: Address) -> Response:
     if person.via != "oidc":
         return redirect("/account", "You sign with the password that you log in with.")
     return _send_away(request, site, address, _SIGNING)

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 
 from compliance.change_control.record import amendment_of
 from evidence.errors import InputError, NotFound
+from flows.steps.accounts import confirmation
 from flows.steps.accounts.credentials import own_username
 from flows.steps.browse.paging import Search
 from flows.steps.plans import proposals
@@ -20,7 +21,7 @@ router = APIRouter()
 @router.get("/proposals", dependencies=[READ])
 def waiting_plans(request: Request, site: TheSite, search: Annotated[Search, Query()]) -> Response:
     listing = search.of([each for each in proposals.waiting(site) if search.finds(each.model, each.name)])
-    return page(request, "signing/proposals.html", listing=listing, search=search)
+    return page(request, "signing/proposals.html", listing=listing, search=search, accounts=confirmation.waiting(site))
 
 
 @router.get("/proposals/{proposal}", dependencies=[READ])
