@@ -5,10 +5,12 @@ from datetime import date, timedelta
 
 from compliance import wording
 from compliance.events import Decision
+from compliance.field_waiting import DOUBTFUL, subject
 from compliance.methods import field
 from compliance.monitoring import Monitoring, Period, Signal
 from compliance.results import Assessment
 from compliance.statistics import Interval
+from evidence.field_reasons import COUNTED
 from evidence.measurements import Measurement
 from evidence.observations import Observation
 from evidence.records import digest
@@ -18,7 +20,7 @@ NOTABLE = {"drift": 0.10, "missingness": 0.05, "new_categories": 0.05}
 
 
 def cells(measurement: Measurement, condition: str) -> list[Observation]:
-    return [row for row in measurement.rows if row.condition == condition and row.sums]
+    return [row for row in measurement.rows if row.condition == condition and row.outcome == COUNTED]
 
 
 def by_input(measurement: Measurement, condition: str, confidence: float) -> dict[str, Interval]:
@@ -92,11 +94,12 @@ def problems(assessment: Assessment, seen: Sequence[Signal]) -> set[str]:
     found = {"invalid"} if assessment.invalid else set()
     named = {signal.key: signal.names for signal in seen}
     for ruling in assessment.rulings:
-        if ruling.criterion.decides and ruling.outcome in {"fail", "inconclusive"}:
-            criterion = digest(ruling.criterion)
-            found.add(criterion)
+        if ruling.criterion.decides and ruling.outcome == "fail":
             failing = [each.group for each in ruling.comparisons if each.outcome == "fail"]
-            found |= {f"{criterion} {who}" for who in failing and [*failing, *named.get(ruling.criterion.metric, ())]}
+            found |= {
+                f"{digest(ruling.criterion)} {who}" for who in [*failing, *named.get(ruling.criterion.metric, ())]
+            }
+            found.add(f"{DOUBTFUL} {subject(ruling.criterion)}")
     return found | {f"{each.key} {name}" for each in seen if each.alerts for name in each.names or ("",)}
 
 

@@ -2,7 +2,7 @@
 
 import re
 from datetime import date, timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -28,6 +28,15 @@ def _days(given: object) -> object:
 
 
 Days = Annotated[int, BeforeValidator(_days)]
+
+Waiting = Literal["not due yet", "too few cases", "a few outcomes lacking"]
+"""The states in which an inconclusive verdict is no alarm."""
+NOT_DUE, FEW, LACKING = get_args(Waiting)
+
+COMPARED = {f"field.{name}" for name in ("drift", "missingness", "new_categories", "score_drift", "cusum")}
+"""The metrics that need a reference."""
+OF_OUTCOMES = {f"field.{name}" for name in ("auroc", "sensitivity", "specificity", "ppv", "brier", "ece")}
+"""The metrics that rest on one window's outcomes."""
 
 
 class Period(Record):
@@ -66,13 +75,14 @@ class Monitoring(Record):
     """The most that the sequential test's chance of a false alarm may be in a year, all subgroups together."""
 
     outcomes_within: Days | None = Field(default=None, ge=0, le=1825)
-    """When an outcome is due. Performance is then measured on a window that ends so much earlier."""
+    """When an outcome is due. Performance is then measured on a window that ends so much earlier. Unset, at once."""
     ignore_overdue: str | None = Field(default=None, min_length=1, max_length=300)
     """The reason for not counting overdue outcomes against the model; printed on page one."""
 
     scores: Literal["probability", "any", "flag", "text"] = "probability"
     """What the model gives: a risk, a score on any scale, a bare yes or no, or a chat model's reply."""
     threshold: float | None = None
+    """Unset, each version keeps the one that it was released with."""
     lower_is_riskier: bool = False
     label: str | None = None
     positive: Label | None = None
@@ -147,5 +157,7 @@ class Look(Record):
     simulated: bool = False
     """Whether any of the rows may have come in a batch that was marked as generated."""
     signals: tuple[Signal, ...] = ()
+    waiting: Waiting | None = None
+    """Set where the verdict is inconclusive, and nothing is known to be wrong."""
     alerted: bool = False
     """Whether it found anything that recent audits had not announced."""

@@ -2,6 +2,9 @@
 
 A row without tags is about everyone, and a tagged one about its subgroup. `repeats` is how many rows the average
 row's patient has; dividing counts by it takes one patient's rows to be as alike as they could be.
+
+What is lacking is in the sums too. `overdue` rows have no outcome. `unlabelled` rows have no subgroup, and may belong
+to this one. A cell is `unplaced` if its group's rows are lacking in unknown numbers.
 """
 
 import math
@@ -11,16 +14,20 @@ from collections.abc import Callable
 import numpy as np
 
 from compliance.methods.base import NOTHING, Method, Sampling, absent_class, found
-from compliance.methods.samples import Assumption, Rows
+from compliance.methods.samples import Assumption, Rows, select
 from compliance.statistics import Floats, Interval, wilson, z_score
+from evidence.field_reasons import COUNTED, NO_OUTCOME, YOUNG_FEED
 from evidence.metrics import Estimate, Estimator, Metric
 from evidence.observations import Observation
 
-NO_OUTCOME = "no outcome is known yet"
 EVERYONE = "everyone"
 ODDS = 2.0
 """The sequential test looks for the odds of an error being multiplied by this."""
 
+NO_DOUBT = 1e-9
+"""The confidence at which an interval allows for what is lacking, and not for chance."""
+
+_LACKING = ("overdue", "unlabelled", "unplaced")
 _NONE_OF = {
     "field.sensitivity": absent_class(True),
     "field.specificity": absent_class(False),
@@ -31,9 +38,36 @@ _NONE_OF = {
 class Counted(Method):
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         cells = [row for row in rows if not row.tags] or rows
-        if not cells[0].sums:
+        if cells[0].outcome != COUNTED:
             return Estimate(n=0, reason=cells[0].outcome)
-        return self.of(metric, cells, sampling.confidence)
+        estimate = self.bounded(metric, cells, sampling.confidence)
+        if missing == "ignored":
+            return estimate
+        ends = self.bounded(metric, cells, NO_DOUBT)
+        lowest = (missing == "bad") == (metric.better == "higher")
+        return estimate.model_copy(update={"value": ends.low if lowest else ends.high})
+
+    def bounded(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
+        """Rows that may belong to a group can keep it from passing, but cannot excuse those that do belong to it."""
+        estimate, sums = self.of(metric, cells, confidence), cells[0].sums
+        if estimate.value is None or not sums.keys() & {"unlabelled", "unplaced"}:
+            return estimate
+        if "unplaced" in sums:
+            low, high = metric.bounds
+        else:
+            every = _with(cells[0], overdue=np.add(sums["overdue"], sums["unlabelled"]))
+            widened = self.of(metric, [every], confidence)
+            low, high = widened.low or 0.0, widened.high or 0.0
+        return estimate.model_copy(update={"low": low} if metric.better == "higher" else {"high": high})
+
+    def is_incomplete(self, metric: Metric, rows: Rows) -> bool:
+        # Cells from before sizes were counted had their worst case in the interval alone.
+        cells = [row for row in rows if not row.tags] or rows
+        return any("size" in row.sums and any(row.sums.get(name, ())) for row in cells for name in _LACKING)
+
+    def size(self, metric: Metric, rows: Rows) -> int:
+        """The patients who are in the denominator, or may be."""
+        return int(sum(row.sums["size"][0] for row in select(metric, rows)))
 
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         return Estimate(reason="versions in use see different patients")
@@ -122,14 +156,45 @@ class Largest(Counted):
 
 
 class Volume(Counted):
+    """`age` is the number of days since the feed's first, which may have been a part of one."""
+
+    def is_incomplete(self, metric: Metric, rows: Rows) -> bool:
+        """A feed that has stopped is invalid, and says nothing of how much the model is used."""
+        sums = rows[0].sums
+        return "age" in sums and not any(sums["daily"][-int(sums["silence"][0]) - 1 :])
+
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         daily = cells[0].sums["daily"]
+        if (age := int(cells[0].sums.get("age", (len(daily),))[0])) < len(daily):
+            if age < 7:
+                return Estimate(n=int(sum(daily)), reason=YOUNG_FEED)
+            daily = daily[-age:]
         if any(cells[0].sums.get("unfinished", ())) and any(daily[:-1]):
             daily = daily[:-1]  # a day that has only begun would count as a poor one
         return Estimate(value=sum(daily) / len(daily), n=int(sum(daily)), method="a count")
 
 
-class Cusum(Counted):
+class Sequential(Counted):
+    """Each cell is one chart. Its `overdue` holds, by week, the rows that could prove errors and then the others."""
+
+    def bounded(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
+        estimate = self.of(metric, cells, confidence)
+        if estimate.value is None or not self.is_incomplete(metric, cells):
+            return estimate
+        best, worst = [], []
+        for cell in cells:
+            errors, trials = cell.sums["errors"], cell.sums["trials"]
+            wrong, right = np.split(np.array(cell.sums["overdue"]), 2)
+            best.append(_with(cell, trials=right + trials))
+            worst.append(_with(cell, errors=wrong + errors, trials=wrong + trials))
+        low, high = (self.of(metric, each, confidence).value for each in (best, worst))
+        return estimate.model_copy(update={"low": low, "high": high})
+
+    def is_incomplete(self, metric: Metric, rows: Rows) -> bool:
+        return any(any(row.sums.get("overdue", ())) for row in rows)
+
+
+class Cusum(Sequential):
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         n = int(sum(sum(cell.sums["trials"]) for cell in cells if cell.cluster == EVERYONE))
         if not n:
@@ -196,6 +261,20 @@ def cusum(metric: Metric, cell: Observation, charts: int) -> Floats:
     evidence = (errors * math.log(ODDS) - trials * math.log1p((ODDS - 1) * usual)).cumsum() / repeats[1]
     lowest = np.minimum(np.minimum.accumulate(evidence), 0)
     return np.asarray((evidence - lowest) / math.log(metric.parameters["starts"] / chance))
+
+
+def as_known(rows: Rows) -> list[Observation]:
+    """The cells as if nothing were lacking."""
+
+    def known(sums: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
+        kept = {name: each for name, each in sums.items() if name not in _LACKING}
+        return kept | {"overdue": (0.0,) * len(sums.get("overdue", ()))}
+
+    return [row.model_copy(update={"sums": known(row.sums)}) for row in rows]
+
+
+def _with(cell: Observation, **sums: Floats) -> Observation:
+    return cell.model_copy(update={"sums": cell.sums | {name: tuple(each.tolist()) for name, each in sums.items()}})
 
 
 def _opened(value: float, down: float, up: float, n: float, overdue: float) -> Interval:

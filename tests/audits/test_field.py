@@ -254,11 +254,13 @@ def test_outcomes_known_mostly_for_alerts_cannot_pass_a_model_that_misses_cases(
     assert signals == {}  # the specificity has not fallen either
 
 
-def test_outcomes_that_are_unknown_at_random_do_not_hold_up_a_pass():
+def test_outcomes_that_are_unknown_at_random_hold_up_a_pass_unless_the_plan_excuses_them():
     frame = stream(3000)
     for seed in range(10):
         lost = np.random.default_rng(seed).random(len(frame)) < 0.6
-        assert audit(frame.assign(outcome=frame.outcome.mask(lost)), SENSITIVE)[0].verdict == "pass"
+        thinned = frame.assign(outcome=frame.outcome.mask(lost))
+        assert audit(thinned, SENSITIVE)[0].verdict == "inconclusive"
+        assert audit(thinned, SENSITIVE, outcomes_within=0, ignore_overdue="A random sample.")[0].verdict == "pass"
 
 
 def test_a_reference_period_is_not_compared_with_itself():

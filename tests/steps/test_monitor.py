@@ -15,11 +15,9 @@ from evidence.stores.database import now
 from flows.steps.audit.transcripts import audit_material
 from flows.steps.custody.stores import verify_ledger
 from flows.steps.custody.verifying import verify_here
-from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.field_data.options import Options
 from flows.steps.lookup import download
 from flows.steps.monitor import conduct as monitoring
-from flows.steps.monitor.conduct import judge_field, monitor
+from flows.steps.monitor.conduct import monitor
 from flows.steps.monitor.schedule import due, monitor_due
 from flows.steps.plans.approve import check_plan
 from flows.steps.release import release
@@ -28,7 +26,7 @@ from flows.steps.status import standing
 from flows.steps.watching.alias_use import note_alias
 from tests.support import field, wdbc
 from tests.support.endpoint import serving
-from tests.support.field import day, plan
+from tests.support.field import day, look, plan, take
 from tests.support.follow_up import command, days_later
 from tests.support.judges import judge_of
 from tests.support.portal import PASSWORD, logged_in
@@ -39,20 +37,9 @@ from vigil.portal.app import create_app
 DRIFT, SENSITIVE = {"metric": "field.drift", "at_most": 0.2}, {"metric": "field.sensitivity", "at_least": 0.5}
 
 
-def take(world, model, frame, **options):
-    frame.to_csv(world.folder / "rows.csv", index=False)
-    ingest(world.site, model, "1", from_file(world.folder / "rows.csv"), by="the test", options=Options(**options))
-
-
 def vendor_rows(days=150):
     frame = field.stream(60 * days, days).rename(columns=lambda name: name.rpartition(":")[2])
     return frame.rename(columns={"outcome": "sepsis"}).astype({"sepsis": int}).assign(id=frame.index, build="2.1")
-
-
-def look(world, model, until):
-    """A decision and its alert, without the dossier."""
-    with world.site.leases.hold("test") as lease:
-        return judge_field(world.site, lease, world.site.history(model), "1", until)
 
 
 def test_a_hospital_watches_a_vendors_model(world, monkeypatch, capsys):
@@ -110,7 +97,7 @@ def test_a_lasting_problem_alerts_once_and_a_new_one_anew(world):
         ("fail", False),
         ("fail", True),  # another input
         ("fail", False),
-        ("invalid", True),  # the feed stopped within the window
+        ("fail", True),  # the feed stopped within the window
         ("invalid", False),
     ]
     assert len(world.alerts()) == 3
@@ -126,7 +113,7 @@ def test_a_problem_that_returns_after_a_recovery_alerts_again(world):
     rows = rows.assign(score=days.isin([2, 6, 7, 8, 9, 10, 11]) * 0.9)
     take(world, "sepsis", rows[days.between(2, 11)])
     found = [look(world, "sepsis", day(n)) for n in (1, 2, 5, 11, 13)]
-    assert [each.verdict for each in found] == ["invalid", "fail", "pass", "fail", "invalid"]
+    assert [each.verdict for each in found] == ["invalid", "fail", "pass", "fail", "fail"]
     assert [each.look.alerted for each in found] == [True, True, False, True, True]
 
 

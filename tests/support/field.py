@@ -11,8 +11,10 @@ from compliance.monitoring import Period
 from compliance.plan import Plan
 from compliance.results import Check
 from evidence.stores.database import now
-from evidence.versions import Version
 from flows.audits.field.predictions import count
+from flows.steps.field_data.ingest import from_file, ingest
+from flows.steps.field_data.options import Options
+from flows.steps.monitor.conduct import judge_field
 from flows.steps.monitor.measure import measurement_of, scope_of
 
 START = now().date() - timedelta(400)
@@ -26,7 +28,7 @@ def day(number):
 class Rows:
     """`FieldRows` over a frame whose columns are already named as the audit asks for them."""
 
-    batches, orphans, corrections = ("one",), 0, 0
+    batches, orphans, corrections, overwritten = ("one",), 0, 0, 0
 
     def __init__(self, frame, size=100_000):
         self.table, self.columns, self.size = pa.Table.from_pandas(frame, preserve_index=False), set(frame), size
@@ -65,7 +67,7 @@ def plan(*criteria, **monitoring):
 def measure(rows, content, until=59):
     """The plan as its gate sees it, the measurement and the window."""
     found = Plan.model_validate(content).in_the_field()
-    scope = scope_of(found, found.monitoring, Version(model="sepsis", version="1"), day(until))
+    scope = scope_of(found.monitoring, found.monitoring.threshold, day(until))
     period = found.monitoring.reference
     cells = count(rows if isinstance(rows, Rows) else Rows(rows), scope, period and (period.since, period.until))
     return found, measurement_of(found, cells, scope), Period.ending(day(until), scope.window)
@@ -74,3 +76,14 @@ def measure(rows, content, until=59):
 def judge(found, measurement):
     """Without Great Expectations, which takes most of the time."""
     return assess(found, {"field": measurement}, {}, [Check(audit="field", name="", status="passed", detail="")])
+
+
+def take(world, model, frame, version="1", **options):
+    frame.to_csv(world.folder / "rows.csv", index=False)
+    ingest(world.site, model, version, from_file(world.folder / "rows.csv"), by="the test", options=Options(**options))
+
+
+def look(world, model, until, version="1"):
+    """A decision and its alert, without the dossier."""
+    with world.site.leases.hold("test") as lease:
+        return judge_field(world.site, lease, world.site.history(model), version, until)

@@ -12,7 +12,6 @@ from compliance.plan import Plan
 from compliance.power.chances import chances
 from compliance.power.records import Assumptions
 from evidence.cohorts import Cohort
-from evidence.versions import Version
 from flows.audits.field.predictions import count
 from flows.audits.field.reference import from_test_data
 from flows.steps.monitor.measure import scope_of
@@ -68,7 +67,7 @@ class Stream:
     def simulate(self, error, *, worse=False):
         random, monitoring = np.random.default_rng(7), self.plan.monitoring
         (criterion,), period = monitoring.criteria, monitoring.reference
-        scope = scope_of(self.plan, monitoring, Version(model="sepsis", version="1"), day(2 * DAYS - 1))
+        scope = scope_of(monitoring, monitoring.threshold, day(2 * DAYS - 1))
         value = criterion.limit("higher") if worse else self.value
 
         def passes():

@@ -15,6 +15,7 @@ def report(site: Site, history: History, decision: Decision) -> dict[str, Any]:
         "model": decision.version.model,
         "version": decision.version.version,
         "verdict": decision.verdict,
+        **({"waiting": decision.look.waiting} if decision.look else {}),
         "metrics": {
             name: estimate.model_dump(include={"value", "low", "high", "n"})
             | ({"reason": estimate.reason} if estimate.reason else {})

@@ -44,4 +44,5 @@ def show_findings(decision: "Decision") -> None:
 def show_verdict(decision: "Decision") -> None:
     name = plain(f"{decision.version.model} version {decision.version.version}: ", "bold")
     measured = f" after overrulings; as measured, {decision.review.measured}" if decision.review else ""
-    say(name, outcome(decision.verdict), f"{measured} (audit {decision.audit})")
+    waiting = f" ({decision.look.waiting})" if decision.look and decision.look.waiting else ""
+    say(name, outcome(decision.verdict), f"{waiting}{measured} (audit {decision.audit})")

@@ -39,7 +39,8 @@ class Feed:
 
     def cells(self) -> Iterator[Observation]:
         scope = self._scope
-        yield cell("volume", {"daily": self.daily, "silence": (scope.silence,), "unfinished": (scope.unfinished,)})
+        days_of_feed = {"silence": (scope.silence,), "unfinished": (scope.unfinished,), "age": (scope.age,)}
+        yield cell("volume", {"daily": self.daily, **days_of_feed})
         # A column of ids, named by mistake, must not reach the vault.
         versions = {name: rows for name, rows in self._versions.items() if rows.total() >= LEAST_ROWS}
         names = sorted(versions, key=lambda name: (min(versions[name]), max(versions[name]), name))

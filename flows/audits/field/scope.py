@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
+from evidence.field_reasons import COUNTED
 from evidence.observations import Observation
 from evidence.records import digest
 
@@ -24,7 +25,9 @@ class Scope:
     silence: int = 7
     lag: int = 0
     """Days until an outcome is due."""
-    overdue_counts: bool = False
+    grace: int = 7
+    """Further days until an outcome that is lacking is a fault of the feed."""
+    overdue_counts: bool = True
     scores: str = "probability"
     threshold: float = 0.5
     lower_is_riskier: bool = False
@@ -34,6 +37,8 @@ class Scope:
     features: tuple[str, ...] = ()
     categorical: frozenset[str] = frozenset()
     reference: Days | None = None
+    began: date = date.min
+    """The day of the feed's first row."""
     unfinished: bool = False
     """Whether the last day is still under way."""
 
@@ -45,6 +50,20 @@ class Scope:
     def judged(self) -> Days:
         """The latest window whose outcomes are all due. Those that come early are mostly the bad ones."""
         return self.recent[0] - timedelta(self.lag), self.until - timedelta(self.lag)
+
+    @property
+    def late(self) -> Days:
+        """The latest window whose outcomes have had their grace too."""
+        return self.judged[0] - timedelta(self.grace), self.judged[1] - timedelta(self.grace)
+
+    @property
+    def age(self) -> int:
+        """Days since the feed began, up to a window. One that has not begun has been silent for the whole of it."""
+        return min(self.window, (self.until - self.began).days) if self.began <= self.until else self.window
+
+    @property
+    def earliest(self) -> date:
+        return min(self.followed[0], self.late[0])
 
     @property
     def first_monday(self) -> date:
@@ -69,8 +88,10 @@ def cell(
     cluster: str = "",
     subgroup: Subgroup | None = None,
     people: int | None = None,
+    also: Sums | None = None,
 ) -> Observation:
-    """One row of counts. In place of `sums`, words say why there are none."""
+    """One row of counts. In place of `sums`, words say why there are none. It has `also` either way."""
+    counts = {**({} if isinstance(sums, str) else sums), **(also or {})}
     return Observation(
         item=item,
         cluster=cluster,
@@ -79,6 +100,6 @@ def cell(
         tags=dict([subgroup]) if subgroup else {},
         people=people,
         status="ok",
-        outcome=sums if isinstance(sums, str) else "counted",
-        sums={} if isinstance(sums, str) else {name: tuple(map(float, each)) for name, each in sums.items()},
+        outcome=sums if isinstance(sums, str) else COUNTED,
+        sums={name: tuple(map(float, each)) for name, each in counts.items()},
     )

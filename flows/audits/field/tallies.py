@@ -68,6 +68,14 @@ class Tally:
         rows = int(self.weekly.sum())
         return min(rows, round(len(self._patients) * 2**64 / (self._cutoff + 1))) or rows
 
+    def patients(self, kinds: NDArray[np.bool_]) -> int:
+        """How many have a row of these kinds, which are marked by outcome and flag."""
+        rows = int(self.table[kinds].sum())
+        if not len(self._patients):
+            return rows
+        sampled = np.count_nonzero(self._visits[kinds.ravel()].any(axis=0))
+        return min(rows, round(int(sampled) * 2**64 / (self._cutoff + 1)))
+
     def repeats(self, *outcomes: int, flagged: bool = False) -> float:
         """Among such rows, how many the average row's patient has."""
         among = self._visits.reshape(3, 2, len(self._patients))[list(outcomes or range(3)), int(flagged) :].sum(

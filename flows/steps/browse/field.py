@@ -9,7 +9,7 @@ from sqlalchemy import select
 from compliance.drawing.charts import TREND_LIMIT
 from compliance.events import Decision
 from compliance.history import History
-from compliance.monitoring import Period
+from compliance.monitoring import Period, Waiting
 from compliance.results import Verdict
 from evidence.errors import NotFound
 from evidence.metrics import Estimate, Metric
@@ -26,6 +26,7 @@ from flows.steps.site import Site
 class FieldAudit(Record):
     audit: str
     verdict: Verdict
+    waiting: Waiting | None = Field(description="Set where the verdict is inconclusive, and that is no alarm.")
     time: datetime
     plan: int
     window: Period
@@ -41,6 +42,7 @@ class FieldAudit(Record):
         return cls(
             audit=decision.audit,
             verdict=decision.verdict,
+            waiting=look.waiting,
             time=decision.at,
             plan=decision.plan,
             window=look.window,

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from compliance.events import Decision
 from compliance.history import History
-from compliance.monitoring import Monitoring
+from compliance.monitoring import FEW, NOT_DUE, Monitoring
 from flows.steps.browse.standings import Concern, ConcernKind
 from flows.steps.field_data.catalogue import Holdings, live_parts
 from flows.steps.site import Site
@@ -33,7 +33,8 @@ def field_concerns(site: Site, history: History) -> Iterator[Concern]:
 
 def _findings(history: History, looks: list[Decision]) -> Iterator[Concern]:
     for latest in looks[-1:]:
-        if latest.verdict != "pass":
+        # Waiting for outcomes or cases ends by itself, or in an alert. Lost outcomes do neither.
+        if latest.verdict != "pass" and not (latest.look and latest.look.waiting in {NOT_DUE, FEW}):
             kind, words = _NO_PASS[latest.verdict]
             text = f"Version {latest.version.version} {words}."
             yield Concern(kind=kind, text=text, at=latest.at, model=history.model, audit=latest.audit)

@@ -28,6 +28,7 @@ from flows.steps.field_data.reader import Reader
 from flows.steps.field_data.retention import Retention, erase
 from flows.steps.field_data.store import changing
 from flows.steps.lookup import known_history
+from flows.steps.monitor.basis import basis_of
 from flows.steps.people import person
 from flows.steps.site import Site
 
@@ -72,7 +73,8 @@ def ingest(
     history, by, options = known_history(site, model), person(by), options or Options()
     _check_version(history, version)
     approval = history.approvals[-1]
-    layout, retention = Layout.of(site, approval), Retention.of(approval.plan)
+    layout = Layout.of(site, approval, basis_of(site, history, version).test_data)
+    retention = Retention.of(approval.plan)
     with changing(site, model, version) as change, scratch_file(site) as scratch:
         with site.database.reading() as connection:
             earlier = arrivals(connection, model, version)

@@ -27,12 +27,15 @@ class Layout:
     missing_values: tuple[str, ...] | None
 
     @classmethod
-    def of(cls, site: Site, approval: Approval) -> Self:
-        monitoring, data, test = monitoring_of(approval.plan), approval.plan.data, None
+    def of(cls, site: Site, approval: Approval, test_data: Approval | None = None) -> Self:
+        """`test_data` is the plan that has a version's reference, and so the features that it is watched for."""
+        monitoring = monitoring_of(approval.plan)
+        source = test_data if test_data and not monitoring.reference else approval
+        data, test = source.plan.data, None
         if data:
-            copy = site.kept(approval.files[f"file:{data.test}"], data.test)
+            copy = site.kept(source.files[f"file:{data.test}"], data.test)
             test = read_cohort(Source(data.test, copy), data)
-        names = monitoring.features or (test.default_features if test else ())
+        names = monitoring_of(source.plan).features or (test.default_features if test else ())
         taken = {fold(name or "") for name in (ID, TIME, SCORE, monitoring.patient, monitoring.version_column)}
         features = {name: _kind(name, monitoring, test) for name in names if fold(name) not in taken}
         return cls(monitoring, features, _negative(monitoring, test), test, data.missing_values if data else None)

@@ -1,10 +1,10 @@
 """One field audit from start to end. Run it again after any failure, and it carries on from what is stored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
-from compliance import field_signals
+from compliance import field_signals, field_waiting
 from compliance.alerts import notices
 from compliance.bundle import Bundle, Manifest
 from compliance.estimators import ESTIMATORS, Estimators
@@ -12,7 +12,9 @@ from compliance.events import Decision
 from compliance.field_pictures import pictures
 from compliance.gate import assess
 from compliance.history import History
-from compliance.monitoring import Look, Monitoring, Period
+from compliance.judging.qualification import Qualification
+from compliance.monitoring import OF_OUTCOMES, Look, Monitoring, Period
+from compliance.results import Assessment, Check
 from evidence.calls import Transcript
 from evidence.errors import InputError, suggest
 from evidence.field_rows import FieldRows
@@ -20,7 +22,8 @@ from evidence.records import digest
 from evidence.stores import journal, outbox
 from evidence.stores.database import now
 from evidence.stores.leases import Lease
-from evidence.versions import Version
+from flows.audits.field.arrival import settled_lag
+from flows.audits.field.scope import Scope
 from flows.steps.audit.inputs import FrozenInputs
 from flows.steps.audit.publish import file_dossier, publish_in_order, seal_dossier
 from flows.steps.audit.transcripts import keep_private
@@ -29,7 +32,15 @@ from flows.steps.decisions import decision_on, qualifications_of, software
 from flows.steps.field_data import open_rows
 from flows.steps.follow_up.delivery import deliver_alerts
 from flows.steps.lookup import known_history
-from flows.steps.monitor.measure import batches_read, observe_exchanges, observe_predictions, scope_of, scored_before
+from flows.steps.monitor.basis import Basis, basis_of
+from flows.steps.monitor.measure import (
+    USUAL_DELAY,
+    Observed,
+    batches_read,
+    observe_exchanges,
+    observe_predictions,
+    scope_of,
+)
 from flows.steps.monitor.schedule import JOURNAL_PART, erase_abandoned
 from flows.steps.site import Site
 
@@ -39,11 +50,26 @@ _EARLIEST = date(1990, 1, 1)
 @dataclass(frozen=True)
 class _Run:
     audit: str
-    version: Version
+    basis: Basis
     rows: FieldRows
-    until: date
+    scope: Scope
     data: str
     """A digest of all that the verdict depends on."""
+
+
+@dataclass(frozen=True)
+class _Judged:
+    scope: Scope
+    observed: Observed
+    checks: tuple[Check, ...]
+    qualifications: tuple[Qualification, ...]
+    assessment: Assessment
+
+    @property
+    def on_outcomes(self) -> set[str]:
+        """How the deciding criteria that rest on the window's outcomes have ended."""
+        rulings = self.assessment.rulings
+        return {each.outcome for each in rulings if each.criterion.decides and each.criterion.metric in OF_OUTCOMES}
 
 
 def monitor(site: Site, model: str, version: str, until: date | None = None) -> Decision:
@@ -74,8 +100,9 @@ def judge_field(site: Site, lease: Lease, history: History, number: str, until: 
         cause = f"{until} is not a day from {_EARLIEST.year} up to today"
         raise InputError("--until", cause, "Give a day that has begun.")
     rows = open_rows(site, history.model, number)
-    version = _version(site, history, number, rows)
-    data, earlier = _digest(history, version, rows, until), history.looks(number)
+    _check_known(site, history, number, rows)
+    basis = basis_of(site, history, number)
+    data, earlier = _digest(history, basis, rows, until), history.looks(number)
     for each in reversed(earlier):
         if each.look and each.look.data == data and not each.outage and _has_evidence(site, history, each):
             return each
@@ -83,7 +110,8 @@ def judge_field(site: Site, lease: Lease, history: History, number: str, until: 
     sealer_of(site)  # an unusable certificate should stop the audit before any work is done
     # The same after a kill, so that a judge's journalled replies are found again.
     audit = f"{now():%Y%m%d}-{site.pseudonyms.of(f'{data} {len(earlier)}')[:10]}"
-    bundle, transcripts = _examine(site, history, monitoring, _Run(audit, version, rows, until, data))
+    scope = scope_of(monitoring, basis.threshold, until, rows.holdings.first)
+    bundle, transcripts = _examine(site, history, monitoring, _Run(audit, basis, rows, scope, data))
     decision = decision_on(site, bundle, kind="field", origin="field")
     if transcripts:
         with site.database.writing() as connection:
@@ -103,24 +131,19 @@ def _examine(
     site: Site, history: History, monitoring: Monitoring, run: _Run
 ) -> tuple[Bundle, Mapping[str, Transcript]]:
     """The evidence with its verdict, and the exchanges that were read, which stay out of it."""
-    from compliance.quality import check_observations  # seconds to import
-
-    approval, version = history.approvals[-1], run.version
-    plan, inputs = approval.plan.in_the_field(), FrozenInputs(site, approval, version)
-    scope, window = scope_of(plan, monitoring, version, run.until), Period.ending(run.until, monitoring.window)
-    if plan.kind == "chat":
-        observed = observe_exchanges(site, run.audit, inputs, run.rows, scope)
-    else:
-        observed = observe_predictions(site, history, inputs, version, run.rows, scope)
-    measurement = observed.measurement
+    approval, version = history.approvals[-1], run.basis.version
+    plan, window = approval.plan.in_the_field(), Period.ending(run.scope.until, monitoring.window)
+    judged = _judge(site, history, run, run.scope)
+    judged = _earlier_failure(site, history, monitoring, run, judged) or judged
+    scope, observed, assessment = judged.scope, judged.observed, judged.assessment
+    measurement, earlier = observed.measurement, history.looks(version.version)
     drawn = pictures(measurement, monitoring, window, scope.first_monday, Estimators(plan.confidence, plan.seed))
     measurements = {"field": measurement.model_copy(update={"exhibits": tuple(drawn)})}
-    checks = tuple(check_observations(measurement, plan.max_error_rate))
-    qualifications = qualifications_of(history, inputs.judge, measurements)
-    assessment = assess(plan, measurements, {}, checks, qualifications)
 
-    signals = field_signals.signals(measurement, monitoring, window, plan.confidence)
-    batches = batches_read(site, version, scope, min(scope.followed[0], scope.judged[0]))
+    explained = field_waiting.explain(plan, measurement, assessment, window, earlier)
+    signals = [*field_signals.signals(measurement, monitoring, window, plan.confidence), *explained]
+    signals.sort(key=lambda each: not each.alerts)
+    batches = batches_read(site, version, scope, scope.earliest)
     look = Look(
         window=window,
         outcomes=Period.ending(scope.judged[1], monitoring.window) if monitoring.label else None,
@@ -130,7 +153,8 @@ def _examine(
         batches=len(run.rows.batches),
         simulated=any(each.simulated for each in batches),
         signals=tuple(signals),
-        alerted=field_signals.is_news(assessment, signals, window, history.looks(version.version)),
+        waiting=field_waiting.waiting(assessment, explained),
+        alerted=field_signals.is_news(assessment, signals, window, earlier),
     )
     manifest = Manifest(
         estimators=ESTIMATORS,
@@ -141,7 +165,38 @@ def _examine(
         software=software(),
         look=look,
     )
-    return Bundle(manifest, approval, measurements, {}, checks, assessment, qualifications), observed.transcripts
+    bundle = Bundle(manifest, approval, measurements, {}, judged.checks, assessment, judged.qualifications)
+    return bundle, observed.transcripts
+
+
+def _judge(site: Site, history: History, run: _Run, scope: Scope) -> _Judged:
+    from compliance.quality import check_observations  # seconds to import
+
+    inputs = FrozenInputs(site, history.approvals[-1], run.basis.version)
+    plan = inputs.plan.in_the_field()
+    if plan.kind == "chat":
+        observed = observe_exchanges(site, run.audit, inputs, run.rows, scope)
+    else:
+        observed = observe_predictions(site, history, run.basis, run.rows, scope)
+    measurements = {"field": observed.measurement}
+    checks = tuple(check_observations(observed.measurement, plan.max_error_rate))
+    qualifications = qualifications_of(history, inputs.judge, measurements)
+    return _Judged(scope, observed, checks, qualifications, assess(plan, measurements, {}, checks, qualifications))
+
+
+def _earlier_failure(
+    site: Site, history: History, monitoring: Monitoring, run: _Run, latest: _Judged
+) -> _Judged | None:
+    """Outcomes that come after their days have left the window would never be judged. They can fail, and not pass."""
+    if not latest.on_outcomes or "fail" in latest.on_outcomes:
+        return None
+    lag = run.scope.lag if latest.on_outcomes == {"pass"} else settled_lag(run.rows, run.scope)
+    if monitoring.outcomes_within is None and run.rows.corrections:  # the feed's first word is not its last
+        lag = max(lag, USUAL_DELAY)
+    if lag == run.scope.lag:
+        return None
+    earlier = _judge(site, history, run, replace(run.scope, lag=lag))
+    return earlier if "fail" in earlier.on_outcomes else None
 
 
 def _publish(site: Site, lease: Lease, decision: Decision) -> None:
@@ -156,14 +211,10 @@ def _monitoring(history: History) -> Monitoring:
     return monitoring
 
 
-def _version(site: Site, history: History, number: str, rows: FieldRows) -> Version:
-    """What was released under this number, else what was last audited. Of a vendor's model there is only the name."""
-    released = next((use.fingerprint for use in history.in_use() if use.version == number), None)
-    if attempts := history.attempts.get(number):
-        return next((each for each in reversed(attempts) if each.fingerprint == released), attempts[-1]).version
+def _check_known(site: Site, history: History, number: str, rows: FieldRows) -> None:
     known = [*history.attempts, *(use.version for use in history.uses)]
     if rows.batches or number in known or number in (each.version for each in site.listings(history.model)):
-        return Version(model=history.model, version=number)
+        return
     remedy = (
         suggest(number, known)
         if known
@@ -172,10 +223,10 @@ def _version(site: Site, history: History, number: str, rows: FieldRows) -> Vers
     raise InputError(f"{history.model} version {number}", "no such version was audited, released or given data", remedy)
 
 
-def _digest(history: History, version: Version, rows: FieldRows, until: date) -> str:
-    plan, scored = history.approvals[-1].number, scored_before(history, version)
-    judges = [digest(each) for each in history.qualifications]
-    return digest(plan, version, until.isoformat(), list(rows.batches), scored and scored.audit, judges)
+def _digest(history: History, basis: Basis, rows: FieldRows, until: date) -> str:
+    reference = basis.test_data and basis.test_data.number, basis.scored and basis.scored.audit
+    rules = ESTIMATORS, history.approvals[-1].number, basis.threshold, [digest(each) for each in history.qualifications]
+    return digest(rules, basis.version, reference, until.isoformat(), list(rows.batches))
 
 
 def _has_evidence(site: Site, history: History, decision: Decision) -> bool:

@@ -8,12 +8,12 @@ from typing import Any
 
 from compliance import wording
 from compliance.bundle import unpack
-from compliance.events import Decision
 from compliance.history import History
 from compliance.monitoring import Monitoring
 from compliance.plan import Plan
 from evidence import field_rows
 from evidence.calls import Transcript
+from evidence.field_reasons import LOPSIDED
 from evidence.field_rows import FieldRows
 from evidence.measurements import Measurement, exam_digest
 from evidence.observations import Observation
@@ -32,9 +32,14 @@ from flows.steps.audit.connections import Connections
 from flows.steps.audit.inputs import FrozenInputs
 from flows.steps.audit.transcripts import read_bundle
 from flows.steps.field_data.catalogue import Arrival, arrivals, monitoring_of
+from flows.steps.field_data.layout import Layout
+from flows.steps.monitor.basis import Basis
 from flows.steps.monitor.plan import field_metrics, policy_of
 from flows.steps.monitor.schedule import JOURNAL_PART
 from flows.steps.site import Site
+
+USUAL_DELAY = 30
+"""Where a plan does not say when outcomes are due: the days for which they may take without an alert."""
 
 
 @dataclass(frozen=True)
@@ -44,50 +49,47 @@ class Observed:
     transcripts: dict[str, Transcript]
 
 
-def scope_of(plan: Plan, monitoring: Monitoring, version: Version, until: date) -> Scope:
-    given = (monitoring.threshold, plan.threshold_of(version)) if monitoring.scores != "flag" else ()
+def scope_of(monitoring: Monitoring, threshold: float | None, until: date, began: date | None = None) -> Scope:
     return Scope(
         until=until,
         window=monitoring.window,
         silence=monitoring.silence,
         lag=monitoring.outcomes_within or 0,
-        overdue_counts=monitoring.outcomes_within is not None and not monitoring.ignore_overdue,
+        grace=USUAL_DELAY if monitoring.outcomes_within is None else monitoring.silence,
+        overdue_counts=not monitoring.ignore_overdue,
         scores=monitoring.scores,
-        threshold=next((each for each in given if each is not None), 0.5),
+        threshold=0.5 if threshold is None or monitoring.scores == "flag" else threshold,
         lower_is_riskier=monitoring.lower_is_riskier,
         subgroups=monitoring.subgroups or (),
         features=monitoring.features or (),
         categorical=frozenset(monitoring.categorical),
         reference=(monitoring.reference.since, monitoring.reference.until) if monitoring.reference else None,
+        began=began or date.min,
         unfinished=until == now().date(),
     )
 
 
-def scored_before(history: History, version: Version) -> Decision | None:
-    """The audit whose scores of the test data can serve as the reference."""
-    ours = [each for each in history.attempts.get(version.version, ()) if each.fingerprint == version.fingerprint]
-    scored = [each for each in ours if "performance.auroc" in each.assessment.metrics]
-    return next((each for each in reversed(scored) if "performance" not in each.assessment.invalid), None)
-
-
-def observe_predictions(
-    site: Site, history: History, inputs: FrozenInputs, version: Version, rows: FieldRows, scope: Scope
-) -> Observed:
-    plan, monitoring = inputs.plan, inputs.plan.monitoring or Monitoring()
+def observe_predictions(site: Site, history: History, basis: Basis, rows: FieldRows, scope: Scope) -> Observed:
+    plan = history.approvals[-1].plan
+    monitoring = plan.monitoring or Monitoring()
     reference: Any = None
     words = "Nothing: the plan has neither test data nor a reference period"
     if period := monitoring.reference:
         reference, words = scope.reference, f"Real use from {period}"
-    elif plan.data:
-        test, earlier, risks = inputs.test, scored_before(history, version), None
-        if earlier and earlier.test_data == test.digest:
-            measured = unpack(read_bundle(site, history, earlier)).measurements["performance"]
+    elif approval := basis.test_data:
+        layout, risks = Layout.of(site, history.approvals[-1], approval), None
+        test = layout.test
+        assert test, "that plan has data"
+        if basis.scored:
+            measured = unpack(read_bundle(site, history, basis.scored)).measurements["performance"]
             risks = [row.value for row in measured.rows if row.condition == TEST]
-        scope = replace(scope, categorical=scope.categorical | test.categorical)
-        reference, words = from_test_data(test, scope, risks), f"The plan's test data, of {len(test.truth):,} cases"
+        features = tuple(name for name in layout.features if name in test.columns)
+        scope = replace(scope, features=features, categorical=scope.categorical | test.categorical)
+        reference = from_test_data(test, scope, risks)
+        words = f"The test data that it was released with: the {len(test.truth):,} cases of plan {approval.number}"
     cells = predictions.count(rows, scope, reference)
     caveats = (*_of_feed(cells, rows), *_of_predictions(cells, rows, monitoring, scope))
-    caveats = (*_of_earlier_plans(site, history, version, scope), *caveats)
+    caveats = (*_of_earlier_plans(site, history, basis.version, scope), *caveats)
     return Observed(measurement_of(plan, cells, scope, caveats=caveats), words, {})
 
 
@@ -169,7 +171,15 @@ def _of_feed(cells: list[Observation], rows: FieldRows) -> Iterator[str]:
     if rows.orphans:
         yield f"Outcomes that match no prediction, and are left out: {rows.orphans:,}."
     if rows.corrections:
-        yield f"Outcomes that were corrected after they first arrived: {rows.corrections:,}."
+        yield (
+            "Outcomes sent both as positive and as negative, which count as positive unless corrected on purpose: "
+            f"{rows.corrections:,}."
+        )
+    if rows.overwritten:
+        yield (
+            f"Positive outcomes that a later batch overwrote, and that count as missing: {rows.overwritten:,}. "
+            "Send them again, or confirm the negatives with `vigil ingest --revert`."
+        )
 
 
 def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monitoring, scope: Scope) -> Iterator[str]:
@@ -181,14 +191,14 @@ def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monit
         yield "The plan names no outcome, so nothing here shows whether the model was right."
     elif unknown:
         share = f"{unknown / of:.0%}" if unknown / of >= 0.01 else "under 1%"
-        overdue = f"Outcomes are overdue for {share} of predictions."
+        overdue = f"Outcomes are lacking for {share} of predictions."
         if scope.overdue_counts:
             yield f"{overdue} A criterion passes only if all could go against the model."
-        elif monitoring.ignore_overdue:
-            yield f"{overdue} The plan leaves these out: {monitoring.ignore_overdue}"
         else:
-            yield f"Outcomes are still unknown for {share} of predictions. Those known so far may not be typical."
-    if overall["cusum"].outcome == predictions.LOPSIDED and not scope.overdue_counts:
+            yield f"{overdue} The plan leaves these out: {monitoring.ignore_overdue}"
+    if scope.lag > (monitoring.outcomes_within or 0):
+        yield "The outcomes of later days have not all settled. Those of these earlier days have, and show a failure."
+    if overall["cusum"].outcome == LOPSIDED and not scope.overdue_counts:
         yield (
             "Outcomes are known more often on one side of the threshold than on the other, which can hide errors. "
             "A criterion passes only if those that are lacking could all go against the model."

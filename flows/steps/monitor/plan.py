@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from compliance import feasibility
 from compliance.criterion import Criterion
-from compliance.monitoring import Monitoring
+from compliance.monitoring import COMPARED, OF_OUTCOMES, Monitoring
 from compliance.plan import Plan
 from compliance.statistics import trials_needed
 from evidence.column_names import fold
@@ -20,12 +20,8 @@ from flows.audits import field
 from flows.audits.judges.bench import Bench, Policy
 from flows.steps.audit.inputs import PlanInputs
 
-_COMPARED = {"field.drift", "field.missingness", "field.new_categories", "field.score_drift", "field.cusum"}
 _OF_SCORES = {"field.score_drift", "field.cusum"}
-_OF_OUTCOMES = {
-    f"field.{name}"
-    for name in ["auroc", "sensitivity", "specificity", "ppv", "brier", "ece", "cusum", "unknown_outcomes"]
-}
+_OF_OUTCOMES = OF_OUTCOMES | {"field.cusum", "field.unknown_outcomes"}
 _OF_FLAGS = {f"field.{name}" for name in ["sensitivity", "specificity", "ppv", "alert_rate", "cusum"]}
 _NEEDS = {
     "field.auroc": "scores, and this model gives bare flags",
@@ -139,13 +135,13 @@ def _check_measurable(plan: Plan, monitoring: Monitoring, criterion: Criterion, 
     if name in _OF_OUTCOMES and not monitoring.label:
         raise InputError(place, f"`{name}` needs outcomes", "Name their column under `monitoring.label`.")
     if (
-        name in _COMPARED
+        name in COMPARED
         and not monitoring.reference
         and (not plan.data or (name in _OF_SCORES and "performance" not in (plan.audits or ())))
     ):
         remedy = "Give `monitoring.reference: {since: YYYY-MM-DD, until: YYYY-MM-DD}`, a period when all was well."
         raise InputError(place, f"`{name}` has nothing to compare with", remedy)
-    if name in _COMPARED - _OF_SCORES and not (monitoring.features or monitoring.subgroups):
+    if name in COMPARED - _OF_SCORES and not (monitoring.features or monitoring.subgroups):
         raise InputError(place, f"`{name}` needs inputs", "List the feed's columns under `monitoring.features`.")
     perfect = metric.maximum if metric.facing(limit).better == "higher" else metric.minimum
     if limit == perfect and criterion.judge_on == "interval" and name not in {"field.cusum", "field.volume"}:
@@ -164,8 +160,8 @@ def _warnings(plan: Plan, monitoring: Monitoring) -> Iterable[str]:
         yield "No monitoring criterion decides, so a field audit passes whenever data arrive."
     if limited & _OF_OUTCOMES and monitoring.outcomes_within is None:
         yield (
-            "`monitoring.outcomes_within` is not given, so performance is measured on whichever outcomes have "
-            "arrived, and none is ever overdue. Those that arrive first are often not typical."
+            "`monitoring.outcomes_within` is not given, so outcomes are due at once. Each that has not arrived "
+            "counts against the model, and can keep it from passing."
         )
     if limited & _OF_FLAGS and monitoring.scores == "probability" and monitoring.threshold is None and not plan.data:
         yield "`monitoring.threshold` is not given, so a score of 0.5 or more counts as an alert."

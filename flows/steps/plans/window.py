@@ -12,8 +12,8 @@ from compliance.forecasts.beliefs import Window
 from compliance.monitoring import Monitoring
 from compliance.power.records import Assumptions
 from evidence.observations import Observation
+from flows.audits.field.counts import SMALLEST_REFERENCE
 from flows.audits.field.drift import histogram
-from flows.audits.field.predictions import SMALLEST_REFERENCE
 from flows.audits.field.reference import SAMPLE
 from flows.audits.field.scope import cell
 

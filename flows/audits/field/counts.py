@@ -1,0 +1,209 @@
+"""Flags and outcomes, counted for everyone and for each subgroup, with all that is lacking from them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evidence.field_reasons import NO_OUTCOME, NO_ROWS, NOT_DUE, VANISHED
+from evidence.observations import Observation
+from evidence.tables.roles import NOT_RECORDED
+from flows.audits.field import subgroups
+from flows.audits.field.chunks import NEGATIVE, POSITIVE, UNKNOWN, Chunk, Splitter, day_number
+from flows.audits.field.reference import Reference
+from flows.audits.field.scope import Scope, Subgroup, Sums, cell
+from flows.audits.field.tallies import Floats, Scores, Tally
+
+SMALLEST_REFERENCE = 30
+"""A subgroup's class is followed by the sequential test only if the reference has this many rows of it."""
+
+_OUTCOME, _FLAGGED = np.indices((3, 2))
+_SICK, _WELL, _ALL = (_OUTCOME != NEGATIVE), (_OUTCOME != POSITIVE), np.ones((3, 2), bool)
+_DENOMINATORS = {
+    "sensitivity": [_SICK],
+    "specificity": [_WELL],
+    "ppv": [_FLAGGED == 1],
+    "auroc": [_SICK, _WELL],
+    "brier": [_ALL],
+    "ece": [_SICK, _WELL],
+}
+"""By outcome and flag, the rows that may be in each figure's denominator. Of two, the smaller counts."""
+_SURPRISING = 5
+"""To see no case where this many were expected."""
+
+
+class Counts:
+    def __init__(self, scope: Scope, reference: Reference) -> None:
+        self._scope, self._reference = scope, reference
+        self._splitter, self._monday = Splitter(scope), day_number(scope.first_monday)
+        self.recent: dict[Subgroup | None, Tally] = defaultdict(Tally)
+        self._judged = defaultdict(Tally) if scope.lag else self.recent
+        self._late: dict[Subgroup | None, Tally] = defaultdict(Tally)
+        self._scores: dict[Subgroup | None, Scores] = defaultdict(Scores)
+        self._followed: dict[Subgroup | None, Tally] = defaultdict(lambda: Tally(self._monday, scope.weeks))
+        self._due: dict[Subgroup | None, Tally] = defaultdict(lambda: Tally(self._monday, scope.weeks))
+        self._weeks: dict[int, tuple[Tally, Scores]] = defaultdict(lambda: (Tally(), Scores()))
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        scope = self._scope
+        for subgroup, chunk in self._splitter.split(batch):
+            if len((recent := chunk.within(scope.recent)).day):
+                self.recent[subgroup].add(recent)
+            if len((judged := chunk.within(scope.judged) if scope.lag else recent).day):
+                self._scores[subgroup].add(judged)
+                if scope.lag:
+                    self._judged[subgroup].add(judged)
+            unnamed = replace(chunk, patient=None)
+            self._late[subgroup].add(unnamed.within(scope.late))
+            self._due[subgroup].add(unnamed.within((scope.followed[0], scope.judged[1])))
+            followed = chunk.within(scope.followed)
+            due = followed.day <= day_number(scope.judged[1])
+            followed = replace(followed, outcome=np.where(due, followed.outcome, np.int8(UNKNOWN)))
+            self._followed[subgroup].add(followed)
+            if subgroup is None:
+                self._add_weeks(followed)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.recent[None].table.any() or self._judged[None].table.any())
+
+    @property
+    def lopsided(self) -> bool:
+        return bool(self._judged[None].shortfall.any())
+
+    def _add_weeks(self, chunk: Chunk) -> None:
+        week = (chunk.day - self._monday) // 7
+        for number in np.flatnonzero(np.bincount(week)).tolist():
+            part = chunk[np.flatnonzero(week == number)]
+            for each in self._weeks[number]:
+                each.add(part)
+
+    def cells(self) -> Iterator[Observation]:
+        earlier = [subgroups.people(self._followed, less=self.recent)]
+        earlier += [subgroups.people(self._reference.tallies)] if self._scope.reference else []
+        gone = subgroups.vanished(self.recent, earlier)
+        for subgroup in [None, *sorted(filter(None, {*self.recent, *self._judged, *gone}))]:
+            yield from self._cells_of(subgroup, gone.get(subgroup, 0) if subgroup else 0)
+        for number, (tally, scores) in sorted(self._weeks.items()):
+            monday = (self._scope.first_monday + timedelta(7 * number)).isoformat()
+            figures = _figures(tally, tally, scores, self._scope, np.zeros(2))
+            yield from (
+                cell(f"weekly {name}", sums, item=monday, people=tally.people) for name, sums in figures.items()
+            )
+
+    def _cells_of(self, subgroup: Subgroup | None, expected: int) -> Iterator[Observation]:
+        """`expected` is the usual size of a group that has vanished."""
+        recent, judged, late = self.recent[subgroup], self._judged[subgroup], self._late[subgroup]
+        people = min(filter(None, (recent.people, judged.people)), default=expected) if subgroup else None
+        missing = self._missing(judged)
+        for name, sums in _figures(recent, judged, self._scores[subgroup], self._scope, missing).items():
+            also = {"size": (self._size(name, subgroup, missing),)}
+            lacking = self._of_blanks(name, subgroup, also["size"][0]) if subgroup else {}
+            if expected:
+                lacking = {"size": (expected,), "unplaced": (1,)}
+            why = VANISHED if expected and isinstance(sums, str) else sums
+            yield cell(name, why, subgroup=subgroup, people=people, also={**also, **lacking})
+        arrived = {"due": judged.table, "late": late.table}
+        counts = {days: (*table.sum(axis=0), *table[UNKNOWN]) for days, table in arrived.items()}
+        yield cell("follow-up", {**counts, "repeats": (judged.repeats(),)}, subgroup=subgroup, people=people)
+
+    def _missing(self, judged: Tally) -> Floats:
+        """By flag, the rows whose unknown outcomes could all go either way."""
+        whole = self._judged[None]
+        # No plan can excuse a feed that lists only events, or only one side of the threshold.
+        if self._scope.overdue_counts or not whole.table[:UNKNOWN].any(axis=1).all():
+            return np.asarray(judged.table[UNKNOWN])
+        # A subgroup may be too small to show what the whole does.
+        return np.asarray(np.maximum(judged.shortfall, judged.gap * (whole.shortfall > 0)))
+
+    def _size(self, name: str, subgroup: Subgroup | None, missing: Floats) -> int:
+        """A group that has yet to show a case is as large as its patients, so that it is awaited and not left out."""
+        recent, judged, due = self.recent[subgroup], self._judged[subgroup], self._due[subgroup].table
+        if name not in _DENOMINATORS:
+            return (recent if name == "alert_rate" else judged).people or recent.people or judged.people
+
+        def size(kinds: NDArray[np.bool_]) -> int:
+            known = kinds & (_OUTCOME != UNKNOWN)
+            usual = due[known].sum() / max(1, due.sum()) * judged.people
+            if not judged.table[known].any() and not 0 < usual < _SURPRISING:
+                return max(recent.people, judged.people)
+            return judged.patients(known | (kinds & (missing > 0)))
+
+        return min(map(size, _DENOMINATORS[name]))
+
+    def _of_blanks(self, name: str, subgroup: Subgroup, size: int) -> Sums:
+        """What the rows that have lost their label could do to one group's figure."""
+        column, label = subgroup
+        windows = (self.recent, self._judged)
+        lacking = [each for each in windows if subgroups.lacks_labels(column, each, self._reference.tallies)]
+        if label == NOT_RECORDED:
+            mostly = any(subgroups.blank_share(column, each) > 0.5 for each in lacking)
+            people = max(each[subgroup].people for each in windows)
+            return {"size": (people,), "unplaced": (1,)} if mostly else {}
+        window = self.recent if name == "alert_rate" else self._judged
+        if not any(each is window for each in lacking):
+            return {}
+        blank = window[column, NOT_RECORDED]
+        (cleared, false_alerts), (missed, caught), unknown = blank.table
+        quiet, loud = self._missing(blank)
+        unlabelled = {
+            "sensitivity": (missed + quiet, caught + loud),
+            "specificity": (false_alerts + loud, cleared + quiet),
+            "ppv": (false_alerts + loud, caught + loud),
+            "alert_rate": tuple(blank.table.sum(axis=0)),
+            "unknown_outcomes": (blank.table[:UNKNOWN].sum(), unknown.sum()),
+        }
+        labelled = max(1 - subgroups.blank_share(column, window), 1e-6)
+        return {"size": (round(size / labelled),), "unlabelled": unlabelled.get(name, (blank.table.sum(),))}
+
+    def charts(self) -> Iterator[Observation]:
+        """Errors within a class, which a change in how common the class is does not move."""
+        reference, counted = self._reference, self._missing(self._judged[None]).any() or self._scope.overdue_counts
+        for subgroup in [None, *sorted(filter(None, reference.tallies))] if reference.scored else ():
+            before, since = reference.tallies[subgroup], self._followed[subgroup]
+            overdue = self._due[subgroup].weekly[:, UNKNOWN] * counted
+            for name, outcome in (("sensitivity", POSITIVE), ("specificity", NEGATIVE)):
+                if before.table[outcome].sum() >= SMALLEST_REFERENCE:
+                    sums = {
+                        "reference": (before.table[outcome, 1 - outcome], before.table[outcome].sum()),
+                        "errors": since.weekly[:, outcome, 1 - outcome],
+                        "trials": since.weekly[:, outcome].sum(axis=1),
+                        "repeats": (before.repeats(outcome), since.repeats(outcome)),
+                        "overdue": (*overdue[:, 1 - outcome], *overdue[:, outcome]),
+                    }
+                    who = f"{subgroup[0]} “{subgroup[1]}”" if subgroup else "everyone"
+                    yield cell("cusum", sums, item=f"{name} for {who}", cluster=who)
+
+
+def _figures(recent: Tally, judged: Tally, scores: Scores, scope: Scope, missing: Floats) -> dict[str, Sums | str]:
+    """`missing` are the rows, by flag, whose unknown outcomes could all go either way."""
+
+    def share(events: float, trials: float, repeats: float, against: float = 0, toward: float = 0) -> Sums:
+        return {"share": (events, trials), "repeats": (repeats,), "overdue": (against, toward)}
+
+    (cleared, false_alerts), (missed, caught), unknown = judged.table
+    quiet, loud = missing
+    alerts = share(recent.table[:, 1].sum(), recent.table.sum(), recent.repeats())
+    figures: dict[str, Sums | str] = {
+        "alert_rate": alerts if recent.table.any() else NO_ROWS,
+        "unknown_outcomes": share(unknown.sum(), judged.table.sum(), judged.repeats()),
+    }
+    if not judged.table.any():
+        return figures | dict.fromkeys(("unknown_outcomes", *_DENOMINATORS), NOT_DUE)
+    if not (known := judged.table[:UNKNOWN].sum()):
+        return figures | dict.fromkeys(_DENOMINATORS, NO_OUTCOME)
+    figures |= {
+        "sensitivity": share(caught, caught + missed, judged.repeats(POSITIVE), quiet, loud),
+        "specificity": share(cleared, cleared + false_alerts, judged.repeats(NEGATIVE), loud, quiet),
+        "ppv": share(caught, caught + false_alerts, judged.repeats(NEGATIVE, POSITIVE, flagged=True), loud, loud),
+        "auroc": scores.ranks(judged, quiet + loud),
+    }
+    if scope.scores == "probability":
+        doubts = {"repeats": (judged.repeats(NEGATIVE, POSITIVE),), "overdue": (quiet + loud,)}
+        figures["brier"] = {"errors": (known, *scores.errors), **doubts}
+        figures["ece"] = {**dict(zip(("rows", "risks", "events"), scores.bins, strict=True)), **doubts}
+    return figures

@@ -1,0 +1,45 @@
+"""Which subgroups cannot be seen whole: those that have left the feed, and those whose labels have gone blank."""
+
+from collections.abc import Iterable, Mapping
+
+from evidence.intervals import Interval, wilson
+from evidence.tables.roles import NOT_RECORDED
+from flows.audits.field.scope import Subgroup
+from flows.audits.field.tallies import Tally
+
+EXPECTED = 30
+"""A group has vanished if its earlier share leads one to expect this many patients, and under a tenth of them came."""
+
+Tallies = Mapping[Subgroup | None, Tally]
+
+
+def people(tallies: Tallies, *, less: Tallies | None = None) -> dict[Subgroup | None, int]:
+    later = people(less) if less else {}
+    return {subgroup: max(0, tally.people - later.get(subgroup, 0)) for subgroup, tally in tallies.items()}
+
+
+def vanished(recent: Tallies, earlier: Iterable[Mapping[Subgroup | None, int]]) -> dict[Subgroup, int]:
+    """Each with the number of patients expected, given those of each earlier stretch of real use."""
+    seen, found = people(recent), {}
+    for before in earlier:
+        for subgroup in filter(None, before):
+            expected = round(min(1, before[subgroup] / max(1, before[None])) * seen.get(None, 0))
+            if expected >= EXPECTED and seen.get(subgroup, 0) < expected / 10 and subgroup[1] != NOT_RECORDED:
+                found[subgroup] = expected
+    return found
+
+
+def lacks_labels(column: str, tallies: Tallies, reference: Tallies) -> bool:
+    """Whether blanks are labels that were lost. As many as the reference had are a group like any other."""
+    now, usual = _blanks(column, tallies), _blanks(column, reference)
+    return bool(now and now.value and (usual is None or now.value == 1 or now.low > usual.high))
+
+
+def blank_share(column: str, tallies: Tallies) -> float:
+    return found.value if (found := _blanks(column, tallies)) else 0.0
+
+
+def _blanks(column: str, tallies: Tallies) -> Interval | None:
+    whole, blank = (tallies.get(each, Tally()) for each in (None, (column, NOT_RECORDED)))
+    repeats = whole.repeats()
+    return wilson(blank.table.sum() / repeats, whole.table.sum() / repeats, 0.999) if whole.table.any() else None
