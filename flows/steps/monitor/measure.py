@@ -96,7 +96,8 @@ def observe_predictions(site: Site, history: History, basis: Basis, rows: FieldR
 def observe_exchanges(site: Site, audit: str, inputs: FrozenInputs, rows: FieldRows, scope: Scope) -> Observed:
     plan, feed = inputs.plan, Feed(scope)
     if field_rows.VERSION in rows.columns:
-        earlier = rows.read([field_rows.TIME, field_rows.VERSION], scope.followed[0], scope.recent[0] - timedelta(1))
+        columns = [field_rows.TIME, field_rows.VERSION, field_rows.PATIENT]
+        earlier = rows.read(columns, scope.followed[0], scope.recent[0] - timedelta(1))
         for _ in feed.passing(earlier):
             pass
     sampled = exchanges.sample(rows, scope, feed, (plan.monitoring or Monitoring()).sample)
