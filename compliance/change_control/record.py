@@ -1,6 +1,7 @@
 """What the ledger shows of how a plan was kept: its amendments, the reuse of its test cases, and trials."""
 
 from collections.abc import Iterator, Sequence
+from textwrap import shorten
 
 from compliance import wording
 from compliance.change_control.amendments import Difference, differences
@@ -21,6 +22,18 @@ class Amendment(Record):
     differences: tuple[Difference, ...] = ()
     """From the plan before it."""
     loosenings: tuple[Loosening, ...] = ()
+
+    @property
+    def summary(self) -> str | None:
+        """How many rows are marked, and the result that they followed."""
+        if not self.loosenings:
+            return None
+        certain = sum(each.effect == "loosened" for each in self.loosenings)
+        possible = len(self.loosenings) - certain
+        counts = ((certain, "loosens the plan", "loosen the plan"), (possible, "may ease passing", "may ease passing"))
+        said = " and ".join(f"1 change {one}" if n == 1 else f"{n} changes {many}" for n, one, many in counts if n)
+        after = " and ".join(dict.fromkeys(each.after for each in self.loosenings if each.after))
+        return f"{said}, after {after}." if after else f"{said}."
 
     @property
     def unexplained(self) -> bool:
@@ -129,13 +142,22 @@ def _of_declaration(decision: Decision, earlier: Sequence[Decision]) -> Iterator
 
 
 def _of_loosenings(amended: Sequence[Amendment]) -> Iterator[str]:
-    loosened = [each.loosenings for each in amended if each.loosenings]
-    # The first is always named, so that a later, smaller one cannot push it off the page.
-    for first, *others in loosened[:1] + loosened[1:][-1:]:
-        more = f" “Amendments” lists {len(others)} more." if others else ""
-        yield f"The plan was loosened after {first.after}: in plan {first.plan}, {first.what}.{more}"
-    if between := [str(each[0].plan) for each in loosened[1:-1]]:
-        yield f"It was also loosened in plan{'s' * (len(between) > 1)} {wording.listing(between)}."
+    def gravity(each: Loosening) -> tuple[bool, bool]:
+        return each.after is not None, each.effect == "loosened"
+
+    gravest = {each.number: max(each.loosenings, key=gravity) for each in amended if each.loosenings}
+    if not gravest:
+        return
+    # The gravest is always named, so that a later, smaller one cannot push it off the page.
+    named = {max(gravest.values(), key=gravity).plan, max(gravest)}
+    for amendment in (each for each in amended if each.number in named):
+        first, others = gravest[amendment.number], len(amendment.loosenings) - 1
+        how = "was loosened" if first.effect == "loosened" else "may have been made easier to pass"
+        after = f" after {first.after}" if first.after else ""
+        more = f" “Amendments” marks {others} more." if others else ""
+        yield f"The plan {how}{after}: in plan {first.plan}, {shorten(first.what, 200, placeholder=' …')}.{more}"
+    if rest := [str(number) for number in gravest if number not in named]:
+        yield f"“Amendments” also marks changes in plan{'s' * (len(rest) > 1)} {wording.listing(rest)}."
 
 
 def _of_reasons(amended: Sequence[Amendment]) -> Iterator[str]:

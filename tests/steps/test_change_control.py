@@ -134,7 +134,7 @@ def test_the_officer_reads_the_chances_and_the_loosening_before_approving(world,
     run(world, "submit", plan, "--by", "engineer", "--reason", "<i>Cheaper.", "--flips", "0.04", "--rows", "150")
     (proposal,), officer = proposals.waiting(world.site), logged_in(create_app(world.site), "officer")
     page = officer.get(f"/proposals/{proposal.id}").text
-    for expected in ("&lt;i&gt;Cheaper.", "confidence went from 0.95 to 0.9", "4% of answers flip", "3 audits"):
+    for expected in ("&lt;i&gt;Cheaper.", "1 change loosens the plan", "4% of answers flip", "3 audits"):
         assert expected in page
     assert all(each in page for each in ("Leak rate, in use,", "150 exchanges", "150 rows in 30 days (as given)"))
     assert all(cell in page for chance in proposal.outlook.chances for cell in chance.cells)

@@ -220,8 +220,8 @@ def test_a_score_needs_its_value_and_a_new_package_after_a_fail_is_a_loosening(w
             world.approve(own_plan(world.endpoint.url))
             assert "without the `value`" in decided(world, "3")[0].assessment.invalid["own"]
     history = world.site.history("ward")
-    found = [each.what for each in loosenings(history.approvals, history.decisions)]
-    assert found == ["the package behind the own audit was changed"]
+    found = [each.what.split()[0] for each in loosenings(history.approvals, history.decisions)]
+    assert found == [f"plugins.own.package.{key}" for key in ("version", "code")]
 
 
 @pytest.mark.parametrize("version", ["1.0", "1.1"])

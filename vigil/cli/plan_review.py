@@ -58,9 +58,9 @@ def _show_amendment(amendment: "Amendment") -> None:
     if not amendment.differences:
         say(f"Nothing differs from plan {amendment.number - 1}.")
         return
-    rows = ((each.what, each.before or "(none)", each.after or "(none)") for each in amendment.differences)
-    say_table((f"Changes from plan {amendment.number - 1}", "Before", "After"), rows)
+    rows = ((each.what, each.before or "(none)", each.after or "(none)", each.mark) for each in amendment.differences)
+    say_table((f"Changes from plan {amendment.number - 1}", "Before", "After", "Effect"), rows)
     say()
-    show_warnings(*(f"Loosened after {each.after}: {each.what}." for each in amendment.loosenings))
+    show_warnings(*(f"{each.heading}: {each.what}." for each in amendment.loosenings))
     if amendment.loosenings:
-        warn("Page one of every later dossier will say that the plan was loosened.")
+        warn("Page one of every later dossier will say so.")
