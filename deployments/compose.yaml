@@ -35,7 +35,7 @@ services:
     ports: ["127.0.0.1:8470:8470"]  # for a TLS proxy on this host
     stop_grace_period: 30s
     depends_on: {setup: {condition: service_completed_successfully}}
-    healthcheck:
+    healthcheck: # `degraded` passes: a restart would not mend it, and would take down the portal that shows it
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8470/healthz')"]
 
   worker:

@@ -12,6 +12,7 @@ from evidence.stores.database import now
 Name = Literal[
     "first start",  # of the service: no earlier alert is repeated
     "portal",  # its address, renewed while it is served
+    "last alert tried",  # the newest at a delivery that some address did not take
     "poll",  # the last one that the registry answered
     "certificate",  # when the seal's expires
     "shared",  # what a worker must have in common with the service

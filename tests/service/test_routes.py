@@ -61,5 +61,6 @@ def test_health_and_metrics_show_a_trouble_and_no_name(tmp_path):
         ("vigil_alerts_undelivered",): 1,
         ("vigil_alerts_unacknowledged",): 1,
         ("vigil_troubles", "overdue"): 1,
+        ("vigil_troubles", "delivery"): 1,
     }
     assert "canary" not in text

@@ -1,7 +1,18 @@
+from datetime import timedelta
+
+import pytest
+
 from evidence.stores import outbox
+from evidence.stores.database import now
 from evidence.stores.outbox import Notice
+from flows.steps.doctor import examine
+from flows.steps.follow_up.alerts import acknowledge
 from flows.steps.follow_up.delivery import deliver_alerts
 from tests.support.endpoint import Raw, serving
+from tests.support.portal import logged_in, person, stranger
+from tests.support.world import quiz_plan
+from vigil.cli import main
+from vigil.portal.app import create_app
 
 
 def raise_alert(world, key, title="title", body="body"):
@@ -47,3 +58,45 @@ def test_text_stays_text_in_a_title_and_for_a_target_that_reads_html(world):
     (request,) = target.requests
     assert "\n" not in request.body["title"]
     assert request.body["message"].startswith("&lt;h1&gt;APPROVED")
+
+
+def signs_of_trouble(world):
+    """Whether the health report, the doctor and the portal's first page each say that nobody was told."""
+    app = create_app(world.site)
+    health = stranger(app).get("/healthz")
+    assert health.status_code == 200  # or a liveness probe would restart the service for good
+    finding = next(found for subject, found in examine(world.environment) if subject == "alerts")
+    return {
+        health.json()["status"] == "degraded",
+        finding.status == "problem" and "reached nobody" in finding.detail,
+        "reached nobody" in logged_in(app, "viewer").get("/").text,
+    }
+
+
+@pytest.mark.parametrize("address", ["", "no Apprise URL", "json://127.0.0.1:{port}"])
+def test_an_alert_that_reaches_nobody_is_a_trouble_until_one_address_has_it(world, monkeypatch, capsys, address):
+    world.approve(quiz_plan("http://127.0.0.1:9/v1"))
+    with serving(lambda _: Raw()) as sound, serving(lambda _: Raw(500)) as broken:
+        world.configure(alert_urls=(address := address.format(port=broken.server_port)))
+        for name, value in world.environment.items():
+            monkeypatch.setenv(name, value)
+        with pytest.raises(SystemExit):
+            main(["release", "ward", "1", "--by", "someone", "--reason", "It has no pass."])
+        assert "1 alert has reached nobody" in capsys.readouterr().err
+        assert signs_of_trouble(world) == {True}
+        world.configure(alert_urls=f"{address} json://127.0.0.1:{sound.server_port}")
+        assert signs_of_trouble(world) == {bool(address)}  # with no failed attempt, it is on its way
+        deliver_alerts(world.site)
+        assert signs_of_trouble(world) == {False}
+
+
+def test_an_alert_that_nothing_sends_is_a_trouble_until_someone_acknowledges_it(world):
+    world.configure(alert_urls="json://127.0.0.1:9")
+    raise_alert(world, "one")
+    assert signs_of_trouble(world) == {False}
+    (alert,) = world.alerts()
+    with world.site.database.writing() as connection:
+        outbox.amend(connection, alert, raised_at=(now() - timedelta(minutes=5)).isoformat())
+    assert signs_of_trouble(world) == {True}
+    acknowledge(world.site, alert.id, person(world.site, "officer"), "Seen in the portal.")
+    assert signs_of_trouble(world) == {False}

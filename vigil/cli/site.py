@@ -35,7 +35,10 @@ def open_site() -> "Site":
 
 
 def drain_outbox(site: "Site") -> None:
-    from flows.steps.follow_up.delivery import deliver_alerts
+    from flows.steps.follow_up.delivery import deliver_alerts, of_unheard, unheard
 
     for undelivered in deliver_alerts(site):
         warn(undelivered)
+    with site.database.reading() as connection:
+        if count := len(unheard(connection, site.settings)):
+            warn(f"{of_unheard(count, site.settings)} Tell whoever must know; `vigil alerts` shows what is waiting.")

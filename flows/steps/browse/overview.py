@@ -15,12 +15,14 @@ from evidence.stores import marks
 from evidence.stores.database import now
 from evidence.stores.outbox import headline
 from evidence.versions import natural_key
+from flows.steps.accounts import confirmation
 from flows.steps.browse.alerts import IS_OPEN
 from flows.steps.browse.follow_up import open_cases
 from flows.steps.browse.paging import Page, Search
 from flows.steps.browse.running import Running, running
 from flows.steps.browse.standings import Concern, ConcernKind, ModelRow
 from flows.steps.browse.summaries import current
+from flows.steps.follow_up.delivery import of_unheard, unheard
 from flows.steps.site import Site
 
 _URGENCY = {kind: rank for rank, kind in enumerate(get_args(ConcernKind))}
@@ -78,8 +80,12 @@ def find_models(models: list[ModelRow], search: ModelSearch) -> Page[ModelRow]:
 def overview(site: Site, models: list[ModelRow]) -> Overview:
     with site.database.reading() as connection:
         open_alerts = connection.scalar(select(func.count()).where(IS_OPEN)) or 0
-        concerns = [*_troubles(connection), *_unanswered(connection, open_alerts)]
+        concerns = [*_unheard(connection, site), *_troubles(connection), *_unanswered(connection, open_alerts)]
         poll = marks.get(connection, "poll")
+    concerns += [
+        Concern(kind="account", text=f"The account of {each.name} can only read until an officer confirms it.")
+        for each in confirmation.waiting(site)
+    ]
     concerns += [concern for row in models for concern in row.concerns]
     return Overview(
         models=len(models),
@@ -91,6 +97,11 @@ def overview(site: Site, models: list[ModelRow]) -> Overview:
         running=running(site),
         follow_up=open_cases(site),
     )
+
+
+def _unheard(connection: Connection, site: Site) -> list[Concern]:
+    raised = unheard(connection, site.settings)
+    return [Concern(kind="delivery", text=of_unheard(len(raised), site.settings), at=raised[0])] if raised else []
 
 
 def _troubles(connection: Connection) -> list[Concern]:

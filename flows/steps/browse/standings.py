@@ -13,6 +13,7 @@ from compliance.results import Verdict
 from evidence.records import Record
 
 ConcernKind = Literal[
+    "delivery",
     "damaged",
     "field",
     "monitoring",
@@ -24,6 +25,7 @@ ConcernKind = Literal[
     "root cause",
     "signature",
     "plan",
+    "account",
 ]
 """The most pressing first."""
 

@@ -23,6 +23,7 @@ from evidence.stores.database import now
 from evidence.stores.outbox import Notice
 from flows.steps.accounts.links import mail_sender
 from flows.steps.doctor.findings import UNREAD, Finding, Visit, ok, problem, warning
+from flows.steps.follow_up.delivery import of_unheard
 from flows.steps.watching.vitals import read_vitals
 from registry import MLFLOW_PREFIX, open_registry
 
@@ -76,7 +77,12 @@ def alert_address(kind: str, number: int, url: str, send: bool, _: Visit) -> Fin
 
 
 def alerts(visit: Visit) -> Finding:
-    waiting = read_vitals(visit.site).undelivered if visit.site else 0
+    vitals = read_vitals(visit.site) if visit.site else None
+    waiting = vitals.undelivered if vitals else 0
+    if vitals and (count := vitals.troubles["delivery"]):
+        mend = "Find the address at fault with --test-alert" if visit.settings.alert_urls else "Set VIGIL_ALERT_URLS"
+        remedy = f"{mend}; `vigil serve` or the next audit then sends what waits. `vigil alerts` lists it."
+        return problem(of_unheard(count, visit.settings), remedy)
     if not visit.settings.alert_urls:
         unsent = f" {_counted(waiting, 'alert')} so far went unsent." if waiting else ""
         return warning(f"Alerts are only recorded, and nobody is told.{unsent}", "Set VIGIL_ALERT_URLS.")
@@ -90,10 +96,10 @@ def monitoring(visit: Visit) -> Finding:
     if visit.unread:
         return UNREAD
     vitals = read_vitals(visit.site) if visit.site else None
-    if vitals and vitals.troubles:
-        return problem(f"The service reports trouble: {', '.join(sorted(vitals.troubles))}.", "See `vigil alerts`.")
+    if vitals and (kinds := sorted(vitals.troubles.keys() - {"delivery"})):  # `alerts` reports that one
+        return problem(f"The service reports trouble: {', '.join(kinds)}.", "See `vigil alerts`.")
     if not (vitals and vitals.last_poll):
-        return ok("No service has polled the registry yet, and no trouble is recorded.")
+        return ok("No service has polled the registry yet, and none has recorded a trouble.")
     polled = f"The registry was last polled on {vitals.last_poll:%Y-%m-%d %H:%M} UTC."
     return ok(polled) if now() - vitals.last_poll < _STALE_POLL else warning(polled, "Start `vigil serve` again.")
 

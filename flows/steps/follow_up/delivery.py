@@ -1,14 +1,18 @@
-"""Draining the outbox."""
+"""Draining the outbox, and saying which alerts have reached nobody."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection, exists, select
 
 from compliance.alerts import service_notices
 from compliance.alerts.sending import Target
+from evidence.schema.outbox import alerts, deliveries, reminders
 from evidence.settings import Settings
 from evidence.stores import marks, outbox
 from evidence.stores.database import now
 from evidence.stores.outbox import Alert
 from flows.steps.site import Site
+from flows.steps.watching import episodes
 
 _STILL_SERVED = timedelta(minutes=10)
 
@@ -35,7 +39,7 @@ def deliver_alerts(site: Site) -> list[str]:
     waiting: dict[str, int] = {}
     portal = portal_address(site)
     with site.leases.hold("outbox"):
-        for alert in _undelivered(site):
+        for alert in (tried := _undelivered(site)):
             with site.database.reading() as connection:
                 reached = set(outbox.reached(connection, alert))
             for target in targets:
@@ -52,7 +56,37 @@ def deliver_alerts(site: Site) -> list[str]:
             if all(site.pseudonyms.of(target.url) in reached for target in targets):
                 with site.database.writing() as connection:
                     outbox.close(connection, alert)
+        if waiting:
+            with site.database.writing() as connection:
+                marks.put(connection, "last alert tried", str(tried[-1].id))
     return [f"{_count(count)} undelivered to {name}, and will be sent again." for name, count in waiting.items()]
+
+
+def unheard(connection: Connection, settings: Settings) -> list[datetime]:
+    """When each alert that could reach nobody was raised, oldest first.
+
+    This trouble is worked out and not recorded as an episode, whose own alert would reach nobody either. It ends when
+    each alert has reached one address, has been acknowledged, or tells of a trouble that is over.
+    """
+    waiting = select(alerts.c.id, alerts.c.raised_at).filter_by(
+        delivered_at=None, acknowledged_at=None, resolved_at=None
+    )
+    unsent = [~exists().where(table.c.alert == alerts.c.id) for table in (deliveries, reminders)]
+    tried = int(mark.value) if (mark := marks.get(connection, "last alert tried")) else 0
+    rows = connection.execute(waiting.where(*unsent).order_by(alerts.c.id))
+    raised = {row.id: datetime.fromisoformat(row.raised_at) for row in rows}
+    # One that was raised a moment ago, and has an address to go to, is on its way.
+    return [
+        at
+        for number, at in raised.items()
+        if not settings.alert_urls or number <= tried or now() - at >= episodes.blip(settings)
+    ]
+
+
+def of_unheard(count: int, settings: Settings) -> str:
+    why = "no alert address has taken " + ("it" if count == 1 else "them")
+    have = "1 alert has" if count == 1 else f"{count:,} alerts have"
+    return f"{have} reached nobody: {why if settings.alert_urls else 'no alert address is set'}."
 
 
 def _undelivered(site: Site) -> list[Alert]:

@@ -4,11 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from evidence.schema import alerts, ledger
+from evidence.settings import Settings
 from evidence.stores import marks
 from flows.steps.audit import runs
+from flows.steps.follow_up.delivery import unheard
 from flows.steps.site import Site
 from flows.steps.watching import episodes
 
@@ -27,6 +29,11 @@ class Vitals:
     certificate_expires: datetime | None
 
 
+def troubles(connection: Connection, settings: Settings) -> Counter[str]:
+    """How many there are of each kind. Each alert that has reached nobody is one."""
+    return Counter(episodes.lasting(connection)) + Counter(delivery=len(unheard(connection, settings)))
+
+
 def read_vitals(site: Site) -> Vitals:
     with site.database.reading() as connection:
 
@@ -41,7 +48,7 @@ def read_vitals(site: Site) -> Vitals:
             undelivered=count(alerts.c.delivered_at.is_(None)),
             unacknowledged=count(alerts.c.acknowledged_at.is_(None)),
             under_way=[run.at for run in runs.under_way(connection)],
-            troubles=Counter(episodes.lasting(connection)),
+            troubles=troubles(connection, site.settings),
             last_poll=poll.at if poll else None,
             certificate_expires=datetime.fromisoformat(certificate.value) if certificate else None,
         )

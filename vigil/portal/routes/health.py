@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from evidence.errors import VigilError
 from evidence.stores.database import now
 from flows.steps.watching import episodes
-from flows.steps.watching.vitals import Vitals, read_vitals
+from flows.steps.watching.vitals import Vitals, read_vitals, troubles
 from vigil.portal.access import PUBLIC, TheSite
 from vigil.portal.asking import READ
 
@@ -21,10 +21,10 @@ router = APIRouter()
 
 @router.get("/healthz", dependencies=[PUBLIC])
 def health(site: TheSite) -> JSONResponse:
-    """Only a lost database is a 503: while the registry is away, say, people still need the portal."""
+    """Only a lost database is a 503: a restart mends no other trouble, and the portal is where people see them."""
     try:
         with site.database.reading() as connection:
-            return JSONResponse({"status": "degraded" if episodes.lasting(connection) else "ok"})
+            return JSONResponse({"status": "degraded" if troubles(connection, site.settings) else "ok"})
     except VigilError:
         return JSONResponse({"status": "down"}, 503)
 
@@ -50,10 +50,10 @@ class _Figures(Collector):
         yield GaugeMetricFamily("vigil_audits_under_way", "Audits taken in and not filed.", len(vitals.under_way))
         oldest = max(((now() - at).total_seconds() for at in vitals.under_way), default=0)
         yield GaugeMetricFamily("vigil_oldest_audit_seconds", "The age of the oldest of those.", oldest)
-        troubles = GaugeMetricFamily("vigil_troubles", "Lasting troubles of the monitoring itself.", labels=["kind"])
-        for kind in get_args(episodes.Kind):
-            troubles.add_metric([kind], vitals.troubles[kind])
-        yield troubles
+        lasting = GaugeMetricFamily("vigil_troubles", "Lasting troubles of the monitoring itself.", labels=["kind"])
+        for kind in (*get_args(episodes.Kind), "delivery"):
+            lasting.add_metric([kind], vitals.troubles[kind])
+        yield lasting
         for name, meaning, at in (
             ("last_poll", "When the registry last answered a poll.", vitals.last_poll),
             ("certificate_expiry", "When the seal's certificate expires.", vitals.certificate_expires),
