@@ -8,6 +8,7 @@ import httpx2
 import pytest
 
 from flows.steps.accounts import Permission, confirm_identity
+from flows.steps.accounts.confirmation import confirm_as_operator
 from tests.support.portal import PASSWORD, empty_site, stranger, submit
 from tests.support.processes import free_port, program, server
 from vigil.portal.app import create_app
@@ -68,4 +69,5 @@ def test_an_officer_logs_in_and_sets_a_signing_password_after_logging_in_again(i
     assert shown == ["login"]
     submit(browser, browser.get(back).headers["location"], password=PASSWORD, again=PASSWORD)
 
+    confirm_as_operator(site, "qa", by="root")
     assert confirm_identity(site, "qa", PASSWORD, needs=Permission.SIGN, purpose="signing").name == "The officer"

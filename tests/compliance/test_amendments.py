@@ -188,7 +188,7 @@ def test_each_row_of_an_amendment_has_its_own_mark():
 HARMLESS = """
     format model title revision manufacturer role device_class authorisation frameworks sample_size_rationale
     concurrency objective triggers rollout user_notice labelling rollback benefits risks mitigations interactions
-    cumulative owner source period inclusion reference_standard sequestration id rationale criteria
+    cumulative owner source period inclusion reference_standard sequestration rationale criteria
     api_key_env oauth token_file requests_per_minute timeout patience
 """
 

@@ -6,8 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from evidence.errors import InputError
+from evidence.stores import ledger
 from flows.steps.accounts import tokens
 from flows.steps.accounts.owners import use_link
+from flows.steps.browse.entries import explained
 from flows.steps.release import release, withdraw
 from tests.support.portal import PASSWORD, person
 from tests.support.world import quiz_plan
@@ -84,3 +86,9 @@ def test_a_reset_at_the_command_line_gives_nobody_an_officers_name(world, vigil)
     assert vigil("account", "confirm", "ada", "--by", "ada", typed=new).code == 2
     assert vigil("account", "confirm", "ada", "--by", "grace", typed=PASSWORD).code == 0
     assert vigil("release", *URGENT, "--by", "ada", typed=new).code == 0
+
+
+def test_an_operators_command_cannot_be_put_down_to_an_account(world, vigil):
+    assert vigil("keys", "rotate", "--by", "ada").code == 0
+    with world.site.database.reading() as connection:
+        assert explained(list(ledger.entries(connection))[-1]).by == "ada (unverified)"

@@ -9,6 +9,7 @@ import typer
 from evidence.errors import InputError, IntegrityError
 from vigil.cli.console import plain, say, stop_if_unsound
 from vigil.cli.options import DAY, By, end_of
+from vigil.cli.passwords import attributed
 from vigil.cli.site import open_site
 
 commands = typer.Typer()
@@ -45,7 +46,8 @@ def extend(until: Annotated[datetime, typer.Option(formats=DAY, help="The last d
     end = end_of(until)
     if end < datetime.now(UTC):
         raise InputError("--until", "that day is past", "Give a day in the future.")
-    say(f"{extend_retention(open_site(), end, by=by)} objects are locked until at least {until:%Y-%m-%d}.")
+    site = open_site()
+    say(f"{extend_retention(site, end, by=attributed(site, by))} objects are locked until at least {until:%Y-%m-%d}.")
 
 
 @keys.command()
@@ -53,7 +55,8 @@ def rotate(by: By) -> None:
     """Seal with a new certificate from now on: the one in VIGIL_SEAL_PKCS12, or else a new development one."""
     from flows.steps.custody.keys import rotate
 
-    sealer = rotate(open_site(), by=by)
+    site = open_site()
+    sealer = rotate(site, by=attributed(site, by))
     say(f"Sealing with {sealer.subject}, valid until {sealer.certificate.not_valid_after_utc:%Y-%m-%d}.")
     say("Earlier authorities stay trusted. Give those who verify elsewhere the output of `vigil keys export`.")
 
@@ -67,7 +70,8 @@ def trust_authority(
     """Add to the authorities that this home trusts when it verifies."""
     from flows.steps.custody.keys import trust
 
-    for certificate in trust(open_site(), file, timestamps=timestamps, by=by):
+    site = open_site()
+    for certificate in trust(site, file, timestamps=timestamps, by=attributed(site, by)):
         say(f"Trusted for {'timestamps' if timestamps else 'seals'}: {certificate.subject.rfc4514_string()}")
 
 

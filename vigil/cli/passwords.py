@@ -45,3 +45,16 @@ def identified(site: "Site", by: str | None, *, needs: "Permission", purpose: st
         return confirm_token(site, token, purpose=purpose)
     remedy = "Give `--by USERNAME` and its password, or in a pipeline set VIGIL_TOKEN."
     raise InputError("--by", "there are accounts, so vigil must know who does this", remedy)
+
+
+def attributed(site: "Site", by: str) -> str:
+    """The name to record for an operator's command, which asks for no password. It cannot pass for an account's."""
+    from flows.steps.accounts import any_accounts
+    from flows.steps.accounts.tokens import confirm_token
+    from flows.steps.people import person
+
+    if not any_accounts(site):
+        return by
+    if token := site.settings.text("TOKEN"):
+        return confirm_token(site, token, purpose="run a command").recorded_as
+    return f"{person(by)} (unverified)"

@@ -7,6 +7,7 @@ import typer
 
 from vigil.cli.console import say, say_json, say_table
 from vigil.cli.options import AsJson, By, Name
+from vigil.cli.passwords import attributed
 from vigil.cli.site import drain_outbox, open_site
 
 commands = typer.Typer()
@@ -25,7 +26,7 @@ def report(
     from flows.steps.periodic.report import period_of, write_report
 
     site = open_site()
-    filed = write_report(site, model, period_of(since, until), by=by)
+    filed = write_report(site, model, period_of(since, until), by=attributed(site, by))
     place = site.vault.location(filed.file.key)
     if as_json:
         say_json(ReportRow.of(filed).model_dump(mode="json") | {"file": place})

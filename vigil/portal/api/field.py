@@ -76,6 +76,6 @@ async def send_batch(
         from flows.steps.field_data.ingest import from_stream, ingest  # slow to import
 
         pieces = from_stream("the batch", io.BytesIO(body), UNPACKED_LIMIT)
-        return ingest(site, model, respell(number), pieces, by=person.username, channel="API", options=options)
+        return ingest(site, model, respell(number), pieces, by=person.recorded_as, channel="API", options=options)
 
     return await to_thread.run_sync(take, limiter=_TURNS)
