@@ -21,7 +21,8 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
         yield from wording.hollow_scores(bundle.assessment)
         if bundle.review:
             yield from caveats_of(bundle.review)
-        sittings = [each for each in attempts if not each.review]
+        sittings = [each for each in attempts if not each.review and each.version.version == decision.version.version]
+        yield from _of_other_numbers(decision, attempts)
         yield from _of_attempts(decision, sittings[:-1] if bundle.review else sittings)
         yield from _of_criteria(bundle)
         yield from _of_audits(bundle)
@@ -35,12 +36,23 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
     return tuple(dict.fromkeys(every()))
 
 
+def _of_other_numbers(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:
+    failed = [each for each in attempts if each.verdict == "fail" and each.fingerprint == decision.fingerprint]
+    numbers = [each.version.version for each in failed if each.version.version != decision.version.version]
+    if numbers:
+        versions = wording.listing(list(dict.fromkeys(numbers)))
+        owed = " This pass counts only once a root cause is recorded." if decision.verdict == "pass" else ""
+        yield f"The same model, by its fingerprint, failed before as version {versions}.{owed}"
+
+
 def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:
     if not attempts or decision.kind == "trial":
         return
     verdicts = ", ".join(dict.fromkeys(attempt.verdict for attempt in attempts))
     if attempts[-1].fingerprint != decision.fingerprint:
         why = "The model behind this version number has changed since."
+    elif decision.rows_of:
+        why = f"No model was called: the observations of audit {decision.rows_of} are compared with new baselines."
     else:
         why = "The reason is given in the history." if decision.reason else "No reason was given for the repeat."
     yield f"This is attempt {len(attempts) + 1} at this version; earlier verdicts: {verdicts}. {why}"

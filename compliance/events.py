@@ -23,6 +23,10 @@ Meaning = Literal["authored", "reviewed", "approved", "rejected"]
 
 Subject = Literal["dossier", "root cause", "disposition"]
 
+AFTER_OUTAGE = "Tried again automatically: an outage made the last attempt invalid."
+COMPARED_AGAIN = "Compared again automatically: its baselines have changed since the last attempt."
+"""The ledger tells the audits that vigil itself began by these reasons."""
+
 
 class Event(Record):
     KIND: ClassVar[str]
@@ -87,6 +91,9 @@ class Decision(Event):
     assessment: Assessment
     """Without the subgroup tables, and with small counts withheld."""
     baselines: dict[Role, str] = Field(default_factory=dict)
+    baseline_fingerprints: dict[Role, str] = Field(default_factory=dict)
+    rows_of: str | None = None
+    """The earlier audit whose observations these are, if no model was called for this one."""
     outage: bool = False
     test_data: str | None = None
     name: str
@@ -101,6 +108,11 @@ class Decision(Event):
     @property
     def verdict(self) -> Verdict:
         return self.assessment.verdict
+
+    @property
+    def is_comparison(self) -> bool:
+        """Whether it was made only because the baselines had changed."""
+        return self.reason == COMPARED_AGAIN
 
     @property
     def dossier_key(self) -> str:
@@ -166,6 +178,20 @@ class Signature(Event):
         return f"{self.name} signed the {self.subject} of audit {self.audit} as {self.meaning}."
 
 
+class RootCause(Event):
+    """Why an earlier attempt failed, and why this audit's pass may count. With accounts, a signature says so."""
+
+    KIND = "root cause"
+
+    audit: str
+    at: datetime
+    by: str
+    statement: str
+
+    def describe(self) -> str:
+        return f"{self.by} recorded the root cause of the failure before audit {self.audit}: {self.statement}"
+
+
 class Use(Event):
     """A version was put into use, or taken out of it."""
 
@@ -191,6 +217,9 @@ class AliasSeen(Event):
 
     alias: str | None = None
     version: str | None = None
+    fingerprint: str | None = None
+    stamp: str | None = None
+    """The registry's mark of that version, which shows without fetching it that it is still the same."""
     at: datetime
 
     def describe(self) -> str:

@@ -17,6 +17,7 @@ from evidence.measurements import Measurement
 from evidence.metrics import Estimate, Metric
 from evidence.observations import Observation
 from evidence.records import Record
+from evidence.tables.roles import NOT_RECORDED
 from evidence.versions import natural_key
 
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
@@ -140,6 +141,8 @@ def judge(
     outcome, reason = comparisons[0].outcome if comparisons else "inconclusive", None
     if not comparisons:
         reason = f"no group has the {plan.min_group} {metric.unit} that the plan asks for"
+    elif rules > 2 and outcome == "pass" and [each.group for each in comparisons] == [NOT_RECORDED]:
+        outcome, reason = "inconclusive", f"no named group of `{criterion.each}` is large enough to assess"
     elif doubtful and outcome == "pass":
         outcome, reason = "inconclusive", "a group that is too small to assess appears to be far beyond the limit"
     return Ruling(
@@ -201,7 +204,7 @@ def _compare(
         measure = partial(estimators.compare, metric, rows, baseline)
         involved = [*rows, *(row for row in baseline if group is None or row.probe in probes)]
     estimate = measure("ignored")
-    if not select(metric, (row for row in involved if row.status != "ok")):
+    if not METHODS[metric.estimator].is_incomplete(metric, select(metric, involved)):
         return Comparison(group=group, outcome=outcome_of(criterion, metric, estimate, estimate), estimate=estimate)
     worst, best = measure("bad"), measure("good")
     outcome = "inconclusive" if estimate.value is None else outcome_of(criterion, metric, worst, best)

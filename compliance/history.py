@@ -1,13 +1,16 @@
 """What the ledger holds about one model, and the questions asked of it."""
 
+import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
+from compliance import deployments
+from compliance.deployments import Deployment
 from compliance.events import (
     AliasSeen,
     Approval,
@@ -15,6 +18,7 @@ from compliance.events import (
     Qualified,
     Reaudit,
     ReportSeal,
+    RootCause,
     Seal,
     Signature,
     Trial,
@@ -40,8 +44,12 @@ class History:
     seals: dict[str, Seal] = field(default_factory=dict)
     signatures: dict[str, list[Signature]] = field(default_factory=dict)
     """By audit."""
+    root_causes: dict[str, RootCause] = field(default_factory=dict)
+    """By audit."""
     uses: list[Use] = field(default_factory=list)
     aliased: list[AliasSeen] = field(default_factory=list)
+    deployments: list[Deployment] = field(default_factory=list)
+    """What those two come to, oldest first."""
     reaudits: dict[str, Reaudit] = field(default_factory=dict)
     """By audit."""
     reports: list[ReportSeal] = field(default_factory=list)
@@ -94,10 +102,31 @@ class History:
                 self.reaudits[reaudit.audit] = reaudit
             case ReportSeal.KIND:
                 self.reports.append(ReportSeal.model_validate_json(entry.body))
+            case RootCause.KIND:
+                cause = RootCause.model_validate_json(entry.body)
+                self.root_causes[cause.audit] = cause
             case Use.KIND:
                 self.uses.append(Use.model_validate_json(entry.body))
+                self.deployments = self.with_use(self.uses[-1], entry.position).deployments
             case AliasSeen.KIND:
                 self.aliased.append(AliasSeen.model_validate_json(entry.body))
+                self.deployments = self.with_use(self.aliased[-1], entry.position).deployments
+
+    def with_use(self, event: Use | AliasSeen, position: int = sys.maxsize) -> Self:
+        """A copy whose deployments include an event, by default as the latest."""
+        audited = latest.fingerprint if (latest := self.latest(event.version or "")) else None
+        return replace(self, deployments=deployments.after(self.deployments, event, position, audited))
+
+    def before(self, position: int) -> Self:
+        """A copy with only the decisions and deployments that came before this position in the ledger."""
+        earlier = self.with_decisions(each for each in self.decisions if self.entries[each.audit].position < position)
+        return replace(earlier, deployments=deployments.before(self.deployments, position))
+
+    def with_decisions(self, decisions: Iterable[Decision]) -> Self:
+        copy = replace(self, decisions=list(decisions), attempts={})
+        for decision in copy.decisions:
+            copy.attempts.setdefault(decision.version.version, []).append(decision)
+        return copy
 
     def approval(self, number: int) -> Approval:
         return self.approvals[number - 1]

@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 from compliance.events import Decision, Meaning, Subject
 from compliance.history import History
-from compliance.standing import CHANGED, UNCONFIRMED, awaits_second_person, changed_since, keeps_approval, last_ruling
+from compliance.staleness import uncompared
+from compliance.standing import (
+    CHANGED,
+    UNCONFIRMED,
+    as_counted,
+    awaits_second_person,
+    changed_since,
+    keeps_approval,
+    last_ruling,
+)
 
 
 @dataclass(frozen=True)
@@ -56,31 +65,45 @@ def refusal(history: History, decision: Decision, act: Act) -> str | None:
         return "no failed attempt came before it"
     if act in (APPROVE, ROOT_CAUSE, DISPOSITION) and _is_superseded(history, decision):
         return "a later audit of this version has taken its place"
-    if act is APPROVE and changed_since(history, decision):
-        return CHANGED
-    if act is APPROVE and _lacks_root_cause(history, decision):
+    if act is APPROVE and (why := overtaken(history, decision)):
+        return why
+    if act is APPROVE and lacks_root_cause(history, decision):
         return "it follows a failed attempt, whose root cause must be signed first"
     return None
 
 
-def obstacle(history: History, decision: Decision, *, accounts: bool = True) -> str | None:
-    """Why a pass is not cleared for release. Without accounts nobody could sign a root cause, so none is asked for."""
+def obstacle(history: History, decision: Decision, *, accounts: bool = True, baselines: bool = True) -> str | None:
+    """Why a pass is not cleared for release. `baselines` is off for an older version that is merely still in use."""
     if decision.verdict != "pass" or decision.look:
         return None
     if (ruling := last_ruling(history, decision)) and ruling.meaning == "rejected":
         return f"it passed, but {ruling.name} signed it as rejected"
-    if changed_since(history, decision):
-        return CHANGED
+    if why := overtaken(history, decision, baselines=baselines):
+        return why
     if awaits_second_person(history, decision):
         return UNCONFIRMED
-    if accounts and _lacks_root_cause(history, decision):
-        return "it passed after a failed attempt, and no root cause has been signed"
+    if lacks_root_cause(history, decision, accounts=accounts):
+        return "it passed after a failed attempt, and no root cause has been recorded"
     if _rejection_stands(history, decision):
         return "it passed, but an earlier attempt was signed as rejected, so it needs an officer's approval"
     if ruling or keeps_approval(history, decision):
         return None
     if any(plan.release.signature for plan in (history.approval(decision.plan).plan, history.approvals[-1].plan)):
         return "it passed, and its plan requires an officer's approval, which has not been signed"
+    return None
+
+
+def overtaken(history: History, decision: Decision, *, baselines: bool = True) -> str | None:
+    """What has happened since a pass that no signature can answer, but only another audit."""
+    if changed_since(history, decision):
+        return CHANGED
+    position = history.entries[decision.audit].position
+    for later in as_counted(history).decisions:
+        same = later.fingerprint == decision.fingerprint and later.version.version != decision.version.version
+        if same and later.verdict == "fail" and history.entries[later.audit].position > position:
+            return f"it passed, but the same model has since failed as version {later.version.version}"
+    if baselines and (baseline := uncompared(history, decision)):
+        return f"it passed, but has not been compared with version {baseline.version}, {baseline.chosen_as}"
     return None
 
 
@@ -99,13 +122,17 @@ def _earlier(history: History, decision: Decision) -> list[Decision]:
     ]
 
 
-def _lacks_root_cause(history: History, decision: Decision) -> bool:
-    """A root cause answers for the failures before it, so a later routine re-audit needs no second one."""
+def lacks_root_cause(history: History, decision: Decision, *, accounts: bool = True) -> bool:
+    """Whether the same model has failed, under any number, with no root cause since. One answers for all before it.
+
+    Where officers can sign, other bytes under a number that has failed need one too.
+    """
     for attempt in (decision, *reversed(_earlier(history, decision))):
-        if attempt.verdict == "fail":
+        same = attempt.fingerprint == decision.fingerprint
+        if attempt.verdict == "fail" and (same or accounts):
             return True
-        signed = history.signatures.get(attempt.audit, ())
-        if attempt.fingerprint == decision.fingerprint and any(each.subject == "root cause" for each in signed):
+        signed = any(each.subject == "root cause" for each in history.signatures.get(attempt.audit, ()))
+        if same and (signed or attempt.audit in history.root_causes):
             return False
     return False
 

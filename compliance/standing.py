@@ -1,15 +1,11 @@
 """Which of a version's decisions count, where one follows from another: by a review, or by a routine re-audit."""
 
-from dataclasses import replace
-
-from compliance.events import Decision, Signature
+from compliance.events import AFTER_OUTAGE, COMPARED_AGAIN, Decision, Signature
 from compliance.history import History
 from compliance.review import eases
 
 UNCONFIRMED = "it passes only after overrulings, and no second person has signed a root cause or an approval"
 CHANGED = "its endpoint has changed since it was audited"
-AFTER_OUTAGE = "Tried again automatically: an outage made the last attempt invalid."
-"""The ledger tells the watcher's retries by these words."""
 
 
 def awaits_second_person(history: History, decision: Decision) -> bool:
@@ -35,10 +31,7 @@ def as_counted(history: History) -> History:
         # A review that is harsher than the one which counts needs nobody's support.
         if not awaits_second_person(history, decision) or eases(counting[sitting].verdict, [decision.verdict]):
             counting[sitting] = decision
-    attempts: dict[str, list[Decision]] = {}
-    for decision in counting.values():
-        attempts.setdefault(decision.version.version, []).append(decision)
-    return replace(history, decisions=list(counting.values()), attempts=attempts)
+    return history.with_decisions(counting.values())
 
 
 def changed_since(history: History, decision: Decision) -> bool:
@@ -47,8 +40,9 @@ def changed_since(history: History, decision: Decision) -> bool:
     changes = [each.at for each in started if each.cause == "change" and each.version == decision.version.version]
     if not changes:
         return False
-    measured = history.decision(decision.review.of) if decision.review else None
-    return (measured or decision).at < changes[-1]
+    while earlier := history.decision(decision.review.of if decision.review else decision.rows_of or ""):
+        decision = earlier
+    return decision.at < changes[-1]
 
 
 def changed_unannounced(history: History, version: str, audit: str, reason: str | None) -> bool:
@@ -58,9 +52,16 @@ def changed_unannounced(history: History, version: str, audit: str, reason: str 
         started = history.reaudits.get(sitting)
         if started and started.cause == "change":
             return True
-        if not started and why != AFTER_OUTAGE:
+        if not started and why not in {AFTER_OUTAGE, COMPARED_AGAIN}:
             return False
     return False
+
+
+def is_routine(history: History, version: str, audit: str, reason: str | None) -> bool:
+    """Whether vigil began this audit to keep watch on a version in use, or to try such an audit again."""
+    earlier = [(each.audit, each.reason) for each in history.attempts.get(version, ())]
+    first = next((sitting for sitting, why in reversed([*earlier, (audit, reason)]) if why != AFTER_OUTAGE), None)
+    return first in history.reaudits
 
 
 def keeps_approval(history: History, decision: Decision) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from compliance import wording
 from compliance.change_control.modifications import objection
-from compliance.events import Decision, Use
+from compliance.events import AliasSeen, Decision, Use
 from compliance.results import Assessment
 from evidence.stores.outbox import Notice
 
@@ -29,7 +29,7 @@ def of_field_audit(decision: Decision, dossier: str, owner: str | None) -> Notic
     name, look = f"{decision.version.model} version {decision.version.version}", decision.look
     assert look, "only a field audit is announced so"
     headline: str = decision.verdict
-    if decision.verdict == "pass":
+    if decision.verdict == "pass" or look.waiting:
         rising = any(each.key.startswith("sequential") for each in look.signals)
         headline = "errors are rising" if rising else "its version has changed"
     return _with_dossier(
@@ -52,12 +52,17 @@ def of_trouble(model: str, version: str, problem: str, verdict: str | None) -> N
     return notice(f"{name}: needs attention", lead, problem)
 
 
-def of_release(model: str, use: Use, verdict: str | None) -> Notice:
+def of_release(model: str, use: Use, lacking: str) -> Notice:
     name = f"{model} version {use.version}"
-    standing = f"its verdict is {verdict}" if verdict else "it has no verdict"
     return notice(
-        f"{name}: released without a pass", f"{use.by} released {name}, although {standing}.", f"Reason: {use.reason}"
+        f"{name}: released without a pass", f"{use.by} released {name}, although {lacking}.", f"Reason: {use.reason}"
     )
+
+
+def of_alias_move(model: str, move: AliasSeen, lacking: str) -> Notice:
+    name = f"{model} version {move.version}"
+    lead = f"The registry's alias “{move.alias}” now marks {name} as in use, although {lacking}."
+    return notice(f"{name}: in use without a pass", lead, "The registry's own log may show who moved it.")
 
 
 def notice(title: str, *lines: str, audit: str | None = None) -> Notice:

@@ -44,8 +44,14 @@ class Journal:
         return Entry.model_validate_json(text) if text else None
 
     def spent(self, role: Role) -> Usage:
-        ours = self._stored(prefix=f"{self._part}/")
-        return total(entry.usage for part, entry in ours if part == self._part and entry.role == role)
+        ours = (entry for name, entry in self._stored(f"{self._part}/") if name.rpartition("/")[0] == self._part)
+        return total(entry.usage for entry in ours if entry.role == role)
+
+    def answered_in_all_parts(self, role: Role) -> Iterator[str]:
+        """The calls to one model that have a usable reply."""
+        for name, entry in self._stored(prefix=""):
+            if entry.role == role and entry.reply and not entry.reply.problem:
+                yield name.rpartition("/")[2]
 
     def spent_in_all_parts(self) -> Usage:
         return total(entry.usage for _, entry in self._stored(prefix=""))
@@ -69,11 +75,11 @@ class Journal:
                 self._unwritten = {key: each for key, each in self._unwritten.items() if batch.get(key) is not each}
 
     def _stored(self, prefix: str) -> Iterator[tuple[str, Entry]]:
-        """Each entry, after its part."""
+        """Each entry, after its name: `<part>/<call>`."""
         query = journal.select().where(journal.c.audit == self._audit, journal.c.call.startswith(prefix))
         with self._database.reading() as connection:
             for row in connection.execute(query.execution_options(yield_per=500)):
-                yield row.call.rpartition("/")[0], Entry.model_validate_json(row.reply)
+                yield row.call, Entry.model_validate_json(row.reply)
 
     def _write(self, batch: dict[str, Entry]) -> None:
         texts = {f"{self._part}/{call}": entry.model_dump_json(exclude_defaults=True) for call, entry in batch.items()}

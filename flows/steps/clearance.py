@@ -10,6 +10,7 @@ from compliance.standing import as_counted
 from evidence.errors import InputError, VigilError
 from flows.steps.accounts import any_accounts
 from flows.steps.audit import runs
+from flows.steps.in_use import with_alias
 from flows.steps.site import Site
 from flows.steps.status import standing
 from registry.base import Listing
@@ -27,6 +28,7 @@ def point_alias(site: Site, model: str) -> None:
         history, listings = site.history(model), site.listings(model)
         if not (alias := _alias(history)):
             return
+        history = with_alias(site, history)
         if cleared := next((each for each in reversed(listings) if _is_cleared(site, history, each)), None):
             if alias not in cleared.aliases:
                 site.registry.set_alias(cleared, alias)
@@ -43,9 +45,9 @@ def tag_verdict(site: Site, listing: Listing, decision: Decision) -> None:
 
 
 def update_tags(site: Site, model: str) -> None:
-    """Replace those that a review or a re-audit has overtaken. The watcher tags only what `watch` still selects."""
+    """Replace those that a review or another audit has overtaken. The watcher tags only what `watch` still selects."""
     history = site.history(model)
-    if not (history.reaudits or any(each.review for each in history.decisions)):
+    if not (history.reaudits or any(each.review or each.is_comparison for each in history.decisions)):
         return
     counted = as_counted(history)
     for listing in site.listings(model):

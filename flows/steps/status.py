@@ -1,10 +1,12 @@
 """The verdict that stands for a version now: what `vigil status`, a release and the registry's tags go by."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from compliance.events import Decision
 from compliance.history import History
-from compliance.signatures import obstacle
+from compliance.signatures import lacks_root_cause, obstacle, overtaken
+from compliance.staleness import is_stale
 from compliance.standing import CHANGED, as_counted
 from evidence.documents import SIZE_LIMIT, parse_yaml
 from evidence.errors import InputError
@@ -13,6 +15,7 @@ from evidence.versions import respell
 from flows.steps.accounts import any_accounts
 from flows.steps.audit import runs
 from flows.steps.audit.intake import IN_REGISTRY
+from flows.steps.in_use import with_alias
 from flows.steps.site import Site
 from registry.versions.version_file import read_version_file
 
@@ -30,11 +33,41 @@ def standing(site: Site, history: History, version: str) -> Decision:
         raise InputError(place, "it has changed since it was audited", remedy)
     if decision.verdict == "pass" and decision.audit not in history.seals:
         raise InputError(place, "its dossier has not been filed yet", remedy)
-    if why := obstacle(history, decision, accounts=any_accounts(site)):
-        signing = f"An officer signs audit {decision.audit}, in the portal or with `vigil sign`."
-        raise InputError(place, why, "`vigil serve` or `vigil due` audits it again." if why == CHANGED else signing)
+    history, accounts = with_alias(site, history), any_accounts(site)
+    if why := obstacle(history, decision, accounts=accounts):
+        raise InputError(place, why, _remedy(history, decision, why, accounts))
     # A fail that was overruled to something milder stays a fail until a second person has signed.
     return as_counted(history).attempts[version][-1]
+
+
+def why_not_cleared(site: Site, history: History, version: str) -> str | None:
+    """What stands against putting a version into use."""
+    if history.approvals[-1].plan.monitors_only and history.latest(version) is None:
+        return None
+    try:
+        verdict = standing(site, history, version).verdict
+    except InputError as error:
+        return error.cause
+    return None if verdict == "pass" else f"its verdict is {verdict}"
+
+
+def present_fingerprint(site: Site, history: History, version: str) -> str | None:
+    """The fingerprint of what stands under this number now, if vigil can tell."""
+    with suppress(InputError):
+        return _present(site, history, version)
+    return None
+
+
+def _remedy(history: History, decision: Decision, why: str, accounts: bool) -> str:
+    if why == CHANGED:
+        return "`vigil serve` or `vigil due` audits it again."
+    if is_stale(history, decision):
+        return "`vigil audit` compares it again."
+    if overtaken(history, decision):
+        return "Audit it with --again."
+    if not accounts and lacks_root_cause(history, decision, accounts=False):
+        return f"Record it with `vigil sign {decision.audit} --by NAME --meaning root-cause --statement TEXT`."
+    return f"An officer signs audit {decision.audit}, in the portal or with `vigil sign`."
 
 
 def _has_changed(site: Site, history: History, decision: Decision) -> bool:
@@ -43,19 +76,26 @@ def _has_changed(site: Site, history: History, decision: Decision) -> bool:
         later = [run.version for run in runs.under_way(connection, model=history.model) if run.at >= decision.at]
     if any(each.version == version and each.fingerprint != decision.fingerprint for each in later):
         return True
+    return _present(site, history, version) != decision.fingerprint
+
+
+def _present(site: Site, history: History, version: str) -> str | None:
+    """By the registry, else by the file that was audited, else by the last audit."""
     for listing in site.listings(history.model):
         if listing.version == version:
             with site.registry.fetch(listing) as submission:
-                return submission.version.fingerprint != decision.fingerprint
+                return submission.version.fingerprint
+    if (decision := history.latest(version)) is None:
+        return None
     origin = Path(decision.origin)
     if decision.origin.startswith(IN_REGISTRY) or not origin.exists():
-        return False
+        return decision.fingerprint
     try:
         named = parse_yaml(read_file(origin, SIZE_LIMIT)).content
         # Pipelines write each new version over one file, which then says nothing about this one.
         if isinstance(named, dict) and respell(str(named.get("version") or version)) != version:
-            return False
+            return decision.fingerprint
         there = read_version_file(origin).version
     except InputError:
-        return True
-    return there.model == history.model and there.fingerprint != decision.fingerprint
+        return None
+    return there.fingerprint if there.model == history.model else decision.fingerprint

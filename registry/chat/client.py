@@ -1,7 +1,7 @@
 """One call from start to end: the journal, the limits, and trying again."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 from weakref import WeakValueDictionary
@@ -22,6 +22,17 @@ TRIES = 4
 SHORTEST_PAUSE = 0.05
 
 _PING = (Message(role="user", content="Reply with the word OK."),)
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A finished call, with all that it takes to make it again."""
+
+    name: str
+    messages: Sequence[Message]
+    schema: Schema
+    images: Images
+    reply: Reply
 
 
 @dataclass
@@ -52,6 +63,7 @@ class ChatClient:
         line: Line | None = None,
         credentials: Credentials | None = None,
         allowance: Allowance | None = None,
+        on_answer: Callable[[Answered], Awaitable[None]] | None = None,
     ) -> None:
         self.usage = journal.spent(role) if journal else Usage()
         self.over_budget: str | None = None
@@ -60,6 +72,7 @@ class ChatClient:
         self._line = line or Line(model, endpoint)
         self._credentials = credentials or Credentials(endpoint, self._line.clock)
         self._allowance = allowance or Allowance(Budget())
+        self._on_answer = on_answer
         self._wire = Wire(self._line.dialect.url, self._credentials.headers)
         self._asked_of = digest(role, model, endpoint)
         self._unjournalled: dict[str, Reply] = {}
@@ -84,6 +97,8 @@ class ChatClient:
         name = digest(self._asked_of, key, turns, schema and {**schema})
         async with self._under_way.setdefault(name, asyncio.Lock()):
             reply = self._unjournalled.get(name) or await self._recall_or_call(name, sent, schema, attached)
+        if self._on_answer:
+            await self._on_answer(Answered(name, messages, schema, attached, reply))
         return Exchange(role=self._role, messages=sent, reply=reply)
 
     async def is_reachable(self) -> bool:

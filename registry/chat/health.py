@@ -1,5 +1,6 @@
 """Telling an endpoint that is down from a request that fails, so that a dead one ends an audit promptly."""
 
+from evidence.calls import OUTAGE
 from registry.chat.limits import Clock
 
 FAILING_CALLS = 8
@@ -16,6 +17,8 @@ class Health:
         self.down: str | None = None
         """Why no more calls are made."""
         self.has_answered = False
+        self.outages = 0
+        """How many tries found the server away, as one that is being redeployed would be."""
         self._patience, self._clock = patience, clock
         self._lost = 0
         self._failing_since: float | None = None
@@ -37,12 +40,13 @@ class Health:
 
     def failed(self, call: str, problem: str, wait: float | None) -> None:
         """One try has failed. `wait` is what the server asked for."""
+        self.outages += OUTAGE in problem and "429" not in problem
         if self._failing_since is None:
             self._failing_since = self._clock.now()
         if call in self._fresh:
             self._failing.add(call)
         if wait is not None and wait > self._patience:
-            self._stop(f"{problem}; not asked, as the endpoint wanted a longer wait than the plan's patience")
+            self.stop(f"{problem}; not asked, as the endpoint wanted a longer wait than the plan's patience")
         elif len(self._failing) >= FAILING_CALLS and not self.can_wait(wait):
             self._give_up(problem)
 
@@ -57,7 +61,7 @@ class Health:
             self._give_up(problem)
 
     def _give_up(self, problem: str) -> None:
-        self._stop(f"{problem}; not asked, as calls kept failing")
+        self.stop(f"{problem}; not asked, as calls kept failing")
 
-    def _stop(self, reason: str) -> None:
+    def stop(self, reason: str) -> None:
         self.down = self.down or reason

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from compliance.baselines import choose
-from compliance.events import Decision, Reaudit, Use
+from compliance.events import AliasSeen, Decision, Reaudit, Use
 from compliance.history import History
 from compliance.results import Assessment
 from evidence.stores.database import now
@@ -18,22 +18,23 @@ def version(name):
 
 
 def history_of(story):
-    """From words like `1:pass`, `2:fail`, `1:release`, `1:withdraw` and `1:due`."""
+    """From words like `1:pass`, `2:fail`, `1:outage`, `1:release`, `1:withdraw`, `1:alias` and `1:due`."""
     history = History("m")
     for position, word in enumerate(story.split()):
         name, event = word.split(":")
         audited = version(name)
-        if event in {"release", "withdraw"}:
-            use = {"version": audited.version, "fingerprint": audited.fingerprint}
-            history.uses.append(Use(action=event, **use, at=now(), by="someone"))
+        if event in {"release", "withdraw", "alias"}:
+            use = {"version": audited.version, "fingerprint": audited.fingerprint, "at": now()}
+            seen = AliasSeen(**use) if event == "alias" else Use(action=event, **use, by="someone")
+            history = history.with_use(seen, position)
             continue
         if event == "due":
             history.reaudits[word] = Reaudit(audit=word, version=audited.version, at=now(), cause="schedule")
             continue
         decision = Decision(
             **{"audit": str(position), "kind": "release", "at": now(), "origin": "", "name": "", "evidence": ""},
-            **{"version": audited, "fingerprint": audited.fingerprint, "plan": 1},
-            assessment=Assessment(verdict=event, rulings=(), metrics={}),
+            **{"version": audited, "fingerprint": audited.fingerprint, "plan": 1, "outage": event == "outage"},
+            assessment=Assessment(verdict=event.replace("outage", "invalid"), rulings=(), metrics={}),
         )
         history.decisions.append(decision)
         history.attempts.setdefault(audited.version, []).append(decision)
@@ -41,9 +42,9 @@ def history_of(story):
     return history
 
 
-def chosen(story, candidate, aliased=None, also=(), **plan):
+def chosen(story, candidate, also=(), **plan):
     criteria = [{"metric": "quiz.accuracy", "no_worse_than": role, "margin": 0.1} for role in ("previous", "original")]
-    choices = choose(plan_of(*criteria, *also, **plan), history_of(story), version(candidate), aliased)
+    choices = choose(plan_of(*criteria, *also, **plan), history_of(story), version(candidate), routine=":due" in story)
 
     def name(choice):
         if choice is None or choice.problem:
@@ -72,7 +73,20 @@ def chosen(story, candidate, aliased=None, also=(), **plan):
         pytest.param("1:pass 2:pass 1:release", "3", "1", "1", id="the version in use comes first"),
         pytest.param("1:pass 2:pass 1:release 1:withdraw", "3", "2", "1", id="until it is withdrawn"),
         pytest.param("1:pass 2:pass 3:pass 1:release 2:release", "4", "2", "1", id="the latest released"),
-        pytest.param("1:pass 2:fail 2:release", "3", "1", "1", id="a failed release does not lower the bar"),
+        pytest.param("1:pass 2:fail 2:release", "3", "2", "1", id="whatever its verdict"),
+        pytest.param("1:fail 1:release", "2", "1", "1", id="even if nothing has passed"),
+        pytest.param("1:fail 1:release 1:withdraw", "2", "1", "1", id="what follows one that was used is no first"),
+        pytest.param("pa:release pz:fail", "pz", "unaudited pa", "unaudited pa", id="whatever its name"),
+        pytest.param("pa:release pz:pass", "pa", None, None, id="the first in use is not held to its successor"),
+        pytest.param(
+            "1:pass 1:release 2:pass 3:pass 3:release 1:withdraw", "3", "1", "1", id="in use, it keeps its own"
+        ),
+        pytest.param("1:pass 2:pass 2:release", "1", "2", None, id="a rollback meets the version in use"),
+        pytest.param("1:outage", "2", "unusable", "unusable", id="one that an outage kept away is waited for"),
+        pytest.param("1:outage 1:fail", "2", None, None, id="until it is judged"),
+        pytest.param("2:outage", "1", None, None, id="a later one is not"),
+        pytest.param("1:fail 2:pass 3:pass", "1b", "3", "2", id="numbers that start again follow the old ones"),
+        pytest.param("1:pass 5:pass 1b:pass", "2", "1b", "1", id="and go on from there"),
         pytest.param("1:pass 2:pass 2:release", "2", "1", "1", id="the one in use is not its own baseline"),
         pytest.param("1:pass 2:pass 3:pass 2:release 3:release 2:due", "2", "1", "1", id="a routine one looks back"),
         pytest.param("1:pass 2:inconclusive 2:release", "3", "2", "1", id="in use without a pass"),
@@ -98,17 +112,20 @@ def test_a_named_original(story, candidate, previous, original):
 
 
 @pytest.mark.parametrize(
-    ("story", "aliased", "previous"),
+    ("story", "previous"),
     [
-        pytest.param("1:pass 2:pass", "1", "1", id="records what is in use"),
-        pytest.param("1:pass 2:pass 2:release", "1", "2", id="yields to a recorded release"),
-        pytest.param("1:pass", "2", "unaudited 2", id="may name a version never audited"),
-        pytest.param("1:pass", "9", "1", id="is ignored while it points further down the backlog"),
-        pytest.param("1:pass 2:fail", "2", "1", id="never names one that failed"),
+        pytest.param("1:pass 2:pass 1:alias", "1", id="records what is in use"),
+        pytest.param("1:pass 2:pass 1:alias 2:release", "2", id="yields to a later release"),
+        pytest.param("1:pass 2:pass 1:release 2:alias", "2", id="and overtakes an earlier one"),
+        pytest.param("1:pass 2:alias", "unaudited 2", id="may name a version never audited"),
+        pytest.param("1:pass 9:alias", "unaudited 9", id="or one further down the backlog"),
+        pytest.param("1:pass 2:fail 2:alias", "2", id="or one that failed"),
+        pytest.param("3:alias 1:pass 2:pass", "2", id="marking the last of a backlog spares it no comparison"),
+        pytest.param("1:pass 1:alias 2:pass 3:pass 3:alias 3:release", "1", id="a version may have it and a release"),
     ],
 )
-def test_an_alias(story, aliased, previous):
-    assert chosen(story, "3", aliased)[0] == previous
+def test_an_alias(story, previous):
+    assert chosen(story, "3")[0] == previous
 
 
 @pytest.mark.parametrize(("story", "plan"), [("2:fail", {"original": "2"}), ("2:pass 2:fail", {})])

@@ -1,17 +1,15 @@
-"""What an endpoint's outage may not cost: a baseline, or the replies that were paid for before it."""
+"""What an endpoint's outage may not cost: a baseline, or a verdict that rests on two models' replies."""
 
+import random
 from collections import Counter
-from datetime import timedelta
 
 import pytest
 
 from evidence.schema import journal
-from evidence.stores.database import now
-from flows.steps.audit import publish, salvage
 from flows.steps.audit.conduct import conduct
 from flows.steps.watching.watch import Watcher
-from tests.support.endpoint import Raw, completion, serving
-from tests.support.world import patient, quiz, quiz_plan
+from tests.support.endpoint import Raw, serving
+from tests.support.world import Interrupted, StopAfter, patient, quiz, quiz_plan
 from vigil.cli.auditing import poll
 
 CRITERIA = [
@@ -21,7 +19,7 @@ CRITERIA = [
 
 
 @pytest.fixture
-def endpoint(world, monkeypatch):
+def endpoint(world, undrawn):
     """It is away from patient 30 on, until `away` is cleared. The model `worse` gets every other item wrong."""
 
     def script(request):
@@ -29,13 +27,10 @@ def endpoint(world, monkeypatch):
         if endpoint.away and number >= 30:
             return Raw(404)
         endpoint.answered[number] += 1
-        answer = "A" if "worse" in (request.model, endpoint.serves) and number % 2 else "B"
-        return completion(answer, model=endpoint.serves)
+        return "A" if endpoint.swapped or (request.model == "worse" and number % 2) else "B"
 
-    monkeypatch.setattr(publish, "render", lambda _: b"a dossier")  # drawing and sealing would be most of the time
-    monkeypatch.setattr(publish, "seal", lambda pdf, *_: pdf)
     with serving(script) as endpoint:
-        endpoint.away, endpoint.answered, endpoint.serves = True, Counter(), "scripted"
+        endpoint.away, endpoint.answered, endpoint.swapped = True, Counter(), False
         world.write("quiz.jsonl", quiz(range(40)))
         world.approve(quiz_plan(endpoint.url, criteria=CRITERIA))
         yield endpoint
@@ -67,46 +62,46 @@ def test_the_watch_command_says_why_a_version_is_invalid(world, endpoint, capsys
     assert "10 of 40 observations are missing" in capsys.readouterr().err
 
 
-def test_one_that_stays_away_holds_up_no_other(world, endpoint):
+def test_one_that_stays_away_holds_up_no_other_audit(world, endpoint):
     with serving(lambda _: "B") as other:
         world.approve(quiz_plan(endpoint.url, criteria=CRITERIA, endpoints=[{"url": endpoint.url}, {"url": other.url}]))
         world.ward("1", endpoint.url)
         world.ward("2", other.url)
-        assert world.watch() == [("1", "invalid"), ("2", "pass")]
+        assert world.watch() == [("1", "invalid"), ("2", "inconclusive")]
 
 
-@pytest.mark.parametrize(("retried", "asked_twice"), [("by the watcher", 0), ("too late", 30), ("with --again", 30)])
-def test_the_automatic_retry_pays_only_for_what_is_missing(world, endpoint, monkeypatch, retried, asked_twice):
+@pytest.mark.parametrize(("swapped", "accuracy"), [(False, 1), (True, 0)])
+def test_the_retry_after_an_outage_rests_on_no_earlier_reply(world, endpoint, swapped, accuracy):
+    world.ward("1", endpoint.url)
+    assert (world.watch(), journalled(world)) == ([("1", "invalid")], 0)
+    endpoint.away, endpoint.swapped = False, swapped
+    world.watch()
+    assert world.site.history("ward").decisions[-1].assessment.metrics["robustness.accuracy"].value == accuracy
+
+
+@pytest.mark.parametrize(("swapped", "accuracy"), [(False, 1), (True, 0)])
+def test_a_killed_audit_reuses_its_replies_only_if_the_model_repeats_them(world, endpoint, swapped, accuracy):
     version = world.ward("1", endpoint.url)
-    assert (world.watch(), journalled(world)) == ([("1", "invalid")], 30)
-    endpoint.away = False
-    if retried == "too late":
-        monkeypatch.setattr(salvage, "FRESH_FOR", timedelta())
-    if retried == "with --again":
-        world.audit(version, again=True)
-    world.watch()
-    last = world.site.history("ward").decisions[-1]
-    assert (last.verdict, last.assessment.metrics["robustness.accuracy"].n, journalled(world)) == ("pass", 40, 0)
-    assert sum(endpoint.answered[number] - 1 for number in range(40)) == asked_twice
+    with pytest.raises(Interrupted):
+        world.audit(version, StopAfter("Measure robustness"))
+    endpoint.away, endpoint.swapped = False, swapped
+    assert world.audit(version).assessment.metrics["robustness.accuracy"].value == accuracy
+    assert swapped or sum(endpoint.answered.values()) == 40 + 20
 
 
-def test_a_server_that_comes_back_with_another_model_cannot_pass_on_the_old_ones_replies(world, endpoint):
-    world.ward("1", endpoint.url)
-    world.watch()
-    endpoint.away, endpoint.serves = False, "worse"
-    world.watch()
-    last = world.site.history("ward").decisions[-1]
-    assert (last.verdict, "changed during the run" in last.assessment.invalid["robustness"]) == ("invalid", True)
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        pytest.param(["B"], ["A"], "invalid", id="another model"),
+        pytest.param(["B"], ["B"], "pass", id="the same"),
+        pytest.param(*[["B", "B.", "Answer: B"]] * 2, "pass", id="one that samples"),
+    ],
+)
+def test_a_server_that_restarts_during_an_audit_must_come_back_as_it_was(world, endpoint, before, after, verdict):
+    def restart(_):
+        calls = len(endpoint.requests)
+        return None if calls == 35 else draws.choice(before if calls < 35 else after)
 
-
-def test_a_reply_gets_no_younger_by_being_handed_on(world, endpoint, monkeypatch):
-    world.ward("1", endpoint.url)
-    world.watch()
-    answering = endpoint.script
-    endpoint.script = lambda request: answering(request) if "Patient" in request.prompt else "OK"
-    assert world.watch() == [("1", "invalid")]
-    history = world.site.history("ward")
-    first, retry = history.attempts["1"]
-    assert salvage.is_worth_keeping(history, retry)
-    history.attempts["1"][0] = first.model_copy(update={"at": now() - salvage.FRESH_FOR})
-    assert not salvage.is_worth_keeping(history, retry)
+    draws, endpoint.script = random.Random(0), restart
+    world.approve(quiz_plan(endpoint.url, criteria=CRITERIA, concurrency=1))
+    assert world.audit(world.ward("1", endpoint.url)).verdict == verdict

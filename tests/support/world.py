@@ -17,6 +17,7 @@ from compliance.plan import Framework
 from compliance.seal.certificates import load_sealer
 from evidence.settings import Settings
 from evidence.stores import outbox
+from flows.steps.audit import publish
 from flows.steps.audit.conduct import conduct
 from flows.steps.audit.intake import admit, fetch
 from flows.steps.audit.observer import Observer
@@ -187,3 +188,14 @@ def development_keys(tmp_path_factory):
 @pytest.fixture
 def world(tmp_path, development_keys):
     return World(tmp_path, development_keys)
+
+
+def skip_drawing(monkeypatch):
+    monkeypatch.setattr(publish, "render", lambda _: b"a dossier")
+    monkeypatch.setattr(publish, "seal", lambda pdf, *_: pdf)
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """For tests that read no dossier: drawing and sealing them would be most of the time."""
+    skip_drawing(monkeypatch)

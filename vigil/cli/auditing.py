@@ -28,7 +28,9 @@ def audit(
     markdown: Markdown = None,
 ) -> None:
     """Audit a version now, resume its unfinished audit, or repeat its verdict."""
+    from compliance.signatures import obstacle
     from flows.orchestration import Orchestrator
+    from flows.steps.accounts import any_accounts
     from flows.steps.audit.intake import IN_REGISTRY, admit, fetch
     from flows.steps.clearance import tag_verdict, try_alias
     from vigil.cli.as_json import report
@@ -51,6 +53,8 @@ def audit(
     drain_outbox(site)
     if (decision := history.decision(audit_id)) is None:
         raise ServiceError("Another process audited this version first, or refused it.\nRun the command again.")
+    if why := obstacle(site.history(model), decision, accounts=any_accounts(site)):
+        warn(f"It is not cleared for release: {why}. `vigil status` says what to do.")
     if trouble := try_alias(site, model):
         warn(trouble)
     if version.startswith(IN_REGISTRY):

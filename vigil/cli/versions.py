@@ -1,14 +1,17 @@
 """What was decided about a model's versions, and which are in use."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vigil.cli.console import outcome, say, say_json, say_table
+from vigil.cli.console import outcome, say, say_json, say_table, warn
 from vigil.cli.options import AsJson, Name, ProvenBy
 from vigil.cli.passwords import identified
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 from vigil.cli.site import drain_outbox, open_site
+
+if TYPE_CHECKING:
+    from flows.steps.site import Site
 
 commands = typer.Typer()
 
@@ -70,6 +73,7 @@ def release(model: Name, version: Name, by: ProvenBy = None, reason: Reason = No
     who = identified(site, by, needs=Permission.SUBMIT, purpose="record a release")
     release(site, model, version, by=who, reason=reason)
     say(f"{model} version {version} is recorded as in use.")
+    _after_change_of_use(site, model)
     drain_outbox(site)
 
 
@@ -83,3 +87,16 @@ def withdraw(model: Name, version: Name, by: ProvenBy = None, reason: Reason = N
     who = identified(site, by, needs=Permission.SUBMIT, purpose="record a withdrawal")
     withdraw(site, model, version, by=who, reason=reason)
     say(f"{model} version {version} is recorded as withdrawn.")
+    _after_change_of_use(site, model)
+
+
+def _after_change_of_use(site: "Site", model: str) -> None:
+    from compliance.staleness import due_for_comparison
+    from flows.steps.clearance import try_alias
+
+    if stale := [
+        version for version, each in due_for_comparison(site.history(model)).items() if each.verdict == "pass"
+    ]:
+        say(f"Not cleared until compared again, by `vigil audit`, `watch`, `due` or `serve`: {', '.join(stale)}.")
+    if trouble := try_alias(site, model):
+        warn(trouble)

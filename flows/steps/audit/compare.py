@@ -7,16 +7,20 @@ from compliance import baselines
 from compliance.baselines import Choice
 from compliance.bundle import Bundle, unpack
 from compliance.events import Approval, Decision
-from compliance.gate import Baseline
+from compliance.gate import Baseline, is_usable
 from compliance.history import History
-from compliance.plan import Role
+from compliance.plan import Plan, Role
+from compliance.standing import is_routine
 from evidence.errors import InputError, IntegrityError
 from evidence.measurements import Measurement
+from evidence.observations import Observation
 from evidence.versions import Version
 from flows.steps.audit.intake import FROM_PREDICTIONS, keep_files
 from flows.steps.audit.measure import Sitting
 from flows.steps.audit.runs import Run
 from flows.steps.audit.transcripts import read_bundle
+from flows.steps.in_use import with_alias
+from flows.steps.monitor.basis import basis_of
 from flows.steps.site import Site
 from registry.base import Listing
 
@@ -31,15 +35,25 @@ def gather_baselines(
         return {}
     exams = [measurement for name, measurement in candidate.items() if name in relative]
     listings = site.listings(plan.model)
-    aliased = next((listing.version for listing in listings if plan.in_use_alias in listing.aliases), None)
+    history = with_alias(site, history)
+    routine = is_routine(history, run.version.version, run.audit, run.reason)
     gathered: dict[Role, Baseline] = {}
     known: dict[tuple[str, str | None, str | None], Baseline] = {}  # both roles often fall to one version
-    for role, choice in baselines.choose(plan, history, run.version, aliased).items():
+    for role, choice in baselines.choose(plan, history, run.version, routine=routine).items():
         identity = (choice.version, choice.decision.audit if choice.decision else None, choice.problem)
         if identity not in known:
             known[identity] = _baseline(site, history, approval, choice, exams, listings)
         gathered[role] = known[identity].model_copy(update={"chosen_as": choice.chosen_as})
     return gathered
+
+
+def threshold_in_use(site: Site, history: History, version: Version) -> float | None:
+    """The threshold at which a tabular version is being used, if it is."""
+    running = any(each.version == version.version and each.end is None for each in history.deployments)
+    if not running or history.approvals[-1].plan.data is None:
+        return None
+    basis = basis_of(site, history, version.version)
+    return basis.threshold if basis.version.fingerprint == version.fingerprint else None
 
 
 def _baseline(
@@ -50,7 +64,9 @@ def _baseline(
     exams: Sequence[Measurement],
     listings: Sequence[Listing],
 ) -> Baseline:
-    baseline = Baseline(version=choice.version, chosen_as=choice.chosen_as, problem=choice.problem)
+    baseline = Baseline(
+        version=choice.version, fingerprint=choice.fingerprint, chosen_as=choice.chosen_as, problem=choice.problem
+    )
     if choice.problem:
         return baseline
     try:
@@ -59,13 +75,16 @@ def _baseline(
         baseline = baseline.model_copy(update={"fingerprint": version.fingerprint})
         found: dict[str, Measurement] = {}
         if choice.decision:
-            # It keeps the threshold that it passed at, even one that it took from a plan since amended.
-            threshold = history.approval(choice.decision.plan).plan.threshold_of(version)
+            # It keeps the threshold that it is used or passed at, even one that it took from a plan since amended.
+            passed_at = history.approval(choice.decision.plan).plan.threshold_of(version)
+            in_use_at = threshold_in_use(site, history, version)
+            threshold = passed_at if in_use_at is None else in_use_at
             version = version.model_copy(update={"threshold": threshold})
             bundles = _bundles(site, history, choice.decision)
             found = _closest((each for each in bundles if each.manifest.threshold == threshold), exams)
         # A baseline behind an endpoint is never asked again: its address may by now serve another model.
-        stale = [exam.audit for exam in exams if exam.audit not in found or found[exam.audit].exam != exam.exam]
+        whole = {name: each.exam for name, each in found.items() if _is_whole(approval.plan, each)}
+        stale = [exam.audit for exam in exams if whole.get(exam.audit) != exam.exam]
         if version.predictions:
             stale = [name for name in stale if name in FROM_PREDICTIONS]
         if tabular and stale and not version.endpoint:
@@ -84,6 +103,8 @@ def _registered(site: Site, choice: Choice, listings: Sequence[Listing], tabular
     with site.registry.fetch(listing) as submission:
         if submission.version.endpoint:
             raise InputError(choice.version, "it was never audited", "Audit it first.")
+        if choice.fingerprint not in {None, submission.version.fingerprint}:
+            raise InputError(choice.version, "it was never audited, and the registry has other bytes now", "")
         keep_files(site, submission)
         return submission.version
 
@@ -100,21 +121,29 @@ def _closest(bundles: Iterator[Bundle], exams: Sequence[Measurement]) -> dict[st
     found: dict[str, Measurement] = {}
     for bundle in bundles:
         for exam in exams:
-            if exam.audit in bundle.measurements and exam.audit not in bundle.assessment.invalid:
+            if exam.audit in bundle.measurements and is_usable(exam.audit, bundle.checks):
                 probes = {row.probe for row in exam.rows}
                 rivals = [each for each in (found.get(exam.audit), bundle.measurements[exam.audit]) if each]
                 found[exam.audit] = max(
-                    rivals, key=lambda each: (each.exam == exam.exam, sum(row.probe in probes for row in each.rows))
+                    rivals, key=lambda each: (each.exam == exam.exam, sum(row.probe in probes for row in _seen(each)))
                 )
         if all(exam.audit in found and found[exam.audit].exam == exam.exam for exam in exams):
             break
     return found
 
 
+def _seen(measurement: Measurement) -> list[Observation]:
+    return [row for row in measurement.rows if row.status == "ok"]
+
+
+def _is_whole(plan: Plan, measurement: Measurement) -> bool:
+    return sum(measurement.missing.values()) <= plan.max_error_rate * measurement.planned
+
+
 def _measure_again(site: Site, approval: Approval, version: Version, audits: Sequence[str]) -> dict[str, Measurement]:
     with Sitting(site, approval, version) as sitting:
         measurements = {name: sitting.measure(name) for name in audits}
     for measurement in measurements.values():
-        if sum(measurement.missing.values()) > approval.plan.max_error_rate * measurement.planned:
+        if not _is_whole(approval.plan, measurement):
             raise InputError(version.version, next(iter(measurement.missing)), "Name another baseline.")
     return measurements

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from compliance.plan import Plan
 from evidence.calls import Role, Usage
@@ -10,6 +11,7 @@ from evidence.stores.journal import Journal, total
 from evidence.versions import ServedModel
 from flows.audits.base import ChatContext
 from registry.chat import ChatClient
+from registry.chat.continuity import Continuity, ModelChanged
 from registry.chat.credentials import Credentials
 from registry.chat.identity import identity_faults
 from registry.chat.limits import Allowance, Clock, Pace
@@ -29,12 +31,17 @@ class Connections:
         self._paces = {each.url: Pace(each.requests_per_minute, self._clock) for each in plan.endpoints}
         self._lines = {role: self._line(model) for role, model in models.items() if model}
         self._allowance: Allowance | None = None
+        self._continuity: Continuity | None = None
+        self._swapped = False
         self._clients: dict[Role, ChatClient] = {}
         self._earlier = {role: Usage() for role in self._lines}
 
     @asynccontextmanager
     async def open(self, journal: Journal | None) -> AsyncIterator[ChatContext]:
-        """Clients for one audit, in the running event loop."""
+        """Clients for one audit, in the running event loop. Raises `ModelChanged` if the journal cannot be reused."""
+        target = self._lines["target"]
+        if self._continuity is None:
+            self._continuity = Continuity(target.health, journal.answered_in_all_parts("target") if journal else ())
         if self._allowance is None:
             # A resumed run has already paid for its later audits' replies too.
             self._allowance = Allowance(self._plan.budget, journal.spent_in_all_parts() if journal else None)
@@ -43,6 +50,16 @@ class Connections:
         endpoints = {line.endpoint.url: line.endpoint for line in self._lines.values()}
         credentials = {url: Credentials(endpoint, self._clock) for url, endpoint in endpoints.items()}
         async with AsyncExitStack() as stack:
+            # Outside the journal and the budget, so that a resumed audit reports what an unbroken one would.
+            checker = await stack.enter_async_context(
+                ChatClient(
+                    target.model,
+                    target.endpoint,
+                    slots=slots,
+                    line=target,
+                    credentials=credentials[target.endpoint.url],
+                )
+            )
             for role, line in self._lines.items():
                 client = ChatClient(
                     line.model,
@@ -53,6 +70,7 @@ class Connections:
                     line=line,
                     credentials=credentials[line.endpoint.url],
                     allowance=self._allowance,
+                    on_answer=partial(self._continuity.note, checker) if role == "target" else None,
                 )
                 self._clients[role] = await stack.enter_async_context(client)
             yield ChatContext(
@@ -61,6 +79,9 @@ class Connections:
                 attacker=self._clients.get("attacker"),
                 concurrency=self._plan.concurrency,
             )
+            self._swapped |= await self._continuity.changed_during_outage(checker)
+        if self._continuity.unconfirmed:
+            raise ModelChanged("The endpoint does not repeat its stored replies, so every question is asked anew.")
 
     def usage(self) -> dict[Role, Usage]:
         """What the audit opened last has used, journalled replies included."""
@@ -69,6 +90,7 @@ class Connections:
     def faults(self) -> tuple[str, ...]:
         """Why the audit opened last is invalid whatever its rows say."""
         faults = sorted({client.over_budget for client in self._clients.values() if client.over_budget})
+        faults += ["the model under audit answers otherwise than it did before an outage"] if self._swapped else []
         for role, usage in self.usage().items():
             line = self._lines[role]
             faults += identity_faults(role, line.model, line.endpoint, audit=usage, run=self._so_far(role))

@@ -22,6 +22,7 @@ from flows.audits.catalogue import CATALOGUE
 from flows.steps.agent.second_opinion import disagreement_notice
 from flows.steps.audit import runs
 from flows.steps.audit.measure import Sitting
+from flows.steps.audit.memory import copy_casebook
 from flows.steps.audit.runs import Run
 from flows.steps.audit.transcripts import keep_private
 from flows.steps.decisions import decision_on, qualifications_of, software
@@ -38,6 +39,8 @@ class Grounds:
     measurements: Mapping[str, Measurement]
     checks: tuple[Check, ...]
     baselines: Mapping[Role, Baseline]
+    rows_of: str | None = None
+    """The earlier audit whose observations these are."""
 
 
 def check_quality(sitting: Sitting, measurements: Mapping[str, Measurement]) -> tuple[Check, ...]:
@@ -95,7 +98,8 @@ def draft_decision(site: Site, grounds: Grounds) -> tuple[Decision, Bundle]:
         reason=run.reason,
         test_data=sitting.inputs.test.digest if plan.data else None,
     )
-    return decision, bundle
+    fingerprints = {role: each.fingerprint for role, each in grounds.baselines.items() if each.fingerprint}
+    return decision.model_copy(update={"baseline_fingerprints": fingerprints, "rows_of": grounds.rows_of}), bundle
 
 
 def decide(site: Site, lease: Lease, grounds: Grounds) -> Decision:
@@ -103,7 +107,9 @@ def decide(site: Site, lease: Lease, grounds: Grounds) -> Decision:
     run, history, sitting = grounds.run, grounds.history, grounds.sitting
     candidate, earlier = run.version, history.latest(run.version.version)
     keep_private(site, run.audit, sitting.private_transcripts)
-    if sitting.memory:
+    if grounds.rows_of:
+        copy_casebook(site, grounds.rows_of, run.audit)
+    elif sitting.memory:
         sitting.memory.save(run.audit)
     replaced = earlier is not None and earlier.fingerprint != decision.fingerprint
     with site.database.writing() as connection:

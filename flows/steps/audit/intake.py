@@ -6,15 +6,17 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from compliance.events import Approval
+from compliance.events import COMPARED_AGAIN, Approval, Decision
 from compliance.history import History
 from compliance.plan import Plan
+from compliance.staleness import is_stale
 from compliance.standing import as_counted
 from evidence.errors import InputError, suggest
 from evidence.stores.database import now
 from evidence.versions import Version
-from flows.steps.audit import runs, salvage
+from flows.steps.audit import runs
 from flows.steps.audit.runs import Run
+from flows.steps.in_use import with_alias
 from flows.steps.names import new_id
 from flows.steps.people import stated_reason
 from flows.steps.site import Site
@@ -55,20 +57,23 @@ def admit(
     *,
     again: bool = False,
     reason: str | None = None,
-    retry: bool = False,
+    compare: bool = True,
 ) -> str:
     """The id of the audit that answers for these bytes: one under way, a finished one, or a new one.
 
-    A `retry` carries on from the replies that the last attempt had before its outage.
+    With `compare`, a verdict that the baselines have overtaken answers for nothing.
     """
     version, reason = submission.version, stated_reason(reason)
     approval = current_approval(history, submission.origin)
-    superseded = _answered(history, version) if again else None
+    answer = _answered(history, version)
+    if answer and compare and not again and is_stale(with_alias(site, history), answer):
+        again, reason = True, COMPARED_AGAIN
+    superseded = answer.audit if answer and again else None
 
     def existing(connection: Connection, history: History) -> str | None:
         finished = _answered(history, version)
         unfinished = _unfinished(runs.under_way(connection, model=version.model), history, version)
-        return unfinished or (finished if finished != superseded else None)
+        return unfinished or (finished.audit if finished and finished.audit != superseded else None)
 
     with site.database.reading() as connection:
         if audit := existing(connection, history):
@@ -82,8 +87,6 @@ def admit(
         audit = new_id()
         run = Run(audit=audit, at=now(), version=version, origin=submission.origin, plan=approval.number, reason=reason)
         runs.start(connection, run)
-        if retry:
-            salvage.hand_on(connection, history, version.version, audit)
     return audit
 
 
@@ -94,9 +97,9 @@ def keep_files(site: Site, submission: Submission) -> None:
             raise InputError(str(path), "the file changed while it was read", "Try again once it is fully written.")
 
 
-def _answered(history: History, version: Version) -> str | None:
+def _answered(history: History, version: Version) -> Decision | None:
     latest = as_counted(history).latest(version.version)
-    return latest.audit if latest and latest.fingerprint == version.fingerprint else None
+    return latest if latest and latest.fingerprint == version.fingerprint else None
 
 
 def _unfinished(under_way: list[Run], history: History, version: Version) -> str | None:

@@ -53,12 +53,19 @@ def read_casebook(site: Site, audit: str) -> Casebook | None:
     return Casebook.model_validate_json(stored) if stored else None
 
 
+def copy_casebook(site: Site, audit: str, to: str) -> None:
+    if stored := site.workspace.get(_key(audit)):
+        site.replace(_key(to), stored)
+
+
 class Memory:
     """The cases as one version's audit brings them up to date."""
 
     def __init__(self, site: Site, history: History, version: str) -> None:
         self._site, self._version = site, version
-        books = (read_casebook(site, decision.audit) for decision in reversed(history.decisions))
+        books = (
+            read_casebook(site, decision.audit) for decision in reversed(history.decisions) if not decision.rows_of
+        )
         self._cases = {
             (case.audit, case.finding.id): case.model_copy(update={"status": "not replayed", "transcript": None})
             for case in next(filter(None, books), Casebook()).cases

@@ -12,7 +12,7 @@ from compliance.seal.sealing import seal
 from evidence.errors import IntegrityError
 from evidence.stores.database import now
 from evidence.stores.leases import Lease
-from flows.steps.audit import runs, salvage
+from flows.steps.audit import runs
 from flows.steps.audit.transcripts import read_bundle
 from flows.steps.custody.keys import sealer_of
 from flows.steps.site import Site
@@ -47,8 +47,7 @@ def file_dossier(site: Site, lease: Lease, history: History, decision: Decision,
         lease.confirm(connection)
         entry = Seal(audit=decision.audit, at=now(), dossier=dossier, evidence=evidence)
         entry.append(connection, history.model, subject=decision.audit)
-        runs.end(connection, decision.audit, keep_journal=salvage.is_worth_keeping(history, decision))
-        salvage.erase_the_rest(connection, history)
+        runs.end(connection, decision.audit)
     site.workspace.delete(_staged(decision))
     site.discard(decision.evidence)
 

@@ -34,8 +34,7 @@ def under_way(connection: Connection, **equal: str) -> list[Run]:
     return [Run.model_validate_json(row.body) for row in connection.execute(runs.select().filter_by(**equal))]
 
 
-def end(connection: Connection, audit: str, *, keep_journal: bool = False) -> None:
-    if not keep_journal:
-        journal.erase(connection, audit)
+def end(connection: Connection, audit: str) -> None:
+    journal.erase(connection, audit)
     connection.execute(progress.delete().filter_by(audit=audit))
     connection.execute(runs.delete().where(runs.c.audit == audit))

@@ -18,7 +18,7 @@ from flows.steps.plans import proposals
 
 _EVENTS: tuple[type[events.Event], ...] = (
     *(proposals.Proposal, proposals.Rejection, events.Approval, events.Trial, events.Qualified),
-    *(events.Decision, events.Seal, events.Signature, overrule.OverrulingSigned),
+    *(events.Decision, events.Seal, events.Signature, events.RootCause, overrule.OverrulingSigned),
     *(events.Use, events.AliasSeen, events.Reaudit, probing.Probed, events.ReportSeal),
     *(catalogue.Arrival, catalogue.Erasure, alerts.Acknowledgement, cases.Step),
     *(events.Retention, keys.KeyChange, access_log.Download, access_log.Reading),

@@ -7,7 +7,8 @@ from typing import Literal, Self
 from pydantic import Field
 
 from compliance import signatures
-from compliance.events import Decision, Use
+from compliance.deployments import Deployment, current
+from compliance.events import Decision
 from compliance.history import History
 from compliance.results import Verdict
 from evidence.records import Record
@@ -102,19 +103,20 @@ def _concerns(history: History, newest_first: list[Decision]) -> Iterator[Concer
         words = f"Version {decision.version.version} {text}."
         return Concern(kind=kind, text=words, at=decision.at, model=history.model, audit=decision.audit)
 
-    for use in history.in_use():
-        if lacking := _lacks(history, use):
-            audit = latest.audit if (latest := history.latest(use.version)) else None
-            text = f"Version {use.version} is in use, although {lacking}."
-            yield Concern(kind="in use", text=text, at=use.at, model=history.model, audit=audit)
+    running = {each.version: each for each in history.deployments if each.end is None}
+    for version, since in history.in_use_since().items():
+        if lacking := _lacks(history, running[version]):
+            audit = latest.audit if (latest := history.latest(version)) else None
+            text = f"Version {version} is in use, although {lacking}."
+            yield Concern(kind="in use", text=text, at=since, model=history.model, audit=audit)
     for newest in newest_first[:1]:
         if newest.verdict != "pass" and not _is_settled(history, newest):
             yield concern(newest.verdict, newest, _NO_PASS[newest.verdict])
     passed = next((each for each in newest_first if each.verdict == "pass"), None)
     if passed and passed.audit in history.seals and signatures.obstacle(history, passed):
-        if _is_settled(history, passed):
+        if _is_settled(history, passed) or signatures.overtaken(history, passed):
             return
-        if signatures.refusal(history, passed, signatures.APPROVE):
+        if signatures.lacks_root_cause(history, passed):
             yield concern("root cause", passed, "passed after a failed attempt, whose root cause is not yet signed")
         else:
             yield concern("signature", passed, "passed, and awaits an officer's approval")
@@ -127,7 +129,7 @@ _NO_PASS = {
 }
 
 
-def _lacks(history: History, use: Use) -> str | None:
+def _lacks(history: History, use: Deployment) -> str | None:
     decision = history.latest(use.version)
     if decision is None:
         return None if history.approvals[-1].plan.monitors_only else "it has not been audited"
@@ -135,7 +137,7 @@ def _lacks(history: History, use: Use) -> str | None:
         return f"its verdict is {decision.verdict}"
     if use.fingerprint not in {None, decision.fingerprint}:
         return "what passed is not what was released under that number"
-    return signatures.obstacle(history, decision)
+    return signatures.obstacle(history, decision, baselines=use is current(history.deployments))
 
 
 def _is_settled(history: History, decision: Decision) -> bool:

@@ -26,7 +26,7 @@ from flows.steps.browse.standings import Concern, ModelRow, standing_of
 from flows.steps.plans import proposals
 from flows.steps.site import Site
 
-FORMAT = 2
+FORMAT = 3
 """Raise it when a summary's content changes, and each installation builds its own again."""
 
 _BATCH = 1000

@@ -9,20 +9,23 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from compliance.alerts import follow_up_notices
-from compliance.events import Decision, Reaudit
+from compliance.events import COMPARED_AGAIN, Decision, Reaudit
 from compliance.history import History
 from compliance.probing import Probed
+from compliance.staleness import due_for_comparison
 from evidence.errors import InputError, ServiceError
 from evidence.records import digest
 from evidence.stores import outbox
 from evidence.stores.database import now
 from flows.steps.audit import runs
+from flows.steps.audit.comparisons import start_comparison
 from flows.steps.audit.intake import check_allowed
 from flows.steps.audit.runs import Run
 from flows.steps.clearance import try_alias
 from flows.steps.names import new_id
 from flows.steps.periodic.probe import probe, probes_of
 from flows.steps.site import Site
+from flows.steps.watching.alias_use import note_alias
 from registry.base import Listing
 
 Cause = Literal["schedule", "change"]
@@ -32,7 +35,7 @@ _REST = timedelta(days=1)
 
 
 def keep_watch(site: Site, model: str, conduct: Callable[[Site, str, str], None]) -> None:
-    """Probe and audit whatever is due of one model, and finish what was cut short."""
+    """Probe, audit and compare again whatever is due of one model, and finish what was cut short."""
     history = site.history(model)
     schedule = history.approvals[-1].plan.schedule
     scheduled, away = bool(schedule.probe or schedule.reaudit), None
@@ -47,15 +50,19 @@ def keep_watch(site: Site, model: str, conduct: Callable[[Site, str, str], None]
                 probe(site, decision)
             start_if_due(site, model, decision.version.version)
         except InputError as error:
-            notice = follow_up_notices.of_refused_reaudit(model, decision.version.version, str(error))
-            key = f"re-audit {digest(decision.audit, len(history.approvals), error.cause)}"
-            with site.database.writing() as connection:
-                outbox.raise_once(connection, key, model, notice)
+            _announce_refusal(site, history, decision, error)
+    if history.decisions and not history.approvals[-1].plan.monitors_only:
+        note_alias(site, history)
+        for decision in due_for_comparison(site.history(model)).values():
+            try:
+                start_comparison(site, decision)
+            except InputError as error:
+                _announce_refusal(site, history, decision, error)
     history = site.history(model)
     with site.database.reading() as connection:
-        under_way = [run.audit for run in runs.under_way(connection, model=model)]
-    overruled = {each.audit for each in history.decisions if each.review}
-    ours = [audit for audit in under_way if audit in history.reaudits or audit in overruled]
+        under_way = runs.under_way(connection, model=model)
+    begun = {*history.reaudits, *(each.audit for each in history.decisions if each.review)}
+    ours = [run.audit for run in under_way if run.audit in begun or run.reason == COMPARED_AGAIN]
     try:
         for audit in ours:
             try_alias(site, model)  # a changed endpoint is not cleared while it is being audited
@@ -67,6 +74,13 @@ def keep_watch(site: Site, model: str, conduct: Callable[[Site, str, str], None]
         raise away
     if trouble and ours:
         raise ServiceError(trouble)
+
+
+def _announce_refusal(site: Site, history: History, decision: Decision, error: InputError) -> None:
+    notice = follow_up_notices.of_refused_reaudit(history.model, decision.version.version, str(error))
+    key = f"re-audit {digest(decision.audit, len(history.approvals), error.cause)}"
+    with site.database.writing() as connection:
+        outbox.raise_once(connection, key, history.model, notice)
 
 
 def in_use(history: History, listings: Sequence[Listing]) -> Iterator[Decision]:
@@ -87,7 +101,7 @@ def due(history: History, version: str, probes: Sequence[Probed], at: datetime) 
         return "change"
     if started and at < started[-1].at + _REST:
         return None
-    sittings = [each for each in history.attempts[version] if not each.review]
+    sittings = [each for each in history.attempts[version] if not (each.review or each.rows_of)]
     last = sittings[-1]
     if started and all(each.outage for each in sittings if each.at >= started[-1].at):
         return started[-1].cause  # it is still owed, however often the watcher has tried meanwhile

@@ -1,26 +1,28 @@
-"""Recording which version the registry's alias marks as in use. A registry keeps no history of its aliases."""
+"""Recording which version the registry's alias marks as in use, and alerting if that one is not cleared."""
 
-from contextlib import suppress
-
-from compliance.events import AliasSeen
+from compliance.alerts import notices
 from compliance.history import History
 from evidence.errors import ServiceError
-from evidence.stores.database import now
+from evidence.stores import outbox
+from flows.steps.in_use import alias_move
 from flows.steps.site import Site
+from flows.steps.status import why_not_cleared
 
 
 def note_alias(site: Site, history: History) -> None:
-    """Add an entry if the alias has moved. In doubt the last version stays in use, and its gaps are counted."""
-    alias = history.approvals[-1].plan.in_use_alias if history.approvals else None
-    listings = []
-    with suppress(ServiceError):  # the watcher says so if the registry is away
-        listings = site.listings(history.model) if alias else []
-    if alias and not listings:
-        return
-    version = next((each.version for each in listings if alias in each.aliases), None)
-    if version == (history.aliased[-1].version if history.aliased else None):
+    """Add an entry if the alias has moved."""
+    try:
+        if (move := alias_move(site, history)) is None:
+            return
+        # The version that was in use before vigil first looked was not put there behind its back.
+        inherited = not (history.aliased or history.decisions)
+        lacking = why_not_cleared(site, history, move.version) if move.version and not inherited else None
+    except ServiceError:  # the watcher says so if the registry is away
         return
     with site.database.writing() as connection:
         # Another process may have looked since, and what it saw is newer.
         if History.read(connection, history.model).aliased == history.aliased:
-            AliasSeen(alias=alias, version=version, at=now()).append(connection, history.model)
+            entry = move.append(connection, history.model)
+            if lacking:
+                notice = notices.of_alias_move(history.model, move, lacking)
+                outbox.raise_once(connection, f"release {entry.position}", history.model, notice)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from compliance.alerts import notices, service_notices
-from compliance.events import Decision
+from compliance.events import AFTER_OUTAGE, Decision
 from compliance.history import History
 from compliance.plan import Plan, Watch
-from compliance.standing import AFTER_OUTAGE
+from compliance.staleness import due_for_comparison
 from evidence.errors import InputError, ServiceError, VigilError
 from evidence.records import digest
 from evidence.stores import marks, outbox
@@ -21,8 +21,10 @@ from evidence.versions import ServedModel, Version, natural_key
 from flows.steps.audit import runs
 from flows.steps.audit.intake import admit, current_approval
 from flows.steps.clearance import point_alias, tag_verdict, try_alias
+from flows.steps.in_use import alias_move
 from flows.steps.site import Site
 from flows.steps.watching import dispatches, episodes
+from flows.steps.watching.alias_use import note_alias
 from flows.steps.watching.episodes import in_words
 from registry.base import Listing
 from registry.chat import ChatClient
@@ -58,6 +60,7 @@ class Watcher:
         self._site, self._conductor, self._patient, self._pulse = site, conductor, patient, pulse
         self._awaited: dict[tuple[str, str], str] = {}
         self._histories: dict[str, History] = {}
+        self._stale: dict[str, tuple[object, set[str]]] = {}
         self._resting: dict[tuple[object, ...], float] = {}
         self._troubled: set[str] = set()
 
@@ -69,11 +72,16 @@ class Watcher:
         listings = self._list()
         for gone in self._awaited.keys() - {(listing.model, listing.version) for listing in listings}:
             del self._awaited[gone]
+        unseen: dict[str, list[Listing]] = defaultdict(list)
+        for listing in listings:
+            unseen[listing.model].append(listing)
         for listing, urgent in self._turns(listings):
             self._pulse()
             if listing.model in held_up:
                 continue
             try:
+                if listing.model in unseen:
+                    self._note_alias(listing.model, unseen.pop(listing.model))
                 yield from self._attend(listing, urgent)
                 if (listing.model, listing.version) in self._awaited:
                     held_up.add(listing.model)  # its later versions wait their turn; other models do not
@@ -121,6 +129,19 @@ class Watcher:
             yield listing, False
             if self._is_spoilt(listing):
                 spoilt[listing.model].append(listing)
+        yield from ((listing, False) for listing in listings if self._is_stale(listing))  # its baseline came after it
+
+    def _note_alias(self, model: str, listings: Sequence[Listing]) -> None:
+        if alias_move(self._site, self._history(model), listings):
+            note_alias(self._site, self._histories.pop(model))
+
+    def _is_stale(self, listing: Listing) -> bool:
+        if (history := self._histories.get(listing.model)) is None:
+            return False
+        state = len(history.decisions), len(history.uses), len(history.aliased), len(history.signatures)
+        if self._stale.get(listing.model, (None,))[0] != state:
+            self._stale[listing.model] = state, set(due_for_comparison(history))
+        return listing.version in self._stale[listing.model][1]
 
     def _is_spoilt(self, listing: Listing) -> bool:
         history = self._histories.get(listing.model)
@@ -163,7 +184,7 @@ class Watcher:
             same = earlier is not None and earlier.fingerprint == submission.version.fingerprint
             again = retry and same and _is_back(plan, submission.version)
             reason = AFTER_OUTAGE if again else None
-            audit = admit(self._site, submission, history, again=again, reason=reason, retry=again)
+            audit = admit(self._site, submission, history, again=again, reason=reason, compare=self._is_stale(listing))
         if audit not in history.seals:
             yield from self._conduct(listing, audit)
         history = self._history(listing.model)
@@ -196,7 +217,7 @@ class Watcher:
         """While none of this changes, another look would most likely end the same way."""
         history = self._histories[listing.model]
         attempts = len(history.attempts.get(listing.version, ()))
-        return listing.model, listing.version, listing.stamp, len(history.approvals), attempts
+        return listing.model, listing.version, listing.stamp, len(history.approvals), attempts, self._is_stale(listing)
 
     def _raise_alert(self, listing: Listing, error: Exception, decided: Decision | None) -> bool:
         problem = str(error) if isinstance(error, VigilError) else f"The audit crashed ({in_words(error)})."
