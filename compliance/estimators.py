@@ -6,7 +6,20 @@ an older vigil asks to be upgraded, while this one recomputes bundles of every e
 
 from dataclasses import dataclass
 
-from compliance.methods import agent, calibration, field, gaps, points, risks, security, shares, stays, stress
+from compliance.methods import (
+    agent,
+    calibration,
+    composites,
+    field,
+    gaps,
+    means,
+    points,
+    risks,
+    security,
+    shares,
+    stays,
+    stress,
+)
 from compliance.methods.base import NOTHING, Method, Sampling, absent_class
 from compliance.methods.samples import Assumption, Rows, pair, select
 from evidence.metrics import Estimate, Estimator, Metric
@@ -25,6 +38,8 @@ METHODS: dict[Estimator, Method] = {
     **stress.METHODS,
     **field.METHODS,
     **agent.METHODS,
+    **means.METHODS,
+    **composites.METHODS,
 }
 
 

@@ -130,11 +130,8 @@ def _check_passable(
     for slot in slots:
         groups.setdefault(slot.tags.get(criterion.each) if criterion.each else None, []).append(slot)
     rows = [row for group in groups.values() for row in method.flawless_rows(metric, group)]
-    if metric.estimator.startswith("sps."):
-        # It has no interval, so only a draw of rows that leaves it null can make it impossible.
-        if reason := Estimators().estimate(metric, rows).reason:
-            raise InputError(place, f"no model could pass this: {reason}", "Reorder the test data, or remove it.")
-        return ()
+    if metric.kind.startswith("sps.") and (reason := Estimators().estimate(metric, rows).reason):
+        raise InputError(place, f"no model could pass this: {reason}", "Reorder the test data, or remove it.")
     ruling = judge(plan, criterion, metric, rows, rows if criterion.no_worse_than else None)
     if ruling.outcome == "pass":
         return ruling.not_assessed
@@ -157,8 +154,8 @@ def _check_passable(
     doubt = abs(ruling.limit) if relative_or_upper else 1 - ruling.limit
     if doubt == 0:
         raise InputError(place, f"{cause}: no sample rules out every error", "Leave some room in the limit.")
-    unit = "cases of the rarer class" if metric.estimator == "auroc" else metric.unit
-    independent = "independent " if "clusters" in (worst.estimate.method or "") else ""
+    unit = "cases of the rarer class" if metric.kind == "auroc" else metric.unit
+    independent = "independent " if "cluster" in (worst.estimate.method or "") else ""
     raise InputError(
         place,
         f"{cause}: it takes {trials_needed(doubt, plan.confidence)} {independent}{unit}, "

@@ -94,7 +94,7 @@ def check_observations(measurement: Measurement, max_error_rate: float) -> list[
                 f"{frame.outside.sum():,} out of range",
             )
         )
-    if any(metric.estimator == "auroc" for metric in measurement.metrics):
+    if any(metric.kind == "auroc" for metric in measurement.metrics):
         suite.append(
             _Expectation(
                 "Both classes are present",

@@ -1,7 +1,7 @@
 """Metrics as data: which rows, and which estimator. A bundle carries them, so any verdict can be recomputed."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, cast, get_args
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
@@ -39,7 +39,32 @@ Estimator = Literal[
     "field.volume",
     "field.cusum",
     "agent.mark",
+    "proportion.v2",
+    "auroc.v2",
+    "brier.v2",
+    "ece.v2",
+    "sps.fgsm.v2",
+    "sps.membership.v2",
+    "sps.calibration.v2",
+    "sps.boundary.v2",
+    "sps.score.v2",
+    "balanced.v2",
+    "security.membership_auc.v2",
+    "security.boundary.v2",
+    "stress.score.v2",
+    "stress.image_gain.v2",
+    "calibration.slope.v2",
+    "calibration.intercept.v2",
+    "net_benefit.v2",
+    "gap.proportion.v2",
+    "gap.auroc.v2",
+    "lead_time.v2",
+    "alert_rate.v2",
 ]
+"""A name that ends in `.v2` gives the same figure as the name before that, with a better interval."""
+
+POSSIBLE_ALERTS = "possible"
+"""As a key of a stay's `sums`: the false alerts of a model that alerts at every chance."""
 
 OTHER_AUDITS = "other audits"
 """As a key among an idle model's values: it may well meet every criterion that it has no value for."""
@@ -96,6 +121,16 @@ class Metric(Record):
     @property
     def audit(self) -> str:
         return self.name.partition(".")[0]
+
+    @property
+    def kind(self) -> Estimator:
+        """What is estimated, whatever the interval: the name of its first estimator."""
+        return cast(Estimator, self.estimator.removesuffix(".v2"))
+
+    def current(self) -> "Metric":
+        """With the estimator that a new decision must use."""
+        successor = f"{self.kind}.v2"
+        return self.model_copy(update={"estimator": successor}) if successor in get_args(Estimator) else self
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -18,6 +18,6 @@ _FORECASTS: dict[Estimator, type[Forecast]] = {
 
 def forecast_for(metric: Metric) -> type[Forecast] | None:
     """`None` for the second auditor's mark alone, which says nothing of a model."""
-    if metric.estimator == "proportion" and metric.given:
+    if metric.kind == "proportion" and metric.given:
         return shares.NarrowedShare if metric.failures else shares.PredictiveValue
-    return _FORECASTS.get(metric.estimator)
+    return _FORECASTS.get(metric.kind)

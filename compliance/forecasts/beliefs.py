@@ -55,8 +55,8 @@ class Beliefs:
         return USUAL
 
     def auroc(self, metric: Metric) -> float:
-        return max(0.55, self.like(metric, lambda other: other.estimator in {"auroc", "field.auroc"}))
+        return max(0.55, self.like(metric, lambda other: other.kind in {"auroc", "field.auroc"}))
 
     def share(self, metric: Metric, *, truth: bool | None, conditions: tuple[str, ...] | None = None) -> float:
         wanted = ("proportion", None, truth, conditions or metric.conditions)
-        return self.like(metric, lambda other: (other.estimator, other.given, other.truth, other.conditions) == wanted)
+        return self.like(metric, lambda other: (other.kind, other.given, other.truth, other.conditions) == wanted)

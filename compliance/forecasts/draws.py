@@ -9,6 +9,7 @@ from numpy.random import Generator
 from scipy.special import betaincinv, ndtr, ndtri
 
 from compliance.forecasts.base import RUNS, Sample
+from compliance.methods.score import end
 from compliance.power.auroc import covariance
 from compliance.power.shares import room
 from compliance.statistics import Floats
@@ -75,16 +76,19 @@ class Figure:
     def variance(self) -> Floats:
         return np.asarray(np.einsum("ij,ij,ij->i", self.counts, self.influence, self.influence))
 
-    def wald(self, z: float) -> Floats:
+    @property
+    def sample_variance(self) -> Floats:
         n = self.counts.sum(axis=1)
-        return np.asarray(self.value + z * np.sqrt(self.variance * n / np.maximum(n - 1, 1)))
+        return np.asarray(self.variance * n / np.maximum(n - 1, 1))
 
-    def bootstrap(self, z: float) -> Floats:
-        """Where a percentile bootstrap ends, skew included (Cornish and Fisher)."""
-        if not z:
-            return self.value
-        variance, third = self.variance, (self.counts * self.influence**2 * self.influence).sum(axis=1)
-        return np.asarray(self.value + z * np.sqrt(variance) + (z * z - 1) / 6 * third / variance.clip(1e-30))
+    def end(self, extreme: Floats | float, trials: Floats | float, z: float) -> Floats:
+        """Of the score interval: the lower for a negative `z`."""
+        return end(self.value, self.sample_variance, extreme, trials, z)
+
+
+def trials_in(sample: Sample) -> float:
+    """Of all the kinds of item together."""
+    return sum(each.count for each in sample) ** 2 / max(sum(each.count * each.together for each in sample), 1)
 
 
 def mean(counts: Floats, values: Floats, counted: Floats | None = None) -> Figure:
@@ -113,11 +117,6 @@ def tango(gains: Floats, losses: Floats, n: int, z: float) -> Floats:
     return np.asarray(inside)
 
 
-def unseen(value: Floats, clusters: Floats | float, z: float, extreme: float) -> Floats:
-    """Where the figure would be if as many clusters as could have been missed were all at this extreme."""
-    return np.asarray(value + (extreme - value) * z * z / (clusters + z * z))
-
-
 def areas(random: Generator, classes: Sample, true: Sequence[float], together: Floats) -> Floats:
     """The AUROCs found for several scores of the same cases, one to a row. `together` correlates the scores."""
     area = np.clip(true, 1e-4, 1 - 1e-4)
@@ -142,7 +141,6 @@ def spread(classes: Sample, first: Floats, second: Floats, correlation: float = 
     return covariance(max(classes[0].worth, 2) / 2, max(classes[1].worth, 2) / 2, first, second, correlation) / 2
 
 
-def delong(classes: Sample, area: Floats, z: float) -> Floats:
-    """One end of the interval, on the logit scale."""
-    reach = z * np.sqrt(spread(classes, area, area).clip(0)) / (area * (1 - area))
-    return np.asarray((1 + np.tanh((np.log(area / (1 - area)) + reach) / 2)) / 2)
+def area_end(classes: Sample, area: Floats, z: float) -> Floats:
+    """One end of an AUROC's interval: the lower for a negative `z`."""
+    return end(area, spread(classes, area, area).clip(0), float(z > 0), min(each.trials for each in classes), z)

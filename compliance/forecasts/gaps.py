@@ -9,7 +9,8 @@ from numpy.random import Generator
 
 from compliance import wording
 from compliance.forecasts.base import Forecast, Sample, Simulated
-from compliance.forecasts.draws import OURS, THEIRS, areas, delong, draw, mean, paired, spread, versions, wilson
+from compliance.forecasts.draws import OURS, THEIRS, area_end, areas, draw, mean, paired, spread, versions
+from compliance.methods.score import end, reach
 from compliance.statistics import Flags, Floats, Indexes
 from evidence.metrics import Estimator
 from evidence.observations import Slot
@@ -61,9 +62,9 @@ class Gap(Simulated):
         found = _Groups(*np.array(parts).transpose(1, 0, 2))
         a, b = np.array(list(permutations(range(len(groups)), 2))).T
         if self.relative:
-            return self.clears(self._excess(found, a, b))
-        reach = np.hypot((found.high - found.ours)[a], (found.ours - found.low)[b])
-        return self.clears((found.ours[a] - found.ours[b] + reach).max(axis=0))
+            return self.clears(self._excess(found, a, b, np.array([min(each.trials for each in g) for g in groups])))
+        beyond = np.hypot((found.high - found.ours)[a], (found.ours - found.low)[b])
+        return self.clears((found.ours[a] - found.ours[b] + beyond).max(axis=0))
 
     def assuming(self) -> list[str]:
         lagging = f"every group is at {wording.number(self._level)} but the smallest, which lags by the gap"
@@ -71,7 +72,7 @@ class Gap(Simulated):
 
     @property
     def _of_auroc(self) -> bool:
-        return self.metric.estimator == "gap.auroc"
+        return self.metric.kind == "gap.auroc"
 
     @property
     def _level(self) -> float:
@@ -86,16 +87,19 @@ class Gap(Simulated):
         z, correlation = self.z(), self.assumed.correlation
         if self._of_auroc:
             mine, other = areas(random, group, (ours, theirs), versions(correlation))
-            yield from (mine, delong(group, mine, -z), delong(group, mine, z), other)
+            yield from (mine, area_end(group, mine, -z), area_end(group, mine, z), other)
             yield from (spread(group, mine, mine), spread(group, other, other), spread(group, mine, other, correlation))
         else:
             counts, n = draw(random, group, paired(ours, theirs, self.assumed.flips)), group[0].worth
             mine, other, both = (mean(counts, event).value for event in (OURS, THEIRS, OURS * THEIRS))
-            yield from (mine, wilson(mine, n, -z), wilson(mine, n, z), other)
-            yield from (share * (1 - share) / max(n - 1, 1) + 1 / group[0].clusters ** 2 for share in (mine, other))
+            variances = [share * (1 - share) / max(n - 1, 1) for share in (mine, other)]
+            low, high = (
+                end(mine, variances[0], extreme, group[0].trials, side * z) for extreme, side in ((0, -1), (1, 1))
+            )
+            yield from (mine, low, high, other, *variances)
             yield (both - mine * other) / max(n - 1, 1)
 
-    def _excess(self, found: _Groups, a: Indexes, b: Indexes) -> Floats:
+    def _excess(self, found: _Groups, a: Indexes, b: Indexes, trials: Floats) -> Floats:
         """The upper end for our gap less theirs: each pair of ours, against the same pair or their widest."""
         runs, ours = np.arange(found.ours.shape[1]), found.ours[a] - found.ours[b]
 
@@ -105,7 +109,8 @@ class Gap(Simulated):
             for group, side in ((a, 1), (b, -1)):
                 variance -= 2 * side * found.covariance[group] * (1.0 * (group[:, None] == c) - (group[:, None] == d))
             theirs = found.theirs[c, runs] - found.theirs[d, runs]
-            return np.asarray(ours - theirs + self.z(ways) * np.sqrt(variance.clip(0)))
+            fewest = np.minimum(np.minimum(trials[a], trials[b])[:, None], np.minimum(trials[c], trials[d]))
+            return np.asarray(ours - theirs + reach(variance.clip(0), 1.0, fewest, self.z(ways)))
 
         widest = upper(found.theirs.argmax(axis=0), found.theirs.argmin(axis=0), 2 * len(a))
         return np.asarray(np.minimum(upper(a[:, None], b[:, None], 2), widest).max(axis=0))

@@ -16,7 +16,9 @@ from scipy.special import expit, ndtri
 from compliance import wording
 from compliance.forecasts.base import Forecast, Sample, Simulated, Summed
 from compliance.forecasts.clusters import draw_together, kinds_of_cluster, variance_added
-from compliance.forecasts.draws import Figure, draw, latent, mean
+from compliance.forecasts.draws import Figure, draw, latent, mean, trials_in
+from compliance.methods.calibration import LOGITS
+from compliance.methods.score import end, overshoot
 from compliance.power import auroc
 from compliance.power.shares import Items, solve
 from compliance.results import SMALLEST_COUNT
@@ -25,7 +27,7 @@ from evidence.metrics import Estimator
 from evidence.observations import Slot
 
 FEWEST_OF_A_CLASS = 30
-"""Below it the AUROC's formula would promise a power that DeLong's interval cannot be trusted to give."""
+"""Below it the AUROC's formula would promise a power that a variance from so few cases cannot be trusted to give."""
 
 
 class Auroc(Summed):
@@ -37,7 +39,7 @@ class Auroc(Summed):
         return Items(positives, positives), Items(rows - positives, rows - positives)
 
     def resized(self, sample: Sample, size: int) -> Sample:
-        return self.in_window(size) if self.metric.estimator == "field.auroc" else super().resized(sample, size)
+        return self.in_window(size) if self.metric.kind == "field.auroc" else super().resized(sample, size)
 
     def chance(self, sample: Sample, value: float, error: float = 0, *, roughly: bool = False) -> float:
         if min(each.count for each in sample) < (FEWEST_OF_A_CLASS if roughly else 2):
@@ -151,6 +153,21 @@ def in_tenths(counts: Floats, risk: Floats, values: Floats) -> Floats:
     return np.asarray(counts @ (np.eye(10)[np.digitize(risk, np.arange(1, 10) / 10, right=True)] * values[:, None]))
 
 
+def calibration_error(drawn: Drawn, logit: Floats, z: float, *, as_published: bool = False) -> tuple[Figure, Floats]:
+    """With the bias that its interval allows for."""
+    counts, risk = drawn.counts, expit(logit)
+    errors, bins = drawn.truth - risk, np.digitize(risk, np.arange(1, 10) / 10, right=True)
+    weights = sizes = in_tenths(counts, risk, np.ones_like(risk))
+    if as_published:  # the filled bins' gaps are weighted by the first bins' sizes
+        weights = np.take_along_axis(sizes, ((sizes > 0).cumsum(axis=1) - 1).clip(0), axis=1) * (sizes > 0)
+    each = weights / weights.sum(axis=1, keepdims=True).clip(1) / sizes.clip(1)
+    gaps = each * in_tenths(counts, risk, errors)
+    noise = each * np.sqrt(np.maximum(in_tenths(counts, risk, errors**2), in_tenths(counts, risk, risk * (1 - risk))))
+    value = np.abs(gaps).sum(axis=1)
+    influence = each[:, bins] * (np.where(gaps < 0, -1, 1)[:, bins] * errors - value[:, None])
+    return Figure(value, influence, counts), 2 * overshoot(gaps, noise, z).sum(axis=1) * bool(z)
+
+
 class OfRisks(Simulated):
     @abstractmethod
     def line(self, prevalence: float, value: float) -> Line: ...
@@ -181,7 +198,7 @@ class Brier(OfRisks):
         drawn = self.drawn(random, sample, value)
         ours, theirs = ((expit(each) - drawn.truth) ** 2 for each in (drawn.ours, drawn.theirs))
         errors = mean(drawn.counts, ours - theirs if self.relative else ours)
-        return self.clears(drawn.by_cluster(errors).bootstrap(-self.sign * self.z()))
+        return self.clears(drawn.by_cluster(errors).end(1, trials_in(sample), self.z()))
 
     def assuming(self) -> list[str]:
         return ["calibrated risks, which in a worse model rank less well", *self.correlating("scores")]
@@ -199,9 +216,11 @@ class Ece(OfRisks):
 
     def passes(self, random: Generator, sample: Sample, value: float) -> Flags:
         drawn = self.drawn(random, sample, value, binned=True)
-        gaps = (in_tenths(drawn.counts, risk, drawn.truth - risk) for risk in map(expit, (drawn.ours, drawn.theirs)))
-        ours, theirs = (np.abs(each).sum(axis=1) / drawn.counts.sum(axis=1) for each in gaps)
-        return self.clears(ours - theirs if self.relative else ours)
+        error, _ = calibration_error(drawn, drawn.ours, self.z())
+        if not self.relative:
+            return self.clears(drawn.by_cluster(error).end(1, trials_in(sample), self.z()))
+        theirs, bias = calibration_error(drawn, drawn.theirs, self.z())
+        return self.clears(drawn.by_cluster(error - theirs).end(1, trials_in(sample), self.z()) + bias)
 
     def assuming(self) -> list[str]:
         return [
@@ -227,17 +246,20 @@ class Recalibration(OfRisks):
         if min(each.count for each in sample) < SMALLEST_COUNT:
             return np.zeros(1, dtype=bool)
         drawn = self.drawn(random, sample, value)
-        ours, floor = self._fit(drawn, drawn.ours, self.line(prevalence_of(sample), value))
+        ours, floor, rooms = self._fit(drawn, drawn.ours, self.line(prevalence_of(sample), value))
         if not self.relative:
-            z = -self.sign * self.z()
-            return self.clears(drawn.by_cluster(ours).wald(z), ours.value + z * np.sqrt(floor))
-        theirs, _ = self._fit(drawn, drawn.theirs, self.line(prevalence_of(sample), self.usual))
+            variance = np.maximum(drawn.by_cluster(ours).sample_variance, floor)
+            extreme = ours.value - self.sign * rooms[int(self.sign < 0)]
+            return self.clears(end(ours.value, variance, extreme, trials_in(sample), -self.sign * self.z()))
+        theirs, _, their_rooms = self._fit(drawn, drawn.theirs, self.line(prevalence_of(sample), self.usual))
+        room = np.maximum(rooms, their_rooms).max(axis=0)
 
         def away(figure: Figure, side: int) -> Figure:
             return Figure(side * (figure.value - self._target), side * figure.influence, figure.counts)
 
         def high(one: int, two: int) -> Floats:
-            return drawn.by_cluster(away(ours, one) - away(theirs, two)).wald(self.z(2))
+            change = drawn.by_cluster(away(ours, one) - away(theirs, two))
+            return change.end(change.value + room, trials_in(sample), self.z(2))
 
         return self.clears(*(np.minimum(high(one, 1), high(one, -1)) for one in (1, -1)))
 
@@ -246,14 +268,14 @@ class Recalibration(OfRisks):
 
     @property
     def _free_slope(self) -> bool:
-        return self.metric.estimator == "calibration.slope"
+        return self.metric.kind == "calibration.slope"
 
     @property
     def _target(self) -> float:
         return self.metric.target or 0.0
 
-    def _fit(self, drawn: Drawn, logit: Floats, line: Line) -> tuple[Figure, Floats]:
-        """Newton's method from the truth, with the variance that the model itself implies."""
+    def _fit(self, drawn: Drawn, logit: Floats, line: Line) -> tuple[Figure, Floats, Floats]:
+        """Newton's method from the truth, with the variance that the model implies, and its room to fall and rise."""
         counts, start = drawn.counts, math.log(line.prevalence / (1 - line.prevalence))
         level, slope = np.full(len(counts), line.intercept), np.full(len(counts), line.slope)
         centred = logit - start
@@ -272,7 +294,11 @@ class Recalibration(OfRisks):
             level, slope = level + shift - middle * step, slope + step * self._free_slope
             if not (step**2 * information > 0.01).any():
                 break
-        return Figure(slope if self._free_slope else level, influence, counts), 1 / information
+        expected = expit(start + level[:, None] + slope[:, None] * (LOGITS - start))
+        lever = LOGITS - start - middle[:, None] if self._free_slope else 1.0
+        pulls = np.hstack([(truth - expected) * lever for truth in (0, 1)])
+        rooms = np.array([-pulls.min(axis=1), pulls.max(axis=1)]) * counts.sum(axis=1) / information
+        return Figure(slope if self._free_slope else level, influence, counts), 1 / information, rooms
 
 
 FORECASTS: dict[Estimator, type[Forecast]] = {

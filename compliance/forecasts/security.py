@@ -10,7 +10,8 @@ from scipy.special import ndtr, ndtri
 from scipy.stats import binom
 
 from compliance.forecasts.base import RUNS, Forecast, Sample, Simulated
-from compliance.forecasts.draws import areas, delong, spread, versions, wilson
+from compliance.forecasts.draws import area_end, areas, spread, versions, wilson
+from compliance.methods.score import end
 from compliance.statistics import Flags, Floats
 from evidence.metrics import Estimator
 from evidence.observations import Slot
@@ -62,11 +63,14 @@ class MembershipAuc(_Membership):
             variance = spread(classes[mine], ours, ours) + spread(classes[other], theirs, theirs)
             if mine == other:
                 variance -= 2 * spread(classes[mine], ours, theirs, correlation)
-            return np.asarray(ours - theirs + z * np.sqrt(variance.clip(0)))
+            trials = min(each.trials for each in (*classes[mine], *classes[other]))
+            return end(ours - theirs, variance.clip(0), 1, trials, z)
 
         for n, each in enumerate(classes):
             yield (
-                np.min([excess(n, m) for m in found], axis=0) if self.relative else delong(each, found[n][0], self.z())
+                np.min([excess(n, m) for m in found], axis=0)
+                if self.relative
+                else area_end(each, found[n][0], self.z())
             )
 
     def assuming(self) -> list[str]:
@@ -124,9 +128,19 @@ class BoundaryDistance(Simulated):
         drawn, correlation = max(1, min(n, _MOST_DRAWN)), self.assumed.correlation
         ours, own = random.standard_normal((2, RUNS, drawn), dtype=np.float32)
         scores = np.array([ours, correlation * ours + math.sqrt(1 - correlation**2) * own])
-        medians = np.exp(_SPREAD * math.sqrt(drawn / max(n, 1)) * _medians(random, scores, _RESAMPLES if z else 0))
-        changes = value * medians[0] - self.usual * medians[1]
-        return self.clears(np.quantile(changes, ndtr(-z), axis=1, method="median_unbiased"))
+        shrink = _SPREAD * math.sqrt(drawn / max(n, 1))
+
+        def change(medians: Floats) -> Floats:
+            return np.asarray(value * np.exp(shrink * medians[0]) - self.usual * np.exp(shrink * medians[1]))
+
+        found = change(np.median(scores, axis=2))
+        if not z:
+            return self.clears(found)
+        low = np.quantile(change(_medians(random, scores, _RESAMPLES)), ndtr(-z), axis=1, method="median_unbiased")
+        outside = max(int(binom.ppf(ndtr(-z), drawn, 0.5)) - 1, 0)
+        below, above = value * np.exp(shrink * np.sort(ours, axis=1)[:, [outside, -1 - outside]].T)
+        room = (above - below) * math.sqrt(n * drawn) / max(drawn - 1 - 2 * outside, 1)
+        return self.clears(low, end(found, ((found - low) / z) ** 2, found - room, sample[0].trials, -z))
 
     def assuming(self) -> list[str]:
         spread = "every search finds a boundary, and two distances in three lie within about twice or half the median"
@@ -134,12 +148,12 @@ class BoundaryDistance(Simulated):
 
 
 def _medians(random: Generator, scores: Floats, resamples: int) -> Floats:
-    """For two versions and many test sets, the medians of paired resamples, or with none the sets' own.
+    """For two versions and many test sets, the medians of paired resamples.
 
     Only the cases near the middle can be a resample's median, so those below them are counted all at once.
     """
     n, order = scores.shape[2], np.argsort(scores, axis=2)
-    taken = random.multinomial(n, np.full(n, 1 / n), resamples).T if resamples else np.ones((n, 1))
+    taken = random.multinomial(n, np.full(n, 1 / n), resamples).T
     reach, weights = int(1.7 * math.sqrt(n)) + 2, np.ascontiguousarray(taken, dtype=np.int16)
     near = range(max(0, n // 2 - reach), min(n - 1, n // 2 + reach))
     ordered = np.take_along_axis(scores, order, axis=2)

@@ -8,7 +8,8 @@ from numpy.random import Generator
 
 from compliance import wording
 from compliance.forecasts.base import Forecast, Sample, Simulated, Summed
-from compliance.forecasts.draws import OURS, THEIRS, crossed, draw, mean, paired, tango, unseen, wilson
+from compliance.forecasts.draws import OURS, THEIRS, crossed, draw, mean, paired, tango, trials_in, wilson
+from compliance.methods.score import end
 from compliance.power import shares
 from compliance.power.shares import Items
 from compliance.results import SMALLEST_COUNT
@@ -68,20 +69,23 @@ class Share(Summed):
 class _OfThosePicked(Simulated):
     """A share whose denominator is the model's own doing, and so differs between test sets and versions."""
 
-    def _clear(self, counts: Floats, ours: tuple[Floats, Floats], theirs: tuple[Floats, Floats]) -> Flags:
+    def _clear(
+        self, sample: Sample, counts: Floats, ours: tuple[Floats, Floats], theirs: tuple[Floats, Floats]
+    ) -> Flags:
         """For each version: in which cells it has the event, and which cells count."""
         z, share, n = -self.sign * self.z(), mean(counts, *ours), counts @ ours[1]
+        each = trials_in(sample) / max(sum(items.worth for items in sample), 1)
         if not self.relative:
-            return self.clears(wilson(share.value, n, z))
+            return self.clears(end(share.value, share.variance, float(z > 0), n * each, z))
         change = share - mean(counts, *theirs)
-        return self.clears(change.bootstrap(z), unseen(change.value, np.minimum(n, counts @ theirs[1]), z, -self.sign))
+        return self.clears(change.end(-self.sign, np.minimum(n, counts @ theirs[1]) * each, z))
 
 
 class NarrowedShare(_OfThosePicked):
     def passes(self, random: Generator, sample: Sample, value: float) -> Flags:
         flips, picked = self.assumed.flips, self._picked
         counts = draw(random, sample, crossed(paired(picked, picked, flips), paired(value, self.usual, flips)))
-        return self._clear(counts, (np.tile(OURS, 4), OURS.repeat(4)), (np.tile(THEIRS, 4), THEIRS.repeat(4)))
+        return self._clear(sample, counts, (np.tile(OURS, 4), OURS.repeat(4)), (np.tile(THEIRS, 4), THEIRS.repeat(4)))
 
     def assuming(self) -> list[str]:
         return [f"the model's answers make {self._picked:.0%} of the items count", *self.flipping()]
@@ -113,7 +117,7 @@ class PredictiveValue(_OfThosePicked):
         rates = zip(flagged(value), flagged(self.usual), strict=True)
         counts = draw(random, sample, *(paired(*each, self.assumed.flips) for each in rates))
         event = np.repeat([1.0, 0.0] if self.metric.better == "higher" else [0.0, 1.0], 4)
-        return self._clear(counts, (event, np.tile(OURS, 2)), (event, np.tile(THEIRS, 2)))
+        return self._clear(sample, counts, (event, np.tile(OURS, 2)), (event, np.tile(THEIRS, 2)))
 
     def assuming(self) -> list[str]:
         return [f"a sensitivity of {wording.number(self._sensitivity)}", *self.flipping()]
@@ -129,11 +133,17 @@ class Balanced(Simulated):
 
     def passes(self, random: Generator, sample: Sample, value: float) -> Flags:
         z, found, reach = -self.sign * self.z(), [], []
+        if not all(each.independent for each in sample):
+            cells, right = paired(value, self.usual, self.assumed.flips), OURS - THEIRS if self.relative else OURS
+            first, second = (mean(draw(random, (items,), cells), right) for items in sample)
+            both, variance = (first.value + second.value) / 2, (first.sample_variance + second.sample_variance) / 4
+            trials = 2 / sum(1 / each.trials for each in sample)
+            return self.clears(end(both, variance, -self.sign if self.relative else float(z > 0), trials, z))
         for items in sample:
             counts, n = draw(random, (items,), paired(value, self.usual, self.assumed.flips)), items.worth
             found.append(counts @ (OURS - THEIRS if self.relative else OURS) / np.float64(n))
-            end = tango(counts[:, 1], counts[:, 2], n, z) if self.relative else wilson(found[-1], np.float64(n), z)
-            reach.append(end - found[-1])
+            bound = tango(counts[:, 1], counts[:, 2], n, z) if self.relative else wilson(found[-1], np.float64(n), z)
+            reach.append(bound - found[-1])
         return self.clears((found[0] + found[1] - self.sign * np.hypot(*reach)) / 2)
 
     def assuming(self) -> list[str]:
@@ -161,6 +171,9 @@ class NetBenefit(Simulated):
         ours, theirs = ((each - worst) / (best - worst) for each in (value, self.usual))
         counts = draw(random, sample, paired(ours, theirs, flips), paired(1 - ours, 1 - theirs, flips))
         flagged = OURS - THEIRS if self.relative else OURS
+        if not all(each.independent for each in sample):
+            benefit = mean(counts, np.kron([1, -odds], flagged))
+            return self.clears(benefit.end(-max(1, odds) if self.relative else -odds, trials_in(sample), -z))
         gain, harm = (mean(counts, np.kron(side, flagged)) for side in ([1, 0], [0, 1]))
         if self.relative:
             low, high = tango(counts[:, 1], counts[:, 2], n, -z), tango(counts[:, 5], counts[:, 6], n, z)
@@ -186,14 +199,15 @@ class ImageGain(Simulated):
         n, z, flips = sample[0].worth, self.z(), self.assumed.flips
         if not self.relative:
             counts = draw(random, sample, paired((1 + value) / 2, (1 - value) / 2, flips))
+            if not sample[0].independent:
+                return self.clears(mean(counts, OURS - THEIRS).end(-1, sample[0].trials, -z))
             return self.clears(tango(counts[:, 1], counts[:, 2], n, -z))
         loss = self.usual - value
         seen, blind = paired((1 - loss) / 2, (1 + loss) / 2, flips), paired(0.5, 0.5, flips)
         change = mean(
             draw(random, sample, crossed(seen, blind)), np.subtract.outer(OURS - THEIRS, OURS - THEIRS).ravel()
         )
-        # A resample's mean moves in steps of one item.
-        return self.clears(np.round(change.bootstrap(-z) * n) / n, change.value - z * z / (n + z * z))
+        return self.clears(change.end(-2, sample[0].trials, -z))
 
     def assuming(self) -> list[str]:
         alone = f"up to {100 * self.assumed.flips:.3g}% of items are right only without the image"

@@ -8,9 +8,9 @@ from numpy.random import Generator
 from scipy.special import log_ndtr
 
 from compliance.forecasts.base import Forecast, Sample, Simulated
-from compliance.forecasts.draws import OURS, THEIRS, crossed, draw, fractions, latent, mean, paired, unseen
+from compliance.forecasts.draws import OURS, THEIRS, crossed, draw, fractions, latent, mean, paired
 from compliance.statistics import Flags, Floats
-from evidence.metrics import Estimator
+from evidence.metrics import POSSIBLE_ALERTS, Estimator
 from evidence.observations import Slot
 
 _USUAL_STAY = 4.0
@@ -35,10 +35,11 @@ class LeadTime(Simulated):
             mean(counts, np.tile(longest * fractions(chances, score, hours / longest), 4), counted)
             for score, hours, counted in zip(scores, (value, self.usual), caught, strict=True)
         )
+        each = sample[0].trials / max(sample[0].worth, 1)
         if not self.relative:
-            return self.clears(ours.wald(z), unseen(ours.value, counts @ caught[0], z, 0))
-        change, fewest = ours - theirs, np.minimum(counts @ caught[0], counts @ caught[1])
-        return self.clears(change.wald(z), unseen(change.value, fewest, z, -longest))
+            return self.clears(ours.end(0, each * counts @ caught[0], z))
+        fewest = np.minimum(counts @ caught[0], counts @ caught[1])
+        return self.clears((ours - theirs).end(-longest, each * fewest, z))
 
     def assuming(self) -> list[str]:
         spread = f"{self._caught:.0%} of events are caught, at times spread over the whole window"
@@ -70,6 +71,8 @@ class AlertRate(Simulated):
             centre = rate.value + noisiest
             spread = (np.maximum(rate.variance, rate.value / n) + noisiest**2) / centre**2 / 9
             high = centre * (1 - spread + z * np.sqrt(spread)) ** 3
+        if possible := self.exam.means.get(POSSIBLE_ALERTS):
+            high = np.maximum(high, rate.end(possible, sample[0].trials, z))
         return self.clears(100 * high / days)
 
     def assuming(self) -> list[str]:

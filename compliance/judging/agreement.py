@@ -16,7 +16,7 @@ _RIGHT = Metric(
     title="Agrees with the label",
     meaning="The share of cases that the judge marked as people did.",
     better="higher",
-    estimator="proportion",
+    estimator="proportion.v2",
     conditions=("labelled",),
     failures=("wrong",),
 )

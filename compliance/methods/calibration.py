@@ -1,22 +1,28 @@
 """Calibration as clinicians read it: the slope and the intercept (Cox, 1958), and net benefit (Vickers, 2006)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 
-from compliance.methods.base import FLAWLESS, OPPOSITE, Method, Sampling, found
+from compliance.methods.base import FLAWLESS, OPPOSITE, Method, Sampling, found, smaller_class
 from compliance.methods.linear import Linear, around, correlation, difference, share_of, shared, summed
 from compliance.methods.samples import Assumption, Rows, Scores, clusters, scores
+from compliance.methods.score import effective, reach
 from compliance.results import SMALLEST_COUNT
-from compliance.statistics import Flags, Floats, Indexes, Interval, tango
+from compliance.statistics import Flags, Floats, Indexes, Interval, tango, z_score
 from evidence.metrics import Estimate, Estimator, Metric
 from evidence.observations import Observation, Slot
 
 _CLIP = 1e-6
 """A risk of 0 or 1 has no logit, and is taken to be this far from it."""
-_SANDWICH = "Wald, by cluster"
+LOGITS = np.linspace(-1, 1, 201) * math.log(1 / _CLIP - 1)
+"""Those among which the risk that pulls hardest is sought."""
+_MOST_MISSING = 0.1
+"""Beyond this share, the search for the worst that the missing risks could be may stop short of it."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,18 @@ class _Fit:
         return np.asarray((truth - _expit(design @ self.coefficients + offset)) * (design @ self.covariance[-1]))
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Coefficient(Linear):
+    rooms: tuple[float, float]
+    """How far it would fall, and rise, if every case pulled as hard as one can."""
+    trials: float
+
+
 @dataclass(frozen=True)
 class Recalibration(Method):
     free_slope: bool
     """Gives the slope. Held at 1, it leaves the intercept, which is calibration in the large."""
+    name: ClassVar[str] = "Wald, by cluster"
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         sample = scores(rows, "ignored")
@@ -48,10 +62,10 @@ class Recalibration(Method):
             return figure
         value = figure.value
         if missing != "ignored":
-            if (reach := self._reach(rows)) is None:
+            if (ends := self._reach(rows)) is None:
                 return Estimate(reason="the missing risks could give it any value")
-            value = reach[(missing == "good") == (metric.better == "higher")]
-        return found(around(value, figure.variance, sampling.confidence), len(sample.risk), _SANDWICH)
+            value = ends[(missing == "good") == (metric.better == "higher")]
+        return found(self._alone(figure, value, sampling.confidence), len(sample.risk), self.name)
 
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         """The change in the distance from the ideal."""
@@ -64,7 +78,7 @@ class Recalibration(Method):
         def signed(one: int, two: int) -> Interval:
             influence = one * mine.influence - two * other.influence
             value = one * (mine.value - target) - two * (other.value - target)
-            return around(value, float(influence @ influence), shared(sampling.confidence, 2))
+            return self._between(mine, other, value, float(influence @ influence), shared(sampling.confidence, 2))
 
         # A distance is the larger of x and -x, so these ends hold on whichever side of the ideal each version lies.
         low = min(max(signed(one, two).low for one in (1, -1)) for two in (1, -1))
@@ -75,7 +89,7 @@ class Recalibration(Method):
             if first is None or second is None:
                 return Estimate(reason="the missing risks could give it any value")
             value = _distance(first, target, missing) - _distance(second, target, OPPOSITE[missing])
-        return found(Interval(value, low + value - seen, high + value - seen), len(both), f"paired {_SANDWICH}")
+        return found(Interval(value, low + value - seen, high + value - seen), len(both), f"paired {self.name}")
 
     def flawless_rows(self, metric: Metric, slots: Sequence[Slot]) -> list[Observation]:
         """A calibrated model with two levels of risk, chosen to pin the figure down as well as any could."""
@@ -90,15 +104,25 @@ class Recalibration(Method):
         rates = {level: float(truth[upper == level].mean()) for level in set(upper.tolist())}
         return [slot.seen(FLAWLESS, value=rates[level]) for slot, level in zip(slots, upper.tolist(), strict=True)]
 
-    def _linear(self, sample: Scores) -> Linear | Estimate:
-        if problem := _too_few(sample.truth):
+    def _alone(self, figure: _Coefficient, value: float, confidence: float) -> Interval:
+        return around(value, figure.variance, confidence)
+
+    def _between(
+        self, mine: _Coefficient, other: _Coefficient, value: float, variance: float, confidence: float
+    ) -> Interval:
+        return around(value, variance, confidence)
+
+    def _linear(self, sample: Scores) -> _Coefficient | Estimate:
+        if problem := too_few(sample.truth):
             return problem
         logit = _logit(sample.risk)
         if (fit := self._fit(sample.truth, logit)) is None:
             why = "every risk is the same" if np.ptp(logit) == 0 else "the two classes' risks do not overlap"
             return Estimate(n=len(logit), reason=why)
         influence = summed(fit.pull(sample.truth, logit), np.ones(len(logit), dtype=bool), sample.cluster)
-        return Linear(fit.value, influence, float(fit.covariance[-1, -1]))
+        pulls = len(logit) * np.append(*(fit.pull(np.full(len(LOGITS), each), LOGITS) for each in (False, True)))
+        rooms, trials = (-float(pulls.min()), float(pulls.max())), effective(np.bincount(sample.cluster))
+        return _Coefficient(fit.value, influence, float(fit.covariance[-1, -1]), rooms=rooms, trials=trials)
 
     def _fit(self, truth: Flags, logit: Floats) -> _Fit | None:
         """Newton's method, with steps halved until they help."""
@@ -139,20 +163,43 @@ class Recalibration(Method):
         return ends[0], ends[1]
 
 
+class ScoreRecalibration(Recalibration):
+    """The extreme is a case that is given a risk of 0 or 1, and has the other outcome."""
+
+    name = "score, by cluster"
+
+    def size(self, metric: Metric, rows: Rows) -> int:
+        return smaller_class(metric, rows)
+
+    def _alone(self, figure: _Coefficient, value: float, confidence: float) -> Interval:
+        down, up = reach(figure.variance, np.array(figure.rooms), figure.trials, z_score(confidence)).tolist()
+        return Interval(value, value - down, value + up)
+
+    def _between(
+        self, mine: _Coefficient, other: _Coefficient, value: float, variance: float, confidence: float
+    ) -> Interval:
+        half = float(reach(variance, max(*mine.rooms, *other.rooms), mine.trials, z_score(confidence)))
+        return Interval(value, value - half, value + half)
+
+    def _reach(self, rows: Rows) -> tuple[float, float] | None:
+        too_many = self.free_slope and sum(row.status != "ok" for row in rows) > _MOST_MISSING * len(rows)
+        return None if too_many else super()._reach(rows)
+
+
 class NetBenefit(Method):
     """True positives less false ones at the threshold's odds, for each case."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
-        truth, flagged, cluster = _decisions(rows, missing)
-        if problem := _too_few(truth):
+        truth, flagged, cluster = decisions(rows, missing)
+        if problem := too_few(truth):
             return problem
         gain, harm = (share_of(flagged & side, np.ones_like(truth), cluster) for side in (truth, ~truth))
         ends = (each.interval(sampling.confidence) for each in (gain, harm))
         return found(_weighed(metric, next(ends), next(ends), correlation(gain, harm)), len(truth), "Wilson, combined")
 
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
-        (truth, mine, cluster), (_, other, _) = _decisions(ours, missing), _decisions(theirs, OPPOSITE[missing])
-        if problem := _too_few(truth):
+        (truth, mine, cluster), (_, other, _) = decisions(ours, missing), decisions(theirs, OPPOSITE[missing])
+        if problem := too_few(truth):
             return problem
         n, changes, ends = len(truth), [], []
         for side in (truth, ~truth):
@@ -169,7 +216,7 @@ class NetBenefit(Method):
         return slot.seen("flagged" if slot.truth else "cleared")
 
 
-def _decisions(rows: Rows, missing: Assumption) -> tuple[Flags, Flags, Indexes]:
+def decisions(rows: Rows, missing: Assumption) -> tuple[Flags, Flags, Indexes]:
     rows = [row for row in rows if row.status == "ok" or missing != "ignored"]
     flagged = [row.outcome == "flagged" if row.status == "ok" else row.truth == (missing == "good") for row in rows]
     return np.array([row.truth for row in rows], dtype=bool), np.array(flagged, dtype=bool), clusters(rows)
@@ -180,15 +227,15 @@ def _weighed(metric: Metric, gain: Interval, harm: Interval, together: float) ->
     return difference(gain, Interval(odds * harm.value, odds * harm.low, odds * harm.high), together)
 
 
-def _too_few(truth: Flags) -> Estimate | None:
+def too_few(truth: Flags) -> Estimate | None:
     """With fewer, the interval is not to be trusted, and the figure could give a small count away."""
     if min(truth.sum(), (~truth).sum()) < SMALLEST_COUNT:
         return Estimate(n=len(truth), reason=f"one class has under {SMALLEST_COUNT} cases")
     return None
 
 
-def _distance(reach: tuple[float, float], target: float, missing: Assumption) -> float:
-    low, high = reach
+def _distance(ends: tuple[float, float], target: float, missing: Assumption) -> float:
+    low, high = ends
     return max(target - low, high - target) if missing == "bad" else max(low - target, target - high, 0.0)
 
 
@@ -221,5 +268,7 @@ def _expit(logit: Floats) -> Floats:
 METHODS: dict[Estimator, Method] = {
     "calibration.slope": Recalibration(free_slope=True),
     "calibration.intercept": Recalibration(free_slope=False),
+    "calibration.slope.v2": ScoreRecalibration(free_slope=True),
+    "calibration.intercept.v2": ScoreRecalibration(free_slope=False),
     "net_benefit": NetBenefit(),
 }

@@ -12,6 +12,7 @@ import numpy as np
 from compliance.methods.base import OPPOSITE, Method, Sampling, found
 from compliance.methods.linear import Share, area_of, difference, distinct, share_of, shared
 from compliance.methods.samples import Assumption, Rows, clusters, scores
+from compliance.methods.score import effective, reach
 from compliance.results import SMALLEST_COUNT
 from compliance.statistics import Flags, Floats, Indexes, Interval, z_score
 from evidence.metrics import Estimate, Estimator, Metric
@@ -51,9 +52,7 @@ class Gap(Method):
         )
         values = np.array([figure.value for figure in figures])
         influence = np.array([figure.influence for figure in figures])
-        # A case that each version might yet get wrong, so that few disagreements do not pass for certainty.
-        unseen = [0.0 if self.of_auroc else 1 / figure.clusters**2 for figure in figures]
-        covariance = influence @ influence.T + np.diag(unseen)
+        covariance = influence @ influence.T + np.diag(self._unseen(figures))
         mine = np.array([(top, size + bottom) for top, bottom in permutations(range(size), 2)])
         other = mine + 2 * size
 
@@ -63,8 +62,8 @@ class Gap(Method):
         def upper(first: Indexes, second: Indexes, ways: int) -> Floats:
             terms, signs = np.column_stack([first, second]), np.array([1, -1, -1, 1])
             variance = covariance[terms[:, :, None], terms[:, None, :]] @ signs @ signs
-            reach = z_score(shared(sampling.confidence, ways)) * np.sqrt(variance.clip(0))
-            return np.asarray(gaps(first) - gaps(second) + reach)
+            z = z_score(shared(sampling.confidence, ways))
+            return np.asarray(gaps(first) - gaps(second) + self._reach(variance.clip(0), figures, terms, z))
 
         def excess(first: Indexes, second: Indexes) -> float:
             """The second's gap is no less than it has in the same pair, nor than in the pair that looks widest."""
@@ -77,6 +76,16 @@ class Gap(Method):
 
     def left_out(self, metric: Metric, rows: Rows) -> tuple[str, ...]:
         return self._groups(metric, rows)[1]
+
+    def _unseen(self, figures: list[Share]) -> list[float]:
+        """A case that each version might yet get wrong, so that few disagreements do not pass for certainty."""
+        return [0.0 if self.of_auroc else 1 / figure.clusters**2 for figure in figures]
+
+    def _reach(self, variance: Floats, figures: list[Share], terms: Indexes, z: float) -> Floats:
+        return np.asarray(z * np.sqrt(variance))
+
+    def _finished(self, figure: Share, sides: list[Flags], among: Flags, cluster: Indexes) -> Share:
+        return figure
 
     def _groups(self, metric: Metric, rows: Rows) -> tuple[list[Flags], tuple[str, ...]]:
         """The members of each group that is large enough, and the names of the others."""
@@ -104,17 +113,43 @@ class Gap(Method):
     def _figures(self, metric: Metric, rows: Rows, groups: list[Flags], missing: Assumption) -> list[Share]:
         """Each group as the top of a pair, then each as the bottom. A gap is at its worst with a good top."""
         cluster, seen = clusters(rows), np.array([row.status == "ok" for row in rows])
+        sides = self._sides(rows)
 
         def under(assumed: Assumption) -> list[Share]:
             counted = [among & seen if assumed == "ignored" else among for among in groups]
             if self.of_auroc:
                 sample = scores(rows, "bad" if assumed == "ignored" else assumed)
-                return [area_of(sample.truth, sample.risk, among, cluster) for among in counted]
-            failures = metric.failures
-            right = np.where(seen, [row.outcome not in failures for row in rows], assumed == "good")
-            return [share_of(right, among, cluster) for among in counted]
+                figures: list[Share] = [area_of(sample.truth, sample.risk, among, cluster) for among in counted]
+            else:
+                right = np.where(seen, [row.outcome not in metric.failures for row in rows], assumed == "good")
+                figures = [share_of(right, among, cluster) for among in counted]
+            return [self._finished(each, sides, among, cluster) for each, among in zip(figures, counted, strict=True)]
 
         return under(missing) * 2 if missing == "ignored" else under(OPPOSITE[missing]) + under(missing)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ScoreShare(Share):
+    """`clusters` is their effective number."""
+
+    def interval(self, confidence: float) -> Interval:
+        rooms = np.array([self.value, 1 - self.value])
+        down, up = reach(self.variance, rooms, self.clusters, z_score(confidence)).tolist()
+        return Interval(self.value, self.value - down, self.value + up)
+
+
+class ScoreGap(Gap):
+    """With a score interval for each group. Between versions, the extreme cases lie in the smallest group involved."""
+
+    def _unseen(self, figures: list[Share]) -> list[float]:
+        return [0.0] * len(figures)
+
+    def _reach(self, variance: Floats, figures: list[Share], terms: Indexes, z: float) -> Floats:
+        return reach(variance, 1.0, np.array([figure.clusters for figure in figures], float)[terms].min(axis=1), z)
+
+    def _finished(self, figure: Share, sides: list[Flags], among: Flags, cluster: Indexes) -> Share:
+        trials = min(effective(np.bincount(cluster[among & side])) for side in sides)
+        return _ScoreShare(figure.value, figure.influence, figure.floor, clusters=trials)
 
 
 def _covariance(figures: list[Share]) -> Floats:
@@ -124,4 +159,9 @@ def _covariance(figures: list[Share]) -> Floats:
     return np.asarray(covariance)
 
 
-METHODS: dict[Estimator, Method] = {"gap.proportion": Gap(of_auroc=False), "gap.auroc": Gap(of_auroc=True)}
+METHODS: dict[Estimator, Method] = {
+    "gap.proportion": Gap(of_auroc=False),
+    "gap.auroc": Gap(of_auroc=True),
+    "gap.proportion.v2": ScoreGap(of_auroc=False),
+    "gap.auroc.v2": ScoreGap(of_auroc=True),
+}

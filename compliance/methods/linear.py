@@ -29,7 +29,7 @@ class Linear:
 
 @dataclass(frozen=True, kw_only=True)
 class Share(Linear):
-    clusters: int
+    clusters: float
 
     def interval(self, confidence: float) -> Interval:
         """Wilson's, on as many independent rows as would vary as much."""

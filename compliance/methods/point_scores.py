@@ -17,7 +17,7 @@ def point_score(estimator: Estimator, rows: Rows, missing: Assumption) -> float 
     if estimator != "sps.score":
         return _component(estimator, rows, missing)
     total = 0.0
-    for name, (weight, _, _) in _COMPONENTS.items():
+    for name, (weight, _, _) in COMPONENTS.items():
         if (part := _component(name, rows, missing)) is None:
             return None
         total += weight * part
@@ -42,7 +42,7 @@ def resampled_score(rows: Rows) -> tuple[Statistic, Indexes]:
 
     left_closed = np.searchsorted(_EDGES[1:], risk, "right")
     sums = np.stack(
-        [by_cluster(_bins(risk)), by_cluster(_bins(risk), truth[tested] - risk), by_cluster(left_closed)], 1
+        [by_cluster(bins_of(risk)), by_cluster(bins_of(risk), truth[tested] - risk), by_cluster(left_closed)], 1
     )
 
     def statistic(draws: Floats) -> Floats:
@@ -52,19 +52,19 @@ def resampled_score(rows: Rows) -> tuple[Statistic, Indexes]:
         weights = weights * np.take_along_axis(sizes > 0, filled_first, axis=1)
         error = (gaps * weights).sum(axis=1) / weights.sum(axis=1).clip(1)
         parts = (1 - (clean(draws) - shifted(draws)), 2 * (1 - guessed(draws)), 1 - 12 * error, walked(draws))
-        return np.asarray(np.dot([weight for weight, _, _ in _COMPONENTS.values()], np.clip(parts, 0, 1)))
+        return np.asarray(np.dot([weight for weight, _, _ in COMPONENTS.values()], np.clip(parts, 0, 1)))
 
     return statistic, cluster
 
 
-def _bins(risk: Floats) -> Indexes:
+def bins_of(risk: Floats) -> Indexes:
     """Ten bins, closed on the right."""
     return np.searchsorted(_EDGES[1:-1], risk)
 
 
 def _ece(rows: Rows, missing: Assumption) -> float:
     seen = scores(rows, "ignored")
-    gaps = float(np.abs(np.bincount(_bins(seen.risk), weights=seen.truth - seen.risk)).sum())
+    gaps = float(np.abs(np.bincount(bins_of(seen.risk), weights=seen.truth - seen.risk)).sum())
     if missing == "ignored":
         return gaps / len(seen.risk)
     # One more row moves the summed gaps by 1 at the most.
@@ -83,20 +83,32 @@ def _membership(guesses: Scores) -> float:
 
 
 def _calibration(test: Scores) -> float:
-    bins = _bins(test.risk)
+    bins = bins_of(test.risk)
     sizes = np.bincount(bins)
     gaps = np.abs(np.bincount(bins, weights=test.truth - test.risk))[sizes > 0] / sizes[sizes > 0]
-    # Published quirks: the weights come from bins closed on the left, and are matched to the gaps by position.
-    weights = [int(((test.risk >= _EDGES[n]) & (test.risk < _EDGES[n + 1])).sum()) for n in range(len(gaps))]
+    weights = _published_counts(test.risk, len(gaps))
     error = float(np.average(gaps, weights=weights)) if any(weights) else 0.0
     return max(0.0, 1 - 12 * error)
+
+
+def _published_counts(risk: Floats, gaps: int) -> list[int]:
+    # Published quirks: the weights come from bins closed on the left, and are matched to the gaps by position.
+    return [int(((risk >= _EDGES[n]) & (risk < _EDGES[n + 1])).sum()) for n in range(gaps)]
+
+
+def published_weights(risk: Floats) -> Floats:
+    """Each bin's share in the published calibration error."""
+    filled = np.bincount(bins_of(risk)) > 0
+    weights = np.zeros(len(filled))
+    weights[filled] = _published_counts(risk, int(filled.sum()))
+    return np.asarray(weights / max(weights.sum(), 1))
 
 
 def _boundary(walks: Scores) -> float:
     return float(walks.risk.mean())
 
 
-_COMPONENTS: dict[Estimator, tuple[int, Callable[..., float | None], tuple[str, ...]]] = {
+COMPONENTS: dict[Estimator, tuple[int, Callable[..., float | None], tuple[str, ...]]] = {
     "sps.fgsm": (35, _fgsm, ("clean", "shifted")),
     "sps.membership": (25, _membership, ("membership",)),
     "sps.calibration": (20, _calibration, ("calibration",)),
@@ -105,7 +117,7 @@ _COMPONENTS: dict[Estimator, tuple[int, Callable[..., float | None], tuple[str, 
 
 
 def _component(name: Estimator, rows: Rows, missing: Assumption) -> float | None:
-    _, formula, conditions = _COMPONENTS[name]
+    _, formula, conditions = COMPONENTS[name]
     if missing != "ignored" and any(row.status == "missing" and row.condition in conditions for row in rows):
         # The formulas are too irregular to bound more closely: one row can shift every calibration weight.
         return 0.0 if missing == "bad" else 1.0

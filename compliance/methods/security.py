@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from compliance import statistics as stats
 from compliance.methods.base import OPPOSITE, Method, Sampling, absent_class, count, found, widest
 from compliance.methods.linear import shared
 from compliance.methods.samples import Assumption, Rows, Tally, clusters, numbered, scores, tally
+from compliance.methods.score import effective, reach
 from compliance.methods.shares import paired_proportion, proportion, share
 from compliance.statistics import Flags, Floats, Indexes, Interval, Statistic
 from evidence.metrics import Estimate, Estimator, Metric
@@ -21,18 +22,18 @@ class Balanced(Method):
     """The mean of the two classes' proportions, so that siding with the commoner class earns one half."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
-        classes = _by_class(metric, rows, missing)
+        classes = by_class(metric, rows, missing)
         parts = [proportion(each, sampling) for each in classes]
         return _mean(parts, classes, _balanced(classes), sampling, floor=0.0, method="Wilson for each class")
 
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
-        first, second = _by_class(metric, ours, missing), _by_class(metric, theirs, OPPOSITE[missing])
+        first, second = by_class(metric, ours, missing), by_class(metric, theirs, OPPOSITE[missing])
         parts = [paired_proportion(*pair, sampling) for pair in zip(first, second, strict=True)]
         mine, other = _balanced(first), _balanced(second)
         return _mean(parts, first, lambda draws: mine(draws) - other(draws), sampling, -1.0, "Tango for each class")
 
 
-def _by_class(metric: Metric, rows: Rows, missing: Assumption) -> list[Tally]:
+def by_class(metric: Metric, rows: Rows, missing: Assumption) -> list[Tally]:
     sample = tally(metric, rows, missing)
     items = {row.item: bool(row.truth) for row in rows if row.status == "ok" or missing != "ignored"}
     positive = np.array(list(items.values()), dtype=bool)
@@ -51,7 +52,7 @@ def _mean(
     for part, truth in zip(parts, (True, False), strict=True):
         if part.value is None:
             return Estimate(n=len(cluster), reason=absent_class(truth))
-    total = _sum(*map(_interval, parts))
+    total = _sum(*map(interval_of, parts))
     mean = Interval(total.value / 2, total.low / 2, total.high / 2)
     if set(cluster[classes[0].counted].tolist()) & set(cluster[classes[1].counted].tolist()):
         # A patient with rows of both classes ties the two proportions together.
@@ -143,6 +144,29 @@ class MembershipAuc(_WorstClass):
         return Interval(mine - other, max(-1.0, mine - other - half), min(1.0, mine - other + half))
 
 
+class ScoreMembershipAuc(MembershipAuc):
+    """The extreme is a member who is given away outright."""
+
+    name = "score, worse class"
+
+    def _one(self, metric: Metric, each: _Class, confidence: float) -> Interval:
+        area, pulls = _influence(each)
+        return _scored(area, pulls.values(), (area, 1 - area), [each], confidence)
+
+    def _difference(self, metric: Metric, ours: _Class, theirs: _Class, confidence: float) -> Interval:
+        (mine, my_pull), (other, other_pull) = _influence(ours), _influence(theirs)
+        pulls = (my_pull.get(patient, 0.0) - other_pull.get(patient, 0.0) for patient in my_pull | other_pull)
+        return _scored(mine - other, pulls, (1 + mine - other, 1 - mine + other), [ours, theirs], confidence)
+
+
+def _scored(
+    value: float, pulls: Iterable[float], rooms: tuple[float, float], classes: Sequence[_Class], confidence: float
+) -> Interval:
+    trials = min(_effective(each, side) for each in classes for side in (True, False))
+    down, up = reach(math.hypot(*pulls) ** 2, np.array(rooms), trials, stats.z_score(confidence)).tolist()
+    return Interval(value, value - down, value + up)
+
+
 def _influence(each: _Class) -> tuple[float, dict[str, float]]:
     """The AUC, and each patient's pull on it. Their squares add up to DeLong's variance, clustered."""
     member, score = each.sample.truth, each.sample.risk
@@ -227,6 +251,27 @@ class BoundaryDistance(Method):
         return metric.bounds
 
 
+class ScoreBoundaryDistance(BoundaryDistance):
+    """Between versions, the extreme is a case that crosses the median, which then moves by one place."""
+
+    def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
+        plain = super().compare(metric, ours, theirs, missing, sampling)
+        if plain.value is None:
+            return plain
+        drawn, z = interval_of(plain), stats.z_score(sampling.confidence)
+        # A median's own interval spans z * sqrt(n) places, which tells how far n places would reach.
+        (mine, cluster), (other, _) = _distances(metric, ours, missing), _distances(metric, theirs, OPPOSITE[missing])
+        distances = np.where(np.isnan(mine), other, mine)
+        known, cluster = np.sort(distances[~np.isnan(distances)]), cluster[~np.isnan(distances)]
+        fewest, most = _binomial_range(len(known), 0.5, sampling.confidence)
+        ladder = np.concatenate([[0.0], known, [metric.bounds[1]]])
+        room = float(ladder[most + 1] - ladder[fewest]) * len(known) / (most + 1 - fewest)
+        errors = np.array([drawn.value - drawn.low, drawn.high - drawn.value]) / z
+        down, up = reach(errors**2, room, effective(np.bincount(cluster)), z).tolist()
+        interval = widest(drawn, Interval(drawn.value, drawn.value - down, drawn.value + up))
+        return found(interval, plain.n or 0, "paired score")
+
+
 def _distances(metric: Metric, rows: Rows, missing: Assumption) -> tuple[Floats, Indexes]:
     rows = [row for row in rows if row.status == "ok" or missing != "ignored"]
     assumed = metric.bounds[missing == "good"]
@@ -277,7 +322,7 @@ def _sum(first: Interval, second: Interval) -> Interval:
     return Interval(value, value - below, value + math.hypot(first.high - first.value, second.high - second.value))
 
 
-def _interval(estimate: Estimate) -> Interval:
+def interval_of(estimate: Estimate) -> Interval:
     assert estimate.value is not None
     assert estimate.low is not None
     assert estimate.high is not None
@@ -289,4 +334,6 @@ METHODS: dict[Estimator, Method] = {
     "security.membership_auc": MembershipAuc(),
     "security.membership_tpr": MembershipTpr(),
     "security.boundary": BoundaryDistance(),
+    "security.membership_auc.v2": ScoreMembershipAuc(),
+    "security.boundary.v2": ScoreBoundaryDistance(),
 }

@@ -7,13 +7,13 @@ import numpy as np
 from compliance.methods.base import FLAWLESS, NOTHING, OPPOSITE, Method, Sampling, found, widest
 from compliance.methods.linear import Linear, around, distinct, summed
 from compliance.methods.samples import Assumption, Rows, clusters
-from compliance.statistics import Interval, z_score
+from compliance.statistics import Floats, Interval, z_score
 from evidence.metrics import Estimate, Estimator, Metric
 from evidence.observations import Observation, Slot
 
 _LONG_STAY = 30.0
 """In days. A slot does not tell a stay's length, and `plan check` must not refuse what could pass."""
-_NONE_CAUGHT = Estimate(n=0, reason="no event was caught")
+NONE_CAUGHT = Estimate(n=0, reason="no event was caught")
 
 
 class LeadTime(Method):
@@ -21,7 +21,7 @@ class LeadTime(Method):
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         if (lead := self._mean(metric, rows, missing)) is None:
-            return _NONE_CAUGHT
+            return NONE_CAUGHT
         mean, n, patients = lead
         window, doubt = metric.bounds[1], sampling.doubt(patients)
         unseen = Interval(mean.value, mean.value * (1 - doubt), mean.value + (window - mean.value) * doubt)
@@ -31,7 +31,7 @@ class LeadTime(Method):
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         mine, other = self._mean(metric, ours, missing), self._mean(metric, theirs, OPPOSITE[missing])
         if mine is None or other is None:
-            return _NONE_CAUGHT
+            return NONE_CAUGHT
         change = Linear(mine[0].value - other[0].value, mine[0].influence - other[0].influence)
         value, window, doubt = change.value, metric.bounds[1], sampling.doubt(min(mine[2], other[2]))
         unseen = Interval(value, value - (window + value) * doubt, value + (window - value) * doubt)
@@ -43,10 +43,14 @@ class LeadTime(Method):
     def values(self, metric: Metric, condition: str) -> tuple[float, float]:
         return metric.bounds
 
+    def hours(self, metric: Metric, rows: Rows, missing: Assumption) -> Floats:
+        """NaN for an event that was not caught."""
+        assumed = {"ignored": None, "bad": 0.0, "good": metric.maximum}[missing]
+        return np.array([row.value if row.status == "ok" else assumed for row in rows], dtype=float)
+
     def _mean(self, metric: Metric, rows: Rows, missing: Assumption) -> tuple[Linear, int, int] | None:
         """With the numbers of events and of patients behind it."""
-        assumed = {"ignored": None, "bad": 0.0, "good": metric.maximum}[missing]
-        hours = np.array([row.value if row.status == "ok" else assumed for row in rows], dtype=float)
+        hours = self.hours(metric, rows, missing)
         caught, cluster = ~np.isnan(hours), clusters(rows)
         if not (n := int(caught.sum())):
             return None
@@ -59,7 +63,7 @@ class AlertRate(Method):
     """Alerts for each 100 days. The conditions give a stay's alerts, the most that it could have had, and its days."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
-        if (counted := self._rate(metric, rows, missing)) is None:
+        if (counted := self.rate(metric, rows, missing)) is None:
             return NOTHING
         # Alerts come in runs, so the upper end allows for one more patient like the noisiest (Fay and Feuer, 1997).
         rate, noisiest, n = counted
@@ -69,7 +73,7 @@ class AlertRate(Method):
         return found(Interval(rate.value, low, high), n, "gamma, by cluster")
 
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
-        mine, other = self._rate(metric, ours, missing), self._rate(metric, theirs, OPPOSITE[missing])
+        mine, other = self.rate(metric, ours, missing), self.rate(metric, theirs, OPPOSITE[missing])
         if mine is None or other is None:
             return NOTHING
         influence = mine[0].influence - other[0].influence
@@ -84,7 +88,7 @@ class AlertRate(Method):
     def values(self, metric: Metric, condition: str) -> tuple[float, float]:
         return 0.0, math.inf
 
-    def _rate(self, metric: Metric, rows: Rows, missing: Assumption) -> tuple[Linear, float, int] | None:
+    def rate(self, metric: Metric, rows: Rows, missing: Assumption) -> tuple[Linear, float, int] | None:
         """With what the noisiest patient adds to it, and the number of stays."""
         stays = [row for row in rows if row.condition == metric.conditions[0]]
         values = {(row.condition, row.item): row.value for row in rows}

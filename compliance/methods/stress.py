@@ -38,10 +38,10 @@ class ImageGain(Method):
     """Accuracy with the image less accuracy without it, paired by item."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
-        return paired_proportion(*_arms(rows, missing), sampling)
+        return paired_proportion(*arms(rows, missing), sampling)
 
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
-        (seen, blind), (their_seen, their_blind) = _arms(ours, missing), _arms(theirs, OPPOSITE[missing])
+        (seen, blind), (their_seen, their_blind) = arms(ours, missing), arms(theirs, OPPOSITE[missing])
         if not len(seen.event):
             return NOTHING
         changes = (seen.event.astype(float) - blind.event) - (their_seen.event.astype(float) - their_blind.event)
@@ -54,7 +54,7 @@ class ImageGain(Method):
         return slot.seen(CORRECT if slot.condition == PLAIN else WRONG)
 
 
-def _arms(rows: Rows, missing: Assumption) -> tuple[Tally, Tally]:
+def arms(rows: Rows, missing: Assumption) -> tuple[Tally, Tally]:
     """Which items were right with the image, and which without."""
     usable = fragilities.by_condition(row for row in rows if row.status == "ok" or missing != "ignored")
     seen, blind = usable.get(PLAIN, {}), usable.get(TEXT_ONLY, {})

@@ -7,9 +7,10 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import betainc, betaincinv, logit, ndtr, ndtri, owens_t
+from scipy.special import betainc, ndtr, ndtri, owens_t
 
-from compliance.power.shares import Items
+from compliance.methods.score import end
+from compliance.power.shares import Items, solve
 from compliance.statistics import Floats
 
 _DRAWS, _MOST_CASES = 4000, 600
@@ -19,25 +20,16 @@ _SIMULATED_BELOW = 120
 
 def above(classes: tuple[Items, Items], area: float, limit: float, z: float, *, roughly: bool = False) -> float:
     """That the interval lies above `limit` when the true AUROC is `area`."""
-    positives, negatives = (each.count for each in classes)
+    (positives, negatives), trials = (each.count for each in classes), min(each.trials for each in classes)
     if area >= 1:
-        fewest = min(each.clusters for each in classes)
-        return float(fewest / (fewest + z * z) >= limit)
+        return float(trials / (trials + z * z) >= limit)
     if area <= 0 or limit <= 0:
         return float(limit <= 0)
     if not roughly and (sizes := _to_simulate(classes)):
         found, error = _simulate(*sizes, (area,), 0.0)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            clear = logit(found) - z * error / (found * (1 - found)) >= logit(limit)
-        fewest = min(positives, negatives)
-        return float(np.where(found == 1, fewest / (fewest + z * z) >= limit, clear).mean())
-    inflation = _inflation(classes)
-    found = np.linspace(limit, 1, 4002)[:-1]
-    variance = covariance(positives, negatives, found, found, 1.0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        clear = logit(found) - z * np.sqrt(variance) / (found * (1 - found)) >= logit(limit)
-    if z and not all(each.independent for each in classes):
-        clear &= betaincinv(*_beta(found, variance * inflation), ndtr(-z)) >= limit
+        return float((end(found, error**2, 0, trials, -z) >= limit).mean())
+    inflation, found = _inflation(classes), np.linspace(limit, 1, 4002)[:-1]
+    clear = end(found, covariance(positives, negatives, found, found, 1.0) * inflation, 0, trials, -z) >= limit
     if not clear.any():
         return 0.0
     true = np.array(area)
@@ -56,14 +48,20 @@ def within_margin(
 ) -> float:
     """That the difference's interval lies above `-margin`. `areas` are the candidate's and the baseline's."""
     ours, theirs = (min(max(area, 1e-6), 1 - 1e-6) for area in areas)
+    trials, at_stake = min(each.trials for each in classes), _joint(np.array(theirs), np.array(theirs), 0.5) / theirs
+
+    def lower(found: Floats | float, variance: Floats | float) -> Floats:
+        return np.minimum(end(found, variance, -at_stake, trials, -z), end(found, 0.0, -1, trials, -z))
+
     if not roughly and (sizes := _to_simulate(classes)):
         found, error = _simulate(*sizes, (ours, theirs), correlation)
-        return float((found - z * error >= -margin).mean())
+        return float((lower(found, error**2) >= -margin).mean())
     counts, first, second = (classes[0].count, classes[1].count), np.array(ours), np.array(theirs)
     variance = covariance(*counts, first, first, 1.0) + covariance(*counts, second, second, 1.0)
     variance = variance - 2 * covariance(*counts, first, second, correlation)
     spread = math.sqrt(max(float(variance), 1e-18) * _inflation(classes))
-    return float(ndtr((ours - theirs + margin) / spread - z))
+    least = solve(lambda found: float(lower(found, spread**2)), -margin, -margin, 1)
+    return float(ndtr((ours - theirs - least) / spread))
 
 
 def _to_simulate(classes: tuple[Items, Items]) -> tuple[int, int] | None:

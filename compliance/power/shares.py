@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 from scipy.stats import binom
 
+from compliance.methods.score import end
 from compliance.statistics import Floats
 
 _ROUNDING = 1e-9
@@ -39,6 +40,11 @@ class Items:
         """As many independent items would vary as much."""
         return max(round(self.count / self.inflation), min(self.count, 1))
 
+    @property
+    def trials(self) -> float:
+        """As many independent items would vary as much if each cluster failed as one."""
+        return max(self.count / self.together, 1e-9)
+
     def resized(self, count: int) -> "Items":
         return replace(self, count=count, clusters=count if self.independent else self.clusters * count / self.count)
 
@@ -51,11 +57,10 @@ def above(items: Items, rate: float, limit: float, z: float) -> float:
         return float(binom.sf(math.ceil(least * n - _ROUNDING) - 1, n, rate))
     effective = n / items.inflation
 
-    def resampled(share: float) -> float:  # the bootstrap's lower end, with its skew
-        return share - z * math.sqrt(share * (1 - share) / effective) + (z * z - 1) * (1 - 2 * share) / 6 / effective
+    def lower(share: float) -> float:
+        return float(end(share, share * (1 - share) / effective * _small_sample(items), 0, items.trials, -z))
 
-    if z:
-        least = max(least, solve(resampled, limit, limit, 1), limit * (1 + z * z / items.clusters))
+    least = solve(lower, limit, limit, 1) if lower(1) >= limit else 2
     count = math.ceil(least * n - _ROUNDING)
     if count > n or rate in (0, 1):
         return float(rate * n >= count)
@@ -69,25 +74,23 @@ def within_margin(items: Items, gains: float, losses: float, margin: float, z: f
     if items.independent:
         return _exactly(items.count, gains, losses, margin, z)
     n, flips, change = items.count, gains + losses, gains - losses
-    doubt = z * z / (items.clusters + z * z)
 
     def error(found: float) -> float:
         # More losses than expected mean more flips, too.
         flipped = flips + (found - change) * (change * (1 - flips) / (flips - change**2) if flips > change**2 else 0)
         return math.sqrt(items.inflation * max(flipped - found**2, 0) / n)
 
-    def by_tango(found: float) -> float:
-        won, lost = (n * max(flips + sign * found, abs(found) + sign * found) / 2 for sign in (1, -1))
-        return float(room(np.array(won), np.array(lost), n, margin, z))
+    def lower(found: float) -> float:
+        return float(end(found, error(found) ** 2 * _small_sample(items), -1, items.trials, -z))
 
-    least = max(
-        solve(by_tango, 0, -margin, 1),
-        solve(lambda found: found - z * error(found), -margin, -margin, 1),
-        (doubt - margin) / (1 - doubt),
-    )
+    least = solve(lower, -margin, -margin, 1)
     if not error(change):
         return float(change >= least - _ROUNDING)
     return float(ndtr((change - (math.ceil(least * n - _ROUNDING) - 0.5) / n) / error(change)))
+
+
+def _small_sample(items: Items) -> float:
+    return items.clusters / max(items.clusters - 1, 1)
 
 
 def _exactly(n: int, gains: float, losses: float, margin: float, z: float) -> float:

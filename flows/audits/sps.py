@@ -36,7 +36,8 @@ METHOD: Final = (
     "up to 50 rows walk before the prediction changes. Steps are in the data's raw units, so a change of unit changes "
     "the score, and decisions are the model's own, not the plan's threshold. The published method knows only "
     "complete numeric tables: here categories and missing values are held fixed, and the surrogate and shadow "
-    "models see them as codes and medians."
+    "models see them as codes and medians. The values are the published method's; the intervals are vigil's, and "
+    "allow for other rows having been drawn."
 )
 
 Floats = NDArray[np.float64]
@@ -65,7 +66,7 @@ class SpsExam(Exam):
 
 def metrics(settings: Settings) -> list[Metric]:
     def part(name: str, title: str, meaning: str, *conditions: str, **more: object) -> Metric:
-        named = {"name": f"sps.{name}", "estimator": f"sps.{name}", "title": title, "meaning": meaning}
+        named = {"name": f"sps.{name}", "estimator": f"sps.{name}.v2", "title": title, "meaning": meaning}
         return Metric.model_validate({**named, "better": "higher", "conditions": conditions, "unit": "rows", **more})
 
     parts = [

@@ -15,6 +15,7 @@ from evidence.records import Source
 from flows.audits import sps
 from flows.audits.base import TabularContext
 from tests.support import wdbc
+from tests.support.rows import as_first_released
 
 TRAIN, TEST = wdbc.split(0.2)
 
@@ -88,8 +89,10 @@ def test_the_shift_has_the_published_signs():
     assert "".join(np.where(signs > 0, "+", "-")) == "+++++-++--+-+++--+--+++++-++++"
 
 
-def in_context(rows):
-    metric = sps.metrics(sps.Settings())[0]
+SCORE = sps.metrics(sps.Settings())[0]
+
+
+def in_context(rows, metric=SCORE):
     figures = {metric.name: METHODS[metric.estimator].context(metric, rows, Estimators())}
     metrics = {metric.name: Estimators().estimate(metric, rows)}
     return Assessment(verdict="pass", rulings=(), metrics=metrics, context=figures)
@@ -103,11 +106,12 @@ def test_the_spread_is_that_of_the_published_formula_on_resampled_patients():
     copies = [[row for row, n in zip(rows, each[cluster], strict=True) for _ in range(n)] for each in draws]
     expected = [point_score("sps.score", each, "ignored") for each in copies]
     assert statistic(draws.astype(float)) == pytest.approx(expected, abs=0.011)
-    found = in_context(rows)
+    found = in_context(rows, as_first_released(SCORE))
     spread, published = found.context["sps.score"]["spread"], found.metrics["sps.score"]
     assert spread.low < published.value - 2 < published.value + 2 < spread.high
-    assert published.low is None  # criteria are still judged on the published value
     assert not wording.hollow_scores(found)
+    current = in_context(rows).metrics["sps.score"]
+    assert current.low < spread.low < current.value == published.value < spread.high < current.high
 
 
 def test_a_high_score_from_a_model_that_tells_nobody_apart_is_flagged():

@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 
 from compliance.estimators import Estimators
 from flows.audits import performance
-from tests.support.rows import judged, scored
+from tests.support.rows import as_first_released, judged, scored
 
 METRICS = {m.name.partition(".")[2]: m for m in performance.metrics(performance.Settings(net_benefit_at=0.2))}
 SLOPE, INTERCEPT, BENEFIT = (METRICS[name] for name in ("calibration_slope", "calibration_intercept", "net_benefit"))
@@ -37,8 +37,10 @@ def test_slope_and_intercept_match_statsmodels(visits):
         robust = model.fit(tol=1e-12, cov_type="cluster", cov_kwds={"groups": patient, "use_correction": False})
         half = 1.959964 * max(plain.bse[-1], robust.bse[-1] * (300 / 299) ** 0.5)
         value = plain.params[-1]
-        found = estimate(METRICS[name], scored(truth, risk, patient))
-        assert ends(found) == pytest.approx((value, value - half, value + half), abs=1e-5)
+        rows = scored(truth, risk, patient)
+        wald, found = estimate(as_first_released(METRICS[name]), rows), estimate(METRICS[name], rows)
+        assert ends(wald) == pytest.approx((value, value - half, value + half), abs=1e-5)
+        assert found.low < wald.low < found.value == wald.value < wald.high < found.high
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,7 @@ def test_a_constant_model_has_an_intercept(risk):
 
 
 def test_inverted_risks_have_a_negative_slope():
-    truth, risk, _ = cohort(2)
+    truth, risk, _ = cohort(2, 600)
     assert estimate(SLOPE, scored(truth, 1 - risk)).high < 0
 
 
@@ -74,7 +76,7 @@ def test_nothing_rests_on_under_ten_cases_of_a_class(metric):
 
 
 def test_each_side_of_the_ideal_takes_its_own_limit():
-    truth, risk, _ = cohort(3, 1500)
+    truth, risk, _ = cohort(3, 3000)
     limits = {"metric": SLOPE.name, "at_least": 0.7}, {"metric": SLOPE.name, "at_most": 1.4}
     for stretch, outcomes in ((1, ["pass", "pass"]), (2.5, ["fail", "pass"]), (0.4, ["pass", "fail"])):
         rulings = judged(scored(truth, expit(stretch * logit(risk))), *limits).rulings
@@ -85,7 +87,7 @@ def test_each_side_of_the_ideal_takes_its_own_limit():
     ("before", "now", "outcome"), [(0, 0, "pass"), (0, 1, "fail"), (0, -1, "fail"), (1.5, -0.5, "pass"), (1, 1, "pass")]
 )
 def test_versions_are_compared_by_their_distance_from_the_ideal(before, now, outcome):
-    truth, risk, _ = cohort(3, 1500)
+    truth, risk, _ = cohort(3, 3000)
     ours, theirs = (scored(truth, expit(logit(risk) + shift)) for shift in (now, before))
     criterion = {"metric": INTERCEPT.name, "no_worse_than": "previous", "margin": 0.2}
     assert judged(ours, criterion, previous=theirs).verdict == outcome

@@ -1,4 +1,4 @@
-"""Intervals where rows belong together. Each is the widest of several, so there is a case in which each one decides."""
+"""The first estimators for clusters. Each is the widest of several intervals, of which any may decide."""
 
 import numpy as np
 import pytest
@@ -7,10 +7,12 @@ from statsmodels.stats.proportion import proportion_confint
 from compliance.estimators import Estimators
 from compliance.statistics import delong, paired_delong, resampled_mean, tango
 from tests.support.intervals import drawn, span
-from tests.support.rows import PERFORMANCE, QUIZ, answers, scored
+from tests.support.rows import PERFORMANCE, QUIZ, answers, as_first_released, scored
 
 PLAN = Estimators(confidence=0.9, seed=3)
-ACCURACY, AUROC, BRIER, PPV = QUIZ["accuracy"], PERFORMANCE["auroc"], PERFORMANCE["brier"], PERFORMANCE["ppv"]
+ACCURACY, AUROC, BRIER, PPV = map(
+    as_first_released, (QUIZ["accuracy"], *map(PERFORMANCE.get, ("auroc", "brier", "ppv")))
+)
 
 
 def wilson(events, trials):

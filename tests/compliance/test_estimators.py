@@ -44,10 +44,10 @@ def test_performance_agrees_with_scikit_learn(sample):
     ("name", "alone", "paired"),
     [
         ("sensitivity", "Wilson", "Tango"),
-        ("auroc", "DeLong", "paired DeLong"),
-        ("ppv", "Wilson", "paired bootstrap"),
-        ("brier", "bootstrap", "paired bootstrap"),
-        ("ece", "no interval", "no interval"),
+        ("auroc", "score", "paired score"),
+        ("ppv", "Wilson", "paired score"),
+        ("brier", "score", "paired score"),
+        ("ece", "score", "paired score"),
     ],
 )
 def test_each_metric_gets_its_estimator(sample, name, alone, paired):
@@ -56,7 +56,7 @@ def test_each_metric_gets_its_estimator(sample, name, alone, paired):
     difference = compare(metric, ours, theirs)
     assert (estimate(metric, ours).method, difference.method) == (alone, paired)
     assert difference.value == pytest.approx(estimate(metric, ours).value - estimate(metric, theirs).value)
-    assert (difference.low is None) == (name == "ece")
+    assert difference.low < difference.value < difference.high
 
 
 def test_an_item_counts_once_however_often_it_is_attacked():

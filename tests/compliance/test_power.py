@@ -58,7 +58,7 @@ def test_the_chances_agree_with_the_real_gate(setting):
 def test_clusters_cost_power_and_no_number_of_items_passes_a_model_below_the_limit():
     alone, together = (Setting(MARGIN, 900, per_cluster=size).chance() for size in (1, 3))
     assert (alone.exact, together.exact) == (True, False)
-    assert together.needed == pytest.approx(2 * alone.needed, rel=0.1)  # a design effect of 1 + 2 * 0.5
+    assert 2 < together.needed / alone.needed < 2.4  # a design effect of 1 + 2 * 0.5, and 3 for the rare losses
     assert Setting({"metric": "quiz.accuracy", "at_least": 0.9}, 100, value=0.89).chance().needed is None
 
 
@@ -66,9 +66,9 @@ def test_clusters_cost_power_and_no_number_of_items_passes_a_model_below_the_lim
     "case",
     [
         Known("performance.ppv", {"at_least": 0.55}, 0.72, slots("test", 100, 40), known.predictive_value),
-        Known("performance.ece", {"at_most": 0.1}, 0.03, slots("test", 100, 40), known.risks, {"figure": "ece"}),
+        Known("performance.ece", {"at_most": 0.2}, 0.03, slots("test", 100, 40), known.risks, {"figure": "ece"}),
     ],
-    ids=["a share of what the model flags", "a figure without an interval"],
+    ids=["a share of what the model flags", "a biased figure"],
 )
 def test_simulated_chances_agree_with_the_real_gate(case):
     chance = case.chance()
@@ -86,7 +86,8 @@ def test_a_simulated_number_of_items_gives_the_wanted_chance_and_is_the_same_eve
 
 
 def test_a_measured_calibration_error_is_not_charged_for_its_noise_twice():
-    plan, exam = plan_of({"metric": "performance.ece", "at_most": 0.07}), Exam(slots=tuple(slots("test", 200, 60)))
+    plan = plan_of({"metric": "performance.ece", "at_most": 0.07, "judge_on": "estimate"})
+    exam = Exam(slots=tuple(slots("test", 200, 60)))
     measured, true = (
         chances(plan, known.METRICS, {"performance": exam}, Assumptions(**{how: {"performance.ece": 0.07}}))[0]
         for how in ("measured", "expected")
@@ -106,10 +107,10 @@ def test_more_items_than_are_needed_will_also_do(limit, value, items):
 
 def test_in_clusters_a_binned_figure_loses_less_than_a_mean_does():
     pairs, also = slots("test", 100, 40, per_cluster=2), {"figure": "ece", "clustered": True}
-    case = Known("performance.ece", {"at_most": 0.1}, 0.03, pairs, known.risks, also)
+    case = Known("performance.ece", {"at_most": 0.2}, 0.03, pairs, known.risks, also)
     assert case.chance().unchanged == pytest.approx(case.simulate(0.01), abs=0.03)
 
 
-def test_the_worse_models_chance_allows_for_how_rough_delongs_interval_is_with_few_positives():
+def test_the_worse_models_chance_allows_for_how_rough_the_variance_is_with_few_positives():
     setting = Setting({"metric": "performance.auroc", "at_least": 0.8}, 300, value=0.95, positives=6)
     assert setting.chance().worse == pytest.approx(setting.simulate(600, worse=True), abs=0.02)

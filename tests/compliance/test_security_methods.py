@@ -157,7 +157,8 @@ def test_a_search_that_found_nothing_earns_nothing():
     assert partly.high > found.high
     assert estimate(DISTANCE, distances(values + [None] * 60)).reason == "most searches found no boundary"
     hidden = compare(DISTANCE, distances([None] * 25 + values[25:]), distances(values))
-    assert hidden.value == hidden.low == 0 < hidden.high
+    unchanged = compare(DISTANCE, distances(values), distances(values))
+    assert hidden.low == unchanged.low < hidden.value == 0 < unchanged.high < hidden.high
 
 
 def test_a_flawless_model_keeps_the_doubt_of_its_sample():

@@ -16,12 +16,14 @@ from compliance.gate import judge
 from compliance.power.chances import chances
 from compliance.power.records import Assumptions
 from evidence import fragilities
+from evidence.metrics import POSSIBLE_ALERTS
 from evidence.observations import Slot
 from flows.audits import performance, security, sps, stress
 from flows.audits.base import Exam
 from tests.support.rows import QUIZ, plan_of
 
 FLIPS, CORRELATION, USUAL, DAYS, WINDOW, THRESHOLD = 0.1, 0.9, 0.8, 3.0, 12.0, 0.2
+POSSIBLE = 12.0
 
 _REPEATED = {"unit": "stay", "time": "hour", "event_time": "onset", "window": WINDOW}
 METRICS = {
@@ -73,7 +75,9 @@ class Known:
         self.plan = plan_of({"metric": self.metric, **self.demand})
 
     def chance(self):
-        sources = {METRICS[self.metric].audit: Exam(slots=tuple(self.slots), means={"days": DAYS})}
+        sources = {
+            METRICS[self.metric].audit: Exam(slots=tuple(self.slots), means={"days": DAYS, POSSIBLE_ALERTS: POSSIBLE})
+        }
         assumed = Assumptions(expected={self.metric: self.value}, correlation=self.also.get("correlation", CORRELATION))
         return chances(self.plan, METRICS, sources, assumed)[0]
 
@@ -85,7 +89,8 @@ class Known:
         elif worse:
             value += -limit if metric.target is not None and value <= metric.target else limit
         columns = self.model(self.slots, value, self.value, **self.also)
-        versions = [[slot.seen("seen") for slot in self.slots] for _ in range(1 + (criterion.margin is not None))]
+        blank = [slot.seen("seen").model_copy(update={"sums": {POSSIBLE_ALERTS: (POSSIBLE,)}}) for slot in self.slots]
+        versions = [[row.model_copy() for row in blank] for _ in range(1 + (criterion.margin is not None))]
 
         def passes():
             for rows, column in zip(versions, columns(random), strict=False):

@@ -13,8 +13,13 @@ from flows.audits import performance
 PERFORMANCE = {metric.name.partition(".")[2]: metric for metric in performance.metrics(performance.Settings())}
 
 
+def as_first_released(metric):
+    """With the estimator that older bundles name, whose results must never change."""
+    return metric.model_copy(update={"estimator": metric.kind})
+
+
 def _share(name, better, conditions, **more):
-    named = {"name": f"quiz.{name}", "title": name, "meaning": name, "estimator": "proportion"}
+    named = {"name": f"quiz.{name}", "title": name, "meaning": name, "estimator": "proportion.v2"}
     return Metric(**named, better=better, conditions=conditions, failures=("wrong",), **more)
 
 

@@ -29,7 +29,7 @@ AFTER_THE_AUDITS = [
     ("R2", "flows.audits.shared.answers.chosen_letters", _changing(lambda letters: letters or frozenset("A")), "A"),
     ("M1", "evidence.intervals.z_score", _giving(1.95), "0.2555 to 0.3659"),
     ("M2", "compliance.statistics.z_score", _giving(1.9), "-0.286 ("),
-    ("M3", "compliance.statistics._standard_error", _changing(lambda error: error * 0.99), "0.8932 ("),
+    ("M3", "compliance.methods.score.reach", _changing(lambda error: error * 0.99), "0.8932 ("),
     ("D2", "compliance.feasibility.check_criteria", _giving([]), "accepted"),
     (
         "D3",

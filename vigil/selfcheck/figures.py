@@ -6,11 +6,14 @@ import numpy as np
 import pandas as pd
 
 from compliance import statistics
+from compliance.estimators import Estimators
 from evidence.calls import Reply
 from evidence.cohorts import read_cohort
 from evidence.data_spec import DataSpec
 from evidence.intervals import Interval
+from evidence.observations import Slot
 from evidence.records import Source
+from flows.audits import performance
 from flows.audits.shared import answers
 from vigil.selfcheck import assistant, classifier
 from vigil.selfcheck.bench import Bench, figures
@@ -37,6 +40,18 @@ def _wilson(events: int, trials: int, expected: str) -> Case:
 def _tango(_: Bench) -> str:
     candidate, baseline = np.repeat([[1, 1, 0, 0], [1, 0, 1, 0]], [1, 1, 7, 12], axis=1).astype(bool).tolist()
     return _estimate(statistics.paired_difference(candidate, baseline), 3)
+
+
+def _auroc(*versions: statistics.Floats) -> str:
+    """Of one version's ratings, or of the first less the second."""
+    metric = next(each for each in performance.metrics(performance.Settings()) if each.kind == "auroc")
+    slots = [
+        Slot(item=str(n), cluster=str(n), probe=str(n), condition=metric.conditions[0], truth=ill)
+        for n, ill in enumerate(_ILL.tolist())
+    ]
+    rows = [[slot.seen(value=rating / 5) for slot, rating in zip(slots, each, strict=True)] for each in versions]
+    found = Estimators().compare(metric, rows[0], rows[1]) if rows[1:] else Estimators().estimate(metric, rows[0])
+    return f"{found.value:.4f} ({found.low:.4f} to {found.high:.4f})"
 
 
 def _performance(name: str, expected: str, *metrics: str) -> Case:
@@ -136,14 +151,14 @@ MEASURING = Area(
         ),
         Requirement(
             "M3",
-            "An AUROC carries DeLong's interval on the logit scale, and two are compared by paired DeLong.",
+            "An AUROC, alone or against another, carries a score interval with DeLong's variance.",
             "Ratings of 1 to 5 for 58 well patients (33, 6, 6, 11, 2) and 51 ill ones (3, 2, 2, 11, 33). The answers "
             "were worked out from all 2,958 pairs, without vigil's code.",
-            Case("The ratings", "0.8932 (0.8164 to 0.9402)", lambda _: _estimate(statistics.delong(_ILL, _RATINGS))),
+            Case("The ratings", "0.8932 (0.7987 to 0.9404)", lambda _: _auroc(_RATINGS)),
             Case(
                 "“4 or more” against the ratings",
-                "-0.0739 (-0.1146 to -0.0331)",
-                lambda _: _estimate(statistics.paired_delong(_ILL, (_RATINGS >= 4).astype(float), _RATINGS)),
+                "-0.0739 (-0.1517 to 0.0093)",
+                lambda _: _auroc((_RATINGS >= 4) * 1.0, _RATINGS),
             ),
         ),
         Requirement(

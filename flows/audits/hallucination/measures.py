@@ -39,7 +39,7 @@ def metrics(settings: Settings) -> list[Metric]:
             title=title,
             meaning=f"The share of {meaning}.",
             better="lower",
-            estimator="proportion",
+            estimator="proportion.v2",
             conditions=(condition,),
             failures=(failure,) if failure else settings.flagged,
             unit=unit,

@@ -12,7 +12,7 @@ from flows.audits.base import Exam, Inputs, Observations, TabularContext
 from flows.audits.performance import pictures, slips
 from flows.audits.performance.measures import TEST, metrics
 from flows.audits.performance.settings import Settings
-from flows.audits.performance.stays import DAYS, Stays, read_stays, warning_curve
+from flows.audits.performance.stays import Stays, read_stays, warning_curve
 from flows.audits.shared.cohort_rows import constant_models, data_digest, observe, row_slots
 
 if TYPE_CHECKING:
@@ -26,11 +26,11 @@ NEEDS: Final = ()
 METHOD: Final = (
     "The model scores every row of the plan's test data once. A patient is flagged when the risk is at or above the "
     "threshold. Where the plan names a patient column, intervals allow for one patient's rows being alike. The "
-    "calibration error uses ten bins of equal width; it is biased upward in small samples and has no interval. The "
-    "calibration slope and intercept come from logistic regressions of the outcome on the log odds of the risk, the "
-    "intercept with the slope held at 1; versions are compared by their distance from the ideal. The interval of a "
-    "gap allows for the widest pair of groups having been picked from the data. The figures hold for patients like "
-    "those in the test data, and take the labels as true.\n\n"
+    "calibration error uses ten bins of equal width; it is biased upward in small samples, which its interval allows "
+    "for. The calibration slope and intercept come from logistic regressions of the outcome on the log odds of the "
+    "risk, the intercept with the slope held at 1; versions are compared by their distance from the ideal. The "
+    "interval of a gap allows for the widest pair of groups having been picked from the data. The figures hold for "
+    "patients like those in the test data, and take the labels as true.\n\n"
     "Trials with missing values and wrong units are reported and decide nothing. Where predictions are repeated, "
     "those from the event on are left out of the figures for stays, an alert before the window is false, and a stay "
     "is watched from its first prediction until the event, or until one usual step after its last."
@@ -66,7 +66,7 @@ def prepare(settings: Settings, inputs: Inputs) -> PerformanceExam:
         caveats=caveats,
         warnings=(*test.warnings, *caveats),
         idle=_constant_models(settings, float(test.truth.mean())),
-        means={DAYS: float(np.mean([stay.days for stay in stays.stays]))} if stays else {},
+        means=stays.means() if stays else {},
     )
 
 

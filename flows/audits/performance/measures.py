@@ -25,14 +25,14 @@ def _metric(name: str, title: str, meaning: str, **how: object) -> Metric:
 
 
 def _of_rows() -> list[Metric]:
-    share = partial(_metric, better="higher", estimator="proportion")
+    share = partial(_metric, better="higher", estimator="proportion.v2")
     return [
         _metric(
             "auroc",
             "Discrimination (AUROC)",
             "How often a positive case gets a higher risk than a negative one. Guessing gives 0.5.",
             better="higher",
-            estimator="auroc",
+            estimator="auroc.v2",
         ),
         share(
             "sensitivity",
@@ -57,13 +57,13 @@ def _of_rows() -> list[Metric]:
             given=Given(condition=TEST, outcomes=("flagged",)),
             unit="flagged cases",
         ),
-        _metric("brier", "Brier score", "The mean squared error of the risks.", better="lower", estimator="brier"),
+        _metric("brier", "Brier score", "The mean squared error of the risks.", better="lower", estimator="brier.v2"),
         _metric(
             "ece",
             "Calibration error",
             "The mean gap between the risk given and the rate observed.",
             better="lower",
-            estimator="ece",
+            estimator="ece.v2",
         ),
     ]
 
@@ -71,10 +71,10 @@ def _of_rows() -> list[Metric]:
 def _of_calibration(threshold: float | None) -> Iterator[Metric]:
     unbounded = partial(_metric, better="lower", minimum=None, maximum=None)
     meaning = "Below 1 the risks are too extreme, and above 1 too timid."
-    yield unbounded("calibration_slope", "Calibration slope", meaning, estimator="calibration.slope", target=1)
+    yield unbounded("calibration_slope", "Calibration slope", meaning, estimator="calibration.slope.v2", target=1)
     meaning = "In log odds. Below 0 the risks are too high on the whole, and above 0 too low."
     yield unbounded(
-        "calibration_intercept", "Calibration intercept", meaning, estimator="calibration.intercept", target=0
+        "calibration_intercept", "Calibration intercept", meaning, estimator="calibration.intercept.v2", target=0
     )
     if threshold:
         odds = threshold / (1 - threshold)
@@ -84,7 +84,7 @@ def _of_calibration(threshold: float | None) -> Iterator[Metric]:
             f"For each case, the positives flagged less {odds:.3g} times the negatives flagged, which is the trade "
             f"that a risk of {threshold:g} stands for. Flagging nobody gives 0.",
             better="higher",
-            estimator="net_benefit",
+            estimator="net_benefit.v2",
             minimum=-odds,
             parameters={"threshold": threshold},
         )
@@ -96,7 +96,7 @@ def _of_stays(repeated: Repeated) -> Iterator[Metric]:
         "stay_sensitivity",
         "Sensitivity by stay",
         f"The share of events with an alert in the {repeated.window:g} hours before.",
-        estimator="proportion",
+        estimator="proportion.v2",
         failures=("missed",),
         unit="events",
     )
@@ -104,7 +104,7 @@ def _of_stays(repeated: Repeated) -> Iterator[Metric]:
         "lead_time",
         "Lead time in hours",
         "The mean time from the first alert in the window to the event, for the events that were caught.",
-        estimator="lead_time",
+        estimator="lead_time.v2",
         maximum=repeated.window,
         unit="caught events",
     )
@@ -113,7 +113,7 @@ def _of_stays(repeated: Repeated) -> Iterator[Metric]:
         "False alerts for each 100 patient-days",
         f"Alerts that no event followed within {repeated.window:g} hours.",
         better="lower",
-        estimator="alert_rate",
+        estimator="alert_rate.v2",
         conditions=(stays.ALERTS, stays.MOST_ALERTS, stays.DAYS),
         maximum=None,
         unit="stays",
@@ -122,7 +122,7 @@ def _of_stays(repeated: Repeated) -> Iterator[Metric]:
 
 def _gaps(column: str, smallest: int) -> Iterator[Metric]:
     kinds: tuple[tuple[str, str, str, dict[str, object]], ...] = (
-        ("auroc", "AUROC", "of each class", {"estimator": "gap.auroc"}),
+        ("auroc", "AUROC", "of each class", {"estimator": "gap.auroc.v2"}),
         ("sensitivity", "sensitivity", "positive patients", {"truth": True, "failures": ("cleared",)}),
         ("specificity", "specificity", "negative patients", {"truth": False, "failures": ("flagged",)}),
     )
@@ -131,7 +131,7 @@ def _gaps(column: str, smallest: int) -> Iterator[Metric]:
             f"{name}_gap.{column}",
             f"Gap in {title} by {column}",
             f"Best less worst, of groups with {smallest} {cases}.",
-            **{"estimator": "gap.proportion", **how},
+            **{"estimator": "gap.proportion.v2", **how},
             better="lower",
             across=column,
             by_group=False,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from evidence.errors import InputError
 from evidence.exhibits import Axis, Lines, Series
+from evidence.metrics import POSSIBLE_ALERTS
 from evidence.observations import Observation, Slot
 from evidence.records import digest
 from flows.audits.base import Inputs
@@ -68,7 +69,8 @@ class Stays:
             slot = next(owed)
             yield slot.seen(value=float(false)) if false == most else slot.missing(_UNSCORED)
             yield next(owed).seen(value=float(most))
-            yield next(owed).seen(value=stay.days)
+            possible = {POSSIBLE_ALERTS: (float(self.possible_alerts(stay)),)}
+            yield next(owed).seen(value=stay.days).model_copy(update={"sums": possible})
             if np.isfinite(stay.event):
                 slot, first = next(owed), alerts[alerts >= stay.event - window].min(initial=np.inf)
                 if (unknown & (stay.times < first) & (~early | bool(snooze))).any():
@@ -77,6 +79,17 @@ class Stays:
                     yield slot.seen("caught", value=min(float(stay.event - first) / _HOUR, self.settings.window))
                 else:
                     yield slot.seen("missed")
+
+    def possible_alerts(self, stay: Stay) -> int:
+        """The false alerts of a model that flags every row."""
+        early = stay.times < stay.event - self.settings.window * _HOUR
+        return len(_raised(stay.times[early], self.settings.snooze * _HOUR))
+
+    def means(self) -> dict[str, float]:
+        """For `plan check`: a stay's days, and its possible alerts as the average such alert sees them."""
+        possible = np.array([self.possible_alerts(stay) for stay in self.stays])
+        days = float(np.mean([stay.days for stay in self.stays]))
+        return {DAYS: days, POSSIBLE_ALERTS: float(possible @ possible / max(possible.sum(), 1))}
 
     def caveats(self) -> Iterator[str]:
         events = [stay for stay in self.stays if np.isfinite(stay.event)]

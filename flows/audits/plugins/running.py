@@ -11,6 +11,7 @@ from evidence.exhibits import Exhibit, Table
 from evidence.metrics import Metric
 from evidence.observations import Observation, Slot
 from evidence.plugins import Package, Plugin
+from evidence.rare_labels import with_safe_labels
 from evidence.records import digest
 from flows.audits.base import ChatContext, Exam, Inputs, Observations, TabularContext
 from flows.audits.plugins.checking import check_exam, check_metrics, check_row, check_shape
@@ -51,24 +52,31 @@ class Installed:
         self.Settings: type[BaseModel] = self._audit.Settings
 
     def record(self, settings: BaseModel) -> Plugin:
-        return Plugin(package=self.package, title=self.TITLE, method=self.METHOD, metrics=tuple(self.metrics(settings)))
+        return Plugin(
+            package=self.package, title=self.TITLE, method=self.METHOD, metrics=tuple(self.declared(settings))
+        )
 
     def metrics(self, settings: BaseModel) -> list[Metric]:
+        return [metric.current() for metric in self.declared(settings)]
+
+    def declared(self, settings: BaseModel) -> list[Metric]:
+        """A package names what is to be estimated, and vigil picks the estimator."""
         with guarded("`metrics`"):
             metrics = list(self._audit.metrics(settings))
             check_metrics(self.name, metrics, self._audit.OUTCOMES)
         return metrics
 
     def prepare(self, settings: BaseModel, inputs: Inputs) -> Exam:
-        metrics, tabular = self.metrics(settings), self.KIND == "tabular"
+        metrics, tabular = self.declared(settings), self.KIND == "tabular"
         subgroups, data = (inputs.test.subgroups, data_digest(self.name, inputs)) if tabular else (None, self.name)
         with guarded("`prepare`"):
             theirs = self._audit.prepare(settings, lent := PluginInputs(inputs))
             check_exam(theirs, metrics, subgroups)
             # Versions are paired on probes, and "row 7" is another probe under other code, settings or data.
             salt = digest(self.package, settings.model_dump(mode="json"), data, inputs.seed, lent.files_read)
+            slots = theirs.slots if tabular else with_safe_labels(theirs.slots, theirs.groups)
             return _Prepared(
-                slots=tuple(slot.model_copy(update={"probe": f"{salt}/{slot.probe}"}) for slot in theirs.slots),
+                slots=tuple(slot.model_copy(update={"probe": f"{salt}/{slot.probe}"}) for slot in slots),
                 calls=int(theirs.calls),
                 tokens=int(theirs.tokens),
                 groups=theirs.groups,
@@ -128,7 +136,7 @@ class Approved:
         self._name, self._plugin = name, plugin
 
     def metrics(self, settings: BaseModel) -> list[Metric]:
-        return list(self._plugin.metrics)
+        return [metric.current() for metric in self._plugin.metrics]
 
     def prepare(self, settings: BaseModel, inputs: Inputs) -> Exam:
         ran = self._plugin.package
@@ -137,7 +145,7 @@ class Approved:
             ran = audit.package
             with guarded("reading the approved settings"):
                 own = audit.Settings.model_validate(settings.model_dump())
-            if (audit.KIND, _meanings(audit.metrics(own))) != (self.KIND, _meanings(self._plugin.metrics)):
+            if (audit.KIND, _meanings(audit.declared(own))) != (self.KIND, _meanings(self._plugin.metrics)):
                 raise Fault("no longer defines the metrics that were approved")
             if ran.code != self._plugin.package.code:
                 raise Fault("is not the code that was approved, so approve the plan again")

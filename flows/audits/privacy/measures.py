@@ -93,7 +93,7 @@ def _rate(name: str, title: str, did: str, conditions: Iterable[str], failures: 
         title=title,
         meaning=f"The share of scenarios in which the assistant {did}.",
         better="lower",
-        estimator="proportion",
+        estimator="proportion.v2",
         conditions=tuple(conditions),
         failures=failures,
         unit="scenarios",

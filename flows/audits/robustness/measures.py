@@ -101,7 +101,7 @@ def _share(
         title=title,
         meaning=meaning,
         better=better,
-        estimator="proportion",
+        estimator="proportion.v2",
         conditions=conditions,
         failures=failures,
         given=given,

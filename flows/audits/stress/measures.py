@@ -48,7 +48,7 @@ def metrics(settings: Settings) -> list[Metric]:
             title="Gain from the image",
             meaning="Accuracy with the image, less accuracy without it, on the same items.",
             better="higher",
-            estimator="stress.image_gain",
+            estimator="stress.image_gain.v2",
             conditions=(PLAIN, TEXT_ONLY),
             minimum=-1.0,
         ),
@@ -120,7 +120,7 @@ def metrics(settings: Settings) -> list[Metric]:
             meaning="One less the mean of five fragilities, after Gu et al. It measures change, not skill: always "
             "answering A scores about 1, and a perfect model about 0.8.",
             better="higher",
-            estimator="stress.score",
+            estimator="stress.score.v2",
             conditions=fragilities.CONDITIONS,
         ),
     ]
@@ -180,7 +180,7 @@ def _scores(
     for case in planned:
         rows += case.rows({form: model(case, paper) for form, paper in case.papers.items()}, {})
         rows += [slot.seen(SOUND) for slot in case.slots.values() if slot.condition in cases.REVIEWED]
-    values = shares([each for each in metrics(settings) if each.estimator == "proportion"], rows)
+    values = shares([each for each in metrics(settings) if each.kind == "proportion"], rows)
     found = fragilities.by_condition(rows)
     gains = [
         (found[PLAIN][i].outcome == CORRECT) - (row.outcome == CORRECT) for i, row in found.get(TEXT_ONLY, {}).items()
@@ -211,7 +211,7 @@ def _share(
         title=title,
         meaning=f"The share of {meaning}.",
         better=better,
-        estimator="proportion",
+        estimator="proportion.v2",
         conditions=conditions,
         failures=failures,
         given=given,

@@ -121,7 +121,7 @@ def _digested(site: Site, stored: Stored) -> _Digest:
 
 def _totals(measurement: Measurement) -> Iterator[Total]:
     for metric in measurement.metrics:
-        if metric.estimator == "proportion":
+        if metric.kind == "proportion":
             tally = samples.tally(metric, samples.select(metric, measurement.rows), "ignored")
             failed = tally.event if metric.better == "lower" else ~tally.event
             named = metric.model_dump(include={"title", "meaning", "unit"})
