@@ -8,6 +8,7 @@ from functools import cache
 from compliance import wording
 from compliance.change_control.amendments import demand
 from compliance.criterion import Criterion
+from compliance.estimators import METHODS
 from compliance.forecasts import forecast_for
 from compliance.forecasts.base import ERROR, Forecast, Sample
 from compliance.forecasts.beliefs import Beliefs, Exam, Window
@@ -85,4 +86,6 @@ def _groups(forecast: Forecast) -> list[tuple[int, Sample]]:
     for slot in source.slots:
         if column is None or column in slot.tags:
             groups.setdefault(slot.tags[column] if column else "", []).append(slot)
-    return [(len({slot.item for slot in group}), forecast.sample(group)) for group in groups.values()]
+    metric, method = forecast.metric, METHODS[forecast.metric.estimator]
+    sizes = (method.size(metric, method.flawless_rows(metric, group)) if column else 1 for group in groups.values())
+    return list(zip(sizes, map(forecast.sample, groups.values()), strict=True))

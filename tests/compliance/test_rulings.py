@@ -12,7 +12,17 @@ from compliance.results import Check, Ruling, verdict_of
 from evidence.metrics import Estimate
 from flows.audits import performance
 from tests.compliance.test_gate import CEILING, FLOOR, NO_WORSE, right
-from tests.support.rows import PERFORMANCE, QUIZ, TASK, judged, measured, plan_of, qualification, scored
+from tests.support.rows import (
+    PERFORMANCE,
+    QUIZ,
+    TASK,
+    as_first_released,
+    judged,
+    measured,
+    plan_of,
+    qualification,
+    scored,
+)
 
 SLOPE = PERFORMANCE["calibration_slope"]
 
@@ -26,10 +36,10 @@ def changed(rows, **changes):
 
 
 def test_the_plans_seed_draws_every_interval():
-    rows, brier = scored([0, 1] * 10, np.linspace(0, 1, 20)), "performance.brier"
-    seventh, default = (Estimators(seed=seed).estimate(PERFORMANCE["brier"], rows) for seed in (7, 0))
-    found = judged(rows, {"metric": brier, "at_most": 0.5}, seed=7)
-    assert found.metrics[brier] == found.rulings[0].comparisons[0].estimate == seventh != default
+    rows, brier = scored([0, 1] * 10, np.linspace(0, 1, 20)), as_first_released(PERFORMANCE["brier"])
+    seventh, default = (Estimators(seed=seed).estimate(brier, rows) for seed in (7, 0))
+    plan = plan_of({"metric": brier.name, "at_most": 0.5}, seed=7)
+    assert judge(plan, plan.criteria[0], brier, rows).comparisons[0].estimate == seventh != default
 
 
 @pytest.mark.parametrize("status", ["passed", "failed"])
