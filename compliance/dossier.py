@@ -1,5 +1,6 @@
 """Everything that a dossier says, as data. The PDF is drawn from this alone, and carries it as `dossier.json`."""
 
+from dataclasses import replace
 from datetime import date, datetime
 from typing import Any, Self
 
@@ -12,11 +13,13 @@ from compliance.gate import Baseline
 from compliance.history import History
 from compliance.judging.qualification import Qualification
 from compliance.monitoring import Look, Period
-from compliance.overruling import as_reviewed, as_shown
+from compliance.overruling import as_reviewed
 from compliance.plan import Plan, Role
-from compliance.results import Assessment, Check, Verdict, without_small_counts
+from compliance.results import POOLED, Assessment, Check, Verdict
 from compliance.review import Review
 from compliance.seal.certificates import Sealer
+from compliance.withholding import as_published
+from compliance.withholding.figures import WITH_POOLS
 from evidence.advisory import ADVISORY
 from evidence.measurements import Measurement
 from evidence.metrics import Estimate
@@ -110,23 +113,34 @@ def compile_dossier(
     of_its_kind = history.field_decisions if look else history.decisions
     so_far = [each for each in of_its_kind if history.entries[each.audit].position <= entry.position]
     attempts = [each for each in so_far[:-1] if each.version.version == decision.version.version and not look]
+    related = [
+        each
+        for each in so_far[:-1]
+        if each.fingerprint == decision.fingerprint or each.version.version == decision.version.version
+    ]
     seals = [history.seals[each.audit] for each in so_far[:-1] if each.audit in history.seals]
     alerted = decision.verdict != "pass" or any(each.fingerprint != decision.fingerprint for each in attempts[-1:])
     alerted = look.alerted if look else alerted
+    quoted = quoted_from(bundle)
     alerted, bundle = alerted or bool(bundle.review), as_reviewed(bundle)
+    shown = as_published(bundle)
     # vigil cannot know what a plug-in measures, and so which provision that bears on.
     valid = [name for name in plan.audits or () if name not in {*bundle.assessment.invalid, *ADVISORY, *plan.plugins}]
     return Dossier(
-        **quoted_from(bundle),
+        **quoted,
         decided_at=decision.at,
         issued_at=now,
         verdict=decision.verdict,
-        assessment=without_small_counts(bundle.assessment, bundle.manifest.estimators),
-        caveats=change.caveats + caveats(bundle, decision, attempts, development=bool(sealer and sealer.development)),
+        assessment=shown,
+        caveats=change.caveats
+        + caveats(bundle, decision, [] if look else related, development=bool(sealer and sealer.development)),
         change=change,
         trial=decision.kind == "trial",
         approvals=tuple(map(Approved.of, history.approvals[: decision.plan])),
-        history=tuple(_past(each, plan) for each in so_far),
+        history=tuple(
+            _past(each, plan, shown if each.test_data == decision.test_data else None)
+            for each in (*so_far[:-1], decision.model_copy(update={"assessment": shown}))
+        ),
         uses=tuple(use for use in history.uses if use.at <= decision.at),
         test_set_uses=sum(each.test_data == decision.test_data for each in so_far) if decision.test_data else None,
         alerted=alerted,
@@ -145,14 +159,16 @@ def compile_dossier(
 
 def quoted_from(bundle: Bundle) -> dict[str, Any]:
     """The fields that a dossier copies from its bundle, as reviewed. `verify` holds it to each of them."""
-    manifest = bundle.manifest
+    if review := bundle.review:
+        review = review.model_copy(update={"measured": as_published(replace(bundle, assessment=review.measured))})
+    manifest, bundle = bundle.manifest, as_reviewed(bundle)
     measurements = {name: bundle.measurements[name] for name in bundle.plan.audits or ()}
     return {
         "audit": manifest.audit,
         "version": manifest.version,
         "fingerprint": manifest.version.fingerprint,
         "threshold": manifest.threshold,
-        "review": as_shown(bundle.review),
+        "review": review,
         "look": manifest.look,
         "plan": bundle.plan,
         "plan_files": bundle.approval.files,
@@ -166,8 +182,19 @@ def quoted_from(bundle: Bundle) -> dict[str, Any]:
     }
 
 
-def _past(decision: Decision, plan: Plan) -> Past:
+def _past(decision: Decision, plan: Plan, present: Assessment | None) -> Past:
+    """`present` is the dossier's own assessment, if it is of the same test data."""
     limited = {criterion.metric for criterion in plan.criteria}
+    metrics = {name: estimate for name, estimate in decision.assessment.metrics.items() if name in limited}
+    for name, estimate in metrics.items():
+        # Earlier releases recorded the gap between single groups.
+        if (
+            present
+            and _is_pooled(present.metrics.get(name, Estimate()))
+            and estimate.value is not None
+            and not _is_pooled(estimate)
+        ):
+            metrics[name] = Estimate(reason=POOLED)
     return Past(
         audit=decision.audit,
         at=decision.at,
@@ -177,9 +204,13 @@ def _past(decision: Decision, plan: Plan) -> Past:
         plan=decision.plan,
         reason=decision.reason,
         verdict=decision.verdict,
-        metrics={name: estimate for name, estimate in decision.assessment.metrics.items() if name in limited},
+        metrics=metrics,
         window=decision.look.window if decision.look else None,
     )
+
+
+def _is_pooled(estimate: Estimate) -> bool:
+    return estimate.reason == POOLED or (estimate.method or "").endswith(WITH_POOLS)
 
 
 def _facts(bundle: Bundle, *, alerted: bool) -> set[str]:

@@ -11,13 +11,24 @@ from compliance.judging.correction import corrected
 from compliance.judging.qualification import Qualification
 from compliance.methods.samples import Rows, select
 from compliance.plan import Criterion, Plan, Role
-from compliance.results import SMALLEST_COUNT, Assessment, Check, Comparison, Group, Outcome, Ruling, verdict_of
+from compliance.results import (
+    SMALLEST_COUNT,
+    UNQUALIFIED,
+    Assessment,
+    Check,
+    Comparison,
+    Group,
+    Outcome,
+    Ruling,
+    verdict_of,
+)
+from compliance.wording import denominator
 from evidence.advisory import ADVISORY
+from evidence.labels import NOT_RECORDED
 from evidence.measurements import Measurement
 from evidence.metrics import Estimate, Metric
 from evidence.observations import Observation
 from evidence.records import Record
-from evidence.tables.roles import NOT_RECORDED
 from evidence.versions import natural_key
 
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
@@ -140,7 +151,7 @@ def judge(
     comparisons.sort(key=lambda each: (_WORST_FIRST.index(each.outcome), _standing(each.estimate, metric)))
     outcome, reason = comparisons[0].outcome if comparisons else "inconclusive", None
     if not comparisons:
-        reason = f"no group has the {plan.min_group} {metric.unit} that the plan asks for"
+        reason = f"no group has the {plan.min_group} {denominator(metric)} that the plan asks for"
     elif rules > 2 and outcome == "pass" and [each.group for each in comparisons] == [NOT_RECORDED]:
         outcome, reason = "inconclusive", f"no named group of `{criterion.each}` is large enough to assess"
     elif doubtful and outcome == "pass":
@@ -214,7 +225,7 @@ def _compare(
 def _held_back(ruling: Ruling, plan: Plan, unqualified: Sequence[str]) -> Ruling:
     """An unqualified judge may still raise the alarm, but its silence clears nothing."""
     if ruling.outcome == "pass" and ruling.criterion.metric in unqualified and not plan.judging.waiver:
-        return ruling.model_copy(update={"outcome": "inconclusive", "reason": "the judge is not qualified"})
+        return ruling.model_copy(update={"outcome": "inconclusive", "reason": UNQUALIFIED})
     return ruling
 
 

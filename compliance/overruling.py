@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from compliance.bundle import Bundle
 from compliance.gate import assess
-from compliance.results import Assessment, without_small_counts
+from compliance.results import Assessment
 from compliance.review import Overruling, Review
 from evidence.errors import IntegrityError
 from evidence.measurements import Measurement
@@ -69,11 +69,6 @@ def reassessed(bundle: Bundle) -> Bundle:
 def uncorrected(assessment: Assessment) -> Assessment:
     """A judge's error rates no longer hold for outcomes that a person has mended."""
     return assessment.model_copy(update={"corrected": {}})
-
-
-def as_shown(review: Review | None) -> Review | None:
-    """As a dossier may carry it."""
-    return review and review.model_copy(update={"measured": without_small_counts(review.measured)})
 
 
 def caveats_of(review: Review) -> Iterator[str]:

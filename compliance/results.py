@@ -1,6 +1,6 @@
 """What the gate concludes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
@@ -8,14 +8,16 @@ from pydantic import Field
 from compliance.change_control.modifications import Declaration
 from compliance.plan import Criterion
 from evidence.metrics import Estimate
+from evidence.rare_labels import SMALLEST_COUNT as SMALLEST_COUNT
 from evidence.records import Record
 
 Verdict = Literal["pass", "fail", "inconclusive", "invalid"]
 Outcome = Literal["pass", "fail", "inconclusive", "invalid", "not_applicable"]
 
-SMALLEST_COUNT = 10
-"""A figure about fewer of a subgroup's patients than this is shown nowhere outside the evidence bundle."""
 WITHHELD = f"withheld, as it rests on fewer than {SMALLEST_COUNT} cases"
+POOLED = "shown only pooled, as it would give a small group's counts away"
+UNQUALIFIED = "the judge is not qualified"
+FEW_ROWS = f"fewer than {SMALLEST_COUNT} rows"
 
 
 class Check(Record):
@@ -42,6 +44,8 @@ class Comparison(Record):
     worst: Estimate | None = None
     """With the candidate's missing outcomes all bad and the baseline's all good; absent if none is missing."""
     best: Estimate | None = None
+    pooled: bool = False
+    """Whether the figures are those of a pool with smaller groups. The outcome never is."""
 
 
 class Ruling(Record):
@@ -64,7 +68,9 @@ class Group(Record):
     size: int | None = None
     """In clusters, so that ten visits by one patient do not pass for ten people."""
     rounded: bool = False
-    """Whether `size` is rounded down to tens."""
+    """Whether `size` is rounded down to tens, as in dossiers up to `ESTIMATORS` 2."""
+    pooled: bool = False
+    """Whether it stands for the column's pooled groups together. It has only the metrics for which some are."""
     metrics: dict[str, Estimate]
 
 
@@ -95,54 +101,3 @@ def verdict_of(rulings: Iterable[Ruling], any_audit_invalid: bool, declaration: 
     if any_audit_invalid or "invalid" in outcomes:
         return "invalid"
     return "inconclusive" if "inconclusive" in outcomes or (declaration and declaration.bars_a_pass) else "pass"
-
-
-def without_small_counts(assessment: Assessment, rules: int | None = None) -> Assessment:
-    """The assessment as it may be shown: small subgroups keep their outcomes and lose their figures."""
-    rulings = tuple(
-        ruling
-        if ruling.criterion.metric.partition(".")[0] in assessment.public
-        else ruling.model_copy(update={"comparisons": tuple(map(_screen_comparison, ruling.comparisons))})
-        for ruling in assessment.rulings
-    )
-    groups = {
-        audit: each if audit in assessment.public else _screen_groups(each) for audit, each in assessment.groups.items()
-    }
-    return assessment.model_copy(update={"rulings": rulings, "groups": groups})
-
-
-def _screen(estimate: Estimate, size: int = SMALLEST_COUNT) -> Estimate:
-    if min(size, estimate.n or 0) >= SMALLEST_COUNT:
-        return estimate
-    # That a large group lacks a class is the reason for a null, and singles nobody out.
-    shown = estimate.reason if size >= SMALLEST_COUNT else None
-    return Estimate(reason=shown or WITHHELD)
-
-
-def _screen_comparison(comparison: Comparison) -> Comparison:
-    if comparison.group is None:
-        return comparison
-    if (comparison.estimate.n or 0) < SMALLEST_COUNT:
-        return Comparison(group=comparison.group, outcome=comparison.outcome, estimate=_screen(comparison.estimate))
-    estimates = {name: _uncounted(found) for name, found in comparison if isinstance(found, Estimate)}
-    return comparison.model_copy(update=estimates)
-
-
-def _screen_groups(groups: Sequence[Group]) -> tuple[Group, ...]:
-    """The total less the other groups would give a small count away, so beside one no count is exact."""
-
-    def is_small(group: Group) -> bool:
-        return any(0 < (count or 0) < SMALLEST_COUNT for count in (group.size, *(e.n for e in group.metrics.values())))
-
-    blurred = {group.column for group in groups if is_small(group)}
-    return tuple(_blur(group) if group.column in blurred else group for group in groups)
-
-
-def _blur(group: Group) -> Group:
-    size = group.size or 0
-    metrics = {name: _uncounted(_screen(estimate, size)) for name, estimate in group.metrics.items()}
-    return group.model_copy(update={"size": size - size % SMALLEST_COUNT or None, "rounded": True, "metrics": metrics})
-
-
-def _uncounted(estimate: Estimate) -> Estimate:
-    return estimate.model_copy(update={"n": None})

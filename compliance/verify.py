@@ -11,7 +11,7 @@ import io
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -25,10 +25,11 @@ from compliance.estimators import ESTIMATORS
 from compliance.gate import assess
 from compliance.overruling import as_reviewed, reassessed, uncorrected
 from compliance.periodic.report import Report, read_report
-from compliance.results import Assessment, Check, verdict_of, without_small_counts
+from compliance.results import Assessment, Check, verdict_of
 from compliance.seal.check import Filed, Signer, check_seal
 from compliance.signature_page.attestation import Attestation
 from compliance.validation.report import Validation, read_validation
+from compliance.withholding import as_published
 from evidence.errors import IntegrityError
 from evidence.measurements import exam_digest
 from evidence.records import sha256
@@ -129,9 +130,9 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
         stated, measured = bundle.review.measured, reassessed(bundle).assessment
         if place := next(_differences(_figures(stated, stated), _figures(measured, stated)), None):
             yield f"The measured result is not what the observations give: {place.lstrip('/')}."
-        bundle = as_reviewed(bundle)
     if misquoted := ", ".join(_misquoted(dossier, bundle)):
         yield f"The dossier and its evidence differ in: {misquoted}."
+    bundle = as_reviewed(bundle)
 
     # The tables of patients are not in the bundle, so the checks of the inputs stand as recorded.
     checks: list[Check] = [check for check in bundle.checks if check.audit is None]
@@ -147,7 +148,7 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
     if _unfit(bundle.checks) != _unfit(checks):
         yield "The quality checks that were recorded do not end as those of the observations do."
     for source, stated, expected in (
-        ("dossier", dossier.assessment, without_small_counts(recomputed, rules)),
+        ("dossier", dossier.assessment, as_published(replace(bundle, assessment=recomputed))),
         ("evidence bundle", bundle.assessment, recomputed),
     ):
         if place := next(_differences(_figures(stated, stated), _figures(expected, stated)), None):
@@ -167,10 +168,13 @@ def _misquoted(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
         "change": manifest.version.change,
         "plan": bundle.approval.number,
         "verdict": bundle.assessment.verdict,
-        "metrics": {name: found for name, found in bundle.assessment.metrics.items() if name in limited},
         "window": manifest.look and manifest.look.window,
     }
-    if not dossier.history or any(getattr(dossier.history[-1], name) != value for name, value in own_row.items()):
+    # Where figures are pooled the two differ, and the dossier's are checked against the observations.
+    assessments = (bundle.assessment, dossier.assessment)
+    metrics = [{name: found for name, found in each.metrics.items() if name in limited} for each in assessments]
+    last = dossier.history[-1] if dossier.history else None
+    if not last or last.metrics not in metrics or any(getattr(last, name) != value for name, value in own_row.items()):
         yield "history"
 
 

@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from compliance.change_control.modifications import objection
-from compliance.results import WITHHELD, Assessment, Comparison, Ruling
+from compliance.results import FEW_ROWS, POOLED, UNQUALIFIED, WITHHELD, Assessment, Comparison, Group, Ruling
 from evidence.metrics import Estimate, Metric
+from evidence.rare_labels import SMALLEST_COUNT, is_unnamed
 
 HIGH_SCORE = 65
 """The lowest that the publication does not advise against."""
 POOR_AUROC = 0.70
+NOT_SHOWN = (WITHHELD, POOLED, FEW_ROWS)
+WHEN_POOLED = "when pooled with small groups, though each is judged alone"
 
 
 def number(value: float, *, signed: bool = False) -> str:
@@ -33,9 +36,19 @@ def interval(estimate: Estimate, *, signed: bool = False) -> str:
 
 def figure(estimate: Estimate, *, signed: bool = False) -> str:
     if estimate.value is None:
-        return WITHHELD if estimate.reason == WITHHELD else f"not estimable ({estimate.reason})"
+        return estimate.reason if estimate.reason in NOT_SHOWN else f"not estimable ({estimate.reason})"
     span = interval(estimate, signed=signed)
     return number(estimate.value, signed=signed) + (f" ({span})" if span else "")
+
+
+def absence(estimate: Estimate) -> tuple[str, str]:
+    """Why a table's cell has no figure: a word, and the cause."""
+    known: dict[str | None, tuple[str, str]] = {
+        WITHHELD: ("Withheld", f"under {SMALLEST_COUNT} cases"),
+        POOLED: ("Pooled", ""),
+        FEW_ROWS: ("Withheld", FEW_ROWS),
+    }
+    return known.get(estimate.reason, ("Not estimable", estimate.reason or ""))
 
 
 def requirement(ruling: Ruling) -> str:
@@ -50,12 +63,48 @@ def requirement(ruling: Ruling) -> str:
 
 
 def not_assessed(ruling: Ruling, metric: Metric, min_group: int) -> str:
-    groups = listing(ruling.not_assessed, most=12)
+    groups = group_names(ruling.not_assessed)
     if metric.across is None:
-        return f"Not assessed, having under {min_group} members: {ruling.criterion.each} {groups}."
+        lead = f"{metric.title} by {ruling.criterion.each} was not assessed in groups"
+        return f"{lead} with under {min_group} {denominator(metric)}: {groups}."
     cases = {None: "patients of a class", True: "positive patients", False: "negative patients"}[metric.truth]
     smallest = metric.parameters["smallest"]
     return f"Left out of the {in_sentence(metric.title)}, having under {smallest:g} {cases}: {groups}."
+
+
+def denominator(metric: Metric) -> str:
+    """What a group's size is counted in, for this metric."""
+    if metric.estimator.startswith(("auroc", "field.auroc", "calibration.")):
+        return "patients in the rarer class"
+    by_name = {"field.sensitivity": "positives", "field.specificity": "negatives"}
+    return by_name.get(metric.name) or ("patients" if metric.unit in {"cases", "predictions"} else metric.unit)
+
+
+def group_names(labels: Sequence[str], most: int = 12) -> str:
+    """The labels in a sentence. Of the groups that are too small to name, it says how many there are."""
+    named = [label for label in labels if not is_unnamed(label)]
+    if not (count := len(labels) - len(named)):
+        return listing(named, most)
+    shown = [*named[: most - 1], f"{len(named) - most + 1} more"] if len(named) > most else named
+    unnamed = f"{count} unnamed group{'s' if count > 1 else ''} of fewer than {SMALLEST_COUNT} patients"
+    return listing([*shown, unnamed], most + 1)
+
+
+def pooling(groups: Sequence[Group]) -> str:
+    """The note under one column's table of groups."""
+    unnamed = [group.label for group in groups if is_unnamed(group.label)]
+    notes = [f"Not listed: {group_names(unnamed)}, who count in the pooled and overall figures."] if unnamed else []
+    if any(group.pooled for group in groups):
+        notes.append(
+            f"A group with fewer than {SMALLEST_COUNT} of a figure's cases is pooled with enough others that "
+            "subtraction cannot give its counts away. The last row has the groups marked “Pooled” together."
+        )
+    return " ".join(notes)
+
+
+def listed(groups: Sequence[Group]) -> list[Group]:
+    """The groups that have a row in the table."""
+    return [group for group in groups if not is_unnamed(group.label)]
 
 
 def hollow_scores(assessment: Assessment) -> list[str]:
@@ -75,6 +124,24 @@ def outcome(ruling: Ruling) -> str:
     return ruling.outcome.replace("_", " ") + (" (warning only)" if advisory else "")
 
 
+def is_unqualified(ruling: Ruling) -> bool:
+    return ruling.reason == UNQUALIFIED
+
+
+def group_notes(ruling: Ruling, metric: Metric, min_group: int) -> str:
+    """The note under a criterion's table of groups."""
+    notes = [not_assessed(ruling, metric, min_group)] if ruling.not_assessed else []
+    if ruling.outcome == "fail":
+        small = f"A group with under {min_group} {denominator(metric)}"
+        notes.append(f"{small} is listed only if it fails at 99.9%, and has that interval.")
+    if any(each.pooled for each in ruling.comparisons):
+        notes.append(
+            "A figure “with small groups” is that of a pool, since the group's own would give a small one's counts "
+            "away. The outcome is the group's own."
+        )
+    return " ".join(notes)
+
+
 def finding(ruling: Ruling) -> str:
     """What was measured, and how far from the limit."""
     if not ruling.comparisons:
@@ -83,9 +150,11 @@ def finding(ruling: Ruling) -> str:
     text = figure(worst.estimate, signed=ruling.criterion.margin is not None)
     if worst.group is not None:
         text = f"{worst.group}: {text}"
+    if worst.pooled:
+        text += f" {WHEN_POOLED}"
     if ruling.reason:
         return f"{text}, but {ruling.reason}"
-    if worst.estimate.value is None or worst.outcome == "pass":
+    if worst.estimate.value is None or worst.outcome == "pass" or worst.pooled:
         return text
     if worst.outcome == "fail":
         return f"{text}, {number(abs(worst.estimate.value - ruling.limit))} beyond the limit"
@@ -147,6 +216,7 @@ def _in_plain_words(ruling: Ruling, metric: Metric) -> str:
     group = f" in the group “{worst.group}”" if worst.group else ""
     found = number(value) if ruling.criterion.margin is None else f"a change of {number(value, signed=True)}"
     doubt = "" if worst.outcome == "fail" else f", {_doubt(worst, ruling.limit)}"
+    doubt = f" {WHEN_POOLED}" if worst.pooled else doubt
     return (
         f"The result for {in_sentence(metric.title)}{group} is {found}{doubt}; the plan asks for {requirement(ruling)}."
     )

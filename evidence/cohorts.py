@@ -1,7 +1,7 @@
 """A table of patients, with each column in the role that the plan gives it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from evidence.column_names import by_fold, fold, match_column
 from evidence.data_spec import DataSpec
 from evidence.errors import InputError
+from evidence.rare_labels import safe_labels
 from evidence.records import Source, sha256
 from evidence.tables import Column, Table, read_table
 from evidence.tables.cells import Cells, Typist
@@ -34,6 +35,12 @@ class Cohort:
     subgroups: dict[str, tuple[str, ...]]
     """Each row's group, under the plan's spelling of the column's name."""
     warnings: tuple[str, ...] = ()
+
+    def with_safe_labels(self, stay: str | None = None) -> "Cohort":
+        """With stand-ins for rare subgroup labels. Without patient ids, the column `stay` says whose each row is."""
+        column = stay and match_column(stay, self.columns)
+        holders = self.patients or (self.columns[column].astype(str).tolist() if column else range(len(self.truth)))
+        return replace(self, subgroups={name: safe_labels(each, holders) for name, each in self.subgroups.items()})
 
 
 def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None) -> Cohort:

@@ -4,6 +4,9 @@ import re
 
 from evidence.column_names import fold
 
+NOT_RECORDED = "not recorded"
+"""The subgroup of rows that have none. It is vigil's own, and names nobody."""
+
 _WORDS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 _NUMBER = re.compile(r"[+-]?[0-9]{1,15}([.,][0-9]*(e[+-][0-9]{1,2})?)?")
 

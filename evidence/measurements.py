@@ -9,6 +9,7 @@ from evidence.calls import Role, Usage
 from evidence.exhibits import Exhibit
 from evidence.metrics import JudgeTask, Metric
 from evidence.observations import Observation, Slot
+from evidence.rare_labels import labelled_like
 from evidence.records import Record, digest
 
 
@@ -34,6 +35,13 @@ class Measurement(Record):
     def missing(self) -> dict[str, int]:
         """How many rows are missing for each reason, the commonest first."""
         return dict(Counter(row.reason for row in self.rows if row.reason).most_common())
+
+    def as_baseline_of(self, candidate: "Measurement") -> "Measurement":
+        """With the candidate's subgroup labels, so that no rare one is carried from an old bundle into a new one."""
+        if self.public or not self.groups:
+            return self
+        rows = labelled_like(self.rows, candidate.rows, self.groups)
+        return self.model_copy(update={"rows": tuple(rows), "exam": exam_digest(rows)})
 
 
 def exam_digest(slots: Iterable[Slot]) -> str:

@@ -9,10 +9,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from evidence.labels import NOT_RECORDED
 from evidence.observations import Slot
 
 SMALLEST_COUNT = 10
 """Fewer patients than this are neither named nor counted in what vigil publishes."""
+OVERLAP = "overlap"
+"""The condition of a field audit's rows that list, as JSON, two columns and the pairs of their labels that occur."""
 
 _UNNAMED = re.compile(r"unnamed group \d+")
 
@@ -26,6 +29,7 @@ def is_unnamed(label: str) -> bool:
 def safe_names(patients: Mapping[str, int]) -> dict[str, str]:
     """What to call each label of one column, given how many patients hold it. Rare ones are numbered in that order."""
     rare = [label for label, count in patients.items() if count < SMALLEST_COUNT or is_unnamed(label)]
+    rare = [label for label in rare if label != NOT_RECORDED]
     return {label: label for label in patients} | {label: f"unnamed group {n}" for n, label in enumerate(rare, 1)}
 
 

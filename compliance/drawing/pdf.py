@@ -11,7 +11,6 @@ from compliance import wording
 from compliance.change_control import modifications
 from compliance.drawing import charts
 from compliance.drawing.typefaces import FONTS, printable, read_font
-from compliance.results import WITHHELD
 from evidence.errors import ServiceError
 from evidence.records import sha256
 
@@ -49,7 +48,7 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"wording": wording, "charts": charts, "modifications": modifications, "WITHHELD": WITHHELD}
+    environment.globals |= {"wording": wording, "charts": charts, "modifications": modifications}
     environment.filters |= {
         "day": _day,
         "moment": lambda time: f"{_day(time)}, {time:%H:%M} UTC",

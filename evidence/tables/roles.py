@@ -14,11 +14,10 @@ import pyarrow.compute as pc
 from evidence.column_names import fold
 from evidence.data_spec import GROUP_LIMIT, DataSpec
 from evidence.errors import InputError
+from evidence.labels import NOT_RECORDED as NOT_RECORDED
 from evidence.labels import label_key, number_text
 from evidence.tables.cells import Cells, missing
 from evidence.tables.table import Column, Mask
-
-NOT_RECORDED = "not recorded"
 
 _CLASS_ROWS = 3
 _CLASS_SHARE = 0.05

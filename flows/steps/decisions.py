@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from importlib import metadata
 from typing import Literal
 
@@ -10,9 +11,10 @@ from compliance.bundle import Bundle, pack
 from compliance.events import Decision
 from compliance.history import History
 from compliance.judging.qualification import Qualification
+from compliance.overruling import as_reviewed
 from compliance.plan import Plan
-from compliance.results import without_small_counts
 from compliance.review import Reviewed
+from compliance.withholding import as_published
 from evidence.advisory import ADVISORY
 from evidence.calls import OUTAGE
 from evidence.measurements import Measurement
@@ -49,7 +51,7 @@ def decision_on(
         origin=origin,
         plan=bundle.approval.number,
         reason=reason,
-        assessment=without_small_counts(assessment.model_copy(update={"groups": {}})),
+        assessment=as_published(replace(as_reviewed(bundle), assessment=assessment.model_copy(update={"groups": {}}))),
         baselines={role: baseline.version for role, baseline in bundle.baselines.items()},
         outage=assessment.verdict == "invalid" and any(outages),
         test_data=test_data,

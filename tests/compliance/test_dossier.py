@@ -33,7 +33,7 @@ def test_page_one_has_all_that_an_officer_needs(filed):
         "Previous: version 1",
         "0.302 to 0.506",
         "development certificate",
-        "Not assessed, having under 30 members: site island",
+        "not assessed in groups with under 30 patients in the rarer class: 1 unnamed group",
         "not peer reviewed, and a constant model maximises it",
         "the plan's are assumed",
         "Not checked, as there is no patient column in both tables: no patient is in both",
@@ -72,11 +72,11 @@ def test_text_from_users_and_models_stays_text(filed):
 
 
 def test_a_small_subgroup_has_no_figure_in_the_pages_or_the_attachment(filed):
-    island = next(
-        group for group in filed.dossier(filed.bad).assessment.groups["performance"] if group.label == "island"
-    )
+    groups = {group.label: group for group in filed.dossier(filed.bad).assessment.groups["performance"]}
+    island, text = groups["unnamed group 1"], " ".join(filed.world.pages(filed.bad))
     assert {island.size, *(field for each in island.metrics.values() for field in (each.n, each.value))} == {None}
-    assert "island Withheld" in " ".join(filed.world.pages(filed.bad))
+    assert "Not listed: 1 unnamed group of fewer than 10 patients" in text
+    assert "island" not in text
 
 
 def test_the_caveats_stay_on_page_one_however_many_criteria_there_are(filed):

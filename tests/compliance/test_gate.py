@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compliance.gate import Baseline, assess
-from compliance.results import Check, without_small_counts
+from compliance.results import Check
+from compliance.withholding.earlier import without_small_counts
 from evidence.metrics import Estimate, JudgeTask
 from tests.support.rows import TASK, answers, judged, measured, plan_of, qualification, scored
 

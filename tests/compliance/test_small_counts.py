@@ -1,8 +1,9 @@
-"""No count under ten of a subgroup's patients is shown, and nothing else is hidden."""
+"""What earlier releases withheld, which `verify` must reproduce for their dossiers."""
 
 import pytest
 
-from compliance.results import WITHHELD, Assessment, Comparison, Group, Ruling, without_small_counts
+from compliance.results import WITHHELD, Assessment, Comparison, Group, Ruling
+from compliance.withholding.earlier import without_small_counts
 from evidence.metrics import Estimate
 
 HIDDEN = Estimate(reason=WITHHELD)

@@ -6,10 +6,10 @@ import pytest
 
 from compliance.bundle import pack, unpack
 from compliance.drawing import rendering
-from compliance.results import without_small_counts
 from compliance.seal.certificates import load_sealer
 from compliance.seal.sealing import seal, sign
 from compliance.verify import verify
+from compliance.withholding import as_published
 from evidence.errors import IntegrityError
 from evidence.measurements import exam_digest
 from evidence.records import sha256
@@ -71,7 +71,7 @@ def test_an_edited_or_another_bundle_is_rejected(filed):
 
 def forge(filed, bundle, **changes):
     """What someone holding the seal's key could issue: every hash agrees, and the seal is good."""
-    evidence, assessment = pack(bundle), without_small_counts(bundle.assessment)
+    evidence, assessment = pack(bundle), as_published(bundle)
     stated = {"evidence": sha256(evidence), "assessment": assessment, "verdict": assessment.verdict}
     pdf = rendering.render(filed.dossier(filed.bad).model_copy(update=stated | changes))
     return verify(seal(pdf, sealer_of(filed.world.site)), filed.trust, evidence).problems

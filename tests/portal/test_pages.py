@@ -198,9 +198,10 @@ def test_an_audit_shows_what_its_dossier_says(show, officer):
 def test_a_small_group_is_never_counted(show, officer):
     groups = officer.get(f"{API}/audits/{show.ids['pass']}").json()["details"]["groups"]["performance"]
     sizes = {group["label"]: group["size"] for group in groups}
-    assert sizes == {"north": 110, "south": 110, "remote": None}
+    assert sizes == {"north": None, "south": 110, "unnamed group 1": None, "Pooled groups": None}
     page = words(officer.get(f"/audits/{show.ids['pass']}"))
-    assert "remote Withheld" in page
+    assert "Not listed: 1 unnamed group of fewer than 10 patients" in page
+    assert "remote" not in page
     assert f" {SMALL_GROUP} cases" not in page
 
 

@@ -12,12 +12,12 @@ from compliance.dossier import ATTACHMENT, Approved, Dossier, Past
 from compliance.estimators import ESTIMATORS
 from compliance.events import Approval
 from compliance.gate import Baseline, assess
-from compliance.overruling import as_shown
-from compliance.results import Check, without_small_counts
+from compliance.results import Check
 from compliance.seal.certificates import Sealer
 from compliance.seal.sealing import seal
 from compliance.validation.report import SBOM
 from compliance.verify import verify
+from compliance.withholding import as_published
 from evidence.records import sha256
 from evidence.versions import Version
 from tests.support.authorities import issue
@@ -64,13 +64,13 @@ def dossier_of(bundle, **changes):
         **{"decided_at": AT, "issued_at": AT, "clauses_as_of": AT.date(), "ledger_position": 1, "alerted": False},
         "fingerprint": version.fingerprint,
         "verdict": assessment.verdict,
-        "assessment": without_small_counts(assessment),
+        "assessment": as_published(bundle),
         "plan_files": bundle.approval.files,
         "measurements": {name: each.model_copy(update={"rows": ()}) for name, each in bundle.measurements.items()},
         "missing": {name: each.missing for name, each in bundle.measurements.items()},
         "baselines": {role: each.model_copy(update={"measurements": {}}) for role, each in bundle.baselines.items()},
         "history": [own_row],
-        "review": as_shown(bundle.review),
+        "review": bundle.review,
         "approvals": [Approved(number=1, by="officer", at=AT, digest=bundle.approval.digest)],
         "evidence": sha256(pack(bundle)),
     }

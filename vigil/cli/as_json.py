@@ -26,6 +26,7 @@ def report(site: Site, history: History, decision: Decision) -> dict[str, Any]:
                 **ruling.criterion.model_dump(exclude_defaults=True),
                 **ruling.model_dump(include={"outcome", "baseline", "reason", "not_assessed"}, exclude_defaults=True),
                 **next((c.estimate.model_dump(include={"value", "low", "high", "n"}) for c in ruling.comparisons), {}),
+                **next((c.model_dump(include={"pooled"}, exclude_defaults=True) for c in ruling.comparisons), {}),
                 **next(({"group": c.group} for c in ruling.comparisons if c.group is not None), {}),
             }
             for ruling in decision.assessment.rulings

@@ -62,7 +62,7 @@ def _of_ruling(number: int, ruling: Ruling) -> Case:
     demand = wording.requirement(ruling.model_copy(update={"baseline": None}))
     found = wording.finding(ruling)
     found += f"; compared with version {ruling.baseline}" if ruling.baseline else ""
-    found += f"; not assessed: {wording.listing(ruling.not_assessed, most=12)}" if ruling.not_assessed else ""
+    found += f"; not assessed: {wording.group_names(ruling.not_assessed)}" if ruling.not_assessed else ""
     state = _STATES[ruling.outcome] if criterion.decides or ruling.outcome == "pass" else "skipped"
     # Numbered, as some pipelines show only one of two cases that share a name.
     name = f"{number}. {f'{criterion.id}: ' if criterion.id else ''}{criterion.metric} {demand}"

@@ -96,8 +96,19 @@ PROTECTING = Area(
             "P4",
             "A dossier gives no count under 10 for a subgroup, and none from which it could be worked out.",
             "Of 200 patients, 7 are at one site and 193 at another.",
-            Case("The site with 7", "size withheld, figures withheld", lambda bench: _subgroup(bench, "island")),
-            Case("The site with 193", "size 190, figures shown", lambda bench: _subgroup(bench, "town")),
+            Case(
+                "Where the small site's name is",
+                "workspace",
+                lambda bench: _holders("island", bench.once(life).scratch, bench.once(life).bad),
+            ),
+            Case(
+                "The site with 7", "size withheld, figures withheld", lambda bench: _subgroup(bench, "unnamed group 1")
+            ),
+            Case(
+                "The site with 193, which is the total less 7",
+                "size withheld, figures withheld",
+                lambda bench: _subgroup(bench, "town"),
+            ),
         ),
         Requirement(
             "P5",

@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evidence import field_rows
-from evidence.data_spec import GROUP_LIMIT
-from evidence.tables.roles import NOT_RECORDED
+from evidence.labels import NOT_RECORDED
 from flows.audits.field.scope import Days, Scope, Subgroup
 
 NEGATIVE, POSITIVE, UNKNOWN = 0, 1, 2
@@ -41,11 +40,10 @@ class Chunk:
 
 
 class Splitter:
-    """Parts each batch into everyone and each subgroup."""
+    """Parts each batch into everyone and each subgroup, under the name that may leave the workspace."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope, self._rows = scope, 0
-        self._labels: dict[str, set[str]] = {column: set() for column in scope.subgroups}
 
     def split(self, batch: pa.RecordBatch) -> Iterator[tuple[Subgroup | None, Chunk]]:
         scope, sign = self._scope, -1 if self._scope.lower_is_riskier else 1
@@ -53,11 +51,9 @@ class Splitter:
         outcome = batch[field_rows.OUTCOME].cast(pa.int8()).fill_null(UNKNOWN).to_numpy()
         chunk = Chunk(days_of(batch), risk, risk >= sign * scope.threshold, outcome, self._patients(batch))
         yield None, chunk
-        for column, known in self._labels.items():
+        for column in scope.subgroups:
             for label, rows in by_value(text(batch[field_rows.group(column)]).fill_null(NOT_RECORDED)):
-                if len(known) < GROUP_LIMIT:
-                    known.add(label)
-                yield (column, label if label in known else FURTHER), chunk[rows]
+                yield (column, scope.names[column].get(label, FURTHER)), chunk[rows]
 
     def _patients(self, batch: pa.RecordBatch) -> NDArray[np.uint64] | None:
         if field_rows.PATIENT not in batch.schema.names:

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from evidence import field_rows
 from evidence.calls import ChatModel, Exchange, Message, Reply, Transcript
 from evidence.field_rows import FieldRows
+from evidence.labels import NOT_RECORDED
 from evidence.observations import Slot
-from evidence.tables.roles import NOT_RECORDED
+from evidence.rare_labels import safe_labels
 from flows.audits.base import Observations
 from flows.audits.field.chunks import plain
 from flows.audits.field.feed import Feed
@@ -76,14 +77,17 @@ def sample(rows: FieldRows, scope: Scope, feed: Feed, size: int) -> list[Sampled
         kept = sorted([*kept, *lowest.drop_columns(field_rows.TIME).to_pylist()], key=lambda row: row[field_rows.ID])[
             :size
         ]
+    named = any(row[field_rows.PATIENT] for row in kept)  # if so, rows without a patient may all be one person's
+    patients = [row[field_rows.PATIENT if named else field_rows.ID] for row in kept]
+    tags = {name: safe_labels([row[key] or NOT_RECORDED for row in kept], patients) for name, key in groups.items()}
     return [
         Sampled(
             str(row[field_rows.ID]),
             str(row[field_rows.PATIENT] or row[field_rows.ID]),
-            {name: row[column] or NOT_RECORDED for name, column in groups.items()},
+            {name: labels[number] for name, labels in tags.items()},
             *(row[name] or "" for name in _TEXTS),
         )
-        for row in kept
+        for number, row in enumerate(kept)
     ]
 
 

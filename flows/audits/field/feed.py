@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from evidence import field_rows
 from evidence.observations import Observation
+from evidence.rare_labels import SMALLEST_COUNT
 from flows.audits.field.chunks import by_value, day_number, days_of, text
+from flows.audits.field.labels import Holders
 from flows.audits.field.returns import LEAST_ROWS, returns
 from flows.audits.field.scope import Scope, cell
 
@@ -21,6 +23,7 @@ class Feed:
         self.daily = np.zeros(scope.window, np.int64)
         self._versions: dict[str, Counter[int]] = {}
         """Each one's rows, by day."""
+        self._holders = Holders()
 
     def passing(self, batches: Iterable[pa.RecordBatch], *, counted: bool = True) -> Iterator[pa.RecordBatch]:
         """Take note of each batch on its way."""
@@ -30,11 +33,13 @@ class Feed:
                 day = days - day_number(self._scope.recent[0])
                 self.daily += np.bincount(day[day >= 0], minlength=len(self.daily))
             if field_rows.VERSION in batch.schema.names:
-                for name, rows in by_value(text(batch[field_rows.VERSION])):
+                versions = text(batch[field_rows.VERSION])
+                for name, rows in by_value(versions):
                     if name in self._versions or len(self._versions) < _VERSIONS:
                         seen, counts = np.unique(days[rows], return_counts=True)
                         by_day = dict(zip(seen.tolist(), counts.tolist(), strict=True))
                         self._versions.setdefault(name, Counter()).update(by_day)
+                self._holders.add(versions, batch, only=self._versions)
             yield batch
 
     def cells(self) -> Iterator[Observation]:
@@ -46,6 +51,8 @@ class Feed:
         names = sorted(versions, key=lambda name: (min(versions[name]), max(versions[name]), name))
         days = sorted({day for rows in versions.values() for day in rows})
         counts = np.array([[versions[name][day] for name in names] for day in days], np.int64)
-        for name, back in zip(names, returns(counts) if names else (), strict=True):
+        patients = self._holders.patients()
+        for number, (name, back) in enumerate(zip(names, returns(counts) if names else (), strict=True), 1):
             rows, returned = versions[name], {"returns": [days[each] for each in back]} if back else {}
-            yield cell("version", {"days": (min(rows), max(rows)), "rows": (rows.total(),)} | returned, item=name[:200])
+            shown = name[:200] if patients[name] >= SMALLEST_COUNT else f"unnamed version {number}"
+            yield cell("version", {"days": (min(rows), max(rows)), "rows": (rows.total(),)} | returned, item=shown)

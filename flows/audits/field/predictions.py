@@ -14,11 +14,14 @@ from flows.audits.field.chunks import day_number, days_of
 from flows.audits.field.counts import Counts
 from flows.audits.field.drift import Histogram
 from flows.audits.field.feed import Feed
+from flows.audits.field.labels import Labels
 from flows.audits.field.reference import Reference
 from flows.audits.field.scope import Days, Scope, cell
 
 
 def count(rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None) -> list[Observation]:
+    labels = Labels(rows, scope, reference)
+    scope = replace(scope, names=labels.names)
     inputs = {name: field_rows.group(name) for name in scope.subgroups}
     inputs |= {name: field_rows.feature(name) for name in scope.features}
     optional = [name for name in (field_rows.PATIENT, field_rows.VERSION) if name in rows.columns]
@@ -43,7 +46,7 @@ def count(rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None
         return list(feed.cells())
 
     repeats = before.repeats, counts.recent[None].repeats()
-    cells = [*feed.cells(), *counts.cells(), *(() if counts.lopsided else counts.charts())]
+    cells = [*feed.cells(), *counts.cells(), *(() if counts.lopsided else counts.charts()), *labels.cells()]
     histograms = histograms if compared else {}
     if field_rows.SCORE in histograms:
         cells.append(histograms.pop(field_rows.SCORE).cell("score_drift", "score", repeats))

@@ -123,7 +123,8 @@ def _closest(bundles: Iterator[Bundle], exams: Sequence[Measurement]) -> dict[st
         for exam in exams:
             if exam.audit in bundle.measurements and is_usable(exam.audit, bundle.checks):
                 probes = {row.probe for row in exam.rows}
-                rivals = [each for each in (found.get(exam.audit), bundle.measurements[exam.audit]) if each]
+                stored = bundle.measurements[exam.audit].as_baseline_of(exam)
+                rivals = [each for each in (found.get(exam.audit), stored) if each]
                 found[exam.audit] = max(
                     rivals, key=lambda each: (each.exam == exam.exam, sum(row.probe in probes for row in _seen(each)))
                 )

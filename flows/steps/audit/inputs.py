@@ -41,6 +41,12 @@ class PlanInputs(ABC):
 
     @cached_property
     def test(self) -> Cohort:
+        """The test data as audits get them, with stand-ins for the subgroup labels that few patients hold."""
+        repeated = ((self.plan.audits or {}).get("performance") or {}).get("repeated")
+        return self.test_as_written.with_safe_labels(str(repeated.get("unit")) if isinstance(repeated, dict) else None)
+
+    @cached_property
+    def test_as_written(self) -> Cohort:
         return read_cohort(self.file(self.data.test), self.data)
 
     @property
