@@ -10,6 +10,15 @@ from evidence.rare_labels import SMALLEST_COUNT, is_unnamed
 HIGH_SCORE = 65
 """The lowest that the publication does not advise against."""
 POOR_AUROC = 0.70
+_OF_BOTH_CLASSES = {
+    "auroc",
+    "balanced",
+    "net_benefit",
+    "calibration.slope",
+    "calibration.intercept",
+    "field.auroc",
+    "field.ece",
+}
 NOT_SHOWN = (WITHHELD, POOLED, FEW_ROWS)
 WHEN_POOLED = "when pooled with small groups, though each is judged alone"
 
@@ -74,7 +83,7 @@ def not_assessed(ruling: Ruling, metric: Metric, min_group: int) -> str:
 
 def denominator(metric: Metric) -> str:
     """What a group's size is counted in, for this metric."""
-    if metric.estimator.startswith(("auroc", "field.auroc", "calibration.")):
+    if metric.kind in _OF_BOTH_CLASSES:
         return "patients in the rarer class"
     by_name = {"field.sensitivity": "positives", "field.specificity": "negatives"}
     return by_name.get(metric.name) or ("patients" if metric.unit in {"cases", "predictions"} else metric.unit)

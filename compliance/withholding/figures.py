@@ -10,7 +10,7 @@ from compliance.gate import Baseline, judge
 from compliance.methods.samples import Rows, select
 from compliance.plan import Plan, Role
 from compliance.results import FEW_ROWS, POOLED, WITHHELD, Assessment, Comparison, Group, Ruling
-from compliance.withholding.pools import Pools, patients
+from compliance.withholding.pools import Pools
 from evidence.measurements import Measurement
 from evidence.metrics import Estimate, Metric
 from evidence.observations import Observation
@@ -48,13 +48,14 @@ class _Figures:
     def __init__(self, plan: Plan, measurements: Mapping[str, Measurement], baselines: Mapping[Role, Baseline]) -> None:
         self._plan, self._measurements, self._baselines = plan, measurements, baselines
         self._pools, self._estimators = Pools(plan, measurements.values()), Estimators(plan.confidence, plan.seed)
+        self._pooled: dict[tuple[str, str, frozenset[str]], Rows] = {}
 
     def overall(self, metric: Metric, estimate: Estimate) -> Estimate:
         """A gap is one group's figure less another's, and some figures of real use are those of one subgroup."""
         if estimate.value is None:
             return estimate
         if metric.across and (pool := self._pool_in_gap(metric, metric.across)):
-            found = self._estimators.estimate(metric, _relabelled(self._rows(metric), metric.across, pool))
+            found = self._estimators.estimate(metric, self._with_pool(metric, metric.across, pool))
             if found.value is None:
                 return Estimate(reason=POOLED)
             return found.model_copy(update={"method": f"{found.method}{WITH_POOLS}"})
@@ -85,7 +86,7 @@ class _Figures:
         if column := ruling.criterion.each:
             comparisons = self._by_group(ruling, metric, column)
         elif metric.across and ruling.comparisons and (pool := self._pool_in_gap(metric, metric.across)):
-            rows = _relabelled(self._rows(metric), metric.across, pool)
+            rows = self._with_pool(metric, metric.across, pool)
             found = self._judged(ruling, metric, rows, metric.across, pool)
             comparisons = [_in_place_of(each, found) for each in ruling.comparisons]
         else:
@@ -120,15 +121,14 @@ class _Figures:
     def _of_pool(self, metric: Metric, column: str, pool: set[str]) -> Estimate:
         if (rows := self._together(metric, column, pool)) is None:
             return Estimate(reason=POOLED)
-        if patients(metric, rows) < SMALLEST_COUNT:
+        counts = self._pools.counts(metric, column)
+        if sum(counts.get(label, 0) for label in pool) < SMALLEST_COUNT:
             return Estimate(reason=WITHHELD)
         return self._estimators.estimate(metric, rows)
 
     def _together(self, metric: Metric, column: str, pool: set[str]) -> Rows | None:
         """The pool's rows as one group, or `None` where they cannot be put together."""
-        rows = _relabelled(
-            [row for row in select(metric, self._rows(metric)) if row.tags.get(column) in pool], column, pool
-        )
+        rows = [row for row in select(metric, self._with_pool(metric, column, pool)) if row.tags.get(column) == POOL]
         return self._added_up(metric, rows) if rows and rows[0].people is not None else rows
 
     def _added_up(self, metric: Metric, cells: Rows) -> Rows | None:
@@ -154,6 +154,12 @@ class _Figures:
         rows = select(metric, self._rows(metric))
         compared = {row.tags.get(column) for row in rows} - set(METHODS[metric.estimator].left_out(metric, rows))
         return pool if pool & compared else set()
+
+    def _with_pool(self, metric: Metric, column: str, pool: set[str]) -> Rows:
+        """All the audit's rows, with the pool as one group. Most metrics share a pool."""
+        if (key := (metric.audit, column, frozenset(pool))) not in self._pooled:
+            self._pooled[key] = _relabelled(self._rows(metric), column, pool)
+        return self._pooled[key]
 
     def _rows(self, metric: Metric) -> Rows:
         return self._measurements[metric.audit].rows

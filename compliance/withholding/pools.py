@@ -44,11 +44,15 @@ class Pools:
             for column, blocks in zip(columns, _connected(pairs), strict=True):
                 self._blocks.setdefault(column, []).append(blocks)
         self.has_small_group = False
-        self._by_class = {column: self._of_classes(column) for _, column in self._groups}
+        self._by_class = {
+            column: self._of_classes(column)
+            for column in {column for _, column in self._groups}
+            if not self._all_large(column)
+        }
 
     def of(self, metric: Metric, column: str) -> set[str]:
         """The labels whose figures for this metric may be shown only together."""
-        if (metric.audit, column) not in self._groups:
+        if (metric.audit, column) not in self._groups or column not in self._by_class:
             return set()
         by_class, side = self._by_class[column], _class_of(metric)
         # A group's rows less its negatives are its positives, so only one of the two can be shown.
@@ -70,6 +74,15 @@ class Pools:
             groups = self._groups[metric.audit, column]
             self._counted[key] = {label: patients(metric, rows) for label, rows in groups.items()}
         return self._counted[key]
+
+    def _all_large(self, column: str) -> bool:
+        """The usual case, which each group's first rows are enough to show."""
+        return all(
+            patients(metric, rows[:500]) >= SMALLEST_COUNT
+            for metric in self._metrics
+            if metric.by_group
+            for rows in self._groups.get((metric.audit, column), {}).values()
+        )
 
     def _of_classes(self, column: str) -> dict[bool | None, set[str]]:
         """The pool of each class, or under `None` that of all patients if no class is known."""

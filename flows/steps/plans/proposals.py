@@ -27,15 +27,24 @@ class Outlook(Record):
     reuse: tuple[Reuse, ...]
 
     def without_small_counts(self, plan: Plan) -> "Outlook":
-        """For the ledger, which viewers read. The chances go too, as the count can be worked back from them."""
-        why = f"a group has fewer than {SMALLEST_COUNT} such cases, and so small a count is not shown"
+        """For the ledger, which viewers read."""
         chances = tuple(
-            Chance(metric=chance.metric, demand=chance.demand, decides=chance.decides, assuming=why)
-            if criterion.each and chance.items is not None and chance.items < SMALLEST_COUNT
-            else chance
+            _of_a_group(chance) if criterion.each or "_gap." in criterion.metric else chance
             for criterion, chance in zip(plan.every_criterion, self.chances, strict=False)
         )
         return self.model_copy(update={"chances": chances})
+
+
+def _of_a_group(chance: Chance) -> Chance:
+    """The smallest assessed group may be the one that hides a smaller, and exact chances would give its size away."""
+    if chance.items is None:
+        return chance
+    if chance.items < SMALLEST_COUNT:
+        why = f"a group has fewer than {SMALLEST_COUNT} such cases, and so small a count is not shown"
+        return Chance(metric=chance.metric, demand=chance.demand, decides=chance.decides, assuming=why)
+    rounded = {name: round(each * 20) / 20 for name in ("unchanged", "worse") if (each := getattr(chance, name))}
+    assuming = f"{chance.assuming}; its size is rounded down to tens, and the chances to the nearest 5%"
+    return chance.model_copy(update={**rounded, "items": chance.items // 10 * 10, "exact": False, "assuming": assuming})
 
 
 class Proposal(Event):
