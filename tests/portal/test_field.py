@@ -41,7 +41,8 @@ def test_a_token_sends_batches_and_hears_why_one_is_refused(tmp_path, monkeypatc
     assert client.post(BATCHES, content=b"x", headers={"Content-Length": str(field.BATCH_LIMIT + 1)}).status_code == 413
     assert client.post(BATCHES, files={"file": batch}).status_code == 415
     assert client.post(BATCHES, content=batch, params={"query": "SELECT 1"}).status_code == 400
-    assert [(each["by"], each["channel"]) for each in client.get(BATCHES).json()["items"]] == [("engineer", "API")]
+    (batch,) = client.get(BATCHES).json()["items"]
+    assert (batch["by"].split()[:2], batch["channel"]) == (["engineer", "(token"], "API")
 
 
 @pytest.fixture(scope="module")
