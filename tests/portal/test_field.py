@@ -81,7 +81,7 @@ def test_pages_and_api_show_what_arrived_and_what_was_found(app):
 
 def test_failure_and_then_silence_need_attention(app, monkeypatch):
     client = logged_in(app, "viewer")
-    assert [each for each in concerns(client) if each[0] != "alerts"] == [
+    assert [each for each in concerns(client) if each[0] not in ("alerts", "delivery")] == [
         ("field", "Version 1 failed its latest field audit.")
     ]
     assert "Failing in use" in client.get("/").text

@@ -5,8 +5,11 @@ import re
 from contextlib import suppress
 
 import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 
 from evidence.errors import InputError
+from evidence.migrations.versions import v0006_confirmations
 from evidence.stores import outbox
 from flows.steps.accounts import ROLES, Permission, Refused, confirm_identity, invite
 from flows.steps.accounts.administration import add_account, disable, enable, reset, set_role
@@ -184,3 +187,17 @@ def test_no_sequence_of_an_admins_moves_ends_in_a_signature(site, later, seed):
             chance.choice(moves)(name := chance.choice(names))
         later(days=4)
         assert not can(site, name)
+
+
+def test_accounts_from_before_confirmation_carry_on_but_a_link_that_was_still_out_does_not(tmp_path):
+    site = empty_site(tmp_path)
+    person(site, "officer", "ada")
+    link = add_account(site, "new", "No One", "officer", by="admin")
+    with site.database.writing() as connection:
+        for column in ("unconfirmed", "was_officer", "unconfirmed_until", "provider_login_at"):
+            connection.exec_driver_sql(f"ALTER TABLE accounts DROP COLUMN {column}")
+        connection.exec_driver_sql("ALTER TABLE tokens DROP COLUMN created_by")
+        with Operations.context(MigrationContext.configure(connection)):
+            v0006_confirmations.upgrade()
+    take(site, link.path)
+    assert (can(site, "ada", PASSWORD), can(site, "new")) == (True, False)
