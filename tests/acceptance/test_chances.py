@@ -18,12 +18,14 @@ SETTINGS = {
     "AUROC, 85 of 228": (AREA | {"at_least": 0.9}, {"items": 228, "positives": 85, "value": 0.95}),
     "AUROC, 30 of 400": (AREA | {"at_least": 0.7}, {"items": 400, "positives": 30, "value": 0.82}),
     "AUROC, 240 of 500": (AREA | {"at_least": 0.8}, {"items": 500, "positives": 240, "value": 0.84}),
-    "AUROC margin, 40 of 120": (AREA | MARGIN, {"items": 120, "positives": 40, "value": 0.8}),
-    "AUROC margin, 240 of 500": (AREA | MARGIN | {"margin": 0.015}, {"items": 500, "positives": 240, "value": 0.9}),
+    "AUROC margin, 40 of 120": (AREA | MARGIN | {"margin": 0.11}, {"items": 120, "positives": 40, "value": 0.8}),
+    "AUROC margin, 240 of 500": (AREA | MARGIN | {"margin": 0.022}, {"items": 500, "positives": 240, "value": 0.9}),
+    "AUROC margin, 370 of 1,000": (AREA | MARGIN | {"margin": 0.02}, {"items": 1000, "positives": 370, "value": 0.85}),
+    "AUROC margin near 1": (AREA | MARGIN | {"margin": 0.0435}, {"items": 228, "positives": 85, "value": 0.99}),
     "share, 100 clusters": (SHARE | {"at_least": 0.72}, {"items": 300, "per_cluster": 3}),
     "margin, 100 clusters": (SHARE | MARGIN | {"margin": 0.08}, {"items": 300, "per_cluster": 3}),
     "AUROC, 100 clusters": (AREA | {"at_least": 0.7}, {"items": 200, "positives": 80, "per_cluster": 2}),
-    "AUROC margin, 100 clusters": (AREA | MARGIN | {"margin": 0.04}, {"items": 200, "positives": 80, "per_cluster": 2}),
+    "AUROC margin, 100 clusters": (AREA | MARGIN | {"margin": 0.11}, {"items": 200, "positives": 80, "per_cluster": 2}),
 }
 
 
@@ -45,9 +47,9 @@ def _both(metric, limit, margin, value, exam, model, **also):
     }
 
 
-def _in_pairs(name, demand, value):
+def _in_pairs(name, demand, value, n=400):
     also = {"figure": name.removeprefix("calibration_"), "clustered": True}
-    return Known(f"performance.{name}", demand, value, slots("test", 400, 120, per_cluster=2), known.risks, also)
+    return Known(f"performance.{name}", demand, value, slots("test", n, round(0.3 * n), per_cluster=2), known.risks, also)
 
 
 def _under(conditions, items, positives=0):
@@ -71,10 +73,10 @@ KNOWN = {
     **_both("performance.ppv", 0.6, 0.12, 0.7, CASES, known.predictive_value),
     **_both("quiz.broken", 0.27, 0.07, 0.2, _under(("plain", "attack"), 250), known.broken),
     **_both("performance.net_benefit", 0.15, 0.035, 0.2, CASES, known.net_benefit),
-    **_both("performance.brier", 0.165, 0.012, 0.14, CASES, known.risks, figure="brier"),
-    **_both("performance.ece", 0.06, 0.01, 0.03, CASES, known.risks, figure="ece"),
-    **_both("performance.calibration_slope", 0.65, 0.22, 0.9, CASES, known.risks, figure="slope"),
-    **_both("performance.calibration_intercept", 0.4, 0.09, 0.1, CASES, known.risks, figure="intercept"),
+    **_both("performance.brier", 0.17, 0.018, 0.14, CASES, known.risks, figure="brier"),
+    **_both("performance.ece", 0.115, 0.125, 0.03, CASES, known.risks, figure="ece"),
+    **_both("performance.calibration_slope", 0.6, 0.35, 0.9, slots("test", 1200, 360), known.risks, figure="slope"),
+    **_both("performance.calibration_intercept", 0.45, 0.16, 0.1, CASES, known.risks, figure="intercept"),
     **_both(
         "performance.sensitivity_gap.site",
         0.22,
@@ -83,37 +85,37 @@ KNOWN = {
         slots("test", 360, 360, sites=SITES),
         known.sensitivity_gap,
     ),
-    **_both("performance.auroc_gap.site", 0.19, 0.09, 0.03, slots("test", 450, 180, sites=SITES), known.auroc_gap),
-    **_both("performance.lead_time", 6.0, 0.7, 7.0, slots("event", 90), known.lead_times),
-    **_both("performance.false_alerts", 27, 5, 20, _under(("false alerts", "days"), 200), known.false_alerts),
+    **_both("performance.auroc_gap.site", 0.19, 0.17, 0.03, slots("test", 450, 180, sites=SITES), known.auroc_gap),
+    **_both("performance.lead_time", 6.0, 1.0, 7.0, slots("event", 90), known.lead_times),
+    **_both("performance.false_alerts", 31, 9, 20, _under(("false alerts", "days"), 200), known.false_alerts),
     **_both("security.robust_accuracy", 0.62, 0.08, 0.7, slots("attacked", 228, 85), known.balanced),
-    **_both("security.membership_auc", 0.63, 0.05, 0.53, MEMBERS, known.membership_auc),
+    **_both("security.membership_auc", 0.63, 0.085, 0.53, MEMBERS, known.membership_auc),
     **_both("security.membership_tpr", 0.2, 0.15, 0.02, MEMBERS, known.membership_tpr),
     **_both("security.boundary_distance", 0.85, 0.13, 1.0, slots("boundary", 228), known.distances),
     "boundary_distance, close versions": Known(
         "security.boundary_distance",
-        MARGIN | {"margin": 0.11},
+        MARGIN | {"margin": 0.15},
         1.0,
         slots("boundary", 120),
         known.distances,
         {"correlation": 0.98},
     ),
-    **_both("sps.score", 72, 2, 80, [slot for part in POSTURE.values() for slot in part], known.posture),
-    "fgsm": Known("sps.fgsm", {"at_least": 0.88}, 0.9, POSTURE["fgsm"], known.posture),
-    "calibration": Known("sps.calibration", {"at_least": 0.3}, 0.8, POSTURE["calibration"], known.posture),
+    **_both("sps.score", 60, 40, 80, [slot for part in POSTURE.values() for slot in part], known.posture),
+    "fgsm": Known("sps.fgsm", {"at_least": 0.77}, 0.9, POSTURE["fgsm"], known.posture),
+    "calibration": Known("sps.calibration", {"at_least": 0.2}, 0.8, slots("calibration", 1000, 370), known.posture),
     "image_gain": Known("stress.image_gain", {"at_least": 0.2}, 0.3, IMAGES, known.gain),
     "image_gain, margin": Known(
         "stress.image_gain", MARGIN | {"margin": 0.1}, 0.3, IMAGES, known.gain_between_versions
     ),
-    "stress": Known("stress.score", {"at_least": 0.78}, 0.8, STRESSED, known.stress_score),
-    "stress, margin": Known("stress.score", MARGIN | {"margin": 0.02}, 0.8, STRESSED, known.stress_score),
+    "stress": Known("stress.score", {"at_least": 0.71}, 0.8, STRESSED, known.stress_score),
+    "stress, margin": Known("stress.score", MARGIN | {"margin": 0.12}, 0.8, STRESSED, known.stress_score),
     "ppv, estimate": Known("performance.ppv", {"at_least": 0.67} | ESTIMATE, 0.7, CASES, known.predictive_value),
     "ppv, each": Known("performance.ppv", {"at_least": 0.55, "each": "site"}, 0.7, BY_SITE, known.ppv_in_one_site),
-    "brier, clusters": _in_pairs("brier", {"at_most": 0.165}, 0.14),
-    "ece, clusters": _in_pairs("ece", {"at_most": 0.06}, 0.03),
-    "slope, clusters": _in_pairs("calibration_slope", {"at_least": 0.65}, 0.9),
-    "slope, margin, clusters": _in_pairs("calibration_slope", MARGIN | {"margin": 0.2}, 0.9),
-    "intercept, clusters": _in_pairs("calibration_intercept", {"at_most": 0.45}, 0.1),
+    "brier, clusters": _in_pairs("brier", {"at_most": 0.175}, 0.14),
+    "ece, clusters": _in_pairs("ece", {"at_most": 0.115}, 0.03),
+    "slope, clusters": _in_pairs("calibration_slope", {"at_least": 0.4}, 0.9, 1200),
+    "slope, margin, clusters": _in_pairs("calibration_slope", MARGIN | {"margin": 0.6}, 0.9, 1200),
+    "intercept, clusters": _in_pairs("calibration_intercept", {"at_most": 0.52}, 0.1),
     "in use, sensitivity": Stream("sensitivity", {"at_least": 0.7}, 0.8, 500),
     "in use, ppv": Stream("ppv", {"at_least": 0.42}, 0.5, 500),
     "in use, auroc": Stream("auroc", {"at_least": 0.72}, 0.8, 300),

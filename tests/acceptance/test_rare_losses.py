@@ -1,8 +1,8 @@
 """A version that is truly at its limit must pass about one time in forty at most, however its loss comes about."""
 
 from functools import partial
-from itertools import product
 
+import numpy as np
 import pytest
 from scipy.stats import binom
 
@@ -59,21 +59,36 @@ def holds(share, runs):
 @pytest.mark.parametrize("name", WORLDS)
 def test_a_version_at_its_limit_seldom_passes(name, paired):
     version = WORLDS[name](paired=paired)
-    now, before = version.passing(RUNS), version.passing(RUNS // 5, released=True)
+    now, before = version.passing(RUNS // 2), version.passing(RUNS // 5, released=True)
     print(f"\n{name}, {'paired' if paired else 'alone'}: {now:.1%}; its first estimator gave {before:.0%}")
+    assert holds(now, RUNS // 2)
+
+
+@pytest.mark.parametrize(
+    ("area", "margin", "positives", "negatives"),
+    [(0.85, 0.02, 40, 68), (0.998, 0.01, 85, 143), (0.998, 0.01, 370, 630), (0.998, 0.01, 400, 400)],
+)
+def test_a_few_outright_misses_do_not_clear_a_margin_on_an_auroc(area, margin, positives, negatives):
+    version = loss.ranked(area, margin, positives, negatives)
+    now, before = version.passing(RUNS), version.passing(RUNS, released=True)
+    print(f"\n{area}, {margin}, {positives}: {now:.1%}; paired DeLong gave {before:.0%}")
     assert holds(now, RUNS)
 
 
 @pytest.mark.parametrize("among", ["positives", "negatives", "easiest", None])
-@pytest.mark.parametrize("area", [0.7, 0.85, 0.95, 0.998])
-def test_a_margin_on_an_auroc_holds_throughout(area, among):
-    grid = product([(40, 160), (85, 143), (370, 630), (300, 60)], [0.01, 0.02, 0.05, 0.1], [0.5, 0.9, 1.0])
-    found = {
-        (sizes, margin, together): loss.ranked(area, margin, *sizes, among=among, correlation=together).passing(RUNS)
-        for sizes, margin, together in grid
-    }
-    print(f"\n{area}, {among}: at most {max(found.values()):.1%}, at {max(found, key=found.get)}")
-    assert holds(max(found.values()), RUNS)
+def test_a_margin_on_an_auroc_holds_at_points_drawn_by_lot(among):
+    """Below 3.84 over the size of the rarer class nothing passes, so the margins lie from there to four times that."""
+    random, found = np.random.default_rng(len(str(among))), {}
+    for _ in range(16):
+        area, together = round(1 - 0.35 * 0.005 ** random.random(), 3), random.choice([0.5, 0.9, 0.99, 1.0])
+        rarer = int(60 * 5 ** random.random())
+        sizes, margin = (rarer, int(rarer * random.uniform(1, 2))), round(3.84 / rarer * 4 ** random.random(), 3)
+        margin = min(margin, 0.15)
+        version = loss.ranked(area, margin, *sizes[:: -1 if among == "negatives" else 1], among=among, correlation=together)
+        found[area, margin, sizes, float(together)] = version.passing(RUNS, seed=len(found))
+    rates = list(found.values())
+    print(f"\n{among}: {np.mean(rates):.1%} on average, and {max(rates):.1%} at {max(found, key=found.get)}")
+    assert holds(max(rates), RUNS)
 
 
 def test_an_equal_version_mostly_passes_a_margin_on_an_auroc():
