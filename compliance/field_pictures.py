@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from compliance import wording
 from compliance.estimators import METHODS, Estimators
 from compliance.field_signals import by_input, cells
-from compliance.methods import field
+from compliance.methods import sequential
 from compliance.monitoring import Monitoring, Period
 from compliance.results import SMALLEST_COUNT
 from evidence.exhibits import Axis, Exhibit, Lines, Mark, Series, Table
@@ -47,8 +47,9 @@ def _sequential(measurement: Measurement, monitoring: Monitoring, first_monday: 
     metric = next(each for each in measurement.metrics if each.name == "field.cusum")
     weeks = range(min(active), max(active) + 1)
     mondays = [first_monday + timedelta(7 * n) for n in weeks]
+    every = sequential.paths(metric, charts)
     paths = {
-        chart.item: field.cusum(metric, chart, len(charts))[weeks]
+        chart.item: every[chart.item][weeks]
         for chart in charts
         if sum(chart.sums["trials"]) / chart.sums["repeats"][1] >= SMALLEST_COUNT
     }

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from compliance import wording
 from compliance.events import Decision
 from compliance.field_waiting import DOUBTFUL, subject
-from compliance.methods import field
+from compliance.methods import field, sequential
 from compliance.monitoring import Monitoring, Period, Signal
 from compliance.results import Assessment
 from compliance.statistics import Interval
@@ -31,7 +31,7 @@ def by_input(measurement: Measurement, condition: str, confidence: float) -> dic
 
 
 def signals(measurement: Measurement, monitoring: Monitoring, window: Period, confidence: float) -> list[Signal]:
-    return [*_updates(measurement, window), *_alarms(measurement), *_inputs(measurement, monitoring, confidence)]
+    return [*_updates(measurement, window), *alarms(measurement), *_inputs(measurement, monitoring, confidence)]
 
 
 def _updates(measurement: Measurement, window: Period) -> Iterator[Signal]:
@@ -59,10 +59,10 @@ def _day(number: float) -> date:
     return date(1970, 1, 1) + timedelta(number)
 
 
-def _alarms(measurement: Measurement) -> Iterator[Signal]:
+def alarms(measurement: Measurement) -> Iterator[Signal]:
     charts = cells(measurement, "cusum")
     metric = next((each for each in measurement.metrics if each.name == "field.cusum"), None)
-    evidence = {chart.item: field.cusum(metric, chart, len(charts))[-1] for chart in charts} if metric else {}
+    evidence = {name: path[-1] for name, path in sequential.paths(metric, charts).items()} if metric else {}
     sounding = sorted((name for name in evidence if evidence[name] >= 1), key=lambda name: -evidence[name])
     for figure in ("sensitivity", "specificity"):
         # What befalls everyone soon shows in each subgroup, and is one problem.

@@ -5,6 +5,7 @@ from datetime import date
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow as pa
 
 ID = "id"
@@ -36,6 +37,11 @@ def group(name: str) -> str:
     return f"group:{name}"
 
 
+def identifier(name: str) -> str:
+    """The keyed hashes of a column that the plan does not name, and that may hold the patient's id."""
+    return f"identifier:{name}"
+
+
 class FieldRows(Protocol):
     """One version's predictions, each once and with the outcome that stands, as they stood when this was opened."""
 
@@ -58,6 +64,9 @@ class FieldRows(Protocol):
     @property
     def overwritten(self) -> int:
         """Positive outcomes that an earlier release let a negative replace. They are null until they are sent again."""
+
+    def sample(self, since: date, until: date) -> tuple["pd.DataFrame", float]:
+        """Random rows of these days with all their columns, in random order, and the share that they are."""
 
     def read(self, columns: Sequence[str], since: date, until: date) -> Iterator["pa.RecordBatch"]:
         """The rows of these days (UTC, both included), in any order and some hundred thousand at a time.

@@ -38,6 +38,7 @@ Estimator = Literal[
     "field.rise",
     "field.volume",
     "field.cusum",
+    "field.cusum.v2",
     "agent.mark",
     "proportion.v2",
     "auroc.v2",

@@ -1,23 +1,23 @@
 """Performance in one window of real use. Unlike an exam's, its classes fall by chance."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import betaincinv, expit
+from scipy.special import expit
 
 from compliance import wording
 from compliance.forecasts.base import RUNS, Forecast, Sample, Simulated
 from compliance.forecasts.draws import mean, wilson
 from compliance.forecasts.risks import Brier, Ece, in_tenths
+from compliance.methods import sequential
 from compliance.methods.field import ODDS
 from compliance.power.shares import Items
 from compliance.statistics import Flags
 from evidence.metrics import Estimator
 
 _WEEKS_BEFORE = 8
-"""Of evidence from before the window. Under an unchanged model the sum keeps falling to zero, so more add nothing."""
+"""Of evidence from before the window. Longer runs of an unchanged model seldom sound, and only dilute a change."""
 
 
 def _share(forecast: Forecast, condition: str) -> float:
@@ -92,20 +92,18 @@ class Cusum(Simulated):
     def passes(self, random: Generator, sample: Sample, value: float) -> Flags:
         rows, window = sample[0].count, self.window
         charts = [each for each in window.reference(rows) if each.condition == "cusum"]
-        chance, found = self.metric.parameters["false_alarms"] / 2 / max(len(charts), 1), []
-        for chart in (each for each in charts if not each.tags):
+        overall, found = [each for each in charts if not each.tags], []
+        chance, _ = sequential.shares(self.metric.parameters["false_alarms"], len(overall), len(charts) - len(overall))
+        for chart in overall:
             positive, (size,), (repeats,) = chart.item == "sensitivity", chart.sums["rows"], chart.sums["repeats"]
             errs = 1 - _share(self, chart.item)
             wrong = random.binomial(int(size), errs, RUNS)
-            usual = np.nan_to_num(betaincinv(wrong / repeats + 1, (size - wrong) / repeats, 1 - chance), nan=1)
             odds = np.repeat([1, value if positive else 1], [_WEEKS_BEFORE, self._weeks]) * errs / (1 - errs)
             weekly = rows * 7 / window.days * (window.prevalence if positive else 1 - window.prevalence)
-            trials = random.poisson(weekly, (RUNS, len(odds)))
-            errors = random.binomial(trials, odds / (1 + odds))
-            evidence = (errors * math.log(ODDS) - trials * np.log1p((ODDS - 1) * usual)[:, None]).cumsum(axis=1)
-            found.append(evidence[:, -1] - evidence.min(axis=1).clip(max=0))
-        scale = math.log(self.metric.parameters["starts"] / chance)
-        return self.clears(*(each / scale for each in found or [np.full(1, np.nan)]))
+            trials = random.poisson(weekly, (RUNS, len(odds))).astype(float)
+            errors = random.binomial(trials.astype(int), odds / (1 + odds)).astype(float)
+            found.append(sequential.evidence(wrong / repeats, size / repeats, errors, trials, chance))
+        return self.clears(*(found or [np.full(1, np.nan)]))
 
     def assuming(self) -> list[str]:
         sensitivity, specificity = (wording.number(_share(self, each)) for each in ("sensitivity", "specificity"))

@@ -37,7 +37,10 @@ _SAMPLE = 2000
 
 
 def read_pieces(name: str, file: IO[bytes], anchor: str, wanted: Callable[[str], bool], limit: int) -> Iterator[Table]:
-    """The file's rows in order. A column that is not `wanted` may come blank. `limit` is in bytes, uncompressed."""
+    """The file's rows in order. `limit` is in bytes, uncompressed.
+
+    A column that is not `wanted` may come blank, unless it could hold ids: whole numbers or text.
+    """
     try:
         if _begins(file, b"\x1f\x8b"):
             file = cast(IO[bytes], gzip.GzipFile(fileobj=file))
@@ -190,7 +193,7 @@ def _parquet(name: str, file: IO[bytes], anchor: str, wanted: Callable[[str], bo
         _check_bytes(name, stored := stored_size(facts), limit)
         titles = source.schema_arrow.names
         check_flat(name, (field for field in source.schema_arrow if wanted(field.name)))
-        kept = [title for title in titles if wanted(title)]
+        kept = [field.name for field in source.schema_arrow if wanted(field.name) or _could_be_ids(field.type)]
         rows = min(PIECE_CELLS // facts.num_columns, BLOCK * facts.num_rows // max(stored, 1))
         positions = [n for n in range(facts.num_columns) if facts.schema.column(n).path in kept]
         for size, longest in text_sizes(file, facts, positions):
@@ -208,6 +211,11 @@ def _parquet(name: str, file: IO[bytes], anchor: str, wanted: Callable[[str], bo
         raise InputError(name, "this Parquet file is damaged or cut short", "Export it again.") from None
     if first == 1:
         assemble(Origin(name, "row", np.arange(0)), [])
+
+
+def _could_be_ids(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return bool(pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string()))
 
 
 def _check_precision(name: str, columns: Iterable[pa.Array], anchor: str) -> None:

@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from compliance import field_signals
-from compliance.methods.field import cusum
+from compliance.methods.sequential import paths
 from tests.support.field import START, Rows, day, judge, measure, plan
 from tests.support.readmissions import COUNTS
 
@@ -52,7 +52,7 @@ def test_a_shuffled_stream_raises_no_more_alarms_than_stated(stays):
         for until in (121, 212, 303, 394):  # each look shows the test as it stood in each of the 26 weeks before
             found, measurement, _ = measure(rows, PLAN, until)
             charts = field_signals.cells(measurement, "cusum")
-            peak = max(peak, *(cusum(measurement.metrics[-1], chart, len(charts)).max() for chart in charts))
+            peak = max(peak, *(each.max() for each in paths(measurement.metrics[-1], charts).values()))
             verdicts[judge(found, measurement).verdict] += 1
         alarms, highest = alarms + (peak >= 1), max(highest, peak)
     print(f"\n{alarms} of {YEARS} years had an alarm in {len(charts)} charts; highest {highest:.2f}; {dict(verdicts)}")

@@ -5,11 +5,11 @@ import pytest
 from sklearn import metrics as sklearn
 
 from compliance import field_signals, statistics
-from compliance.methods.field import cusum, stability
-from compliance.results import WITHHELD, without_small_counts
-from flows.audits.field import exchanges, tabular_metrics
+from compliance.methods.field import stability
+from compliance.results import POOLED
+from compliance.withholding.figures import pooled_assessment
+from flows.audits.field import exchanges
 from flows.audits.field.drift import histogram
-from flows.audits.field.scope import cell
 from tests.support.field import Rows, day, judge, measure, plan, stream
 
 SENSITIVE = {"metric": "field.sensitivity", "at_least": 0.5}
@@ -159,12 +159,15 @@ def test_a_subgroup_with_one_class_is_not_estimable_and_a_tiny_one_is_withheld()
     frame.loc[frame["group:site"] == "rural", "outcome"] = False
     frame.loc[1960:, "group:site"] = "island"
     frame["patient"] = np.where(frame["group:site"] == "island", -(frame.index % 4), frame.index)
-    found = without_small_counts(audit(frame, SENSITIVE | {"each": "site"})[0])
+    watched, measurement, _ = measure(frame, plan(SENSITIVE | {"each": "site"}))
+    found = judge(watched, measurement)
     groups = {group.label: group for group in found.groups["field"]}
-    assert (found.verdict, found.rulings[0].not_assessed) == ("inconclusive", ("island",))
+    assert (found.verdict, found.rulings[0].not_assessed) == ("inconclusive", ("unnamed group 1",))
     assert groups["rural"].metrics["field.auroc"].reason == "there are no positive cases"
     assert groups["rural"].metrics["field.specificity"].value > 0.5
-    assert {each.reason for each in groups["island"].metrics.values()} == {WITHHELD}
+    pooled = pooled_assessment(watched, found, {"field": measurement}, {})
+    shown = {group.label: group for group in pooled.groups["field"]}
+    assert {each.reason for each in shown["unnamed group 1"].metrics.values()} == {POOLED}
 
 
 def test_the_sequential_test_names_the_subgroup_that_decays():
@@ -172,20 +175,6 @@ def test_the_sequential_test_names_the_subgroup_that_decays():
     assert "sequential sensitivity" not in audit(frame, until=179)[1]
     frame.loc[since(frame, 90) & (frame["group:site"] == "rural"), "score"] *= 0.55
     assert audit(frame, until=179)[1]["sequential sensitivity"].names[0] == "site “rural”"
-
-
-@pytest.mark.parametrize("reference", [40, 10**7])
-def test_a_year_of_looks_stays_within_the_stated_false_alarms(reference):
-    metric = tabular_metrics("flag", 0.05)[-1]
-    random, charts, years = np.random.default_rng(0), 4, 500
-
-    def sounds(rate, rate_now):
-        sums = {"reference": (random.binomial(reference, rate), reference), "repeats": (1, 1)}
-        sums |= {"errors": random.binomial(20, rate_now, 79), "trials": [20] * 79}
-        return cusum(metric, cell("cusum", sums), charts).max() >= 1
-
-    assert np.mean([any(sounds(0.2, 0.2) for _ in range(charts)) for _ in range(years)]) <= 0.05
-    assert np.mean([sounds(0.2, 0.8) for _ in range(50)]) > 0.9
 
 
 def test_a_version_column_reveals_an_update():

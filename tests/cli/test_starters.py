@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from evidence.errors import InputError
 from flows.steps.plans.approve import check_plan
 from tests.support.world import TEST
 from vigil.starter import write_starter
@@ -30,15 +31,16 @@ def test_an_intended_use_that_was_left_unedited_is_pointed_out(world, kind):
     assert not warned(plan, "`intended_use`")
 
 
-@pytest.mark.parametrize(("distinct", "doubtful"), [(len(TEST) // 3, True), (len(TEST), False), (4, False)])
-def test_ids_that_repeat_are_pointed_out_until_the_plan_names_them(world, distinct, doubtful):
+@pytest.mark.parametrize(("distinct", "doubtful"), [(len(TEST) // 3, True), (len(TEST), False)])
+def test_ids_that_repeat_are_refused_until_the_plan_names_them(world, distinct, doubtful):
     ids = [f"P{row % distinct}" for row in range(len(TEST))]
     world.write("test.csv", TEST.assign(**{"Patient ID": ids}).to_csv(index=False))
     plan = start(world)
-    assert warned(plan, "`Patient ID` looks like an id") == doubtful
     if doubtful:
+        with pytest.raises(InputError, match="`patient: Patient ID`"):
+            check_plan(plan)
         edit(plan, "# patient: patient_id", "patient: Patient ID")
-        assert not warned(plan, "looks like an id")
+    check_plan(plan)
 
 
 def test_the_limits_on_real_use_work_once_uncommented(world):

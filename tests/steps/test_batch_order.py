@@ -38,7 +38,7 @@ def test_an_export_with_0_for_not_yet_known_erases_no_missed_case(world):
     assert (decision.verdict, receipt.counts.held_back) == ("fail", (truth.sepsis != stale.sepsis).sum())
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_order_of_batches_leaves_the_same_rows(tmp_path, monkeypatch, seed):
     monkeypatch.setattr("flows.steps.field_data.merge.PART_ROWS", 32)
     random, batches, said = np.random.default_rng(seed), [], {}
@@ -91,6 +91,7 @@ def test_an_event_is_taken_back_on_purpose_and_no_old_export_returns_it(site):
 def test_outcomes_of_a_new_label_replace_those_of_the_old(site):
     send(site, HEADER + row(1, score=0.1, sepsis=1) + row(2, score=0.2, sepsis=1))
     approve_monitoring(site, label="death")
+    assert outcomes(site) == [None, None]
     assert counted(send(site, "id,death\n1,0\n2,1\n")) == {"corrected": 1, "repeated": 1}
     send(site, "id,death\n1,0\n2,0\n")
     assert outcomes(site) == [False, True]

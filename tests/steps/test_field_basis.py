@@ -15,7 +15,7 @@ CRITERIA = [
     {"metric": "field.drift", "at_most": 0.25},
     {"metric": "field.cusum", "at_most": 1},
 ]
-PLAN = BIOPSY_PLAN | {"monitoring": {"criteria": CRITERIA}}
+PLAN = BIOPSY_PLAN | {"monitoring": {"criteria": CRITERIA, "one_row_per_patient": True}}
 SHRUNK = TEST.assign(**{name: TEST[name] * 0.8 for name in TEST if name != wdbc.LABEL})
 
 

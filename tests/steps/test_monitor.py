@@ -129,7 +129,8 @@ def test_an_update_and_its_rollback_alert_once_each(world):
 
 
 def test_a_field_audit_uses_the_test_data_and_leaves_the_release_alone(world):
-    world.approve(BIOPSY_PLAN | {"monitoring": {"criteria": [DRIFT, {"metric": "field.auroc", "at_least": 0.9}]}})
+    criteria = [DRIFT, {"metric": "field.auroc", "at_least": 0.9}]
+    world.approve(BIOPSY_PLAN | {"monitoring": {"criteria": criteria, "one_row_per_patient": True}})
     released = world.audit(world.biopsy("1"))
     rows = TEST.sample(1500, replace=True, random_state=0).reset_index(drop=True)
     risks = wdbc.baseline(wdbc.split(0.4)[0]).predict_proba(rows.drop(columns=wdbc.LABEL))[:, 1]

@@ -9,6 +9,7 @@ import typer
 from evidence.errors import InputError
 from vigil.cli.console import plain, say, say_json, say_table, warn
 from vigil.cli.options import AsJson, By, Name
+from vigil.cli.passwords import attributed
 from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
@@ -52,7 +53,8 @@ def ingest(
         raise InputError(_URL, "it is not set", "Set it to the SQLAlchemy URL of the database to ask.")
     pieces = from_file(file) if file else from_query(os.environ[_URL], query or "", _URL)
     options = Options(dates=dates, zone=zone, decimal=decimal, revert=revert, simulated=simulated)
-    receipt = ingest(open_site(), model, version, pieces, by=by, channel="file" if file else "query", options=options)
+    by = attributed(site := open_site(), by)
+    receipt = ingest(site, model, version, pieces, by=by, channel="file" if file else "query", options=options)
     if as_json:
         say_json(receipt.model_dump(mode="json"))
     else:

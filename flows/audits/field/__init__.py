@@ -17,15 +17,16 @@ def tabular_method(false_alarms: float) -> str:
         "or the data have changed, not that the model is worse.\n\n"
         "Shares have Wilson's interval and the AUROC has DeLong's. With more than 8,192 distinct scores, neighbouring "
         "ones count as tied, and the interval is widened by all that this could change. Where the feed names "
-        "patients, intervals are widened as if one patient's rows were fully alike. An outcome that is overdue "
+        "patients, intervals are widened as if one patient's rows were fully alike. An outcome that is due and unknown "
         "counts against the model at one end of an interval, and for it at the other. So do the outcomes that are "
         "lacking when they are known clearly more often on one side of the threshold than on the other.\n\n"
-        "The sequential test is a CUSUM of missed cases, and one of false alerts, for everyone and for each subgroup "
-        "with 30 such cases in the reference. Each adds up, over the last 26 weeks, the evidence that the odds of an "
-        "error have doubled from the worst that the reference allows. If the model does as well as in the reference, "
+        "The sequential test is a generalised likelihood-ratio CUSUM of missed cases, and one of false alerts, for "
+        "everyone and for each subgroup with 30 such cases in the reference. Each compares every run of weeks up to "
+        "the present, back to 26 weeks ago, with the reference, and allows for the noise in both. It sounds only if "
+        "the odds of an error have risen by a factor of 1.4 or more. If the model does as well as in the reference, "
         f"the chance of any false alarm in a year is at most {false_alarms * 100:g}%, for all subgroups together and "
-        "however often it is looked at. That takes different patients to be independent, and which outcomes are "
-        "recorded not to depend on the model's answer."
+        "with a look every day; the threshold that gives this was set by simulation. That takes different patients "
+        "to be independent, and which outcomes are recorded not to depend on the model's answer."
     )
 
 

@@ -5,9 +5,6 @@ from typing import Any
 
 from evidence.metrics import Metric
 
-STARTS = 80
-"""The weeks from which a sum can start in a year of looks: 53, and the 27 before the first look."""
-
 
 def _metric(name: str, title: str, meaning: str, estimator: str, **how: Any) -> Metric:
     usual = {"better": "lower", "conditions": (name,), "unit": "predictions"}
@@ -100,9 +97,9 @@ def tabular_metrics(scores: str, false_alarms: float) -> list[Metric]:
             "cusum",
             "Sequential test",
             "The strongest evidence, in any subgroup, that errors have become more common. It sounds at 1.",
-            "field.cusum",
+            "field.cusum.v2",
             unit="cases",
-            parameters={"false_alarms": false_alarms, "starts": STARTS},
+            parameters={"false_alarms": false_alarms},
             **index,
         ),
     ]

@@ -20,6 +20,7 @@ from flows.steps.audit.publish import file_dossier, publish_in_order, seal_dossi
 from flows.steps.audit.runs import Run
 from flows.steps.custody.keys import sealer_of
 from flows.steps.follow_up.delivery import deliver_alerts
+from flows.steps.repeats import check_test_data
 from flows.steps.site import Site
 from flows.steps.watching.alias_use import note_alias
 from registry.chat.continuity import ModelChanged
@@ -49,6 +50,7 @@ def examine(site: Site, history: History, run: Run, observer: Observer) -> Groun
     approval = history.approval(run.plan)
     stored = stored_rows(site, history, run)
     with Sitting(site, approval, run.version, run.audit, observer) as sitting:
+        check_test_data(sitting.inputs)
         if run.reason == COMPARED_AGAIN or is_routine(history, run.version.version, run.audit, run.reason):
             in_use_at = threshold_in_use(site, history, run.version)  # an amendment is for later versions
             sitting.threshold = sitting.threshold if in_use_at is None else in_use_at

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evidence.errors import InputError
-from evidence.field_rows import TIME
+from evidence.field_rows import TIME, identifier
 from flows.steps.field_data.clock import Moments
 from flows.steps.field_data.store import MOMENT, TEXT, Keys
 
@@ -74,7 +74,7 @@ class Batch:
 
 def first_difference(ours: pa.Table, theirs: pa.Table, rows: Rows) -> tuple[int, str] | None:
     """The position of the lowest of `rows` at which two tables differ, and the column as its sender knows it."""
-    shared = [each.name for each in ours.schema if each in theirs.schema]
+    shared = [each.name for each in ours.schema if each in theirs.schema and not each.name.startswith(identifier(""))]
     differing = {name: found for name in shared if len(found := np.flatnonzero(~_alike(ours[name], theirs[name])))}
     firsts = [(int(found[rows[found].argmin()]), name.split(":", 1)[-1]) for name, found in differing.items()]
     return min(firsts, key=lambda each: rows[each[0]], default=None)

@@ -8,8 +8,11 @@ from pydantic import Field
 from sqlalchemy import Connection, select
 
 from compliance.events import Event
+from compliance.history import History
 from compliance.monitoring import Monitoring
 from compliance.plan import Plan
+from evidence.column_names import fold
+from evidence.labels import label_key
 from evidence.records import Record
 from evidence.schema.field import batches, parts
 from evidence.stores.objects import Stored
@@ -134,6 +137,13 @@ def live_parts(connection: Connection, model: str, version: str) -> list[Part]:
 def arrivals(connection: Connection, model: str, version: str) -> list[Arrival]:
     bodies = connection.scalars(select(batches.c.body).filter_by(model=model, version=version))
     return sorted(map(Arrival.model_validate_json, bodies), key=lambda arrival: arrival.number)
+
+
+def with_another_label(history: History, earlier: Iterable[Arrival]) -> set[int]:
+    """The batches whose outcomes meant something else than they do in the plan in force."""
+    plans = {each.number: monitoring_of(each.plan) for each in history.approvals}
+    meanings = {number: (fold(each.label or ""), label_key(each.positive)) for number, each in plans.items()}
+    return {each.number for each in earlier if meanings[each.plan] != meanings[history.approvals[-1].number]}
 
 
 def columns_of(every: Iterable[Part]) -> dict[str, Kind]:

@@ -11,7 +11,6 @@ from evidence.column_names import fold
 from evidence.errors import InputError, NotFound, ServiceError, suggest
 from evidence.field_rows import ID
 from evidence.files import MEGABYTE
-from evidence.labels import label_key
 from evidence.schema.field import batches
 from evidence.stores.database import now
 from evidence.tables import Table
@@ -20,7 +19,7 @@ from evidence.tables.query import read_query
 from evidence.versions import clean_name
 from flows.steps.field_data import open_rows
 from flows.steps.field_data.batch import Spool
-from flows.steps.field_data.catalogue import Arrival, Channel, Counts, Receipt, arrivals, columns_of, monitoring_of
+from flows.steps.field_data.catalogue import Arrival, Channel, Counts, Receipt, arrivals, columns_of, with_another_label
 from flows.steps.field_data.layout import Layout
 from flows.steps.field_data.merge import Merge
 from flows.steps.field_data.options import Options
@@ -79,7 +78,7 @@ def ingest(
         with site.database.reading() as connection:
             earlier = arrivals(connection, model, version)
         reader, number = Reader(model, layout, options, site.pseudonyms, columns_of(change.before)), len(earlier) + 1
-        counts, other_label = Counts(), _with_another_label(history, earlier)
+        counts, other_label = Counts(), with_another_label(history, earlier)
         if batch := reader.read(pieces(layout), Spool(scratch)):
             counts = Merge(batch, change, number, retention, revert=options.revert, other_label=other_label).run()
         if batch and change.added:
@@ -119,13 +118,6 @@ def scratch_file(site: Site) -> Iterator[IO[bytes]]:
             yield file
     except OSError as error:
         raise ServiceError(f"Cannot write to {site.settings.home}: {error.strerror}.\nMake room there.") from None
-
-
-def _with_another_label(history: History, earlier: list[Arrival]) -> set[int]:
-    """The batches whose outcomes meant something else than they do in the plan in force."""
-    plans = {each.number: monitoring_of(each.plan) for each in history.approvals}
-    meanings = {number: (fold(each.label or ""), label_key(each.positive)) for number, each in plans.items()}
-    return {each.number for each in earlier if meanings[each.plan] != meanings[history.approvals[-1].number]}
 
 
 def _not_taken(counts: Counts, retention: Retention) -> Iterator[str]:

@@ -76,6 +76,10 @@ class Trail:
     def outcome(self) -> int:
         return self.standing.outcome if self.standing else UNKNOWN
 
+    def unless_from(self, batches: Collection[int]) -> "Trail":
+        """Empty if its outcome came in one of these."""
+        return Trail() if self.entries and self.entries[-1].batch in batches else self
+
     def after(self, batch: int, outcome: int, *, on_purpose: bool, other_label: Collection[int]) -> "Trail":
         """With one more batch's outcome. `other_label` are the batches that were read with another label."""
         if outcome == UNKNOWN:

@@ -2,15 +2,16 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from evidence.column_names import fold
 from evidence.errors import InputError
-from evidence.field_rows import ID, PATIENT, PROMPT, REPLY, SCORE, TIME, VERSION, feature, group
+from evidence.field_rows import ID, PATIENT, PROMPT, REPLY, SCORE, TIME, VERSION, feature, group, identifier
 from evidence.labels import label_key
 from evidence.stores.database import now
 from evidence.stores.pseudonyms import Pseudonyms
@@ -20,6 +21,7 @@ from flows.steps.field_data import cells
 from flows.steps.field_data.batch import Batch, Spool
 from flows.steps.field_data.catalogue import Kind
 from flows.steps.field_data.clock import Clock
+from flows.steps.field_data.identifiers import likely_ids
 from flows.steps.field_data.layout import EXCHANGE, FLAG, Layout
 from flows.steps.field_data.options import Options
 from flows.steps.field_data.outcomes import UNKNOWN
@@ -69,7 +71,7 @@ class Reader:
             lines.append(ids.origin.lines.astype(np.uint32))
             if self._holds_predictions(table):
                 self._clock.add(self._require(table, TIME))
-                spool.add(pa.record_batch(self._predictions(table)))
+                spool.add(pa.record_batch(self._predictions(table) | self._identifiers(table)))
             outcomes.append(self._outcomes(table, len(ids.codes)))
             self.notes |= dict.fromkeys(table.warnings)
         if not keys:
@@ -128,13 +130,28 @@ class Reader:
             read[SCORE] = _flags(self._require(table, self._answer(table)))
         read |= self._measurements(table)
         if patients := self._expect(table, plan.patient):
-            read[PATIENT] = cells.hashed_ids(patients, self.pseudonyms, f"patients of {self.model}", optional=True)
+            read[PATIENT] = self._patients(patients)
         if plan.version_column:
             read[VERSION] = cells.texts(self._require(table, plan.version_column), None, codes=True)
         for name in plan.subgroups or ():
             known = set(layout.test.subgroups.get(name, ())) if layout.test else set()
             read[group(name)] = cells.groups(self._require(table, name), layout.missing_values, known)
         return read
+
+    def _identifiers(self, table: Table) -> dict[str, pa.Array]:
+        plan, read = self._plan, {}
+        if plan.one_row_per_patient or plan.scores == "text" or self._find(table, plan.patient):
+            return {}
+        for column in likely_ids(each for each in table.columns.values() if fold(each.name) not in self.layout.known):
+            with suppress(InputError):  # no batch is refused for a column that the plan does not name
+                read[identifier(column.name)] = self._patients(column)
+                self._used.add(column.name)
+                note = f"`{column.name}` may be the patient's id, so its keyed hashes were stored. If it is, name it"
+                self.notes[f"{note} as `patient` in the plan."] = None
+        return read
+
+    def _patients(self, column: Column) -> pa.Array:
+        return cells.hashed_ids(column, self.pseudonyms, f"patients of {self.model}", optional=True)
 
     def _exchange(self, table: Table) -> dict[str, pa.Array]:
         if (blank := (prompts := self._require(table, PROMPT)).matches("")).any():

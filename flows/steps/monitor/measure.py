@@ -36,6 +36,7 @@ from flows.steps.field_data.layout import Layout
 from flows.steps.monitor.basis import Basis
 from flows.steps.monitor.plan import field_metrics, policy_of
 from flows.steps.monitor.schedule import JOURNAL_PART
+from flows.steps.repeats import check_feed, check_reference
 from flows.steps.site import Site
 
 USUAL_DELAY = 30
@@ -72,6 +73,10 @@ def scope_of(monitoring: Monitoring, threshold: float | None, until: date, began
 def observe_predictions(site: Site, history: History, basis: Basis, rows: FieldRows, scope: Scope) -> Observed:
     plan = history.approvals[-1].plan
     monitoring = plan.monitoring or Monitoring()
+    if not monitoring.one_row_per_patient:
+        declared = scope.categorical.union(plan.data.categorical if plan.data else ())
+        place = f"The rows of {history.model} version {basis.version.version}"
+        check_feed(place, rows, replace(scope, categorical=declared))
     reference: Any = None
     words = "Nothing: the plan has neither test data nor a reference period"
     if period := monitoring.reference:
@@ -80,6 +85,7 @@ def observe_predictions(site: Site, history: History, basis: Basis, rows: FieldR
         layout, risks = Layout.of(site, history.approvals[-1], approval), None
         test = layout.test
         assert test, "that plan has data"
+        check_reference(approval.plan, test)
         if basis.scored:
             measured = unpack(read_bundle(site, history, basis.scored)).measurements["performance"]
             risks = [row.value for row in measured.rows if row.condition == TEST]
@@ -161,7 +167,8 @@ def _of_earlier_plans(site: Site, history: History, version: Version, scope: Sco
     if changed:
         yield (
             f"Some batches came under an earlier plan, with other settings for {wording.listing(sorted(changed))}. "
-            "Their rows keep the meaning that they had then, and count as blank in any column added since."
+            "Outcomes of another label are missing until they are sent again, scores keep the meaning that they had, "
+            "and any column added since is blank."
         )
 
 
@@ -205,7 +212,8 @@ def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monit
             "A criterion passes only if those that are lacking could all go against the model."
         )
     if field_rows.PATIENT not in rows.columns:
-        yield "The feed names no patient. If one patient has several rows, the intervals are too narrow."
+        grounds = "as the plan states" if monitoring.one_row_per_patient else "as nothing in the rows shows otherwise"
+        yield f"The feed names no patient. Each row counts as another patient's, {grounds}."
     if absent := [name for name in scope.features if field_rows.feature(name) not in rows.columns]:
         yield f"The feed has never brought these inputs, which count as blank: {wording.listing(absent, most=6)}."
     if scope.reference and scope.reference[1] >= scope.recent[0]:

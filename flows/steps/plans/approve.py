@@ -11,7 +11,6 @@ from compliance import feasibility
 from compliance.events import Approval
 from compliance.history import History
 from compliance.plan import Plan
-from evidence.column_names import named_like_ids
 from evidence.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.endpoints import DEFAULT_QUERIES
 from evidence.errors import InputError, suggest
@@ -29,6 +28,7 @@ from flows.steps.audit.inputs import DraftInputs
 from flows.steps.monitor.plan import check_monitoring
 from flows.steps.people import person, stated_reason
 from flows.steps.plans.plugins import blaming, load_plugins
+from flows.steps.repeats import check_test_data
 from flows.steps.site import Site
 
 if TYPE_CHECKING:
@@ -36,8 +36,6 @@ if TYPE_CHECKING:
 
 _NEEDED_KEY = {"train": "data.train", "judge": "agents.judge"}
 _STARTER_USE = ("Say what the model does,", "Say what the assistant does,")
-_MANY_IDS = 20
-"""Fewer distinct values than this are more likely the codes of sites or wards than of patients."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,7 @@ def check_plan(path: Path) -> CheckedPlan:
     plugins, of_plugins = load_plugins(plan, document)
     of_wording = _check_wording(plan)
     if plan.monitors_only:
+        check_test_data(inputs)
         test = inputs.test if plan.data else None
         return CheckedPlan(plan, {}, inputs.read, (*of_monitoring, *of_wording), {}, test)
     audits = _audits(plan, document, with_plugins(plugins))
@@ -80,6 +79,7 @@ def check_plan(path: Path) -> CheckedPlan:
     for name, audit in audits.items():
         with blaming(name, plugins, document):
             exams[name] = audit.prepare(settings[name], inputs)
+    check_test_data(inputs)
     criteria = tuple(
         feasibility.resolve_group(each, exams[metrics[each.metric].audit].groups, document.place("criteria", index))
         for index, each in enumerate(plan.criteria)
@@ -93,7 +93,7 @@ def check_plan(path: Path) -> CheckedPlan:
     warnings += feasibility.idle_warnings(plan, metrics, [exam.idle for exam in exams.values()])
     warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring, *of_plugins, *of_wording]
     if plan.data:
-        warnings += [*_check_data(inputs, document), *_check_patient(plan, inputs.test)]
+        warnings += _check_data(inputs, document)
     test = inputs.test if plan.data else None
     return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed, test)
 
@@ -157,17 +157,6 @@ def _check_wording(plan: Plan) -> list[str]:
     if not plan.intended_use.startswith(_STARTER_USE):
         return []
     return ["`intended_use` is still the text that `vigil init` wrote, and would head every dossier. Write your own."]
-
-
-def _check_patient(plan: Plan, test: "Cohort") -> list[str]:
-    if test.patients or ((plan.audits or {}).get("performance") or {}).get("repeated"):
-        return []
-    return [
-        f"`{name}` looks like an id, and its values repeat. If it is the patient's, name it as `data.patient`: "
-        "otherwise each row counts as another patient, and intervals may be too narrow."
-        for name in named_like_ids(test.columns)
-        if _MANY_IDS <= test.columns[name].nunique() < test.columns[name].count()
-    ]
 
 
 def _check_agents(plan: Plan, exams: Mapping[str, Exam]) -> list[str]:
