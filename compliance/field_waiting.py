@@ -10,10 +10,10 @@ from compliance import wording
 from compliance.criterion import Criterion
 from compliance.estimators import Estimators
 from compliance.events import Decision
-from compliance.gate import outcome_of, split
+from compliance.gate import judge, outcome_of, split
 from compliance.methods.field import NO_DOUBT, as_known
 from compliance.methods.samples import Rows, select
-from compliance.monitoring import COMPARED, FEW, LACKING, NOT_DUE, Monitoring, Period, Signal, Waiting
+from compliance.monitoring import COMPARED, FEW, LACKING, NOT_DUE, OF_OUTCOMES, Monitoring, Period, Signal, Waiting
 from compliance.plan import Plan
 from compliance.results import Assessment, Comparison, Ruling
 from compliance.statistics import wilson
@@ -116,6 +116,10 @@ def _causes(plan: Plan, ruling: Ruling, metric: Metric, rows: Rows, window: Peri
         whole = Comparison(outcome="inconclusive", estimate=Estimators().estimate(metric, rows))
         cause = _cause(plan, criterion, metric, whole, [row for row in rows if not row.tags] or rows, window)
         yield None, FEW if cause == LACKING else cause
+    elif ruling.reason and metric.name in OF_OUTCOMES and judge(plan, criterion, metric, as_known(rows)).reason is None:
+        # Only what is lacking from a small group stands in the way.
+        late = [label for label in ruling.not_assessed if _is_broken(metric, groups[label], "late")]
+        yield None, "overdue" if late else LACKING
     elif ruling.reason:
         yield None, DOUBTFUL
     for each in ruling.comparisons:

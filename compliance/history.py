@@ -36,6 +36,8 @@ from evidence.stores.objects import Stored
 class History:
     model: str
     approvals: list[Approval] = field(default_factory=list)
+    approval_positions: list[int] = field(default_factory=list)
+    """Where each stands in the ledger."""
     decisions: list[Decision] = field(default_factory=list)
     field_decisions: list[Decision] = field(default_factory=list)
     """Kept apart, so that none is ever a baseline or a version's verdict."""
@@ -79,6 +81,7 @@ class History:
         match entry.kind:
             case Approval.KIND:
                 self.approvals.append(Approval.model_validate_json(entry.body))
+                self.approval_positions.append(entry.position)
             case Decision.KIND:
                 decision = Decision.model_validate_json(entry.body)
                 if decision.look:

@@ -20,6 +20,7 @@ from compliance.results import Check
 from evidence.advisory import ADVISORY
 from evidence.calls import BUDGET_SPENT
 from evidence.cohorts import Cohort
+from evidence.field_reasons import UNSEEN_GROUP
 from evidence.measurements import Measurement
 from evidence.observations import Observation
 from evidence.tables.roles import comparable
@@ -129,6 +130,10 @@ def _check_feed(measurement: Measurement) -> list[Check]:
             completeness=True,
         ),
     ]
+    if unseen := [str(row.outcome) for row in measurement.rows if row.condition == UNSEEN_GROUP]:
+        frame["unseen"] = len(unseen)
+        rule = expect.ExpectColumnMinToBeBetween(column="unseen", max_value=0)
+        suite.append(_Expectation("Every subgroup can be seen", rule, "; ".join(unseen), completeness=True))
     return _validate(measurement.audit, frame, suite)
 
 

@@ -15,3 +15,6 @@ NO_FEATURE = "the plan names no feature"
 NO_CATEGORIES = "no feature has categories"
 LOPSIDED = "whether an outcome is known depends on the model's answer"
 VANISHED = "the group has vanished from the feed"
+
+UNSEEN_GROUP = "unseen group"
+"""The condition of a cell that says why a chat feed's sample cannot show every group of a column."""

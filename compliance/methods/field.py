@@ -15,6 +15,7 @@ import numpy as np
 
 from compliance.methods.base import NOTHING, Method, Sampling, absent_class, found
 from compliance.methods.samples import Assumption, Rows, select
+from compliance.methods.score import reach
 from compliance.statistics import Floats, Interval, wilson, z_score
 from evidence.field_reasons import COUNTED, NO_OUTCOME, YOUNG_FEED
 from evidence.metrics import Estimate, Estimator, Metric
@@ -79,6 +80,17 @@ class Counted(Method):
 class Share(Counted):
     """`overdue` holds the rows that could yet prove not to be events, and those that could prove to be."""
 
+    def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
+        """The worst and the best case are shares like any other, so that either can be held against a limit."""
+        cell = next((row for row in rows if not row.tags), rows[0])
+        if missing == "ignored" or "overdue" not in cell.sums or "unplaced" in cell.sums:
+            return super().estimate(metric, rows, missing, sampling)
+        unlabelled = cell.sums.get("unlabelled", 0) if missing == "bad" else 0
+        against, toward = np.add(cell.sums["overdue"], unlabelled)
+        more = (0, against) if (missing == "bad") == (metric.better == "higher") else (toward, toward)
+        settled = _with(cell, share=np.add(cell.sums["share"], more), overdue=np.zeros(2))
+        return self.of(metric, [settled], sampling.confidence)
+
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         sums = cells[0].sums
         (events, trials), (repeats,), (against, toward) = sums["share"], sums["repeats"], sums["overdue"]
@@ -102,21 +114,30 @@ class Auroc(Counted):
         below = (negative.cumsum() - negative / 2) / controls
         above = 1 - (positive.cumsum() - positive / 2) / cases
         area, repeats = min(1.0, float(positive @ below) / cases), sums["repeats"]
-        if min(area, 1 - area) < 1e-12:
-            smaller = min(cases / repeats[0], controls / repeats[1])
-            span = wilson(round(area) * smaller, smaller, confidence)
-            low, high = span.low, span.high
-        else:
-            variance = repeats[0] * (positive @ (below - area) ** 2) / (cases * (cases - 1))
-            variance += repeats[1] * (negative @ (above - area) ** 2) / (controls * (controls - 1))
-            logit, half = math.log(area / (1 - area)), z_score(confidence) * math.sqrt(variance) / (area * (1 - area))
-            low, high = (0.5 + math.tanh((logit + side * half) / 2) / 2 for side in (-1, 1))
+        variance = repeats[0] * (positive @ (below - area) ** 2) / (cases * (cases - 1))
+        variance += repeats[1] * (negative @ (above - area) ** 2) / (controls * (controls - 1))
+        low, high = self.ends(area, variance, min(cases / repeats[0], controls / repeats[1]), confidence)
         tied = sums["merged"][0] * float(positive @ negative) / (2 * cases * controls)
         # The overdue could fall to the classes so as to make the most pairs, and lose or win all of those.
         more = min(max((controls + overdue - cases) / 2, 0), overdue)
         settled = cases * controls / ((cases + more) * (controls + overdue - more))
         interval = Interval(area, max(0, low - tied) * settled, 1 - max(0, 1 - high - tied) * settled)
         return found(interval, int(cases + controls), _named("DeLong", max(repeats), overdue))
+
+    def ends(self, area: float, variance: float, smaller: float, confidence: float) -> tuple[float, float]:
+        if min(area, 1 - area) < 1e-12:
+            span = wilson(round(area) * smaller, smaller, confidence)
+            return span.low, span.high
+        logit, half = math.log(area / (1 - area)), z_score(confidence) * math.sqrt(variance) / (area * (1 - area))
+        return 0.5 + math.tanh((logit - half) / 2) / 2, 0.5 + math.tanh((logit + half) / 2) / 2
+
+
+class ScoreAuroc(Auroc):
+    """With a score interval, which holds when the loss lies in a few outright misses."""
+
+    def ends(self, area: float, variance: float, smaller: float, confidence: float) -> tuple[float, float]:
+        down, up = _reaches(area, variance, smaller, confidence)
+        return area - down, area + up
 
 
 class Brier(Counted):
@@ -129,8 +150,19 @@ class Brier(Counted):
         return found(_opened(mean, half, half, n, overdue), int(n), _named("normal", repeats, overdue))
 
 
+class ScoreBrier(Counted):
+    def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
+        sums = cells[0].sums
+        (n, errors, squares), (repeats,), (overdue,) = sums["errors"], sums["repeats"], sums["overdue"]
+        variance = max(0, squares / n - (errors / n) ** 2) * repeats / max(1, n - 1)
+        down, up = _reaches(errors / n, variance, n / repeats, confidence)
+        return found(_opened(errors / n, down, up, n, overdue), int(n), _named("score", repeats, overdue))
+
+
 class Ece(Counted):
     """Chance alone opens a gap in every bin, so the interval reaches further down than up."""
+
+    name = "normal"
 
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         sums = cells[0].sums
@@ -138,9 +170,19 @@ class Ece(Counted):
         n, (repeats,), (overdue,) = float(rows.sum()), sums["repeats"], sums["overdue"]
         share = (events + 1) / (rows + 2)
         noise = np.sqrt(rows * share * (1 - share) * repeats) / n
-        half, bias = z_score(confidence) * math.hypot(*noise), math.sqrt(2 / math.pi) * float(noise.sum())
-        interval = _opened(float(np.abs(events - risks).sum()) / n, half + bias, half, n, overdue)
-        return found(interval, int(n), _named("normal", repeats, overdue))
+        value, bias = float(np.abs(events - risks).sum()) / n, math.sqrt(2 / math.pi) * float(noise.sum())
+        down, up = self.reaches(value, math.hypot(*noise), n / repeats, confidence)
+        return found(_opened(value, down + bias, up, n, overdue), int(n), _named(self.name, repeats, overdue))
+
+    def reaches(self, value: float, error: float, trials: float, confidence: float) -> tuple[float, float]:
+        return z_score(confidence) * error, z_score(confidence) * error
+
+
+class ScoreEce(Ece):
+    name = "score"
+
+    def reaches(self, value: float, error: float, trials: float, confidence: float) -> tuple[float, float]:
+        return z_score(confidence) * error, _reaches(value, error**2, trials, confidence)[1]
 
 
 class Largest(Counted):
@@ -277,6 +319,12 @@ def _with(cell: Observation, **sums: Floats) -> Observation:
     return cell.model_copy(update={"sums": cell.sums | {name: tuple(each.tolist()) for name, each in sums.items()}})
 
 
+def _reaches(value: float, variance: float, trials: float, confidence: float) -> tuple[float, float]:
+    """How far the score interval of a figure from 0 to 1 extends, down and up."""
+    down, up = reach(variance, np.array([value, 1 - value]), trials, z_score(confidence)).tolist()
+    return down, up
+
+
 def _opened(value: float, down: float, up: float, n: float, overdue: float) -> Interval:
     """Each overdue row could move a mean of figures from 0 to 1 by its whole weight."""
     share = overdue / (n + overdue)
@@ -293,6 +341,9 @@ METHODS: dict[Estimator, Method] = {
     "field.auroc": Auroc(),
     "field.brier": Brier(),
     "field.ece": Ece(),
+    "field.auroc.v2": ScoreAuroc(),
+    "field.brier.v2": ScoreBrier(),
+    "field.ece.v2": ScoreEce(),
     "field.psi": Largest(stability, "chi-square"),
     "field.rise": Largest(rise, "Newcombe"),
     "field.volume": Volume(),

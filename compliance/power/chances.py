@@ -51,7 +51,7 @@ def _chance(criterion: Criterion, metric: Metric, beliefs: Beliefs, source: Exam
     if criterion.each and assessed:
         assuming.append(f"{len(samples)} independent groups; counts are for one, the smallest")
     elif criterion.each:
-        assuming.append(f"no group has the {fewest} rows to be assessed; counts are for the largest")
+        assuming.append(f"no group has the {fewest} {metric.unit} to be assessed; counts are for the largest")
     if needed is None and forecast.remedy:
         assuming.append(forecast.remedy)
     found = {
@@ -59,7 +59,7 @@ def _chance(criterion: Criterion, metric: Metric, beliefs: Beliefs, source: Exam
         "unit": forecast.unit,
         "unchanged": unchanged,
         "worse": worse,
-        "needed": needed and max(needed, fewest if isinstance(source, Window) else 0),
+        "needed": needed and max(needed, math.ceil(fewest / _counted(forecast)) if isinstance(source, Window) else 0),
         "exact": all(map(forecast.is_exact, samples)),
         "assuming": "; ".join(assuming),
     }
@@ -81,7 +81,7 @@ def _groups(forecast: Forecast) -> list[tuple[int, Sample]]:
     if isinstance(source, Window):
         shares = source.groups[column] if column else [1]
         samples = [forecast.in_window(max(1, round(share * source.rows))) for share in shares]
-        return [(forecast.size(sample), sample) for sample in samples]
+        return [(round(forecast.size(sample) * _counted(forecast)), sample) for sample in samples]
     groups: dict[str, list[Slot]] = {}
     for slot in source.slots:
         if column is None or column in slot.tags:
@@ -89,3 +89,13 @@ def _groups(forecast: Forecast) -> list[tuple[int, Sample]]:
     metric, method = forecast.metric, METHODS[forecast.metric.estimator]
     sizes = (method.size(metric, method.flawless_rows(metric, group)) if column else 1 for group in groups.values())
     return list(zip(sizes, map(forecast.sample, groups.values()), strict=True))
+
+
+def _counted(forecast: Forecast) -> float:
+    """The share of a window's rows that are in the metric's denominator."""
+    sick = forecast.window.prevalence
+    shares = {"sensitivity": sick, "specificity": 1 - sick} | dict.fromkeys(("auroc", "ece"), min(sick, 1 - sick))
+    if forecast.metric.conditions == ("ppv",):
+        caught = forecast.beliefs.like(forecast.metric, lambda other: other.conditions == ("sensitivity",))
+        shares["ppv"] = min(1.0, sick * caught / max(forecast.usual, 1e-9))
+    return max(shares.get(forecast.metric.conditions[0], 1.0), 1e-9)

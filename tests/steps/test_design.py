@@ -113,10 +113,12 @@ def test_a_constant_input_is_not_the_one_taken_to_drift(tmp_path):
     assert chance.worse < 0.05 < 0.95 < chance.unchanged
 
 
-def test_groups_too_small_to_be_assessed_in_a_window_have_no_chance(tmp_path):
-    plan = checked(tmp_path, field.plan({"metric": "field.specificity", "at_least": 0.3, "each": "site"}))
-    (chance,) = review(plan, History("m"), assume([], rows=100)).chances
-    assert (chance.items, chance.unchanged, chance.needed) == (25, 0, 30)
+@pytest.mark.parametrize(("figure", "rows", "needed"), [("specificity", 100, 34), ("sensitivity", 1000, 300)])
+def test_groups_too_small_to_be_assessed_in_a_window_have_no_chance(tmp_path, figure, rows, needed):
+    """One row in ten has the outcome, and a group needs 30 in the denominator."""
+    plan = checked(tmp_path, field.plan({"metric": f"field.{figure}", "at_least": 0.3, "each": "site"}))
+    (chance,) = review(plan, History("m"), assume([], rows=rows)).chances
+    assert (chance.items, chance.unchanged, chance.needed) == (rows / 4, 0, needed)
 
 
 @pytest.mark.parametrize("given", ["field.ppv=92", "field.drift=inf", "field.drift=-1", "field.ppv=nan"])

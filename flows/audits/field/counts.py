@@ -106,6 +106,8 @@ class Counts:
             if expected:
                 lacking = {"size": (expected,), "unplaced": (1,)}
             why = VANISHED if expected and isinstance(sums, str) else sums
+            if why == NO_OUTCOME:  # there is no figure, and yet a worst case
+                lacking = {**_shares(judged, missing).get(name, {}), **lacking}
             yield cell(name, why, subgroup=subgroup, people=people, also={**also, **lacking})
         arrived = {"due": judged.table, "late": late.table}
         counts = {days: (*table.sum(axis=0), *table[UNKNOWN]) for days, table in arrived.items()}
@@ -138,14 +140,13 @@ class Counts:
     def _of_blanks(self, name: str, subgroup: Subgroup, size: int) -> Sums:
         """What the rows that have lost their label could do to one group's figure."""
         column, label = subgroup
-        windows = (self.recent, self._judged)
-        lacking = [each for each in windows if subgroups.lacks_labels(column, each, self._reference.tallies)]
+        windows, usual = (self.recent, self._judged), self._reference.tallies
         if label == NOT_RECORDED:
-            mostly = any(subgroups.blank_share(column, each) > 0.5 for each in lacking)
+            mostly = any(subgroups.is_mostly_blank(column, each, usual) for each in windows)
             people = max(each[subgroup].people for each in windows)
             return {"size": (people,), "unplaced": (1,)} if mostly else {}
         window = self.recent if name == "alert_rate" else self._judged
-        if not any(each is window for each in lacking):
+        if not subgroups.lacks_labels(column, window, usual):
             return {}
         blank = window[column, NOT_RECORDED]
         (cleared, false_alerts), (missed, caught), unknown = blank.table
@@ -181,29 +182,32 @@ class Counts:
 
 def _figures(recent: Tally, judged: Tally, scores: Scores, scope: Scope, missing: Floats) -> dict[str, Sums | str]:
     """`missing` are the rows, by flag, whose unknown outcomes could all go either way."""
-
-    def share(events: float, trials: float, repeats: float, against: float = 0, toward: float = 0) -> Sums:
-        return {"share": (events, trials), "repeats": (repeats,), "overdue": (against, toward)}
-
-    (cleared, false_alerts), (missed, caught), unknown = judged.table
-    quiet, loud = missing
-    alerts = share(recent.table[:, 1].sum(), recent.table.sum(), recent.repeats())
+    alerts = _share(recent.table[:, 1].sum(), recent.table.sum(), recent.repeats())
     figures: dict[str, Sums | str] = {
         "alert_rate": alerts if recent.table.any() else NO_ROWS,
-        "unknown_outcomes": share(unknown.sum(), judged.table.sum(), judged.repeats()),
+        "unknown_outcomes": _share(judged.table[UNKNOWN].sum(), judged.table.sum(), judged.repeats()),
     }
     if not judged.table.any():
         return figures | dict.fromkeys(("unknown_outcomes", *_DENOMINATORS), NOT_DUE)
     if not (known := judged.table[:UNKNOWN].sum()):
         return figures | dict.fromkeys(_DENOMINATORS, NO_OUTCOME)
-    figures |= {
-        "sensitivity": share(caught, caught + missed, judged.repeats(POSITIVE), quiet, loud),
-        "specificity": share(cleared, cleared + false_alerts, judged.repeats(NEGATIVE), loud, quiet),
-        "ppv": share(caught, caught + false_alerts, judged.repeats(NEGATIVE, POSITIVE, flagged=True), loud, loud),
-        "auroc": scores.ranks(judged, quiet + loud),
-    }
+    figures |= {**_shares(judged, missing), "auroc": scores.ranks(judged, missing.sum())}
     if scope.scores == "probability":
-        doubts = {"repeats": (judged.repeats(NEGATIVE, POSITIVE),), "overdue": (quiet + loud,)}
+        doubts = {"repeats": (judged.repeats(NEGATIVE, POSITIVE),), "overdue": (missing.sum(),)}
         figures["brier"] = {"errors": (known, *scores.errors), **doubts}
         figures["ece"] = {**dict(zip(("rows", "risks", "events"), scores.bins, strict=True)), **doubts}
     return figures
+
+
+def _shares(judged: Tally, missing: Floats) -> dict[str, Sums]:
+    (cleared, false_alerts), (missed, caught), _ = judged.table
+    quiet, loud = missing
+    return {
+        "sensitivity": _share(caught, caught + missed, judged.repeats(POSITIVE), quiet, loud),
+        "specificity": _share(cleared, cleared + false_alerts, judged.repeats(NEGATIVE), loud, quiet),
+        "ppv": _share(caught, caught + false_alerts, judged.repeats(NEGATIVE, POSITIVE, flagged=True), loud, loud),
+    }
+
+
+def _share(events: float, trials: float, repeats: float, against: float = 0, toward: float = 0) -> Sums:
+    return {"share": (events, trials), "repeats": (repeats,), "overdue": (against, toward)}

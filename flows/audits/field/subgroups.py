@@ -1,10 +1,18 @@
 """Which subgroups cannot be seen whole: those that have left the feed, and those whose labels have gone blank."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import timedelta
 
+from evidence import field_rows
+from evidence.field_reasons import UNSEEN_GROUP
+from evidence.field_rows import FieldRows
 from evidence.intervals import Interval, wilson
+from evidence.observations import Observation
 from evidence.tables.roles import NOT_RECORDED
-from flows.audits.field.scope import Subgroup
+from flows.audits.field.labels import Labels
+from flows.audits.field.reference import Reference
+from flows.audits.field.scope import Days, Scope, Subgroup, cell
 from flows.audits.field.tallies import Tally
 
 EXPECTED = 30
@@ -37,6 +45,28 @@ def lacks_labels(column: str, tallies: Tallies, reference: Tallies) -> bool:
 
 def blank_share(column: str, tallies: Tallies) -> float:
     return found.value if (found := _blanks(column, tallies)) else 0.0
+
+
+def is_mostly_blank(column: str, tallies: Tallies, reference: Tallies) -> bool:
+    return lacks_labels(column, tallies, reference) and blank_share(column, tallies) > 0.5
+
+
+def unseen(rows: FieldRows, scope: Scope, columns: tuple[str, ...]) -> Iterator[Observation]:
+    """For a chat feed, whose sample cannot show them: a cell for each of these columns that hides a group."""
+
+    def tallies(days: Days) -> Tallies:
+        read = [field_rows.TIME, field_rows.OUTCOME, field_rows.PATIENT, *map(field_rows.group, columns)]
+        return Reference(rows.read(read, *days), scope, {}).tallies
+
+    if columns:
+        scope = replace(scope, subgroups=columns, names=Labels(rows, scope, None).names)
+        recent, earlier = tallies(scope.recent), tallies((scope.followed[0], scope.recent[0] - timedelta(1)))
+        gone = {column for column, _ in vanished(recent, [people(earlier)])}
+        for column in columns:
+            if is_mostly_blank(column, recent, {}):
+                yield cell(UNSEEN_GROUP, f"`{column}` is blank in most rows", item=column)
+            elif column in gone:
+                yield cell(UNSEEN_GROUP, f"a group of `{column}` has vanished from the feed", item=column)
 
 
 def _blanks(column: str, tallies: Tallies) -> Interval | None:

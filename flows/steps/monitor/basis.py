@@ -1,13 +1,15 @@
 """The threshold and the test data that a version went into use with. Later plans are for later versions."""
 
+import sys
+from bisect import bisect
 from dataclasses import dataclass
-from datetime import datetime
 
+from compliance import deployments
 from compliance.events import Approval, Decision
 from compliance.history import History
-from evidence.stores.database import now
+from evidence.stores import ledger
 from evidence.versions import Version
-from flows.steps.field_data.catalogue import arrivals, monitoring_of
+from flows.steps.field_data.catalogue import Arrival, monitoring_of
 from flows.steps.site import Site
 
 
@@ -24,13 +26,10 @@ class Basis:
 def basis_of(site: Site, history: History, number: str) -> Basis:
     version = _version(history, number)
     since, attempts = _first_use(site, history, version), history.attempts.get(number, [])
-    ours = [each for each in attempts if each.fingerprint == version.fingerprint]
+    earlier = [each for each in attempts if history.entries[each.audit].position < since]
     # The audit that its use rested on comes first.
-    ours = [each for each in reversed(ours) if each.at <= since] + [each for each in ours if each.at > since]
-    if ours and attempts[0].at <= since:
-        released = history.approval(ours[0].plan)
-    else:
-        released = next((each for each in reversed(history.approvals) if each.at <= since), history.approvals[0])
+    ours = [each for each in (*reversed(earlier), *attempts[len(earlier) :]) if each.fingerprint == version.fingerprint]
+    released = history.approval(ours[0].plan if earlier else max(1, bisect(history.approval_positions, since)))
 
     files = {each.number: _test_file(each) for each in history.approvals}
     file = next(filter(None, list(files.values())[released.number - 1 :]), None)
@@ -41,21 +40,24 @@ def basis_of(site: Site, history: History, number: str) -> Basis:
 
 
 def _version(history: History, number: str) -> Version:
-    """What was released under this number, else what was last audited. Of a vendor's model there is only the name."""
-    released = next((use.fingerprint for use in history.in_use() if use.version == number), None)
+    """What is in use under this number, else what was last audited. Of a vendor's model there is only the name."""
+    in_use = deployments.current([each for each in history.deployments if each.version == number])
     if attempts := history.attempts.get(number):
-        return next((each for each in reversed(attempts) if each.fingerprint == released), attempts[-1]).version
+        used = (each for each in reversed(attempts) if in_use and each.fingerprint == in_use.fingerprint)
+        return next(used, attempts[-1]).version
     return Version(model=history.model, version=number)
 
 
-def _first_use(site: Site, history: History, version: Version) -> datetime:
-    """The first time counts, so that neither a rollback nor a second release moves what it is judged by."""
-    uses = (each for each in history.uses if each.version == version.version and each.action == "release")
-    times = [each.at for each in uses if each.fingerprint in {None, version.fingerprint}]
-    if not times:  # an alias may be noticed late, or use not be recorded at all
+def _first_use(site: Site, history: History, version: Version) -> int:
+    """As a position in the ledger. The first counts, so that neither a rollback nor a second release moves it."""
+    uses = [each for each in history.deployments if each.version == version.version]
+    uses = [each for each in uses if each.fingerprint in {None, version.fingerprint}]
+    starts = [each.start for each in uses]
+    if all(each.by_alias for each in uses):  # an alias may be noticed late, or use not be recorded at all
         with site.database.reading() as connection:
-            times = [each.at for each in arrivals(connection, version.model, version.version)]
-    return min([*times, *(each.at for each in history.aliased if each.version == version.version)], default=now())
+            batches = list(ledger.entries(connection, model=version.model, kind=Arrival.KIND))
+        starts += [e.position for e in batches if Arrival.model_validate_json(e.body).version == version.version]
+    return min(starts, default=sys.maxsize)
 
 
 def _threshold(version: Version, released: Approval, current: Approval) -> float | None:

@@ -148,7 +148,7 @@ def _check_measurable(plan: Plan, monitoring: Monitoring, criterion: Criterion, 
         raise InputError(
             place, "no model could pass this: no sample rules out every error", "Leave some room in the limit."
         )
-    sampled = metric.estimator == "proportion" and criterion.judge_on == "interval"
+    sampled = metric.kind == "proportion" and criterion.judge_on == "interval"
     if sampled and (needed := trials_needed(limit, plan.confidence)) > monitoring.sample:
         cause = f"even a perfect model could not pass this: it takes {needed:,} exchanges"
         raise InputError(place, cause, "Raise `monitoring.sample`, or loosen the limit.")
