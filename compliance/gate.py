@@ -147,7 +147,8 @@ def judge(
                 comparisons.append(found)
             else:
                 not_assessed.append(label)
-                doubtful |= bool(found and found.outcome == "fail")
+                worst = found and (found.worst or found.estimate)
+                doubtful |= bool(worst and outcome_of(criterion, metric, worst, worst) == "fail")
     comparisons.sort(key=lambda each: (_WORST_FIRST.index(each.outcome), _standing(each.estimate, metric)))
     outcome, reason = comparisons[0].outcome if comparisons else "inconclusive", None
     if not comparisons:
@@ -155,7 +156,7 @@ def judge(
     elif rules > 2 and outcome == "pass" and [each.group for each in comparisons] == [NOT_RECORDED]:
         outcome, reason = "inconclusive", f"no named group of `{criterion.each}` is large enough to assess"
     elif doubtful and outcome == "pass":
-        outcome, reason = "inconclusive", "a group that is too small to assess appears to be far beyond the limit"
+        outcome, reason = "inconclusive", "a group that is too small to assess may be far beyond the limit"
     return Ruling(
         criterion=criterion,
         outcome=outcome,

@@ -198,6 +198,16 @@ def test_a_group_is_as_large_as_the_metrics_denominator(name, named):
     assert (ruling.outcome, ruling.not_assessed) == ("pass", named)
 
 
+def test_losing_a_small_groups_wrong_answers_does_not_turn_its_failure_into_a_pass():
+    rows = right(100, site="city") + right(6, 3, missing=11, first=100, site="rural")
+    assert judged(rows, FLOOR | {"each": "site"}).verdict == "inconclusive"
+
+
+def test_a_column_that_was_hardly_recorded_does_not_pass_on_its_blanks():
+    rows = right(100, site="not recorded") + right(3, first=100, site="city")
+    assert judged(rows, FLOOR | {"each": "site"}).verdict == "inconclusive"
+
+
 def test_a_few_patients_with_many_rows_are_a_small_group():
     rows = right(100, site="city") + right(60, first=1200, per_cluster=12, site="rural")
     assert judged(rows, FLOOR | {"each": "site"}).rulings[0].not_assessed == ("rural",)
