@@ -1,6 +1,6 @@
-"""Write a home in today's formats, for later releases to open: python -m tests.formats.make NUMBER
+"""Write a home in today's formats, for later releases to open: python -m tests.formats.make NAME
 
-Run it when a format gets a new number. An archive that was released is never made again.
+Run it at a release whose formats or rules have a new number. An archive that was released is never made again.
 """
 
 import shutil
@@ -21,10 +21,21 @@ from flows.steps.plans import proposals
 from flows.steps.plans.approve import check_plan, freeze
 from flows.steps.release import release
 from flows.steps.signing import sign
-from tests.formats.story import LAST_DAY, PORT, field_rows, script
-from tests.support.endpoint import serving
+from tests.formats.story import LAST_DAY, PORT, field_rows, risks_of, script, sites
+from tests.support.endpoint import Raw, serving
 from tests.support.portal import PASSWORD, person
-from tests.support.world import ALL_FRAMEWORKS, BIOPSY_PLAN, Interrupted, StopAfter, World, quiz, quiz_plan
+from tests.support.wdbc import LABEL
+from tests.support.world import (
+    ALL_FRAMEWORKS,
+    BIOPSY_PLAN,
+    TEST,
+    Interrupted,
+    StopAfter,
+    World,
+    patient,
+    quiz,
+    quiz_plan,
+)
 
 MONITORING = {"retention": "10000 days", "criteria": [{"metric": "field.sensitivity", "at_least": 0.8}]}
 PLAN = BIOPSY_PLAN | ALL_FRAMEWORKS | {"audits": None, "monitoring": MONITORING}
@@ -44,20 +55,47 @@ def live_on(world):
     proposals.submit(site, draft, checked.warnings, username="engineer", password=PASSWORD)
 
 
-def main(number):
-    folder = Path(tempfile.gettempdir(), f"vigil-format-{number}")
+def near_the_rules(world):
+    """Verdicts that a change of the rules would alter: small groups, point scores, missing rows and a stale pass."""
+    TEST.assign(site=sites()).to_csv(world.folder / "sites.csv", index=False)
+    data = {"test": "sites.csv", "label": LABEL, "positive": 1, "threshold": 0.5, "subgroups": ["site"]}
+    criteria = [
+        {"metric": "performance.sensitivity", "at_least": 0.3, "each": "site"},
+        {"metric": "performance.sensitivity", "no_worse_than": "previous", "margin": 0.1},
+        {"metric": "performance.auroc", "at_least": 0.7},
+        {"metric": "performance.auroc", "no_worse_than": "previous", "margin": 0.05},
+        {"metric": "performance.ece", "at_most": 0.15},
+    ]
+    watched = [
+        {"metric": "field.sensitivity", "at_least": 0.3, "each": "site"},
+        {"metric": "field.cusum", "at_most": 1},
+    ]
+    monitoring = MONITORING | {"criteria": watched}
+    world.approve(BIOPSY_PLAN | {"model": "triage", "data": data, "criteria": criteria, "monitoring": monitoring})
+    for version, risks in {"1": risks_of(20), "2": risks_of(2), "3": risks_of(19), "4": risks_of(85, blank=9)}.items():
+        world.write(f"home/registry/triage/{version}/risks.csv", risks)
+        world.audit(world.register("triage", version, predictions="risks.csv"))
+        if version in {"1", "3"}:
+            release(world.site, "triage", {"1": "1", "3": "2"}[version], by="the test")
+    ingest(world.site, "triage", "2", from_file(world.write("field.csv", field_rows(site=sites()))), by="the test")
+    monitor(world.site, "triage", "2", LAST_DAY)
+
+
+def main(name):
+    folder = Path(tempfile.gettempdir(), f"vigil-format-{name}")
     load_sealer(folder / "keys")
     world = World(folder, folder / "keys")
     world.approve(PLAN)
     world.audit(world.biopsy("1"))
     world.audit(world.biopsy("2", "regressed", change="New labels."))
     release(world.site, "biopsy", "1", by="the test")
+    near_the_rules(world)
 
     with serving(script, PORT) as endpoint:
         world.write("quiz.jsonl", quiz(range(40)))
         audits = {
             "robustness": {"items": "quiz.jsonl", "rounds": 1, "mutations": ["narrative_distraction"]},
-            **{name: {"limit": 2} for name in ("privacy", "bias", "hallucination", "stress")},
+            **{audit: {"limit": 2} for audit in ("privacy", "bias", "hallucination", "stress")},
         }
         world.approve(quiz_plan(endpoint.url, audits=audits, agents={"judge": {"url": endpoint.url, "name": "judge"}}))
         labels = [
@@ -68,14 +106,17 @@ def main(number):
         world.audit(world.ward("1", endpoint.url))
         with suppress(Interrupted):
             world.audit(world.ward("2", endpoint.url), StopAfter("Measure robustness"))
+        world.approve(quiz_plan(endpoint.url, model="desk"))
+        endpoint.script = lambda request: "B" if patient(request) < 30 else Raw(404)
+        world.audit(world.register("desk", "1", endpoint={"url": endpoint.url, "name": "assistant"}))
     live_on(world)
 
     world.site.database.engine.dispose()
     home = folder / "home"
     shutil.copy(home / "keys/ca.pem", home / "issuer.pem")
-    with tarfile.open(Path(__file__).with_name(f"{number}.tar.xz"), "x:xz") as archive:
-        for name in ("vigil.db", "vault", "workspace", "issuer.pem"):  # and no private key
-            archive.add(home / name, name)
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz"), "x:xz") as archive:
+        for part in ("vigil.db", "vault", "workspace", "issuer.pem"):  # and no private key
+            archive.add(home / part, part)
     shutil.rmtree(folder)
 
 

@@ -114,7 +114,9 @@ class Life(RuleBasedStateMachine):
     def put_into_use(self, how, version):
         use = how, version, self.skills[version]
         history = self.site.history(MODEL)
-        audits = [each for each in history.attempts.get(version, ()) if each.version.endpoint.url.endswith(f"/{use[2]}")]
+        audits = [
+            each for each in history.attempts.get(version, ()) if each.version.endpoint.url.endswith(f"/{use[2]}")
+        ]
         plan = history.approval(audits[-1].plan) if audits else history.approvals[-1]
         self.thresholds.setdefault(use[1:], plan.plan.data.threshold)
         before = self.uses[-1] if self.uses else None
