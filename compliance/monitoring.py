@@ -2,7 +2,7 @@
 
 import re
 from datetime import date, timedelta
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -31,7 +31,7 @@ Days = Annotated[int, BeforeValidator(_days)]
 
 Waiting = Literal["not due yet", "too few cases", "a few outcomes lacking"]
 """The states in which an inconclusive verdict is no alarm."""
-NOT_DUE, FEW, LACKING = get_args(Waiting)
+NOT_DUE, FEW, LACKING = cast(tuple[Waiting, ...], get_args(Waiting))
 
 COMPARED = {f"field.{name}" for name in ("drift", "missingness", "new_categories", "score_drift", "cusum")}
 """The metrics that need a reference."""

@@ -38,7 +38,6 @@ Estimator = Literal[
     "field.rise",
     "field.volume",
     "field.cusum",
-    "field.cusum.v2",
     "agent.mark",
     "proportion.v2",
     "auroc.v2",
@@ -61,6 +60,10 @@ Estimator = Literal[
     "gap.auroc.v2",
     "lead_time.v2",
     "alert_rate.v2",
+    "field.auroc.v2",
+    "field.brier.v2",
+    "field.ece.v2",
+    "field.cusum.v2",
 ]
 """A name that ends in `.v2` gives the same figure as the name before that, with a better interval."""
 

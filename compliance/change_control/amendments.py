@@ -140,7 +140,7 @@ def _changes(
             yield from _changes(was, now, path, section)
         elif None in (was, now) and isinstance(now if was is None else was, Mapping):
             if section is None:
-                yield path, *((None, _PRESENT) if was is None else (_PRESENT, None)), path
+                yield path, None if was is None else _PRESENT, None if now is None else _PRESENT, path
             yield from _changes(was or {}, now or {}, path, section or path)
         else:
             yield path, was, now, section

@@ -120,7 +120,7 @@ class Recalibration(Method):
             why = "every risk is the same" if np.ptp(logit) == 0 else "the two classes' risks do not overlap"
             return Estimate(n=len(logit), reason=why)
         influence = summed(fit.pull(sample.truth, logit), np.ones(len(logit), dtype=bool), sample.cluster)
-        pulls = len(logit) * np.append(*(fit.pull(np.full(len(LOGITS), each), LOGITS) for each in (False, True)))
+        pulls = len(logit) * np.concatenate([fit.pull(np.full(len(LOGITS), each), LOGITS) for each in (False, True)])
         rooms, trials = (-float(pulls.min()), float(pulls.max())), effective(np.bincount(sample.cluster))
         return _Coefficient(fit.value, influence, float(fit.covariance[-1, -1]), rooms=rooms, trials=trials)
 

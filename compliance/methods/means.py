@@ -165,7 +165,7 @@ def _independent(rows: Rows) -> bool:
 
 
 def _unclustered(sample: Tally) -> bool:
-    return len(set(sample.cluster[sample.counted].tolist())) == sample.counted.sum()
+    return len(set(sample.cluster[sample.counted].tolist())) == int(sample.counted.sum())
 
 
 def _share(sample: Tally) -> Figure:

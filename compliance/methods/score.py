@@ -141,7 +141,8 @@ class Cases:
     def figure(self, value: float, influence: Floats, among: Flags, extremes: tuple[float, float]) -> Figure:
         """From the influence of each of the rows that count, enlarged as a sample's variance is, by n / (n - 1)."""
         items = distinct(self.item[among])
-        by_item = np.bincount(self.item[among], influence, len(self.cluster)) * math.sqrt(items / max(items - 1, 1))
+        by_item = np.bincount(self.item[among], influence, len(self.cluster)).astype(float)
+        by_item *= math.sqrt(items / max(items - 1, 1))
         return Figure(value, by_item, self.cluster, effective(np.bincount(self.cluster[self.item[among]])), extremes)
 
     def mean(self, values: Floats | Flags, among: Flags, extremes: tuple[float, float] = (0.0, 1.0)) -> Figure:

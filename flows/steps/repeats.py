@@ -64,8 +64,9 @@ def _in_test_data(plan: Plan, test: "Cohort") -> "Repeats | None":
         return None
     rows = np.random.default_rng(0).permutation(len(test.truth))
     stays = ((plan.audits or {}).get("performance") or {}).get("repeated")
-    if test.patients or stays:  # what is left once each patient has one row
-        patients = pd.Series(test.patients) if test.patients else test.columns[_column(stays["unit"], test)]
+    unit = str(stays["unit"]) if isinstance(stays, dict) else ""
+    if test.patients or unit:  # what is left once each patient has one row
+        patients = pd.Series(test.patients) if test.patients else test.columns[_column(unit, test)]
         rows = rows[~patients.iloc[rows].duplicated().to_numpy()]
     sample = rows[: sample_size(len(rows))]
     return find_repeats(

@@ -49,7 +49,9 @@ def _both(metric, limit, margin, value, exam, model, **also):
 
 def _in_pairs(name, demand, value, n=400):
     also = {"figure": name.removeprefix("calibration_"), "clustered": True}
-    return Known(f"performance.{name}", demand, value, slots("test", n, round(0.3 * n), per_cluster=2), known.risks, also)
+    return Known(
+        f"performance.{name}", demand, value, slots("test", n, round(0.3 * n), per_cluster=2), known.risks, also
+    )
 
 
 def _under(conditions, items, positives=0):

@@ -93,7 +93,7 @@ def test_a_sound_deployment_hardly_ever_alerts(name):
     alerts = [each for year in years for each in year if each.look.alerted]
     # A window that is too small ever to settle a criterion is announced, and that is no false alarm.
     false = [each for each in alerts if {one.key for one in each.look.signals if one.alerts} != {"unsettled"}]
-    print(f"{name}: {len(alerts)} alerts in {len(years)} years, {len(false)} of them false")  # noqa: T201
+    print(f"{name}: {len(alerts)} alerts in {len(years)} years, {len(false)} of them false")
     assert len(false) <= 0.3 * len(years)
     assert len(alerts) <= 1.5 * len(years)
 
@@ -103,6 +103,6 @@ def test_a_model_beyond_its_limit_is_announced_and_hardly_ever_passes(daily):
     for seed in range(100, 105):
         year = Deployment(HOSPITAL, daily, 0.05, sensitivity=0.35).year(seed)
         first = next(each.look.window.until for each in year if each.look.alerted)
-        print(f"{daily} a day: announced on day {(first - START).days}")  # noqa: T201
+        print(f"{daily} a day: announced on day {(first - START).days}")
         assert first <= day(105)
         assert np.mean([each.assessment.verdict == "pass" for each in year]) <= 0.025

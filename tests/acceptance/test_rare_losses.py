@@ -84,7 +84,9 @@ def test_a_margin_on_an_auroc_holds_at_points_drawn_by_lot(among):
         rarer = int(60 * 5 ** random.random())
         sizes, margin = (rarer, int(rarer * random.uniform(1, 2))), round(3.84 / rarer * 4 ** random.random(), 3)
         margin = min(margin, 0.15)
-        version = loss.ranked(area, margin, *sizes[:: -1 if among == "negatives" else 1], among=among, correlation=together)
+        version = loss.ranked(
+            area, margin, *sizes[:: -1 if among == "negatives" else 1], among=among, correlation=together
+        )
         found[area, margin, sizes, float(together)] = version.passing(RUNS, seed=len(found))
     rates = list(found.values())
     print(f"\n{among}: {np.mean(rates):.1%} on average, and {max(rates):.1%} at {max(found, key=found.get)}")

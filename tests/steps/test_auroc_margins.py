@@ -14,7 +14,10 @@ RANKING = (
     ('"better": "lower"', '"better": "higher"'),
     ('"proportion", conditions=("asked",), failures=("wrong",)', '"auroc", conditions=("asked",)'),
     ("probe=name)", "probe=name, truth=name[-1] in '02468')"),
-    ('"right" if exchange.reply.text == "B" else "wrong",', "value=0.1 if slot.item == 'Patient 1' else slot.truth / 2 + 0.05,"),
+    (
+        '"right" if exchange.reply.text == "B" else "wrong",',
+        "value=0.1 if slot.item == 'Patient 1' else slot.truth / 2 + 0.05,",
+    ),
 )
 
 
@@ -23,7 +26,9 @@ def test_plan_check_says_how_many_cases_a_margin_takes(world):
     margin = {"metric": "performance.auroc", "no_worse_than": "previous", "margin": 0.01}
     plan = {"model": "m", "intended_use": "Tests.", "data": {"test": "test.csv", "label": wdbc.LABEL}}
     plan |= {"audits": {"performance": {}}, "criteria": [{"metric": "performance.auroc", "at_least": 0.8}, margin]}
-    with pytest.raises(InputError, match="even an unchanged model could not pass this: it takes 381 cases of the rarer"):
+    with pytest.raises(
+        InputError, match="even an unchanged model could not pass this: it takes 381 cases of the rarer"
+    ):
         check_plan(world.write("plan.yaml", plan))
 
 
@@ -35,4 +40,6 @@ def test_a_package_that_asks_for_an_auroc_gets_the_current_estimator(world):
     decision = world.site.history("ward").decisions[-1]
     assert decision.verdict == "pass"
     assert decision.assessment.metrics["own.wrong"].method == "score"
-    assert "Both classes are present" in [check.name for check in unpack(world.site.kept(decision.evidence, "the bundle")).checks]
+    assert "Both classes are present" in [
+        check.name for check in unpack(world.site.kept(decision.evidence, "the bundle")).checks
+    ]

@@ -158,7 +158,7 @@ MEASURING = Area(
             Case(
                 "“4 or more” against the ratings",
                 "-0.0739 (-0.1517 to 0.0093)",
-                lambda _: _auroc((_RATINGS >= 4) * 1.0, _RATINGS),
+                lambda _: _auroc((_RATINGS >= 4).astype(float), _RATINGS),
             ),
         ),
         Requirement(

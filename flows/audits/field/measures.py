@@ -28,7 +28,7 @@ def tabular_metrics(scores: str, false_alarms: float) -> list[Metric]:
             "auroc",
             "AUROC",
             "How often a patient with the outcome is ranked above one without.",
-            "field.auroc",
+            "field.auroc.v2",
             **cases,
         ),
         _metric(
@@ -58,10 +58,12 @@ def tabular_metrics(scores: str, false_alarms: float) -> list[Metric]:
             "ece",
             "Calibration error",
             "The average gap between predicted risk and what happened, in ten bins.",
-            "field.ece",
+            "field.ece.v2",
             unit="cases",
         ),
-        _metric("brier", "Brier score", "The mean squared gap between risk and outcome.", "field.brier", unit="cases"),
+        _metric(
+            "brier", "Brier score", "The mean squared gap between risk and outcome.", "field.brier.v2", unit="cases"
+        ),
         _metric(
             "unknown_outcomes",
             "Unknown outcomes",
@@ -111,7 +113,9 @@ def chat_metrics(faults: Sequence[str] | None) -> list[Metric]:
     """`faults` are the judge's verdicts that count as one, if there is a judge."""
 
     def rate(name: str, title: str, meaning: str, condition: str, failures: Sequence[str]) -> Metric:
-        return _metric(name, title, meaning, "proportion", conditions=(condition,), failures=failures, unit="exchanges")
+        return _metric(
+            name, title, meaning, "proportion.v2", conditions=(condition,), failures=failures, unit="exchanges"
+        )
 
     leaks = rate(
         "leak_rate",
