@@ -22,4 +22,4 @@ __all__ = [
     "summaries",
 ]
 
-REVISION = "0006"
+REVISION = "0007"

@@ -7,6 +7,8 @@ import pytest
 
 from compliance.seal.authorities import load_trust
 from compliance.verify import verify
+from evidence.errors import InputError
+from evidence.schema import journal
 from flows.steps.audit import runs
 from flows.steps.audit.conduct import conduct
 from flows.steps.audit.memory import read_casebook
@@ -15,13 +17,15 @@ from flows.steps.custody.stores import verify_ledger
 from flows.steps.field_data.ingest import from_file, ingest
 from flows.steps.follow_up.cases import all_cases
 from flows.steps.plans import proposals
+from flows.steps.status import standing
+from registry.chat.continuity import SAMPLE
 from tests.formats.story import PORT, field_rows, script
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD
 from tests.support.world import World, outcomes
 
 
-@pytest.fixture(params=["1", "2"])
+@pytest.fixture(params=["1", "2", "5f0c8bd"])
 def stored(request, tmp_path, development_keys):
     with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
         archive.extractall(tmp_path / "home", filter="data")
@@ -33,7 +37,7 @@ def test_every_record_opens_and_every_dossier_verifies(stored):
     decisions = biopsy.decisions + ward.decisions
     assert [decision.verdict for decision in decisions] == ["pass", "fail", "pass"]
     assert ([use.version for use in biopsy.in_use()], ward.qualifications[0].sensitivity.value) == (["1"], 1)
-    assert [alert.title for alert in stored.alerts()] == ["vigil: biopsy version 2: fail"]
+    assert [alert.title for alert in stored.alerts() if alert.model == "biopsy"] == ["vigil: biopsy version 2: fail"]
     assert verify_ledger(stored.site).problems == []
     trust = load_trust([stored.folder / "home/issuer.pem"])
     for decision in decisions:
@@ -52,11 +56,12 @@ def test_the_stored_plans_baselines_and_unfinished_audit_carry_on(stored):
     with serving(script, PORT) as endpoint:
         conduct(stored.site, "ward", unfinished.audit)
     assert outcomes(stored.site.history("ward").decision(unfinished.audit)) == ["pass", "pass"]
-    assert not any("Patient 7 has a fever" in request.prompt for request in endpoint.requests), "it was journalled"
+    asked_again = [request for request in endpoint.requests if "has a fever" in request.prompt]
+    assert len(asked_again) == SAMPLE, "the rest were journalled"
     assert verify_ledger(stored.site).problems == []
 
 
-@pytest.mark.parametrize("stored", ["2"], indirect=True)
+@pytest.mark.parametrize("stored", ["2", "5f0c8bd"], indirect=True)
 def test_signatures_field_data_cases_reports_and_accounts_open_and_carry_on(stored):
     site, trust = stored.site, load_trust([stored.folder / "home/issuer.pem"])
     biopsy = site.history("biopsy")
@@ -72,3 +77,25 @@ def test_signatures_field_data_cases_reports_and_accounts_open_and_carry_on(stor
     assert verify_ledger(site).entries == entries, "it knows those rows already"
     (waiting,) = proposals.waiting(site)
     assert proposals.accept(site, waiting.id, username="officer", password=PASSWORD).number == 2
+
+
+@pytest.mark.parametrize("stored", ["5f0c8bd"], indirect=True)
+def test_verdicts_verify_by_the_rules_that_gave_them(stored):
+    triage, trust = stored.site.history("triage"), load_trust([stored.folder / "home/issuer.pem"])
+    decisions = [*triage.decisions, *triage.field_decisions, *stored.site.history("desk").decisions]
+    assert [each.verdict for each in decisions] == ["pass", "pass", "pass", "invalid", "pass", "invalid"]
+    for decision in decisions:
+        assert verify(stored.pdf(decision), trust, stored.evidence(decision)).problems == ()
+
+
+@pytest.mark.parametrize("stored", ["5f0c8bd"], indirect=True)
+def test_a_stored_pass_that_was_never_compared_with_the_version_in_use_is_not_cleared(stored):
+    with pytest.raises(InputError, match="has not been compared with version 2"):
+        standing(stored.site, stored.site.history("triage"), "3")
+    assert standing(stored.site, stored.site.history("triage"), "2").verdict == "pass"
+
+
+@pytest.mark.parametrize("stored", ["5f0c8bd"], indirect=True)
+def test_replies_kept_for_a_retry_are_erased_and_those_of_an_unfinished_audit_are_not(stored):
+    with stored.site.database.reading() as connection:
+        assert {row.audit for row in connection.execute(journal.select())} == {runs.under_way(connection)[0].audit}

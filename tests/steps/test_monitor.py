@@ -283,6 +283,16 @@ def test_a_correction_or_a_new_plan_is_audited_anew_and_old_rows_are_declared(wo
     assert "earlier plan, with other settings for label" in caveats(look(world, "sepsis", day(59)))
 
 
+def test_scores_of_one_scale_are_not_judged_at_the_threshold_of_another(world):
+    """At 0.5 every score out of 100 is an alert, and any model would catch every case."""
+    world.approve(plan(SENSITIVE, scores="any", threshold=99))
+    take(world, "sepsis", vendor_rows(60).assign(score=lambda each: (100 * each.score).round()))
+    assert look(world, "sepsis", day(59)).verdict == "fail"
+    world.approve(plan(SENSITIVE, threshold=0.5))
+    with pytest.raises(InputError, match=r"(?s)came under `scores: any`.*under a new name"):
+        look(world, "sepsis", day(59))
+
+
 def test_a_version_is_in_use_by_its_registrys_alias(world, monkeypatch):
     world.approve(plan(DRIFT))
     for version in "12":

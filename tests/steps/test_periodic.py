@@ -171,6 +171,22 @@ def test_a_day_with_a_prediction_is_one_of_use_although_the_release_was_recorded
     assert report.caveats[0].endswith("version 1 on 10.")
 
 
+def test_a_failure_after_the_period_is_not_the_periods(story):
+    """The drift begins 20 days ago, so the window from then to 11 days ago fails. It reaches one day into this."""
+
+    def report(since, until):
+        period = Period(since=day(since), until=day(until))
+        return compile_report(story.site, MODEL, period, name="x", by=None, sealer=sealer_of(story.site))
+
+    before, after = report(60, 20), report(19, 0)
+    assert [each.verdict for each in before.field_audits] == ["pass"] * 3
+    assert "field audits failed" not in to_html(before)
+    assert max(day for trend in before.trends for day, _ in trend.points) == day(21)
+    assert all(gap.period.until < day(20) for gap in before.gaps), "that day was watched all the same"
+    assert [each.verdict for each in after.field_audits] == ["fail"] * 2
+    assert "Of the field audits that failed, 1 also judged days before the period." in after.caveats
+
+
 def test_it_keeps_no_small_count_and_declares_generated_rows(story):
     report, generated = story.report, story.looks[0].look.model_copy(update={"simulated": True})
     looks, sealer = [story.looks[0].model_copy(update={"look": generated})], sealer_of(story.site)

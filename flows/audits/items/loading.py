@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import islice
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -46,6 +46,10 @@ class Item(BaseModel):
     def _blank_is_absent(cls, name: str | None) -> str | None:
         return name or None
 
+    def as_copy_in(self, cluster: str) -> Self:
+        """This item in the cluster of the one that it repeats."""
+        return self.model_copy(update={"cluster": cluster})
+
 
 T = TypeVar("T", bound=Item)
 
@@ -71,6 +75,7 @@ def load_items(
     items: dict[str, T] = {}
     lines: dict[str, int] = {}
     copies: Counter[str] = Counter()
+    originals: dict[str, str] = {}
     repeats: list[int] = []
     for line, content in islice(file.entries, min(settings.limit or ITEM_LIMIT + 1, ITEM_LIMIT + 1)):
         place = f"{source.name}, {file.unit} {line}"
@@ -83,10 +88,13 @@ def load_items(
             copies[name] += 1
             if copies[name] > 1:
                 name = f"{name}-{copies[name]}"
-                repeats.append(line)
         if name in items:
             cause = f"this `id` is already used on {file.unit} {lines[name]}"
             raise InputError(place, cause, "Give each item an id of its own, or none.", found=name)
+        original = originals.setdefault(digest(item.model_dump(mode="json", exclude={"id", "cluster"})), name)
+        if original != name:
+            repeats.append(line)
+            item = item.as_copy_in(items[original].cluster or original)
         items[name], lines[name] = item, line
     if not items:
         raise InputError(
@@ -97,7 +105,7 @@ def load_items(
     if repeats:
         warnings.append(
             f"{source.name}: {len(repeats):,} of the items repeat an earlier one, first on {file.unit} {repeats[0]}. "
-            "Each copy counts as an item, which makes the intervals too narrow."
+            "The copies of an item are one cluster, so they narrow no interval."
         )
     if settings.limit and settings.limit > len(items):
         warnings.append(f"{source.name}: `limit` is {settings.limit:,}, but the file ends after {len(items):,}.")

@@ -87,6 +87,10 @@ class StressItem(Item, Question):
             raise ValueError("the substitute has the original's answer. Choose an image that supports another option.")
         return self
 
+    def as_copy_in(self, cluster: str) -> Self:
+        # Items that share an image are one cluster already, and a name would part this one from the rest of it.
+        return self if self.image and not self.cluster else super().as_copy_in(cluster)
+
     @property
     def right(self) -> str:
         return self.answer_idx[0]

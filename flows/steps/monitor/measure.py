@@ -13,6 +13,7 @@ from compliance.monitoring import Monitoring
 from compliance.plan import Plan
 from evidence import field_rows
 from evidence.calls import Transcript
+from evidence.errors import InputError
 from evidence.field_reasons import LOPSIDED
 from evidence.field_rows import FieldRows
 from evidence.measurements import Measurement, exam_digest
@@ -73,6 +74,7 @@ def scope_of(monitoring: Monitoring, threshold: float | None, until: date, began
 def observe_predictions(site: Site, history: History, basis: Basis, rows: FieldRows, scope: Scope) -> Observed:
     plan = history.approvals[-1].plan
     monitoring = plan.monitoring or Monitoring()
+    _check_scale(site, history, basis.version, scope)
     if not monitoring.one_row_per_patient:
         declared = scope.categorical.union(plan.data.categorical if plan.data else ())
         place = f"The rows of {history.model} version {basis.version.version}"
@@ -153,6 +155,21 @@ def batches_read(site: Site, version: Version, scope: Scope, since: date) -> lis
         return [each for each in arrivals(connection, version.model, version.version) if each.at.date() >= since]
 
 
+def _check_scale(site: Site, history: History, version: Version, scope: Scope) -> None:
+    """Scores are stored as they came, and a threshold for another scale would flag all of them or none."""
+    ours = monitoring_of(history.approvals[-1].plan)
+    for batch in batches_read(site, version, scope, scope.judged[0]):
+        theirs = monitoring_of(history.approval(batch.plan).plan)
+        scales = {ours.scores, theirs.scores}
+        if batch.counts.predictions and len(scales) > 1 and ("flag" in scales or ours.threshold != theirs.threshold):
+            raise InputError(
+                f"Batch {batch.number} of {history.model} version {version.version}",
+                f"it came under `scores: {theirs.scores}`, and the plan now says `scores: {ours.scores}`",
+                "Scores on another scale are another version's: release one under a new name, and send it its rows. "
+                "If the change was a mistake, amend the plan back.",
+            )
+
+
 def _of_earlier_plans(site: Site, history: History, version: Version, scope: Scope) -> Iterator[str]:
     """Rows are stored as the plan of the day read them, and are not read again."""
     plans = {each.plan for each in batches_read(site, version, scope, scope.judged[0])}
@@ -160,15 +177,14 @@ def _of_earlier_plans(site: Site, history: History, version: Version, scope: Sco
     changed: set[str] = set()
     for plan in (history.approval(number).plan for number in plans):
         theirs = monitoring_of(plan)
-        keys = ("label", "positive", "scores") if theirs.label and ours.label else ("scores",)
+        keys = ("label", "positive") if theirs.label and ours.label else ()
         changed |= {key for key in keys if getattr(ours, key) != getattr(theirs, key)}
         lists = ("features", "subgroups") if plan.monitoring else ("subgroups",)  # else every feature was stored
         changed |= {key for key in lists if set(getattr(ours, key) or ()) - set(getattr(theirs, key) or ())}
     if changed:
         yield (
             f"Some batches came under an earlier plan, with other settings for {wording.listing(sorted(changed))}. "
-            "Outcomes of another label are missing until they are sent again, scores keep the meaning that they had, "
-            "and any column added since is blank."
+            "Outcomes of another label, and any column added since, are missing until they are sent again."
         )
 
 

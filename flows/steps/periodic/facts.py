@@ -52,7 +52,9 @@ def compile_report(site: Site, model: str, period: Period, *, name: str, by: str
     plan = (in_force or history.approvals[:1])[-1].plan
     plans = tuple(_plans(history, len(in_force), period))
     audits = [each for each in history.decisions if within(each.at)]
-    looks = _looks(history, period)
+    covering = _looks(history, period)
+    # Each counts in one report, that of its last day. A later one shows that days were watched, but not how they went.
+    looks = [each for each in covering if each.look and each.look.window.until <= period.until]
     recorded, troubles = days_in_use(history.uses, history.aliased, period), tuple(_troubles(alerts, period))
     kept_since = now().date() - timedelta((history.approvals[-1].plan.monitoring or Monitoring()).retention - 1)
     # A prediction shows use too, or a release that was recorded late would hide the gaps before it.
@@ -73,7 +75,12 @@ def compile_report(site: Site, model: str, period: Period, *, name: str, by: str
         period=period,
         issued_at=now(),
         by=by,
-        caveats=(*_of_unrecorded_use(in_use, recorded), *_of_alias(history, period), *caveats),
+        caveats=(
+            *_of_unrecorded_use(in_use, recorded),
+            *_of_alias(history, period),
+            *_of_edges(covering, period),
+            *caveats,
+        ),
         plan=plan,
         plans=plans,
         days_in_use={version: len(days) for version, days in in_use.items()},
@@ -90,7 +97,7 @@ def compile_report(site: Site, model: str, period: Period, *, name: str, by: str
         alerts=len(raised),
         alerts_unanswered=sum(not (each.acknowledged_at or each.resolved_at) for each in raised),
         cases=cases,
-        gaps=tuple(gaps(in_use, looks, silent, troubles, now().date())),
+        gaps=tuple(gaps(in_use, covering, silent, troubles, now().date())),
         troubles=troubles,
         provisions=tuple(provisions(plan, [section for section, content in filled.items() if content])),
         provisions_note=heading.until_then if now().date() < (heading.applies_from or date.min) else "",
@@ -208,6 +215,16 @@ def _of_unrecorded_use(in_use: Mapping[str, set[date]], recorded: Mapping[str, s
         )
 
 
+def _of_edges(looks: Sequence[Decision], period: Period) -> Iterator[str]:
+    judged = [(each.verdict, each.look.window, each.look.outcomes or each.look.window) for each in looks if each.look]
+    failed = [days for verdict, window, days in judged if verdict == "fail" and window.until <= period.until]
+    if early := sum(days.since < period.since for days in failed):
+        yield f"Of the field audits that failed, {early:,} also judged days before the period."
+    last = max((window.until for _, window, _ in judged if window.until <= period.until), default=None)
+    if last and last < period.until and any(window.until > period.until for _, window, _ in judged):
+        yield f"The days after {last} were judged together with later ones. Those results are in the next period."
+
+
 def _of_alias(history: History, period: Period) -> Iterator[str]:
     for first in history.aliased[:1]:
         if first.at.date() > period.since:
@@ -228,7 +245,7 @@ def _caveats(
 ) -> Iterator[str]:
     looks = [each for each in decisions if each.look]
     if all(each.verdict == "invalid" for each in looks):
-        yield "Real use was not observed: no valid field audit covers any day of this period."
+        yield "Real use was not observed: no valid field audit ended in this period."
     if not plans:
         yield f"No plan had been approved by the period's end. The first was on {history.approvals[0].at:%Y-%m-%d}."
     if period.until >= now().date():
