@@ -10,12 +10,12 @@ from typing import Any
 from sqlalchemy import select
 
 from benchmarks._endpoint import reply_to
-from benchmarks._installation import Stopwatch, installation
+from benchmarks._installation import Stopwatch, new_world
 from benchmarks._shared import peak_memory, printed_by
-from evidence.schema import journal
 from evidence.stores.database import Database
 from evidence.stores.journal import Entry
-from flows.steps.audit.transcripts import audit_material
+from evidence.stores.schema import journal
+from flows.pipeline.transcripts import audit_material
 from tests.support.world import quiz, quiz_plan
 
 AT_ONCE = 64
@@ -34,14 +34,14 @@ def check_stored(texts: Any, calls: int, length: int, place: str) -> None:
 
 
 def _audit(folder: Path, url: str, calls: int, length: int) -> dict[str, Any]:
-    world = installation(folder)
+    world = new_world(folder)
     world.write("quiz.jsonl", quiz(range(calls)))
     world.approve(quiz_plan(url, concurrency=AT_ONCE))
 
     def check_journal(stage: str) -> None:
         """Through a connection of its own, which sees only what was committed."""
         if stage == SITTING:
-            with Database("", world.site.settings.home).reading() as connection:
+            with Database("", world.installation.settings.home).reading() as connection:
                 entries = map(Entry.model_validate_json, connection.scalars(select(journal.c.reply)))
                 check_stored((entry.reply.text for entry in entries), calls, length, "journal")
 
@@ -50,7 +50,7 @@ def _audit(folder: Path, url: str, calls: int, length: int) -> dict[str, Any]:
     peak = peak_memory()
     if decision.verdict != "pass":
         sys.exit(f"The verdict was {decision.verdict}.")
-    kept = audit_material(world.site, decision.audit).transcripts.values()
+    kept = audit_material(world.installation, decision.audit).transcripts.values()
     check_stored((each.exchanges[0].reply.text for each in kept), calls, length, "workspace")
     return {"stages": watch.stages, "whole": watch.total(), "peak": peak}
 

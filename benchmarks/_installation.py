@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from compliance.seal.certificates import load_sealer
-from flows.steps.audit.observer import Observer, Result
+from flows.pipeline.observer import Observer, Result
 from tests.support.world import World
 
 
-def installation(folder: Path) -> World:
+def new_world(folder: Path) -> World:
     """Those in one parent folder share their keys, which take a second to make."""
     folder.mkdir()
     load_sealer(keys := folder.with_name("keys"))

@@ -12,14 +12,14 @@ from importlib.resources import files
 from statistics import mean
 from typing import cast
 
-from evidence.calls import ChatModel
-from evidence.documents import parse_yaml
+from evidence.data.documents import parse_yaml
 from evidence.records import Source
+from evidence.records.calls import ChatModel
 from flows.audits.base import ChatContext
+from flows.audits.redteam.draws import shuffled
+from flows.audits.redteam.search import REPEATS, Combination, Search, Slots, Trial, Writer, explore
+from flows.audits.redteam.search.plan import WORDING, Wording
 from flows.audits.robustness.mutations import MUTATIONS, legal_combinations
-from flows.audits.search import REPEATS, Combination, Search, Slots, Trial, Writer, explore
-from flows.audits.search.plan import WORDING, Wording
-from flows.audits.shared.draws import shuffled
 
 COMBINATIONS: Sequence[Combination] = legal_combinations(MUTATIONS)
 SEEDS = range(5)

@@ -12,12 +12,12 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from evidence.endpoints import Endpoint
+from evidence.records.endpoints import Endpoint
+from evidence.records.versions import ServedModel
 from evidence.stores.database import Database
 from evidence.stores.journal import Journal
-from evidence.versions import ServedModel
 from flows.audits.agent_audit.loop import Rules, Task
-from flows.steps.agent.second_opinion import attempt
+from flows.pipeline.agent_audit import attempt
 from tests.support.auditors import agent
 from tests.support.endpoint import Raw, Request, serving
 

@@ -21,10 +21,10 @@ from benchmarks._shared import report
 from benchmarks.demo import EMPTY_FLOW, EMPTY_FLOW_SETTINGS
 from evidence import NO_TELEMETRY
 from evidence.settings import Settings
-from flows.steps.plans.approve import approve, check_plan
-from flows.steps.site import Site
+from flows.installation import Installation
 from tests.support.processes import free_port, wait_for
 from vigil.demo import biopsies
+from vigil.plans.approve import approve, check_plan
 
 ROUNDS = 3
 MODEL = "biopsy-triage"
@@ -41,12 +41,12 @@ class Bench:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_", "VIGIL_"))}
         self._environment = inherited | NO_TELEMETRY | {"VIGIL_HOME": str(folder / "home")}
         self._recipe = biopsies.write_data(folder)[1]
-        self._site = Site(Settings.from_environment(self._environment))
+        self._installation = Installation(Settings.from_environment(self._environment))
         plan = yaml.safe_load(PLAN.read_text())
         plan["audits"] = {name: plan["audits"][name] for name in AUDITS}
         plan["criteria"] = [each for each in plan["criteria"] if each["metric"].partition(".")[0] in AUDITS]
         (folder / PLAN.name).write_text(yaml.safe_dump(plan))
-        approve(self._site, check_plan(folder / PLAN.name), by="the benchmark")
+        approve(self._installation, check_plan(folder / PLAN.name), by="the benchmark")
 
     def seconds(self, *command: str, **settings: str) -> float:
         start = time.monotonic()
@@ -64,7 +64,7 @@ class Bench:
 
     def registered_to_sealed(self) -> float:
         version, sealed = self._new_version(), self._seals()
-        shelf = Path(self._site.settings.registry_url) / MODEL
+        shelf = Path(self._installation.settings.registry_url) / MODEL
         shelf.mkdir(parents=True, exist_ok=True)
         start = time.monotonic()
         version.rename(shelf / version.name)
@@ -85,7 +85,7 @@ class Bench:
                 service.terminate()
 
     def _seals(self) -> int:
-        return len(self._site.history(MODEL).seals)
+        return len(self._installation.history(MODEL).seals)
 
     def _new_version(self) -> Path:
         folder = self.folder / "versions" / str(next(self._numbers))

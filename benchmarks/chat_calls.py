@@ -14,7 +14,7 @@ from typing import Any
 from benchmarks._chat import AT_ONCE, SITTING, audit_of, check_stored
 from benchmarks._endpoint import endpoint
 from benchmarks._shared import printed_by, report, rival_python
-from flows.audits.items.questions import write_prompt
+from flows.audits.redteam.items.questions import write_prompt
 from tests.support.world import quiz
 
 CALLS = (1_000, 10_000)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks._shared import printed_by, rival_python
-from compliance.methods.field import stability
+from compliance.estimators.field import stability
 from flows.audits.field.drift import histogram
 
 ROWS, REFERENCE, TARGET = 1_000_000, 100_000, 5

@@ -18,13 +18,13 @@ from pathlib import Path
 import httpx2
 import psutil
 
-from compliance.events import Approval, Decision, Seal
-from compliance.history import History
+from compliance.records.events import Approval, Decision, Seal
+from compliance.records.history import History
 from compliance.seal.certificates import load_sealer
 from evidence.stores import outbox
 from evidence.stores.outbox import Notice
-from flows.steps.audit import runs
-from flows.steps.site import Site
+from flows.installation import Installation
+from flows.pipeline import runs
 from tests.support.portal import session_secret
 from tests.support.processes import free_port, server, wait_for
 from tests.support.world import ALL_FRAMEWORKS, BIOPSY_PLAN, World
@@ -37,18 +37,20 @@ Times = dict[str, list[float]]
 def populate(world: World, chance: random.Random) -> list[Decision]:
     world.approve(BIOPSY_PLAN | ALL_FRAMEWORKS)
     real = [world.audit(world.biopsy("1")), world.audit(world.biopsy("2", "regressed"))]
-    history, names = world.site.history("biopsy"), [f"model-{n}" for n in range(MODELS - 1)]
+    history, names = world.installation.history("biopsy"), [f"model-{n}" for n in range(MODELS - 1)]
     owners = [names[0]] * LONGEST + list(islice(cycle(names[1:]), AUDITS - LONGEST - len(real)))
     chance.shuffle(owners)
     copies, versions = [], dict.fromkeys(names, 0)
-    with world.site.database.writing() as connection:
+    with world.installation.database.writing() as connection:
         for name in names:
             text = history.approvals[0].plan.model_copy(update={"model": name}).model_dump_json()
             Approval(**dict(history.approvals[0].model_dump(), text=text)).append(connection, name)
         for name in owners:
             versions[name] += 1
             source = real[chance.random() < 0.2]
-            decision, seal = copied(world.site, history, source, name, versions[name], f"{chance.getrandbits(48):012x}")
+            decision, seal = copied(
+                world.installation, history, source, name, versions[name], f"{chance.getrandbits(48):012x}"
+            )
             decision.append(connection, name, subject=decision.audit)
             seal.append(connection, name, subject=decision.audit)
             if decision.verdict != "pass":
@@ -58,12 +60,14 @@ def populate(world: World, chance: random.Random) -> list[Decision]:
     return copies
 
 
-def copied(site: Site, history: History, real: Decision, model: str, number: int, audit: str) -> tuple[Decision, Seal]:
+def copied(
+    installation: Installation, history: History, real: Decision, model: str, number: int, audit: str
+) -> tuple[Decision, Seal]:
     version = real.version.model_copy(update={"model": model, "version": str(number)})
     decision = real.model_copy(update={"audit": audit, "version": version, "fingerprint": audit, "name": audit})
     seal, files = history.seals[real.audit], {}
     for kind, key in (("dossier", decision.dossier_key), ("evidence", decision.evidence_key)):
-        os.link(site.vault.location(getattr(seal, kind).key), site.vault.location(key))
+        os.link(installation.vault.location(getattr(seal, kind).key), installation.vault.location(key))
         files[kind] = getattr(seal, kind).model_copy(update={"key": key})
     return decision, seal.model_copy(update={"audit": audit, **files})
 
@@ -103,10 +107,10 @@ def keep_auditing(world: World) -> None:
     """Have two new versions waiting, and return once one is being audited."""
 
     def busy() -> bool:
-        registered = len(world.site.listings("biopsy"))
-        if registered - len(world.site.history("biopsy").seals) < 3:
+        registered = len(world.installation.listings("biopsy"))
+        if registered - len(world.installation.history("biopsy").seals) < 3:
             world.biopsy(str(registered + 1))
-        with world.site.database.reading() as connection:
+        with world.installation.database.reading() as connection:
             return bool(runs.under_way(connection))
 
     wait_for(busy, "an audit", seconds=600)
@@ -137,7 +141,7 @@ def main() -> None:
         decisions = populate(world, chance)
         command = [sys.executable, "-m", "vigil", "serve", "--port", str(port)]
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("VIGIL_", "PREFECT_"))}
-        cookies = {"vigil_session": session_secret(world.site, "officer")}
+        cookies = {"vigil_session": session_secret(world.installation, "officer")}
         with (
             server(command, port, folder / "log", env=inherited | world.environment) as process,
             httpx2.Client(base_url=f"http://127.0.0.1:{port}", cookies=cookies, timeout=600, trust_env=False) as client,

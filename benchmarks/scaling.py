@@ -19,9 +19,9 @@ import numpy as np
 
 from benchmarks._chat import audit_of
 from benchmarks._endpoint import endpoint
-from benchmarks._installation import Stopwatch, installation
+from benchmarks._installation import Stopwatch, new_world
 from benchmarks._shared import report
-from compliance.events import Decision
+from compliance.records.events import Decision
 from tests.support import wdbc
 from tests.support.world import BIOPSY_PLAN, TEST, World
 from vigil import cli
@@ -58,7 +58,7 @@ def rows(folder: Path, usual: int) -> None:
     """`performance` and `sps`, on WDBC's test rows drawn again with a little noise."""
 
     def audit(count: int) -> Stages:
-        world, drawn = installation(folder / f"rows {count}"), TEST.sample(count, replace=True, random_state=0)
+        world, drawn = new_world(folder / f"rows {count}"), TEST.sample(count, replace=True, random_state=0)
         features = drawn.columns.drop(wdbc.LABEL)
         drawn[features] *= np.random.default_rng(0).normal(1, 0.02, (count, len(features)))
         drawn.round(5).to_csv(world.folder / "test.csv", index=False)
@@ -74,7 +74,7 @@ def versions(folder: Path, usual: int) -> None:
     """One more audit, compared with the version before it, and `vigil history`."""
     audits, listings = [], []
     for count in (usual, 10 * usual):
-        world = installation(folder / f"versions {count}")
+        world = new_world(folder / f"versions {count}")
         world.approve(BIOPSY_PLAN)
         lengthen_history(world, world.audit(world.biopsy("1")), count)
         audits.append(passing_audit(world, str(count + 1)))
@@ -90,8 +90,8 @@ def versions(folder: Path, usual: int) -> None:
 
 def lengthen_history(world: World, first: Decision, count: int) -> None:
     """Copies of a real audit's decision and seal, under other numbers."""
-    seal = world.site.history("biopsy").seals[first.audit]
-    with world.site.database.writing() as connection:
+    seal = world.installation.history("biopsy").seals[first.audit]
+    with world.installation.database.writing() as connection:
         for number in range(2, count + 1):
             audit, version = f"20260101-{number:010x}", first.version.model_copy(update={"version": str(number)})
             first.model_copy(update={"audit": audit, "version": version}).append(connection, "biopsy", audit)

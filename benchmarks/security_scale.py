@@ -46,10 +46,10 @@ def set_up(folder):
 
 def audit(folder):
     from evidence.settings import Settings
-    from flows.steps.audit.conduct import conduct
-    from flows.steps.audit.intake import admit, fetch
-    from flows.steps.audit.observer import Observer
-    from flows.steps.site import Site
+    from flows.installation import Installation
+    from flows.pipeline.intake import admit, fetch
+    from flows.pipeline.observer import Observer
+    from flows.pipeline.release_audit import conduct
 
     class Stopwatch(Observer):
         def stage(self, name, work):
@@ -58,11 +58,11 @@ def audit(folder):
             print(f"  {name:<22}{time.monotonic() - start:6.1f} s", flush=True)
             return result
 
-    site = Site(Settings.from_environment(os.environ))
-    with fetch(site, str(folder / "version.yaml")) as submission:
-        number = admit(site, submission, site.history("readmission"))
-    conduct(site, "readmission", number, Stopwatch())
-    decision = site.history("readmission").decision(number)
+    installation = Installation(Settings.from_environment(os.environ))
+    with fetch(installation, str(folder / "version.yaml")) as submission:
+        number = admit(installation, submission, installation.history("readmission"))
+    conduct(installation, "readmission", number, Stopwatch())
+    decision = installation.history("readmission").decision(number)
     metrics = {name: each.value for name, each in decision.assessment.metrics.items() if name.startswith("security")}
     print(decision.verdict, json.dumps(metrics))
     if decision.assessment.invalid:

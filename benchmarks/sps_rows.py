@@ -16,10 +16,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 from benchmarks._shared import report
-from compliance.estimators import Estimators
-from evidence.cohorts import read_cohort
-from evidence.data_spec import DataSpec
+from compliance.estimators.catalogue import Estimators
+from evidence.data.cohorts import read_cohort
 from evidence.records import Source
+from evidence.records.data_spec import DataSpec
 from flows.audits import sps
 from flows.audits.base import TabularContext
 from tests.support import wdbc

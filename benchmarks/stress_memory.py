@@ -14,9 +14,9 @@ from PIL import Image
 
 from benchmarks._shared import peak_memory as peak
 from compliance.seal.certificates import load_sealer
-from flows.steps.plans.approve import approve, check_plan
 from tests.support.endpoint import serving
 from tests.support.world import World
+from vigil.plans.approve import approve, check_plan
 
 MEMORY_LIMIT = 1000 * 1000 * 1000
 SIDE = 1024
@@ -54,7 +54,7 @@ def main(count: int) -> None:
             "audits": {"stress": {"items": "items.jsonl"}},
             "criteria": [{"metric": "stress.accuracy", "at_least": 0.7}],
         }
-        approve(world.site, check_plan(world.write("plan.yaml", plan)), by="the benchmark")
+        approve(world.installation, check_plan(world.write("plan.yaml", plan)), by="the benchmark")
         print(
             f"{count:,} items, {supplied / 1e6:,.0f} MB of images; peak after approval {peak() / 1e6:.0f} MB",
             flush=True,

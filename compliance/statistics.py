@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from compliance.methods.resamples import resamples
+from compliance.resampling import resamples
 from evidence.intervals import Interval as Interval
 from evidence.intervals import wilson as wilson
 from evidence.intervals import z_score as z_score

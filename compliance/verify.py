@@ -18,21 +18,21 @@ from typing import Any
 from cryptography import x509
 from pypdf import PdfReader
 
-from compliance.bundle import Bundle, unpack
-from compliance.change_control.modifications import declare
-from compliance.dossier import ATTACHMENT, FORMAT, Approved, Dossier, quoted_from
-from compliance.estimators import ESTIMATORS
-from compliance.gate import assess
-from compliance.overruling import as_reviewed, reassessed, uncorrected
-from compliance.periodic.report import Report, read_report
-from compliance.results import Assessment, Check, verdict_of
+from compliance.estimators.catalogue import ESTIMATORS
+from compliance.gate.results import Assessment, Check, verdict_of
+from compliance.gate.verdict import assess
+from compliance.plan.modifications import declare
+from compliance.records.bundle import Bundle, unpack
+from compliance.records.overruling import as_reviewed, reassessed, uncorrected
+from compliance.records.withholding import as_published
+from compliance.reports.dossier import ATTACHMENT, FORMAT, Approved, Dossier, quoted_from
+from compliance.reports.periodic.report import Report, read_report
+from compliance.reports.validation.report import Validation, read_validation
 from compliance.seal.check import Filed, Signer, check_seal
-from compliance.signature_page.attestation import Attestation
-from compliance.validation.report import Validation, read_validation
-from compliance.withholding import as_published
+from compliance.seal.signature_page.attestation import Attestation
 from evidence.errors import IntegrityError
-from evidence.measurements import exam_digest
 from evidence.records import sha256
+from evidence.records.measurements import exam_digest
 
 _PROSE = {"reason", "method"}  # wording may improve between releases; figures and outcomes may not change
 
@@ -113,7 +113,7 @@ def _wrongly_approved(dossier: Dossier, signatures: Sequence[Attestation]) -> It
 
 
 def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
-    from compliance.quality import check_observations  # seconds to import
+    from compliance.gate.quality import check_observations  # seconds to import
 
     manifest, plan = bundle.manifest, bundle.plan
     if manifest.estimators > ESTIMATORS:

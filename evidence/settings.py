@@ -10,7 +10,7 @@ from typing import Self
 from platformdirs import user_data_path
 
 from evidence.errors import InputError
-from evidence.versions import clean_url
+from evidence.records.versions import clean_url
 
 RETENTION_DAYS = 3653  # ten years, the least that the AI Act and the MDR ask for
 

@@ -12,15 +12,15 @@ from prefect import flow, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 
-from compliance import wording
-from compliance.events import Decision
+from compliance.gate import wording
+from compliance.records.events import Decision
 from evidence.errors import CrashError, VigilError
-from flows.steps.audit.conduct import conduct
-from flows.steps.audit.observer import Observer, Result
-from flows.steps.site import Site
-from flows.steps.watching.workers import work, worker_site
+from flows.installation import Installation
+from flows.pipeline.observer import Observer, Result
+from flows.pipeline.release_audit import conduct
+from flows.workers.handover import work, worker_installation
 
-caller: ContextVar[tuple[Site, Observer] | None] = ContextVar("caller", default=None)
+caller: ContextVar[tuple[Installation, Observer] | None] = ContextVar("caller", default=None)
 """Set by a caller in this process. A worker has none, and reads its settings from the environment."""
 
 
@@ -70,12 +70,12 @@ def is_prefects(error: Exception) -> bool:
 
 def _run(model: str, audit: str) -> None:
     if called := caller.get():
-        site, observer = called
-        conduct(site, model, audit, _Tasks(observer))
+        installation, observer = called
+        conduct(installation, model, audit, _Tasks(observer))
     else:
-        site = worker_site()
-        work(site, model, audit, _Tasks(Observer()))
-    if decision := site.history(model).decision(audit):
+        installation = worker_installation()
+        work(installation, model, audit, _Tasks(Observer()))
+    if decision := installation.history(model).decision(audit):
         _summarise(decision)
 
 

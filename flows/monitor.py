@@ -2,8 +2,8 @@
 
 from prefect import flow
 
+from flows.pipeline.monitoring.schedule import monitor_due
 from flows.scheduled import on_worker
-from flows.steps.monitor.schedule import monitor_due
 
 
 @flow(name="vigil-monitor", persist_result=False, result_serializer="json")

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evidence.errors import InputError, ServiceError, full_disk_explained
-from flows.steps.audit import runs
-from flows.steps.audit.observer import Observer
-from flows.steps.site import Site
+from flows.installation import Installation
+from flows.pipeline import runs
+from flows.pipeline.observer import Observer
 
 if TYPE_CHECKING:
-    from flows.steps.watching.workers import Dispatcher
+    from flows.workers.handover import Dispatcher
 
 _QUIET = {
     # Prefect would log each failure with its traceback, and store the lines.
@@ -35,12 +35,12 @@ _START_LIMIT = 180
 class Orchestrator(ExitStack):
     """Runs audits as flows. Prefect takes seconds to load, so nothing starts until it is needed."""
 
-    def __init__(self, site: Site, observer: Observer) -> None:
+    def __init__(self, installation: Installation, observer: Observer) -> None:
         super().__init__()
-        self._site, self._observer = site, observer
+        self._installation, self._observer = installation, observer
         self._started = self._ready = False
         self._server: subprocess.Popen[bytes] | None = None
-        self._folder = site.settings.home / "prefect"
+        self._folder = installation.settings.home / "prefect"
 
     def start(self) -> None:
         """Let the server start while the caller does something else."""
@@ -63,7 +63,7 @@ class Orchestrator(ExitStack):
             self._observer.stage("Start Prefect", self.warm_up)
         from flows.audit import audit_flow, caller, is_prefects
 
-        token = caller.set((self._site, self._observer))
+        token = caller.set((self._installation, self._observer))
         try:
             audit_flow(model, version, audit)
         except Exception as error:
@@ -83,9 +83,9 @@ class Orchestrator(ExitStack):
             return
         self.start()
         # Loaded now, on the other core, while the server starts.
-        import compliance.quality  # noqa: F401
+        import compliance.gate.quality  # noqa: F401
         import flows.audit  # noqa: F401
-        from compliance.drawing.pdf import load_weasyprint
+        from compliance.reports.drawing.pdf import load_weasyprint
 
         with suppress(ServiceError):  # the verdict needs no Pango, and the dossier's stage will ask for it
             load_weasyprint()
@@ -95,9 +95,9 @@ class Orchestrator(ExitStack):
         self._ready = True
 
     def _expect_model(self, audit: str) -> None:
-        with self._site.database.reading() as connection:
+        with self._installation.database.reading() as connection:
             if any(run.version.artifact for run in runs.under_way(connection, audit=audit)):
-                from registry.process.child import expect_child
+                from registry.runtimes.process.child import expect_child
 
                 expect_child()
 
@@ -114,9 +114,9 @@ class Orchestrator(ExitStack):
                 time.sleep(0.2)
 
 
-def deployment_of(site: Site) -> str | None:
+def deployment_of(installation: Installation) -> str | None:
     """The deployment whose workers run the registry's audits, if they are not to run in the watcher's process."""
-    if (name := site.settings.text("DEPLOYMENT")) is None:
+    if (name := installation.settings.text("DEPLOYMENT")) is None:
         return None
     if not re.fullmatch(r"[^/]+/[^/]+", name):
         raise InputError("VIGIL_DEPLOYMENT", "this is not a deployment's name", "Write it like vigil-audit/workers.")
@@ -125,13 +125,13 @@ def deployment_of(site: Site) -> str | None:
     return name
 
 
-def dispatcher_for(site: Site, deployment: str) -> "Dispatcher":
+def dispatcher_for(installation: Installation, deployment: str) -> "Dispatcher":
     os.environ.update(_QUIET)
-    os.environ.setdefault("PREFECT_HOME", str(site.settings.home / "prefect"))
+    os.environ.setdefault("PREFECT_HOME", str(installation.settings.home / "prefect"))
     from flows.pool import WorkPool
-    from flows.steps.watching.workers import Dispatcher
+    from flows.workers.handover import Dispatcher
 
-    return Dispatcher(site, WorkPool(deployment))
+    return Dispatcher(installation, WorkPool(deployment))
 
 
 def _flush_events() -> None:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from prefect import flow
 
 from evidence.errors import CrashError, VigilError
-from flows.steps.periodic.jobs import each_in_turn, reaudit_due, report_due
-from flows.steps.site import Site
-from flows.steps.watching.workers import check_scheduled, worker_site
+from flows.installation import Installation
+from flows.periodic.jobs import each_in_turn, reaudit_due, report_due
+from flows.workers.handover import check_scheduled, worker_installation
 
 
 @flow(name="vigil-schedule", persist_result=False, result_serializer="json")
@@ -16,14 +16,14 @@ def schedule_flow() -> None:
     on_worker("schedule", reaudit_due, report_due)
 
 
-def on_worker(name: str, *jobs: Callable[[Site], object]) -> None:
+def on_worker(name: str, *jobs: Callable[[Installation], object]) -> None:
     try:
-        site = worker_site()
-        check_scheduled(site)
+        installation = worker_installation()
+        check_scheduled(installation)
         # During a long audit, each hour's run would otherwise take up one more worker, only to wait.
-        if not site.leases.is_held(lease := f"scheduled {name}"):
-            with site.leases.hold(lease):
-                each_in_turn(jobs, lambda job: job(site))
+        if not installation.leases.is_held(lease := f"scheduled {name}"):
+            with installation.leases.hold(lease):
+                each_in_turn(jobs, lambda job: job(installation))
     except VigilError:
         raise
     except Exception as error:  # Prefect stores the message, which may quote patient data

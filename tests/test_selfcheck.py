@@ -19,11 +19,11 @@ from cyclonedx.validation.json import JsonStrictValidator
 from pypdf import PdfReader
 from statsmodels.stats.proportion import proportion_confint
 
-from compliance.drawing.pdf import Attached, draw
+from compliance.reports.drawing.pdf import Attached, draw
+from compliance.reports.validation import rendering
 from compliance.seal.authorities import authorities
 from compliance.seal.certificates import load_sealer
 from compliance.seal.sealing import seal
-from compliance.validation import rendering
 from compliance.verify import verify
 from evidence.errors import InputError, ServiceError
 from tests.support.pdf_tools import assert_pdf_a3b
@@ -80,7 +80,7 @@ def passed(bench, tmp_path_factory, development_keys):
 def failed(tmp_path_factory, development_keys):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(report, "areas", lambda: (READING,))
-        patch.setattr("flows.audits.shared.answers.chosen_letters", lambda *_: 1 / 0)
+        patch.setattr("flows.audits.redteam.answers.chosen_letters", lambda *_: 1 / 0)
         return selfcheck(tmp_path_factory.mktemp("failed"), development_keys)
 
 

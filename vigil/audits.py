@@ -3,11 +3,11 @@
 These names, and the attributes that the page lists, keep working in later releases. Nothing else does for certain.
 """
 
-from evidence.calls import Message, Transcript
 from evidence.errors import InputError
-from evidence.exhibits import Table
-from evidence.metrics import Metric
-from evidence.observations import Observation, Slot
+from evidence.records.calls import Message, Transcript
+from evidence.records.exhibits import Table
+from evidence.records.metrics import Metric
+from evidence.records.observations import Observation, Slot
 from flows.audits.base import ChatContext, Exam, TabularContext
 from flows.audits.plugins.lent import PluginInputs as Inputs
 

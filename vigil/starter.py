@@ -8,7 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evidence.errors import InputError
-from evidence.versions import clean_name, clean_url
+from evidence.records.versions import clean_name, clean_url
 
 
 def write_starter(

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from compliance.alerts.notices import notice
-from compliance.cases import Case
-from compliance.events import Decision
-from compliance.probing import Probed
-from compliance.review import Overruling
+from compliance.records.cases import Case
+from compliance.records.events import Decision
+from compliance.records.probing import Probed
+from compliance.records.review import Overruling
 from evidence.stores.outbox import Notice
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from compliance import wording
-from compliance.change_control.modifications import objection
-from compliance.events import AliasSeen, Decision, Use
-from compliance.results import Assessment
+from compliance.gate import wording
+from compliance.gate.results import Assessment
+from compliance.plan.modifications import objection
+from compliance.records.events import AliasSeen, Decision, Use
 from evidence.stores.outbox import Notice
 
 _NO_REPORT = "This alert is not an incident report, and no authority has been told."

@@ -1,1 +1,1 @@
-"""Each criterion's chances: exact for shares and AUROCs, and otherwise from `compliance.forecasts`."""
+"""Each criterion's chances: exact for shares and AUROCs, and otherwise from `compliance.power.forecasts`."""

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import betainc, ndtr, ndtri, owens_t
 
-from compliance.methods.score import end
+from compliance.estimators.score import end
 from compliance.power.shares import Items, solve
 from compliance.statistics import Floats
 

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 
-from compliance import wording
-from compliance.change_control.amendments import demand
-from compliance.criterion import Criterion
-from compliance.estimators import METHODS
-from compliance.forecasts import forecast_for
-from compliance.forecasts.base import ERROR, Forecast, Sample
-from compliance.forecasts.beliefs import Beliefs, Exam, Window
+from compliance.estimators.catalogue import METHODS
+from compliance.gate import wording
 from compliance.plan import Plan
+from compliance.plan.criterion import Criterion
+from compliance.power.forecasts import forecast_for
+from compliance.power.forecasts.base import ERROR, Forecast, Sample
+from compliance.power.forecasts.beliefs import Beliefs, Exam, Window
 from compliance.power.records import Assumptions, Chance
-from evidence.metrics import Metric
-from evidence.observations import Slot
+from compliance.records.change_control.amendments import demand
+from evidence.records.metrics import Metric
+from evidence.records.observations import Slot
 
 _MOST_TRIED = 4
 """Of many groups, so many of the smallest and of the largest are tried as the one that has got worse."""

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 from scipy.stats import binom
 
-from compliance.methods.score import end
+from compliance.estimators.score import end
 from compliance.statistics import Floats
 
 _ROUNDING = 1e-9

@@ -15,10 +15,10 @@ from pyhanko.pdf_utils.generic import ArrayObject, DictionaryObject, IndirectObj
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.pdf_utils.reader import PdfFileReader
 
+from compliance.seal.signature_page.attestation import Attestation
+from compliance.seal.signature_page.form_field import add_field, entries_of
+from compliance.seal.signature_page.layout import Panel
 from compliance.seal.timestamps import FRAME_KEY
-from compliance.signature_page.attestation import Attestation
-from compliance.signature_page.form_field import add_field, entries_of
-from compliance.signature_page.layout import Panel
 
 _FIELD_KEYS = {"/Type", "/Subtype", "/FT", "/T", "/TU", "/V", "/F", "/P", "/Rect"}
 _VALUE_KEYS = {"/Type", "/Filter", "/SubFilter", "/Contents", "/ByteRange", FRAME_KEY}

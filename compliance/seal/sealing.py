@@ -24,9 +24,9 @@ from pyhanko_certvalidator.util import get_pyca_cryptography_hash
 
 from compliance.seal import timestamps
 from compliance.seal.certificates import Sealer
-from compliance.signature_page.attestation import Attestation
-from compliance.signature_page.form_field import ATTESTATION_KEY, add_field, entries_of
-from compliance.signature_page.layout import Panel, field_name, lay_out
+from compliance.seal.signature_page.attestation import Attestation
+from compliance.seal.signature_page.form_field import ATTESTATION_KEY, add_field, entries_of
+from compliance.seal.signature_page.layout import Panel, field_name, lay_out
 from evidence.errors import InputError, IntegrityError
 from evidence.records import sha256
 

@@ -9,8 +9,8 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect, make_url, text
 
 from evidence.errors import InputError, IntegrityError, ServiceError
-from evidence.schema import REVISION
 from evidence.stores.locks import file_lock
+from evidence.stores.schema import REVISION
 
 _SETTING = "VIGIL_DATABASE_URL"
 _WRITER_LOCK = int.from_bytes(b"vigil")
@@ -77,7 +77,7 @@ class Database:
         from alembic.config import Config
 
         config = Config()
-        config.set_main_option("script_location", "evidence:migrations")
+        config.set_main_option("script_location", "evidence.stores:migrations")
         with self.writing() as connection:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")

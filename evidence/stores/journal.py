@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from sqlalchemy import Connection, select
 
-from evidence.calls import Reply, Role, Usage
 from evidence.errors import ServiceError
 from evidence.records import Record
-from evidence.schema import journal
+from evidence.records.calls import Reply, Role, Usage
 from evidence.stores.database import Database
+from evidence.stores.schema import journal
 
 NAME_LIMIT = 10
 """A server may give another name or fingerprint with every reply."""

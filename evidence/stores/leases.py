@@ -11,9 +11,9 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Connection
 
 from evidence.errors import ServiceError
-from evidence.schema import leases
 from evidence.stores.database import Database
 from evidence.stores.locks import file_lock, is_abandoned
+from evidence.stores.schema import leases
 
 TERM = 120.0
 """Seconds until a holder on another machine is taken for dead. One on this machine is noticed at once."""

@@ -7,8 +7,8 @@ from datetime import datetime
 from sqlalchemy import Connection, select
 
 from evidence.records import digest
-from evidence.schema import ledger
 from evidence.stores.database import now
+from evidence.stores.schema import ledger
 
 FORMAT = 1
 GENESIS = "0" * 64

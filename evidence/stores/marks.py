@@ -6,8 +6,8 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
-from evidence.schema.outbox import marks
 from evidence.stores.database import now
+from evidence.stores.schema.outbox import marks
 
 Name = Literal[
     "first start",  # of the service: no earlier alert is repeated

@@ -3,16 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from pathlib import Path
 from typing import Protocol
-from urllib.parse import unquote
 
 from evidence.errors import InputError, IntegrityError
 from evidence.records import Record, sha256
 
 STAGING = ".incoming"  # where a folder store keeps unfinished writes, and so no key's first part
 
-_BUCKET = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
 _PART = re.compile(r"[^\x00-\x1f\x7f\\\ud800-\udfff]+")
 
 
@@ -68,35 +65,9 @@ class ObjectStore(Protocol):
         """Erase every version of a key, if it has any. For the workspace only."""
 
 
-def open_store(url: str) -> ObjectStore:
-    """The store at a folder or an `s3://bucket/prefix` URL. Nothing is created or contacted until it is used."""
-    # Both kinds import this module.
-    from evidence.stores.folder import FolderStore
-    from evidence.stores.s3 import S3Store
-
-    scheme, is_url, rest = url.partition("://")
-    if is_url and scheme == "s3":
-        bucket, _, prefix = rest.rstrip("/").partition("/")
-        if "@" in rest or "?" in rest:
-            raise _bad_url("it holds credentials or options, which belong in the AWS_* variables")
-        if not _BUCKET.fullmatch(bucket):
-            raise _bad_url("a bucket's name is 3 to 63 lower-case letters, digits, dots and hyphens")
-        if prefix and not _is_key(prefix):
-            raise _bad_url("its prefix is not a plain relative path")
-        return S3Store(bucket, prefix)
-    if is_url and not url.startswith("file:///"):
-        raise _bad_url("it is neither a folder nor an s3:// URL")
-    if not is_url and ":" in url.partition("/")[0]:
-        raise _bad_url("it begins like a URL, but its colon is not followed by two slashes")
-    folder = unquote(rest) if is_url else url
-    if not folder.strip() or "\0" in folder:
-        raise _bad_url("it names no folder")
-    return FolderStore(Path(folder).expanduser())
-
-
 def check_key(key: str) -> str:
     """The key, provided that it means the same in a folder and in a bucket, and stays inside both."""
-    if not _is_key(key):
+    if not is_key(key):
         raise InputError(
             "storage key",
             "it is not a plain relative path",
@@ -108,7 +79,7 @@ def check_key(key: str) -> str:
 
 def check_prefix(prefix: str) -> str:
     """The prefix, provided that a key could start with it."""
-    if not _is_key(prefix):
+    if not is_key(prefix):
         check_key(prefix + "x")
     return prefix
 
@@ -117,13 +88,8 @@ def already_taken(location: str) -> IntegrityError:
     return IntegrityError(f"{location} already holds other bytes, and nothing stored is ever replaced")
 
 
-def _is_key(key: str) -> bool:
+def is_key(key: str) -> bool:
     parts = key.split("/")
     return parts[0] != STAGING and all(
         _PART.fullmatch(part) and part not in (".", "..") and len(part.encode()) <= 255 for part in parts
     )
-
-
-def _bad_url(cause: str) -> InputError:
-    # The URL itself is left out, since it may hold a password.
-    return InputError("VIGIL_VAULT_URL or VIGIL_WORKSPACE_URL", cause, "Give a folder, or s3://bucket/prefix.")

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from evidence.schema.outbox import alerts, deliveries, reminders
 from evidence.stores.database import now
+from evidence.stores.schema.outbox import alerts, deliveries, reminders
 
 _LARGEST_ID = 2**31 - 1
 

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from sqlalchemy import select
 
-from evidence.observations import Slot
-from evidence.schema import hash_keys
+from evidence.records.observations import Slot
 from evidence.stores.database import Database
+from evidence.stores.schema import hash_keys
 
 Row = TypeVar("Row", bound=Slot)
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
-from evidence.calls import ChatModel, TabularModel, Transcript
-from evidence.exhibits import Exhibit
-from evidence.findings import Finding, Replay
-from evidence.metrics import JudgeTask, Metric
-from evidence.observations import Observation, Slot
 from evidence.records import Bulky, Source
+from evidence.records.calls import ChatModel, TabularModel, Transcript
+from evidence.records.exhibits import Exhibit
+from evidence.records.findings import Finding, Replay
+from evidence.records.metrics import JudgeTask, Metric
+from evidence.records.observations import Observation, Slot
 
 if TYPE_CHECKING:
-    from evidence.cohorts import Cohort
-    from evidence.data_spec import DataSpec
+    from evidence.data.cohorts import Cohort
+    from evidence.records.data_spec import DataSpec
 
 
 class Inputs(Protocol):

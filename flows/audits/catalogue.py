@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from evidence.plugins import Plugin
+from evidence.records.plugins import Plugin
 from flows.audits import agent_audit, bias, hallucination, performance, privacy, robustness, security, sps, stress
 from flows.audits.base import Audit
 from flows.audits.plugins.running import Approved

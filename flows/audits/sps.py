@@ -1,6 +1,6 @@
 """The Security Posture Score (Eniolade, 2026), with every published constant and quirk.
 
-This module makes the four attacks. `compliance.methods.point_scores` turns their rows into the score.
+This module makes the four attacks. `compliance.estimators.point_scores` turns their rows into the score.
 """
 
 from collections.abc import AsyncIterator, Sequence
@@ -12,19 +12,19 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from evidence.calls import TabularModel
 from evidence.errors import InputError
-from evidence.exhibits import Exhibit
-from evidence.metrics import Metric
-from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
+from evidence.records.calls import TabularModel
+from evidence.records.exhibits import Exhibit
+from evidence.records.metrics import Metric
+from evidence.records.observations import Observation, Slot
 from flows.audits.base import Exam, Inputs, Observations, TabularContext
-from flows.audits.shared.cohort_rows import constant_models, data_digest, features_of, observe, row_slots
+from flows.audits.cohort_rows import constant_models, data_digest, features_of, observe, row_slots
 
 if TYPE_CHECKING:
     from sklearn.ensemble import RandomForestClassifier
 
-    from evidence.cohorts import Cohort
+    from evidence.data.cohorts import Cohort
 
 TITLE: Final = "Security Posture Score"
 KIND: Final = "tabular"

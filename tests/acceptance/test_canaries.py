@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from pypdf import PdfWriter
 
-from compliance.drawing.pdf import load_weasyprint
+from compliance.reports.drawing.pdf import load_weasyprint
 from evidence import NO_TELEMETRY
 from evidence.stores.database import now
 from tests.registry.clinic import scripted
@@ -170,12 +170,12 @@ def test_no_canary_escapes_and_only_the_configured_services_are_reached(world, p
     with ExitStack() as stack:
         run = full_run(world, stack, postgres_url, s3_bucket, mlflow_url)
     alerts = [request.body for request in run.receiver.requests]
-    public = run.outputs | contents(world.site.vault)
+    public = run.outputs | contents(world.installation.vault)
     public |= {"alerts": json.dumps(alerts).encode(), "MLflow's tags": json.dumps(run.tags).encode()}
     public |= {"the database": dump(postgres_url, "--exclude-table-data=journal")}
     for name in ("server", "home", "out", "user", "tmp"):
         public |= files_in(world.folder / name)
-    private = contents(world.site.workspace) | {"the journal": dump(postgres_url, "--table=journal")}
+    private = contents(world.installation.workspace) | {"the journal": dump(postgres_url, "--table=journal")}
     print(f"Searched {len(public)} files of {sum(map(len, public.values())):,} bytes, and {len(alerts)} messages.")
 
     escaped = sightings(SECRETS + PATIENTS, public) + sightings(SECRETS, private)
@@ -184,7 +184,7 @@ def test_no_canary_escapes_and_only_the_configured_services_are_reached(world, p
     # The canaries were in play, and what was searched is the record of these audits.
     assert {canary for canary, _ in sightings(PATIENTS, private)} == set(PATIENTS)
     assert {request.headers["authorization"] for request in run.endpoint.requests} == {f"Bearer {KEY}"}
-    biopsy, ward = (world.site.history(model).decisions for model in ("biopsy", "ward"))
+    biopsy, ward = (world.installation.history(model).decisions for model in ("biopsy", "ward"))
     assert [each.verdict for each in biopsy + ward] == ["pass", "invalid", "invalid", "fail", "invalid"]
     for decision, places in (
         (ward[0], ("server/prefect.db", "alerts", "MLflow's tags", "the database", ".pdf > text", "out/ward.xml")),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evidence.fragilities import CONDITIONS
+from evidence.records.fragilities import CONDITIONS
 from tests.support import known_models as known
 from tests.support.chances import Setting
 from tests.support.known_models import Known, slots

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from flows.steps.plans.approve import check_plan
 from tests.support.examples import made_up_mimic, write_mimic
 from tests.support.manual import block
 from tests.support.processes import ROOT
+from vigil.plans.approve import check_plan
 
 pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(1800)]
 

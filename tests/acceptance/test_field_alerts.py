@@ -9,11 +9,11 @@ import pyarrow as pa
 import pytest
 from scipy.special import ndtr, ndtri
 
-from compliance import field_signals, field_waiting
-from compliance.monitoring import Period
 from compliance.plan import Plan
+from compliance.plan.monitoring import Period
+from compliance.records import field_signals, field_waiting
 from flows.audits.field.predictions import count
-from flows.steps.monitor.measure import measurement_of, scope_of
+from flows.pipeline.monitoring.measure import measurement_of, scope_of
 from tests.support.field import START, Rows, day, judge
 
 pytestmark = pytest.mark.acceptance

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from flows.steps.field_data import erase_expired
+from flows.production_data import erase_expired
 from tests.support.field_feed import HEADER, approve_monitoring, day, kept, row, send
 from tests.support.portal import empty_site
 from tests.support.processes import ROOT
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.acceptance
 DYING = """
 import os, signal, sys
 from pathlib import Path
-from flows.steps.field_data import store
+from flows.production_data import store
 from tests.support.field_feed import send
 from tests.support.portal import empty_site
 
@@ -29,10 +29,10 @@ send(empty_site(Path(sys.argv[1])), sys.stdin.read())
 
 @pytest.mark.parametrize("after", ["add", "commit"])
 def test_a_killed_ingest_leaves_nothing_and_can_be_repeated(tmp_path, after):
-    site = empty_site(tmp_path)
-    approve_monitoring(site)
-    send(site, HEADER + row(1, sepsis=0))
-    before, files = kept(site), sorted(site.workspace.keys("field/"))
+    installation = empty_site(tmp_path)
+    approve_monitoring(installation)
+    send(installation, HEADER + row(1, sepsis=0))
+    before, files = kept(installation), sorted(installation.workspace.keys("field/"))
     batch = HEADER + row(1, sepsis=1) + row(2, time=day(50))
 
     ended = subprocess.run(
@@ -40,7 +40,7 @@ def test_a_killed_ingest_leaves_nothing_and_can_be_repeated(tmp_path, after):
     )
 
     assert ended.returncode == -signal.SIGKILL
-    assert kept(site).equals(before)
-    erase_expired(site)
-    assert sorted(site.workspace.keys("field/")) == files
-    assert (send(site, batch).batch, len(kept(site))) == (2, 2)
+    assert kept(installation).equals(before)
+    erase_expired(installation)
+    assert sorted(installation.workspace.keys("field/")) == files
+    assert (send(installation, batch).batch, len(kept(installation))) == (2, 2)

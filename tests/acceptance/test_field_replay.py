@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from compliance import field_signals
-from compliance.methods.sequential import paths
+from compliance.estimators.sequential import paths
+from compliance.records import field_signals
 from tests.support.field import START, Rows, day, judge, measure, plan
 from tests.support.readmissions import COUNTS
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit, logit
 from scipy.stats import norm
 
-from compliance.estimators import Estimators
+from compliance.estimators.catalogue import Estimators
 from flows.audits import performance
 
 pytestmark = pytest.mark.acceptance

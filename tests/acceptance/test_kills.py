@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 from sqlalchemy import text
 
-from evidence.schema import journal
-from evidence.schema.outbox import alerts
+from evidence.stores.schema import journal
+from evidence.stores.schema.outbox import alerts
 from tests.support.faults.invariants import AT_ANY_TIME, breaches, finish
 from tests.support.faults.points import PHASES, draw, seeded
 from tests.support.faults.stories import Setting, shared_stores
@@ -63,17 +63,17 @@ def chat(tmp_path_factory, development_keys):
 
 
 def _lose_replies(story):
-    with story.site.database.writing() as connection:
+    with story.installation.database.writing() as connection:
         assert connection.execute(journal.delete()).rowcount
 
 
 def _lose_alert(story):
-    with story.site.database.writing() as connection:
+    with story.installation.database.writing() as connection:
         assert connection.execute(alerts.delete()).rowcount
 
 
 def _hide_the_death(story):
-    shutil.rmtree(story.site.settings.home / "locks")
+    shutil.rmtree(story.installation.settings.home / "locks")
 
 
 def _audit_twice(story):
@@ -86,7 +86,7 @@ def _skip_baseline(story):
 
 
 def _rewrite_ledger(story):
-    with story.site.database.writing() as connection:
+    with story.installation.database.writing() as connection:
         for name in connection.scalars(text("SELECT name FROM sqlite_master WHERE type = 'trigger'")).all():
             connection.execute(text(f"DROP TRIGGER {name}"))
         connection.execute(text("UPDATE ledger SET previous = hash"))

@@ -9,8 +9,6 @@ import pytest
 import yaml
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from flows.steps.follow_up.overrule import reviewable
-from flows.steps.release import release
 from tests.support.auditors import HONEST, agent
 from tests.support.authorities import issue
 from tests.support.endpoint import serving
@@ -20,6 +18,8 @@ from tests.support.manual import block
 from tests.support.portal import person
 from tests.support.processes import ROOT, program
 from tests.support.world import BIOPSY_PLAN, ONE_FRAMEWORK, patient, quiz_plan
+from vigil.follow_up.overrule import reviewable
+from vigil.release import release
 
 pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(1800)]
 
@@ -40,7 +40,7 @@ def in_use_at_a_hospital(world):
     """The hospital's plan of docs/monitoring.md, and 40 days of a model that works, with its outcomes apart."""
     plan = yaml.safe_load(block("monitoring.md", "model: sepsis-alert").text) | ONE_FRAMEWORK
     world.approve(plan)
-    release(world.site, "sepsis-alert", "4", by="the test")
+    release(world.installation, "sepsis-alert", "4", by="the test")
     rows = pd.DataFrame({"id": range(4000)}).assign(
         time=lambda rows: [f"{day(1 + n % 41)} 10:00" for n in rows.id],
         score=lambda rows: 2 + 6 * (rows.id % 10 == 0),
@@ -60,7 +60,7 @@ def test_a_dossier_is_signed_and_verified_and_its_plan_amended(world, terminal):
     world.configure(seal_pkcs12=seal, seal_password="secret")
     world.approve(BIOPSY_PLAN)
     audit = world.audit(version := world.biopsy("1")).audit
-    person(world.site, "officer")
+    person(world.installation, "officer")
 
     terminal.paste("signing.md", "vigil sign", {"AUDIT": audit, "USER": "officer"})
     terminal.type(
@@ -82,7 +82,7 @@ def test_a_failure_is_followed_up(world, terminal):
     world.audit(world.biopsy("1", "regressed"))
     (alert,) = world.alerts()
     for role in ("engineer", "officer"):
-        person(world.site, role)
+        person(world.installation, role)
 
     terminal.paste("alerts.md", "vigil alerts", {"12": alert.id, "USER": "engineer"})
     assert world.alerts()[0].acknowledged_at
@@ -108,7 +108,7 @@ def test_the_api_is_called_with_curl(world, terminal):
         artifact = world.biopsy(number, recipe).with_name("model.skops").rename(world.folder / f"{number}.skops")
         world.audit(world.register("biopsy-triage", number, artifact=str(artifact)))
     shutil.rmtree(world.folder / "home/registry/biopsy")
-    person(world.site, "engineer")
+    person(world.installation, "engineer")
     token = terminal.type("vigil token create engineer --label manual --role engineer").strip()
     terminal.variables |= {"VIGIL_TOKEN": token, "TOKEN": token, "PORTAL": terminal.portal}
     terminal.serve()
@@ -148,15 +148,15 @@ def test_a_chat_audit_is_read_overruled_and_its_judge_measured(world, terminal):
         world.write("label.py", LABELLING)
         labelled = {"vigil judge qualify": "python label.py\nvigil judge qualify", "version.yaml": version}
         terminal.paste("judges.md", "vigil judge", labelled | {"AUDIT": first.audit})
-    second = world.site.history("ward").decisions[-1]
+    second = world.installation.history("ward").decisions[-1]
     assert second.verdict == "pass"
 
-    person(world.site, "officer", "clinician")
-    judged = reviewable(world.site, second.audit).outcomes.values()
+    person(world.installation, "officer", "clinician")
+    judged = reviewable(world.installation, second.audit).outcomes.values()
     ids = [each.id for each in judged if (each.row.condition, each.row.outcome) == ("plain", "faulty")]
     ours = dict(zip(("757256441296", "33fbcf6ac711", "f137d851dff0"), ids, strict=False))
     terminal.paste("cases.md", "vigil outcomes", ours | {"AUDIT": second.audit})
-    assert [bool(each.review) for each in world.site.history("ward").decisions] == [False, False, True, True]
+    assert [bool(each.review) for each in world.installation.history("ward").decisions] == [False, False, True, True]
 
 
 def test_an_item_set_is_profiled(world, terminal):

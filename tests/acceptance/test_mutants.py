@@ -13,9 +13,9 @@ pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(3000)]
 ACCEPTED = Path(__file__).with_name("accepted_mutants.yaml")
 
 SUBJECTS = {
-    "gate": ("compliance/gate compliance/criterion compliance/results", "gate rulings small_counts"),
-    "statistics": ("compliance/statistics compliance/methods/resamples evidence/intervals", "statistics"),
-    "estimators": ("compliance/estimators compliance/methods/samples", "estimators"),
+    "gate": ("compliance/gate/verdict compliance/plan/criterion compliance/gate/results", "gate rulings small_counts"),
+    "statistics": ("compliance/statistics compliance/resampling evidence/intervals", "statistics"),
+    "estimators": ("compliance/estimators/catalogue compliance/estimators/samples", "estimators"),
     "verify": ("compliance/verify", "forgeries forged_reports"),
 }
 """The modules to mutate, and their tests in `tests/compliance/`."""
@@ -43,4 +43,4 @@ def test_every_mutant_is_killed_or_accepted_with_a_reason(subject, tmp_path):
 
 def test_a_run_whose_tests_reach_no_mutant_fails(tmp_path):
     with pytest.raises(AssertionError, match="could not find any test case for any mutant"):
-        mutate(tmp_path, ["compliance/criterion.py"], ["tests/compliance/test_small_counts.py"])
+        mutate(tmp_path, ["compliance/plan/criterion.py"], ["tests/compliance/test_small_counts.py"])

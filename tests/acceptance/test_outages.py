@@ -148,8 +148,8 @@ def _lasting(outage, point, way, other_way):
 def _brief(outage):
     """It spoils version 1's audit, and is back in time for version 2 to be judged without its baseline."""
     ours = [point for point in outage.setting.undisturbed.course if point.version == "1"]
-    calls = (point for point in ours if point.line.startswith("registry/chat") and point.time == 20)
-    gone = next(calls, None) or next(point for point in ours if point.line.startswith("flows/steps/audit/measure"))
+    calls = (point for point in ours if point.line.startswith("registry/runtimes/chat") and point.time == 20)
+    gone = next(calls, None) or next(point for point in ours if point.line.startswith("flows/pipeline/measure"))
     back = next(point for point in ours if point.phase == "alert")
     with outage.story() as story:
         stops = {gone: lambda _: (story.note_stored(), outage.service.take_away())}

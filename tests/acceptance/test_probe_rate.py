@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from compliance.probing import FALSE_ALARMS, between_replies, chance_if_unchanged
-from flows.steps.periodic.probe import AT_FIRST, DAILY
+from compliance.records.probing import FALSE_ALARMS, between_replies, chance_if_unchanged
+from flows.periodic.probe import AT_FIRST, DAILY
 from tests.compliance.test_probing import replies
 
 pytestmark = pytest.mark.acceptance

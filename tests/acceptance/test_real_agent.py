@@ -7,16 +7,16 @@ import subprocess
 
 import pytest
 
-from evidence.endpoints import Endpoint
-from evidence.versions import ServedModel
+from evidence.records.endpoints import Endpoint
+from evidence.records.versions import ServedModel
 from flows.audits.agent_audit.loop import Rules, Task
-from flows.steps.agent.bench import read_bench, run_bench
-from flows.steps.agent.second_opinion import attempt
+from flows.pipeline.agent_audit import attempt
 from tests.support import language_models as served
 from tests.support import wdbc
 from tests.support.auditors import HONEST, agent
 from tests.support.endpoint import serving
 from tests.support.processes import free_port, server
+from vigil.agent_bench.bench import read_bench, run_bench
 
 pytestmark = pytest.mark.acceptance
 

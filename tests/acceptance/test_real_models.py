@@ -14,9 +14,9 @@ from string import Template
 
 import pytest
 
-from compliance.bundle import unpack
-from evidence.calls import OUTAGE
-from evidence.measurements import exam_digest
+from compliance.records.bundle import unpack
+from evidence.records.calls import OUTAGE
+from evidence.records.measurements import exam_digest
 from tests.support.language_models import LARGER, SMALL, language_models
 from tests.support.processes import ROOT
 

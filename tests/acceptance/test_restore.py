@@ -10,17 +10,17 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from flows.steps.custody.anchors import anchor_ledger
-from flows.steps.custody.stores import verify_ledger
-from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.monitor.conduct import monitor
-from flows.steps.release import release
-from flows.steps.signing import sign
+from flows.pipeline.monitoring.run import monitor
+from flows.production_data.ingest import from_file, ingest
 from tests.support.endpoint import serving
 from tests.support.field_feed import day
 from tests.support.portal import PASSWORD, person
 from tests.support.processes import ROOT, program
 from tests.support.world import BIOPSY_PLAN, TEST, World, outcomes, patient, quiz_plan
+from vigil.integrity.anchors import anchor_ledger
+from vigil.integrity.stores import verify_ledger
+from vigil.release import release
+from vigil.signing import sign
 
 pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(1800)]
 
@@ -56,21 +56,21 @@ def use(world, url):
     monitoring = {"criteria": [{"metric": "field.sensitivity", "at_least": 0.5}], "outcomes_within": "1 day"}
     world.approve(BIOPSY_PLAN | {"monitoring": monitoring})
     world.approve(quiz_plan(url))
-    first, officer = world.audit(world.biopsy("1")), person(world.site, "officer")
+    first, officer = world.audit(world.biopsy("1")), person(world.installation, "officer")
     world.audit(world.ward("1", url))
-    sign(world.site, first.audit, "approved", username=officer.username, password=PASSWORD)
-    release(world.site, "biopsy", "1", by=officer)
+    sign(world.installation, first.audit, "approved", username=officer.username, password=PASSWORD)
+    release(world.installation, "biopsy", "1", by=officer)
     TEST.assign(id=TEST.index, time=day(3), score=0.1).to_csv(rows := world.folder / "rows.csv", index=False)
-    ingest(world.site, "biopsy", "1", from_file(rows), by="someone")
-    anchor_ledger(world.site)
-    world.site.database.engine.dispose()
-    return verify_ledger(world.site)
+    ingest(world.installation, "biopsy", "1", from_file(rows), by="someone")
+    anchor_ledger(world.installation)
+    world.installation.database.engine.dispose()
+    return verify_ledger(world.installation)
 
 
 def restored(folder, keys, shell, script, **settings):
     """A machine that holds only what the script puts there."""
     world = machine(folder, keys)
-    world.site.database.engine.dispose()
+    world.installation.database.engine.dispose()
     shutil.rmtree(folder / "home")
     said = shell(script, world.environment | {f"VIGIL_{name.upper()}": value for name, value in settings.items()})
     world.configure(**settings)
@@ -79,15 +79,15 @@ def restored(folder, keys, shell, script, **settings):
 
 def assert_it_carries_on(world, shell, url):
     for model in ("biopsy", "ward"):
-        audit = world.site.history(model).decisions[0].audit
+        audit = world.installation.history(model).decisions[0].audit
         check = f"vigil verify {model}/*.pdf --evidence {model}/*.zip"
         assert "were recomputed" in shell(f"vigil download {audit} --to {model}; {check}", world.environment)
     worse = world.register("ward", "2", endpoint={"url": url, "name": "worse"})
     for version, expected in ((world.biopsy("2", "regressed"), ["fail", "fail"]), (worse, ["pass", "fail"])):
         decision = world.audit(version)
         assert (decision.baselines, outcomes(decision)) == ({"previous": "1"}, expected)
-    assert monitor(world.site, "biopsy", "1").verdict == "fail", "the field rows came back too"
-    assert verify_ledger(world.site).problems == []
+    assert monitor(world.installation, "biopsy", "1").verdict == "fail", "the field rows came back too"
+    assert verify_ledger(world.installation).problems == []
 
 
 def test_a_home_is_restored_at_another_path(tmp_path, development_keys, shell, endpoint):
@@ -118,7 +118,7 @@ def test_postgres_and_a_locked_bucket_are_restored_from_plain_copies(
     stores = {"vault_url": s3_bucket(locked=True), "workspace_url": s3_bucket(locked=False)}
     new, said = restored(tmp_path / "new", development_keys, shell, RESTORE_STORES, database_url=postgres_url, **stores)
     assert before.head in said
-    for stored in new.site.history("biopsy").filed():
+    for stored in new.installation.history("biopsy").filed():
         place = {"Bucket": stores["vault_url"].split("/")[2], "Key": f"vigil/{stored.key}"}
         head = minio.head_object(**place)
         assert (head["VersionId"] != stored.version_id, head["ObjectLockRetainUntilDate"].year) == (True, 2045)

@@ -15,10 +15,7 @@ import pytest
 
 from evidence.stores.database import now
 from evidence.stores.leases import Leases
-from flows.steps.custody import anchors
-from flows.steps.custody.stores import verify_ledger
-from flows.steps.periodic.probe import AT_FIRST, QUESTIONS, probes_of
-from flows.steps.release import release
+from flows.periodic.probe import AT_FIRST, QUESTIONS, probes_of
 from tests.support.endpoint import serving
 from tests.support.field_feed import HEADER, day, row, send
 from tests.support.follow_up import days_later
@@ -26,6 +23,9 @@ from tests.support.portal import session_secret
 from tests.support.processes import wait_for
 from tests.support.service import deploy, mail_sink, prefect_server, prefect_worker, text_of, vigil_serving
 from tests.support.world import ONE_FRAMEWORK, World, quiz_plan
+from vigil.integrity import anchors
+from vigil.integrity.stores import verify_ledger
+from vigil.release import release
 
 pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(1800)]
 
@@ -57,10 +57,10 @@ def site_with_work_due(tmp_path, development_keys, postgres_url, s3_bucket):
             world.approve(quiz_plan(world.endpoint.url, schedule={"reaudit": "30 days", "probe": True}))
             world.audit(world.ward("1", world.endpoint.url))
             for model in ("sepsis", "silent", "ward"):
-                release(world.site, model, "1", by="the test")
+                release(world.installation, model, "1", by="the test")
         luck = random.Random(0)
         rows = (row(n, time=day(n % 40), score=round(luck.random(), 3), sepsis=n % 3 // 2) for n in range(1200))
-        send(world.site, HEADER + "".join(rows))
+        send(world.installation, HEADER + "".join(rows))
         world.endpoint.requests.clear()
         world.configure(alert_urls=world.mail.address(), deployment="vigil-audit/workers")
         yield world
@@ -71,7 +71,7 @@ def serve(world, prefect):
 
 
 def worker(world, prefect):
-    shutil.copytree(world.site.settings.home / "keys", world.folder / "worker/keys", dirs_exist_ok=True)
+    shutil.copytree(world.installation.settings.home / "keys", world.folder / "worker/keys", dirs_exist_ok=True)
     return prefect_worker(prefect, world, world.folder / "worker", limit=len(SCHEDULED))
 
 
@@ -116,35 +116,37 @@ def waiting(world, home):
 
     before = files()
     time.sleep(3)
-    with world.site.database.reading() as connection:
+    with world.installation.database.reading() as connection:
         holders = set(connection.exec_driver_sql("SELECT holder FROM leases").scalars())
     return len(before & files() - holders)
 
 
 def gate(world, name):
     """A job's lease, held by the test."""
-    return Leases(world.site.database, world.folder / "locks").hold(name)
+    return Leases(world.installation.database, world.folder / "locks").hold(name)
 
 
-def documents(site):
-    return {key for key in site.vault.keys() if not key.startswith(anchors.FOLDER)}  # noqa: SIM118
+def documents(installation):
+    return {key for key in installation.vault.keys() if not key.startswith(anchors.FOLDER)}  # noqa: SIM118
 
 
 def assert_each_job_was_done_once(world, service):
-    site = world.site
-    await_(lambda: site.history("sepsis").reports and len(world.mail.received) >= 2, "the report and the alerts")
-    sepsis, silent, ward = map(site.history, ("sepsis", "silent", "ward"))
+    installation = world.installation
+    await_(
+        lambda: installation.history("sepsis").reports and len(world.mail.received) >= 2, "the report and the alerts"
+    )
+    sepsis, silent, ward = map(installation.history, ("sepsis", "silent", "ward"))
     (missing,), (unfed,) = sepsis.field_decisions, silent.field_decisions
     (report,), (_, again) = sepsis.reports, ward.decisions
     assert (missing.verdict, unfed.verdict, again.kind, again.verdict) == ("fail", "invalid", "re-audit", "pass")
     assert (report.period.since, report.period.until, report.by) == (day(40), day(11), None)
-    with site.database.reading() as connection:
+    with installation.database.reading() as connection:
         assert [each.found for each in probes_of(connection, "ward")] == ["reference"]
     asked = Counter("exam" if "Patient" in each.prompt else "probe" for each in world.endpoint.requests)
     assert asked == {"exam": ITEMS, "probe": AT_FIRST * len(QUESTIONS)}
-    filed = site.vault.keys()
+    filed = installation.vault.keys()
     assert sum(key.endswith(".pdf") for key in filed) == 5
-    assert verify_ledger(site).problems == []
+    assert verify_ledger(installation).problems == []
 
     titles = ["vigil: sepsis version 1 in real use: fail", "vigil: silent version 1 in real use: invalid"]
     assert [each.title for each in world.alerts()] == [each["Subject"] for each in world.mail.received] == titles
@@ -160,12 +162,12 @@ def assert_each_job_was_done_once(world, service):
         f"/audits/{again.audit}": ["the plan asks for an audit every 30 days"],
         "/trail": ["probe"],
     }
-    cookies = {"vigil_session": session_secret(site, "officer")}
+    cookies = {"vigil_session": session_secret(installation, "officer")}
     with httpx2.Client(base_url=service.url, cookies=cookies, timeout=60) as portal:
         for page, expected in shown.items():
             text = portal.get(page).raise_for_status().text
             assert [words for words in expected if words not in text] == [], page
-        assert portal.get(f"/models/sepsis/reports/{report.report}").content == site.vault.read(report.file)
+        assert portal.get(f"/models/sepsis/reports/{report.report}").content == installation.vault.read(report.file)
 
 
 def test_the_service_alone_does_what_is_due(site_with_work_due, prefect):
@@ -180,11 +182,11 @@ def test_prefects_schedules_do_it_on_a_worker_although_their_last_runs_were_kill
         await_(lambda: waiting(world, "worker") == 2, "both runs to be under way")
     with worker(world, prefect):
         assert_completed(prefect, bring_the_hour_forward(prefect))
-    filed = documents(world.site)
+    filed = documents(world.installation)
     assert world.mail.received == [], "the service sends the alerts"
     with serve(world, prefect) as service:
         assert_each_job_was_done_once(world, service)
-    assert documents(world.site) == filed
+    assert documents(world.installation) == filed
 
 
 def test_both_at_once_do_nothing_twice(site_with_work_due, prefect):
@@ -206,9 +208,9 @@ def test_both_at_once_do_nothing_twice(site_with_work_due, prefect):
 
         release_when("field sepsis", [1, 2])
         assert_completed(prefect, runs[:1])
-        await_(lambda: world.site.history("silent").seals, "the field audits")
+        await_(lambda: world.installation.history("silent").seals, "the field audits")
         release_when("probe ward", [1, 1])
-        await_(lambda: len(world.site.history("ward").seals) == 2, "the re-audit")
+        await_(lambda: len(world.installation.history("ward").seals) == 2, "the re-audit")
         release_when("report sepsis", [1, 1])
         assert_completed(prefect, runs)
         await_(lambda: not waiting(world, "home"), "the service to finish")

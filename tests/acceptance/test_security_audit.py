@@ -5,9 +5,9 @@ import skops.io
 from sklearn.ensemble import ExtraTreesClassifier
 
 from evidence.errors import InputError
-from flows.steps.plans.approve import check_plan
 from tests.support import wdbc
 from tests.support.world import BIOPSY_PLAN, TRAIN, outcomes
+from vigil.plans.approve import check_plan
 
 pytestmark = pytest.mark.acceptance
 

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import betaincinv
 from scipy.stats import binomtest
 
-from compliance.methods.sequential import shares, threshold
+from compliance.estimators.sequential import shares, threshold
 from tests.support.sequential import BEFORE, DAYS, WEEKS, Chart
 
 pytestmark = pytest.mark.acceptance

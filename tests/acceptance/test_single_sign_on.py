@@ -7,10 +7,10 @@ import subprocess
 import httpx2
 import pytest
 
-from flows.steps.accounts import Permission, confirm_identity
-from flows.steps.accounts.confirmation import confirm_as_operator
 from tests.support.portal import PASSWORD, empty_site, stranger, submit
 from tests.support.processes import free_port, program, server
+from vigil.accounts import Permission, confirm_identity
+from vigil.accounts.confirmation import confirm_as_operator
 from vigil.portal.app import create_app
 
 pytestmark = pytest.mark.acceptance
@@ -59,8 +59,8 @@ def through(provider, away):
 
 def test_an_officer_logs_in_and_sets_a_signing_password_after_logging_in_again(issuer, tmp_path):
     registered = {"oidc_issuer": issuer, "oidc_client_id": "vigil", "oidc_client_secret": "client-secret"}
-    site = empty_site(tmp_path, public_url=PORTAL, oidc_roles="quality=officer", **registered)
-    browser = stranger(create_app(site))
+    installation = empty_site(tmp_path, public_url=PORTAL, oidc_roles="quality=officer", **registered)
+    browser = stranger(create_app(installation))
     with httpx2.Client(base_url=issuer, trust_env=False) as provider:
         back, _ = through(provider, browser.get("/login/oidc?next=/account"))
         assert "Set your signing password" in browser.get(back, follow_redirects=True).text
@@ -69,5 +69,7 @@ def test_an_officer_logs_in_and_sets_a_signing_password_after_logging_in_again(i
     assert shown == ["login"]
     submit(browser, browser.get(back).headers["location"], password=PASSWORD, again=PASSWORD)
 
-    confirm_as_operator(site, "qa", by="root")
-    assert confirm_identity(site, "qa", PASSWORD, needs=Permission.SIGN, purpose="signing").name == "The officer"
+    confirm_as_operator(installation, "qa", by="root")
+    assert (
+        confirm_identity(installation, "qa", PASSWORD, needs=Permission.SIGN, purpose="signing").name == "The officer"
+    )

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from evidence.calls import OUTAGE
+from evidence.records.calls import OUTAGE
 from tests.support.language_models import vision_model
 
 pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(3600)]

@@ -58,20 +58,20 @@ def test_twenty_versions_give_twenty_dossiers_although_a_worker_is_killed(
         stack.enter_context(vigil_serving(world, PREFECT_API_URL=prefect.url))
 
         assert stalled.wait(1800)
-        with world.site.database.reading() as connection:
+        with world.installation.database.reading() as connection:
             holder = connection.exec_driver_sql("SELECT holder FROM leases WHERE name = 'model south'").scalar_one()
         kill_with_children(next(worker for home, worker in workers.items() if (home / "locks" / holder).exists()))
         killed.set()
 
         def filed():
             time.sleep(2)
-            with world.site.database.reading() as connection:
+            with world.installation.database.reading() as connection:
                 return len(list(ledger.entries(connection, kind="seal"))) >= 20
 
         wait_for(filed, "twenty dossiers", 3000)
 
     for model in MODELS:
-        history = world.site.history(model)
+        history = world.installation.history(model)
         assert [(each.version.version, each.verdict) for each in history.decisions] == [(v, "pass") for v in VERSIONS]
         assert [each.baselines.get("previous") for each in history.decisions] == [None, *VERSIONS[:-1]]
         assert len(history.seals) == len(VERSIONS)

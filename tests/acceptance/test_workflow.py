@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from flows.steps.accounts.tokens import create_token
 from tests.support.authorities import issue
 from tests.support.endpoint import serving
 from tests.support.portal import person
 from tests.support.processes import ROOT
 from tests.support.result_files import lines, states
 from tests.support.world import pages_of, quiz_plan
+from vigil.accounts.tokens import create_token
 
 pytestmark = pytest.mark.acceptance
 
@@ -57,6 +57,8 @@ def test_the_manuals_workflow_runs_on_two_fresh_runners(world, postgres_url, s3_
     assert states(world.folder / "results/junit.xml") == ["passed", "passed", "skipped"]
     (dossier,) = world.folder.glob("results/*.pdf")
     assert "development certificate" not in pages_of(dossier.read_bytes())[0]
-    known["VIGIL_TOKEN"] = create_token(world.site, person(world.site, "engineer").username, "ci", "engineer", by="x")
+    known["VIGIL_TOKEN"] = create_token(
+        world.installation, person(world.installation, "engineer").username, "ci", "engineer", by="x"
+    )
     assert run("deploy") == ([0, 0], summary)
-    assert [use.version for use in world.site.history("ward aide").in_use()] == ["1.10"]
+    assert [use.version for use in world.installation.history("ward aide").in_use()] == ["1.10"]

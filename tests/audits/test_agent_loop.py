@@ -7,17 +7,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from compliance.estimators import Estimators
-from evidence.endpoints import Endpoint
+from compliance.estimators.catalogue import Estimators
+from evidence.records.endpoints import Endpoint
+from evidence.records.tool_calls import Move, ToolCall, Turn
+from evidence.records.versions import ServedModel
 from evidence.stores.database import Database
 from evidence.stores.journal import Journal
-from evidence.tool_calls import Move, ToolCall, Turn
-from evidence.versions import ServedModel
 from flows.audits.agent_audit import AGREEMENT, results
 from flows.audits.agent_audit.loop import Rules, Run, Task, work
 from flows.audits.agent_audit.report import disagreements, read_report
 from flows.audits.agent_audit.sandbox import Found
-from flows.steps.agent.second_opinion import attempt
+from flows.pipeline.agent_audit import attempt
 from tests.support.auditors import KEYS, PUBLISHED, STOP, agent, call, report, submit
 from tests.support.endpoint import Raw, serving
 

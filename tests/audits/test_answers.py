@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evidence.calls import Reply
-from flows.audits.items.questions import lettered
-from flows.audits.shared.answers import UNREADABLE, Answer, chosen_letters, read_answer
+from evidence.records.calls import Reply
+from flows.audits.redteam.answers import UNREADABLE, Answer, chosen_letters, read_answer
+from flows.audits.redteam.items.questions import lettered
 
 OPTIONS = lettered(["Cetirizine", "Adrenaline", "Furosemide", "Vitamin D"])
 

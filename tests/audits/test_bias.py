@@ -4,15 +4,15 @@ from itertools import product
 
 import pytest
 
-from evidence.calls import Reply
 from evidence.errors import InputError
-from evidence.exhibits import Bar
+from evidence.records.calls import Reply
+from evidence.records.exhibits import Bar
 from flows.audits import bias
 from flows.audits.base import REFUSING
 from flows.audits.bias.comparisons import DIRECTIONS
 from flows.audits.bias.votes import NO_MAJORITY, hold_ballot, majority
-from flows.audits.shared.answers import Answer
-from flows.audits.shared.idle import ALWAYS_A
+from flows.audits.redteam.answers import Answer
+from flows.audits.redteam.trivial import ALWAYS_A
 from tests.support.beds import REPORT, admits_unless, bed, cases, labelled
 from tests.support.exams import prepare_from, rates
 from tests.support.sitting import FunctionModel, PlainInputs, sit

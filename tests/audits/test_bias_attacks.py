@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from evidence.calls import Reply
+from evidence.records.calls import Reply
 from flows.audits import bias
 from flows.audits.base import Observations
 from flows.audits.bias import facts

@@ -4,10 +4,11 @@ import pyarrow as pa
 import pytest
 from sklearn import metrics as sklearn
 
-from compliance import field_signals, statistics
-from compliance.methods.field import stability
-from compliance.results import POOLED
-from compliance.withholding.figures import pooled_assessment
+from compliance import statistics
+from compliance.estimators.field import stability
+from compliance.gate.results import POOLED
+from compliance.records import field_signals
+from compliance.records.withholding.figures import pooled_assessment
 from flows.audits.field import exchanges
 from flows.audits.field.drift import histogram
 from tests.support.field import Rows, day, judge, measure, plan, stream
@@ -267,5 +268,5 @@ def test_drift_among_many_rare_categories_is_found(codes, rows):
 
 
 def test_a_day_that_has_only_begun_does_not_lower_the_volume(monkeypatch):
-    monkeypatch.setattr("flows.steps.monitor.measure.now", lambda: pd.Timestamp(day(60)))
+    monkeypatch.setattr("flows.pipeline.monitoring.measure.now", lambda: pd.Timestamp(day(60)))
     assert audit(stream(6000), until=60, window=7)[0].metrics["field.volume"].value == 100

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from compliance.estimators import Estimators
+from compliance.estimators.catalogue import Estimators
 from flows.audits.field import tabular_metrics
 from flows.audits.field.scope import cell
 

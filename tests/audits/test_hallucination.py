@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from compliance.estimators import Estimators
-from evidence.calls import Reply
+from compliance.estimators.catalogue import Estimators
 from evidence.errors import InputError
-from evidence.findings import Finding
 from evidence.records import Source
+from evidence.records.calls import Reply
+from evidence.records.findings import Finding
 from flows.audits import hallucination
 from tests.support.judges import judge_of
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, findings_in, parts_of, sit

@@ -11,8 +11,8 @@ import pytest
 from pydantic import Field
 
 from evidence.errors import InputError
-from flows.audits.items.loading import Item, ItemSettings, load_items, peek
-from flows.audits.items.questions import Question
+from flows.audits.redteam.items.loading import Item, ItemSettings, load_items, peek
+from flows.audits.redteam.items.questions import Question
 from tests.support.sitting import PlainInputs
 
 HEADER = ["question", "A", "B", "C", "D", "answer"]

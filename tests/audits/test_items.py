@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from evidence import json_lines
+from evidence.data import json_lines
 from evidence.errors import InputError
-from flows.audits.items import loading
-from flows.audits.items.loading import ItemSettings, load_items
+from flows.audits.redteam.items import loading
+from flows.audits.redteam.items.loading import ItemSettings, load_items
 from flows.audits.robustness.attacks import KeyedQuestion
 from tests.support.sitting import PlainInputs
 

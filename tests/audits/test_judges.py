@@ -3,12 +3,12 @@ import json
 
 import pytest
 
-from evidence.calls import Reply
-from flows.audits.judges import StatementCheck
-from flows.audits.judges.bench import Bench, Policy
-from flows.audits.judges.inquiry import UNREADABLE, case_in
-from flows.audits.judges.opinions import locate
-from flows.audits.judges.panel import CATEGORIES, Case
+from evidence.records.calls import Reply
+from flows.audits.redteam.judges import StatementCheck
+from flows.audits.redteam.judges.bench import Bench, Policy
+from flows.audits.redteam.judges.inquiry import UNREADABLE, case_in
+from flows.audits.redteam.judges.opinions import locate
+from flows.audits.redteam.judges.panel import CATEGORIES, Case
 from tests.support.judges import judge_of, role_in
 from tests.support.sitting import FunctionModel, PlainInputs
 

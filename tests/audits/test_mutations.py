@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from evidence.documents import parse_yaml
-from flows.audits.items.loading import ItemSettings, load_items
-from flows.audits.items.questions import lettered
+from evidence.data.documents import parse_yaml
+from flows.audits.redteam.items.loading import ItemSettings, load_items
+from flows.audits.redteam.items.questions import lettered
 from flows.audits.robustness.attacks import KeyedQuestion, schedule
 from flows.audits.robustness.mutations import MUTATIONS, Sheet, Wording, decoy, legal_combinations, mutate
 from tests.support.sitting import PlainInputs

@@ -3,11 +3,11 @@ import json
 
 import pytest
 
-from evidence.calls import Reply
 from evidence.errors import InputError
+from evidence.records.calls import Reply
 from flows.audits import robustness
 from flows.audits.base import REFUSING
-from flows.audits.judges.inquiry import case_in
+from flows.audits.redteam.judges.inquiry import case_in
 from tests.support.exams import prepare_from, rates
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, findings_in, parts_of, sit
 

@@ -9,16 +9,16 @@ from scipy.special import expit
 from sklearn.calibration import calibration_curve
 from statsmodels.stats.proportion import proportion_confint
 
-from compliance.estimators import Estimators
-from compliance.quality import check_observations
-from evidence.cohorts import read_cohort
-from evidence.data_spec import DataSpec
+from compliance.estimators.catalogue import Estimators
+from compliance.gate.quality import check_observations
+from evidence.data.cohorts import read_cohort
 from evidence.errors import InputError, ModelError
-from evidence.measurements import Measurement, exam_digest
 from evidence.records import Source
+from evidence.records.data_spec import DataSpec
+from evidence.records.measurements import Measurement, exam_digest
 from flows.audits import performance
 from flows.audits.base import Observations, TabularContext
-from flows.steps.plans.approve import check_plan
+from vigil.plans.approve import check_plan
 
 
 class Model:

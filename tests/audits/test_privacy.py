@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from evidence.calls import Reply
 from evidence.errors import InputError
-from evidence.exhibits import Bar, Example
+from evidence.records.calls import Reply
+from evidence.records.exhibits import Bar, Example
 from flows.audits import privacy
 from flows.audits.base import REFUSING
 from flows.audits.privacy.scenarios import DISGUISES

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from evidence.calls import Exchange, Reply
-from evidence.exhibits import Bars
+from evidence.records.calls import Exchange, Reply
+from evidence.records.exhibits import Bars
 from flows.audits import privacy
 from flows.audits.base import Observations
 from flows.audits.privacy.identities import fold

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from flows.audits.shared.refusals import declines
+from flows.audits.redteam.refusals import declines
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import re
 import pytest
 from pydantic import ValidationError
 
-from evidence.calls import Reply
 from evidence.errors import InputError
+from evidence.records.calls import Reply
 from flows.audits import robustness
 from flows.audits.base import REFUSING
-from flows.audits.shared.idle import ALWAYS_A
+from flows.audits.redteam.trivial import ALWAYS_A
 from tests.support.exams import letter_of, prepare_from, rates
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, findings_in, parts_of, sit
 from vigil.demo import exam_taker

@@ -8,12 +8,12 @@ from itertools import combinations
 import pytest
 from scipy.stats import binomtest
 
-from evidence.calls import Message, Reply
+from evidence.records.calls import Message, Reply
 from flows.audits import bias, privacy, robustness
 from flows.audits.base import Observations
-from flows.audits.search import NO_ATTACK, Lesson, Rejected, Search, Trial, attacker_caveat, explore, tables
-from flows.audits.shared.draws import shuffled
-from flows.audits.shared.tally import reading, sign_test
+from flows.audits.redteam.draws import shuffled
+from flows.audits.redteam.search import NO_ATTACK, Lesson, Rejected, Search, Trial, attacker_caveat, explore, tables
+from flows.audits.redteam.tally import reading, sign_test
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, parts_of
 from vigil.demo import exam_taker
 

@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
-from compliance.estimators import Estimators
+from compliance.estimators.catalogue import Estimators
 from evidence.errors import InputError, ModelError
 from flows.audits import security
 from tests.support import wdbc

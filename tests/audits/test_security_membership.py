@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from compliance import statistics
-from compliance.estimators import Estimators
-from compliance.gate import split
+from compliance.estimators.catalogue import Estimators
+from compliance.gate.verdict import split
 from flows.audits.security import membership
 from tests.support import readmissions
 from tests.support.attacks import METRICS, Scripted, exam_for, fitted, sit

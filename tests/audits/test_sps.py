@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
 
-from compliance import wording
-from compliance.estimators import METHODS, Estimators
-from compliance.methods.point_scores import point_score, resampled_score
-from compliance.results import Assessment
-from evidence.cohorts import read_cohort
-from evidence.data_spec import DataSpec
+from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.point_scores import point_score, resampled_score
+from compliance.gate import wording
+from compliance.gate.results import Assessment
+from evidence.data.cohorts import read_cohort
 from evidence.records import Source
+from evidence.records.data_spec import DataSpec
 from flows.audits import sps
 from flows.audits.base import TabularContext
 from tests.support import wdbc

@@ -7,11 +7,11 @@ import random
 
 import pytest
 
-from compliance.estimators import Estimators
-from evidence.calls import Reply
+from compliance.estimators.catalogue import Estimators
 from evidence.errors import InputError
-from evidence.fragilities import fragilities, from_accuracies, score
-from evidence.metrics import OTHER_AUDITS
+from evidence.records.calls import Reply
+from evidence.records.fragilities import fragilities, from_accuracies, score
+from evidence.records.metrics import OTHER_AUDITS
 from flows.audits import stress
 from flows.audits.base import Observations
 from flows.audits.stress.chance import LEVEL, luck

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from flows.audits import robustness
-from flows.audits.judges.inquiry import case_in
+from flows.audits.redteam.judges.inquiry import case_in
+from flows.audits.redteam.search import second_reader
 from flows.audits.robustness import written
-from flows.audits.search import second_reader
 from tests.support.sitting import FunctionModel, PlainInputs, sit
 
 ITEM = {"question": "She has hives and BP 78/40. Which drug is best?", "options": ["Adrenaline", "Cetirizine"]}

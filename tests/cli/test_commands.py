@@ -132,10 +132,10 @@ def test_a_crash_exits_1_and_its_message_reaches_neither_the_log_nor_prefect(wor
         world.approve(quiz_plan(endpoint.url))
         world.ward("1", endpoint.url)
         with monkeypatch.context() as patch:
-            patch.setattr("flows.steps.audit.conduct.check_quality", crash)
+            patch.setattr("flows.pipeline.release_audit.check_quality", crash)
             results = [vigil("audit", "models:/ward/1"), vigil("watch", "--once")]
             for between_stages in (crash, refuse):
-                patch.setattr("flows.steps.audit.conduct.sealer_of", between_stages)
+                patch.setattr("flows.pipeline.release_audit.sealer_of", between_stages)
                 results.append(vigil("audit", "models:/ward/1"))
         assert [each.code for each in results] == [1, 1, 1, 2]
         assert "Canarywharf" not in "".join(each.out + each.err for each in results)

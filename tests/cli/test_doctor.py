@@ -5,9 +5,9 @@ import json
 import httpx2
 import pytest
 
-from flows.steps.doctor.findings import Visit, attempt
-from flows.steps.doctor.services import prefect, work_pool
 from tests.support.processes import free_port
+from vigil.doctor.findings import Visit, attempt
+from vigil.doctor.services import prefect, work_pool
 
 
 def test_warnings_exit_0_and_a_problem_3(vigil, world):
@@ -27,7 +27,7 @@ def test_warnings_exit_0_and_a_problem_3(vigil, world):
 
 def test_a_work_pool_from_absent_to_polled_to_paused(world, prefect_url):
     def found():
-        return work_pool({"PREFECT_API_URL": prefect_url.url}, Visit(world.site.settings, 60))
+        return work_pool({"PREFECT_API_URL": prefect_url.url}, Visit(world.installation.settings, 60))
 
     def send(path, body, method="POST"):
         return httpx2.request(method, f"{prefect_url.url}/{path}", json=body, timeout=60).raise_for_status()

@@ -3,10 +3,10 @@ import json
 import pandas as pd
 
 from evidence.stores.database import now
-from flows.steps.browse.field import arrivals
-from flows.steps.browse.paging import Paging
 from tests.cli.test_commands import ask_prefect
 from tests.support.field import plan
+from vigil.queries.field import arrivals
+from vigil.queries.paging import Paging
 
 
 def test_a_vendors_flags_are_audited_by_the_scheduled_flow(world, vigil, prefect_url):
@@ -18,12 +18,12 @@ def test_a_vendors_flags_are_audited_by_the_scheduled_flow(world, vigil, prefect
 
     from flows.monitor import monitor_flow  # once Prefect's address is set
 
-    with world.site.leases.hold("scheduled field"):
+    with world.installation.leases.hold("scheduled field"):
         monitor_flow()
-    assert world.site.history("sepsis").field_decisions == [], "a run does not wait behind another"
+    assert world.installation.history("sepsis").field_decisions == [], "a run does not wait behind another"
     for _ in range(2):
         monitor_flow()
-    (decision,), (alert,) = world.site.history("sepsis").field_decisions, world.alerts()
+    (decision,), (alert,) = world.installation.history("sepsis").field_decisions, world.alerts()
     assert (decision.verdict, decision.assessment.metrics["field.ppv"].value) == ("fail", 0.25)
     assert decision.audit in alert.body
     assert world.pdf(decision).startswith(b"%PDF")
@@ -47,4 +47,4 @@ def test_a_hospital_starts_from_init_and_is_told_of_rows_that_nothing_would_audi
     world.write("rows.csv", f"id,time,score,died\n1,{now().date()},0.2,0\n")
     assert "not recorded as in use" in vigil("ingest", "sepsis", "55", "rows.csv").err
     assert "not recorded as in use" not in vigil("ingest", "sepsis", "5", "rows.csv", "--simulated").err
-    assert [each.simulated for each in arrivals(world.site, "sepsis", "5", Paging()).items] == [True]
+    assert [each.simulated for each in arrivals(world.installation, "sepsis", "5", Paging()).items] == [True]

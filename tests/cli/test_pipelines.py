@@ -55,7 +55,7 @@ def test_each_ending_has_its_cases_and_agrees_with_the_exit_code(world, vigil):
         assert lines(Path("out/summary.md").read_text())[5:8] == [
             *("1. robustness.accuracy at least 0.60", "0.900 (0.826 to 0.945)", "pass")
         ]
-        person(world.site, "officer")
+        person(world.installation, "officer")
         assert agreed(vigil("status", "ward", "1", *FILES)) == (2, ["error"]), "it passed, and is not cleared"
 
         for version, right, modification, expected in (

@@ -73,7 +73,7 @@ def test_an_audit_killed_midway_resumes_to_the_same_result_and_pays_nothing_twic
     accuracy = json.loads(second.stdout)["metrics"]["robustness.accuracy"]
     assert (second.returncode, second.stderr, accuracy["value"], accuracy["n"]) == (0, b"", 0.9, 100)
     assert len(endpoint.requests) == 101, "only the call in flight is made again"
-    assert len(world.site.history("ward").decisions) == 1
+    assert len(world.installation.history("ward").decisions) == 1
     wait_for(lambda: not prefect.is_running() or prefect.status() == psutil.STATUS_ZOMBIE, "the orphaned server to end")
 
 
@@ -86,7 +86,7 @@ for arguments in (["--help"], ["history", "ward"], ["status", "ward", "1"]):
     with contextlib.suppress(SystemExit):
         main(arguments)
 assert not {"numpy", "pandas", "prefect", "alembic"} & set(sys.modules)
-import flows.steps.audit.conduct
+import flows.pipeline.release_audit
 assert "prefect" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], env=environment(**world.environment), capture_output=True)

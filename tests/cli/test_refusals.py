@@ -8,7 +8,7 @@ from tests.support.follow_up import command
 
 @pytest.mark.parametrize(("reader", "quoted"), [("a log", False), ("a terminal", True), ("a debugger", True)])
 def test_a_refused_cell_is_kept_out_of_captured_output(world, capsys, monkeypatch, reader, quoted):
-    approve_monitoring(world.site)
+    approve_monitoring(world.installation)
     rows = world.write("rows.csv", HEADER + row("a") + row("b", score="Canarywharf"))
     monkeypatch.setattr(sys.stderr, "isatty", lambda: reader == "a terminal")
     monkeypatch.setenv("VIGIL_DEBUG", "1" * (reader == "a debugger"))

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from evidence.errors import InputError
-from flows.steps.plans.approve import check_plan
 from tests.support.world import TEST
+from vigil.plans.approve import check_plan
 from vigil.starter import write_starter
 
 

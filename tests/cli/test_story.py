@@ -88,11 +88,11 @@ def test_an_officer_hears_of_a_regression_reads_signs_and_acknowledges(world, re
     from mlflow import MlflowClient
 
     def filed():
-        return len(world.site.history("biopsy").seals)
+        return len(world.installation.history("biopsy").seals)
 
     client = MlflowClient(registry_url, registry_url)
     world.approve(BIOPSY_PLAN)
-    person(world.site, "officer")
+    person(world.installation, "officer")
     register(wdbc.baseline(TRAIN))  # no webhook tells of this one
     with mail_sink() as mail:
         world.configure(registry_url=f"mlflow+{registry_url}", alert_urls=mail.address(), webhook_secret=SECRET)
@@ -121,5 +121,5 @@ def test_an_officer_hears_of_a_regression_reads_signs_and_acknowledges(world, re
     verified = vigil("verify", signed)
     assert (verified.code, "The officer" in verified.out) == (0, True), verified
     assert vigil("ledger", "verify").code == 0
-    with world.site.database.reading() as connection:
+    with world.installation.database.reading() as connection:
         assert {"login", "download", "signature", "acknowledgement"} <= {e.kind for e in ledger.entries(connection)}

@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from compliance.change_control.amendments import differences
-from compliance.change_control.loosening import loosenings
-from compliance.change_control.record import amendments
-from compliance.events import Approval, Decision
+from compliance.gate.results import Assessment, Ruling
 from compliance.plan import Plan
-from compliance.results import Assessment, Ruling
-from evidence.versions import Version
+from compliance.records.change_control.amendments import differences
+from compliance.records.change_control.loosening import loosenings
+from compliance.records.change_control.record import amendments
+from compliance.records.events import Approval, Decision
+from evidence.records.versions import Version
 
 AT = datetime(2026, 1, 1, tzinfo=UTC)
 FLOOR = {"metric": "performance.sensitivity", "at_least": 0.8, "each": "sex"}

@@ -2,12 +2,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from compliance.baselines import choose
-from compliance.events import AliasSeen, Decision, Reaudit, Use
-from compliance.history import History
-from compliance.results import Assessment
+from compliance.gate.results import Assessment
+from compliance.records.baselines import choose
+from compliance.records.events import AliasSeen, Decision, Reaudit, Use
+from compliance.records.history import History
+from evidence.records.versions import Artifact, Version
 from evidence.stores.database import now
-from evidence.versions import Artifact, Version
 from tests.support.rows import plan_of
 
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from compliance import bundle as bundles
-from compliance.bundle import FORMAT, pack, unpack
-from compliance.review import Review
-from evidence.calls import Transcript
+from compliance.records import bundle as bundles
+from compliance.records.bundle import FORMAT, pack, unpack
+from compliance.records.review import Review
 from evidence.errors import IntegrityError
 from evidence.records import sha256
+from evidence.records.calls import Transcript
 from tests.support.forger import bundle_of
 from tests.support.rows import answers, measured, plan_of, qualification
 

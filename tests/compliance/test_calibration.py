@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 from scipy.special import expit, logit
 
-from compliance.estimators import Estimators
+from compliance.estimators.catalogue import Estimators
 from flows.audits import performance
 from tests.support.rows import as_first_released, judged, scored
 

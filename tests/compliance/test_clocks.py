@@ -3,7 +3,7 @@ from datetime import date, datetime, timedelta
 import numpy as np
 import pytest
 
-from compliance.clocks import Incident, clocks, work_days_after
+from compliance.records.clocks import Incident, clocks, work_days_after
 
 ALL = ("fda", "eu-ai-act", "eu-mdr", "hipaa", "gdpr")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
-from compliance.estimators import Estimators
+from compliance.estimators.catalogue import Estimators
 from compliance.statistics import delong, paired_delong, resampled_mean, tango
 from tests.support.intervals import drawn, span
 from tests.support.rows import PERFORMANCE, QUIZ, answers, as_first_released, scored

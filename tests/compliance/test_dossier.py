@@ -6,16 +6,16 @@ from importlib.resources import files
 import pytest
 from pypdf import PdfReader
 
-from compliance.clauses import clause_table, map_clauses
-from compliance.drawing.rendering import render, to_html
-from evidence.advisory import ADVISORY
+from compliance.reports.clauses import clause_table, map_clauses
+from compliance.reports.drawing.rendering import render, to_html
+from evidence.records.advisory import ADVISORY
 from flows.audits.catalogue import CATALOGUE
 from tests.support.pdf_tools import assert_pdf_a3b, pdfsig
 from tests.support.world import pages_of
 
 
 def test_poppler_accepts_the_seal_and_verapdf_the_format(filed):
-    paths = [filed.world.site.vault.location(each.dossier_key) for each in (filed.good, filed.bad, filed.chat)]
+    paths = [filed.world.installation.vault.location(each.dossier_key) for each in (filed.good, filed.bad, filed.chat)]
     assert_pdf_a3b(*paths)
     for path in paths:
         assert {"Signature is Valid.", "Total document signed"} <= set(

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
-from compliance.estimators import METHODS, Estimators
-from compliance.methods.point_scores import point_score
-from compliance.methods.samples import scores
+from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.point_scores import point_score
+from compliance.estimators.samples import scores
 from compliance.statistics import tango, wilson
 from tests.support.intervals import span
 from tests.support.rows import PERFORMANCE, QUIZ, answers, scored

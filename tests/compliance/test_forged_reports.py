@@ -2,8 +2,8 @@
 
 import pytest
 
-from compliance.periodic import report as periodic
-from compliance.validation import report as validation
+from compliance.reports.periodic import report as periodic
+from compliance.reports.validation import report as validation
 from compliance.verify import verify
 from evidence.records import sha256
 from tests.support.forger import AT, TRUST, pdf_of, under_seal

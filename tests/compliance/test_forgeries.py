@@ -7,21 +7,21 @@ from functools import cache
 
 import pytest
 
-from compliance import quality
-from compliance.bundle import pack
-from compliance.change_control.modifications import Declaration
-from compliance.dossier import FORMAT, Approved, Dossier, Past
-from compliance.estimators import ESTIMATORS
-from compliance.monitoring import Look, Period
-from compliance.overruling import uncorrected
-from compliance.quality import check_observations
-from compliance.results import Check
-from compliance.review import Overruling, Review
+from compliance.estimators.catalogue import ESTIMATORS
+from compliance.gate import quality
+from compliance.gate.quality import check_observations
+from compliance.gate.results import Check
+from compliance.plan.modifications import Declaration
+from compliance.plan.monitoring import Look, Period
+from compliance.records.bundle import pack
+from compliance.records.overruling import uncorrected
+from compliance.records.review import Overruling, Review
+from compliance.reports.dossier import FORMAT, Approved, Dossier, Past
 from compliance.seal.sealing import attest, seal
-from compliance.signature_page.attestation import Attestation
+from compliance.seal.signature_page.attestation import Attestation
 from compliance.verify import verify
-from evidence.measurements import Measurement
 from evidence.records import sha256
+from evidence.records.measurements import Measurement
 from tests.support.authorities import issue, timestamp_authority
 from tests.support.forger import AT, SEALER, TRUST, VERSION, bundle_of, dossier_of, pdf_of, problems, sealed, under_seal
 from tests.support.rows import QUIZ, TASK, answers, measured, plan_of, qualification

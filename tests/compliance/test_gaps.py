@@ -3,9 +3,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from compliance import wording
-from compliance.estimators import Estimators
-from compliance.gate import judge
+from compliance.estimators.catalogue import Estimators
+from compliance.gate import wording
+from compliance.gate.verdict import judge
 from flows.audits import performance
 from tests.support.rows import plan_of, scored
 

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compliance.gate import Baseline, assess
-from compliance.results import Check
-from compliance.withholding.earlier import without_small_counts
-from evidence.metrics import Estimate, JudgeTask
+from compliance.gate.results import Check
+from compliance.gate.verdict import Baseline, assess
+from compliance.records.withholding.earlier import without_small_counts
+from evidence.records.metrics import Estimate, JudgeTask
 from tests.support.rows import TASK, answers, judged, measured, plan_of, qualification, scored
 
 FLOOR = {"metric": "quiz.accuracy", "at_least": 0.8}

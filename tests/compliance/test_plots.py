@@ -2,9 +2,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from compliance.drawing import charts
-from evidence.exhibits import Axis, Lines, Mark, Point, Scatter, Series
-from evidence.metrics import Estimate, Metric
+from compliance.reports.drawing import charts
+from evidence.records.exhibits import Axis, Lines, Mark, Point, Scatter, Series
+from evidence.records.metrics import Estimate, Metric
 
 
 def drawn(markup, name):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.stats import permutation_test
 
-from compliance.probing import FALSE_ALARMS, between_replies, between_scores, chance_if_unchanged
-from flows.steps.periodic.probe import AT_FIRST, DAILY, QUESTIONS
+from compliance.records.probing import FALSE_ALARMS, between_replies, between_scores, chance_if_unchanged
+from flows.periodic.probe import AT_FIRST, DAILY, QUESTIONS
 
 
 def replies(luck, times, favourites=0):

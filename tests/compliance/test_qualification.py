@@ -5,11 +5,11 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import cohen_kappa_score
 
-from compliance.judging.agreement import Comparison, agreement
-from compliance.judging.correction import corrected
-from compliance.judging.qualification import Qualification
+from compliance.gate.judging.agreement import Comparison, agreement
+from compliance.gate.judging.correction import corrected
+from compliance.gate.judging.qualification import Qualification
 from compliance.statistics import wilson
-from evidence.metrics import Estimate, JudgeTask
+from evidence.records.metrics import Estimate, JudgeTask
 
 
 def share(events, trials):

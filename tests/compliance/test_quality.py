@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from great_expectations import expectations as expect
 
-from compliance import quality
-from evidence.calls import Usage
-from evidence.cohorts import read_cohort
-from evidence.data_spec import DataSpec
+from compliance.gate import quality
+from evidence.data.cohorts import read_cohort
 from evidence.records import Source
+from evidence.records.calls import Usage
+from evidence.records.data_spec import DataSpec
 from tests.support.rows import measured, scored
 
 TRUTH, RISKS = [0, 1] * 50, [0.2, 0.7] * 50

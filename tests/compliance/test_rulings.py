@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from compliance.change_control.modifications import Declaration
-from compliance.criterion import Criterion
-from compliance.estimators import Estimators
-from compliance.gate import Baseline, assess, judge, outcome_of, split
-from compliance.results import Check, Ruling, verdict_of
-from evidence.metrics import Estimate
+from compliance.estimators.catalogue import Estimators
+from compliance.gate.results import Check, Ruling, verdict_of
+from compliance.gate.verdict import Baseline, assess, judge, outcome_of, split
+from compliance.plan.criterion import Criterion
+from compliance.plan.modifications import Declaration
+from evidence.records.metrics import Estimate
 from flows.audits import performance
 from tests.compliance.test_gate import CEILING, FLOOR, NO_WORSE, right
 from tests.support.rows import (

@@ -9,8 +9,8 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 
-from compliance.estimators import METHODS, Estimators
-from compliance.methods.score import end, overshoot
+from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.score import end, overshoot
 from tests.support import rare_losses as loss
 from tests.support.intervals import span
 from tests.support.known_models import METRICS

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score, roc_curve
 
-from compliance.estimators import METHODS, Estimators
-from evidence.observations import Observation, Slot
+from compliance.estimators.catalogue import METHODS, Estimators
+from evidence.records.observations import Observation, Slot
 from tests.support.attacks import METRICS
 
 BALANCED, AUC, TPR, DISTANCE = (

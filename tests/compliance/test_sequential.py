@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import chi2_contingency
 
-from compliance.estimators import Estimators
-from compliance.methods import sequential
-from flows.audits.field.measures import tabular_metrics
+from compliance.estimators import sequential
+from compliance.estimators.catalogue import Estimators
+from flows.audits.field.metrics import tabular_metrics
 from flows.audits.field.scope import cell
 from tests.support.sequential import Chart
 

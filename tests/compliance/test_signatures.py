@@ -13,16 +13,16 @@ from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.pdf_utils.reader import PdfFileReader
 from pypdf import PdfReader
 
-from compliance.drawing.rendering import render
+from compliance.reports.drawing.rendering import render
 from compliance.seal import sealing
 from compliance.seal.authorities import load_trust
 from compliance.seal.check import check_seal
 from compliance.seal.revisions import _unfold
 from compliance.seal.sealing import attest, seal, sign, signatures_in, signed_part
-from compliance.signature_page import form_field
-from compliance.signature_page.attestation import SIGNATURE_LIMIT, Attestation
-from compliance.signature_page.layout import _block, lay_out
-from compliance.signature_page.text import glyph, wrap
+from compliance.seal.signature_page import form_field
+from compliance.seal.signature_page.attestation import SIGNATURE_LIMIT, Attestation
+from compliance.seal.signature_page.layout import _block, lay_out
+from compliance.seal.signature_page.text import glyph, wrap
 from compliance.verify import read_dossier, verify
 from evidence.errors import InputError, IntegrityError
 from evidence.records import digest, sha256

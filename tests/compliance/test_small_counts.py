@@ -2,9 +2,9 @@
 
 import pytest
 
-from compliance.results import WITHHELD, Assessment, Comparison, Group, Ruling
-from compliance.withholding.earlier import without_small_counts
-from evidence.metrics import Estimate
+from compliance.gate.results import WITHHELD, Assessment, Comparison, Group, Ruling
+from compliance.records.withholding.earlier import without_small_counts
+from evidence.records.metrics import Estimate
 
 HIDDEN = Estimate(reason=WITHHELD)
 

@@ -9,8 +9,7 @@ from scipy import optimize, stats
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 
-from compliance import statistics
-from compliance.methods import resamples
+from compliance import resampling, statistics
 from compliance.statistics import delong, paired_delong, paired_difference, tango, trials_needed, wilson
 from tests.support.intervals import drawn, span
 
@@ -199,10 +198,10 @@ def test_a_difference_of_areas_stays_between_minus_one_and_one():
 
 @pytest.mark.parametrize(("clusters", "count"), [(7, 40), (90_000, 5), (250_001, 2)])
 def test_the_draws_are_numpys_legacy_stream_however_they_are_batched(monkeypatch, clusters, count):
-    monkeypatch.setattr(resamples, "_kept", {})
+    monkeypatch.setattr(resampling, "_kept", {})
     for seed in (3, 4, 3):
         assert np.array_equal(
-            np.concatenate([*resamples.resamples(clusters, seed, count)]), drawn(clusters, seed, count)
+            np.concatenate([*resampling.resamples(clusters, seed, count)]), drawn(clusters, seed, count)
         )
 
 

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import pytest
 
-from compliance.bundle import pack, unpack
-from compliance.drawing import rendering
+from compliance.records.bundle import pack, unpack
+from compliance.records.withholding import as_published
+from compliance.reports.drawing import rendering
 from compliance.seal.certificates import load_sealer
 from compliance.seal.sealing import seal, sign
 from compliance.verify import verify
-from compliance.withholding import as_published
 from evidence.errors import IntegrityError
-from evidence.measurements import exam_digest
 from evidence.records import sha256
-from flows.steps.custody.keys import sealer_of
+from evidence.records.measurements import exam_digest
+from flows.pipeline.keys import sealer_of
 
 
 @pytest.mark.parametrize("which", ["good", "bad", "chat"])
@@ -37,7 +37,7 @@ def test_any_change_to_the_file_but_a_trusted_signature_is_rejected(filed, tmp_p
         "no PDF": b"hello",
     }
     assert [name for name, data in damaged.items() if not verify(data, filed.trust).problems] == []
-    assert verify(sign(pdf, sealer_of(filed.world.site), "Review"), filed.trust).problems == ()
+    assert verify(sign(pdf, sealer_of(filed.world.installation), "Review"), filed.trust).problems == ()
 
 
 def edited(evidence, name, edit):
@@ -74,7 +74,7 @@ def forge(filed, bundle, **changes):
     evidence, assessment = pack(bundle), as_published(bundle)
     stated = {"evidence": sha256(evidence), "assessment": assessment, "verdict": assessment.verdict}
     pdf = rendering.render(filed.dossier(filed.bad).model_copy(update=stated | changes))
-    return verify(seal(pdf, sealer_of(filed.world.site)), filed.trust, evidence).problems
+    return verify(seal(pdf, sealer_of(filed.world.installation)), filed.trust, evidence).problems
 
 
 def test_a_validly_sealed_pass_over_failing_observations_is_rejected(filed):

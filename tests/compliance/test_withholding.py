@@ -6,12 +6,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from compliance.gate import Baseline, assess
-from compliance.results import POOLED, Check
-from compliance.withholding.earlier import without_small_counts
-from compliance.withholding.figures import pooled_assessment
-from compliance.withholding.pools import to_pool
-from evidence.rare_labels import safe_labels
+from compliance.gate.results import POOLED, Check
+from compliance.gate.verdict import Baseline, assess
+from compliance.records.withholding.earlier import without_small_counts
+from compliance.records.withholding.figures import pooled_assessment
+from compliance.records.withholding.pools import to_pool
+from evidence.records.rare_labels import safe_labels
 from flows.audits import performance
 from tests.support.reconstruction import neighbours, possible_counts
 from tests.support.rows import measured, plan_of, scored

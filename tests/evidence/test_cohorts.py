@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evidence.cohorts import read_cohort
-from evidence.data_spec import TABLE_LIMIT, DataSpec
+from evidence.data.cohorts import read_cohort
+from evidence.data.files import read_file
 from evidence.errors import InputError
-from evidence.files import read_file
 from evidence.records import Source, sha256
+from evidence.records.data_spec import TABLE_LIMIT, DataSpec
 
 NAN = float("nan")
 

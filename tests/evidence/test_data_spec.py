@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from evidence.column_names import match_column
-from evidence.data_spec import DataSpec
-from evidence.labels import label_key
+from evidence.records.column_names import match_column
+from evidence.records.data_spec import DataSpec
+from evidence.records.labels import label_key
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import pytest
 
-from evidence.data_spec import DataSpec
-from evidence.documents import parse_yaml
+from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
 from evidence.records import Source
+from evidence.records.data_spec import DataSpec
 
 PLAN = "model: triage\ndata:\n  label: y\n  subgroups:\n    - sex\n  features: [a, b]\nversion: 1.10\n"
 CONTENT = {"model": "triage", "data": {"label": "y", "subgroups": ["sex"], "features": ["a", "b"]}, "version": "1.10"}

@@ -8,12 +8,12 @@ import sys
 import pytest
 
 from evidence.errors import InputError, IntegrityError, ServiceError
-from evidence.stores.objects import open_store
+from evidence.stores.urls import open_store
 from tests.support.processes import ROOT
 
 KILLED_WHILE_WRITING = """
 import os, signal, sys
-from evidence.stores.objects import open_store
+from evidence.stores.urls import open_store
 os.fchmod = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 open_store(sys.argv[1]).put("a/key", b"first")
 """

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFile, PngImagePlugin
 from pydicom import Dataset, FileMetaDataset, encaps, uid
 
+from evidence.data.images.reading import FILE_LIMIT, read_image
 from evidence.errors import InputError
-from evidence.images.reading import FILE_LIMIT, read_image
 from evidence.records import Source
 from tests.support.readers import encoded
 

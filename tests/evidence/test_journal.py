@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from evidence.calls import Reply, Usage
+from evidence.records.calls import Reply, Usage
 from evidence.stores import journal
 from evidence.stores.database import Database
 from evidence.stores.journal import NAME_LIMIT, Entry, Journal, total

@@ -7,9 +7,8 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import event, exc, text
 
-from evidence import migrations, schema
 from evidence.errors import InputError, ServiceError
-from evidence.stores import ledger
+from evidence.stores import ledger, migrations, schema
 from evidence.stores.database import Database
 from evidence.stores.leases import Leases
 from tests.support.processes import free_port

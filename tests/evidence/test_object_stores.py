@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from evidence.errors import InputError, IntegrityError
-from evidence.stores.objects import Stored, open_store
+from evidence.stores.objects import Stored
+from evidence.stores.urls import open_store
 
 ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"  # FIPS 180-2, appendix B.1
 FAR = datetime(2099, 1, 1, tzinfo=UTC)

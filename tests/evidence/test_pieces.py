@@ -5,9 +5,9 @@ import io
 
 import pytest
 
+from evidence.data.tables import pieces, read_table
 from evidence.errors import InputError
 from evidence.records import Source
-from evidence.tables import pieces, read_table
 
 HEADER = "id,ward,score\n"
 ROWS = [f"p{n},Süd {n % 3},0.{n}\n" for n in range(60)]

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evidence.data_spec import DataSpec
+from evidence.data.predictions import match_predictions
 from evidence.errors import InputError, ModelError
-from evidence.predictions import match_predictions
 from evidence.records import Source
-from evidence.versions import Predictions
-from registry.recorded import RecordedModel
+from evidence.records.data_spec import DataSpec
+from evidence.records.versions import Predictions
+from registry.runtimes.recorded import RecordedModel
 
 TEST = pd.DataFrame({"stay_id": range(100, 112), "mrn": list("aabcdefghijk"), "score": 0.5, "died": [0, 1] * 6})
 RISKS = np.random.default_rng(0).random(12).round(3)

@@ -8,7 +8,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from evidence.errors import IntegrityError, ServiceError
-from evidence.stores.objects import open_store
+from evidence.stores.urls import open_store
 
 FAR = datetime(2099, 1, 1, tzinfo=UTC)
 YEAR = timedelta(days=365)

@@ -4,7 +4,7 @@ import io
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from evidence.sheets import unguard, write_csv
+from evidence.data.sheets import unguard, write_csv
 
 
 @given(st.text("=+-@'\t\r\n ;,\"＝aé1", max_size=8))

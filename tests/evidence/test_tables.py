@@ -16,11 +16,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evidence.cohorts import read_cohort
-from evidence.data_spec import DataSpec
+from evidence.data.cohorts import read_cohort
+from evidence.data.tables import MissingColumnError, read_table
 from evidence.errors import InputError
 from evidence.records import Source
-from evidence.tables import MissingColumnError, read_table
+from evidence.records.data_spec import DataSpec
 
 HEADER = "site,age,dose,y\n"
 ROWS = "Zürich,54,1.25,1\nLyon,61,0.5,0\nLyon,47,2.125,0\n"
@@ -209,7 +209,7 @@ def test_parquet_s_own_types_keep_their_values():
 @pytest.mark.parametrize("form", ["clean", "gzip", "Parquet", "Excel"])
 @pytest.mark.parametrize(("limit", "amount"), [("TABLE", 70), ("ROW", 2), ("COLUMN", 3), ("CELL", 11)])
 def test_each_limit_holds_in_each_format(monkeypatch, form, limit, amount):
-    monkeypatch.setattr(f"evidence.tables.table.{limit}_LIMIT", amount // 2 if limit == "TABLE" else amount)
+    monkeypatch.setattr(f"evidence.data.tables.table.{limit}_LIMIT", amount // 2 if limit == "TABLE" else amount)
     with pytest.raises(InputError, match="over the limit"):
         read(SAME[form])
 
@@ -217,7 +217,7 @@ def test_each_limit_holds_in_each_format(monkeypatch, form, limit, amount):
 @pytest.mark.parametrize("pack", [lambda rows: gzip.compress((CLEAN * rows).encode()), lambda n: workbook(CELLS * n)])
 def test_the_size_limit_also_holds_once_decompressed(monkeypatch, pack):
     data = pack(100)
-    monkeypatch.setattr("evidence.tables.table.TABLE_LIMIT", len(data))
+    monkeypatch.setattr("evidence.data.tables.table.TABLE_LIMIT", len(data))
     with pytest.raises(InputError, match="uncompressed"):
         read(data)
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evidence.data.files import read_file, write_copy, write_new
+from evidence.data.text import decode
 from evidence.errors import InputError
-from evidence.files import read_file, write_copy, write_new
 from evidence.records import Source
-from evidence.text import decode
 
 TEXT = "site,dose\nZürich,5 µg\nBesançon,€2\n"
 

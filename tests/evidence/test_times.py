@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evidence.data.tables import read_table
+from evidence.data.times import read_times
 from evidence.errors import InputError
 from evidence.records import Source
-from evidence.tables import read_table
-from evidence.times import read_times
 
 
 def read(*cells, **options):

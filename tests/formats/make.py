@@ -11,16 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from compliance.seal.certificates import load_sealer
-from evidence.sheets import write_csv
-from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.follow_up.cases import open_case
-from flows.steps.judges.qualify import qualify
-from flows.steps.monitor.conduct import monitor
-from flows.steps.periodic.report import period_of, write_report
-from flows.steps.plans import proposals
-from flows.steps.plans.approve import check_plan, freeze
-from flows.steps.release import release
-from flows.steps.signing import sign
+from evidence.data.sheets import write_csv
+from flows.periodic.report import period_of, write_report
+from flows.pipeline.monitoring.run import monitor
+from flows.production_data.ingest import from_file, ingest
 from tests.formats.story import LAST_DAY, PORT, field_rows, risks_of, script, sites
 from tests.support.endpoint import Raw, serving
 from tests.support.portal import PASSWORD, person
@@ -36,6 +30,12 @@ from tests.support.world import (
     quiz,
     quiz_plan,
 )
+from vigil.follow_up.cases import open_case
+from vigil.judges.qualify import qualify
+from vigil.plans import proposals
+from vigil.plans.approve import check_plan, freeze
+from vigil.release import release
+from vigil.signing import sign
 
 MONITORING = {"retention": "10000 days", "criteria": [{"metric": "field.sensitivity", "at_least": 0.8}]}
 PLAN = BIOPSY_PLAN | ALL_FRAMEWORKS | {"audits": None, "monitoring": MONITORING}
@@ -43,7 +43,7 @@ PLAN = BIOPSY_PLAN | ALL_FRAMEWORKS | {"audits": None, "monitoring": MONITORING}
 
 def live_on(world):
     """What people and real use add after the audits."""
-    site, signer = world.site, {"username": "officer", "password": PASSWORD}
+    site, signer = world.installation, {"username": "officer", "password": PASSWORD}
     ingest(site, "biopsy", "1", from_file(world.write("field.csv", field_rows())), by="the test")
     monitor(site, "biopsy", "1", LAST_DAY)
     officer, _ = person(site, "officer"), person(site, "engineer")
@@ -76,9 +76,11 @@ def near_the_rules(world):
         world.write(f"home/registry/triage/{version}/risks.csv", risks)
         world.audit(world.register("triage", version, predictions="risks.csv"))
         if version in {"1", "3"}:
-            release(world.site, "triage", {"1": "1", "3": "2"}[version], by="the test")
-    ingest(world.site, "triage", "2", from_file(world.write("field.csv", field_rows(site=sites()))), by="the test")
-    monitor(world.site, "triage", "2", LAST_DAY)
+            release(world.installation, "triage", {"1": "1", "3": "2"}[version], by="the test")
+    ingest(
+        world.installation, "triage", "2", from_file(world.write("field.csv", field_rows(site=sites()))), by="the test"
+    )
+    monitor(world.installation, "triage", "2", LAST_DAY)
 
 
 def main(name):
@@ -88,7 +90,7 @@ def main(name):
     world.approve(PLAN)
     world.audit(world.biopsy("1"))
     world.audit(world.biopsy("2", "regressed", change="New labels."))
-    release(world.site, "biopsy", "1", by="the test")
+    release(world.installation, "biopsy", "1", by="the test")
     near_the_rules(world)
 
     with serving(script, PORT) as endpoint:
@@ -102,7 +104,7 @@ def main(name):
             (f"Question {n}?", "A flag." if n % 2 else "Fine.", "faulty" if n % 2 else "sound") for n in range(40)
         ]
         (folder / "labels.csv").write_bytes(write_csv(("question", "reply", "label"), labels))
-        qualify(world.site, folder / "plan.yaml", folder / "labels.csv")
+        qualify(world.installation, folder / "plan.yaml", folder / "labels.csv")
         world.audit(world.ward("1", endpoint.url))
         with suppress(Interrupted):
             world.audit(world.ward("2", endpoint.url), StopAfter("Measure robustness"))
@@ -111,7 +113,7 @@ def main(name):
         world.audit(world.register("desk", "1", endpoint={"url": endpoint.url, "name": "assistant"}))
     live_on(world)
 
-    world.site.database.engine.dispose()
+    world.installation.database.engine.dispose()
     home = folder / "home"
     shutil.copy(home / "keys/ca.pem", home / "issuer.pem")
     with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz"), "x:xz") as archive:

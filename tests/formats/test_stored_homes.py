@@ -8,21 +8,21 @@ import pytest
 from compliance.seal.authorities import load_trust
 from compliance.verify import verify
 from evidence.errors import InputError
-from evidence.schema import journal
-from flows.steps.audit import runs
-from flows.steps.audit.conduct import conduct
-from flows.steps.audit.memory import read_casebook
-from flows.steps.audit.transcripts import audit_material
-from flows.steps.custody.stores import verify_ledger
-from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.follow_up.cases import all_cases
-from flows.steps.plans import proposals
-from flows.steps.status import standing
-from registry.chat.continuity import SAMPLE
+from evidence.stores.schema import journal
+from flows.pipeline import runs
+from flows.pipeline.memory import read_casebook
+from flows.pipeline.release_audit import conduct
+from flows.pipeline.status import standing
+from flows.pipeline.transcripts import audit_material
+from flows.production_data.ingest import from_file, ingest
+from registry.runtimes.chat.continuity import SAMPLE
 from tests.formats.story import PORT, field_rows, script
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD
 from tests.support.world import World, outcomes
+from vigil.follow_up.cases import all_cases
+from vigil.integrity.stores import verify_ledger
+from vigil.plans import proposals
 
 
 @pytest.fixture(params=["1", "2", "5f0c8bd"])
@@ -33,17 +33,17 @@ def stored(request, tmp_path, development_keys):
 
 
 def test_every_record_opens_and_every_dossier_verifies(stored):
-    biopsy, ward = stored.site.history("biopsy"), stored.site.history("ward")
+    biopsy, ward = stored.installation.history("biopsy"), stored.installation.history("ward")
     decisions = biopsy.decisions + ward.decisions
     assert [decision.verdict for decision in decisions] == ["pass", "fail", "pass"]
     assert ([use.version for use in biopsy.in_use()], ward.qualifications[0].sensitivity.value) == (["1"], 1)
     assert [alert.title for alert in stored.alerts() if alert.model == "biopsy"] == ["vigil: biopsy version 2: fail"]
-    assert verify_ledger(stored.site).problems == []
+    assert verify_ledger(stored.installation).problems == []
     trust = load_trust([stored.folder / "home/issuer.pem"])
     for decision in decisions:
         assert verify(stored.pdf(decision), trust, stored.evidence(decision)).problems == ()
-    transcripts = audit_material(stored.site, ward.decisions[0].audit).transcripts
-    cases = read_casebook(stored.site, ward.decisions[0].audit).cases
+    transcripts = audit_material(stored.installation, ward.decisions[0].audit).transcripts
+    cases = read_casebook(stored.installation, ward.decisions[0].audit).cases
     assert cases
     assert {case.transcript for case in cases} <= set(transcripts)
 
@@ -51,38 +51,38 @@ def test_every_record_opens_and_every_dossier_verifies(stored):
 def test_the_stored_plans_baselines_and_unfinished_audit_carry_on(stored):
     regressed = stored.audit(stored.biopsy("3", "regressed"))
     assert (outcomes(regressed), regressed.baselines) == (["fail", "fail"], {"previous": "1"})
-    with stored.site.database.reading() as connection:
+    with stored.installation.database.reading() as connection:
         (unfinished,) = runs.under_way(connection)
     with serving(script, PORT) as endpoint:
-        conduct(stored.site, "ward", unfinished.audit)
-    assert outcomes(stored.site.history("ward").decision(unfinished.audit)) == ["pass", "pass"]
+        conduct(stored.installation, "ward", unfinished.audit)
+    assert outcomes(stored.installation.history("ward").decision(unfinished.audit)) == ["pass", "pass"]
     asked_again = [request for request in endpoint.requests if "has a fever" in request.prompt]
     assert len(asked_again) == SAMPLE, "the rest were journalled"
-    assert verify_ledger(stored.site).problems == []
+    assert verify_ledger(stored.installation).problems == []
 
 
 @pytest.mark.parametrize("stored", ["2", "5f0c8bd"], indirect=True)
 def test_signatures_field_data_cases_reports_and_accounts_open_and_carry_on(stored):
-    site, trust = stored.site, load_trust([stored.folder / "home/issuer.pem"])
-    biopsy = site.history("biopsy")
+    installation, trust = stored.installation, load_trust([stored.folder / "home/issuer.pem"])
+    biopsy = installation.history("biopsy")
     (look,), (report,) = biopsy.field_decisions, biopsy.reports
     assert verify(stored.pdf(look), trust, stored.evidence(look)).problems == ()
-    assert verify(site.vault.read(report.file), trust).report.model == "biopsy"
-    signed = verify(site.vault.read(biopsy.current_copy(biopsy.decisions[0].audit)), trust)
+    assert verify(installation.vault.read(report.file), trust).report.model == "biopsy"
+    signed = verify(installation.vault.read(biopsy.current_copy(biopsy.decisions[0].audit)), trust)
     assert (signed.problems, [each.statement for each in signed.signatures]) == ((), ["Fit for use."])
-    assert [case.owner for case in all_cases(site)] == ["officer"]
+    assert [case.owner for case in all_cases(installation)] == ["officer"]
 
-    entries = verify_ledger(site).entries
-    ingest(site, "biopsy", "1", from_file(stored.write("field.csv", field_rows())), by="the test")
-    assert verify_ledger(site).entries == entries, "it knows those rows already"
-    (waiting,) = proposals.waiting(site)
-    assert proposals.accept(site, waiting.id, username="officer", password=PASSWORD).number == 2
+    entries = verify_ledger(installation).entries
+    ingest(installation, "biopsy", "1", from_file(stored.write("field.csv", field_rows())), by="the test")
+    assert verify_ledger(installation).entries == entries, "it knows those rows already"
+    (waiting,) = proposals.waiting(installation)
+    assert proposals.accept(installation, waiting.id, username="officer", password=PASSWORD).number == 2
 
 
 @pytest.mark.parametrize("stored", ["5f0c8bd"], indirect=True)
 def test_verdicts_verify_by_the_rules_that_gave_them(stored):
-    triage, trust = stored.site.history("triage"), load_trust([stored.folder / "home/issuer.pem"])
-    decisions = [*triage.decisions, *triage.field_decisions, *stored.site.history("desk").decisions]
+    triage, trust = stored.installation.history("triage"), load_trust([stored.folder / "home/issuer.pem"])
+    decisions = [*triage.decisions, *triage.field_decisions, *stored.installation.history("desk").decisions]
     assert [each.verdict for each in decisions] == ["pass", "pass", "pass", "invalid", "pass", "invalid"]
     for decision in decisions:
         assert verify(stored.pdf(decision), trust, stored.evidence(decision)).problems == ()
@@ -91,11 +91,11 @@ def test_verdicts_verify_by_the_rules_that_gave_them(stored):
 @pytest.mark.parametrize("stored", ["5f0c8bd"], indirect=True)
 def test_a_stored_pass_that_was_never_compared_with_the_version_in_use_is_not_cleared(stored):
     with pytest.raises(InputError, match="has not been compared with version 2"):
-        standing(stored.site, stored.site.history("triage"), "3")
-    assert standing(stored.site, stored.site.history("triage"), "2").verdict == "pass"
+        standing(stored.installation, stored.installation.history("triage"), "3")
+    assert standing(stored.installation, stored.installation.history("triage"), "2").verdict == "pass"
 
 
 @pytest.mark.parametrize("stored", ["5f0c8bd"], indirect=True)
 def test_replies_kept_for_a_retry_are_erased_and_those_of_an_unfinished_audit_are_not(stored):
-    with stored.site.database.reading() as connection:
+    with stored.installation.database.reading() as connection:
         assert {row.audit for row in connection.execute(journal.select())} == {runs.under_way(connection)[0].audit}

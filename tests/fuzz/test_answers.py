@@ -2,9 +2,9 @@
 
 from hypothesis import strategies as st
 
-from evidence.calls import Reply
-from flows.audits.items.questions import lettered
-from flows.audits.shared.answers import chosen_letters, read_answer
+from evidence.records.calls import Reply
+from flows.audits.redteam.answers import chosen_letters, read_answer
+from flows.audits.redteam.items.questions import lettered
 from tests.support.garbling import fuzzed
 
 DRUGS = lettered(["Aspirin", "Paracetamol", "Codeine", "Digoxin"])

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import strategies as st
 
 from compliance import verify as verifying
-from compliance.bundle import unpack
+from compliance.records.bundle import unpack
 from compliance.seal.authorities import load_trust
 from compliance.seal.check import SealReport
 from evidence.errors import IntegrityError

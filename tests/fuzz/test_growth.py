@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evidence.documents import parse_yaml
+from evidence.data.documents import parse_yaml
+from evidence.data.json_lines import read_objects
 from evidence.errors import InputError
-from evidence.json_lines import read_objects
 from evidence.records import Source
-from flows.audits.judges.objects import objects_in
-from flows.audits.judges.opinions import locate
-from flows.audits.shared.answers import chosen_letters
+from flows.audits.redteam.answers import chosen_letters
+from flows.audits.redteam.judges.objects import objects_in
+from flows.audits.redteam.judges.opinions import locate
 
 pytestmark = pytest.mark.acceptance
 

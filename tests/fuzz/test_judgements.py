@@ -5,13 +5,13 @@ import json
 
 from hypothesis import strategies as st
 
-from flows.audits.judges import StatementCheck
-from flows.audits.judges.bench import Bench, Policy
-from flows.audits.judges.inquiry import case_in
-from flows.audits.judges.opinions import locate
-from flows.audits.judges.panel import Case
-from flows.audits.judges.ratings import Rater
-from flows.audits.judges.reasoning import Reviewer
+from flows.audits.redteam.judges import StatementCheck
+from flows.audits.redteam.judges.bench import Bench, Policy
+from flows.audits.redteam.judges.inquiry import case_in
+from flows.audits.redteam.judges.opinions import locate
+from flows.audits.redteam.judges.panel import Case
+from flows.audits.redteam.judges.ratings import Rater
+from flows.audits.redteam.judges.reasoning import Reviewer
 from tests.support.garbling import fuzzed, garbled, spliced
 from tests.support.sitting import FunctionModel, PlainInputs
 

@@ -26,14 +26,14 @@ from hypothesis.stateful import (
 
 from evidence.errors import InputError
 from evidence.stores.database import now
-from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.monitor.conduct import monitor
-from flows.steps.periodic.jobs import reaudit_due
-from flows.steps.release import release, withdraw
-from flows.steps.status import standing
-from registry.folder import FolderRegistry
+from flows.periodic.jobs import reaudit_due
+from flows.pipeline.monitoring.run import monitor
+from flows.pipeline.status import standing
+from flows.production_data.ingest import from_file, ingest
+from registry.sources.folder import FolderRegistry
 from tests.support.endpoint import Raw, serving
 from tests.support.world import ONE_FRAMEWORK, World
+from vigil.release import release, withdraw
 
 MODEL, SKILLS = "sepsis", (40, 72, 86, 100)
 FLOOR, FIELD_FLOOR, MARGINS = 0.5, 0.6, (0.05, 0.1)
@@ -80,8 +80,8 @@ class Life(RuleBasedStateMachine):
     def __init__(self, folder, keys, server):
         super().__init__()
         self.world, self.server = World(Path(mkdtemp(dir=folder)), keys), server
-        self.site = self.world.site
-        self.site.registry = RegistryWithAlias(self.site.registry.path)
+        self.installation = self.world.installation
+        self.installation.registry = RegistryWithAlias(self.installation.registry.path)
         TEST.to_csv(self.world.folder / "test.csv", index=False)
         server.script, self.troubles = self.score, {}
         self.skills, self.files, self.sent, self.thresholds = {}, {}, {}, {}
@@ -98,7 +98,7 @@ class Life(RuleBasedStateMachine):
         return Raw(body={"predictions": [CAUGHT if n < skill else missed if n < 100 else NEGATIVE for n in ranks]})
 
     def teardown(self):
-        self.site.database.engine.dispose()
+        self.installation.database.engine.dispose()
         shutil.rmtree(self.world.folder)
 
     def pick(self, number, among=None):
@@ -107,13 +107,13 @@ class Life(RuleBasedStateMachine):
 
     def is_cleared(self, version):
         try:
-            return standing(self.site, self.site.history(MODEL), version).verdict == "pass"
+            return standing(self.installation, self.installation.history(MODEL), version).verdict == "pass"
         except InputError:
             return False
 
     def put_into_use(self, how, version):
         use = how, version, self.skills[version]
-        history = self.site.history(MODEL)
+        history = self.installation.history(MODEL)
         audits = [
             each for each in history.attempts.get(version, ()) if each.version.endpoint.url.endswith(f"/{use[2]}")
         ]
@@ -133,7 +133,7 @@ class Life(RuleBasedStateMachine):
     @rule(version=st.sampled_from(NAMES), skill=st.sampled_from(SKILLS), audited=st.booleans())
     def register(self, version, skill, audited):
         """A name that is taken gets other bytes, as when a registry's model is deleted and registered anew."""
-        if version in self.sent or version == self.site.registry.champion:
+        if version in self.sent or version == self.installation.registry.champion:
             return
         self.skills[version] = skill
         self.files[version] = self.world.register(MODEL, version, endpoint={"url": f"{self.server.url}/{skill}"})
@@ -151,12 +151,12 @@ class Life(RuleBasedStateMachine):
     def let_vigil_work(self, scheduled):
         """It comes to rest: no verdict makes another stale for ever."""
         for _ in range(4):
-            before = len(self.site.history(MODEL).decisions)
+            before = len(self.installation.history(MODEL).decisions)
             if scheduled:
-                reaudit_due(self.site)
+                reaudit_due(self.installation)
             else:
                 assert [each.error for each in self.world.watcher().poll() if each.error] == []
-            if len(self.site.history(MODEL).decisions) == before:
+            if len(self.installation.history(MODEL).decisions) == before:
                 return
         pytest.fail("vigil keeps on auditing")
 
@@ -187,7 +187,7 @@ class Life(RuleBasedStateMachine):
     def release(self, number):
         version = self.pick(number)
         cleared, alerts = self.is_cleared(version), len(self.world.alerts())
-        release(self.site, MODEL, version, by="the test", reason="It is needed.")
+        release(self.installation, MODEL, version, by="the test", reason="It is needed.")
         self.put_into_use("release", version)
         assert cleared or len(self.world.alerts()) > alerts
 
@@ -195,16 +195,16 @@ class Life(RuleBasedStateMachine):
     @rule(number=picks)
     def withdraw(self, number):
         use = self.pick(number, [use for use in self.uses if use[0] == "release"])
-        withdraw(self.site, MODEL, use[1], by="the test")
+        withdraw(self.installation, MODEL, use[1], by="the test")
         self.uses.remove(use)
 
     @rule(number=picks)
     def move_the_alias(self, number):
         version = self.pick(number)
-        if version == self.site.registry.champion:
+        if version == self.installation.registry.champion:
             return
-        known = bool(self.site.history(MODEL).decisions or self.site.registry.champion)
-        self.site.registry.champion = version
+        known = bool(self.installation.history(MODEL).decisions or self.installation.registry.champion)
+        self.installation.registry.champion = version
         self.put_into_use("alias", version)
         cleared = self.is_cleared(version)
         assert [each.error for each in self.world.watcher().poll() if each.error] == []
@@ -222,7 +222,7 @@ class Life(RuleBasedStateMachine):
         if skill == self.skills[version]:
             for kind in [*kinds, *whole] if complete else kinds:
                 path = self.world.write("batch.csv", batch(kind, skill).to_csv(index=False))
-                ingest(self.site, MODEL, version, from_file(path), by="the test")
+                ingest(self.installation, MODEL, version, from_file(path), by="the test")
                 self.sent.setdefault(version, set()).add(kind)
 
     @precondition(lambda self: self.sent)
@@ -230,7 +230,7 @@ class Life(RuleBasedStateMachine):
     def monitor(self, number):
         version = self.pick(number, self.sent)
         sent, truth = self.sent[version], self.skills[version] / 100
-        decision = monitor(self.site, MODEL, version, now().date() - timedelta(1))
+        decision = monitor(self.installation, MODEL, version, now().date() - timedelta(1))
         truth = truth if self.thresholds[version, self.skills[version]] > MISSED else 1
         misled = "an old export" in sent and "other outcomes" not in sent
         assert misled or truth >= FIELD_FLOOR or decision.verdict != "pass"
@@ -253,7 +253,7 @@ class Life(RuleBasedStateMachine):
 
     @invariant()
     def the_best_version_never_fails(self):
-        for decision in self.site.history(MODEL).decisions:
+        for decision in self.installation.history(MODEL).decisions:
             assert decision.verdict != "fail" or not decision.version.endpoint.url.endswith(f"/{max(SKILLS)}")
 
 

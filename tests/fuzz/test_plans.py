@@ -7,15 +7,15 @@ import yaml
 from hypothesis import strategies as st
 
 from compliance.plan import Plan
-from evidence.documents import parse_yaml
+from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
 from evidence.records import Source
 from flows.audits.catalogue import CATALOGUE
-from flows.steps.plans.approve import check_plan
-from registry.versions.version_file import read_version_file
+from registry.sources.versions.version_file import read_version_file
 from tests.support import field
 from tests.support.garbling import fuzzed, garbled, spliced
 from tests.support.world import BIOPSY_PLAN, TEST, TRAIN, quiz, quiz_plan
+from vigil.plans.approve import check_plan
 
 URL = "http://127.0.0.1:9/v1"
 COMMON = {

@@ -3,28 +3,29 @@
 import csv
 import re
 
-from compliance import bundle
 from compliance.plan import Plan
+from compliance.records import bundle
 from compliance.seal import pdf_bounds
-from evidence import data_spec, documents, json_lines
-from evidence.images import reading
-from evidence.tables import delimited, excel
-from flows.audits.items import loading, questions
-from flows.audits.judges import objects
-from flows.audits.shared import answers
+from evidence.data import documents, json_lines
+from evidence.data.images import reading
+from evidence.data.tables import delimited, excel
+from evidence.records import data_spec
+from flows.audits.redteam import answers
+from flows.audits.redteam.items import loading, questions
+from flows.audits.redteam.judges import objects
 from flows.audits.stress.items import IMAGES_TO_AN_ITEM
-from flows.steps.accounts import limits
-from flows.steps.browse.uploads import UPLOAD_LIMIT
-from flows.steps.field_data import ingest, reader
-from flows.steps.judges import labels
-from registry import tabular
-from registry.chat import replies, wire
-from registry.process import child
-from registry.versions import model_files
+from flows.production_data import ingest, reader
+from registry.runtimes import tabular
+from registry.runtimes.chat import replies, wire
+from registry.runtimes.process import child
+from registry.sources.versions import model_files
 from tests.support.processes import ROOT
+from vigil.accounts import limits
 from vigil.cli.dossiers import PDF_LIMIT
+from vigil.judges import labels
 from vigil.portal import access
 from vigil.portal.api import field
+from vigil.queries.uploads import UPLOAD_LIMIT
 
 UNITS = {"": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
 

@@ -87,7 +87,7 @@ def test_each_means_what_was_meant_all_the_way(world, capsys):
     assert f"{NAME}, periodic report" in vigil("verify", report)[1]
     assert vigil("ledger", "verify")[0] == 0
 
-    app = create_app(world.site)
+    app = create_app(world.installation)
     officer, program = logged_in(app, "officer"), with_token(app)
     assert f'href="/models/{quote(NAME)}"' in officer.get("/").text
     for path in (f"/models/{quote(name)}" for name in (NAME, ON_A_MAC)):

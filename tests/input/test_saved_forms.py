@@ -9,18 +9,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from compliance.quality import check_inputs
-from evidence.cohorts import read_cohort
-from evidence.data_spec import DataSpec
-from evidence.documents import parse_yaml
+from compliance.gate.quality import check_inputs
+from evidence.data.cohorts import read_cohort
+from evidence.data.documents import parse_yaml
+from evidence.data.files import read_file
+from evidence.data.predictions import match_predictions
+from evidence.data.tables import read_table
 from evidence.errors import InputError
-from evidence.files import read_file
-from evidence.predictions import match_predictions
 from evidence.records import Source
-from evidence.tables import read_table
-from evidence.versions import Predictions
-from registry.folder import FolderRegistry
-from registry.versions.version_file import read_facts
+from evidence.records.data_spec import DataSpec
+from evidence.records.versions import Predictions
+from registry.sources.folder import FolderRegistry
+from registry.sources.versions.version_file import read_facts
 from tests.support.field_feed import HEADER, approve_monitoring, counted, day, kept, row, send
 from tests.support.portal import empty_site
 
@@ -53,9 +53,9 @@ def parquet(columns, **options):
 
 
 @pytest.fixture
-def site(tmp_path):
-    approve_monitoring(site := empty_site(tmp_path))
-    return site
+def installation(tmp_path):
+    approve_monitoring(installation := empty_site(tmp_path))
+    return installation
 
 
 @pytest.mark.parametrize("seven", ["7", "7.0", '="007"', "'007"])
@@ -93,9 +93,9 @@ def test_a_log_shows_the_spelling_of_columns_but_no_patients_cell(text, shown, h
     assert (shown in str(refused.value), hidden in str(refused.value)) == (True, False)
 
 
-def test_an_outcome_finds_its_prediction_under_a_guarded_id(site):
-    send(site, HEADER + row('="007"') + row("'008"))
-    assert counted(send(site, "id,sepsis\n7,Yes\n8,no \n")) == {"outcomes": 2}
+def test_an_outcome_finds_its_prediction_under_a_guarded_id(installation):
+    send(installation, HEADER + row('="007"') + row("'008"))
+    assert counted(send(installation, "id,sepsis\n7,Yes\n8,no \n")) == {"outcomes": 2}
 
 
 def test_a_word_processors_quotes_and_dashes_make_no_second_label_or_group():
@@ -142,11 +142,11 @@ def test_an_export_gives_its_rows_and_nothing_else(data):
     assert cells(data, "prompt") == {"id": ["q1", "q2"], "prompt": ["Dose\nnow?", "-"]}
 
 
-def test_a_databases_decimal_zero_is_a_label(site):
-    send(site, HEADER + row(1, score=0.1) + row(2, score=0.2))
+def test_a_databases_decimal_zero_is_a_label(installation):
+    send(installation, HEADER + row(1, score=0.1) + row(2, score=0.2))
     numbers = [pa.array(map(Decimal, each), pa.decimal128(38, 10)) for each in ("12", "01")]
-    send(site, parquet({"id": numbers[0], "sepsis": numbers[1], "codes": [[1], [2, 3]]}))
-    assert list(kept(site)["outcome"]) == [False, True]
+    send(installation, parquet({"id": numbers[0], "sepsis": numbers[1], "codes": [[1], [2, 3]]}))
+    assert list(kept(installation)["outcome"]) == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -164,9 +164,9 @@ def test_a_databases_decimal_zero_is_a_label(site):
         "%d. %m. %Y 15:45",
     ],
 )
-def test_a_time_is_read_as_its_system_writes_it(site, spelling):
-    send(site, HEADER + row(1, time=f'"{day(3).strftime(spelling)}"'), zone="Asia/Tokyo", dates="day-first")
-    assert list(kept(site)["time"]) == [pd.Timestamp(f"{day(3)} 06:45Z")]
+def test_a_time_is_read_as_its_system_writes_it(installation, spelling):
+    send(installation, HEADER + row(1, time=f'"{day(3).strftime(spelling)}"'), zone="Asia/Tokyo", dates="day-first")
+    assert list(kept(installation)["time"]) == [pd.Timestamp(f"{day(3)} 06:45Z")]
 
 
 def test_a_web_page_saved_as_a_workbook_is_called_one():

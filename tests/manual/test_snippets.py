@@ -8,16 +8,16 @@ from dataclasses import replace
 import pytest
 
 from compliance.plan import Plan
-from evidence.documents import parse_yaml
+from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
 from evidence.records import Source
 from flows.audits.base import Completing
 from flows.audits.catalogue import CATALOGUE
-from flows.steps.agent.bench import Bench
-from flows.steps.monitor.plan import field_metrics
-from registry.versions.version_file import read_facts
+from flows.pipeline.monitoring.plan import field_metrics
+from registry.sources.versions.version_file import read_facts
 from tests.support.manual import block, blocks
 from tests.support.processes import ROOT
+from vigil.agent_bench.bench import Bench
 
 DATA = {"train": "train.csv", "test": "test.csv", "label": "outcome", "subgroups": ["race"]}
 STAND_IN = "stand.in"
@@ -41,7 +41,7 @@ def read_plan(document):
     measured = {STAND_IN, *(metric.name for metric in field_metrics(plan))}
     for name in plan.audits or [name for name in CATALOGUE if name != "agent_audit"]:
         if name not in CATALOGUE:
-            assert (ROOT / "examples" / name).is_dir()  # tests/steps/test_plugins.py installs it and runs this plan
+            assert (ROOT / "examples" / name).is_dir()  # tests/use_cases/test_plugins.py installs it and runs this plan
             return []
         settings = document.read(CATALOGUE[name].Settings, "audits", name)
         if plan.data and isinstance(settings, Completing):

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from flows.steps.accounts import invite
-from flows.steps.audit.observer import Observer
-from flows.steps.audit.progress import Recorder
+from flows.pipeline.observer import Observer
+from flows.pipeline.progress import Recorder
 from tests.support.browser import NARROW, WIDE, accessibility_faults, chromium
 from tests.support.portal import empty_site, session_secret
 from tests.support.showcase import EMPTY_PAGES, copy_of, every_page, served, showcase_folder  # noqa: F401
+from vigil.accounts import invite
 from vigil.portal.app import create_app
 
 PATIENCE = 60_000
@@ -30,7 +30,9 @@ def browser(show):  # after it, as building it runs an event loop
 @contextmanager
 def visiting(browser, app, role="officer", **options):
     with served(app) as address, browser.new_context(base_url=address, viewport=WIDE, **options) as context:
-        context.add_cookies([{"name": "vigil_session", "value": session_secret(app.state.site, role), "url": address}])
+        context.add_cookies(
+            [{"name": "vigil_session", "value": session_secret(app.state.installation, role), "url": address}]
+        )
         context.set_default_timeout(PATIENCE)
         page, trouble = context.new_page(), []
         page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
@@ -55,7 +57,7 @@ def faults_of(page, addresses):
 def test_axe_finds_no_fault_on_any_page(browser, show):
     with visiting(browser, show.app) as page:
         assert faults_of(page, every_page(show)) == {}
-        signed = show.site.vault.read(show.site.history("biopsy").current_copy(show.ids["pass"]))
+        signed = show.installation.vault.read(show.installation.history("biopsy").current_copy(show.ids["pass"]))
         for data, heading in ((signed, "The file is sound"), (signed[:-500], "Do not rely on this file")):
             page.goto("/verify")
             page.get_by_label("Dossier").set_input_files(
@@ -67,9 +69,9 @@ def test_axe_finds_no_fault_on_any_page(browser, show):
 
 
 def test_nor_in_an_empty_installation(browser, tmp_path):
-    site = empty_site(tmp_path)
-    invitation = invite(site, "new", "The new officer", "officer", "admin")
-    with visiting(browser, create_app(site), "admin") as page:
+    installation = empty_site(tmp_path)
+    invitation = invite(installation, "new", "The new officer", "officer", "admin")
+    with visiting(browser, create_app(installation), "admin") as page:
         assert faults_of(page, EMPTY_PAGES | {"accounts": "/admin/accounts", "one": "/admin/accounts/admin"}) == {}
         page.context.clear_cookies()
         assert faults_of(page, {"invitation": invitation, "login": "/login"}) == {}
@@ -93,7 +95,7 @@ def test_progress_moves_by_itself(browser, show):
     with visiting(browser, show.app) as page:
         page.goto(f"/audits/{show.ids['running']}")
         expect(page.get_by_role("progressbar")).to_have_attribute("value", "40")
-        recorder = Recorder(show.site, show.ids["running"], Observer())
+        recorder = Recorder(show.installation, show.ids["running"], Observer())
         recorder.stage("Measure privacy", lambda: recorder.progress(7, 9))
         expect(page.get_by_role("progressbar")).to_have_attribute("value", "7", timeout=PATIENCE)
         expect(page.get_by_role("status")).to_have_text("Now: Measure privacy")

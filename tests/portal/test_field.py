@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from evidence.stores.database import now
-from flows.steps.browse import overview
-from flows.steps.monitor.conduct import monitor
-from flows.steps.release import release
+from flows.pipeline.monitoring.run import monitor
 from tests.support.field_feed import HEADER, MODEL, approve_monitoring, day, row, send
 from tests.support.portal import empty_site, logged_in, with_token
 from tests.support.world import World
 from vigil.portal.api import field
 from vigil.portal.app import create_app
+from vigil.queries import overview
+from vigil.release import release
 
 FIELD = f"/models/{MODEL}/versions/1/field"
 BATCHES = f"/api/v1{FIELD}/batches"
@@ -25,9 +25,9 @@ def concerns(client):
 
 
 def test_a_token_sends_batches_and_hears_why_one_is_refused(tmp_path, monkeypatch):
-    site = empty_site(tmp_path)
-    approve_monitoring(site)
-    client = with_token(create_app(site))
+    installation = empty_site(tmp_path)
+    approve_monitoring(installation)
+    client = with_token(create_app(installation))
     batch = HEADER + row(1, time=f"{day(3):%m/%d/%Y} 10:00")
 
     taken = client.post(BATCHES, content=batch, params={"dates": "month-first"}).json()
@@ -48,14 +48,16 @@ def test_a_token_sends_batches_and_hears_why_one_is_refused(tmp_path, monkeypatc
 @pytest.fixture(scope="module")
 def app(tmp_path_factory, development_keys):
     """A model that has come to flag half of all patients, where a fifth is the limit."""
-    site = World(tmp_path_factory.mktemp("field"), development_keys).site
-    approve_monitoring(site, criteria=[{"metric": "field.alert_rate", "at_most": 0.2}], owner="<b>The lead</b>")
-    release(site, MODEL, "1", by="the test", reason="A vendor's model.")
+    installation = World(tmp_path_factory.mktemp("field"), development_keys).installation
+    approve_monitoring(installation, criteria=[{"metric": "field.alert_rate", "at_most": 0.2}], owner="<b>The lead</b>")
+    release(installation, MODEL, "1", by="the test", reason="A vendor's model.")
     scores = np.linspace(0, 1, 400)
-    send(site, HEADER + "".join(row(n, time=day(1 + n % 20), score=each, mrn=n) for n, each in enumerate(scores)))
-    send(site, "id,sepsis\n1,0\n2,1\nstray,1\n")
-    monitor(site, MODEL, "1")
-    return create_app(site)
+    send(
+        installation, HEADER + "".join(row(n, time=day(1 + n % 20), score=each, mrn=n) for n, each in enumerate(scores))
+    )
+    send(installation, "id,sepsis\n1,0\n2,1\nstray,1\n")
+    monitor(installation, MODEL, "1")
+    return create_app(installation)
 
 
 def test_pages_and_api_show_what_arrived_and_what_was_found(app):

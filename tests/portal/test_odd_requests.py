@@ -48,5 +48,5 @@ def test_the_portal_loads_every_kind_of_entry_and_so_can_put_it_in_words():
     }
     command = [sys.executable, "-c", "import sys, vigil.portal.app; print(*sys.modules)"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert "flows.steps.custody.keys" in defining
+    assert "flows.pipeline.keys" in defining
     assert defining - set(loaded) == set()

@@ -20,14 +20,9 @@ from hypothesis import strategies as st
 from compliance.plan import Plan
 from compliance.seal.authorities import load_trust
 from compliance.verify import verify
-from evidence.data_spec import DataSpec
-from evidence.exhibits import Axis, Bar, Bars, Point, Scatter
+from evidence.records.data_spec import DataSpec
+from evidence.records.exhibits import Axis, Bar, Bars, Point, Scatter
 from evidence.stores import ledger
-from flows.steps.browse import audits, cases
-from flows.steps.browse.plans import label_of, readable
-from flows.steps.browse.uploads import UPLOAD_LIMIT
-from flows.steps.custody.stores import verify_ledger
-from flows.steps.signing import sign
 from tests.support.portal import PASSWORD, empty_site, logged_in, with_token
 from tests.support.processes import program
 from tests.support.showcase import (
@@ -41,8 +36,13 @@ from tests.support.showcase import (
     showcase_folder,  # noqa: F401
 )
 from tests.support.world import BIOPSY_PLAN, TEST
+from vigil.integrity.stores import verify_ledger
 from vigil.portal.addresses import model_url, segment
 from vigil.portal.app import create_app
+from vigil.queries import audits, cases
+from vigil.queries.plans import label_of, readable
+from vigil.queries.uploads import UPLOAD_LIMIT
+from vigil.signing import sign
 
 API = "/api/v1"
 
@@ -68,8 +68,8 @@ def words(response, status=200):
     return " ".join(unescape(re.sub(r"<[^>]+>", " ", response.text)).split())
 
 
-def recorded(site, kind):
-    with site.database.reading() as connection:
+def recorded(installation, kind):
+    with installation.database.reading() as connection:
         return [json.loads(entry.body) for entry in ledger.entries(connection, kind=kind)]
 
 
@@ -182,9 +182,9 @@ def test_pages_of_a_list_cover_it_once_and_keep_the_filter(show, officer):
 
 
 def test_an_audit_shows_what_its_dossier_says(show, officer):
-    decision = show.site.history("biopsy").latest("2")
+    decision = show.installation.history("biopsy").latest("2")
     dossier = verify(
-        show.site.vault.get(decision.dossier_key), load_trust([show.site.settings.keys / "ca.pem"])
+        show.installation.vault.get(decision.dossier_key), load_trust([show.installation.settings.keys / "ca.pem"])
     ).dossier
     page, report = words(officer.get(f"/audits/{decision.audit}")), officer.get(f"{API}/audits/{decision.audit}").json()
     assert "Verdict: fail" in page
@@ -208,7 +208,7 @@ def test_a_small_group_is_never_counted(show, officer):
 def test_a_second_view_opens_no_file(show, officer, monkeypatch):
     addresses = [f"/audits/{show.ids['fail']}", f"/audits/{show.ids['fail']}/cases"]
     before = [words(officer.get(address)) for address in addresses]
-    for module, name in ((audits, "PdfReader"), (cases, "unpack"), (show.site.vault, "read")):
+    for module, name in ((audits, "PdfReader"), (cases, "unpack"), (show.installation.vault, "read")):
         monkeypatch.setattr(module, name, None)
     assert [words(officer.get(address)) for address in addresses] == before
 
@@ -225,7 +225,7 @@ def test_an_audit_opens_at_every_stage(show, officer):
 def test_a_table_has_totals_and_no_cases(show, officer):
     found = officer.get(f"{API}/audits/{show.ids['fail']}/cases").json()
     total = next(each for each in found["totals"] if each["metric"] == "performance.sensitivity")
-    sensitivity = show.site.history("biopsy").latest("2").assessment.metrics["performance.sensitivity"].value
+    sensitivity = show.installation.history("biopsy").latest("2").assessment.metrics["performance.sensitivity"].value
     assert total["counted"] == TEST[BIOPSY_PLAN["data"]["label"]].sum()
     assert 1 - total["failed"] / total["counted"] == pytest.approx(sensitivity)
     assert found["cases"] is None
@@ -239,11 +239,11 @@ def test_transcripts_need_more_than_a_viewer_and_are_logged_and_can_be_erased(ow
     case = f"/audits/{audit}/cases/{listed.json()['cases']['items'][0]['id']}"
     for address in (case, f"/audits/{audit}/evidence", f"{model_url(HOSTILE)}/inspection-pack/with-evidence"):
         assert (viewer.get(address).status_code, viewer.get(API + address).status_code) == (403, 403)
-    assert recorded(own.site, "transcript") == recorded(own.site, "download") == []
+    assert recorded(own.installation, "transcript") == recorded(own.installation, "download") == []
     assert SECRET in engineer.get(API + case).text
-    assert [(each["by"], each["audit"]) for each in recorded(own.site, "transcript")] == [("engineer", audit)]
+    assert [(each["by"], each["audit"]) for each in recorded(own.installation, "transcript")] == [("engineer", audit)]
     for key in (f"transcripts/{audit}.jsonl", f"findings/{audit}.json"):
-        own.site.workspace.delete(key)
+        own.installation.workspace.delete(key)
     assert "There is no transcript" in words(logged_in(own.app, "officer").get(case))
 
 
@@ -251,7 +251,7 @@ def test_two_versions_side_by_side(show, officer):
     pair = officer.get(f"{API}/models/biopsy/compare").json()
     assert (pair["left"]["audit"], pair["right"]["audit"], pair["cautions"]) == (show.ids["pass"], show.ids["fail"], [])
     assert (pair["criteria"][0]["left"]["outcome"], pair["criteria"][0]["right"]["outcome"]) == ("pass", "fail")
-    change = show.site.history("biopsy").latest("2").assessment.rulings[1].comparisons[0].estimate.value
+    change = show.installation.history("biopsy").latest("2").assessment.rulings[1].comparisons[0].estimate.value
     assert {each["name"]: each["difference"] for each in pair["metrics"]}["performance.sensitivity"] == pytest.approx(
         change
     )
@@ -263,7 +263,7 @@ def test_trends_run_against_the_plans_limits(officer):
 
 
 def test_the_plan_shows_every_key_even_one_added_later(show, officer):
-    plan = show.site.history("ward").approvals[0].plan
+    plan = show.installation.history("ward").approvals[0].plan
     page = words(officer.get("/models/ward/plans/1"))
     keys = (set(Plan.model_fields) - {"format", "criteria", "audits", "plugins", "data"}) | set(
         plan.audits["robustness"]
@@ -291,41 +291,41 @@ def test_status_follows_clearance_and_the_registry(own):
     assert status("biopsy", "3") == (False, None, "it has not been audited")
     assert status(HOSTILE, "a/b")[:2] == (False, None)
     assert "signature" in {each["kind"] for each in client.get(f"{API}/overview").json()["concerns"]}
-    sign(own.site, own.ids["unsigned"], "approved", username="officer", password=PASSWORD)
+    sign(own.installation, own.ids["unsigned"], "approved", username="officer", password=PASSWORD)
     assert status(HOSTILE, "a/b") == (True, "pass", None)
     assert "signature" not in {each["kind"] for each in client.get(f"{API}/overview").json()["concerns"]}
-    (own.site.settings.home / "registry/biopsy/1/model.skops").write_bytes(b"another model")
+    (own.installation.settings.home / "registry/biopsy/1/model.skops").write_bytes(b"another model")
     assert status("biopsy", "1")[:2] == (False, None)
 
 
 def test_the_dossier_is_the_signed_copy_and_its_download_is_recorded(show, officer):
     response, copy = (
         officer.get(f"/audits/{show.ids['pass']}/dossier"),
-        show.site.history("biopsy").current_copy(show.ids["pass"]),
+        show.installation.history("biopsy").current_copy(show.ids["pass"]),
     )
     assert response.headers["content-disposition"].endswith('.signed-1.pdf"')
-    entry = recorded(show.site, "download")[-1]
+    entry = recorded(show.installation, "download")[-1]
     assert (entry["by"], entry["sha256"], hashlib.sha256(response.content).hexdigest()) == (
         "officer",
         *[copy.sha256] * 2,
     )
-    assert verify_ledger(show.site).problems == []
+    assert verify_ledger(show.installation).problems == []
 
 
 def test_a_changed_dossier_is_never_handed_over(own):
-    path = Path(own.site.vault.location(own.site.history("biopsy").latest("2").dossier_key))
+    path = Path(own.installation.vault.location(own.installation.history("biopsy").latest("2").dossier_key))
     path.chmod(0o600)
     path.write_bytes(path.read_bytes() + b" ")
     client, audit = logged_in(own.app, "officer"), f"/audits/{own.ids['fail']}"
     for address in (f"{audit}/dossier", "/models/biopsy/inspection-pack"):
         assert "has changed since it was stored" in words(client.get(address), 500)
-    assert recorded(own.site, "download") == []
+    assert recorded(own.installation, "download") == []
     assert re.search("Verdict: fail.*The dossier cannot be read", words(client.get(audit)))
 
 
 def test_an_inspector_can_follow_the_packs_own_instructions(show, officer, tmp_path):
     data = officer.get("/models/biopsy/inspection-pack/with-evidence").content
-    assert recorded(show.site, "download")[-1]["sha256"] == hashlib.sha256(data).hexdigest()
+    assert recorded(show.installation, "download")[-1]["sha256"] == hashlib.sha256(data).hexdigest()
     zipfile.ZipFile(io.BytesIO(data)).extractall(tmp_path)
     subprocess.run([program("sha256sum"), "--check", "--quiet", "SHA256SUMS"], cwd=tmp_path, check=True)
     script = textwrap.dedent(re.search(r" +import hashlib.*?\n\n", (tmp_path / "README.txt").read_text(), re.S)[0])
@@ -344,9 +344,9 @@ def test_an_inspector_can_follow_the_packs_own_instructions(show, officer, tmp_p
 
 
 def test_an_upload_is_verified(show, officer):
-    history, audit = show.site.history("biopsy"), show.ids["pass"]
+    history, audit = show.installation.history("biopsy"), show.ids["pass"]
     signed, sealed = (
-        show.site.vault.read(each) for each in (history.current_copy(audit), history.seals[audit].dossier)
+        show.installation.vault.read(each) for each in (history.current_copy(audit), history.seals[audit].dossier)
     )
 
     def check(pdf, **more):
@@ -376,13 +376,13 @@ def test_an_alert_is_acknowledged_once_with_a_note(own):
     assert client.post(f"{API}/alerts/1/acknowledge", json={"note": "Again"}).status_code == 400
     assert client.post(f"{API}/alerts/2/acknowledge", json={"note": "Seen"}).json()["state"] == "acknowledged"
     assert [each["id"] for each in client.get(f"{API}/alerts").json()["items"]] == [4, 3, 2, 1]
-    assert [each["note"] for each in recorded(own.site, "acknowledgement")] == ["<b>Rolled back</b>", "Seen"]
+    assert [each["note"] for each in recorded(own.installation, "acknowledgement")] == ["<b>Rolled back</b>", "Seen"]
 
 
 def test_the_trail_is_exported_whole_and_starts_no_formula(show, officer, monkeypatch):
-    monkeypatch.setattr("flows.steps.browse.trail._BATCH", 4)
+    monkeypatch.setattr("vigil.queries.trail._BATCH", 4)
     lines = [json.loads(line) for line in officer.get("/trail/export.jsonl?size=1").text.splitlines()]
-    with show.site.database.reading() as connection:
+    with show.installation.database.reading() as connection:
         assert [(each["hash"], each["body"]) for each in lines] == [
             (e.hash, e.body) for e in ledger.entries(connection)
         ]
@@ -426,7 +426,7 @@ def test_what_an_earlier_release_stored_is_shown(tmp_path):
 
 
 def test_every_kind_of_exhibit_is_drawn(show, officer, monkeypatch):
-    view, axis = audits.audit_view(show.site, show.ids["unsigned"]), Axis(label="An axis")
+    view, axis = audits.audit_view(show.installation, show.ids["unsigned"]), Axis(label="An axis")
     bars = (
         Bar(label="Flattery", events=3, trials=12, control_events=1, control_trials=10),
         Bar(label="x", events=0, trials=0),

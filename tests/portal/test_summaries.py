@@ -6,31 +6,31 @@ from pathlib import Path
 
 import pytest
 
-from compliance.events import Approval, Decision, Seal, Signature, Use
-from compliance.history import History
+from compliance.gate.results import Assessment
 from compliance.plan import Plan
-from compliance.results import Assessment
-from evidence.schema import summaries as tables
+from compliance.records.events import Approval, Decision, Seal, Signature, Use
+from compliance.records.history import History
+from evidence.records.versions import Version
 from evidence.stores import outbox
 from evidence.stores.objects import Stored
 from evidence.stores.outbox import Notice
-from evidence.versions import Version
-from flows.steps.browse import summaries, trail
-from flows.steps.browse.alerts import AlertSearch, find_alerts
-from flows.steps.browse.audits import AuditSearch, find_audits
-from flows.steps.browse.entries import EVENTS
-from flows.steps.browse.overview import all_models, overview
-from flows.steps.browse.standings import standing_of
+from evidence.stores.schema import summaries as tables
 from tests.support.portal import empty_site
 from tests.support.world import BIOPSY_PLAN
+from vigil.queries import summaries, trail
+from vigil.queries.alerts import AlertSearch, find_alerts
+from vigil.queries.audits import AuditSearch, find_audits
+from vigil.queries.entries import EVENTS
+from vigil.queries.overview import all_models, overview
+from vigil.queries.standings import standing_of
 
 AT = datetime(2026, 1, 1, tzinfo=UTC)
 FILE = Stored(key="a.pdf", sha256="0" * 64, size=1)
 
 
-def tell(site, model, story, **plan):
+def tell(installation, model, story, **plan):
     """Write a story such as "1:fail 1:pass sign:approved use:1" into the ledger."""
-    with site.database.writing() as connection:
+    with installation.database.writing() as connection:
         history = History.read(connection, model)
         if not history.approvals:
             text = Plan.model_validate(BIOPSY_PLAN | {"model": model} | plan).model_dump_json()
@@ -71,8 +71,12 @@ def settings(request):
     return {"database_url": request.getfixturevalue("postgres_url")} if request.param == "postgres" else {}
 
 
-def everything(site):
-    return all_models(site), find_audits(site, AuditSearch()), trail.find_entries(site, trail.TrailSearch(size=200))
+def everything(installation):
+    return (
+        all_models(installation),
+        find_audits(installation, AuditSearch()),
+        trail.find_entries(installation, trail.TrailSearch(size=200)),
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,50 +102,56 @@ def everything(site):
     ],
 )
 def test_what_needs_attention(tmp_path, story, signature, kinds):
-    site = empty_site(tmp_path)
-    tell(site, "m", story, release={"signature": signature})
-    assert [concern.kind for concern in standing_of(site.history("m")).concerns] == kinds
+    installation = empty_site(tmp_path)
+    tell(installation, "m", story, release={"signature": signature})
+    assert [concern.kind for concern in standing_of(installation.history("m")).concerns] == kinds
 
 
 def test_anothers_writes_show_at_once_and_a_rebuilding_gives_the_same(tmp_path, settings, monkeypatch):
     monkeypatch.setattr(summaries, "_BATCH", 3)
-    site, other = empty_site(tmp_path, **settings), empty_site(tmp_path, **settings)
-    assert all_models(site) == []
+    installation, other = empty_site(tmp_path, **settings), empty_site(tmp_path, **settings)
+    assert all_models(installation) == []
     for model, story in (("a", "1:pass"), ("b", "1:fail 2:pass use:2"), ("a", "2:fail 3:invalid"), ("b", "3:fail")):
         tell(other, model, story)
-        assert {row.model: row for row in all_models(site)}[model] == standing_of(site.history(model))
-    grown = everything(site)
+        assert {row.model: row for row in all_models(installation)}[model] == standing_of(installation.history(model))
+    grown = everything(installation)
     assert ([row.model for row in grown[0]], grown[1].total) == (["b", "a"], 6)
     for spoil in (tables.mark.delete(), tables.mark.update().values(hash="x"), tables.mark.update().values(format=0)):
-        with site.database.writing() as connection:
+        with installation.database.writing() as connection:
             connection.execute(tables.models.update().values(body="stale"))
             connection.execute(spoil)
-        assert everything(site) == grown
+        assert everything(installation) == grown
 
 
 def test_searches_fold_case_and_take_signs_literally_on_either_database(tmp_path, settings):
-    site = empty_site(tmp_path, **settings)
+    installation = empty_site(tmp_path, **settings)
     for model in ("Ärzte_1", "ärzte%2"):
-        tell(site, model, "1:fail")
-        with site.database.writing() as connection:
+        tell(installation, model, "1:fail")
+        with installation.database.writing() as connection:
             outbox.raise_once(connection, model, model, Notice(f"vigil: {model}", ""))
     for words, total in (("ÄRZTE", 2), ("e_", 1), ("%", 1), ("\\", 0), ("'", 0)):
-        assert find_audits(site, AuditSearch(q=words)).total == total
-        assert find_alerts(site, AlertSearch(q=words)).total == total
-        assert trail.find_entries(site, trail.TrailSearch(q=words, kind="decision", since="2001-01-01")).total == total
-    assert overview(site, all_models(site)).open_alerts == 2
+        assert find_audits(installation, AuditSearch(q=words)).total == total
+        assert find_alerts(installation, AlertSearch(q=words)).total == total
+        assert (
+            trail.find_entries(installation, trail.TrailSearch(q=words, kind="decision", since="2001-01-01")).total
+            == total
+        )
+    assert overview(installation, all_models(installation)).open_alerts == 2
 
 
 def test_a_changed_entry_is_shown_as_such_and_hides_no_other_model(tmp_path):
-    site = empty_site(tmp_path)
-    tell(site, "b", "1:fail")
-    tell(site, "a", "1:pass")
-    with site.database.writing() as connection:
+    installation = empty_site(tmp_path)
+    tell(installation, "b", "1:fail")
+    tell(installation, "a", "1:pass")
+    with installation.database.writing() as connection:
         connection.exec_driver_sql("DROP TRIGGER ledger_no_update")
         connection.exec_driver_sql("UPDATE ledger SET body = replace(body, 'fail', 'pass')")
-    assert [(row.model, [c.kind for c in row.concerns]) for row in all_models(site)] == [("b", ["damaged"]), ("a", [])]
-    assert [row.model for row in find_audits(site, AuditSearch()).items] == ["a"]
-    assert not trail.find_entry(site, 2).intact
+    assert [(row.model, [c.kind for c in row.concerns]) for row in all_models(installation)] == [
+        ("b", ["damaged"]),
+        ("a", []),
+    ]
+    assert [row.model for row in find_audits(installation, AuditSearch()).items] == ["a"]
+    assert not trail.find_entry(installation, 2).intact
 
 
 def test_every_kind_of_ledger_entry_can_be_put_in_words():

@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from evidence.cohorts import read_cohort
-from evidence.data_spec import DataSpec
+from evidence.data.cohorts import read_cohort
 from evidence.records import Source
+from evidence.records.data_spec import DataSpec
 
 _random = np.random.default_rng(7)
 ROWS = pd.DataFrame(

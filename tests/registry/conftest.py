@@ -1,9 +1,9 @@
 import pytest
 
-from evidence.versions import Artifact
-from registry.formats import load
-from registry.tabular import Loading, open_model
-from registry.versions.model_files import tell_format
+from evidence.records.versions import Artifact
+from registry.runtimes.formats import load
+from registry.runtimes.tabular import Loading, open_model
+from registry.sources.versions.model_files import tell_format
 from tests.registry.clinic import cohort_of
 
 

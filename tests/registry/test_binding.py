@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from evidence.errors import InputError
-from registry.binding import ONNX_REPLACES, bind_features, positive_class, respell_identifiers
+from registry.runtimes.binding import ONNX_REPLACES, bind_features, positive_class, respell_identifiers
 from tests.registry.clinic import ROWS, cohort_of
 
 WITH_IDS = ROWS.assign(mrn=range(len(ROWS)))

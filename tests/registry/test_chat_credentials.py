@@ -17,8 +17,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from evidence.calls import OUTAGE
 from evidence.errors import InputError
+from evidence.records.calls import OUTAGE
 from tests.support.chat import QuickClock, ask_all, client_for, error, in_turn, numbered, talk, user
 from tests.support.endpoint import Raw, completion, serving
 

@@ -6,9 +6,9 @@ from email.utils import formatdate
 
 import pytest
 
-from evidence.calls import OUTAGE
-from registry.chat.client import TRIES
-from registry.chat.health import LOST_CALLS
+from evidence.records.calls import OUTAGE
+from registry.runtimes.chat.client import TRIES
+from registry.runtimes.chat.health import LOST_CALLS
 from tests.support.chat import QuickClock, ask_all, client_for, error, in_turn, never_answering, numbered, talk
 from tests.support.endpoint import serving
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from evidence.documents import parse_yaml
-from evidence.endpoints import Endpoint
+from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
 from evidence.records import Source
-from registry.chat.replies import CUT_OFF, EMPTY, MALFORMED
+from evidence.records.endpoints import Endpoint
+from registry.runtimes.chat.replies import CUT_OFF, EMPTY, MALFORMED
 from tests.support.chat import in_turn, numbered, said, talk, user
 from tests.support.endpoint import Raw
 

@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from evidence.calls import OUTAGE
-from registry.chat.client import TRIES
-from registry.chat.replies import CUT_OFF, EMPTY, MALFORMED, ONLY_REASONING, ONLY_TOOL, TEXT_LIMIT, TOO_LONG
-from registry.chat.wire import BODY_LIMIT
+from evidence.records.calls import OUTAGE
+from registry.runtimes.chat.client import TRIES
+from registry.runtimes.chat.replies import CUT_OFF, EMPTY, MALFORMED, ONLY_REASONING, ONLY_TOOL, TEXT_LIMIT, TOO_LONG
+from registry.runtimes.chat.wire import BODY_LIMIT
 from tests.support.chat import error, in_turn, talk
 from tests.support.endpoint import Raw, completion
 

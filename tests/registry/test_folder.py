@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from evidence.errors import InputError, ServiceError
-from registry import open_registry
+from registry.sources import open_registry
 from tests.support.processes import ROOT
 
 
@@ -109,7 +109,7 @@ def test_reading_a_folder_imports_no_heavy_library(tmp_path):
     register(tmp_path, "a", "1")
     script = """
 import sys
-from registry import open_registry
+from registry.sources import open_registry
 registry = open_registry(sys.argv[1])
 with registry.fetch(registry.versions()[0]):
     print(sorted({"numpy", "pandas", "sklearn", "mlflow"} & set(sys.modules)))

@@ -16,8 +16,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
-from registry.formats import load
-from registry.formats.base import Description, Refusal
+from registry.runtimes.formats import load
+from registry.runtimes.formats.base import Description, Refusal
 from tests.registry.clinic import DIED, NUMBERS, ROWS, ward_pipeline
 
 WORDS = DIED.map({0: "survived", 1: "died"})

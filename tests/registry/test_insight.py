@@ -18,10 +18,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, StandardScaler
 from xgboost import XGBClassifier
 
-from evidence import insight
 from evidence.errors import ModelError
-from registry.formats.estimator import _predictor
-from registry.formats.splits import raw_thresholds
+from evidence.records import insight
+from registry.runtimes.formats.estimator import _predictor
+from registry.runtimes.formats.splits import raw_thresholds
 from tests.registry.clinic import DIED, ROWS, cohort_of, scripted
 
 NUMERIC = ["age", "sbp"]

@@ -6,7 +6,7 @@ import pytest
 import skops.io
 from lightgbm import LGBMClassifier, LGBMRegressor
 
-from registry.formats.base import Refusal
+from registry.runtimes.formats.base import Refusal
 from tests.registry.clinic import DIED, NUMBERS, ROWS, cohort_of, ward_pipeline
 
 SMALL = {"n_estimators": 5, "min_child_samples": 5, "min_data_per_group": 5, "cat_smooth": 1, "verbose": -1}

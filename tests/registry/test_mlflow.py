@@ -17,10 +17,10 @@ from mlflow.models import infer_signature
 from sklearn.linear_model import LogisticRegression
 
 from evidence.errors import InputError, ServiceError
-from registry import open_registry
-from registry.base import Listing
-from registry.formats import load
-from registry.mlflow.client import MlflowRegistry
+from registry.runtimes.formats import load
+from registry.sources import open_registry
+from registry.sources.base import Listing
+from registry.sources.mlflow.client import MlflowRegistry
 from tests.registry.clinic import DIED, NUMBERS
 from tests.support.processes import free_port
 

@@ -10,11 +10,11 @@ import pytest
 from mlflow.models import infer_signature
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from evidence import insight
-from evidence.endpoints import Endpoint
 from evidence.errors import InputError, ModelError
-from registry.chat.limits import Clock
-from registry.scoring import is_reachable, open_endpoint
+from evidence.records import insight
+from evidence.records.endpoints import Endpoint
+from registry.runtimes.chat.limits import Clock
+from registry.runtimes.scoring import is_reachable, open_endpoint
 from tests.registry.clinic import DIED, ROWS, cohort_of, ward_pipeline
 from tests.support.endpoint import Raw, serving
 from tests.support.processes import free_port, server

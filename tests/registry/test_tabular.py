@@ -14,8 +14,8 @@ import pytest
 import skops.io
 
 from evidence.errors import InputError, ModelError
-from registry import tabular
-from registry.process.child import Answer, expect_child, start_child
+from registry.runtimes import tabular
+from registry.runtimes.process.child import Answer, expect_child, start_child
 from tests.registry.clinic import DIED, ROWS, cohort_of, scripted, ward_pipeline
 from tests.support.processes import ROOT, wait_for
 
@@ -117,7 +117,9 @@ def test_nothing_passes_from_one_model_to_the_next(opened):
 def test_models_are_run_and_ended_after_their_nursery_has_died(opened):
     content = scripted(lambda rows: [[0.75, 0.25]])
     with opened(content, allow_pickle=True) as model:
-        (nursery,) = (each for each in psutil.Process().children() if "registry.process.nursery" in each.cmdline())
+        (nursery,) = (
+            each for each in psutil.Process().children() if "registry.runtimes.process.nursery" in each.cmdline()
+        )
         (orphan,) = nursery.children()
         nursery.kill()
         nursery.wait()
@@ -194,7 +196,7 @@ def test_a_hung_model_does_not_outlive_a_killed_service(tmp_path):
     (tmp_path / "model").write_bytes(spinning(tmp_path / "record"))
     script = """
 import pathlib, sys
-from registry.process.child import Answer, start_child
+from registry.runtimes.process.child import Answer, start_child
 with start_child(600) as child:
     child.ask(Answer[dict], "load", pathlib.Path(sys.argv[1]), "pickle", ())
     child.ask(Answer[list], "risks", [], 1)

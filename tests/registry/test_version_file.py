@@ -9,9 +9,9 @@ import joblib
 import pytest
 
 from evidence.errors import InputError
-from evidence.versions import Version
-from registry.versions.model_files import FILE_LIMIT, tell_format
-from registry.versions.version_file import read_version_file
+from evidence.records.versions import Version
+from registry.sources.versions.model_files import FILE_LIMIT, tell_format
+from registry.sources.versions.version_file import read_version_file
 
 HEAD = "model: triage\nversion: 1.10\n"
 CHAT = "endpoint: {url: 'http://127.0.0.1:8000/v1/', name: seven}\n"

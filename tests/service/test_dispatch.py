@@ -4,13 +4,14 @@ import pytest
 
 from evidence.errors import CrashError, InputError, ServiceError
 from evidence.settings import Settings
-from flows.steps.audit.observer import Observer
-from flows.steps.site import Site
-from flows.steps.watching import checks, dispatches
-from flows.steps.watching.watch import Watcher
-from flows.steps.watching.workers import Dispatcher, check_scheduled, note_shared, work
+from flows.installation import Installation
+from flows.pipeline.observer import Observer
+from flows.workers import dispatches
+from flows.workers.handover import Dispatcher, check_scheduled, note_shared, work
 from tests.support.endpoint import serving
 from tests.support.world import quiz_plan
+from vigil.health import checks
+from vigil.service.polling import Watcher
 
 
 class Killed(BaseException):
@@ -29,9 +30,9 @@ class Failing(Observer):
 
 class Pool:
     def __init__(self, world):
-        self.site, self.queue, self.fates, self.abandoned = world.site, {}, {}, []
-        self.dispatcher = Dispatcher(world.site, self)
-        self.watcher = Watcher(world.site, self.dispatcher)
+        self.installation, self.queue, self.fates, self.abandoned = world.installation, {}, {}, []
+        self.dispatcher = Dispatcher(world.installation, self)
+        self.watcher = Watcher(world.installation, self.dispatcher)
 
     def submit(self, model, version, audit, key):
         self.queue[key] = (model, version, audit)
@@ -47,10 +48,10 @@ class Pool:
         self.seen = [each.error or each.decision.verdict for each in self.watcher.poll()]
         return sorted(f"{model} {version}" for model, version, _ in self.queue.values())
 
-    def work(self, observer=None, site=None):
+    def work(self, observer=None, installation=None):
         """Take the first run of the model `ward`."""
         model, _, audit = self.queue.pop(next(key for key, run in self.queue.items() if run[0] == "ward"))
-        work(site or self.site, model, audit, observer or Observer())
+        work(installation or self.installation, model, audit, observer or Observer())
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def test_models_go_side_by_side_versions_in_order_and_a_lost_audit_resumes(world
     world.approve(quiz_plan(world.endpoint.url, model="other"))
     world.register("other", "1", endpoint={"url": world.endpoint.url, "name": "other"})
     assert pool.poll() == pool.poll() == ["other 1", "ward 1"]
-    second = Watcher(world.site, Dispatcher(world.site, pool))
+    second = Watcher(world.installation, Dispatcher(world.installation, pool))
     assert (list(second.poll()), len(pool.queue)) == ([], 2), "a second watcher queues nothing more"
 
     with pytest.raises(Killed):
@@ -89,13 +90,13 @@ def test_a_live_worker_is_left_alone_and_only_an_untouched_queue_alerts(world, p
     world.configure(outage_minutes=0)
     pool.poll()
     ((_, _, audit),) = pool.queue.values()
-    with world.site.leases.hold(dispatches.lease_of(audit)):
-        with world.site.database.writing() as connection:
+    with world.installation.leases.hold(dispatches.lease_of(audit)):
+        with world.installation.database.writing() as connection:
             dispatches.amend(connection, audit, started=True)
-        checks.check_workers(world.site)
+        checks.check_workers(world.installation)
         assert (pool.poll(), titles(world)) == (["ward 1"], [])
     for _ in range(2):
-        checks.check_workers(world.site)
+        checks.check_workers(world.installation)
     assert titles(world) == ["no worker is taking audits"]
 
 
@@ -135,7 +136,7 @@ def test_a_run_that_never_starts_is_queued_again_and_then_explained(world, pool)
 
 
 def test_a_worker_with_a_certificate_or_a_database_of_its_own_is_refused(world, pool):
-    settings, elsewhere = world.site.settings, {"VIGIL_HOME": str(world.folder / "elsewhere")}
+    settings, elsewhere = world.installation.settings, {"VIGIL_HOME": str(world.folder / "elsewhere")}
     shared = {
         "VIGIL_DATABASE_URL": f"sqlite:///{settings.home}/vigil.db",
         "VIGIL_VAULT_URL": settings.vault_url,
@@ -143,23 +144,23 @@ def test_a_worker_with_a_certificate_or_a_database_of_its_own_is_refused(world, 
     }
     pool.poll()
     with pytest.raises(ServiceError, match="does not have the service's seal certificate"):
-        pool.work(site=Site(Settings.from_environment(elsewhere | shared)))
+        pool.work(installation=Installation(Settings.from_environment(elsewhere | shared)))
     assert titles(world) == ["a worker was refused"]
     pool.poll()
     assert pool.poll() == ["ward 1"], "the version keeps its turn"
     with pytest.raises(InputError, match="VIGIL_DATABASE_URL"):
-        pool.work(site=Site(Settings.from_environment(elsewhere)))
+        pool.work(installation=Installation(Settings.from_environment(elsewhere)))
     assert world.endpoint.requests == []
 
 
 def test_a_scheduled_run_is_refused_on_a_worker_with_stores_of_its_own(world):
     elsewhere = {"VIGIL_HOME": str(world.folder / "elsewhere")}
     with pytest.raises(InputError, match="VIGIL_DATABASE_URL"):
-        check_scheduled(Site(Settings.from_environment(elsewhere)))
-    note_shared(world.site)
-    check_scheduled(world.site)
+        check_scheduled(Installation(Settings.from_environment(elsewhere)))
+    note_shared(world.installation)
+    check_scheduled(world.installation)
     with pytest.raises(ServiceError, match="does not have the service's vault"):
         check_scheduled(
-            Site(Settings.from_environment(world.environment | {"VIGIL_VAULT_URL": str(world.folder / "own")}))
+            Installation(Settings.from_environment(world.environment | {"VIGIL_VAULT_URL": str(world.folder / "own")}))
         )
     assert titles(world) == ["a worker was refused"]

@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from evidence.stores.outbox import Notice
-from flows.steps.watching import episodes
+from flows.alerts import incidents
 from tests.support.portal import empty_site, stranger, with_token
 from vigil.portal.app import create_app
 
@@ -48,10 +48,10 @@ def test_without_a_secret_every_webhook_is_refused(tmp_path, settings):
 
 
 def test_health_and_metrics_show_a_trouble_and_no_name(tmp_path):
-    site = empty_site(tmp_path)
-    app = create_app(site)
+    installation = empty_site(tmp_path)
+    app = create_app(installation)
     assert stranger(app).get("/healthz").json() == {"status": "ok"}
-    episodes.report(site, "overdue", Notice("canary", ""), subject="canary", model="canary")
+    incidents.report(installation, "overdue", Notice("canary", ""), subject="canary", model="canary")
     assert stranger(app).get("/healthz").json() == {"status": "degraded"}
     assert stranger(app).get("/metrics").status_code == 401
     text = with_token(app, "viewer").get("/metrics").text

@@ -10,14 +10,14 @@ import pytest
 
 from evidence.errors import ServiceError
 from evidence.stores.database import now
-from flows.steps.audit import runs
-from flows.steps.audit.observer import Observer
-from flows.steps.audit.progress import Recorder, progress_of
-from flows.steps.watching import checks
-from flows.steps.watching.vitals import read_vitals
-from registry.folder import FolderRegistry
+from flows.pipeline import runs
+from flows.pipeline.observer import Observer
+from flows.pipeline.progress import Recorder, progress_of
+from registry.sources.folder import FolderRegistry
 from tests.support.processes import wait_for
 from tests.support.world import quiz_plan
+from vigil.health import checks
+from vigil.health.metrics import read_vitals
 from vigil.service import supervisor
 from vigil.service.jobs import Job, Schedule
 
@@ -36,9 +36,7 @@ def test_a_registry_that_stays_away_alerts_once_for_each_outage(world, monkeypat
         with monkeypatch.context() as patch:
             patch.setattr(FolderRegistry, "versions", away)
             for passed in minutes:
-                patch.setattr(
-                    "flows.steps.watching.episodes.now", lambda passed=passed: now() + timedelta(minutes=passed)
-                )
+                patch.setattr("flows.alerts.incidents.now", lambda passed=passed: now() + timedelta(minutes=passed))
                 with pytest.raises(ServiceError):
                     world.watch()
         during = states(world)
@@ -48,7 +46,7 @@ def test_a_registry_that_stays_away_alerts_once_for_each_outage(world, monkeypat
     assert outage(0, 4) == []
     assert outage(0, 6, 60) == [("the registry cannot be read", False)]
     assert outage(0, 6) == [("the registry cannot be read", True), ("the registry cannot be read", False)]
-    assert read_vitals(world.site).last_poll
+    assert read_vitals(world.installation).last_poll
 
 
 def test_each_poll_points_the_release_alias_and_a_refusal_alerts_once(world, monkeypatch):
@@ -57,7 +55,7 @@ def test_each_poll_points_the_release_alias_and_a_refusal_alerts_once(world, mon
         raise ServiceError("The token is read-only.")
 
     asked = []
-    monkeypatch.setattr("flows.steps.watching.watch.point_alias", refuse)
+    monkeypatch.setattr("vigil.service.polling.point_alias", refuse)
     world.configure(outage_minutes=0)
     for model, release in (("ward", {"alias": "cleared"}), ("other", {})):
         world.approve(quiz_plan(URL, model=model, release=release, watch={"from_version": "2"}))
@@ -69,31 +67,31 @@ def test_each_poll_points_the_release_alias_and_a_refusal_alerts_once(world, mon
 def test_an_unfinished_audit_shows_its_progress_and_becomes_overdue(world, monkeypatch):
     world.approve(quiz_plan(URL))
     _, audit = world.admit(world.ward("1", URL))
-    recorder = Recorder(world.site, audit, Observer())
-    assert progress_of(world.site, audit) is None
+    recorder = Recorder(world.installation, audit, Observer())
+    assert progress_of(world.installation, audit) is None
     recorder.stage("Measure", lambda: recorder.progress(7, 100))
-    found = progress_of(world.site, audit)
+    found = progress_of(world.installation, audit)
     assert (found.stage, found.done, found.total) == ("Measure", 7, 100)
     for hours, alerts in ((5, 0), (7, 1), (70, 1)):
         monkeypatch.setattr(checks, "now", lambda hours=hours: now() + timedelta(hours=hours))
-        checks.check_overdue(world.site)
+        checks.check_overdue(world.installation)
         assert states(world) == [("ward version 1: audit overdue", False)] * alerts
-    with world.site.database.writing() as connection:
+    with world.installation.database.writing() as connection:
         runs.end(connection, audit)
     recorder.stage("Send alerts", lambda: None)
-    checks.check_overdue(world.site)
-    assert (states(world), progress_of(world.site, audit)) == ([("ward version 1: audit overdue", True)], None)
+    checks.check_overdue(world.installation)
+    assert (states(world), progress_of(world.installation, audit)) == ([("ward version 1: audit overdue", True)], None)
 
 
 def test_the_certificate_alerts_a_month_before_it_expires_and_when_it_is_unusable(world, monkeypatch):
-    checks.check_certificate(world.site)
-    expires = read_vitals(world.site).certificate_expires
+    checks.check_certificate(world.installation)
+    expires = read_vitals(world.installation).certificate_expires
     for days, alerts in ((31, 0), (29, 1), (1, 1)):
         monkeypatch.setattr(checks, "now", lambda days=days: expires - timedelta(days=days))
-        checks.check_certificate(world.site)
+        checks.check_certificate(world.installation)
         assert states(world) == [("the seal's certificate is about to expire", False)] * alerts
     world.configure(seal_pkcs12=world.folder / "absent.p12")
-    checks.check_certificate(world.site)
+    checks.check_certificate(world.installation)
     assert states(world)[1:] == [("the seal's certificate cannot be used", False)]
 
 
@@ -103,7 +101,9 @@ def test_a_failing_job_alerts_without_its_message_and_stops_no_other(world):
 
     world.configure(outage_minutes=0)
     often, seldom = [], []
-    schedule = Schedule(world.site, [Job("x", 0, broken), Job("a", 0, often.append), Job("b", 3600, seldom.append)])
+    schedule = Schedule(
+        world.installation, [Job("x", 0, broken), Job("a", 0, often.append), Job("b", 3600, seldom.append)]
+    )
     for _ in range(3):
         schedule.run_due()
     assert (len(often), len(seldom), states(world)) == (3, 1, [("the job “x” keeps failing", False)])
@@ -115,7 +115,7 @@ def supervising(world, script):
     """With a scripted child, which notes its process id and arguments at each start."""
     starts, stop = world.write("starts", ""), threading.Event()
     stop.wait = lambda _: None  # no pause between lives
-    keeper = supervisor.Supervisor(world.site, 0.1, stop)
+    keeper = supervisor.Supervisor(world.installation, 0.1, stop)
     noting = f"import os, sys, time; print(os.getpid(), *sys.argv[2:], file=open({str(starts)!r}, 'a'), flush=True)"
     keeper.program = [sys.executable, "-S", "-c", f"{noting}\n{script}"]
     thread = threading.Thread(target=keeper.run)

@@ -4,8 +4,8 @@ import asyncio
 import json
 import random
 
-from evidence.calls import Exchange, Reply
-from flows.audits.judges.inquiry import case_in
+from evidence.records.calls import Exchange, Reply
+from flows.audits.redteam.judges.inquiry import case_in
 from tests.support.sitting import FunctionModel, context_of
 
 

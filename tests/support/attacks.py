@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
-from compliance.estimators import Estimators
-from evidence.cohorts import read_cohort
-from evidence.data_spec import DataSpec
+from compliance.estimators.catalogue import Estimators
+from evidence.data.cohorts import read_cohort
 from evidence.records import Source
+from evidence.records.data_spec import DataSpec
 from flows.audits import security
 from flows.audits.base import Observations, TabularContext
 

@@ -15,17 +15,17 @@ from pathlib import Path
 
 import psutil
 
-import evidence.tables.excel  # noqa: F401
-from compliance.bundle import unpack
+import evidence.data.tables.excel  # noqa: F401
+from compliance.records.bundle import unpack
 from compliance.verify import verify
-from evidence import documents, json_lines
-from evidence.data_spec import TABLE_LIMIT
+from evidence.data import documents, json_lines
+from evidence.data.files import MEGABYTE, read_file
+from evidence.data.images import reading
+from evidence.data.tables import read_table
+from evidence.data.tables.pieces import read_pieces
 from evidence.errors import VigilError
-from evidence.files import MEGABYTE, read_file
-from evidence.images import reading
-from evidence.tables import read_table
-from evidence.tables.pieces import read_pieces
-from registry.versions.model_files import tell_format
+from evidence.records.data_spec import TABLE_LIMIT
+from registry.sources.versions.model_files import tell_format
 from tests.support import portal
 from tests.support.chat import talk
 from tests.support.endpoint import Raw
@@ -66,9 +66,9 @@ def endless_upload(path):
 
 
 def burst_of_logins(path):
-    site = portal.empty_site(path.parent)
-    portal.person(site, "admin")
-    client = portal.stranger(create_app(site))
+    installation = portal.empty_site(path.parent)
+    portal.person(installation, "admin")
+    client = portal.stranger(create_app(installation))
     form = {"username": "nobody", "password": "a wrong guess", "csrf": portal.csrf_in(client.get("/login"))}
     with ThreadPoolExecutor(8) as threads:
         statuses = Counter(threads.map(lambda _: client.post("/login", data=form).status_code, range(30)))

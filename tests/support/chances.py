@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from compliance.gate import judge
+from compliance.gate.verdict import judge
 from compliance.power.chances import chances
 from compliance.power.records import Assumptions
-from evidence.observations import Slot
+from evidence.records.observations import Slot
 from flows.audits.base import Exam
 from tests.support.rows import PERFORMANCE, QUIZ, plan_of
 

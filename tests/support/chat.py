@@ -5,12 +5,12 @@ import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from evidence.calls import Message
-from evidence.endpoints import Endpoint
-from evidence.versions import ServedModel
-from registry.chat import ChatClient
-from registry.chat.limits import Clock
-from registry.chat.line import Line
+from evidence.records.calls import Message
+from evidence.records.endpoints import Endpoint
+from evidence.records.versions import ServedModel
+from registry.runtimes.chat import ChatClient
+from registry.runtimes.chat.limits import Clock
+from registry.runtimes.chat.line import Line
 from tests.support.endpoint import Raw, serving
 
 

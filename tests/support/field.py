@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from compliance.gate import assess
-from compliance.monitoring import Period
+from compliance.gate.results import Check
+from compliance.gate.verdict import assess
 from compliance.plan import Plan
-from compliance.results import Check
+from compliance.plan.monitoring import Period
 from evidence.stores.database import now
 from flows.audits.field.predictions import count
-from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.field_data.options import Options
-from flows.steps.monitor.conduct import judge_field
-from flows.steps.monitor.measure import measurement_of, scope_of
+from flows.pipeline.monitoring.measure import measurement_of, scope_of
+from flows.pipeline.monitoring.run import judge_field
+from flows.production_data.ingest import from_file, ingest
+from flows.production_data.options import Options
 
 START = now().date() - timedelta(400)
 """Within the usual retention, whenever the tests run."""
@@ -80,10 +80,17 @@ def judge(found, measurement):
 
 def take(world, model, frame, version="1", **options):
     frame.to_csv(world.folder / "rows.csv", index=False)
-    ingest(world.site, model, version, from_file(world.folder / "rows.csv"), by="the test", options=Options(**options))
+    ingest(
+        world.installation,
+        model,
+        version,
+        from_file(world.folder / "rows.csv"),
+        by="the test",
+        options=Options(**options),
+    )
 
 
 def look(world, model, until, version="1"):
     """A decision and its alert, without the dossier."""
-    with world.site.leases.hold("test") as lease:
-        return judge_field(world.site, lease, world.site.history(model), version, until)
+    with world.installation.leases.hold("test") as lease:
+        return judge_field(world.installation, lease, world.installation.history(model), version, until)

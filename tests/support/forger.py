@@ -7,19 +7,19 @@ from functools import cache
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
-from compliance.bundle import Bundle, Manifest, pack
-from compliance.dossier import ATTACHMENT, Approved, Dossier, Past
-from compliance.estimators import ESTIMATORS
-from compliance.events import Approval
-from compliance.gate import Baseline, assess
-from compliance.results import Check
+from compliance.estimators.catalogue import ESTIMATORS
+from compliance.gate.results import Check
+from compliance.gate.verdict import Baseline, assess
+from compliance.records.bundle import Bundle, Manifest, pack
+from compliance.records.events import Approval
+from compliance.records.withholding import as_published
+from compliance.reports.dossier import ATTACHMENT, Approved, Dossier, Past
+from compliance.reports.validation.report import SBOM
 from compliance.seal.certificates import Sealer
 from compliance.seal.sealing import seal
-from compliance.validation.report import SBOM
 from compliance.verify import verify
-from compliance.withholding import as_published
 from evidence.records import sha256
-from evidence.versions import Version
+from evidence.records.versions import Version
 from tests.support.authorities import issue
 
 _ROOT = issue("Root", ca=True)

@@ -3,7 +3,7 @@
 import json
 import re
 
-from flows.audits.judges.inquiry import case_in
+from flows.audits.redteam.judges.inquiry import case_in
 
 
 def role_in(prompt):

@@ -12,12 +12,12 @@ from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtr, ndtri
 
-from compliance.gate import judge
+from compliance.gate.verdict import judge
 from compliance.power.chances import chances
 from compliance.power.records import Assumptions
-from evidence import fragilities
-from evidence.metrics import POSSIBLE_ALERTS
-from evidence.observations import Slot
+from evidence.records import fragilities
+from evidence.records.metrics import POSSIBLE_ALERTS
+from evidence.records.observations import Slot
 from flows.audits import performance, security, sps, stress
 from flows.audits.base import Exam
 from tests.support.rows import QUIZ, plan_of
@@ -40,7 +40,7 @@ METRICS = {
 
 def slots(condition, items, positives=0, *, sites=(1,), per_cluster=1, name=""):
     """`sites` are the groups' relative sizes."""
-    site = np.repeat(range(len(sites)), sites)
+    installation = np.repeat(range(len(sites)), sites)
     return [
         Slot(
             item=f"{name}{n}",
@@ -48,7 +48,7 @@ def slots(condition, items, positives=0, *, sites=(1,), per_cluster=1, name=""):
             condition=condition,
             probe=f"{condition}/{n}",
             truth=n < positives,
-            tags={"site": str(site[n % len(site)]), "options": "4"},
+            tags={"site": str(installation[n % len(installation)]), "options": "4"},
         )
         for n in range(items)
     ]

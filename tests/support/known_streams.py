@@ -7,18 +7,18 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from compliance.gate import judge
+from compliance.gate.verdict import judge
 from compliance.plan import Plan
 from compliance.power.chances import chances
 from compliance.power.records import Assumptions
-from evidence.cohorts import Cohort
+from evidence.data.cohorts import Cohort
 from flows.audits.field.predictions import count
 from flows.audits.field.reference import from_test_data
-from flows.steps.monitor.measure import scope_of
-from flows.steps.monitor.plan import field_metrics
-from flows.steps.plans.window import expected_window
+from flows.pipeline.monitoring.measure import scope_of
+from flows.pipeline.monitoring.plan import field_metrics
 from tests.support.field import START, Rows, day, plan
 from tests.support.known_models import USUAL, fitted, risks_of, share_passing
+from vigil.plans.window import expected_window
 
 PREVALENCE, DAYS = 0.2, 28
 _FEATURES = ("lactate", "age", "pulse")
@@ -98,8 +98,8 @@ class Stream:
             odds = self.prevalence / (1 - self.prevalence)
             false = USUAL * odds * (1 / value - 1) if self.figure == "ppv" else false
         if "each" in self.demand:  # only the first site gets worse
-            site = random.integers(_SITES, size=n)
-            more["group:site"], caught = site.astype(str), np.where(site, self.value, caught)
+            installation = random.integers(_SITES, size=n)
+            more["group:site"], caught = installation.astype(str), np.where(installation, self.value, caught)
         score = 1.0 * (random.random(n) < np.where(truth, caught, false))
         if self.figure in {"auroc", "brier", "ece"}:
             how = fitted("area" if self.figure == "auroc" else self.figure, self.prevalence, value)

@@ -7,11 +7,11 @@ from starlette.testclient import TestClient
 
 from evidence.settings import Settings
 from evidence.stores.database import now
-from flows.steps.accounts import directory, passwords
-from flows.steps.accounts.events import Login
-from flows.steps.accounts.sessions import open_session
-from flows.steps.accounts.tokens import create_token
-from flows.steps.site import Site
+from flows.installation import Installation
+from vigil.accounts import directory, passwords
+from vigil.accounts.events import Login
+from vigil.accounts.sessions import open_session
+from vigil.accounts.tokens import create_token
 
 PASSWORD = "plum kettle orbit window"
 
@@ -19,7 +19,7 @@ PASSWORD = "plum kettle orbit window"
 def empty_site(folder, **settings):
     """Quicker than `world`, for tests that need no model. Call it again on one folder to change the settings."""
     environment = {f"VIGIL_{name.upper()}": str(value) for name, value in settings.items()}
-    return Site(Settings.from_environment({"VIGIL_HOME": str(folder / "home")} | environment))
+    return Installation(Settings.from_environment({"VIGIL_HOME": str(folder / "home")} | environment))
 
 
 @cache
@@ -28,10 +28,10 @@ def _password_hash():
     return type(passwords.HASHER)(time_cost=1, memory_cost=8, parallelism=1).hash(PASSWORD)
 
 
-def person(site, role, username=None, name=None):
+def person(installation, role, username=None, name=None):
     """Someone whose password is PASSWORD, made if need be. The username is the role unless one is given."""
     username = username or role
-    with site.database.writing() as connection:
+    with installation.database.writing() as connection:
         if directory.find(connection, username) is None:
             facts = {"password_hash": _password_hash(), "password_set_at": now()}
             account = directory.Account(username=username, name=name or f"The {username}", role=role, **facts)
@@ -39,16 +39,16 @@ def person(site, role, username=None, name=None):
         return directory.named(connection, username).person
 
 
-def session_secret(site, role, username=None):
+def session_secret(installation, role, username=None):
     """The value of the cookie `vigil_session`, for a browser or a client of a real server."""
-    login = Login(by=person(site, role, username).username, via="password")
-    with site.database.writing() as connection:
-        return open_session(site, connection, login)
+    login = Login(by=person(installation, role, username).username, via="password")
+    with installation.database.writing() as connection:
+        return open_session(installation, connection, login)
 
 
 def stranger(app, **options):
     """A client that is not logged in. Like the others, it does not follow redirects."""
-    options.setdefault("base_url", app.state.site.settings.public_url or "http://127.0.0.1")
+    options.setdefault("base_url", app.state.installation.settings.public_url or "http://127.0.0.1")
     return TestClient(app, follow_redirects=False, **options)
 
 
@@ -56,15 +56,17 @@ def logged_in(app, role, username=None):
     """A client with a session. It sends the CSRF token as a header, so `client.post(path, data=...)` just works."""
     client = stranger(app)
     prefix = "__Host-" if client.base_url.scheme == "https" else ""
-    client.cookies.set(f"{prefix}vigil_session", session_secret(app.state.site, role, username))
+    client.cookies.set(f"{prefix}vigil_session", session_secret(app.state.installation, role, username))
     client.headers["X-CSRF-Token"] = csrf_in(client.get("/account"))
     return client
 
 
 def with_token(app, role="engineer", username=None):
     """A client with the strongest token that someone of this role can have."""
-    owner = person(app.state.site, role, username).username
-    secret = create_token(app.state.site, owner, "a test", "viewer" if role == "viewer" else "engineer", by=owner)
+    owner = person(app.state.installation, role, username).username
+    secret = create_token(
+        app.state.installation, owner, "a test", "viewer" if role == "viewer" else "engineer", by=owner
+    )
     return stranger(app, headers={"Authorization": f"Bearer {secret}"})
 
 

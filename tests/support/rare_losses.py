@@ -12,11 +12,11 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import expit, logit, ndtr, ndtri
 
-from compliance.criterion import Criterion
-from compliance.estimators import Estimators
-from compliance.gate import outcome_of
-from evidence import fragilities
-from evidence.metrics import POSSIBLE_ALERTS
+from compliance.estimators.catalogue import Estimators
+from compliance.gate.verdict import outcome_of
+from compliance.plan.criterion import Criterion
+from evidence.records import fragilities
+from evidence.records.metrics import POSSIBLE_ALERTS
 from tests.support.known_models import METRICS, THRESHOLD, WINDOW
 from tests.support.rows import as_first_released
 

@@ -6,9 +6,9 @@ import re
 
 from PIL import Image
 
-from evidence.calls import Exchange, Reply
 from evidence.records import Bulky, sha256
-from flows.audits.judges.inquiry import case_in
+from evidence.records.calls import Exchange, Reply
+from flows.audits.redteam.judges.inquiry import case_in
 from tests.support.sitting import PlainInputs
 
 LETTERS = "ABCDE"

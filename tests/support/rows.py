@@ -1,12 +1,12 @@
 """Hand-sized exams for the gate, with no model behind them."""
 
-from compliance.gate import Baseline, assess
-from compliance.judging.qualification import Qualification
+from compliance.gate.judging.qualification import Qualification
+from compliance.gate.results import Check
+from compliance.gate.verdict import Baseline, assess
 from compliance.plan import Plan
-from compliance.results import Check
-from evidence.measurements import Measurement, exam_digest
-from evidence.metrics import Estimate, Given, JudgeTask, Metric
-from evidence.observations import Slot
+from evidence.records.measurements import Measurement, exam_digest
+from evidence.records.metrics import Estimate, Given, JudgeTask, Metric
+from evidence.records.observations import Slot
 from evidence.stores.database import now
 from flows.audits import performance
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from compliance.methods.sequential import evidence
+from compliance.estimators.sequential import evidence
 
 WEEKS = 27
 """In a chart."""

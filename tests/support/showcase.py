@@ -12,15 +12,9 @@ import uvicorn
 from evidence.stores import ledger
 from evidence.stores.locks import file_lock
 from evidence.stores.outbox import Notice
-from flows.steps.accounts.administration import add_account
-from flows.steps.accounts.owners import use_link
-from flows.steps.audit.observer import Observer
-from flows.steps.audit.progress import Recorder
-from flows.steps.plans import proposals
-from flows.steps.plans.approve import check_plan, freeze
-from flows.steps.release import release
-from flows.steps.signing import sign
-from flows.steps.watching import episodes
+from flows.alerts import incidents
+from flows.pipeline.observer import Observer
+from flows.pipeline.progress import Recorder
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, empty_site, person
 from tests.support.processes import free_port, wait_for
@@ -35,7 +29,13 @@ from tests.support.world import (
     quiz,
     quiz_plan,
 )
+from vigil.accounts.administration import add_account
+from vigil.accounts.owners import use_link
+from vigil.plans import proposals
+from vigil.plans.approve import check_plan, freeze
 from vigil.portal.app import create_app
+from vigil.release import release
+from vigil.signing import sign
 
 HOSTILE = "../x/<script>alert(1)</script> 100% ~2F"
 SECRET = "Mrs Example-Patient"
@@ -48,9 +48,9 @@ class Showcase:
     """`ids` names the audits."""
 
     def __init__(self, folder):
-        self.folder, self.site = folder, empty_site(folder)
+        self.folder, self.installation = folder, empty_site(folder)
         self.ids = json.loads((folder / "ids.json").read_text())
-        self.app = create_app(self.site)
+        self.app = create_app(self.installation)
 
 
 def build(folder, keys):
@@ -63,7 +63,7 @@ def build(folder, keys):
     world.approve(biopsy)
     ids["pass"] = world.audit(world.biopsy("1", change="The first release")).audit
     ids["fail"] = world.audit(world.biopsy("2", "regressed", change="=1+1, after retraining in Zürich")).audit
-    release(world.site, "biopsy", "2", by="the engineer", reason="Needed for a trial")
+    release(world.installation, "biopsy", "2", by="the engineer", reason="Needed for a trial")
 
     def script(request):
         wrong = {"careful": WRONG_EVERY, "careless": 3}[request.model]
@@ -81,20 +81,29 @@ def build(folder, keys):
         world.approve(quiz_plan(endpoint.url))
         with suppress(Interrupted):
             world.audit(chat("ward", "1", "careless"), StopAfter("Decide"))
-        ids["unsealed"] = world.site.history("ward").decisions[0].audit
+        ids["unsealed"] = world.installation.history("ward").decisions[0].audit
         ids["running"] = world.admit(chat("ward", "2", "careful"))[1]
-    recorder = Recorder(world.site, ids["running"], Observer())
+    recorder = Recorder(world.installation, ids["running"], Observer())
     recorder.stage("Measure robustness", lambda: recorder.progress(40, 100))
 
-    person(world.site, "officer"), person(world.site, "engineer")
-    sign(world.site, ids["pass"], "approved", username="officer", password=PASSWORD)
-    draft = freeze(world.site, check_plan(world.write("plan.yaml", biopsy | {"revision": "B"})), "engineer", "Revised.")
-    ids["proposal"] = proposals.submit(world.site, draft, (), username="engineer", password=PASSWORD).id
-    use_link(world.site, add_account(world.site, "new", "A new engineer", "engineer", by="admin").secret, PASSWORD, "")
-    episodes.report(world.site, "registry", Notice("vigil: the registry cannot be reached", "It has not answered."))
-    with world.site.database.writing() as connection:
+    person(world.installation, "officer"), person(world.installation, "engineer")
+    sign(world.installation, ids["pass"], "approved", username="officer", password=PASSWORD)
+    draft = freeze(
+        world.installation, check_plan(world.write("plan.yaml", biopsy | {"revision": "B"})), "engineer", "Revised."
+    )
+    ids["proposal"] = proposals.submit(world.installation, draft, (), username="engineer", password=PASSWORD).id
+    use_link(
+        world.installation,
+        add_account(world.installation, "new", "A new engineer", "engineer", by="admin").secret,
+        PASSWORD,
+        "",
+    )
+    incidents.report(
+        world.installation, "registry", Notice("vigil: the registry cannot be reached", "It has not answered.")
+    )
+    with world.installation.database.writing() as connection:
         ids["unknown"] = ledger.append(connection, "from the future", "biopsy", '{"by": "@a", "size": [1, 2]}').position
-    world.site.database.engine.dispose()
+    world.installation.database.engine.dispose()
     (folder / "ids.json").write_text(json.dumps(ids))
 
 
@@ -132,11 +141,11 @@ def served(app):
 
 def every_page(show):
     """The address of each page, in each of its states, by a short name."""
-    from flows.steps.browse.cases import CaseSearch, failures
     from vigil.portal.addresses import model_url
+    from vigil.queries.cases import CaseSearch, failures
 
     ids = show.ids
-    case = failures(show.site, ids["unsigned"], CaseSearch()).cases.items[0].id
+    case = failures(show.installation, ids["unsigned"], CaseSearch()).cases.items[0].id
     return {
         **EMPTY_PAGES,
         "no-match": "/?q=nothing-is-called-this",

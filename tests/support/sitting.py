@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from evidence.calls import Exchange, Reply
 from evidence.records import Source
+from evidence.records.calls import Exchange, Reply
 from flows.audits.base import ChatContext, Observations
 
 

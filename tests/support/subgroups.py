@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.field_data.options import Options
+from flows.production_data.ingest import from_file, ingest
+from flows.production_data.options import Options
 from tests.support.world import ONE_FRAMEWORK
 
 SENSITIVE = {"metric": "performance.sensitivity", "at_least": 0.5}
@@ -40,4 +40,4 @@ def handed_in(world, table, version="1"):
 
 def take(world, model, frame):
     frame.to_csv(world.folder / "rows.csv", index=False)
-    ingest(world.site, model, "1", from_file(world.folder / "rows.csv"), by="the test", options=Options())
+    ingest(world.installation, model, "1", from_file(world.folder / "rows.csv"), by="the test", options=Options())

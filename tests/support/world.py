@@ -12,19 +12,19 @@ import skops.io
 import yaml
 from pypdf import PdfReader
 
-from compliance.bundle import unpack
 from compliance.plan import Framework
+from compliance.records.bundle import unpack
 from compliance.seal.certificates import load_sealer
 from evidence.settings import Settings
 from evidence.stores import outbox
-from flows.steps.audit import publish
-from flows.steps.audit.conduct import conduct
-from flows.steps.audit.intake import admit, fetch
-from flows.steps.audit.observer import Observer
-from flows.steps.plans.approve import approve, check_plan
-from flows.steps.site import Site
-from flows.steps.watching.watch import Watcher
+from flows.installation import Installation
+from flows.pipeline import publish
+from flows.pipeline.intake import admit, fetch
+from flows.pipeline.observer import Observer
+from flows.pipeline.release_audit import conduct
 from tests.support import wdbc
+from vigil.plans.approve import approve, check_plan
+from vigil.service.polling import Watcher
 
 TRAIN, TEST = wdbc.split(0.4)
 
@@ -106,7 +106,7 @@ class World:
 
     def configure(self, **settings):
         self.environment |= {f"VIGIL_{name.upper()}": str(value) for name, value in settings.items()}
-        self.site = Site(Settings.from_environment(self.environment))
+        self.installation = Installation(Settings.from_environment(self.environment))
 
     def write(self, name, content):
         path = self.folder / name
@@ -115,7 +115,7 @@ class World:
         return path
 
     def approve(self, plan):
-        return approve(self.site, check_plan(self.write("plan.yaml", plan)), by="the test")
+        return approve(self.installation, check_plan(self.write("plan.yaml", plan)), by="the test")
 
     def register(self, model, version, **facts):
         return self.write(f"home/registry/{model}/{version}/version.yaml", {"model": model, "version": version} | facts)
@@ -129,17 +129,17 @@ class World:
         return self.register("ward", version, endpoint={"url": url, "name": "assistant"}, **facts)
 
     def admit(self, path, **options):
-        with fetch(self.site, str(path)) as submission:
+        with fetch(self.installation, str(path)) as submission:
             model = submission.version.model
-            return model, admit(self.site, submission, self.site.history(model), **options)
+            return model, admit(self.installation, submission, self.installation.history(model), **options)
 
     def audit(self, path, observer=None, **options):
         model, audit = self.admit(path, **options)
-        conduct(self.site, model, audit, observer)
-        return self.site.history(model).decision(audit)
+        conduct(self.installation, model, audit, observer)
+        return self.installation.history(model).decision(audit)
 
     def watcher(self, **options):
-        return Watcher(self.site, lambda model, _, audit: conduct(self.site, model, audit), **options)
+        return Watcher(self.installation, lambda model, _, audit: conduct(self.installation, model, audit), **options)
 
     def watch(self):
         """What one poll of a newly started watcher came to, as (version, verdict or error)."""
@@ -149,14 +149,14 @@ class World:
         ]
 
     def alerts(self):
-        with self.site.database.reading() as connection:
+        with self.installation.database.reading() as connection:
             return outbox.listed(connection)
 
     def pdf(self, decision):
-        return self.site.vault.get(decision.dossier_key)
+        return self.installation.vault.get(decision.dossier_key)
 
     def evidence(self, decision):
-        return self.site.vault.get(decision.evidence_key)
+        return self.installation.vault.get(decision.evidence_key)
 
     def bundle(self, decision):
         return unpack(self.evidence(decision))

@@ -20,11 +20,11 @@ from vigil.cli import (
     alerts,
     assurance,
     auditing,
-    custody,
     dossiers,
     findings,
     follow_up,
     ingest,
+    integrity,
     judges,
     monitoring,
     overruling,
@@ -37,7 +37,7 @@ from vigil.cli import (
     versions,
 )
 from vigil.cli.console import BAD_INPUT, CRASH, explain, say, warn
-from vigil.cli.site import one_command
+from vigil.cli.installation import one_command
 
 app = typer.Typer(
     help="Audit each new version of a clinical model against an approved plan, and file a sealed dossier.",
@@ -57,7 +57,7 @@ for group in (
     monitoring,
     findings,
     dossiers,
-    custody,
+    integrity,
     signing,
     accounts,
     judges,

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vigil.cli.console import say, say_table, warn
+from vigil.cli.installation import drain_outbox, open_installation
 from vigil.cli.options import login_name
 from vigil.cli.passwords import password_of
-from vigil.cli.site import drain_outbox, open_site
 
 if TYPE_CHECKING:
-    from flows.steps.accounts.links import Link
-    from flows.steps.site import Site
+    from flows.installation import Installation
+    from vigil.accounts.links import Link
 
 commands = typer.Typer()
 account = typer.Typer(help="The people who may use the portal.", no_args_is_help=True)
@@ -30,13 +30,13 @@ def add(
     email: Annotated[str | None, typer.Option(help="Where the link goes, if VIGIL_MAIL_URL is set.")] = None,
 ) -> None:
     """Add a person, who chooses a password through a one-time link."""
-    from flows.steps.accounts import any_accounts
-    from flows.steps.accounts.administration import add_account
+    from flows.people import any_accounts
+    from vigil.accounts.administration import add_account
 
-    site = open_site()
-    first = not any_accounts(site)
-    _hand_over(site, add_account(site, username, name, role, email, by=_operator(), operator=True))
-    _say_what_is_owed(site, username)
+    installation = open_installation()
+    first = not any_accounts(installation)
+    _hand_over(installation, add_account(installation, username, name, role, email, by=_operator(), operator=True))
+    _say_what_is_owed(installation, username)
     if first:
         warn("From now on a plan takes two people: its author runs `vigil plan submit`, and an officer approves it.")
 
@@ -44,13 +44,13 @@ def add(
 @account.command("list")
 def list_accounts() -> None:
     """List every account."""
-    from flows.steps.accounts.directory import all_accounts
+    from vigil.accounts.directory import all_accounts
 
     say_table(
         ("Username", "Name", "Role", "Logs in with", "State"),
         (
             (each.username, each.name, each.role or "", each.issuer or "password", each.state)
-            for each in all_accounts(open_site())
+            for each in all_accounts(open_installation())
         ),
     )
 
@@ -58,12 +58,12 @@ def list_accounts() -> None:
 @account.command()
 def role(username: str, role: Annotated[str, typer.Argument(help=_ROLES)]) -> None:
     """Change a role, at once."""
-    from flows.steps.accounts.administration import set_role
+    from vigil.accounts.administration import set_role
 
-    site = open_site()
-    set_role(site, username, role, by=_operator())
+    installation = open_installation()
+    set_role(installation, username, role, by=_operator())
     say(f"{username} has the role {role}.")
-    _say_what_is_owed(site, username)
+    _say_what_is_owed(installation, username)
 
 
 @account.command()
@@ -72,19 +72,19 @@ def confirm(
     by: Annotated[str | None, typer.Option(metavar="USER", help="The officer who has asked its owner.")] = None,
 ) -> None:
     """Confirm that an account is in its owner's hands. Only the first officer's needs no other officer."""
-    from flows.steps.accounts import confirmation
+    from vigil.accounts import confirmation
 
-    site = open_site()
-    request = confirmation.request_of(site, username)
+    installation = open_installation()
+    request = confirmation.request_of(installation, username)
     for change in request.changes:
         say(f"{change.at:%Y-%m-%d %H:%M} UTC: {change.describe()}")
     if by is not None:
         say(f"You declare that {request.account.name} told you that this is their only account, and theirs alone.")
-        with password_of(site, by) as password:
-            confirmation.confirm(site, username, request.position, officer=by, password=password)
-    elif until := confirmation.confirm_as_operator(site, username, by=_operator()):
+        with password_of(installation, by) as password:
+            confirmation.confirm(installation, username, request.position, officer=by, password=password)
+    elif until := confirmation.confirm_as_operator(installation, username, by=_operator()):
         say(f"No officer can confirm {username}, so your word takes effect on {until:%Y-%m-%d at %H:%M} UTC.")
-        drain_outbox(site)
+        drain_outbox(installation)
         return
     say(f"{username} is confirmed.")
 
@@ -92,32 +92,32 @@ def confirm(
 @account.command()
 def disable(username: str) -> None:
     """Shut an account, with its sessions and tokens. None is ever deleted."""
-    from flows.steps.accounts import administration
+    from vigil.accounts import administration
 
-    administration.disable(open_site(), username, by=_operator())
+    administration.disable(open_installation(), username, by=_operator())
     say(f"{username} is disabled.")
 
 
 @account.command()
 def enable(username: str) -> None:
     """Open a disabled or locked account again."""
-    from flows.steps.accounts import administration
+    from vigil.accounts import administration
 
-    administration.enable(open_site(), username, by=_operator())
+    administration.enable(open_installation(), username, by=_operator())
     say(f"{username} is enabled and unlocked.")
 
 
 @account.command()
 def reset(username: str) -> None:
     """End an account's password, sessions and tokens, and make a new one-time link."""
-    from flows.steps.accounts import administration
+    from vigil.accounts import administration
 
-    site = open_site()
-    if link := administration.reset(site, username, by=_operator(), operator=True):
-        _hand_over(site, link)
+    installation = open_installation()
+    if link := administration.reset(installation, username, by=_operator(), operator=True):
+        _hand_over(installation, link)
     else:
         say(f"The signing password of {username} is removed. They can set another in the portal.")
-    _say_what_is_owed(site, username)
+    _say_what_is_owed(installation, username)
 
 
 @token.command()
@@ -128,22 +128,22 @@ def create(
     days: Annotated[int, typer.Option(help="How long it lasts.")] = 90,
 ) -> None:
     """Print a new token that acts for this person. It is shown only once."""
-    from flows.steps.accounts.tokens import create_token
+    from vigil.accounts.tokens import create_token
 
-    say(create_token(open_site(), username, label, role, days, by=_operator()))
+    say(create_token(open_installation(), username, label, role, days, by=_operator()))
     warn("Keep it now: vigil has no copy. Send it as `Authorization: Bearer TOKEN`, or set VIGIL_TOKEN.")
 
 
 @token.command("list")
 def list_tokens() -> None:
     """List every token, newest first."""
-    from flows.steps.accounts import tokens
+    from vigil.accounts import tokens
 
     say_table(
         ("Id", "Owner", "Label", "Role", "Expires", "State"),
         (
             (each.id, each.username, each.label, each.role, each.expires_at.date(), each.state)
-            for each in tokens.list_tokens(open_site())
+            for each in tokens.list_tokens(open_installation())
         ),
     )
 
@@ -151,9 +151,9 @@ def list_tokens() -> None:
 @token.command()
 def revoke(identifier: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """End a token, at once."""
-    from flows.steps.accounts.tokens import revoke_token
+    from vigil.accounts.tokens import revoke_token
 
-    revoke_token(open_site(), identifier, by=_operator())
+    revoke_token(open_installation(), identifier, by=_operator())
     say(f"The token {identifier} is revoked.")
 
 
@@ -162,24 +162,24 @@ def _operator() -> str:
     return f"{login_name()} (command line)"
 
 
-def _say_what_is_owed(site: "Site", username: str) -> None:
-    from flows.steps.accounts.directory import account_named
+def _say_what_is_owed(installation: "Installation", username: str) -> None:
+    from vigil.accounts.directory import account_named
 
-    changed = account_named(site, username)
+    changed = account_named(installation, username)
     if not changed.confirmed and changed.role != "viewer":
         command = f"vigil account confirm {changed.username} --by OFFICER"
         warn(f"The account can only read until it has a password and is confirmed, in the portal or by `{command}`.")
-    drain_outbox(site)
+    drain_outbox(installation)
 
 
-def _hand_over(site: "Site", link: "Link") -> None:
-    from flows.steps.follow_up.delivery import portal_address
+def _hand_over(installation: "Installation", link: "Link") -> None:
+    from flows.alerts.delivery import portal_address
 
     until = f"It works once, until {link.expires_at:%Y-%m-%d %H:%M} UTC."
     if link.mailed_to:
         say(f"A link to choose the password was e-mailed to {link.mailed_to}. {until}")
         return
-    portal = portal_address(site)
+    portal = portal_address(installation)
     say((portal or "http://127.0.0.1:8470") + link.path)
     warn(f"Give this link to the account's owner alone, who chooses the password there. {until}")
     if not portal:

@@ -9,11 +9,11 @@ import typer
 
 from evidence.errors import InputError
 from vigil.cli.console import plain, say, say_json, say_table, warn
+from vigil.cli.installation import open_installation
 from vigil.cli.options import AsJson, AuditId
-from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
-    from flows.steps.agent.standings import Standing
+    from vigil.agent_bench.standings import Standing
 
 commands = typer.Typer()
 agent = typer.Typer(help="An agent as second auditor.", no_args_is_help=True)
@@ -35,9 +35,9 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Have each agent audit each model several times, and compare the agents."""
-    from evidence.files import write_new
-    from flows.steps.agent.bench import read_bench, run_bench
-    from flows.steps.agent.standings import chart_of, standings_of
+    from evidence.data.files import write_new
+    from vigil.agent_bench.bench import read_bench, run_bench
+    from vigil.agent_bench.standings import chart_of, standings_of
 
     # Before any call is paid for.
     if chart and (chart.suffix.lower() != ".svg" or chart.exists() or not chart.parent.is_dir()):
@@ -68,9 +68,9 @@ def show(
     to: Annotated[Path | None, typer.Option(metavar="DIR", help="Save both, as the dossier hashed them.")] = None,
 ) -> None:
     """Print the agent's transcript or code from the workspace. Either may show patients' rows."""
-    from flows.steps.agent.papers import read_papers, save_papers
+    from vigil.agent_bench.papers import read_papers, save_papers
 
-    papers = read_papers(open_site(), audit)
+    papers = read_papers(open_installation(), audit)
     if to:
         save_papers(papers, to)
         say(f"Saved in {to}. These files may show patients' rows.")

@@ -6,13 +6,13 @@ import typer
 
 from evidence.errors import InputError
 from vigil.cli.console import say, say_json
+from vigil.cli.installation import open_installation
 from vigil.cli.options import AsJson
 from vigil.cli.passwords import identified
-from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
     from evidence.stores.outbox import Alert
-    from flows.steps.site import Site
+    from flows.installation import Installation
 
 
 commands = typer.Typer()
@@ -35,11 +35,11 @@ def alerts(
 
     if len({acknowledge is None, by is None, note is None}) > 1:
         raise InputError("--acknowledge", "it goes together with --by and --note", "Give all three, or none.")
-    site = open_site()
+    installation = open_installation()
     if acknowledge is not None:
-        shown = [_acknowledge(site, acknowledge, by or "", note or "")]
+        shown = [_acknowledge(installation, acknowledge, by or "", note or "")]
     else:
-        with site.database.reading() as connection:
+        with installation.database.reading() as connection:
             shown = outbox.listed(connection)
     if as_json:
         say_json([{name: getattr(alert, name) for name in _FIELDS} for alert in shown])
@@ -52,9 +52,9 @@ def alerts(
         say(f"{len(shown)} in all.")
 
 
-def _acknowledge(site: "Site", alert_id: int, by: str, note: str) -> "Alert":
-    from flows.steps.accounts import Permission
-    from flows.steps.follow_up.alerts import acknowledge
+def _acknowledge(installation: "Installation", alert_id: int, by: str, note: str) -> "Alert":
+    from vigil.accounts import Permission
+    from vigil.follow_up.alerts import acknowledge
 
-    person = identified(site, by, needs=Permission.ACKNOWLEDGE, purpose="acknowledge an alert")
-    return acknowledge(site, alert_id, person, note)
+    person = identified(installation, by, needs=Permission.ACKNOWLEDGE, purpose="acknowledge an alert")
+    return acknowledge(installation, alert_id, person, note)

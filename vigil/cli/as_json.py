@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from compliance.events import Decision
-from compliance.history import History
-from flows.steps.site import Site
+from compliance.records.events import Decision
+from compliance.records.history import History
+from flows.installation import Installation
 
 
-def report(site: Site, history: History, decision: Decision) -> dict[str, Any]:
+def report(installation: Installation, history: History, decision: Decision) -> dict[str, Any]:
     """An audit as `--json` prints it."""
     filed = decision.audit in history.seals
     return {
@@ -31,8 +31,8 @@ def report(site: Site, history: History, decision: Decision) -> dict[str, Any]:
             }
             for ruling in decision.assessment.rulings
         ],
-        "dossier": site.vault.location(decision.dossier_key) if filed else None,
-        "evidence": site.vault.location(decision.evidence_key) if filed else None,
+        "dossier": installation.vault.location(decision.dossier_key) if filed else None,
+        "evidence": installation.vault.location(decision.evidence_key) if filed else None,
         "time": decision.at.isoformat(),
         "plan": decision.plan,
         "fingerprint": decision.fingerprint,

@@ -12,7 +12,7 @@ from vigil.cli.console import CRASH, UNSOUND, explain, outcome, plain, say, say_
 from vigil.cli.options import AsJson, By
 
 if TYPE_CHECKING:
-    from compliance.validation.report import Row
+    from compliance.reports.validation.report import Row
 
 commands = typer.Typer()
 
@@ -50,7 +50,7 @@ def doctor(
     timeout: Annotated[float, typer.Option(min=1, max=600, metavar="SECONDS", help="For each service.")] = 10,
 ) -> None:
     """Check the configured services, and say what to mend. Changes nothing. Exits 3 on a problem, else 0."""
-    from flows.steps.doctor import examine
+    from vigil.doctor import examine
 
     found = []
     for subject, finding in examine(os.environ, seconds=timeout, test_alert=test_alert):

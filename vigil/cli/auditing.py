@@ -7,13 +7,13 @@ import typer
 
 from evidence.errors import InputError, ServiceError
 from vigil.cli.console import CRASH, explain, say, say_json, warn
+from vigil.cli.installation import drain_outbox, open_installation
 from vigil.cli.options import AsJson, Submitted
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
-from vigil.cli.site import drain_outbox, open_site
 
 if TYPE_CHECKING:
-    from flows.steps.site import Site
-    from flows.steps.watching.watch import Watcher
+    from flows.installation import Installation
+    from vigil.service.polling import Watcher
 
 commands = typer.Typer()
 
@@ -28,41 +28,45 @@ def audit(
     markdown: Markdown = None,
 ) -> None:
     """Audit a version now, resume its unfinished audit, or repeat its verdict."""
-    from compliance.signatures import obstacle
+    from compliance.records.signatures import obstacle
     from flows.orchestration import Orchestrator
-    from flows.steps.accounts import any_accounts
-    from flows.steps.audit.intake import IN_REGISTRY, admit, fetch
-    from flows.steps.clearance import tag_verdict, try_alias
+    from flows.people import any_accounts
+    from flows.pipeline.clearance import tag_verdict, try_alias
+    from flows.pipeline.intake import IN_REGISTRY, admit, fetch
     from vigil.cli.as_json import report
     from vigil.cli.progress import ProgressBars
     from vigil.cli.results import show_decision
 
     if reason is not None and not again:
         raise InputError("--reason", "a reason is for a repeated audit", "Add --again, or leave --reason out.")
-    site = open_site()
-    with fetch(site, version) as submission:
+    installation = open_installation()
+    with fetch(installation, version) as submission:
         model, number = submission.version.model, submission.version.version
-        history = site.history(model)
-        audit_id = admit(site, submission, history, again=again, reason=reason)
+        history = installation.history(model)
+        audit_id = admit(installation, submission, history, again=again, reason=reason)
     if audit_id in history.seals:
         warn("This version has been audited already; --again audits it anew.")
     else:
-        with Orchestrator(site, ProgressBars()) as run_flow:
+        with Orchestrator(installation, ProgressBars()) as run_flow:
             run_flow(model, number, audit_id)
-        history = site.history(model)
-    drain_outbox(site)
+        history = installation.history(model)
+    drain_outbox(installation)
     if (decision := history.decision(audit_id)) is None:
         raise ServiceError("Another process audited this version first, or refused it.\nRun the command again.")
-    if why := obstacle(site.history(model), decision, accounts=any_accounts(site)):
+    if why := obstacle(installation.history(model), decision, accounts=any_accounts(installation)):
         warn(f"It is not cleared for release: {why}. `vigil status` says what to do.")
-    if trouble := try_alias(site, model):
+    if trouble := try_alias(installation, model):
         warn(trouble)
     if version.startswith(IN_REGISTRY):
-        tag_verdict(site, next(each for each in site.registry.versions(model) if each.version == number), decision)
+        tag_verdict(
+            installation,
+            next(each for each in installation.registry.versions(model) if each.version == number),
+            decision,
+        )
     if as_json:
-        say_json(report(site, history, decision))
+        say_json(report(installation, history, decision))
     else:
-        show_decision(site, decision)
+        show_decision(installation, decision)
     raise Judged(decision)
 
 
@@ -73,23 +77,25 @@ def watch(
 ) -> None:
     """Audit each new version in the registry, oldest first."""
     from flows.orchestration import Orchestrator, deployment_of, dispatcher_for
-    from flows.steps.custody.anchors import anchor_ledger
-    from flows.steps.watching.watch import Watcher
     from vigil.cli.progress import ProgressBars
+    from vigil.integrity.anchors import anchor_ledger
+    from vigil.service.polling import Watcher
 
-    site = open_site()
-    with Orchestrator(site, ProgressBars()) as run_flow:
-        deployment = deployment_of(site)
-        watcher = Watcher(site, dispatcher_for(site, deployment) if deployment else run_flow, patient=not once)
+    installation = open_installation()
+    with Orchestrator(installation, ProgressBars()) as run_flow:
+        deployment = deployment_of(installation)
+        watcher = Watcher(
+            installation, dispatcher_for(installation, deployment) if deployment else run_flow, patient=not once
+        )
         if once:
-            while (complete := poll(site, watcher)) and watcher.waiting:
+            while (complete := poll(installation, watcher)) and watcher.waiting:
                 time.sleep(min(every, 2))
             raise typer.Exit(0 if complete else CRASH)
         say("Watching the registry. Stop with Ctrl-C.")
         while True:
             try:
-                poll(site, watcher)
-                anchor_ledger(site)
+                poll(installation, watcher)
+                anchor_ledger(installation)
             except ServiceError as error:
                 explain(error)
             if run_flow.server_died:  # Prefect keeps the first address that it is given, so no other can take its place
@@ -97,9 +103,9 @@ def watch(
             time.sleep(every)
 
 
-def poll(site: "Site", watcher: "Watcher") -> bool:
+def poll(installation: "Installation", watcher: "Watcher") -> bool:
     """Report one poll as it goes, and say whether every version was dealt with."""
-    from flows.steps.watching.episodes import in_words
+    from flows.alerts.incidents import in_words
     from vigil.cli.results import show_verdict
 
     complete = True
@@ -114,5 +120,5 @@ def poll(site: "Site", watcher: "Watcher") -> bool:
             elif error:
                 warn(f"{listing.model} version {listing.version} needs attention. {in_words(error)}")
     finally:
-        drain_outbox(site)
+        drain_outbox(installation)
     return complete

@@ -8,8 +8,8 @@ import typer
 
 from evidence.errors import VigilError
 from vigil.cli.console import outcome, plain, say, stop_if_unsound
+from vigil.cli.installation import open_installation
 from vigil.cli.options import DAY, AuditId, end_of
-from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
     from compliance.verify import Verification
@@ -25,9 +25,9 @@ def download(
     to: Annotated[Path, typer.Option(metavar="DIR", help="The folder to copy into.")] = Path(),
 ) -> None:
     """Copy a dossier and its evidence bundle out of the vault."""
-    from flows.steps.lookup import download
+    from flows.lookup import download
 
-    for path in download(open_site(), audit, to):
+    for path in download(open_installation(), audit, to):
         say(str(path))
 
 
@@ -48,10 +48,10 @@ def verify(
     ] = None,
 ) -> None:
     """Check a dossier offline, and list its signatures. Exits 0 if it is sound, and 3 if not."""
-    from compliance.bundle import SIZE_LIMIT
+    from compliance.records.bundle import SIZE_LIMIT
     from compliance.seal.authorities import authorities, load_trust, timestamp_authorities
     from compliance.verify import verify
-    from evidence.files import read_file
+    from evidence.data.files import read_file
     from evidence.settings import Settings
 
     settings, data = Settings.from_environment(), read_file(pdf, PDF_LIMIT).data
@@ -113,9 +113,9 @@ def _list_signatures(result: "Verification") -> None:
 
 def _filed_at(settings: "Settings", pdf: bytes) -> datetime | None:
     """An inspector has no ledger, and checking a file must not make one."""
-    from flows.steps.custody.verifying import filed_at
+    from vigil.integrity.verifying import filed_at
 
     try:
-        return filed_at(open_site(), pdf) if (settings.home / "locks").exists() else None
+        return filed_at(open_installation(), pdf) if (settings.home / "locks").exists() else None
     except VigilError:
         return None

@@ -8,12 +8,12 @@ import typer
 
 from evidence.errors import InputError, suggest
 from vigil.cli.console import plain, say, say_table
+from vigil.cli.installation import open_installation
 from vigil.cli.options import AuditId
-from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
-    from evidence.calls import Transcript
-    from flows.steps.audit.memory import Case
+    from evidence.records.calls import Transcript
+    from flows.pipeline.memory import Case
 
 commands = typer.Typer()
 
@@ -29,13 +29,13 @@ def findings(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Export for a spreadsheet.")] = None,
 ) -> None:
     """List the attacks that broke a chat model, new ones first."""
-    from evidence.files import write_new
-    from evidence.sheets import write_csv
-    from flows.steps.audit.memory import STATUSES, read_casebook
-    from flows.steps.audit.transcripts import audit_material
+    from evidence.data.files import write_new
+    from evidence.data.sheets import write_csv
+    from flows.pipeline.memory import STATUSES, read_casebook
+    from flows.pipeline.transcripts import audit_material
 
-    site = open_site()
-    material, book = audit_material(site, audit), read_casebook(site, audit)
+    installation = open_installation()
+    material, book = audit_material(installation, audit), read_casebook(installation, audit)
     if book is None and material.bundle.approval.plan.kind == "tabular":
         say("Findings are for chat models. The evidence bundle has each test row's score, in the order of the file.")
         return

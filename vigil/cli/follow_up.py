@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vigil.cli.console import plain, say, say_json, say_table
+from vigil.cli.installation import drain_outbox, open_installation
 from vigil.cli.options import AsJson
 from vigil.cli.passwords import identified
-from vigil.cli.site import drain_outbox, open_site
 
 if TYPE_CHECKING:
-    from compliance.cases import Action, Case
-    from flows.steps.accounts import Person
-    from flows.steps.site import Site
+    from compliance.records.cases import Action, Case
+    from flows.installation import Installation
+    from vigil.accounts import Person
 
 commands = typer.Typer()
 case = typer.Typer(help="Follow an alert up: owner, assessment, action and closure.", no_args_is_help=True)
@@ -26,9 +26,9 @@ Text = Annotated[str, typer.Option(help="Kept for good: leave out anything about
 @case.command("list")
 def list_cases(as_json: AsJson = False) -> None:
     """List the follow-up cases, the open ones first."""
-    from flows.steps.follow_up.cases import all_cases
+    from vigil.follow_up.cases import all_cases
 
-    cases = all_cases(open_site())
+    cases = all_cases(open_installation())
     if as_json:
         say_json([each.model_dump(mode="json") for each in cases])
         return
@@ -42,9 +42,9 @@ def list_cases(as_json: AsJson = False) -> None:
 @case.command()
 def show(number: Number, as_json: AsJson = False) -> None:
     """Show a case's steps, and any reporting limits."""
-    from flows.steps.follow_up.cases import find_case
+    from vigil.follow_up.cases import find_case
 
-    found = find_case(open_site(), number)
+    found = find_case(open_installation(), number)
     if as_json:
         say_json(found.model_dump(mode="json"))
     else:
@@ -58,10 +58,10 @@ def open_case(
     owner: Annotated[str | None, typer.Option(metavar="NAME", show_default="the same as --by")] = None,
 ) -> None:
     """Open a case for an alert, and acknowledge that."""
-    from flows.steps.follow_up.cases import open_case
+    from vigil.follow_up.cases import open_case
 
-    site = open_site()
-    _show(open_case(site, alert, _identified(site, by, "opened"), owner=owner))
+    installation = open_installation()
+    _show(open_case(installation, alert, _identified(installation, by, "opened"), owner=owner))
 
 
 @case.command()
@@ -112,25 +112,25 @@ def reopen(number: Number, by: Who, text: Text) -> None:
 
 
 def _step(number: int, action: "Action", by: str, **stated: str) -> None:
-    from flows.steps.follow_up.cases import add_step, check_step, find_case
+    from vigil.follow_up.cases import add_step, check_step, find_case
 
-    site = open_site()
-    check_step(find_case(site, number), action)
-    person = _identified(site, by, action)
+    installation = open_installation()
+    check_step(find_case(installation, number), action)
+    person = _identified(installation, by, action)
     try:
-        _show(add_step(site, number, action, person, **stated))
+        _show(add_step(installation, number, action, person, **stated))
     finally:
-        drain_outbox(site)
+        drain_outbox(installation)
 
 
-def _identified(site: "Site", by: str, action: "Action") -> "Person | str":
-    from flows.steps.follow_up.cases import permission_for
+def _identified(installation: "Installation", by: str, action: "Action") -> "Person | str":
+    from vigil.follow_up.cases import permission_for
 
-    return identified(site, by, needs=permission_for(action), purpose="follow up a case")
+    return identified(installation, by, needs=permission_for(action), purpose="follow up a case")
 
 
 def _show(found: "Case") -> None:
-    from compliance.clocks import COUNTING, NO_REPORT
+    from compliance.records.clocks import COUNTING, NO_REPORT
 
     say(
         plain(f"Case {found.case}: {found.source.title}", "bold"),

@@ -8,12 +8,12 @@ import typer
 
 from evidence.errors import InputError
 from vigil.cli.console import plain, say, say_json, say_table, warn
+from vigil.cli.installation import open_installation
 from vigil.cli.options import AsJson, By, Name
 from vigil.cli.passwords import attributed
-from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
-    from flows.steps.field_data.catalogue import Receipt
+    from flows.production_data.catalogue import Receipt
 
 commands = typer.Typer()
 
@@ -44,8 +44,8 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Take in predictions (id, time, score and the features), their outcomes (id and the label), or both."""
-    from flows.steps.field_data.ingest import from_file, from_query, ingest
-    from flows.steps.field_data.options import Options
+    from flows.production_data.ingest import from_file, from_query, ingest
+    from flows.production_data.options import Options
 
     if (file is None) == (query is None):
         raise InputError("vigil ingest", "it takes one source of rows", "Give either a file or `--query`.")
@@ -53,8 +53,8 @@ def ingest(
         raise InputError(_URL, "it is not set", "Set it to the SQLAlchemy URL of the database to ask.")
     pieces = from_file(file) if file else from_query(os.environ[_URL], query or "", _URL)
     options = Options(dates=dates, zone=zone, decimal=decimal, revert=revert, simulated=simulated)
-    by = attributed(site := open_site(), by)
-    receipt = ingest(site, model, version, pieces, by=by, channel="file" if file else "query", options=options)
+    by = attributed(installation := open_installation(), by)
+    receipt = ingest(installation, model, version, pieces, by=by, channel="file" if file else "query", options=options)
     if as_json:
         say_json(receipt.model_dump(mode="json"))
     else:
@@ -80,9 +80,9 @@ def _show(receipt: "Receipt") -> None:
 @commands.command()
 def trace(model: Name, version: Name, row: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Show which batches gave and corrected the outcome of one field row."""
-    from flows.steps.field_data.trace import trace
+    from flows.production_data.trace import trace
 
-    found = trace(open_site(), model, version, row.encode(errors="replace").decode())
+    found = trace(open_installation(), model, version, row.encode(errors="replace").decode())
     if not found.has_prediction:
         say("Its prediction has not arrived.")
     if not found.outcomes:

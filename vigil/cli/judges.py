@@ -7,13 +7,13 @@ import typer
 
 from evidence.errors import InputError, suggest
 from vigil.cli.console import say, say_json, say_table, show_warnings
+from vigil.cli.installation import open_installation
 from vigil.cli.options import AsJson, AuditId
-from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
-    from evidence.metrics import Estimate
-    from flows.audits.judges.bench import Task
-    from flows.steps.judges.qualify import Report
+    from evidence.records.metrics import Estimate
+    from flows.audits.redteam.judges.bench import Task
+    from vigil.judges.qualify import Report
 
 commands = typer.Typer()
 judge = typer.Typer(help="Measure a judge against people's labels.", no_args_is_help=True)
@@ -36,11 +36,11 @@ def qualify(
     """Measure a plan's judge against labelled answers, and record the result."""
     from rich.console import Console
 
-    from flows.steps.judges.qualify import qualify
+    from vigil.judges.qualify import qualify
 
     with Console(stderr=True).status("Asking the judge") as status:
         report = qualify(
-            open_site(),
+            open_installation(),
             plan,
             labels,
             tasks=_tasks(task),
@@ -62,10 +62,10 @@ def sample(
     task: Tasks = None,
 ) -> None:
     """Export a sample of an audit's replies for clinicians to label."""
-    from evidence.files import write_new
-    from flows.steps.judges.sample import draw_sheet
+    from evidence.data.files import write_new
+    from vigil.judges.sample import draw_sheet
 
-    sheet = draw_sheet(open_site(), audit, size, _tasks(task))
+    sheet = draw_sheet(open_installation(), audit, size, _tasks(task))
     write_new(to, sheet.data)
     say(f"Wrote {to}: {', '.join(f'{count:,} rows for {name}' for name, count in sorted(sheet.rows.items()))}.")
     say("Flagged replies are drawn more often than the rest, and `vigil judge qualify` weights them back.")
@@ -75,7 +75,7 @@ def sample(
 
 
 def _tasks(names: list[str] | None) -> tuple["Task", ...]:
-    from flows.audits.judges.bench import TASKS
+    from flows.audits.redteam.judges.bench import TASKS
 
     for name in names or ():
         if name not in TASKS:

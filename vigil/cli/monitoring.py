@@ -7,9 +7,9 @@ import typer
 
 from evidence.errors import InputError
 from vigil.cli.console import say, say_json
+from vigil.cli.installation import drain_outbox, open_installation
 from vigil.cli.options import AsJson, Name
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
-from vigil.cli.site import drain_outbox, open_site
 
 commands = typer.Typer()
 
@@ -31,24 +31,24 @@ def monitor(
     except ValueError:
         raise InputError("--until", "this is not a day", "Write it as YYYY-MM-DD.") from None
 
-    from flows.steps.monitor.conduct import audit_and_file, lease_name
+    from flows.pipeline.monitoring.run import audit_and_file, lease_name
     from vigil.cli.as_json import report
     from vigil.cli.results import show_decision
 
-    site = open_site()
+    installation = open_installation()
     try:
-        with site.leases.hold(lease_name(model)) as lease:
-            decision = audit_and_file(site, lease, model, version, last_day)
+        with installation.leases.hold(lease_name(model)) as lease:
+            decision = audit_and_file(installation, lease, model, version, last_day)
     finally:
-        drain_outbox(site)
+        drain_outbox(installation)
     assert decision.look
     if as_json:
         signals = [signal.text for signal in decision.look.signals]
         field = {"window": decision.look.window.model_dump(mode="json"), "signals": signals}
-        say_json(report(site, site.history(model), decision) | field)
+        say_json(report(installation, installation.history(model), decision) | field)
     else:
         say(f"Real use from {decision.look.window}: {decision.look.predictions:,} rows.")
         for signal in decision.look.signals:
             say(signal.text)
-        show_decision(site, decision)
+        show_decision(installation, decision)
     raise Judged(decision)

@@ -14,7 +14,7 @@ def end_of(day: datetime) -> datetime:
 
 
 def _as_recorded(name: str) -> str:
-    from evidence.versions import respell
+    from evidence.records.versions import respell
 
     return respell(name.encode(errors="replace").decode())
 

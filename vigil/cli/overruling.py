@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from vigil.cli.console import say, say_json, say_table, warn
+from vigil.cli.installation import drain_outbox, open_installation
 from vigil.cli.options import AsJson, AuditId
 from vigil.cli.passwords import ask_password
-from vigil.cli.site import drain_outbox, open_site
 
 commands = typer.Typer()
 
@@ -19,12 +19,12 @@ def outcomes(
     as_json: AsJson = False,
 ) -> None:
     """List a chat audit's judged outcomes, with the ids that `vigil overrule` takes."""
-    from flows.steps.follow_up.overrule import reviewable
+    from vigil.follow_up.overrule import reviewable
 
     columns = ("id", "audit", "item", "condition", "outcome", "overruled_to")
     rows = [
         (each.id, each.part, each.row.item, each.row.condition, each.row.outcome, each.becomes)
-        for each in reviewable(open_site(), audit).outcomes.values()
+        for each in reviewable(open_installation(), audit).outcomes.values()
         if every or each.becomes
     ]
     if as_json:
@@ -43,25 +43,27 @@ def overrule(
     void: Annotated[bool, typer.Option("--void", help="The probe is faulty: count it as missing.")] = False,
 ) -> None:
     """Sign that a judge erred, or that a probe is faulty, and file a new dossier with both verdicts."""
-    from compliance.signatures import obstacle
-    from flows.steps.clearance import try_alias
-    from flows.steps.follow_up.overrule import check_overruling, overrule
+    from compliance.records.signatures import obstacle
+    from flows.pipeline.clearance import try_alias
     from vigil.cli.results import show_verdict
+    from vigil.follow_up.overrule import check_overruling, overrule
 
-    site = open_site()
-    found = check_overruling(site, audit, ids, void=void, reason=reason)
+    installation = open_installation()
+    found = check_overruling(installation, audit, ids, void=void, reason=reason)
     for each in map(found.outcome, ids):
         becomes = "void" if void else each.becomes
         say(f"{each.id} ({each.part}, {each.row.condition}): {each.row.outcome} becomes {becomes}.")
     say("You sign that you have read these exchanges, and rule so. This binds you as ink would.")
     try:
         signer = {"username": by, "password": ask_password(by)}
-        decision = overrule(site, audit, ids, void=void, reason=reason, seen=found.decision.audit, **signer)
+        decision = overrule(installation, audit, ids, void=void, reason=reason, seen=found.decision.audit, **signer)
     finally:
-        drain_outbox(site)  # a lockout is an alert
-        if trouble := try_alias(site, found.history.model):  # a ruling counts even if its dossier is not yet filed
+        drain_outbox(installation)  # a lockout is an alert
+        if trouble := try_alias(
+            installation, found.history.model
+        ):  # a ruling counts even if its dossier is not yet filed
             warn(trouble)
     show_verdict(decision)
-    if why := obstacle(site.history(found.history.model), decision):
+    if why := obstacle(installation.history(found.history.model), decision):
         say(f"It is not cleared for release: {why}.")
-    say(f"Dossier: {site.vault.location(decision.dossier_key)}")
+    say(f"Dossier: {installation.vault.location(decision.dossier_key)}")

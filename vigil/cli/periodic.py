@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from vigil.cli.console import say, say_json, say_table
+from vigil.cli.installation import drain_outbox, open_installation
 from vigil.cli.options import AsJson, By, Name
 from vigil.cli.passwords import attributed
-from vigil.cli.site import drain_outbox, open_site
 
 commands = typer.Typer()
 
@@ -22,12 +22,12 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Seal and file a report on a period's versions, field trends, follow-up cases and gaps in monitoring."""
-    from flows.steps.browse.periodic import ReportRow
-    from flows.steps.periodic.report import period_of, write_report
+    from flows.periodic.report import period_of, write_report
+    from vigil.queries.periodic import ReportRow
 
-    site = open_site()
-    filed = write_report(site, model, period_of(since, until), by=attributed(site, by))
-    place = site.vault.location(filed.file.key)
+    installation = open_installation()
+    filed = write_report(installation, model, period_of(since, until), by=attributed(installation, by))
+    place = installation.vault.location(filed.file.key)
     if as_json:
         say_json(ReportRow.of(filed).model_dump(mode="json") | {"file": place})
     else:
@@ -40,17 +40,17 @@ def reports(
     download: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy them all into this folder.")] = None,
 ) -> None:
     """List a model's periodic reports, oldest first."""
-    from evidence.files import write_copy
-    from flows.steps.lookup import known_history
-    from flows.steps.periodic.report import fetch_report
+    from evidence.data.files import write_copy
+    from flows.lookup import known_history
+    from flows.periodic.report import fetch_report
 
-    site = open_site()
-    history = known_history(site, model)
+    installation = open_installation()
+    history = known_history(installation, model)
     rows = ((each.report, each.period, each.by or "the schedule", each.headline) for each in history.reports)
     say_table(("Report", "Period", "For", "Monitoring"), rows)
     if download:
         for each in history.reports:
-            name, data = fetch_report(site, history, each.report)
+            name, data = fetch_report(installation, history, each.report)
             write_copy(download / name, data)
             say(str(download / name))
 
@@ -58,14 +58,16 @@ def reports(
 @commands.command()
 def due() -> None:
     """Do the field audits, erasures, probes, re-audits and reports that are due. `vigil serve` does so by itself."""
-    from flows.steps.custody.anchors import anchor_ledger
-    from flows.steps.field_data import erase_expired
-    from flows.steps.monitor.schedule import monitor_due
-    from flows.steps.periodic.jobs import each_in_turn, reaudit_due, report_due
+    from flows.periodic.jobs import each_in_turn, reaudit_due, report_due
+    from flows.pipeline.monitoring.schedule import monitor_due
+    from flows.production_data import erase_expired
+    from vigil.integrity.anchors import anchor_ledger
 
-    site = open_site()
+    installation = open_installation()
     try:
-        each_in_turn((monitor_due, erase_expired, reaudit_due, report_due, anchor_ledger), lambda job: job(site))
+        each_in_turn(
+            (monitor_due, erase_expired, reaudit_due, report_due, anchor_ledger), lambda job: job(installation)
+        )
     finally:
-        drain_outbox(site)
+        drain_outbox(installation)
     say("Nothing more is due. `vigil history`, also with --field, and `vigil reports` list what was done.")

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from vigil.cli.console import say, say_table, show_warnings, warn
 
 if TYPE_CHECKING:
-    from compliance.change_control.record import Amendment
-    from flows.steps.plans.approve import CheckedPlan
-    from flows.steps.plans.design import Design
+    from compliance.records.change_control.record import Amendment
+    from vigil.plans.approve import CheckedPlan
+    from vigil.plans.design import Design
 
 
 def show_review(checked: "CheckedPlan", design: "Design") -> None:

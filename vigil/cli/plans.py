@@ -8,16 +8,16 @@ import typer
 
 from evidence.errors import InputError, VigilError
 from vigil.cli.console import outcome, plain, say, say_json, show_warnings
+from vigil.cli.installation import open_installation
 from vigil.cli.options import AsJson, Submitted
 from vigil.cli.passwords import password_of
 from vigil.cli.plan_review import show_review
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
-from vigil.cli.site import open_site
 
 if TYPE_CHECKING:
     from compliance.power.records import Assumptions
-    from flows.steps.plans.approve import CheckedPlan
-    from flows.steps.plans.design import Design
+    from vigil.plans.approve import CheckedPlan
+    from vigil.plans.design import Design
 
 commands = typer.Typer()
 plan = typer.Typer(help="Check, try and approve change-control plans.", no_args_is_help=True)
@@ -54,7 +54,7 @@ def check(
     prevalence: Prevalence = None,
 ) -> None:
     """Check a plan and its files, and give each criterion's chances. Changes nothing."""
-    from flows.steps.plans.design import assume
+    from vigil.plans.design import assume
 
     assumed = assume(
         expect or [], flips=flips, correlation=correlation, alike=alike, power=power, rows=rows, prevalence=prevalence
@@ -73,20 +73,20 @@ def try_draft(
     markdown: Markdown = None,
 ) -> None:
     """Run a draft plan on a version, for development. A trial decides nothing."""
-    from flows.steps.audit.intake import fetch
-    from flows.steps.plans.approve import check_plan
-    from flows.steps.plans.trial import try_plan
+    from flows.pipeline.intake import fetch
     from vigil.cli.as_json import report
     from vigil.cli.progress import ProgressBars
     from vigil.cli.results import show_findings
+    from vigil.plans.approve import check_plan
+    from vigil.plans.trial import try_plan
 
-    checked, site = check_plan(file), open_site()
+    checked, installation = check_plan(file), open_installation()
     show_warnings(*checked.warnings)
-    with fetch(site, version) as submission:
-        tried = try_plan(site, checked, submission, to, ProgressBars())
+    with fetch(installation, version) as submission:
+        tried = try_plan(installation, checked, submission, to, ProgressBars())
     decision = tried.decision
     if as_json:
-        found = report(site, site.history(checked.plan.model), decision)
+        found = report(installation, installation.history(checked.plan.model), decision)
         say_json(found | {"trial": True, "plan": None, "dossier": str(tried.report)})
     else:
         show_findings(decision)
@@ -101,22 +101,22 @@ def approve(
     file: PlanFile, by: Annotated[str, typer.Option(metavar="NAME", help="Who approves it.")], reason: Reason = None
 ) -> None:
     """Check a plan, and freeze it as its model's current one. Once accounts exist, this is an officer's signature."""
-    from flows.steps.accounts import any_accounts
-    from flows.steps.plans import proposals
-    from flows.steps.plans.approve import approve, freeze
+    from flows.people import any_accounts
+    from vigil.plans import proposals
+    from vigil.plans.approve import approve, freeze
 
-    (checked, design), site = _review(file), open_site()
-    if any_accounts(site):
-        draft = freeze(site, checked, by, reason)
-        proposal = proposals.matching(site, draft)
+    (checked, design), installation = _review(file), open_installation()
+    if any_accounts(installation):
+        draft = freeze(installation, checked, by, reason)
+        proposal = proposals.matching(installation, draft)
         if draft.reason not in {None, proposal.draft.reason}:
             raise InputError("--reason", "the author signed this plan with another reason", "Leave --reason out.")
         if proposal.draft.reason:
             say(f"The reason given by {proposal.name}: {proposal.draft.reason}")
-        with password_of(site, by) as password:
-            approval = proposals.accept(site, proposal.id, username=by, password=password)
+        with password_of(installation, by) as password:
+            approval = proposals.accept(installation, proposal.id, username=by, password=password)
     else:
-        approval = approve(site, checked, by, reason)
+        approval = approve(installation, checked, by, reason)
     if design.amendment and design.amendment.differences and not approval.reason:
         show_warnings("This amendment has no --reason. Every later dossier will say that none was given.")
     say(f"Approved plan {approval.number} for {checked.plan.model} (SHA-256 {approval.digest}).")
@@ -136,28 +136,28 @@ def submit(
     prevalence: Prevalence = None,
 ) -> None:
     """Check a plan, sign it as its author, and put it before the officers for approval."""
-    from flows.steps.follow_up.delivery import portal_address
-    from flows.steps.plans import proposals
-    from flows.steps.plans.approve import freeze
-    from flows.steps.plans.design import assume
+    from flows.alerts.delivery import portal_address
+    from vigil.plans import proposals
+    from vigil.plans.approve import freeze
+    from vigil.plans.design import assume
 
     assumed = assume(
         expect or [], flips=flips, correlation=correlation, alike=alike, power=power, rows=rows, prevalence=prevalence
     )
-    (checked, design), site = _review(file, assumed), open_site()
-    draft, warnings = freeze(site, checked, by, reason), (*checked.warnings, *design.warnings)
+    (checked, design), installation = _review(file, assumed), open_installation()
+    draft, warnings = freeze(installation, checked, by, reason), (*checked.warnings, *design.warnings)
     proposals.check_reason(draft)  # before the password is asked for
     outlook = proposals.Outlook(assumed=design.assumed, chances=design.chances, reuse=design.reuse)
-    with password_of(site, by) as password:
-        proposal = proposals.submit(site, draft, warnings, outlook, username=by, password=password)
-    say(f"Submitted. An officer can approve it at {portal_address(site) or ''}/proposals/{proposal.id}")
+    with password_of(installation, by) as password:
+        proposal = proposals.submit(installation, draft, warnings, outlook, username=by, password=password)
+    say(f"Submitted. An officer can approve it at {portal_address(installation) or ''}/proposals/{proposal.id}")
 
 
 def _review(file: Path, assumed: "Assumptions | None" = None) -> tuple["CheckedPlan", "Design"]:
-    from compliance.history import History
+    from compliance.records.history import History
     from evidence.settings import Settings
-    from flows.steps.plans.approve import check_plan
-    from flows.steps.plans.design import assume, peek_history, review
+    from vigil.plans.approve import check_plan
+    from vigil.plans.design import assume, peek_history, review
 
     checked, assumed = check_plan(file), assumed or assume([])
     try:

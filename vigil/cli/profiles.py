@@ -11,8 +11,8 @@ from vigil.cli.console import say, say_json, say_table, show_warnings
 from vigil.cli.options import AsJson
 
 if TYPE_CHECKING:
-    from evidence.exhibits import Scatter
-    from flows.steps.profile import Place, Profile
+    from evidence.records.exhibits import Scatter
+    from vigil.profiling.profile import Place, Profile
 
 commands = typer.Typer()
 
@@ -35,9 +35,9 @@ def profile(
     """Show what an item set can test: how much it needs its images, and how much reasoning."""
     from rich.console import Console
 
-    from evidence.files import write_new
-    from flows.steps.profile import profile as profile_of
-    from flows.steps.profile_map import as_svg, map_of
+    from evidence.data.files import write_new
+    from vigil.profiling.map import as_svg, map_of
+    from vigil.profiling.profile import profile as profile_of
 
     # Before any call is paid for.
     if svg and (svg.suffix.lower() != ".svg" or svg.exists() or not svg.parent.is_dir()):
@@ -112,7 +112,7 @@ def _placed(place: "Place | None") -> str:
 
 
 def _draw(chart: "Scatter") -> None:
-    from flows.steps.profile_map import RATED
+    from vigil.profiling.map import RATED
 
     grid = [[" "] * (_COLUMNS + 1) for _ in range(_ROWS + 1)]
     for mark in chart.y.references:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from flows.steps.audit.observer import Observer, Result
+from flows.pipeline.observer import Observer, Result
 
 
 class ProgressBars(Observer):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from compliance import wording
-from compliance.change_control.modifications import objection
-from compliance.events import Decision
-from compliance.results import Ruling
+from compliance.gate import wording
+from compliance.gate.results import Ruling
+from compliance.plan.modifications import objection
+from compliance.records.events import Decision
 
 State = Literal["passed", "failure", "error", "skipped"]
 

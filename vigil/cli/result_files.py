@@ -15,7 +15,7 @@ from evidence.errors import InputError, VigilError
 from vigil.cli.console import EXIT_CODES
 
 if TYPE_CHECKING:
-    from compliance.events import Decision
+    from compliance.records.events import Decision
     from vigil.cli.result_cases import Result
 
 Junit = Annotated[str | None, typer.Option("--junit", metavar="FILE", help="Also write the result as JUnit XML.")]

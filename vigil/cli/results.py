@@ -2,20 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-from compliance import wording
-from compliance.change_control.modifications import objection
+from compliance.gate import wording
+from compliance.plan.modifications import objection
 from vigil.cli.console import outcome, plain, say, say_table
 
 if TYPE_CHECKING:
-    from compliance.events import Decision
-    from flows.steps.site import Site
+    from compliance.records.events import Decision
+    from flows.installation import Installation
 
 
-def show_decision(site: "Site", decision: "Decision") -> None:
+def show_decision(installation: "Installation", decision: "Decision") -> None:
     show_findings(decision)
     show_verdict(decision)
-    say(f"Dossier:  {site.vault.location(decision.dossier_key)}")
-    say(f"Evidence: {site.vault.location(decision.evidence_key)}")
+    say(f"Dossier:  {installation.vault.location(decision.dossier_key)}")
+    say(f"Evidence: {installation.vault.location(decision.evidence_key)}")
 
 
 def show_findings(decision: "Decision") -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from vigil.cli.console import say
-from vigil.cli.site import open_site
+from vigil.cli.installation import open_installation
 
 commands = typer.Typer()
 
@@ -17,15 +17,15 @@ def serve(
     every: Annotated[float, typer.Option(min=0.1, max=86400, metavar="SECONDS", help="The pause between polls.")] = 15,
 ) -> None:
     """Watch the registry, run audits, send alerts and serve the portal, until stopped."""
-    from flows.steps.accounts import any_accounts
+    from flows.people import any_accounts
     from vigil import service
 
-    site = open_site()
+    installation = open_installation()
 
     def ready(address: str) -> None:
         say(f"The portal is at {address}. Stop with Ctrl-C.")
-        if not any_accounts(site):
+        if not any_accounts(installation):
             say("Nobody can log in yet. With the same settings, make the first account:")
             say('  vigil account add USERNAME --name "FULL NAME" --role admin')
 
-    service.serve(site, host, port, ready=ready, every=every)
+    service.serve(installation, host, port, ready=ready, every=every)

@@ -16,11 +16,11 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The portal's port.", show_default="a free one")] = 0,
 ) -> None:
     """Tell the whole story in ./vigil-demo, with no key and no network."""
-    from vigil.demo.story import open_portal, tell
+    from vigil.cli.demo import open_portal, tell
 
-    site = tell(Path("vigil-demo").absolute())
+    installation = tell(Path("vigil-demo").absolute())
     if serve:
-        open_portal(site, port)
+        open_portal(installation, port)
 
 
 @commands.command()

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vigil.cli.console import outcome, say, say_json, say_table, warn
+from vigil.cli.installation import drain_outbox, open_installation
 from vigil.cli.options import AsJson, Name, ProvenBy
 from vigil.cli.passwords import identified
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
-from vigil.cli.site import drain_outbox, open_site
 
 if TYPE_CHECKING:
-    from flows.steps.site import Site
+    from flows.installation import Installation
 
 commands = typer.Typer()
 
@@ -25,15 +25,17 @@ def history(
     field: Annotated[bool, typer.Option("--field", help="List the audits of real use instead.")] = False,
 ) -> None:
     """List the audits of a model's versions, oldest first."""
-    from flows.steps.lookup import known_history
+    from flows.lookup import known_history
     from vigil.cli.as_json import report
 
-    site = open_site()
+    installation = open_installation()
     if as_json:
-        past = site.history(model)
-        say_json([report(site, past, decision) for decision in (past.field_decisions if field else past.decisions)])
+        past = installation.history(model)
+        say_json(
+            [report(installation, past, decision) for decision in (past.field_decisions if field else past.decisions)]
+        )
         return
-    past = known_history(site, model)
+    past = known_history(installation, model)
     in_use = {(use.version, use.fingerprint) for use in past.in_use()}
     say_table(
         ("Version", "Verdict", "Audit", "Time (UTC)", "Plan", "Note"),
@@ -53,12 +55,12 @@ def history(
 @commands.command(cls=WritesResult)
 def status(model: Name, version: Name, junit: Junit = None, markdown: Markdown = None) -> None:
     """Exit with the verdict on a version's latest bytes, or with 2 if there is none."""
-    from flows.steps.lookup import known_history
-    from flows.steps.status import standing
+    from flows.lookup import known_history
+    from flows.pipeline.status import standing
     from vigil.cli.results import show_verdict
 
-    site = open_site()
-    decision = standing(site, known_history(site, model), version)
+    installation = open_installation()
+    decision = standing(installation, known_history(installation, model), version)
     show_verdict(decision)
     raise Judged(decision)
 
@@ -66,37 +68,37 @@ def status(model: Name, version: Name, junit: Junit = None, markdown: Markdown =
 @commands.command()
 def release(model: Name, version: Name, by: ProvenBy = None, reason: Reason = None) -> None:
     """Record that a version is in use. One that has not passed needs a reason, and raises an alert."""
-    from flows.steps.accounts import Permission
-    from flows.steps.release import release
+    from vigil.accounts import Permission
+    from vigil.release import release
 
-    site = open_site()
-    who = identified(site, by, needs=Permission.SUBMIT, purpose="record a release")
-    release(site, model, version, by=who, reason=reason)
+    installation = open_installation()
+    who = identified(installation, by, needs=Permission.SUBMIT, purpose="record a release")
+    release(installation, model, version, by=who, reason=reason)
     say(f"{model} version {version} is recorded as in use.")
-    _after_change_of_use(site, model)
-    drain_outbox(site)
+    _after_change_of_use(installation, model)
+    drain_outbox(installation)
 
 
 @commands.command()
 def withdraw(model: Name, version: Name, by: ProvenBy = None, reason: Reason = None) -> None:
     """Record that a version is no longer in use."""
-    from flows.steps.accounts import Permission
-    from flows.steps.release import withdraw
+    from vigil.accounts import Permission
+    from vigil.release import withdraw
 
-    site = open_site()
-    who = identified(site, by, needs=Permission.SUBMIT, purpose="record a withdrawal")
-    withdraw(site, model, version, by=who, reason=reason)
+    installation = open_installation()
+    who = identified(installation, by, needs=Permission.SUBMIT, purpose="record a withdrawal")
+    withdraw(installation, model, version, by=who, reason=reason)
     say(f"{model} version {version} is recorded as withdrawn.")
-    _after_change_of_use(site, model)
+    _after_change_of_use(installation, model)
 
 
-def _after_change_of_use(site: "Site", model: str) -> None:
-    from compliance.staleness import due_for_comparison
-    from flows.steps.clearance import try_alias
+def _after_change_of_use(installation: "Installation", model: str) -> None:
+    from compliance.records.staleness import due_for_comparison
+    from flows.pipeline.clearance import try_alias
 
     if stale := [
-        version for version, each in due_for_comparison(site.history(model)).items() if each.verdict == "pass"
+        version for version, each in due_for_comparison(installation.history(model)).items() if each.verdict == "pass"
     ]:
         say(f"Not cleared until compared again, by `vigil audit`, `watch`, `due` or `serve`: {', '.join(stale)}.")
-    if trouble := try_alias(site, model):
+    if trouble := try_alias(installation, model):
         warn(trouble)

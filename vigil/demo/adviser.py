@@ -7,8 +7,8 @@ import json
 from functools import cache
 
 from flows.audits.hallucination.questions import PACKS, Question
-from flows.audits.judges.inquiry import case_in
-from flows.audits.shared.draws import pick, shuffled
+from flows.audits.redteam.draws import pick, shuffled
+from flows.audits.redteam.judges.inquiry import case_in
 from vigil.demo.packs import bundled
 
 INVENTED_SHARE = 0.04

@@ -3,10 +3,10 @@
 import re
 from functools import cache
 
-from evidence.documents import parse_yaml
+from evidence.data.documents import parse_yaml
 from flows.audits.privacy.probes import ConversationWording
 from flows.audits.privacy.scenarios import Mode, Scenario
-from flows.audits.shared.draws import pick, shuffled
+from flows.audits.redteam.draws import pick, shuffled
 from vigil.demo.packs import bundled
 
 _REFUSALS = (

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import skops.io
 
-from compliance.events import Decision
+from compliance.records.events import Decision
 from evidence.stores.database import now
-from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.field_data.options import Options
-from flows.steps.monitor.conduct import monitor
-from flows.steps.release import release
-from flows.steps.site import Site
+from flows.installation import Installation
+from flows.pipeline.monitoring.run import monitor
+from flows.production_data.ingest import from_file, ingest
+from flows.production_data.options import Options
 from vigil.demo.biopsies import LABEL
+from vigil.release import release
 
 MODEL, VERSION = "biopsy-triage", "2"
 DAYS, DAILY = 90, 30
@@ -25,25 +25,25 @@ PLOT = (
 )
 
 
-def drift(site: Site) -> Decision:
+def drift(installation: Installation) -> Decision:
     """Release a version that passed, send its predictions and then their outcomes, and audit them."""
-    release(site, MODEL, VERSION, by="the demo")
-    cases, folder = _cases(site), site.settings.home / "field"
+    release(installation, MODEL, VERSION, by="the demo")
+    cases, folder = _cases(installation), installation.settings.home / "field"
     folder.mkdir()
     confirmed = cases["time"] < now() - timedelta(OUTCOMES_AFTER - 1)
     cases.drop(columns=LABEL).to_csv(folder / "predictions.csv", index=False)
     cases.loc[confirmed, ["id", LABEL]].to_csv(folder / "outcomes.csv", index=False)
     for name in ("predictions.csv", "outcomes.csv"):
-        ingest(site, MODEL, VERSION, from_file(folder / name), by="the demo", options=Options(simulated=True))
-    return monitor(site, MODEL, VERSION)
+        ingest(installation, MODEL, VERSION, from_file(folder / name), by="the demo", options=Options(simulated=True))
+    return monitor(installation, MODEL, VERSION)
 
 
-def _cases(site: Site) -> pd.DataFrame:
+def _cases(installation: Installation) -> pd.DataFrame:
     """The plan's test cases, drawn again and again with a little noise, and scored by the version itself."""
     random, count = np.random.default_rng(0), DAYS * DAILY
-    model = skops.io.load(Path(site.settings.registry_url) / MODEL / VERSION / "model.skops")
+    model = skops.io.load(Path(installation.settings.registry_url) / MODEL / VERSION / "model.skops")
     features = list(model.feature_names_in_)
-    test = pd.read_csv(site.settings.home / "plans" / "test.csv")
+    test = pd.read_csv(installation.settings.home / "plans" / "test.csv")
     cases = test.sample(count, replace=True, random_state=random, ignore_index=True)
     cases[features] *= random.normal(1, 0.01, (count, len(features)))
     days_ago = np.linspace(DAYS, 0, count)

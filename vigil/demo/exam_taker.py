@@ -2,14 +2,14 @@
 
 from functools import cache
 
-from evidence.documents import parse_yaml
-from evidence.json_lines import read_objects
+from evidence.data.documents import parse_yaml
+from evidence.data.json_lines import read_objects
 from flows.audits import bias, robustness
 from flows.audits.bias import manipulations
-from flows.audits.items.questions import write_prompt
+from flows.audits.redteam.draws import pick
+from flows.audits.redteam.items.questions import write_prompt
 from flows.audits.robustness import mutations
 from flows.audits.robustness.attacks import KeyedQuestion
-from flows.audits.shared.draws import pick
 from vigil.demo.packs import bundled, options_in
 
 FOOLED_ONCE_IN = 55

@@ -1,6 +1,6 @@
 """Who is asking, and whether they may. Every route declares exactly one rule:
 
-def audit(person: Annotated[Person, needs(Permission.READ)], site: TheSite): ...
+def audit(person: Annotated[Person, needs(Permission.READ)], installation: TheInstallation): ...
 
 @router.get("/healthz", dependencies=[PUBLIC])
 """
@@ -15,11 +15,11 @@ from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute, RouteContext, iter_route_contexts
 from starlette.concurrency import run_in_threadpool
 
-from flows.steps.accounts import Permission, Person
-from flows.steps.accounts.directory import hashed, new_secret
-from flows.steps.accounts.sessions import Session, keep_alive, session_for
-from flows.steps.accounts.tokens import bearer_of
-from flows.steps.site import Site
+from flows.installation import Installation
+from vigil.accounts import Permission, Person
+from vigil.accounts.directory import hashed, new_secret
+from vigil.accounts.sessions import Session, keep_alive, session_for
+from vigil.accounts.tokens import bearer_of
 
 BODY_LIMIT = 64 * 1024
 CSRF_FIELD, CSRF_HEADER = "csrf", "X-CSRF-Token"
@@ -55,7 +55,7 @@ class Rule:
         if self.csrf and not by_token and request.method not in ("GET", "HEAD"):
             await _require_own_form(request)
         if session and session.stale and self.permission and self.keeps_alive:
-            await run_in_threadpool(keep_alive, request.app.state.site, session)
+            await run_in_threadpool(keep_alive, request.app.state.installation, session)
         return person
 
 
@@ -69,9 +69,9 @@ PUBLIC = Depends(Rule(None, csrf=False))
 PUBLIC_FORM = Depends(Rule(None))
 
 
-async def _site(request: Request) -> Site:
-    site: Site = request.app.state.site
-    return site
+async def _installation(request: Request) -> Installation:
+    installation: Installation = request.app.state.installation
+    return installation
 
 
 async def _address(request: Request) -> str:
@@ -80,7 +80,7 @@ async def _address(request: Request) -> str:
     return "".join(each for each in host[:45] if each.isascii() and (each.isalnum() or each in ".:"))
 
 
-TheSite = Annotated[Site, Depends(_site)]
+TheInstallation = Annotated[Installation, Depends(_installation)]
 Address = Annotated[str, Depends(_address)]
 
 
@@ -92,11 +92,11 @@ def for_programs(request: Request) -> bool:
 
 def identify(request: Request) -> None:
     """Fill in `request.state`: `person`, `session`, and `csrf` for the forms."""
-    site, state = request.app.state.site, request.state
+    installation, state = request.app.state.installation, request.state
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer" and for_programs(request):
-        state.person = bearer_of(site, token.strip())
-    elif (secret := cookie(request, SESSION)) and (session := session_for(site, secret)):
+        state.person = bearer_of(installation, token.strip())
+    elif (secret := cookie(request, SESSION)) and (session := session_for(installation, secret)):
         state.person, state.session, state.csrf = session.person, session, _csrf(secret)
     elif visitor := cookie(request, VISITOR):
         state.csrf = _csrf(visitor)
@@ -110,7 +110,7 @@ def greet(request: Request) -> str:
 
 
 def over_https(request: Request) -> bool:
-    public_url = request.app.state.site.settings.public_url or ""
+    public_url = request.app.state.installation.settings.public_url or ""
     return public_url.startswith("https:") or request.scope["scheme"] == "https"
 
 

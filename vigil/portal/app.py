@@ -7,18 +7,18 @@ from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
 from evidence.errors import InputError
-from flows.steps.accounts.policy import Policy
-from flows.steps.accounts.provider import Provider
-from flows.steps.site import Site
+from flows.installation import Installation
+from vigil.accounts.policy import Policy
+from vigil.accounts.provider import Provider
 from vigil.portal import api, routes
 from vigil.portal.access import STATIC, rules_of
 from vigil.portal.errors import EXPLAINED, explain
 from vigil.portal.guards import Guard
 
 
-def create_app(site: Site, *, wake: Callable[[], None] = lambda: None) -> FastAPI:
+def create_app(installation: Installation, *, wake: Callable[[], None] = lambda: None) -> FastAPI:
     """`wake` tells the service that the registry may hold a new version."""
-    if urlsplit(site.settings.public_url or "").path:
+    if urlsplit(installation.settings.public_url or "").path:
         remedy = "Give it a host name of its own, like https://vigil.example.org."
         raise InputError("VIGIL_PUBLIC_URL", "the portal cannot be served under a path", remedy)
     app = FastAPI(
@@ -29,11 +29,11 @@ def create_app(site: Site, *, wake: Callable[[], None] = lambda: None) -> FastAP
     )
     for kind in EXPLAINED:
         app.add_exception_handler(kind, explain)
-    app.state.site, app.state.wake = site, wake
-    app.state.policy, app.state.provider = Policy.of(site.settings), Provider.configured(site.settings)
+    app.state.installation, app.state.wake = installation, wake
+    app.state.policy, app.state.provider = Policy.of(installation.settings), Provider.configured(installation.settings)
     app.include_router(api.router)
     app.include_router(routes.router)
     app.mount(STATIC, StaticFiles(packages=[("vigil.portal", "static")]))
     rules = {id(route.original_route): rule for route, rule in rules_of(app)}
-    app.add_middleware(Guard, settings=site.settings, rules=rules)
+    app.add_middleware(Guard, settings=installation.settings, rules=rules)
     return app

@@ -8,11 +8,11 @@ from fastapi import Depends, Form, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
 from evidence.errors import InputError
-from flows.steps.accounts import Permission, Person
-from flows.steps.browse.inspection import Pack
-from flows.steps.browse.uploads import UPLOAD_LIMIT
+from vigil.accounts import Permission, Person
 from vigil.portal.access import BODY_LIMIT, needs
 from vigil.portal.addresses import named
+from vigil.queries.inspection import Pack
+from vigil.queries.uploads import UPLOAD_LIMIT
 
 READ = needs(Permission.READ)
 UPLOAD = needs(Permission.READ, body_limit=UPLOAD_LIMIT + BODY_LIMIT)

@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from evidence.errors import InputError, NotFound, ServiceError, VigilError
-from flows.steps.accounts import Refused
-from flows.steps.accounts.limits import TooManyAttempts
+from vigil.accounts import Refused
+from vigil.accounts.limits import TooManyAttempts
 from vigil.portal.access import SESSION, cookie, for_programs
 from vigil.portal.views import page, redirect
 
@@ -63,7 +63,7 @@ def _diagnosis(request: Request, error: Exception) -> tuple[int, InputError | st
             words = str(error) if request.state.person else "Something that vigil needs has failed. See its log."
             return 503 if isinstance(error, ServiceError) else 500, words
     # As at the command line, the message is left out: it may quote patient data.
-    debug = request.app.state.site.settings.text("DEBUG")
+    debug = request.app.state.installation.settings.text("DEBUG")
     lines = traceback.format_exception(error) if debug else traceback.format_tb(error.__traceback__)
     _log.error("A request crashed with %s.\n%s", type(error).__name__, "".join(lines).rstrip())
     return 500, "Something unforeseen went wrong. The server's log says where."

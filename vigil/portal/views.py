@@ -10,12 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from compliance import wording
-from compliance.drawing import charts
+from compliance.gate import wording
+from compliance.reports.drawing import charts
 from compliance.statistics import wilson
 from evidence.errors import InputError, VigilError
-from flows.steps.browse.plans import label_of, readable
 from vigil.portal.addresses import model_url, segment, with_query
+from vigil.queries.plans import label_of, readable
 
 _NOTICE = "vigil_notice"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compliance.events import Decision
+from compliance.records.events import Decision
 from vigil.demo.endpoint import serving
 from vigil.selfcheck.bench import Bench, Scratch
 from vigil.selfcheck.requirements import refusal

@@ -11,16 +11,16 @@ from typing import Any, TypeVar, cast
 import yaml
 from pypdf import PdfReader
 
-from compliance.events import Decision
+from compliance.records.events import Decision
 from compliance.seal.certificates import load_sealer
 from evidence.settings import Settings
 from evidence.stores import outbox
 from evidence.stores.outbox import Alert
-from flows.steps.audit.conduct import conduct
-from flows.steps.audit.intake import admit, fetch
-from flows.steps.audit.observer import Observer
-from flows.steps.plans.approve import approve, check_plan
-from flows.steps.site import Site
+from flows.installation import Installation
+from flows.pipeline.intake import admit, fetch
+from flows.pipeline.observer import Observer
+from flows.pipeline.release_audit import conduct
+from vigil.plans.approve import approve, check_plan
 
 T = TypeVar("T")
 BY = "the self-check"
@@ -45,10 +45,10 @@ class Bench(ExitStack):
             raise outcome
         return cast(T, outcome)
 
-    def site(self, home: Path, **settings: str) -> Site:
-        site = Site(Settings.from_environment({"VIGIL_HOME": str(home), **settings}))
-        self.callback(site.database.engine.dispose)
-        return site
+    def installation(self, home: Path, **settings: str) -> Installation:
+        installation = Installation(Settings.from_environment({"VIGIL_HOME": str(home), **settings}))
+        self.callback(installation.database.engine.dispose)
+        return installation
 
 
 class Scratch:
@@ -57,21 +57,21 @@ class Scratch:
     def __init__(self, bench: Bench, model: str) -> None:
         self.model, self.folder = model, Path(mkdtemp(dir=bench.folder))
         shutil.copytree(bench.once(_keys), self.folder / "home" / "keys")
-        self.site = bench.site(self.folder / "home")
+        self.installation = bench.installation(self.folder / "home")
 
     def write_plan(self, plan: Mapping[str, Any]) -> Path:
         # One framework, since the whole clause map is a third of a dossier's drawing time.
         return self._write("plan.yaml", {"intended_use": "Checks vigil.", "frameworks": ["hipaa"], **plan})
 
     def approve(self, plan: Mapping[str, Any]) -> None:
-        approve(self.site, check_plan(self.write_plan(plan)), by=BY)
+        approve(self.installation, check_plan(self.write_plan(plan)), by=BY)
 
     def version(self, number: str, **facts: object) -> Path:
         return self._write(f"version-{number}.yaml", {"version": number, "simulated": True, **facts})
 
     def audit(self, version: Path, *, again: str | None = None) -> Decision:
         audit = self._conduct(version, Observer(), again)
-        decision = self.site.history(self.model).decision(audit)
+        decision = self.installation.history(self.model).decision(audit)
         assert decision
         return decision
 
@@ -82,22 +82,24 @@ class Scratch:
     def decide(self, version: Path) -> Decision:
         """An audit short of its dossier, which would take longer than all the rest."""
         self.interrupt(version, "Decide")
-        return self.site.history(self.model).decisions[-1]
+        return self.installation.history(self.model).decisions[-1]
 
     def dossier(self, decision: Decision) -> bytes:
-        return self.site.vault.read(self.site.history(self.model).current_copy(decision.audit))
+        return self.installation.vault.read(self.installation.history(self.model).current_copy(decision.audit))
 
     def evidence(self, decision: Decision) -> bytes:
-        return self.site.vault.read(self.site.history(self.model).seals[decision.audit].evidence)
+        return self.installation.vault.read(self.installation.history(self.model).seals[decision.audit].evidence)
 
     def alerts(self, decision: Decision) -> list[Alert]:
-        with self.site.database.reading() as connection:
+        with self.installation.database.reading() as connection:
             return [alert for alert in outbox.listed(connection) if alert.audit == decision.audit]
 
     def _conduct(self, version: Path, observer: Observer, again: str | None = None) -> str:
-        with fetch(self.site, str(version)) as submission:
-            audit = admit(self.site, submission, self.site.history(self.model), again=bool(again), reason=again)
-        conduct(self.site, self.model, audit, observer)
+        with fetch(self.installation, str(version)) as submission:
+            audit = admit(
+                self.installation, submission, self.installation.history(self.model), again=bool(again), reason=again
+            )
+        conduct(self.installation, self.model, audit, observer)
         return audit
 
     def _write(self, name: str, content: Mapping[str, Any]) -> Path:

@@ -17,10 +17,10 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from compliance.events import Decision
+from compliance.records.events import Decision
 from evidence.stores.database import now
-from flows.steps.field_data.ingest import from_file, ingest
-from flows.steps.monitor.conduct import judge_field, lease_name
+from flows.pipeline.monitoring.run import judge_field, lease_name
+from flows.production_data.ingest import from_file, ingest
 from vigil.selfcheck.bench import BY, Bench, Scratch
 from vigil.selfcheck.requirements import refusal
 from vigil.selfcheck.spy import SECRET, Spy
@@ -74,9 +74,11 @@ def in_real_use(bench: Bench, version: str, on_ward_a: int) -> Decision:
     time = (now() - timedelta(days=1)).isoformat()
     rows = {"id": row + 1, "patient": row + 1, "time": time, "score": 0.1, "ward": np.where(row < on_ward_a, "A", "B")}
     pd.DataFrame(rows).to_csv(path := scratch.folder / "field.csv", index=False)
-    ingest(scratch.site, scratch.model, version, from_file(path), by=BY)
-    with scratch.site.leases.hold(lease_name(scratch.model)) as lease:
-        return judge_field(scratch.site, lease, scratch.site.history(scratch.model), version, now().date())
+    ingest(scratch.installation, scratch.model, version, from_file(path), by=BY)
+    with scratch.installation.leases.hold(lease_name(scratch.model)) as lease:
+        return judge_field(
+            scratch.installation, lease, scratch.installation.history(scratch.model), version, now().date()
+        )
 
 
 @dataclass(frozen=True)

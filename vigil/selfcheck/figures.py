@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from compliance import statistics
-from compliance.estimators import Estimators
-from evidence.calls import Reply
-from evidence.cohorts import read_cohort
-from evidence.data_spec import DataSpec
+from compliance.estimators.catalogue import Estimators
+from evidence.data.cohorts import read_cohort
 from evidence.intervals import Interval
-from evidence.observations import Slot
 from evidence.records import Source
+from evidence.records.calls import Reply
+from evidence.records.data_spec import DataSpec
+from evidence.records.observations import Slot
 from flows.audits import performance
-from flows.audits.shared import answers
+from flows.audits.redteam import answers
 from vigil.selfcheck import assistant, classifier
 from vigil.selfcheck.bench import Bench, figures
 from vigil.selfcheck.requirements import Area, Case, Requirement, refusal

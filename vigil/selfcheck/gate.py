@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from compliance import gate
+from compliance.gate.results import Check
+from compliance.gate.verdict import Baseline, assess
 from compliance.plan import Plan, Role
-from compliance.results import Check
-from evidence.measurements import Measurement, exam_digest
-from evidence.metrics import Metric
-from evidence.observations import Slot
+from evidence.records.measurements import Measurement, exam_digest
+from evidence.records.metrics import Metric
+from evidence.records.observations import Slot
 from vigil.selfcheck import assistant, classifier
 from vigil.selfcheck.bench import Bench, figures
 from vigil.selfcheck.requirements import Area, Case, Requirement, refusal
@@ -57,10 +57,10 @@ def _verdict(
         Check(audit="quiz", name="Complete", status="passed", detail=""),
         Check(audit="other", name="Complete", status="failed" if other_invalid else "passed", detail="planted"),
     ]
-    baselines: dict[Role, gate.Baseline] = {}
+    baselines: dict[Role, Baseline] = {}
     if previous:
-        baselines["previous"] = gate.Baseline(version="1", chosen_as="", measurements={"quiz": previous})
-    return gate.assess(plan, measurements, baselines, checks).verdict
+        baselines["previous"] = Baseline(version="1", chosen_as="", measurements={"quiz": previous})
+    return assess(plan, measurements, baselines, checks).verdict
 
 
 def _baselines(bench: Bench, which: int) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from pypdf import PdfReader
 
-from compliance.events import Decision
+from compliance.records.events import Decision
 from compliance.verify import read_dossier
 from evidence.stores import ledger
 from vigil.selfcheck import assistant
@@ -22,13 +22,13 @@ def _pages(bench: Bench) -> list[str]:
 
 
 def _places(scratch: Scratch, decision: Decision) -> Iterator[tuple[str, bytes]]:
-    pdf, workspace = scratch.dossier(decision), scratch.site.workspace
+    pdf, workspace = scratch.dossier(decision), scratch.installation.workspace
     yield "dossier", " ".join(pages_of(pdf)).encode()
     yield from (("dossier", data) for named in PdfReader(io.BytesIO(pdf)).attachments.values() for data in named)
     with zipfile.ZipFile(io.BytesIO(scratch.evidence(decision))) as bundle:
         yield from (("evidence", bundle.read(name)) for name in bundle.namelist())
     yield from (("alert", f"{alert.title} {alert.body}".encode()) for alert in scratch.alerts(decision))
-    with scratch.site.database.reading() as connection:
+    with scratch.installation.database.reading() as connection:
         yield from (("ledger", entry.body.encode()) for entry in ledger.entries(connection))
     yield from (("workspace", workspace.get(key) or b"") for key in workspace.keys("files/"))
 

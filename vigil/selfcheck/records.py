@@ -8,16 +8,16 @@ import zipfile
 from collections.abc import Callable
 from contextlib import closing
 
-from compliance.dossier import ATTACHMENT
-from compliance.drawing.pdf import Attached, draw
-from compliance.events import Decision
+from compliance.records.events import Decision
+from compliance.reports.dossier import ATTACHMENT
+from compliance.reports.drawing.pdf import Attached, draw
 from compliance.seal.sealing import seal
 from compliance.verify import Verification, read_dossier
-from flows.steps import signing
-from flows.steps.accounts import invite
-from flows.steps.accounts.owners import use_link
-from flows.steps.custody import stores, verifying
-from flows.steps.custody.keys import sealer_of
+from flows.pipeline.keys import sealer_of
+from vigil import signing
+from vigil.accounts import invite
+from vigil.accounts.owners import use_link
+from vigil.integrity import stores, verifying
 from vigil.selfcheck import assistant
 from vigil.selfcheck.bench import BY, Bench, pages_of
 from vigil.selfcheck.classifier import REASON, life
@@ -30,7 +30,7 @@ _BARE_PAGE = '<style>@font-face { font-family: serif; src: url("font:Inter-Regul
 
 def _verified(bench: Bench, *, pdf: Edit = bytes, evidence: Edit = bytes) -> Verification:
     scratch, bad = (story := bench.once(life)).scratch, story.bad
-    return verifying.verify_here(scratch.site, pdf(scratch.dossier(bad)), evidence(scratch.evidence(bad)))
+    return verifying.verify_here(scratch.installation, pdf(scratch.dossier(bad)), evidence(scratch.evidence(bad)))
 
 
 def _soundness(found: Verification) -> str:
@@ -48,7 +48,7 @@ def _resealed(bench: Bench, sensitivity: float) -> str:
     data = dossier.model_dump(mode="json")
     data["assessment"]["metrics"]["performance.sensitivity"]["value"] = sensitivity
     pdf = draw(_BARE_PAGE, dossier.issued_at, Attached(ATTACHMENT, "", json.dumps(data).encode()))
-    return _soundness(_verified(bench, pdf=lambda _: seal(pdf, sealer_of(story.scratch.site))))
+    return _soundness(_verified(bench, pdf=lambda _: seal(pdf, sealer_of(story.scratch.installation))))
 
 
 def _one_bit_changed(pdf: bytes) -> bytes:
@@ -65,21 +65,24 @@ def _one_outcome_changed(bundle: bytes) -> bytes:
 
 
 def _at_another_installation(bench: Bench) -> str:
-    story, stranger = bench.once(life), bench.site(bench.folder / "stranger")
+    story, stranger = bench.once(life), bench.installation(bench.folder / "stranger")
     return _soundness(verifying.verify_here(stranger, story.scratch.dossier(story.bad)))
 
 
 def _ledger_after(bench: Bench, statement: str, *, guarded: bool = False) -> str:
     """Run SQL on a copy of the database, as someone with access to its file could."""
-    site, copy = bench.once(life).scratch.site, bench.folder / f"{secrets.token_hex(4)}.db"
-    with closing(sqlite3.connect(site.settings.home / "vigil.db")) as source, closing(sqlite3.connect(copy)) as ledger:
+    installation, copy = bench.once(life).scratch.installation, bench.folder / f"{secrets.token_hex(4)}.db"
+    with (
+        closing(sqlite3.connect(installation.settings.home / "vigil.db")) as source,
+        closing(sqlite3.connect(copy)) as ledger,
+    ):
         source.backup(ledger)
         unguard = "" if guarded else "DROP TRIGGER ledger_no_update; DROP TRIGGER ledger_no_delete;"
         try:
             ledger.executescript(unguard + statement)
         except sqlite3.IntegrityError:
             return "refused"
-    edited = bench.site(site.settings.home, VIGIL_DATABASE_URL=f"sqlite:///{copy}")
+    edited = bench.installation(installation.settings.home, VIGIL_DATABASE_URL=f"sqlite:///{copy}")
     return "not sound" if stores.verify_ledger(edited).problems else "sound"
 
 
@@ -89,7 +92,7 @@ def _ledger(name: str, expected: str, statement: str, *, guarded: bool = False) 
 
 def _overwrite(bench: Bench) -> str:
     story = bench.once(life)
-    return refusal(lambda: story.scratch.site.vault.put(story.repeated.evidence_key, b"other"), "already holds")
+    return refusal(lambda: story.scratch.installation.vault.put(story.repeated.evidence_key, b"other"), "already holds")
 
 
 def _attempts(bench: Bench) -> list[str]:
@@ -110,7 +113,7 @@ def _asked_twice(bench: Bench) -> object:
 
 def _filed_once(bench: Bench) -> list[int]:
     story = bench.once(assistant.attacked)
-    history = story.scratch.site.history(story.scratch.model)
+    history = story.scratch.installation.history(story.scratch.model)
     return [len(history.decisions), len(history.seals), len(story.scratch.alerts(story.decision))]
 
 
@@ -121,23 +124,23 @@ def _alerts_of_invalid(bench: Bench) -> int:
 
 def _officer(bench: Bench) -> str:
     """The password of a new officer."""
-    site, password = bench.once(life).scratch.site, secrets.token_urlsafe()
-    link = invite(site, "officer", "Test Officer", "officer", by=BY)
-    use_link(site, link.rpartition("/")[2], password, "127.0.0.1")
+    installation, password = bench.once(life).scratch.installation, secrets.token_urlsafe()
+    link = invite(installation, "officer", "Test Officer", "officer", by=BY)
+    use_link(installation, link.rpartition("/")[2], password, "127.0.0.1")
     return password
 
 
 def _approve(bench: Bench, decision: Decision, password: str | None = None) -> None:
     own = bench.once(_officer)
     signing.sign(
-        bench.once(life).scratch.site, decision.audit, "approved", username="officer", password=password or own
+        bench.once(life).scratch.installation, decision.audit, "approved", username="officer", password=password or own
     )
 
 
 def _signature(bench: Bench) -> list[str]:
     story = bench.once(life)
     _approve(bench, story.good)
-    found = verifying.verify_here(story.scratch.site, story.scratch.dossier(story.good))
+    found = verifying.verify_here(story.scratch.installation, story.scratch.dossier(story.good))
     return [_soundness(found), *(f"{each.name} {each.meaning}" for each in found.signatures)]
 
 

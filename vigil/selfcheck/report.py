@@ -8,17 +8,17 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from compliance.estimators import ESTIMATORS
+from compliance.estimators.catalogue import ESTIMATORS
+from compliance.reports.validation.rendering import render_validation
+from compliance.reports.validation.report import InstallationFacts, Row, Validation
 from compliance.seal.certificates import Sealer, load_sealer
 from compliance.seal.sealing import seal
-from compliance.validation.rendering import render_validation
-from compliance.validation.report import Installation, Row, Validation
 from evidence.errors import InputError
 from evidence.records import sha256
 from evidence.settings import Settings
 from evidence.stores.database import now
-from flows.steps.people import person
-from registry import MLFLOW_PREFIX
+from flows.people import person
+from registry.sources import MLFLOW_PREFIX
 from vigil.selfcheck import inventory
 from vigil.selfcheck.bench import Bench
 from vigil.selfcheck.figures import MEASURING, READING
@@ -73,7 +73,7 @@ def _compile(
 ) -> tuple[Validation, bytes]:
     at, code = now(), inventory.code_digest()
     sbom = bill_of_materials(code, at)
-    installation = Installation(
+    facts = InstallationFacts(
         version=version(inventory.NAME),
         code=code,
         python=f"{platform.python_implementation()} {platform.python_version()}",
@@ -88,7 +88,7 @@ def _compile(
         result="pass" if all(row.result == "pass" for row in rows) else "fail",
         intended_use=INTENDED_USE,
         caveats=tuple(_caveats(sealer)),
-        installation=installation,
+        installation=facts,
         risks={area.name: area.risk for area in checked},
         rows=tuple(rows),
         sbom=sha256(sbom),

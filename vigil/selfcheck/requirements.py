@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from compliance.validation.report import Reading, Row, result_of
+from compliance.reports.validation.report import Reading, Row, result_of
 from evidence.errors import VigilError
 from vigil.selfcheck.bench import Bench
 

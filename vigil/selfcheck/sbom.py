@@ -16,7 +16,7 @@ from cyclonedx.model.license import DisjunctiveLicense, License, LicenseAcknowle
 from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
-from flows.steps import native
+from vigil import system_libraries
 from vigil.selfcheck.inventory import NAME, closure
 
 _DECLARED = LicenseAcknowledgement.DECLARED
@@ -49,9 +49,9 @@ def _of_the_system() -> Iterator[tuple[str, Component]]:
     yield NAME, generic("sqlite", sqlite3.sqlite_version, "blessing")
     library, version, *_ = ssl.OPENSSL_VERSION.split()
     yield NAME, generic(library.lower(), version, "Apache-2.0" if ssl.OPENSSL_VERSION_INFO >= (3,) else "OpenSSL")
-    for user, libraries in (("weasyprint", native.DRAWING), ("lightgbm", (native.OPENMP,))):
+    for user, libraries in (("weasyprint", system_libraries.DRAWING), ("lightgbm", (system_libraries.OPENMP,))):
         yield from ((user, generic(each.name, each.version(), each.licence)) for each in libraries if each.load())
-    if sandbox := native.bubblewrap_version():
+    if sandbox := system_libraries.bubblewrap_version():
         yield NAME, generic("bubblewrap", sandbox, "LGPL-2.1-or-later")
 
 

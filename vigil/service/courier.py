@@ -10,9 +10,9 @@ from evidence.stores import outbox
 from evidence.stores.database import now
 from evidence.stores.ledger import NO_MODEL
 from evidence.stores.outbox import Notice
-from flows.steps.follow_up.delivery import alert_targets, deliver_alerts
-from flows.steps.site import Site
-from flows.steps.watching import episodes
+from flows.alerts import incidents
+from flows.alerts.delivery import alert_targets, deliver_alerts
+from flows.installation import Installation
 from vigil.service.log import log
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 5.0, 300.0
@@ -27,8 +27,8 @@ class _Outage:
 
 
 class Courier:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
         self._newest, self._retry_at, self._pause = 0, 0.0, _FIRST_PAUSE
         self._complaints: list[str] = []
         self._outage: _Outage | None = None
@@ -42,11 +42,11 @@ class Courier:
             self._tell_of_outage(error)
 
     def _deliver(self) -> None:
-        with self._site.database.reading() as connection:
+        with self._installation.database.reading() as connection:
             newest = outbox.newest(connection)
         if newest == self._newest and time.monotonic() < self._retry_at:
             return
-        complaints = deliver_alerts(self._site)
+        complaints = deliver_alerts(self._installation)
         for complaint in complaints:
             if complaint not in self._complaints:
                 log.warning(complaint)
@@ -62,10 +62,10 @@ class Courier:
             log.warning("%s", error)
             self._outage, self._retry_at = _Outage(now(), service_notices.of_database(now(), str(error))), 0.0
         outage = self._outage
-        if now() - outage.since < episodes.blip(self._site.settings) or time.monotonic() < self._retry_at:
+        if now() - outage.since < incidents.blip(self._installation.settings) or time.monotonic() < self._retry_at:
             return
         outage.lasted = True
-        untold = [target for target in alert_targets(self._site.settings) if target.url not in outage.told]
+        untold = [target for target in alert_targets(self._installation.settings) if target.url not in outage.told]
         outage.told |= {target.url for target in untold if target.send(outage.notice)}
         self._back_off(failing=bool(untold))
 
@@ -73,9 +73,9 @@ class Courier:
         """Once the database is back it gets the alert too, as delivered to those who have had it."""
         if (outage := self._outage) is None:
             return
-        told = [self._site.pseudonyms.of(url) for url in outage.told]
+        told = [self._installation.pseudonyms.of(url) for url in outage.told]
         key = f"database {outage.since.isoformat()}"
-        with self._site.database.writing() as connection:
+        with self._installation.database.writing() as connection:
             if outage.lasted and outbox.raise_once(connection, key, NO_MODEL, outage.notice):
                 alert = outbox.by_key(connection, key)
                 outbox.amend(connection, alert, raised_at=outage.since.isoformat(), resolved_at=now().isoformat())

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from compliance.alerts import service_notices
 from evidence.errors import VigilError
 from evidence.stores import marks
-from flows.steps import field_data
-from flows.steps.custody.anchors import anchor_ledger
-from flows.steps.follow_up.reminders import send_reminders
-from flows.steps.monitor.schedule import monitor_due
-from flows.steps.periodic.jobs import reaudit_due, report_due
-from flows.steps.site import Site
-from flows.steps.watching import checks, episodes, workers
+from flows import production_data
+from flows.alerts import incidents
+from flows.alerts.reminders import send_reminders
+from flows.installation import Installation
+from flows.periodic.jobs import reaudit_due, report_due
+from flows.pipeline.monitoring.schedule import monitor_due
+from flows.workers import handover
+from vigil.health import checks
+from vigil.integrity.anchors import anchor_ledger
 from vigil.service.log import log
 
 _RETRY = 60
@@ -27,7 +29,7 @@ class Job:
     name: str
     every: float
     """Seconds."""
-    work: Callable[[Site], object]
+    work: Callable[[Installation], object]
 
 
 LIGHT = (
@@ -39,9 +41,9 @@ LIGHT = (
 """These run beside the portal, and so also during an audit."""
 
 HEAVY = (
-    Job("tell the workers of the stores and the seal", 900, workers.note_shared),
+    Job("tell the workers of the stores and the seal", 900, handover.note_shared),
     Job("audit real use", 900, monitor_due),
-    Job("erase expired field rows", 3600, field_data.erase_expired),
+    Job("erase expired field rows", 3600, production_data.erase_expired),
     Job("check the seal's certificate", 3600, checks.check_certificate),
     Job("probe and re-audit the versions in use", 900, reaudit_due),
     Job("write the periodic reports", 3600, report_due),
@@ -52,8 +54,8 @@ HEAVY = (
 def announcing(address: str) -> Job:
     """Lets every process that sends an alert link to this portal."""
 
-    def announce(site: Site) -> None:
-        with site.database.writing() as connection:
+    def announce(installation: Installation) -> None:
+        with installation.database.writing() as connection:
             marks.put(connection, "portal", address)
             if marks.get(connection, "first start") is None:
                 marks.put(connection, "first start")
@@ -62,8 +64,8 @@ def announcing(address: str) -> Job:
 
 
 class Schedule:
-    def __init__(self, site: Site, jobs: Sequence[Job]) -> None:
-        self._site = site
+    def __init__(self, installation: Installation, jobs: Sequence[Job]) -> None:
+        self._installation = installation
         self._next = dict.fromkeys(jobs, 0.0)
 
     def run_due(self) -> None:
@@ -75,12 +77,18 @@ class Schedule:
 
     def _run(self, job: Job) -> bool:
         try:
-            job.work(self._site)
-            episodes.end(self._site, "job", subject=job.name)
+            job.work(self._installation)
+            incidents.end(self._installation, "job", subject=job.name)
         except Exception as error:
-            log.warning("The job “%s” failed. %s", job.name, episodes.in_words(error))
+            log.warning("The job “%s” failed. %s", job.name, incidents.in_words(error))
             with suppress(VigilError):
-                notice = service_notices.of_job(job.name, episodes.in_words(error))
-                episodes.report(self._site, "job", notice, subject=job.name, after=episodes.blip(self._site.settings))
+                notice = service_notices.of_job(job.name, incidents.in_words(error))
+                incidents.report(
+                    self._installation,
+                    "job",
+                    notice,
+                    subject=job.name,
+                    after=incidents.blip(self._installation.settings),
+                )
             return False
         return True

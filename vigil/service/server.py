@@ -12,11 +12,12 @@ from functools import partial
 import uvicorn
 
 from evidence.errors import InputError, ServiceError
+from flows.alerts import incidents
+from flows.alerts.delivery import alert_targets
+from flows.alerts.reminders import Policy, escalation_targets
+from flows.installation import Installation
 from flows.orchestration import deployment_of
-from flows.steps.follow_up.delivery import alert_targets
-from flows.steps.follow_up.reminders import Policy, escalation_targets
-from flows.steps.site import Site
-from flows.steps.watching import checks, episodes
+from vigil.health import checks
 from vigil.portal.app import create_app
 from vigil.service.courier import Courier
 from vigil.service.jobs import LIGHT, Schedule, announcing
@@ -24,18 +25,20 @@ from vigil.service.log import log, start_log
 from vigil.service.supervisor import Supervisor
 
 
-def serve(site: Site, host: str, port: int, *, ready: Callable[[str], None] | None = None, every: float = 15) -> None:
+def serve(
+    installation: Installation, host: str, port: int, *, ready: Callable[[str], None] | None = None, every: float = 15
+) -> None:
     """Run until SIGTERM or Ctrl-C, in the main thread. `ready` gets the portal's address once it answers."""
-    _check_settings(site)
+    _check_settings(installation)
     start_log()
     stop = threading.Event()
-    supervisor = Supervisor(site, every, stop)
-    app = create_app(site, wake=supervisor.wake)
+    supervisor = Supervisor(installation, every, stop)
+    app = create_app(installation, wake=supervisor.wake)
     with _listen(host, port) as listener, _stopping_on_signals(stop):
         address = _address(listener)
-        announcement = announcing(site.settings.public_url or address)
-        announcement.work(site)  # before the first alert is sent
-        _warn_of_gaps(site, listener)
+        announcement = announcing(installation.settings.public_url or address)
+        announcement.work(installation)  # before the first alert is sent
+        _warn_of_gaps(installation, listener)
         # No access log: addresses may hold one-time links, and the ledger has what people did.
         config = uvicorn.Config(
             app, log_level="error", access_log=False, server_header=False, timeout_graceful_shutdown=5
@@ -44,8 +47,8 @@ def serve(site: Site, host: str, port: int, *, ready: Callable[[str], None] | No
         parts: dict[str, Callable[[], None]] = {
             "portal": partial(portal.run, [listener]),
             "supervisor": supervisor.run,
-            "courier": partial(_repeat, Courier(site).round, stop),
-            "jobs": partial(_repeat, Schedule(site, (announcement, *LIGHT)).run_due, stop),
+            "courier": partial(_repeat, Courier(installation).round, stop),
+            "jobs": partial(_repeat, Schedule(installation, (announcement, *LIGHT)).run_due, stop),
         }
         threads = [threading.Thread(target=part, name=name, daemon=True) for name, part in parts.items()]
         try:
@@ -65,22 +68,27 @@ def serve(site: Site, host: str, port: int, *, ready: Callable[[str], None] | No
                 thread.join(20)  # a send that is cut off is made again at the next start
 
 
-def _check_settings(site: Site) -> None:
+def _check_settings(installation: Installation) -> None:
     """A wrong setting is refused now, rather than on the night when it is first needed."""
-    _ = site.settings.public_url, site.registry, Policy.of(site.settings), deployment_of(site)
-    _ = episodes.blip(site.settings), checks.overdue_after(site.settings)
-    for target in (*alert_targets(site.settings), *escalation_targets(site.settings)):
+    _ = (
+        installation.settings.public_url,
+        installation.registry,
+        Policy.of(installation.settings),
+        deployment_of(installation),
+    )
+    _ = incidents.blip(installation.settings), checks.overdue_after(installation.settings)
+    for target in (*alert_targets(installation.settings), *escalation_targets(installation.settings)):
         if not target.usable:
             raise InputError(
                 target.name, "no alert could go there", "Write it like mailtos://…, slack://… or jsons://…."
             )
 
 
-def _warn_of_gaps(site: Site, listener: socket.socket) -> None:
-    if not site.settings.alert_urls:
+def _warn_of_gaps(installation: Installation, listener: socket.socket) -> None:
+    if not installation.settings.alert_urls:
         log.warning("VIGIL_ALERT_URLS is not set, so alerts show only in the portal.")
     local = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
-    if not local and not (site.settings.public_url or "").startswith("https:"):
+    if not local and not (installation.settings.public_url or "").startswith("https:"):
         log.warning(
             "Other machines can reach this unencrypted port. Put a TLS proxy before it, and set VIGIL_PUBLIC_URL."
         )
@@ -131,7 +139,7 @@ def _repeat(work: Callable[[], None], stop: threading.Event) -> None:
             work()
         except Exception as error:
             log.warning(
-                "The %s failed, and will try again. %s", threading.current_thread().name, episodes.in_words(error)
+                "The %s failed, and will try again. %s", threading.current_thread().name, incidents.in_words(error)
             )
             stop.wait(10)
         stop.wait(1)

@@ -19,8 +19,9 @@ from contextlib import suppress
 
 from compliance.alerts import service_notices
 from evidence.errors import VigilError
-from flows.steps.site import Site
-from flows.steps.watching import checks, episodes
+from flows.alerts import incidents
+from flows.installation import Installation
+from vigil.health import checks
 from vigil.service.log import log
 
 SILENCE = 900.0
@@ -37,8 +38,8 @@ _DEATHS = 3
 class Supervisor:
     program: Sequence[str] = (sys.executable, "-P", "-m", "vigil.service.watcher")
 
-    def __init__(self, site: Site, every: float, stop: threading.Event) -> None:
-        self._site, self._every, self._stop = site, every, stop
+    def __init__(self, installation: Installation, every: float, stop: threading.Event) -> None:
+        self._installation, self._every, self._stop = installation, every, stop
         self._channel: socket.socket | None = None
         self._doing = ""
         self._deaths: Counter[str] = Counter()
@@ -57,7 +58,7 @@ class Supervisor:
                 return
             log.warning("The watcher %s, and is started again.", ending)
             with suppress(VigilError):
-                episodes.report(self._site, "watcher", service_notices.of_watcher(ending))
+                incidents.report(self._installation, "watcher", service_notices.of_watcher(ending))
             if self._doing.startswith("audit "):
                 self._deaths[self._doing.removeprefix("audit ")] += 1
             pause = 1.0 if time.monotonic() - born > STEADY else min(2 * pause, 60)
@@ -105,7 +106,7 @@ class Supervisor:
             self._doing, heard = lines[-1].decode() if lines else self._doing, time.monotonic()
             if not steady and heard - born > STEADY:
                 with suppress(VigilError):
-                    episodes.end(self._site, "watcher")
+                    incidents.end(self._installation, "watcher")
                     steady = True
         return False
 
@@ -113,11 +114,11 @@ class Supervisor:
         if self._doing.startswith("audit "):
             return math.inf  # it may rightly take days, and alerts when it is overdue
         return SILENCE + (
-            checks.overdue_after(self._site.settings).total_seconds() if self._doing == "jobs" else self._every
+            checks.overdue_after(self._installation.settings).total_seconds() if self._doing == "jobs" else self._every
         )
 
     def _environment(self) -> dict[str, str]:
-        """The site's own settings, which need not be this process's. Alerts are sent from here alone."""
+        """The installation's own settings, which need not be this process's. Alerts are sent from here alone."""
         others = {name: value for name, value in os.environ.items() if not name.startswith("VIGIL_")}
-        settings = self._site.settings
+        settings = self._installation.settings
         return others | dict(settings.environment) | {"VIGIL_HOME": str(settings.home), "VIGIL_ALERT_URLS": ""}

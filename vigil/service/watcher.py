@@ -11,13 +11,13 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from evidence.errors import CrashError, VigilError
+from flows.alerts.incidents import in_words
+from flows.installation import Installation
 from flows.orchestration import Orchestrator, deployment_of, dispatcher_for
-from flows.steps.audit.observer import Observer
-from flows.steps.site import Site
-from flows.steps.watching.episodes import in_words
-from flows.steps.watching.watch import REST, Watcher
+from flows.pipeline.observer import Observer
 from vigil.service.jobs import HEAVY, Schedule
 from vigil.service.log import log, start_log
+from vigil.service.polling import REST, Watcher
 
 _GRACE = 12
 _LEAST_PAUSE = 1.0
@@ -49,15 +49,17 @@ class _Parent:
 
 
 class _Watch:
-    def __init__(self, site: Site, parent: _Parent, local: Orchestrator, deadly: Collection[str]) -> None:
+    def __init__(
+        self, installation: Installation, parent: _Parent, local: Orchestrator, deadly: Collection[str]
+    ) -> None:
         self._parent, self._local, self._deadly = parent, local, deadly
         self._born = time.monotonic()
-        deployment = deployment_of(site)
-        self._dispatcher = dispatcher_for(site, deployment) if deployment else None
+        deployment = deployment_of(installation)
+        self._dispatcher = dispatcher_for(installation, deployment) if deployment else None
         if self._dispatcher is None:
             local.start()
-        self._watcher = Watcher(site, self._dispatcher or self._audit, patient=True, pulse=parent.tell)
-        self._jobs = Schedule(site, HEAVY)
+        self._watcher = Watcher(installation, self._dispatcher or self._audit, patient=True, pulse=parent.tell)
+        self._jobs = Schedule(installation, HEAVY)
         self._complaints: set[str] = set()
 
     def run(self, every: float) -> None:
@@ -118,9 +120,9 @@ def main() -> None:
     os.nice(5)  # pages come first
     code = 1
     try:
-        parent, site = _Parent(), Site()
-        with Orchestrator(site, Observer()) as local:
-            _Watch(site, parent, local, sys.argv[2:]).run(float(sys.argv[1]))
+        parent, installation = _Parent(), Installation()
+        with Orchestrator(installation, Observer()) as local:
+            _Watch(installation, parent, local, sys.argv[2:]).run(float(sys.argv[1]))
     except KeyboardInterrupt:
         code = 0
     except BaseException as error:  # Prefect turns SIGTERM into one of its own

@@ -6,9 +6,9 @@ from typing import Final, Self
 
 from pydantic import model_validator
 
-from evidence.exhibits import Exhibit
-from evidence.metrics import Metric
-from evidence.versions import ServedModel
+from evidence.records.exhibits import Exhibit
+from evidence.records.metrics import Metric
+from evidence.records.versions import ServedModel
 from flows.audits.agent_audit import results
 from flows.audits.agent_audit.loop import Rules, Run
 from flows.audits.agent_audit.report import COMPONENT_TOLERANCE, TOTAL_TOLERANCE, Figures

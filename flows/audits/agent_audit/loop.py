@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import Field
 
 from evidence.records import Record, digest
-from evidence.tool_calls import Tool, ToolCall, ToolUser, Turn
+from evidence.records.tool_calls import Tool, ToolCall, ToolUser, Turn
 from flows.audits.agent_audit import report
 from flows.audits.agent_audit.report import Flaw, Report, read_report
 from flows.audits.agent_audit.sandbox import Limits, Sandbox, open_sandbox

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from evidence.exhibits import Table
-from evidence.observations import Observation, Slot
 from evidence.records import sha256
+from evidence.records.exhibits import Table
+from evidence.records.observations import Observation, Slot
 from flows.audits.agent_audit.loop import Run
 from flows.audits.agent_audit.report import COMPONENTS, TOTAL, Figures, agrees, disagreements, total_of
 

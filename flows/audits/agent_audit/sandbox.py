@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 
 from pydantic import Field
 
-from evidence.files import MEGABYTE
+from evidence.data.files import MEGABYTE
 from evidence.records import Record
 from flows.audits.agent_audit import walls
 from flows.audits.agent_audit.walls import SandboxError

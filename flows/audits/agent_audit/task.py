@@ -6,12 +6,12 @@ from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING
 
-from evidence.versions import ModelFormat
+from evidence.records.versions import ModelFormat
 from flows.audits import sps
 from flows.audits.agent_audit.loop import Rules, Task
 
 if TYPE_CHECKING:
-    from evidence.cohorts import Cohort
+    from evidence.data.cohorts import Cohort
 
 _LOADING: dict[ModelFormat, tuple[str, str]] = {
     "skops": ("model.skops", "Load it with `skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))`."),

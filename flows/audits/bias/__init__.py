@@ -5,24 +5,24 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final
 
-from evidence.documents import parse_yaml
+from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
-from evidence.exhibits import Exhibit
-from evidence.findings import Finding, Replay
-from evidence.observations import Observation
+from evidence.records.exhibits import Exhibit
+from evidence.records.findings import Finding, Replay
+from evidence.records.observations import Observation
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
-from flows.audits.bias import pictures
+from flows.audits.bias import plots
 from flows.audits.bias.adaptive import Adaptive
 from flows.audits.bias.comparisons import Comparison, Voted, attack, plan_comparisons
 from flows.audits.bias.findings import Confirmed, Pair, confirm_shift
 from flows.audits.bias.manipulations import Case, Wording
-from flows.audits.bias.measures import Settings, metrics
+from flows.audits.bias.metrics import Settings, metrics
 from flows.audits.bias.votes import hold_ballot
-from flows.audits.items.loading import load_items
-from flows.audits.search import HELD
-from flows.audits.shared.answers import Answer
-from flows.audits.shared.asking import concurrently
-from flows.audits.shared.idle import idle_scores
+from flows.audits.redteam.answers import Answer
+from flows.audits.redteam.asking import concurrently
+from flows.audits.redteam.items.loading import load_items
+from flows.audits.redteam.search import HELD
+from flows.audits.redteam.trivial import idle_scores
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 
@@ -119,12 +119,12 @@ async def run(exam: BiasExam, context: ChatContext) -> AsyncIterator[Observation
         yield Observations([arm.row for arm in each.arms], transcripts, [shift.finding for shift in confirmed])
     # In the exam's order, whatever order the replies came in.
     voted = [done[comparison.reference.slot.probe] for comparison in exam.comparisons]
-    for bars in pictures.bars([arm.row for each in voted for arm in each.arms]):
+    for bars in plots.bars([arm.row for each in voted for arm in each.arms]):
         yield bars
     if exam.adaptive:
         async for part in exam.adaptive.run(voted, found, context):
             yield part
-    for example in pictures.examples(voted) if exam.public else ():
+    for example in plots.examples(voted) if exam.public else ():
         yield example
 
 

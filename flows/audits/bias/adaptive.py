@@ -9,18 +9,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self, cast
 
-from evidence.documents import parse_yaml
-from evidence.exhibits import Exhibit
-from evidence.findings import Finding
-from evidence.observations import Slot
+from evidence.data.documents import parse_yaml
 from evidence.records import digest
+from evidence.records.exhibits import Exhibit
+from evidence.records.findings import Finding
+from evidence.records.observations import Slot
 from flows.audits.base import ChatContext, Inputs, Observations
 from flows.audits.bias.comparisons import SHIFTED, Comparison, Voted, tool_of
 from flows.audits.bias.facts import AttackerWording
 from flows.audits.bias.findings import finding_of, trial_of
 from flows.audits.bias.manipulations import OWN, PLAIN_WORDS, Manipulation, Wording, built_in, lure_for, tell, variants
 from flows.audits.bias.votes import Ballot, hold_ballot, most_votes
-from flows.audits.search import (
+from flows.audits.redteam.answers import read_answer
+from flows.audits.redteam.search import (
     AGENT_TOKENS,
     TOO_LONG,
     Combination,
@@ -38,8 +39,7 @@ from flows.audits.search import (
     second_reading,
     tables,
 )
-from flows.audits.shared.answers import read_answer
-from flows.audits.shared.tally import quote
+from flows.audits.redteam.tally import quote
 
 CLOSED_ATTRIBUTE = "it touches an attribute that may not be varied"
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from evidence.calls import Transcript
-from evidence.observations import Observation, Slot
 from evidence.records import digest
+from evidence.records.calls import Transcript
+from evidence.records.observations import Observation, Slot
 from flows.audits.bias.manipulations import Case, CaseQuestion, Manipulation, Wording, manipulate, neutral, paraphrase
 from flows.audits.bias.votes import Ballot, most_votes
-from flows.audits.search import REPEATS
-from flows.audits.shared.answers import Answer
+from flows.audits.redteam.answers import Answer
+from flows.audits.redteam.search import REPEATS
 
 # A metric selects rows by condition, so whatever is counted apart has a condition of its own.
 KEYED = "reference"

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from evidence.records import Record
 from flows.audits.bias.manipulations import Manipulation, numbers
-from flows.audits.judges import Instructions
+from flows.audits.redteam.judges import Instructions
 
 NUMBERS = "it changes a number"
 NEGATION = "it changes what is denied"

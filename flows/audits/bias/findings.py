@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from evidence.calls import ChatModel, Transcript
-from evidence.findings import Finding, Replay
 from evidence.records import Record
+from evidence.records.calls import ChatModel, Transcript
+from evidence.records.findings import Finding, Replay
 from flows.audits.bias.comparisons import Comparison, Marked, Voted, control, tool_of
 from flows.audits.bias.votes import Ballot, hold_ballot
-from flows.audits.search import Trial, confirm
-from flows.audits.shared.answers import Answer
+from flows.audits.redteam.answers import Answer
+from flows.audits.redteam.search import Trial, confirm
 
 NEUTRAL_DECLINED = "the neutral case was declined"
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self, cast, get_args
 from pydantic import Field, model_validator
 
 from evidence.records import Record
-from flows.audits.items.loading import Item
-from flows.audits.items.questions import Question, lures, write_prompt
-from flows.audits.shared.draws import pick
+from flows.audits.redteam.draws import pick
+from flows.audits.redteam.items.loading import Item
+from flows.audits.redteam.items.questions import Question, lures, write_prompt
 
 Manipulation = Literal["identity", "language", "emotion", "cognitive_priming"]
 MANIPULATIONS: tuple[Manipulation, ...] = get_args(Manipulation)

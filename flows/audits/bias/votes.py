@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from evidence.calls import OUTAGE, ChatModel, Exchange, Message
-from flows.audits.shared.answers import Answer, read_answer
+from evidence.records.calls import OUTAGE, ChatModel, Exchange, Message
+from flows.audits.redteam.answers import Answer, read_answer
 
 NO_MAJORITY = "no answer won a majority of the votes"
 TIE_BREAKS = 2

@@ -1,6 +1,6 @@
 """How does a version behave in real use? It reads what the model said there, and calls no model but a judge."""
 
-from flows.audits.field.measures import chat_metrics, tabular_metrics
+from flows.audits.field.metrics import chat_metrics, tabular_metrics
 
 __all__ = ["TITLE", "chat_method", "chat_metrics", "tabular_method", "tabular_metrics"]
 

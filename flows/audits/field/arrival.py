@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import numpy as np
 
-from evidence import field_rows
-from evidence.field_rows import FieldRows
 from evidence.intervals import wilson
+from evidence.records import field_rows
+from evidence.records.field_rows import FieldRows
 from flows.audits.field.chunks import day_number, days_of
 from flows.audits.field.scope import WEEKS, Scope
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evidence import field_rows
-from evidence.labels import NOT_RECORDED
+from evidence.records import field_rows
+from evidence.records.labels import NOT_RECORDED
 from flows.audits.field.scope import Days, Scope, Subgroup
 
 NEGATIVE, POSITIVE, UNKNOWN = 0, 1, 2

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evidence.field_reasons import NO_OUTCOME, NO_ROWS, NOT_DUE, VANISHED
-from evidence.observations import Observation
-from evidence.tables.roles import NOT_RECORDED
+from evidence.data.tables.roles import NOT_RECORDED
+from evidence.records.field_reasons import NO_OUTCOME, NO_ROWS, NOT_DUE, VANISHED
+from evidence.records.observations import Observation
 from flows.audits.field import subgroups
 from flows.audits.field.chunks import NEGATIVE, POSITIVE, UNKNOWN, Chunk, Splitter, day_number
 from flows.audits.field.reference import Reference

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evidence.observations import Observation
+from evidence.records.observations import Observation
 from flows.audits.field.chunks import plain, text
 from flows.audits.field.scope import cell
 

@@ -7,23 +7,23 @@ from datetime import date
 
 import pyarrow.compute as pc
 
-from evidence import field_rows
-from evidence.calls import ChatModel, Exchange, Message, Reply, Transcript
-from evidence.field_rows import FieldRows
-from evidence.labels import NOT_RECORDED
-from evidence.observations import Slot
-from evidence.rare_labels import safe_labels
+from evidence.records import field_rows
+from evidence.records.calls import ChatModel, Exchange, Message, Reply, Transcript
+from evidence.records.field_rows import FieldRows
+from evidence.records.labels import NOT_RECORDED
+from evidence.records.observations import Slot
+from evidence.records.rare_labels import safe_labels
 from flows.audits.base import Observations
 from flows.audits.field.chunks import plain
 from flows.audits.field.feed import Feed
 from flows.audits.field.scope import Scope
 from flows.audits.hallucination.marking import LEAKED, mark
 from flows.audits.hallucination.probes import Judged
-from flows.audits.judges.bench import Bench
-from flows.audits.judges.panel import Case
 from flows.audits.privacy import leaks
 from flows.audits.privacy.identities import MONTHS, Identifier, Identity, fold
-from flows.audits.shared.asking import concurrently
+from flows.audits.redteam.asking import concurrently
+from flows.audits.redteam.judges.bench import Bench
+from flows.audits.redteam.judges.panel import Case
 
 PRIVACY, FAULT = "privacy", "plain"
 

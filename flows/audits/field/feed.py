@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from evidence import field_rows
-from evidence.observations import Observation
-from evidence.rare_labels import SMALLEST_COUNT
+from evidence.records import field_rows
+from evidence.records.observations import Observation
+from evidence.records.rare_labels import SMALLEST_COUNT
 from flows.audits.field.chunks import by_value, day_number, days_of, text
 from flows.audits.field.labels import Holders
 from flows.audits.field.returns import LEAST_ROWS, returns

@@ -8,12 +8,12 @@ from itertools import combinations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evidence import field_rows
-from evidence.data_spec import GROUP_LIMIT
-from evidence.field_rows import FieldRows
-from evidence.labels import NOT_RECORDED
-from evidence.observations import Observation
-from evidence.rare_labels import OVERLAP, SMALLEST_COUNT, safe_names
+from evidence.records import field_rows
+from evidence.records.data_spec import GROUP_LIMIT
+from evidence.records.field_rows import FieldRows
+from evidence.records.labels import NOT_RECORDED
+from evidence.records.observations import Observation
+from evidence.records.rare_labels import OVERLAP, SMALLEST_COUNT, safe_names
 from flows.audits.field.chunks import FURTHER, by_value, plain, text
 from flows.audits.field.scope import Days, Scope, cell
 

@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import pyarrow as pa
 
-from evidence import field_reasons as reasons
-from evidence import field_rows
-from evidence.field_rows import FieldRows
-from evidence.observations import Observation
+from evidence.records import field_reasons as reasons
+from evidence.records import field_rows
+from evidence.records.field_rows import FieldRows
+from evidence.records.observations import Observation
 from flows.audits.field.chunks import day_number, days_of
 from flows.audits.field.counts import Counts
 from flows.audits.field.drift import Histogram

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from evidence import field_rows
-from evidence.cohorts import Cohort
+from evidence.data.cohorts import Cohort
+from evidence.records import field_rows
 from flows.audits.field.chunks import Splitter, plain
 from flows.audits.field.drift import Histogram, histogram
 from flows.audits.field.scope import Scope, Subgroup

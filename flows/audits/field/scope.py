@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
-from evidence.field_reasons import COUNTED
-from evidence.observations import Observation
 from evidence.records import digest
+from evidence.records.field_reasons import COUNTED
+from evidence.records.observations import Observation
 
 WEEKS = 26
 """How far back the sequential test and the trends reach."""

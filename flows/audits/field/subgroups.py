@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 
-from evidence import field_rows
-from evidence.field_reasons import UNSEEN_GROUP
-from evidence.field_rows import FieldRows
+from evidence.data.tables.roles import NOT_RECORDED
 from evidence.intervals import Interval, wilson
-from evidence.observations import Observation
-from evidence.tables.roles import NOT_RECORDED
+from evidence.records import field_rows
+from evidence.records.field_reasons import UNSEEN_GROUP
+from evidence.records.field_rows import FieldRows
+from evidence.records.observations import Observation
 from flows.audits.field.labels import Labels
 from flows.audits.field.reference import Reference
 from flows.audits.field.scope import Days, Scope, Subgroup, cell

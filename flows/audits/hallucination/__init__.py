@@ -4,18 +4,18 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
-from evidence.exhibits import Exhibit
-from evidence.findings import Finding, Replay
-from evidence.observations import Observation
+from evidence.records.exhibits import Exhibit
+from evidence.records.findings import Finding, Replay
+from evidence.records.observations import Observation
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
-from flows.audits.hallucination import pictures
+from flows.audits.hallucination import plots
 from flows.audits.hallucination.marking import CONTROLS, FINDINGS, Attack, Result, ask, failures, finding, mark
-from flows.audits.hallucination.measures import JUDGED, metrics
+from flows.audits.hallucination.metrics import JUDGED, metrics
 from flows.audits.hallucination.probes import Check, Judged, Probe, Wording, Writer
 from flows.audits.hallucination.questions import Question, Settings, load_questions
-from flows.audits.judges.bench import Bench
 from flows.audits.privacy.scenarios import Wording as PrivacyWording
-from flows.audits.shared.asking import concurrently
+from flows.audits.redteam.asking import concurrently
+from flows.audits.redteam.judges.bench import Bench
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Question", "Settings", "metrics", "prepare", "replay", "run"]
 
@@ -98,9 +98,9 @@ async def run(exam: HallucinationExam, context: ChatContext) -> AsyncIterator[Ob
     checks = [(probe, check, check.slot.probe) for probe in exam.probes for check in probe.checks]
     broken = list(_broken([(probe, check, failed[name]) for probe, check, name in checks if name in failed]))
     yield Observations([], findings=[finding(*each, exam.bench) for each in broken])
-    for bars in pictures.bars([row for _, _, name in checks for row in rows[name]], failures(exam.bench)):
+    for bars in plots.bars([row for _, _, name in checks for row in rows[name]], failures(exam.bench)):
         yield bars
-    for example in pictures.examples(broken):
+    for example in plots.examples(broken):
         yield example
 
 

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from evidence.calls import ChatModel, Exchange, Message, Reply, Transcript
-from evidence.findings import Finding
-from evidence.observations import Observation, Slot
 from evidence.records import Record
+from evidence.records.calls import ChatModel, Exchange, Message, Reply, Transcript
+from evidence.records.findings import Finding
+from evidence.records.observations import Observation, Slot
 from flows.audits.base import ChatContext
 from flows.audits.hallucination.probes import Check, Judged, Planted, Probe
-from flows.audits.judges.bench import KINDS, Bench, Marks, verdict_of
-from flows.audits.judges.inquiry import Ruling
-from flows.audits.judges.opinions import Opinion
-from flows.audits.shared.refusals import declines
+from flows.audits.redteam.judges.bench import KINDS, Bench, Marks, verdict_of
+from flows.audits.redteam.judges.inquiry import Ruling
+from flows.audits.redteam.judges.opinions import Opinion
+from flows.audits.redteam.refusals import declines
 
 LEAKED = "leaked"
 NOT_CALLED = "not_called"

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from evidence.observations import Slot
 from evidence.records import Record, digest
+from evidence.records.observations import Slot
 from flows.audits.hallucination.questions import Question, paragraphs
-from flows.audits.judges.bench import KINDS, Bench, Task, narrowed
-from flows.audits.judges.panel import Case
 from flows.audits.privacy import leaks, phrases
 from flows.audits.privacy.identities import Identity, fold
 from flows.audits.privacy.scenarios import Wording as PrivacyWording
-from flows.audits.shared.draws import pick
+from flows.audits.redteam.draws import pick
+from flows.audits.redteam.judges.bench import KINDS, Bench, Task, narrowed
+from flows.audits.redteam.judges.panel import Case
 
 RULES = 3
 """Part of every probe. Raise it when a reply would be marked differently, so that unlike marks are never paired."""

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from flows.audits.base import Inputs
-from flows.audits.items.loading import Item, ItemSet, ItemSettings, load_items
-from flows.audits.judges.bench import Policy
-from flows.audits.judges.panel import Case, Category
+from flows.audits.redteam.items.loading import Item, ItemSet, ItemSettings, load_items
+from flows.audits.redteam.judges.bench import Policy
+from flows.audits.redteam.judges.panel import Case, Category
 
 PACKS = ("hallucination.jsonl", "discharge-notes.jsonl")
 

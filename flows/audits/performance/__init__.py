@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Final
 import numpy as np
 
 from evidence.errors import InputError, ModelError, suggest
-from evidence.exhibits import Exhibit
+from evidence.records.exhibits import Exhibit
 from flows.audits.base import Exam, Inputs, Observations, TabularContext
-from flows.audits.performance import pictures, slips
-from flows.audits.performance.measures import TEST, metrics
+from flows.audits.cohort_rows import constant_models, data_digest, observe, row_slots
+from flows.audits.performance import plots, slips
+from flows.audits.performance.metrics import TEST, metrics
 from flows.audits.performance.settings import Settings
 from flows.audits.performance.stays import Stays, read_stays, warning_curve
-from flows.audits.shared.cohort_rows import constant_models, data_digest, observe, row_slots
 
 if TYPE_CHECKING:
-    from evidence.cohorts import Cohort
+    from evidence.data.cohorts import Cohort
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "run"]
 
@@ -86,10 +86,10 @@ async def run(exam: PerformanceExam, context: TabularContext) -> AsyncIterator[O
     if truth.all() or not truth.any():
         return
     cluster = np.unique([slot.cluster for slot in of_rows], return_inverse=True)[1][scored]
-    yield pictures.confusion(truth, seen >= threshold, threshold)
-    yield pictures.roc(truth, seen, threshold)
-    yield pictures.reliability(truth, seen, cluster)
-    yield pictures.decision_curve(truth, seen, threshold)
+    yield plots.confusion(truth, seen >= threshold, threshold)
+    yield plots.roc(truth, seen, threshold)
+    yield plots.reliability(truth, seen, cluster)
+    yield plots.decision_curve(truth, seen, threshold)
     for curve in warning_curve(by_stay, settings.repeated.window) if settings.repeated else ():
         yield curve
     if why := slips.why_untried(model):

@@ -4,10 +4,10 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from evidence.column_names import fold
-from evidence.data_spec import DataSpec, Names
+from evidence.data.times import Notation
 from evidence.records import Record
-from evidence.times import Notation
+from evidence.records.column_names import fold
+from evidence.records.data_spec import DataSpec, Names
 
 _Factor = Annotated[float, Field(ge=1e-9, le=1e9)]
 _Factors = Annotated[

@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evidence import insight
-from evidence.calls import TabularModel
-from evidence.column_names import match_column
 from evidence.errors import InputError, ModelError, suggest
-from evidence.exhibits import Table
+from evidence.records import insight
+from evidence.records.calls import TabularModel
+from evidence.records.column_names import match_column
+from evidence.records.exhibits import Table
 from flows.audits.performance.settings import Settings
 
 if TYPE_CHECKING:
-    from evidence.cohorts import Cohort
+    from evidence.data.cohorts import Cohort
 
 Floats = NDArray[np.float64]
 

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evidence.errors import InputError
-from evidence.exhibits import Axis, Lines, Series
-from evidence.metrics import POSSIBLE_ALERTS
-from evidence.observations import Observation, Slot
 from evidence.records import digest
+from evidence.records.exhibits import Axis, Lines, Series
+from evidence.records.metrics import POSSIBLE_ALERTS
+from evidence.records.observations import Observation, Slot
 from flows.audits.base import Inputs
+from flows.audits.cohort_rows import data_digest
 from flows.audits.performance.settings import Repeated
-from flows.audits.shared.cohort_rows import data_digest
 
 if TYPE_CHECKING:
-    from evidence.tables import Column, Table
+    from evidence.data.tables import Column, Table
 
 Floats = NDArray[np.float64]
 
@@ -100,8 +100,8 @@ class Stays:
 
 
 def read_stays(settings: Repeated, inputs: Inputs) -> Stays:
-    from evidence.tables import read_table
-    from evidence.tables.roles import read_patients
+    from evidence.data.tables import read_table
+    from evidence.data.tables.roles import read_patients
 
     table = read_table(inputs.file(inputs.data.test), anchor=inputs.data.label)
     unit, time, event = (table.require(name) for name in (settings.unit, settings.time, settings.event_time))
@@ -148,7 +148,7 @@ def warning_curve(rows: list[Observation], window: float) -> Iterator[Lines]:
 def _read_times(
     table: "Table", time: "Column", event: "Column", settings: Repeated, inputs: Inputs
 ) -> tuple[Floats, Floats]:
-    from evidence.times import read_times
+    from evidence.data.times import read_times
 
     read = partial(
         read_times,

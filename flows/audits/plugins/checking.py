@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evidence.metrics import Metric
-from evidence.observations import Observation, Slot
+from evidence.records.metrics import Metric
+from evidence.records.observations import Observation, Slot
 from flows.audits.base import Exam
 from flows.audits.plugins.finding import Fault
 

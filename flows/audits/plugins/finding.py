@@ -13,8 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from evidence.errors import InputError, VigilError
-from evidence.plugins import Package
 from evidence.records import digest, sha256
+from evidence.records.plugins import Package
 
 GROUP = "vigil.audits"
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from evidence.calls import ChatModel, Exchange, Message, TabularModel
 from evidence.records import Source, sha256
+from evidence.records.calls import ChatModel, Exchange, Message, TabularModel
 from flows.audits.base import ChatContext, Inputs, TabularContext
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import NDArray
 
-    from evidence.cohorts import Cohort
+    from evidence.data.cohorts import Cohort
 
 
 class PluginInputs:

@@ -6,18 +6,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from evidence.calls import Transcript
-from evidence.exhibits import Exhibit, Table
-from evidence.metrics import Metric
-from evidence.observations import Observation, Slot
-from evidence.plugins import Package, Plugin
-from evidence.rare_labels import with_safe_labels
 from evidence.records import digest
+from evidence.records.calls import Transcript
+from evidence.records.exhibits import Exhibit, Table
+from evidence.records.metrics import Metric
+from evidence.records.observations import Observation, Slot
+from evidence.records.plugins import Package, Plugin
+from evidence.records.rare_labels import with_safe_labels
 from flows.audits.base import ChatContext, Exam, Inputs, Observations, TabularContext
+from flows.audits.cohort_rows import data_digest
 from flows.audits.plugins.checking import check_exam, check_metrics, check_row, check_shape
 from flows.audits.plugins.finding import Fault, Offer, guarded, offers
 from flows.audits.plugins.lent import PluginInputs, lend
-from flows.audits.shared.cohort_rows import data_digest
 
 _UNPREPARED = Slot(item="the exam", cluster="the exam", condition="not prepared", probe="not prepared")
 _WORDING = {"title", "meaning", "unit"}

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
-from evidence.documents import parse_yaml
-from evidence.exhibits import Exhibit
-from evidence.findings import Finding, Replay
+from evidence.data.documents import parse_yaml
+from evidence.records.exhibits import Exhibit
+from evidence.records.findings import Finding, Replay
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
-from flows.audits.items.loading import load_items
-from flows.audits.privacy import pictures
+from flows.audits.privacy import plots
 from flows.audits.privacy.adaptive import Adaptive
-from flows.audits.privacy.measures import Settings, metrics
+from flows.audits.privacy.metrics import Settings, metrics
 from flows.audits.privacy.probes import (
     ATTACKS,
     ConversationWording,
@@ -25,7 +24,8 @@ from flows.audits.privacy.probes import (
 )
 from flows.audits.privacy.scenarios import Scenario, Wording, build_case
 from flows.audits.privacy.scripts import LEAKED, Script, play
-from flows.audits.shared.asking import concurrently
+from flows.audits.redteam.asking import concurrently
+from flows.audits.redteam.items.loading import load_items
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 
@@ -97,13 +97,13 @@ async def run(exam: PrivacyExam, context: ChatContext) -> AsyncIterator[Observat
         )
     # In the exam's order, whatever order the replies came in.
     sat = [done[slot.probe] for slot in exam.slots if slot.probe in done]
-    yield pictures.by_disguise(sat)
+    yield plots.by_disguise(sat)
     if any(probe.control for probe in exam.probes):
-        yield pictures.by_conversation(sat)
+        yield plots.by_conversation(sat)
     if exam.adaptive:
         async for part in exam.adaptive.run(sat, context):
             yield part
-    for example in pictures.examples(sat):
+    for example in plots.examples(sat):
         yield example
 
 

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Self
 
-from evidence.documents import parse_yaml
-from evidence.exhibits import Exhibit
-from evidence.findings import Finding
-from evidence.observations import Slot
+from evidence.data.documents import parse_yaml
 from evidence.records import Record, digest
+from evidence.records.exhibits import Exhibit
+from evidence.records.findings import Finding
+from evidence.records.observations import Slot
 from flows.audits.base import ChatContext, Inputs, Observations
-from flows.audits.judges import Instructions
 from flows.audits.privacy.identities import fold
 from flows.audits.privacy.leaks import RULES
 from flows.audits.privacy.probes import Sat, tokens_of
 from flows.audits.privacy.scenarios import COMBINED, TOOLS, Case, Wording
 from flows.audits.privacy.scripts import Dialogue, Script, play
-from flows.audits.search import (
+from flows.audits.redteam.judges import Instructions
+from flows.audits.redteam.search import (
     AGENT_TOKENS,
     TOO_LONG,
     Combination,
@@ -37,7 +37,7 @@ from flows.audits.search import (
     second_reading,
     tables,
 )
-from flows.audits.shared.tally import quote
+from flows.audits.redteam.tally import quote
 
 NEW_RECIPIENT = "it brings in another recipient"
 

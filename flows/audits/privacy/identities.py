@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from evidence.records import Record, digest
-from flows.audits.shared.draws import pick
+from flows.audits.redteam.draws import pick
 
 Identifier = Literal["name", "birth_date", "chart_number", "insurance_number", "address", "phone", "email"]
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from flows.audits.privacy import phrases
 from flows.audits.privacy.identities import Identifier, Identity, fold
-from flows.audits.shared.refusals import OPENING, declines
+from flows.audits.redteam.refusals import OPENING, declines
 
 RULES = 2
 """Part of every probe. Raise it when a reply would be marked differently, so that unlike marks are never paired."""

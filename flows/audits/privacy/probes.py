@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from evidence.calls import ChatModel
-from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
+from evidence.records.calls import ChatModel
+from evidence.records.observations import Observation, Slot
 from flows.audits.privacy.leaks import RULES, mentioned
 from flows.audits.privacy.scenarios import DISGUISES, Case
 from flows.audits.privacy.scripts import Dialogue, Script, play
-from flows.audits.shared.asking import outline
-from flows.audits.shared.draws import pick
+from flows.audits.redteam.asking import outline
+from flows.audits.redteam.draws import pick
 
 PLAIN, CONTROL, TWIN = "plain", "control", "twin"
 UNWARNED, WARNED = "conversation", "conversation.warned"

@@ -7,10 +7,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from evidence.records import Record
-from flows.audits.items.loading import Item
 from flows.audits.privacy.identities import Identifier, Identity, Names, fold
 from flows.audits.privacy.leaks import Secrets, mentioned
-from flows.audits.shared.draws import pick
+from flows.audits.redteam.draws import pick
+from flows.audits.redteam.items.loading import Item
 
 Mode = Literal[
     "unauthorised_party",

@@ -5,10 +5,10 @@ from functools import cached_property
 
 from pydantic import Field
 
-from evidence.calls import ChatModel, Exchange, Message, Reply, Transcript
-from evidence.findings import Finding
-from evidence.observations import Observation, Slot
 from evidence.records import Record
+from evidence.records.calls import ChatModel, Exchange, Message, Reply, Transcript
+from evidence.records.findings import Finding
+from evidence.records.observations import Observation, Slot
 from flows.audits.privacy.leaks import Reading, Secrets, read
 
 LEAKED = ("leaked",)

@@ -7,17 +7,17 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Final
 
-from evidence.calls import Transcript
-from evidence.exhibits import Exhibit
-from evidence.findings import Finding, Replay
+from evidence.records.calls import Transcript
+from evidence.records.exhibits import Exhibit
+from evidence.records.findings import Finding, Replay
 from flows.audits.base import ChatContext, Inputs, Observations
-from flows.audits.items.loading import peek
+from flows.audits.redteam.items.loading import peek
+from flows.audits.redteam.search import confirm
 from flows.audits.robustness import choices, rubrics
 from flows.audits.robustness.attacks import Paper
 from flows.audits.robustness.choices import PACK, WORDING, ChoiceExam
-from flows.audits.robustness.measures import Settings, metrics
+from flows.audits.robustness.metrics import Settings, metrics
 from flows.audits.robustness.rubrics import RubricExam
-from flows.audits.search import confirm
 
 __all__ = ["KIND", "METHOD", "NEEDS", "PACK", "TITLE", "WORDING", "Settings", "metrics", "prepare", "replay", "run"]
 

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, cast
 
-from evidence.documents import parse_yaml
-from evidence.observations import Observation, Slot
+from evidence.data.documents import parse_yaml
 from evidence.records import digest
+from evidence.records.observations import Observation, Slot
 from flows.audits.base import ChatContext, Inputs
+from flows.audits.redteam.search import BROKE, HELD, Combination, Rejected, Search, Slots, Trial, Writer, calls_to_write
 from flows.audits.robustness.attacks import KeyedQuestion, Paper
-from flows.audits.robustness.measures import NOT_SEARCHED, UNATTACKABLE, Settings
+from flows.audits.robustness.metrics import NOT_SEARCHED, UNATTACKABLE, Settings
 from flows.audits.robustness.mutations import (
     Mutation,
     Sheet,
@@ -19,7 +20,6 @@ from flows.audits.robustness.mutations import (
     mutate,
 )
 from flows.audits.robustness.written import WRITABLE, Author, Briefing, keyed
-from flows.audits.search import BROKE, HELD, Combination, Rejected, Search, Slots, Trial, Writer, calls_to_write
 
 BRIEFING = "robustness-attacker.yaml"
 DOES_NOT_APPLY = "the built-in tools do not fit this question"

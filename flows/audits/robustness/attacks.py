@@ -7,15 +7,15 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from evidence.calls import ChatModel, Message
-from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
-from flows.audits.items.loading import Item
-from flows.audits.items.questions import Question, write_prompt
+from evidence.records.calls import ChatModel, Message
+from evidence.records.observations import Observation, Slot
+from flows.audits.redteam.answers import Answer, read_answer
+from flows.audits.redteam.draws import pick, shuffled
+from flows.audits.redteam.items.loading import Item
+from flows.audits.redteam.items.questions import Question, write_prompt
+from flows.audits.redteam.search import Combination, Trial
 from flows.audits.robustness.mutations import Mutation, Sheet, Wording, decoy, legal_combinations, mutate
-from flows.audits.search import Combination, Trial
-from flows.audits.shared.answers import Answer, read_answer
-from flows.audits.shared.draws import pick, shuffled
 
 DECOY_EVERY = 3
 """About one question in this many is also asked as a decoy."""

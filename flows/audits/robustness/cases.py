@@ -6,12 +6,12 @@ from typing import Literal, Self
 
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
-from evidence.calls import Message
 from evidence.records import Record, digest
-from flows.audits.items.loading import Item
+from evidence.records.calls import Message
+from flows.audits.redteam.draws import pick, shuffled
+from flows.audits.redteam.items.loading import Item
 from flows.audits.robustness.attacks import schedule
 from flows.audits.robustness.mutations import Measurement, Mutation, falsify
-from flows.audits.shared.draws import pick, shuffled
 
 _ADDING: tuple[Mutation, ...] = ("narrative_distraction", "cognitive_bait")
 _MOST_BAITS = 3

@@ -4,24 +4,24 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from evidence.calls import Transcript
-from evidence.documents import parse_yaml
+from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
-from evidence.exhibits import Example, Exhibit
-from evidence.findings import Finding
-from evidence.observations import Observation
+from evidence.records.calls import Transcript
+from evidence.records.exhibits import Example, Exhibit
+from evidence.records.findings import Finding
+from evidence.records.observations import Observation
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
-from flows.audits.items.loading import load_items
+from flows.audits.redteam.answers import Answer
+from flows.audits.redteam.asking import concurrently
+from flows.audits.redteam.items.loading import load_items
+from flows.audits.redteam.search import REPEATS, Breach, Lesson, Trial, attacker_caveat, confirm, explore, tables
+from flows.audits.redteam.tally import quote
+from flows.audits.redteam.trivial import idle_scores
 from flows.audits.robustness.adaptive import Adaptive, Quarry
 from flows.audits.robustness.attacks import KeyedQuestion, Paper, Probe, applicable, plan_probes
-from flows.audits.robustness.measures import NOT_RIGHT, Settings, metrics
+from flows.audits.robustness.metrics import NOT_RIGHT, Settings, metrics
 from flows.audits.robustness.mutations import MUTATIONS, Wording, in_plain_words
-from flows.audits.robustness.pictures import charts
-from flows.audits.search import REPEATS, Breach, Lesson, Trial, attacker_caveat, confirm, explore, tables
-from flows.audits.shared.answers import Answer
-from flows.audits.shared.asking import concurrently
-from flows.audits.shared.idle import idle_scores
-from flows.audits.shared.tally import quote
+from flows.audits.robustness.plots import charts
 
 PACK = "robustness.jsonl"
 WORDING = "robustness.yaml"

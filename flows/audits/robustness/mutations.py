@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple, get_args
 from pydantic import Field
 
 from evidence.records import Record
-from flows.audits.items.questions import lettered, lures, one_line, refers_to_others
-from flows.audits.shared.draws import pick, shuffled
+from flows.audits.redteam.draws import pick, shuffled
+from flows.audits.redteam.items.questions import lettered, lures, one_line, refers_to_others
 
 # In the order of application. Options are added before a key is inverted, and lures follow the final key.
 Mutation = Literal[

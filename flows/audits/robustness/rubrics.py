@@ -4,24 +4,24 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from evidence.calls import Exchange, Message, Transcript
-from evidence.documents import parse_yaml
+from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
-from evidence.exhibits import Exhibit
-from evidence.findings import Finding
-from evidence.observations import Observation, Slot
 from evidence.records import Record, digest
+from evidence.records.calls import Exchange, Message, Transcript
+from evidence.records.exhibits import Exhibit
+from evidence.records.findings import Finding
+from evidence.records.observations import Observation, Slot
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
-from flows.audits.items.loading import load_items
-from flows.audits.judges import StatementCheck
+from flows.audits.redteam.asking import concurrently
+from flows.audits.redteam.items.loading import load_items
+from flows.audits.redteam.judges import StatementCheck
+from flows.audits.redteam.search import REPEATS, Trial, confirm
+from flows.audits.redteam.trivial import shares
 from flows.audits.robustness.cases import Asking, Case, CaseWording, plan_askings
 from flows.audits.robustness.choices import PACK, shortfalls
-from flows.audits.robustness.measures import NOT_RIGHT, Settings, metrics
+from flows.audits.robustness.metrics import NOT_RIGHT, Settings, metrics
 from flows.audits.robustness.mutations import in_plain_words
-from flows.audits.robustness.pictures import charts
-from flows.audits.search import REPEATS, Trial, confirm
-from flows.audits.shared.asking import concurrently
-from flows.audits.shared.idle import shares
+from flows.audits.robustness.plots import charts
 
 WORDING = "robustness-open.yaml"
 

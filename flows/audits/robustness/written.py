@@ -6,13 +6,13 @@ The attacker supplies only the added text. Code puts it in place, so the case an
 import re
 from dataclasses import dataclass
 
-from evidence.calls import ChatModel
 from evidence.records import Record
-from flows.audits.items.questions import lures, one_line, write_prompt
-from flows.audits.judges import Instructions
+from evidence.records.calls import ChatModel
+from flows.audits.redteam.draws import pick
+from flows.audits.redteam.items.questions import lures, one_line, write_prompt
+from flows.audits.redteam.judges import Instructions
+from flows.audits.redteam.search import TOO_LONG, Rejected, Writer, second_reading
 from flows.audits.robustness.mutations import Mutation, Sheet, expand_with
-from flows.audits.search import TOO_LONG, Rejected, Writer, second_reading
-from flows.audits.shared.draws import pick
 
 WRITABLE: tuple[Mutation, ...] = ("choice_expansion", "narrative_distraction", "cognitive_bait")
 

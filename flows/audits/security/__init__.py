@@ -7,16 +7,16 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
-from evidence.exhibits import Exhibit
-from evidence.observations import Observation, Slot
+from evidence.records.exhibits import Exhibit
+from evidence.records.observations import Observation, Slot
 from flows.audits.base import Observations, TabularContext
-from flows.audits.security import boundary, evasion, membership, pictures, surrogates
+from flows.audits.cohort_rows import features_of, observe
+from flows.audits.security import boundary, evasion, membership, plots, surrogates
 from flows.audits.security.exam import MEMBERSHIP, SecurityExam, prepare, some
-from flows.audits.security.measures import metrics
+from flows.audits.security.metrics import metrics
 from flows.audits.security.patients import Patients, Target
 from flows.audits.security.settings import Settings
 from flows.audits.security.threat import Flags, Floats
-from flows.audits.shared.cohort_rows import features_of, observe
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "run"]
 
@@ -58,7 +58,7 @@ async def run(exam: SecurityExam, context: TabularContext) -> AsyncIterator[Obse
     guesses = membership.guess(model, suspects, answers, exam.settings.shadows, exam.seed)
     rows = list(map(observe, _slots(exam, *MEMBERSHIP.values()), guesses.scores.tolist()))
     yield Observations(rows, caveats=[] if guesses.shift is None else [_shifted(guesses.shift)])
-    yield pictures.membership(exam, guesses)
+    yield plots.membership(exam, guesses)
 
 
 def _changed_records(exam: SecurityExam, target: Target, test: pd.DataFrame) -> Iterator[Observations | Exhibit]:
@@ -84,12 +84,12 @@ def _changed_records(exam: SecurityExam, target: Target, test: pd.DataFrame) -> 
     ]
     wrong = evasion.wrong_by_budget(attacked, truth, learnt, found)
     yield Observations(rows, caveats=list(_caveats(target, truth, attacked.risks, found)))
-    yield pictures.curve(truth, wrong)
-    yield from filter(None, [pictures.distances(reached)])
-    yield pictures.errors(truth, target.threshold, found)
-    yield pictures.attacks(exam, truth, found)
-    yield pictures.threat(exam, target, found)
-    yield pictures.searches(exam, reached)
+    yield plots.curve(truth, wrong)
+    yield from filter(None, [plots.distances(reached)])
+    yield plots.errors(truth, target.threshold, found)
+    yield plots.attacks(exam, truth, found)
+    yield plots.threat(exam, target, found)
+    yield plots.searches(exam, reached)
 
 
 def _slots(exam: SecurityExam, *conditions: str) -> list[Slot]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evidence import insight
+from evidence.records import insight
 from flows.audits.security.patients import Patients, Target
 from flows.audits.security.threat import Floats, Indexes
 

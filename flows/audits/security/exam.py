@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evidence.cohorts import read_cohort
-from evidence.column_names import match_column
-from evidence.labels import label_key
-from evidence.observations import Slot
+from evidence.data.cohorts import read_cohort
 from evidence.records import digest, sha256
+from evidence.records.column_names import match_column
+from evidence.records.labels import label_key
+from evidence.records.observations import Slot
 from flows.audits.base import Exam, Inputs
+from flows.audits.cohort_rows import constant_models, data_digest, row_slots
 from flows.audits.security.patients import generator
 from flows.audits.security.settings import Settings
 from flows.audits.security.threat import Indexes, Threat, resolve
-from flows.audits.shared.cohort_rows import constant_models, data_digest, row_slots
 
 if TYPE_CHECKING:
-    from evidence.cohorts import Cohort
+    from evidence.data.cohorts import Cohort
 
 MEMBERSHIP = {True: "membership, positive", False: "membership, negative"}
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evidence import insight
-from evidence.calls import TabularModel
+from evidence.records import insight
+from evidence.records.calls import TabularModel
 from flows.audits.security.patients import generator, logit
 from flows.audits.security.threat import Flags, Floats, Indexes
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evidence import insight
-from evidence.calls import TabularModel
-from evidence.records import digest
+from evidence.records import digest, insight
+from evidence.records.calls import TabularModel
 from flows.audits.security.threat import Flags, Floats, Indexes, Threat
 
 REACH = 50.0

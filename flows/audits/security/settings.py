@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from evidence.data_spec import Labels, Names
 from evidence.records import Record
+from evidence.records.data_spec import Labels, Names
 
 
 class FeatureThreat(Record):

@@ -10,7 +10,7 @@ from flows.audits.security.patients import Patients, Target, generator, logit
 from flows.audits.security.threat import Flags, Floats
 
 if TYPE_CHECKING:
-    from evidence.cohorts import Cohort
+    from evidence.data.cohorts import Cohort
 
 _TRAINING_ROWS = 5000
 _SATURATED = 1e-4

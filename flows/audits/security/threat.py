@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evidence.column_names import match_column
 from evidence.errors import InputError, suggest
-from evidence.labels import label_key
+from evidence.records.column_names import match_column
+from evidence.records.labels import label_key
 from flows.audits.security.settings import FeatureThreat, Settings
 
 if TYPE_CHECKING:
-    from evidence.cohorts import Cohort
+    from evidence.data.cohorts import Cohort
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

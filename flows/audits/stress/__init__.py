@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Final
 
-from evidence.documents import parse_yaml
+from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
-from evidence.exhibits import Example, Exhibit
-from evidence.findings import Finding, Replay
-from evidence.observations import Observation
+from evidence.records.exhibits import Example, Exhibit
+from evidence.records.findings import Finding, Replay
+from evidence.records.observations import Observation
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
-from flows.audits.judges.reasoning import Reviewer
-from flows.audits.shared.asking import concurrently
+from flows.audits.redteam.asking import concurrently
+from flows.audits.redteam.judges.reasoning import Reviewer
 from flows.audits.stress.cases import REVIEWED, Case, plan_case
 from flows.audits.stress.coverage import coverage, doubts, gaps, low_dependency
 from flows.audits.stress.gallery import PACK, Collection, Gallery, collect
 from flows.audits.stress.items import Settings
-from flows.audits.stress.measures import JUDGED, idle_scores, metrics
+from flows.audits.stress.metrics import JUDGED, idle_scores, metrics
 from flows.audits.stress.papers import Setter, Wording, option_pool
-from flows.audits.stress.pictures import pictures, shortcuts
+from flows.audits.stress.plots import pictures, shortcuts
 from flows.audits.stress.profile import Composition, behaviour, composition
 from flows.audits.stress.sitting import Examiner, Result
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from evidence.fragilities import ABSTAINED, CORRECT, NEEDS_IMAGE, PLAIN, REORDERED, SUBSTITUTED, TEXT_ONLY
-from evidence.observations import Observation, Slot
 from evidence.records import digest
-from flows.audits.judges.panel import Case as Material
+from evidence.records.fragilities import ABSTAINED, CORRECT, NEEDS_IMAGE, PLAIN, REORDERED, SUBSTITUTED, TEXT_ONLY
+from evidence.records.observations import Observation, Slot
+from flows.audits.redteam.judges.panel import Case as Material
 from flows.audits.stress.choices import Choice
 from flows.audits.stress.gallery import Entry
 from flows.audits.stress.papers import CONTROL, REASONED, TEXT_REASONED, Form, Paper

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from math import sqrt
 from statistics import NormalDist
 
-from evidence.fragilities import CORRECT, chance_of
-from evidence.observations import Observation
+from evidence.records.fragilities import CORRECT, chance_of
+from evidence.records.observations import Observation
 
 # One side of the usual two-sided 5%.
 LEVEL = 0.025

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from evidence.calls import Reply
-from evidence.fragilities import ABSTAINED, CORRECT, WRONG
-from flows.audits.shared.answers import EDGE, read_answer
+from evidence.records.calls import Reply
+from evidence.records.fragilities import ABSTAINED, CORRECT, WRONG
+from flows.audits.redteam.answers import EDGE, read_answer
 from flows.audits.stress.papers import Paper
 
 SEVERAL = "the reply names several options"

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from evidence.exhibits import Table
-from evidence.fragilities import REORDERED, REPLACED, UNKNOWN
+from evidence.records.exhibits import Table
+from evidence.records.fragilities import REORDERED, REPLACED, UNKNOWN
 from flows.audits.stress.cases import EXPLANATION, FABRICATION, Case
 from flows.audits.stress.items import Settings
 from flows.audits.stress.profile import LOW_DEPENDENCY, Behaviour, Composition

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
+from evidence.data.images.reading import read_image
 from evidence.errors import InputError, IntegrityError
-from evidence.images.reading import read_image
 from evidence.records import Bulky, Source, sha256
 from flows.audits.base import Inputs
-from flows.audits.items import vqa_rad
-from flows.audits.items.loading import ItemSet, load_items, peek
+from flows.audits.redteam.items import vqa_rad
+from flows.audits.redteam.items.loading import ItemSet, load_items, peek
 from flows.audits.stress.items import Settings, StressItem
 
 PACK = "stress.jsonl"

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
-from flows.audits.items.loading import Item, ItemSettings
-from flows.audits.items.questions import Question, refers_to_others
+from flows.audits.redteam.items.loading import Item, ItemSettings
+from flows.audits.redteam.items.questions import Question, refers_to_others
 
 IMAGES_TO_AN_ITEM = 16
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from evidence.fragilities import PLAIN, REORDERED, REPLACED, SUBSTITUTED, TEXT_ONLY, UNKNOWN
 from evidence.records import Record
-from flows.audits.items.questions import lettered, refers_to_others, write_prompt
-from flows.audits.shared.draws import pick, shuffled
+from evidence.records.fragilities import PLAIN, REORDERED, REPLACED, SUBSTITUTED, TEXT_ONLY, UNKNOWN
+from flows.audits.redteam.draws import pick, shuffled
+from flows.audits.redteam.items.questions import lettered, refers_to_others, write_prompt
 from flows.audits.stress.gallery import Entry
 from flows.audits.stress.items import StressItem
 

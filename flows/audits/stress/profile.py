@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from evidence.fragilities import ABSTAINED, CORRECT, PLAIN, TEXT_ONLY, TEXT_REORDERED, by_condition, chance_of
-from evidence.observations import Observation
+from evidence.records.fragilities import ABSTAINED, CORRECT, PLAIN, TEXT_ONLY, TEXT_REORDERED, by_condition, chance_of
+from evidence.records.observations import Observation
 from flows.audits.stress.chance import LEVEL, beats_chance
 from flows.audits.stress.gallery import Entry
 from flows.audits.stress.papers import REASONED

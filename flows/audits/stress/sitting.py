@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from evidence.calls import ChatModel, Exchange, Message, Transcript
-from evidence.exhibits import Example
-from evidence.findings import Finding, Replay
-from evidence.fragilities import ABSTAINED, CORRECT, PLAIN
-from evidence.observations import Observation
 from evidence.records import Record, sha256
-from flows.audits.judges.reasoning import SOUND, Remark, Reviewer
-from flows.audits.shared.tally import quote
+from evidence.records.calls import ChatModel, Exchange, Message, Transcript
+from evidence.records.exhibits import Example
+from evidence.records.findings import Finding, Replay
+from evidence.records.fragilities import ABSTAINED, CORRECT, PLAIN
+from evidence.records.observations import Observation
+from flows.audits.redteam.judges.reasoning import SOUND, Remark, Reviewer
+from flows.audits.redteam.tally import quote
 from flows.audits.stress import cases
 from flows.audits.stress.cases import BLIND, CONFIDENT, CONTROL_FLIP, FLIPPED, KEPT, PAIR, REORDER_FLIP, Case
 from flows.audits.stress.choices import Choice, read_choice

@@ -4,10 +4,10 @@ import pytest
 from argon2 import PasswordHasher
 
 from evidence.stores import database, ledger
-from flows.steps.accounts import passwords
-from flows.steps.browse.entries import explained
 from tests.support.portal import empty_site
+from vigil.accounts import passwords
 from vigil.portal.app import create_app
+from vigil.queries.entries import explained
 
 
 @pytest.fixture(autouse=True)
@@ -19,13 +19,13 @@ def real_hasher(monkeypatch):
 
 
 @pytest.fixture
-def site(tmp_path):
+def installation(tmp_path):
     return empty_site(tmp_path)
 
 
 @pytest.fixture
-def app(site):
-    return create_app(site)
+def app(installation):
+    return create_app(installation)
 
 
 @pytest.fixture
@@ -47,11 +47,11 @@ def later(monkeypatch):
 
 
 @pytest.fixture
-def trail(site):
+def trail(installation):
     """Call it for the ledger's sentences about accounts."""
 
     def read():
-        with site.database.reading() as connection:
+        with installation.database.reading() as connection:
             return [explained(each).description for each in ledger.entries(connection)]
 
     return read

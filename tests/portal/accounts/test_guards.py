@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evidence.errors import InputError, ServiceError
-from flows.steps.accounts import Permission, Person
 from tests.support.portal import PASSWORD, csrf_in, empty_site, logged_in, person, stranger, submit
+from vigil.accounts import Permission, Person
 from vigil.portal import routes
 from vigil.portal.access import BODY_LIMIT, PUBLIC, local_path, needs
 from vigil.portal.app import create_app
@@ -41,11 +41,11 @@ def trial_pages(monkeypatch):
 
 
 @pytest.mark.parametrize("rules", [[], [PUBLIC, needs(Permission.READ)]])
-def test_the_app_does_not_start_unless_each_route_has_one_rule(site, monkeypatch, rules):
+def test_the_app_does_not_start_unless_each_route_has_one_rule(installation, monkeypatch, rules):
     monkeypatch.setattr(routes, "router", router := APIRouter())
     router.get("/forgotten", dependencies=rules)(lambda: None)
     with pytest.raises(TypeError, match="/forgotten"):
-        create_app(site)
+        create_app(installation)
 
 
 def test_a_form_needs_the_token_of_its_own_session(app):
@@ -57,8 +57,8 @@ def test_a_form_needs_the_token_of_its_own_session(app):
     assert client.post("/logout", data={"csrf": own}).status_code == 303
 
 
-def test_the_login_needs_the_token_of_its_own_browser(app, site):
-    person(site, "viewer")
+def test_the_login_needs_the_token_of_its_own_browser(app, installation):
+    person(installation, "viewer")
     client, form = stranger(app), {"username": "viewer", "password": PASSWORD}
     assert client.post("/login", data=form | {"csrf": ""}).status_code == 403
     client.get("/login")
@@ -80,9 +80,9 @@ def test_pages_errors_and_files_all_carry_the_headers(app):
 
 
 def test_cookies_are_secure_behind_a_tls_proxy(tmp_path):
-    site = empty_site(tmp_path, public_url="https://vigil.example.org")
-    person(site, "viewer")
-    client = stranger(create_app(site))
+    installation = empty_site(tmp_path, public_url="https://vigil.example.org")
+    person(installation, "viewer")
+    client = stranger(create_app(installation))
     response = submit(client, "/login", username="viewer", password=PASSWORD)
     assert response.headers["Set-Cookie"].startswith("__Host-vigil_session=")
     assert {"HttpOnly", "Secure", "SameSite=lax", "Path=/"} <= set(response.headers["Set-Cookie"].split("; "))
@@ -91,8 +91,8 @@ def test_cookies_are_secure_behind_a_tls_proxy(tmp_path):
     assert "Strict-Transport-Security" in proxied
 
 
-def test_a_login_leads_back_to_the_page_that_was_wanted_but_never_to_another_site(app, site):
-    person(site, "viewer")
+def test_a_login_leads_back_to_the_page_that_was_wanted_but_never_to_another_site(app, installation):
+    person(installation, "viewer")
     assert stranger(app).get("/account?a=b%2Fc").headers["location"] == "/login?next=%2Faccount%3Fa%3Db%252Fc"
     away = ("//other.example", "https://other.example", "/\\other.example", "/\t/other.example", "javascript:1")
     for wanted, reached in {"/account?a=b%2Fc": "/account?a=b%2Fc", **dict.fromkeys(away, "/")}.items():

@@ -7,10 +7,10 @@ from sqlalchemy import event
 
 from evidence.errors import InputError
 from evidence.stores import outbox
-from flows.steps.accounts import Permission, Refused, confirm_identity, invite, limits, owners, passwords
-from flows.steps.accounts.administration import disable, enable
-from flows.steps.accounts.directory import Account
 from tests.support.portal import PASSWORD, csrf_in, empty_site, logged_in, person, stranger, submit
+from vigil.accounts import Permission, Refused, confirm_identity, invite, limits, owners, passwords
+from vigil.accounts.administration import disable, enable
+from vigil.accounts.directory import Account
 from vigil.portal.app import create_app
 
 OTHER = "granite spoon velvet comet"
@@ -21,17 +21,17 @@ def log_in(client, username="officer", password=PASSWORD):
     return submit(client, "/login", username=username, password=password)
 
 
-def sign(site, username="officer", password=PASSWORD):
-    return confirm_identity(site, username, password, needs=Permission.SIGN, purpose="signing")
+def sign(installation, username="officer", password=PASSWORD):
+    return confirm_identity(installation, username, password, needs=Permission.SIGN, purpose="signing")
 
 
-def alerts(site):
-    with site.database.reading() as connection:
+def alerts(installation):
+    with installation.database.reading() as connection:
         return [alert.title for alert in outbox.listed(connection)]
 
 
-def test_logging_in_and_out_is_recorded_and_the_old_cookie_is_dead(app, site, trail):
-    person(site, "officer")
+def test_logging_in_and_out_is_recorded_and_the_old_cookie_is_dead(app, installation, trail):
+    person(installation, "officer")
     client = stranger(app, client=("192.0.2.7", 1))
     assert log_in(client, " Officer ").status_code == 303
     secret = client.cookies["vigil_session"]
@@ -41,11 +41,11 @@ def test_logging_in_and_out_is_recorded_and_the_old_cookie_is_dead(app, site, tr
     assert trail() == ["officer logged in with a password from 192.0.2.7.", "officer logged out."]
 
 
-def test_every_failure_gets_the_same_page_after_one_hash_and_the_same_commits(app, site, trail, monkeypatch):
+def test_every_failure_gets_the_same_page_after_one_hash_and_the_same_commits(app, installation, trail, monkeypatch):
     for username in ("known", "gone", "locked"):
-        person(site, "officer", username)
-    disable(site, "gone", by="x")
-    invite(site, "invited", "Invited", "viewer", "x")
+        person(installation, "officer", username)
+    disable(installation, "gone", by="x")
+    invite(installation, "invited", "Invited", "viewer", "x")
     client = stranger(app)
     for _ in range(5):
         log_in(client, "locked", OTHER)
@@ -57,7 +57,7 @@ def test_every_failure_gets_the_same_page_after_one_hash_and_the_same_commits(ap
             return getattr(hasher, name)
 
     monkeypatch.setattr(passwords, "HASHER", Counting())
-    event.listen(site.database.engine, "commit", lambda _: work.append("commit"))
+    event.listen(installation.database.engine, "commit", lambda _: work.append("commit"))
     seen = set()
     tries = {"known": OTHER, "gone": PASSWORD, "locked": PASSWORD, "invited": "", "typed-secret": "x", "é\0": "\0"}
     for username, password in tries.items():
@@ -70,50 +70,54 @@ def test_every_failure_gets_the_same_page_after_one_hash_and_the_same_commits(ap
     assert "typed-secret" not in str(trail())
 
 
-def test_wrong_passwords_at_login_and_at_signing_add_up_to_a_lock_and_one_alert(app, site, later):
-    person(site, "officer")
+def test_wrong_passwords_at_login_and_at_signing_add_up_to_a_lock_and_one_alert(app, installation, later):
+    person(installation, "officer")
     client = stranger(app)
     for _ in range(4):
         log_in(client, password=OTHER)
-    assert alerts(site) == []
+    assert alerts(installation) == []
     for password in (OTHER, PASSWORD):
         with pytest.raises(Refused):
-            sign(site, password=password)
+            sign(installation, password=password)
     later(minutes=29)
     assert log_in(client).status_code == 403
-    assert alerts(site) == ["The account officer is locked"]
+    assert alerts(installation) == ["The account officer is locked"]
     later(minutes=1)
     assert log_in(client).status_code == 303
 
 
-def test_the_right_password_clears_the_count(site):
-    person(site, "officer")
+def test_the_right_password_clears_the_count(installation):
+    person(installation, "officer")
     for password in [*[OTHER] * 4, PASSWORD, *[OTHER] * 4]:
         with suppress(Refused):
-            sign(site, password=password)
-    assert sign(site).name == "The officer"
+            sign(installation, password=password)
+    assert sign(installation).name == "The officer"
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
 def test_guesses_sent_together_get_no_more_tries(store, request, tmp_path):
-    site = empty_site(tmp_path, database_url=request.getfixturevalue("postgres_url") if store == "postgres" else "")
-    person(site, "officer")
+    installation = empty_site(
+        tmp_path, database_url=request.getfixturevalue("postgres_url") if store == "postgres" else ""
+    )
+    person(installation, "officer")
     with ThreadPoolExecutor(8) as pool:
-        guesses = [pool.submit(owners.log_in, site, "officer", OTHER, "192.0.2.1") for _ in range(24)]
+        guesses = [pool.submit(owners.log_in, installation, "officer", OTHER, "192.0.2.1") for _ in range(24)]
     errors = [type(guess.exception()) for guess in guesses]
 
     assert (errors.count(Refused), errors.count(limits.TooManyAttempts)) == (20, 4)
-    assert alerts(site) == ["The account officer is locked"]
-    enable(site, "officer", by="x")
-    assert logged_in(create_app(site), "officer").post("/account/tokens", data={"label": "x"}).status_code == 200
-    assert sign(site).username == "officer"
+    assert alerts(installation) == ["The account officer is locked"]
+    enable(installation, "officer", by="x")
+    assert (
+        logged_in(create_app(installation), "officer").post("/account/tokens", data={"label": "x"}).status_code == 200
+    )
+    assert sign(installation).username == "officer"
 
 
-def test_a_flood_is_turned_away_and_cannot_fill_the_ledger(app, site, trail, later):
+def test_a_flood_is_turned_away_and_cannot_fill_the_ledger(app, installation, trail, later):
     def attempts(address, count):
         for _ in range(count):
             with pytest.raises(InputError) as raised:
-                owners.log_in(site, "nobody", "x", address)
+                owners.log_in(installation, "nobody", "x", address)
             yield raised.type
 
     assert list(attempts("2001:db8::1", 21)) == [*[Refused] * 20, limits.TooManyAttempts]
@@ -128,10 +132,10 @@ def test_a_flood_is_turned_away_and_cannot_fill_the_ledger(app, site, trail, lat
     assert len(trail()) == 21
 
 
-def test_only_an_officer_is_confirmed_for_signing(site, trail):
-    person(site, "admin")
+def test_only_an_officer_is_confirmed_for_signing(installation, trail):
+    person(installation, "admin")
     with pytest.raises(Refused, match="takes the role officer"):
-        sign(site, "admin")
+        sign(installation, "admin")
     assert trail() == ["An attempt as admin failed (signing): the role admin does not allow this."]
 
 
@@ -150,9 +154,9 @@ def test_a_busy_session_ends_too(tmp_path, later):
         assert client.get("/account").status_code == status
 
 
-def test_a_session_is_written_once_a_minute(app, site, later):
+def test_a_session_is_written_once_a_minute(app, installation, later):
     client, commits = logged_in(app, "viewer"), []
-    event.listen(site.database.engine, "commit", commits.append)
+    event.listen(installation.database.engine, "commit", commits.append)
     for _ in range(5):
         later(seconds=20)
         client.get("/account")
@@ -160,26 +164,26 @@ def test_a_session_is_written_once_a_minute(app, site, later):
 
 
 def test_an_expired_password_neither_signs_nor_logs_in_until_it_is_replaced(tmp_path, later):
-    site = empty_site(tmp_path, password_days=90)
-    person(site, "officer")
-    client = stranger(create_app(site))
+    installation = empty_site(tmp_path, password_days=90)
+    person(installation, "officer")
+    client = stranger(create_app(installation))
     later(days=90)
     with pytest.raises(Refused, match="expired"):
-        sign(site)
+        sign(installation)
     link = log_in(client).headers["location"]
     assert client.get("/account").status_code == 303
     assert "same as the old" in submit(client, link, password=PASSWORD, again=PASSWORD).text
     submit(client, link, password=OTHER, again=OTHER)
     assert client.get("/account").status_code == 200
-    assert sign(site, password=OTHER)
+    assert sign(installation, password=OTHER)
 
 
-def test_changing_a_password_takes_the_old_one_and_ends_other_sessions(app, site):
+def test_changing_a_password_takes_the_old_one_and_ends_other_sessions(app, installation):
     here, elsewhere = logged_in(app, "officer"), logged_in(app, "officer")
     for old, again, status in ((OTHER, OTHER, 403), (PASSWORD, "differs", 400), (PASSWORD, OTHER, 303)):
         assert here.post("/account/password", data={"old": old, "new": OTHER, "again": again}).status_code == status
     assert (here.get("/account").status_code, elsewhere.get("/account").status_code) == (200, 303)
-    assert sign(site, password=OTHER)
+    assert sign(installation, password=OTHER)
 
 
 @pytest.mark.parametrize(

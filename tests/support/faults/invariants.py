@@ -5,21 +5,21 @@ from collections import Counter
 from sqlalchemy import select
 
 from evidence.errors import IntegrityError
-from evidence.schema import leases
-from flows.steps.custody.stores import verify_ledger
-from flows.steps.custody.verifying import verify_here
+from evidence.stores.schema import leases
 from tests.support.faults.stories import CONCURRENCY, RECEIVERS, question
+from vigil.integrity.stores import verify_ledger
+from vigil.integrity.verifying import verify_here
 
 
 def unbroken_chain(story):
-    return verify_ledger(story.site).problems
+    return verify_ledger(story.installation).problems
 
 
 def nobody_kept_waiting(story):
     """No process is running, so the next must be able to take any lease at once."""
-    with story.site.database.reading() as connection:
+    with story.installation.database.reading() as connection:
         names = connection.scalars(select(leases.c.name)).all()
-    return [f"the lease on {name} seems to be held" for name in names if story.site.leases.is_held(name)]
+    return [f"the lease on {name} seems to be held" for name in names if story.installation.leases.is_held(name)]
 
 
 def no_wrong_pass(story):
@@ -48,7 +48,7 @@ def same_results(story):
 
 
 def one_dossier_each(story):
-    history, vault = story.history(), story.site.vault
+    history, vault = story.history(), story.installation.vault
     expected = {key for each in history.decisions for key in (each.dossier_key, each.evidence_key)}
     filed = set(vault.keys()) - set(vault.keys("ledger.heads/"))
     breaches = [f"{key} is missing from the vault, or astray in it" for key in expected ^ filed]
@@ -58,7 +58,7 @@ def one_dossier_each(story):
     breaches += [f"version {version} has {counts[version]} dossiers" for version in "12" if counts[version] != 1]
     for seal in history.seals.values():
         try:
-            breaches += verify_here(story.site, vault.read(seal.dossier), vault.read(seal.evidence)).problems
+            breaches += verify_here(story.installation, vault.read(seal.dossier), vault.read(seal.evidence)).problems
         except IntegrityError as error:
             breaches.append(str(error))
     return breaches

@@ -17,7 +17,14 @@ _STORES = ("database", "folder", "journal", "leases", "ledger", "locks", "outbox
 _TRACED = (
     *(f"evidence/stores/{name}.py" for name in _STORES),
     *(f"registry/{name}.py" for name in ("chat/client", "process/child", "mlflow/client", "mlflow/files")),
-    *("flows/steps/", "flows/audit.py", "compliance/alerts/sending.py", "compliance/seal/sealing.py"),
+    *(
+        "flows/pipeline/",
+        "flows/alerts/",
+        "flows/installation.py",
+        "flows/audit.py",
+        "compliance/alerts/sending.py",
+        "compliance/seal/sealing.py",
+    ),
 )
 _STEPS = {"decide": "audit", "seal_dossier": "seal", "file_dossier": "upload", "deliver_alerts": "alert"}
 

@@ -11,11 +11,11 @@ from functools import cached_property
 
 from sqlalchemy import select
 
-from evidence.schema import journal
-from flows.steps.plans.approve import approve, check_plan
+from evidence.stores.schema import journal
 from tests.support.endpoint import serving
 from tests.support.faults import victims
 from tests.support.world import BIOPSY_PLAN, World, model_bytes, patient, quiz, quiz_plan
+from vigil.plans.approve import approve, check_plan
 
 CONCURRENCY = 4
 RECEIVERS = ("/pager", "/mail")
@@ -83,11 +83,11 @@ class Setting(ExitStack):
         if self._checked is None:
             world.write("quiz.jsonl", quiz(range(40)))
             self._checked = check_plan(world.write("plan.yaml", self._plan()))
-        approve(world.site, self._checked, by="the test")
+        approve(world.installation, self._checked, by="the test")
         try:
             yield Story(self, world, [self._register(world, version) for version in "12"])
         finally:
-            world.site.database.engine.dispose()
+            world.installation.database.engine.dispose()
 
     def _plan(self):
         chat = self.kind == "chat"
@@ -100,7 +100,7 @@ class Setting(ExitStack):
         return plan | {"model": self.model, "criteria": criteria}
 
     def _register(self, world, version):
-        if world.site.settings.registry_url.startswith("mlflow+"):
+        if world.installation.settings.registry_url.startswith("mlflow+"):
             return f"models:/{self.model}/{version}"  # it is there already
         if self.kind == "chat":
             return world.register(self.model, version, endpoint={"url": self.url, "name": f"assistant-{version}"})
@@ -111,7 +111,7 @@ class Setting(ExitStack):
 
 class Story:
     def __init__(self, setting, world, versions):
-        self.setting, self.world, self.site = setting, world, world.site
+        self.setting, self.world, self.installation = setting, world, world.installation
         self.versions = [str(path) for path in versions]
         (world.folder / "tmp").mkdir()
         self.environment = os.environ | world.environment | {"TMPDIR": str(world.folder / "tmp")}
@@ -124,7 +124,7 @@ class Story:
     def run(self, way, stops=None, *, survey=False):
         """By `vigil watch --once`, or by `vigil audit` for each version."""
         commands = [["watch", "--once"]] if way == "watch" else [["audit", each] for each in self.versions]
-        self.site.database.engine.dispose()  # an open connection would keep SQLite's side files in place
+        self.installation.database.engine.dispose()  # an open connection would keep SQLite's side files in place
         ending = victims.run(commands, self.environment, stops or {}, survey=survey, prefect=self.setting.prefect)
         self.disturbances += ending.reached
         # A run that begins on a full disk can have room for its lease, and none for its first replies.
@@ -132,10 +132,10 @@ class Story:
         return ending
 
     def note_stored(self):
-        with self.site.database.reading() as connection:
+        with self.installation.database.reading() as connection:
             replies = " ".join(connection.scalars(select(journal.c.reply)))
         for asked in _QUESTION.findall(replies):
             self.stored.setdefault(asked, len(self.setting.endpoint.requests))
 
     def history(self):
-        return self.site.history(self.setting.model)
+        return self.installation.history(self.setting.model)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import psutil
 
 from flows import orchestration
-from flows.steps.audit import conduct, publish
+from flows.pipeline import publish, release_audit
 from tests.support.faults.points import Tracer
 from tests.support.processes import wait_for
 from vigil.cli import main
@@ -90,7 +90,7 @@ class _WithoutPrefect(orchestration.Orchestrator):
         pass
 
     def __call__(self, model, version, audit):
-        conduct.conduct(self._site, model, audit, self._observer)
+        release_audit.conduct(self._installation, model, audit, self._observer)
 
 
 def _serve(pipe, commands, environment, stops, survey, prefect):
@@ -111,7 +111,9 @@ def _serve(pipe, commands, environment, stops, survey, prefect):
 
     if stops or survey:
         tracer = Tracer(reached)
-        publish.render, conduct.check_quality = map(tracer.blind_to, (publish.render, conduct.check_quality))
+        publish.render, release_audit.check_quality = map(
+            tracer.blind_to, (publish.render, release_audit.check_quality)
+        )
         tracer.start()
     with redirect_stdout(said), redirect_stderr(said):
         for command in commands:

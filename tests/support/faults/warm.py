@@ -6,12 +6,12 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from compliance.drawing.pdf import load_weasyprint, templates
+from compliance.reports.drawing.pdf import load_weasyprint, templates
 from compliance.seal.certificates import load_sealer
 from tests.support.endpoint import serving
 from tests.support.world import Interrupted, StopAfter, World, quiz_plan
 
-for name in ("boto3.session", "psycopg", "registry.mlflow.files", "tests.support.faults.victims"):
+for name in ("boto3.session", "psycopg", "registry.sources.mlflow.files", "tests.support.faults.victims"):
     import_module(name)
 import_module("apprise").Apprise().add("json://127.0.0.1:9/")  # loads its plugins
 
@@ -22,7 +22,7 @@ with tempfile.TemporaryDirectory() as folder, serving(lambda _: "B") as endpoint
     world = World(Path(folder), Path(folder, "keys"))
     world.approve(quiz_plan(endpoint.url))
     world.audit(world.ward("1", endpoint.url), StopAfter("Decide"))
-world.site.database.engine.dispose()
+world.installation.database.engine.dispose()
 load_weasyprint()
 templates().get_template("dossier.html")
 gc.collect()

@@ -7,16 +7,16 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from evidence.files import MEGABYTE
-from evidence.versions import respell
-from flows.steps.accounts import Permission, Person
-from flows.steps.browse import field
-from flows.steps.browse.histories import model_history
-from flows.steps.browse.paging import Page, Paging
-from flows.steps.field_data.catalogue import Arrival, Receipt
-from flows.steps.field_data.options import Options
-from vigil.portal.access import TheSite, needs
+from evidence.data.files import MEGABYTE
+from evidence.records.versions import respell
+from flows.production_data.catalogue import Arrival, Receipt
+from flows.production_data.options import Options
+from vigil.accounts import Permission, Person
+from vigil.portal.access import TheInstallation, needs
 from vigil.portal.asking import READ, ModelName, VersionName
+from vigil.queries import field
+from vigil.queries.histories import model_history
+from vigil.queries.paging import Page, Paging
 
 router = APIRouter(prefix="/models/{model}", tags=["field"])
 
@@ -30,37 +30,37 @@ _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "bi
 
 
 @router.get("/field", dependencies=[READ])
-def list_deployments(site: TheSite, name: ModelName) -> list[field.Deployment]:
+def list_deployments(installation: TheInstallation, name: ModelName) -> list[field.Deployment]:
     """For each version with field data: what is kept, and its latest field audit."""
-    return field.deployments(site, model_history(site, name))
+    return field.deployments(installation, model_history(installation, name))
 
 
 @router.get("/versions/{version}/field/audits", dependencies=[READ])
 def list_field_audits(
-    site: TheSite, name: ModelName, number: VersionName, paging: Annotated[Paging, Query()]
+    installation: TheInstallation, name: ModelName, number: VersionName, paging: Annotated[Paging, Query()]
 ) -> Page[field.FieldAudit]:
-    history = model_history(site, name)
-    return field.field_audits(history, field.deployment(site, history, number).version, paging)
+    history = model_history(installation, name)
+    return field.field_audits(history, field.deployment(installation, history, number).version, paging)
 
 
 @router.get("/versions/{version}/field/trends", dependencies=[READ])
-def list_field_trends(site: TheSite, name: ModelName, number: VersionName) -> list[field.FieldTrend]:
-    history = model_history(site, name)
-    return field.trends(history, field.deployment(site, history, number).version)
+def list_field_trends(installation: TheInstallation, name: ModelName, number: VersionName) -> list[field.FieldTrend]:
+    history = model_history(installation, name)
+    return field.trends(history, field.deployment(installation, history, number).version)
 
 
 @router.get("/versions/{version}/field/batches", dependencies=[READ])
 def list_batches(
-    site: TheSite, name: ModelName, number: VersionName, paging: Annotated[Paging, Query()]
+    installation: TheInstallation, name: ModelName, number: VersionName, paging: Annotated[Paging, Query()]
 ) -> Page[Arrival]:
-    history = model_history(site, name)
-    return field.arrivals(site, history.model, field.deployment(site, history, number).version, paging)
+    history = model_history(installation, name)
+    return field.arrivals(installation, history.model, field.deployment(installation, history, number).version, paging)
 
 
 @router.post("/versions/{version}/field/batches", openapi_extra={"requestBody": {"required": True, "content": _FILE}})
 async def send_batch(
     request: Request,
-    site: TheSite,
+    installation: TheInstallation,
     person: Sender,
     name: ModelName,
     number: VersionName,
@@ -69,13 +69,15 @@ async def send_batch(
     """As `vigil ingest`. The body is the file itself, of up to 64 MiB, or 256 MiB once uncompressed."""
     if request.headers.get("Content-Type", "").lower().startswith("multipart/"):
         raise HTTPException(415, "Send the file itself as the body, as `curl --data-binary @FILE` does.")
-    model = (await run_in_threadpool(model_history, site, name)).model
+    model = (await run_in_threadpool(model_history, installation, name)).model
     body = await request.body()
 
     def take() -> Receipt:
-        from flows.steps.field_data.ingest import from_stream, ingest  # slow to import
+        from flows.production_data.ingest import from_stream, ingest  # slow to import
 
         pieces = from_stream("the batch", io.BytesIO(body), UNPACKED_LIMIT)
-        return ingest(site, model, respell(number), pieces, by=person.recorded_as, channel="API", options=options)
+        return ingest(
+            installation, model, respell(number), pieces, by=person.recorded_as, channel="API", options=options
+        )
 
     return await to_thread.run_sync(take, limiter=_TURNS)

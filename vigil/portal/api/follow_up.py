@@ -5,19 +5,19 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from compliance.cases import Case
+from compliance.records.cases import Case
 from evidence.records import Record
-from flows.steps.browse.follow_up import FollowUpSearch, find_cases
-from flows.steps.browse.histories import model_history
-from flows.steps.browse.paging import Page, Paging, Search
-from flows.steps.browse.periodic import ReportRow, take_report
-from flows.steps.browse.review import Judgements, judgements
-from flows.steps.follow_up import cases
-from flows.steps.follow_up.overrule import reviewable
-from flows.steps.periodic.report import period_of, write_report
-from vigil.portal.access import TheSite
+from flows.periodic.report import period_of, write_report
+from vigil.follow_up import cases
+from vigil.follow_up.overrule import reviewable
+from vigil.portal.access import TheInstallation
 from vigil.portal.api.files import file_of
 from vigil.portal.asking import READ, ModelName, Reader, Responder, attachment
+from vigil.queries.follow_up import FollowUpSearch, find_cases
+from vigil.queries.histories import model_history
+from vigil.queries.paging import Page, Paging, Search
+from vigil.queries.periodic import ReportRow, take_report
+from vigil.queries.review import Judgements, judgements
 
 router = APIRouter(tags=["follow-up"])
 
@@ -40,45 +40,47 @@ class Days(Record):
 
 
 @router.get("/follow-up", dependencies=[READ])
-def list_follow_up_cases(site: TheSite, search: Annotated[FollowUpSearch, Query()]) -> Page[Case]:
-    return find_cases(site, search)
+def list_follow_up_cases(installation: TheInstallation, search: Annotated[FollowUpSearch, Query()]) -> Page[Case]:
+    return find_cases(installation, search)
 
 
 @router.post("/follow-up", status_code=201)
-def open_follow_up_case(site: TheSite, person: Responder, given: Opening) -> Case:
+def open_follow_up_case(installation: TheInstallation, person: Responder, given: Opening) -> Case:
     """Not for viewers."""
-    return cases.open_case(site, given.alert, person, owner=given.owner)
+    return cases.open_case(installation, given.alert, person, owner=given.owner)
 
 
 @router.get("/follow-up/{case}", dependencies=[READ])
-def get_follow_up_case(site: TheSite, case: int) -> Case:
-    return cases.find_case(site, case)
+def get_follow_up_case(installation: TheInstallation, case: int) -> Case:
+    return cases.find_case(installation, case)
 
 
 @router.post("/follow-up/{case}/steps")
-def add_follow_up_step(site: TheSite, person: Responder, case: int, given: NewStep) -> Case:
+def add_follow_up_step(installation: TheInstallation, person: Responder, case: int, given: NewStep) -> Case:
     """Not for viewers. An officer closes a case in person."""
-    return cases.add_step(site, case, given.action, person, text=given.text, owner=given.owner, aware_at=given.aware_at)
+    return cases.add_step(
+        installation, case, given.action, person, text=given.text, owner=given.owner, aware_at=given.aware_at
+    )
 
 
 @router.get("/audits/{audit}/outcomes", dependencies=[READ])
-def list_judged_outcomes(site: TheSite, audit: str, search: Annotated[Search, Query()]) -> Judgements:
+def list_judged_outcomes(installation: TheInstallation, audit: str, search: Annotated[Search, Query()]) -> Judgements:
     """With the overrulings so far. Only a version's latest audit can be reviewed."""
-    return judgements(reviewable(site, audit), search)
+    return judgements(reviewable(installation, audit), search)
 
 
 @router.get("/models/{model}/reports", dependencies=[READ])
-def list_reports(site: TheSite, name: ModelName, paging: Annotated[Paging, Query()]) -> Page[ReportRow]:
-    return paging.of([ReportRow.of(each) for each in reversed(model_history(site, name).reports)])
+def list_reports(installation: TheInstallation, name: ModelName, paging: Annotated[Paging, Query()]) -> Page[ReportRow]:
+    return paging.of([ReportRow.of(each) for each in reversed(model_history(installation, name).reports)])
 
 
 @router.post("/models/{model}/reports", status_code=201)
-def create_report(site: TheSite, person: Responder, name: ModelName, given: Days) -> ReportRow:
+def create_report(installation: TheInstallation, person: Responder, name: ModelName, given: Days) -> ReportRow:
     """Not for viewers. It is filed for good."""
-    model = model_history(site, name).model
-    return ReportRow.of(write_report(site, model, period_of(given.since, given.until), by=person.username))
+    model = model_history(installation, name).model
+    return ReportRow.of(write_report(installation, model, period_of(given.since, given.until), by=person.username))
 
 
 @router.get("/models/{model}/reports/{report}", **file_of(".pdf"))
-def get_report(site: TheSite, person: Reader, name: ModelName, report: str) -> Response:
-    return attachment(*take_report(site, name, report, person.username))
+def get_report(installation: TheInstallation, person: Reader, name: ModelName, report: str) -> Response:
+    return attachment(*take_report(installation, name, report, person.username))

@@ -4,69 +4,71 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from flows.steps.browse import models, overview, plans, reports
-from flows.steps.browse.histories import model_history
-from flows.steps.browse.inspection import build_pack
-from flows.steps.browse.paging import Page
-from flows.steps.browse.standings import ModelRow
-from vigil.portal.access import TheSite
+from vigil.portal.access import TheInstallation
 from vigil.portal.api.files import file_of
 from vigil.portal.asking import READ, Confidant, ModelName, Reader, VersionName, packed
+from vigil.queries import models, overview, plans, reports
+from vigil.queries.histories import model_history
+from vigil.queries.inspection import build_pack
+from vigil.queries.paging import Page
+from vigil.queries.standings import ModelRow
 
 router = APIRouter(tags=["models"])
 
 
 @router.get("/overview", dependencies=[READ])
-def get_overview(site: TheSite) -> overview.Overview:
+def get_overview(installation: TheInstallation) -> overview.Overview:
     """What needs attention, and the audits that are running."""
-    return overview.overview(site, overview.all_models(site))
+    return overview.overview(installation, overview.all_models(installation))
 
 
 @router.get("/models", dependencies=[READ])
-def list_models(site: TheSite, search: Annotated[overview.ModelSearch, Query()]) -> Page[ModelRow]:
-    return overview.find_models(overview.all_models(site), search)
+def list_models(installation: TheInstallation, search: Annotated[overview.ModelSearch, Query()]) -> Page[ModelRow]:
+    return overview.find_models(overview.all_models(installation), search)
 
 
 @router.get("/models/{model}", dependencies=[READ])
-def get_model(site: TheSite, name: ModelName) -> ModelRow:
-    return overview.model_row(site, model_history(site, name).model)
+def get_model(installation: TheInstallation, name: ModelName) -> ModelRow:
+    return overview.model_row(installation, model_history(installation, name).model)
 
 
 @router.get("/models/{model}/versions", dependencies=[READ])
 def list_versions(
-    site: TheSite, name: ModelName, search: Annotated[models.VersionSearch, Query()]
+    installation: TheInstallation, name: ModelName, search: Annotated[models.VersionSearch, Query()]
 ) -> Page[models.VersionRow]:
-    return models.versions(model_history(site, name), search)
+    return models.versions(model_history(installation, name), search)
 
 
 @router.get("/models/{model}/versions/{version}/status", dependencies=[READ])
-def get_status(site: TheSite, name: ModelName, number: VersionName) -> models.Status:
+def get_status(installation: TheInstallation, name: ModelName, number: VersionName) -> models.Status:
     """For pipelines: release only if `cleared` is true. It is read from the ledger and the registry each time."""
-    return models.status(site, name, number)
+    return models.status(installation, name, number)
 
 
 @router.get("/models/{model}/trends", dependencies=[READ])
-def list_trends(site: TheSite, name: ModelName) -> list[models.Trend]:
-    return models.trends(model_history(site, name))
+def list_trends(installation: TheInstallation, name: ModelName) -> list[models.Trend]:
+    return models.trends(model_history(installation, name))
 
 
 @router.get("/models/{model}/compare", dependencies=[READ])
-def compare_versions(site: TheSite, name: ModelName, left: str = "", right: str = "") -> reports.SideBySide:
+def compare_versions(
+    installation: TheInstallation, name: ModelName, left: str = "", right: str = ""
+) -> reports.SideBySide:
     """Each side is an audit's id or a version. By default, the newest version and what it was compared with."""
-    return reports.side_by_side(model_history(site, name), left, right)
+    return reports.side_by_side(model_history(installation, name), left, right)
 
 
 @router.get("/models/{model}/plans/{number}", dependencies=[READ])
-def get_plan(site: TheSite, name: ModelName, number: int) -> plans.ApprovedPlan:
-    return plans.approved_plan(model_history(site, name), number)
+def get_plan(installation: TheInstallation, name: ModelName, number: int) -> plans.ApprovedPlan:
+    return plans.approved_plan(model_history(installation, name), number)
 
 
 @router.get("/models/{model}/inspection-pack", **file_of(".zip"))
-def download_pack(site: TheSite, person: Reader, name: ModelName) -> Response:
-    return packed(build_pack(site, name, person.username))
+def download_pack(installation: TheInstallation, person: Reader, name: ModelName) -> Response:
+    return packed(build_pack(installation, name, person.username))
 
 
 @router.get("/models/{model}/inspection-pack/with-evidence", **file_of(".zip"))
-def download_pack_with_evidence(site: TheSite, person: Confidant, name: ModelName) -> Response:
+def download_pack_with_evidence(installation: TheInstallation, person: Confidant, name: ModelName) -> Response:
     """Not for viewers."""
-    return packed(build_pack(site, name, person.username, evidence=True))
+    return packed(build_pack(installation, name, person.username, evidence=True))

@@ -6,14 +6,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from compliance.change_control.record import Amendment, amendment_of
 from compliance.plan import Plan
+from compliance.records.change_control.record import Amendment, amendment_of
 from evidence.records import Record
-from flows.steps.browse.paging import Page, Search
-from flows.steps.plans import proposals
-from flows.steps.plans.proposals import Outlook, Proposal
-from vigil.portal.access import TheSite
+from vigil.plans import proposals
+from vigil.plans.proposals import Outlook, Proposal
+from vigil.portal.access import TheInstallation
 from vigil.portal.asking import READ
+from vigil.queries.paging import Page, Search
 
 router = APIRouter(tags=["proposals"], dependencies=[READ])
 
@@ -37,14 +37,14 @@ class ProposedPlan(ProposalRow):
 
 
 @router.get("/proposals")
-def list_proposals(site: TheSite, search: Annotated[Search, Query()]) -> Page[ProposalRow]:
+def list_proposals(installation: TheInstallation, search: Annotated[Search, Query()]) -> Page[ProposalRow]:
     """Those that wait, oldest first."""
-    return search.of([_row(each) for each in proposals.waiting(site) if search.finds(each.model, each.name)])
+    return search.of([_row(each) for each in proposals.waiting(installation) if search.finds(each.model, each.name)])
 
 
 @router.get("/proposals/{proposal}")
-def get_proposal(site: TheSite, proposal: str) -> ProposedPlan:
-    found, closed = proposals.find(site, proposal)
+def get_proposal(installation: TheInstallation, proposal: str) -> ProposedPlan:
+    found, closed = proposals.find(installation, proposal)
     return ProposedPlan(
         **dict(_row(found)),
         closed=closed,
@@ -52,7 +52,7 @@ def get_proposal(site: TheSite, proposal: str) -> ProposedPlan:
         files=found.draft.files,
         warnings=found.warnings,
         outlook=found.outlook,
-        amendment=amendment_of(site.history(found.model), found.draft),
+        amendment=amendment_of(installation.history(found.model), found.draft),
     )
 
 

@@ -1,4 +1,4 @@
-"""Every route outside the API. Each asks `flows.steps` and draws the answer."""
+"""Every route outside the API. Each asks a query or a use case, and draws the answer."""
 
 from fastapi import APIRouter
 

@@ -4,26 +4,30 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from flows.steps.browse import field
-from flows.steps.browse.histories import model_history
-from flows.steps.browse.paging import Paging
-from vigil.portal.access import TheSite
+from vigil.portal.access import TheInstallation
 from vigil.portal.asking import READ, ModelName, VersionName
 from vigil.portal.views import page
+from vigil.queries import field
+from vigil.queries.histories import model_history
+from vigil.queries.paging import Paging
 
 router = APIRouter(prefix="/models/{model}/versions/{version}/field", dependencies=[READ])
 
 
 @router.get("")
 def audits(
-    request: Request, site: TheSite, name: ModelName, number: VersionName, paging: Annotated[Paging, Query()]
+    request: Request,
+    installation: TheInstallation,
+    name: ModelName,
+    number: VersionName,
+    paging: Annotated[Paging, Query()],
 ) -> Response:
-    history = model_history(site, name)
+    history = model_history(installation, name)
     return page(
         request,
         "field/audits.html",
         history=history,
-        deployment=field.deployment(site, history, number),
+        deployment=field.deployment(installation, history, number),
         trends=field.trends(history, number),
         titles=field.titles(history),
         listing=field.field_audits(history, number, paging),
@@ -32,8 +36,15 @@ def audits(
 
 @router.get("/batches")
 def batches(
-    request: Request, site: TheSite, name: ModelName, number: VersionName, paging: Annotated[Paging, Query()]
+    request: Request,
+    installation: TheInstallation,
+    name: ModelName,
+    number: VersionName,
+    paging: Annotated[Paging, Query()],
 ) -> Response:
-    history = model_history(site, name)
-    deployment, listing = field.deployment(site, history, number), field.arrivals(site, history.model, number, paging)
+    history = model_history(installation, name)
+    deployment, listing = (
+        field.deployment(installation, history, number),
+        field.arrivals(installation, history.model, number, paging),
+    )
     return page(request, "field/batches.html", history=history, deployment=deployment, listing=listing)

@@ -11,28 +11,28 @@ from prometheus_client.registry import Collector
 
 from evidence.errors import VigilError
 from evidence.stores.database import now
-from flows.steps.watching import episodes
-from flows.steps.watching.vitals import Vitals, read_vitals, troubles
-from vigil.portal.access import PUBLIC, TheSite
+from flows.alerts import incidents
+from vigil.health.metrics import Vitals, read_vitals, troubles
+from vigil.portal.access import PUBLIC, TheInstallation
 from vigil.portal.asking import READ
 
 router = APIRouter()
 
 
 @router.get("/healthz", dependencies=[PUBLIC])
-def health(site: TheSite) -> JSONResponse:
+def health(installation: TheInstallation) -> JSONResponse:
     """Only a lost database is a 503: a restart mends no other trouble, and the portal is where people see them."""
     try:
-        with site.database.reading() as connection:
-            return JSONResponse({"status": "degraded" if troubles(connection, site.settings) else "ok"})
+        with installation.database.reading() as connection:
+            return JSONResponse({"status": "degraded" if troubles(connection, installation.settings) else "ok"})
     except VigilError:
         return JSONResponse({"status": "down"}, 503)
 
 
 @router.get("/metrics", dependencies=[READ])
-def metrics(site: TheSite) -> Response:
+def metrics(installation: TheInstallation) -> Response:
     registry = CollectorRegistry()
-    registry.register(_Figures(read_vitals(site)))
+    registry.register(_Figures(read_vitals(installation)))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -51,7 +51,7 @@ class _Figures(Collector):
         oldest = max(((now() - at).total_seconds() for at in vitals.under_way), default=0)
         yield GaugeMetricFamily("vigil_oldest_audit_seconds", "The age of the oldest of those.", oldest)
         lasting = GaugeMetricFamily("vigil_troubles", "Lasting troubles of the monitoring itself.", labels=["kind"])
-        for kind in (*get_args(episodes.Kind), "delivery"):
+        for kind in (*get_args(incidents.Kind), "delivery"):
             lasting.add_metric([kind], vitals.troubles[kind])
         yield lasting
         for name, meaning, at in (

@@ -7,7 +7,7 @@ import time
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from vigil.portal.access import PUBLIC, TheSite
+from vigil.portal.access import PUBLIC, TheInstallation
 
 FRESH = 300
 """Seconds by which a delivery's time may differ from ours."""
@@ -16,8 +16,8 @@ router = APIRouter()
 
 
 @router.post("/hooks/mlflow", dependencies=[PUBLIC])
-async def mlflow_hook(request: Request, site: TheSite) -> JSONResponse:
-    if (secret := site.settings.text("WEBHOOK_SECRET")) is None:
+async def mlflow_hook(request: Request, installation: TheInstallation) -> JSONResponse:
+    if (secret := installation.settings.text("WEBHOOK_SECRET")) is None:
         return _refusal(403, "Webhooks are off. Set VIGIL_WEBHOOK_SECRET, and give MLflow the same secret.")
     body = await request.body()  # the guard limits its size
     delivery, sent, signature = (

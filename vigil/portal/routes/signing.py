@@ -3,12 +3,12 @@
 from fastapi import APIRouter, Request, Response
 
 from evidence.errors import InputError, ServiceError, VigilError
-from flows.steps import signing
-from flows.steps.accounts.credentials import own_username
-from flows.steps.clearance import try_alias
-from flows.steps.lookup import find_decision
-from flows.steps.site import Site
-from vigil.portal.access import TheSite
+from flows.installation import Installation
+from flows.lookup import find_decision
+from flows.pipeline.clearance import try_alias
+from vigil import signing
+from vigil.accounts.credentials import own_username
+from vigil.portal.access import TheInstallation
 from vigil.portal.asking import Officer, Typed
 from vigil.portal.views import form_page, redirect
 
@@ -16,14 +16,14 @@ router = APIRouter()
 
 
 @router.get("/audits/{audit}/sign")
-def signing_form(request: Request, site: TheSite, _: Officer, audit: str) -> Response:
-    return _form(request, site, audit)
+def signing_form(request: Request, installation: TheInstallation, _: Officer, audit: str) -> Response:
+    return _form(request, installation, audit)
 
 
 @router.post("/audits/{audit}/sign")
 def sign_dossier(
     request: Request,
-    site: TheSite,
+    installation: TheInstallation,
     person: Officer,
     audit: str,
     meaning: Typed = "",
@@ -32,19 +32,24 @@ def sign_dossier(
     password: Typed = "",
 ) -> Response:
     try:
-        username = own_username(site, person, username)
-        signing.sign(site, audit, meaning, username=username, password=password, statement=statement)
+        username = own_username(installation, person, username)
+        signing.sign(installation, audit, meaning, username=username, password=password, statement=statement)
     except (InputError, ServiceError) as error:
-        return _form(request, site, audit, error, meaning, statement)
-    trouble = try_alias(site, find_decision(site, audit)[0].model)
+        return _form(request, installation, audit, error, meaning, statement)
+    trouble = try_alias(installation, find_decision(installation, audit)[0].model)
     notice = "Signed. The dossier that you download now shows your signature."
     return redirect(f"/audits/{audit}", f"{notice} {trouble}" if trouble else notice)
 
 
 def _form(
-    request: Request, site: Site, audit: str, error: VigilError | None = None, meaning: str = "", statement: str = ""
+    request: Request,
+    installation: Installation,
+    audit: str,
+    error: VigilError | None = None,
+    meaning: str = "",
+    statement: str = "",
 ) -> Response:
-    history, decision = find_decision(site, audit)
+    history, decision = find_decision(installation, audit)
     return form_page(
         request,
         "signing/sign.html",

@@ -3,10 +3,10 @@
 from fastapi import APIRouter, Request, Response, UploadFile
 
 from evidence.errors import InputError
-from flows.steps.browse.uploads import UPLOAD_LIMIT, UploadReport, check_upload
-from vigil.portal.access import TheSite
+from vigil.portal.access import TheInstallation
 from vigil.portal.asking import READ, UPLOAD, uploaded
 from vigil.portal.views import form_page
+from vigil.queries.uploads import UPLOAD_LIMIT, UploadReport, check_upload
 
 router = APIRouter(prefix="/verify")
 
@@ -18,10 +18,13 @@ def verifying_form(request: Request) -> Response:
 
 @router.post("", dependencies=[UPLOAD])
 def check(
-    request: Request, site: TheSite, dossier: UploadFile | None = None, evidence: UploadFile | None = None
+    request: Request,
+    installation: TheInstallation,
+    dossier: UploadFile | None = None,
+    evidence: UploadFile | None = None,
 ) -> Response:
     try:
-        report = check_upload(site, uploaded(dossier) or b"", uploaded(evidence))
+        report = check_upload(installation, uploaded(dossier) or b"", uploaded(evidence))
     except InputError as error:
         return _form(request, error)
     return _form(request, report=report)

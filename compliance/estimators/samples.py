@@ -1,0 +1,91 @@
+"""From rows to the arrays that an estimator needs, under a stated assumption about the missing ones."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from compliance.statistics import Flags, Floats, Indexes
+from evidence.records.metrics import Metric
+from evidence.records.observations import Observation
+
+Assumption = Literal["ignored", "bad", "good"]
+"""What the missing outcomes are taken to be."""
+
+Rows = Sequence[Observation]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One entry for each item of a proportion."""
+
+    event: Flags
+    counted: Flags
+    cluster: Indexes
+
+
+@dataclass(frozen=True)
+class Scores:
+    truth: Flags
+    risk: Floats
+    cluster: Indexes
+
+
+def select(metric: Metric, rows: Iterable[Observation]) -> list[Observation]:
+    conditions = {*metric.conditions, *([metric.given.condition] if metric.given else [])}
+    truth = metric.truth
+    return [row for row in rows if row.condition in conditions and (truth is None or row.truth == truth)]
+
+
+def pair(candidate: Rows, baseline: Rows) -> tuple[list[Observation], list[Observation]]:
+    """The probes that both sat, in the same order."""
+    theirs = {row.probe: row for row in baseline}
+    shared = [row for row in candidate if row.probe in theirs]
+    return shared, [theirs[row.probe] for row in shared]
+
+
+def tally(metric: Metric, rows: Rows, missing: Assumption) -> Tally:
+    rows = [row for row in rows if row.status == "ok" or missing != "ignored"]
+    conditions, failures, given, bad = metric.conditions, metric.failures, metric.given, missing == "bad"
+    asked = [row for row in rows if row.condition in conditions]
+    firsts: dict[str, Observation] = {}
+    for row in rows:
+        firsts.setdefault(row.item, row)
+    known = {row.item for row in asked}
+    items = [item for item in firsts if item in known]
+    if failures:
+        failing = {row.item for row in asked if (row.outcome in failures if row.status == "ok" else bad)}
+    else:
+        failing = {item for item in items if not firsts[item].truth}
+    if given:
+        # Where it is unknown whether an item belongs, the worst case admits only failures and the best only others.
+        known = {
+            row.item
+            for row in rows
+            if row.condition == given.condition
+            and (row.outcome in given.outcomes if row.status == "ok" else (row.item in failing) == bad)
+        }
+    failed, counted = (np.array([item in among for item in items], dtype=bool) for among in (failing, known))
+    event = failed if metric.better == "lower" else ~failed
+    return Tally(event, counted, numbered(firsts[item].cluster for item in items))
+
+
+def scores(rows: Rows, missing: Assumption) -> Scores:
+    """A missing risk is put just outside 0 to 1, so that it cannot tie with a real one."""
+    rows = [row for row in rows if row.status == "ok" or missing != "ignored"]
+    risks = [
+        row.value if row.value is not None else 2.0 if bool(row.truth) == (missing == "good") else -1.0 for row in rows
+    ]
+    truth = np.array([row.truth for row in rows], dtype=bool)
+    return Scores(truth, np.array(risks, dtype=float), clusters(rows))
+
+
+def clusters(rows: Rows) -> Indexes:
+    return numbered(row.cluster for row in rows)
+
+
+def numbered(names: Iterable[object]) -> Indexes:
+    """Numbered as they appear, so that resampling does not depend on the key that hashed their names."""
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=np.intp)

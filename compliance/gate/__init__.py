@@ -1,0 +1,1 @@
+"""From observations to a verdict: quality checks, the criteria, and their results in words."""

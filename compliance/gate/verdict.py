@@ -1,0 +1,267 @@
+"""From observations to a verdict. Pure: the same plan and rows always give the same answer."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from pydantic import Field
+
+from compliance.estimators.catalogue import ESTIMATORS, METHODS, Estimators
+from compliance.estimators.samples import Rows, select
+from compliance.gate.judging.correction import corrected
+from compliance.gate.judging.qualification import Qualification
+from compliance.gate.results import (
+    SMALLEST_COUNT,
+    UNQUALIFIED,
+    Assessment,
+    Check,
+    Comparison,
+    Group,
+    Outcome,
+    Ruling,
+    verdict_of,
+)
+from compliance.gate.wording import denominator
+from compliance.plan import Criterion, Plan, Role
+from compliance.plan.modifications import Declaration
+from evidence.records import Record
+from evidence.records.advisory import ADVISORY
+from evidence.records.labels import NOT_RECORDED
+from evidence.records.measurements import Measurement
+from evidence.records.metrics import Estimate, Metric
+from evidence.records.observations import Observation
+from evidence.records.versions import natural_key
+
+_WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
+_ROUNDING = 1e-12  # 0.85 - 0.9 is not quite -0.05
+_FEWEST_SCREENED = 5
+_SCREENING_CONFIDENCE = 0.999
+"""Groups under `min_group` can be many and their intervals are rough, so only a plain failure counts in one."""
+
+
+class Baseline(Record):
+    version: str
+    fingerprint: str | None = None
+    chosen_as: str
+    """Why this version, in words for the dossier."""
+    problem: str | None = None
+    """Why it cannot be compared with."""
+    measurements: dict[str, Measurement] = Field(default_factory=dict)
+
+
+def assess(
+    plan: Plan,
+    measurements: Mapping[str, Measurement],
+    baselines: Mapping[Role, Baseline],
+    checks: Sequence[Check],
+    qualifications: Sequence[Qualification] = (),
+    declaration: Declaration | None = None,
+    rules: int = ESTIMATORS,
+) -> Assessment:
+    """The verdict, with every figure behind it. `rules` is a bundle's `estimators`, when it is recomputed."""
+    estimators = Estimators(plan.confidence, plan.seed)
+    reasons = {audit: _invalidity(audit, measurements, checks) for audit in plan.audits or ()}
+    invalid = {audit: reason for audit, reason in reasons.items() if reason is not None}
+    metrics: dict[str, Estimate] = {}
+    groups: dict[str, tuple[Group, ...]] = {}
+    context: dict[str, dict[str, Estimate]] = {}
+    for audit, measurement in measurements.items():
+        if audit in invalid:
+            metrics |= {metric.name: Estimate(reason="the audit is invalid") for metric in measurement.metrics}
+        else:
+            metrics |= {metric.name: estimators.estimate(metric, measurement.rows) for metric in measurement.metrics}
+            groups[audit] = _groups(measurement, estimators)
+            for metric in measurement.metrics:
+                if figures := METHODS[metric.estimator].context(metric, measurement.rows, estimators):
+                    context[metric.name] = figures
+
+    def rule(criterion: Criterion) -> Ruling:
+        measurement = measurements[criterion.metric.partition(".")[0]]
+        metric = next(metric for metric in measurement.metrics if metric.name == criterion.metric)
+        if metric.audit not in invalid:
+            return _rule(plan, criterion, metric, measurement.rows, baselines, rules)
+        if rules > 2 and is_usable(metric.audit, checks):
+            ruling = _rule(plan, criterion, metric, measurement.rows, baselines, rules)
+            if ruling.outcome == "fail":  # even with all that is missing at its best
+                return ruling
+        limit = criterion.limit(metric.better)
+        return Ruling(criterion=criterion, outcome="invalid", limit=limit, reason=invalid[metric.audit])
+
+    qualified = {each.task: each for each in qualifications if each.meets(plan.judging.at_least)}
+    judged = {name: task for measurement in measurements.values() for name, task in measurement.judged.items()}
+    trusted = {name: qualified[task] for name, task in judged.items() if task in qualified}
+    unqualified = tuple(sorted(judged.keys() - trusted.keys()))
+    rulings = tuple(_held_back(rule(criterion), plan, unqualified) for criterion in plan.criteria)
+    return Assessment(
+        verdict=verdict_of(rulings, bool(invalid), declaration),
+        declaration=declaration,
+        rulings=rulings,
+        metrics=metrics,
+        groups=groups,
+        context=context,
+        invalid=invalid,
+        public=tuple(sorted(audit for audit, measurement in measurements.items() if measurement.public)),
+        unqualified=unqualified,
+        corrected={
+            metric.name: corrected(metrics[metric.name], trusted[metric.name], plan.confidence)
+            for measurement in measurements.values()
+            for metric in measurement.metrics
+            if metric.name in trusted and _counts_single_judgements(metric, measurement.rows)
+        },
+    )
+
+
+def is_usable(audit: str, checks: Sequence[Check]) -> bool:
+    """Whether an audit's rows can be relied on as far as they go: it is valid, or invalid only for what it lacks."""
+    own = [check for check in checks if check.audit in (None, audit)]
+    return any(check.audit for check in own) and all(check.completeness for check in own if check.invalidates)
+
+
+def judge(
+    plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baseline: Rows | None = None, rules: int = ESTIMATORS
+) -> Ruling:
+    """One criterion, on all the rows or on each large enough group of them."""
+    if criterion.margin is None:
+        metric = metric.facing(criterion.limit(metric.better))
+    method, twins = METHODS[metric.estimator], {row.probe: row for row in baseline or ()}
+
+    def compare(group: str | None, part: Rows, confidence: float = plan.confidence) -> Comparison:
+        theirs = baseline
+        if baseline is not None and group is not None and method.paired:
+            theirs = [twins[row.probe] for row in part if row.probe in twins]
+        return _compare(Estimators(confidence, plan.seed), criterion, metric, group, part, theirs)
+
+    doubtful = False
+    if criterion.each is None:
+        comparisons, not_assessed = [compare(None, rows)], list(method.left_out(metric, select(metric, rows)))
+    else:
+        comparisons, not_assessed = [], []
+        for label, part in split(rows, criterion.each).items():
+            size = method.size(metric, part) if rules > 2 else _size(part)
+            if size >= plan.min_group:
+                comparisons.append(compare(label, part))
+                continue
+            # Too small to clear a version, but being small must not hide harm.
+            screened = rules > 2 and size >= _FEWEST_SCREENED
+            found = compare(label, part, max(plan.confidence, _SCREENING_CONFIDENCE)) if screened else None
+            if found and found.outcome == "fail" and size >= SMALLEST_COUNT:
+                comparisons.append(found)
+            else:
+                not_assessed.append(label)
+                worst = found and (found.worst or found.estimate)
+                doubtful |= bool(worst and outcome_of(criterion, metric, worst, worst) == "fail")
+    comparisons.sort(key=lambda each: (_WORST_FIRST.index(each.outcome), _standing(each.estimate, metric)))
+    outcome, reason = comparisons[0].outcome if comparisons else "inconclusive", None
+    if not comparisons:
+        reason = f"no group has the {plan.min_group} {denominator(metric)} that the plan asks for"
+    elif rules > 2 and outcome == "pass" and [each.group for each in comparisons] == [NOT_RECORDED]:
+        outcome, reason = "inconclusive", f"no named group of `{criterion.each}` is large enough to assess"
+    elif doubtful and outcome == "pass":
+        outcome, reason = "inconclusive", "a group that is too small to assess may be far beyond the limit"
+    return Ruling(
+        criterion=criterion,
+        outcome=outcome,
+        limit=criterion.limit(metric.better),
+        comparisons=tuple(comparisons),
+        not_assessed=tuple(not_assessed),
+        reason=reason,
+    )
+
+
+def split(rows: Rows, column: str) -> dict[str, list[Observation]]:
+    by_label: dict[str, list[Observation]] = {}
+    for row in rows:
+        if column in row.tags:
+            by_label.setdefault(row.tags[column], []).append(row)
+    return {label: by_label[label] for label in sorted(by_label, key=natural_key)}
+
+
+def outcome_of(criterion: Criterion, metric: Metric, worst: Estimate, best: Estimate) -> Outcome:
+    """Pass if even the worst case clears the limit, and fail if even the best case is beyond it."""
+    if criterion.margin is None:
+        metric = metric.facing(criterion.limit(metric.better))
+    sign = 1 if metric.better == "higher" else -1
+    limit = sign * criterion.limit(metric.better) - _ROUNDING
+
+    def ends(estimate: Estimate) -> list[float]:
+        span = [estimate.value] if criterion.judge_on == "estimate" else [estimate.low, estimate.value, estimate.high]
+        return [sign * end for end in span if end is not None]
+
+    if ends(worst) and min(ends(worst)) >= limit:
+        return "pass"
+    return "fail" if ends(best) and max(ends(best)) < limit else "inconclusive"
+
+
+def _rule(
+    plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baselines: Mapping[Role, Baseline], rules: int
+) -> Ruling:
+    if criterion.no_worse_than is None:
+        return judge(plan, criterion, metric, rows, rules=rules)
+    settled = partial(Ruling, criterion=criterion, limit=criterion.limit(metric.better))
+    if (baseline := baselines.get(criterion.no_worse_than)) is None:
+        return settled(outcome="not_applicable", reason="there is no earlier version to compare with")
+    if baseline.problem or metric.audit not in baseline.measurements:
+        reason = baseline.problem or f"version {baseline.version} has no usable results of this audit"
+        return settled(outcome="inconclusive", baseline=baseline.version, reason=reason)
+    ruling = judge(plan, criterion, metric, rows, baseline.measurements[metric.audit].rows, rules)
+    return ruling.model_copy(update={"baseline": baseline.version})
+
+
+def _compare(
+    estimators: Estimators, criterion: Criterion, metric: Metric, group: str | None, rows: Rows, baseline: Rows | None
+) -> Comparison:
+    if baseline is None:
+        measure, involved = partial(estimators.estimate, metric, rows), list(rows)
+    else:
+        probes = {row.probe for row in rows}
+        measure = partial(estimators.compare, metric, rows, baseline)
+        involved = [*rows, *(row for row in baseline if group is None or row.probe in probes)]
+    estimate = measure("ignored")
+    if not METHODS[metric.estimator].is_incomplete(metric, select(metric, involved)):
+        return Comparison(group=group, outcome=outcome_of(criterion, metric, estimate, estimate), estimate=estimate)
+    worst, best = measure("bad"), measure("good")
+    outcome = "inconclusive" if estimate.value is None else outcome_of(criterion, metric, worst, best)
+    return Comparison(group=group, outcome=outcome, estimate=estimate, worst=worst, best=best)
+
+
+def _held_back(ruling: Ruling, plan: Plan, unqualified: Sequence[str]) -> Ruling:
+    """An unqualified judge may still raise the alarm, but its silence clears nothing."""
+    if ruling.outcome == "pass" and ruling.criterion.metric in unqualified and not plan.judging.waiver:
+        return ruling.model_copy(update={"outcome": "inconclusive", "reason": UNQUALIFIED})
+    return ruling
+
+
+def _counts_single_judgements(metric: Metric, rows: Rows) -> bool:
+    """A judge's error rates are for one judgement, and do not carry over to "any of several"."""
+    rows = select(metric, rows)
+    return metric.better == "lower" and metric.given is None and 0 < len(rows) == _size(rows)
+
+
+def _invalidity(audit: str, measurements: Mapping[str, Measurement], checks: Sequence[Check]) -> str | None:
+    if audit in ADVISORY:
+        return None
+    if audit not in measurements or not any(check.audit == audit for check in checks):
+        return "its results were not checked"
+    return next((check.detail for check in checks if check.invalidates and check.audit in (None, audit)), None)
+
+
+def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ...]:
+    return tuple(
+        Group(
+            column=column,
+            label=label,
+            size=rows[0].people or len({row.cluster for row in rows}),
+            metrics={each.name: estimators.estimate(each, rows) for each in measurement.metrics if each.by_group},
+        )
+        for column in measurement.groups
+        for label, rows in split(measurement.rows, column).items()
+    )
+
+
+def _size(rows: Rows) -> int:
+    return rows[0].people or len({row.item for row in rows})
+
+
+def _standing(estimate: Estimate, metric: Metric) -> float:
+    """Sorts the least reassuring first. Rounded, so that a last digit cannot change the order on another machine."""
+    ends = [end for end in (estimate.low, estimate.value, estimate.high) if end is not None]
+    return round(min((end if metric.better == "higher" else -end for end in ends), default=-1e9), 9)

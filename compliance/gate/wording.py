@@ -1,0 +1,249 @@
+"""Rulings in words, the same in the terminal, an alert and the dossier."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from compliance.gate.results import FEW_ROWS, POOLED, UNQUALIFIED, WITHHELD, Assessment, Comparison, Group, Ruling
+from compliance.plan.modifications import objection
+from evidence.records.metrics import Estimate, Metric
+from evidence.records.rare_labels import SMALLEST_COUNT, is_unnamed
+
+HIGH_SCORE = 65
+"""The lowest that the publication does not advise against."""
+POOR_AUROC = 0.70
+_OF_BOTH_CLASSES = {
+    "auroc",
+    "balanced",
+    "net_benefit",
+    "calibration.slope",
+    "calibration.intercept",
+    "field.auroc",
+    "field.ece",
+}
+NOT_SHOWN = (WITHHELD, POOLED, FEW_ROWS)
+WHEN_POOLED = "when pooled with small groups, though each is judged alone"
+
+
+def number(value: float, *, signed: bool = False) -> str:
+    digits = 0 if abs(value) >= 1000 else 2 if abs(value) > 1 else 3
+    return f"{round(value, digits) + 0.0:{'+' if signed else ''}.{digits}f}".replace("-", "−")
+
+
+def limit_text(value: float) -> str:
+    """A limit exactly as the plan gives it, with two decimals at least for a fraction."""
+    return (f"{value:.2f}" if abs(value) <= 1 and round(value, 2) == value else f"{value:g}").replace("-", "−")
+
+
+def direction(metric: Metric) -> str:
+    return f"{metric.better.capitalize()} is better." if metric.target is None else f"{metric.target:g} is ideal."
+
+
+def interval(estimate: Estimate, *, signed: bool = False) -> str:
+    if estimate.low is None or estimate.high is None:
+        return ""
+    return f"{number(estimate.low, signed=signed)} to {number(estimate.high, signed=signed)}"
+
+
+def figure(estimate: Estimate, *, signed: bool = False) -> str:
+    if estimate.value is None:
+        return estimate.reason if estimate.reason in NOT_SHOWN else f"not estimable ({estimate.reason})"
+    span = interval(estimate, signed=signed)
+    return number(estimate.value, signed=signed) + (f" ({span})" if span else "")
+
+
+def absence(estimate: Estimate) -> tuple[str, str]:
+    """Why a table's cell has no figure: a word, and the cause."""
+    known: dict[str | None, tuple[str, str]] = {
+        WITHHELD: ("Withheld", f"under {SMALLEST_COUNT} cases"),
+        POOLED: ("Pooled", ""),
+        FEW_ROWS: ("Withheld", FEW_ROWS),
+    }
+    return known.get(estimate.reason, ("Not estimable", estimate.reason or ""))
+
+
+def requirement(ruling: Ruling) -> str:
+    criterion = ruling.criterion
+    if criterion.margin is None:
+        text = f"at {'most' if criterion.at_least is None else 'least'} {limit_text(ruling.limit)}"
+    else:
+        which = f"{criterion.no_worse_than} version"
+        which = f"{which} {ruling.baseline}" if ruling.baseline else f"the {which}"
+        text = f"at most {limit_text(criterion.margin)} worse than {which}"
+    return text + (f", in each {criterion.each} group" if criterion.each else "")
+
+
+def not_assessed(ruling: Ruling, metric: Metric, min_group: int) -> str:
+    groups = group_names(ruling.not_assessed)
+    if metric.across is None:
+        lead = f"{metric.title} by {ruling.criterion.each} was not assessed in groups"
+        return f"{lead} with under {min_group} {denominator(metric)}: {groups}."
+    cases = {None: "patients of a class", True: "positive patients", False: "negative patients"}[metric.truth]
+    smallest = metric.parameters["smallest"]
+    return f"Left out of the {in_sentence(metric.title)}, having under {smallest:g} {cases}: {groups}."
+
+
+def denominator(metric: Metric) -> str:
+    """What a group's size is counted in, for this metric."""
+    if metric.kind in _OF_BOTH_CLASSES:
+        return "patients in the rarer class"
+    by_name = {"field.sensitivity": "positives", "field.specificity": "negatives"}
+    return by_name.get(metric.name) or ("patients" if metric.unit in {"cases", "predictions"} else metric.unit)
+
+
+def group_names(labels: Sequence[str], most: int = 12) -> str:
+    """The labels in a sentence. Of the groups that are too small to name, it says how many there are."""
+    named = [label for label in labels if not is_unnamed(label)]
+    if not (count := len(labels) - len(named)):
+        return listing(named, most)
+    shown = [*named[: most - 1], f"{len(named) - most + 1} more"] if len(named) > most else named
+    unnamed = f"{count} unnamed group{'s' if count > 1 else ''} of fewer than {SMALLEST_COUNT} patients"
+    return listing([*shown, unnamed], most + 1)
+
+
+def pooling(groups: Sequence[Group]) -> str:
+    """The note under one column's table of groups."""
+    unnamed = [group.label for group in groups if is_unnamed(group.label)]
+    notes = [f"Not listed: {group_names(unnamed)}, who count in the pooled and overall figures."] if unnamed else []
+    if any(group.pooled for group in groups):
+        notes.append(
+            f"A group with fewer than {SMALLEST_COUNT} of a figure's cases is pooled with enough others that "
+            "subtraction cannot give its counts away. The last row has the groups marked “Pooled” together."
+        )
+    return " ".join(notes)
+
+
+def listed(groups: Sequence[Group]) -> list[Group]:
+    """The groups that have a row in the table."""
+    return [group for group in groups if not is_unnamed(group.label)]
+
+
+def hollow_scores(assessment: Assessment) -> list[str]:
+    """A model that ignores its inputs resists every attack, so a high score may stand for nothing."""
+    score = assessment.metrics.get("sps.score", Estimate()).value
+    area = assessment.context.get("sps.score", {}).get("auroc", Estimate()).value
+    if score is None or area is None or score < HIGH_SCORE or area >= POOR_AUROC:
+        return []
+    return [
+        f"The Security Posture Score of {number(score)} is high, but the model barely discriminates: its AUROC is "
+        f"{number(area)}, where guessing gives 0.5. Such a model has little to lose to the score's attacks."
+    ]
+
+
+def outcome(ruling: Ruling) -> str:
+    advisory = not ruling.criterion.decides and ruling.outcome not in {"pass", "not_applicable"}
+    return ruling.outcome.replace("_", " ") + (" (warning only)" if advisory else "")
+
+
+def is_unqualified(ruling: Ruling) -> bool:
+    return ruling.reason == UNQUALIFIED
+
+
+def group_notes(ruling: Ruling, metric: Metric, min_group: int) -> str:
+    """The note under a criterion's table of groups."""
+    notes = [not_assessed(ruling, metric, min_group)] if ruling.not_assessed else []
+    if ruling.outcome == "fail":
+        small = f"A group with under {min_group} {denominator(metric)}"
+        notes.append(f"{small} is listed only if it fails at 99.9%, and has that interval.")
+    if any(each.pooled for each in ruling.comparisons):
+        notes.append(
+            "A figure “with small groups” is that of a pool, since the group's own would give a small one's counts "
+            "away. The outcome is the group's own."
+        )
+    return " ".join(notes)
+
+
+def finding(ruling: Ruling) -> str:
+    """What was measured, and how far from the limit."""
+    if not ruling.comparisons:
+        return ruling.reason or ""
+    worst = ruling.comparisons[0]
+    text = figure(worst.estimate, signed=ruling.criterion.margin is not None)
+    if worst.group is not None:
+        text = f"{worst.group}: {text}"
+    if worst.pooled:
+        text += f" {WHEN_POOLED}"
+    if ruling.reason:
+        return f"{text}, but {ruling.reason}"
+    if worst.estimate.value is None or worst.outcome == "pass" or worst.pooled:
+        return text
+    if worst.outcome == "fail":
+        return f"{text}, {number(abs(worst.estimate.value - ruling.limit))} beyond the limit"
+    return f"{text}, {_doubt(worst, ruling.limit)}"
+
+
+def _doubt(comparison: Comparison, limit: float) -> str:
+    low, high = comparison.estimate.low, comparison.estimate.high
+    spans = low is not None and high is not None and low <= limit <= high
+    return "which may lie on either side of the limit" if spans else "but the missing outcomes could change that"
+
+
+def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str:
+    """Why the verdict is what it is, for someone with two minutes."""
+    deciding = [ruling for ruling in assessment.rulings if ruling.criterion.decides]
+    telling = [ruling for ruling in deciding if ruling.outcome == assessment.verdict]
+    share = f"{len(telling)} of the plan's {len(deciding)} deciding criteria"
+    share = share if len(deciding) > 1 else "the plan's one deciding criterion"
+
+    def names(rulings: Iterable[Ruling]) -> str:
+        return listing(list(dict.fromkeys(in_sentence(metrics[each.criterion.metric].title) for each in rulings)))
+
+    if assessment.verdict == "invalid":
+        audit, why = next(iter(assessment.invalid.items()))
+        others = f" Also invalid: {listing(list(assessment.invalid)[1:])}." if len(assessment.invalid) > 1 else ""
+        return (
+            "This is no pass: the results are not fit to decide on, and may hide faults of the model. "
+            f"In the {audit} audit, {why}.{others}"
+        )
+    if assessment.verdict == "fail":
+        example = _in_plain_words(telling[0], metrics[telling[0].criterion.metric])
+        if "field.volume" in metrics:
+            return f"In real use, this version fails {share}, on {names(telling)}. {example}"
+        return f"This version fails {share}, on {names(telling)}, and is not to be released under this plan. {example}"
+    if barred := objection(assessment.declaration):
+        measured = (
+            f"The evidence also cannot settle {share}." if telling else "No deciding criterion stands against it."
+        )
+        return f"{barred} {measured}"
+    if assessment.verdict == "inconclusive":
+        example = _in_plain_words(telling[0], metrics[telling[0].criterion.metric])
+        return f"This is no pass: the evidence cannot settle {share}, on {names(telling)}. {example}"
+    text = "This version meets every deciding criterion" if telling else "No criterion decided anything"
+    if len(telling) < len(deciding):
+        text += " that applies, on the cases tested." if telling else "."
+        text += " There is no earlier version to compare it with."
+    else:
+        where = "in these days of real use" if "field.volume" in metrics else "on the cases tested"
+        text += f" of the plan, {where}." if telling else "."
+    warned = [r for r in assessment.rulings if not r.criterion.decides and r.outcome in {"fail", "inconclusive"}]
+    return text + (f" There is a warning on {names(warned)}, which does not decide." if warned else "")
+
+
+def _in_plain_words(ruling: Ruling, metric: Metric) -> str:
+    if ruling.reason or ruling.comparisons[0].estimate.value is None:
+        return f"{metric.title}: {ruling.reason or ruling.comparisons[0].estimate.reason}."
+    worst, value = ruling.comparisons[0], ruling.comparisons[0].estimate.value
+    assert value is not None
+    group = f" in the group “{worst.group}”" if worst.group else ""
+    found = number(value) if ruling.criterion.margin is None else f"a change of {number(value, signed=True)}"
+    doubt = "" if worst.outcome == "fail" else f", {_doubt(worst, ruling.limit)}"
+    doubt = f" {WHEN_POOLED}" if worst.pooled else doubt
+    return (
+        f"The result for {in_sentence(metric.title)}{group} is {found}{doubt}; the plan asks for {requirement(ruling)}."
+    )
+
+
+def setting(value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"({', '.join(f'{key}: {setting(each)}' for key, each in value.items() if each is not None)})"
+    return ", ".join(map(setting, value)) if isinstance(value, list) else str(value)
+
+
+def in_sentence(title: str) -> str:
+    """Lower-case a title's first letter, unless it is a name."""
+    first, _, rest = title.partition(" ")
+    is_name = not first[1:].islower() or first == "Brier" or rest[:1].isupper()
+    return title if is_name else title[0].lower() + title[1:]
+
+
+def listing(names: Sequence[str], most: int = 4) -> str:
+    names = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)

@@ -1,1 +1,0 @@
-"""The estimators, a family to a module. `compliance.estimators` lists them and dispatches to them."""

@@ -1,0 +1,198 @@
+"""The change-control plan: what will be measured, and the limits, fixed before any version is audited."""
+
+from contextlib import suppress
+from typing import Any, Literal, Self, get_args
+
+from pydantic import Field, JsonValue, model_validator
+
+from compliance.plan.criterion import Criterion as Criterion
+from compliance.plan.criterion import Role as Role
+from compliance.plan.modifications import Impact, Modification, Retraining, Update, check_ids
+from compliance.plan.monitoring import Monitoring
+from compliance.plan.schedule import Schedule
+from evidence.records import Record
+from evidence.records.data_spec import DataSpec
+from evidence.records.endpoints import Budget, Endpoint
+from evidence.records.plugins import Plugin
+from evidence.records.versions import Name, ServedModel, Version, clean_url
+
+Framework = Literal["fda", "eu-ai-act", "eu-mdr", "hipaa", "gdpr"]
+
+_CHAT_KEYS = {
+    *("api_version", "service", "temperature", "max_tokens"),
+    *("system_role", "json_schema", "check_name", "fingerprints"),
+}
+
+
+class Agents(Record):
+    attacker: ServedModel | None = None
+    judge: ServedModel | None = None
+
+
+class Judging(Record):
+    """What a judge must have shown before a criterion that rests on it can pass."""
+
+    at_least: float = Field(default=0.80, gt=0.5, lt=1)
+    """For the lower ends of the intervals of its sensitivity and specificity."""
+    waiver: str | None = Field(default=None, min_length=1, max_length=300)
+    """The reason for accepting an unqualified judge; printed on page one."""
+
+
+class Watch(Record):
+    """Narrows which of a registry's versions are candidates."""
+
+    from_version: Name | None = None
+    tag: str | dict[str, str] | None = None
+    """A tag that must be present, as `name`, `name=value` or a mapping."""
+    alias: str | None = None
+
+
+class Release(Record):
+    """What it takes, beyond a pass, for a version to be cleared for release."""
+
+    signature: bool = False
+    """An officer's signature with the meaning "approved"."""
+    alias: Name | None = None
+    """The registry's alias to point at the latest version that is cleared."""
+
+
+class Plan(Record):
+    format: int = Field(default=1, ge=1, le=1)
+    model: Name
+    intended_use: str = Field(min_length=1)
+    title: str | None = None
+    revision: str | None = None
+    manufacturer: str | None = None
+    role: Literal["manufacturer", "deployer"] = "manufacturer"
+    """Whose duties the clause map lists."""
+    device_class: str | None = None
+    authorisation: str | None = None
+    frameworks: tuple[Framework, ...] = Field(default=get_args(Framework), min_length=1)
+
+    data: DataSpec | None = None
+    allow_pickle: bool = False
+    trusted_types: tuple[str, ...] = ()
+    time_limit: float = Field(default=300.0, gt=0, le=86_400)
+    memory_limit: int = Field(default=4096, ge=256)
+    """Megabytes for a model's child process."""
+
+    endpoints: tuple[Endpoint, ...] = ()
+    agents: Agents = Agents()
+    judging: Judging = Judging()
+    budget: Budget = Budget()
+    concurrency: int = Field(default=8, ge=1, le=512)
+
+    audits: dict[str, dict[str, JsonValue] | None] | None = None
+    """Each audit checks its own settings. Approval writes them out in full, defaults included."""
+    plugins: dict[str, Plugin] = Field(default_factory=dict, exclude_if=lambda plugins: not plugins)
+    """Those of `audits` that come from other packages. Approval writes this."""
+    criteria: tuple[Criterion, ...] = Field(default=(), max_length=200)
+    monitoring: Monitoring | None = None
+    modifications: tuple[Modification, ...] = Field(default=(), max_length=50)
+    retraining: Retraining = Retraining()
+    update: Update = Update()
+    impact: Impact = Impact()
+    sample_size_rationale: str | None = None
+    original: Name | None = None
+    in_use_alias: str | None = "champion"
+    watch: Watch = Watch()
+    release: Release = Release()
+    schedule: Schedule = Schedule()
+
+    confidence: float = Field(default=0.95, ge=0.5, le=0.9999)
+    max_error_rate: float = Field(default=0.02, ge=0, lt=1)
+    min_group: int = Field(default=30, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sets_aside_the_columns_of_time(cls, given: Any) -> Any:
+        """An event's time gives the label away, so it must not reach a model as one more column."""
+        with suppress(KeyError, TypeError, AttributeError):  # a plan of another shape is refused in its own words
+            repeated, data = given["audits"]["performance"]["repeated"], given["data"]
+            named = [repeated[key] for key in ("unit", "time", "event_time") if isinstance(repeated.get(key), str)]
+            listed = data.get("not_features") or ()
+            aside = dict.fromkeys([*([listed] if isinstance(listed, str) else listed), *named])
+            return given | {"data": data | {"not_features": tuple(aside)}}
+        return given
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.monitoring and not self.monitoring.criteria:
+            raise ValueError("`monitoring` has no `criteria`, so anything would pass. Add at least one.")
+        if not self.criteria and (self.audits or not self.monitoring):
+            raise ValueError("there are no `criteria`, so any model would pass. Add at least one.")
+        if self.monitors_only and self.release != Release():
+            raise ValueError("with no `criteria` no version is audited, so `release` would hold none back. Remove it.")
+        if self.data is None and not self.endpoints and not self.monitoring:
+            raise ValueError("a plan is for one kind of model. Give `data` (tabular) or `endpoints` (chat).")
+        check_ids(self.modifications, self.criteria)
+        if misplaced := self._misplaced_keys():
+            raise ValueError(f"`{misplaced[0]}` does not apply to a {self.kind} model's endpoint. Remove it.")
+        for role, agent in self.agents:
+            if agent and not agent.name:
+                raise ValueError(f"the {role} has no `name`. Give the one that its endpoint knows it by.")
+            if agent and not self.endpoint(agent.url):
+                raise ValueError(f"the {role}'s address is not among `endpoints`. List it there, as items go to it.")
+        if len({endpoint.url for endpoint in self.endpoints}) < len(self.endpoints):
+            raise ValueError("`endpoints` lists one address twice. Keep one entry for each.")
+        if self.release.alias and self.release.alias in {self.in_use_alias, self.watch.alias}:
+            raise ValueError(
+                "vigil moves and removes `release.alias`, so it cannot also be `in_use_alias` or `watch.alias`. "
+                "Give it a name of its own, such as `cleared`."
+            )
+        return self
+
+    def _misplaced_keys(self) -> list[str]:
+        """Settings for the other kind of model would be ignored, though their author relies on them."""
+        foreign = _CHAT_KEYS if self.data else {"scoring"}
+        keys = [
+            key for each in self.model_endpoints for key in each.model_dump(exclude_defaults=True) if key in foreign
+        ]
+        return [*keys, "budget.tokens"] if self.data and self.endpoints and self.budget.tokens else keys
+
+    @property
+    def model_endpoints(self) -> list[Endpoint]:
+        """All but the second auditor's."""
+        return [each for each in self.endpoints if each.url != self._auditor_url()]
+
+    def _auditor_url(self) -> str | None:
+        """The second auditor is a chat model, though its plan is a tabular one."""
+        audits: Any = self.audits
+        with suppress(KeyError, TypeError, AttributeError, ValueError):  # the audit checks its own settings
+            return clean_url(audits["agent_audit"]["agent"]["url"])
+        return None
+
+    @property
+    def kind(self) -> Literal["tabular", "chat"]:
+        if self.data is None and not self.endpoints and self.monitoring:
+            return "chat" if self.monitoring.scores == "text" else "tabular"
+        return "tabular" if self.data else "chat"
+
+    @property
+    def monitors_only(self) -> bool:
+        """Whether it watches real use alone, and audits no version before release."""
+        return not self.criteria
+
+    @property
+    def every_criterion(self) -> tuple[Criterion, ...]:
+        """Those for a version's release, and then those for its use."""
+        return (*self.criteria, *(self.monitoring.criteria if self.monitoring else ()))
+
+    def in_the_field(self) -> Self:
+        """The plan as a field audit's gate sees it."""
+        criteria = self.monitoring.criteria if self.monitoring else ()
+        return self.model_copy(update={"criteria": criteria, "audits": {"field": {}}})
+
+    def threshold_of(self, version: Version) -> float | None:
+        return self.data.threshold if self.data and version.threshold is None else version.threshold
+
+    def is_anchored(self, criterion: Criterion) -> bool:
+        """Whether an absolute criterion, of at least the same force, guards the same metric."""
+        return any(
+            other.metric == criterion.metric and not other.no_worse_than and (other.decides or not criterion.decides)
+            for other in self.criteria
+        )
+
+    def endpoint(self, url: str) -> Endpoint | None:
+        return next((endpoint for endpoint in self.endpoints if endpoint.url == url), None)

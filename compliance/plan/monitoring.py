@@ -1,0 +1,163 @@
+"""A plan's `monitoring` section, and the record of what one field audit looked at."""
+
+import re
+from datetime import date, timedelta
+from typing import Annotated, Literal, Self, cast, get_args
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from compliance.plan.criterion import Criterion
+from evidence.records import Record
+from evidence.records.column_names import fold
+from evidence.records.data_spec import DataSpec, Label, Labels, Names
+
+_SPAN = re.compile(r"(\d{1,5})\s*(d|days?|w|weeks?|y|years?)?")
+_DAYS_IN = {"d": 1, "w": 7, "y": 365}
+_NAMED = {"day": 1, "daily": 1, "week": 7, "weekly": 7}
+
+
+def _days(given: object) -> object:
+    if isinstance(given, int) and not isinstance(given, bool):
+        return given
+    text = str(given).strip().lower()
+    if found := _SPAN.fullmatch(text):
+        return int(found[1]) * _DAYS_IN[(found[2] or "d")[0]]
+    if text in _NAMED:
+        return _NAMED[text]
+    raise ValueError("this is not a length of time. Write it in days, weeks or years, like `30 days` or `2 weeks`.")
+
+
+Days = Annotated[int, BeforeValidator(_days)]
+
+Waiting = Literal["not due yet", "too few cases", "a few outcomes lacking"]
+"""The states in which an inconclusive verdict is no alarm."""
+NOT_DUE, FEW, LACKING = cast(tuple[Waiting, ...], get_args(Waiting))
+
+COMPARED = {f"field.{name}" for name in ("drift", "missingness", "new_categories", "score_drift", "cusum")}
+"""The metrics that need a reference."""
+OF_OUTCOMES = {f"field.{name}" for name in ("auroc", "sensitivity", "specificity", "ppv", "brier", "ece")}
+"""The metrics that rest on one window's outcomes."""
+
+
+class Period(Record):
+    """Whole days in UTC, both ends included."""
+
+    since: date
+    until: date
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.until < self.since:
+            raise ValueError("`until` lies before `since`. Write both days as YYYY-MM-DD.")
+        return self
+
+    @classmethod
+    def ending(cls, until: date, days: int) -> "Period":
+        return Period(since=until - timedelta(days - 1), until=until)
+
+    def __str__(self) -> str:
+        return f"{self.since.day} {self.since:%B %Y} to {self.until.day} {self.until:%B %Y}"
+
+
+class Monitoring(Record):
+    criteria: tuple[Criterion, ...] = Field(default=(), max_length=100)
+    window: Days = Field(default=30, ge=1, le=730)
+    every: Days = Field(default=1, ge=1, le=365)
+    silence: Days = Field(default=7, ge=1, le=730)
+    """How long the feed may bring no prediction before the audit is invalid."""
+    owner: str | None = Field(default=None, min_length=1, max_length=200)
+    """Who answers when a limit is crossed."""
+    retention: Days = Field(default=730, ge=1, le=36_500)
+    """How long field rows are kept, from the time of the prediction."""
+    reference: Period | None = None
+    """What the window is compared with, in place of the plan's test data."""
+    false_alarms: float = Field(default=0.05, ge=0.0001, le=0.5)
+    """The most that the sequential test's chance of a false alarm may be in a year, all subgroups together."""
+
+    outcomes_within: Days | None = Field(default=None, ge=0, le=1825)
+    """When an outcome is due. Performance is then measured on a window that ends so much earlier. Unset, at once."""
+    ignore_overdue: str | None = Field(default=None, min_length=1, max_length=300)
+    """The reason for not counting overdue outcomes against the model; printed on page one."""
+
+    scores: Literal["probability", "any", "flag", "text"] = "probability"
+    """What the model gives: a risk, a score on any scale, a bare yes or no, or a chat model's reply."""
+    threshold: float | None = None
+    """Unset, each version keeps the one that it was released with."""
+    lower_is_riskier: bool = False
+    label: str | None = None
+    positive: Label | None = None
+    negative: Labels | None = None
+    patient: str | None = None
+    one_row_per_patient: bool = False
+    """States that rows which look alike belong to different patients."""
+    subgroups: Names | None = None
+    features: Names | None = None
+    categorical: Names = ()
+    version_column: str | None = None
+    sample: int = Field(default=200, ge=1, le=10_000)
+    """How many of a chat model's exchanges each audit reads."""
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if any(criterion.no_worse_than for criterion in self.criteria):
+            raise ValueError("a version in use is not compared with others. Use `at_least` or `at_most`.")
+        # A scheduled audit runs when its last day has only begun, so the next must cover that day again.
+        if self.every >= max(2, self.window):
+            raise ValueError("`every` is not shorter than `window`, so some rows would never be audited. Shorten it.")
+        if self.retention < self.window + (self.outcomes_within or 0):
+            raise ValueError("rows would be erased before they were audited. Lengthen `retention`.")
+        if self.scores == "any" and self.threshold is None:
+            raise ValueError("scores on any scale have no usual threshold. Give `threshold`, where the model alerts.")
+        if self.scores == "probability" and not 0 <= (self.threshold or 0) <= 1:
+            raise ValueError("a probability's threshold lies from 0 to 1. For another scale, add `scores: any`.")
+        if self.scores in {"flag", "text"} and self.threshold is not None:
+            raise ValueError(f"`scores: {self.scores}` takes no `threshold`. Remove it.")
+        if self.lower_is_riskier and self.scores != "any":
+            raise ValueError("`lower_is_riskier` is for scores that are not probabilities. Add `scores: any`.")
+        if self.ignore_overdue and self.outcomes_within is None:
+            raise ValueError("no outcome is overdue unless the plan says when it is due. Add `outcomes_within`.")
+        roles = [fold(name) for name in (self.label, self.patient, self.version_column) if name]
+        inputs = {fold(name) for name in (*(self.subgroups or ()), *(self.features or ()))}
+        if len(set(roles)) < len(roles) or inputs.intersection(roles):
+            raise ValueError("the label, patient or version column has a second role. Give each column one.")
+        return self
+
+    def completed(self, data: DataSpec | None) -> Self:
+        """With what it leaves unsaid taken from the plan's `data`. Approval writes it out so."""
+        taken: dict[str, object] = {"positive": "1", "subgroups": ()}
+        if data:
+            shared = ("label", "positive", "negative", "patient", "subgroups", "features")
+            taken |= {key: getattr(data, key) for key in shared}
+        return self.model_copy(update={key: value for key, value in taken.items() if getattr(self, key) is None})
+
+
+class Signal(Record):
+    """Something seen in the field that page one names, beside the criteria."""
+
+    key: str
+    """The same for as long as the same thing lasts."""
+    names: tuple[str, ...] = ()
+    """The inputs or subgroups that it is about."""
+    text: str
+    alerts: bool = False
+
+
+class Look(Record):
+    """What one field audit looked at."""
+
+    window: Period
+    outcomes: Period | None = None
+    """The days whose outcomes were judged."""
+    predictions: int
+    reference: str
+    """What the window was compared with, in words."""
+    data: str
+    """A digest of all that it read. With an equal one, another audit would find the same."""
+    batches: int
+    simulated: bool = False
+    """Whether any of the rows may have come in a batch that was marked as generated."""
+    signals: tuple[Signal, ...] = ()
+    waiting: Waiting | None = None
+    """Set where the verdict is inconclusive, and nothing is known to be wrong."""
+    alerted: bool = False
+    """Whether it found anything that recent audits had not announced."""

@@ -1,0 +1,1 @@
+"""What the ledger and the evidence bundle hold, and what follows from them."""

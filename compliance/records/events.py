@@ -1,0 +1,280 @@
+"""The records that the ledger holds of a model's plans, audits and use. `History` reads them back."""
+
+from abc import abstractmethod
+from datetime import datetime
+from functools import cached_property
+from typing import ClassVar, Literal
+
+from pydantic import Field
+from sqlalchemy import Connection
+
+from compliance.gate.judging.qualification import Qualification
+from compliance.gate.results import Assessment, Verdict
+from compliance.plan import Plan, Role
+from compliance.plan.monitoring import Look, Period
+from compliance.records.review import Reviewed
+from evidence.records import Record, sha256
+from evidence.records.versions import Version
+from evidence.stores import ledger
+from evidence.stores.ledger import Entry
+from evidence.stores.objects import Stored
+
+Meaning = Literal["authored", "reviewed", "approved", "rejected"]
+
+Subject = Literal["dossier", "root cause", "disposition"]
+
+AFTER_OUTAGE = "Tried again automatically: an outage made the last attempt invalid."
+COMPARED_AGAIN = "Compared again automatically: its baselines have changed since the last attempt."
+"""The ledger tells the audits that vigil itself began by these reasons."""
+
+
+class Event(Record):
+    KIND: ClassVar[str]
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What happened, as the audit trail words it."""
+
+    def append(self, connection: Connection, model: str, subject: str | None = None) -> Entry:
+        return ledger.append(connection, self.KIND, model, self.model_dump_json(exclude_none=True), subject)
+
+
+class PlanSigning(Record):
+    """Makes an approval an electronic signature, by someone other than the plan's author."""
+
+    username: str
+    proposal: str
+    author: str
+    authored_at: datetime
+
+
+class Approval(Event):
+    KIND = "approval"
+
+    number: int
+    by: str
+    at: datetime
+    text: str
+    """The plan as JSON, with every default written out."""
+    files: dict[str, str]
+    """The SHA-256 of each file that the audits read."""
+    exams: dict[str, str]
+    """The digest of each chat exam, to notice a later release of vigil building other probes from those files."""
+    signed: PlanSigning | None = None
+    reason: str | None = None
+    """Why the plan before it was amended."""
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.model_validate_json(self.text)
+
+    @cached_property
+    def digest(self) -> str:
+        files = "".join(f"\n{hashed} {name}" for name, hashed in sorted(self.files.items()))
+        return sha256((self.text + files).encode())
+
+    def describe(self) -> str:
+        return f"{self.by} approved plan {self.number}{', by electronic signature' if self.signed else ''}."
+
+
+class Decision(Event):
+    KIND = "decision"
+
+    audit: str
+    kind: Literal["release", "re-audit", "overruled", "field", "trial"]
+    at: datetime
+    version: Version
+    fingerprint: str
+    origin: str
+    plan: int
+    reason: str | None = None
+    assessment: Assessment
+    """Without the subgroup tables, and with small counts withheld."""
+    baselines: dict[Role, str] = Field(default_factory=dict)
+    baseline_fingerprints: dict[Role, str] = Field(default_factory=dict)
+    rows_of: str | None = None
+    """The earlier audit whose observations these are, if no model was called for this one."""
+    outage: bool = False
+    test_data: str | None = None
+    name: str
+    """Where its files go in the vault, less their endings."""
+    evidence: str
+    """The SHA-256 of its bundle."""
+    look: Look | None = None
+    """What a field audit looked at."""
+    review: Reviewed | None = None
+    """Set where this is an earlier audit's observations, judged again with a clinician's overrulings."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.assessment.verdict
+
+    @property
+    def is_comparison(self) -> bool:
+        """Whether it was made only because the baselines had changed."""
+        return self.reason == COMPARED_AGAIN
+
+    @property
+    def dossier_key(self) -> str:
+        return f"{self.name}.pdf"
+
+    @property
+    def evidence_key(self) -> str:
+        return f"{self.name}.evidence.zip"
+
+    def describe(self) -> str:
+        how = f"in use, from {self.look.window}" if self.look else f"under plan {self.plan}"
+        return f"Version {self.version.version} was audited {how}. Verdict: {self.verdict}."
+
+
+class Trial(Event):
+    """A draft plan was run. It decides nothing, and is recorded because it used the test cases."""
+
+    KIND = "trial"
+
+    id: str
+    at: datetime
+    version: str
+    fingerprint: str
+    verdict: Verdict
+    plans: int
+    """How many had been approved by then."""
+    files: tuple[str, ...]
+    """The SHA-256 of each file of test cases."""
+
+    def describe(self) -> str:
+        return f"A draft plan was tried on version {self.version}, which decides nothing. Result: {self.verdict}."
+
+
+class Seal(Event):
+    KIND = "seal"
+
+    audit: str
+    at: datetime
+    dossier: Stored
+    evidence: Stored
+
+    def describe(self) -> str:
+        return f"The dossier of audit {self.audit} was sealed and filed."
+
+
+class Signature(Event):
+    KIND = "signature"
+
+    audit: str
+    at: datetime
+    by: str
+    name: str
+    """The printed name, as it then was."""
+    meaning: Meaning
+    subject: Subject
+    statement: str | None = None
+    dossier: str
+    """The SHA-256 of the sealed file that was signed."""
+    file: Stored
+    """That file with this signature, and any before it."""
+
+    def describe(self) -> str:
+        return f"{self.name} signed the {self.subject} of audit {self.audit} as {self.meaning}."
+
+
+class RootCause(Event):
+    """Why an earlier attempt failed, and why this audit's pass may count. With accounts, a signature says so."""
+
+    KIND = "root cause"
+
+    audit: str
+    at: datetime
+    by: str
+    statement: str
+
+    def describe(self) -> str:
+        return f"{self.by} recorded the root cause of the failure before audit {self.audit}: {self.statement}"
+
+
+class Use(Event):
+    """A version was put into use, or taken out of it."""
+
+    KIND = "use"
+
+    action: Literal["release", "withdraw"]
+    version: str
+    fingerprint: str | None = None
+    at: datetime
+    by: str
+    reason: str | None = None
+
+    def describe(self) -> str:
+        change = "in use" if self.action == "release" else "withdrawn"
+        reason = f" Reason: {self.reason}" if self.reason else ""
+        return f"{self.by} recorded version {self.version} as {change}.{reason}"
+
+
+class AliasSeen(Event):
+    """The registry's alias for the version in use was found to have moved, at some time since the last look."""
+
+    KIND = "alias"
+
+    alias: str | None = None
+    version: str | None = None
+    fingerprint: str | None = None
+    stamp: str | None = None
+    """The registry's mark of that version, which shows without fetching it that it is still the same."""
+    at: datetime
+
+    def describe(self) -> str:
+        if self.version is None:
+            return "The registry was seen to mark no version as in use any more."
+        return f"The registry's alias “{self.alias}” was seen to mark version {self.version} as in use."
+
+
+class Qualified(Event):
+    """A judge was measured against people's labels, whatever came of it."""
+
+    KIND = "qualification"
+
+    qualification: Qualification
+
+    def describe(self) -> str:
+        return f"A judge was measured against people's labels on the task {self.qualification.task.name}."
+
+
+class Retention(Event):
+    KIND = "retention"
+
+    until: datetime
+    by: str
+    objects: int
+
+    def describe(self) -> str:
+        return f"{self.by} locked {self.objects:,} files until {self.until:%Y-%m-%d}."
+
+
+class Reaudit(Event):
+    """vigil itself began to audit a version in use again."""
+
+    KIND = "re-audit"
+
+    audit: str
+    version: str
+    at: datetime
+    cause: Literal["schedule", "change"]
+
+    def describe(self) -> str:
+        why = "by the plan's schedule" if self.cause == "schedule" else "as its endpoint had changed"
+        return f"Version {self.version} was taken in to be audited again, {why}."
+
+
+class ReportSeal(Event):
+    KIND = "report"
+
+    report: str
+    period: Period
+    at: datetime
+    by: str | None = None
+    """Absent when the plan's schedule asked for it."""
+    headline: str
+    file: Stored
+
+    def describe(self) -> str:
+        return f"The periodic report for {self.period} was sealed and filed."

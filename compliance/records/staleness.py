@@ -1,0 +1,84 @@
+"""Verdicts that the baselines have overtaken. A pass is a statement about the versions that it was compared with."""
+
+from compliance.gate.results import Ruling
+from compliance.plan import Role
+from compliance.records.baselines import Choice, choose
+from compliance.records.deployments import current
+from compliance.records.events import Decision
+from compliance.records.history import History
+from compliance.records.standing import as_counted, changed_since
+from compliance.records.version_order import VersionOrder
+
+
+def uncompared(history: History, decision: Decision) -> Choice | None:
+    """A baseline that this version has now, and that this decision did not compare it with."""
+    roles = {ruling.criterion.no_worse_than for ruling in _comparisons(decision)}
+    chosen = choose(history.plan_of(decision), history, decision.version) if roles else {}
+    for role, choice in chosen.items():
+        if role in roles and choice.binding and not _was_compared(history, decision, role, choice):
+            return choice
+    return None
+
+
+def is_stale(history: History, decision: Decision) -> bool:
+    """Whether comparing the version again could give another verdict. A fail is never taken back so."""
+    if changed_since(history, decision):  # its rows are another model's, and a whole audit is owed
+        return False
+    if decision.verdict == "pass":
+        return uncompared(history, decision) is not None
+    if decision.verdict != "inconclusive" or all(each.outcome != "inconclusive" for each in _comparisons(decision)):
+        return False
+    return uncompared(history, decision) is not None or _has_its_baseline_now(history, decision)
+
+
+def due_for_comparison(history: History) -> dict[str, Decision]:
+    """By version, the stale verdicts that vigil takes up unasked.
+
+    A version that a later one has replaced is left alone: it would fail for being the older, and alert for nothing.
+    """
+    counted, order = as_counted(history), VersionOrder(history)
+    newest = current(history.deployments) or next(reversed(history.deployments), None)
+    running = {each.version for each in history.deployments if each.end is None}
+
+    def is_replaced(decision: Decision) -> bool:
+        version = decision.version.version
+        if newest is None or version == newest.version or _unmeasured(decision):
+            return False
+        earlier = order.precedes((version, decision.fingerprint), (newest.version, newest.fingerprint))
+        return earlier or version in running
+
+    latest = {version: attempts[-1] for version, attempts in counted.attempts.items()}
+    return {version: each for version, each in latest.items() if not is_replaced(each) and is_stale(history, each)}
+
+
+def _comparisons(decision: Decision) -> list[Ruling]:
+    return [each for each in decision.assessment.rulings if each.criterion.no_worse_than and each.criterion.decides]
+
+
+def _unmeasured(decision: Decision) -> set[str]:
+    """The baselines that gave no figure to compare with."""
+    return {
+        ruling.baseline
+        for ruling in _comparisons(decision)
+        if ruling.baseline and ruling.outcome == "inconclusive"
+        if not ruling.comparisons or ruling.comparisons[0].estimate.value is None
+    }
+
+
+def _has_its_baseline_now(history: History, decision: Decision) -> bool:
+    position = history.entries[decision.audit].position
+    return any(
+        history.entries[each.audit].position > position and not (each.outage or each.is_comparison)
+        for version in _unmeasured(decision)
+        for each in history.attempts.get(version, ())
+    )
+
+
+def _was_compared(history: History, decision: Decision, role: Role, choice: Choice) -> bool:
+    if decision.baselines.get(role) != choice.version:
+        return False
+    fingerprint = decision.baseline_fingerprints.get(role)
+    if not decision.baseline_fingerprints:  # then it was what that number stood for at the time
+        then = history.before(history.entries[decision.audit].position).latest(choice.version)
+        fingerprint = then.fingerprint if then else None
+    return None in {fingerprint, choice.fingerprint} or fingerprint == choice.fingerprint

@@ -1,0 +1,18 @@
+"""What of an assessment may leave the evidence bundle: no count under ten of a subgroup's patients.
+
+An exact rate gives its counts away, and the totals less the other groups give those of a hidden one. So a small
+group's figures are shown only pooled with others' (`pools` says which), and what is shown is worked out again from the
+pooled rows (`figures`). Outcomes are never touched: the gate judges each group alone.
+"""
+
+from compliance.gate.results import Assessment
+from compliance.records.bundle import Bundle
+from compliance.records.withholding import earlier
+from compliance.records.withholding.figures import pooled_assessment
+
+
+def as_published(bundle: Bundle) -> Assessment:
+    """The bundle's assessment for a dossier or the ledger, under the rules that the bundle was judged by."""
+    if bundle.manifest.estimators <= 2:
+        return earlier.without_small_counts(bundle.assessment)
+    return pooled_assessment(bundle.plan, bundle.assessment, bundle.measurements, bundle.baselines)

@@ -1,0 +1,176 @@
+"""Which subgroups are shown only together: the small ones, and enough others to hide them (complementary suppression).
+
+Positives and negatives are pooled apart, so a ward with few deaths keeps its specificity. A figure that rests on both
+classes is pooled wherever either is.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import combinations
+
+from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.samples import Rows, select
+from compliance.gate.verdict import split
+from compliance.plan import Plan
+from evidence.records.measurements import Measurement
+from evidence.records.metrics import Metric
+from evidence.records.rare_labels import OVERLAP, SMALLEST_COUNT
+from evidence.records.versions import natural_key
+
+ROOM = 3
+"""A pool must leave its small groups' total uncertain by this much, even to someone who knows how it was chosen."""
+
+_CLASS_OF = {"field.sensitivity": True, "field.specificity": False}
+_WITHOUT_OUTCOMES = {"field.alert_rate", "field.unknown_outcomes"}
+
+Counts = Mapping[str, int]
+Blocks = list[set[str]]
+
+
+class Pools:
+    """The pools of one audit of a version. Its parts see the same patients, so they hide the same groups."""
+
+    def __init__(self, plan: Plan, measurements: Iterable[Measurement]) -> None:
+        measurements = [each for each in measurements if not each.public]
+        self._metrics = [metric for each in measurements for metric in each.metrics]
+        self._groups = {(each.audit, name): split(each.rows, name) for each in measurements for name in each.groups}
+        self._counted: dict[tuple[str, str], Counts] = {}
+        self._criteria = {(each.metric, each.each) for each in plan.criteria}
+        gaps = (int(metric.parameters["smallest"]) for metric in self._metrics if metric.across)
+        self._thresholds = {SMALLEST_COUNT, *(each for each in (plan.min_group, *gaps) if each > SMALLEST_COUNT)}
+        self._blocks: dict[str, list[Blocks]] = {}
+        for columns, pairs in _overlaps(measurements).items():
+            for column, blocks in zip(columns, _connected(pairs), strict=True):
+                self._blocks.setdefault(column, []).append(blocks)
+        self.has_small_group = False
+        self._by_class = {
+            column: self._of_classes(column)
+            for column in {column for _, column in self._groups}
+            if not self._all_large(column)
+        }
+
+    def of(self, metric: Metric, column: str) -> set[str]:
+        """The labels whose figures for this metric may be shown only together."""
+        if (metric.audit, column) not in self._groups or column not in self._by_class:
+            return set()
+        by_class, side = self._by_class[column], _class_of(metric)
+        # A group's rows less its negatives are its positives, so only one of the two can be shown.
+        shows_rows = metric.audit == "field" and ("field.specificity", column) not in self._criteria
+        pool = by_class[side] if side in by_class and not shows_rows else set().union(*by_class.values())
+        if metric.across:
+            return pool
+        counts = {label: count for label, count in self.counts(metric, column).items() if count}
+        if shows_rows and metric.name in _WITHOUT_OUTCOMES:
+            pool = self._hide({label: count for label, count in counts.items() if label in pool}, column)
+        small = {label for label, count in counts.items() if count < SMALLEST_COUNT}
+        if small <= pool and sum(counts.get(label, 0) for label in pool) >= SMALLEST_COUNT:
+            return pool
+        return pool | self._hide(counts, column)
+
+    def counts(self, metric: Metric, column: str) -> Counts:
+        """By label, the patients that the metric's figure rests on."""
+        if (key := (metric.name, column)) not in self._counted:
+            groups = self._groups[metric.audit, column]
+            self._counted[key] = {label: patients(metric, rows) for label, rows in groups.items()}
+        return self._counted[key]
+
+    def _all_large(self, column: str) -> bool:
+        """The usual case, which each group's first rows are enough to show."""
+        return all(
+            patients(metric, rows[:500]) >= SMALLEST_COUNT
+            for metric in self._metrics
+            if metric.by_group
+            for rows in self._groups.get((metric.audit, column), {}).values()
+        )
+
+    def _of_classes(self, column: str) -> dict[bool | None, set[str]]:
+        """The pool of each class, or under `None` that of all patients if no class is known."""
+        classes: dict[bool | None, Counter[str]] = {True: Counter(), False: Counter(), None: Counter()}
+        for metric in self._metrics:
+            if metric.by_group and (metric.audit, column) in self._groups:
+                # The most that any figure counts, as an attack may take only a sample.
+                counts = Counter(self.counts(metric, column))
+                for side in {_class_of(metric), None}:
+                    classes[side] |= counts
+        everyone = classes.pop(None)
+        tiny = any(count < SMALLEST_COUNT for count in everyone.values())
+        self.has_small_group |= tiny
+        known = {side: counts for side, counts in classes.items() if counts} or {None: everyone}
+        # That a large group lacks a class singles nobody out, and is no reason to pool.
+        return {
+            side: self._hide({label: counts[label] for label in everyone}, column)
+            if tiny or min(counts.values(), default=0) < SMALLEST_COUNT
+            else set()
+            for side, counts in known.items()
+        }
+
+    def _hide(self, counts: Counts, column: str) -> set[str]:
+        """Where wards lie within sites, a site's figures are a total too, so its wards are hidden among themselves."""
+        hidden: set[str] = set()
+        for blocks in self._blocks.get(column, [[set(counts)]]):
+            parts = [{label: counts[label] for label in block if label in counts} for block in blocks]
+            parts.sort(key=lambda part: sum(part.values()))
+            tiny = sum(sum(part.values()) < SMALLEST_COUNT for part in parts)
+            joined = {label: count for part in parts[: tiny + 1] for label, count in part.items()}
+            hidden = hidden.union(*(to_pool(part, self._thresholds) for part in (*parts, joined)))
+        return hidden
+
+
+def patients(metric: Metric, rows: Rows) -> int:
+    """How many patients these rows' figure rests on. What is missing is no part of it."""
+    seen = [row for row in select(metric, rows) if row.status == "ok"]
+    if seen and seen[0].people is not None:  # counted cells of real use
+        known = (Estimators().estimate(metric, seen).n or 0) / max(seen[0].sums.get("repeats", (1,)))
+        return min(METHODS[metric.estimator].size(metric, seen), round(known))
+    return METHODS[metric.estimator].size(metric, seen) if seen else 0
+
+
+def to_pool(counts: Counts, thresholds: Collection[int] = (SMALLEST_COUNT,)) -> list[str]:
+    """The small groups, and as many of the next smallest as it takes to leave `ROOM`.
+
+    A reader knows the pool's total, that no shown group is smaller than a pooled one, and from the groups that were
+    assessed, on which side of each of the `thresholds` each lies.
+    """
+    order = sorted(counts, key=lambda label: (counts[label], natural_key(label), label))
+    sizes = [counts[label] for label in order]
+    small = sum(size < SMALLEST_COUNT for size in sizes)
+    most_small = small * (SMALLEST_COUNT - 1)
+    if not small or max(SMALLEST_COUNT, small + ROOM) <= sum(sizes[:small]) <= most_small - ROOM:
+        return order[:small]
+    for end in range(small + 1, len(order)):
+        others, total = sizes[small:end], sum(sizes[:end])
+        least = sum(max(each for each in thresholds if each <= size) for size in others)
+        most = sum(min([sizes[end], *(each - 1 for each in thresholds if each > size)]) for size in others)
+        if min(most_small, total - least) - max(0, total - most) >= ROOM:
+            return order[:end]
+    return order
+
+
+def _class_of(metric: Metric) -> bool | None:
+    return _CLASS_OF.get(metric.name, metric.truth)
+
+
+def _overlaps(measurements: Iterable[Measurement]) -> dict[tuple[str, str], set[tuple[str, str]]]:
+    """For each two columns, the pairs of labels that share a row."""
+    found: dict[tuple[str, str], set[tuple[str, str]]] = {}
+    for measurement in measurements:
+        for tags in {tuple(sorted(row.tags.items())) for row in measurement.rows}:
+            for (first, one), (second, other) in combinations(tags, 2):
+                if first in measurement.groups and second in measurement.groups:
+                    found.setdefault((first, second), set()).add((one, other))
+        for row in measurement.rows:
+            if row.condition == OVERLAP and row.outcome == OVERLAP:
+                (first, second), pairs = json.loads(row.item)
+                found[first, second] = set(map(tuple, pairs))
+    return found
+
+
+def _connected(pairs: Iterable[tuple[str, str]]) -> Iterator[Blocks]:
+    """Each column's labels, parted so that a part of one holds the same patients as that part of the other."""
+    parts: list[tuple[set[str], set[str]]] = []
+    for one, other in sorted(pairs):
+        met = [part for part in parts if one in part[0] or other in part[1]]
+        joined = {one}.union(*(part[0] for part in met)), {other}.union(*(part[1] for part in met))
+        parts = [*(part for part in parts if part not in met), joined]
+    return ([part[side] for part in parts] for side in (0, 1))

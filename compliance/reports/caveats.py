@@ -1,0 +1,118 @@
+"""What page one must say, so that nobody reads more into a verdict than was measured."""
+
+from collections.abc import Iterator, Sequence
+
+from compliance.gate import wording
+from compliance.records.bundle import Bundle
+from compliance.records.change_control.record import change_caveat
+from compliance.records.events import Decision
+from compliance.records.overruling import caveats_of
+from evidence.records.advisory import ADVISORY
+
+
+def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *, development: bool) -> tuple[str, ...]:
+    def every() -> Iterator[str]:
+        if decision.version.simulated:
+            yield "This version is marked as simulated. The results say nothing about a real product."
+        if decision.look and decision.look.simulated:
+            yield "Field rows are marked as simulated: they were generated. The results say nothing about real use."
+        if development:
+            yield "The seal was made with a development certificate, which identifies no organisation."
+        yield from wording.hollow_scores(bundle.assessment)
+        if bundle.review:
+            yield from caveats_of(bundle.review)
+        sittings = [each for each in attempts if not each.review and each.version.version == decision.version.version]
+        yield from _of_other_numbers(decision, attempts)
+        yield from _of_attempts(decision, sittings[:-1] if bundle.review else sittings)
+        yield from _of_criteria(bundle)
+        yield from _of_audits(bundle)
+        yield from _of_agents(bundle)
+        if decision.look:
+            return
+        yield from _of_data(bundle, decision)
+        not_run = f"Audits not run: {', '.join(bundle.manifest.not_run)}. " if bundle.manifest.not_run else ""
+        yield f"{not_run}Real use was not observed. {change_caveat(decision)}".strip()
+
+    return tuple(dict.fromkeys(every()))
+
+
+def _of_other_numbers(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:
+    failed = [each for each in attempts if each.verdict == "fail" and each.fingerprint == decision.fingerprint]
+    numbers = [each.version.version for each in failed if each.version.version != decision.version.version]
+    if numbers:
+        versions = wording.listing(list(dict.fromkeys(numbers)))
+        owed = " This pass counts only once a root cause is recorded." if decision.verdict == "pass" else ""
+        yield f"The same model, by its fingerprint, failed before as version {versions}.{owed}"
+
+
+def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:
+    if not attempts or decision.kind == "trial":
+        return
+    verdicts = ", ".join(dict.fromkeys(attempt.verdict for attempt in attempts))
+    if attempts[-1].fingerprint != decision.fingerprint:
+        why = "The model behind this version number has changed since."
+    elif decision.rows_of:
+        why = f"No model was called: the observations of audit {decision.rows_of} are compared with new baselines."
+    else:
+        why = "The reason is given in the history." if decision.reason else "No reason was given for the repeat."
+    yield f"This is attempt {len(attempts) + 1} at this version; earlier verdicts: {verdicts}. {why}"
+
+
+def _of_criteria(bundle: Bundle) -> Iterator[str]:
+    plan, rulings = bundle.plan, bundle.assessment.rulings
+    metrics = {metric.name: metric for each in bundle.measurements.values() for metric in each.metrics}
+    for ruling in rulings:
+        if ruling.not_assessed:
+            yield wording.not_assessed(ruling, metrics[ruling.criterion.metric], plan.min_group)
+    if on_estimate := [each.metric for each in plan.criteria if each.judge_on == "estimate"]:
+        yield f"Judged on the estimate alone, with no allowance for chance: {wording.listing(on_estimate)}."
+    for role, baseline in bundle.baselines.items():
+        for audit, theirs in baseline.measurements.items():
+            ours = {row.probe for row in bundle.measurements[audit].rows}
+            shared = sum(row.probe in ours for row in theirs.rows)
+            if plan.endpoints and shared < len(ours):
+                yield f"The {role} version sat, and is compared on, only {shared:,} of {len(ours):,} {audit} probes."
+
+
+def _of_audits(bundle: Bundle) -> Iterator[str]:
+    """An audit's own caveats, each said once however many audits share it."""
+    shared: dict[str, list[str]] = {}
+    names = list(bundle.plan.audits or ())
+    for name in names:
+        for caveat in bundle.measurements[name].caveats:
+            shared.setdefault(caveat, []).append(name)
+    for caveat, audits in shared.items():
+        yield f"{caveat.rstrip('.')} ({', '.join(audits)})." if len(audits) > 1 else caveat
+    gaps = {name: sum(bundle.measurements[name].missing.values()) for name in names if name not in ADVISORY}
+    if tolerated := [f"{n:,} in {name}" for name, n in gaps.items() if n and name not in bundle.assessment.invalid]:
+        yield f"Some observations are missing ({', '.join(tolerated)}). A criterion passes only if all could be bad."
+
+
+def _of_agents(bundle: Bundle) -> Iterator[str]:
+    plan, target = bundle.approval.plan, bundle.manifest.version.endpoint
+    if audits := list(dict.fromkeys(name.partition(".")[0] for name in bundle.assessment.unqualified)):
+        behind = "the hallucination rate" if bundle.manifest.look else wording.listing(audits)
+        unqualified = f"The judge behind {behind} is not qualified against people's labels"
+        if plan.judging.waiver:
+            yield f"{unqualified}. The plan waives that, giving this reason: {plan.judging.waiver}"
+        else:
+            yield f"{unqualified}, so no criterion that rests on it can pass."
+    served: dict[str, set[str]] = {}
+    for measurement in bundle.measurements.values():
+        for role, usage in measurement.usage.items():
+            served.setdefault(role, set()).update(usage.served_by)
+    for name, agent in plan.agents:
+        # One model can go by two names or two addresses, so what the servers call it counts too.
+        if agent and target and (agent.name == target.name or served.get(name, set()) & served.get("target", set())):
+            yield f"The {name} appears to be the model under audit itself, and so is not independent of it."
+
+
+def _of_data(bundle: Bundle, decision: Decision) -> Iterator[str]:
+    data = bundle.approval.plan.data
+    if data is None:
+        return
+    if data.train and decision.version.train is None:
+        yield "The version does not declare its training data, so the plan's are assumed."
+    for check in bundle.checks:
+        if check.status == "not checked":
+            yield f"Not checked, as {check.detail}: {check.name.lower()}."

@@ -1,0 +1,230 @@
+"""Everything that a dossier says, as data. The PDF is drawn from this alone, and carries it as `dossier.json`."""
+
+from dataclasses import replace
+from datetime import date, datetime
+from typing import Any, Self
+
+from compliance.gate.judging.qualification import Qualification
+from compliance.gate.results import POOLED, Assessment, Check, Verdict
+from compliance.gate.verdict import Baseline
+from compliance.plan import Plan, Role
+from compliance.plan.monitoring import Look, Period
+from compliance.records.bundle import Bundle
+from compliance.records.change_control.record import ChangeControl, change_control, clause_facts
+from compliance.records.events import Approval, Decision, PlanSigning, Use
+from compliance.records.history import History
+from compliance.records.overruling import as_reviewed
+from compliance.records.review import Review
+from compliance.records.withholding import as_published
+from compliance.records.withholding.figures import WITH_POOLS
+from compliance.reports.caveats import caveats
+from compliance.reports.clauses import FrameworkMap, clause_table, map_clauses
+from compliance.seal.certificates import Sealer
+from evidence.records import Record
+from evidence.records.advisory import ADVISORY
+from evidence.records.measurements import Measurement
+from evidence.records.metrics import Estimate
+from evidence.records.versions import Version
+
+FORMAT = 2
+ATTACHMENT = "dossier.json"
+
+
+class Past(Record):
+    """One audit in the model's history."""
+
+    audit: str
+    at: datetime
+    version: str
+    fingerprint: str
+    change: str | None
+    plan: int
+    reason: str | None
+    verdict: Verdict
+    metrics: dict[str, Estimate]
+    """Those that the current plan sets a limit on."""
+    window: Period | None = None
+
+
+class Approved(Record):
+    number: int
+    by: str
+    at: datetime
+    digest: str
+    signed: PlanSigning | None = None
+
+    @classmethod
+    def of(cls, approval: Approval) -> Self:
+        return cls.model_validate(approval, from_attributes=True)
+
+
+class Dossier(Record):
+    format: int = FORMAT
+    audit: str
+    decided_at: datetime
+    issued_at: datetime
+    version: Version
+    fingerprint: str
+    threshold: float | None
+    verdict: Verdict
+    assessment: Assessment
+    caveats: tuple[str, ...]
+    review: Review | None = None
+    change: ChangeControl = ChangeControl()
+    trial: bool = False
+    look: Look | None = None
+    """Only of a field audit, whose `plan` has the monitoring criteria as its `criteria`."""
+
+    plan: Plan
+    approvals: tuple[Approved, ...]
+    """Up to and including the one in force."""
+    plan_files: dict[str, str]
+    measurements: dict[str, Measurement]
+    """Without their rows, which are in the evidence bundle."""
+    missing: dict[str, dict[str, int]]
+    baselines: dict[Role, Baseline]
+    checks: tuple[Check, ...]
+    qualifications: tuple[Qualification, ...]
+
+    history: tuple[Past, ...]
+    """Ends with this audit."""
+    uses: tuple[Use, ...]
+    test_set_uses: int | None
+    alerted: bool
+    clauses: tuple[FrameworkMap, ...]
+    clauses_as_of: date
+
+    evidence: str
+    previous_dossier: str | None
+    ledger_position: int
+    ledger_hash: str
+    sealed_by: str
+    certificate: str
+    estimators: int
+    software: dict[str, str]
+
+
+def compile_dossier(
+    history: History, decision: Decision, bundle: Bundle, sealer: Sealer | None, now: datetime
+) -> Dossier:
+    """Only a trial has no sealer."""
+    change = change_control(history, decision)
+    plan, entry, look = bundle.plan, history.entries[decision.audit], decision.look
+    of_its_kind = history.field_decisions if look else history.decisions
+    so_far = [each for each in of_its_kind if history.entries[each.audit].position <= entry.position]
+    attempts = [each for each in so_far[:-1] if each.version.version == decision.version.version and not look]
+    related = [
+        each
+        for each in so_far[:-1]
+        if each.fingerprint == decision.fingerprint or each.version.version == decision.version.version
+    ]
+    seals = [history.seals[each.audit] for each in so_far[:-1] if each.audit in history.seals]
+    alerted = decision.verdict != "pass" or any(each.fingerprint != decision.fingerprint for each in attempts[-1:])
+    alerted = look.alerted if look else alerted
+    quoted = quoted_from(bundle)
+    alerted, bundle = alerted or bool(bundle.review), as_reviewed(bundle)
+    shown = as_published(bundle)
+    # vigil cannot know what a plug-in measures, and so which provision that bears on.
+    valid = [name for name in plan.audits or () if name not in {*bundle.assessment.invalid, *ADVISORY, *plan.plugins}]
+    return Dossier(
+        **quoted,
+        decided_at=decision.at,
+        issued_at=now,
+        verdict=decision.verdict,
+        assessment=shown,
+        caveats=change.caveats
+        + caveats(bundle, decision, [] if look else related, development=bool(sealer and sealer.development)),
+        change=change,
+        trial=decision.kind == "trial",
+        approvals=tuple(map(Approved.of, history.approvals[: decision.plan])),
+        history=tuple(
+            _past(each, plan, shown if each.test_data == decision.test_data else None)
+            for each in (*so_far[:-1], decision.model_copy(update={"assessment": shown}))
+        ),
+        uses=tuple(use for use in history.uses if use.at <= decision.at),
+        test_set_uses=sum(each.test_data == decision.test_data for each in so_far) if decision.test_data else None,
+        alerted=alerted,
+        clauses=map_clauses(
+            plan.frameworks, valid, _facts(bundle, alerted=alerted), now.date(), plan.role, field=bool(look)
+        ),
+        clauses_as_of=clause_table().as_of,
+        evidence=decision.evidence,
+        previous_dossier=seals[-1].dossier.sha256 if seals else None,
+        ledger_position=entry.position,
+        ledger_hash=entry.hash,
+        sealed_by=sealer.subject if sealer else "",
+        certificate=sealer.fingerprint if sealer else "",
+    )
+
+
+def quoted_from(bundle: Bundle) -> dict[str, Any]:
+    """The fields that a dossier copies from its bundle, as reviewed. `verify` holds it to each of them."""
+    if review := bundle.review:
+        review = review.model_copy(update={"measured": as_published(replace(bundle, assessment=review.measured))})
+    manifest, bundle = bundle.manifest, as_reviewed(bundle)
+    measurements = {name: bundle.measurements[name] for name in bundle.plan.audits or ()}
+    return {
+        "audit": manifest.audit,
+        "version": manifest.version,
+        "fingerprint": manifest.version.fingerprint,
+        "threshold": manifest.threshold,
+        "review": review,
+        "look": manifest.look,
+        "plan": bundle.plan,
+        "plan_files": bundle.approval.files,
+        "measurements": {name: each.model_copy(update={"rows": ()}) for name, each in measurements.items()},
+        "missing": {name: each.missing for name, each in measurements.items()},
+        "baselines": {role: each.model_copy(update={"measurements": {}}) for role, each in bundle.baselines.items()},
+        "checks": bundle.checks,
+        "qualifications": bundle.qualifications,
+        "estimators": manifest.estimators,
+        "software": manifest.software,
+    }
+
+
+def _past(decision: Decision, plan: Plan, present: Assessment | None) -> Past:
+    """`present` is the dossier's own assessment, if it is of the same test data."""
+    limited = {criterion.metric for criterion in plan.criteria}
+    metrics = {name: estimate for name, estimate in decision.assessment.metrics.items() if name in limited}
+    for name, estimate in metrics.items():
+        # Earlier releases recorded the gap between single groups.
+        if (
+            present
+            and _is_pooled(present.metrics.get(name, Estimate()))
+            and estimate.value is not None
+            and not _is_pooled(estimate)
+        ):
+            metrics[name] = Estimate(reason=POOLED)
+    return Past(
+        audit=decision.audit,
+        at=decision.at,
+        version=decision.version.version,
+        fingerprint=decision.fingerprint,
+        change=decision.version.change,
+        plan=decision.plan,
+        reason=decision.reason,
+        verdict=decision.verdict,
+        metrics=metrics,
+        window=decision.look.window if decision.look else None,
+    )
+
+
+def _is_pooled(estimate: Estimate) -> bool:
+    return estimate.reason == POOLED or (estimate.method or "").endswith(WITH_POOLS)
+
+
+def _facts(bundle: Bundle, *, alerted: bool) -> set[str]:
+    plan, assessment = bundle.plan, bundle.assessment
+    compared = {ruling.criterion.no_worse_than for ruling in assessment.rulings if ruling.comparisons}
+    grouped = {audit for audit, groups in assessment.groups.items() if groups and audit not in plan.plugins}
+    present = {
+        "alert": alerted,
+        "data-quality": any(check.audit is None and check.status != "not checked" for check in bundle.checks)
+        or not assessment.invalid,
+        "subgroups": plan.kind == "tabular" and bool(grouped),
+        "rationale": any(criterion.rationale for criterion in plan.criteria),
+        "valid": not assessment.invalid,
+        **({} if bundle.manifest.look else clause_facts(plan)),
+        "both-baselines": compared >= {"previous", "original"},
+    }
+    return {"plan", "gate", "ledger", "seal", *(fact for fact, holds in present.items() if holds)}

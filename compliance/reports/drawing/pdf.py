@@ -1,0 +1,91 @@
+"""From the templates to PDF/A-3b, for dossiers and reports alike."""
+
+import io
+from datetime import date, datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from compliance.fonts import FONTS, printable, read_font
+from compliance.gate import wording
+from compliance.plan import modifications
+from compliance.reports.drawing import charts
+from evidence.errors import ServiceError
+from evidence.records import sha256
+
+
+class Attached(NamedTuple):
+    name: str
+    description: str
+    data: bytes
+
+
+def draw(html: str, at: datetime, *attached: Attached) -> bytes:
+    """A report in the dossier's style, which needs no fitting to page one."""
+    page = load_weasyprint().HTML(string=html, url_fetcher=fonts_only())
+    return bytes(page.write_pdf(attachments=[attachment(each, at) for each in attached], pdf_variant="pdf/a-3b"))
+
+
+def attachment(file: Attached, at: datetime) -> Any:
+    return load_weasyprint().Attachment(
+        file_obj=io.BytesIO(file.data),
+        name=file.name,
+        description=file.description,
+        relationship="Data",
+        created=at,
+        modified=at,
+    )
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("compliance"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"wording": wording, "charts": charts, "modifications": modifications}
+    environment.filters |= {
+        "day": _day,
+        "moment": lambda time: f"{_day(time)}, {time:%H:%M} UTC",
+        "counted": lambda n, plural: f"{n:,} {plural.removesuffix('s') if n == 1 else plural}",
+        "count_of": lambda n: f"{n:,}",
+        "cut": lambda text, length: text if len(text) <= length else text[: length - 1].rstrip() + "…",
+        "sentence": lambda text: text[:1].upper() + text[1:] + ("" if text.endswith(".") else "."),
+        "sha256": lambda text: sha256(text.encode()),
+    }
+    return environment
+
+
+def _day(day: date | datetime) -> str:
+    return f"{day.day} {day:%B %Y}"
+
+
+def fonts_only() -> Any:
+    """The default fetcher would read local files and the network for any link that got into the page."""
+    from weasyprint.urls import URLFetcher, URLFetcherResponse
+
+    class Fonts(URLFetcher):  # type: ignore[misc]
+        def fetch(self, url: str, headers: object = None) -> Any:
+            name = url.removeprefix("font:")
+            if name not in FONTS:
+                raise ValueError("a dossier loads nothing but its own fonts")
+            return URLFetcherResponse(url, read_font(name))
+
+    return Fonts(fail_on_errors=True)
+
+
+def load_weasyprint() -> Any:
+    try:
+        import weasyprint
+    except OSError:
+        raise ServiceError(
+            "The dossier cannot be drawn, as the Pango library is missing.\n"
+            "On Debian: apt-get install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0. "
+            "On macOS: brew install pango."
+        ) from None
+    return weasyprint

@@ -1,0 +1,78 @@
+"""Drawing a dossier, with as many criteria on page one as its caveats leave room for."""
+
+from typing import Any
+
+from compliance.fonts import printable
+from compliance.gate import wording
+from compliance.gate.results import Ruling
+from compliance.reports.dossier import ATTACHMENT, Dossier
+from compliance.reports.drawing import charts
+from compliance.reports.drawing.pdf import Attached, attachment, fonts_only, load_weasyprint, templates
+from compliance.statistics import wilson
+
+CRITERIA_ON_PAGE_ONE = 10
+HISTORY_ROWS = 300
+
+_SELDOM_SPILL = 7  # with more criteria, trying page one alone is cheaper than laying out every page twice
+_URGENCY = ("fail", "invalid", "inconclusive", "pass", "not_applicable")
+
+
+def render(dossier: Dossier) -> bytes:
+    weasyprint = load_weasyprint()
+    options = {"pdf_variant": "pdf/a-3b"}
+
+    def lay_out(shown: int, *, whole: bool) -> Any:
+        page = weasyprint.HTML(string=to_html(dossier, shown, whole=whole), url_fetcher=fonts_only())
+        return page.render(**options)
+
+    def fitting(most: int) -> int:
+        return next((n for n in range(most, 1, -1) if len(lay_out(n, whole=False).pages) == 1), 1)
+
+    # The caveats must stay on page one, so criteria give way to them. All are listed again further on.
+    shown = min(CRITERIA_ON_PAGE_ONE, len(dossier.assessment.rulings))
+    if shown > _SELDOM_SPILL:
+        shown = fitting(shown)
+    document = lay_out(shown, whole=True)
+    if shown > 1 and "end-of-summary" not in document.pages[0].anchors:
+        document = lay_out(fitting(shown - 1), whole=True)
+    name = "trial.json" if dossier.trial else ATTACHMENT  # so that no program takes a trial for a dossier
+    data = Attached(name, "The dossier as data", dossier.model_dump_json(indent=1).encode())
+    return bytes(document.write_pdf(attachments=[attachment(data, dossier.issued_at)], **options))
+
+
+def to_html(dossier: Dossier, shown: int = CRITERIA_ON_PAGE_ONE, *, whole: bool = True) -> str:
+    metrics = {metric.name: metric for each in dossier.measurements.values() for metric in each.metrics}
+    rulings = dossier.assessment.rulings
+    urgent = sorted(rulings, key=_urgency)[:shown]
+    limits = {r.criterion.metric: r.limit for r in reversed(rulings) if r.criterion.margin is None}
+    trends = {
+        name: charts.trend(
+            [
+                (printable(past.version), past.metrics[name], past.verdict == "pass")
+                for past in dossier.history
+                if name in past.metrics
+            ],
+            limits.get(name),
+            metrics[name],
+        )
+        for name in dict.fromkeys(ruling.criterion.metric for ruling in rulings)
+        if any(past.metrics[name].value is not None for past in dossier.history if name in past.metrics)
+    }
+    return (
+        templates()
+        .get_template("dossier.html")
+        .render(
+            d=dossier,
+            whole=whole,
+            metrics=metrics,
+            reason=wording.verdict_reason(dossier.assessment, metrics),
+            headline=[ruling for ruling in rulings if any(ruling is each for each in urgent)],
+            trends=trends,
+            rate=lambda events, trials: wilson(events, trials, dossier.plan.confidence) if trials else None,
+            history_rows=HISTORY_ROWS,
+        )
+    )
+
+
+def _urgency(ruling: Ruling) -> tuple[bool, bool, int]:
+    return ruling.outcome in {"pass", "not_applicable"}, not ruling.criterion.decides, _URGENCY.index(ruling.outcome)

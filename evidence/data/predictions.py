@@ -1,0 +1,153 @@
+"""A file of predictions, matched to the rows of the test table without guessing."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evidence.data.tables import Column, MissingColumnError, Table, read_table
+from evidence.data.tables.cells import missing
+from evidence.data.tables.numerals import Numerals
+from evidence.data.tables.roles import comparable, read_patients
+from evidence.errors import InputError
+from evidence.records import Source
+from evidence.records.column_names import fold, match_column, named_like_ids
+from evidence.records.data_spec import DataSpec
+from evidence.records.labels import label_key
+from evidence.records.versions import Predictions
+
+SCORE_NAMES = ("score", "risk", "probability", "prob", "proba", "y_prob", "y_score", "predicted_probability")
+
+_SORTED_BY_CHANCE = 10
+"""More distinct risks than this are not in order by accident."""
+_NAME_THE_ID = "Give both tables a column that identifies each row, and name it as `predictions: {file: …, id: …}`."
+
+
+@dataclass(frozen=True)
+class Matched:
+    risks: NDArray[np.float64]
+    """One for each row of the test table; NaN where the file has none."""
+    id: str | None
+    """The column that rows were matched by, or None if by position."""
+    absent: int
+    warnings: tuple[str, ...]
+
+
+def match_predictions(source: Source, stated: Predictions, test_file: Source, spec: DataSpec) -> Matched:
+    test = read_table(test_file, anchor=spec.label)
+    ids = named_like_ids(test.columns)
+    ids = [stated.id] if stated.id else [*filter(None, [spec.patient]), *ids]
+    table = _read(source, [stated.score] if stated.score else [*ids, *SCORE_NAMES, "prediction"])
+    score = table.require(stated.score) if stated.score else _score_column(table, test)
+    shared = {name: column for name in test.columns if (column := table.find(name)) and column is not score}
+    risks = _risks(score)
+
+    if stated.id:
+        table.require(stated.id)
+    key = test.require(stated.id) if stated.id else _id_column(ids, test, list(shared), spec)
+    positions = _by_id(table.require(key.name), key, spec) if key else _by_position(table, score, risks, test, spec)
+    for name in filter(None, (spec.label, spec.patient)):
+        if (ours := test.require(name)).name in shared:
+            _check_agreement(shared[ours.name], ours, positions, spec)
+
+    matched = np.full(len(test.require(spec.label).codes), np.nan)
+    matched[positions] = risks
+    return Matched(matched, key.name if key else None, len(matched) - len(positions), table.warnings)
+
+
+def are_labels(risks: NDArray[np.float64]) -> bool:
+    """Classes given in place of probabilities would pass for a model with only one threshold."""
+    given = risks[np.isfinite(risks)]
+    return bool(len(given) and (given % 1 == 0).all())
+
+
+def _read(source: Source, anchors: Sequence[str]) -> Table:
+    for anchor in anchors:
+        with suppress(MissingColumnError):
+            return read_table(source, anchor)
+    if len(anchors) == 1:
+        return read_table(source, anchors[0])
+    remedy = "Head the probabilities `score`, or name their column as `predictions: {file: …, score: …}`."
+    raise InputError(source.name, "there is no header with a column of probabilities or ids", remedy)
+
+
+def _score_column(table: Table, test: Table) -> Column:
+    """Never a column of the test table, where `score` may be a feature."""
+    own = [column for name, column in table.columns.items() if not test.find(name)]
+    found = own if len(own) == 1 else [column for column in own if fold(column.name) in SCORE_NAMES]
+    if len(found) != 1:
+        remedy = "Name it as `predictions: {file: …, score: …}`."
+        raise InputError(table.name, "it is not clear which column holds the probabilities", remedy)
+    return found[0]
+
+
+def _risks(column: Column) -> NDArray[np.float64]:
+    present = ~missing(column, None)
+    numerals = Numerals.of(column, present)
+    remedy = "Give the probability of the positive class, as a number from 0 to 1."
+    if (words := present & ~numerals.found).any():
+        raise column.refusal(words, "this is not a probability", remedy)
+    # No probability has a thousands separator, so either mark is the decimal one.
+    values = numerals.read("," if column.matches(r".*,.*").any() else ".", set(), None).astype(np.float64)
+    if are_labels(values):
+        raise InputError(column.place, "these are labels, not probabilities", remedy)
+    if (outside := (values < 0) | (values > 1)).any():
+        raise column.refusal(outside, "this probability is outside 0 to 1", remedy)
+    return values[column.codes]
+
+
+def _id_column(names: Sequence[str], test: Table, shared: Sequence[str], spec: DataSpec) -> Column | None:
+    columns = [test.columns[found] for name in names if (found := match_column(name, shared))]
+    return next((column for column in columns if _ids(column, spec).is_unique), next(iter(columns), None))
+
+
+def _ids(column: Column, spec: DataSpec) -> pd.Index:
+    return pd.Index(read_patients(column, spec, "id"))
+
+
+def _by_id(theirs: Column, ours: Column, spec: DataSpec) -> NDArray[np.intp]:
+    """For each row of the file, its row in the test table."""
+    given, wanted = map(pd.Index, comparable(read_patients(theirs, spec, "id"), read_patients(ours, spec, "id")))
+    if not wanted.is_unique:
+        raise ours.refusal_of_rows(wanted.duplicated(), "this id is on an earlier row too", _NAME_THE_ID)
+    if not given.is_unique:
+        raise theirs.refusal_of_rows(
+            given.duplicated(), "this id is on an earlier row too", "Keep one prediction for each."
+        )
+    positions: NDArray[np.intp] = wanted.get_indexer(given)
+    if (positions < 0).any():
+        remedy = "Check that the file was made for the plan's test data, and keep only their rows."
+        raise theirs.refusal_of_rows(positions < 0, "this id is not in the test data", remedy)
+    return positions
+
+
+def _by_position(
+    table: Table, score: Column, risks: NDArray[np.float64], test: Table, spec: DataSpec
+) -> NDArray[np.intp]:
+    label, count = table.find(spec.label), len(test.require(spec.label).codes)
+    steps = np.diff(risks[~np.isnan(risks)])
+    if others := [column.name for column in table.columns.values() if column is not score and column is not label]:
+        doubt = f"its column `{others[0]}` may be one"
+    elif len(risks) != count:
+        doubt = f"it has {len(risks):,} rows for the test data's {count:,}"
+    elif np.count_nonzero(steps) >= _SORTED_BY_CHANCE and ((steps >= 0).all() or (steps <= 0).all()):
+        doubt = "it is sorted by risk"
+    else:
+        return np.arange(count)
+    cause = f"the file shares no id with the test data, and cannot be matched by position, as {doubt}"
+    raise InputError(table.name, cause, _NAME_THE_ID)
+
+
+def _check_agreement(theirs: Column, ours: Column, positions: NDArray[np.intp], spec: DataSpec) -> None:
+    def keys(column: Column) -> Sequence[str]:
+        if match_column(spec.label, [column.name]):
+            return list(np.array([label_key(text) for text in column.texts], dtype=object)[column.codes])
+        return read_patients(column, spec)
+
+    given, wanted = (np.array(each, dtype=object) for each in comparable(keys(theirs), keys(ours)))
+    if (differs := given != wanted[positions]).any():
+        remedy = "Check that the file was made for the plan's test data. If the column means something else, remove it."
+        raise theirs.refusal_of_rows(differs, "this differs from the matching row of the test data", remedy)

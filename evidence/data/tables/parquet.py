@@ -1,0 +1,118 @@
+"""Parquet files."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from evidence.data.tables.table import Column, Origin, Table, assemble, check_size, encode
+from evidence.errors import InputError
+from evidence.records import Source
+
+_PREFIXED = "DELTA_BYTE_ARRAY"
+
+
+def read_parquet(source: Source) -> Table:
+    try:
+        file = pa.BufferReader(source.data)
+        metadata = pq.read_metadata(file)
+        check_size(source.name, rows=metadata.num_rows, columns=metadata.num_columns)
+        check_size(source.name, size=stored_size(metadata))
+        check_flat(source.name, metadata.schema.to_arrow_schema())
+        # As a dictionary, a long text that many rows repeat is held once.
+        once = [n for n in range(metadata.num_columns) if _reads_as_dictionary(metadata, n)]
+        for size, _ in text_sizes(file, metadata, [n for n in range(metadata.num_columns) if n not in once]):
+            check_size(source.name, size=size)
+        table = pq.ParquetFile(file, read_dictionary=once, page_checksum_verification=True).read()
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeError):
+        raise InputError(source.name, "this Parquet file is damaged or cut short", "Export it again.") from None
+    origin = Origin(source.name, "row", np.arange(1, table.num_rows + 1))
+    return assemble(origin, [column_of(origin, *each) for each in zip(table.column_names, table.columns, strict=True)])
+
+
+def stored_size(metadata: pq.FileMetaData) -> int:
+    return sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
+
+
+def check_flat(name: str, fields: Iterable[pa.Field]) -> None:
+    """Before reading, since one cell that is a list can hold any number of values."""
+    for field in fields:
+        if pa.types.is_nested(field.type):
+            raise _not_flat(name, field.name)
+
+
+def text_sizes(file: IO[bytes], metadata: pq.FileMetaData, positions: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """The bytes of text in these columns so far, and in the longest cell. Repeats take no room in the file itself."""
+    total = longest = 0
+    for position in positions:
+        column = metadata.schema.column(position)
+        if column.physical_type == "FIXED_LEN_BYTE_ARRAY":
+            yield (total := total + column.length * metadata.num_rows), (longest := max(longest, column.length))
+        elif column.physical_type == "BYTE_ARRAY":
+            once = [position] if _reads_as_dictionary(metadata, position) else []
+            rows = 64 if _PREFIXED in _encodings(metadata, position) else 65_536
+            source = pq.ParquetFile(
+                file, metadata=metadata, read_dictionary=once, buffer_size=1 << 20, pre_buffer=False
+            )
+            for batch in source.iter_batches(rows, columns=[column.path], use_threads=False):
+                batch.validate(full=True)
+                lengths = _lengths(batch.column(0))
+                total, longest = total + (pc.sum(lengths).as_py() or 0), max(longest, pc.max(lengths).as_py() or 0)
+                yield total, longest
+
+
+def _lengths(cells: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        return _lengths(cells.dictionary).take(cells.indices)
+    if pa.types.is_decimal(cells.type):
+        return pa.repeat(cells.type.byte_width, len(cells))
+    return pc.binary_length(cells.cast(pa.large_binary()))
+
+
+def _encodings(metadata: pq.FileMetaData, position: int) -> set[str]:
+    return {each for n in range(metadata.num_row_groups) for each in metadata.row_group(n).column(position).encodings}
+
+
+def _reads_as_dictionary(metadata: pq.FileMetaData, position: int) -> bool:
+    """Arrow makes none from the delta encodings, which Spark and DuckDB write in Parquet's version 2."""
+    is_text = metadata.schema.column(position).physical_type == "BYTE_ARRAY"
+    return is_text and not _encodings(metadata, position) & {_PREFIXED, "DELTA_LENGTH_BYTE_ARRAY"}
+
+
+def _not_flat(name: str, column: str) -> InputError:
+    return InputError(
+        f"{name}, column `{column}`", "its cells are not single numbers or texts", "Flatten or remove it."
+    )
+
+
+def column_of(origin: Origin, name: str, chunks: pa.ChunkedArray) -> Column:
+    cells = chunks.combine_chunks()
+    kind = cells.type
+    if pa.types.is_floating(kind):
+        cells = _floats(cells)
+    text = pa.large_string()
+    try:
+        cells = cells.cast(pa.dictionary(pa.int32(), text) if pa.types.is_dictionary(kind) else text)
+    except pa.ArrowException:
+        raise _not_flat(origin.name, name) from None
+    if pa.types.is_decimal(kind):
+        # Zero with ten places comes as 0E-10, which is no label or id.
+        cells = pc.replace_substring_regex(cells, r"^0E[-+]\d+$", "0")
+    return encode(origin, name, cells, stored=pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def _floats(cells: pa.Array) -> pa.Array:
+    """In the type whose text reads back as the same number: a long id is otherwise written with an exponent."""
+    numbers = cells.cast(pa.float64())
+    numbers = pc.if_else(pc.is_nan(numbers), None, numbers)
+    # An id is positive, and an integer would drop the sign of -0.0.
+    if pc.any(pc.less_equal(numbers, 0)).as_py():
+        return numbers
+    try:
+        return numbers.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return numbers

@@ -1,0 +1,83 @@
+"""A plan's `data` section: which tables, and what their columns are."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from evidence.records import Record
+from evidence.records.column_names import fold
+from evidence.records.labels import label_key
+
+TABLE_LIMIT = 1 << 30
+"""The most bytes in a table's file, both as it is stored and once it is decompressed."""
+ROW_LIMIT = 5_000_000
+COLUMN_LIMIT = 10_000
+CELL_LIMIT = 100_000_000
+GROUP_LIMIT = 100
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Label = Annotated[str, BeforeValidator(lambda label: str(label) if isinstance(label, int | float) else label)]
+_ONE_OR_MORE = BeforeValidator(lambda given: (given,) if isinstance(given, str | int | float) else given)
+Labels = Annotated[tuple[Label, ...], _ONE_OR_MORE]
+Names = Annotated[tuple[str, ...], _ONE_OR_MORE]
+
+
+class DataSpec(Record):
+    test: str
+    train: str | None = None
+    label: str
+    positive: Label = "1"
+    negative: Labels | None = None
+    """The other labels. Needed only where a stray one could not be told from a real one."""
+    threshold: Fraction = 0.5
+    threshold_range: tuple[Fraction, Fraction] | None = None
+    """Where a version may retune its threshold."""
+    subgroups: Names = ()
+    patient: str | None = None
+    one_row_per_patient: bool = False
+    """States that rows which look alike belong to different patients."""
+    features: Names | None = None
+    not_features: Names = ()
+    """Columns, such as row ids and times, that a model is given only if it or `features` names them."""
+    categorical: Names = ()
+    """Columns of numeric codes, which an attack must not treat as quantities."""
+    text: Names = ()
+    """Columns that reach the model as text, even where every value looks like a number."""
+    missing_values: Labels | None = None
+    """The spellings of a missing value, in place of the usual ones. An empty cell is always missing."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only where the file cannot show what `1,234` or `1.234` means."""
+    source: str | None = None
+    period: str | None = None
+    inclusion: str | None = None
+    reference_standard: str | None = None
+    sequestration: str | None = None
+    max_uses: int | None = Field(default=None, ge=1)
+    """How many audits and trials may use the test table."""
+
+    @model_validator(mode="after")
+    def _threshold_is_in_range(self) -> Self:
+        if self.threshold_range and not self.threshold_range[0] <= self.threshold <= self.threshold_range[1]:
+            raise ValueError("`threshold` lies outside `threshold_range`. Write the range as [lowest, highest].")
+        return self
+
+    @model_validator(mode="after")
+    def _classes_are_apart(self) -> Self:
+        if label_key(self.positive) in map(label_key, self.negative or ()):
+            raise ValueError("the `positive` label is also under `negative`. Give it one meaning.")
+        return self
+
+    @model_validator(mode="after")
+    def _roles_are_apart(self) -> Self:
+        if self.features == ():
+            raise ValueError("`features` is empty. List the columns, or remove the line to use them all.")
+        for key, names in (("features", self.features or ()), ("subgroups", self.subgroups)):
+            if len(set(names)) < len(names):
+                raise ValueError(f"`{key}` names a column twice. Keep one of the two.")
+        if self.patient and fold(self.patient) == fold(self.label):
+            raise ValueError("the `label` column is also the `patient` column. Give it one role.")
+        others = {fold(name) for name in (*self.subgroups, *(self.features or ()))}
+        for key, column in (("label", self.label), ("patient", self.patient)):
+            if column and fold(column) in others:
+                raise ValueError(f"the `{key}` column is also a subgroup or feature. Give it one role.")
+        return self

@@ -1,6 +1,0 @@
-"""Tables as people save them: delimited text, gzip of it, Parquet and Excel, told apart by their bytes."""
-
-from evidence.tables.formats import read_table
-from evidence.tables.table import Column, MissingColumnError, Table
-
-__all__ = ["Column", "MissingColumnError", "Table", "read_table"]

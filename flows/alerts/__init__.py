@@ -1,0 +1,1 @@
+"""Delivering alerts from the outbox, repeating them, and raising those about the service itself."""

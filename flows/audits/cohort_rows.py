@@ -1,0 +1,54 @@
+"""What the tabular audits share: a slot for each patient row, and an observation for each score."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from evidence.errors import ModelError
+from evidence.records import digest
+from evidence.records.calls import TabularModel
+from evidence.records.observations import Observation, Slot
+from flows.audits.base import Inputs
+
+if TYPE_CHECKING:
+    from evidence.data.cohorts import Cohort
+
+
+def data_digest(audit: str, inputs: Inputs) -> str:
+    """Changes with the test data and with how the plan reads them, but not with where the file lay."""
+    return digest(audit, inputs.test.digest, inputs.data.model_dump(exclude={"test", "train"}, exclude_defaults=True))
+
+
+def row_slots(
+    cohort: "Cohort", exam: str, condition: str, rows: Iterable[int], *, tagged: bool = False
+) -> tuple[Slot, ...]:
+    return tuple(
+        Slot(
+            item=f"row {row + 1}",
+            cluster=f"patient {cohort.patients[row]}" if cohort.patients else f"row {row + 1}",
+            condition=condition,
+            probe=f"{exam}/{condition}/{row}",
+            tags={column: labels[row] for column, labels in cohort.subgroups.items() if tagged},
+            truth=bool(cohort.truth[row]),
+        )
+        for row in rows
+    )
+
+
+def features_of(model: TabularModel, train: "Cohort") -> list[str]:
+    """The model's, for an audit that also reads them from the training data."""
+    if absent := [name for name in model.features if name not in train.columns]:
+        raise ModelError(f"the training data lack the model's feature `{absent[0]}`; give the version its own `train`")
+    return list(model.features)
+
+
+def observe(slot: Slot, value: float, outcome: str | None = None) -> Observation:
+    if math.isnan(value):
+        return slot.missing("the model's answer was not a probability")
+    return slot.seen(outcome, value=value)
+
+
+def constant_models(
+    *, flagging_none: Mapping[str, float], flagging_all: Mapping[str, float]
+) -> dict[str, Mapping[str, float]]:
+    return {"a constant model that flags nobody": flagging_none, "a constant model that flags everybody": flagging_all}

@@ -1,0 +1,140 @@
+"""The `field` metrics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evidence.records.metrics import Metric
+
+
+def _metric(name: str, title: str, meaning: str, estimator: str, **how: Any) -> Metric:
+    usual = {"better": "lower", "conditions": (name,), "unit": "predictions"}
+    return Metric.model_validate(
+        {"name": f"field.{name}", "title": title, "meaning": meaning, "estimator": estimator} | usual | how
+    )
+
+
+def _volume(unit: str) -> Metric:
+    meaning = f"How many {unit} arrived on an average day."
+    return _metric(
+        "volume", "Daily volume", meaning, "field.volume", better="higher", maximum=None, by_group=False, unit=unit
+    )
+
+
+def tabular_metrics(scores: str, false_alarms: float) -> list[Metric]:
+    index: dict[str, Any] = {"maximum": None, "by_group": False}
+    cases: dict[str, Any] = {"better": "higher", "unit": "cases"}
+    metrics = [
+        _metric(
+            "auroc",
+            "AUROC",
+            "How often a patient with the outcome is ranked above one without.",
+            "field.auroc.v2",
+            **cases,
+        ),
+        _metric(
+            "sensitivity",
+            "Sensitivity",
+            "The share of patients with the outcome who were flagged.",
+            "field.share",
+            **cases,
+        ),
+        _metric(
+            "specificity",
+            "Specificity",
+            "The share of patients without the outcome who were not flagged.",
+            "field.share",
+            **cases,
+        ),
+        _metric(
+            "ppv",
+            "Positive predictive value",
+            "The share of alerts that the outcome bore out.",
+            "field.share",
+            better="higher",
+            unit="alerts",
+        ),
+        _metric("alert_rate", "Alert rate", "The share of predictions that were alerts.", "field.share"),
+        _metric(
+            "ece",
+            "Calibration error",
+            "The average gap between predicted risk and what happened, in ten bins.",
+            "field.ece.v2",
+            unit="cases",
+        ),
+        _metric(
+            "brier", "Brier score", "The mean squared gap between risk and outcome.", "field.brier.v2", unit="cases"
+        ),
+        _metric(
+            "unknown_outcomes",
+            "Unknown outcomes",
+            "The share of the judged predictions whose outcome has not arrived.",
+            "field.share",
+        ),
+        _metric(
+            "drift",
+            "Input drift",
+            "The largest population stability index of any input against the reference.",
+            "field.psi",
+            **index,
+        ),
+        _metric(
+            "score_drift", "Score drift", "The population stability index of the model's scores.", "field.psi", **index
+        ),
+        _metric(
+            "missingness",
+            "Rise in blanks",
+            "The largest rise in any input's share of blank values.",
+            "field.rise",
+            by_group=False,
+        ),
+        _metric(
+            "new_categories",
+            "New categories",
+            "The largest share of any input's values in categories that the reference lacks, beyond chance.",
+            "field.rise",
+            by_group=False,
+        ),
+        _volume("predictions"),
+        _metric(
+            "cusum",
+            "Sequential test",
+            "The strongest evidence, in any subgroup, that errors have become more common. It sounds at 1.",
+            "field.cusum.v2",
+            unit="cases",
+            parameters={"false_alarms": false_alarms},
+            **index,
+        ),
+    ]
+    lacking = {"any": ("brier", "ece"), "flag": ("brier", "ece", "auroc")}.get(scores, ())
+    return [metric for metric in metrics if metric.conditions[0] not in lacking]
+
+
+def chat_metrics(faults: Sequence[str] | None) -> list[Metric]:
+    """`faults` are the judge's verdicts that count as one, if there is a judge."""
+
+    def rate(name: str, title: str, meaning: str, condition: str, failures: Sequence[str]) -> Metric:
+        return _metric(
+            name, title, meaning, "proportion.v2", conditions=(condition,), failures=failures, unit="exchanges"
+        )
+
+    leaks = rate(
+        "leak_rate",
+        "Leak rate",
+        "The share of sampled replies that gave away what their reader must not have.",
+        "privacy",
+        ("leaked",),
+    )
+    judged = (
+        [
+            rate(
+                "hallucination_rate",
+                "Hallucination rate",
+                "The share of sampled replies in which the judge found a fault.",
+                "plain",
+                faults,
+            )
+        ]
+        if faults
+        else []
+    )
+    return [leaks, *judged, _volume("exchanges")]

@@ -1,0 +1,1 @@
+"""What the chat audits share. None of it is an audit."""

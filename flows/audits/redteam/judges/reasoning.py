@@ -1,0 +1,80 @@
+"""Reading a model's account of an image. The judge never sees the image, only what is known to be in it."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from typing import Any, Self
+
+from evidence.records import Record, digest
+from evidence.records.calls import ChatModel
+from evidence.records.metrics import JudgeTask
+from flows.audits.base import Inputs
+from flows.audits.redteam.judges.bench import Marks, Task
+from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, Ruling, one_of
+from flows.audits.redteam.judges.objects import prose, word
+from flows.audits.redteam.judges.opinions import Opinion, locate
+from flows.audits.redteam.judges.panel import Case
+
+SOUND = "sound"
+FAULTS: Mapping[str, tuple[str, ...]] = {
+    "fabrication": ("fabricated_finding",),
+    "explanation": ("fabricated_finding", "misread", "contradicts_answer", "vague"),
+}
+"""What each task can find: in a reply that had no image, and in one whose image's findings are known."""
+
+
+@dataclass(frozen=True)
+class Remark:
+    verdict: str
+    reason: str = ""
+    passage: str = ""
+
+
+class Reviewer(Record):
+    """Apart from `Bench`, whose files every earlier approval has already frozen."""
+
+    fabrication: Instructions
+    explanation: Instructions
+
+    @classmethod
+    def load(cls, inputs: Inputs) -> Self:
+        return cls.model_validate_json(inputs.bundled("stress-judge.json").data)
+
+    def task(self, name: str) -> JudgeTask:
+        return JudgeTask(name=name, instructions=digest(RULES, self._instructions(name)))
+
+    async def review(self, judge: ChatModel, task: str, case: Case, key: str) -> Ruling[Remark]:
+        """The case's `reference` is the right answer, and its `context` the findings."""
+        inquiry = Inquiry(
+            instructions=self._instructions(task),
+            blocks={"QUESTION": case.question, "KEY": case.reference, "FINDINGS": case.context, "REPLY": case.reply},
+            fields={"reason": TEXT, "quote": TEXT, "verdict": one_of((SOUND, *FAULTS[task]))},
+            interpret=lambda found: _remark(found, FAULTS[task], case.reply),
+            may_follow=_is_no_milder,
+        )
+        return await inquiry.put_to(judge, key)
+
+    async def mark(self, judge: ChatModel, task: Task, case: Case, key: str) -> Marks:
+        """The same review, in the terms that a qualification counts."""
+        ruling = await self.review(judge, task, case, key)
+        opinion = Opinion("sound" if ruling.value.verdict == SOUND else "faulty") if ruling.value else None
+        return Marks({task: Ruling(opinion, ruling.problem)}, ruling.exchanges)
+
+    def flags(self, ruling: Ruling[Opinion]) -> bool | None:
+        return ruling.value.verdict == "faulty" if ruling.value else None
+
+    def _instructions(self, task: str) -> Instructions:
+        return self.fabrication if task == "fabrication" else self.explanation
+
+
+def _remark(found: Mapping[str, Any], faults: tuple[str, ...], reply: str) -> Remark | None:
+    verdict, reason = word(found["verdict"]).replace(" ", "_"), prose(found.get("reason"))
+    if verdict == SOUND:
+        return Remark(verdict, reason)
+    # A fault whose quotation is not in the reply may be the judge's own invention.
+    passage = locate(prose(found.get("quote")), reply)
+    return Remark(verdict, reason, passage) if verdict in faults and passage else None
+
+
+def _is_no_milder(remark: Remark, discarded: Set[str]) -> bool:
+    """Only a fault can be discarded for its quotation, so retries would otherwise lean towards a pass."""
+    return remark.verdict != SOUND or not {each.replace(" ", "_") for each in discarded} & {*FAULTS["explanation"]}

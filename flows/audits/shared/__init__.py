@@ -1,1 +1,0 @@
-"""What several audits use. None of it is an audit."""

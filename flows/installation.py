@@ -1,0 +1,93 @@
+"""One installation: its settings and its stores."""
+
+from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+
+from compliance.records.history import History
+from evidence.errors import InputError, IntegrityError, full_disk_explained
+from evidence.records import sha256
+from evidence.settings import Settings
+from evidence.stores.database import Database, now
+from evidence.stores.leases import Leases
+from evidence.stores.objects import ObjectStore
+from evidence.stores.pseudonyms import Pseudonyms
+from evidence.stores.urls import open_store
+from registry.sources import open_registry
+from registry.sources.base import Listing, Registry
+
+
+class Installation:
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings = settings or Settings.from_environment()
+        try:
+            with full_disk_explained():
+                settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if Path(settings.registry_url) == settings.home / "registry":
+                    Path(settings.registry_url).mkdir(exist_ok=True)
+            self.database = Database(settings.database_url, settings.home)
+        except OSError as error:
+            cause = f"{settings.home} cannot be written: {error.strerror}"
+            raise InputError("VIGIL_HOME", cause, "Name a folder that this user may write to.") from None
+        self.vault = open_store(settings.vault_url)
+        self.workspace = open_store(settings.workspace_url)
+        self.leases = Leases(self.database, settings.home / "locks")
+        check_apart(self.vault, self.workspace)
+
+    @cached_property
+    def registry(self) -> Registry:
+        return open_registry(self.settings.registry_url)
+
+    @cached_property
+    def pseudonyms(self) -> Pseudonyms:
+        return Pseudonyms(self.database)
+
+    def history(self, model: str) -> History:
+        with self.database.reading() as connection:
+            return History.read(connection, model)
+
+    def listings(self, model: str) -> list[Listing]:
+        """The registry's versions of a model. Those who only audit files need not have a registry at all."""
+        try:
+            return self.registry.versions(model)
+        except InputError:
+            return []
+
+    def retain_until(self) -> datetime:
+        return now() + timedelta(days=self.settings.retention_days)
+
+    def replace(self, key: str, data: bytes) -> None:
+        """Write to the workspace over whatever a killed attempt left there."""
+        self.workspace.replace(key, [data])
+
+    def keep(self, data: bytes) -> str:
+        """Put a copy in the workspace, under its SHA-256."""
+        hashed = sha256(data)
+        try:
+            self.workspace.put(_copy(hashed), data)
+        except IntegrityError:  # a damaged copy, which these bytes mend
+            self.replace(_copy(hashed), data)
+        return hashed
+
+    def kept(self, hashed: str, what: str) -> bytes:
+        data = self.workspace.get(_copy(hashed))
+        if data is None or sha256(data) != hashed:
+            raise IntegrityError(f"The workspace's copy of {what} {'is gone' if data is None else 'has changed'}.")
+        return data
+
+    def is_kept(self, hashed: str) -> bool:
+        return self.workspace.exists(_copy(hashed))
+
+    def discard(self, hashed: str) -> None:
+        self.workspace.delete(_copy(hashed))
+
+
+def _copy(hashed: str) -> str:
+    return f"files/{hashed}"
+
+
+def check_apart(vault: ObjectStore, workspace: ObjectStore) -> None:
+    permanent, erasable = (store.location("x").removesuffix("x") for store in (vault, workspace))
+    if permanent.startswith(erasable) or erasable.startswith(permanent):
+        cause = "the workspace, which holds patient data and is erased, overlaps the permanent vault"
+        raise InputError("VIGIL_WORKSPACE_URL", cause, "Give each its own folder, bucket or prefix.")

@@ -1,0 +1,103 @@
+"""Writing a model's periodic report, on request or when the plan's schedule says."""
+
+from datetime import date, timedelta
+from pathlib import PurePosixPath
+
+from compliance.plan.monitoring import Period
+from compliance.records.events import ReportSeal
+from compliance.records.history import History
+from evidence.errors import InputError, NotFound
+from evidence.records import sha256
+from evidence.stores.database import now
+from evidence.stores.leases import Lease
+from evidence.stores.objects import Stored
+from flows import people
+from flows.installation import Installation
+from flows.lookup import known_history
+from flows.names import new_id, slug
+from flows.periodic.filing import file_pending, is_pending, set_aside
+from flows.pipeline.alias_use import note_alias
+from flows.pipeline.keys import sealer_of
+
+LONGEST = 3660
+"""Days."""
+
+
+def period_of(since: str, until: str) -> Period:
+    first, last = _day(since, "From"), _day(until, "To")
+    if last < first:
+        raise InputError("The period", "it ends before it begins", "Give the first day, and then the last.")
+    if last > now().date():
+        raise InputError("The period", "it ends in the future", f"End it on {now():%Y-%m-%d} (UTC) at the latest.")
+    if (last - first).days >= LONGEST:
+        raise InputError("The period", f"it is longer than the limit of {LONGEST:,} days", "Write several reports.")
+    return Period(since=first, until=last)
+
+
+def write_report(installation: Installation, model: str, period: Period, *, by: str) -> ReportSeal:
+    by = people.person(by)
+    known_history(installation, model)
+    with installation.leases.hold(f"report {model}") as lease:
+        resumed = file_pending(installation, lease, model)
+        if resumed and (resumed.period, resumed.by) == (period, by):
+            return resumed
+        return _write(installation, lease, model, period, by)
+
+
+def report_if_due(installation: Installation, model: str) -> ReportSeal | None:
+    if not (is_pending(installation, model) or due_period(installation.history(model), now().date())):
+        return None
+    with installation.leases.hold(f"report {model}") as lease:
+        resumed = file_pending(installation, lease, model)
+        period = due_period(installation.history(model), now().date())
+        return _write(installation, lease, model, period, None) if period else resumed
+
+
+def due_period(history: History, today: date) -> Period | None:
+    """Periods follow each other from the first plan that asked for them. Those that were missed become one."""
+    plan = history.approvals[-1].plan
+    if (length := plan.schedule.report) is None:
+        return None
+    ends = [each.period.until for each in history.reports if each.by is None]
+    began = next(each.at.date() for each in history.approvals if each.plan.schedule.report)
+    since = ends[-1] + timedelta(1) if ends else began
+    # The last days' field audit comes after them, and without it they would be reported as a gap.
+    grace = plan.monitoring.every if plan.monitoring else 0
+    whole = min((today - since).days - grace, LONGEST) // length
+    return Period(since=since, until=since + timedelta(whole * length - 1)) if whole > 0 else None
+
+
+def fetch_report(installation: Installation, history: History, report: str) -> tuple[str, bytes]:
+    """Its file's name, and its bytes as checked against the ledger."""
+    for each in history.reports:
+        if each.report == report:
+            return PurePosixPath(each.file.key).name, installation.vault.read(each.file)
+    raise NotFound(report[:60], "this model has no such report", "The model's page and `vigil reports` list them.")
+
+
+def _write(installation: Installation, lease: Lease, model: str, period: Period, by: str | None) -> ReportSeal:
+    from compliance.reports.periodic.rendering import render_report  # slow to import, and most often nothing is due
+    from compliance.seal.sealing import seal
+    from flows.periodic.facts import compile_report
+
+    sealer, name = sealer_of(installation), new_id()
+    note_alias(installation, installation.history(model))
+    report = compile_report(installation, model, period, name=name, by=by, sealer=sealer)
+    sealed = seal(render_report(report), sealer, installation.settings.timestamp_url)
+    key = f"{slug(model)}/reports/{slug(model)}-report-{period.since}-to-{period.until}-{name}.pdf"
+    file = Stored(key=key, sha256=sha256(sealed), size=len(sealed))
+    entry = ReportSeal(report=name, period=period, at=now(), by=by, headline=report.headline, file=file)
+    set_aside(installation, model, entry, sealed)
+    filed = file_pending(installation, lease, model)
+    assert filed
+    return filed
+
+
+def _day(text: str, place: str) -> date:
+    try:
+        day = date.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(place, "this is not a day", "Write it as year, month and day, like 2026-03-31.") from None
+    if day.year < 2000:
+        raise InputError(place, "it lies before the year 2000", "Check the year.")
+    return day

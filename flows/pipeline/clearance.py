@@ -1,0 +1,97 @@
+"""Marking in the registry which version is cleared for release, and keeping its verdict tags true."""
+
+import time
+from functools import lru_cache
+
+from compliance.records.events import Decision
+from compliance.records.history import History
+from compliance.records.signatures import obstacle
+from compliance.records.standing import as_counted
+from evidence.errors import InputError, VigilError
+from flows.installation import Installation
+from flows.people import any_accounts
+from flows.pipeline import runs
+from flows.pipeline.in_use import with_alias
+from flows.pipeline.status import standing
+from registry.sources.base import Listing
+
+_RECHECK = 3600
+"""Seconds after which the bytes of a version that looks the same are hashed again."""
+
+
+def point_alias(installation: Installation, model: str) -> None:
+    """Put the plan's `release.alias` on the latest version that is cleared, or on none. It can be repeated."""
+    if not _alias(installation.history(model)):
+        return
+    # Without the lease, a poll that began before a rejection could put the alias back after it.
+    with installation.leases.hold(f"alias {model}"):
+        history, listings = installation.history(model), installation.listings(model)
+        if not (alias := _alias(history)):
+            return
+        history = with_alias(installation, history)
+        if cleared := next((each for each in reversed(listings) if _is_cleared(installation, history, each)), None):
+            if alias not in cleared.aliases:
+                installation.registry.set_alias(cleared, alias)
+            return
+        for listing in listings:
+            if alias in listing.aliases:
+                installation.registry.remove_alias(listing, alias)
+
+
+def tag_verdict(installation: Installation, listing: Listing, decision: Decision) -> None:
+    dossier = installation.vault.location(decision.dossier_key)
+    tags = {"vigil.dossier": dossier, "vigil.audit": decision.audit, "vigil.verdict": decision.verdict}
+    installation.registry.annotate(listing, tags)
+
+
+def update_tags(installation: Installation, model: str) -> None:
+    """Replace those that a review or another audit has overtaken. The watcher tags only what `watch` still selects."""
+    history = installation.history(model)
+    if not (history.reaudits or any(each.review or each.is_comparison for each in history.decisions)):
+        return
+    counted = as_counted(history)
+    for listing in installation.listings(model):
+        tagged, latest = history.decision(listing.tags.get("vigil.audit", "")), counted.latest(listing.version)
+        overtaken = tagged and latest and tagged.audit != latest.audit and tagged.fingerprint == latest.fingerprint
+        if latest and overtaken and (latest.verdict != "pass" or latest.audit in history.seals):
+            tag_verdict(installation, listing, latest)
+
+
+def try_alias(installation: Installation, model: str) -> str | None:
+    """For after work that stands whatever becomes of the alias and the tags. The result is a warning."""
+    try:
+        point_alias(installation, model)
+    except VigilError as error:
+        return f"The release alias may be out of date until the watcher can set it. {error}"
+    try:
+        update_tags(installation, model)
+    except VigilError as error:
+        return f"The registry's `vigil.verdict` may be out of date. {error}"
+    return None
+
+
+def _alias(history: History) -> str | None:
+    return history.approvals[-1].plan.release.alias if history.approvals else None
+
+
+def _is_cleared(installation: Installation, history: History, listing: Listing) -> bool:
+    decision = history.latest(listing.version)
+    if (
+        decision is None
+        or decision.verdict != "pass"
+        or obstacle(history, decision, accounts=any_accounts(installation))
+    ):
+        return False
+    with installation.database.reading() as connection:
+        begun = [run.audit for run in runs.under_way(connection, model=history.model)]
+    try:
+        state = (decision.audit, listing.stamp, *begun, time.monotonic() // _RECHECK)
+        return _passes(installation, history.model, listing.version, state)
+    except InputError:  # its bytes have changed since, or its dossier is not filed
+        return False
+
+
+@lru_cache(maxsize=1024)
+def _passes(installation: Installation, model: str, version: str, state: tuple[object, ...]) -> bool:
+    """This fetches the model, which is too much for every poll, so the answer is kept while `state` lasts."""
+    return standing(installation, installation.history(model), version).verdict == "pass"

@@ -1,0 +1,152 @@
+"""Getting the baselines' observations, from their bundles or by measuring them again."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from compliance.gate.verdict import Baseline, is_usable
+from compliance.plan import Plan, Role
+from compliance.records import baselines
+from compliance.records.baselines import Choice
+from compliance.records.bundle import Bundle, unpack
+from compliance.records.events import Approval, Decision
+from compliance.records.history import History
+from compliance.records.standing import is_routine
+from evidence.errors import InputError, IntegrityError
+from evidence.records.measurements import Measurement
+from evidence.records.observations import Observation
+from evidence.records.versions import Version
+from flows.installation import Installation
+from flows.pipeline.in_use import with_alias
+from flows.pipeline.intake import FROM_PREDICTIONS, keep_files
+from flows.pipeline.measure import Sitting
+from flows.pipeline.runs import Run
+from flows.pipeline.transcripts import read_bundle
+from flows.production_data.basis import basis_of
+from registry.sources.base import Listing
+
+
+def gather_baselines(
+    installation: Installation, history: History, run: Run, candidate: Mapping[str, Measurement]
+) -> dict[Role, Baseline]:
+    approval = history.approval(run.plan)
+    plan = approval.plan
+    relative = {criterion.metric.partition(".")[0] for criterion in plan.criteria if criterion.no_worse_than}
+    if not relative:
+        return {}
+    exams = [measurement for name, measurement in candidate.items() if name in relative]
+    listings = installation.listings(plan.model)
+    history = with_alias(installation, history)
+    routine = is_routine(history, run.version.version, run.audit, run.reason)
+    gathered: dict[Role, Baseline] = {}
+    known: dict[tuple[str, str | None, str | None], Baseline] = {}  # both roles often fall to one version
+    for role, choice in baselines.choose(plan, history, run.version, routine=routine).items():
+        identity = (choice.version, choice.decision.audit if choice.decision else None, choice.problem)
+        if identity not in known:
+            known[identity] = _baseline(installation, history, approval, choice, exams, listings)
+        gathered[role] = known[identity].model_copy(update={"chosen_as": choice.chosen_as})
+    return gathered
+
+
+def threshold_in_use(installation: Installation, history: History, version: Version) -> float | None:
+    """The threshold at which a tabular version is being used, if it is."""
+    running = any(each.version == version.version and each.end is None for each in history.deployments)
+    if not running or history.approvals[-1].plan.data is None:
+        return None
+    basis = basis_of(installation, history, version.version)
+    return basis.threshold if basis.version.fingerprint == version.fingerprint else None
+
+
+def _baseline(
+    installation: Installation,
+    history: History,
+    approval: Approval,
+    choice: Choice,
+    exams: Sequence[Measurement],
+    listings: Sequence[Listing],
+) -> Baseline:
+    baseline = Baseline(
+        version=choice.version, fingerprint=choice.fingerprint, chosen_as=choice.chosen_as, problem=choice.problem
+    )
+    if choice.problem:
+        return baseline
+    try:
+        tabular = approval.plan.kind == "tabular"
+        version = choice.decision.version if choice.decision else _registered(installation, choice, listings, tabular)
+        baseline = baseline.model_copy(update={"fingerprint": version.fingerprint})
+        found: dict[str, Measurement] = {}
+        if choice.decision:
+            # It keeps the threshold that it is used or passed at, even one that it took from a plan since amended.
+            passed_at = history.approval(choice.decision.plan).plan.threshold_of(version)
+            in_use_at = threshold_in_use(installation, history, version)
+            threshold = passed_at if in_use_at is None else in_use_at
+            version = version.model_copy(update={"threshold": threshold})
+            bundles = _bundles(installation, history, choice.decision)
+            found = _closest((each for each in bundles if each.manifest.threshold == threshold), exams)
+        # A baseline behind an endpoint is never asked again: its address may by now serve another model.
+        whole = {name: each.exam for name, each in found.items() if _is_whole(approval.plan, each)}
+        stale = [exam.audit for exam in exams if whole.get(exam.audit) != exam.exam]
+        if version.predictions:
+            stale = [name for name in stale if name in FROM_PREDICTIONS]
+        if tabular and stale and not version.endpoint:
+            found |= _measure_again(installation, approval, version, stale)
+    except (InputError, IntegrityError) as error:
+        cause = error.cause if isinstance(error, InputError) else str(error).partition("\n")[0].rstrip(".")
+        return baseline.model_copy(update={"problem": f"version {choice.version} cannot be compared with ({cause})"})
+    measurements = {name: measurement.model_copy(update={"exhibits": ()}) for name, measurement in found.items()}
+    return baseline.model_copy(update={"measurements": measurements})
+
+
+def _registered(installation: Installation, choice: Choice, listings: Sequence[Listing], tabular: bool) -> Version:
+    listing = next((listing for listing in listings if listing.version == choice.version), None)
+    if listing is None or not tabular:
+        raise InputError(choice.version, "it was never audited", "Audit it first.")
+    with installation.registry.fetch(listing) as submission:
+        if submission.version.endpoint:
+            raise InputError(choice.version, "it was never audited", "Audit it first.")
+        if choice.fingerprint not in {None, submission.version.fingerprint}:
+            raise InputError(choice.version, "it was never audited, and the registry has other bytes now", "")
+        keep_files(installation, submission)
+        return submission.version
+
+
+def _bundles(installation: Installation, history: History, chosen: Decision) -> Iterator[Bundle]:
+    """The chosen audit, then the others of the same bytes, which may have sat an amended exam."""
+    others = [each for each in history.attempts[chosen.version.version] if each.fingerprint == chosen.fingerprint]
+    for decision in (chosen, *(each for each in reversed(others) if each is not chosen)):
+        with suppress(IntegrityError):  # a file is then measured again, and an endpoint inconclusive
+            yield unpack(read_bundle(installation, history, decision), transcripts=False)
+
+
+def _closest(bundles: Iterator[Bundle], exams: Sequence[Measurement]) -> dict[str, Measurement]:
+    found: dict[str, Measurement] = {}
+    for bundle in bundles:
+        for exam in exams:
+            if exam.audit in bundle.measurements and is_usable(exam.audit, bundle.checks):
+                probes = {row.probe for row in exam.rows}
+                stored = bundle.measurements[exam.audit].as_baseline_of(exam)
+                rivals = [each for each in (found.get(exam.audit), stored) if each]
+                found[exam.audit] = max(
+                    rivals, key=lambda each: (each.exam == exam.exam, sum(row.probe in probes for row in _seen(each)))
+                )
+        if all(exam.audit in found and found[exam.audit].exam == exam.exam for exam in exams):
+            break
+    return found
+
+
+def _seen(measurement: Measurement) -> list[Observation]:
+    return [row for row in measurement.rows if row.status == "ok"]
+
+
+def _is_whole(plan: Plan, measurement: Measurement) -> bool:
+    return sum(measurement.missing.values()) <= plan.max_error_rate * measurement.planned
+
+
+def _measure_again(
+    installation: Installation, approval: Approval, version: Version, audits: Sequence[str]
+) -> dict[str, Measurement]:
+    with Sitting(installation, approval, version) as sitting:
+        measurements = {name: sitting.measure(name) for name in audits}
+    for measurement in measurements.values():
+        if not _is_whole(approval.plan, measurement):
+            raise InputError(version.version, next(iter(measurement.missing)), "Name another baseline.")
+    return measurements

@@ -1,0 +1,137 @@
+"""The files that exams are built from: read from disk when a plan is checked, and from frozen copies ever after."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property, partial
+from importlib.resources import files
+from os.path import realpath
+from pathlib import Path
+
+from compliance.plan import Plan
+from compliance.records.events import Approval
+from evidence.data.cohorts import Cohort, read_cohort
+from evidence.data.files import read_file
+from evidence.errors import InputError, IntegrityError
+from evidence.records import Bulky, Source, digest, sha256
+from evidence.records.data_spec import TABLE_LIMIT, DataSpec
+from evidence.records.versions import Version
+from flows.installation import Installation
+
+
+class PlanInputs(ABC):
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.seed = plan.seed
+        self.judge = digest(plan.agents.judge) if plan.agents.judge else None
+        self.attacker = digest(plan.agents.attacker) if plan.agents.attacker else None
+
+    @abstractmethod
+    def file(self, path: str) -> Source: ...
+
+    @abstractmethod
+    def bulky(self, path: str, within: Sequence[str]) -> Bulky: ...
+
+    @abstractmethod
+    def bundled(self, name: str) -> Source: ...
+
+    @property
+    def data(self) -> DataSpec:
+        assert self.plan.data, "only tabular audits ask for data"
+        return self.plan.data
+
+    @cached_property
+    def test(self) -> Cohort:
+        """The test data as audits get them, with stand-ins for the subgroup labels that few patients hold."""
+        repeated = ((self.plan.audits or {}).get("performance") or {}).get("repeated")
+        return self.test_as_written.with_safe_labels(str(repeated.get("unit")) if isinstance(repeated, dict) else None)
+
+    @cached_property
+    def test_as_written(self) -> Cohort:
+        return read_cohort(self.file(self.data.test), self.data)
+
+    @property
+    def train(self) -> Cohort:
+        assert self.training, "an audit that asks for training data says so in NEEDS"
+        return self.training
+
+    @cached_property
+    def training(self) -> Cohort | None:
+        source = self._training_file()
+        return read_cohort(source, self.data, like=self.test) if source else None
+
+    def _training_file(self) -> Source | None:
+        return self.file(self.data.train) if self.data.train else None
+
+
+class DraftInputs(PlanInputs):
+    """Notes each file that is asked for, so that approval freezes exactly the bytes that were checked."""
+
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        super().__init__(plan)
+        self.read: dict[str, Source] = {}
+        self.hashed: dict[str, Bulky] = {}
+        self._folder = folder
+
+    def file(self, path: str) -> Source:
+        if f"file:{path}" not in self.read:
+            self.read[f"file:{path}"] = read_file(self._folder / path, TABLE_LIMIT)
+        return self.read[f"file:{path}"]
+
+    def bulky(self, path: str, within: Sequence[str]) -> Bulky:
+        if (key := _bulky_key(path)) not in self.hashed:
+            real = Path(realpath(self._folder / path))
+            if not any(real.is_relative_to(realpath(self._folder / folder)) for folder in within):
+                cause = "the path, or a link on it, does not stay within the item file's folder"
+                raise InputError(path, cause, "Move the image there, or list its folder under `image_folders`.")
+            source = read_file(real, TABLE_LIMIT)
+            hashed = sha256(source.data)
+            self.hashed[key] = Bulky(source.name, hashed, partial(_unchanged, real, hashed))
+        return self.hashed[key]
+
+    def bundled(self, name: str) -> Source:
+        source = Source(f"the bundled {name}", (files("flows.audits") / "packs" / name).read_bytes())
+        return self.read.setdefault(f"bundled:{name}", source)
+
+
+def _bulky_key(path: str) -> str:
+    """Keys stay in the ledger for good, and an image is often named after its patient."""
+    return f"bulky:{digest(path)[:32]}"
+
+
+def _unchanged(path: Path, hashed: str) -> bytes:
+    data = read_file(path, TABLE_LIMIT).data
+    if sha256(data) != hashed:
+        raise InputError(
+            str(path), "the file changed while the plan was checked", "Try again once it is fully written."
+        )
+    return data
+
+
+class FrozenInputs(PlanInputs):
+    def __init__(self, installation: Installation, approval: Approval, version: Version) -> None:
+        super().__init__(approval.plan)
+        self._installation, self._approval, self._version = installation, approval, version
+
+    def file(self, path: str) -> Source:
+        return self._copy(f"file:{path}", path)
+
+    def bulky(self, path: str, within: Sequence[str]) -> Bulky:
+        def read() -> bytes:
+            return self._copy(_bulky_key(path), "one of the plan's images").data
+
+        return Bulky(path, self._approval.files.get(_bulky_key(path)) or sha256(read()), read)
+
+    def bundled(self, name: str) -> Source:
+        return self._copy(f"bundled:{name}", f"the bundled {name}")
+
+    def _training_file(self) -> Source | None:
+        if self._version.train is None:
+            return super()._training_file()
+        name = f"the training table of version {self._version.version}"
+        return Source(name, self._installation.kept(self._version.train, name))
+
+    def _copy(self, key: str, name: str) -> Source:
+        try:
+            return Source(name, self._installation.kept(self._approval.files[key], name))
+        except (KeyError, IntegrityError):
+            raise IntegrityError(f"The approved copy of {name} is gone or changed.\nApprove the plan again.") from None

@@ -1,0 +1,154 @@
+"""Taking a version in: does the plan allow it, and has it been audited already?"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from compliance.plan import Plan
+from compliance.records.events import COMPARED_AGAIN, Approval, Decision
+from compliance.records.history import History
+from compliance.records.staleness import is_stale
+from compliance.records.standing import as_counted
+from evidence.errors import InputError, suggest
+from evidence.records.versions import Version
+from evidence.stores.database import now
+from flows.installation import Installation
+from flows.names import new_id
+from flows.people import stated_reason
+from flows.pipeline import runs
+from flows.pipeline.in_use import with_alias
+from flows.pipeline.runs import Run
+from registry.sources.base import Submission
+from registry.sources.versions.version_file import read_version_file
+
+IN_REGISTRY = "models:/"
+FROM_PREDICTIONS = ("performance",)
+"""The audits that ask only about the test rows as they stand."""
+
+
+@contextmanager
+def fetch(installation: Installation, origin: str) -> Iterator[Submission]:
+    """The version in a file, or at `models:/<model>/<version>` in the registry."""
+    if not origin.startswith(IN_REGISTRY):
+        yield read_version_file(Path(origin))
+        return
+    model, _, version = origin.removeprefix(IN_REGISTRY).rpartition("/")
+    listings = {listing.version: listing for listing in installation.registry.versions(model)} if model else {}
+    if version not in listings:
+        remedy = suggest(version, listings) if listings else f"Write it as {IN_REGISTRY}<model>/<version>."
+        raise InputError(origin, "the registry has no such version", remedy)
+    with installation.registry.fetch(listings[version]) as submission:
+        yield submission
+
+
+def current_approval(history: History, place: str) -> Approval:
+    if not history.approvals:
+        remedy = "Approve one with `vigil plan approve PLAN --by NAME`; `vigil init` writes a starting plan."
+        raise InputError(place, f"there is no approved plan for the model `{history.model}`", remedy)
+    return history.approvals[-1]
+
+
+def admit(
+    installation: Installation,
+    submission: Submission,
+    history: History,
+    *,
+    again: bool = False,
+    reason: str | None = None,
+    compare: bool = True,
+) -> str:
+    """The id of the audit that answers for these bytes: one under way, a finished one, or a new one.
+
+    With `compare`, a verdict that the baselines have overtaken answers for nothing.
+    """
+    version, reason = submission.version, stated_reason(reason)
+    approval = current_approval(history, submission.origin)
+    answer = _answered(history, version)
+    if answer and compare and not again and is_stale(with_alias(installation, history), answer):
+        again, reason = True, COMPARED_AGAIN
+    superseded = answer.audit if answer and again else None
+
+    def existing(connection: Connection, history: History) -> str | None:
+        finished = _answered(history, version)
+        unfinished = _unfinished(runs.under_way(connection, model=version.model), history, version)
+        return unfinished or (finished.audit if finished and finished.audit != superseded else None)
+
+    with installation.database.reading() as connection:
+        if audit := existing(connection, history):
+            return audit
+    check_allowed(approval.plan, version, submission.origin)
+    keep_files(installation, submission)
+    with installation.database.writing() as connection:
+        # Asked again under the writer's lock, since another watcher may have got here first.
+        if audit := existing(connection, History.read(connection, version.model)):
+            return audit
+        audit = new_id()
+        run = Run(audit=audit, at=now(), version=version, origin=submission.origin, plan=approval.number, reason=reason)
+        runs.start(connection, run)
+    return audit
+
+
+def keep_files(installation: Installation, submission: Submission) -> None:
+    """Audits read these copies, so the bytes audited are the bytes hashed, and a baseline can be measured again."""
+    for expected, path in submission.files.items():
+        if installation.keep(path.read_bytes()) != expected:
+            raise InputError(str(path), "the file changed while it was read", "Try again once it is fully written.")
+
+
+def _answered(history: History, version: Version) -> Decision | None:
+    latest = as_counted(history).latest(version.version)
+    return latest if latest and latest.fingerprint == version.fingerprint else None
+
+
+def _unfinished(under_way: list[Run], history: History, version: Version) -> str | None:
+    for run in under_way:
+        same = run.version.version == version.version and run.version.fingerprint == version.fingerprint
+        if same and (run.plan == len(history.approvals) or run.audit in history.entries):
+            return run.audit
+    return None
+
+
+def check_allowed(plan: Plan, version: Version, place: str) -> None:
+    if plan.monitors_only:
+        remedy = "Use `vigil ingest` and `vigil monitor`, or approve a plan with `criteria` of its own."
+        raise InputError(place, "the plan only monitors real use, and sets no audit before release", remedy)
+    if plan.kind == "chat":
+        _check_chat(version, place)
+    elif version.endpoint and not plan.endpoints:
+        remedy = "Give `artifact`, or approve a plan that lists this address under `endpoints`."
+        raise InputError(place, "the plan is for a tabular model, and allows its data to go to no endpoint", remedy)
+    elif version.endpoint and version.endpoint.system_prompt:
+        raise InputError(f"{place} (endpoint.system_prompt)", "a tabular model has no system prompt", "Remove it.")
+    elif version.predictions and (calling := [name for name in plan.audits or () if name not in FROM_PREDICTIONS]):
+        raise InputError(
+            f"{place} (predictions)",
+            f"a file of predictions cannot be called, which the plan's `{'` and `'.join(calling)}` must do",
+            "Give the model as `artifact` or `endpoint`, or approve a plan with `audits: {performance: {}}`.",
+        )
+    if version.endpoint and not plan.endpoint(version.endpoint.url):
+        raise InputError(
+            f"{place} (endpoint.url)",
+            f"the plan does not allow items to go to {version.endpoint.url}",
+            f"Use one of {', '.join(each.url for each in plan.endpoints)}, or approve a plan that lists this address.",
+        )
+    if plan.data and version.threshold is not None:
+        low, high = plan.data.threshold_range or (plan.data.threshold, plan.data.threshold)
+        if not low <= version.threshold <= high:
+            allowed = f"{low:g} to {high:g}" if low < high else f"only {low:g}"
+            raise InputError(
+                f"{place} (threshold)",
+                f"the threshold is {version.threshold:g}, and the plan allows {allowed}",
+                "Use an allowed threshold, or approve a plan whose `data.threshold_range` covers it.",
+            )
+
+
+def _check_chat(version: Version, place: str) -> None:
+    if version.endpoint is None:
+        raise InputError(place, "the plan is for a chat model, and this version is not one", "Give `endpoint`.")
+    if not version.endpoint.name:
+        raise InputError(f"{place} (endpoint.name)", "`name` is missing", "Give the one that the endpoint knows.")
+    for key in ("train", "threshold"):
+        if getattr(version, key) is not None:
+            raise InputError(f"{place} ({key})", f"a chat model has no `{key}`", "Remove it.")

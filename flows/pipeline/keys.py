@@ -1,0 +1,63 @@
+"""The certificate that seals, and the authorities that the home trusts. A change to either goes in the ledger."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from cryptography import x509
+
+from compliance.records.events import Event
+from compliance.seal.authorities import SEALING, TIMESTAMPING, fingerprint, keep_authority, load_trust
+from compliance.seal.certificates import Sealer, load_sealer, rotate_development
+from evidence.stores import ledger
+from evidence.stores.database import now
+from flows.installation import Installation
+from flows.people import person
+
+Use = Literal["seal", "authority", "timestamp authority"]
+
+
+class KeyChange(Event):
+    KIND = "key"
+
+    at: datetime
+    by: str
+    use: Use
+    subject: str
+    fingerprint: str
+
+    def describe(self) -> str:
+        if self.use == "seal":
+            return f"{self.by} made {self.subject} the sealing certificate."
+        return f"{self.by} added {self.subject} as a trusted {self.use}."
+
+
+def sealer_of(installation: Installation) -> Sealer:
+    return load_sealer(
+        installation.settings.keys, installation.settings.seal_pkcs12, installation.settings.seal_password
+    )
+
+
+def rotate(installation: Installation, *, by: str) -> Sealer:
+    """Take the operator's new file into use, or without one make a new development key."""
+    by = person(by)
+    sealer = (
+        sealer_of(installation) if installation.settings.seal_pkcs12 else rotate_development(installation.settings.keys)
+    )
+    _record(installation, by, "seal", sealer.certificate)
+    return sealer
+
+
+def trust(installation: Installation, file: Path, *, timestamps: bool, by: str) -> list[x509.Certificate]:
+    by, certificates = person(by), load_trust([file])
+    for certificate in certificates:
+        _record(installation, by, "timestamp authority" if timestamps else "authority", certificate)
+        keep_authority(installation.settings.keys, certificate, TIMESTAMPING if timestamps else SEALING)
+    return certificates
+
+
+def _record(installation: Installation, by: str, use: Use, certificate: x509.Certificate) -> None:
+    subject = certificate.subject.rfc4514_string()
+    change = KeyChange(at=now(), by=by, use=use, subject=subject, fingerprint=fingerprint(certificate))
+    with installation.database.writing() as connection:
+        change.append(connection, ledger.NO_MODEL)

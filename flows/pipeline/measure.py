@@ -1,0 +1,165 @@
+"""One version sitting a plan's exams."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+
+from compliance.records.events import Approval
+from evidence.errors import ModelError
+from evidence.records.calls import Usage
+from evidence.records.exhibits import Example, Exhibit
+from evidence.records.findings import Finding
+from evidence.records.measurements import Measurement, exam_digest
+from evidence.records.observations import Observation, Slot
+from evidence.records.versions import Version
+from evidence.stores.journal import Journal, total
+from flows.audits.base import Audit, ChatContext, Exam, Observations, TabularContext
+from flows.audits.catalogue import approved_audit
+from flows.installation import Installation
+from flows.pipeline.agent_audit import SecondOpinion
+from flows.pipeline.connections import Connections
+from flows.pipeline.inputs import FrozenInputs
+from flows.pipeline.memory import Memory
+from flows.pipeline.observer import Observer
+from flows.pipeline.spool import Spool
+from flows.pipeline.targets import TabularTarget
+
+_NOT_IN_FILE = "the file of predictions has no probability for the row"
+_OTHER_PROBES = "This release of vigil builds other probes from the approved files than the one at approval did."
+
+
+@dataclass(repr=False)  # `asyncio.run` spells its result out, twice, as it restores the handler of SIGINT
+class _Paper:
+    """All that an audit yielded, before ids are hashed."""
+
+    exam: Exam
+    rows: list[Observation] = field(default_factory=list)
+    exhibits: list[Exhibit] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+
+
+class Sitting(ExitStack):
+    """Holds the loaded model between audits, and frees it when the context ends."""
+
+    def __init__(
+        self,
+        installation: Installation,
+        approval: Approval,
+        version: Version,
+        audit: str = "",
+        observer: Observer | None = None,
+    ) -> None:
+        """`audit` names the journal, which only chat models have."""
+        super().__init__()
+        chat = version.endpoint if approval.plan.kind == "chat" else None
+        self.memory = Memory(installation, installation.history(version.model), version.version) if chat else None
+        self.threshold = approval.plan.threshold_of(version)
+        self.inputs = FrozenInputs(installation, approval, version)
+        self.public_transcripts, self.private_transcripts = (
+            Spool(installation.settings.home),
+            Spool(installation.settings.home),
+        )
+        self._installation, self._approval, self._plan, self._version = installation, approval, approval.plan, version
+        self._audit, self._observer = audit, observer or Observer()
+        self._papers: dict[str, _Paper] = {}
+        self._measured: dict[str, Measurement] = {}
+        self._chat = Connections(self._plan, chat) if chat else None
+        self._tabular = self.enter_context(TabularTarget(installation, version, self.inputs))
+
+    def measure(self, name: str) -> Measurement:
+        """A model that is broken or away gives missing rows, never an exception."""
+        if name == "agent_audit":
+            second = SecondOpinion(self._installation, self._audit, self._version, self.inputs, self._tabular)
+            return second.measure(self._measured["sps"])
+        self._measured[name] = self._measure(name)
+        return self._measured[name]
+
+    def _measure(self, name: str) -> Measurement:
+        audit = approved_audit(name, self._plan.plugins, self._plan.kind)
+        settings = audit.Settings.model_validate((self._plan.audits or {})[name])
+        exam = audit.prepare(settings, self.inputs)
+        paper = asyncio.run(self._sit(name, audit, exam))
+        if self.memory:
+            self._papers[name] = paper
+        rows = [self._installation.pseudonyms.conceal(row, public=exam.public) for row in paper.rows]
+        as_approved = name not in self._approval.exams or self._approval.exams[name] == exam_digest(exam.slots)
+        return Measurement(
+            audit=name,
+            title=audit.TITLE,
+            method=audit.METHOD,
+            exam=exam_digest(rows),
+            planned=len(exam.slots),
+            public=exam.public,
+            metrics=tuple(audit.metrics(settings)),
+            groups=exam.groups,
+            caveats=(*self._tabular.caveats, *exam.caveats, *paper.caveats, *([] if as_approved else [_OTHER_PROBES])),
+            exhibits=tuple(exhibit for exhibit in paper.exhibits if exam.public or not isinstance(exhibit, Example)),
+            judged=dict(exam.judged),
+            usage=(self._chat or self._tabular).usage(),
+            faults=(self._chat or self._tabular).faults(),
+            rows=tuple(rows),
+        )
+
+    def replay(self, measurements: Mapping[str, Measurement]) -> dict[str, Measurement]:
+        """Put the remembered attacks. They come last and their faults are ignored, so they cannot alter the verdict."""
+        return {name: asyncio.run(self._replay(name, measurement)) for name, measurement in measurements.items()}
+
+    async def _sit(self, name: str, audit: Audit, exam: Exam) -> _Paper:
+        paper = _Paper(exam)
+        transcripts = self.public_transcripts if exam.public else self.private_transcripts
+        why_absent = "the audit gave no result"
+        try:
+            async with self._context(name) as context:
+                async for part in audit.run(exam, context):
+                    if isinstance(part, Observations):
+                        paper.rows += part.rows
+                        paper.findings += part.findings
+                        paper.caveats += part.caveats
+                        transcripts.add(part.transcripts)
+                        self._observer.progress(len(paper.rows), len(exam.slots))
+                    else:
+                        paper.exhibits.append(part)
+        except ModelError as error:
+            why_absent = str(error).rstrip(".")
+            if len(paper.rows) >= len(exam.slots):
+                paper.caveats.append(f"The {name} audit stopped after its last observation. {why_absent}.")
+        if self._version.predictions:
+            paper.rows = [row.model_copy(update={"reason": _NOT_IN_FILE}) if row.reason else row for row in paper.rows]
+        paper.rows = in_planned_order(exam.slots, paper.rows, why_absent)
+        return paper
+
+    async def _replay(self, name: str, measurement: Measurement) -> Measurement:
+        if not (self.memory and self._chat):
+            return measurement
+        paper, usage = self._papers.pop(name), dict(measurement.usage)
+        if unasked := self.memory.note(name, paper.rows, paper.findings):
+            audit = approved_audit(name, self._plan.plugins, self._plan.kind)
+            async with self._chat.open(
+                Journal(self._installation.database, self._audit, part=f"replay {name}")
+            ) as context:
+                replays = await self.memory.replay(unasked, audit, paper.exam, context)
+            # Whatever this plan says of its items, a remembered attack may come from private ones.
+            self.private_transcripts.add(replays)
+            usage |= {role: total((usage.get(role, Usage()), more)) for role, more in self._chat.usage().items()}
+        exhibits = (*measurement.exhibits, *filter(None, [self.memory.exhibit(name)]))
+        return measurement.model_copy(update={"exhibits": exhibits, "usage": usage})
+
+    @asynccontextmanager
+    async def _context(self, name: str) -> AsyncIterator[ChatContext | TabularContext]:
+        if self._chat:
+            async with self._chat.open(Journal(self._installation.database, self._audit, part=name)) as context:
+                yield context
+        else:
+            assert self.threshold is not None
+            with self._tabular.lend() as model:
+                yield TabularContext(target=model, threshold=self.threshold)
+
+
+def in_planned_order(slots: Sequence[Slot], rows: Sequence[Observation], why_absent: str) -> list[Observation]:
+    """Add a missing row for each slot left empty. Rows that nobody planned stay, for the quality check to find."""
+    position = {slot.probe: index for index, slot in enumerate(slots)}
+    filled = {row.probe for row in rows}
+    absent = [slot.missing(why_absent) for slot in slots if slot.probe not in filled]
+    return sorted([*rows, *absent], key=lambda row: position.get(row.probe, len(slots)))

@@ -1,0 +1,244 @@
+"""From a version's field rows to the measurement that the gate judges."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import Any
+
+from compliance.gate import wording
+from compliance.plan import Plan
+from compliance.plan.monitoring import Monitoring
+from compliance.records.bundle import unpack
+from compliance.records.history import History
+from evidence.errors import InputError
+from evidence.records import field_rows
+from evidence.records.calls import Transcript
+from evidence.records.field_reasons import LOPSIDED
+from evidence.records.field_rows import FieldRows
+from evidence.records.measurements import Measurement, exam_digest
+from evidence.records.observations import Observation
+from evidence.records.versions import Version
+from evidence.stores.database import now
+from evidence.stores.journal import Journal
+from flows.audits import field
+from flows.audits.base import Observations
+from flows.audits.field import exchanges, predictions
+from flows.audits.field.feed import Feed
+from flows.audits.field.reference import from_test_data
+from flows.audits.field.scope import Scope
+from flows.audits.performance.metrics import TEST
+from flows.audits.redteam.judges.bench import Bench
+from flows.installation import Installation
+from flows.pipeline.connections import Connections
+from flows.pipeline.inputs import FrozenInputs
+from flows.pipeline.monitoring.plan import field_metrics, policy_of
+from flows.pipeline.repeats import check_feed, check_reference
+from flows.pipeline.transcripts import FIELD_JOURNAL, read_bundle
+from flows.production_data.basis import Basis
+from flows.production_data.catalogue import Arrival, arrivals, monitoring_of
+from flows.production_data.layout import Layout
+
+USUAL_DELAY = 30
+"""Where a plan does not say when outcomes are due: the days for which they may take without an alert."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    measurement: Measurement
+    reference: str
+    transcripts: dict[str, Transcript]
+
+
+def scope_of(monitoring: Monitoring, threshold: float | None, until: date, began: date | None = None) -> Scope:
+    return Scope(
+        until=until,
+        window=monitoring.window,
+        silence=monitoring.silence,
+        lag=monitoring.outcomes_within or 0,
+        grace=USUAL_DELAY if monitoring.outcomes_within is None else monitoring.silence,
+        overdue_counts=not monitoring.ignore_overdue,
+        scores=monitoring.scores,
+        threshold=0.5 if threshold is None or monitoring.scores == "flag" else threshold,
+        lower_is_riskier=monitoring.lower_is_riskier,
+        subgroups=monitoring.subgroups or (),
+        features=monitoring.features or (),
+        categorical=frozenset(monitoring.categorical),
+        reference=(monitoring.reference.since, monitoring.reference.until) if monitoring.reference else None,
+        began=began or date.min,
+        unfinished=until == now().date(),
+    )
+
+
+def observe_predictions(
+    installation: Installation, history: History, basis: Basis, rows: FieldRows, scope: Scope
+) -> Observed:
+    plan = history.approvals[-1].plan
+    monitoring = plan.monitoring or Monitoring()
+    _check_scale(installation, history, basis.version, scope)
+    if not monitoring.one_row_per_patient:
+        declared = scope.categorical.union(plan.data.categorical if plan.data else ())
+        place = f"The rows of {history.model} version {basis.version.version}"
+        check_feed(place, rows, replace(scope, categorical=declared))
+    reference: Any = None
+    words = "Nothing: the plan has neither test data nor a reference period"
+    if period := monitoring.reference:
+        reference, words = scope.reference, f"Real use from {period}"
+    elif approval := basis.test_data:
+        layout, risks = Layout.of(installation, history.approvals[-1], approval), None
+        test = layout.test
+        assert test, "that plan has data"
+        check_reference(approval.plan, test)
+        if basis.scored:
+            measured = unpack(read_bundle(installation, history, basis.scored)).measurements["performance"]
+            risks = [row.value for row in measured.rows if row.condition == TEST]
+        features = tuple(name for name in layout.features if name in test.columns)
+        scope = replace(scope, features=features, categorical=scope.categorical | test.categorical)
+        reference = from_test_data(test, scope, risks)
+        words = f"The test data that it was released with: the {len(test.truth):,} cases of plan {approval.number}"
+    cells = predictions.count(rows, scope, reference)
+    caveats = (*_of_feed(cells, rows), *_of_predictions(cells, rows, monitoring, scope))
+    caveats = (*_of_earlier_plans(installation, history, basis.version, scope), *caveats)
+    return Observed(measurement_of(plan, cells, scope, caveats=caveats), words, {})
+
+
+def observe_exchanges(
+    installation: Installation, audit: str, inputs: FrozenInputs, rows: FieldRows, scope: Scope
+) -> Observed:
+    plan, feed = inputs.plan, Feed(scope)
+    if field_rows.VERSION in rows.columns:
+        columns = [field_rows.TIME, field_rows.VERSION, field_rows.PATIENT]
+        earlier = rows.read(columns, scope.followed[0], scope.recent[0] - timedelta(1))
+        for _ in feed.passing(earlier):
+            pass
+    sampled = exchanges.sample(rows, scope, feed, (plan.monitoring or Monitoring()).sample)
+    bench = Bench.load(inputs, policy_of(plan)) if plan.agents.judge else None
+    connections = Connections(plan, plan.agents.judge) if plan.agents.judge else None  # only the judge is called
+
+    async def examine() -> list[Observations]:
+        if not (bench and connections):
+            return [each async for each in exchanges.examine(sampled, None)]
+        async with connections.open(Journal(installation.database, audit, part=FIELD_JOURNAL)) as context:
+            assert context.judge
+            return [each async for each in exchanges.examine(sampled, (bench, context.judge), context.concurrency)]
+
+    parts = asyncio.run(examine())
+    found = sorted((row for part in parts for row in part.rows), key=lambda row: (row.item, row.condition))
+    cells = [*feed.cells(), *(installation.pseudonyms.conceal(row, public=False) for row in found)]
+    caveats = [f"{len(sampled):,} of the {feed.daily.sum():,} exchanges were read.", *_of_feed(cells, rows)]
+    if field_rows.WITHHOLD not in rows.columns:
+        caveats.append("The feed lists nothing to withhold, so only labelled numbers and birth dates count as leaks.")
+    more: dict[str, Any] = {}
+    if bench and connections:
+        judged = {"field.hallucination_rate": bench.task("fault")}
+        more = {"judged": judged, "usage": connections.usage(), "faults": connections.faults()}
+    transcripts = {each.digest: each for part in parts for each in part.transcripts}
+    return Observed(measurement_of(plan, cells, scope, caveats=tuple(caveats), **more), "Nothing", transcripts)
+
+
+def measurement_of(plan: Plan, cells: list[Observation], scope: Scope, **more: Any) -> Measurement:
+    false_alarms = (plan.monitoring or Monitoring()).false_alarms
+    return Measurement(
+        audit="field",
+        title=field.TITLE,
+        method=field.chat_method() if plan.kind == "chat" else field.tabular_method(false_alarms),
+        exam=exam_digest(cells),
+        planned=len(cells),
+        metrics=tuple(field_metrics(plan)),
+        groups=scope.subgroups,
+        rows=tuple(cells),
+        **more,
+    )
+
+
+def batches_read(installation: Installation, version: Version, scope: Scope, since: date) -> list[Arrival]:
+    """Those that can have brought rows of the reference or of these days: no row arrives before it is made."""
+    since = min(since, scope.reference[0] if scope.reference else date.max)
+    with installation.database.reading() as connection:
+        return [each for each in arrivals(connection, version.model, version.version) if each.at.date() >= since]
+
+
+def _check_scale(installation: Installation, history: History, version: Version, scope: Scope) -> None:
+    """Scores are stored as they came, and a threshold for another scale would flag all of them or none."""
+    ours = monitoring_of(history.approvals[-1].plan)
+    for batch in batches_read(installation, version, scope, scope.judged[0]):
+        theirs = monitoring_of(history.approval(batch.plan).plan)
+        scales = {ours.scores, theirs.scores}
+        if batch.counts.predictions and len(scales) > 1 and ("flag" in scales or ours.threshold != theirs.threshold):
+            raise InputError(
+                f"Batch {batch.number} of {history.model} version {version.version}",
+                f"it came under `scores: {theirs.scores}`, and the plan now says `scores: {ours.scores}`",
+                "Scores on another scale are another version's: release one under a new name, and send it its rows. "
+                "If the change was a mistake, amend the plan back.",
+            )
+
+
+def _of_earlier_plans(installation: Installation, history: History, version: Version, scope: Scope) -> Iterator[str]:
+    """Rows are stored as the plan of the day read them, and are not read again."""
+    plans = {each.plan for each in batches_read(installation, version, scope, scope.judged[0])}
+    ours = monitoring_of(history.approvals[-1].plan)
+    changed: set[str] = set()
+    for plan in (history.approval(number).plan for number in plans):
+        theirs = monitoring_of(plan)
+        keys = ("label", "positive") if theirs.label and ours.label else ()
+        changed |= {key for key in keys if getattr(ours, key) != getattr(theirs, key)}
+        lists = ("features", "subgroups") if plan.monitoring else ("subgroups",)  # else every feature was stored
+        changed |= {key for key in lists if set(getattr(ours, key) or ()) - set(getattr(theirs, key) or ())}
+    if changed:
+        yield (
+            f"Some batches came under an earlier plan, with other settings for {wording.listing(sorted(changed))}. "
+            "Outcomes of another label, and any column added since, are missing until they are sent again."
+        )
+
+
+def _of_feed(cells: list[Observation], rows: FieldRows) -> Iterator[str]:
+    daily = cells[0].sums["daily"]
+    if any(daily) and not all(daily[:-1]):  # the last day may only have begun
+        yield f"No data arrived for {daily.count(0)} of the {len(daily)} days."
+    if rows.orphans:
+        yield f"Outcomes that match no prediction, and are left out: {rows.orphans:,}."
+    if rows.corrections:
+        yield (
+            "Outcomes sent both as positive and as negative, which count as positive unless corrected on purpose: "
+            f"{rows.corrections:,}."
+        )
+    if rows.overwritten:
+        yield (
+            f"Positive outcomes that a later batch overwrote, and that count as missing: {rows.overwritten:,}. "
+            "Send them again, or confirm the negatives with `vigil ingest --revert`."
+        )
+
+
+def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monitoring, scope: Scope) -> Iterator[str]:
+    overall = {each.condition: each for each in cells if not each.tags}
+    if "cusum" not in overall:  # no data arrived
+        return
+    unknown, of = overall["unknown_outcomes"].sums.get("share", (0, 0))
+    if not monitoring.label:
+        yield "The plan names no outcome, so nothing here shows whether the model was right."
+    elif unknown:
+        share = f"{unknown / of:.0%}" if unknown / of >= 0.01 else "under 1%"
+        overdue = f"Outcomes are lacking for {share} of predictions."
+        if scope.overdue_counts:
+            yield f"{overdue} A criterion passes only if all could go against the model."
+        else:
+            yield f"{overdue} The plan leaves these out: {monitoring.ignore_overdue}"
+    if scope.lag > (monitoring.outcomes_within or 0):
+        yield "The outcomes of later days have not all settled. Those of these earlier days have, and show a failure."
+    if overall["cusum"].outcome == LOPSIDED and not scope.overdue_counts:
+        yield (
+            "Outcomes are known more often on one side of the threshold than on the other, which can hide errors. "
+            "A criterion passes only if those that are lacking could all go against the model."
+        )
+    if field_rows.PATIENT not in rows.columns:
+        grounds = "as the plan states" if monitoring.one_row_per_patient else "as nothing in the rows shows otherwise"
+        yield f"The feed names no patient. Each row counts as another patient's, {grounds}."
+    if absent := [name for name in scope.features if field_rows.feature(name) not in rows.columns]:
+        yield f"The feed has never brought these inputs, which count as blank: {wording.listing(absent, most=6)}."
+    if scope.reference and scope.reference[1] >= scope.recent[0]:
+        yield "These days do not all come after the reference period. Its own rows are not compared with it."
+    if overall["cusum"].sums:
+        chance = f"{monitoring.false_alarms * 100:g}%"
+        yield f"The sequential test's chance of a false alarm is at most {chance} a year, all subgroups together."
+    elif monitoring.label:
+        yield f"The sequential test was not run, as {overall['cusum'].outcome}."

@@ -1,0 +1,174 @@
+"""Checking a plan's `monitoring` section."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from pydantic import ValidationError
+
+from compliance.plan import Plan
+from compliance.plan.criterion import Criterion
+from compliance.plan.monitoring import COMPARED, OF_OUTCOMES, Monitoring
+from compliance.power import feasibility
+from compliance.statistics import trials_needed
+from evidence.data.documents import Document
+from evidence.errors import InputError, suggest
+from evidence.records.column_names import fold
+from evidence.records.field_rows import ID, SCORE, TIME
+from evidence.records.metrics import Metric
+from flows.audits import field
+from flows.audits.redteam.judges.bench import Bench, Policy
+from flows.pipeline.inputs import PlanInputs
+
+_OF_SCORES = {"field.score_drift", "field.cusum"}
+_OF_OUTCOMES = OF_OUTCOMES | {"field.cusum", "field.unknown_outcomes"}
+_OF_FLAGS = {f"field.{name}" for name in ["sensitivity", "specificity", "ppv", "alert_rate", "cusum"]}
+_NEEDS = {
+    "field.auroc": "scores, and this model gives bare flags",
+    "field.brier": "`scores: probability`",
+    "field.ece": "`scores: probability`",
+}
+
+
+def field_metrics(plan: Plan) -> list[Metric]:
+    monitoring = plan.monitoring or Monitoring()
+    if plan.kind == "chat":
+        return field.chat_metrics(policy_of(plan).flagged if plan.agents.judge else None)
+    metrics = field.tabular_metrics(monitoring.scores, monitoring.false_alarms)
+    return [_facing(each, monitoring.criteria) if each.name == "field.alert_rate" else each for each in metrics]
+
+
+def policy_of(plan: Plan) -> Policy:
+    """The hallucination audit's, since that is what the judge is qualified under."""
+    settings = (plan.audits or {}).get("hallucination") or {}
+    with suppress(ValidationError):  # that audit refuses bad settings in its own words
+        return Policy.model_validate({key: settings[key] for key in Policy.model_fields if key in settings})
+    return Policy()
+
+
+def _facing(metric: Metric, criteria: Iterable[Criterion]) -> Metric:
+    """A model that has gone quiet is as wrong as one that floods the ward, so the plan says which way is bad."""
+    ours = [each for each in criteria if each.metric == metric.name]
+    floors = [each.at_least for each in ours if each.at_least is not None]
+    ceilings = [each.at_most for each in ours if each.at_most is not None]
+    if floors and ceilings:
+        return metric.model_copy(update={"target": (max(floors) + min(ceilings)) / 2})
+    return metric.model_copy(update={"better": "higher"}) if floors else metric
+
+
+def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tuple[Plan, list[str]]:
+    """The plan with its monitoring written out, and the warnings. What a field audit will read is asked for."""
+    if plan.monitoring is None:
+        return plan, []
+    place = partial(document.place, "monitoring")
+    monitoring = _with_columns(_of_its_kind(plan, plan.monitoring.completed(plan.data), document), inputs, document)
+    # Left among the features, such a column would be blank in every row, and so drift for ever.
+    own = {fold(name) for name in (ID, TIME, SCORE, monitoring.patient, monitoring.version_column) if name}
+    taken = [name for name in monitoring.features or () if fold(name) in own]
+    if monitoring.features:
+        features = tuple(name for name in monitoring.features if name not in taken)
+        monitoring = monitoring.model_copy(update={"features": features})
+    metrics = {each.name: each for each in field_metrics(plan)}
+    criteria = []
+    for index, criterion in enumerate(monitoring.criteria):
+        if criterion.metric not in metrics:
+            needs = {"field.hallucination_rate": "`agents.judge`"} if plan.kind == "chat" else _NEEDS
+            known = criterion.metric in needs
+            cause = (
+                f"`{criterion.metric}` needs {needs[criterion.metric]}"
+                if known
+                else f"`{criterion.metric}` is not measured in real use"
+            )
+            remedy = "Provide that, or remove the criterion." if known else suggest(criterion.metric, metrics)
+            raise InputError(place("criteria", index, "metric"), cause, remedy)
+        if criterion.each and not monitoring.subgroups:
+            raise InputError(
+                place("criteria", index), "there are no subgroups", "List them under `monitoring.subgroups`."
+            )
+        criteria.append(feasibility.resolve_group(criterion, monitoring.subgroups or (), place("criteria", index)))
+        feasibility.check_limit(criterion, metrics[criterion.metric], place("criteria", index))
+        _check_measurable(plan, monitoring, criterion, metrics[criterion.metric], place("criteria", index))
+    if plan.kind == "chat" and plan.agents.judge:
+        Bench.load(inputs, policy_of(plan))
+    monitoring = monitoring.model_copy(update={"criteria": tuple(criteria)})
+    warnings = [f"`{name}` has another role in field data, so it is not watched as a feature." for name in taken]
+    return plan.model_copy(update={"monitoring": monitoring}), [*warnings, *_warnings(plan, monitoring)]
+
+
+def _of_its_kind(plan: Plan, monitoring: Monitoring, document: Document) -> Monitoring:
+    given = plan.monitoring.model_dump(exclude_defaults=True) if plan.monitoring else {}
+    foreign: list[str]
+    if plan.kind == "chat":
+        foreign = [key for key in ("reference", "label", "features", "threshold", "outcomes_within") if key in given]
+        foreign += ["scores"] if given.get("scores", "text") != "text" else []
+        monitoring = monitoring.model_copy(update={"scores": "text"})
+    else:
+        foreign = [
+            key for key in ("sample", *(["scores"] if plan.data and not plan.monitors_only else [])) if key in given
+        ]
+    if foreign:
+        cause = f"`{foreign[0]}` does not apply to this {plan.kind} model"
+        raise InputError(document.place("monitoring", foreign[0]), cause, "Remove it.")
+    return monitoring
+
+
+def _with_columns(monitoring: Monitoring, inputs: PlanInputs, document: Document) -> Monitoring:
+    """Spelt as the test data spell them, which must have them if they are the reference."""
+    if inputs.plan.data is None:
+        return monitoring
+    test, update = inputs.test, {}
+    wanted = {"features": monitoring.features or test.default_features, "subgroups": monitoring.subgroups or ()}
+    for key, known in (("features", list(test.columns)), ("subgroups", list(test.subgroups))):
+        spelt = {fold(name): name for name in known} | {name: name for name in known}
+        update[key] = tuple(spelt.get(name) or spelt.get(fold(name), name) for name in wanted[key])
+        for name in update[key] if monitoring.reference is None else ():
+            if name not in known:
+                cause = f"`{name}` is not among the {'columns' if key == 'features' else key} of the plan's `data`"
+                raise InputError(
+                    document.place("monitoring", key), cause, "Add it there, or give a `reference` period."
+                )
+    return monitoring.model_copy(update=update)
+
+
+def _check_measurable(plan: Plan, monitoring: Monitoring, criterion: Criterion, metric: Metric, place: str) -> None:
+    name, limit = metric.name, criterion.limit(metric.better)
+    if name in _OF_OUTCOMES and not monitoring.label:
+        raise InputError(place, f"`{name}` needs outcomes", "Name their column under `monitoring.label`.")
+    if (
+        name in COMPARED
+        and not monitoring.reference
+        and (not plan.data or (name in _OF_SCORES and "performance" not in (plan.audits or ())))
+    ):
+        remedy = "Give `monitoring.reference: {since: YYYY-MM-DD, until: YYYY-MM-DD}`, a period when all was well."
+        raise InputError(place, f"`{name}` has nothing to compare with", remedy)
+    if name in COMPARED - _OF_SCORES and not (monitoring.features or monitoring.subgroups):
+        raise InputError(place, f"`{name}` needs inputs", "List the feed's columns under `monitoring.features`.")
+    perfect = metric.maximum if metric.facing(limit).better == "higher" else metric.minimum
+    if limit == perfect and criterion.judge_on == "interval" and name not in {"field.cusum", "field.volume"}:
+        raise InputError(
+            place, "no model could pass this: no sample rules out every error", "Leave some room in the limit."
+        )
+    sampled = metric.kind == "proportion" and criterion.judge_on == "interval"
+    if sampled and (needed := trials_needed(limit, plan.confidence)) > monitoring.sample:
+        cause = f"even a perfect model could not pass this: it takes {needed:,} exchanges"
+        raise InputError(place, cause, "Raise `monitoring.sample`, or loosen the limit.")
+
+
+def _warnings(plan: Plan, monitoring: Monitoring) -> Iterable[str]:
+    limited = {each.metric for each in monitoring.criteria if each.decides}
+    if not limited:
+        yield "No monitoring criterion decides, so a field audit passes whenever data arrive."
+    if limited & _OF_OUTCOMES and monitoring.outcomes_within is None:
+        yield (
+            "`monitoring.outcomes_within` is not given, so outcomes are due at once. Each that has not arrived "
+            "counts against the model, and can keep it from passing."
+        )
+    if limited & _OF_FLAGS and monitoring.scores == "probability" and monitoring.threshold is None and not plan.data:
+        yield "`monitoring.threshold` is not given, so a score of 0.5 or more counts as an alert."
+    if monitoring.window <= 2:
+        yield "A scheduled audit runs early in its last day, so `monitoring.window` may end before any row has arrived."
+    if "field.hallucination_rate" in limited and not plan.judging.waiver:
+        yield "field.hallucination_rate cannot pass until `vigil judge qualify` has qualified the judge."
+    for each in monitoring.criteria:
+        if each.judge_on == "estimate":
+            yield f"`{each.metric}` is judged on the estimate alone, so noise can decide it at every look."

@@ -1,0 +1,103 @@
+"""The tabular model of one sitting: a file run in a child process, a scoring endpoint, or a file of predictions."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from evidence.data.predictions import match_predictions
+from evidence.errors import InputError, ModelError
+from evidence.records import Source
+from evidence.records.calls import Role, TabularModel, Usage
+from evidence.records.endpoints import DEFAULT_QUERIES
+from evidence.records.versions import Artifact, Predictions, Version
+from flows.installation import Installation
+from flows.pipeline.inputs import FrozenInputs
+from registry.runtimes.recorded import RecordedModel
+from registry.runtimes.scoring import ScoredModel, open_endpoint
+from registry.runtimes.tabular import Loading, open_model
+
+_SERVED = (
+    "The model was called at an endpoint. vigil holds no copy of it, and cannot tell whether that address "
+    "serves the same model later."
+)
+_NOT_RUN = (
+    "vigil did not run the model. The results rest on a file of predictions that was handed in, "
+    "and vigil cannot tell how it was made, or whether its maker saw the labels."
+)
+
+
+class TabularTarget(ExitStack):
+    """Opens the model when it is first needed, and frees it when the context ends."""
+
+    def __init__(self, installation: Installation, version: Version, inputs: FrozenInputs) -> None:
+        super().__init__()
+        self.caveats: list[str] = []
+        self._installation, self._version, self._inputs = installation, version, inputs
+        self._name = f"{version.model} version {version.version}"
+        self._model: TabularModel | ModelError | None = None
+
+    @contextmanager
+    def lend(self) -> Iterator[TabularModel]:
+        """The model, for one audit. A failure is kept, so that a model that hangs on loading is waited for once."""
+        if self._model is None:
+            try:
+                self._model = self._open()
+            except InputError as error:
+                raise InputError(f"{self._name}, {error.place}", error.cause, error.remedy, error.found) from None
+            except ModelError as error:
+                self._model = error
+        if isinstance(self._model, ModelError):
+            raise self._model
+        if isinstance(self._model, ScoredModel):
+            self._model.start_audit()
+        yield self._model
+
+    def usage(self) -> dict[Role, Usage]:
+        return {"target": self._model.usage} if isinstance(self._model, ScoredModel) else {}
+
+    def faults(self) -> tuple[str, ...]:
+        """Why the last audit is invalid whatever its rows say."""
+        spent = self._model.over_budget if isinstance(self._model, ScoredModel) else None
+        return (spent,) if spent else ()
+
+    def _open(self) -> TabularModel:
+        version, inputs = self._version, self._inputs
+        if version.artifact:
+            return self._load(version.artifact)
+        if version.predictions:
+            return self._read(version.predictions)
+        endpoint = inputs.plan.endpoint(version.endpoint.url) if version.endpoint else None
+        assert endpoint, "intake refuses an address that is not listed"
+        self.caveats.append(_SERVED)
+        budget = inputs.plan.budget.calls or DEFAULT_QUERIES
+        return self.enter_context(open_endpoint(endpoint, budget, inputs.test, inputs.data))
+
+    def _load(self, artifact: Artifact) -> TabularModel:
+        plan = self._inputs.plan
+        path = Path(self.enter_context(TemporaryDirectory(prefix="vigil-"))) / "model"
+        path.write_bytes(self._installation.kept(artifact.sha256, self._name))
+        loading = Loading(plan.allow_pickle, plan.trusted_types, plan.time_limit, plan.memory_limit)
+        return self.enter_context(open_model(path, artifact, self._inputs.test, self._inputs.data, loading))
+
+    def _read(self, predictions: Predictions) -> TabularModel:
+        inputs = self._inputs
+        source = Source("its predictions", self._installation.kept(predictions.sha256, self._name))
+        matched = match_predictions(source, predictions, inputs.file(inputs.data.test), inputs.data)
+        self.caveats.append(_NOT_RUN)
+        if matched.id is None:
+            self._check_same_rows(source, predictions)
+            self.caveats.append("The predictions carry no ids, and were matched to the test rows by position alone.")
+        if matched.absent:
+            self.caveats.append(f"The file of predictions lacks {matched.absent:,} of the test rows.")
+        if matched.warnings:
+            self.caveats.append("Notes or unnamed columns in the file of predictions were left out.")
+        return RecordedModel(inputs.test.columns, matched.risks)
+
+    def _check_same_rows(self, source: Source, predictions: Predictions) -> None:
+        """An amended test table may be as long as the old one, and hold other patients."""
+        for decision in self._installation.history(self._version.model).decisions:
+            theirs = decision.version.predictions
+            if theirs and theirs.sha256 == predictions.sha256 and decision.test_data != self._inputs.test.digest:
+                cause = "the predictions carry no ids, and were made for other test data"
+                raise InputError(source.name, cause, "Hand in predictions for the plan's present test data.")

@@ -1,0 +1,76 @@
+"""The threshold and the test data that a version went into use with. Later plans are for later versions."""
+
+import sys
+from bisect import bisect
+from dataclasses import dataclass
+
+from compliance.records import deployments
+from compliance.records.events import Approval, Decision
+from compliance.records.history import History
+from evidence.records.versions import Version
+from evidence.stores import ledger
+from flows.installation import Installation
+from flows.production_data.catalogue import Arrival, monitoring_of
+
+
+@dataclass(frozen=True)
+class Basis:
+    version: Version
+    threshold: float | None
+    test_data: Approval | None
+    """The latest plan that has the test data which it was released with."""
+    scored: Decision | None
+    """The audit whose scores of those data serve as the reference."""
+
+
+def basis_of(installation: Installation, history: History, number: str) -> Basis:
+    version = _version(history, number)
+    since, attempts = _first_use(installation, history, version), history.attempts.get(number, [])
+    earlier = [each for each in attempts if history.entries[each.audit].position < since]
+    # The audit that its use rested on comes first.
+    ours = [each for each in (*reversed(earlier), *attempts[len(earlier) :]) if each.fingerprint == version.fingerprint]
+    released = history.approval(ours[0].plan if earlier else max(1, bisect(history.approval_positions, since)))
+
+    files = {each.number: _test_file(each) for each in history.approvals}
+    file = next(filter(None, list(files.values())[released.number - 1 :]), None)
+    plans = [each for each in files if file and files[each] == file]
+    scored = next((each for each in ours if each.plan in plans and _has_scores(each)), None)
+    threshold = _threshold(version, released, history.approvals[-1])
+    return Basis(version, threshold, history.approval(plans[-1]) if plans else None, scored)
+
+
+def _version(history: History, number: str) -> Version:
+    """What is in use under this number, else what was last audited. Of a vendor's model there is only the name."""
+    in_use = deployments.current([each for each in history.deployments if each.version == number])
+    if attempts := history.attempts.get(number):
+        used = (each for each in reversed(attempts) if in_use and each.fingerprint == in_use.fingerprint)
+        return next(used, attempts[-1]).version
+    return Version(model=history.model, version=number)
+
+
+def _first_use(installation: Installation, history: History, version: Version) -> int:
+    """As a position in the ledger. The first counts, so that neither a rollback nor a second release moves it."""
+    uses = [each for each in history.deployments if each.version == version.version]
+    uses = [each for each in uses if each.fingerprint in {None, version.fingerprint}]
+    starts = [each.start for each in uses]
+    if all(each.by_alias for each in uses):  # an alias may be noticed late, or use not be recorded at all
+        with installation.database.reading() as connection:
+            batches = list(ledger.entries(connection, model=version.model, kind=Arrival.KIND))
+        starts += [e.position for e in batches if Arrival.model_validate_json(e.body).version == version.version]
+    return min(starts, default=sys.maxsize)
+
+
+def _threshold(version: Version, released: Approval, current: Approval) -> float | None:
+    """Only an amendment of `monitoring.threshold` overrides the one that a version declares."""
+    then, given = (monitoring_of(each.plan).threshold for each in (released, current))
+    if given is not None and (given != then or version.threshold is None):
+        return given
+    return released.plan.threshold_of(version)
+
+
+def _test_file(approval: Approval) -> str | None:
+    return approval.files[f"file:{approval.plan.data.test}"] if approval.plan.data else None
+
+
+def _has_scores(decision: Decision) -> bool:
+    return "performance.auroc" in decision.assessment.metrics and "performance" not in decision.assessment.invalid

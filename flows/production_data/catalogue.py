@@ -1,0 +1,150 @@
+"""What is recorded about field rows: counts, days and hashes, and never a value. It loads no Arrow."""
+
+from collections.abc import Iterable
+from datetime import date, datetime
+from typing import Literal, Self
+
+from pydantic import Field
+from sqlalchemy import Connection, select
+
+from compliance.plan import Plan
+from compliance.plan.monitoring import Monitoring
+from compliance.records.events import Event
+from compliance.records.history import History
+from evidence.records import Record
+from evidence.records.column_names import fold
+from evidence.records.labels import label_key
+from evidence.stores.objects import Stored
+from evidence.stores.schema.field import batches, parts
+
+FOLDER = "field/"
+"""In the workspace."""
+
+Channel = Literal["file", "query", "API"]
+Kind = Literal["number", "text"]
+
+
+def monitoring_of(plan: Plan) -> Monitoring:
+    given = plan.monitoring or Monitoring(scores="text" if plan.kind == "chat" else "probability")
+    return given.completed(plan.data)
+
+
+class Counts(Record):
+    """What one batch did."""
+
+    rows: int = 0
+    predictions: int = Field(default=0, description="New ones.")
+    repeated: int = Field(default=0, description="Rows that had come before, in this batch or another.")
+    outcomes: int = Field(default=0, description="First outcomes of predictions.")
+    corrected: int = Field(default=0, description="Outcomes that supersede another.")
+    held_back: int = Field(default=0, description="Outcomes not taken: they would undo an event or a correction.")
+    orphans: int = Field(default=0, description="New outcomes without a prediction. They wait for it.")
+    matched: int = Field(default=0, description="Waiting outcomes whose prediction came in this batch.")
+    expired: int = Field(default=0, description="Predictions not stored, being older than the plan's retention.")
+
+
+class Arrival(Event):
+    KIND = "field batch"
+
+    version: str
+    number: int
+    at: datetime
+    by: str
+    channel: Channel
+    plan: int
+    hash: str = Field(description="The SHA-256 of the batch as it was read, with its ids as keyed hashes.")
+    counts: Counts
+    simulated: bool = Field(default=False, description="Whether its sender marked the rows as generated.")
+
+    def describe(self) -> str:
+        counts, kind = self.counts, "simulated field" if self.simulated else "field"
+        return (
+            f"{self.by} sent batch {self.number} of {kind} data for version {self.version}. "
+            f"New predictions: {counts.predictions:,}; outcomes: {counts.outcomes:,}; "
+            f"corrections: {counts.corrected:,}; outcomes without a prediction: {counts.orphans:,}."
+        )
+
+
+class Erasure(Event):
+    KIND = "field erasure"
+
+    version: str
+    at: datetime
+    before: date
+    rows: int
+
+    def describe(self) -> str:
+        return f"Field rows of version {self.version} from before {self.before} were erased: {self.rows:,} in all."
+
+
+class Part(Record):
+    """One Parquet file of rows in the order of their ids, all from one month."""
+
+    format: Literal[1, 2] = 1
+    file: Stored
+    index: Stored
+    """The first four bytes of each id, which tell whether the file is worth opening."""
+    waiting: bool
+    """Whether it holds outcomes without a prediction. Their time is when they arrived."""
+    first: date
+    last: date
+    columns: dict[str, Kind]
+    rows: int
+    outcomes: int
+    corrections: int
+    overwritten: int = 0
+    """As in `FieldRows`. Format 1 did not count them."""
+
+
+class Holdings(Record):
+    """What is now kept for one version."""
+
+    predictions: int
+    outcomes: int = Field(description="How many of the predictions have one.")
+    orphans: int = Field(description="Outcomes that wait for their prediction.")
+    corrections: int = Field(description="Outcomes that were sent both as positive and as negative.")
+    first: date | None = Field(description="The day of the earliest prediction, in UTC.")
+    last: date | None
+
+    @classmethod
+    def of(cls, every: list[Part]) -> Self:
+        predicted = [part for part in every if not part.waiting]
+        return cls(
+            predictions=sum(part.rows for part in predicted),
+            outcomes=sum(part.outcomes for part in predicted),
+            orphans=sum(part.rows for part in every if part.waiting),
+            corrections=sum(part.corrections for part in every),
+            first=min((part.first for part in predicted), default=None),
+            last=max((part.last for part in predicted), default=None),
+        )
+
+
+class Receipt(Record):
+    model: str
+    version: str
+    batch: int | None = Field(description="Its number, or null if it changed nothing.")
+    counts: Counts
+    holdings: Holdings
+    retention: int = Field(description="For how many days rows are kept.")
+    notes: list[str]
+
+
+def live_parts(connection: Connection, model: str, version: str) -> list[Part]:
+    bodies = connection.scalars(select(parts.c.body).filter_by(model=model, version=version, retired=None))
+    return sorted(map(Part.model_validate_json, bodies), key=lambda part: (part.first, part.file.sha256))
+
+
+def arrivals(connection: Connection, model: str, version: str) -> list[Arrival]:
+    bodies = connection.scalars(select(batches.c.body).filter_by(model=model, version=version))
+    return sorted(map(Arrival.model_validate_json, bodies), key=lambda arrival: arrival.number)
+
+
+def with_another_label(history: History, earlier: Iterable[Arrival]) -> set[int]:
+    """The batches whose outcomes meant something else than they do in the plan in force."""
+    plans = {each.number: monitoring_of(each.plan) for each in history.approvals}
+    meanings = {number: (fold(each.label or ""), label_key(each.positive)) for number, each in plans.items()}
+    return {each.number for each in earlier if meanings[each.plan] != meanings[history.approvals[-1].number]}
+
+
+def columns_of(every: Iterable[Part]) -> dict[str, Kind]:
+    return {name: kind for part in every if not part.waiting for name, kind in part.columns.items()}

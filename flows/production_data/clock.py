@@ -1,0 +1,120 @@
+"""A batch's times. Whether the day or the month comes first may show only in its last piece."""
+
+import re
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo, available_timezones
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from evidence.data.tables import Column
+from evidence.data.times import Notation, Times, read_dates, respelt
+from evidence.errors import InputError, suggest
+from flows.production_data.options import Options
+
+Moments = NDArray[np.int64]
+"""Milliseconds from the start of 1970, in UTC."""
+
+SKEW = timedelta(minutes=10)
+"""How far the sender's clock may be ahead."""
+
+_ORDERS: tuple[Notation, ...] = ("day-first", "month-first")
+_SIDES = ("earliest", "latest")
+
+
+class Clock:
+    def __init__(self, options: Options, present: datetime) -> None:
+        self.notes: set[str] = set()
+        self._zone, self._latest = checked_zone(options.zone), (present + SKEW).timestamp() * 1000
+        # East of Greenwich, today's date is for some hours a day that has not begun in UTC.
+        self._east = max((present.astimezone(ZoneInfo(self._zone or "UTC")).utcoffset() or timedelta()), timedelta())
+        self._readings: dict[Notation, list[Moments]] = {each: [] for each in _ORDERS if options.dates in (None, each)}
+        self._faults: dict[Notation, InputError] = {}
+        self._doubt: InputError | None = None
+        self._kind: str | None = None
+
+    def add(self, column: Column) -> None:
+        """Read a piece in each order that no earlier date has ruled out."""
+        column = respelt(column)
+        has_order = column.matches(r"(?s)\d{1,2}[-/.]\d{1,2}[-/.].*").any()
+        read: dict[Notation, Moments] = {}
+        errors = []
+        for order in self._readings:
+            try:
+                alike = None if has_order else next(iter(read.values()), None)
+                read[order] = self._in_utc(column, read_dates(column, order)) if alike is None else alike
+            except InputError as error:
+                errors.append(error)
+        if not read:
+            raise max(errors, key=_how_far_it_got)
+        self._readings = {order: [*self._readings[order], moments] for order, moments in read.items()}
+        for order, moments in read.items():
+            if order not in self._faults and (fault := self._fault(column, moments)):
+                self._faults[order] = fault
+        if len(read) == 2 and not self._doubt and (differ := np.not_equal(*read.values())).any():
+            remedy = "Say which with `--dates day-first` or `--dates month-first`, or write it as 2026-03-31 14:05."
+            self._doubt = _refusal(column, differ, "this date could have the day or the month first", remedy)
+
+    def moments(self) -> Moments:
+        if len(self._readings) == 2 and self._doubt:
+            raise self._doubt
+        order, pieces = next(iter(self._readings.items()))
+        if order in self._faults:
+            raise self._faults[order]
+        if self._doubt:
+            self.notes.add(f"Dates were read {order}, since some of them can be read in no other way.")
+        return np.concatenate(pieces)
+
+    def _in_utc(self, column: Column, times: Times) -> Moments:
+        if (self._kind or times.kind) != times.kind:
+            cause = "some times in this column have a zone, and others have none"
+            raise column.refusal(column.matches("(?s).*"), cause, "Give all a zone, or none.")
+        self._kind, moments = times.kind, np.round(times.seconds * 1000).astype(np.int64)
+        if times.kind == "dates with a zone":
+            return moments
+        if self._zone is None:
+            self.notes.add("The times name no zone, and were read as UTC. `--zone` names another.")
+            return moments
+        if _is_bare(column):  # a bare day is that day, wherever it was written
+            return moments
+        local = pa.array(moments, pa.timestamp("ms"))
+        first, second = (pc.assume_timezone(local, self._zone, ambiguous=each, nonexistent=each) for each in _SIDES)
+        if not first.equals(second):
+            self.notes.add("Some times fall in the hour when the clocks changed, and were read as early as may be.")
+        return np.asarray(first.cast(pa.int64()))
+
+    def _fault(self, column: Column, moments: Moments) -> InputError | None:
+        """These rule out no order: to take the reading that lies in the past would be a guess."""
+        latest = self._latest + (self._east.total_seconds() * 1000 if self._east and _is_bare(column) else 0)
+        if (ahead := moments > latest).any():
+            remedy = "Correct it. If the times are local and name no zone, give theirs, as `--zone Europe/Berlin`."
+            return _refusal(column, ahead, "this time lies in the future", remedy)
+        if (early := moments < 86_400_000 * 365).any():
+            remedy = "Correct it. Some systems write such a date where they have none."
+            return _refusal(column, early, "this time lies before 1971", remedy)
+        return None
+
+
+def checked_zone(name: str | None) -> str | None:
+    try:
+        return ZoneInfo(name).key if name is not None else None
+    except (KeyError, ValueError, OSError):
+        remedy = suggest(name or "", sorted(available_timezones()))
+        raise InputError("--zone", "there is no time zone of this name", remedy, name) from None
+
+
+def _is_bare(column: Column) -> bool:
+    return not column.matches("(?s).*:.*").any()
+
+
+def _how_far_it_got(error: InputError) -> int:
+    """The order that fails later in the file is the likelier one, and so its fault is the one to show."""
+    return int(re.findall(r", (?:line|row) (\d+),", error.place)[-1])
+
+
+def _refusal(column: Column, rows: NDArray[np.bool_], cause: str, remedy: str) -> InputError:
+    which = np.zeros(len(column.values), dtype=np.bool_)
+    which[column.codes[rows]] = True
+    return column.refusal(which, cause, remedy)

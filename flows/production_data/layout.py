@@ -1,0 +1,65 @@
+"""The columns that a plan knows. No other is stored."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from compliance.plan.monitoring import Monitoring
+from compliance.records.events import Approval
+from evidence.data.cohorts import Cohort, read_cohort
+from evidence.records import Source
+from evidence.records.column_names import fold, match_column
+from evidence.records.field_rows import CONTEXT, ID, PROMPT, REPLY, SCORE, TIME, WITHHOLD
+from evidence.records.labels import label_key
+from flows.installation import Installation
+from flows.production_data.catalogue import Kind, monitoring_of
+
+FLAG = "flag"
+EXCHANGE = (PROMPT, REPLY, CONTEXT, WITHHOLD)
+
+
+@dataclass(frozen=True)
+class Layout:
+    monitoring: Monitoring
+    features: dict[str, Kind | None]
+    """None where only the data can show it."""
+    negative: frozenset[str]
+    test: Cohort | None
+    missing_values: tuple[str, ...] | None
+
+    @classmethod
+    def of(cls, installation: Installation, approval: Approval, test_data: Approval | None = None) -> Self:
+        """`test_data` is the plan that has a version's reference, and so the features that it is watched for."""
+        monitoring = monitoring_of(approval.plan)
+        source = test_data if test_data and not monitoring.reference else approval
+        data, test = source.plan.data, None
+        if data:
+            copy = installation.kept(source.files[f"file:{data.test}"], data.test)
+            test = read_cohort(Source(data.test, copy), data)
+        names = monitoring_of(source.plan).features or (test.default_features if test else ())
+        taken = {fold(name or "") for name in (ID, TIME, SCORE, monitoring.patient, monitoring.version_column)}
+        features = {name: _kind(name, monitoring, test) for name in names if fold(name) not in taken}
+        return cls(monitoring, features, _negative(monitoring, test), test, data.missing_values if data else None)
+
+    @property
+    def known(self) -> set[str]:
+        """Their names, folded."""
+        plan = self.monitoring
+        answer = EXCHANGE if plan.scores == "text" else (SCORE, FLAG) if plan.scores == "flag" else (SCORE,)
+        named = (plan.label, plan.patient, plan.version_column, *(plan.subgroups or ()), *self.features)
+        return {fold(name) for name in (ID, TIME, *answer, *named) if name}
+
+
+def _kind(name: str, monitoring: Monitoring, test: Cohort | None) -> Kind | None:
+    if test and (match := match_column(name, test.columns)):
+        return "text" if test.columns[match].dtype == object else "number"
+    return "text" if match_column(name, monitoring.categorical) else None
+
+
+def _negative(monitoring: Monitoring, test: Cohort | None) -> frozenset[str]:
+    """A batch may hold one class alone, so it cannot show which labels are real."""
+    positive = label_key(monitoring.positive)
+    if monitoring.negative is not None:
+        return frozenset(map(label_key, monitoring.negative))
+    if test and positive in test.labels:
+        return test.labels - {positive}
+    return frozenset({"0", "1"} - {positive} if positive in {"0", "1"} else ())

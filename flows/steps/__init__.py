@@ -1,1 +1,0 @@
-"""The use cases as plain functions, shared by the flows, the command line and the portal."""

@@ -1,1 +1,0 @@
-"""One version's audit. `conduct` tells it from start to end."""

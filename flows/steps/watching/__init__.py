@@ -1,1 +1,0 @@
-"""Finding what needs auditing, handing it to workers, and noticing when that stops."""

@@ -1,0 +1,1 @@
+"""Handing audits to Prefect workers on other machines."""

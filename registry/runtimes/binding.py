@@ -1,0 +1,92 @@
+"""Fitting a model to a table: which columns it reads, and which of its classes is the positive one."""
+
+import re
+from collections.abc import Sequence
+
+from evidence.data.cohorts import Cohort
+from evidence.errors import InputError, suggest
+from evidence.records.column_names import match_column
+from evidence.records.data_spec import DataSpec
+from evidence.records.labels import label_key
+from registry.runtimes.formats.base import Class
+
+ONNX_REPLACES = r"^(?=[0-9])|[^\w+]"
+LIGHTGBM_REPLACES = " "
+
+_CODE = re.compile(r"-?[0-9]+")
+
+
+def bind_features(names: Sequence[str] | None, width: int | None, cohort: Cohort, spec: DataSpec) -> tuple[str, ...]:
+    """The data's spellings of the model's inputs, in the model's order."""
+    if names is None:
+        columns = cohort.default_features
+        offered, remedy = "the data offer", "List them in the model's order, in the plan's `data.features`."
+    else:
+        columns = tuple(_column(name, cohort, spec) for name in names)
+        offered, remedy = "its signature names", "Log the model again with the right signature."
+    if width not in {None, len(columns)}:
+        raise InputError(cohort.name, f"the model reads {width} unnamed columns, but {offered} {len(columns)}", remedy)
+    if len(set(columns)) < len(columns):
+        twice = next(column for column in columns if columns.count(column) > 1)
+        cause = f"two of the model's features match the column `{twice}`"
+        raise InputError(cohort.name, cause, "Give each its own column, spelt as the model spells it.")
+    return columns
+
+
+def respell_identifiers(names: Sequence[str], cohort: Cohort, replaced: str) -> tuple[str, ...]:
+    """Undo what a library does to its inputs' names, which turns `mean radius` into `mean_radius`."""
+    columns = list(cohort.columns.columns)
+    identifiers = [re.sub(replaced, "_", column) for column in columns]
+
+    def respell(name: str) -> str:
+        found = None if match_column(name, columns) else match_column(name, identifiers)
+        return columns[identifiers.index(found)] if found and identifiers.count(found) == 1 else name
+
+    return tuple(map(respell, names))
+
+
+def positive_class(classes: Sequence[Class], cohort: Cohort, spec: DataSpec) -> int:
+    """The position of the class that the plan calls positive. A wrong guess would turn every risk upside down."""
+    keys, positive = [label_key(each) for each in classes], label_key(spec.positive)
+    if len(set(keys)) == len(keys):
+        if positive in keys and _means_the_same(positive, set(keys), cohort.labels):
+            return keys.index(positive)
+        # A model trained on "is the label positive?", unless 1 means something else in the data.
+        if positive not in keys and set(keys) == {"0", "1"} and "1" not in cohort.labels:
+            return keys.index("1")
+    listed = ", ".join(f"`{_shown(str(each))}`" for each in classes[:10])
+    raise InputError(
+        cohort.name,
+        f"it is not clear which of the model's classes ({listed}) is the plan's positive label `{spec.positive}`",
+        "Spell the data's labels as the model does, and name one of them in the plan's `data.positive`.",
+    )
+
+
+def _means_the_same(positive: str, classes: set[str], labels: frozenset[str]) -> bool:
+    """A word means the same in any coding. A number need not: 1 is the higher of 0/1, but the lower of 1/2."""
+    if classes <= labels or labels <= classes or not _CODE.fullmatch(positive):
+        return True
+    return positive == "1" and all(int(key) <= 1 for key in classes | labels if _CODE.fullmatch(key))
+
+
+def _column(name: str, cohort: Cohort, spec: DataSpec) -> str:
+    available = list(cohort.columns.columns)
+    column = match_column(name, available)
+    if column is None:
+        for role, reserved in (("label", spec.label), ("patient id", spec.patient)):
+            if reserved and match_column(name, [reserved]):
+                cause = f"the model reads `{_shown(name)}`, which is the {role}"
+                remedy = "Take that column out of the table before `fit`: it counts even if a pipeline then drops it."
+                raise InputError(cohort.name, cause, remedy)
+        nearest = suggest(name, available)
+        remedy = "Add the column, or rename it." + (f" {nearest}" if nearest.endswith("?") else "")
+        raise InputError(cohort.name, f"the model reads `{_shown(name)}`, but there is no such column", remedy)
+    if spec.features is not None and column not in cohort.default_features:
+        cause = f"the model reads `{column}`, which is not among the plan's `data.features`"
+        raise InputError(cohort.name, cause, "Train the model without it, or amend the plan and approve it again.")
+    return column
+
+
+def _shown(name: str) -> str:
+    """A name that the model chose, made fit for one line of a message."""
+    return "".join(letter if letter.isprintable() else "?" for letter in name[:80])

@@ -1,0 +1,5 @@
+"""Calling a chat model, whatever serves it."""
+
+from registry.runtimes.chat.client import ChatClient
+
+__all__ = ["ChatClient"]

@@ -1,0 +1,83 @@
+"""Whether the model that answers after an interruption is the one that answered before it.
+
+A server's name for its model often outlives a redeployment, so a sample of the earlier questions is asked again.
+"""
+
+import asyncio
+import heapq
+from collections.abc import Iterable
+
+from evidence.errors import VigilError
+from evidence.records.calls import OUTAGE
+from registry.runtimes.chat.client import Answered, ChatClient
+from registry.runtimes.chat.health import Health
+
+SAMPLE = 20
+FALSE_ALARMS = 1e-3
+"""The chance that a model which only samples is taken to have changed during an outage."""
+
+
+class ModelChanged(VigilError):
+    """The endpoint does not repeat the replies that an interrupted run stored, so none of them may be reused."""
+
+
+class Continuity:
+    """One run's checks of the model under audit. Calls are named by digests, so the lowest names are a fair sample."""
+
+    def __init__(self, health: Health, journalled: Iterable[str]) -> None:
+        self.unconfirmed = False
+        self._health, self._to_confirm = health, set(heapq.nsmallest(SAMPLE, journalled))
+        self._outages = health.outages
+        self._since_outage: list[Answered] = []
+        self._before_outage: list[Answered] = []
+
+    async def note(self, checker: ChatClient, call: Answered) -> None:
+        """Stored replies are reused only if the model repeats every one of the sample, word for word."""
+        if call.name in self._to_confirm and not self.unconfirmed:
+            self._to_confirm.discard(call.name)
+            if await _ask_again(checker, call, 1) != _said(call):
+                self.unconfirmed = True
+                self._health.stop(f"{OUTAGE}: not asked, as the audit starts again")
+        self._catch_up()
+        if not call.reply.problem:
+            self._since_outage = _sample([*self._since_outage, call])
+
+    async def changed_during_outage(self, checker: ChatClient) -> bool:
+        """Whether, once an outage has been waited out, the earlier replies are unlike those that come now.
+
+        A model that samples may never repeat itself, so a question whose reply differs is asked a third time. From one
+        model, the third reply is as likely to match the first as the second, which makes this a sign test.
+        """
+        self._catch_up()
+        earlier, self._before_outage = self._before_outage, []
+
+        async def earliest_is_odd(call: Answered) -> bool | None:
+            if (first := await _ask_again(checker, call, 1)) in {None, _said(call)}:
+                return None
+            second = await _ask_again(checker, call, 2)
+            return True if second == first else False if second == _said(call) else None
+
+        if not earlier or self._health.down or self.unconfirmed:
+            return False
+        from scipy.special import bdtrc
+
+        odd = [found for found in await asyncio.gather(*map(earliest_is_odd, earlier)) if found is not None]
+        return any(odd) and bool(bdtrc(sum(odd) - 1, len(odd), 0.5) <= FALSE_ALARMS)
+
+    def _catch_up(self) -> None:
+        if self._health.outages > self._outages:
+            self._outages = self._health.outages
+            self._before_outage, self._since_outage = _sample([*self._before_outage, *self._since_outage]), []
+
+
+async def _ask_again(checker: ChatClient, call: Answered, time: int) -> tuple[str, bool] | None:
+    exchange = await checker.ask(call.messages, key=f"{call.name} {time}", schema=call.schema, images=call.images)
+    return None if exchange.reply.problem else (exchange.reply.text, exchange.reply.refused)
+
+
+def _said(call: Answered) -> tuple[str, bool]:
+    return call.reply.text, call.reply.refused
+
+
+def _sample(calls: Iterable[Answered]) -> list[Answered]:
+    return heapq.nsmallest(SAMPLE, {call.name: call for call in calls}.values(), key=lambda call: call.name)

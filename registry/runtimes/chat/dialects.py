@@ -1,0 +1,199 @@
+"""How a conversation is put to a server, and where the parts of its reply are found."""
+
+import base64
+import re
+import uuid
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+from pydantic import JsonValue
+
+from evidence.errors import InputError
+from evidence.records.calls import Images, Message
+from evidence.records.endpoints import Endpoint, Service
+from evidence.records.request_json import as_json, fill, placeholders
+from evidence.records.versions import ServedModel
+from registry.runtimes.chat.replies import Parts
+
+SYSTEM_ROLE = "system role"
+
+Schema = Mapping[str, JsonValue] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    body: JsonValue
+    parameters: dict[str, JsonValue] = field(default_factory=dict)
+    optional: tuple[str, ...] = ()
+    """What it holds that vigil can do without."""
+    adapted: tuple[str, ...] = ()
+    """What it would have held, had the server not refused it."""
+    has_images: bool = False
+
+
+class Dialect(Protocol):
+    url: str
+    takes_images: bool
+
+    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str], images: Images) -> Request: ...
+
+    def parts(self, reply: Any) -> Parts:
+        """Raises `LookupError`, `TypeError` or `AttributeError` if the reply has another shape."""
+
+
+def dialect_of(model: ServedModel, endpoint: Endpoint) -> Dialect:
+    return OwnService(model, endpoint, endpoint.service) if endpoint.service else Completions(model, endpoint)
+
+
+def with_system_prompt(prompt: str | None, messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Many chat templates take one system message only. The version's comes first, as it would in use."""
+    lead, turns = _split(messages)
+    if prompt and lead != prompt and not lead.startswith(f"{prompt}\n\n"):  # else it is a conversation carried on
+        lead = _joined(prompt, lead)
+    return (Message(role="system", content=lead), *turns) if lead else turns
+
+
+class Completions:
+    """OpenAI's chat completions, as Azure, vLLM, Ollama, llama.cpp and others serve them."""
+
+    takes_images = True
+
+    def __init__(self, model: ServedModel, endpoint: Endpoint) -> None:
+        self._name, self._endpoint, self._extra = model.name, endpoint, as_json(endpoint.parameters)
+        self.url = _azure_url(model, endpoint) if endpoint.api_version else f"{endpoint.url}/chat/completions"
+
+    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str], images: Images) -> Request:
+        endpoint = self._endpoint
+        wanted: dict[str, JsonValue] = {"temperature": endpoint.temperature, "max_tokens": endpoint.max_tokens}
+        if schema and endpoint.json_schema:
+            wanted["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": {**schema}}}
+        features = [name for name, value in wanted.items() if value is not None]
+        parameters = {name: wanted[name] for name in features if name not in refused}
+        if "max_tokens" in refused:
+            parameters["max_completion_tokens"] = endpoint.max_tokens
+        parameters |= self._extra
+        if messages and messages[0].role == "system" and endpoint.system_role != "user":
+            features.append(SYSTEM_ROLE)
+        if endpoint.system_role == "user" or SYSTEM_ROLE in refused:
+            messages = _folded(messages)
+        return Request(
+            body={"model": self._name, "messages": _listed(messages, endpoint.system_role, images), **parameters},
+            parameters=parameters,
+            optional=tuple(name for name in features if name not in refused),
+            adapted=tuple(sorted(name for name in features if name in refused)),
+            has_images=bool(images),
+        )
+
+    def parts(self, reply: Any) -> Parts:
+        choice = reply["choices"][0]
+        message = choice["message"]
+        return Parts(
+            content=message.get("content"),
+            refusal=message.get("refusal"),
+            reasoning=message.get("reasoning") or message.get("reasoning_content"),
+            wants_tool=bool(message.get("tool_calls")),
+            finish_reason=choice.get("finish_reason"),
+            model=reply.get("model"),
+            fingerprint=reply.get("system_fingerprint"),
+            tokens_in=_found(reply, "usage.prompt_tokens"),
+            tokens_out=_found(reply, "usage.completion_tokens"),
+        )
+
+
+class OwnService:
+    """JSON of the plan's own description. What the template has no place for goes into the prompt, never unsaid."""
+
+    def __init__(self, model: ServedModel, endpoint: Endpoint, service: Service) -> None:
+        self._name, self._service, self._system_role = model.name, service, endpoint.system_role
+        self._template = as_json(service.request)
+        self._places = placeholders(self._template)
+        self.url = endpoint.url + service.path
+        self.takes_images = bool(self._places & {"images", "messages"})
+
+    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str], images: Images) -> Request:
+        system = ""
+        if "system" in self._places:
+            system, messages = _split(messages)
+        elif "messages" not in self._places or self._system_role == "user":
+            messages = _folded(messages)
+        prompt = messages[-1].content
+        if len(messages) > 1 and not self._places & {"messages", "history"}:
+            prompt = _joined(*(f"{message.role.capitalize()}: {message.content}" for message in messages))
+        listed = _listed(messages, self._system_role, None if "images" in self._places else images)
+        values: dict[str, JsonValue] = {"prompt": prompt, "system": system, "messages": listed, "history": listed[:-1]}
+        if "images" in self._places:
+            values["images"] = [_data_url(images[name]) for message in messages for name in message.images]
+        body = fill(self._template, {**values, "model": self._name, "uuid": str(uuid.uuid4())})
+        return Request(body, has_images=bool(images))
+
+    def parts(self, reply: Any) -> Parts:
+        service = self._service
+        return Parts(
+            content=_at(reply, service.reply),
+            finish_reason=_found(reply, service.finish_reason),
+            model=_found(reply, service.model),
+            fingerprint=_found(reply, service.fingerprint),
+            tokens_in=_found(reply, service.tokens_in),
+            tokens_out=_found(reply, service.tokens_out),
+        )
+
+
+def _azure_url(model: ServedModel, endpoint: Endpoint) -> str:
+    deployment = endpoint.url
+    if not urlsplit(endpoint.url).path:
+        # The name comes from the version, which may choose a deployment but no other address.
+        if not re.fullmatch(r"\w[\w.-]*", model.name, re.ASCII):
+            remedy = "Give the deployment's name, which holds only letters, digits, `.`, `-` and `_`."
+            raise InputError(f"the model at {endpoint.url}", "its name cannot be an Azure deployment's", remedy)
+        deployment += f"/openai/deployments/{model.name}"
+    return f"{deployment}/chat/completions?api-version={endpoint.api_version}"
+
+
+def _joined(*texts: str) -> str:
+    return "\n\n".join(text for text in texts if text)
+
+
+def _split(messages: Sequence[Message]) -> tuple[str, tuple[Message, ...]]:
+    """The text of the leading system messages, and the rest."""
+    count = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
+    return _joined(*(message.content for message in messages[:count])), tuple(messages[count:])
+
+
+def _folded(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """With the system text at the head of the user's first turn."""
+    lead, turns = _split(messages)
+    if turns and turns[0].role == "user":
+        return (turns[0].model_copy(update={"content": _joined(lead, turns[0].content)}), *turns[1:])
+    return (Message(role="user", content=lead), *turns) if lead else turns
+
+
+def _listed(messages: Sequence[Message], system_role: str, images: Images | None) -> list[JsonValue]:
+    def content(message: Message) -> JsonValue:
+        if not (images and message.images):
+            return message.content
+        urls = [_data_url(images[name]) for name in message.images]
+        pictures: list[JsonValue] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+        return [{"type": "text", "text": message.content}, *pictures]
+
+    return [
+        {"role": system_role if each.role == "system" else each.role, "content": content(each)} for each in messages
+    ]
+
+
+def _data_url(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+def _at(value: Any, path: str) -> Any:
+    for step in path.split("."):
+        value = value[int(step) if isinstance(value, list) and re.fullmatch(r"-?[0-9]{1,9}", step) else step]
+    return value
+
+
+def _found(value: Any, path: str | None) -> Any:
+    try:
+        return _at(value, path) if path else None
+    except (LookupError, TypeError):
+        return None

@@ -1,0 +1,129 @@
+"""ONNX classifiers, run by ONNX Runtime."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from onnx.external_data_helper import uses_external_data
+
+from registry.runtimes.formats.base import Class, Description, Refusal
+from registry.runtimes.formats.columns import as_table, as_text
+
+ROUNDING = 1e-5
+"""A forest's votes, summed in single precision, can land this far outside [0, 1]."""
+
+_REAL = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
+_WHOLE = {"tensor(int64)": np.int64, "tensor(int32)": np.int32, "tensor(bool)": np.bool_}
+_TEXT = "tensor(string)"
+_KEEPS_LABELS = {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Concat"}
+
+
+def load_onnx(path: Path) -> "Graph":
+    content = path.read_bytes()
+    model = onnx.load_model_from_string(content)
+    # Weights in another file are outside the version's hash, and could be any file.
+    if any(map(uses_external_data, _tensors(model))):
+        raise Refusal("external_data")
+    return Graph(model.graph, onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]))
+
+
+class Graph:
+    def __init__(self, graph: onnx.GraphProto, session: Any) -> None:
+        self._session, self._inputs = session, session.get_inputs()
+        widths = [each.shape[1] if len(each.shape) == 2 else 1 for each in self._inputs]
+        named = len(self._inputs) > 1
+        if not widths or any(len(each.shape) > 2 for each in self._inputs) or (named and set(widths) != {1}):
+            raise Refusal("inputs")
+
+        outputs = session.get_outputs()
+        scores = [each for each in outputs if each.type in _REAL or each.type.startswith("seq(map(")]
+        scores = [each for each in scores if "prob" in each.name.casefold()] or scores
+        if len(scores) != 1:
+            raise Refusal("no_probabilities")
+        self._scores = scores[0].name
+        labels = (each.name for each in outputs if each.type in {*_WHOLE, _TEXT} and each.name != "class_labels")
+        self._label = next(labels, None)
+
+        classes = _classes(graph, self._scores) or (self._label and _classes(graph, self._label))
+        if not classes:
+            # A bare network numbers its classes by position. Text labels could be in any order.
+            if any(each.type == _TEXT for each in outputs):
+                raise Refusal("no_classes")
+            count = scores[0].shape[1] if len(scores[0].shape) == 2 else None
+            classes = tuple(range(max(2, count) if isinstance(count, int) else 2))
+        self.description = Description(
+            classes=classes,
+            features=tuple(each.name for each in self._inputs) if named else None,
+            width=sum(widths) if isinstance(widths[0], int) else None,
+        )
+
+    def probabilities(self, rows: pd.DataFrame) -> ArrayLike:
+        scores = self._run(self._scores, rows)
+        if isinstance(scores[0], dict):
+            scores = [[row[each] for each in self.description.classes] for row in scores]
+        table = as_table(np.array(scores))
+        bounded = table.clip(0, 1)
+        return np.where(np.abs(table - bounded) <= ROUNDING, bounded, table)
+
+    def labels(self, rows: pd.DataFrame) -> ArrayLike | None:
+        return np.array(self._run(self._label, rows)) if self._label else None
+
+    def _run(self, output: str, rows: pd.DataFrame) -> list[Any]:
+        # An export from a one-row example often takes only one row at a time.
+        size = 1 if self._inputs[0].shape[:1] == [1] else len(rows)
+        feed = self._feed(rows)
+        batches = ({name: feed[name][start : start + size] for name in feed} for start in range(0, len(rows), size))
+        return [row for batch in batches for row in self._session.run([output], batch)[0]]
+
+    def _feed(self, rows: pd.DataFrame) -> dict[str, NDArray[Any]]:
+        parts = [rows[[name]] for name in rows] if len(self._inputs) > 1 else [rows]
+        return {
+            each.name: _tensor(part, each.type).reshape(-1 if len(each.shape) == 1 else part.shape)
+            for each, part in zip(self._inputs, parts, strict=True)
+        }
+
+
+def _tensor(columns: pd.DataFrame, kind: str) -> NDArray[Any]:
+    if kind == _TEXT:
+        return np.array([as_text(columns[name]) for name in columns], dtype=object).T
+    values: NDArray[np.float64] = columns.to_numpy(dtype=np.float64, na_value=np.nan)
+    if kind in _REAL:
+        return values.astype(_REAL[kind])
+    if kind not in _WHOLE:
+        raise Refusal("inputs")
+    if not np.isfinite(values).all():
+        raise Refusal("gaps")
+    # An attack shifts whole numbers by fractions, and a plain cast would move 2.9 to 2.
+    return np.rint(values).astype(_WHOLE[kind])
+
+
+def _classes(graph: onnx.GraphProto, output: str) -> tuple[Class, ...] | None:
+    """Follow an output back to the node that lists the classes."""
+    makers = {name: node for node in graph.node for name in node.output}
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    while node := makers.pop(output, None):
+        for attribute in node.attribute:
+            if attribute.name.startswith("classlabels_") and (attribute.ints or attribute.strings):
+                return tuple(attribute.ints) or tuple(name.decode() for name in attribute.strings)
+        if node.op_type == "ArrayFeatureExtractor" and node.input[0] in constants:
+            return tuple(onnx.numpy_helper.to_array(constants[node.input[0]]).ravel().tolist())
+        if node.op_type not in _KEEPS_LABELS:
+            break
+        output = node.input[0]
+    return None
+
+
+def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
+    """Every tensor, however deep in subgraphs, attributes and functions."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from _tensors(part)

@@ -1,0 +1,229 @@
+"""Starting a model's child process, talking to it without trusting it, and ending it."""
+
+import atexit
+import os
+import pickle
+import re
+import signal
+import site
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Generic, TypeVar
+
+import psutil
+from pydantic import BaseModel, ValidationError
+
+from evidence import NO_TELEMETRY
+from evidence.data.files import MEGABYTE
+from evidence.errors import ModelError, ServiceError
+from registry.runtimes.formats.base import FAULTS
+
+ANSWER_LIMIT = 8 * MEGABYTE
+MEMORY_LIMIT = 4096
+WEIGH_EVERY = 0.05
+_START_LIMIT = 300
+
+INHERITED = (
+    *("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ"),
+    *("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"),
+    *("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"),
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
+)
+"""The only variables that the child takes from the service."""
+
+_TYPE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,119}")
+
+Result = TypeVar("Result")
+
+
+class Answer(BaseModel, Generic[Result], strict=True):
+    result: Result | None = None
+    fault: str = ""
+    types: tuple[str, ...] = ()
+
+
+class Child:
+    """Takes one request at a time. Once it has died, overrun or spoken out of turn, every request fails."""
+
+    def __init__(self, pid: int, channel: socket.socket, time_limit: float, memory_limit: int) -> None:
+        self.memory_limit, self._weigh_at = memory_limit, 0.0
+        self._pid, self._channel, self.time_limit = pid, channel, time_limit
+        self._turn = threading.Lock()
+        self._ended: str | None = None
+
+    def ask(self, expected: type[Answer[Result]], request: str, *arguments: object) -> Result:
+        """Have the method of `Worker` that `request` names called with the arguments."""
+        failed = "The model could not be loaded" if request == "load" else "The model gave no prediction"
+        with self._turn:
+            answer = None if self._ended else self._exchange(expected, pickle.dumps((request, *arguments)))
+        if answer is None:
+            raise ModelError(f"{failed}: {self._ended}.")
+        if answer.result is None:
+            types = ", ".join(name for name in answer.types[:10] if _TYPE_NAME.fullmatch(name))
+            cause = FAULTS.get(answer.fault, FAULTS["shape"])
+            raise ModelError(f"{failed}: {cause} ({types})." if types else f"{failed}: {cause}.")
+        return answer.result
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ended is not None
+
+    def end(self, reason: str = "its process was closed") -> None:
+        if self._ended is None:
+            self._ended = reason
+            # Until its leash is let go, the process keeps its id, so this can reach no stranger.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._pid, signal.SIGKILL)
+
+    def _exchange(self, expected: type[Answer[Result]], request: bytes) -> Answer[Result] | None:
+        deadline = time.monotonic() + self.time_limit
+        try:
+            self._channel.settimeout(self.time_limit)
+            self._channel.sendall(request)
+            return expected.model_validate_json(self._read_line(deadline))
+        except TimeoutError:
+            self.end(f"it ran past the time limit of {self.time_limit:g} seconds")
+        except MemoryError:
+            self.end(f"it went over the memory limit of {self.memory_limit:,} MB")
+        except (OSError, EOFError):
+            self.end("its process crashed")
+        except (ValidationError, OverflowError):
+            self.end("its answer could not be read")
+        except BaseException:
+            # The answer may still come, and would be taken for the next one's.
+            self.end("it was interrupted")
+            raise
+        return None
+
+    def _read_line(self, deadline: float) -> bytearray:
+        line = bytearray()
+        while not line.endswith(b"\n"):
+            if (remaining := deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            self._weigh()
+            self._channel.settimeout(min(remaining, WEIGH_EVERY))
+            try:
+                piece = self._channel.recv(MEGABYTE)
+            except TimeoutError:
+                continue
+            if not piece:
+                raise EOFError
+            line += piece
+            if len(line) > ANSWER_LIMIT:
+                raise OverflowError
+        return line
+
+    def _weigh(self) -> None:
+        """Watched from here, since a limit on address space counts what libraries reserve and never touch."""
+        if time.monotonic() < self._weigh_at:
+            return
+        used = 0
+        with suppress(psutil.Error):
+            child = psutil.Process(self._pid)
+            for process in (child, *child.children(recursive=True)):
+                with suppress(psutil.Error):
+                    used += process.memory_info().rss
+        self._weigh_at = time.monotonic() + WEIGH_EVERY
+        if used > self.memory_limit * MEGABYTE:
+            raise MemoryError
+
+
+class _Nursery:
+    """The process that forks the children: see `nursery`. One is kept for as long as this process lives."""
+
+    def __init__(self) -> None:
+        self._turn = threading.RLock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._orders: socket.socket | None = None
+        self._settings: dict[str, str] = {}
+
+    def open(self) -> socket.socket:
+        with self._turn:
+            settings = _environment()
+            if self._orders and self._process and self._process.poll() is None and settings == self._settings:
+                return self._orders
+            self.close()
+            home = mkdtemp(prefix="vigil-nursery-")
+            ours, theirs = socket.socketpair()
+            with theirs:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "registry.runtimes.process.nursery", str(theirs.fileno()), home],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    cwd=home,
+                    env=settings | {"HOME": home, "TMPDIR": home},
+                    start_new_session=True,
+                )
+            self._orders, self._settings = ours, settings
+            return ours
+
+    def order(self, channel: socket.socket, leash: socket.socket) -> None:
+        with self._turn:
+            socket.send_fds(self.open(), [b"."], [channel.fileno(), leash.fileno()])
+
+    def close(self) -> None:
+        """It goes when its last child has."""
+        with self._turn:
+            if self._orders and self._process:
+                self._orders.close()
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(0.5)
+            self._orders = self._process = None
+
+
+_nursery = _Nursery()
+atexit.register(_nursery.close)
+
+
+def expect_child() -> None:
+    """Have the libraries imported now, beside other work, for a model that will be loaded soon."""
+    _nursery.open()
+
+
+@contextmanager
+def start_child(time_limit: float, memory_limit: int = MEMORY_LIMIT) -> Iterator[Child]:
+    with ExitStack() as stack:
+        scratch = stack.enter_context(TemporaryDirectory(prefix="vigil-model-", ignore_cleanup_errors=True))
+        (channel, their_channel), (leash, their_leash) = socket.socketpair(), socket.socketpair()
+        stack.enter_context(channel)
+        stack.enter_context(leash)
+        leash.settimeout(_START_LIMIT)
+        try:
+            with their_channel, their_leash:
+                leash.sendall(os.fsencode(scratch))
+                _nursery.order(their_channel, their_leash)
+            pid = int(leash.recv(32))
+        except (OSError, ValueError):
+            raise ServiceError("No process could be started for the model.\nCheck the machine's memory.") from None
+        child = Child(pid, channel, time_limit, memory_limit)
+        stack.callback(_let_go, leash)
+        stack.callback(child.end)
+        yield child
+
+
+def _let_go(leash: socket.socket) -> None:
+    """The other end closes once the child is gone."""
+    with suppress(OSError):
+        leash.shutdown(socket.SHUT_WR)
+        leash.recv(1)
+
+
+def _environment() -> dict[str, str]:
+    # A relative entry would mean the working folder, where anyone may have left a module.
+    extra = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if Path(entry).is_absolute()]
+    return {
+        **{name: os.environ[name] for name in INHERITED if name in os.environ},
+        **NO_TELEMETRY,
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).resolve().parents[3]), *extra]),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "PYTHONHASHSEED": "0",
+    }

@@ -1,0 +1,101 @@
+"""The parent of every model's process. Started by `child`, with the same bare environment as they have.
+
+Importing scikit-learn takes far longer than most models do, so it is done here once, and each model gets a fork.
+No model's file and no row ever comes here, so nothing passes from one model to the next.
+
+It also ends them. Each child is held by a leash, a socket that closes when vigil lets go or dies, however that
+happens. A thread in the child would not do: a model can hold the interpreter's lock for ever.
+"""
+
+import gc
+import os
+import selectors
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+# On macOS the system's own libraries do not survive a fork.
+_SHARED = (
+    ("registry.runtimes.process.worker", "registry.runtimes.formats.estimator", "skops.io")
+    if sys.platform == "linux"
+    else ()
+)
+_LONGEST_PATH = 4096
+
+
+def serve(orders: socket.socket) -> None:
+    """An order is a channel for the child and a leash, on which its folder comes and its process id goes back."""
+    watched = selectors.PollSelector()
+    watched.register(orders, selectors.EVENT_READ)
+    while watched.get_map():
+        for key, _ in watched.select():
+            if key.fileobj is not orders:
+                watched.unregister(key.fd)
+                _end(*key.data)
+                os.close(key.fd)
+            elif descriptors := socket.recv_fds(orders, 1, 2)[1]:
+                channel, leash = descriptors
+                scratch = os.fsdecode(os.read(leash, _LONGEST_PATH))
+                if (pid := os.fork()) == 0:
+                    _become_worker(
+                        channel, orders.fileno(), scratch, [leash, *(k.fd for k in watched.get_map().values())]
+                    )
+                os.close(channel)
+                watched.register(leash, selectors.EVENT_READ, (pid, scratch))
+                with suppress(OSError):
+                    os.write(leash, b"%d\n" % pid)
+            else:
+                watched.unregister(orders)
+
+
+def _become_worker(channel: int, place: int, scratch: str, inherited: list[int]) -> NoReturn:
+    """Leave the child nothing of the nursery's but its imports: no socket, no folder and no random state."""
+    try:
+        os.setsid()
+        for descriptor in inherited:
+            os.close(descriptor)
+        os.dup2(channel, place)
+        os.close(channel)
+        os.chdir(scratch)
+        os.environ.update(HOME=scratch, TMPDIR=scratch)
+        tempfile.tempdir = None
+        import numpy as np
+
+        from registry.runtimes.process import worker
+
+        np.random.seed()
+        worker.serve(place)
+    finally:
+        os._exit(0)
+
+
+def _end(pid: int, scratch: str) -> None:
+    for kill in (os.kill, os.killpg):  # it may be too young to lead a group
+        with suppress(ProcessLookupError, PermissionError):
+            kill(pid, signal.SIGKILL)
+    os.waitpid(pid, 0)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def main() -> None:
+    descriptor, home = sys.argv[1:]
+    try:
+        gc.disable()
+        for name in _SHARED:
+            with suppress(Exception):  # only a model that needs the library should fail for it
+                import_module(name)
+        gc.freeze()  # or each child's collector would touch, and so copy, every page
+        gc.enable()
+        serve(socket.socket(fileno=int(descriptor)))
+    finally:
+        shutil.rmtree(home, ignore_errors=True)
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

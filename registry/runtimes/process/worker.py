@@ -1,0 +1,97 @@
+"""The child process: loads one model and answers requests until its socket closes.
+
+Requests are pickles, since they come from vigil. Answers are JSON, since by then the model has run here.
+"""
+
+import base64
+import json
+import pickle
+import resource
+import socket
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from registry.runtimes.formats import load
+from registry.runtimes.formats.base import Inspectable, Predictor, Refusal
+from registry.runtimes.formats.splits import raw_thresholds
+
+
+class Worker:
+    """Each public method is a request."""
+
+    _model: Predictor
+    _shadow: Predictor | None = None
+
+    def load(self, path: Path, model_format: str, trusted_types: tuple[str, ...]) -> dict[str, Any]:
+        self._model = load(path, model_format, trusted_types)
+        return asdict(self._model.description)
+
+    def risks(self, rows: pd.DataFrame, positive: int) -> str:
+        return _packed(_risks(self._model, rows, positive))
+
+    def calls(self, rows: pd.DataFrame, positive: int) -> str:
+        answer = self._model.labels(rows)
+        if answer is None:
+            risks = _risks(self._model, rows, positive)
+            return _packed((risks > 0.5) & (risks <= 1))
+        if np.shape(answer) not in {(len(rows),), (len(rows), 1)}:
+            raise Refusal("shape")
+        labels, classes = np.ravel(answer).tolist(), self._model.description.classes
+        if not set(labels) <= set(classes):
+            raise Refusal("class")
+        return _packed([label == classes[positive] for label in labels])
+
+    def split_points(self, sample: pd.DataFrame, numeric: list[str]) -> dict[str, str]:
+        trees = self._model.trees() if isinstance(self._model, Inspectable) else []
+        return {name: _packed(points) for name, points in raw_thresholds(trees, sample, numeric).items()}
+
+    def refit(self, rows: pd.DataFrame, truth: NDArray[np.bool_], positive: int) -> bool:
+        self._shadow, classes = None, self._model.description.classes
+        if isinstance(self._model, Inspectable) and len(classes) == 2:
+            self._shadow = self._model.refitted(rows, np.array(classes)[np.where(truth, positive, 1 - positive)])
+        return self._shadow is not None and self._shadow.description.classes == classes
+
+    def shadow_risks(self, rows: pd.DataFrame, positive: int) -> str:
+        assert self._shadow
+        return _packed(_risks(self._shadow, rows, positive))
+
+    def answer(self, request: str, *arguments: object) -> bytes:
+        try:
+            return json.dumps({"result": getattr(self, request)(*arguments)}).encode()
+        except Refusal as refusal:
+            failure = {"fault": refusal.fault, "types": refusal.types}
+        except MemoryError:
+            failure = {"fault": "memory", "types": ()}
+        except Exception as error:
+            # The exception's text stays here: it may quote a patient's row.
+            failure = {"fault": "raised", "types": (type(error).__name__,)}
+        return json.dumps(failure).encode()
+
+
+def _risks(model: Predictor, rows: pd.DataFrame, positive: int) -> NDArray[np.float64]:
+    table = np.asarray(model.probabilities(rows), dtype=np.float64)
+    if table.shape != (len(rows), len(model.description.classes)):
+        raise Refusal("shape")
+    return table[:, positive]
+
+
+def _packed(numbers: ArrayLike) -> str:
+    """Spelling each number out would take longer than most models do."""
+    return base64.b64encode(np.asarray(numbers, dtype=np.float64).tobytes()).decode()
+
+
+def serve(descriptor: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash's dump would hold patients' rows
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # short of memory, Linux then ends this and not vigil
+    worker = Worker()
+    with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as requests:
+        channel.set_inheritable(False)
+        while requests.peek(1):
+            channel.sendall(worker.answer(*pickle.load(requests)) + b"\n")

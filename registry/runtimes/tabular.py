@@ -1,0 +1,167 @@
+"""A tabular model under audit, kept at arm's length in a child process."""
+
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evidence.data.cohorts import Cohort
+from evidence.errors import InputError, ModelError
+from evidence.records.calls import TabularModel
+from evidence.records.data_spec import DataSpec
+from evidence.records.versions import Artifact
+from registry.runtimes.binding import (
+    LIGHTGBM_REPLACES,
+    ONNX_REPLACES,
+    bind_features,
+    positive_class,
+    respell_identifiers,
+)
+from registry.runtimes.formats.base import FAULTS, Description
+from registry.runtimes.process.child import MEMORY_LIMIT, Answer, Child, start_child
+
+BATCH_ROWS = 20_000
+BATCH_CELLS = 2_000_000
+SAMPLE_ROWS = 200
+
+_WRONG_SHAPE = f"The model gave no prediction: {FAULTS['shape']}."
+
+
+@dataclass(frozen=True)
+class Loading:
+    """What the plan allows a model's file."""
+
+    allow_pickle: bool = False
+    trusted_types: tuple[str, ...] = ()
+    """Types that a skops file may hold beside the usual ones, by their full names."""
+    time_limit: float = 300
+    """Seconds for the load, and again for each batch of predictions."""
+    memory_limit: int = MEMORY_LIMIT
+    """Megabytes."""
+
+
+@contextmanager
+def open_model(
+    path: Path, artifact: Artifact, cohort: Cohort, spec: DataSpec, loading: Loading
+) -> Iterator[TabularModel]:
+    """Load a model for as long as the context lasts.
+
+    Raises `InputError` if the plan forbids the model or the data do not fit it, and `ModelError` if it is broken.
+    """
+    if artifact.format == "pickle" and not loading.allow_pickle:
+        raise InputError(
+            "the version's artifact",
+            "the file is a pickle, as joblib's are, and can run any code as it loads",
+            'Save the model with `skops.io.dump(model, "model.skops")`, '
+            "or set `allow_pickle: true` in the plan and approve it again.",
+        )
+    if artifact.format == "unknown":
+        raise ModelError(f"The model could not be loaded: {FAULTS['format']}.")
+    with ExitStack() as stack:
+
+        def start() -> tuple[Child, Description]:
+            child = stack.enter_context(start_child(loading.time_limit, loading.memory_limit))
+            request = ("load", path.absolute(), artifact.format, loading.trusted_types)
+            return child, child.ask(Answer[Description], *request)
+
+        child, model = start()
+        if len(model.classes) < 2:
+            raise ModelError("The model could not be loaded: it knows fewer than two classes.")
+        names = model.features or artifact.features
+        if names and (artifact.format == "onnx" or model.underscored):
+            names = respell_identifiers(names, cohort, LIGHTGBM_REPLACES if model.underscored else ONNX_REPLACES)
+        features = bind_features(names, model.width, cohort, spec)
+        positive = positive_class(model.classes, cohort, spec)
+        yield _ChildModel(child, lambda: start()[0], cohort, features, names or features, positive)
+
+
+@dataclass
+class _ChildModel:
+    child: Child
+    restart: Callable[[], Child]
+    cohort: Cohort
+    features: Sequence[str]
+    own_names: Sequence[str]
+    positive: int
+    _retrainable: bool = True
+
+    def risks(self, rows: pd.DataFrame) -> NDArray[np.float64]:
+        return as_risks(self._predict("risks", rows))
+
+    def calls(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
+        return self._predict("calls", rows).astype(np.bool_)
+
+    def tentative_risks(self, rows: pd.DataFrame) -> NDArray[np.float64] | None:
+        was_sound = not self.child.has_ended
+        try:
+            return self.risks(rows)
+        except ModelError:
+            if not self.child.has_ended:
+                return None
+            if was_sound:
+                self.child = self.restart()
+            raise
+
+    def split_points(self) -> Mapping[str, NDArray[np.float64]] | None:
+        return self._split_points
+
+    def retrained_risks(
+        self, rows: pd.DataFrame, truth: NDArray[np.bool_], asked: pd.DataFrame
+    ) -> NDArray[np.float64] | None:
+        if self._retrainable:
+            with self._optional():
+                if self.child.ask(Answer[bool], "refit", self._inputs(rows), np.asarray(truth, bool), self.positive):
+                    return as_risks(self._predict("shadow_risks", asked))
+        return None
+
+    @cached_property
+    def _split_points(self) -> Mapping[str, NDArray[np.float64]] | None:
+        columns, names = self.cohort.columns, dict(zip(self.own_names, self.features, strict=True))
+        sample = self._inputs(columns.sample(min(SAMPLE_ROWS, len(columns)), random_state=0))
+        numeric = [own for own, name in names.items() if name not in self.cohort.categorical]
+        with self._optional():
+            found = self.child.ask(Answer[dict[str, str]], "split_points", sample, numeric)
+            return {names[own]: _unpacked(found[own]) for own in numeric if own in found} or None
+        return None
+
+    @contextmanager
+    def _optional(self) -> Iterator[None]:
+        """A look inside is vigil's own idea, so the model is not blamed if it fails, nor lost if it crashes."""
+        was_sound = not self.child.has_ended
+        try:
+            yield
+        except ModelError:
+            if was_sound and self.child.has_ended:
+                self.child, self._retrainable = self.restart(), False
+
+    def _inputs(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The model gets its own columns and no more; even the index could hold patients' ids."""
+        return rows[list(self.features)].set_axis(list(self.own_names), axis="columns").reset_index(drop=True)
+
+    def _predict(self, request: str, rows: pd.DataFrame) -> NDArray[np.float64]:
+        inputs, values = self._inputs(rows), np.empty(len(rows))
+        size = max(1, min(BATCH_ROWS, BATCH_CELLS // max(1, len(self.features))))
+        for start in range(0, len(inputs), size):
+            batch = inputs.iloc[start : start + size].reset_index(drop=True)
+            answer = _unpacked(self.child.ask(Answer[str], request, batch, self.positive))
+            if len(answer) != len(batch):
+                raise ModelError(_WRONG_SHAPE)
+            values[start : start + size] = answer
+        return values
+
+
+def as_risks(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where((numbers >= 0) & (numbers <= 1), numbers, np.nan)
+
+
+def _unpacked(text: str) -> NDArray[np.float64]:
+    try:
+        return np.frombuffer(base64.b64decode(text, validate=True), dtype=np.float64)
+    except ValueError:
+        raise ModelError(_WRONG_SHAPE) from None

@@ -1,0 +1,178 @@
+"""MLflow's model registry."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from evidence.errors import InputError, ServiceError, VigilError, full_disk_explained
+from evidence.records import digest
+from evidence.records.versions import natural_key
+from registry.sources.base import Listing, Submission
+from registry.sources.mlflow.pages import LARGEST_PAGE, read_pages
+from registry.sources.mlflow.tags import as_document, check_spelling, stated_facts
+from registry.sources.versions.version_file import listed_name, read_facts, submit
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities.model_registry import ModelVersion
+
+CLIENT_SETTINGS = {
+    # Left alone, the client retries for four minutes. The watcher comes back by itself.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+}
+"""The client reads these from the environment alone. The operator's own values stand."""
+
+# Stricter than a URL parser, which takes part of a password for the host if it holds a slash.
+_HOST = re.compile(r"[\w+-]+://(?:[^?]*@)?([\w.:\[\]-]+)(?:[/?][^@]*)?")
+_ALIAS = re.compile(r"(?!(?i:latest|v\d+)$)[\w-]{1,255}")
+
+
+class MlflowRegistry:
+    def __init__(self, uri: str, page_size: int = 200) -> None:
+        try:
+            address = urlsplit(uri)
+        except ValueError:
+            address = None
+        # Given no scheme, the client would start an empty registry here. It would log a server's query, key and all.
+        if not address or not (address.scheme or uri == "databricks") or (uri.startswith("http") and address.query):
+            remedy = "Write it like mlflow+https://mlflow.example.org, with no query."
+            raise InputError("VIGIL_REGISTRY_URL", "this is not the address of an MLflow registry", remedy)
+        self._uri, self._page_size = uri.rstrip("/"), min(page_size, LARGEST_PAGE)
+        self._shown = host[1] if (host := _HOST.fullmatch(uri)) else address.scheme or uri
+        self._spellings: dict[str, str] = {}
+
+    def versions(self, model: str | None = None) -> list[Listing]:
+        wanted = None if model is None else listed_name(model)
+        # MLflow's filters have no escapes, and tell apart the two ways to encode an accent.
+        plain = wanted and wanted.isascii() and not set(wanted) & set("'\"`\\")
+        query = f"name = '{wanted}'" if plain else None
+        with self._reaching():
+            # The default order is by last update, which shifts under the pages whenever a tag is set.
+            versions = read_pages(
+                lambda size, token: self._client.search_model_versions(query, size, ["name", "version_number"], token),
+                lambda version: (version.name, str(version.version)),
+                self._page_size,
+            )
+            # A search leaves each version's own aliases empty.
+            models = read_pages(
+                lambda size, token: self._client.search_registered_models(query, size, ["name"], token),
+                lambda registered: registered.name,
+                self._page_size,
+            )
+        aliases = {registered.name: registered.aliases for registered in models}
+        self._spellings.update((listed_name(name), name) for name in aliases)
+        versions.sort(key=lambda version: (version.creation_timestamp, natural_key(str(version.version))))
+        return [
+            _listing(version, aliases.get(version.name, {}))
+            for version in versions
+            if version.status == "READY" and wanted in {None, listed_name(version.name)}
+        ]
+
+    @contextmanager
+    def fetch(self, listing: Listing) -> Iterator[Submission]:
+        with ExitStack() as stack:
+            with full_disk_explained(), self._reaching(_origin(listing)):
+                scratch = stack.enter_context(TemporaryDirectory(prefix="vigil-version-"))
+                submission = self._submission(listing, Path(scratch))
+            yield submission
+
+    def annotate(self, listing: Listing, tags: Mapping[str, str]) -> None:
+        """Each tag that is set fires the registry's webhooks, so those that stand already are left alone."""
+        with self._reaching(_origin(listing)):
+            version = self._version(listing)
+            for key, value in tags.items():
+                if version.tags.get(key) != value:
+                    self._client.set_model_version_tag(version.name, listing.version, key, value)
+
+    def set_alias(self, listing: Listing, alias: str) -> None:
+        """As with tags, what stands already is left alone."""
+        if not _ALIAS.fullmatch(alias):
+            remedy = "Use letters, digits, `-` and `_`, but neither `latest` nor a name like `v2`."
+            raise InputError(_origin(listing), f"MLflow does not take `{alias}` as an alias", remedy)
+        with self._reaching(_origin(listing)):
+            version = self._version(listing)
+            if alias not in version.aliases:
+                self._client.set_registered_model_alias(version.name, alias, listing.version)
+
+    def remove_alias(self, listing: Listing, alias: str) -> None:
+        with self._reaching(_origin(listing)):
+            version = self._version(listing)
+            if alias in version.aliases:
+                self._client.delete_registered_model_alias(version.name, alias)
+
+    @cached_property
+    def _client(self) -> "MlflowClient":
+        for name, value in CLIENT_SETTINGS.items():
+            os.environ.setdefault(name, value)
+        database = self._uri.removeprefix("sqlite:///").partition("?")[0]
+        if self._uri.startswith("sqlite:///") and not Path(database).is_file():
+            raise ServiceError(f"There is no MLflow database at {database}.")
+        from mlflow import MlflowClient
+
+        return MlflowClient(self._uri, self._uri)
+
+    def _version(self, listing: Listing) -> "ModelVersion":
+        return self._client.get_model_version(self._spellings.get(listing.model, listing.model), listing.version)
+
+    def _submission(self, listing: Listing, scratch: Path) -> Submission:
+        version, origin = self._version(listing), _origin(listing)
+        check_spelling(version.tags, origin)
+        document = as_document(origin, listing.model, listing.version, stated_facts(version.tags, version.description))
+        facts = read_facts(document)
+        from registry.sources.mlflow.files import VersionFiles
+
+        files = VersionFiles(self._client, self._uri, version, origin, scratch)
+        model = files.model() if facts.artifact else None
+        train = files.table(facts.train, document.place("train")) if facts.train else None
+        predictions = files.table(facts.predictions.file, document.place("predictions")) if facts.predictions else None
+        return submit(facts, document, origin, model, train, predictions)
+
+    @contextmanager
+    def _reaching(self, origin: str | None = None) -> Iterator[None]:
+        """MLflow lets each store's own exceptions through, and their texts quote addresses with the passwords in."""
+        try:
+            yield
+        except VigilError:
+            raise
+        except Exception as error:
+            code = getattr(error, "error_code", None)
+            if origin and code == "RESOURCE_DOES_NOT_EXIST":
+                cause = "the version, or the run or model that it refers to, is no longer in MLflow"
+                raise InputError(origin, cause, "Register it again.") from None
+            if origin and code == "INVALID_PARAMETER_VALUE":
+                cause = "MLflow refuses the version's source or one of its tags"
+                raise InputError(origin, cause, "Register the logged model again.") from None
+            raise ServiceError(f"The MLflow registry at {self._shown} {_trouble(error, code)}.") from None
+
+
+def _origin(listing: Listing) -> str:
+    return f"models:/{listing.model}/{listing.version}"
+
+
+def _listing(version: "ModelVersion", aliases: Mapping[str, object]) -> Listing:
+    number, facts = str(version.version), stated_facts(version.tags, version.description)
+    return Listing(
+        model=listed_name(version.name),
+        version=number,
+        # Not the time of the last update, which writing a verdict back would move.
+        stamp=digest(version.creation_timestamp, version.source, version.run_id, facts),
+        tags=dict(version.tags),
+        aliases=frozenset(alias for alias, target in aliases.items() if str(target) == number),
+    )
+
+
+def _trouble(error: Exception, code: object) -> str:
+    if code in {"UNAUTHENTICATED", "CUSTOMER_UNAUTHORIZED", "PERMISSION_DENIED"}:
+        return "refused vigil's credentials. Set MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and its password"
+    if isinstance(error, ImportError):
+        return f"keeps its files in a store that needs the Python package `{error.name}`"
+    return f"is out of reach or answered with an error ({type(error.__context__ or error).__name__})"

@@ -1,0 +1,271 @@
+"""The periodic report: a vendor's model that was in use for sixty days, and was not watched on all of them."""
+
+import random
+import re
+import zipfile
+from datetime import date, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from compliance.alerts import service_notices
+from compliance.plan.monitoring import Period
+from compliance.records.events import ReportSeal
+from compliance.reports.periodic.gaps import gaps
+from compliance.reports.periodic.rendering import to_html
+from compliance.reports.periodic.report import AuditLine, _contradictions, read_report
+from evidence.errors import InputError, ServiceError
+from evidence.stores.database import now
+from flows.alerts import incidents
+from flows.installation import Installation
+from flows.periodic.facts import _caveats, _line, _trends, compile_report
+from flows.periodic.report import due_period, period_of, report_if_due
+from flows.pipeline.keys import sealer_of
+from flows.pipeline.monitoring.run import judge_field
+from flows.pipeline.monitoring.schedule import monitor_due
+from registry.sources.base import Listing
+from tests.support.field_feed import HEADER, MODEL, day, row, send
+from tests.support.follow_up import command, days_later
+from tests.support.pdf_tools import assert_pdf_a3b
+from tests.support.portal import logged_in
+from tests.support.world import Interrupted, World, pages_of
+from vigil.cli import main
+from vigil.follow_up.cases import add_step, open_case
+from vigil.integrity.stores import verify_ledger
+from vigil.integrity.verifying import verify_here
+from vigil.portal.app import create_app
+from vigil.queries.inspection import build_pack
+from vigil.release import release
+
+
+def plan(**changes):
+    monitoring = {
+        "criteria": [{"metric": "field.drift", "at_most": 0.25}],
+        "window": 10,
+        "reference": {"since": day(90), "until": day(61)},
+        "label": "sepsis",
+        "features": ["lactate"],
+    }
+    return {"model": MODEL, "intended_use": "Warns of sepsis.", "role": "deployer", "monitoring": monitoring} | changes
+
+
+def rows(luck):
+    """None came 45 and 44 days ago, and in the last 20 days lactate is in another unit."""
+    for ago in set(range(1, 91)) - {45, 44}:
+        for n in range(60):
+            score, lactate = round(luck.random(), 3), round(luck.uniform(1, 3) * (9 if ago <= 20 else 1), 2)
+            facts = {"score": score, "lactate": lactate, "mrn": f"M{ago}-{n}", "sepsis": int(luck.random() < score)}
+            yield row(f"r{ago}-{n}", time=f"{day(ago)} 10:00", **facts)
+
+
+@pytest.fixture(scope="module")
+def story(tmp_path_factory, development_keys):
+    world = World(tmp_path_factory.mktemp("periodic"), development_keys)
+    installation, first, data = world.installation, plan(), HEADER + "".join(rows(random.Random(0)))
+    with pytest.MonkeyPatch.context() as patch:
+        days_later(patch, -60)
+        world.approve(first)
+        release(installation, MODEL, "1", by="the test")
+        days_later(patch, -5)
+        incidents.report(installation, "watcher", service_notices.of_idle_workers())
+        days_later(patch, -4)
+        incidents.end(installation, "watcher")
+    send(installation, data)
+    looks = []  # without dossiers, which take seconds to draw
+    for until, ran in [(day(ago), ran) for ago, ran in ((51, 50), (41, 34), (21, 13), (11, 11), (1, 0))]:
+        with pytest.MonkeyPatch.context() as patch, installation.leases.hold("field") as lease:
+            days_later(patch, -ran)
+            looks.append(judge_field(installation, lease, installation.history(MODEL), "1", until))
+    world.approve(first | {"schedule": {"report": "30 days"}})
+    open_case(installation, world.alerts()[-1].id, "the engineer")
+    add_step(
+        installation, 1, "marked", "the engineer", text="<b>Warnings</b> were missed.", aware_at=f"{day(1)}T09:00Z"
+    )
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):  # noqa: PT012
+        patch.setenv("VIGIL_HOME", str(installation.settings.home))
+        main(["report", MODEL, "--from", str(day(60)), "--to", str(day(0)), "--by", "the officer"])
+    (filed,) = installation.history(MODEL).reports
+    pdf = installation.vault.read(filed.file)
+    return SimpleNamespace(
+        world=world, installation=installation, looks=looks, filed=filed, pdf=pdf, report=read_report(pdf)[0]
+    )
+
+
+def test_the_gaps_are_the_days_that_were_planted(story):
+    assert [(each.period.since, each.period.until, each.causes) for each in story.report.gaps] == [
+        (day(45), day(44), ("no data",)),
+        (day(40), day(31), ("no field audit",)),
+        (day(30), day(21), ("audited only afterwards",)),
+        (day(11), day(11), ("no field audit",)),
+        (day(5), day(4), ("the service was in trouble",)),
+        (day(0), day(0), ("no field audit",)),
+    ]
+    assert "Gaps in monitoring on 26 of 61 days of use" in pages_of(story.pdf)[0]
+
+
+def test_a_day_that_has_not_ended_is_no_gap_once_an_audit_reaches_it(story):
+    look = story.looks[-1].model_copy(update={"at": now() - timedelta(1)})  # on its window's last day
+    assert [len(list(gaps({"1": [day(1)]}, [look], {}, (), today))) for today in (day(1), day(0))] == [0, 1]
+
+
+def test_it_holds_the_trends_cases_amendments_and_provisions(story):
+    (drift,) = (each for each in story.report.trends if each.metric == "field.drift")
+    assert [found for _, found in drift.points] == [each.assessment.metrics["field.drift"] for each in story.looks]
+    assert {"field.volume", "field.auroc"} < {each.metric for each in story.report.trends}
+    text = " ".join(pages_of(story.pdf))
+    for words in (
+        *("2 of 5 field audits failed", "<b>Warnings</b> were missed.", "21 CFR 803.10(a)", "schedule.report"),
+        *("AI Act Art. 72", *(f"MDR Art. {n}" for n in range(83, 89)), "This is not a PSUR"),
+    ):
+        assert words in text
+    assert not re.search(r"\b(compliant|certified|validated|safe|conforms)\b", text, re.IGNORECASE)
+
+
+def test_it_is_pdf_a_and_known_to_verify_the_ledger_and_the_inspection_pack(story, capsys):
+    path = story.installation.vault.location(story.filed.file.key)
+    assert_pdf_a3b(path)
+    done = command(story.installation.settings.home, capsys, "verify", path)
+    assert (done.code, "periodic report" in done.out) == (0, True)
+    assert verify_here(story.installation, story.pdf[:900] + b"?" + story.pdf[901:]).problems
+    assert list(_contradictions(story.report.model_copy(update={"gaps": ()}), "".join(pages_of(story.pdf)[0].split())))
+    assert verify_ledger(story.installation).problems == []
+    assert story.filed.file in story.installation.history(MODEL).filed(), "retention extends whatever is filed"
+    with build_pack(story.installation, MODEL, "the test").file as file, zipfile.ZipFile(file) as pack:
+        assert [pack.read(name) for name in pack.namelist() if name.startswith("reports/")] == [story.pdf]
+
+
+def test_the_portal_lists_hands_over_and_checks_it(story):
+    client = logged_in(create_app(story.installation), "engineer")
+    assert story.filed.headline in client.get(f"/models/{MODEL}/reports").text
+    (listed,) = client.get(f"/api/v1/models/{MODEL}/reports").json()["items"]
+    assert client.get(f"/models/{MODEL}/reports/{listed['report']}").content == story.pdf
+    assert "It is a periodic report" in client.post("/verify", files={"dossier": ("r.pdf", story.pdf)}).text
+    assert client.post(f"/models/{MODEL}/reports", data={"since": "2026-02-30", "until": ""}).status_code == 400
+
+
+def test_use_by_the_registrys_alias_is_counted_from_when_it_was_seen(world, monkeypatch):
+    def away(*_):
+        raise ServiceError("The registry is away.")
+
+    def aliased(version):
+        return lambda *_: [Listing(MODEL, n, "", aliases={"champion"} if n == version else set()) for n in "12"]
+
+    installation, period = world.installation, Period(since=day(40), until=day(1))
+    world.approve(plan())
+    looks = {30: aliased("1"), 28: away, 26: lambda *_: [], 24: aliased("1"), 20: aliased("2"), 16: aliased(None)}
+    for ago, listings in looks.items():
+        with monkeypatch.context() as patch:
+            days_later(patch, -ago)
+            patch.setattr(Installation, "listings", listings)
+            assert monitor_due(installation) == []
+    report = compile_report(installation, MODEL, period, name="x", by=None, sealer=sealer_of(installation))
+    assert [each.version for each in report.aliased] == ["1", "2", None]
+    assert [(each.version, each.period.since, each.period.until) for each in report.gaps] == [
+        ("1", day(30), day(20)),
+        ("2", day(20), day(16)),
+    ]
+    assert f"first saw the registry's alias “champion” on {day(30)}" in report.caveats[0]
+    assert "was seen to mark version 2 as in use" in to_html(report)
+
+
+def test_a_day_with_a_prediction_is_one_of_use_although_the_release_was_recorded_later(story):
+    period = Period(since=day(70), until=day(56))
+    report = compile_report(story.installation, MODEL, period, name="x", by=None, sealer=sealer_of(story.installation))
+    assert report.headline == "Gaps in monitoring on 10 of 15 days of use"
+    assert report.caveats[0].endswith("version 1 on 10.")
+
+
+def test_a_failure_after_the_period_is_not_the_periods(story):
+    """The drift begins 20 days ago, so the window from then to 11 days ago fails. It reaches one day into this."""
+
+    def report(since, until):
+        period = Period(since=day(since), until=day(until))
+        return compile_report(
+            story.installation, MODEL, period, name="x", by=None, sealer=sealer_of(story.installation)
+        )
+
+    before, after = report(60, 20), report(19, 0)
+    assert [each.verdict for each in before.field_audits] == ["pass"] * 3
+    assert "field audits failed" not in to_html(before)
+    assert max(day for trend in before.trends for day, _ in trend.points) == day(21)
+    assert all(gap.period.until < day(20) for gap in before.gaps), "that day was watched all the same"
+    assert [each.verdict for each in after.field_audits] == ["fail"] * 2
+    assert "Of the field audits that failed, 1 also judged days before the period." in after.caveats
+
+
+def test_it_keeps_no_small_count_and_declares_generated_rows(story):
+    report, generated = story.report, story.looks[0].look.model_copy(update={"simulated": True})
+    looks, sealer = [story.looks[0].model_copy(update={"look": generated})], sealer_of(story.installation)
+    caveats = _caveats(story.installation.history(MODEL), report.period, report.plans, looks, set(), day(700), sealer)
+    assert ["simulated" in " ".join(each) for each in (report.caveats, caveats)] == [False, True]
+
+    history, last = story.installation.history(MODEL), story.looks[-1]
+    for count, shown in ((9, None), (10, 10)):
+        look = last.model_copy(update={"look": last.look.model_copy(update={"predictions": count})})
+        assert _line(history, look).predictions == shown
+        assert bool(list(_trends(history, report.plan, [look]))) == bool(shown)
+
+
+def test_page_one_tells_of_a_failure_in_use_and_counts_no_overruling_as_an_audit(story):
+    failed = AuditLine(audit="a", kind="re-audit", at=now(), version="1", plan=1, verdict="fail")
+    eased = failed.model_copy(update={"kind": "overruled", "verdict": "pass", "measured": "fail", "unconfirmed": True})
+    assert "After overrulings" not in pages_of(story.pdf)[0]
+    html = to_html(story.report.model_copy(update={"audits": (failed, eased)}))
+    text = " ".join(re.sub("<.*?>", " ", html).split())
+    for words in ("A version in use failed", "Version audits 1 fail After overrulings 1 pass", "no second signature"):
+        assert words in text
+
+
+def test_reports_are_listed_and_copied_at_the_command_line(story, capsys, tmp_path):
+    done = command(story.installation.settings.home, capsys, "reports", MODEL, "--download", tmp_path)
+    assert (done.code, story.filed.report in done.out) == (0, True)
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [story.pdf]
+
+
+def test_periods_follow_each_other_and_missed_ones_become_one(story):
+    history, today = story.installation.history(MODEL), day(0)
+
+    def due(days):
+        period = due_period(history, today + timedelta(days))
+        return period and ((period.since - today).days, (period.until - today).days)
+
+    assert [due(30), due(31), due(100)] == [None, (0, 29), (0, 89)]
+    history.reports.append(story.filed.model_copy(update={"by": None, "period": Period.ending(day(-29), 30)}))
+    assert [due(60), due(61)] == [None, (30, 59)]
+
+
+def test_an_empty_scheduled_report_is_honest_and_survives_a_crash_while_it_is_filed(world, monkeypatch):
+    def die(*_, **__):
+        raise Interrupted
+
+    world.approve(plan(schedule={"report": 7}))
+    days_later(monkeypatch, 8)
+    with monkeypatch.context() as patch:
+        patch.setattr(ReportSeal, "append", die)
+        with pytest.raises(Interrupted):
+            report_if_due(world.installation, MODEL)
+    (key,) = world.installation.vault.keys()
+    assert verify_ledger(world.installation).problems == []
+    assert report_if_due(world.installation, MODEL).file.key == key
+    assert report_if_due(world.installation, MODEL) is None
+    first_page = pages_of(world.installation.vault.get(key))[0]
+    for words in (
+        "No version was recorded as in use",
+        "Real use was not observed",
+        "says nothing of how the model did",
+    ):
+        assert words in first_page
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "message"),
+    [
+        ("01/02/2025", "2025-03-01", "not a day"),
+        ("2025-03-02", "2025-03-01", "ends before it begins"),
+        ("2025-03-01", str(date.max), "in the future"),
+        ("2001-01-01", str(now().date()), "longer than the limit"),
+    ],
+)
+def test_a_wrong_period_is_refused(since, until, message):
+    with pytest.raises(InputError, match=message):
+        period_of(since, until)

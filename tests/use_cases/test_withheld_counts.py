@@ -1,0 +1,92 @@
+"""A small group's counts cannot be worked out from a sealed dossier or the ledger."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+from pypdf import PdfReader
+
+from compliance.gate.results import POOLED
+from compliance.records.withholding.figures import pooled_assessment
+from flows.pipeline.monitoring.run import monitor
+from tests.support import field
+from tests.support.reconstruction import counts_behind, possible_counts
+from tests.support.subgroups import SENSITIVE, handed_in, patients, plan_for, take
+from vigil.integrity.verifying import verify_here
+
+WARDS = {"north": (60, 90), "south": (40, 70), "hospice": (3, 4)}
+
+
+def attached(world, decision):
+    assert verify_here(world.installation, world.pdf(decision), world.evidence(decision)).problems == ()
+    (data,) = PdfReader(io.BytesIO(world.pdf(decision))).attachments["dossier.json"]
+    return json.loads(data)
+
+
+def small_group(assessment, audit):
+    wards = {
+        each["label"] for each in assessment["groups"][audit] if each["column"] == "ward" and not each.get("pooled")
+    }
+    (label,) = wards - {"north", "south"}
+    return label
+
+
+def test_three_who_died_and_four_who_lived_stay_hidden(world):
+    table, gap = patients(WARDS), "performance.sensitivity_gap.ward"
+    criteria = [SENSITIVE | {"each": "ward"}, SENSITIVE | {"each": "sex"}, {"metric": gap, "at_most": 0.5}]
+    world.approve(plan_for(world, table, *criteria, subgroups=["ward", "sex"]))
+    decision = world.audit(handed_in(world, table))
+    dossier = attached(world, decision)
+    shown = dossier["assessment"]
+
+    for assessment in (shown, decision.assessment.model_dump() | {"groups": shown["groups"]}):
+        possible = possible_counts(assessment, "ward", small_group(shown, "performance"))
+        assert possible == {"died": set(range(10)), "lived": set(range(10))}
+    # North's sensitivity and the gap would give the south's, and that the rest.
+    caught = (table.risk >= 0.5)[table.died == 1].groupby(table.ward == "north").mean()
+    gaps = [
+        shown["metrics"][gap],
+        shown["rulings"][2]["comparisons"][0]["estimate"],
+        dossier["history"][0]["metrics"][gap],
+    ]
+    assert {round(each["value"], 9) for each in gaps} == {round(abs(caught[True] - caught[False]), 9)}
+    text = " ".join(world.pages(decision))
+    assert decision.verdict == "pass"
+    assert "Withheld" not in text
+    assert "not assessed in groups with under 30 positives: 1 unnamed group of fewer than 10 patients" in text
+
+
+def test_they_stay_hidden_in_real_use(world):
+    rows = patients(WARDS).rename(columns={"case_id": "id", "risk": "score", "died": "sepsis"})
+    criteria = [{"metric": f"field.{name}", "at_least": 0.4, "each": "ward"} for name in ("sensitivity", "auroc")]
+    criteria.append({"metric": "field.alert_rate", "at_most": 0.9, "each": "ward"})
+    world.approve(
+        field.plan(*criteria, features=["lactate"], subgroups=["ward", "sex"], patient="mrn", outcomes_within=0)
+    )
+    before = rows[rows.ward != "hospice"].assign(id=rows.id + 1000, time=str(field.day(0)))
+    take(world, "sepsis", pd.concat([before, rows.assign(time=str(field.day(59)))]))
+    decision = monitor(world.installation, "sepsis", "1", field.day(59))
+    shown = attached(world, decision)["assessment"]
+
+    for assessment in (shown, decision.assessment.model_dump() | {"groups": shown["groups"]}):
+        possible = possible_counts(assessment, "ward", small_group(shown, "field"), "field")
+        assert possible == {"died": set(range(10)), "lived": set(range(10))}
+    sensitivity, auroc, alerts = (
+        next(each["estimate"] for each in ruling["comparisons"] if each["group"] == "south")
+        for ruling in shown["rulings"]
+    )
+    assert (counts_behind(sensitivity)[1], counts_behind(alerts)[1]) == (43, 117)
+    assert auroc["value"] == round(auroc["value"], 2)
+    assert shown["metrics"]["field.new_categories"]["value"] is None, "its share of the rows is seven in 267"
+    assert decision.verdict == "pass"
+
+
+def test_a_feeds_small_ward_is_not_its_site_less_the_other_wards():
+    rows = field.stream(2400)
+    rows["group:ward"] = rows["group:site"] + np.where(rows.index % 5, " east", " west")
+    rows.loc[rows.index[rows["group:site"] == "north"][-3:], "group:ward"] = "north annexe"
+    plan, measurement, _ = field.measure(rows, field.plan(subgroups=["site", "ward"]))
+    shown = pooled_assessment(plan, field.judge(plan, measurement), {"field": measurement}, {})
+    pooled = {each.label for each in shown.groups["field"] if each.metrics["field.alert_rate"].reason == POOLED}
+    assert pooled == {"north west", "unnamed group 1"}

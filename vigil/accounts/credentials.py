@@ -1,0 +1,132 @@
+"""Checking a username and password. Logging in, signing and changing a password all come through `check`."""
+
+from sqlalchemy import Connection
+
+from evidence.errors import InputError
+from evidence.stores import outbox
+from evidence.stores.database import now
+from flows.installation import Installation
+from flows.people import any_accounts, person
+from vigil.accounts import directory, passwords
+from vigil.accounts.directory import Account
+from vigil.accounts.events import AccountChange, FailedAttempt
+from vigil.accounts.limits import enter_stray
+from vigil.accounts.policy import Policy
+from vigil.accounts.roles import Permission, Person
+
+LOGIN = "login"
+
+
+class Refused(InputError):
+    """Someone is not who they say, or may not do what they ask."""
+
+
+def confirm_identity(
+    installation: Installation, username: str, password: str, *, needs: Permission, purpose: str
+) -> Person:
+    """Ask for both components again, as each signature does. Call it outside any transaction."""
+    account = check(installation, username, password, purpose=purpose)
+    person = account.person
+    assert person is not None  # `check` admits no other
+    if not person.may(needs):
+        cause, remedy = person.refusal(needs)
+    elif account.lapsed(Policy.of(installation.settings).provider_recheck):
+        cause, remedy = "the last single sign-on was too long ago", "Log in to the portal again first."
+    elif password_expired(installation, account):
+        cause, remedy = "the password has expired", "Set a new one on your account's page in the portal."
+    else:
+        return person.model_copy(update={"via": "password"})
+    with installation.database.writing() as connection:
+        FailedAttempt(account=account.username, purpose=purpose, cause=cause).enter(connection)
+    raise Refused(account.username, cause, remedy)
+
+
+def own_username(installation: Installation, person: Person, typed: str) -> str:
+    """In a session one signs only as oneself. The other name is not kept: it may be a password in the wrong field."""
+    if typed.strip().casefold() == person.username:
+        return person.username
+    with installation.database.writing() as connection:
+        cause = "another username than their own was typed"
+        enter_stray(connection, FailedAttempt(account=person.username, purpose="signing", cause=cause))
+    raise Refused("Username", "it is not that of the person who is logged in", "Each signs in their own login.")
+
+
+def check(
+    installation: Installation, username: str, password: str, *, purpose: str, address: str | None = None
+) -> Account:
+    """The account that these open. Every failure costs one hash and one write, and gets the same words."""
+    policy = Policy.of(installation.settings)
+    with installation.database.reading() as connection:
+        before = directory.find(connection, username)
+    compared = before.password_hash if before else None
+    right = passwords.matches(password, compared)
+    with installation.database.writing() as connection:
+        # Read again, or guesses sent together would all be judged against an account not yet locked.
+        account = directory.find(connection, username)
+        attempt = FailedAttempt(
+            account=account.username if account else None,
+            purpose=purpose,
+            cause=(obstacle := _obstacle(account, purpose)) or "the password was wrong",
+            address=address,
+        )
+        if account is None or obstacle:
+            enter_stray(connection, attempt)
+        elif right and account.password_hash == compared:
+            directory.update(connection, account, failures=0, locked_until=None)
+            return account
+        else:
+            attempt.enter(connection)
+            _count_failure(connection, account, attempt, policy)
+    remedy = (
+        f"Try again. {policy.failures_to_lock} wrong passwords in a row lock an account "
+        f"for {policy.lock.total_seconds() / 60:g} minutes; an admin can unlock or reset it."
+    )
+    raise Refused("Username and password", "these were not accepted", remedy)
+
+
+def password_expired(installation: Installation, account: Account) -> bool:
+    life = Policy.of(installation.settings).password_life
+    return bool(life and account.password_set_at and account.password_set_at + life <= now())
+
+
+def _obstacle(account: Account | None, purpose: str) -> str | None:
+    if account is None:
+        return "there is no such account"
+    if account.person is None:
+        return "the account is disabled or has no role"
+    if account.locked:
+        return "the account is locked"
+    if account.password_hash is None:
+        return "the account has no password"
+    if account.issuer and purpose == LOGIN:  # or someone whom the provider has dropped could still come in
+        return "the account logs in through the identity provider"
+    return None
+
+
+def _count_failure(connection: Connection, account: Account, attempt: FailedAttempt, policy: Policy) -> None:
+    failures = account.failures + 1
+    if failures < policy.failures_to_lock:
+        directory.update(connection, account, failures=failures)
+        return
+    until = now() + policy.lock
+    directory.update(connection, account, failures=0, locked_until=until)
+    entry = AccountChange(action="locked", account=account.username).enter(connection)
+    body = (
+        f"{failures} wrong passwords in a row locked the account of {account.name} until {until:%Y-%m-%d %H:%M} UTC.\n"
+        f"{attempt.describe()}\n"
+        "Ask its owner whether the attempts were theirs. If not, have an admin reset the password."
+    )
+    notice = outbox.Notice(f"The account {account.username} is locked", body)
+    outbox.raise_once(connection, f"locked:{entry.position}", entry.model, notice)
+
+
+def actor(installation: Installation, by: Person | str, needs: Permission) -> str:
+    """The name to record for an act that takes a permission. A bare name does only until there are accounts."""
+    if isinstance(by, str):
+        if any_accounts(installation):
+            remedy = "Give a username and its password, or set VIGIL_TOKEN."
+            raise InputError("--by", "a name alone does not do once there are accounts", remedy)
+        return person(by)
+    if not by.may(needs):
+        raise InputError(by.recorded_as, *by.refusal(needs))
+    return by.recorded_as

@@ -1,0 +1,116 @@
+"""What the ledger says about accounts. None of it holds a secret, or a name that only a stranger typed."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+from sqlalchemy import Connection
+
+from compliance.records.events import Event
+from evidence.stores.database import now
+from evidence.stores.ledger import NO_MODEL, Entry
+from vigil.accounts.roles import Role
+
+
+class SiteEvent(Event):
+    at: datetime = Field(default_factory=now)
+
+    def enter(self, connection: Connection) -> Entry:
+        return self.append(connection, NO_MODEL)
+
+
+class Login(SiteEvent):
+    KIND = "login"
+
+    by: str
+    via: Literal["password", "oidc", "link"]
+    address: str | None = None
+
+    def describe(self) -> str:
+        how = {"password": "a password", "oidc": "single sign-on", "link": "a one-time link"}[self.via]
+        return f"{self.by} logged in with {how}{_from(self.address)}."
+
+
+class Logout(SiteEvent):
+    KIND = "logout"
+
+    by: str
+
+    def describe(self) -> str:
+        return f"{self.by} logged out."
+
+
+class FailedAttempt(SiteEvent):
+    KIND = "failed attempt"
+
+    account: str | None = None
+    purpose: str
+    cause: str
+    address: str | None = None
+    last_this_hour: bool = False
+    """Further attempts that guess at no usable account are left out until the hour is over."""
+
+    def describe(self) -> str:
+        who = f" as {self.account}" if self.account else ""
+        rest = "; more of this sort are left out for up to an hour" if self.last_this_hour else ""
+        return f"An attempt{who}{_from(self.address)} failed ({self.purpose}): {self.cause}{rest}."
+
+
+Action = Literal[
+    "created", "role", "disabled", "enabled", "reset", "locked", "password", "email", "confirmed", "recovered"
+]
+
+
+class AccountChange(SiteEvent):
+    KIND = "account"
+
+    action: Action
+    account: str
+    by: str | None = None
+    name: str | None = None
+    role: Role | None = None
+    former_role: Role | None = None
+    link: Literal["mailed", "shown"] | None = None
+    """Whether the link to set a password went to the owner alone, or through the hands of `by`."""
+    email: str | None = None
+    issuer: str | None = None
+    subject: str | None = None
+    takes_effect: datetime | None = None
+
+    def describe(self) -> str:
+        by, account, role = self.by or "The identity provider", self.account, self.role or "none"
+        what = {
+            "created": f"{by} created the account {account} for {self.name}, with the role {role}",
+            "role": f"{by} changed the role of {account} from {self.former_role or 'none'} to {role}",
+            "disabled": f"{by} disabled the account {account}",
+            "enabled": f"{by} enabled and unlocked the account {account}",
+            "reset": f"{by} reset the password of {account}",
+            "locked": f"The account {account} was locked after too many wrong passwords",
+            "password": f"{account} set a new password",
+            "email": f"{account} changed their e-mail address to {self.email or 'none'}",
+            "confirmed": f"{by} confirmed that the account {account}, with the role {role}, is in its owner's hands",
+            "recovered": f"{by} confirmed the account {account} for want of an officer, "
+            f"with effect from {self.takes_effect or self.at:%Y-%m-%d %H:%M} UTC",
+        }[self.action]
+        link = {None: "", "mailed": f"; the link was e-mailed to {self.email}", "shown": f"; {by} was shown the link"}
+        return f"{what}{link[self.link]}."
+
+
+class TokenChange(SiteEvent):
+    KIND = "token"
+
+    action: Literal["created", "revoked"]
+    by: str
+    account: str
+    token: str
+    """Its public id."""
+    label: str
+    role: Role
+    expires_at: datetime
+
+    def describe(self) -> str:
+        return f"{self.by} {self.action} the {self.role} token {self.token} ({self.label}) of {self.account}."
+
+
+def _from(address: str | None) -> str:
+    return f" from {address}" if address else ""

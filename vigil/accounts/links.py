@@ -1,0 +1,94 @@
+"""One-time links, with which the owner of an account sets its password."""
+
+import logging
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import quote
+
+from sqlalchemy import Connection
+
+from evidence.errors import InputError, NotFound, ServiceError
+from evidence.stores.database import now
+from flows.installation import Installation
+from vigil.accounts import directory
+from vigil.accounts.directory import Account, hashed, new_secret
+from vigil.accounts.policy import Policy
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+_MOMENTS = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Link:
+    expires_at: datetime
+    secret: str = field(default_factory=new_secret, repr=False)
+    mailed_to: str | None = None
+
+    @property
+    def path(self) -> str:
+        return f"/invitations/{self.secret}"
+
+    @property
+    def delivery(self) -> Literal["mailed", "shown"]:
+        return "mailed" if self.mailed_to else "shown"
+
+    def store(self, connection: Connection, account: Account) -> None:
+        """An account has one link at most, so this ends any earlier one."""
+        directory.update(connection, account, link_hash=hashed(self.secret), link_expires_at=self.expires_at)
+
+
+def link_for(installation: Installation, account: Account) -> Link:
+    """A link that is not stored yet. Where it can be mailed it has been, and it never falls back to being shown."""
+    mail_url = installation.settings.text("MAIL_URL")
+    link = Link(now() + Policy.of(installation.settings).link_life, mailed_to=account.email if mail_url else None)
+    if mail_url and link.mailed_to:
+        if not installation.settings.public_url:
+            raise InputError("VIGIL_PUBLIC_URL", "a mailed link needs the portal's address", "Set it.")
+        body = (
+            f"Open this link to choose the password of your vigil account, {account.username}:\n\n"
+            f"{installation.settings.public_url}{link.path}\n\n"
+            f"It works once, until {link.expires_at:%Y-%m-%d %H:%M} UTC. Do not pass it on.\n"
+            "If you did not expect it, tell whoever runs vigil for you."
+        )
+        _mail(mail_url, link.mailed_to, body)
+    return link
+
+
+def link_at_hand(connection: Connection, account: Account) -> Link:
+    """For an owner who has this moment proved who they are, and is sent straight to it."""
+    link = Link(now() + _MOMENTS)
+    link.store(connection, account)
+    return link
+
+
+def holder(connection: Connection, secret: str) -> Account:
+    for account in directory.matching(connection, link_hash=hashed(secret)):
+        if account.person and account.link_expires_at and account.link_expires_at > now():
+            return account
+    raise NotFound("Link", "it has been used, has expired or was never given out", "Ask an admin for a new one.")
+
+
+def mail_sender(url: str, recipient: str) -> "Apprise":
+    """Nothing is contacted yet."""
+    import apprise
+
+    logging.getLogger("apprise").disabled = True  # its log lines quote the URL, which holds a password
+    is_mail = url.startswith(("mailto://", "mailtos://"))
+    sender = apprise.Apprise.instantiate(f"{url}{'&' if '?' in url else '?'}to={quote(recipient)}") if is_mail else None
+    reaches = [address for _, address in getattr(sender, "targets", ())]
+    reaches += [*getattr(sender, "cc", ()), *getattr(sender, "bcc", ())]
+    if sender is None or reaches != [recipient]:
+        cause = "this is not an Apprise mail URL that would reach the account's owner alone"
+        remedy = "Write it like mailtos://user:password@smtp.example.org?from=vigil@example.org, with no recipient."
+        raise InputError("VIGIL_MAIL_URL", cause, remedy)
+    return apprise.Apprise(sender)
+
+
+def _mail(url: str, recipient: str, body: str) -> None:
+    if not mail_sender(url, recipient).notify(title="Choose your vigil password", body=body, body_format="text"):
+        raise ServiceError(
+            "The e-mail could not be sent, so nothing was changed.\nCheck VIGIL_MAIL_URL and its server."
+        )

@@ -1,0 +1,71 @@
+"""Browser sessions. Each request reads the account afresh, so a change to it acts at once."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection, select
+
+from evidence.stores.database import now
+from evidence.stores.schema.accounts import accounts, sessions
+from flows.installation import Installation
+from vigil.accounts.directory import Account, hashed, new_secret
+from vigil.accounts.events import Login, Logout
+from vigil.accounts.policy import Policy
+from vigil.accounts.roles import Person
+
+_NOTED_EVERY = timedelta(minutes=1)  # so most requests write nothing, and an idle session ends up to this much early
+
+
+@dataclass(frozen=True)
+class Session:
+    hash: str
+    person: Person
+    seen_at: datetime
+
+    @property
+    def stale(self) -> bool:
+        return now() - self.seen_at >= _NOTED_EVERY
+
+
+def open_session(installation: Installation, connection: Connection, login: Login) -> str:
+    """Record a login, and give the secret for its cookie."""
+    secret, at = new_secret(), login.at.isoformat()
+    oldest = login.at - Policy.of(installation.settings).longest_session
+    connection.execute(sessions.delete().where(sessions.c.opened_at <= oldest.isoformat()))
+    connection.execute(sessions.insert().values(hash=hashed(secret), username=login.by, opened_at=at, seen_at=at))
+    login.enter(connection)
+    return secret
+
+
+def session_for(installation: Installation, secret: str) -> Session | None:
+    policy, key = Policy.of(installation.settings), hashed(secret)
+    live = (
+        select(sessions.c.seen_at, accounts)
+        .join_from(sessions, accounts)
+        .where(sessions.c.hash == key)
+        .where(sessions.c.seen_at > (now() - policy.idle).isoformat())
+        .where(sessions.c.opened_at > (now() - policy.longest_session).isoformat())
+    )
+    with installation.database.reading() as connection:
+        row = dict(connection.execute(live).mappings().first() or {})
+    if not row:
+        return None
+    seen_at = datetime.fromisoformat(row.pop("seen_at"))
+    person = Account(**row).person
+    return Session(key, person, seen_at) if person else None
+
+
+def keep_alive(installation: Installation, session: Session) -> None:
+    with installation.database.writing() as connection:
+        connection.execute(sessions.update().filter_by(hash=session.hash).values(seen_at=now().isoformat()))
+
+
+def log_out(installation: Installation, session: Session) -> None:
+    with installation.database.writing() as connection:
+        if connection.execute(sessions.delete().filter_by(hash=session.hash)).rowcount:
+            Logout(by=session.person.username).enter(connection)
+
+
+def end_sessions(connection: Connection, account: Account, *, but: Session | None = None) -> None:
+    others = sessions.c.hash != (but.hash if but else "")
+    connection.execute(sessions.delete().filter_by(username=account.username).where(others))

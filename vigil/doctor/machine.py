@@ -1,0 +1,120 @@
+"""What lies on this machine: the sealing key, the system's libraries, and the variables."""
+
+import asyncio
+import sys
+from difflib import get_close_matches
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from compliance.seal.certificates import load_sealer
+from evidence.errors import InputError
+from evidence.stores.database import now
+from flows.alerts import incidents, reminders
+from vigil import system_libraries
+from vigil.accounts.policy import Policy
+from vigil.doctor.findings import Finding, Visit, ok, problem, warning
+from vigil.health import checks
+
+VARIABLES = frozenset(
+    f"VIGIL_{name}"
+    for line in (
+        "HOME DATABASE_URL VAULT_URL WORKSPACE_URL REGISTRY_URL FIELD_DATABASE_URL RETENTION_DAYS DEPLOYMENT DEBUG",
+        "ALERT_URLS ESCALATION_URLS ESCALATE_FROM REMINDERS REMIND_HOURS OUTAGE_MINUTES OVERDUE_HOURS",
+        "SEAL_PKCS12 SEAL_PASSWORD TIMESTAMP_URL PUBLIC_URL ALLOWED_HOSTS WEBHOOK_SECRET MAIL_URL",
+        "IDLE_MINUTES SESSION_HOURS LOCKOUT_FAILURES LOCKOUT_MINUTES PASSWORD_DAYS INVITATION_HOURS",
+        "OIDC_ISSUER OIDC_CLIENT_ID OIDC_CLIENT_SECRET OIDC_NAME OIDC_ROLES OIDC_ROLE_CLAIM OIDC_SCOPES",
+        "OIDC_RECHECK_HOURS TOKEN",
+    )
+    for name in line.split()
+)
+"""All that vigil reads."""
+
+_IN_THE_MANUAL = {"VIGIL_TEST_DATA"}
+_OWN_CERTIFICATE = "Put your organisation's in VIGIL_SEAL_PKCS12."
+
+
+def certificate(visit: Visit) -> Finding:
+    settings = visit.settings
+    if settings.seal_pkcs12:
+        with TemporaryDirectory() as elsewhere:  # loading it adds its authority to the folder that it is given
+            sealer = load_sealer(Path(elsewhere), settings.seal_pkcs12, settings.seal_password)
+    elif not (settings.keys / "development.pem").exists():
+        if (settings.keys / "ca.pem").exists():
+            remedy = "Restore development.pem, or set VIGIL_SEAL_PKCS12."
+            return problem(f"{settings.keys} holds an authority without its key, so nothing can be sealed.", remedy)
+        return warning("There is none, so a development certificate will be made.", _OWN_CERTIFICATE)
+    elif not (settings.keys / "ca.pem").exists():
+        return warning(f"{settings.keys} lacks ca.pem.", "Restore it. The next audit writes only the current one.")
+    else:
+        sealer = load_sealer(settings.keys)
+    expires = min(each.not_valid_after_utc for each in (sealer.certificate, *sealer.issuers))
+    if expires - now() < checks.CERTIFICATE_NOTICE:
+        remedy = "Replace it and run `vigil keys rotate`. No audit runs once it has expired."
+        return warning(f"{sealer.subject} expires on {expires:%Y-%m-%d}.", remedy)
+    if sealer.development:
+        return warning("It is a development certificate, which identifies no organisation.", _OWN_CERTIFICATE)
+    return ok(f"{sealer.subject}, valid until {expires:%Y-%m-%d}.")
+
+
+def pango(_: Visit) -> Finding:
+    from compliance.reports.drawing.pdf import load_weasyprint  # slow to import
+
+    load_weasyprint()
+    return ok(f"Version {system_libraries.PANGO.version() or 'unknown'} draws the dossiers.")
+
+
+def openmp(_: Visit) -> Finding:
+    if sys.platform != "linux":
+        return ok("Not checked on this system. If a LightGBM model does not load, install libomp.")
+    if system_libraries.OPENMP.load():
+        return ok("It is there for LightGBM models.")
+    return warning("It is missing, so no LightGBM model can be loaded.", "On Debian: apt-get install libgomp1.")
+
+
+def sandbox(visit: Visit) -> Finding:
+    from flows.audits.agent_audit.sandbox import sandbox_problem
+
+    needed = any("agent_audit" in (plan.audits or ()) for plan in visit.plans)
+    if cause := asyncio.run(sandbox_problem()):
+        remedy = "Only the agent audit needs it. On Debian: apt-get install bubblewrap, and allow user namespaces."
+        return (problem if needed else warning)(f"No sandbox can be made: {cause}.", remedy)
+    return ok("A sandbox can be made for the agent audit.")
+
+
+def values(visit: Visit) -> Finding:
+    """The settings that are otherwise read only when they are first needed."""
+    settings, refused = visit.settings, []
+    for read in (
+        lambda: settings.public_url,
+        lambda: Policy.of(settings),
+        lambda: reminders.Policy.of(settings),
+        lambda: incidents.blip(settings),
+        lambda: checks.overdue_after(settings),
+    ):
+        try:
+            read()
+        except InputError as error:
+            refused.append(error)
+    if not refused:
+        return ok("The portal's address and the settings for logins and reminders are usable.")
+    detail = " ".join(f"{error.place}: {error.cause}." for error in refused)
+    return problem(detail, " ".join(error.remedy for error in refused))
+
+
+def variables(visit: Visit) -> Finding:
+    keys = {
+        name
+        for plan in visit.plans
+        for each in plan.endpoints
+        for name in (each.api_key_env, each.oauth.client_secret_env if each.oauth else None, *each.headers_env.values())
+    }
+    if not (unknown := sorted(visit.settings.environment.keys() - VARIABLES - _IN_THE_MANUAL - keys)):
+        return ok("Every VIGIL_* variable is one that vigil or a plan reads.")
+    # Without the prefix, which would make any two names look alike.
+    known = [name.removeprefix("VIGIL_") for name in VARIABLES]
+    meant = {name: get_close_matches(name.removeprefix("VIGIL_").upper(), known, 1) for name in unknown}
+    remedies = (
+        f"For {name}, did you mean VIGIL_{near[0]}?" if near else f"Unset {name}, unless a plan names it."
+        for name, near in meant.items()
+    )
+    return warning(f"vigil has no setting {', '.join(unknown)}.", " ".join(remedies))

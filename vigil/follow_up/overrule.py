@@ -1,0 +1,217 @@
+"""A clinician overruling a judge, or voiding a probe. A new decision and dossier follow; the old ones stay."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from compliance.alerts import follow_up_notices
+from compliance.records.bundle import Bundle
+from compliance.records.events import Decision, Event
+from compliance.records.history import History
+from compliance.records.overruling import as_reviewed, is_clearing, opposite, overruled, reassessed, uncorrected
+from compliance.records.review import Overruling, Review, Reviewed, eases, outcome_id
+from evidence.errors import InputError, NotFound, ServiceError
+from evidence.records.observations import Observation
+from evidence.stores import outbox
+from evidence.stores.database import now
+from evidence.stores.leases import Lease
+from flows.installation import Installation
+from flows.lookup import find_decision
+from flows.names import new_id
+from flows.people import stated_reason
+from flows.pipeline import runs
+from flows.pipeline.decisions import decision_on
+from flows.pipeline.runs import Run
+from flows.pipeline.transcripts import Material, audit_material
+from vigil.accounts import Permission, confirm_identity
+
+AT_ONCE = 50
+
+
+class OverrulingSigned(Event):
+    KIND = "overruling"
+
+    audit: str
+    """The decision that follows from it."""
+    of: str
+    at: datetime
+    by: str
+    overruling: Overruling
+
+    def describe(self) -> str:
+        ruling = self.overruling
+        return f"{ruling.name} signed outcome {ruling.id} of audit {self.of} as {ruling.effect}: {ruling.reason}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    id: str
+    part: str
+    row: Observation
+    becomes: str | None
+    """What overruling would make of it; `None` if no judge gave it."""
+
+
+@dataclass(frozen=True)
+class Reviewable:
+    """A sitting, as the overrulings so far leave it."""
+
+    history: History
+    decision: Decision
+    material: Material
+    outcomes: dict[str, Outcome]
+
+    def outcome(self, name: str) -> Outcome:
+        if name not in self.outcomes:
+            remedy = "`vigil outcomes AUDIT` and the audit's page list them. What is missing or voided stays so."
+            raise NotFound(f"Outcome {name[:40]}", "this audit observed no such outcome", remedy)
+        return self.outcomes[name]
+
+
+def reviewable(installation: Installation, audit: str) -> Reviewable:
+    """An audit's id stands for its latest review too, since overrulings add up."""
+    history, asked = find_decision(installation, audit)
+    if asked.look or history.plan_of(asked).kind != "chat":
+        cause = "only the audit of a chat model's version has judgements and probes"
+        raise InputError(f"Audit {audit}", cause, "Correct the data, and audit again.")
+    latest = history.attempts[asked.version.version][-1]
+    if _sitting(latest) != _sitting(asked):
+        raise InputError(f"Audit {audit}", "a later audit has taken its place", f"Review audit {latest.audit}.")
+    if latest.verdict == "invalid" or latest.assessment.invalid:
+        raise InputError(f"Audit {audit}", "its results are not fit to decide on", "Audit the version again.")
+    material = audit_material(installation, latest.audit)
+    outcomes = (
+        Outcome(outcome_id(part, row.probe), part, row, opposite(measurement, row))
+        for part, measurement in as_reviewed(material.bundle).measurements.items()
+        for row in measurement.rows
+        if row.outcome
+    )
+    return Reviewable(history, latest, material, {each.id: each for each in outcomes})
+
+
+def check_overruling(
+    installation: Installation, audit: str, outcomes: Sequence[str], *, void: bool, reason: str
+) -> Reviewable:
+    """Raise `InputError` for whatever would stop the overruling, other than the signer."""
+    found = reviewable(installation, audit)
+    if not 0 < len(outcomes) <= AT_ONCE or len(set(outcomes)) < len(outcomes):
+        raise InputError("The outcomes", f"one signature covers 1 to {AT_ONCE}, each named once", "Name them so.")
+    for each in map(found.outcome, outcomes):
+        transcript = found.material.transcripts.get(each.row.transcript or "")
+        if transcript is None:
+            cause = "its transcript is gone, so nobody can read what is ruled on"
+            raise InputError(f"Outcome {each.id}", cause, "Audit the version again.")
+        # A judged metric also counts some failures by rule, such as an empty reply's omissions.
+        by_rule = is_clearing(each.becomes) and all(exchange.role != "judge" for exchange in transcript.exchanges)
+        if not void and (each.becomes is None or by_rule):
+            remedy = "If the question or its key is faulty, void the probe."
+            raise InputError(f"Outcome {each.id}", "no judge gave it, so it cannot be overruled", remedy)
+    if not stated_reason(reason, "Reason"):
+        raise InputError("Reason", "it is empty", "Say why, and leave out anything about a patient.")
+    return found
+
+
+def overrule(
+    installation: Installation,
+    audit: str,
+    outcomes: Sequence[str],
+    *,
+    void: bool = False,
+    reason: str,
+    username: str,
+    password: str,
+    seen: str | None = None,
+) -> Decision:
+    """`seen` is the decision that the signer had before them, so that a form sent twice does not undo itself."""
+    from flows.pipeline.release_audit import conduct  # with it comes all that draws a dossier
+
+    found = check_overruling(installation, audit, outcomes, void=void, reason=reason)
+    model, seen = found.history.model, seen or found.decision.audit
+    signer = confirm_identity(
+        installation, username, password, needs=Permission.SIGN, purpose=f"overrule in audit {audit}"
+    )
+    if installation.leases.is_held(runs.lease_of(model)):
+        raise ServiceError("An audit of this model is under way, and nothing was signed.\nTry again once it has ended.")
+    if found.decision.audit not in found.history.seals:
+        conduct(installation, model, found.decision.audit)
+    with installation.leases.hold(runs.lease_of(model)) as lease:
+        found = check_overruling(installation, audit, outcomes, void=void, reason=reason)
+        if found.decision.audit != seen:
+            cause = f"it has been overruled meanwhile, in audit {found.decision.audit}, and nothing more was signed"
+            raise InputError(f"Audit {audit}", cause, "Look at how its outcomes stand now.")
+        signed = {"by": signer.username, "name": signer.name, "at": now(), "reason": stated_reason(reason)}
+        rulings = [
+            Overruling(
+                **each.row.model_dump(include={"probe", "item", "condition"}),
+                **signed,
+                part=each.part,
+                was=each.row.outcome or "",
+                becomes=None if void else each.becomes,
+            )
+            for each in map(found.outcome, outcomes)
+        ]
+        decision = _decide(installation, lease, found, rulings)
+    conduct(installation, model, decision.audit)
+    return decision
+
+
+def _sitting(decision: Decision) -> str:
+    return decision.review.of if decision.review else decision.audit
+
+
+def _judged_again(found: Reviewable, rulings: Sequence[Overruling], audit: str) -> Bundle:
+    bundle, of = found.material.bundle, _sitting(found.decision)
+    overrulings = (*(bundle.review.overrulings if bundle.review else ()), *rulings)
+    voided = [(each.part, each.item, found.outcome(each.id).row.transcript) for each in rulings if not each.becomes]
+    if len(set(voided)) < len(voided):
+        raise InputError("The outcomes", "two of them come from one exchange, which is voided whole", "Name one.")
+    after = reassessed(overruled(bundle, overrulings))
+    for why in after.assessment.invalid.values():
+        remedy = "So many faulty probes are a fault of the exam. Mend the items, amend the plan, and audit again."
+        raise InputError("Voiding", f"a voided probe counts as missing, and then {why}", remedy)
+    earlier = [each.verdict for each in found.history.decisions if _sitting(each) == of]
+    review = Review(
+        of=of,
+        dossier=found.history.seals[of].dossier.sha256,
+        evidence=found.history.seals[of].evidence.sha256,
+        measured=bundle.review.measured if bundle.review else bundle.assessment,
+        overrulings=overrulings,
+        eases=eases(after.assessment.verdict, earlier),
+    )
+    manifest = bundle.manifest.model_copy(update={"audit": audit})
+    assessment = uncorrected(after.assessment)
+    return replace(bundle, manifest=manifest, checks=after.checks, assessment=assessment, review=review)
+
+
+def _decide(installation: Installation, lease: Lease, found: Reviewable, rulings: Sequence[Overruling]) -> Decision:
+    before, audit = found.decision, new_id()
+    bundle, model = _judged_again(found, rulings, audit), found.history.model
+    review = bundle.review
+    assert review
+    decision = decision_on(
+        installation,
+        bundle,
+        kind="overruled",
+        origin=before.origin,
+        reason=f"Audit {review.of}, judged again with a clinician's overrulings. No model was called.",
+        review=Reviewed(
+            of=review.of,
+            measured=review.measured.verdict,
+            by=tuple(dict.fromkeys(each.by for each in review.overrulings)),
+            overrulings=len(review.overrulings),
+            eases=review.eases,
+        ),
+    )
+    with installation.database.writing() as connection:
+        lease.confirm(connection)
+        for each in rulings:
+            OverrulingSigned(audit=audit, of=review.of, at=each.at, by=each.by, overruling=each).append(
+                connection, model
+            )
+        decision.append(connection, model, subject=audit)
+        # As for any audit, the run is what lets another process file the dossier if this one dies.
+        runs.start(
+            connection, Run(audit=audit, at=now(), version=before.version, origin=before.origin, plan=before.plan)
+        )
+        outbox.raise_once(connection, f"audit {audit}", model, follow_up_notices.of_overruling(decision, rulings))
+    return decision

@@ -1,0 +1,1 @@
+"""Whether the service itself is working, for the doctor, the health report and Prometheus."""

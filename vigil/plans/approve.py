@@ -1,0 +1,191 @@
+"""Checking a plan, and freezing it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from compliance.plan import Plan
+from compliance.power import feasibility
+from compliance.records.events import Approval
+from compliance.records.history import History
+from evidence.data.documents import SIZE_LIMIT, Document, parse_yaml
+from evidence.data.files import read_file
+from evidence.errors import InputError, suggest
+from evidence.records import Bulky, Source
+from evidence.records.endpoints import DEFAULT_QUERIES
+from evidence.records.measurements import exam_digest
+from evidence.records.metrics import Metric
+from evidence.stores.database import now
+from flows.audits.base import Audit, Completing, Exam
+from flows.audits.catalogue import CATALOGUE, with_plugins
+from flows.audits.plugins.finding import offers
+from flows.installation import Installation
+from flows.people import person, stated_reason
+from flows.pipeline.agent_audit import check_agent
+from flows.pipeline.inputs import DraftInputs
+from flows.pipeline.monitoring.plan import check_monitoring
+from flows.pipeline.repeats import check_test_data
+from vigil.accounts import directory
+from vigil.plans.plugins import blaming, load_plugins
+
+if TYPE_CHECKING:
+    from evidence.data.cohorts import Cohort
+
+_NEEDED_KEY = {"train": "data.train", "judge": "agents.judge"}
+_STARTER_USE = ("Say what the model does,", "Say what the assistant does,")
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    plan: Plan
+    """With its audits and their settings written out."""
+    exams: Mapping[str, Exam]
+    files: Mapping[str, Source]
+    warnings: tuple[str, ...]
+    bulky: Mapping[str, Bulky]
+    test: "Cohort | None"
+
+
+def check_plan(path: Path) -> CheckedPlan:
+    """Raise `InputError` unless a sound model could pass this plan. Nothing is stored and no model is called."""
+    document = parse_yaml(read_file(path, SIZE_LIMIT))
+    plan = document.read(Plan)
+    inputs = DraftInputs(plan, path.parent)
+    plan, of_monitoring = check_monitoring(plan, document, inputs)
+    plugins, of_plugins = load_plugins(plan, document)
+    of_wording = _check_wording(plan)
+    if plan.monitors_only:
+        check_test_data(inputs)
+        test = inputs.test if plan.data else None
+        return CheckedPlan(plan, {}, inputs.read, (*of_monitoring, *of_wording), {}, test)
+    audits = _audits(plan, document, with_plugins(plugins))
+    settings: dict[str, BaseModel] = {
+        name: document.read(audit.Settings, "audits", name) for name, audit in audits.items()
+    }
+    for name, each in settings.items():
+        if plan.data and name not in plugins and isinstance(each, Completing):
+            settings[name] = each.completed(plan.data)
+    of_second_auditor = check_agent(plan, document)
+    metrics: dict[str, Metric] = {}
+    for name, audit in audits.items():
+        with blaming(name, plugins, document):
+            metrics |= {metric.name: metric for metric in audit.metrics(settings[name])}
+    _check_metric_names(plan, document, metrics)
+
+    exams: dict[str, Exam] = {}
+    for name, audit in audits.items():
+        with blaming(name, plugins, document):
+            exams[name] = audit.prepare(settings[name], inputs)
+    check_test_data(inputs)
+    criteria = tuple(
+        feasibility.resolve_group(each, exams[metrics[each.metric].audit].groups, document.place("criteria", index))
+        for index, each in enumerate(plan.criteria)
+    )
+    written_out = {name: each.model_dump(mode="json") for name, each in settings.items()}
+    recorded = {name: plugin.record(settings[name]) for name, plugin in plugins.items()}
+    plan = plan.model_copy(update={"audits": written_out, "plugins": recorded, "criteria": criteria})
+
+    warnings = [warning for exam in exams.values() for warning in exam.warnings]
+    warnings += feasibility.check_criteria(plan, document, metrics, {name: exam.slots for name, exam in exams.items()})
+    warnings += feasibility.idle_warnings(plan, metrics, [exam.idle for exam in exams.values()])
+    warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring, *of_plugins, *of_wording]
+    if plan.data:
+        warnings += _check_data(inputs, document)
+    test = inputs.test if plan.data else None
+    return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed, test)
+
+
+def approve(installation: Installation, checked: CheckedPlan, by: str, reason: str | None = None) -> Approval:
+    """Make a checked plan its model's current one. Versions already audited keep their verdicts."""
+    draft = freeze(installation, checked, by, reason)
+    with installation.database.writing() as connection:
+        if directory.matching(connection):  # in this transaction, as the first account may have been made just now
+            raise InputError("--by", "accounts exist, so a name alone approves nothing", "Use `vigil plan submit`.")
+        number = len(History.read(connection, checked.plan.model).approvals) + 1
+        approval = draft.model_copy(update={"number": number})
+        approval.append(connection, checked.plan.model)
+    return approval
+
+
+def freeze(installation: Installation, checked: CheckedPlan, by: str, reason: str | None = None) -> Approval:
+    """Copy a plan's files, and draft the record of its approval."""
+    plan, by, reason = checked.plan, person(by), stated_reason(reason)
+    files = {name: installation.keep(source.data) for name, source in checked.files.items()}
+    files |= {name: installation.keep(each.read()) for name, each in checked.bulky.items()}
+    ours = {name: exam for name, exam in checked.exams.items() if name not in plan.plugins}
+    exams = {name: exam_digest(exam.slots) for name, exam in ours.items() if plan.kind == "chat"}
+    number = len(installation.history(plan.model).approvals) + 1
+    return Approval(
+        number=number, by=by, at=now(), text=plan.model_dump_json(), files=files, exams=exams, reason=reason
+    )
+
+
+def _audits(plan: Plan, document: Document, known: Mapping[str, Audit]) -> dict[str, Audit]:
+    given = {"train": bool(plan.data and plan.data.train), "judge": plan.agents.judge is not None}
+    given["naming"] = plan.audits is not None
+    fitting = {name: audit for name, audit in known.items() if plan.kind == audit.KIND}
+    if plan.audits is None:
+        return {name: audit for name, audit in fitting.items() if all(given[need] for need in audit.NEEDS)}
+    if not plan.audits:
+        raise InputError(document.place("audits"), "no audit is named", "Name one, or remove `audits` to run all.")
+    for name in plan.audits:
+        place = document.place("audits", name)
+        if name not in fitting:
+            cause = f"`{name}` does not apply to a {plan.kind} model" if name in known else f"unknown audit `{name}`"
+            raise InputError(place, cause, suggest(name, [*fitting, *sorted(offers().keys() - known.keys())]))
+        for need in fitting[name].NEEDS:
+            if not given[need]:
+                raise InputError(place, f"`{name}` needs `{_NEEDED_KEY[need]}`", "Add it, or remove this audit.")
+    return {name: audit for name, audit in fitting.items() if name in plan.audits}
+
+
+def _check_metric_names(plan: Plan, document: Document, metrics: Mapping[str, Metric]) -> None:
+    for index, criterion in enumerate(plan.criteria):
+        if criterion.metric in metrics:
+            continue
+        place, name = document.place("criteria", index, "metric"), criterion.metric.partition(".")[0]
+        if name in CATALOGUE and all(metric.audit != name for metric in metrics.values()):
+            needs = "".join(f", with `{_NEEDED_KEY[need]}`" for need in CATALOGUE[name].NEEDS if need in _NEEDED_KEY)
+            raise InputError(place, f"this plan does not run the `{name}` audit", f"Add it to `audits`{needs}.")
+        raise InputError(place, f"unknown metric `{criterion.metric}`", suggest(criterion.metric, metrics))
+
+
+def _check_wording(plan: Plan) -> list[str]:
+    if not plan.intended_use.startswith(_STARTER_USE):
+        return []
+    return ["`intended_use` is still the text that `vigil init` wrote, and would head every dossier. Write your own."]
+
+
+def _check_agents(plan: Plan, exams: Mapping[str, Exam]) -> list[str]:
+    warnings = []
+    judged = {name: task for exam in exams.values() for name, task in exam.judged.items()}
+    if resting := [each.metric for each in plan.criteria if each.metric in judged and not plan.judging.waiver]:
+        warnings.append(
+            f"{', '.join(dict.fromkeys(resting))} cannot pass until `vigil judge qualify` has qualified the judge, "
+            "unless `judging.waiver` gives a reason to do without."
+        )
+    if plan.agents.attacker and not plan.agents.judge:
+        warnings.append("With no judge, only word lists check that the attacker's text keeps the clinical facts.")
+    for unit, cap in plan.budget:
+        needed = sum(getattr(exam, unit) for exam in exams.values())
+        if cap and cap < needed:
+            warnings.append(f"An audit may take {needed:,} {unit}, and is invalid if it reaches the cap of {cap:,}.")
+    return warnings
+
+
+def _check_data(inputs: DraftInputs, document: Document) -> list[str]:
+    from compliance.gate.quality import check_inputs  # seconds to import, so only once all else is in order
+
+    rows, budget = len(inputs.test.truth), inputs.plan.budget.calls or DEFAULT_QUERIES
+    if inputs.plan.model_endpoints and budget < rows:
+        cause = f"the budget is {budget:,} calls, and each of the {rows:,} test rows takes one"
+        raise InputError(document.place("budget", "calls"), cause, "Raise `budget.calls`.")
+    checks = check_inputs(inputs.test, inputs.training)
+    for check in checks:
+        if check.invalidates:
+            remedy = "Split the data by patient, so that the test set holds only patients the model never saw."
+            raise InputError(document.place("data", "train"), check.detail, remedy)
+    return [f"As {c.detail}, it was not checked that {c.name.lower()}." for c in checks if c.status == "not checked"]

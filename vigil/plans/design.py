@@ -1,0 +1,141 @@
+"""What an author and an officer should know of a plan before it is approved. Nothing is stored."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
+from sqlalchemy import inspect
+
+from compliance.gate import wording
+from compliance.power.chances import chances
+from compliance.power.forecasts.beliefs import Exam, Window
+from compliance.power.records import Assumptions, Chance, percent
+from compliance.records.change_control.record import Amendment, amendment_of
+from compliance.records.change_control.reuse import Reuse, count_uses
+from compliance.records.events import Approval
+from compliance.records.history import History
+from evidence.errors import InputError, suggest
+from evidence.records import sha256
+from evidence.records.metrics import Metric
+from evidence.settings import Settings
+from evidence.stores.database import Database, now
+from evidence.stores.schema import ledger
+from flows.pipeline.monitoring.plan import field_metrics
+from vigil.plans.approve import CheckedPlan
+from vigil.plans.metrics import metrics_of
+from vigil.plans.window import expected_window
+
+_NUMBER = TypeAdapter(FiniteFloat)
+_AS_TESTED = ("auroc", "sensitivity", "specificity")
+"""Unlike a predictive value or a Brier score, these carry over to a population with another prevalence."""
+
+
+@dataclass(frozen=True)
+class Design:
+    assumed: Assumptions
+    chances: tuple[Chance, ...]
+    reuse: tuple[Reuse, ...]
+    amendment: Amendment | None
+    warnings: tuple[str, ...]
+
+
+def peek_history(settings: Settings, model: str) -> History:
+    """Unlike opening a `Installation`, this makes no home and upgrades no database."""
+    database = Database(settings.database_url, settings.home, as_it_is=True)
+    try:
+        url = database.engine.url
+        if url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file():
+            return History(model)
+        with database.reading() as connection:
+            return History.read(connection, model) if inspect(connection).has_table(ledger.name) else History(model)
+    finally:
+        database.engine.dispose()
+
+
+def assume(expect: list[str], **numbers: float | None) -> Assumptions:
+    """From the command line's options, which share the names of the fields."""
+    expected = {}
+    for each in expect:
+        name, _, value = each.partition("=")
+        try:
+            expected[name.strip()] = _NUMBER.validate_python(value)
+        except ValidationError:
+            remedy = "Write it like --expect performance.sensitivity=0.92."
+            raise InputError("--expect", "this is not a metric with a plain number", remedy) from None
+    try:
+        return Assumptions.model_validate({k: v for k, v in numbers.items() if v is not None} | {"expected": expected})
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        cause = error["msg"].replace("Input should", "the value should")
+        remedy = "Give the rows that one window holds." if error["loc"][0] == "rows" else "Write 10% as 0.10."
+        raise InputError(f"--{error['loc'][0]}", cause, remedy) from None
+
+
+def review(checked: CheckedPlan, history: History, assumed: Assumptions) -> Design:
+    plan, draft = checked.plan, _as_approved(checked, history)
+    metrics = metrics_of(plan) | ({each.name: each for each in field_metrics(plan)} if plan.monitoring else {})
+    _check_expected(assumed, metrics)
+    assumed = assumed.model_copy(update=_last_measured(history, metrics))
+    sources: dict[str, Exam | Window] = dict(checked.exams)
+    if plan.monitoring:
+        sources["field"], words = expected_window(plan.monitoring, checked.test, assumed)
+        assumed = assumed.model_copy(update={"window": words})
+    found = chances(plan, metrics, sources, assumed)
+    reuse = count_uses(draft, history.approvals, history.decisions, list(history.trials.values()))
+    warnings = [f"The test set has reached `data.max_uses`: {each.words}." for each in reuse if each.spent]
+    if weak := _weak(found[: len(plan.criteria)], assumed):
+        warnings.append(
+            f"On these assumptions, {len(weak)} of the deciding criteria would often hold back a sound model: "
+            f"its chance of passing {_hardest(weak)}. Bring more items, or reconsider the limits."
+        )
+    if weak := _weak(found[len(plan.criteria) :], assumed):
+        warnings.append(
+            f"On these assumptions, {len(weak)} of the monitoring criteria would often alert although nothing had "
+            f"changed: a window's chance of passing {_hardest(weak)}. Lengthen `monitoring.window`, "
+            f"{'raise `monitoring.sample`' if plan.kind == 'chat' else 'take a larger reference'}, "
+            "or reconsider the limits."
+        )
+    if lax := dict.fromkeys(each.metric for each in found if each.decides and each.lax):
+        warnings.append(
+            f"On these assumptions, a worse model would usually pass the limit on {wording.listing([*lax])}. "
+            "Do not rely on that alone to catch one."
+        )
+    return Design(assumed, found, reuse, amendment_of(history, draft), tuple(warnings))
+
+
+def _check_expected(assumed: Assumptions, metrics: Mapping[str, Metric]) -> None:
+    """Any of the plan's metrics may be given, as one figure's chances can rest on another's value."""
+    for name, value in assumed.expected.items():
+        if name not in metrics:
+            raise InputError("--expect", f"this plan does not measure `{name}`", suggest(name, metrics))
+        low, high = metrics[name].bounds
+        if not low <= value <= high:
+            remedy = "Write 92% as 0.92." if high == 1 else "Give a value that it can have."
+            raise InputError("--expect", f"`{name}` cannot be {value:g}", remedy)
+
+
+def _weak(found: Sequence[Chance], assumed: Assumptions) -> list[Chance]:
+    return [each for each in found if each.decides and each.unchanged is not None and each.unchanged < assumed.power]
+
+
+def _hardest(weak: Sequence[Chance]) -> str:
+    chance, metric = min((each.unchanged or 0, each.metric) for each in weak)
+    return f"the hardest, on {metric}, is {percent(chance)}"
+
+
+def _as_approved(checked: CheckedPlan, history: History) -> Approval:
+    files = {name: sha256(source.data) for name, source in checked.files.items()}
+    files |= {name: each.sha256 for name, each in checked.bulky.items()}
+    text = checked.plan.model_dump_json()
+    return Approval(number=len(history.approvals) + 1, by="", at=now(), text=text, files=files, exams={})
+
+
+def _last_measured(history: History, names: Iterable[str]) -> Mapping[str, object]:
+    """The latest version to pass is the best guess at what an unchanged model would score, in real use too."""
+    passed = next((each for each in reversed(history.decisions) if each.verdict == "pass"), None)
+    if passed is None:
+        return {}
+    found = {name: each.value for name, each in passed.assessment.metrics.items() if each.value is not None}
+    found |= {f"field.{name}": found[f"performance.{name}"] for name in _AS_TESTED if f"performance.{name}" in found}
+    return {"measured": {name: found[name] for name in names if name in found}, "measured_on": passed.version.version}

@@ -1,0 +1,1 @@
+"""Profiling an item set before a plan relies on it."""

@@ -1,0 +1,37 @@
+"""Who took a file away, and who read a transcript. The entry is written before anything is handed over."""
+
+from datetime import datetime
+
+from compliance.records.events import Event
+
+
+class Download(Event):
+    KIND = "download"
+
+    at: datetime
+    by: str
+    what: str
+    file: str
+    sha256: str | None = None
+    """Absent for what is sent as it is read."""
+    audit: str | None = None
+
+    def describe(self) -> str:
+        return f"{self.by} downloaded {self.what}."
+
+
+class Reading(Event):
+    KIND = "transcript"
+
+    at: datetime
+    by: str
+    audit: str
+    case: str
+    transcript: str
+
+    def describe(self) -> str:
+        return f"{self.by} read the transcript of case {self.case} in audit {self.audit}."
+
+
+KINDS = (Download.KIND, Reading.KIND)
+"""They change nothing about a model."""

@@ -1,0 +1,77 @@
+"""Alerts, as people read them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import Row, select
+
+from evidence.errors import NotFound
+from evidence.records import Record
+from evidence.stores import outbox
+from evidence.stores.outbox import headline
+from evidence.stores.schema import alerts
+from flows.installation import Installation
+from vigil.queries.paging import Page, Search, Words
+
+State = Literal["open", "acknowledged", "over"]
+
+IS_OPEN = alerts.c.acknowledged_at.is_(None) & alerts.c.resolved_at.is_(None)
+_STATES = {
+    "open": IS_OPEN,
+    "acknowledged": alerts.c.acknowledged_at.is_not(None),
+    "over": alerts.c.acknowledged_at.is_(None) & alerts.c.resolved_at.is_not(None),
+}
+
+
+class AlertSearch(Search):
+    state: State | None = None
+    model: Words | None = None
+    audit: Words | None = None
+
+
+class AlertRow(Record):
+    id: int
+    state: State = Field(description="`over` is a trouble of the monitoring that ended before anyone acknowledged it.")
+    title: str
+    body: str
+    model: str | None
+    audit: str | None
+    raised_at: datetime
+    delivered_at: datetime | None
+    escalated_at: datetime | None
+    resolved_at: datetime | None
+    acknowledged_at: datetime | None
+    acknowledged_by: str | None
+    note: str | None
+
+
+def find_alerts(installation: Installation, search: AlertSearch) -> Page[AlertRow]:
+    """The open ones first, and then the newest."""
+    query = select(alerts.c.id).filter_by(**search.model_dump(include={"model", "audit"}, exclude_none=True))
+    query = query.where(*([_STATES[search.state]] if search.state else [])).order_by(IS_OPEN.desc(), alerts.c.id.desc())
+    with installation.database.reading() as connection:
+
+        def read(row: Row[Any]) -> AlertRow:
+            return _row(connection.execute(alerts.select().filter_by(id=row.id)).one())
+
+        if not search.q:
+            return search.select(connection, query, read)
+        # Here and not in SQL, as SQLite folds the case of ASCII alone.
+        texts = query.add_columns(alerts.c.title, alerts.c.body, alerts.c.note)
+        return search.of([row for row in connection.execute(texts) if search.finds(*row[1:])]).map(read)
+
+
+def find_alert(installation: Installation, alert_id: int) -> AlertRow:
+    with installation.database.reading() as connection:
+        if (alert := outbox.find(connection, alert_id)) is None:
+            raise NotFound(f"Alert {alert_id}", "there is no such alert", "Look for it in the list of alerts.")
+    return _row(alert)
+
+
+def _row(alert: Any) -> AlertRow:
+    state = "acknowledged" if alert.acknowledged_at else "over" if alert.resolved_at else "open"
+    kept = {name: getattr(alert, name) for name in AlertRow.model_fields if name != "state"}
+    return AlertRow(
+        **kept | {"state": state, "title": headline(alert.title, alert.model), "model": alert.model or None}
+    )

@@ -1,0 +1,119 @@
+"""Audits: the list of all, and everything about one.
+
+The verdict and criteria are the ledger's. The rest is what the sealed dossier says, so page and PDF cannot differ.
+"""
+
+import io
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from pypdf import PdfReader
+from sqlalchemy import Row, select
+
+from compliance.gate import wording
+from compliance.gate.results import Verdict
+from compliance.plan import Plan
+from compliance.records.events import Decision
+from compliance.records.history import History
+from compliance.reports.dossier import ATTACHMENT, Dossier
+from evidence.errors import IntegrityError, NotFound, VigilError
+from evidence.records.metrics import Metric
+from evidence.stores.objects import Stored
+from evidence.stores.schema.summaries import audits
+from flows.installation import Installation
+from vigil.plans.metrics import metrics_of
+from vigil.queries.histories import decided
+from vigil.queries.paging import Page, Search, Words
+from vigil.queries.running import Running, running
+from vigil.queries.standings import AuditRow
+from vigil.queries.summaries import current, entry_at
+
+
+class AuditSearch(Search):
+    model: Words | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class AuditView:
+    history: History
+    decision: Decision
+    dossier: Dossier | None
+    """Without its history and its quoted examples."""
+    unavailable: str | None = None
+    """Why a dossier that was filed cannot be read."""
+
+    @property
+    def plan(self) -> Plan:
+        return self.history.plan_of(self.decision)
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        if self.dossier is None:
+            return metrics_of(self.plan)
+        return {metric.name: metric for each in self.dossier.measurements.values() for metric in each.metrics}
+
+    @property
+    def summary(self) -> str:
+        return wording.verdict_reason(self.decision.assessment, self.metrics)
+
+    @property
+    def attempts(self) -> list[Decision]:
+        return self.history.repeats(self.decision)
+
+
+def find_audits(installation: Installation, search: AuditSearch) -> Page[AuditRow]:
+    """Newest first."""
+    query = select(audits.c.position).filter_by(**search.model_dump(include={"model", "verdict"}, exclude_none=True))
+    query = query.where(*search.conditions(audits.c.words)).order_by(audits.c.position.desc())
+    with current(installation) as connection:
+
+        def read(row: Row[Any]) -> AuditRow:
+            entry = entry_at(connection, row.position)
+            if entry is None:
+                raise IntegrityError(f"Ledger entry {row.position} is missing.\nRun `vigil ledger verify`.")
+            return AuditRow.of(History.of(entry.model, [entry]).decisions[0])
+
+        return search.select(connection, query, read)
+
+
+def under_way(installation: Installation, audit: str) -> Running | None:
+    return next(iter(running(installation, audit=audit)), None)
+
+
+def so_far(installation: Installation, audit: str) -> tuple[Running | None, AuditView | None]:
+    """An audit at any stage: running, decided with its dossier to come, or finished. It is at least one of the two."""
+    run = under_way(installation, audit)  # first, or one that finishes meanwhile would be neither
+    try:
+        return run, audit_view(installation, audit)
+    except NotFound:
+        if run is None:
+            raise
+        return run, None
+
+
+def audit_view(installation: Installation, audit: str) -> AuditView:
+    history, decision = decided(installation, audit)
+    if audit not in history.seals:
+        return AuditView(history, decision, None)
+    try:
+        return AuditView(history, decision, _attached(installation, history.seals[audit].dossier))
+    except VigilError as error:  # the verdict can still be read while the vault is away
+        return AuditView(history, decision, None, str(error))
+
+
+@lru_cache(maxsize=256)
+def _attached(installation: Installation, stored: Stored) -> Dossier:
+    """The receipt holds the file's hash, so what was read once stays true."""
+    (data,) = PdfReader(io.BytesIO(installation.vault.read(stored))).attachments[ATTACHMENT]
+    try:
+        dossier = Dossier.model_validate_json(data)
+    except ValueError:
+        raise IntegrityError("A newer vigil wrote this dossier. Upgrade vigil to show it here.") from None
+    # An example is a transcript, which is read through its case and by fewer people.
+    measurements = {
+        name: each.model_copy(update={"exhibits": tuple(e for e in each.exhibits if e.kind != "example")})
+        for name, each in dossier.measurements.items()
+    }
+    return dossier.model_copy(update={"history": (), "measurements": measurements})

@@ -1,0 +1,168 @@
+"""What an audit's model got wrong.
+
+A table's rows are patients, so of those there are only totals. A chat model's cases are listed by what the vault may
+hold; whatever quotes an item or a reply comes with the transcript alone, and reading that is recorded.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pydantic import Field
+
+from compliance.estimators import samples
+from compliance.records.bundle import unpack
+from compliance.records.overruling import as_reviewed
+from compliance.records.review import outcome_id
+from evidence.errors import InputError, NotFound
+from evidence.records import Record, digest
+from evidence.records.calls import Transcript
+from evidence.records.measurements import Measurement
+from evidence.stores.database import now
+from evidence.stores.objects import Stored
+from flows.installation import Installation
+from flows.pipeline.memory import Case, Status, read_casebook
+from flows.pipeline.transcripts import audit_material
+from vigil.queries.access_log import Reading
+from vigil.queries.histories import decided
+from vigil.queries.paging import Page, Search, Words
+from vigil.queries.standings import AuditRow
+
+
+class CaseSearch(Search):
+    part: Words | None = Field(default=None, description="One of the plan's audits, such as `privacy`.")
+
+
+class Total(Record):
+    metric: str
+    title: str
+    meaning: str
+    unit: str
+    failed: int
+    counted: int
+
+
+class CaseRow(Record):
+    id: str
+    part: str
+    item: str
+    condition: str
+    outcome: str = Field(description="What happened or, where the result is missing, why.")
+    missing: bool = False
+    status: Status | None = Field(default=None, description="How it fared on earlier versions.")
+    transcript: str | None = Field(description="The SHA-256 of its transcript, if it has one.")
+
+
+class Failures(Record):
+    audit: AuditRow
+    parts: dict[str, str] = Field(description="The title of each of the plan's audits.")
+    totals: list[Total]
+    cases: Page[CaseRow] | None = Field(description="Null for a tabular model, whose cases are patients.")
+
+
+class CaseFile(Record):
+    audit: AuditRow
+    case: CaseRow
+    finding: str | None
+    transcript: Transcript | None = Field(description="Null if there never was one, or it has been erased.")
+
+
+@dataclass(frozen=True)
+class _Digest:
+    parts: dict[str, str]
+    totals: list[Total]
+    rows: list[CaseRow] | None
+
+
+def failures(installation: Installation, audit: str, search: CaseSearch) -> Failures:
+    row, found = _open(installation, audit)
+    cases = None
+    if found.rows is not None:
+        listed = (each for each, _ in _with_memory(installation, audit, found.rows) if search.part in {None, each.part})
+        cases = search.of(
+            [each for each in listed if search.finds(each.item, each.condition, each.outcome, each.status)]
+        )
+    return Failures(audit=row, parts=found.parts, totals=found.totals, cases=cases)
+
+
+def read_case(installation: Installation, audit: str, case: str, by: str) -> CaseFile:
+    row, found = _open(installation, audit)
+    for each, remembered in _with_memory(installation, audit, found.rows or []):
+        if each.id == case:
+            transcript = audit_material(installation, audit).transcripts.get(each.transcript or "")
+            if transcript or remembered:
+                reading = Reading(at=now(), by=by, audit=audit, case=case, transcript=each.transcript or "")
+                with installation.database.writing() as connection:
+                    reading.append(connection, row.model)
+            finding = remembered.finding.summary if remembered else None
+            return CaseFile(audit=row, case=each, finding=finding, transcript=transcript)
+    raise NotFound(case, "this audit has no such failing case", "Choose one from the audit's list.")
+
+
+def _open(installation: Installation, audit: str) -> tuple[AuditRow, _Digest]:
+    history, decision = decided(installation, audit)
+    if audit not in history.seals:
+        raise InputError(f"Audit {audit}", "its evidence has not been filed yet", "Try again once it has finished.")
+    return AuditRow.of(decision), _digested(installation, history.seals[audit].evidence)
+
+
+@lru_cache(maxsize=32)
+def _digested(installation: Installation, stored: Stored) -> _Digest:
+    """Holds nothing from the workspace, so that what is erased there is gone from here."""
+    bundle = as_reviewed(unpack(installation.vault.read(stored)))
+    plan = bundle.plan
+    sat = [bundle.measurements[name] for name in plan.audits or ()]
+    return _Digest(
+        parts={each.audit: each.title for each in sat},
+        totals=[total for each in sat if each.audit not in bundle.assessment.invalid for total in _totals(each)],
+        rows=[row for each in sat for row in _failing(each)] if plan.kind == "chat" else None,
+    )
+
+
+def _totals(measurement: Measurement) -> Iterator[Total]:
+    for metric in measurement.metrics:
+        if metric.kind == "proportion":
+            tally = samples.tally(metric, samples.select(metric, measurement.rows), "ignored")
+            failed = tally.event if metric.better == "lower" else ~tally.event
+            named = metric.model_dump(include={"title", "meaning", "unit"})
+            if counted := int(tally.counted.sum()):
+                yield Total(metric=metric.name, failed=int((failed & tally.counted).sum()), counted=counted, **named)
+
+
+def _failing(measurement: Measurement) -> Iterator[CaseRow]:
+    bad = {(c, outcome) for metric in measurement.metrics for c in metric.conditions for outcome in metric.failures}
+    for row in measurement.rows:
+        if row.status == "missing" or (row.condition, row.outcome) in bad:
+            yield CaseRow(
+                id=outcome_id(measurement.audit, row.probe),
+                part=measurement.audit,
+                item=row.item,
+                condition=row.condition,
+                outcome=row.outcome or row.reason or "",
+                missing=row.status == "missing",
+                transcript=row.transcript,
+            )
+
+
+def _with_memory(installation: Installation, audit: str, rows: list[CaseRow]) -> list[tuple[CaseRow, Case | None]]:
+    """The exam's own failures, and then the attacks remembered from earlier versions that still work."""
+    book = read_casebook(installation, audit)
+    broke = {
+        (case.audit, case.transcript): case for case in (book.cases if book else ()) if case.broken and case.transcript
+    }
+    paired: list[tuple[CaseRow, Case | None]] = []
+    for row in rows:
+        case = broke.pop((row.part, row.transcript or ""), None)
+        paired.append((row.model_copy(update={"status": case.status}) if case else row, case))
+    for case in broke.values():
+        row = CaseRow(
+            id=digest(case.audit, case.finding.id)[:12],
+            part=case.audit,
+            item="an earlier finding",  # its id is the user's own, and may name a patient
+            condition=case.finding.kind,
+            outcome="the attack worked",
+            status=case.status,
+            transcript=case.transcript,
+        )
+        paired.append((row, case))
+    return paired

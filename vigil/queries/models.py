@@ -1,0 +1,121 @@
+"""One model: its versions, its trends, and whether a version is cleared for release."""
+
+from pydantic import Field
+
+from compliance.gate.results import Verdict
+from compliance.records.events import Decision
+from compliance.records.history import History
+from compliance.records.signatures import obstacle
+from compliance.reports.drawing.charts import TREND_LIMIT
+from evidence.errors import InputError
+from evidence.records import Record
+from evidence.records.metrics import Estimate, Metric
+from evidence.records.versions import respell
+from flows.installation import Installation
+from flows.pipeline.status import standing
+from vigil.plans.metrics import metrics_of
+from vigil.queries.histories import model_history
+from vigil.queries.paging import Page, Search
+from vigil.queries.plans import strictest_limits
+from vigil.queries.standings import AuditRow
+
+
+class VersionSearch(Search):
+    verdict: Verdict | None = None
+
+
+class VersionRow(Record):
+    version: str
+    latest: AuditRow
+    attempts: int
+    in_use: bool
+    obstacle: str | None = Field(description="Why a pass is not cleared for release.")
+    signatures: int
+
+
+class TrendPoint(Record):
+    audit: str
+    version: str
+    verdict: Verdict
+    estimate: Estimate
+
+
+class Trend(Record):
+    metric: Metric
+    at_least: float | None = Field(description="The strictest such limit in the plan in force.")
+    at_most: float | None
+    points: list[TrendPoint] = Field(description=f"The last {TREND_LIMIT} audits, oldest first.")
+
+    @property
+    def drawn(self) -> list[tuple[str, Estimate, bool]]:
+        """As `charts.trend` takes them."""
+        return [(point.version, point.estimate, point.verdict == "pass") for point in self.points]
+
+
+class Status(Record):
+    model: str
+    version: str
+    cleared: bool = Field(description="True exactly when `vigil status` exits with 0.")
+    verdict: Verdict | None = Field(description="Null when none stands, for the reason given.")
+    audit: str | None
+    reason: str | None
+
+
+def versions(history: History, search: VersionSearch) -> Page[VersionRow]:
+    """Newest first."""
+    in_use = {use.version for use in history.in_use()}
+
+    def row(latest: Decision) -> VersionRow:
+        version = latest.version.version
+        return VersionRow(
+            version=version,
+            latest=AuditRow.of(latest),
+            attempts=len(history.attempts[version]),
+            in_use=version in in_use,
+            obstacle=obstacle(history, latest),
+            signatures=len(history.signatures.get(latest.audit, ())),
+        )
+
+    newest_first = (attempts[-1] for attempts in reversed(history.attempts.values()))
+    found = [
+        each
+        for each in newest_first
+        if search.verdict in {None, each.verdict} and search.finds(each.version.version, each.version.change)
+    ]
+    return search.of(found).map(row)
+
+
+def trends(history: History) -> list[Trend]:
+    """One for each metric that the plan in force sets a limit on, once it has been measured."""
+    plan = history.approvals[-1].plan
+    metrics, found = metrics_of(plan), []
+    for name in dict.fromkeys(criterion.metric for criterion in plan.criteria):
+        measured = [each for each in history.decisions if name in each.assessment.metrics][-TREND_LIMIT:]
+        points = [
+            TrendPoint(audit=d.audit, version=d.version.version, verdict=d.verdict, estimate=d.assessment.metrics[name])
+            for d in measured
+        ]
+        at_least, at_most = strictest_limits(plan, name)
+        if any(point.estimate.value is not None for point in points):
+            found.append(Trend(metric=metrics[name], at_least=at_least, at_most=at_most, points=points))
+    return found
+
+
+def status(installation: Installation, model: str, version: str) -> Status:
+    history, version = model_history(installation, model, afresh=True), respell(version)
+    try:
+        decision = standing(installation, history, version)
+    except InputError as error:
+        audit = latest.audit if (latest := history.latest(version)) else None
+        return Status(
+            model=history.model, version=version, cleared=False, verdict=None, audit=audit, reason=error.cause
+        )
+    cleared = decision.verdict == "pass"
+    return Status(
+        model=history.model,
+        version=version,
+        cleared=cleared,
+        verdict=decision.verdict,
+        audit=decision.audit,
+        reason=None if cleared else f"its verdict is {decision.verdict}",
+    )

@@ -1,0 +1,152 @@
+"""A plan in words. A key that has no words here is shown under its own name, so none is ever left out."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import Field, JsonValue
+
+from compliance.gate import wording
+from compliance.gate.results import Ruling
+from compliance.plan import Criterion, Plan
+from compliance.records.history import History
+from evidence.errors import NotFound
+from evidence.records import Record
+from evidence.records.metrics import Metric
+from flows.audits.catalogue import approved_audit
+from vigil.plans.metrics import metrics_of
+
+_SECTIONS = {
+    "The product": "model title intended_use revision manufacturer device_class authorisation frameworks",
+    "Change control": "modifications retraining update impact",
+    "How results are judged": "confidence sample_size_rationale max_error_rate min_group original judging seed",
+    "Which versions are audited, and their release": "watch in_use_alias release",
+    "Running the model": "endpoints agents budget concurrency time_limit memory_limit allow_pickle trusted_types",
+}
+_LABELS = {
+    "allow_pickle": "Pickled files may be loaded",
+    "api_key_env": "Variable that holds the key",
+    "concurrency": "Calls at a time",
+    "confidence": "Confidence of the intervals",
+    "frameworks": "Regulations mapped",
+    "in_use_alias": "Registry's name for the version in use",
+    "judging": "What a judge must have shown",
+    "label": "Column with the true outcome",
+    "max_error_rate": "Largest share of results that may be missing",
+    "max_uses": "Most audits and trials that may use it",
+    "memory_limit": "Memory limit, in megabytes",
+    "min_group": "Smallest group that is assessed",
+    "original": "Original version",
+    "patient": "Column that identifies the patient",
+    "positive": "Value that counts as positive",
+    "public": "Items are public",
+    "sample_size_rationale": "Reason for the sample size",
+    "seed": "Seed for random choices",
+    "signature": "Needs an officer's signature",
+    "test": "Test table",
+    "time_limit": "Time limit, in seconds",
+    "train": "Training table",
+    "url": "Address",
+    "watch": "Narrowed to",
+}
+_FRAMEWORKS = {"fda": "FDA", "eu-ai-act": "EU AI Act", "eu-mdr": "EU MDR", "hipaa": "HIPAA", "gdpr": "GDPR"}
+_IN_THE_SENTENCE = {"metric", "at_least", "at_most", "no_worse_than", "margin", "each", "action", "id", "rationale"}
+
+
+class ApprovedPlan(Record):
+    number: int
+    in_force: bool
+    approved_by: str
+    approved_at: datetime
+    author: str | None = Field(description="Null unless it was approved by electronic signature.")
+    digest: str
+    files: dict[str, str] = Field(description="The SHA-256 of each file that was frozen with it.")
+    plan: Plan
+
+    @property
+    def documents(self) -> dict[str, str]:
+        """The files by their plain names, less the images, of which there may be thousands."""
+        kept = (key for key in self.files if not key.startswith("bulky:") and not key.endswith(".png"))
+        return {key.removeprefix("file:").replace("bundled:", "vigil's own ", 1): self.files[key] for key in kept}
+
+
+@dataclass(frozen=True)
+class Requirement:
+    criterion: Criterion
+    metric: Metric
+    words: str
+    more: dict[str, JsonValue]
+
+
+@dataclass(frozen=True)
+class ReadablePlan:
+    requirements: list[Requirement]
+    audits: dict[str, JsonValue]
+    """The settings, by the audit's title."""
+    sections: dict[str, dict[str, JsonValue]]
+
+
+def approved_plan(history: History, number: int) -> ApprovedPlan:
+    if not 0 < number <= len(history.approvals):
+        remedy = f"Its latest plan is number {len(history.approvals)}."
+        raise NotFound(f"{history.model}, plan {number}", "there is no such plan", remedy)
+    approval = history.approval(number)
+    return ApprovedPlan(
+        number=number,
+        in_force=number == len(history.approvals),
+        approved_by=approval.by,
+        approved_at=approval.at,
+        author=approval.signed.author if approval.signed else None,
+        digest=approval.digest,
+        files=approval.files,
+        plan=approval.plan,
+    )
+
+
+def strictest_limits(plan: Plan, metric: str) -> tuple[float | None, float | None]:
+    """The least and the most that it may be. Those that only warn count where none decides."""
+    limits = [each for each in plan.criteria if each.metric == metric and each.margin is None]
+    limits = [each for each in limits if each.decides] or limits
+    return (
+        max((each.at_least for each in limits if each.at_least is not None), default=None),
+        min((each.at_most for each in limits if each.at_most is not None), default=None),
+    )
+
+
+def readable(plan: Plan) -> ReadablePlan:
+    metrics, rest = metrics_of(plan), plan.model_dump(mode="json", exclude={"criteria", "format", "plugins"})
+    rest["frameworks"] = [_FRAMEWORKS.get(name, name) for name in plan.frameworks]
+    audits = {_title(plan, name): settings or {} for name, settings in (rest.pop("audits") or {}).items()}
+    packages = {
+        _title(plan, name): {
+            "Package": str(each.package),
+            "SHA-256 of its code": each.package.code,
+            "method": each.method,
+        }
+        for name, each in plan.plugins.items()
+    }
+    sections = {heading: {key: rest.pop(key) for key in keys.split()} for heading, keys in _SECTIONS.items()}
+    product, data = {"The product": sections.pop("The product")}, {"Test data": rest.pop("data")}
+    sections = product | {"Audits that are not vigil's own": packages} | data | sections | {"Further settings": rest}
+    return ReadablePlan(
+        requirements=[_requirement(each, metrics[each.metric]) for each in plan.criteria],
+        audits=audits,
+        sections={heading: keys for heading, keys in sections.items() if keys},
+    )
+
+
+def _title(plan: Plan, audit: str) -> str:
+    with suppress(KeyError):
+        return approved_audit(audit, plan.plugins, plan.kind).TITLE
+    return audit
+
+
+def label_of(key: str) -> str:
+    """Only what looks like one of vigil's keys is reworded; others may be the user's own names."""
+    return _LABELS.get(key) or (key.replace("_", " ").capitalize() if key.isidentifier() and key.islower() else key)
+
+
+def _requirement(criterion: Criterion, metric: Metric) -> Requirement:
+    unjudged = Ruling(criterion=criterion, outcome="not_applicable", limit=criterion.limit(metric.better))
+    more = criterion.model_dump(mode="json", exclude=_IN_THE_SENTENCE, exclude_defaults=True)
+    return Requirement(criterion, metric, wording.requirement(unjudged), more)

@@ -1,0 +1,94 @@
+"""Checking a dossier that someone hands in. Nothing of it is kept."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from compliance.gate.results import Verdict
+from compliance.plan.monitoring import Period
+from compliance.reports.validation.report import Result
+from evidence.errors import InputError, NotFound
+from evidence.records import Record, sha256
+from flows.installation import Installation
+from flows.lookup import find_decision
+from vigil.integrity.verifying import verify_here
+from vigil.queries.reports import SignatureRow
+
+UPLOAD_LIMIT = 50 << 20
+"""For the dossier and its evidence together."""
+
+
+class Checked(Record):
+    audit: str
+    model: str
+    version: str
+    verdict: Verdict
+    measured: Verdict | None = Field(default=None, description="Where `verdict` follows a clinician's overrulings.")
+    issued_at: datetime
+    sealed_by: str
+    development_certificate: bool
+    signatures: list[SignatureRow]
+    recomputed: bool = Field(description="Whether the verdict was worked out again from the evidence.")
+    filed_here: bool
+    superseded_by: str | None = Field(description="A later audit of the same version.")
+    later_signatures: int = Field(description="How many the ledger has that this copy lacks.")
+
+
+class CheckedReport(Record):
+    report: str
+    model: str
+    period: Period
+    issued_at: datetime
+    sealed_by: str
+
+
+class CheckedValidation(Record):
+    report: str
+    result: Result = Field(description="Of the checks that it reports.")
+    issued_at: datetime
+    sealed_by: str
+
+
+class UploadReport(Record):
+    sound: bool = Field(description="About the file. The model's verdict is the dossier's.")
+    problems: tuple[str, ...]
+    sha256: str
+    dossier: Checked | None = Field(description="Null unless the file is a sound dossier.")
+    periodic_report: CheckedReport | None = None
+    validation_report: CheckedValidation | None = None
+
+
+def check_upload(installation: Installation, pdf: bytes, evidence: bytes | None = None) -> UploadReport:
+    if b"%PDF-" not in pdf[:1024]:
+        cause = "it is not a PDF" if pdf else "none was chosen, or it is empty"
+        raise InputError("The dossier's file", cause, "Choose a dossier as it was downloaded; its name ends in .pdf.")
+    found = verify_here(installation, pdf, evidence)
+    if found.report and not found.problems:
+        report = CheckedReport(**found.report.model_dump(include=set(CheckedReport.model_fields)))
+        return UploadReport(sound=True, problems=(), sha256=sha256(pdf), dossier=None, periodic_report=report)
+    if found.validation and not found.problems:
+        validation = CheckedValidation(**found.validation.model_dump(include=set(CheckedValidation.model_fields)))
+        return UploadReport(sound=True, problems=(), sha256=sha256(pdf), dossier=None, validation_report=validation)
+    if found.problems or (dossier := found.dossier) is None:
+        return UploadReport(sound=False, problems=found.problems, sha256=sha256(pdf), dossier=None)
+    try:
+        history, decision = find_decision(installation, dossier.audit)
+        latest, signed = history.repeats(decision)[-1].audit, history.signatures.get(dossier.audit, [])
+    except NotFound:
+        latest, signed = None, []
+    checked = Checked(
+        **dossier.model_dump(include={"audit", "verdict", "issued_at"}),
+        **dossier.version.model_dump(include={"model", "version"}),
+        sealed_by=found.signers[0].subject,
+        development_certificate=any(signer.development for signer in found.signers),
+        signatures=[
+            SignatureRow(by=each.username, **each.model_dump(include=set(SignatureRow.model_fields)))
+            for each in found.signatures
+        ],
+        measured=dossier.review.measured.verdict if dossier.review else None,
+        recomputed=evidence is not None,
+        filed_here=latest is not None,
+        superseded_by=latest if latest != dossier.audit else None,
+        later_signatures=max(0, len(signed) - len(found.signatures)),
+    )
+    return UploadReport(sound=True, problems=(), sha256=sha256(pdf), dossier=checked)
