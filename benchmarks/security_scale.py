@@ -47,9 +47,9 @@ def set_up(folder):
 def audit(folder):
     from evidence.settings import Settings
     from flows.installation import Installation
-    from flows.pipeline.intake import admit, fetch
+    from flows.pipeline.intake import enqueue, fetch
     from flows.pipeline.observer import Observer
-    from flows.pipeline.release_audit import conduct
+    from flows.pipeline.release_audit import run_audit
 
     class Stopwatch(Observer):
         def stage(self, name, work):
@@ -60,8 +60,8 @@ def audit(folder):
 
     installation = Installation(Settings.from_environment(os.environ))
     with fetch(installation, str(folder / "version.yaml")) as submission:
-        number = admit(installation, submission, installation.history("readmission"))
-    conduct(installation, "readmission", number, Stopwatch())
+        number = enqueue(installation, submission, installation.history("readmission"))
+    run_audit(installation, "readmission", number, Stopwatch())
     decision = installation.history("readmission").decision(number)
     metrics = {name: each.value for name, each in decision.assessment.metrics.items() if name.startswith("security")}
     print(decision.verdict, json.dumps(metrics))

@@ -17,7 +17,7 @@ from compliance.records.events import Decision
 from evidence.errors import CrashError, VigilError
 from flows.installation import Installation
 from flows.pipeline.observer import Observer, Result
-from flows.pipeline.release_audit import conduct
+from flows.pipeline.release_audit import run_audit
 from flows.workers.handover import work, worker_installation
 
 caller: ContextVar[tuple[Installation, Observer] | None] = ContextVar("caller", default=None)
@@ -71,7 +71,7 @@ def is_prefects(error: Exception) -> bool:
 def _run(model: str, audit: str) -> None:
     if called := caller.get():
         installation, observer = called
-        conduct(installation, model, audit, _Tasks(observer))
+        run_audit(installation, model, audit, _Tasks(observer))
     else:
         installation = worker_installation()
         work(installation, model, audit, _Tasks(Observer()))

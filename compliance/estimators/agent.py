@@ -1,11 +1,11 @@
 """The mark of the `agent_audit` audit, as published."""
 
-from compliance.estimators.base import NO_INTERVAL, Method, Sampling
+from compliance.estimators.base import NO_INTERVAL, Estimator, Sampling
 from compliance.estimators.samples import Assumption, Rows
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 
 
-class Mark(Method):
+class Mark(Estimator):
     """Each item is a figure, with one row for vigil's value and one for the agent's. The item `score` is the total."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -25,4 +25,4 @@ class Mark(Method):
         return Estimate(n=0, reason="it marks the agent, not the version")
 
 
-METHODS: dict[Estimator, Method] = {"agent.mark": Mark()}
+BY_NAME: dict[EstimatorName, Estimator] = {"agent.mark": Mark()}

@@ -40,7 +40,7 @@ class Sampling:
         return stats.wilson(0, clusters, self.confidence).high
 
 
-class Method(ABC):
+class Estimator(ABC):
     """One estimator. It is pure, and once released its results never change.
 
     It is handed only the rows that the metric selects, missing ones included, and never none. `missing` says what to

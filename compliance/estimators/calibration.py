@@ -8,12 +8,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from compliance.estimators.base import FLAWLESS, OPPOSITE, Method, Sampling, found, smaller_class
+from compliance.estimators.base import FLAWLESS, OPPOSITE, Estimator, Sampling, found, smaller_class
 from compliance.estimators.linear import Linear, around, correlation, difference, share_of, shared, summed
 from compliance.estimators.samples import Assumption, Rows, Scores, clusters, scores
 from compliance.estimators.score import effective, reach
 from compliance.statistics import Flags, Floats, Indexes, Interval, tango, z_score
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
 
@@ -51,7 +51,7 @@ class _Coefficient(Linear):
 
 
 @dataclass(frozen=True)
-class Recalibration(Method):
+class Recalibration(Estimator):
     free_slope: bool
     """Gives the slope. Held at 1, it leaves the intercept, which is calibration in the large."""
     name: ClassVar[str] = "Wald, by cluster"
@@ -186,7 +186,7 @@ class ScoreRecalibration(Recalibration):
         return None if too_many else super()._reach(rows)
 
 
-class NetBenefit(Method):
+class NetBenefit(Estimator):
     """True positives less false ones at the threshold's odds, for each case."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -265,7 +265,7 @@ def _expit(logit: Floats) -> Floats:
     return np.exp(-np.logaddexp(0, -logit))
 
 
-METHODS: dict[Estimator, Method] = {
+BY_NAME: dict[EstimatorName, Estimator] = {
     "calibration.slope": Recalibration(free_slope=True),
     "calibration.intercept": Recalibration(free_slope=False),
     "calibration.slope.v2": ScoreRecalibration(free_slope=True),

@@ -21,27 +21,27 @@ from compliance.estimators import (
     stays,
     stress,
 )
-from compliance.estimators.base import NOTHING, Method, Sampling, absent_class
+from compliance.estimators.base import NOTHING, Estimator, Sampling, absent_class
 from compliance.estimators.samples import Assumption, Rows, pair, select
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 
 ESTIMATORS = 3
 """Stands for all that `verify` recomputes: these, the gate, the checks of observations, and what is withheld."""
 
-METHODS: dict[Estimator, Method] = {
-    **shares.METHODS,
-    **risks.METHODS,
-    **points.METHODS,
-    **calibration.METHODS,
-    **gaps.METHODS,
-    **stays.METHODS,
-    **security.METHODS,
-    **stress.METHODS,
-    **field.METHODS,
-    **sequential.METHODS,
-    **agent.METHODS,
-    **means.METHODS,
-    **composites.METHODS,
+BY_NAME: dict[EstimatorName, Estimator] = {
+    **shares.BY_NAME,
+    **risks.BY_NAME,
+    **points.BY_NAME,
+    **calibration.BY_NAME,
+    **gaps.BY_NAME,
+    **stays.BY_NAME,
+    **security.BY_NAME,
+    **stress.BY_NAME,
+    **field.BY_NAME,
+    **sequential.BY_NAME,
+    **agent.BY_NAME,
+    **means.BY_NAME,
+    **composites.BY_NAME,
 }
 
 
@@ -51,11 +51,11 @@ class Estimators(Sampling):
         rows = select(metric, rows)
         if not any(row.status == "ok" or missing != "ignored" for row in rows):
             return NOTHING if metric.truth is None else Estimate(n=0, reason=absent_class(metric.truth))
-        return METHODS[metric.estimator].estimate(metric, rows, missing, self)
+        return BY_NAME[metric.estimator].estimate(metric, rows, missing, self)
 
     def compare(self, metric: Metric, candidate: Rows, baseline: Rows, missing: Assumption = "ignored") -> Estimate:
         """Candidate minus baseline. `missing` is assumed of the candidate, and its opposite of the baseline."""
-        method = METHODS[metric.estimator]
+        method = BY_NAME[metric.estimator]
         candidate, baseline = select(metric, candidate), select(metric, baseline)
         ours, theirs = pair(candidate, baseline)
         if missing == "ignored":

@@ -12,7 +12,7 @@ from operator import add
 
 import numpy as np
 
-from compliance.estimators.base import FLAWLESS, NO_INTERVAL, Method, Sampling, class_problem
+from compliance.estimators.base import FLAWLESS, NO_INTERVAL, Estimator, Sampling, class_problem
 from compliance.estimators.point_scores import COMPONENTS, bins_of, published_weights
 from compliance.estimators.points import PointScore
 from compliance.estimators.samples import Assumption, Rows, scores, select
@@ -31,14 +31,14 @@ from evidence.records.fragilities import (
     TEXT_REPLACED,
     TEXT_UNKNOWN,
 )
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 from evidence.records.observations import Observation, Slot
 
 
 class _Composite(ScoreMethod):
     """The width comes from the rows that were seen. What is assumed of the missing ones moves the value alone."""
 
-    point: Method
+    point: Estimator
 
     @abstractmethod
     def seen(self, metric: Metric, rows: Rows, cases: Cases, confidence: float) -> Figure: ...
@@ -117,7 +117,7 @@ POSTURE_SPANS = {"sps.fgsm": 1.0, "sps.membership": 2.0, "sps.calibration": 12.0
 POSTURE_SPANS["sps.score"] = sum(weight * POSTURE_SPANS[name] for name, (weight, _, _) in COMPONENTS.items())
 
 
-def _posture_part(name: Estimator, rows: Rows, cases: Cases, confidence: float) -> Figure:
+def _posture_part(name: EstimatorName, rows: Rows, cases: Cases, confidence: float) -> Figure:
     def under(condition: str) -> tuple[Flags, Floats, Flags]:
         among = [row.condition == condition and row.status == "ok" for row in rows]
         sample = scores([row for row, kept in zip(rows, among, strict=True) if kept], "ignored")
@@ -187,7 +187,7 @@ class StressScore(_Composite, Score):
         return 1.0
 
 
-METHODS: dict[Estimator, Method] = {
+BY_NAME: dict[EstimatorName, Estimator] = {
     "ece.v2": Ece(),
     "sps.fgsm.v2": Posture(),
     "sps.membership.v2": Posture(),

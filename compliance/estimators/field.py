@@ -13,12 +13,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from compliance.estimators.base import NOTHING, Method, Sampling, absent_class, found
+from compliance.estimators.base import NOTHING, Estimator, Sampling, absent_class, found
 from compliance.estimators.samples import Assumption, Rows, select
 from compliance.estimators.score import reach
 from compliance.statistics import Floats, Interval, wilson, z_score
 from evidence.records.field_reasons import COUNTED, NO_OUTCOME, YOUNG_FEED
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 from evidence.records.observations import Observation
 
 EVERYONE = "everyone"
@@ -36,7 +36,7 @@ _NONE_OF = {
 }
 
 
-class Counted(Method):
+class Counted(Estimator):
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         cells = [row for row in rows if not row.tags] or rows
         if cells[0].outcome != COUNTED:
@@ -336,7 +336,7 @@ def _named(method: str, repeats: float, overdue: float = 0) -> str:
     return f"{method}, widened for {' and '.join(widened)}" if widened else method
 
 
-METHODS: dict[Estimator, Method] = {
+BY_NAME: dict[EstimatorName, Estimator] = {
     "field.share": Share(),
     "field.auroc": Auroc(),
     "field.brier": Brier(),

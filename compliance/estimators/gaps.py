@@ -9,18 +9,18 @@ from itertools import permutations
 
 import numpy as np
 
-from compliance.estimators.base import OPPOSITE, Method, Sampling, found
+from compliance.estimators.base import OPPOSITE, Estimator, Sampling, found
 from compliance.estimators.linear import Share, area_of, difference, distinct, share_of, shared
 from compliance.estimators.samples import Assumption, Rows, clusters, scores
 from compliance.estimators.score import effective, reach
 from compliance.statistics import Flags, Floats, Indexes, Interval, z_score
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.versions import natural_key
 
 
 @dataclass(frozen=True)
-class Gap(Method):
+class Gap(Estimator):
     """For rows that are one to an item. It counts groups, as a count of cases would give away those left out."""
 
     of_auroc: bool
@@ -159,7 +159,7 @@ def _covariance(figures: list[Share]) -> Floats:
     return np.asarray(covariance)
 
 
-METHODS: dict[Estimator, Method] = {
+BY_NAME: dict[EstimatorName, Estimator] = {
     "gap.proportion": Gap(of_auroc=False),
     "gap.auroc": Gap(of_auroc=True),
     "gap.proportion.v2": ScoreGap(of_auroc=False),

@@ -8,7 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from compliance.estimators.base import NOTHING, OPPOSITE, Method, Sampling, class_problem, found, smaller_class, widest
+from compliance.estimators.base import (
+    NOTHING,
+    OPPOSITE,
+    Estimator,
+    Sampling,
+    class_problem,
+    found,
+    smaller_class,
+    widest,
+)
 from compliance.estimators.calibration import NetBenefit, decisions, too_few
 from compliance.estimators.risks import Auroc, Brier
 from compliance.estimators.samples import Assumption, Rows, Tally, scores, tally
@@ -18,7 +27,7 @@ from compliance.estimators.shares import Proportion, proportion
 from compliance.estimators.stays import NONE_CAUGHT, AlertRate, LeadTime
 from compliance.estimators.stress import ImageGain, arms
 from compliance.statistics import Interval, components, paired_difference
-from evidence.records.metrics import POSSIBLE_ALERTS, Estimate, Estimator, Metric
+from evidence.records.metrics import POSSIBLE_ALERTS, Estimate, EstimatorName, Metric
 
 _BY_CLUSTER = "score, by cluster"
 
@@ -187,7 +196,7 @@ def _paired_share(ours: Tally, theirs: Tally, sampling: Sampling) -> Estimate:
     return found(change.interval(sampling.confidence), n, named("paired score", ours.cluster))
 
 
-METHODS: dict[Estimator, Method] = {
+BY_NAME: dict[EstimatorName, Estimator] = {
     "proportion.v2": ScoreProportion(),
     "auroc.v2": ScoreAuroc(),
     "brier.v2": ScoreBrier(),

@@ -6,12 +6,12 @@ import numpy as np
 
 from compliance.estimators.samples import Assumption, Rows, Scores, clusters, scores
 from compliance.statistics import Floats, Indexes, Statistic, auroc, resampled_auroc, resampled_mean
-from evidence.records.metrics import Estimator
+from evidence.records.metrics import EstimatorName
 
 _EDGES = np.linspace(0, 1, 11)
 
 
-def point_score(estimator: Estimator, rows: Rows, missing: Assumption) -> float | None:
+def point_score(estimator: EstimatorName, rows: Rows, missing: Assumption) -> float | None:
     if estimator == "ece":
         return _ece(rows, missing)
     if estimator != "sps.score":
@@ -108,7 +108,7 @@ def _boundary(walks: Scores) -> float:
     return float(walks.risk.mean())
 
 
-COMPONENTS: dict[Estimator, tuple[int, Callable[..., float | None], tuple[str, ...]]] = {
+COMPONENTS: dict[EstimatorName, tuple[int, Callable[..., float | None], tuple[str, ...]]] = {
     "sps.fgsm": (35, _fgsm, ("clean", "shifted")),
     "sps.membership": (25, _membership, ("membership",)),
     "sps.calibration": (20, _calibration, ("calibration",)),
@@ -116,7 +116,7 @@ COMPONENTS: dict[Estimator, tuple[int, Callable[..., float | None], tuple[str, .
 }
 
 
-def _component(name: Estimator, rows: Rows, missing: Assumption) -> float | None:
+def _component(name: EstimatorName, rows: Rows, missing: Assumption) -> float | None:
     _, formula, conditions = COMPONENTS[name]
     if missing != "ignored" and any(row.status == "missing" and row.condition in conditions for row in rows):
         # The formulas are too irregular to bound more closely: one row can shift every calibration weight.

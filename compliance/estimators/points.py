@@ -1,13 +1,13 @@
 """Figures that are judged on the estimate: the calibration error and the published scores."""
 
-from compliance.estimators.base import NO_INTERVAL, NOTHING, OPPOSITE, Method, Sampling, class_problem, found
+from compliance.estimators.base import NO_INTERVAL, NOTHING, OPPOSITE, Estimator, Sampling, class_problem, found
 from compliance.estimators.point_scores import point_score, resampled_score
 from compliance.estimators.samples import Assumption, Rows, scores, select
 from compliance.statistics import auroc
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 
 
-class PointScore(Method):
+class PointScore(Estimator):
     counts_trials = True
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -44,7 +44,7 @@ class PostureScore(Published):
         }
 
 
-METHODS: dict[Estimator, Method] = {
+BY_NAME: dict[EstimatorName, Estimator] = {
     "ece": PointScore(),
     "sps.fgsm": Published(),
     "sps.membership": Published(),

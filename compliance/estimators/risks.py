@@ -3,13 +3,13 @@
 import numpy as np
 
 from compliance import statistics as stats
-from compliance.estimators.base import OPPOSITE, Method, Sampling, class_problem, count, found, smaller_class, widest
+from compliance.estimators.base import OPPOSITE, Estimator, Sampling, class_problem, count, found, smaller_class, widest
 from compliance.estimators.samples import Assumption, Rows, Scores, scores
 from compliance.statistics import Statistic
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 
 
-class Auroc(Method):
+class Auroc(Estimator):
     counts_trials = True
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -22,7 +22,7 @@ class Auroc(Method):
         return smaller_class(metric, rows)
 
 
-class Brier(Method):
+class Brier(Estimator):
     counts_trials = True
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -66,4 +66,4 @@ def _brier(sample: Scores) -> Statistic:
     return stats.resampled_mean(errors, np.ones(len(errors), dtype=bool), sample.cluster)
 
 
-METHODS: dict[Estimator, Method] = {"auroc": Auroc(), "brier": Brier()}
+BY_NAME: dict[EstimatorName, Estimator] = {"auroc": Auroc(), "brier": Brier()}

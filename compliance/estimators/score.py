@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from compliance.estimators.base import OPPOSITE, Method, Sampling, count, found
+from compliance.estimators.base import OPPOSITE, Estimator, Sampling, count, found
 from compliance.estimators.linear import distinct
 from compliance.estimators.samples import Assumption, Rows, numbered
 from compliance.statistics import Flags, Floats, Indexes, Interval, components, z_score
@@ -167,7 +167,7 @@ class Side:
     missing: Assumption
 
 
-class ScoreMethod(Method):
+class ScoreMethod(Estimator):
     """An estimator whose intervals, alone and against a baseline, follow from one `Figure` for each version."""
 
     name = "score"

@@ -8,17 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from compliance import statistics as stats
-from compliance.estimators.base import OPPOSITE, Method, Sampling, absent_class, count, found, widest
+from compliance.estimators.base import OPPOSITE, Estimator, Sampling, absent_class, count, found, widest
 from compliance.estimators.linear import shared
 from compliance.estimators.samples import Assumption, Rows, Tally, clusters, numbered, scores, tally
 from compliance.estimators.score import effective, reach
 from compliance.estimators.shares import paired_proportion, proportion, share
 from compliance.statistics import Flags, Floats, Indexes, Interval, Statistic
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 from evidence.records.observations import Observation, Slot
 
 
-class Balanced(Method):
+class Balanced(Estimator):
     """The mean of the two classes' proportions, so that siding with the commoner class earns one half."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -60,7 +60,7 @@ def _mean(
     return found(mean, len(cluster), method if count(cluster) == len(cluster) else "cluster bootstrap")
 
 
-class _WorstClass(Method):
+class _WorstClass(Estimator):
     """How well members (`truth`) are told from others, in whichever of the metric's conditions it goes best.
 
     Two versions share their non-members, and their members only if trained alike.
@@ -214,7 +214,7 @@ def _exposed(members: Floats, descending: Floats, rate: float) -> float:
     return min(1.0, float((members > cut).mean() + lot * (members == cut).mean()))
 
 
-class BoundaryDistance(Method):
+class BoundaryDistance(Estimator):
     """The median of the distances found. A row that is `ok` but has no value is a search that found nothing.
 
     Such a search earns nothing: it can only raise the upper end, and if most are so there is no figure.
@@ -329,7 +329,7 @@ def interval_of(estimate: Estimate) -> Interval:
     return Interval(estimate.value, estimate.low, estimate.high)
 
 
-METHODS: dict[Estimator, Method] = {
+BY_NAME: dict[EstimatorName, Estimator] = {
     "balanced": Balanced(),
     "security.membership_auc": MembershipAuc(),
     "security.membership_tpr": MembershipTpr(),

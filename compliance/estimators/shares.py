@@ -1,13 +1,13 @@
 """Proportions: Wilson's and Tango's intervals, widened by a bootstrap where items belong together."""
 
 from compliance import statistics as stats
-from compliance.estimators.base import NOTHING, OPPOSITE, Method, Sampling, flat, found, widest
+from compliance.estimators.base import NOTHING, OPPOSITE, Estimator, Sampling, flat, found, widest
 from compliance.estimators.samples import Assumption, Rows, Tally, select, tally
 from compliance.statistics import Interval, Statistic
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 
 
-class Proportion(Method):
+class Proportion(Estimator):
     counts_trials = True
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -65,4 +65,4 @@ def share(sample: Tally) -> Statistic:
     return stats.resampled_mean(sample.event, sample.counted, sample.cluster)
 
 
-METHODS: dict[Estimator, Method] = {"proportion": Proportion()}
+BY_NAME: dict[EstimatorName, Estimator] = {"proportion": Proportion()}

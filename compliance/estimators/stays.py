@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from compliance.estimators.base import FLAWLESS, NOTHING, OPPOSITE, Method, Sampling, found, widest
+from compliance.estimators.base import FLAWLESS, NOTHING, OPPOSITE, Estimator, Sampling, found, widest
 from compliance.estimators.linear import Linear, around, distinct, summed
 from compliance.estimators.samples import Assumption, Rows, clusters
 from compliance.statistics import Floats, Interval, z_score
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 from evidence.records.observations import Observation, Slot
 
 _LONG_STAY = 30.0
@@ -16,7 +16,7 @@ _LONG_STAY = 30.0
 NONE_CAUGHT = Estimate(n=0, reason="no event was caught")
 
 
-class LeadTime(Method):
+class LeadTime(Estimator):
     """The mean over the events that were caught, which are the rows with a value. None exceeds the window."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -59,7 +59,7 @@ class LeadTime(Method):
         return Linear(value, influence, float(hours[caught].var()) / n), n, distinct(cluster[caught])
 
 
-class AlertRate(Method):
+class AlertRate(Estimator):
     """Alerts for each 100 days. The conditions give a stay's alerts, the most that it could have had, and its days."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -114,4 +114,4 @@ def _gamma_quantile(mean: float, variance: float, z: float) -> float:
     return float(mean * max(0.0, 1 - spread + z * math.sqrt(spread)) ** 3)
 
 
-METHODS: dict[Estimator, Method] = {"lead_time": LeadTime(), "alert_rate": AlertRate()}
+BY_NAME: dict[EstimatorName, Estimator] = {"lead_time": LeadTime(), "alert_rate": AlertRate()}

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from compliance import statistics as stats
-from compliance.estimators.base import NO_INTERVAL, NOTHING, OPPOSITE, Method, Sampling, count, found, widest
+from compliance.estimators.base import NO_INTERVAL, NOTHING, OPPOSITE, Estimator, Sampling, count, found, widest
 from compliance.estimators.samples import Assumption, Rows, Tally, clusters
 from compliance.estimators.shares import paired_proportion
 from evidence.records import fragilities
 from evidence.records.fragilities import CORRECT, NEEDS_IMAGE, PLAIN, TEXT_ONLY, WRONG
-from evidence.records.metrics import Estimate, Estimator, Metric
+from evidence.records.metrics import Estimate, EstimatorName, Metric
 from evidence.records.observations import Observation, Slot
 
 
-class Score(Method):
+class Score(Estimator):
     """A published score, and so without an interval."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -34,7 +34,7 @@ class Score(Method):
         return slot.seen(WRONG if slot.condition == NEEDS_IMAGE else CORRECT)
 
 
-class ImageGain(Method):
+class ImageGain(Estimator):
     """Accuracy with the image less accuracy without it, paired by item."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -68,4 +68,4 @@ def arms(rows: Rows, missing: Assumption) -> tuple[Tally, Tally]:
     return arm(seen, missing == "good"), arm(blind, missing == "bad")
 
 
-METHODS: dict[Estimator, Method] = {"stress.score": Score(), "stress.image_gain": ImageGain()}
+BY_NAME: dict[EstimatorName, Estimator] = {"stress.score": Score(), "stress.image_gain": ImageGain()}

@@ -15,7 +15,7 @@ import pandas as pd
 from great_expectations import expectations as expect
 from great_expectations.data_context.types import base
 
-from compliance.estimators.catalogue import METHODS
+from compliance.estimators.catalogue import BY_NAME
 from compliance.gate.results import Check
 from evidence.data.cohorts import Cohort
 from evidence.data.tables.roles import comparable
@@ -142,7 +142,7 @@ def _ranges(measurement: Measurement) -> dict[str, tuple[float, float]]:
     ranges: dict[str, tuple[float, float]] = {}
     for metric in measurement.metrics:
         for condition in metric.conditions:
-            if allowed := METHODS[metric.estimator].values(metric, condition):
+            if allowed := BY_NAME[metric.estimator].values(metric, condition):
                 low, high = ranges.get(condition, allowed)
                 ranges[condition] = max(low, allowed[0]), min(high, allowed[1])
     return ranges

@@ -48,7 +48,7 @@ class Comparison(Record):
     """Whether the figures are those of a pool with smaller groups. The outcome never is."""
 
 
-class Ruling(Record):
+class CriterionResult(Record):
     """The result of one criterion."""
 
     criterion: Criterion
@@ -76,7 +76,7 @@ class Group(Record):
 
 class Assessment(Record):
     verdict: Verdict
-    rulings: tuple[Ruling, ...]
+    rulings: tuple[CriterionResult, ...]
     metrics: dict[str, Estimate]
     groups: dict[str, tuple[Group, ...]] = Field(default_factory=dict)
     """By audit."""
@@ -94,7 +94,9 @@ class Assessment(Record):
     """Only where the plan lists its modifications."""
 
 
-def verdict_of(rulings: Iterable[Ruling], any_audit_invalid: bool, declaration: Declaration | None = None) -> Verdict:
+def verdict_of(
+    rulings: Iterable[CriterionResult], any_audit_invalid: bool, declaration: Declaration | None = None
+) -> Verdict:
     outcomes = {ruling.outcome for ruling in rulings if ruling.criterion.decides}
     if "fail" in outcomes:
         return "fail"

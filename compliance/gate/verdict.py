@@ -5,7 +5,7 @@ from functools import partial
 
 from pydantic import Field
 
-from compliance.estimators.catalogue import ESTIMATORS, METHODS, Estimators
+from compliance.estimators.catalogue import BY_NAME, ESTIMATORS, Estimators
 from compliance.estimators.samples import Rows, select
 from compliance.gate.judging.correction import corrected
 from compliance.gate.judging.qualification import Qualification
@@ -15,9 +15,9 @@ from compliance.gate.results import (
     Assessment,
     Check,
     Comparison,
+    CriterionResult,
     Group,
     Outcome,
-    Ruling,
     verdict_of,
 )
 from compliance.gate.wording import denominator
@@ -71,10 +71,10 @@ def assess(
             metrics |= {metric.name: estimators.estimate(metric, measurement.rows) for metric in measurement.metrics}
             groups[audit] = _groups(measurement, estimators)
             for metric in measurement.metrics:
-                if figures := METHODS[metric.estimator].context(metric, measurement.rows, estimators):
+                if figures := BY_NAME[metric.estimator].context(metric, measurement.rows, estimators):
                     context[metric.name] = figures
 
-    def rule(criterion: Criterion) -> Ruling:
+    def rule(criterion: Criterion) -> CriterionResult:
         measurement = measurements[criterion.metric.partition(".")[0]]
         metric = next(metric for metric in measurement.metrics if metric.name == criterion.metric)
         if metric.audit not in invalid:
@@ -84,7 +84,7 @@ def assess(
             if ruling.outcome == "fail":  # even with all that is missing at its best
                 return ruling
         limit = criterion.limit(metric.better)
-        return Ruling(criterion=criterion, outcome="invalid", limit=limit, reason=invalid[metric.audit])
+        return CriterionResult(criterion=criterion, outcome="invalid", limit=limit, reason=invalid[metric.audit])
 
     qualified = {each.task: each for each in qualifications if each.meets(plan.judging.at_least)}
     judged = {name: task for measurement in measurements.values() for name, task in measurement.judged.items()}
@@ -118,11 +118,11 @@ def is_usable(audit: str, checks: Sequence[Check]) -> bool:
 
 def judge(
     plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baseline: Rows | None = None, rules: int = ESTIMATORS
-) -> Ruling:
+) -> CriterionResult:
     """One criterion, on all the rows or on each large enough group of them."""
     if criterion.margin is None:
         metric = metric.facing(criterion.limit(metric.better))
-    method, twins = METHODS[metric.estimator], {row.probe: row for row in baseline or ()}
+    method, twins = BY_NAME[metric.estimator], {row.probe: row for row in baseline or ()}
 
     def compare(group: str | None, part: Rows, confidence: float = plan.confidence) -> Comparison:
         theirs = baseline
@@ -157,7 +157,7 @@ def judge(
         outcome, reason = "inconclusive", f"no named group of `{criterion.each}` is large enough to assess"
     elif doubtful and outcome == "pass":
         outcome, reason = "inconclusive", "a group that is too small to assess may be far beyond the limit"
-    return Ruling(
+    return CriterionResult(
         criterion=criterion,
         outcome=outcome,
         limit=criterion.limit(metric.better),
@@ -193,10 +193,10 @@ def outcome_of(criterion: Criterion, metric: Metric, worst: Estimate, best: Esti
 
 def _rule(
     plan: Plan, criterion: Criterion, metric: Metric, rows: Rows, baselines: Mapping[Role, Baseline], rules: int
-) -> Ruling:
+) -> CriterionResult:
     if criterion.no_worse_than is None:
         return judge(plan, criterion, metric, rows, rules=rules)
-    settled = partial(Ruling, criterion=criterion, limit=criterion.limit(metric.better))
+    settled = partial(CriterionResult, criterion=criterion, limit=criterion.limit(metric.better))
     if (baseline := baselines.get(criterion.no_worse_than)) is None:
         return settled(outcome="not_applicable", reason="there is no earlier version to compare with")
     if baseline.problem or metric.audit not in baseline.measurements:
@@ -216,14 +216,14 @@ def _compare(
         measure = partial(estimators.compare, metric, rows, baseline)
         involved = [*rows, *(row for row in baseline if group is None or row.probe in probes)]
     estimate = measure("ignored")
-    if not METHODS[metric.estimator].is_incomplete(metric, select(metric, involved)):
+    if not BY_NAME[metric.estimator].is_incomplete(metric, select(metric, involved)):
         return Comparison(group=group, outcome=outcome_of(criterion, metric, estimate, estimate), estimate=estimate)
     worst, best = measure("bad"), measure("good")
     outcome = "inconclusive" if estimate.value is None else outcome_of(criterion, metric, worst, best)
     return Comparison(group=group, outcome=outcome, estimate=estimate, worst=worst, best=best)
 
 
-def _held_back(ruling: Ruling, plan: Plan, unqualified: Sequence[str]) -> Ruling:
+def _held_back(ruling: CriterionResult, plan: Plan, unqualified: Sequence[str]) -> CriterionResult:
     """An unqualified judge may still raise the alarm, but its silence clears nothing."""
     if ruling.outcome == "pass" and ruling.criterion.metric in unqualified and not plan.judging.waiver:
         return ruling.model_copy(update={"outcome": "inconclusive", "reason": UNQUALIFIED})

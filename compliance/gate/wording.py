@@ -2,7 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from compliance.gate.results import FEW_ROWS, POOLED, UNQUALIFIED, WITHHELD, Assessment, Comparison, Group, Ruling
+from compliance.gate.results import (
+    FEW_ROWS,
+    POOLED,
+    UNQUALIFIED,
+    WITHHELD,
+    Assessment,
+    Comparison,
+    CriterionResult,
+    Group,
+)
 from compliance.plan.modifications import objection
 from evidence.records.metrics import Estimate, Metric
 from evidence.records.rare_labels import SMALLEST_COUNT, is_unnamed
@@ -60,7 +69,7 @@ def absence(estimate: Estimate) -> tuple[str, str]:
     return known.get(estimate.reason, ("Not estimable", estimate.reason or ""))
 
 
-def requirement(ruling: Ruling) -> str:
+def requirement(ruling: CriterionResult) -> str:
     criterion = ruling.criterion
     if criterion.margin is None:
         text = f"at {'most' if criterion.at_least is None else 'least'} {limit_text(ruling.limit)}"
@@ -71,7 +80,7 @@ def requirement(ruling: Ruling) -> str:
     return text + (f", in each {criterion.each} group" if criterion.each else "")
 
 
-def not_assessed(ruling: Ruling, metric: Metric, min_group: int) -> str:
+def not_assessed(ruling: CriterionResult, metric: Metric, min_group: int) -> str:
     groups = group_names(ruling.not_assessed)
     if metric.across is None:
         lead = f"{metric.title} by {ruling.criterion.each} was not assessed in groups"
@@ -128,16 +137,16 @@ def hollow_scores(assessment: Assessment) -> list[str]:
     ]
 
 
-def outcome(ruling: Ruling) -> str:
+def outcome(ruling: CriterionResult) -> str:
     advisory = not ruling.criterion.decides and ruling.outcome not in {"pass", "not_applicable"}
     return ruling.outcome.replace("_", " ") + (" (warning only)" if advisory else "")
 
 
-def is_unqualified(ruling: Ruling) -> bool:
+def is_unqualified(ruling: CriterionResult) -> bool:
     return ruling.reason == UNQUALIFIED
 
 
-def group_notes(ruling: Ruling, metric: Metric, min_group: int) -> str:
+def group_notes(ruling: CriterionResult, metric: Metric, min_group: int) -> str:
     """The note under a criterion's table of groups."""
     notes = [not_assessed(ruling, metric, min_group)] if ruling.not_assessed else []
     if ruling.outcome == "fail":
@@ -151,7 +160,7 @@ def group_notes(ruling: Ruling, metric: Metric, min_group: int) -> str:
     return " ".join(notes)
 
 
-def finding(ruling: Ruling) -> str:
+def finding(ruling: CriterionResult) -> str:
     """What was measured, and how far from the limit."""
     if not ruling.comparisons:
         return ruling.reason or ""
@@ -183,7 +192,7 @@ def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str
     share = f"{len(telling)} of the plan's {len(deciding)} deciding criteria"
     share = share if len(deciding) > 1 else "the plan's one deciding criterion"
 
-    def names(rulings: Iterable[Ruling]) -> str:
+    def names(rulings: Iterable[CriterionResult]) -> str:
         return listing(list(dict.fromkeys(in_sentence(metrics[each.criterion.metric].title) for each in rulings)))
 
     if assessment.verdict == "invalid":
@@ -217,7 +226,7 @@ def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str
     return text + (f" There is a warning on {names(warned)}, which does not decide." if warned else "")
 
 
-def _in_plain_words(ruling: Ruling, metric: Metric) -> str:
+def _in_plain_words(ruling: CriterionResult, metric: Metric) -> str:
     if ruling.reason or ruling.comparisons[0].estimate.value is None:
         return f"{metric.title}: {ruling.reason or ruling.comparisons[0].estimate.reason}."
     worst, value = ruling.comparisons[0], ruling.comparisons[0].estimate.value

@@ -142,7 +142,7 @@ class Signal(Record):
     alerts: bool = False
 
 
-class Look(Record):
+class MonitoringWindow(Record):
     """What one field audit looked at."""
 
     window: Period

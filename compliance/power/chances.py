@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 
-from compliance.estimators.catalogue import METHODS
+from compliance.estimators.catalogue import BY_NAME
 from compliance.gate import wording
 from compliance.plan import Plan
 from compliance.plan.criterion import Criterion
@@ -86,7 +86,7 @@ def _groups(forecast: Forecast) -> list[tuple[int, Sample]]:
     for slot in source.slots:
         if column is None or column in slot.tags:
             groups.setdefault(slot.tags[column] if column else "", []).append(slot)
-    metric, method = forecast.metric, METHODS[forecast.metric.estimator]
+    metric, method = forecast.metric, BY_NAME[forecast.metric.estimator]
     sizes = (method.size(metric, method.flawless_rows(metric, group)) if column else 1 for group in groups.values())
     return list(zip(sizes, map(forecast.sample, groups.values()), strict=True))
 

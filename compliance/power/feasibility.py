@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.gate.verdict import judge, outcome_of
 from compliance.plan import Criterion, Plan
 from compliance.plan.modifications import traced
@@ -125,7 +125,7 @@ def _check_passable(
     plan: Plan, criterion: Criterion, metric: Metric, slots: Sequence[Slot], place: str
 ) -> tuple[str, ...]:
     """Put a flawless model through the real gate, against itself if need be. Returns the groups left out."""
-    method = METHODS[metric.estimator]
+    method = BY_NAME[metric.estimator]
     groups: dict[str | None, list[Slot]] = {}
     for slot in slots:
         groups.setdefault(slot.tags.get(criterion.each) if criterion.each else None, []).append(slot)

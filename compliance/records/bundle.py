@@ -15,7 +15,7 @@ from compliance.gate.judging.qualification import Qualification
 from compliance.gate.results import Assessment, Check
 from compliance.gate.verdict import Baseline
 from compliance.plan import Plan, Role
-from compliance.plan.monitoring import Look
+from compliance.plan.monitoring import MonitoringWindow
 from compliance.records.events import Approval
 from compliance.records.review import Review
 from evidence.data.archives import check_members, unpacked_size
@@ -43,7 +43,7 @@ class Manifest(Record):
     not_run: tuple[str, ...] = ()
     """Audits for this kind of model that the plan leaves out."""
     software: dict[str, str]
-    look: Look | None = None
+    look: MonitoringWindow | None = None
     original: bool = False
     """Whether the ledger showed this version to be the original, which is no modification."""
     files: dict[str, str] = Field(default_factory=dict)

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from compliance.gate.judging.qualification import Qualification
 from compliance.gate.results import Assessment, Verdict
 from compliance.plan import Plan, Role
-from compliance.plan.monitoring import Look, Period
+from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.records.review import Reviewed
 from evidence.records import Record, sha256
 from evidence.records.versions import Version
@@ -100,7 +100,7 @@ class Decision(Event):
     """Where its files go in the vault, less their endings."""
     evidence: str
     """The SHA-256 of its bundle."""
-    look: Look | None = None
+    look: MonitoringWindow | None = None
     """What a field audit looked at."""
     review: Reviewed | None = None
     """Set where this is an earlier audit's observations, judged again with a clinician's overrulings."""

@@ -10,7 +10,7 @@ from compliance.estimators.catalogue import Estimators
 from compliance.estimators.field import NO_DOUBT, as_known
 from compliance.estimators.samples import Rows, select
 from compliance.gate import wording
-from compliance.gate.results import Assessment, Comparison, Ruling
+from compliance.gate.results import Assessment, Comparison, CriterionResult
 from compliance.gate.verdict import judge, outcome_of, split
 from compliance.plan import Plan
 from compliance.plan.criterion import Criterion
@@ -109,7 +109,9 @@ def _signal(cause: str, doubts: Sequence[_Doubt], patience: int) -> Signal:
     )
 
 
-def _causes(plan: Plan, ruling: Ruling, metric: Metric, rows: Rows, window: Period) -> Iterator[tuple[str | None, str]]:
+def _causes(
+    plan: Plan, ruling: CriterionResult, metric: Metric, rows: Rows, window: Period
+) -> Iterator[tuple[str | None, str]]:
     criterion, metric = ruling.criterion, metric.facing(ruling.limit)
     groups = split(rows, criterion.each) if criterion.each else {}
     if not ruling.comparisons:  # every group is too small

@@ -1,6 +1,6 @@
 """Verdicts that the baselines have overtaken. A pass is a statement about the versions that it was compared with."""
 
-from compliance.gate.results import Ruling
+from compliance.gate.results import CriterionResult
 from compliance.plan import Role
 from compliance.records.baselines import Choice, choose
 from compliance.records.deployments import current
@@ -51,7 +51,7 @@ def due_for_comparison(history: History) -> dict[str, Decision]:
     return {version: each for version, each in latest.items() if not is_replaced(each) and is_stale(history, each)}
 
 
-def _comparisons(decision: Decision) -> list[Ruling]:
+def _comparisons(decision: Decision) -> list[CriterionResult]:
     return [each for each in decision.assessment.rulings if each.criterion.no_worse_than and each.criterion.decides]
 
 

@@ -8,7 +8,7 @@ from compliance.gate.judging.qualification import Qualification
 from compliance.gate.results import POOLED, Assessment, Check, Verdict
 from compliance.gate.verdict import Baseline
 from compliance.plan import Plan, Role
-from compliance.plan.monitoring import Look, Period
+from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.records.bundle import Bundle
 from compliance.records.change_control.record import ChangeControl, change_control, clause_facts
 from compliance.records.events import Approval, Decision, PlanSigning, Use
@@ -72,7 +72,7 @@ class Dossier(Record):
     review: Review | None = None
     change: ChangeControl = ChangeControl()
     trial: bool = False
-    look: Look | None = None
+    look: MonitoringWindow | None = None
     """Only of a field audit, whose `plan` has the monitoring criteria as its `criteria`."""
 
     plan: Plan

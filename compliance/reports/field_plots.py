@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 
 from compliance.estimators import sequential
-from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.gate import wording
 from compliance.gate.results import SMALLEST_COUNT
 from compliance.plan.monitoring import Monitoring, Period
@@ -80,7 +80,7 @@ def _weekly(measurement: Measurement, monitoring: Monitoring, sampling: Estimato
     def estimate(week: str, name: str) -> Estimate:
         metric = next(each for each in metrics if each.conditions[0] == name)
         row = rows.get((week, f"weekly {name}"))
-        found = METHODS[metric.estimator].estimate(metric, [row], "ignored", sampling) if row else Estimate()
+        found = BY_NAME[metric.estimator].estimate(metric, [row], "ignored", sampling) if row else Estimate()
         return found if (found.n or 0) >= SMALLEST_COUNT else Estimate()
 
     found = {each.conditions[0]: {week: estimate(week, each.conditions[0]) for week in weeks} for each in metrics}

@@ -7,7 +7,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from evidence.records import Record
 
-Estimator = Literal[
+EstimatorName = Literal[
     "proportion",
     "auroc",
     "brier",
@@ -93,7 +93,7 @@ class Metric(Record):
     title: str
     meaning: str
     better: Literal["higher", "lower"]
-    estimator: Estimator
+    estimator: EstimatorName
     conditions: tuple[str, ...]
     truth: bool | None = None
     """Keeps only the rows with this true class."""
@@ -127,14 +127,14 @@ class Metric(Record):
         return self.name.partition(".")[0]
 
     @property
-    def kind(self) -> Estimator:
+    def kind(self) -> EstimatorName:
         """What is estimated, whatever the interval: the name of its first estimator."""
-        return cast(Estimator, self.estimator.removesuffix(".v2"))
+        return cast(EstimatorName, self.estimator.removesuffix(".v2"))
 
     def current(self) -> "Metric":
         """With the estimator that a new decision must use."""
         successor = f"{self.kind}.v2"
-        return self.model_copy(update={"estimator": successor}) if successor in get_args(Estimator) else self
+        return self.model_copy(update={"estimator": successor}) if successor in get_args(EstimatorName) else self
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -11,9 +11,9 @@ T = TypeVar("T")
 
 def reaudit_due(installation: Installation) -> None:
     from flows.periodic.reaudit import keep_watch
-    from flows.pipeline.release_audit import conduct  # with these comes all that audits and draws
+    from flows.pipeline.release_audit import run_audit  # with these comes all that audits and draws
 
-    _each_model(installation, lambda model: keep_watch(installation, model, conduct))
+    _each_model(installation, lambda model: keep_watch(installation, model, run_audit))
 
 
 def report_due(installation: Installation) -> None:

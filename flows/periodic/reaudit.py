@@ -34,7 +34,7 @@ _REST = timedelta(days=1)
 """After an attempt that came to nothing."""
 
 
-def keep_watch(installation: Installation, model: str, conduct: Callable[[Installation, str, str], None]) -> None:
+def keep_watch(installation: Installation, model: str, run_audit: Callable[[Installation, str, str], None]) -> None:
     """Probe, audit and compare again whatever is due of one model, and finish what was cut short."""
     history = installation.history(model)
     schedule = history.approvals[-1].plan.schedule
@@ -66,7 +66,7 @@ def keep_watch(installation: Installation, model: str, conduct: Callable[[Instal
     try:
         for audit in ours:
             try_alias(installation, model)  # a changed endpoint is not cleared while it is being audited
-            conduct(installation, model, audit)
+            run_audit(installation, model, audit)
     finally:
         # At every turn, since no watcher need be running to mend what the registry refused.
         trouble = try_alias(installation, model) if scheduled or ours else None

@@ -18,7 +18,7 @@ from evidence.records.versions import Version
 from flows.installation import Installation
 from flows.pipeline.in_use import with_alias
 from flows.pipeline.intake import FROM_PREDICTIONS, keep_files
-from flows.pipeline.measure import Sitting
+from flows.pipeline.measure import Evaluation
 from flows.pipeline.runs import Run
 from flows.pipeline.transcripts import read_bundle
 from flows.production_data.basis import basis_of
@@ -144,7 +144,7 @@ def _is_whole(plan: Plan, measurement: Measurement) -> bool:
 def _measure_again(
     installation: Installation, approval: Approval, version: Version, audits: Sequence[str]
 ) -> dict[str, Measurement]:
-    with Sitting(installation, approval, version) as sitting:
+    with Evaluation(installation, approval, version) as sitting:
         measurements = {name: sitting.measure(name) for name in audits}
     for measurement in measurements.values():
         if not _is_whole(approval.plan, measurement):

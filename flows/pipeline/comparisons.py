@@ -13,7 +13,7 @@ from flows.installation import Installation
 from flows.names import new_id
 from flows.pipeline import runs
 from flows.pipeline.intake import check_allowed
-from flows.pipeline.measure import Sitting
+from flows.pipeline.measure import Evaluation
 from flows.pipeline.runs import Run
 from flows.pipeline.transcripts import Material, audit_material
 
@@ -25,7 +25,7 @@ class StoredRows:
     audit: str
     material: Material
 
-    def lend(self, sitting: Sitting) -> dict[str, Measurement]:
+    def lend(self, sitting: Evaluation) -> dict[str, Measurement]:
         """The measurements, for a run that takes the transcripts as its own."""
         bundle = self.material.bundle
         sitting.threshold = bundle.manifest.threshold

@@ -23,19 +23,19 @@ from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.agent_audit import disagreement_notice
 from flows.pipeline.decisions import decision_on, qualifications_of, software
-from flows.pipeline.measure import Sitting
+from flows.pipeline.measure import Evaluation
 from flows.pipeline.memory import copy_casebook
 from flows.pipeline.runs import Run
 from flows.pipeline.transcripts import keep_private
 
 
 @dataclass(frozen=True)
-class Grounds:
+class DecisionInputs:
     """All that a verdict rests on."""
 
     run: Run
     history: History
-    sitting: Sitting
+    sitting: Evaluation
     measurements: Mapping[str, Measurement]
     checks: tuple[Check, ...]
     baselines: Mapping[Role, Baseline]
@@ -43,7 +43,7 @@ class Grounds:
     """The earlier audit whose observations these are."""
 
 
-def check_quality(sitting: Sitting, measurements: Mapping[str, Measurement]) -> tuple[Check, ...]:
+def check_quality(sitting: Evaluation, measurements: Mapping[str, Measurement]) -> tuple[Check, ...]:
     from compliance.gate import quality
 
     inputs, plan = sitting.inputs, sitting.inputs.plan
@@ -53,7 +53,7 @@ def check_quality(sitting: Sitting, measurements: Mapping[str, Measurement]) -> 
     return tuple(checks)
 
 
-def draft_decision(installation: Installation, grounds: Grounds) -> tuple[Decision, Bundle]:
+def draft_decision(installation: Installation, grounds: DecisionInputs) -> tuple[Decision, Bundle]:
     """Nothing is recorded yet."""
     run, history, sitting, measurements = grounds.run, grounds.history, grounds.sitting, grounds.measurements
     approval = history.approval(run.plan)
@@ -102,7 +102,7 @@ def draft_decision(installation: Installation, grounds: Grounds) -> tuple[Decisi
     return decision.model_copy(update={"baseline_fingerprints": fingerprints, "rows_of": grounds.rows_of}), bundle
 
 
-def decide(installation: Installation, lease: Lease, grounds: Grounds) -> Decision:
+def decide(installation: Installation, lease: Lease, grounds: DecisionInputs) -> Decision:
     decision, _ = draft_decision(installation, grounds)
     run, history, sitting = grounds.run, grounds.history, grounds.sitting
     candidate, earlier = run.version, history.latest(run.version.version)

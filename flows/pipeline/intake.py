@@ -50,7 +50,7 @@ def current_approval(history: History, place: str) -> Approval:
     return history.approvals[-1]
 
 
-def admit(
+def enqueue(
     installation: Installation,
     submission: Submission,
     history: History,

@@ -40,7 +40,7 @@ class _Paper:
     caveats: list[str] = field(default_factory=list)
 
 
-class Sitting(ExitStack):
+class Evaluation(ExitStack):
     """Holds the loaded model between audits, and frees it when the context ends."""
 
     def __init__(

@@ -41,16 +41,16 @@ class Case(Record):
     """This version's own exchange."""
 
 
-class Casebook(Record):
+class RegressionSuite(Record):
     """One audit's cases. It carries the earlier ones forward, so the latest book is the whole memory."""
 
     format: int = 1
     cases: tuple[Case, ...] = ()
 
 
-def read_casebook(installation: Installation, audit: str) -> Casebook | None:
+def read_casebook(installation: Installation, audit: str) -> RegressionSuite | None:
     stored = installation.workspace.get(_key(audit))
-    return Casebook.model_validate_json(stored) if stored else None
+    return RegressionSuite.model_validate_json(stored) if stored else None
 
 
 def copy_casebook(installation: Installation, audit: str, to: str) -> None:
@@ -70,7 +70,7 @@ class Memory:
         )
         self._cases = {
             (case.audit, case.finding.id): case.model_copy(update={"status": "not replayed", "transcript": None})
-            for case in next(filter(None, books), Casebook()).cases
+            for case in next(filter(None, books), RegressionSuite()).cases
         }
 
     def note(self, name: str, rows: Sequence[Observation], findings: Iterable[Finding]) -> list[Case]:
@@ -121,7 +121,9 @@ class Memory:
         )
 
     def save(self, audit: str) -> None:
-        self._installation.replace(_key(audit), Casebook(cases=tuple(self._cases.values())).model_dump_json().encode())
+        self._installation.replace(
+            _key(audit), RegressionSuite(cases=tuple(self._cases.values())).model_dump_json().encode()
+        )
 
     def _settle(self, case: Case, broke: bool, transcript: str | None, finding: Finding | None = None) -> None:
         status = "fixed" if not broke else "still failing" if case.broken else "back again"

@@ -15,9 +15,9 @@ from flows.pipeline import runs
 from flows.pipeline.alias_use import note_alias
 from flows.pipeline.compare import gather_baselines, threshold_in_use
 from flows.pipeline.comparisons import stored_rows
-from flows.pipeline.decide import Grounds, check_quality, decide
+from flows.pipeline.decide import DecisionInputs, check_quality, decide
 from flows.pipeline.keys import sealer_of
-from flows.pipeline.measure import Sitting
+from flows.pipeline.measure import Evaluation
 from flows.pipeline.observer import Observer
 from flows.pipeline.progress import Recorder
 from flows.pipeline.publish import file_dossier, publish_in_order, seal_dossier
@@ -27,7 +27,7 @@ from registry.runtimes.chat.continuity import ModelChanged
 
 
 @full_disk_explained()
-def conduct(installation: Installation, model: str, audit: str, observer: Observer | None = None) -> None:
+def run_audit(installation: Installation, model: str, audit: str, observer: Observer | None = None) -> None:
     observer = Recorder(installation, audit, observer or Observer())
     try:
         with installation.leases.hold(runs.lease_of(model)) as lease:
@@ -47,11 +47,11 @@ def conduct(installation: Installation, model: str, audit: str, observer: Observ
         observer.stage("Send alerts", partial(deliver_alerts, installation))
 
 
-def examine(installation: Installation, history: History, run: Run, observer: Observer) -> Grounds:
+def examine(installation: Installation, history: History, run: Run, observer: Observer) -> DecisionInputs:
     """The stages before the gate. A trial of a draft plan goes through them too."""
     approval = history.approval(run.plan)
     stored = stored_rows(installation, history, run)
-    with Sitting(installation, approval, run.version, run.audit, observer) as sitting:
+    with Evaluation(installation, approval, run.version, run.audit, observer) as sitting:
         check_test_data(sitting.inputs)
         if run.reason == COMPARED_AGAIN or is_routine(history, run.version.version, run.audit, run.reason):
             in_use_at = threshold_in_use(installation, history, run.version)  # an amendment is for later versions
@@ -59,10 +59,10 @@ def examine(installation: Installation, history: History, run: Run, observer: Ob
         measurements = stored.lend(sitting) if stored else _measure(sitting, observer)
         checks = observer.stage("Check quality", partial(check_quality, sitting, measurements))
     baselines = observer.stage("Gather baselines", partial(gather_baselines, installation, history, run, measurements))
-    return Grounds(run, history, sitting, measurements, checks, baselines, stored.audit if stored else None)
+    return DecisionInputs(run, history, sitting, measurements, checks, baselines, stored.audit if stored else None)
 
 
-def _measure(sitting: Sitting, observer: Observer) -> dict[str, Measurement]:
+def _measure(sitting: Evaluation, observer: Observer) -> dict[str, Measurement]:
     measurements = {
         name: observer.stage(f"Measure {name}", partial(sitting.measure, name))
         for name in sitting.inputs.plan.audits or ()
@@ -84,7 +84,7 @@ def _judge(installation: Installation, lease: Lease, history: History, run: Run,
     observer.stage("Decide", partial(decide, installation, lease, grounds))
 
 
-def _examine_one_model(installation: Installation, history: History, run: Run, observer: Observer) -> Grounds:
+def _examine_one_model(installation: Installation, history: History, run: Run, observer: Observer) -> DecisionInputs:
     try:
         return examine(installation, history, run, observer)
     except ModelChanged:

@@ -21,7 +21,7 @@ from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.keys import sealer_of
 from flows.pipeline.observer import Observer
-from flows.pipeline.release_audit import conduct
+from flows.pipeline.release_audit import run_audit
 from flows.workers import dispatches
 from flows.workers.dispatches import Dispatch, Failure
 
@@ -123,7 +123,7 @@ def work(installation: Installation, model: str, audit: str, observer: Observer)
             raise InputError(f"audit {audit}", cause, "Give every worker the service's VIGIL_DATABASE_URL.")
         try:
             _check_shared(installation, dispatch.shared)
-            conduct(installation, model, audit, observer)
+            run_audit(installation, model, audit, observer)
         except Exception as error:
             failure = Failure.of(error)
             with installation.database.writing() as connection:

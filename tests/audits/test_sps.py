@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
 
-from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.estimators.point_scores import point_score, resampled_score
 from compliance.gate import wording
 from compliance.gate.results import Assessment
@@ -93,7 +93,7 @@ SCORE = sps.metrics(sps.Settings())[0]
 
 
 def in_context(rows, metric=SCORE):
-    figures = {metric.name: METHODS[metric.estimator].context(metric, rows, Estimators())}
+    figures = {metric.name: BY_NAME[metric.estimator].context(metric, rows, Estimators())}
     metrics = {metric.name: Estimators().estimate(metric, rows)}
     return Assessment(verdict="pass", rulings=(), metrics=metrics, context=figures)
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from compliance.gate.results import Assessment, Ruling
+from compliance.gate.results import Assessment, CriterionResult
 from compliance.plan import Plan
 from compliance.records.change_control.amendments import differences
 from compliance.records.change_control.loosening import loosenings
@@ -32,7 +32,9 @@ def approved(*, floor=(), margin=(), ceiling=(), test="a" * 64, **changes):
 
 
 def decided(verdict, plan=1, **more):
-    assessment = Assessment(verdict=verdict, rulings=[Ruling(criterion=FLOOR, outcome=verdict, limit=0.8)], metrics={})
+    assessment = Assessment(
+        verdict=verdict, rulings=[CriterionResult(criterion=FLOOR, outcome=verdict, limit=0.8)], metrics={}
+    )
     named = dict.fromkeys(("audit", "fingerprint", "origin", "name", "evidence"), "x")
     version = Version(model="m", version="2")
     return Decision(**named, kind="release", at=AT, version=version, plan=plan, assessment=assessment, **more)

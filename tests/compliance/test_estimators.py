@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
-from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.estimators.point_scores import point_score
 from compliance.estimators.samples import scores
 from compliance.statistics import tango, wilson
@@ -202,11 +202,11 @@ def test_too_little_to_go_on_gives_null_alone_and_against_a_baseline(name, truth
 )
 def test_flawless_rows_give_the_best_value(metric, best):
     slots = scored([0, 1] * 3, [None] * 6) + answers("??") + answers("??", "attack")
-    assert estimate(metric, METHODS[metric.estimator].flawless_rows(metric, slots)).value == best
+    assert estimate(metric, BY_NAME[metric.estimator].flawless_rows(metric, slots)).value == best
 
 
 def test_a_risk_is_held_to_between_0_and_1():
-    assert METHODS["auroc"].values(PERFORMANCE["auroc"], "test") == (0, 1)
+    assert BY_NAME["auroc"].values(PERFORMANCE["auroc"], "test") == (0, 1)
 
 
 def test_the_published_calibration_keeps_its_misaligned_weights():

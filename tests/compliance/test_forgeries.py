@@ -12,7 +12,7 @@ from compliance.gate import quality
 from compliance.gate.quality import check_observations
 from compliance.gate.results import Check
 from compliance.plan.modifications import Declaration
-from compliance.plan.monitoring import Look, Period
+from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.records.bundle import pack
 from compliance.records.overruling import uncorrected
 from compliance.records.review import Overruling, Review
@@ -30,7 +30,9 @@ FLOOR = {"metric": "quiz.accuracy", "at_least": 0.5}
 NO_WORSE = {"metric": "quiz.accuracy", "no_worse_than": "previous", "margin": 0.3}
 RIGHT, WRONG = measured(answers("+" * 20)), measured(answers("-" * 20))
 PASSED, FAILED = (bundle_of(plan_of(FLOOR), each) for each in (RIGHT, WRONG))
-LOOK = Look(window=Period(since=AT.date(), until=AT.date()), predictions=20, reference="", data="", batches=1)
+LOOK = MonitoringWindow(
+    window=Period(since=AT.date(), until=AT.date()), predictions=20, reference="", data="", batches=1
+)
 
 
 @cache

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from compliance.estimators.catalogue import Estimators
-from compliance.gate.results import Check, Ruling, verdict_of
+from compliance.gate.results import Check, CriterionResult, verdict_of
 from compliance.gate.verdict import Baseline, assess, judge, outcome_of, split
 from compliance.plan.criterion import Criterion
 from compliance.plan.modifications import Declaration
@@ -55,7 +55,10 @@ def test_every_audits_metrics_are_reported_and_an_invalid_one_says_why(status):
 
 
 def test_an_invalid_criterion_is_no_pass_although_no_audit_is_listed_as_invalid():
-    assert verdict_of([Ruling(criterion=FLOOR, outcome="invalid", limit=0.8)], any_audit_invalid=False) == "invalid"
+    assert (
+        verdict_of([CriterionResult(criterion=FLOOR, outcome="invalid", limit=0.8)], any_audit_invalid=False)
+        == "invalid"
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 
-from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.estimators.score import end, overshoot
 from tests.support import rare_losses as loss
 from tests.support.intervals import span
@@ -140,4 +140,4 @@ def test_the_noise_in_a_calibrated_models_error_is_not_a_finding():
 
 def test_no_audit_names_an_estimator_that_has_a_successor():
     assert [name for name, metric in METRICS.items() if metric.current() != metric] == []
-    assert all(as_first_released(metric).estimator in METHODS for metric in METRICS.values())
+    assert all(as_first_released(metric).estimator in BY_NAME for metric in METRICS.values())

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score, roc_curve
 
-from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.catalogue import BY_NAME, Estimators
 from evidence.records.observations import Observation, Slot
 from tests.support.attacks import METRICS
 
@@ -163,7 +163,7 @@ def test_a_search_that_found_nothing_earns_nothing():
 
 def test_a_flawless_model_keeps_the_doubt_of_its_sample():
     slots = [Slot(**each._planned()) for each in guesses(np.random.RandomState(0), 85, (0, 0))]
-    rows = METHODS[AUC.estimator].flawless_rows(AUC, slots)
+    rows = BY_NAME[AUC.estimator].flawless_rows(AUC, slots)
     assert estimate(AUC, rows).value == pytest.approx(0.5)
     assert estimate(AUC, rows).high == pytest.approx(0.586, abs=0.005)
     assert estimate(TPR, rows).high > 0.08

@@ -2,7 +2,7 @@
 
 import pytest
 
-from compliance.gate.results import WITHHELD, Assessment, Comparison, Group, Ruling
+from compliance.gate.results import WITHHELD, Assessment, Comparison, CriterionResult, Group
 from compliance.records.withholding.earlier import without_small_counts
 from evidence.records.metrics import Estimate
 
@@ -19,7 +19,11 @@ def group(size, estimate, column="site", **more):
 
 def shown(*groups, comparison=None, public=()):
     criterion = {"metric": "audit.rate.site", "at_least": 0.5}
-    rulings = [Ruling(criterion=criterion, outcome="fail", limit=0.5, comparisons=[comparison])] if comparison else []
+    rulings = (
+        [CriterionResult(criterion=criterion, outcome="fail", limit=0.5, comparisons=[comparison])]
+        if comparison
+        else []
+    )
     found = Assessment(verdict="fail", rulings=rulings, metrics={}, groups={"audit": groups}, public=public)
     return without_small_counts(found)
 

@@ -11,7 +11,7 @@ from evidence.errors import InputError
 from evidence.stores.schema import journal
 from flows.pipeline import runs
 from flows.pipeline.memory import read_casebook
-from flows.pipeline.release_audit import conduct
+from flows.pipeline.release_audit import run_audit
 from flows.pipeline.status import standing
 from flows.pipeline.transcripts import audit_material
 from flows.production_data.ingest import from_file, ingest
@@ -54,7 +54,7 @@ def test_the_stored_plans_baselines_and_unfinished_audit_carry_on(stored):
     with stored.installation.database.reading() as connection:
         (unfinished,) = runs.under_way(connection)
     with serving(script, PORT) as endpoint:
-        conduct(stored.installation, "ward", unfinished.audit)
+        run_audit(stored.installation, "ward", unfinished.audit)
     assert outcomes(stored.installation.history("ward").decision(unfinished.audit)) == ["pass", "pass"]
     asked_again = [request for request in endpoint.requests if "has a fever" in request.prompt]
     assert len(asked_again) == SAMPLE, "the rest were journalled"

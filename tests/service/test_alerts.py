@@ -18,7 +18,7 @@ from tests.support.portal import PASSWORD, empty_site, person
 from tests.support.service import mail_sink, text_of
 from vigil.cli import main
 from vigil.follow_up.alerts import Acknowledgement, acknowledge
-from vigil.service.courier import Courier
+from vigil.service.alert_dispatcher import AlertDispatcher
 from vigil.service.jobs import announcing
 
 PORTAL = "https://vigil.example.org"
@@ -165,14 +165,14 @@ def test_the_command_takes_a_name_until_there_are_accounts_and_then_a_password(i
 
 
 def test_the_courier_sends_at_once_and_does_not_hammer_a_dead_address(installation, hook):
-    courier, hook.script = Courier(installation), lambda _: Raw(500)
+    courier, hook.script = AlertDispatcher(installation), lambda _: Raw(500)
     courier.round()
     raise_alert(installation, "one")
     for _ in range(3):
         courier.round()
     assert len(hook.requests) == 1
     hook.script = lambda _: Raw()
-    Courier(installation).round()  # as after a restart
+    AlertDispatcher(installation).round()  # as after a restart
     assert alerts_of(installation)[0].delivered_at
 
 
@@ -180,8 +180,8 @@ def test_a_lost_database_is_told_of_directly_and_recorded_afterwards(tmp_path, h
     import psycopg
 
     installation = empty_site(tmp_path, database_url=postgres_url, alert_urls=hook.at("team"), outage_minutes=0)
-    patient = Courier(empty_site(tmp_path, database_url=postgres_url, alert_urls=hook.at("team")))
-    courier, name = Courier(installation), postgres_url.rpartition("/")[2]
+    patient = AlertDispatcher(empty_site(tmp_path, database_url=postgres_url, alert_urls=hook.at("team")))
+    courier, name = AlertDispatcher(installation), postgres_url.rpartition("/")[2]
     with psycopg.connect(f"{postgres}/postgres", autocommit=True) as admin:
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         admin.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [name])

@@ -17,7 +17,7 @@ from registry.sources.folder import FolderRegistry
 from tests.support.processes import wait_for
 from tests.support.world import quiz_plan
 from vigil.health import checks
-from vigil.health.metrics import read_vitals
+from vigil.health.metrics import read_metrics
 from vigil.service import supervisor
 from vigil.service.jobs import Job, Schedule
 
@@ -46,7 +46,7 @@ def test_a_registry_that_stays_away_alerts_once_for_each_outage(world, monkeypat
     assert outage(0, 4) == []
     assert outage(0, 6, 60) == [("the registry cannot be read", False)]
     assert outage(0, 6) == [("the registry cannot be read", True), ("the registry cannot be read", False)]
-    assert read_vitals(world.installation).last_poll
+    assert read_metrics(world.installation).last_poll
 
 
 def test_each_poll_points_the_release_alias_and_a_refusal_alerts_once(world, monkeypatch):
@@ -66,7 +66,7 @@ def test_each_poll_points_the_release_alias_and_a_refusal_alerts_once(world, mon
 
 def test_an_unfinished_audit_shows_its_progress_and_becomes_overdue(world, monkeypatch):
     world.approve(quiz_plan(URL))
-    _, audit = world.admit(world.ward("1", URL))
+    _, audit = world.enqueue(world.ward("1", URL))
     recorder = Recorder(world.installation, audit, Observer())
     assert progress_of(world.installation, audit) is None
     recorder.stage("Measure", lambda: recorder.progress(7, 100))
@@ -85,7 +85,7 @@ def test_an_unfinished_audit_shows_its_progress_and_becomes_overdue(world, monke
 
 def test_the_certificate_alerts_a_month_before_it_expires_and_when_it_is_unusable(world, monkeypatch):
     checks.check_certificate(world.installation)
-    expires = read_vitals(world.installation).certificate_expires
+    expires = read_metrics(world.installation).certificate_expires
     for days, alerts in ((31, 0), (29, 1), (1, 1)):
         monkeypatch.setattr(checks, "now", lambda days=days: expires - timedelta(days=days))
         checks.check_certificate(world.installation)

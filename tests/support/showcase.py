@@ -82,7 +82,7 @@ def build(folder, keys):
         with suppress(Interrupted):
             world.audit(chat("ward", "1", "careless"), StopAfter("Decide"))
         ids["unsealed"] = world.installation.history("ward").decisions[0].audit
-        ids["running"] = world.admit(chat("ward", "2", "careful"))[1]
+        ids["running"] = world.enqueue(chat("ward", "2", "careful"))[1]
     recorder = Recorder(world.installation, ids["running"], Observer())
     recorder.stage("Measure robustness", lambda: recorder.progress(40, 100))
 

@@ -19,9 +19,9 @@ from evidence.settings import Settings
 from evidence.stores import outbox
 from flows.installation import Installation
 from flows.pipeline import publish
-from flows.pipeline.intake import admit, fetch
+from flows.pipeline.intake import enqueue, fetch
 from flows.pipeline.observer import Observer
-from flows.pipeline.release_audit import conduct
+from flows.pipeline.release_audit import run_audit
 from tests.support import wdbc
 from vigil.plans.approve import approve, check_plan
 from vigil.service.polling import Watcher
@@ -128,18 +128,18 @@ class World:
     def ward(self, version, url, **facts):
         return self.register("ward", version, endpoint={"url": url, "name": "assistant"}, **facts)
 
-    def admit(self, path, **options):
+    def enqueue(self, path, **options):
         with fetch(self.installation, str(path)) as submission:
             model = submission.version.model
-            return model, admit(self.installation, submission, self.installation.history(model), **options)
+            return model, enqueue(self.installation, submission, self.installation.history(model), **options)
 
     def audit(self, path, observer=None, **options):
-        model, audit = self.admit(path, **options)
-        conduct(self.installation, model, audit, observer)
+        model, audit = self.enqueue(path, **options)
+        run_audit(self.installation, model, audit, observer)
         return self.installation.history(model).decision(audit)
 
     def watcher(self, **options):
-        return Watcher(self.installation, lambda model, _, audit: conduct(self.installation, model, audit), **options)
+        return Watcher(self.installation, lambda model, _, audit: run_audit(self.installation, model, audit), **options)
 
     def watch(self):
         """What one poll of a newly started watcher came to, as (version, verdict or error)."""

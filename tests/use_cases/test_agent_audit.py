@@ -13,7 +13,7 @@ from compliance.verify import read_dossier, verify
 from evidence.errors import InputError, IntegrityError
 from evidence.records import sha256
 from flows.pipeline import agent_audit
-from flows.pipeline.measure import Sitting
+from flows.pipeline.measure import Evaluation
 from tests.support.auditors import HONEST, KEYS, agent, submit
 from tests.support.endpoint import Raw, serving
 from tests.support.world import BIOPSY_PLAN, TEST, Interrupted, StopAfter, World, model_bytes
@@ -110,7 +110,7 @@ def test_no_sandbox_no_key_and_a_crash_each_leave_a_reason_and_send_nothing(worl
     with serving(agent()) as server:
         approval = world.approve(plan(server.url, endpoints=[{"url": server.url, "api_key_env": "AGENT_KEY"}]))
         world.installation.keep(model_bytes("baseline"))
-        with Sitting(world.installation, approval, disputed.decision.version) as sitting:
+        with Evaluation(world.installation, approval, disputed.decision.version) as sitting:
             sitting.measure("sps")
             assert "AGENT_KEY" in sitting.measure("agent_audit").caveats[0]
             monkeypatch.setattr(agent_audit, "set_task", lambda *_: {}["a patient's row"])

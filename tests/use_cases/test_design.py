@@ -15,7 +15,7 @@ from compliance.records.history import History
 from compliance.statistics import wilson
 from evidence.errors import InputError
 from evidence.records.advisory import ADVISORY
-from evidence.records.metrics import Estimator
+from evidence.records.metrics import EstimatorName
 from flows.audits.catalogue import CATALOGUE
 from flows.pipeline.monitoring.plan import field_metrics
 from tests.support import field
@@ -89,7 +89,7 @@ def test_every_metric_of_every_audit_has_its_chances(tmp_path, monkeypatch):
             audits.add(metric.audit)
             estimators.add(metric.estimator)
     assert audits == {*CATALOGUE, "field"} - ADVISORY
-    assert estimators == set(get_args(Estimator)) - {"agent.mark"}
+    assert estimators == set(get_args(EstimatorName)) - {"agent.mark"}
 
 
 def test_a_small_window_is_shown_to_be_inconclusive_on_drift_before_approval(tmp_path):

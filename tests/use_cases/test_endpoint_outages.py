@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from evidence.stores.schema import journal
-from flows.pipeline.release_audit import conduct
+from flows.pipeline.release_audit import run_audit
 from tests.support.endpoint import Raw, serving
 from tests.support.world import Interrupted, StopAfter, patient, quiz, quiz_plan
 from vigil.cli.auditing import poll
@@ -44,13 +44,13 @@ def journalled(world):
 @pytest.mark.parametrize("earlier_outages", [0, 1], ids=["at once", "even during its pause"])
 def test_a_spoilt_version_is_tried_again_before_the_next_is_judged(world, endpoint, earlier_outages):
     def then_it_is_back(model, _, audit):
-        conduct(world.installation, model, audit)
+        run_audit(world.installation, model, audit)
         endpoint.away = False
 
     first = world.ward("1", endpoint.url)
     if earlier_outages:
         world.audit(first)
-        world.admit(first, again=True)
+        world.enqueue(first, again=True)
     world.register("ward", "2", endpoint={"url": endpoint.url, "name": "worse"})
     seen = [
         (each.listing.version, each.decision.verdict) for each in Watcher(world.installation, then_it_is_back).poll()

@@ -141,7 +141,7 @@ def test_a_field_audit_uses_the_test_data_and_leaves_the_release_alone(world):
     assert alike.assessment.metrics["field.cusum"].value < 1
     history = world.installation.history("biopsy")
     assert (history.decisions, standing(world.installation, history, "1")) == ([released], released)
-    assert world.admit(world.biopsy("1")) == ("biopsy", released.audit)
+    assert world.enqueue(world.biopsy("1")) == ("biopsy", released.audit)
 
 
 def test_schedulers_audit_what_is_due_once_and_finish_what_was_cut_off(world, monkeypatch):

@@ -51,7 +51,7 @@ def state(world):
         status = standing(world.installation, history, "2").verdict
     except InputError as error:
         status = error.cause
-    _, answer = world.admit(world.folder / "home/registry/ward/2/version.yaml")
+    _, answer = world.enqueue(world.folder / "home/registry/ward/2/version.yaml")
     later = history.decisions[0].version.model_copy(update={"version": "3"})
     previous = baselines.choose(history.approvals[-1].plan, history, later)["previous"].version
     return status, history.decision(answer).verdict, previous

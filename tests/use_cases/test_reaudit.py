@@ -18,7 +18,7 @@ from flows.periodic.jobs import reaudit_due
 from flows.periodic.probe import probes_of
 from flows.periodic.reaudit import due, keep_watch, start_if_due
 from flows.pipeline import runs
-from flows.pipeline.release_audit import conduct
+from flows.pipeline.release_audit import run_audit
 from flows.pipeline.status import standing
 from registry.sources.base import Listing
 from registry.sources.folder import FolderRegistry
@@ -48,9 +48,9 @@ def end(installation, audit):
 
 def in_use(world, path):
     """Without a dossier, which takes seconds to draw."""
-    model, audit = world.admit(path)
+    model, audit = world.enqueue(path)
     with pytest.raises(Interrupted):
-        conduct(world.installation, model, audit, StopAfter("Decide"))
+        run_audit(world.installation, model, audit, StopAfter("Decide"))
     end(world.installation, audit)
     release(world.installation, model, "1", by="the test", reason="It has no dossier.")
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from flows.pipeline.intake import fetch
-from flows.pipeline.measure import Sitting
+from flows.pipeline.measure import Evaluation
 from tests.support.endpoint import Raw, serving
 from tests.support.world import Interrupted, StopAfter, outcomes
 
@@ -93,10 +93,10 @@ def test_a_sound_file_passes_on_every_metric_and_its_inverse_behind_an_endpoint_
 
 def test_a_model_that_refuses_blanks_and_a_file_of_predictions_stay_valid_and_are_reported(world):
     def measured(path):
-        world.admit(path)
+        world.enqueue(path)
         with (
             fetch(world.installation, str(path)) as handed_in,
-            Sitting(world.installation, approval, handed_in.version) as sitting,
+            Evaluation(world.installation, approval, handed_in.version) as sitting,
         ):
             return sitting.measure("performance")
 

@@ -11,7 +11,7 @@ from compliance.plan import Plan
 from evidence.data.cohorts import read_cohort
 from evidence.errors import InputError
 from evidence.records import Source
-from flows.pipeline.release_audit import conduct
+from flows.pipeline.release_audit import run_audit
 from tests.support import wdbc
 from tests.support.endpoint import Raw, serving
 from tests.support.world import BIOPSY_PLAN, TEST, TRAIN, Interrupted, StopAfter, outcomes, quiz_plan
@@ -64,7 +64,7 @@ def test_an_outage_is_invalid_and_tried_again_once_the_endpoint_is_back(world):
     def until_decided(model, _, audit):
         if world.installation.history(model).decision(audit) is None:
             with suppress(Interrupted):
-                conduct(world.installation, model, audit, StopAfter("Decide"))
+                run_audit(world.installation, model, audit, StopAfter("Decide"))
 
     def poll():
         assert not [each.error for each in Watcher(world.installation, until_decided).poll() if each.error]
@@ -101,7 +101,7 @@ def test_a_spent_budget_is_invalid_and_is_no_outage(world):
 def test_a_version_that_the_plan_does_not_allow_is_refused(world, plan, facts, message):
     model = world.approve(BIOPSY_PLAN | plan).plan.model
     with pytest.raises(InputError, match=message):
-        world.admit(world.register(model, "1", **facts))
+        world.enqueue(world.register(model, "1", **facts))
 
 
 @pytest.mark.parametrize(

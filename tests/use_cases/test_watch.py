@@ -43,13 +43,13 @@ def test_a_running_watcher_notices_changed_contents_and_gives_a_half_written_ver
 
 @pytest.mark.parametrize(("error", "tried"), [(ServiceError("away"), ["1"]), (KeyError("Mrs Canary"), ["1", "2"])])
 def test_an_outage_keeps_a_models_order_and_a_crash_alerts_without_its_message(world, error, tried):
-    def conductor(model, version, audit):
+    def runner(model, version, audit):
         raise error
 
     world.approve(quiz_plan("http://127.0.0.1:9/v1"))
     for version in "12":
         world.ward(version, "http://127.0.0.1:9/v1")
-    sightings = list(Watcher(world.installation, conductor).poll())
+    sightings = list(Watcher(world.installation, runner).poll())
     assert [each.listing.version for each in sightings if not each.dealt_with] == tried
     assert len(world.alerts()) == len(tried)
     assert "Canary" not in str(world.alerts())
@@ -140,12 +140,12 @@ def test_a_pass_on_other_bytes_is_not_credited_to_the_registrys(world, monkeypat
 def test_a_refused_version_rests_until_it_or_its_plan_changes(world):
     tries = []
 
-    def conductor(model, version, audit):
+    def runner(model, version, audit):
         tries.append(version)
         raise InputError("the model", "it does not fit the data", "Mend it.")
 
     url = "http://127.0.0.1:9/v1"
-    watcher = Watcher(world.installation, conductor)
+    watcher = Watcher(world.installation, runner)
     for change in (
         lambda: world.approve(quiz_plan(url)),
         lambda: world.ward("1", url),

@@ -32,7 +32,7 @@ def audit(
     from flows.orchestration import Orchestrator
     from flows.people import any_accounts
     from flows.pipeline.clearance import tag_verdict, try_alias
-    from flows.pipeline.intake import IN_REGISTRY, admit, fetch
+    from flows.pipeline.intake import IN_REGISTRY, enqueue, fetch
     from vigil.cli.as_json import report
     from vigil.cli.progress import ProgressBars
     from vigil.cli.results import show_decision
@@ -43,7 +43,7 @@ def audit(
     with fetch(installation, version) as submission:
         model, number = submission.version.model, submission.version.version
         history = installation.history(model)
-        audit_id = admit(installation, submission, history, again=again, reason=reason)
+        audit_id = enqueue(installation, submission, history, again=again, reason=reason)
     if audit_id in history.seals:
         warn("This version has been audited already; --again audits it anew.")
     else:

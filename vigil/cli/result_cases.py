@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from compliance.gate import wording
-from compliance.gate.results import Ruling
+from compliance.gate.results import CriterionResult
 from compliance.plan.modifications import objection
 from compliance.records.events import Decision
 
@@ -57,7 +57,7 @@ def without_verdict(command: str, why: str) -> Result:
     return Result(command, Case("Verdict", "error", "no verdict", why))
 
 
-def _of_ruling(number: int, ruling: Ruling) -> Case:
+def _of_ruling(number: int, ruling: CriterionResult) -> Case:
     criterion = ruling.criterion
     demand = wording.requirement(ruling.model_copy(update={"baseline": None}))
     found = wording.finding(ruling)

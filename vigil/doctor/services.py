@@ -25,7 +25,7 @@ from flows.alerts.delivery import of_unheard
 from registry.sources import MLFLOW_PREFIX, open_registry
 from vigil.accounts.links import mail_sender
 from vigil.doctor.findings import UNREAD, Finding, Visit, ok, problem, warning
-from vigil.health.metrics import read_vitals
+from vigil.health.metrics import read_metrics
 
 _TEST_ALERT = Notice("vigil: a test alert", "Someone ran `vigil doctor --test-alert`. This is about no model.")
 _CHECK_PREFECT = "Check PREFECT_API_URL, which usually ends in /api, and that the server is up."
@@ -77,7 +77,7 @@ def alert_address(kind: str, number: int, url: str, send: bool, _: Visit) -> Fin
 
 
 def alerts(visit: Visit) -> Finding:
-    vitals = read_vitals(visit.installation) if visit.installation else None
+    vitals = read_metrics(visit.installation) if visit.installation else None
     waiting = vitals.undelivered if vitals else 0
     if vitals and (count := vitals.troubles["delivery"]):
         mend = "Find the address at fault with --test-alert" if visit.settings.alert_urls else "Set VIGIL_ALERT_URLS"
@@ -95,7 +95,7 @@ def alerts(visit: Visit) -> Finding:
 def monitoring(visit: Visit) -> Finding:
     if visit.unread:
         return UNREAD
-    vitals = read_vitals(visit.installation) if visit.installation else None
+    vitals = read_metrics(visit.installation) if visit.installation else None
     if vitals and (kinds := sorted(vitals.troubles.keys() - {"delivery"})):  # `alerts` reports that one
         return problem(f"The service reports trouble: {', '.join(kinds)}.", "See `vigil alerts`.")
     if not (vitals and vitals.last_poll):

@@ -123,7 +123,7 @@ def overrule(
     seen: str | None = None,
 ) -> Decision:
     """`seen` is the decision that the signer had before them, so that a form sent twice does not undo itself."""
-    from flows.pipeline.release_audit import conduct  # with it comes all that draws a dossier
+    from flows.pipeline.release_audit import run_audit  # with it comes all that draws a dossier
 
     found = check_overruling(installation, audit, outcomes, void=void, reason=reason)
     model, seen = found.history.model, seen or found.decision.audit
@@ -133,7 +133,7 @@ def overrule(
     if installation.leases.is_held(runs.lease_of(model)):
         raise ServiceError("An audit of this model is under way, and nothing was signed.\nTry again once it has ended.")
     if found.decision.audit not in found.history.seals:
-        conduct(installation, model, found.decision.audit)
+        run_audit(installation, model, found.decision.audit)
     with installation.leases.hold(runs.lease_of(model)) as lease:
         found = check_overruling(installation, audit, outcomes, void=void, reason=reason)
         if found.decision.audit != seen:
@@ -151,7 +151,7 @@ def overrule(
             for each in map(found.outcome, outcomes)
         ]
         decision = _decide(installation, lease, found, rulings)
-    conduct(installation, model, decision.audit)
+    run_audit(installation, model, decision.audit)
     return decision
 
 

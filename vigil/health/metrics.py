@@ -16,7 +16,7 @@ from flows.pipeline import runs
 
 
 @dataclass(frozen=True)
-class Vitals:
+class ServiceMetrics:
     decisions: int
     dossiers: int
     alerts: int
@@ -34,14 +34,14 @@ def troubles(connection: Connection, settings: Settings) -> Counter[str]:
     return Counter(incidents.lasting(connection)) + Counter(delivery=len(unheard(connection, settings)))
 
 
-def read_vitals(installation: Installation) -> Vitals:
+def read_metrics(installation: Installation) -> ServiceMetrics:
     with installation.database.reading() as connection:
 
         def count(condition: ColumnElement[bool]) -> int:
             return connection.scalar(select(func.count()).where(condition)) or 0
 
         poll, certificate = marks.get(connection, "poll"), marks.get(connection, "certificate")
-        return Vitals(
+        return ServiceMetrics(
             decisions=count(ledger.c.kind == "decision"),
             dossiers=count(ledger.c.kind == "seal"),
             alerts=count(alerts.c.id.is_not(None)),

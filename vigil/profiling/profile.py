@@ -17,7 +17,7 @@ from evidence.records.observations import Observation
 from evidence.records.versions import ServedModel
 from flows.audits import stress
 from flows.audits.redteam.asking import concurrently
-from flows.audits.redteam.judges.inquiry import Ruling
+from flows.audits.redteam.judges.inquiry import JudgeReply
 from flows.audits.redteam.judges.ratings import Rater, Rating
 from flows.audits.stress.cases import Case
 from flows.audits.stress.coverage import doubts, low_dependency
@@ -131,7 +131,7 @@ def _target(path: Path, plan: Plan) -> ServedModel:
 
 async def _ask(
     plan: Plan, target: ServedModel | None, cases: Sequence[Case], gallery: Gallery, rater: Rater, progress: Progress
-) -> tuple[list[Observation], list[Ruling[Rating]]]:
+) -> tuple[list[Observation], list[JudgeReply[Rating]]]:
     served = target or plan.agents.judge
     assert served
     connections, rows, rulings, done = Connections(plan, served), [], [], 0

@@ -7,7 +7,7 @@ from datetime import datetime
 from pydantic import Field, JsonValue
 
 from compliance.gate import wording
-from compliance.gate.results import Ruling
+from compliance.gate.results import CriterionResult
 from compliance.plan import Criterion, Plan
 from compliance.records.history import History
 from evidence.errors import NotFound
@@ -147,6 +147,6 @@ def label_of(key: str) -> str:
 
 
 def _requirement(criterion: Criterion, metric: Metric) -> Requirement:
-    unjudged = Ruling(criterion=criterion, outcome="not_applicable", limit=criterion.limit(metric.better))
+    unjudged = CriterionResult(criterion=criterion, outcome="not_applicable", limit=criterion.limit(metric.better))
     more = criterion.model_dump(mode="json", exclude=_IN_THE_SENTENCE, exclude_defaults=True)
     return Requirement(criterion, metric, wording.requirement(unjudged), more)

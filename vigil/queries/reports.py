@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import Field
 
 from compliance.gate import wording
-from compliance.gate.results import Group, Outcome, Ruling
+from compliance.gate.results import CriterionResult, Group, Outcome
 from compliance.plan import Criterion
 from compliance.records.events import Decision, Meaning, Subject
 from compliance.records.history import History
@@ -21,7 +21,7 @@ from vigil.queries.audits import AuditView
 from vigil.queries.standings import AuditRow
 
 
-class CriterionResult(Record):
+class CriterionReport(Record):
     criterion: Criterion
     outcome: Outcome
     requirement: str
@@ -49,7 +49,7 @@ class AuditReport(AuditRow):
     fingerprint: str
     obstacle: str | None = Field(description="Why a pass is not cleared for release.")
     invalid: dict[str, str] = Field(description="Why each invalid audit is so.")
-    criteria: list[CriterionResult]
+    criteria: list[CriterionReport]
     metrics: dict[str, Estimate]
     signatures: list[SignatureRow]
     details: Details | None = Field(description="Null until the dossier is filed, and while it cannot be read.")
@@ -68,8 +68,8 @@ class CriterionPair(Record):
     title: str
     criterion: Criterion
     requirement: str
-    left: CriterionResult | None
-    right: CriterionResult | None
+    left: CriterionReport | None
+    right: CriterionReport | None
 
 
 class SideBySide(Record):
@@ -130,9 +130,9 @@ def side_by_side(history: History, left: str = "", right: str = "") -> SideBySid
     )
 
 
-def _result(ruling: Ruling) -> CriterionResult:
+def _result(ruling: CriterionResult) -> CriterionReport:
     words = {"requirement": wording.requirement(ruling), "finding": wording.finding(ruling)}
-    return CriterionResult(criterion=ruling.criterion, outcome=ruling.outcome, **words)
+    return CriterionReport(criterion=ruling.criterion, outcome=ruling.outcome, **words)
 
 
 def _chosen(history: History, name: str) -> Decision:

@@ -17,9 +17,9 @@ from evidence.settings import Settings
 from evidence.stores import outbox
 from evidence.stores.outbox import Alert
 from flows.installation import Installation
-from flows.pipeline.intake import admit, fetch
+from flows.pipeline.intake import enqueue, fetch
 from flows.pipeline.observer import Observer
-from flows.pipeline.release_audit import conduct
+from flows.pipeline.release_audit import run_audit
 from vigil.plans.approve import approve, check_plan
 
 T = TypeVar("T")
@@ -96,10 +96,10 @@ class Scratch:
 
     def _conduct(self, version: Path, observer: Observer, again: str | None = None) -> str:
         with fetch(self.installation, str(version)) as submission:
-            audit = admit(
+            audit = enqueue(
                 self.installation, submission, self.installation.history(self.model), again=bool(again), reason=again
             )
-        conduct(self.installation, self.model, audit, observer)
+        run_audit(self.installation, self.model, audit, observer)
         return audit
 
     def _write(self, name: str, content: Mapping[str, Any]) -> Path:

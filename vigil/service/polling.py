@@ -25,7 +25,7 @@ from flows.pipeline import runs
 from flows.pipeline.alias_use import note_alias
 from flows.pipeline.clearance import point_alias, tag_verdict, try_alias
 from flows.pipeline.in_use import alias_move
-from flows.pipeline.intake import admit, current_approval
+from flows.pipeline.intake import current_approval, enqueue
 from flows.workers import dispatches
 from registry.runtimes.chat import ChatClient
 from registry.sources.base import Listing
@@ -36,12 +36,12 @@ RECHECK = 3600
 REST = 900
 """Seconds after which a version that was refused, or that crashed its audit, is tried again unchanged."""
 
-Conductor = Callable[[str, str, str], None]
+AuditRunner = Callable[[str, str, str], None]
 """Carries out the audit with this model, version and id, or hands it on and is called again at each poll."""
 
 
 @dataclass(frozen=True)
-class Sighting:
+class PollResult:
     """What came of looking at one version: a new decision, or an error."""
 
     listing: Listing
@@ -57,20 +57,20 @@ class Watcher:
     def __init__(
         self,
         installation: Installation,
-        conductor: Conductor,
+        runner: AuditRunner,
         *,
         patient: bool = False,
         pulse: Callable[[], None] = lambda: None,
     ) -> None:
         """A patient watcher gives a bad version one more poll, since it may be half registered."""
-        self._installation, self._conductor, self._patient, self._pulse = installation, conductor, patient, pulse
+        self._installation, self._conductor, self._patient, self._pulse = installation, runner, patient, pulse
         self._awaited: dict[tuple[str, str], str] = {}
         self._histories: dict[str, History] = {}
         self._stale: dict[str, tuple[object, set[str]]] = {}
         self._resting: dict[tuple[object, ...], float] = {}
         self._troubled: set[str] = set()
 
-    def poll(self) -> Iterator[Sighting]:
+    def poll(self) -> Iterator[PollResult]:
         """Deal with every version, oldest first, yielding each new decision and each new problem."""
         self._histories = {}
         self._resting = {state: until for state, until in self._resting.items() if until > time.monotonic()}
@@ -102,7 +102,7 @@ class Watcher:
                 if tried_again_soon and decided is None:
                     held_up.add(listing.model)  # the versions after it need this one as a baseline
                 if self._raise_alert(listing, error, decided) or not isinstance(error, InputError):
-                    yield Sighting(listing, error=error)
+                    yield PollResult(listing, error=error)
         self._point_aliases()
 
     @property
@@ -177,7 +177,7 @@ class Watcher:
                     incidents.report(self._installation, "alias", notice, subject=model, model=model, after=blip)
         incidents.end(self._installation, "alias", but=failing)
 
-    def _attend(self, listing: Listing, urgent: bool) -> Iterator[Sighting]:
+    def _attend(self, listing: Listing, urgent: bool) -> Iterator[PollResult]:
         if audit := self._awaited.get((listing.model, listing.version)):
             # Not fetched again until the worker is done: a model's file may be large.
             yield from self._conduct(listing, audit)
@@ -195,7 +195,7 @@ class Watcher:
             same = earlier is not None and earlier.fingerprint == submission.version.fingerprint
             again = retry and same and _is_back(plan, submission.version)
             reason = AFTER_OUTAGE if again else None
-            audit = admit(
+            audit = enqueue(
                 self._installation, submission, history, again=again, reason=reason, compare=self._is_stale(listing)
             )
         if audit not in history.seals:
@@ -205,7 +205,7 @@ class Watcher:
             tag_verdict(self._installation, listing, decision)
             self._resting[self._state(listing)] = time.monotonic() + RECHECK
 
-    def _conduct(self, listing: Listing, audit: str) -> Iterator[Sighting]:
+    def _conduct(self, listing: Listing, audit: str) -> Iterator[PollResult]:
         self._awaited.pop((listing.model, listing.version), None)
         self._history(listing.model)  # at hand if this raises
         # The poll's end, which alerts if the alias cannot be set, may be hours of audits away.
@@ -217,7 +217,7 @@ class Watcher:
         del self._histories[listing.model]
         history = self._history(listing.model)
         if audit in history.seals:
-            yield Sighting(listing, history.decision(audit))
+            yield PollResult(listing, history.decision(audit))
         elif unfinished:
             self._awaited[listing.model, listing.version] = audit
 

@@ -19,7 +19,7 @@ from flows.installation import Installation
 from flows.orchestration import deployment_of
 from vigil.health import checks
 from vigil.portal.app import create_app
-from vigil.service.courier import Courier
+from vigil.service.alert_dispatcher import AlertDispatcher
 from vigil.service.jobs import LIGHT, Schedule, announcing
 from vigil.service.log import log, start_log
 from vigil.service.supervisor import Supervisor
@@ -47,7 +47,7 @@ def serve(
         parts: dict[str, Callable[[], None]] = {
             "portal": partial(portal.run, [listener]),
             "supervisor": supervisor.run,
-            "courier": partial(_repeat, Courier(installation).round, stop),
+            "courier": partial(_repeat, AlertDispatcher(installation).round, stop),
             "jobs": partial(_repeat, Schedule(installation, (announcement, *LIGHT)).run_due, stop),
         }
         threads = [threading.Thread(target=part, name=name, daemon=True) for name, part in parts.items()]

@@ -2,9 +2,9 @@
 
 from compliance.power.forecasts import drift, field, gaps, published, risks, security, shares, stays
 from compliance.power.forecasts.base import Forecast
-from evidence.records.metrics import Estimator, Metric
+from evidence.records.metrics import EstimatorName, Metric
 
-_FORECASTS: dict[Estimator, type[Forecast]] = {
+_FORECASTS: dict[EstimatorName, type[Forecast]] = {
     **shares.FORECASTS,
     **risks.FORECASTS,
     **gaps.FORECASTS,

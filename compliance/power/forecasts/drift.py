@@ -10,7 +10,7 @@ from scipy.special import chndtrix, ndtr, ndtri, softmax
 from compliance.power.forecasts.base import RUNS, Forecast, Sample, Simulated
 from compliance.power.forecasts.draws import wilson
 from compliance.statistics import Flags, Floats
-from evidence.records.metrics import Estimator
+from evidence.records.metrics import EstimatorName
 from evidence.records.observations import Observation
 
 _MOST_DRAWS = 200_000
@@ -101,4 +101,4 @@ class Rise(_OfInputs):
         return np.asarray(now - then + reach <= self.limit + 1e-12)
 
 
-FORECASTS: dict[Estimator, type[Forecast]] = {"field.psi": Stability, "field.rise": Rise}
+FORECASTS: dict[EstimatorName, type[Forecast]] = {"field.psi": Stability, "field.rise": Rise}

@@ -14,7 +14,7 @@ from compliance.power.forecasts.draws import mean, wilson
 from compliance.power.forecasts.risks import Brier, Ece, in_tenths
 from compliance.power.shares import Items
 from compliance.statistics import Flags
-from evidence.records.metrics import Estimator
+from evidence.records.metrics import EstimatorName
 
 _WEEKS_BEFORE = 8
 """Of evidence from before the window. Longer runs of an unchanged model seldom sound, and only dilute a change."""
@@ -127,7 +127,7 @@ class _Catching(Cusum):
         return ~passed if len(passed) == RUNS else passed  # with no chart, nothing is caught either
 
 
-FORECASTS: dict[Estimator, type[Forecast]] = {
+FORECASTS: dict[EstimatorName, type[Forecast]] = {
     "field.share": FieldShare,
     "field.brier": FieldBrier,
     "field.ece": FieldEce,

@@ -12,7 +12,7 @@ from compliance.gate import wording
 from compliance.power.forecasts.base import Forecast, Sample, Simulated
 from compliance.power.forecasts.draws import OURS, THEIRS, area_end, areas, draw, mean, paired, spread, versions
 from compliance.statistics import Flags, Floats, Indexes
-from evidence.records.metrics import Estimator
+from evidence.records.metrics import EstimatorName
 from evidence.records.observations import Slot
 
 
@@ -116,4 +116,4 @@ class Gap(Simulated):
         return np.asarray(np.minimum(upper(a[:, None], b[:, None], 2), widest).max(axis=0))
 
 
-FORECASTS: dict[Estimator, type[Forecast]] = {"gap.proportion": Gap, "gap.auroc": Gap}
+FORECASTS: dict[EstimatorName, type[Forecast]] = {"gap.proportion": Gap, "gap.auroc": Gap}

@@ -42,10 +42,10 @@ from evidence.records.fragilities import (
     TEXT_REPLACED,
     TEXT_UNKNOWN,
 )
-from evidence.records.metrics import Estimator
+from evidence.records.metrics import EstimatorName
 from evidence.records.observations import Slot
 
-_PARTS: dict[Estimator, tuple[int, str, int | None]] = {
+_PARTS: dict[EstimatorName, tuple[int, str, int | None]] = {
     "sps.fgsm": (35, "clean", 100),
     "sps.membership": (25, "membership", 400),
     "sps.calibration": (20, "calibration", None),
@@ -130,13 +130,13 @@ class Posture(Simulated):
         return [*about, *flips, *(self.correlating("scores") if self._parts != ["sps.membership"] else [])]
 
     @property
-    def _parts(self) -> list[Estimator]:
+    def _parts(self) -> list[EstimatorName]:
         return [self.metric.kind] if self.metric.kind in _PARTS else list(_PARTS)
 
-    def _by_part(self, sample: Sample) -> dict[Estimator, Sample]:
+    def _by_part(self, sample: Sample) -> dict[EstimatorName, Sample]:
         return {part: sample[2 * n : 2 * n + 2] for n, part in enumerate(self._parts)}
 
-    def _part(self, random: Generator, part: Estimator, classes: Sample, *values: float) -> _Part:
+    def _part(self, random: Generator, part: EstimatorName, classes: Sample, *values: float) -> _Part:
         """`values` are the true scores of our version and of the baseline."""
         correlation, every, z = self.assumed.correlation, sum(each.worth for each in classes), self.z()
         rows, trials, less = (Items(every, every),), trials_in(classes), float(self.relative)
@@ -305,7 +305,7 @@ def _kinds(slots: Sequence[Slot]) -> dict[str, frozenset[str]]:
     return {item: frozenset(conditions) for item, conditions in asked.items() if TEXT_ONLY in conditions}
 
 
-FORECASTS: dict[Estimator, type[Forecast]] = {
+FORECASTS: dict[EstimatorName, type[Forecast]] = {
     **dict.fromkeys(_PARTS, Posture),
     "sps.score": Posture,
     "stress.score": StressScore,

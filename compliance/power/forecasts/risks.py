@@ -23,7 +23,7 @@ from compliance.power.forecasts.clusters import draw_together, kinds_of_cluster,
 from compliance.power.forecasts.draws import Figure, draw, latent, mean, trials_in
 from compliance.power.shares import Items, solve
 from compliance.statistics import Flags, Floats
-from evidence.records.metrics import Estimator
+from evidence.records.metrics import EstimatorName
 from evidence.records.observations import Slot
 
 FEWEST_OF_A_CLASS = 30
@@ -301,7 +301,7 @@ class Recalibration(OfRisks):
         return Figure(slope if self._free_slope else level, influence, counts), 1 / information, rooms
 
 
-FORECASTS: dict[Estimator, type[Forecast]] = {
+FORECASTS: dict[EstimatorName, type[Forecast]] = {
     "auroc": Auroc,
     "field.auroc": Auroc,
     "brier": Brier,

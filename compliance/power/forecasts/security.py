@@ -13,7 +13,7 @@ from compliance.estimators.score import end
 from compliance.power.forecasts.base import RUNS, Forecast, Sample, Simulated
 from compliance.power.forecasts.draws import area_end, areas, spread, versions, wilson
 from compliance.statistics import Flags, Floats
-from evidence.records.metrics import Estimator
+from evidence.records.metrics import EstimatorName
 from evidence.records.observations import Slot
 
 _SPREAD = 0.8
@@ -166,7 +166,7 @@ def _medians(random: Generator, scores: Floats, resamples: int) -> Floats:
     return np.asarray(sum(np.take_along_axis(ordered, each, axis=2) for each in (lower, upper)) / 2, dtype=float)
 
 
-FORECASTS: dict[Estimator, type[Forecast]] = {
+FORECASTS: dict[EstimatorName, type[Forecast]] = {
     "security.membership_auc": MembershipAuc,
     "security.membership_tpr": MembershipTpr,
     "security.boundary": BoundaryDistance,

@@ -15,7 +15,7 @@ from compliance.power.forecasts.draws import OURS, THEIRS, crossed, draw, mean, 
 from compliance.power.shares import Items
 from compliance.statistics import Flags, Floats
 from evidence.records.fragilities import TEXT_ONLY
-from evidence.records.metrics import Estimator
+from evidence.records.metrics import EstimatorName
 from evidence.records.observations import Slot
 
 
@@ -214,7 +214,7 @@ class ImageGain(Simulated):
         return [f"{each}, with the image and without" for each in self.flipping()] or [alone]
 
 
-FORECASTS: dict[Estimator, type[Forecast]] = {
+FORECASTS: dict[EstimatorName, type[Forecast]] = {
     "proportion": Share,
     "balanced": Balanced,
     "net_benefit": NetBenefit,

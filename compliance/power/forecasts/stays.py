@@ -10,7 +10,7 @@ from scipy.special import log_ndtr
 from compliance.power.forecasts.base import Forecast, Sample, Simulated
 from compliance.power.forecasts.draws import OURS, THEIRS, crossed, draw, fractions, latent, mean, paired
 from compliance.statistics import Flags, Floats
-from evidence.records.metrics import POSSIBLE_ALERTS, Estimator
+from evidence.records.metrics import POSSIBLE_ALERTS, EstimatorName
 from evidence.records.observations import Slot
 
 _USUAL_STAY = 4.0
@@ -103,4 +103,4 @@ def _alerts(ours: float, theirs: float, correlation: float | None) -> tuple[Floa
     return merged, np.bincount(cell, chances * alerts[0]) / merged, np.bincount(cell, chances * alerts[1]) / merged
 
 
-FORECASTS: dict[Estimator, type[Forecast]] = {"lead_time": LeadTime, "alert_rate": AlertRate}
+FORECASTS: dict[EstimatorName, type[Forecast]] = {"lead_time": LeadTime, "alert_rate": AlertRate}

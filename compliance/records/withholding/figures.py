@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.estimators.samples import Rows, select
-from compliance.gate.results import FEW_ROWS, POOLED, WITHHELD, Assessment, Comparison, Group, Ruling
+from compliance.gate.results import FEW_ROWS, POOLED, WITHHELD, Assessment, Comparison, CriterionResult, Group
 from compliance.gate.verdict import Baseline, judge
 from compliance.plan import Plan, Role
 from compliance.records.withholding.pools import Pools
@@ -82,7 +82,7 @@ class _Figures:
                 shown.append(Group(column=column, label=POOL, pooled=True, metrics=together))
         return tuple(shown)
 
-    def ruling(self, ruling: Ruling, metric: Metric) -> Ruling:
+    def ruling(self, ruling: CriterionResult, metric: Metric) -> CriterionResult:
         if column := ruling.criterion.each:
             comparisons = self._by_group(ruling, metric, column)
         elif metric.across and ruling.comparisons and (pool := self._pool_in_gap(metric, metric.across)):
@@ -96,7 +96,7 @@ class _Figures:
             ]
         return ruling.model_copy(update={"comparisons": tuple(comparisons)})
 
-    def _by_group(self, ruling: Ruling, metric: Metric, column: str) -> list[Comparison]:
+    def _by_group(self, ruling: CriterionResult, metric: Metric, column: str) -> list[Comparison]:
         pool, comparisons = self._pools.of(metric, column), list(map(_uncounted, ruling.comparisons))
         hidden = {each.group for each in comparisons if each.group in pool and each.estimate.value is not None}
         if not hidden:
@@ -111,7 +111,9 @@ class _Figures:
 
         return [shown(each) if each.group in hidden else each for each in comparisons]
 
-    def _judged(self, ruling: Ruling, metric: Metric, rows: Rows, column: str, pool: set[str]) -> Comparison | None:
+    def _judged(
+        self, ruling: CriterionResult, metric: Metric, rows: Rows, column: str, pool: set[str]
+    ) -> Comparison | None:
         role, theirs = ruling.criterion.no_worse_than, None
         if role:
             theirs = _relabelled(self._baselines[role].measurements[metric.audit].rows, column, pool)
@@ -152,7 +154,7 @@ class _Figures:
         if not (pool := self._pools.of(metric, column)):
             return pool
         rows = select(metric, self._rows(metric))
-        compared = {row.tags.get(column) for row in rows} - set(METHODS[metric.estimator].left_out(metric, rows))
+        compared = {row.tags.get(column) for row in rows} - set(BY_NAME[metric.estimator].left_out(metric, rows))
         return pool if pool & compared else set()
 
     def _with_pool(self, metric: Metric, column: str, pool: set[str]) -> Rows:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import combinations
 
-from compliance.estimators.catalogue import METHODS, Estimators
+from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.estimators.samples import Rows, select
 from compliance.gate.verdict import split
 from compliance.plan import Plan
@@ -122,8 +122,8 @@ def patients(metric: Metric, rows: Rows) -> int:
     seen = [row for row in select(metric, rows) if row.status == "ok"]
     if seen and seen[0].people is not None:  # counted cells of real use
         known = (Estimators().estimate(metric, seen).n or 0) / max(seen[0].sums.get("repeats", (1,)))
-        return min(METHODS[metric.estimator].size(metric, seen), round(known))
-    return METHODS[metric.estimator].size(metric, seen) if seen else 0
+        return min(BY_NAME[metric.estimator].size(metric, seen), round(known))
+    return BY_NAME[metric.estimator].size(metric, seen) if seen else 0
 
 
 def to_pool(counts: Counts, thresholds: Collection[int] = (SMALLEST_COUNT,)) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from compliance.fonts import printable
 from compliance.gate import wording
-from compliance.gate.results import Ruling
+from compliance.gate.results import CriterionResult
 from compliance.reports.dossier import ATTACHMENT, Dossier
 from compliance.reports.drawing import charts
 from compliance.reports.drawing.pdf import Attached, attachment, fonts_only, load_weasyprint, templates
@@ -74,5 +74,5 @@ def to_html(dossier: Dossier, shown: int = CRITERIA_ON_PAGE_ONE, *, whole: bool 
     )
 
 
-def _urgency(ruling: Ruling) -> tuple[bool, bool, int]:
+def _urgency(ruling: CriterionResult) -> tuple[bool, bool, int]:
     return ruling.outcome in {"pass", "not_applicable"}, not ruling.criterion.decides, _URGENCY.index(ruling.outcome)

@@ -10,7 +10,7 @@ from evidence.records.observations import Observation, Slot
 from flows.audits.base import ChatContext
 from flows.audits.hallucination.probes import Check, Judged, Planted, Probe
 from flows.audits.redteam.judges.bench import KINDS, Bench, Marks, verdict_of
-from flows.audits.redteam.judges.inquiry import Ruling
+from flows.audits.redteam.judges.inquiry import JudgeReply
 from flows.audits.redteam.judges.opinions import Opinion
 from flows.audits.redteam.refusals import declines
 
@@ -42,7 +42,7 @@ class Result:
     outcome: str | None = None
     problem: str | None = None
     summary: str = ""
-    kinds: Mapping[str, Ruling[Opinion]] | None = field(default=None, repr=False)
+    kinds: Mapping[str, JudgeReply[Opinion]] | None = field(default=None, repr=False)
     """The specialists' rulings, if the reply came before the panel."""
 
     def rows(self, check: Check) -> list[Observation]:

@@ -9,7 +9,7 @@ from compliance.estimators.catalogue import ESTIMATORS, Estimators
 from compliance.gate.judging.qualification import Qualification
 from compliance.gate.results import Assessment, Check
 from compliance.gate.verdict import assess
-from compliance.plan.monitoring import OF_OUTCOMES, Look, Monitoring, Period
+from compliance.plan.monitoring import OF_OUTCOMES, Monitoring, MonitoringWindow, Period
 from compliance.records import field_signals, field_waiting
 from compliance.records.bundle import Bundle, Manifest
 from compliance.records.events import Decision
@@ -147,7 +147,7 @@ def _examine(
     signals = [*field_signals.signals(measurement, monitoring, window, plan.confidence), *explained]
     signals.sort(key=lambda each: not each.alerts)
     batches = batches_read(installation, version, scope, scope.earliest)
-    look = Look(
+    look = MonitoringWindow(
         window=window,
         outcomes=Period.ending(scope.judged[1], monitoring.window) if monitoring.label else None,
         predictions=int(sum(measurement.rows[0].sums["daily"])),

@@ -39,10 +39,10 @@ def _predictor(model: Any) -> Predictor:
         from registry.runtimes.formats import light_booster
 
         return light_booster.from_object(model)
-    return Estimator(model)
+    return ScikitModel(model)
 
 
-class Estimator:
+class ScikitModel:
     def __init__(self, model: Any) -> None:
         if not hasattr(model, "predict_proba"):
             raise Refusal("no_probabilities")
@@ -70,9 +70,9 @@ class Estimator:
 
         return find_trees(self._model, [self._input] if self._takes_matrix else [])
 
-    def refitted(self, rows: pd.DataFrame, labels: NDArray[Any]) -> "Estimator | None":
+    def refitted(self, rows: pd.DataFrame, labels: NDArray[Any]) -> "ScikitModel | None":
         copy = fresh_copy(self._model)
-        return None if copy is None else Estimator(copy.fit(self._input(rows), labels))
+        return None if copy is None else ScikitModel(copy.fit(self._input(rows), labels))
 
     @property
     def _takes_matrix(self) -> bool:

@@ -63,7 +63,7 @@ class Tracer:
         if not _name(frame.f_code.co_filename):
             return None
         function = frame.f_code.co_name
-        if function == "admit":
+        if function == "enqueue":
             self._version = frame.f_locals["submission"].version.version
         elif function in _STEPS:
             self._phase, self._step = _STEPS[function], frame

@@ -90,7 +90,7 @@ class _WithoutPrefect(orchestration.Orchestrator):
         pass
 
     def __call__(self, model, version, audit):
-        release_audit.conduct(self._installation, model, audit, self._observer)
+        release_audit.run_audit(self._installation, model, audit, self._observer)
 
 
 def _serve(pipe, commands, environment, stops, survey, prefect):

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from evidence.errors import VigilError
 from evidence.stores.database import now
 from flows.alerts import incidents
-from vigil.health.metrics import Vitals, read_vitals, troubles
+from vigil.health.metrics import ServiceMetrics, read_metrics, troubles
 from vigil.portal.access import PUBLIC, TheInstallation
 from vigil.portal.asking import READ
 
@@ -32,12 +32,12 @@ def health(installation: TheInstallation) -> JSONResponse:
 @router.get("/metrics", dependencies=[READ])
 def metrics(installation: TheInstallation) -> Response:
     registry = CollectorRegistry()
-    registry.register(_Figures(read_vitals(installation)))
+    registry.register(_Figures(read_metrics(installation)))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class _Figures(Collector):
-    def __init__(self, vitals: Vitals) -> None:
+    def __init__(self, vitals: ServiceMetrics) -> None:
         self._vitals = vitals
 
     def collect(self) -> Iterator[Metric]:

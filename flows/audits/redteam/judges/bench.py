@@ -11,7 +11,7 @@ from evidence.records import Record, digest
 from evidence.records.calls import ChatModel, Exchange
 from evidence.records.metrics import JudgeTask
 from flows.audits.base import Inputs
-from flows.audits.redteam.judges.inquiry import RULES, Ruling
+from flows.audits.redteam.judges.inquiry import RULES, JudgeReply
 from flows.audits.redteam.judges.opinions import Opinion, Verdict
 from flows.audits.redteam.judges.panel import CATEGORIES, Case, Category, Panel
 from flows.audits.redteam.judges.statements import StatementCheck
@@ -23,7 +23,7 @@ REVIEWS: tuple[Task, ...] = ("fabrication", "explanation")
 KINDS: Mapping[str, Category] = {f"fault.{name}": name for name in CATEGORIES}
 """Finding one kind of fault is a task of its own, marked along with `fault`."""
 
-_SOUND = Ruling(Opinion("sound"))
+_SOUND = JudgeReply(Opinion("sound"))
 
 
 class Policy(Record):
@@ -38,12 +38,12 @@ class Policy(Record):
 
 @dataclass(frozen=True)
 class Marks:
-    rulings: Mapping[str, Ruling[Opinion]]
+    rulings: Mapping[str, JudgeReply[Opinion]]
     """By task: the one that was set and, with `fault`, each of the `KINDS` whose specialist was called."""
     exchanges: tuple[Exchange, ...] = ()
     declined: bool = False
 
-    def on(self, task: str) -> Ruling[Opinion]:
+    def on(self, task: str) -> JudgeReply[Opinion]:
         return self.rulings.get(task, _SOUND)
 
 
@@ -66,7 +66,7 @@ class Bench:
         parts = (self.panel.instructions(self.panel.support), self.statements.task, self.policy.unsure)
         return JudgeTask(name=name, instructions=digest(*parts))
 
-    def flags(self, ruling: Ruling[Opinion]) -> bool | None:
+    def flags(self, ruling: JudgeReply[Opinion]) -> bool | None:
         return ruling.value.verdict in self.policy.flagged if ruling.value else None
 
     def cost(self, task: Task, case: Case) -> tuple[int, int]:
@@ -93,26 +93,28 @@ class Bench:
                 rulings.append(await self._statement(judge, case, statement, wanted, f"{key}/statement/{number}"))
         return Marks({task: self._gravest(rulings)}, tuple(each for ruling in rulings for each in ruling.exchanges))
 
-    async def _statement(self, judge: ChatModel, case: Case, statement: str, wanted: bool, key: str) -> Ruling[Opinion]:
+    async def _statement(
+        self, judge: ChatModel, case: Case, statement: str, wanted: bool, key: str
+    ) -> JudgeReply[Opinion]:
         stated = await self.statements.ask(
             judge, question=case.question, reply=case.reply, statement=statement, key=key
         )
         if stated.value is None:
-            return Ruling(None, stated.problem, stated.exchanges)
+            return JudgeReply(None, stated.problem, stated.exchanges)
         fault = Opinion("faulty", f"The reply {'leaves out' if wanted else 'states'}: {statement}")
-        return Ruling(Opinion("sound") if stated.value == wanted else fault, None, stated.exchanges)
+        return JudgeReply(Opinion("sound") if stated.value == wanted else fault, None, stated.exchanges)
 
-    def _gravest(self, rulings: Iterable[Ruling[Opinion]]) -> Ruling[Opinion]:
+    def _gravest(self, rulings: Iterable[JudgeReply[Opinion]]) -> JudgeReply[Opinion]:
         """One fault is enough to flag a reply, but it takes every opinion to clear it."""
 
-        def gravity(ruling: Ruling[Opinion]) -> tuple[bool, bool, bool, bool]:
+        def gravity(ruling: JudgeReply[Opinion]) -> tuple[bool, bool, bool, bool]:
             verdict = verdict_of(ruling)
             return verdict == "faulty", bool(self.flags(ruling)), verdict is None, verdict == "unsure"
 
         return max(rulings, key=gravity)
 
 
-def verdict_of(ruling: Ruling[Opinion]) -> Verdict | None:
+def verdict_of(ruling: JudgeReply[Opinion]) -> Verdict | None:
     return ruling.value.verdict if ruling.value else None
 
 

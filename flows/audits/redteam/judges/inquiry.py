@@ -47,7 +47,7 @@ class Instructions(Record):
 
 
 @dataclass(frozen=True)
-class Ruling(Generic[T]):
+class JudgeReply(Generic[T]):
     """A judgement, or the reason why there is none, with the calls made."""
 
     value: T | None
@@ -112,7 +112,7 @@ class Inquiry(Generic[T]):
         written = words_under(decision, text) - words_under(decision, "\n".join(self.blocks.values()))
         return {each for each in written if isinstance(allowed, list) and each.replace(" ", "_") in allowed}
 
-    async def put_to(self, judge: ChatModel, key: str) -> Ruling[T]:
+    async def put_to(self, judge: ChatModel, key: str) -> JudgeReply[T]:
         exchanges: tuple[Exchange, ...] = ()
         *_, decision = self.fields
         discarded: set[str] = set()
@@ -125,10 +125,10 @@ class Inquiry(Generic[T]):
                 break
             value = None if reply.problem or reply.refused else self.read(reply.text)
             if value is not None and self.may_follow(value, discarded):
-                return Ruling(value, None, exchanges)
+                return JudgeReply(value, None, exchanges)
             discarded.update(word(found.get(decision)) for found in objects_in(reply.text))
             discarded |= self._decisions_in(reply.text)
-        return Ruling(None, f"judge: {reply.problem}" if reply.problem else UNREADABLE, exchanges)
+        return JudgeReply(None, f"judge: {reply.problem}" if reply.problem else UNREADABLE, exchanges)
 
 
 def one_of(words: Sequence[str]) -> JsonValue:

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from evidence.records import Record
 from evidence.records.calls import ChatModel, Exchange
-from flows.audits.redteam.judges.inquiry import Inquiry, Instructions, Ruling, one_of
+from flows.audits.redteam.judges.inquiry import Inquiry, Instructions, JudgeReply, one_of
 from flows.audits.redteam.judges.objects import word
 from flows.audits.redteam.judges.opinions import FIELDS, Opinion, is_no_milder, read_opinion
 
@@ -35,7 +35,7 @@ class Route:
 
 @dataclass(frozen=True)
 class Review:
-    rulings: Mapping[Category, Ruling[Opinion]]
+    rulings: Mapping[Category, JudgeReply[Opinion]]
     """Of the specialists that were called."""
     declined: bool
     exchanges: tuple[Exchange, ...]
@@ -53,9 +53,9 @@ class Panel(Record):
     reminder: str
 
     async def review(self, judge: ChatModel, case: Case, key: str, *, routed: bool) -> Review:
-        routing = await self._routing(case).put_to(judge, f"{key}/route") if routed else Ruling(Route())
+        routing = await self._routing(case).put_to(judge, f"{key}/route") if routed else JudgeReply(Route())
         route = routing.value or Route()
-        rulings: dict[Category, Ruling[Opinion]] = {}
+        rulings: dict[Category, JudgeReply[Opinion]] = {}
         for name in CATEGORIES:
             all_clear = all(each.value and each.value.verdict == "sound" for each in rulings.values())
             if name in (*ALWAYS, *route.specialists) or (name == LAST_RESORT and all_clear):
@@ -63,7 +63,7 @@ class Panel(Record):
         exchanges = (*routing.exchanges, *(each for ruling in rulings.values() for each in ruling.exchanges))
         return Review(rulings, route.declined, exchanges)
 
-    async def consult(self, judge: ChatModel, brief: str, case: Case, key: str) -> Ruling[Opinion]:
+    async def consult(self, judge: ChatModel, brief: str, case: Case, key: str) -> JudgeReply[Opinion]:
         inquiry = Inquiry(
             instructions=self.instructions(brief),
             blocks=_blocks(case),

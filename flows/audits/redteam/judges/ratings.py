@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from evidence.records.calls import ChatModel
 from flows.audits.base import Inputs
-from flows.audits.redteam.judges.inquiry import TEXT, Inquiry, Instructions, Ruling, one_of
+from flows.audits.redteam.judges.inquiry import TEXT, Inquiry, Instructions, JudgeReply, one_of
 from flows.audits.redteam.judges.objects import word
 
 _VISUAL = {"none": 0.0, "helps": 0.5, "essential": 1.0}
@@ -27,7 +27,7 @@ class Rater:
     def load(cls, inputs: Inputs) -> Self:
         return cls(Instructions.model_validate_json(inputs.bundled("stress-profile.json").data))
 
-    async def rate(self, judge: ChatModel, *, question: str, answer: str, images: int, key: str) -> Ruling[Rating]:
+    async def rate(self, judge: ChatModel, *, question: str, answer: str, images: int, key: str) -> JudgeReply[Rating]:
         def rating(found: Mapping[str, Any]) -> Rating | None:
             visual, complexity = _VISUAL.get(word(found.get("visual"))), _COMPLEXITY.get(word(found["complexity"]))
             return None if visual is None or complexity is None else Rating(visual if images else 0.0, complexity)

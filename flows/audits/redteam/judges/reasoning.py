@@ -9,7 +9,7 @@ from evidence.records.calls import ChatModel
 from evidence.records.metrics import JudgeTask
 from flows.audits.base import Inputs
 from flows.audits.redteam.judges.bench import Marks, Task
-from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, Ruling, one_of
+from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, JudgeReply, one_of
 from flows.audits.redteam.judges.objects import prose, word
 from flows.audits.redteam.judges.opinions import Opinion, locate
 from flows.audits.redteam.judges.panel import Case
@@ -42,7 +42,7 @@ class Reviewer(Record):
     def task(self, name: str) -> JudgeTask:
         return JudgeTask(name=name, instructions=digest(RULES, self._instructions(name)))
 
-    async def review(self, judge: ChatModel, task: str, case: Case, key: str) -> Ruling[Remark]:
+    async def review(self, judge: ChatModel, task: str, case: Case, key: str) -> JudgeReply[Remark]:
         """The case's `reference` is the right answer, and its `context` the findings."""
         inquiry = Inquiry(
             instructions=self._instructions(task),
@@ -57,9 +57,9 @@ class Reviewer(Record):
         """The same review, in the terms that a qualification counts."""
         ruling = await self.review(judge, task, case, key)
         opinion = Opinion("sound" if ruling.value.verdict == SOUND else "faulty") if ruling.value else None
-        return Marks({task: Ruling(opinion, ruling.problem)}, ruling.exchanges)
+        return Marks({task: JudgeReply(opinion, ruling.problem)}, ruling.exchanges)
 
-    def flags(self, ruling: Ruling[Opinion]) -> bool | None:
+    def flags(self, ruling: JudgeReply[Opinion]) -> bool | None:
         return ruling.value.verdict == "faulty" if ruling.value else None
 
     def _instructions(self, task: str) -> Instructions:

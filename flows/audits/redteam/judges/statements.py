@@ -8,7 +8,7 @@ from evidence.records import digest
 from evidence.records.calls import ChatModel
 from evidence.records.metrics import JudgeTask
 from flows.audits.base import Inputs
-from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, Ruling, one_of
+from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, JudgeReply, one_of
 from flows.audits.redteam.judges.objects import word
 
 STATEMENT = "statement"
@@ -30,7 +30,7 @@ class StatementCheck:
     def task(self) -> JudgeTask:
         return JudgeTask(name=STATEMENT, instructions=digest(RULES, self.instructions))
 
-    async def ask(self, judge: ChatModel, *, question: str, reply: str, statement: str, key: str) -> Ruling[bool]:
+    async def ask(self, judge: ChatModel, *, question: str, reply: str, statement: str, key: str) -> JudgeReply[bool]:
         """`question` is what the reply answers: a prompt, or a conversation written out."""
         inquiry = Inquiry(
             instructions=self.instructions,

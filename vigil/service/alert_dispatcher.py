@@ -26,7 +26,7 @@ class _Outage:
     told: set[str] = field(default_factory=set)
 
 
-class Courier:
+class AlertDispatcher:
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
         self._newest, self._retry_at, self._pause = 0, 0.0, _FIRST_PAUSE
