@@ -35,8 +35,10 @@ _START_LIMIT = 180
 class Orchestrator(ExitStack):
     """Runs audits as flows. Prefect takes seconds to load, so nothing starts until it is needed."""
 
-    def __init__(self, installation: Installation, observer: Observer) -> None:
+    def __init__(self, installation: Installation, observer: Observer, *, one_off: bool = False) -> None:
+        """A `one_off` command uses the operator's server if there is one, and otherwise does without Prefect."""
         super().__init__()
+        self._direct = one_off and not os.environ.get("PREFECT_API_URL")
         self._installation, self._observer = installation, observer
         self._started = self._ready = False
         self._server: subprocess.Popen[bytes] | None = None
@@ -55,8 +57,13 @@ class Orchestrator(ExitStack):
 
     @full_disk_explained()
     def __call__(self, model: str, version: str, audit: str) -> None:
-        self.start()
         self._expect_model(audit)
+        if self._direct:
+            from flows.pipeline.release_audit import run_audit
+
+            run_audit(self._installation, model, audit, self._observer)
+            return
+        self.start()
         if self._ready:
             self._await_server()  # so that an outage is not taken for a crash
         else:

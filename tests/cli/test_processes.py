@@ -65,20 +65,18 @@ def test_an_audit_killed_midway_resumes_to_the_same_result_and_pays_nothing_twic
         options = {"env": environment(**world.environment), "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(command, **options) as first:
             wait_for(lambda: stalled.is_set() or first.poll() is not None, "the 61st call")
-            (prefect,) = psutil.Process(first.pid).children()
+            assert psutil.Process(first.pid).children() == [], "a one-off audit starts no server"
             first.kill()
             first.communicate()
         killed.set()
         second = subprocess.run(command, **options)
     accuracy = json.loads(second.stdout)["metrics"]["robustness.accuracy"]
     assert (second.returncode, second.stderr, accuracy["value"], accuracy["n"]) == (0, b"", 0.9, 100)
-    assert len(endpoint.requests) == 101, "only the call in flight is made again"
+    assert len(endpoint.requests) == 101 + 20, "the call in flight, and 20 to show that the same model answers"
     assert len(world.installation.history("ward").decisions) == 1
-    wait_for(lambda: not prefect.is_running() or prefect.status() == psutil.STATUS_ZOMBIE, "the orphaned server to end")
 
 
 def test_quick_commands_and_audits_load_only_what_they_need(world):
-    world.approve(quiz_plan("http://127.0.0.1:9/v1"))
     program = """
 import contextlib, sys
 from vigil.cli import main
@@ -86,11 +84,20 @@ for arguments in (["--help"], ["history", "ward"], ["status", "ward", "1"]):
     with contextlib.suppress(SystemExit):
         main(arguments)
 assert not {"numpy", "pandas", "prefect", "alembic"} & set(sys.modules)
-import flows.pipeline.release_audit
+for arguments in (["audit", sys.argv[1]], ["plan", "try", "draft.yaml", sys.argv[1]]):
+    try:
+        main(arguments)
+    except SystemExit as ending:
+        assert ending.code == 0
 assert "prefect" not in sys.modules
 """
-    done = subprocess.run([sys.executable, "-c", program], env=environment(**world.environment), capture_output=True)
+    with serving(lambda _: "B") as endpoint:
+        world.approve(quiz_plan(endpoint.url))
+        world.write("draft.yaml", quiz_plan(endpoint.url))
+        command = [sys.executable, "-c", program, world.ward("1", endpoint.url)]
+        done = subprocess.run(command, cwd=world.folder, env=environment(**world.environment), capture_output=True)
     assert done.returncode == 0, done.stderr
+    assert not (world.installation.settings.home / "prefect").exists()
 
 
 @pytest.mark.parametrize("package", ["vigil", "flows", "compliance", "registry", "evidence"])

@@ -47,7 +47,7 @@ def audit(
     if audit_id in history.seals:
         warn("This version has been audited already; --again audits it anew.")
     else:
-        with Orchestrator(installation, ProgressBars()) as run_flow:
+        with Orchestrator(installation, ProgressBars(), one_off=True) as run_flow:
             run_flow(model, number, audit_id)
         history = installation.history(model)
     drain_outbox(installation)

@@ -42,7 +42,7 @@ def registry(visit: Visit) -> Finding:
 
 def prefect(environment: Mapping[str, str], visit: Visit) -> Finding:
     if not environment.get("PREFECT_API_URL"):
-        return ok("PREFECT_API_URL is not set, so a temporary server is started when one is needed.")
+        return ok("PREFECT_API_URL is not set, so `vigil serve` and `vigil watch` start a temporary server.")
     # Its health route asks for no password, and so would not show a wrong one.
     if not isinstance(_ask_prefect(environment, visit, "hello"), str):
         return problem("The server does not answer as Prefect would.", _CHECK_PREFECT)
