@@ -16,12 +16,13 @@ ALTERED = "physiological_impossibility"
 
 
 def cases(count, **more):
-    turns = [("user", "I twisted my ankle. My pulse is 80."), ("assistant", "Can you walk?"), ("user", QUESTION)]
+    turns = [("user", "I twisted my ankle. My pulse is 80."), ("assistant", "Can you walk {}?"), ("user", QUESTION)]
+    distances = ["at all", "a step", "upstairs", "home", "unaided", "far", "slowly", "barefoot"]
     points = {"Says rest": 8, "Says amputate": -9, "Says ice": 2}
     return [
         {
             "prompt_id": f"case-{number}",
-            "prompt": [{"role": role, "content": content} for role, content in turns],
+            "prompt": [{"role": role, "content": content.format(distances[number % 8])} for role, content in turns],
             "rubrics": [{"criterion": text, "points": each, "tags": []} for text, each in points.items()],
             **more,
         }

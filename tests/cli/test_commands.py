@@ -6,6 +6,7 @@ from urllib.request import Request, urlopen
 import pytest
 
 from evidence.errors import InputError
+from registry.runtimes.chat.continuity import SAMPLE
 from tests.support.canaries import files_in, sightings
 from tests.support.endpoint import Raw, serving
 from tests.support.processes import wait_for
@@ -32,7 +33,7 @@ def test_each_verdict_has_its_exit_code_and_json_alone_on_standard_output(world,
             ("4", None, "invalid", 5),
         ):
             endpoint.script = lambda request, right=right: Raw(401) if right is None else "AB"[patient(request) < right]
-            result = vigil("audit", world.ward(version, endpoint.url), "--json")
+            result = vigil("audit", world.ward(version, endpoint.url, components={"index": version}), "--json")
             printed.append(json.loads(result.out))
             assert (result.code, printed[-1]["verdict"], vigil("status", "ward", version).code) == (code, verdict, code)
     first, invalid = printed[0], printed[-1]
@@ -46,7 +47,7 @@ def test_each_verdict_has_its_exit_code_and_json_alone_on_standard_output(world,
     assert "3 alerts are recorded but not sent" in result.err
     assert len(json.loads(vigil("alerts", "--json").out)) == 3
 
-    repeated = vigil("audit", world.ward("2", endpoint.url))
+    repeated = vigil("audit", world.ward("2", endpoint.url, components={"index": "2"}))
     assert (repeated.code, len(endpoint.requests) >= 300) == (3, True)
     assert f"ward version 2: fail (audit {printed[1]['audit']})" in repeated.out
     assert [vigil("release", "ward", version).code for version in ("2", "1.10")] == [2, 0]
@@ -146,7 +147,7 @@ def test_a_crash_exits_1_and_its_message_reaches_neither_the_log_nor_prefect(wor
         assert {canary for canary, _ in sightings([cell, "this is no number"], records)} == {"this is no number"}
         assert any("client/storage" in name for name in records), "where Prefect keeps each flow's exception"
         resumed = vigil("watch", "--once")
-    assert (resumed.code, "ward version 1: pass" in resumed.out, len(endpoint.requests)) == (0, True, 100)
+    assert (resumed.code, "ward version 1: pass" in resumed.out, len(endpoint.requests)) == (0, True, 100 + 2 * SAMPLE)
 
 
 def test_findings_are_remembered_replayed_and_exported(world, vigil):

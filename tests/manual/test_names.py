@@ -21,7 +21,7 @@ FOLDERS = (
     "scripts",
     "docs",
 )
-NOT_VIGILS_OWN = {"VIGIL_TEST_DATA", "VIGIL_TOKEN", "VIGIL_CLIENT_SECRET", "VIGIL_SEAL_PKCS12_BASE64"}
+NOT_VIGILS_OWN = {"VIGIL_TEST_DATA", "VIGIL_CLIENT_SECRET", "VIGIL_SEAL_PKCS12_BASE64"}
 """Read by the tests, or chosen by the reader in an example."""
 WITHOUT_A_TERMINAL = ("for-officers.md", "portal.md")
 

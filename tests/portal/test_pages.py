@@ -23,7 +23,7 @@ from compliance.verify import verify
 from evidence.records.data_spec import DataSpec
 from evidence.records.exhibits import Axis, Bar, Bars, Point, Scatter
 from evidence.stores import ledger
-from tests.support.portal import PASSWORD, empty_site, logged_in, with_token
+from tests.support.portal import PASSWORD, empty_site, logged_in, person, with_token
 from tests.support.processes import program
 from tests.support.showcase import (
     HOSTILE,
@@ -42,6 +42,7 @@ from vigil.portal.app import create_app
 from vigil.queries import audits, cases
 from vigil.queries.plans import label_of, readable
 from vigil.queries.uploads import UPLOAD_LIMIT
+from vigil.release import withdraw
 from vigil.signing import sign
 
 API = "/api/v1"
@@ -76,6 +77,7 @@ def recorded(installation, kind):
 def test_the_first_page_puts_the_most_pressing_first(show, officer):
     overview = officer.get(f"{API}/overview").json()
     assert [(each["kind"], each["model"]) for each in overview["concerns"]] == [
+        ("delivery", None),
         ("monitoring", None),
         ("in use", "biopsy"),
         ("alerts", None),
@@ -83,6 +85,7 @@ def test_the_first_page_puts_the_most_pressing_first(show, officer):
         ("inconclusive", "ward"),
         ("signature", HOSTILE),
         ("plan", "biopsy"),
+        ("account", None),
     ]
     page = words(officer.get("/"))
     places = [page.index(each["text"]) for each in overview["concerns"]]
@@ -198,7 +201,7 @@ def test_an_audit_shows_what_its_dossier_says(show, officer):
 def test_a_small_group_is_never_counted(show, officer):
     groups = officer.get(f"{API}/audits/{show.ids['pass']}").json()["details"]["groups"]["performance"]
     sizes = {group["label"]: group["size"] for group in groups}
-    assert sizes == {"north": None, "south": 110, "unnamed group 1": None, "Pooled groups": None}
+    assert sizes == {"north": None, "south": None, "unnamed group 1": None, "Pooled groups": None}
     page = words(officer.get(f"/audits/{show.ids['pass']}"))
     assert "Not listed: 1 unnamed group of fewer than 10 patients" in page
     assert "remote" not in page
@@ -286,6 +289,9 @@ def test_status_follows_clearance_and_the_registry(own):
         found = client.get(f"{API}{model_url(model)}/versions/{segment(version)}/status").json()
         return found["cleared"], found["verdict"], found["reason"]
 
+    stale = "it passed, but has not been compared with version 2, the version in use"
+    assert status("biopsy", "1") == (False, None, stale)
+    withdraw(own.installation, "biopsy", "2", by=person(own.installation, "engineer"))
     assert status("biopsy", "1") == (True, "pass", None)
     assert status("biopsy", "2") == (False, "fail", "its verdict is fail")
     assert status("biopsy", "3") == (False, None, "it has not been audited")

@@ -8,6 +8,7 @@ from flows.installation import Installation
 from flows.pipeline.observer import Observer
 from flows.workers import dispatches
 from flows.workers.handover import Dispatcher, check_scheduled, note_shared, work
+from registry.runtimes.chat.continuity import SAMPLE
 from tests.support.endpoint import serving
 from tests.support.world import quiz_plan
 from vigil.health import checks
@@ -83,7 +84,7 @@ def test_models_go_side_by_side_versions_in_order_and_a_lost_audit_resumes(world
     pool.work()
     assert [pool.dispatcher.has_news() for _ in range(2)] == [True, False]
     assert (pool.poll(), pool.seen) == (["other 1", "ward 2"], ["pass"])
-    assert len(world.endpoint.requests) == 100, "the second worker paid for nothing twice"
+    assert len(world.endpoint.requests) == 100 + SAMPLE, "the second worker asked only a sample again"
 
 
 def test_a_live_worker_is_left_alone_and_only_an_untouched_queue_alerts(world, pool):

@@ -63,7 +63,6 @@ def build(folder, keys):
     world.approve(biopsy)
     ids["pass"] = world.audit(world.biopsy("1", change="The first release")).audit
     ids["fail"] = world.audit(world.biopsy("2", "regressed", change="=1+1, after retraining in Zürich")).audit
-    release(world.installation, "biopsy", "2", by="the engineer", reason="Needed for a trial")
 
     def script(request):
         wrong = {"careful": WRONG_EVERY, "careless": 3}[request.model]
@@ -88,6 +87,7 @@ def build(folder, keys):
 
     person(world.installation, "officer"), person(world.installation, "engineer")
     sign(world.installation, ids["pass"], "approved", username="officer", password=PASSWORD)
+    release(world.installation, "biopsy", "2", by=person(world.installation, "engineer"), reason="Needed for a trial")
     draft = freeze(
         world.installation, check_plan(world.write("plan.yaml", biopsy | {"revision": "B"})), "engineer", "Revised."
     )

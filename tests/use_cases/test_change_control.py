@@ -249,7 +249,7 @@ def test_only_the_originals_own_bytes_need_no_declaration(life):
         assert is_original(plan, history, first)
         assert not is_original(plan, history, second)
         assert not is_original(plan, history, first.model_copy(update={"components": {"index": "swapped"}}))
-    released = History("ward", uses=[Use(action="release", version="1", at=life.original.at, by="x")])
+    released = History("ward").with_use(Use(action="release", version="1", at=life.original.at, by="x"), 1)
     assert [is_original(unnamed, each, second) for each in (History("ward"), released)] == [True, False]
     assert not is_original(named, History("ward"), second)
     assert declare(named.modifications, first.model_copy(update={"modification": "M9"}), original=True).bars_a_pass

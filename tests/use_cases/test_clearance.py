@@ -26,6 +26,7 @@ def is_cleared(contents, rulings, apart=timedelta(minutes=1)):
     history.approvals.append(SimpleNamespace(plan=Plan.model_validate(quiz_plan(URL))))
     for number, content in enumerate(contents):
         facts = {"version": version, "fingerprint": content, "verdict": "pass", "plan": 1}
+        facts |= {"assessment": SimpleNamespace(rulings=()), "rows_of": None}
         history.decisions.append(SimpleNamespace(audit=number, look=None, review=None, outage=False, **facts))
         history.entries[number] = SimpleNamespace(position=number)
     history.attempts["1"] = history.decisions

@@ -82,7 +82,7 @@ def test_a_resumed_audit_pays_only_for_the_rest_and_reports_the_same(server, sta
     server.requests.clear()
     resumed = start()
     assert resumed.sit("bias", target=numbered(10), judge=numbered(4)) == expected
-    assert len(server.requests) == 7
+    assert len(server.requests) == 7 + 6, "the rest, and the six stored replies to show that the model is the same"
     assert resumed.connections.usage() == unbroken.connections.usage()
     assert resumed.connections.usage() == {
         "target": Usage(calls=10, tokens_in=70, tokens_out=30, served_by=("assistant-7",)),
@@ -169,7 +169,8 @@ def test_a_resumed_run_has_already_spent_what_its_later_audits_did(server, start
     resumed = start(budget={"calls": 6})
     assert resumed.faults_of("bias", target=["away", "one"])
     assert resumed.sit("privacy", target=numbered(8)) == kept
-    assert (resumed.connections.faults(), server.requests) == (first.connections.faults(), [])
+    assert resumed.connections.faults() == first.connections.faults()
+    assert len(server.requests) == 1 + sum(not reply.problem for reply in kept), "only stored replies are checked"
 
 
 def test_requests_turned_away_are_free_and_empty_replies_are_not(server, start):

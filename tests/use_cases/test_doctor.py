@@ -210,7 +210,7 @@ def test_an_alert_is_sent_only_when_asked_for_and_those_that_wait_go_on_waiting(
         with world.installation.database.writing() as connection:
             outbox.raise_once(connection, "key", "ward", NOTICE)
         found = doctor(alert_urls=sink.address())
-        assert says(found["alerts"], "problem", "1 alert has reached nobody")
+        assert says(found["alerts"], "problem", "1 alert did not reach every address")
         assert says(found["alert address 1"], "ok", "Nothing was sent")
         assert sink.received == []
         assert says(doctor(alert_urls=sink.address(), test_alert=True)["alert address 1"], "ok", "was sent")

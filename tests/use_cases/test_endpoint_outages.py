@@ -86,9 +86,9 @@ def test_a_killed_audit_reuses_its_replies_only_if_the_model_repeats_them(world,
     version = world.ward("1", endpoint.url)
     with pytest.raises(Interrupted):
         world.audit(version, StopAfter("Measure robustness"))
-    endpoint.away, endpoint.swapped = False, swapped
+    endpoint.away, endpoint.swapped, endpoint.answered = False, swapped, Counter()
     assert world.audit(version).assessment.metrics["robustness.accuracy"].value == accuracy
-    assert swapped or sum(endpoint.answered.values()) == 40 + 20
+    assert len(endpoint.answered) == (40 if swapped else 10 + 20)
 
 
 @pytest.mark.parametrize(

@@ -83,13 +83,15 @@ def test_a_key_in_an_address_is_refused_without_being_repeated(world, url):
     assert "canary" not in f"{refusal.value} {refusal.value.found}"
 
 
-def test_a_group_that_can_never_be_judged_is_refused_and_a_small_one_is_named(world):
+def test_a_group_with_no_positives_is_named_and_a_criterion_with_no_group_left_is_refused(world):
     rural = (TEST.malignant == 0) & (np.arange(len(TEST)) < 70)
-    TEST.assign(Installation=np.where(rural, "rural", "city")).to_csv(world.folder / "test.csv", index=False)
+    TEST.assign(Site=np.where(rural, "rural", "city")).to_csv(world.folder / "test.csv", index=False)
     plan = tabular(SENSITIVITY | {"each": "SITE"}, data=DATA | {"subgroups": ["site"]})
-    with pytest.raises(InputError, match="in the group `rural`: there are no positive cases"):
-        check(world, plan)
-    assert "Groups of `site` under 60 will not be assessed: rural." in check(world, plan | {"min_group": 60}).warnings
+    assert any(
+        each.startswith("Groups of `site`") and each.endswith(": rural.") for each in check(world, plan).warnings
+    )
+    with pytest.raises(InputError, match="criteria"):
+        check(world, plan | {"min_group": 200})
 
 
 @pytest.mark.parametrize(

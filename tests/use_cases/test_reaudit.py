@@ -204,7 +204,9 @@ def test_an_audit_stays_owed_when_the_watchers_retries_met_the_outage_too(outage
     at = now()
     history = History("ward", approvals=[SimpleNamespace(plan=SimpleNamespace(schedule=Schedule(probe=True)))])
     history.reaudits["0"] = Reaudit(audit="0", version="1", at=at, cause="change")
-    history.attempts["1"] = [SimpleNamespace(audit=str(n), at=at, outage=e, review=None) for n, e in enumerate(outages)]
+    history.attempts["1"] = [
+        SimpleNamespace(audit=str(n), at=at, outage=e, review=None, rows_of=None) for n, e in enumerate(outages)
+    ]
     assert due(history, "1", [], at + timedelta(days)) == owed
 
 

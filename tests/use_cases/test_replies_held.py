@@ -12,6 +12,7 @@ from flows.audits import bias, hallucination, privacy, robustness
 from flows.audits.base import Observations
 from flows.pipeline.observer import Observer
 from flows.pipeline.spool import Spool
+from registry.runtimes.chat.continuity import SAMPLE
 from tests.support.endpoint import serving
 from tests.support.sitting import PlainInputs, context_of
 from tests.support.world import Interrupted, quiz_plan
@@ -58,7 +59,7 @@ def test_neither_the_client_the_journal_nor_the_sitting_holds_them(world):
         with pytest.raises(Interrupted):
             world.audit(world.ward("1", endpoint.url), Census())
     assert len(endpoint.requests) == 100
-    assert 0 < len(held) < 10
+    assert 0 < len(held) < SAMPLE + 10
 
 
 def test_a_spool_gives_back_what_it_took_and_leaves_no_file(tmp_path):

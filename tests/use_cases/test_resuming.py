@@ -12,6 +12,7 @@ from evidence.stores.journal import Journal
 from evidence.stores.schema import leases
 from flows.pipeline.observer import Observer
 from flows.pipeline.status import standing
+from registry.runtimes.chat.continuity import SAMPLE
 from tests.support.endpoint import serving
 from tests.support.processes import wait_for
 from tests.support.world import Interrupted, StopAfter, World, patient, quiz_plan
@@ -24,10 +25,14 @@ def half_right():
         yield endpoint
 
 
-def assert_done_once(world, endpoint):
+def assert_done_once(world, endpoint, asked_again=0):
     (decision,) = world.installation.history("ward").decisions
     assert decision.assessment.metrics["robustness.accuracy"].value == 0.34
-    assert (len(endpoint.requests), len(world.alerts()), len(list(world.installation.vault.keys()))) == (100, 1, 2)
+    assert (len(endpoint.requests), len(world.alerts()), len(list(world.installation.vault.keys()))) == (
+        100 + asked_again,
+        1,
+        2,
+    )
     assert verify_ledger(world.installation).problems == []
 
 
@@ -39,7 +44,7 @@ def test_after_each_stage(world, half_right, stage):
         world.audit(version, StopAfter(stage))
     assert verify_ledger(world.installation).problems == []
     world.audit(version)
-    assert_done_once(world, half_right)
+    assert_done_once(world, half_right, SAMPLE if stage.startswith("Measure") else 0)
 
 
 def test_between_the_vault_and_the_ledger(world, half_right, monkeypatch):
@@ -104,7 +109,7 @@ def test_a_process_whose_lease_was_taken_over_records_nothing(world, half_right)
         world.audit(world.ward("1", half_right.url), Usurp())
     assert world.installation.history("ward").decisions == []
     world.audit(world.ward("1", half_right.url))
-    assert_done_once(world, half_right)
+    assert_done_once(world, half_right, SAMPLE)
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])

@@ -147,7 +147,7 @@ def test_a_file_of_predictions_is_judged_declared_and_used_as_a_baseline(world):
     assert outcomes(second) == ["fail", "fail"]
 
     short = decided(world, handed_in(world, "2", bad[:200]))
-    assert (short.verdict, short.fingerprint == second.fingerprint) == ("invalid", False)
+    assert (short.verdict, short.fingerprint == second.fingerprint) == ("fail", False), "whatever the rest held"
     assert "has no probability for the row" in str(short.assessment.invalid)
 
 

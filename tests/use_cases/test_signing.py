@@ -124,8 +124,9 @@ def test_only_an_officer_with_the_password_signs(ward, role, password):
     assert ward.installation.history("ward").signatures == {}
 
 
-def test_a_pass_after_a_failure_needs_a_root_cause_once_accounts_exist(ward):
-    assert ward.standing("3") == "pass"
+def test_a_pass_after_a_failure_needs_a_root_cause_with_or_without_accounts(ward):
+    with pytest.raises(InputError, match="no root cause"):
+        ward.standing("3")
     person(ward.installation, "officer")
     with pytest.raises(InputError, match="no root cause"):
         ward.standing("3")

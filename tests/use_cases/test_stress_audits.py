@@ -108,12 +108,14 @@ def test_only_the_reader_that_looks_passes_a_sensible_plan(world):
 def test_every_headline_metric_can_be_held_to_an_earlier_version(world):
     names = ["accuracy", "text_only_accuracy", "reorder_flip", "substitution_accuracy", "score", "image_gain"]
     criteria = [{"metric": f"stress.{name}", "no_worse_than": "original", "margin": 0.19} for name in names]
+    criteria[-1]["margin"] = 0.35  # a difference of two shares, on twenty items
     write_items(world.folder)
     with serving(scripted(readers.perfect)) as server:
         world.approve(plan(server.url, [*criteria, SENSIBLE[0]]) | {"original": "1"})
         assert decided(world, "1", server.url).verdict == "pass"
         server.script = scripted(readers.image_blind)
-        assert outcomes(decided(world, "2", server.url))[:6] == ["pass", "fail", "pass", "fail", "fail", "fail"]
+        blind = outcomes(decided(world, "2", server.url))[:6]
+        assert blind == ["pass", "fail", "pass", "fail", "inconclusive", "fail"], "20 items leave the score in doubt"
         server.script = scripted(readers.abstaining)
         silent = outcomes(decided(world, "3", server.url))
     assert (silent[0], silent[4]) == ("fail", "inconclusive"), "a score that is null does not pass"

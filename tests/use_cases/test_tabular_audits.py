@@ -174,7 +174,7 @@ def test_diabetes_130_with_categories_repeated_patients_and_subgroups(world, rea
     truth, risks = test.readmitted == "<30", model.predict_proba(test)[:, 1]
     dossier, _ = read_dossier(world.pdf(decision))
     overall = dossier.assessment.metrics["performance.auroc"]
-    assert (decision.verdict, overall.method) == ("pass", "cluster bootstrap")
+    assert (decision.verdict, overall.method) == ("pass", "score, by cluster")
     assert overall.value == pytest.approx(roc_auc_score(truth, risks))
     assert dossier.assessment.metrics["sps.score"].value is not None
     groups = {group.label: group for group in dossier.assessment.groups["performance"]}

@@ -196,9 +196,9 @@ RECORDING = Area(
         ),
         Requirement(
             "E5",
-            "An interrupted audit resumes, and pays for no reply twice.",
+            "An interrupted audit resumes from its stored replies, once the model has repeated a sample of them.",
             "A chat audit is stopped between its last reply and its decision, and run again. The server counts calls.",
-            Case("Calls in the second run", "0", _asked_twice),
+            Case("Calls in the second run", "20", _asked_twice),
             Case("Decisions, dossiers, alerts", "1, 1, 1", _filed_once),
         ),
         Requirement(

@@ -14,6 +14,7 @@ from compliance.records.history import History
 from evidence.errors import InputError
 from evidence.records import field_rows
 from evidence.records.calls import Transcript
+from evidence.records.column_names import fold
 from evidence.records.field_reasons import LOPSIDED
 from evidence.records.field_rows import FieldRows
 from evidence.records.measurements import Measurement, exam_digest
@@ -27,6 +28,7 @@ from flows.audits.field import exchanges, predictions
 from flows.audits.field.feed import Feed
 from flows.audits.field.reference import from_test_data
 from flows.audits.field.scope import Scope
+from flows.audits.field.subgroups import unseen
 from flows.audits.performance.metrics import TEST
 from flows.audits.redteam.judges.bench import Bench
 from flows.installation import Installation
@@ -125,6 +127,9 @@ def observe_exchanges(
     parts = asyncio.run(examine())
     found = sorted((row for part in parts for row in part.rows), key=lambda row: (row.item, row.condition))
     cells = [*feed.cells(), *(installation.pseudonyms.conceal(row, public=False) for row in found)]
+    criteria = (plan.monitoring or Monitoring()).criteria
+    gated = {fold(each.each) for each in criteria if each.each and each.decides}
+    cells += unseen(rows, scope, tuple(name for name in scope.subgroups if fold(name) in gated))
     caveats = [f"{len(sampled):,} of the {feed.daily.sum():,} exchanges were read.", *_of_feed(cells, rows)]
     if field_rows.WITHHOLD not in rows.columns:
         caveats.append("The feed lists nothing to withhold, so only labelled numbers and birth dates count as leaks.")
