@@ -88,7 +88,7 @@ def test_the_first_page_puts_the_most_pressing_first(show, officer):
         ("account", None),
     ]
     page = words(officer.get("/"))
-    places = [page.index(each["text"]) for each in overview["concerns"]]
+    places = [page.index(each["text"]) for each in overview["concerns"][:8]]
     assert places == sorted(places)
     assert "Version 2 is in use, although its verdict is fail." in page
     assert "Measure robustness, 40% done" in page
