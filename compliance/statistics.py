@@ -96,11 +96,18 @@ Statistic = Callable[[Floats], Floats]
 
 
 def bootstrap(
-    statistic: Statistic, clusters: int, confidence: float, seed: int, *, floor: float = 0.0, ceiling: float = 1.0
+    statistic: Statistic,
+    clusters: int,
+    confidence: float,
+    seed: int,
+    *,
+    floor: float = 0.0,
+    ceiling: float = 1.0,
+    count: int = RESAMPLES,
 ) -> Interval:
     """A percentile interval over resampled clusters, for a statistic that lies between `floor` and `ceiling`."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        drawn = np.concatenate([statistic(batch.astype(float)) for batch in resamples(clusters, seed, RESAMPLES)])
+        drawn = np.concatenate([statistic(batch.astype(float)) for batch in resamples(clusters, seed, count)])
     tail = (1 - confidence) / 2
     # A resample without a value, such as one with a single class, widens both ends instead of dropping out.
     low = float(np.quantile(np.nan_to_num(drawn, nan=floor), tail))

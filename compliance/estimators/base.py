@@ -23,11 +23,15 @@ class Sampling:
 
     confidence: float = 0.95
     seed: int = 0
+    resamples: int = stats.RESAMPLES
+    """Fewer only where power is simulated. Every decision takes the default."""
 
     def resample(self, statistic: Statistic, cluster: Indexes, within: tuple[float, float] = (0.0, 1.0)) -> Interval:
         """A resample in which the statistic has no value counts as both ends of `within`, which must be finite."""
         floor, ceiling = within
-        return stats.bootstrap(statistic, count(cluster), self.confidence, self.seed, floor=floor, ceiling=ceiling)
+        return stats.bootstrap(
+            statistic, count(cluster), self.confidence, self.seed, floor=floor, ceiling=ceiling, count=self.resamples
+        )
 
     def resample_difference(self, ours: Statistic, theirs: Statistic, cluster: Indexes, span: float = 1.0) -> Interval:
         return self.resample(lambda draws: ours(draws) - theirs(draws), cluster, (-span, span))
