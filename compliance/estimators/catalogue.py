@@ -10,6 +10,7 @@ from compliance.estimators import (
     agent,
     calibration,
     composites,
+    errors,
     field,
     gaps,
     means,
@@ -42,6 +43,7 @@ BY_NAME: dict[EstimatorName, Estimator] = {
     **agent.BY_NAME,
     **means.BY_NAME,
     **composites.BY_NAME,
+    **errors.BY_NAME,
 }
 
 

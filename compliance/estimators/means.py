@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from compliance.estimators.base import (
+    FLAWLESS,
     NOTHING,
     OPPOSITE,
     Estimator,
@@ -28,6 +29,7 @@ from compliance.estimators.stays import NONE_CAUGHT, AlertRate, LeadTime
 from compliance.estimators.stress import ImageGain, arms
 from compliance.statistics import Interval, components, paired_difference
 from evidence.records.metrics import POSSIBLE_ALERTS, Estimate, EstimatorName, Metric
+from evidence.records.observations import Observation, Slot
 
 _BY_CLUSTER = "score, by cluster"
 
@@ -66,6 +68,23 @@ class ScoreBrier(ScoreMethod, Brier):
     ) -> tuple[Figure, int] | Estimate:
         sample = scores(rows, missing)
         return cases.mean((sample.risk.clip(0, 1) - sample.truth) ** 2, usable(rows, missing)), len(sample.risk)
+
+
+class Mean(ScoreMethod):
+    """The plain mean of the rows' values, which lie between the metric's `minimum` and `maximum`."""
+
+    def figure(
+        self, metric: Metric, rows: Rows, cases: Cases, missing: Assumption, confidence: float
+    ) -> tuple[Figure, int] | Estimate:
+        counted, assumed = usable(rows, missing), metric.bounds[(missing == "good") == (metric.better == "higher")]
+        values = np.array([assumed if row.value is None else row.value for row in rows])[counted]
+        return cases.mean(values, counted, metric.bounds), len(values)
+
+    def flawless(self, metric: Metric, slot: Slot) -> Observation:
+        return slot.seen(FLAWLESS, value=metric.bounds[metric.better == "higher"])
+
+    def values(self, metric: Metric, condition: str) -> tuple[float, float]:
+        return metric.bounds
 
 
 class ScoreLeadTime(ScoreMethod, LeadTime):
@@ -197,6 +216,7 @@ def _paired_share(ours: Tally, theirs: Tally, sampling: Sampling) -> Estimate:
 
 
 BY_NAME: dict[EstimatorName, Estimator] = {
+    "mean": Mean(),
     "proportion.v2": ScoreProportion(),
     "auroc.v2": ScoreAuroc(),
     "brier.v2": ScoreBrier(),

@@ -46,4 +46,4 @@ class Measurement(Record):
 
 def exam_digest(slots: Iterable[Slot]) -> str:
     """Covers the planned part of each row, so it can be taken before the exam and checked after it."""
-    return digest([(s.item, s.cluster, s.condition, s.attempt, s.probe, s.tags, s.truth) for s in slots])
+    return digest([(s.item, s.cluster, s.condition, s.attempt, s.probe, s.tags, s.truth, *s.target) for s in slots])

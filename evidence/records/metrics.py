@@ -64,6 +64,12 @@ EstimatorName = Literal[
     "field.brier.v2",
     "field.ece.v2",
     "field.cusum.v2",
+    "mean",
+    "error.mean",
+    "error.mean_absolute",
+    "error.root_mean_square",
+    "error.lower_limit",
+    "error.upper_limit",
 ]
 """A name that ends in `.v2` gives the same figure as the name before that, with a better interval."""
 

@@ -21,11 +21,21 @@ class Slot(Record):
     tags: dict[str, str] = Field(default_factory=dict)
     """Labels to break results down by. They reach the vault, so never free text from an item."""
     truth: bool | None = None
+    """The true class, where there are two."""
+    target: tuple[float, ...] = ()
+    """The reference standard as a vector, such as a grade, or an event and its time."""
 
     def seen(
-        self, outcome: str | None = None, *, value: float | None = None, transcript: str | None = None
+        self,
+        outcome: str | None = None,
+        *,
+        value: float | None = None,
+        prediction: tuple[float, ...] = (),
+        transcript: str | None = None,
     ) -> "Observation":
-        return Observation(**self._planned(), status="ok", outcome=outcome, value=value, transcript=transcript)
+        return Observation(
+            **self._planned(), status="ok", outcome=outcome, value=value, prediction=prediction, transcript=transcript
+        )
 
     def missing(self, reason: str, *, transcript: str | None = None) -> "Observation":
         return Observation(**self._planned(), status="missing", reason=reason, transcript=transcript)
@@ -42,6 +52,8 @@ class Observation(Slot):
     """Why it is missing, in vigil's words and never the model's."""
     outcome: str | None = None
     value: float | None = None
+    prediction: tuple[float, ...] = ()
+    """The model's output as a vector, such as a score for each class. Never a mask or an image."""
     transcript: str | None = None
     """The digest of the exchange behind it."""
     sums: dict[str, tuple[float, ...]] = Field(default_factory=dict)
@@ -52,7 +64,9 @@ class Observation(Slot):
     @model_validator(mode="after")
     def _result_matches_status(self) -> Self:
         # A failed call that carried a result would be counted as evidence.
-        has_result = self.outcome is not None or self.value is not None
+        has_result = self.outcome is not None or self.value is not None or bool(self.prediction)
         if (self.status == "ok") != has_result or (self.status == "missing") != bool(self.reason):
-            raise ValueError("an 'ok' row has an outcome or a value; a 'missing' row has a reason instead")
+            raise ValueError(
+                "an 'ok' row has an outcome, a value or a prediction; a 'missing' row has a reason instead"
+            )
         return self

@@ -1,6 +1,7 @@
 """What a plug-in must be, plan and yield. Each check raises `Fault`, and quotes nothing that came from the data."""
 
 import inspect
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from evidence.records.observations import Observation, Slot
 from flows.audits.base import Exam
 from flows.audits.plugins.finding import Fault
 
-ESTIMATORS = ("proportion", "auroc", "brier")
+ESTIMATORS = ("proportion", "auroc", "brier", "mean")
 """The others read rows that only vigil's own audits know how to lay out."""
 NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
@@ -73,7 +74,7 @@ def check_exam(exam: Exam, metrics: Sequence[Metric], subgroups: Mapping[str, Se
     for metric in metrics:
         if not planned.issuperset(metric.conditions):
             raise Fault(f"plans no slot under a condition that `{metric.name}` reads")
-        needs_truth = metric.estimator != "proportion" or metric.truth is not None
+        needs_truth = metric.estimator in {"auroc", "brier"} or metric.truth is not None
         if needs_truth and any(slot.truth is None for slot in exam.slots if slot.condition in metric.conditions):
             raise Fault(f"plans a slot without the `truth` that `{metric.name}` reads")
 
@@ -96,13 +97,16 @@ def _of_metric(name: str, metric: Metric, outcomes: Collection[str]) -> str | No
         return f"is not named like `{name}.lower_case`"
     if metric.estimator not in ESTIMATORS:
         return f"uses an estimator other than {', '.join(ESTIMATORS)}"
-    if others := sorted(metric.model_dump(exclude_defaults=True).keys() - _METRIC_FIELDS):
+    allowed = _METRIC_FIELDS | ({"minimum", "maximum"} if metric.estimator == "mean" else set())
+    if others := sorted(metric.model_dump(exclude_defaults=True).keys() - allowed):
         return f"sets `{others[0]}`, a field for vigil's own audits"
     if not (metric.title.strip() and metric.conditions):
         return "has no `title` or no `conditions`"
     if metric.estimator == "proportion":
         known = metric.failures and set(metric.failures) <= set(outcomes)
         return None if known else "needs `failures` from among its `OUTCOMES`"
+    if metric.estimator == "mean":
+        return None if 0 < metric.bounds[1] - metric.bounds[0] < math.inf else "needs a `minimum` below its `maximum`"
     better = "higher" if metric.estimator == "auroc" else "lower"
     return None if metric.better == better else f'must have `better="{better}"`'
 
