@@ -282,6 +282,7 @@ def test_a_package_that_no_plan_names_is_never_imported(world):
         ('"proportion"', '"auroc"', 'must have `better="higher"`'),
         ('"proportion"', '"brier"', "without the `truth`"),
         ('failures=("wrong",)', 'failures=("Wrong",)', "needs `failures` from among its `OUTCOMES`"),
+        ('"proportion"', '"mean", maximum=None', "needs a `minimum` below its `maximum`"),
         ("**words", "maximum=9, **words", "sets `maximum`"),
         ('conditions=("asked",)', 'conditions=("asked", "other")', "plans no slot under a condition"),
         ("probe=name", "probe='one'", "two slots with one `probe`"),
@@ -294,6 +295,15 @@ def test_a_malformed_audit_is_refused_with_its_package_and_its_lack(world, old, 
         message = refusal(world, own_plan())
     assert "the audit from ward-checks 1.0 " in message
     assert lack in message
+
+
+@pytest.mark.parametrize(("value", "verdict", "mean"), [(2, "pass", 2), (5, "fail", 5), (6, "invalid", None)])
+def test_an_audit_can_be_judged_on_a_plain_mean_within_its_range(world, value, verdict, mean):
+    edits = ('"proportion"', '"mean", minimum=1, maximum=5'), (SEEN, f"slot.seen(value={value}, ")
+    with serving(lambda _: "B") as world.endpoint, installed(world.folder, *edits):
+        world.approve(own_plan(world.endpoint.url, criteria=[{"metric": "own.wrong", "at_most": 3}]))
+        decision, _, _ = decided(world)
+    assert (decision.verdict, decision.assessment.metrics["own.wrong"].value) == (verdict, mean)
 
 
 def test_a_name_leads_to_one_audit_and_only_approval_records_it(world):
