@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from compliance.plan.criterion import Criterion
 from evidence.records import Record
 from evidence.records.column_names import fold
-from evidence.records.data_spec import DataSpec, Label, Labels, Names
+from evidence.records.data_spec import DataSpec, EncodingName, Label, Labels, Names
 
 _SPAN = re.compile(r"(\d{1,5})\s*(d|days?|w|weeks?|y|years?)?")
 _DAYS_IN = {"d": 1, "w": 7, "y": 365}
@@ -94,6 +94,8 @@ class Monitoring(Record):
     features: Names | None = None
     categorical: Names = ()
     version_column: str | None = None
+    encoding: EncodingName | None = Field(default=None, exclude_if=lambda name: name is None)
+    """For batches that are not UTF-8 and have no byte-order mark."""
     sample: int = Field(default=200, ge=1, le=10_000)
     """How many of a chat model's exchanges each audit reads."""
 

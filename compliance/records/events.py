@@ -27,6 +27,9 @@ AFTER_OUTAGE = "Tried again automatically: an outage made the last attempt inval
 COMPARED_AGAIN = "Compared again automatically: its baselines have changed since the last attempt."
 """The ledger tells the audits that vigil itself began by these reasons."""
 
+APPROVAL_FORMAT = 2
+"""Since 2, a plan declares the encoding of its files."""
+
 
 class Event(Record):
     KIND: ClassVar[str]
@@ -63,6 +66,7 @@ class Approval(Event):
     signed: PlanSigning | None = None
     reason: str | None = None
     """Why the plan before it was amended."""
+    format: int = Field(default=1, le=APPROVAL_FORMAT, exclude_if=lambda number: number == 1)
 
     @cached_property
     def plan(self) -> Plan:

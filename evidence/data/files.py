@@ -1,7 +1,12 @@
 """Reading a user's file, and writing one for them, with errors that say what to do."""
 
+import gzip
 import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, cast
 
 from evidence.errors import InputError
 from evidence.records import Source
@@ -20,6 +25,17 @@ def read_file(path: Path, limit: int) -> Source:
         return Source(str(path), path.read_bytes())
     except OSError as error:
         raise InputError(str(path), f"cannot be read: {error.strerror}", "Check the path and its rights.") from None
+
+
+@contextmanager
+def unpacked(name: str, file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """The file from its start or, if it is gzip, what it holds."""
+    is_gzip = file.read(2) == b"\x1f\x8b"
+    file.seek(0)
+    try:
+        yield cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb")) if is_gzip else file
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(name, "this gzip file is damaged or cut short", "Compress it again.") from None
 
 
 def path_remedy(path: Path) -> str:

@@ -1,15 +1,14 @@
 """JSON Lines as people save it: also one array, one object keyed by numeric id, indented objects, or gzip."""
 
-import gzip
 import io
 import json
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from evidence.data.files import MEGABYTE
+from evidence.data.files import MEGABYTE, unpacked
 from evidence.data.text import decode
 from evidence.errors import InputError
 from evidence.records import Source
@@ -41,7 +40,7 @@ def is_json(source: Source) -> bool:
     data = _unpacked(source)
     if data.startswith(_BINARY):
         return False
-    text = decode(Source(source.name, data))
+    text = decode(replace(source, data=data))
     return bool(_OPENING.match(text, _skip(text, 0)) or _OBJECT_LINE.search(text, 0, 1000))
 
 
@@ -78,16 +77,12 @@ def _text(source: Source) -> str:
     data = _unpacked(source)
     if data.startswith(_BINARY):
         raise InputError(source.name, "this is not a text file", "Unpack or export it as JSON Lines in UTF-8.")
-    return decode(Source(source.name, data))
+    return decode(replace(source, data=data))
 
 
 def _unpacked(source: Source) -> bytes:
-    data = source.data
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(SIZE_LIMIT + 1)
-        except (OSError, EOFError, zlib.error):
-            raise InputError(source.name, "the gzip file is damaged or cut short", "Copy or pack it again.") from None
+    with unpacked(source.name, io.BytesIO(source.data)) as file:
+        data = file.read(SIZE_LIMIT + 1)
     if len(data) > SIZE_LIMIT:
         raise InputError(source.name, f"the file is over the limit of {SIZE_LIMIT // MEGABYTE} MB", "Use fewer items.")
     return data

@@ -1,72 +1,87 @@
-"""Decoding a user's file as text, whichever program saved it."""
+"""Turning a user's bytes into text: by their byte-order mark, as UTF-8, or in the encoding that was declared."""
 
 import codecs
-import re
+import io
+import json
+from collections.abc import Iterator
+from functools import partial
+from typing import IO
 
+from evidence.data.files import MEGABYTE
 from evidence.errors import InputError
-from evidence.records import Source
+from evidence.records import Encoding, Source
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_SAMPLE = 4096
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-_UTF8_LETTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}")
-# Western words never have four accented letters in a row. Cyrillic, Greek and Asian code pages do.
-_OTHER_SCRIPT = re.compile(rb"[\x80-\x9f\xa1-\xff]{4}")
-_REMEDY = "Save it as UTF-8 text."
+_SAVE = 'Save the file as UTF-8 (in Excel, as "CSV UTF-8")'
 
 
-def decode(source: Source, first_line: int = 1) -> str:
-    """The text of a UTF-8, UTF-16, UTF-32 or Windows-1252 file, with line ends as LF."""
-    evident = evident_encoding(source.data)
-    encoding = evident or "utf-8"
-    sample = source.data[:_SAMPLE].decode(encoding, errors="replace")
-    if len(_CONTROL.findall(sample)) > max(2, len(sample) // 50):
-        raise InputError(source.name, "this is a binary file, not text", _REMEDY)
+def decode(source: Source) -> str:
+    """The file's text, with line ends as LF."""
+    return "".join(decode_blocks(source.name, io.BytesIO(source.data), source.encoding))
+
+
+def decode_blocks(name: str, file: IO[bytes], encoding: Encoding, size: int = MEGABYTE) -> Iterator[str]:
+    """The same, from `size` bytes at a time."""
+    codec = _codec(file, encoding.name)
+    decoder, line, held = codecs.getincrementaldecoder(codec)(), 1, ""
+    file.seek(0)
+    while True:
+        data = file.read(size)
+        try:
+            text = held + decoder.decode(data, final=not data)
+        except UnicodeError:
+            decoder.errors = "replace"
+            text = held + decoder.decode(data, final=not data)
+            _check_not_binary(name, text, line)
+            raise _undecodable(_place(name, text, "\ufffd", line), codec, encoding) from None
+        _check_not_binary(name, text, line)
+        # A CR may be the first half of a line's end, and DOS tools end a file with Ctrl-Z.
+        end = max(len(text.rstrip("\r\x1a")), len(text) - 2) if data else len(text.removesuffix("\x1a"))
+        text, held = _with_lf(text[:end]), text[end:]
+        yield text.lstrip("\ufeff") if line == 1 else text
+        line += text.count("\n")
+        if not data:
+            return
+
+
+def is_utf8(file: IO[bytes]) -> bool:
+    file.seek(0)
     try:
-        text = source.data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if evident or not _is_windows_1252(source.data):
-            before = source.data[: error.start].decode(encoding, errors="replace")
-            cause = f"a byte here is not {encoding.upper()}: the file is damaged, or in another or a mixed encoding"
-            raise InputError(_place(source, before, first_line), cause, f"Check this line. {_REMEDY}") from None
-        text = source.data.decode("cp1252")
+        for _ in codecs.iterdecode(iter(partial(file.read, MEGABYTE), b""), "utf-8"):
+            pass
+    except UnicodeError:
+        return False
+    return True
+
+
+def _codec(file: IO[bytes], declared: str | None) -> str:
+    file.seek(0)
+    # Despite its module, this only tells the forms of Unicode apart, by the first four bytes.
+    if (unicode := json.detect_encoding(file.read(4))) != "utf-8" or declared is None:
+        return unicode
+    # A code page of single bytes accepts anything, so it would garble a plan's UTF-8 files without an error.
+    if len(bytes(range(128, 256)).decode(declared, "replace")) == 128 and is_utf8(file):
+        return "utf-8"
+    # What is called Latin-1 is nearly always Windows-1252, which has € and curly quotes for its control codes.
+    return "windows-1252" if codecs.lookup(declared).name == "iso8859-1" else declared
+
+
+def _undecodable(place: str, codec: str, encoding: Encoding) -> InputError:
+    cause = f"a byte here is not {codec.removesuffix('-sig').upper()}: the file is in another encoding, or damaged"
+    declare = f", or name its encoding, such as windows-1252, with {encoding.setting}" if encoding.setting else ""
+    return InputError(place, cause, f"{_SAVE}{declare}.")
+
+
+def _check_not_binary(name: str, text: str, line: int) -> None:
     if "\0" in text:
-        place = _place(source, text.partition("\0")[0], first_line)
-        raise InputError(place, "there is a zero byte here: the file is binary or damaged", _REMEDY)
-    # DOS tools end a file with Ctrl-Z.
-    return _with_lf(text.lstrip("\ufeff").removesuffix("\x1a"))
+        cause = "there is a zero byte here: the file is binary or damaged"
+        raise InputError(_place(name, text, "\0", line), cause, f"{_SAVE}.")
 
 
-def evident_encoding(data: bytes) -> str | None:
-    """The encoding that a file's first bytes show, if they show one."""
-    return next((name for mark, name in _MARKS if data.startswith(mark)), None) or _unmarked_utf16(data)
-
-
-def _unmarked_utf16(data: bytes) -> str | None:
-    """Separators, digits and Latin letters leave every other byte of UTF-16 zero."""
-    even, odd = data[:_SAMPLE:2].count(0), data[1:_SAMPLE:2].count(0)
-    if max(even, odd) <= max(min(len(data), _SAMPLE) // 10, 4 * min(even, odd)):
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _is_windows_1252(data: bytes) -> bool:
-    """Nearly any bytes decode as Windows-1252, so look for signs that they are something else."""
-    unassigned = any(byte in data for byte in b"\x81\x8d\x8f\x90\x9d")
-    return not (unassigned or _UTF8_LETTER.search(data) or _OTHER_SCRIPT.search(data))
+def _place(name: str, text: str, character: str, first_line: int) -> str:
+    line = first_line + _with_lf(text.partition(character)[0]).count("\n")
+    return f"{name}, line {line}"
 
 
 def _with_lf(text: str) -> str:
     # CR CR LF is what a Windows program writes when it translates line ends twice.
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _place(source: Source, before: str, first_line: int) -> str:
-    line = _with_lf(before).count("\n") + first_line
-    return f"{source.name}, line {line}"

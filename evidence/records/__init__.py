@@ -15,15 +15,25 @@ class Record(BaseModel):
 
 
 @dataclass(frozen=True)
+class Encoding:
+    """What a user has declared for text that is not UTF-8 and has no byte-order mark."""
+
+    name: str | None = None
+    setting: str | None = None
+    """Where it can be declared, in the words of an error message."""
+
+
+@dataclass(frozen=True)
 class Source:
     """A file's bytes, with the name that error messages call it by."""
 
     name: str
     data: bytes
+    encoding: Encoding = Encoding()
 
 
 @dataclass(frozen=True)
-class Bulky:
+class LazyFile:
     """One of many large files, such as an image, whose bytes are held only while they are used."""
 
     name: str

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from evidence.records import Record
 from evidence.records.column_names import fold
@@ -22,9 +22,22 @@ Labels = Annotated[tuple[Label, ...], _ONE_OR_MORE]
 Names = Annotated[tuple[str, ...], _ONE_OR_MORE]
 
 
+def known_encoding(name: str) -> str:
+    try:
+        bytes(range(256)).decode(name, "replace")
+    except (LookupError, ValueError):
+        raise ValueError("this is not an encoding. Name one such as windows-1252, iso-8859-2 or shift_jis.") from None
+    return name
+
+
+EncodingName = Annotated[str, AfterValidator(known_encoding)]
+
+
 class DataSpec(Record):
     test: str
     train: str | None = None
+    encoding: EncodingName | None = Field(default=None, exclude_if=lambda name: name is None)
+    """For tables that are not UTF-8 and have no byte-order mark."""
     label: str
     positive: Label = "1"
     negative: Labels | None = None

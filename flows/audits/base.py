@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
-from evidence.records import Bulky, Source
+from evidence.records import LazyFile, Source
 from evidence.records.calls import ChatModel, TabularModel, Transcript
 from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
@@ -48,7 +48,7 @@ class Inputs(Protocol):
     def file(self, path: str) -> Source:
         """A file that the plan names."""
 
-    def bulky(self, path: str, within: Sequence[str]) -> Bulky:
+    def lazy_file(self, path: str, within: Sequence[str]) -> LazyFile:
         """Like `file`, for files too many to hold in memory. With links followed, it must lie `within` a folder."""
 
     def bundled(self, name: str) -> Source:

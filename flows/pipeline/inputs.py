@@ -2,17 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from importlib.resources import files
 from os.path import realpath
 from pathlib import Path
 
 from compliance.plan import Plan
+from compliance.records.encodings import as_approved, declared_encoding
 from compliance.records.events import Approval
 from evidence.data.cohorts import Cohort, read_cohort
 from evidence.data.files import read_file
 from evidence.errors import InputError, IntegrityError
-from evidence.records import Bulky, Source, digest, sha256
+from evidence.records import LazyFile, Source, digest, sha256
 from evidence.records.data_spec import TABLE_LIMIT, DataSpec
 from evidence.records.versions import Version
 from flows.installation import Installation
@@ -29,7 +31,7 @@ class PlanInputs(ABC):
     def file(self, path: str) -> Source: ...
 
     @abstractmethod
-    def bulky(self, path: str, within: Sequence[str]) -> Bulky: ...
+    def lazy_file(self, path: str, within: Sequence[str]) -> LazyFile: ...
 
     @abstractmethod
     def bundled(self, name: str) -> Source: ...
@@ -69,23 +71,24 @@ class DraftInputs(PlanInputs):
     def __init__(self, plan: Plan, folder: Path) -> None:
         super().__init__(plan)
         self.read: dict[str, Source] = {}
-        self.hashed: dict[str, Bulky] = {}
+        self.hashed: dict[str, LazyFile] = {}
         self._folder = folder
 
     def file(self, path: str) -> Source:
         if f"file:{path}" not in self.read:
-            self.read[f"file:{path}"] = read_file(self._folder / path, TABLE_LIMIT)
+            source = read_file(self._folder / path, TABLE_LIMIT)
+            self.read[f"file:{path}"] = replace(source, encoding=declared_encoding(self.plan))
         return self.read[f"file:{path}"]
 
-    def bulky(self, path: str, within: Sequence[str]) -> Bulky:
-        if (key := _bulky_key(path)) not in self.hashed:
+    def lazy_file(self, path: str, within: Sequence[str]) -> LazyFile:
+        if (key := _lazy_key(path)) not in self.hashed:
             real = Path(realpath(self._folder / path))
             if not any(real.is_relative_to(realpath(self._folder / folder)) for folder in within):
                 cause = "the path, or a link on it, does not stay within the item file's folder"
                 raise InputError(path, cause, "Move the image there, or list its folder under `image_folders`.")
             source = read_file(real, TABLE_LIMIT)
             hashed = sha256(source.data)
-            self.hashed[key] = Bulky(source.name, hashed, partial(_unchanged, real, hashed))
+            self.hashed[key] = LazyFile(source.name, hashed, partial(_unchanged, real, hashed))
         return self.hashed[key]
 
     def bundled(self, name: str) -> Source:
@@ -93,7 +96,7 @@ class DraftInputs(PlanInputs):
         return self.read.setdefault(f"bundled:{name}", source)
 
 
-def _bulky_key(path: str) -> str:
+def _lazy_key(path: str) -> str:
     """Keys stay in the ledger for good, and an image is often named after its patient."""
     return f"bulky:{digest(path)[:32]}"
 
@@ -113,22 +116,31 @@ class FrozenInputs(PlanInputs):
         self._installation, self._approval, self._version = installation, approval, version
 
     def file(self, path: str) -> Source:
-        return self._copy(f"file:{path}", path)
+        return as_approved(self._approval, self._copy(f"file:{path}", path))
 
-    def bulky(self, path: str, within: Sequence[str]) -> Bulky:
+    def lazy_file(self, path: str, within: Sequence[str]) -> LazyFile:
         def read() -> bytes:
-            return self._copy(_bulky_key(path), "one of the plan's images").data
+            return self._copy(_lazy_key(path), "one of the plan's images").data
 
-        return Bulky(path, self._approval.files.get(_bulky_key(path)) or sha256(read()), read)
+        return LazyFile(path, self._approval.files.get(_lazy_key(path)) or sha256(read()), read)
 
     def bundled(self, name: str) -> Source:
         return self._copy(f"bundled:{name}", f"the bundled {name}")
 
+    def version_file(self, hashed: str, name: str) -> Source:
+        """A table that came with the version. It has the test table's encoding, or the one it was first read in."""
+        source = Source(name, self._installation.kept(hashed, name))
+        history = self._installation.history(self.plan.model)
+        for decision in history.decisions:
+            version, approval = decision.version, history.approval(decision.plan)
+            if approval.format == 1 and hashed in (version.train, version.predictions and version.predictions.sha256):
+                return as_approved(approval, source)
+        return replace(source, encoding=self.file(self.data.test).encoding)
+
     def _training_file(self) -> Source | None:
         if self._version.train is None:
             return super()._training_file()
-        name = f"the training table of version {self._version.version}"
-        return Source(name, self._installation.kept(self._version.train, name))
+        return self.version_file(self._version.train, f"the training table of version {self._version.version}")
 
     def _copy(self, key: str, name: str) -> Source:
         try:

@@ -82,7 +82,7 @@ class TabularTarget(ExitStack):
 
     def _read(self, predictions: Predictions) -> TabularModel:
         inputs = self._inputs
-        source = Source("its predictions", self._installation.kept(predictions.sha256, self._name))
+        source = inputs.version_file(predictions.sha256, "its predictions")
         matched = match_predictions(source, predictions, inputs.file(inputs.data.test), inputs.data)
         self.caveats.append(_NOT_RUN)
         if matched.id is None:

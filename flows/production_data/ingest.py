@@ -12,6 +12,7 @@ from evidence.data.tables import Table
 from evidence.data.tables.pieces import read_pieces
 from evidence.data.tables.query import read_query
 from evidence.errors import InputError, NotFound, ServiceError, suggest
+from evidence.records import Encoding
 from evidence.records.column_names import fold
 from evidence.records.field_rows import ID
 from evidence.records.versions import clean_name
@@ -33,18 +34,19 @@ from flows.production_data.store import changing
 
 FILE_LIMIT = 16 * 1024 * MEGABYTE
 """Uncompressed."""
+_ENCODING_SETTING = "`--encoding`, or `encoding` under `monitoring` in the plan"
 
-Pieces = Callable[[Layout], Iterator[Table]]
+Pieces = Callable[[Layout, Encoding], Iterator[Table]]
 
 
 def from_file(path: Path) -> Pieces:
-    def pieces(layout: Layout) -> Iterator[Table]:
+    def pieces(layout: Layout, encoding: Encoding) -> Iterator[Table]:
         try:
             if not path.is_file():
                 cause = "this is not a regular file" if path.exists() else "there is no such file"
                 raise InputError(str(path), cause, "Check the path.")
             with path.open("rb") as file:
-                yield from from_stream(str(path), file, FILE_LIMIT)(layout)
+                yield from from_stream(str(path), file, FILE_LIMIT)(layout, encoding)
         except OSError as error:
             raise InputError(str(path), f"cannot be read: {error.strerror}", "Check its path and rights.") from None
 
@@ -52,11 +54,13 @@ def from_file(path: Path) -> Pieces:
 
 
 def from_stream(name: str, file: IO[bytes], limit: int) -> Pieces:
-    return lambda layout: read_pieces(name, file, ID, lambda column: fold(column) in layout.known, limit)
+    return lambda layout, encoding: read_pieces(
+        name, file, ID, lambda column: fold(column) in layout.known, limit, encoding
+    )
 
 
 def from_query(url: str, query: str, setting: str) -> Pieces:
-    return lambda _: read_query(url, query, setting)
+    return lambda *_: read_query(url, query, setting)
 
 
 def ingest(
@@ -74,6 +78,7 @@ def ingest(
     approval = history.approvals[-1]
     layout = Layout.of(installation, approval, basis_of(installation, history, version).test_data)
     retention = Retention.of(approval.plan)
+    encoding = Encoding(options.encoding or layout.monitoring.encoding, _ENCODING_SETTING)
     with changing(installation, model, version) as change, scratch_file(installation) as scratch:
         with installation.database.reading() as connection:
             earlier = arrivals(connection, model, version)
@@ -82,7 +87,7 @@ def ingest(
             len(earlier) + 1,
         )
         counts, other_label = Counts(), with_another_label(history, earlier)
-        if batch := reader.read(pieces(layout), Spool(scratch)):
+        if batch := reader.read(pieces(layout, encoding), Spool(scratch)):
             counts = Merge(batch, change, number, retention, revert=options.revert, other_label=other_label).run()
         if batch and change.added:
             arrival = Arrival(

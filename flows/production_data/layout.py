@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from compliance.plan.monitoring import Monitoring
+from compliance.records.encodings import as_approved
 from compliance.records.events import Approval
 from evidence.data.cohorts import Cohort, read_cohort
 from evidence.records import Source
@@ -34,7 +35,7 @@ class Layout:
         data, test = source.plan.data, None
         if data:
             copy = installation.kept(source.files[f"file:{data.test}"], data.test)
-            test = read_cohort(Source(data.test, copy), data)
+            test = read_cohort(as_approved(source, Source(data.test, copy)), data)
         names = monitoring_of(source.plan).features or (test.default_features if test else ())
         taken = {fold(name or "") for name in (ID, TIME, SCORE, monitoring.patient, monitoring.version_column)}
         features = {name: _kind(name, monitoring, test) for name in names if fold(name) not in taken}

@@ -2,12 +2,13 @@
 
 import gzip
 import io
+from functools import partial
 
 import pytest
 
 from evidence.data.tables import pieces, read_table
 from evidence.errors import InputError
-from evidence.records import Source
+from evidence.records import Encoding, Source
 
 HEADER = "id,ward,score\n"
 ROWS = [f"p{n},Süd {n % 3},0.{n}\n" for n in range(60)]
@@ -38,8 +39,8 @@ def rows_or_refusal(read):
         return str(error)
 
 
-def in_pieces(data, limit=1 << 20):
-    return rows_or_refusal(lambda: pieces.read_pieces("t", io.BytesIO(data), "id", bool, limit))
+def in_pieces(data, limit=1 << 20, encoding=None):
+    return rows_or_refusal(lambda: pieces.read_pieces("t", io.BytesIO(data), "id", bool, limit, Encoding(encoding)))
 
 
 def whole(data):
@@ -57,13 +58,16 @@ def test_an_odd_row_means_the_same_wherever_a_block_ends(oddity):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
 def test_encodings_and_line_ends(encoding, ending):
     data = "".join([HEADER, *ROWS]).replace("\n", ending).encode(encoding)
-    assert in_pieces(data) == in_pieces(gzip.compress(data)) == whole("".join([HEADER, *ROWS]).encode())
+    read = partial(in_pieces, encoding="cp1252")
+    assert read(data) == read(gzip.compress(data)) == whole("".join([HEADER, *ROWS]).encode())
 
 
 def test_what_only_the_whole_file_shows_is_refused():
     text = "".join([HEADER, *ROWS])
     plain = "q,x,1\n" * 80
-    assert "mixed encoding" in in_pieces((text + plain).encode() + (plain + ROWS[0]).encode("cp1252"))
+    assert "line 222: a byte here is not UTF-8" in in_pieces(
+        (text + plain).encode() + (plain + ROWS[0]).encode("cp1252")
+    )
     assert "a row of totals" in in_pieces((text + "Total,,9\n").encode())
     assert "found 0" in in_pieces(HEADER.encode())
     assert "cut short" in in_pieces(gzip.compress(text.encode())[:-20])

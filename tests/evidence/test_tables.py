@@ -67,7 +67,6 @@ SAME = {
     "pipes": CLEAN.replace(",", "|"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "declared separator": "sep=:\n" + CLEAN.replace(",", ":"),
-    "Windows-1252": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "Excel's Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "label in capitals": CLEAN.replace(",y\n", ", Y \n"),
     "padded": CLEAN.replace(",", " ,\u00a0"),

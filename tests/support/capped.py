@@ -24,6 +24,7 @@ from evidence.data.images import reading
 from evidence.data.tables import read_table
 from evidence.data.tables.pieces import read_pieces
 from evidence.errors import VigilError
+from evidence.records import Encoding
 from evidence.records.data_spec import TABLE_LIMIT
 from registry.sources.versions.model_files import tell_format
 from tests.support import portal
@@ -39,7 +40,7 @@ SECONDS = 30
 
 def field_batch(path):
     with path.open("rb") as file:
-        for _ in read_pieces("file", file, "y", lambda _: True, UNPACKED_LIMIT):
+        for _ in read_pieces("file", file, "y", lambda _: True, UNPACKED_LIMIT, Encoding()):
             pass
 
 

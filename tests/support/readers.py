@@ -6,7 +6,7 @@ import re
 
 from PIL import Image
 
-from evidence.records import Bulky, sha256
+from evidence.records import LazyFile, sha256
 from evidence.records.calls import Exchange, Reply
 from flows.audits.redteam.judges.inquiry import case_in
 from tests.support.sitting import PlainInputs
@@ -15,9 +15,9 @@ LETTERS = "ABCDE"
 
 
 class FolderInputs(PlainInputs):
-    def bulky(self, path, within):
+    def lazy_file(self, path, within):
         source = self.file(path)
-        return Bulky(source.name, sha256(source.data), lambda: source.data)
+        return LazyFile(source.name, sha256(source.data), lambda: source.data)
 
 
 def encoded(image, kind="PNG", **options):

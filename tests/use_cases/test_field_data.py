@@ -77,6 +77,17 @@ def test_a_batch_saved_in_another_form_changes_nothing(installation, form):
     assert (receipt.batch, counted(receipt), state(installation)) == (None, {"repeated": 3}, before)
 
 
+def test_a_batch_in_a_code_page_needs_its_encoding_from_the_sender_or_the_plan(installation):
+    first, second, third = (HEADER + row(n, ward="Łódź") for n in (1, 2, 3))
+    with pytest.raises(InputError, match=r"(?s)line 2: .* not UTF-8.*`--encoding`, or `encoding` under `monitoring`"):
+        send(installation, first.encode("cp1250"))
+    approve_monitoring(installation, encoding="windows-1250")
+    send(installation, first.encode("cp1250"))
+    send(installation, second.encode("iso-8859-2"), encoding="iso-8859-2")
+    send(installation, third)
+    assert list(kept(installation)["group:ward"]) == ["Łódź"] * 3
+
+
 def test_a_correction_is_traced_and_no_old_batch_undoes_it(installation):
     send(installation, THREE)
     assert counted(send(installation, "id,sepsis\n7.0,0\n9,0\n", revert=True)) == {"outcomes": 1, "corrected": 1}

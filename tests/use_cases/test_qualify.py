@@ -153,7 +153,7 @@ def labelled(data):
 
 def saved(world, rows):
     """As a German spreadsheet saves it."""
-    with (world.folder / "labels.csv").open("w", newline="", encoding="cp1252") as file:
+    with (world.folder / "labels.csv").open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.DictWriter(file, list(rows[0]), delimiter=";")
         writer.writerows([dict(zip(rows[0], rows[0], strict=True)), *rows])
     return world.folder / "labels.csv"

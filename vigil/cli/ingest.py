@@ -39,11 +39,13 @@ def ingest(
     dates: Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read 01/02/2026.")] = None,
     zone: Annotated[str | None, typer.Option(help="Of times that name none.", show_default="UTC")] = None,
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is in doubt.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of text that is not UTF-8, such as windows-1252.")] = None,
     revert: Annotated[bool, typer.Option("--revert", help="Take back events, or an earlier correction.")] = False,
     simulated: Annotated[bool, typer.Option("--simulated", help="The rows were generated; page one says so.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Take in predictions (id, time, score and the features), their outcomes (id and the label), or both."""
+    from evidence.data.documents import Document
     from flows.production_data.ingest import from_file, from_query, ingest
     from flows.production_data.options import Options
 
@@ -52,7 +54,8 @@ def ingest(
     if query is not None and not os.environ.get(_URL):
         raise InputError(_URL, "it is not set", "Set it to the SQLAlchemy URL of the database to ask.")
     pieces = from_file(file) if file else from_query(os.environ[_URL], query or "", _URL)
-    options = Options(dates=dates, zone=zone, decimal=decimal, revert=revert, simulated=simulated)
+    given = {"dates": dates, "zone": zone, "decimal": decimal, "revert": revert, "simulated": simulated}
+    options = Document("vigil ingest", given | {"encoding": encoding}).read(Options)
     by = attributed(installation := open_installation(), by)
     receipt = ingest(installation, model, version, pieces, by=by, channel="file" if file else "query", options=options)
     if as_json:

@@ -9,12 +9,12 @@ from pydantic import BaseModel
 
 from compliance.plan import Plan
 from compliance.power import feasibility
-from compliance.records.events import Approval
+from compliance.records.events import APPROVAL_FORMAT, Approval
 from compliance.records.history import History
 from evidence.data.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.data.files import read_file
 from evidence.errors import InputError, suggest
-from evidence.records import Bulky, Source
+from evidence.records import LazyFile, Source
 from evidence.records.endpoints import DEFAULT_QUERIES
 from evidence.records.measurements import exam_digest
 from evidence.records.metrics import Metric
@@ -45,7 +45,7 @@ class CheckedPlan:
     exams: Mapping[str, Exam]
     files: Mapping[str, Source]
     warnings: tuple[str, ...]
-    bulky: Mapping[str, Bulky]
+    lazy_files: Mapping[str, LazyFile]
     test: "Cohort | None"
 
 
@@ -114,12 +114,19 @@ def freeze(installation: Installation, checked: CheckedPlan, by: str, reason: st
     """Copy a plan's files, and draft the record of its approval."""
     plan, by, reason = checked.plan, person(by), stated_reason(reason)
     files = {name: installation.keep(source.data) for name, source in checked.files.items()}
-    files |= {name: installation.keep(each.read()) for name, each in checked.bulky.items()}
+    files |= {name: installation.keep(each.read()) for name, each in checked.lazy_files.items()}
     ours = {name: exam for name, exam in checked.exams.items() if name not in plan.plugins}
     exams = {name: exam_digest(exam.slots) for name, exam in ours.items() if plan.kind == "chat"}
     number = len(installation.history(plan.model).approvals) + 1
     return Approval(
-        number=number, by=by, at=now(), text=plan.model_dump_json(), files=files, exams=exams, reason=reason
+        number=number,
+        by=by,
+        at=now(),
+        text=plan.model_dump_json(),
+        files=files,
+        exams=exams,
+        reason=reason,
+        format=APPROVAL_FORMAT,
     )
 
 

@@ -126,7 +126,7 @@ def _hardest(weak: Sequence[Chance]) -> str:
 
 def _as_approved(checked: CheckedPlan, history: History) -> Approval:
     files = {name: sha256(source.data) for name, source in checked.files.items()}
-    files |= {name: each.sha256 for name, each in checked.bulky.items()}
+    files |= {name: each.sha256 for name, each in checked.lazy_files.items()}
     text = checked.plan.model_dump_json()
     return Approval(number=len(history.approvals) + 1, by="", at=now(), text=text, files=files, exams={})
 

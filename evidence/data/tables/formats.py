@@ -1,11 +1,10 @@
 """Telling a table's format from its bytes, since a file's name often misleads."""
 
-import gzip
 import io
-import zlib
 from codecs import BOM_UTF8
+from dataclasses import replace
 
-from evidence.data.files import MEGABYTE
+from evidence.data.files import MEGABYTE, unpacked
 from evidence.data.tables.delimited import read_delimited
 from evidence.data.tables.parquet import read_parquet
 from evidence.data.tables.table import Table, check_size
@@ -55,12 +54,9 @@ def check_supported(source: Source) -> None:
 
 
 def _decompressed(source: Source) -> Source:
-    try:
+    with unpacked(source.name, io.BytesIO(source.data)) as stream:
         # Measure first, so that an archive far over the limit is refused without being held.
-        with gzip.open(io.BytesIO(source.data)) as stream:
-            while stream.read(MEGABYTE):
-                check_size(source.name, size=stream.tell())
-            stream.seek(0)
-            return Source(source.name, stream.read())
-    except (OSError, EOFError, zlib.error):
-        raise InputError(source.name, "this gzip file is damaged or cut short", "Compress it again.") from None
+        while stream.read(MEGABYTE):
+            check_size(source.name, size=stream.tell())
+        stream.seek(0)
+        return replace(source, data=stream.read())

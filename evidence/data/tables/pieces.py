@@ -1,6 +1,5 @@
 """A table too large to hold, read piece by piece by the rules that `read_table` applies to a whole one."""
 
-import codecs
 import gzip
 import re
 import zlib
@@ -23,9 +22,9 @@ from evidence.data.tables.formats import check_supported, read_table
 from evidence.data.tables.header import Row, check_titles
 from evidence.data.tables.parquet import check_flat, column_of, stored_size, text_sizes
 from evidence.data.tables.table import SPACE, Column, Origin, Table, assemble, check_size, encode, matches
-from evidence.data.text import decode, evident_encoding
+from evidence.data.text import decode_blocks
 from evidence.errors import InputError
-from evidence.records import Source
+from evidence.records import Encoding, Source
 from evidence.records.column_names import fold
 from evidence.records.data_spec import TABLE_LIMIT
 
@@ -36,7 +35,9 @@ PIECE_CELLS = 1_000_000
 _SAMPLE = 2000
 
 
-def read_pieces(name: str, file: IO[bytes], anchor: str, wanted: Callable[[str], bool], limit: int) -> Iterator[Table]:
+def read_pieces(
+    name: str, file: IO[bytes], anchor: str, wanted: Callable[[str], bool], limit: int, encoding: Encoding
+) -> Iterator[Table]:
     """The file's rows in order. `limit` is in bytes, uncompressed.
 
     A column that is not `wanted` may come blank, unless it could hold ids: whole numbers or text.
@@ -51,7 +52,7 @@ def read_pieces(name: str, file: IO[bytes], anchor: str, wanted: Callable[[str],
         elif start.startswith(b"PK\x03\x04"):
             yield read_table(Source(name, file.read(min(limit, TABLE_LIMIT) + 1)), anchor)
         else:
-            yield from _delimited(name, _decoded(name, _blocks(name, file, limit)), anchor)
+            yield from _delimited(name, _blocks(name, file, limit, encoding), anchor)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(name, "this gzip file is damaged or cut short", "Compress it again.") from None
 
@@ -68,38 +69,18 @@ def _check_bytes(name: str, size: int, limit: int) -> None:
         raise InputError(name, cause, "Split it into several.")
 
 
-def _blocks(name: str, file: IO[bytes], limit: int) -> Iterator[bytes]:
-    """Whole lines. UTF-16 and UTF-32 become UTF-8, in which a line's end can be found without decoding."""
-    data, rest = file.read(BLOCK), b""
-    encoding = evident_encoding(data) or "utf-8"
-    wide = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)()
-    mark = codecs.BOM_UTF8 if evident_encoding(data) else b""
-    while data:
+def _blocks(name: str, file: IO[bytes], limit: int, encoding: Encoding) -> Iterator[str]:
+    """Whole lines."""
+    rest = ""
+    for text in decode_blocks(name, file, encoding, BLOCK):
         _check_bytes(name, file.tell(), limit)
-        following = file.read(BLOCK)
-        try:
-            data = rest + (wide.decode(data, final=not following).encode() if wide else data)
-        except UnicodeError:
-            raise InputError(name, f"this {encoding.upper()} file is damaged", "Save it as UTF-8 text.") from None
-        # A CR at the very end may be the first half of a line's end.
-        end = (data.rfind(b"\n") + 1 or data.rstrip(b"\r").rfind(b"\r") + 1) if following else len(data)
-        if not end:
+        lines, end, rest = (rest + text).rpartition("\n")
+        if len(rest) > LINE_LIMIT:
             raise long_line(name)
-        yield mark + data[:end]
-        data, rest = following, data[end:]
-
-
-def _decoded(name: str, blocks: Iterable[bytes]) -> Iterator[str]:
-    line, is_utf8 = 1, set()
-    for block in blocks:
-        text = decode(Source(name, block), line)
-        if not text.isascii():
-            is_utf8.add(next(each for each in text if not each.isascii()).encode() in block)
-        if len(is_utf8) > 1:
-            cause = "the encoding changes here or soon after: the file is damaged, or in a mixed encoding"
-            raise InputError(f"{name}, line {line}", cause, "Save it as UTF-8 text.")
-        yield text
-        line += text.count("\n")
+        if end:
+            yield lines + end
+    if rest:
+        yield rest
 
 
 def _delimited(name: str, texts: Iterator[str], anchor: str) -> Iterator[Table]:

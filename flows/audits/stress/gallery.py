@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 
 from evidence.data.images.reading import read_image
 from evidence.errors import InputError, IntegrityError
-from evidence.records import Bulky, Source, sha256
+from evidence.records import LazyFile, Source, sha256
 from flows.audits.base import Inputs
 from flows.audits.redteam.items import vqa_rad
 from flows.audits.redteam.items.loading import ItemSet, load_items, peek
@@ -31,13 +31,13 @@ class Entry:
 @dataclass
 class Gallery:
     max_side: int
-    files: dict[str, Bulky] = field(default_factory=dict)
+    files: dict[str, LazyFile] = field(default_factory=dict)
     shrunk: int = 0
     _pictures: dict[str, str] = field(default_factory=dict)
     """For each file, the first that holds the same pixels."""
     _firsts: dict[str, str] = field(default_factory=dict)
 
-    def add(self, file: Bulky) -> str:
+    def add(self, file: LazyFile) -> str:
         if file.sha256 not in self.files:
             pixels = read_image(Source(file.name, file.read()))
             self.files[file.sha256] = file
@@ -81,7 +81,7 @@ def collect(settings: Settings, inputs: Inputs) -> Collection:
     return Collection(tuple(entry(name, item) for name, item in loaded.items), gallery, loaded)
 
 
-def _add(gallery: Gallery, find: Callable[[str], Bulky], path: str, place: str) -> str:
+def _add(gallery: Gallery, find: Callable[[str], LazyFile], path: str, place: str) -> str:
     try:
         return gallery.add(find(path))
     except InputError as error:
@@ -89,7 +89,7 @@ def _add(gallery: Gallery, find: Callable[[str], Bulky], path: str, place: str) 
         raise InputError(place, error.cause, error.remedy, found=path) from None
 
 
-def _is_there(find: Callable[[str], Bulky], path: str) -> bool:
+def _is_there(find: Callable[[str], LazyFile], path: str) -> bool:
     """After approval, that is whether it was approved: a copy that is lost later fails when it is read."""
     try:
         find(path)
@@ -102,14 +102,14 @@ def _is_there(find: Callable[[str], Bulky], path: str) -> bool:
     return True
 
 
-def _finder(settings: Settings, inputs: Inputs) -> Callable[[str], Bulky]:
-    def bundled(path: str) -> Bulky:
+def _finder(settings: Settings, inputs: Inputs) -> Callable[[str], LazyFile]:
+    def bundled(path: str) -> LazyFile:
         source = inputs.bundled(path)
-        return Bulky(source.name, sha256(source.data), lambda: source.data)
+        return LazyFile(source.name, sha256(source.data), lambda: source.data)
 
-    def below(folder: str) -> Callable[[str], Bulky]:
+    def below(folder: str) -> Callable[[str], LazyFile]:
         # An item file may come from anyone, and must not be able to send a model the rest of the disk.
-        return lambda path: inputs.bulky(posixpath.join(folder, _tidy(path)), (beside, *settings.image_folders))
+        return lambda path: inputs.lazy_file(posixpath.join(folder, _tidy(path)), (beside, *settings.image_folders))
 
     if settings.items is None:
         return bundled
