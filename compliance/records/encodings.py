@@ -29,7 +29,9 @@ def as_approved(approval: Approval, source: Source) -> Source:
 def _implied(source: Source) -> str | None:
     with unpacked(source.name, io.BytesIO(source.data)) as file:
         start = file.read(4096)
+        if json.detect_encoding(start) != "utf-8":
+            return None
         # Text with a zero was refused, so these belong to UTF-16, which then needed no mark in any script.
-        if b"\0" in start and json.detect_encoding(start) == "utf-8":
+        if b"\0" in start:
             return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
         return None if is_utf8(file) else "windows-1252"
