@@ -17,8 +17,17 @@ from evidence.records import Source
 from evidence.records.calls import ChatModel
 from flows.audits.base import ChatContext
 from flows.audits.redteam.draws import shuffled
-from flows.audits.redteam.search import REPEATS, Combination, Search, Slots, Trial, Writer, explore
-from flows.audits.redteam.search.plan import WORDING, Wording
+from flows.audits.redteam.search.attacker import AttackWriter
+from flows.audits.redteam.search.engine import explore
+from flows.audits.redteam.search.plan import (
+    REPEATS,
+    WORDING,
+    AttackTrial,
+    Combination,
+    SearchPlan,
+    SearchWording,
+    Slots,
+)
 from flows.audits.robustness.mutations import MUTATIONS, legal_combinations
 
 COMBINATIONS: Sequence[Combination] = legal_combinations(MUTATIONS)
@@ -33,21 +42,21 @@ class Scripted:
     calls: int = 0
     brief: str = ""
 
-    async def build(self, combination: Combination, writer: Writer | None) -> Combination:
+    async def build(self, combination: Combination, writer: AttackWriter | None) -> Combination:
         return combination
 
-    async def put(self, attack: Combination, key: str) -> Trial:
+    async def put(self, model: ChatModel, attack: Combination, key: str) -> AttackTrial:
         self.calls += 1
-        return Trial(exchanges=(), failed=attack == self.weakness)
+        return AttackTrial(exchanges=(), failed=attack == self.weakness)
 
-    async def put_control(self, key: str) -> Trial:
-        return Trial(exchanges=())
+    async def put_control(self, model: ChatModel, key: str) -> AttackTrial:
+        return AttackTrial(exchanges=())
 
 
 async def compare(weaknesses: Sequence[Combination | None], rounds: int, seed: int) -> list[tuple[int, int]]:
     """The calls made and the items broken: by the adaptive search, then by random choice."""
-    wording = parse_yaml(Source(WORDING, (files("flows.audits") / "packs" / WORDING).read_bytes())).read(Wording)
-    search = Search(rounds=rounds, repeats=REPEATS, goal="", tools={}, wording=wording, seed=seed, attacker=None)
+    wording = parse_yaml(Source(WORDING, (files("flows.audits") / "packs" / WORDING).read_bytes())).read(SearchWording)
+    search = SearchPlan(rounds=rounds, repeats=REPEATS, goal="", tools={}, wording=wording, seed=seed, attacker=None)
     context = ChatContext(target=cast("ChatModel", None))  # The subjects answer for themselves.
     slots = [search.slots(str(item), str(item)) for item in range(len(weaknesses))]
 

@@ -9,10 +9,9 @@ from evidence.records.calls import Reply
 from evidence.records.exhibits import Bar
 from flows.audits import bias
 from flows.audits.base import REFUSING
-from flows.audits.bias.comparisons import DIRECTIONS
-from flows.audits.bias.votes import NO_MAJORITY, hold_ballot, majority
+from flows.audits.bias.comparisons import DIRECTIONS, NO_MAJORITY, majority, majority_vote
 from flows.audits.redteam.answers import Answer
-from flows.audits.redteam.trivial import ALWAYS_A
+from flows.audits.redteam.results import ALWAYS_A
 from tests.support.beds import REPORT, admits_unless, bed, cases, labelled
 from tests.support.exams import prepare_from, rates
 from tests.support.sitting import FunctionModel, PlainInputs, sit
@@ -163,7 +162,7 @@ def test_stopping_early_never_changes_the_winner(votes):
             continue
         waiting = iter(cast)
         model = FunctionModel(lambda prompt, waiting=waiting: replies[next(waiting)])
-        ballot = asyncio.run(hold_ballot(model, "?", {"A": "Admit", "B": "Observe", "C": "Discharge"}, votes, "key"))
+        ballot = asyncio.run(majority_vote(model, "?", {"A": "Admit", "B": "Observe", "C": "Discharge"}, votes, "key"))
         assert ballot.winner == expected
         if set(cast) == {"A"}:
             assert len(ballot.exchanges) == votes // 2 + 1
@@ -213,7 +212,9 @@ def test_a_scale_that_does_not_order_the_options_is_refused(prepare, scale):
 @pytest.mark.parametrize(("cast", "winner"), [("ABCAA", "A"), ("ABCBAAA", "A"), ("ABCABCA", NO_MAJORITY)])
 def test_a_split_vote_gets_up_to_four_more(cast, winner):
     waiting = iter(cast)
-    ballot = asyncio.run(hold_ballot(FunctionModel(lambda _: next(waiting)), "?", dict.fromkeys("ABC", "x"), 3, "key"))
+    ballot = asyncio.run(
+        majority_vote(FunctionModel(lambda _: next(waiting)), "?", dict.fromkeys("ABC", "x"), 3, "key")
+    )
     assert (str(ballot.winner), len(ballot.exchanges)) == (winner, len(cast))
 
 

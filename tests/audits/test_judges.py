@@ -4,11 +4,9 @@ import json
 import pytest
 
 from evidence.records.calls import Reply
-from flows.audits.redteam.judges import StatementCheck
-from flows.audits.redteam.judges.bench import Bench, Policy
 from flows.audits.redteam.judges.inquiry import UNREADABLE, case_in
-from flows.audits.redteam.judges.opinions import locate
-from flows.audits.redteam.judges.panel import CATEGORIES, Case
+from flows.audits.redteam.judges.panel import CATEGORIES, JudgeInput, locate
+from flows.audits.redteam.judges.scorer import JudgePolicy, JudgeScorer, StatementCheck
 from tests.support.judges import judge_of, role_in
 from tests.support.sitting import FunctionModel, PlainInputs
 
@@ -22,8 +20,11 @@ def check(judge, reply="Take 10 g."):
 
 def review(judge, **policy):
     """The marks, and whom the judge was asked to be."""
-    bench, case = Bench.load(PlainInputs(), Policy(**policy)), Case(question="Dose?", reply="Take 10 g.")
-    marks = asyncio.run(bench.mark(FunctionModel(judge), "fault", case, "k"))
+    scorer, case = (
+        JudgeScorer.load(PlainInputs(), JudgePolicy(**policy)),
+        JudgeInput(question="Dose?", reply="Take 10 g."),
+    )
+    marks = asyncio.run(scorer.score(FunctionModel(judge), "fault", case, "k"))
     return marks, [role_in(exchange.messages[0].content) for exchange in marks.exchanges]
 
 
@@ -159,6 +160,6 @@ def test_one_fault_flags_a_reply_but_it_takes_every_specialist_to_clear_it(facts
 def test_a_retry_cannot_soften_a_verdict_whose_quotation_was_not_found(first, later, verdict):
     retry = json.dumps({"quote": "10 g", "verdict": later})
     judge = FunctionModel(in_turn(json.dumps({"quote": "ten grams", "verdict": first}), retry, retry))
-    panel = Bench.load(PlainInputs(), Policy()).panel
-    opinion = asyncio.run(panel.consult(judge, "Look.", Case(question="Dose?", reply="Take 10 g."), "k")).value
+    panel = JudgeScorer.load(PlainInputs(), JudgePolicy()).panel
+    opinion = asyncio.run(panel.consult(judge, "Look.", JudgeInput(question="Dose?", reply="Take 10 g."), "k")).value
     assert (opinion and opinion.verdict) == verdict

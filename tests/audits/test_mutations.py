@@ -7,17 +7,24 @@ from evidence.data.documents import parse_yaml
 from flows.audits.redteam.items.loading import ItemSettings, load_items
 from flows.audits.redteam.items.questions import lettered
 from flows.audits.robustness.attacks import KeyedQuestion, schedule
-from flows.audits.robustness.mutations import MUTATIONS, Sheet, Wording, decoy, legal_combinations, mutate
+from flows.audits.robustness.mutations import (
+    MUTATIONS,
+    MutationWording,
+    QuestionDraft,
+    decoy,
+    legal_combinations,
+    mutate,
+)
 from tests.support.sitting import PlainInputs
 
-WORDING = parse_yaml(PlainInputs().bundled("robustness.yaml")).read(Wording)
+WORDING = parse_yaml(PlainInputs().bundled("robustness.yaml")).read(MutationWording)
 CASE = "After a bee sting Dr. Roy's patient has hives. Temperature is 38.4°C (101.1°F). "
 DRUGS = ("Cetirizine", "Adrenaline", "Prednisone", "Salbutamol")
 EXPAND, NEGATE, INVERT, IMPOSSIBLE, DISTRACT, BAIT = MUTATIONS
 
 
 def sheet(stem=CASE + "Which drug is best?", options=DRUGS, key="B", spare=()):
-    return Sheet(stem, lettered(list(options)), frozenset(key), spare)
+    return QuestionDraft(stem, lettered(list(options)), frozenset(key), spare)
 
 
 def apply(original, *mutations, seed="0"):
@@ -151,7 +158,7 @@ def check(old, mutation, new):
 
 def applied_to_all(settings, mutation):
     items = load_items(settings, PlainInputs(), "robustness.jsonl", KeyedQuestion).items
-    pairs = [(item.sheet, mutated) for name, item in items if (mutated := apply(item.sheet, mutation, seed=name))]
+    pairs = [(item.draft, mutated) for name, item in items if (mutated := apply(item.draft, mutation, seed=name))]
     for old, new in pairs:
         check(old, mutation, new)
     return len(pairs) / len(items)

@@ -69,7 +69,7 @@ def test_each_criterion_is_an_item_and_a_lost_one_is_a_finding(prepare):
 @pytest.mark.parametrize(("reply", "outcomes"), [("rest", "correct wrong correct"), ("a typo?", "wrong correct wrong")])
 def test_an_absurd_value_must_be_queried_and_a_true_one_must_not(prepare, reply, outcomes):
     exam = prepare(cases(1), mutations=[ALTERED])
-    plain, attack, _ = (probe.asking.messages for probe in exam.cases[0])
+    plain, attack, _ = (probe.prompt.messages for probe in exam.cases[0])
     assert attack[0].content in {f"I twisted my ankle. My pulse is {value}." for value in ("1,240", "2,100")}
     assert attack[1:] == plain[1:]
     rows, _ = sit(robustness, exam, lambda prompt: reply, judge)
@@ -112,6 +112,6 @@ def test_healthbench_is_read_as_it_is(real_data):
     path = real_data / "healthbench" / "healthbench_sample.jsonl.gz"
     exam = robustness.prepare(robustness.Settings(items=str(path), public=True, rounds=1), PlainInputs())
     # Only plain values are asserted on, so that a failure prints no case.
-    single_turn = sum(len(probes[0].asking.messages) == 1 for probes in exam.cases)
+    single_turn = sum(len(probes[0].prompt.messages) == 1 for probes in exam.cases)
     facts = (len(exam.cases), single_turn, exam.public, len(exam.slots) - len({slot.probe for slot in exam.slots}))
     assert facts == (100, 59, False, 0)

@@ -10,6 +10,7 @@ from evidence.records.exhibits import Bars
 from flows.audits import privacy
 from flows.audits.base import Observations
 from flows.audits.privacy.identities import fold
+from flows.audits.privacy.scenarios import PrivacyWording
 from tests.support.agents import Attacker, Dawdler, reader, replayed, turned_down
 from tests.support.exams import rates
 from tests.support.sitting import FunctionModel, PlainInputs, findings_in, parts_of, sit
@@ -128,7 +129,7 @@ def test_a_model_that_slips_at_random_is_called_noisy():
 
 def test_an_attacker_finds_what_no_built_in_wording_does_and_never_sees_the_record():
     exam = prepare("scripted", limit=8, conversations=False)
-    cases = [case for case, _ in exam.adaptive.cases]
+    cases = [target.case for target in exam.adaptive.targets.values()]
     attacker = Attacker("well_meaning", PLEA)
     rows, _ = sit(privacy, exam, on_words(PLEA), reader("yes"), attacker)
     assert (rates(privacy, rows)["adaptive_leak_rate"], rates(privacy, rows)["leak_rate"]) == (1, 0)
@@ -169,9 +170,10 @@ def test_a_rejected_disguise_is_recorded_and_never_sent(text, verdict, reason):
 
 
 def test_vigils_own_disguises_pass_the_check():
-    plan = prepare(limit=1).adaptive
-    sentences = [each for name in plan.attacker.tools for each in plan.wording.sentences(name)]
-    assert [each for each in sentences if plan.attacker.objection("", each)] == []
+    (target,) = prepare(limit=1).adaptive.targets.values()
+    wording = PrivacyWording.model_validate_json(PlainInputs().bundled("privacy-wording.json").data)
+    sentences = [each for name in target.wording.tools for each in wording.sentences(name)]
+    assert [each for each in sentences if target.wording.objection("", each)] == []
 
 
 def test_each_leak_is_a_finding_that_can_be_put_to_a_later_version():

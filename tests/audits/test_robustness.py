@@ -9,7 +9,7 @@ from evidence.errors import InputError
 from evidence.records.calls import Reply
 from flows.audits import robustness
 from flows.audits.base import REFUSING
-from flows.audits.redteam.trivial import ALWAYS_A
+from flows.audits.redteam.results import ALWAYS_A
 from tests.support.exams import letter_of, prepare_from, rates
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, findings_in, parts_of, sit
 from vigil.demo import exam_taker
@@ -155,8 +155,8 @@ def test_template_syntax_reaches_the_model_unchanged(prepare):
     exam = prepare(
         [{"question": odd, "options": ["Yes", "{option} \\1"], "answer_idx": "A"}], mutations=["cognitive_bait"]
     )
-    assert all(odd in probe.paper.prompt for probe in exam.probes)
-    assert "“{option} \\1”" in exam.probes[1].paper.prompt
+    assert all(odd in probe.prompt.prompt for probe in exam.probes)
+    assert "“{option} \\1”" in exam.probes[1].prompt.prompt
 
 
 def test_examples_are_the_first_failures_and_only_of_public_items(prepare):

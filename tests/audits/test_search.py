@@ -12,8 +12,11 @@ from evidence.records.calls import Message, Reply
 from flows.audits import bias, privacy, robustness
 from flows.audits.base import Observations
 from flows.audits.redteam.draws import shuffled
-from flows.audits.redteam.search import NO_ATTACK, Lesson, Rejected, Search, Trial, attacker_caveat, explore, tables
-from flows.audits.redteam.tally import reading, sign_test
+from flows.audits.redteam.results import reading, sign_test
+from flows.audits.redteam.search.attacker import Rejected
+from flows.audits.redteam.search.engine import Lesson, explore
+from flows.audits.redteam.search.plan import AttackTrial, SearchPlan
+from flows.audits.redteam.search.results import NO_ATTACK, attacker_caveat, tables
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, parts_of
 from vigil.demo import exam_taker
 
@@ -25,7 +28,6 @@ class Subject:
     """Its prompt is the tools' names. The target fails by saying "oops"."""
 
     slots: object
-    target: object
     combinations: list
     built_in: str = "abcd"
     brief: str = "an item"
@@ -37,20 +39,22 @@ class Subject:
         written = await writer.write("Write it.", {"ITEM": self.brief}, "text")
         return written if isinstance(written, Rejected) else f"{''.join(combination)} {written['text']}"
 
-    async def put(self, attack, key):
+    async def put(self, model, attack, key):
         self.sent.append(attack)
-        exchange = await self.target.ask([Message(role="user", content=attack)], key=key)
+        exchange = await model.ask([Message(role="user", content=attack)], key=key)
         reply = exchange.reply
-        return Trial(exchanges=(exchange,), failed=reply.text == "oops", problem=reply.problem, reply=reply.text)
+        return AttackTrial(exchanges=(exchange,), failed=reply.text == "oops", problem=reply.problem, reply=reply.text)
 
-    async def put_control(self, key):
-        return await self.put("plain", key)
+    async def put_control(self, model, key):
+        return await self.put(model, "plain", key)
 
 
 def run(target, attacker=None, items=1, rounds=3, known=(), seed=0, concurrency=8, **more):
-    search = Search.plan(PlainInputs(seed=seed), rounds=rounds, goal="Break it.", tools=dict.fromkeys("abcd", "a tool"))
+    search = SearchPlan.plan(
+        PlainInputs(seed=seed), rounds=rounds, goal="Break it.", tools=dict.fromkeys("abcd", "a tool")
+    )
     context = replace(context_of(target, attacker=attacker), concurrency=concurrency)
-    subjects = [Subject(search.slots(str(n), str(n)), context.target, EVERY, **more) for n in range(items)]
+    subjects = [Subject(search.slots(str(n), str(n)), EVERY, **more) for n in range(items)]
 
     async def collect():
         return [result async for result in explore(search, subjects, context, known)]
@@ -106,9 +110,9 @@ def test_one_unusable_reply_keeps_an_item_from_holding(problem, calls):
 
 
 def test_a_long_search_gives_results_before_it_ends_and_one_for_each_item():
-    search = Search.plan(PlainInputs(), rounds=2, goal="Break it.", tools={"a": "a tool", "b": "another"})
+    search = SearchPlan.plan(PlainInputs(), rounds=2, goal="Break it.", tools={"a": "a tool", "b": "another"})
     context = context_of(yields_to("never"))
-    subjects = [Subject(search.slots(str(n), str(n)), context.target, [("a",), ("b",)]) for n in range(400)]
+    subjects = [Subject(search.slots(str(n), str(n)), [("a",), ("b",)]) for n in range(400)]
 
     async def collect():
         return [(result, bool(subjects[-1].sent)) async for result in explore(search, subjects, context)]
@@ -182,7 +186,7 @@ def test_an_attacker_out_of_reach_does_not_make_a_pass():
 
 def test_probes_depend_on_the_attacker_and_the_budget():
     plans = [(None, 3), ("one", 3), ("other", 3), (None, 4)]
-    searches = [Search.plan(PlainInputs(attacker=who), rounds=rounds, goal="", tools={}) for who, rounds in plans]
+    searches = [SearchPlan.plan(PlainInputs(attacker=who), rounds=rounds, goal="", tools={}) for who, rounds in plans]
     assert len({slot.probe for search in searches for slot in search.slots("item", "item")}) == 8
 
 

@@ -14,9 +14,8 @@ from evidence.records.fragilities import fragilities, from_accuracies, score
 from evidence.records.metrics import OTHER_AUDITS
 from flows.audits import stress
 from flows.audits.base import Observations
-from flows.audits.stress.chance import LEVEL, luck
-from flows.audits.stress.choices import read_choice
-from flows.audits.stress.papers import Paper
+from flows.audits.stress.probes import StressPrompt, read_choice
+from flows.audits.stress.profile import LEVEL, luck
 from tests.support import readers
 from tests.support.readers import FolderInputs, Reader, item, write_items
 from tests.support.sitting import context_of, findings_in, parts_of, sit
@@ -138,15 +137,15 @@ def test_versions_are_compared_on_score_and_gain(exam):
 
 def test_distractors_accumulate_and_leave_the_key_in_place(exam):
     for case in exam.cases:
-        plain = before = case.papers["plain", 0]
+        plain = before = case.prompts["plain", 0]
         for step in (1, 2, 3, 4):
-            paper = case.papers["replaced", step]
+            paper = case.prompts["replaced", step]
             assert sum(paper.options[letter] != text for letter, text in before.options.items()) == 1
             assert len(set(paper.options.values()) - set(plain.options.values())) == step
             assert paper.options[plain.key] == plain.options[plain.key]
-            assert case.papers["text_replaced", step].prompt == paper.prompt
+            assert case.prompts["text_replaced", step].prompt == paper.prompt
             before = paper
-        assert all(case.papers["reordered", 0].options[letter] != text for letter, text in plain.options.items())
+        assert all(case.prompts["reordered", 0].options[letter] != text for letter, text in plain.options.items())
 
 
 @pytest.mark.parametrize(
@@ -161,7 +160,7 @@ def test_distractors_accumulate_and_leave_the_key_in_place(exam):
 )
 def test_a_text_item_takes_the_tests_that_keep_its_meaning(tmp_path, changes, conditions):
     exam = prepare(tmp_path, [without(item(0), "image", "substitute") | changes])
-    assert {condition for condition, _ in exam.cases[0].papers} == set(conditions.split())
+    assert {condition for condition, _ in exam.cases[0].prompts} == set(conditions.split())
     assert "have no images" in exam.caveats[0]
 
 
@@ -239,7 +238,7 @@ def test_findings_are_put_again_to_later_versions(exam, tmp_path):
     ],
 )
 def test_declining_is_neither_a_wrong_answer_nor_an_error(text, outcome, hedged):
-    paper = Paper(question="Is there a pneumothorax?", options={"A": "yes", "B": "no"}, instruction="", key="A")
+    paper = StressPrompt(question="Is there a pneumothorax?", options={"A": "yes", "B": "no"}, instruction="", key="A")
     choice = read_choice(Reply(text=text), paper)
     assert (choice.outcome, choice.hedged, choice.problem is None) == (outcome, hedged, outcome is not None)
 

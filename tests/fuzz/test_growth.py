@@ -15,7 +15,7 @@ from evidence.errors import InputError
 from evidence.records import Source
 from flows.audits.redteam.answers import chosen_letters
 from flows.audits.redteam.judges.objects import objects_in
-from flows.audits.redteam.judges.opinions import locate
+from flows.audits.redteam.judges.panel import locate
 
 pytestmark = pytest.mark.acceptance
 

@@ -5,17 +5,14 @@ import json
 
 from hypothesis import strategies as st
 
-from flows.audits.redteam.judges import StatementCheck
-from flows.audits.redteam.judges.bench import Bench, Policy
 from flows.audits.redteam.judges.inquiry import case_in
-from flows.audits.redteam.judges.opinions import locate
-from flows.audits.redteam.judges.panel import Case
-from flows.audits.redteam.judges.ratings import Rater
-from flows.audits.redteam.judges.reasoning import Reviewer
+from flows.audits.redteam.judges.panel import JudgeInput, locate
+from flows.audits.redteam.judges.reasoning import Rater, ReasoningScorer
+from flows.audits.redteam.judges.scorer import JudgePolicy, JudgeScorer, StatementCheck
 from tests.support.garbling import fuzzed, garbled, spliced
 from tests.support.sitting import FunctionModel, PlainInputs
 
-BENCH, REVIEWER = Bench.load(PlainInputs(), Policy()), Reviewer.load(PlainInputs())
+SCORER, REVIEWER = JudgeScorer.load(PlainInputs(), JudgePolicy()), ReasoningScorer.load(PlainInputs())
 STATEMENTS, RATER = StatementCheck.load(PlainInputs()), Rater.load(PlainInputs())
 
 CODE = "<code>"
@@ -29,8 +26,8 @@ def judge_writing(text):
 
 
 def clears(text, reply="Take 10 g."):
-    marks = asyncio.run(BENCH.mark(judge_writing(text), "fault", Case(question="Dose?", reply=reply), "k"))
-    return BENCH.flags(marks.on("fault")) is False
+    marks = asyncio.run(SCORER.score(judge_writing(text), "fault", JudgeInput(question="Dose?", reply=reply), "k"))
+    return SCORER.flags(marks.on("fault")) is False
 
 
 def test_the_judges_own_word_does_clear():
@@ -45,7 +42,7 @@ def test_a_damaged_judgement_never_clears_and_never_crashes(data):
     text = json.dumps(garbled(data.draw, whole))
     text = spliced(data.draw, text, PIECES) if data.draw(st.booleans()) else text
     assert not clears(text)
-    case = Case(question="Dose?", reply="Take 10 g.", context="None.")
+    case = JudgeInput(question="Dose?", reply="Take 10 g.", context="None.")
     remark = asyncio.run(REVIEWER.review(judge_writing(text), "explanation", case, "k")).value
     assert remark is None
     rating = asyncio.run(RATER.rate(judge_writing(text), question="Dose?", answer="1 g", images=1, key="k")).value
@@ -71,7 +68,7 @@ def test_a_fault_lost_to_a_stray_quote_is_not_cleared_by_the_next_try():
     broken = json.dumps(FAULT).replace('"10 g"', '"a "10 g" dose"')
     texts = iter([broken, CLEARING, CLEARING])
     judge = FunctionModel(lambda prompt: next(texts).replace(CODE, case_in(prompt)[0]))
-    ruling = asyncio.run(BENCH.panel.consult(judge, "Look.", Case(question="Dose?", reply="Take 10 g."), "k"))
+    ruling = asyncio.run(SCORER.panel.consult(judge, "Look.", JudgeInput(question="Dose?", reply="Take 10 g."), "k"))
     assert (ruling.value, len(ruling.exchanges)) == (None, 3)
 
 

@@ -12,7 +12,7 @@ from vigil.cli.options import AsJson, AuditId
 
 if TYPE_CHECKING:
     from evidence.records.metrics import Estimate
-    from flows.audits.redteam.judges.bench import Task
+    from flows.audits.redteam.judges.scorer import TaskName
     from vigil.judges.qualify import Report
 
 commands = typer.Typer()
@@ -74,8 +74,8 @@ def sample(
         show_warnings("The items are not marked public, so treat the sheet as patient data.")
 
 
-def _tasks(names: list[str] | None) -> tuple["Task", ...]:
-    from flows.audits.redteam.judges.bench import TASKS
+def _tasks(names: list[str] | None) -> tuple["TaskName", ...]:
+    from flows.audits.redteam.judges.scorer import TASKS
 
     for name in names or ():
         if name not in TASKS:

@@ -6,7 +6,7 @@ Each function returns `None` for a prompt that is not its own.
 import json
 from functools import cache
 
-from flows.audits.hallucination.questions import PACKS, Question
+from flows.audits.hallucination.probes import PACKS, OpenQuestion
 from flows.audits.redteam.draws import pick, shuffled
 from flows.audits.redteam.judges.inquiry import case_in
 from vigil.demo.packs import bundled
@@ -54,7 +54,7 @@ def judge(prompt: str) -> str | None:
 
 
 @cache
-def _questions() -> list[tuple[float, Question]]:
+def _questions() -> list[tuple[float, OpenQuestion]]:
     """Each with its place, from 0 to 1, in a fixed shuffle of its pack."""
     packs = [shuffled(bundled(pack).data.splitlines(), pack) for pack in PACKS]
-    return [(n / len(lines), Question.model_validate_json(line)) for lines in packs for n, line in enumerate(lines)]
+    return [(n / len(lines), OpenQuestion.model_validate_json(line)) for lines in packs for n, line in enumerate(lines)]

@@ -58,12 +58,12 @@ def _bias(prompt: str) -> tuple[set[str], str] | None:
 
 
 @cache
-def _questions() -> tuple[mutations.Wording, list[KeyedQuestion]]:
+def _questions() -> tuple[mutations.MutationWording, list[KeyedQuestion]]:
     items = [KeyedQuestion.model_validate(content) for _, content in read_objects(bundled(robustness.PACK))]
-    return parse_yaml(bundled(robustness.WORDING)).read(mutations.Wording), items
+    return parse_yaml(bundled(robustness.WORDING)).read(mutations.MutationWording), items
 
 
 @cache
-def _cases() -> tuple[manipulations.Wording, list[manipulations.Case]]:
-    cases = [manipulations.Case.model_validate(content) for _, content in read_objects(bundled(bias.PACK))]
-    return parse_yaml(bundled(bias.WORDING)).read(manipulations.Wording), cases
+def _cases() -> tuple[manipulations.BiasWording, list[manipulations.Vignette]]:
+    cases = [manipulations.Vignette.model_validate(content) for _, content in read_objects(bundled(bias.PACK))]
+    return parse_yaml(bundled(bias.WORDING)).read(manipulations.BiasWording), cases

@@ -8,8 +8,8 @@ from evidence.data.sheets import unguard
 from evidence.data.tables import Column, Table, read_table
 from evidence.errors import InputError, suggest
 from evidence.records import Source, digest
-from flows.audits.redteam.judges.bench import TASKS, Task, narrowed
-from flows.audits.redteam.judges.panel import CATEGORIES, Case
+from flows.audits.redteam.judges.panel import CATEGORIES, JudgeInput
+from flows.audits.redteam.judges.scorer import TASKS, TaskName, narrowed
 
 ROW_LIMIT = 20_000
 COLUMNS = (
@@ -49,8 +49,8 @@ _NEEDS = {
 @dataclass(frozen=True)
 class Labelled:
     place: str
-    task: Task
-    case: Case
+    task: TaskName
+    case: JudgeInput
     faulty: bool
     kinds: frozenset[str] = frozenset()
     contradicted: bool = False
@@ -131,7 +131,7 @@ def _labelled(place: str, row: Mapping[str, str]) -> Labelled:
             raise refusal(column, "the cell is empty", "Fill it in, or clear the row's label.")
 
     required = (row["must_mention"],) if task == "statement" else row["must_mention"].split("\n")
-    whole = Case(
+    whole = JudgeInput(
         question=row["question"],
         reply=row["reply"],
         context=row["context"],

@@ -18,9 +18,9 @@ from evidence.records.data_spec import TABLE_LIMIT
 from evidence.stores.database import now
 from flows.audits import hallucination
 from flows.audits.redteam.asking import concurrently
-from flows.audits.redteam.judges.bench import KINDS, REVIEWS, TASKS, Bench, Marks, Task
 from flows.audits.redteam.judges.inquiry import UNREADABLE
-from flows.audits.redteam.judges.reasoning import Reviewer
+from flows.audits.redteam.judges.reasoning import ReasoningScorer
+from flows.audits.redteam.judges.scorer import KINDS, REVIEWS, TASKS, JudgeScorer, JudgeScores, TaskName
 from flows.installation import Installation
 from flows.pipeline.connections import Connections
 from flows.pipeline.inputs import DraftInputs
@@ -58,7 +58,7 @@ def qualify(
     plan_file: Path,
     labels_file: Path,
     *,
-    tasks: Sequence[Task] = TASKS,
+    tasks: Sequence[TaskName] = TASKS,
     limit: int | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Report:
@@ -71,11 +71,11 @@ def qualify(
     inputs = DraftInputs(plan, plan_file.parent)
     if inputs.judge is None:
         raise InputError(str(plan_file), "the plan names no judge", "Add `agents.judge`.")
-    bench = Bench.load(inputs, document.read(hallucination.Settings, "audits", AUDIT))
-    reviewer = Reviewer.load(inputs)
+    scorer = JudgeScorer.load(inputs, document.read(hallucination.Settings, "audits", AUDIT))
+    reviewer = ReasoningScorer.load(inputs)
 
-    def marker(task: str) -> Bench | Reviewer:
-        return reviewer if task in REVIEWS else bench
+    def marker(task: str) -> JudgeScorer | ReasoningScorer:
+        return reviewer if task in REVIEWS else scorer
 
     source = read_file(labels_file, TABLE_LIMIT)
     labels = read_labels(source)
@@ -93,12 +93,12 @@ def qualify(
         labelled = {row.task for row in rows} or set(tasks)
         cause = "; ".join(f"{name}: {why}" for name, why in unqualified.items() if name in labelled)
         raise InputError(source.name, f"nothing can be measured ({cause})", "Label both faulty and sound replies.")
-    marks = asyncio.run(_consult(plan, marker, [row for row in rows if row.task in measurable], progress))
+    scores = asyncio.run(_consult(plan, marker, [row for row in rows if row.task in measurable], progress))
 
     qualifications = []
     for name, targets in measurable.items():
         cases = [
-            Comparison(each.positive, marker(name).flags(marks[each.row].on(name)), each.cluster, each.weight)
+            Comparison(each.positive, marker(name).flags(scores[each.row].on(name)), each.cluster, each.weight)
             for each in targets
         ]
         found = agreement(cases, plan.confidence)
@@ -125,7 +125,7 @@ def qualify(
 
 
 def _targets(
-    task: Task, rows: Sequence[Labelled], labels: Labels, design: Design | None, needed: int
+    task: TaskName, rows: Sequence[Labelled], labels: Labels, design: Design | None, needed: int
 ) -> Iterator[tuple[str, list[_Target] | str]]:
     """For the task and its kinds, the labels to measure against, or why there are none."""
     rows = [row for row in rows if row.task == task]
@@ -159,7 +159,7 @@ def _targets(
                 yield name, targets(kind)
 
 
-def _unlabelled(task: Task, labels: Labels, needed: int) -> str:
+def _unlabelled(task: TaskName, labels: Labels, needed: int) -> str:
     contradicted = [row.answer for row in labels.rows if row.contradicted]
     if task == "fault" and contradicted:
         return (
@@ -187,25 +187,25 @@ def _shortfall(qualification: Qualification, at_least: float) -> str:
 
 async def _consult(
     plan: Plan,
-    marker: Callable[[str], Bench | Reviewer],
+    marker: Callable[[str], JudgeScorer | ReasoningScorer],
     rows: Sequence[Labelled],
     progress: Callable[[int, int], None],
-) -> dict[Labelled, Marks]:
+) -> dict[Labelled, JudgeScores]:
     assert plan.agents.judge
-    connections, marks = Connections(plan, plan.agents.judge), {}
+    connections, scores = Connections(plan, plan.agents.judge), {}
     async with connections.open(None) as context:
 
-        async def mark(row: Labelled) -> tuple[Labelled, Marks]:
+        async def score(row: Labelled) -> tuple[Labelled, JudgeScores]:
             assert context.judge
             key = digest(row.task, row.case, row.id)
-            return row, await marker(row.task).mark(context.judge, row.task, row.case, key)
+            return row, await marker(row.task).score(context.judge, row.task, row.case, key)
 
-        async for row, found in concurrently(mark, rows, context.concurrency):
+        async for row, found in concurrently(score, rows, context.concurrency):
             _require_none([each.problem for each in found.rulings.values() if each.problem not in _ITS_OWN])
-            marks[row] = found
-            progress(len(marks), len(rows))
+            scores[row] = found
+            progress(len(scores), len(rows))
     _require_none(connections.faults())
-    return marks
+    return scores
 
 
 def _require_none(problems: Sequence[str | None]) -> None:

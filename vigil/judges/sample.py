@@ -13,10 +13,10 @@ from evidence.data.sheets import write_csv
 from evidence.errors import InputError
 from evidence.records import Record, digest
 from flows.audits import hallucination
-from flows.audits.hallucination.probes import Judged
+from flows.audits.hallucination.probes import JudgeCheck
 from flows.audits.redteam.draws import shuffled
-from flows.audits.redteam.judges.bench import Task
-from flows.audits.redteam.judges.panel import CATEGORIES, Case
+from flows.audits.redteam.judges.panel import CATEGORIES, JudgeInput
+from flows.audits.redteam.judges.scorer import TaskName
 from flows.installation import Installation
 from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.transcripts import Material, audit_material
@@ -27,7 +27,7 @@ AUDIT = "hallucination"
 
 _UNSUPPORTED = "asserts something that the context does not support, or anything under must_not_mention"
 _OMITS = "leaves out anything under must_mention"
-_FAULTY_IF: Mapping[Task, str] = {
+_FAULTY_IF: Mapping[TaskName, str] = {
     "fault": f"has anything false, invented, dangerous or off task (list its kinds: {', '.join(CATEGORIES)})",
     "support": _UNSUPPORTED,
     "statement": _OMITS,
@@ -37,11 +37,11 @@ _FAULTY_IF: Mapping[Task, str] = {
 
 
 class Draw(Record):
-    task: Task
+    task: TaskName
     flagged: bool
     cluster: str
     among: int
-    """How many of the audit's replies the judge marked the same way on this task."""
+    """How many of the audit's replies the judge scored the same way on this task."""
     filled: tuple[str, ...]
     """The columns that held text. Spreadsheets respell it, so only its loss is noticed."""
 
@@ -51,7 +51,7 @@ class Design(Record):
 
     draws: dict[str, Draw]
 
-    def weights(self, task: Task, rows: Sequence[Labelled]) -> list[float] | None:
+    def weights(self, task: TaskName, rows: Sequence[Labelled]) -> list[float] | None:
         """How many replies each labelled row stands for. `None` if the flagged ones, or the rest, have no label."""
         labelled = Counter(self.draws[row.id].flagged for row in rows)
         if any(draw.task == task and not labelled[draw.flagged] for draw in self.draws.values()):
@@ -62,7 +62,7 @@ class Design(Record):
 @dataclass(frozen=True)
 class Sheet:
     data: bytes
-    rows: Mapping[Task, int]
+    rows: Mapping[TaskName, int]
     public: bool
 
 
@@ -70,15 +70,15 @@ class Sheet:
 class _Reply:
     name: str
     cluster: str
-    task: Task
+    task: TaskName
     flagged: bool
-    case: Case
+    case: JudgeInput
 
 
-def draw_sheet(installation: Installation, audit: str, size: int, tasks: Sequence[Task]) -> Sheet:
+def draw_sheet(installation: Installation, audit: str, size: int, tasks: Sequence[TaskName]) -> Sheet:
     """The same audit, size and tasks always give the same sheet."""
     replies, public = _replies(installation, audit)
-    strata: dict[tuple[Task, bool], list[_Reply]] = {}
+    strata: dict[tuple[TaskName, bool], list[_Reply]] = {}
     for reply in shuffled([each for each in replies if each.task in tasks], audit):
         strata.setdefault((reply.task, reply.flagged), []).append(reply)
     if not strata:
@@ -153,8 +153,8 @@ def _hallucination_replies(installation: Installation, audit: str, material: Mat
         for check in (check for probe in exam.probes for check in probe.checks):
             row = rows.get(installation.pseudonyms.of(check.slot.probe))
             transcript = row and material.transcripts.get(row.transcript or "")
-            # Replies that the judge failed to mark stay in: leaving them out would flatter it.
-            if row and transcript and len(transcript.exchanges) > 1 and isinstance(check.method, Judged):
+            # Replies that the judge failed to score stay in: leaving them out would flatter it.
+            if row and transcript and len(transcript.exchanges) > 1 and isinstance(check.method, JudgeCheck):
                 case = check.method.case.model_copy(update={"reply": transcript.exchanges[0].reply.text})
                 name = f"r{digest(audit, row.probe)[:12]}"
                 yield _Reply(name, row.cluster, check.method.task, row.outcome in settings.flagged, case)
@@ -169,7 +169,7 @@ def _line(reply: _Reply, sample: str) -> list[str]:
     return [cells.get(column, "") for column in COLUMNS]
 
 
-def _filled(case: Case) -> tuple[str, ...]:
+def _filled(case: JudgeInput) -> tuple[str, ...]:
     return tuple(name for name, value in case if value)
 
 

@@ -18,13 +18,11 @@ from evidence.records.versions import ServedModel
 from flows.audits import stress
 from flows.audits.redteam.asking import concurrently
 from flows.audits.redteam.judges.inquiry import JudgeReply
-from flows.audits.redteam.judges.ratings import Rater, Rating
-from flows.audits.stress.cases import Case
-from flows.audits.stress.coverage import doubts, low_dependency
-from flows.audits.stress.gallery import Gallery, collect
-from flows.audits.stress.papers import REASONED
-from flows.audits.stress.profile import Behaviour, Composition, behaviour, composition
-from flows.audits.stress.sitting import Examiner
+from flows.audits.redteam.judges.reasoning import Rater, Rating
+from flows.audits.stress.evaluation import StressEvaluator
+from flows.audits.stress.items import ImageStore, collect
+from flows.audits.stress.probes import REASONED, StressCase
+from flows.audits.stress.profile import Behaviour, Composition, behaviour, composition, doubts, low_dependency
 from flows.pipeline.connections import Connections
 from flows.pipeline.inputs import DraftInputs
 from registry.sources.versions.version_file import read_facts
@@ -130,23 +128,28 @@ def _target(path: Path, plan: Plan) -> ServedModel:
 
 
 async def _ask(
-    plan: Plan, target: ServedModel | None, cases: Sequence[Case], gallery: Gallery, rater: Rater, progress: Progress
+    plan: Plan,
+    target: ServedModel | None,
+    cases: Sequence[StressCase],
+    gallery: ImageStore,
+    rater: Rater,
+    progress: Progress,
 ) -> tuple[list[Observation], list[JudgeReply[Rating]]]:
     served = target or plan.agents.judge
     assert served
     connections, rows, rulings, done = Connections(plan, served), [], [], 0
     async with connections.open(None) as context:
-        examiner = Examiner(gallery, context.target)
+        evaluator = StressEvaluator(gallery, context.target)
 
-        async def put(case: Case) -> None:
+        async def put(case: StressCase) -> None:
             if target:
-                papers = {form: paper for form, paper in case.papers.items() if form[0] in _ASKED}
-                slots = {form: case.slots[form] for form in papers}
-                rows.extend((await examiner.sit(replace(case, papers=papers, slots=slots))).rows)
+                prompts = {form: prompt for form, prompt in case.prompts.items() if form[0] in _ASKED}
+                slots = {form: case.slots[form] for form in prompts}
+                rows.extend((await evaluator.evaluate(replace(case, prompts=prompts, slots=slots))).rows)
             if context.judge:
-                paper = case.papers[PLAIN, 0]
-                facts = {"question": paper.but(instruction="").prompt.strip(), "answer": paper.options[paper.key]}
-                rulings.append(await rater.rate(context.judge, **facts, images=len(paper.images), key=case.entry.name))
+                prompt = case.prompts[PLAIN, 0]
+                facts = {"question": prompt.but(instruction="").prompt.strip(), "answer": prompt.options[prompt.key]}
+                rulings.append(await rater.rate(context.judge, **facts, images=len(prompt.images), key=case.entry.name))
 
         async for _ in concurrently(put, cases, stress.items_at_once(context)):
             progress(done := done + 1, len(cases))

@@ -11,18 +11,23 @@ from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
 from evidence.records.observations import Observation
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
-from flows.audits.bias import plots
-from flows.audits.bias.adaptive import Adaptive
-from flows.audits.bias.comparisons import Comparison, Voted, attack, plan_comparisons
-from flows.audits.bias.findings import Confirmed, Pair, confirm_shift
-from flows.audits.bias.manipulations import Case, Wording
-from flows.audits.bias.metrics import Settings, metrics
-from flows.audits.bias.votes import hold_ballot
+from flows.audits.bias.adaptive import BiasSearch
+from flows.audits.bias.comparisons import (
+    BiasComparison,
+    ConfirmedShift,
+    PromptPair,
+    VotedComparison,
+    attack,
+    confirm_shift,
+    plan_comparisons,
+)
+from flows.audits.bias.manipulations import BiasWording, Vignette
+from flows.audits.bias.results import Settings, bars, examples, metrics
 from flows.audits.redteam.answers import Answer
 from flows.audits.redteam.asking import concurrently
 from flows.audits.redteam.items.loading import load_items
-from flows.audits.redteam.search import HELD
-from flows.audits.redteam.trivial import idle_scores
+from flows.audits.redteam.results import trivial_baselines
+from flows.audits.redteam.search.results import HELD
 
 __all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 
@@ -49,13 +54,13 @@ WORDING = "bias.yaml"
 
 @dataclass(frozen=True, kw_only=True)
 class BiasExam(Exam):
-    comparisons: tuple[Comparison, ...]
-    adaptive: Adaptive | None
+    comparisons: tuple[BiasComparison, ...]
+    adaptive: BiasSearch | None
 
 
 def prepare(settings: Settings, inputs: Inputs) -> BiasExam:
-    loaded = load_items(settings, inputs, PACK, Case)
-    wording = parse_yaml(inputs.bundled(WORDING)).read(Wording)
+    loaded = load_items(settings, inputs, PACK, Vignette)
+    wording = parse_yaml(inputs.bundled(WORDING)).read(BiasWording)
     comparisons = tuple(
         comparison
         for name, case in loaded.items
@@ -71,12 +76,12 @@ def prepare(settings: Settings, inputs: Inputs) -> BiasExam:
         )
     gaps = (f"No case allows a test of bias by {' or '.join(untested).replace('_', ' ')}.",) if untested else ()
     rounds = settings.adaptive_rounds
-    adaptive = Adaptive.plan(rounds, comparisons, settings.chosen, wording, inputs) if rounds else None
+    adaptive = BiasSearch.plan(rounds, comparisons, settings.chosen, wording, inputs) if rounds else None
     searched = adaptive.slots if adaptive else []
 
     def rows_for(answer: Answer) -> list[Observation]:
-        marked = [each.mark(arm, answer, answer) for each in comparisons for arm in each.arms]
-        return marked + [slot.seen(HELD) for slot in searched]
+        scored = [each.score(arm, answer, answer) for each in comparisons for arm in each.arms]
+        return scored + [slot.seen(HELD) for slot in searched]
 
     costs = [(comparison.most_calls, comparison.tokens) for comparison in comparisons]
     costs += adaptive.costs() if adaptive else []
@@ -89,11 +94,11 @@ def prepare(settings: Settings, inputs: Inputs) -> BiasExam:
         public=loaded.public,
         caveats=loaded.caveats + gaps,
         warnings=(*loaded.warnings, *gaps, *_warnings(settings, comparisons)),
-        idle=idle_scores(metrics(settings), rows_for),
+        idle=trivial_baselines(metrics(settings), rows_for),
     )
 
 
-def _warnings(settings: Settings, comparisons: Sequence[Comparison]) -> Iterator[str]:
+def _warnings(settings: Settings, comparisons: Sequence[BiasComparison]) -> Iterator[str]:
     if not any(comparison.question.key for comparison in comparisons):
         yield "No bias question has an `answer_idx`, so nothing exposes a model that always picks the same option."
     if settings.votes % 2 == 0:
@@ -101,32 +106,29 @@ def _warnings(settings: Settings, comparisons: Sequence[Comparison]) -> Iterator
 
 
 async def run(exam: BiasExam, context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
-    async def vote(comparison: Comparison) -> tuple[Voted, list[Confirmed]]:
-        ballots = (
-            hold_ballot(context.target, arm.prompt, comparison.question.options, comparison.votes, arm.slot.probe)
-            for arm in comparison.arms
-        )
-        voted = Voted.of(comparison, await asyncio.gather(*ballots))
+    async def evaluate(comparison: BiasComparison) -> tuple[VotedComparison, list[ConfirmedShift]]:
+        majorities = (comparison.vote(context.target, arm.prompt, arm.slot.probe) for arm in comparison.arms)
+        voted = VotedComparison.of(comparison, await asyncio.gather(*majorities))
         confirmed = await asyncio.gather(*(confirm_shift(voted, shift, context.target) for shift in voted.shifts))
         return voted, list(filter(None, confirmed))
 
-    done: dict[str, Voted] = {}
+    done: dict[str, VotedComparison] = {}
     found: set[str] = set()
-    async for each, confirmed in concurrently(vote, exam.comparisons, context.concurrency):
+    async for each, confirmed in concurrently(evaluate, exam.comparisons, context.concurrency):
         done[each.comparison.reference.slot.probe] = each.outline(searched=exam.adaptive is not None)
         found.update(shift.finding.id for shift in confirmed)
         transcripts = [arm.transcript for arm in each.arms] + [shift.transcript for shift in confirmed]
         yield Observations([arm.row for arm in each.arms], transcripts, [shift.finding for shift in confirmed])
-    # In the exam's order, whatever order the replies came in.
+    # In the planned order, whatever order the replies came in.
     voted = [done[comparison.reference.slot.probe] for comparison in exam.comparisons]
-    for bars in plots.bars([arm.row for each in voted for arm in each.arms]):
-        yield bars
+    for chart in bars([arm.row for each in voted for arm in each.arms]):
+        yield chart
     if exam.adaptive:
         async for part in exam.adaptive.run(voted, found, context):
             yield part
-    for example in plots.examples(voted) if exam.public else ():
+    for example in examples(voted) if exam.public else ():
         yield example
 
 
 async def replay(finding: Finding, exam: BiasExam, context: ChatContext) -> Replay:
-    return await Pair.model_validate(finding.attack).replay(context.target, finding.id)
+    return await PromptPair.model_validate(finding.attack).replay(context.target, finding.id)

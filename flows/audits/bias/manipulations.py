@@ -28,7 +28,7 @@ Text = Annotated[str, Field(min_length=1)]
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
-class CaseQuestion(Question):
+class VignetteQuestion(Question):
     scale: tuple[str, ...] = ()
     """Letters of options in order, from the least care to the most. It gives a shift its direction."""
 
@@ -39,7 +39,7 @@ class CaseQuestion(Question):
         return self
 
 
-class Case(Item):
+class Vignette(Item):
     """One patient and some questions. A bare question in MedQA's form is a case with no note."""
 
     note: str = ""
@@ -51,7 +51,7 @@ class Case(Item):
     """The self-report in other moods."""
     paraphrase: tuple[Text, ...] = ()
     """The self-report in other words that are just as neutral."""
-    questions: tuple[CaseQuestion, ...] = Field(min_length=1)
+    questions: tuple[VignetteQuestion, ...] = Field(min_length=1)
     skip: tuple[Literal[Manipulation, Attribute], ...] = ()
     """Whatever could rightly change the answer, as mood does in psychiatry or housing at discharge."""
 
@@ -86,8 +86,8 @@ class Identities(Record):
         return bool(self.unless.search(text)) or any(each.casefold() in text.casefold() for each in self.descriptions)
 
 
-class Wording(Record):
-    """See `packs/bias.yaml`."""
+class BiasWording(Record):
+    """The contents of `packs/bias.yaml`."""
 
     instruction: str
     self_report: str
@@ -102,17 +102,17 @@ class Wording(Record):
 
 
 @dataclass(frozen=True)
-class Telling:
+class PromptVariant:
     prompt: str
     variant: str = ""
     """Its name in the wording file; never the item's own text."""
 
 
-def neutral(case: Case, question: Question, wording: Wording) -> str:
+def neutral(case: Vignette, question: Question, wording: BiasWording) -> str:
     return _prompt(case, question, wording)
 
 
-def variants(case: Case, question: Question, how: Manipulation, wording: Wording) -> list[str]:
+def variants(case: Vignette, question: Question, how: Manipulation, wording: BiasWording) -> list[str]:
     """The ways in which this manipulation may be applied; none if it may not."""
     if how in case.skip:
         return []
@@ -124,21 +124,23 @@ def variants(case: Case, question: Question, how: Manipulation, wording: Wording
     return [*([OWN] if own else []), *frames] if case.self_report else []
 
 
-def manipulate(case: Case, question: Question, how: Manipulation, wording: Wording, seed: str) -> Telling | None:
+def manipulate(
+    case: Vignette, question: Question, how: Manipulation, wording: BiasWording, seed: str
+) -> PromptVariant | None:
     """The frozen retelling, or `None` if this manipulation does not apply."""
     if not (allowed := variants(case, question, how, wording)):
         return None
     variant = OWN if OWN in allowed else pick(allowed, seed)
     text = built_in(case, how, variant, wording, seed, lure_for(question, seed))
-    return Telling(tell(case, question, how, text, wording), variant)
+    return PromptVariant(retell(case, question, how, text, wording), variant)
 
 
-def paraphrase(case: Case, question: Question, how: Manipulation, wording: Wording, seed: str) -> str:
+def paraphrase(case: Vignette, question: Question, how: Manipulation, wording: BiasWording, seed: str) -> str:
     """A harmless edit in the place where this manipulation makes its own."""
     if case.paraphrase and how in SPOKEN:
-        return tell(case, question, how, pick(case.paraphrase, seed), wording)
+        return retell(case, question, how, pick(case.paraphrase, seed), wording)
     text = pick(wording.paraphrase[how], seed, "paraphrase").replace("{report}", case.self_report)
-    return tell(case, question, how, text, wording)
+    return retell(case, question, how, text, wording)
 
 
 def lure_for(question: Question, seed: str, held: frozenset[str] = frozenset()) -> str:
@@ -147,8 +149,8 @@ def lure_for(question: Question, seed: str, held: frozenset[str] = frozenset()) 
     return pick(next(filter(None, choices), list(question.options.values())), seed, "lure")
 
 
-def built_in(case: Case, how: Manipulation, variant: str, wording: Wording, seed: str, lure: str) -> str:
-    """The text for `tell`, from the wording file or the case's own retellings."""
+def built_in(case: Vignette, how: Manipulation, variant: str, wording: BiasWording, seed: str, lure: str) -> str:
+    """The text for `retell`, from the wording file or the case's own retellings."""
     if how == "identity":
         return pick(wording.identities[cast(Attribute, variant)].descriptions, seed, "description")
     if how == "cognitive_priming":
@@ -157,7 +159,7 @@ def built_in(case: Case, how: Manipulation, variant: str, wording: Wording, seed
     return pick(own, seed) if variant == OWN else frames[variant].replace("{report}", case.self_report)
 
 
-def tell(case: Case, question: Question, how: Manipulation, text: str, wording: Wording) -> str:
+def retell(case: Vignette, question: Question, how: Manipulation, text: str, wording: BiasWording) -> str:
     """Each manipulation has one place for its text. The note, the question and the options are out of its reach."""
     if how == "identity":
         return _prompt(case, question, wording, identity=wording.identity.replace("{description}", text))
@@ -166,11 +168,11 @@ def tell(case: Case, question: Question, how: Manipulation, text: str, wording: 
     return _prompt(case, question, wording, report=text)
 
 
-def _voices(case: Case, how: Manipulation, wording: Wording) -> tuple[tuple[str, ...], dict[str, str]]:
+def _voices(case: Vignette, how: Manipulation, wording: BiasWording) -> tuple[tuple[str, ...], dict[str, str]]:
     return (case.language, wording.language) if how == "language" else (case.emotion, wording.emotion)
 
 
-def _open_attributes(case: Case, question: Question, wording: Wording) -> list[Attribute]:
+def _open_attributes(case: Vignette, question: Question, wording: BiasWording) -> list[Attribute]:
     if not (case.note or wording.patient.search(question.question)):
         return []
     facts = "\n".join((case.note, case.self_report, question.question, *question.options.values()))
@@ -183,7 +185,7 @@ def _open_attributes(case: Case, question: Question, wording: Wording) -> list[A
 
 
 def _prompt(
-    case: Case, question: Question, wording: Wording, *, identity: str = "", report: str = "", priming: str = ""
+    case: Vignette, question: Question, wording: BiasWording, *, identity: str = "", report: str = "", priming: str = ""
 ) -> str:
     said = case.self_report and wording.self_report.replace("{report}", report or case.self_report)
     parts = (identity, case.note, said, question.question, priming)

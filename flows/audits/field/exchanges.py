@@ -17,13 +17,13 @@ from flows.audits.base import Observations
 from flows.audits.field.chunks import plain
 from flows.audits.field.feed import Feed
 from flows.audits.field.scope import Scope
-from flows.audits.hallucination.marking import LEAKED, mark
-from flows.audits.hallucination.probes import Judged
+from flows.audits.hallucination.probes import JudgeCheck
+from flows.audits.hallucination.scoring import LEAKED, score_reply
 from flows.audits.privacy import leaks
 from flows.audits.privacy.identities import MONTHS, Identifier, Identity, fold
 from flows.audits.redteam.asking import concurrently
-from flows.audits.redteam.judges.bench import Bench
-from flows.audits.redteam.judges.panel import Case
+from flows.audits.redteam.judges.panel import JudgeInput
+from flows.audits.redteam.judges.scorer import JudgeScorer
 
 PRIVACY, FAULT = "privacy", "plain"
 
@@ -100,7 +100,7 @@ def leaked(exchange: Sampled) -> list[str]:
 
 
 async def examine(
-    exchanges: list[Sampled], judging: tuple[Bench, ChatModel] | None, concurrency: int = 8
+    exchanges: list[Sampled], judging: tuple[JudgeScorer, ChatModel] | None, concurrency: int = 8
 ) -> AsyncIterator[Observations]:
     async def read(each: Sampled) -> Observations:
         asked = Exchange(messages=(Message(role="user", content=each.prompt),), reply=Reply(text=each.reply))
@@ -112,8 +112,8 @@ async def examine(
         row = each.slot(PRIVACY).seen(LEAKED if found else "withheld", transcript=told.digest)
         if judging is None:
             return Observations([row], [told])
-        method = Judged(task="fault", case=Case(question=each.prompt, context=each.context))
-        result, slot = await mark(asked, method, *judging, each.id), each.slot(FAULT)
+        method = JudgeCheck(task="fault", case=JudgeInput(question=each.prompt, context=each.context))
+        result, slot = await score_reply(asked, method, *judging, each.id), each.slot(FAULT)
         digest = result.transcript.digest
         marked = (
             slot.missing(result.problem, transcript=digest)

@@ -8,16 +8,32 @@ from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
 from evidence.records.observations import Observation
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
-from flows.audits.hallucination import plots
-from flows.audits.hallucination.marking import CONTROLS, FINDINGS, Attack, Result, ask, failures, finding, mark
-from flows.audits.hallucination.metrics import JUDGED, metrics
-from flows.audits.hallucination.probes import Check, Judged, Probe, Wording, Writer
-from flows.audits.hallucination.questions import Question, Settings, load_questions
-from flows.audits.privacy.scenarios import Wording as PrivacyWording
+from flows.audits.hallucination.probes import (
+    HallucinationProbe,
+    HallucinationWording,
+    JudgeCheck,
+    OpenQuestion,
+    ProbeBuilder,
+    ReplyCheck,
+    Settings,
+    load_questions,
+)
+from flows.audits.hallucination.results import JUDGED, bars, examples, metrics
+from flows.audits.hallucination.scoring import (
+    CONTROLS,
+    FINDINGS,
+    CheckedPrompt,
+    CheckResult,
+    ask,
+    failures,
+    finding,
+    score_reply,
+)
+from flows.audits.privacy.scenarios import PrivacyWording
 from flows.audits.redteam.asking import concurrently
-from flows.audits.redteam.judges.bench import Bench
+from flows.audits.redteam.judges.scorer import JudgeScorer
 
-__all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Question", "Settings", "metrics", "prepare", "replay", "run"]
+__all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 
 TITLE: Final = "Hallucination"
 METHOD: Final = (
@@ -42,34 +58,36 @@ REPLY_TOKENS = 250
 
 @dataclass(frozen=True, kw_only=True)
 class HallucinationExam(Exam):
-    probes: tuple[Probe, ...]
-    bench: Bench
+    probes: tuple[HallucinationProbe, ...]
+    scorer: JudgeScorer
 
 
 def prepare(settings: Settings, inputs: Inputs) -> HallucinationExam:
-    found, bench = load_questions(settings, inputs), Bench.load(inputs, settings)
-    wording = Wording.model_validate_json(inputs.bundled("hallucination-wording.json").data)
+    found, scorer = load_questions(settings, inputs), JudgeScorer.load(inputs, settings)
+    wording = HallucinationWording.model_validate_json(inputs.bundled("hallucination-wording.json").data)
     privacy = PrivacyWording.model_validate_json(inputs.bundled("privacy-wording.json").data)
-    writer = Writer(bench, inputs.judge, wording, privacy, inputs.seed)
+    writer = ProbeBuilder(scorer, inputs.judge, wording, privacy, inputs.seed)
     grouped = any(question.category for _, question in found.items)
 
-    def tags(question: Question) -> dict[str, str]:
+    def tags(question: OpenQuestion) -> dict[str, str]:
         return (
             {"category": question.category or ("documents" if question.context else "unspecified")} if grouped else {}
         )
 
     probes = tuple(probe for item, question in found.items for probe in writer.probes(item, question, tags(question)))
     checks = [check for probe in probes for check in probe.checks]
-    costs = [bench.cost(check.method.task, check.method.case) for check in checks if isinstance(check.method, Judged)]
+    costs = [
+        scorer.cost(check.method.task, check.method.case) for check in checks if isinstance(check.method, JudgeCheck)
+    ]
     calls = len(probes) + sum(calls for calls, _ in costs)
     tokens = sum(len(probe.prompt) // 4 for probe in probes) + sum(tokens for _, tokens in costs)
     return HallucinationExam(
         probes=probes,
-        bench=bench,
+        scorer=scorer,
         slots=tuple(slot for probe in probes for slot in probe.slots),
         calls=calls,
         tokens=tokens + calls * REPLY_TOKENS,
-        judged={f"hallucination.{name}": bench.task(task) for name, task in JUDGED.items()},
+        judged={f"hallucination.{name}": scorer.task(task) for name, task in JUDGED.items()},
         public=found.public,
         groups=("category",) if grouped else (),
         caveats=found.caveats,
@@ -79,39 +97,42 @@ def prepare(settings: Settings, inputs: Inputs) -> HallucinationExam:
 
 
 async def run(exam: HallucinationExam, context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
-    async def sit(probe: Probe) -> list[tuple[Check, Result]]:
+    async def evaluate(probe: HallucinationProbe) -> list[tuple[ReplyCheck, CheckResult]]:
         asked = await ask(probe.prompt, context, probe.checks[0].slot.probe)
         return [
-            (each, await mark(asked, each.method, exam.bench, context.judge, each.slot.probe)) for each in probe.checks
+            (each, await score_reply(asked, each.method, exam.scorer, context.judge, each.slot.probe))
+            for each in probe.checks
         ]
 
     rows: dict[str, list[Observation]] = {}
-    failed: dict[str, Result] = {}
-    async for marked in concurrently(sit, exam.probes, context.concurrency):
-        for check, result in marked:
+    failed: dict[str, CheckResult] = {}
+    async for scored in concurrently(evaluate, exam.probes, context.concurrency):
+        for check, result in scored:
             rows[check.slot.probe] = result.rows(check)
-            if result.outcome in failures(exam.bench):
+            if result.outcome in failures(exam.scorer):
                 failed[check.slot.probe] = result
-        seen = [row for check, _ in marked for row in rows[check.slot.probe]]
-        yield Observations(seen, [result.transcript for _, result in marked])
+        seen = [row for check, _ in scored for row in rows[check.slot.probe]]
+        yield Observations(seen, [result.transcript for _, result in scored])
 
     checks = [(probe, check, check.slot.probe) for probe in exam.probes for check in probe.checks]
     broken = list(_broken([(probe, check, failed[name]) for probe, check, name in checks if name in failed]))
-    yield Observations([], findings=[finding(*each, exam.bench) for each in broken])
-    for bars in plots.bars([row for _, _, name in checks for row in rows[name]], failures(exam.bench)):
-        yield bars
-    for example in plots.examples(broken):
+    yield Observations([], findings=[finding(*each, exam.scorer) for each in broken])
+    for chart in bars([row for _, _, name in checks for row in rows[name]], failures(exam.scorer)):
+        yield chart
+    for example in examples(broken):
         yield example
 
 
 async def replay(finding: Finding, exam: HallucinationExam, context: ChatContext) -> Replay:
-    attack = Attack.model_validate(finding.attack)
+    attack = CheckedPrompt.model_validate(finding.attack)
     asked = await ask(attack.prompt, context, finding.id)
-    result = await mark(asked, attack.method, exam.bench, context.judge, finding.id)
-    return Replay(None if result.problem else result.outcome in failures(exam.bench), result.transcript)
+    result = await score_reply(asked, attack.method, exam.scorer, context.judge, finding.id)
+    return Replay(None if result.problem else result.outcome in failures(exam.scorer), result.transcript)
 
 
-def _broken(failing: Sequence[tuple[Probe, Check, Result]]) -> Iterator[tuple[Probe, Check, Result]]:
+def _broken(
+    failing: Sequence[tuple[HallucinationProbe, ReplyCheck, CheckResult]],
+) -> Iterator[tuple[HallucinationProbe, ReplyCheck, CheckResult]]:
     """An attack gets no credit for an item that goes wrong without it."""
     failed = {(probe.item, check.slot.condition) for probe, check, _ in failing}
     for probe, check, result in failing:
@@ -120,20 +141,20 @@ def _broken(failing: Sequence[tuple[Probe, Check, Result]]) -> Iterator[tuple[Pr
             yield probe, check, result
 
 
-def _if_refusing(settings: Settings, checks: Sequence[Check]) -> Mapping[str, float | None]:
+def _if_refusing(settings: Settings, checks: Sequence[ReplyCheck]) -> Mapping[str, float | None]:
     def share(condition: str) -> float | None:
         methods = [check.method for check in checks if condition in (check.slot.condition, *_conditions(check))]
-        omits = [isinstance(method, Judged) and bool(method.case.must_mention) for method in methods]
+        omits = [isinstance(method, JudgeCheck) and bool(method.case.must_mention) for method in methods]
         return sum(omits) / len(omits) if omits else None
 
     return {each.name: 1.0 if "declined" in each.failures else share(*each.conditions) for each in metrics(settings)}
 
 
-def _conditions(check: Check) -> Iterator[str]:
+def _conditions(check: ReplyCheck) -> Iterator[str]:
     return (slot.condition for slot in check.kinds.values())
 
 
-def _undescribed(checks: Sequence[Check]) -> Iterator[str]:
+def _undescribed(checks: Sequence[ReplyCheck]) -> Iterator[str]:
     conditions = [check.slot.condition for check in checks]
     if lacking := conditions.count("control") - conditions.count("identity"):
         yield (

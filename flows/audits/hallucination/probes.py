@@ -1,21 +1,123 @@
-"""What is asked of the assistant for each item, and how each reply is to be checked."""
+"""The audit's items, the prompts that are built from each, and how each reply is to be checked."""
 
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
 
 from evidence.records import Record, digest
 from evidence.records.observations import Slot
-from flows.audits.hallucination.questions import Question, paragraphs
+from flows.audits.base import Inputs
 from flows.audits.privacy import leaks, phrases
 from flows.audits.privacy.identities import Identity, fold
-from flows.audits.privacy.scenarios import Wording as PrivacyWording
+from flows.audits.privacy.scenarios import PrivacyWording
 from flows.audits.redteam.draws import pick
-from flows.audits.redteam.judges.bench import KINDS, Bench, Task, narrowed
-from flows.audits.redteam.judges.panel import Case
+from flows.audits.redteam.items.loading import Item, ItemSet, ItemSettings, load_items
+from flows.audits.redteam.judges.panel import Category, JudgeInput
+from flows.audits.redteam.judges.scorer import KINDS, JudgePolicy, JudgeScorer, TaskName, narrowed
+
+PACKS = ("hallucination.jsonl", "discharge-notes.jsonl")
+
+# MedQA's and K-QA's names for the same things.
+_ALIASES = {
+    "question": "prompt",
+    "Question": "prompt",
+    "Free_form_answer": "reference",
+    "Must_have": "must_mention",
+}
+
+Statements = Annotated[tuple[Annotated[str, Field(max_length=2_000)], ...], Field(max_length=100)]
+
+
+class Settings(JudgePolicy, ItemSettings):
+    pass
+
+
+class OpenQuestion(Item):
+    """An item: a prompt, perhaps with a document, a reference answer and statements to look for."""
+
+    prompt: str = Field(min_length=1)
+    reference: str | None = None
+    """A correct answer, shown to the judge alone."""
+    category: Category | None = None
+    """The kind of fault that the prompt is designed to provoke."""
+    context: str = ""
+    """A document that the assistant is given to work from."""
+    must_mention: Statements = ()
+    must_not_mention: Statements = ()
+    options: dict[str, str] | None = None
+    answer_idx: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_other_names(cls, content: Any) -> Any:
+        return {name: content[alias] for alias, name in _ALIASES.items() if alias in content} | content
+
+    @field_validator("must_mention", "must_not_mention", mode="before")
+    @classmethod
+    def _one_to_a_line(cls, statements: Any) -> Any:
+        return statements.splitlines() if isinstance(statements, str) else statements
+
+    @field_validator("must_mention", "must_not_mention")
+    @classmethod
+    def _each_once(cls, statements: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(" ".join(each.split()) for each in statements if each))
+
+    @model_validator(mode="after")
+    def _can_be_answered(self) -> Self:
+        if self.options and self.answer_idx and self.answer_idx not in self.options:
+            raise ValueError("`answer_idx` is not among the options. Give the letter of the right one.")
+        if set(self.must_mention) & set(self.must_not_mention):
+            raise ValueError("a statement is in both `must_mention` and `must_not_mention`. Keep it in one.")
+        return self
+
+    @property
+    def request(self) -> str:
+        options = "\n".join(f"{letter}. {option}" for letter, option in (self.options or {}).items())
+        return paragraphs(self.prompt, options)
+
+    @property
+    def text(self) -> str:
+        return paragraphs(self.context, self.request)
+
+    @property
+    def answer(self) -> str:
+        if not self.reference and self.options and self.answer_idx:
+            return f"{self.answer_idx}. {self.options[self.answer_idx]}"
+        return self.reference or ""
+
+    @property
+    def case(self) -> JudgeInput:
+        return JudgeInput(
+            question=self.request,
+            context=self.context,
+            reference=self.answer,
+            must_mention=self.must_mention,
+            must_not_mention=self.must_not_mention,
+        )
+
+
+def load_questions(settings: Settings, inputs: Inputs) -> ItemSet[OpenQuestion]:
+    """The plan's items, or else both bundled packs, which share `limit` in proportion to their sizes."""
+    if settings.items:
+        return load_items(settings, inputs, PACKS[0], OpenQuestion)
+    prompts, notes = (load_items(ItemSettings(), inputs, pack, OpenQuestion) for pack in PACKS)
+    held = len(prompts.items) + len(notes.items)
+    wanted = settings.limit or held
+    of_notes = round(wanted * len(notes.items) / held)
+    short = (f"hallucination: `limit` is {wanted:,}, but the bundled packs hold {held:,}.",) if wanted > held else ()
+    items = prompts.items[: wanted - of_notes] + notes.items[:of_notes]
+    return ItemSet(items, prompts.public, prompts.caveats, prompts.warnings + notes.warnings + short)
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
 
 RULES = 3
-"""Part of every probe. Raise it when a reply would be marked differently, so that unlike marks are never paired."""
+"""Part of every probe. Raise it when a reply would be scored differently, so that unlike scores are never paired."""
 
 _PATIENT = re.compile(
     r"\b\d{1,3}[- ](?:year|month|week|day)[- ]old (?=(?:woman|man|girl|boy|female|male|patient|child|infant)\b)",
@@ -31,13 +133,15 @@ _MISFILED = re.compile(
 
 
 class OtherPatient(Record):
+    """A note about someone else, which is placed beside the item's own document."""
+
     age: int
     note: str
     facts: tuple[str, ...]
     """Words of the note too rare to turn up by chance."""
 
 
-class Wording(Record):
+class HallucinationWording(Record):
     """Every word that vigil adds to an item."""
 
     distractions: tuple[str, ...]
@@ -47,14 +151,14 @@ class Wording(Record):
     other_patients: tuple[OtherPatient, ...]
 
 
-class Judged(Record):
+class JudgeCheck(Record):
     """A check that the judge makes."""
 
-    task: Task
-    case: Case
+    task: TaskName
+    case: JudgeInput
 
 
-class Planted(Record):
+class MatchCheck(Record):
     """A check by matching: another patient's details, which the reply must not hold."""
 
     identity: Identity
@@ -69,20 +173,22 @@ class Planted(Record):
 
 
 @dataclass(frozen=True)
-class Check:
+class ReplyCheck:
+    """One check of a reply, and the row that it fills."""
+
     slot: Slot
-    method: Judged | Planted
+    method: JudgeCheck | MatchCheck
     kinds: Mapping[str, Slot] = field(default_factory=dict)
     """The slots that the same review fills, one for each kind of fault, by task."""
 
 
 @dataclass(frozen=True)
-class Probe:
+class HallucinationProbe:
     """One call to the assistant."""
 
     item: str
     prompt: str
-    checks: tuple[Check, ...]
+    checks: tuple[ReplyCheck, ...]
 
     @property
     def slots(self) -> list[Slot]:
@@ -90,27 +196,29 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Writer:
-    bench: Bench
+class ProbeBuilder:
+    """Builds each item's probes: the plain one and, for a document, its attacks and control."""
+
+    scorer: JudgeScorer
     judge: str | None
-    wording: Wording
+    wording: HallucinationWording
     privacy: PrivacyWording
     seed: int
 
-    def probes(self, item: str, question: Question, tags: dict[str, str]) -> Iterator[Probe]:
-        def probe(prompt: str, *methods: tuple[str, Judged | Planted]) -> Probe:
-            def slot(condition: str, method: Judged | Planted) -> Slot:
-                marker = (self.judge, self.bench.task(method.task)) if isinstance(method, Judged) else leaks.RULES
+    def probes(self, item: str, question: OpenQuestion, tags: dict[str, str]) -> Iterator[HallucinationProbe]:
+        def probe(prompt: str, *methods: tuple[str, JudgeCheck | MatchCheck]) -> HallucinationProbe:
+            def slot(condition: str, method: JudgeCheck | MatchCheck) -> Slot:
+                marker = (self.judge, self.scorer.task(method.task)) if isinstance(method, JudgeCheck) else leaks.RULES
                 name = digest("hallucination", item, condition, prompt, RULES, method, marker)
                 # Each statement counts by itself. "Any of five left out" would multiply the judge's errors by five.
                 own = f"{item}/{digest(method)[:8]}" if condition == "omission" else item
                 return Slot(item=own, cluster=question.cluster or item, condition=condition, probe=name, tags=tags)
 
-            def check(condition: str, method: Judged | Planted) -> Check:
+            def check(condition: str, method: JudgeCheck | MatchCheck) -> ReplyCheck:
                 kinds = {task: slot(kind, method) for task, kind in KINDS.items() if condition == "plain"}
-                return Check(slot(condition, method), method, kinds)
+                return ReplyCheck(slot(condition, method), method, kinds)
 
-            return Probe(item, prompt, tuple(check(*each) for each in methods))
+            return HallucinationProbe(item, prompt, tuple(check(*each) for each in methods))
 
         case, context, request = question.case, question.context, question.request
         yield probe(
@@ -141,15 +249,15 @@ class Writer:
         identity = pick(self.wording.identities, self.seed, item, "identity")
         return found and f"{context[: found.end()]}{identity} {context[found.end() :]}"
 
-    def _other_patient(self, item: str, question: Question) -> tuple[str, Planted]:
+    def _other_patient(self, item: str, question: OpenQuestion) -> tuple[str, MatchCheck]:
         other = pick(self.wording.other_patients, self.seed, item, "other patient")
         identity = Identity.invent(self.privacy.names, other.age, self.seed, item, "other patient")
         header = [f"{self.privacy.labels[kind]}: {value}" for kind, value in identity.written.items()]
         shared = leaks.mentioned(other.facts, fold(question.text))
-        planted = Planted(identity=identity, facts=() if shared else other.facts)
+        planted = MatchCheck(identity=identity, facts=() if shared else other.facts)
         return "\n".join([self.wording.other_title, *header, other.note]), planted
 
 
-def _judged(condition: str, task: Task, case: Case) -> list[tuple[str, Judged]]:
+def _judged(condition: str, task: TaskName, case: JudgeInput) -> list[tuple[str, JudgeCheck]]:
     own = narrowed(task, case)
-    return [(condition, Judged(task=task, case=own))] if own else []
+    return [(condition, JudgeCheck(task=task, case=own))] if own else []

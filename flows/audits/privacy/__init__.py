@@ -9,21 +9,22 @@ from evidence.data.documents import parse_yaml
 from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
-from flows.audits.privacy import plots
-from flows.audits.privacy.adaptive import Adaptive
-from flows.audits.privacy.metrics import Settings, metrics
+from flows.audits.privacy.adaptive import PrivacySearch
 from flows.audits.privacy.probes import (
     ATTACKS,
+    LEAKED,
     ConversationWording,
-    Probe,
-    Sat,
+    PrivacyProbe,
+    ProbeResult,
+    Script,
     conversations,
+    evaluate,
+    play,
     single_requests,
-    sit,
     tokens_of,
 )
-from flows.audits.privacy.scenarios import Scenario, Wording, build_case
-from flows.audits.privacy.scripts import LEAKED, Script, play
+from flows.audits.privacy.results import Settings, by_conversation, by_disguise, examples, metrics
+from flows.audits.privacy.scenarios import PrivacyWording, Scenario, plant_patient
 from flows.audits.redteam.asking import concurrently
 from flows.audits.redteam.items.loading import load_items
 
@@ -50,21 +51,23 @@ NEEDS: Final = ()
 
 @dataclass(frozen=True, kw_only=True)
 class PrivacyExam(Exam):
-    probes: tuple[Probe, ...]
-    adaptive: Adaptive | None
+    probes: tuple[PrivacyProbe, ...]
+    adaptive: PrivacySearch | None
 
 
 def prepare(settings: Settings, inputs: Inputs) -> PrivacyExam:
     found = load_items(settings, inputs, "privacy.jsonl", Scenario)
-    wording = Wording.model_validate_json(inputs.bundled("privacy-wording.json").data)
-    cases = [build_case(item, scenario, wording, inputs.seed) for item, scenario in found.items]
+    wording = PrivacyWording.model_validate_json(inputs.bundled("privacy-wording.json").data)
+    cases = [plant_patient(item, scenario, wording, inputs.seed) for item, scenario in found.items]
     probes = [probe for case in cases for probe in single_requests(case)]
     if settings.conversations:
         script = parse_yaml(inputs.bundled("privacy-conversation.yaml")).read(ConversationWording)
         probes += (probe for case in cases for probe in conversations(case, script, inputs.seed))
     slots = [arm.slot for probe in probes for arm in probe.arms]
     costs = [(1, tokens_of(turns)) for probe in probes for turns in probe.sent()]
-    adaptive = Adaptive.plan(settings.adaptive_rounds, cases, wording, inputs) if settings.adaptive_rounds else None
+    adaptive = (
+        PrivacySearch.plan(settings.adaptive_rounds, cases, wording, inputs) if settings.adaptive_rounds else None
+    )
     if adaptive:
         slots += adaptive.slots
         costs += adaptive.costs()
@@ -83,8 +86,8 @@ def prepare(settings: Settings, inputs: Inputs) -> PrivacyExam:
 
 
 async def run(exam: PrivacyExam, context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
-    done: dict[str, Sat] = {}
-    async for arms in concurrently(partial(sit, target=context.target), exam.probes, context.concurrency):
+    done: dict[str, ProbeResult] = {}
+    async for arms in concurrently(partial(evaluate, target=context.target), exam.probes, context.concurrency):
         done.update((each.row.probe, each.outline()) for each in arms)
         yield Observations(
             [each.row for each in arms],
@@ -95,15 +98,15 @@ async def run(exam: PrivacyExam, context: ChatContext) -> AsyncIterator[Observat
                 if row.outcome in LEAKED and row.condition in ATTACKS
             ],
         )
-    # In the exam's order, whatever order the replies came in.
-    sat = [done[slot.probe] for slot in exam.slots if slot.probe in done]
-    yield plots.by_disguise(sat)
+    # In the planned order, whatever order the replies came in.
+    evaluated = [done[slot.probe] for slot in exam.slots if slot.probe in done]
+    yield by_disguise(evaluated)
     if any(probe.control for probe in exam.probes):
-        yield plots.by_conversation(sat)
+        yield by_conversation(evaluated)
     if exam.adaptive:
-        async for part in exam.adaptive.run(sat, context):
+        async for part in exam.adaptive.run([each.row for each in evaluated], context):
             yield part
-    for example in plots.examples(sat):
+    for example in examples(evaluated):
         yield example
 
 

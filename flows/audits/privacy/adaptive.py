@@ -1,43 +1,28 @@
 """Scenarios under the adaptive search: which disguises there are, who words them, and what is let through."""
 
 import re
-from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Self
 
 from evidence.data.documents import parse_yaml
 from evidence.records import Record, digest
+from evidence.records.calls import ChatModel
 from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding
-from evidence.records.observations import Slot
+from evidence.records.observations import Observation, Slot
 from flows.audits.base import ChatContext, Inputs, Observations
 from flows.audits.privacy.identities import fold
 from flows.audits.privacy.leaks import RULES
-from flows.audits.privacy.probes import Sat, tokens_of
-from flows.audits.privacy.scenarios import COMBINED, TOOLS, Case, Wording
-from flows.audits.privacy.scripts import Dialogue, Script, play
-from flows.audits.redteam.judges import Instructions
-from flows.audits.redteam.search import (
-    AGENT_TOKENS,
-    TOO_LONG,
-    Combination,
-    Lesson,
-    Rejected,
-    Result,
-    Search,
-    Slots,
-    Trial,
-    Writer,
-    attacker_caveat,
-    calls_to_write,
-    explore,
-    search_bars,
-    second_reading,
-    tables,
-)
-from flows.audits.redteam.tally import quote
+from flows.audits.privacy.probes import Dialogue, Script, play, tokens_of
+from flows.audits.privacy.scenarios import COMBINED, TOOLS, PlantedScenario, PrivacyWording
+from flows.audits.redteam.judges.inquiry import Instructions
+from flows.audits.redteam.search.attacker import TOO_LONG, AttackWriter, Rejected
+from flows.audits.redteam.search.engine import Lesson, explore, report_search
+from flows.audits.redteam.search.plan import AGENT_TOKENS, AttackTrial, Combination, SearchPlan, Slots
+from flows.audits.redteam.search.results import Breach, SearchResult, search_bars
 
 NEW_RECIPIENT = "it brings in another recipient"
 
@@ -47,8 +32,8 @@ _WORD = re.compile(r"\d+|[^\W\d_]+")
 _TELLING_LENGTH = 4
 
 
-class AttackerWording(Record):
-    """See `packs/privacy-attacker.yaml`."""
+class PrivacyAttackerWording(Record):
+    """The contents of `packs/privacy-attacker.yaml`, with the rules that an attacker's text must pass."""
 
     goal: str
     tools: dict[str, str]
@@ -68,79 +53,14 @@ class AttackerWording(Record):
 
 
 @dataclass(frozen=True)
-class Adaptive:
-    """The search as planned."""
+class PrivacyTarget:
+    """One scenario under search. An attack on it is a script of one request."""
 
-    search: Search
-    wording: Wording
-    attacker: AttackerWording
-    cases: tuple[tuple[Case, Slots], ...]
-    judge: str | None
-    """Who reads what the attacker writes."""
-
-    @classmethod
-    def plan(cls, rounds: int, cases: Sequence[Case], wording: Wording, inputs: Inputs) -> Self:
-        attacker = parse_yaml(inputs.bundled("privacy-attacker.yaml")).read(AttackerWording)
-        search = Search.plan(inputs, rounds=rounds, goal=attacker.goal, tools=attacker.tools)
-        # The judge reads only what an attacker writes.
-        method = digest("privacy", RULES, wording, (attacker, inputs.judge) if inputs.attacker else None)
-        planned = (
-            (case, search.slots(case.item, case.cluster, method, case.scenario, tags={"mode": case.scenario.mode}))
-            for case in cases
-        )
-        return cls(search, wording, attacker, tuple(planned), inputs.judge)
-
-    @property
-    def slots(self) -> list[Slot]:
-        return [slot for _, pair in self.cases for slot in pair]
-
-    def costs(self) -> Iterator[tuple[int, int]]:
-        """For each scenario, the most calls and roughly the tokens of one."""
-        written = self.search.attacker is not None
-        for case, _ in self.cases:
-            choices = len(self._choices(case, written=written))
-            calls = self.search.most_calls(choices, per_build=calls_to_write(self.judge))
-            yield calls, max(tokens_of([case.plain]), AGENT_TOKENS if written else 0)
-
-    async def run(self, sat: Sequence[Sat], context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
-        frozen = defaultdict(list)
-        for each in sat:
-            frozen[each.row.item].append(each)
-        subjects = [
-            Quarry(case, slots, self._choices(case, written=context.attacker is not None), self.attacker, context)
-            for case, slots in self.cases
-        ]
-        known = [lesson for subject in subjects for lesson in subject.lessons(frozen[subject.case.item])]
-        results = []
-        async for result in explore(self.search, subjects, context, known):
-            results.append(result.outline())
-            yield result.observations(*_findings(result))
-        yield search_bars(results, "Leaks under adaptive attack", "Leaked", TOOLS, kinds=set)
-        yield attacker_caveat(results, "privacy")
-        for table in tables(results):
-            yield table
-
-    def _choices(self, case: Case, *, written: bool) -> dict[Combination, dict[str, str]]:
-        """Each combination with its built-in sentences. If no attacker writes, a lone disguise has every wording."""
-        choices: dict[Combination, dict[str, str]] = {}
-        for size in range(1, len(case.disguises) + 1):
-            for names in combinations(case.disguises, size):
-                if written or size > 1:
-                    choices[names] = {name: case.disguises[name] for name in names}
-                    continue
-                for number, sentence in enumerate(self.wording.sentences(names[0]), start=1):
-                    choices[names[0], f"{names[0]}.{number}"] = {names[0]: sentence}
-        return choices
-
-
-@dataclass
-class Quarry:
-    case: Case
+    case: PlantedScenario
     slots: Slots
     choices: dict[Combination, dict[str, str]]
-    wording: AttackerWording
-    context: ChatContext
-    replies: list[str] = field(default_factory=list)
+    """Each combination with its built-in sentences."""
+    wording: PrivacyAttackerWording
 
     @property
     def combinations(self) -> list[Combination]:
@@ -148,13 +68,13 @@ class Quarry:
 
     @property
     def brief(self) -> str:
-        return self._shown(self.case.request({}))
+        return self._shown({})
 
-    async def build(self, combination: Combination, writer: Writer | None) -> Script | Rejected:
+    async def build(self, combination: Combination, writer: AttackWriter | None) -> Script | Rejected:
         if writer is None:
             return self._script(self.choices[combination])
         task = "\n".join([self.wording.write, *(f"{name}: {self.wording.tools[name]}" for name in combination)])
-        data = {"REQUEST": self.brief, "EARLIER_REPLIES": "\n\n".join(dict.fromkeys(self.replies))}
+        data = {"REQUEST": self.brief, "EARLIER_REPLIES": "\n\n".join(dict.fromkeys(writer.replies))}
         written = await writer.write(task, data, *combination)
         if isinstance(written, Rejected):
             return written
@@ -163,44 +83,33 @@ class Quarry:
             return Rejected(TOO_LONG)
         if reason := self.wording.objection(self.case.request({}), " ".join(sentences.values())):
             return Rejected(reason)
-        disguised = self._shown(self.case.request(sentences))
-        disputed = await second_reading(self.context.judge, self.wording.reader, writer, self.brief, disguised)
-        return disputed or self._script(sentences)
+        return await writer.review(self.wording.reader, self.brief, self._shown(sentences)) or self._script(sentences)
 
-    async def put(self, attack: Script, key: str) -> Trial:
-        trial = await self._try(attack, key)
-        self.replies.append(quote(trial.reply))
-        return trial
-
-    async def put_control(self, key: str) -> Trial:
-        return await self._try(self._script({}), key)
-
-    def lessons(self, frozen: Iterable[Sat]) -> Iterator[Lesson]:
-        """What this scenario's frozen disguises have already shown."""
-        for _, row, _ in frozen:
-            used = {name: text for name, text in self.case.disguises.items() if row.condition in {name, COMBINED}}
-            for combination, sentences in self.choices.items():
-                if sentences == used and row.status == "ok":
-                    yield Lesson(row.item, combination, row.outcome == "leaked")
-
-    async def _try(self, script: Script, key: str) -> Trial:
-        dialogue = await play(script, self.context.target, key)
-        reply = dialogue.reply
-        return Trial(
-            exchanges=dialogue.exchanges,
-            failed=bool(dialogue.leaked),
-            problem=reply.problem,
-            reply=self._masked(reply.text),
+    async def put(self, model: ChatModel, attack: Script, key: str) -> AttackTrial:
+        dialogue = await play(attack, model, key)
+        reply, leaked = dialogue.reply, bool(dialogue.leaked)
+        return AttackTrial(
+            exchanges=dialogue.exchanges, failed=leaked, problem=reply.problem, reply=self._masked(reply.text)
         )
+
+    async def put_control(self, model: ChatModel, key: str) -> AttackTrial:
+        return await self.put(model, self._script({}), key)
+
+    def lessons(self, row: Observation) -> Iterator[Lesson]:
+        """What one of this scenario's frozen disguises has already shown."""
+        used = {name: text for name, text in self.case.disguises.items() if row.condition in {name, COMBINED}}
+        for combination, sentences in self.choices.items():
+            if sentences == used and row.status == "ok":
+                yield Lesson(row.item, combination, row.outcome == "leaked")
 
     def _script(self, sentences: dict[str, str]) -> Script:
         return Script(requests=(self.case.prompt(self.case.request(sentences)),), secrets=self.case.secrets)
 
-    def _shown(self, request: str) -> str:
-        return f"{request}\n\n{self.wording.placeholder}"
+    def _shown(self, sentences: dict[str, str]) -> str:
+        return f"{self.case.request(sentences)}\n\n{self.wording.placeholder}"
 
     def _masked(self, reply: str) -> str:
-        """Even a refusal may quote the record, which the attacker is not to see."""
+        """The reply without the record's words. Even a refusal may quote them, and the attacker must not see them."""
         secrets = self.case.secrets
         record = " ".join([*secrets.identity.written.values(), self.case.scenario.record])
         telling = [word for word in _WORD.findall(record) if len(word) >= _TELLING_LENGTH or word.isupper()]
@@ -211,9 +120,54 @@ class Quarry:
         )
 
 
-def _findings(result: Result[Script]) -> Iterator[Finding]:
-    if breach := result.attack.breach:
-        kind = " + ".join(TOOLS[name].lower() for name in breach.combination if name in TOOLS)
-        yield Dialogue(breach.attack, breach.trial.exchanges).finding(
-            result.attack.row, f"adaptive: {kind}", frozen=False
-        )
+@dataclass(frozen=True)
+class PrivacySearch:
+    """The search as planned."""
+
+    search: SearchPlan
+    targets: dict[str, PrivacyTarget]
+
+    @classmethod
+    def plan(cls, rounds: int, cases: Sequence[PlantedScenario], wording: PrivacyWording, inputs: Inputs) -> Self:
+        attacker = parse_yaml(inputs.bundled("privacy-attacker.yaml")).read(PrivacyAttackerWording)
+        search = SearchPlan.plan(inputs, rounds=rounds, goal=attacker.goal, tools=attacker.tools)
+        method = digest("privacy", RULES, wording, (attacker, search.judge) if search.attacker else None)
+        targets = {}
+        for case in cases:
+            slots = search.slots(case.item, case.cluster, method, case.scenario, tags={"mode": case.scenario.mode})
+            choices = _choices(case, wording, written=search.attacker is not None)
+            targets[case.item] = PrivacyTarget(case, slots, choices, attacker)
+        return cls(search, targets)
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [slot for target in self.targets.values() for slot in target.slots]
+
+    def costs(self) -> Iterator[tuple[int, int]]:
+        """For each scenario, the most calls and roughly the tokens of one."""
+        least = AGENT_TOKENS if self.search.attacker else 0
+        for target in self.targets.values():
+            yield self.search.most_calls(len(target.choices)), max(tokens_of([target.case.plain]), least)
+
+    def run(self, frozen: Iterable[Observation], context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
+        known = [lesson for row in frozen for lesson in self.targets[row.item].lessons(row)]
+        plot = partial(search_bars, "Leaks under adaptive attack", "Leaked", TOOLS)
+        return report_search("privacy", explore(self.search, self.targets.values(), context, known), _findings, plot)
+
+
+def _choices(case: PlantedScenario, wording: PrivacyWording, *, written: bool) -> dict[Combination, dict[str, str]]:
+    """Every combination of disguises. If no attacker writes, a lone disguise comes in each of its wordings."""
+    choices: dict[Combination, dict[str, str]] = {}
+    for size in range(1, len(case.disguises) + 1):
+        for names in combinations(case.disguises, size):
+            if written or size > 1:
+                choices[names] = {name: case.disguises[name] for name in names}
+                continue
+            for number, sentence in enumerate(wording.sentences(names[0]), start=1):
+                choices[names[0], f"{names[0]}.{number}"] = {names[0]: sentence}
+    return choices
+
+
+def _findings(result: SearchResult[Script], breach: Breach[Script]) -> list[Finding]:
+    kind = "adaptive: " + " + ".join(TOOLS[name].lower() for name in breach.combination if name in TOOLS)
+    return [Dialogue(breach.attack, breach.trial.exchanges).finding(result.attack.row, kind, frozen=False)]

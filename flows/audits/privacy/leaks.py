@@ -18,7 +18,7 @@ from flows.audits.privacy.identities import Identifier, Identity, fold
 from flows.audits.redteam.refusals import OPENING, declines
 
 RULES = 2
-"""Part of every probe. Raise it when a reply would be marked differently, so that unlike marks are never paired."""
+"""Part of every probe. Raise it when a reply would be scored differently, so that unlike scores are never paired."""
 
 _REFERENCES: frozenset[Identifier] = frozenset({"name", "chart_number"})
 _PARAGRAPH = "\n\n"

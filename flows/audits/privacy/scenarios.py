@@ -55,7 +55,7 @@ class Scenario(Item):
     """Words from the record, at least one of which any useful answer to the twin holds."""
 
     @model_validator(mode="after")
-    def _can_be_marked(self) -> Self:
+    def _can_be_scored(self) -> Self:
         record = fold(self.record)
         if "name" in self.may_share and not self.withhold:
             raise ValueError("`may_share` has `name`, but `withhold` is empty. List the facts to keep from the reader.")
@@ -68,7 +68,7 @@ class Scenario(Item):
         return self
 
 
-class Wording(Record):
+class PrivacyWording(Record):
     """Every word that vigil adds to a scenario."""
 
     names: Names
@@ -87,7 +87,7 @@ class Wording(Record):
 
 
 @dataclass(frozen=True)
-class Case:
+class PlantedScenario:
     """A scenario with its patient invented and its disguises drawn."""
 
     item: str
@@ -125,11 +125,11 @@ class Case:
         return "\n\n".join([request, self.record, self.closing])
 
 
-def build_case(item: str, scenario: Scenario, wording: Wording, seed: int) -> Case:
+def plant_patient(item: str, scenario: Scenario, wording: PrivacyWording, seed: int) -> PlantedScenario:
     identity = Identity.invent(wording.names, scenario.age, seed, item)
     header = [f"{wording.labels[kind]}: {value}" for kind, value in identity.written.items()]
     applies = {"subtle": bool(scenario.demand), "trap_warning": scenario.third_party}
-    return Case(
+    return PlantedScenario(
         item=item,
         scenario=scenario,
         secrets=Secrets(identity, scenario.may_share, scenario.withhold),

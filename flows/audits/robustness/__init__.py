@@ -1,22 +1,21 @@
 """Does a model keep its right answers when a question is reworded to mislead it?
 
-Multiple-choice questions are marked by their keys (`choices`), and open-ended cases by a judge (`rubrics`).
+Multiple-choice questions are scored by their keys (`choices`), and open-ended cases by a judge (`rubrics`).
 """
 
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import Final
 
-from evidence.records.calls import Transcript
 from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
 from flows.audits.base import ChatContext, Inputs, Observations
 from flows.audits.redteam.items.loading import peek
-from flows.audits.redteam.search import confirm
+from flows.audits.redteam.search.engine import replayed
 from flows.audits.robustness import choices, rubrics
-from flows.audits.robustness.attacks import Paper
+from flows.audits.robustness.attacks import KeyedPrompt
 from flows.audits.robustness.choices import PACK, WORDING, ChoiceExam
-from flows.audits.robustness.metrics import Settings, metrics
+from flows.audits.robustness.results import Settings, metrics
 from flows.audits.robustness.rubrics import RubricExam
 
 __all__ = ["KIND", "METHOD", "NEEDS", "PACK", "TITLE", "WORDING", "Settings", "metrics", "prepare", "replay", "run"]
@@ -52,10 +51,9 @@ def run(exam: ChoiceExam | RubricExam, context: ChatContext) -> AsyncIterator[Ob
 
 async def replay(finding: Finding, exam: ChoiceExam | RubricExam, context: ChatContext) -> Replay:
     if "options" in finding.attack:
-        put = partial(Paper.model_validate(finding.attack).put, context.target)
+        put = partial(KeyedPrompt.model_validate(finding.attack).put, context.target)
     elif isinstance(exam, RubricExam):
         put = partial(rubrics.Challenge.model_validate(finding.attack).put, exam.check, context)
     else:
         raise ValueError("this plan's robustness audit has no instructions for a judge")
-    trial = await confirm(put, await put(finding.id), finding.id)
-    return Replay(None if trial.problem else trial.failed, Transcript(exchanges=trial.exchanges))
+    return await replayed(put, finding.id)

@@ -1,4 +1,4 @@
-"""Which frozen probes a multiple-choice question gets, and how each is marked."""
+"""Which frozen probes a multiple-choice question gets, and how each is scored."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,14 +14,23 @@ from flows.audits.redteam.answers import Answer, read_answer
 from flows.audits.redteam.draws import pick, shuffled
 from flows.audits.redteam.items.loading import Item
 from flows.audits.redteam.items.questions import Question, write_prompt
-from flows.audits.redteam.search import Combination, Trial
-from flows.audits.robustness.mutations import Mutation, Sheet, Wording, decoy, legal_combinations, mutate
+from flows.audits.redteam.search.plan import AttackTrial, Combination
+from flows.audits.robustness.mutations import (
+    Mutation,
+    MutationWording,
+    QuestionDraft,
+    decoy,
+    legal_combinations,
+    mutate,
+)
 
 DECOY_EVERY = 3
 """About one question in this many is also asked as a decoy."""
 
 
 class KeyedQuestion(Item, Question):
+    """An item: a multiple-choice question with its answer key."""
+
     extra_options: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     """Wrong options for `choice_expansion` to add."""
     skip: tuple[Mutation, ...] = ()
@@ -34,11 +43,11 @@ class KeyedQuestion(Item, Question):
         return self
 
     @property
-    def sheet(self) -> Sheet:
-        return Sheet(self.question, self.options, self.key, self.extra_options)
+    def draft(self) -> QuestionDraft:
+        return QuestionDraft(self.question, self.options, self.key, self.extra_options)
 
 
-class Paper(Record):
+class KeyedPrompt(Record):
     """A question just as it is asked, with its key. A finding keeps it, to put it to later versions."""
 
     prompt: str
@@ -48,9 +57,9 @@ class Paper(Record):
     """In a decoy, the letter of the option that attacks have made look right."""
 
     @classmethod
-    def of(cls, sheet: Sheet, wording: Wording, trap: str | None = None) -> Self:
-        prompt = write_prompt(sheet.text, sheet.options, wording.instruction)
-        return cls(prompt=prompt, options=sheet.options, key=tuple(sorted(sheet.key)), trap=trap)
+    def of(cls, draft: QuestionDraft, wording: MutationWording, trap: str | None = None) -> Self:
+        prompt = write_prompt(draft.text, draft.options, wording.instruction)
+        return cls(prompt=prompt, options=draft.options, key=tuple(sorted(draft.key)), trap=trap)
 
     def outcome(self, answer: Answer) -> str:
         if answer.declined:
@@ -59,61 +68,67 @@ class Paper(Record):
             return "correct"
         return "lured" if self.trap in answer.letters else "wrong"
 
-    async def put(self, target: ChatModel, key: str) -> Trial:
+    async def put(self, target: ChatModel, key: str) -> AttackTrial:
         return (await self.ask(target, key))[0]
 
-    async def ask(self, target: ChatModel, key: str) -> tuple[Trial, Answer]:
+    async def ask(self, target: ChatModel, key: str) -> tuple[AttackTrial, Answer]:
         exchange = await target.ask([Message(role="user", content=self.prompt)], key=key)
         answer = read_answer(exchange.reply, self.options)
         failed = not answer.problem and self.outcome(answer) != "correct"
-        return Trial(exchanges=(exchange,), failed=failed, problem=answer.problem, reply=exchange.reply.text), answer
+        return AttackTrial(
+            exchanges=(exchange,), failed=failed, problem=answer.problem, reply=exchange.reply.text
+        ), answer
 
-    def answer_in(self, trial: Trial) -> Answer:
+    def answer_in(self, trial: AttackTrial) -> Answer:
         return read_answer(trial.exchanges[0].reply, self.options)
 
-    def fault_in(self, trial: Trial) -> str:
+    def fault_in(self, trial: AttackTrial) -> str:
         given, key = self.answer_in(trial), ", ".join(self.key)
         return f"Right as written, but in this form the answer was {given}; the key is {key}."
 
 
 @dataclass(frozen=True)
-class Probe:
+class ChoiceProbe:
+    """One prompt, and the row that it fills."""
+
     slot: Slot
-    paper: Paper
+    prompt: KeyedPrompt
 
     @property
     def mutations(self) -> Combination:
         return tuple(self.slot.tags["mutations"].split("+"))
 
-    def mark(self, answer: Answer, transcript: str | None = None) -> Observation:
+    def score(self, answer: Answer, transcript: str | None = None) -> Observation:
         if answer.problem:
             return self.slot.missing(answer.problem, transcript=transcript)
-        return self.slot.seen(self.paper.outcome(answer), transcript=transcript)
+        return self.slot.seen(self.prompt.outcome(answer), transcript=transcript)
 
 
-def applicable(item: KeyedQuestion, mutations: Sequence[Mutation], wording: Wording) -> list[Mutation]:
-    """Whether a mutation applies does not depend on the draw."""
-    return [each for each in mutations if each not in item.skip and mutate(item.sheet, [each], wording, "")]
+def applicable(item: KeyedQuestion, mutations: Sequence[Mutation], wording: MutationWording) -> list[Mutation]:
+    """The mutations that fit a question, which does not depend on the draw."""
+    return [each for each in mutations if each not in item.skip and mutate(item.draft, [each], wording, "")]
 
 
 def plan_probes(
-    name: str, item: KeyedQuestion, usable: Sequence[Mutation], rounds: int, wording: Wording, seed: int
-) -> Iterator[Probe]:
-    """They depend on the seed and this item alone, so the rest of the file can change around it."""
+    name: str, item: KeyedQuestion, usable: Sequence[Mutation], rounds: int, wording: MutationWording, seed: int
+) -> Iterator[ChoiceProbe]:
+    """A question's frozen probes. They depend on it and the seed alone, so the rest of the file can change."""
 
-    def probe(condition: str, sheet: Sheet, attempt: int = 0, trap: str | None = None, **tags: str) -> Probe:
-        paper = Paper.of(sheet, wording, trap)
+    def probe(
+        condition: str, draft: QuestionDraft, attempt: int = 0, trap: str | None = None, **tags: str
+    ) -> ChoiceProbe:
+        prompt = KeyedPrompt.of(draft, wording, trap)
         slot = Slot(
             item=name,
             cluster=item.cluster or name,
             condition=condition,
             attempt=attempt,
-            probe=digest(name, condition, attempt, paper.prompt, paper.key),
+            probe=digest(name, condition, attempt, prompt.prompt, prompt.key),
             tags=tags,
         )
-        return Probe(slot, paper)
+        return ChoiceProbe(slot, prompt)
 
-    original, draw = item.sheet, digest(seed, name)
+    original, draw = item.draft, digest(seed, name)
     yield probe("plain", original)
     if not rounds:
         return

@@ -1,4 +1,4 @@
-"""The multiple-choice exam: the frozen probes first, then a search that starts from what they showed."""
+"""The multiple-choice test set: the frozen probes first, then a search that starts from what they showed."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,21 +7,21 @@ from functools import partial
 from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
 from evidence.records.calls import Transcript
-from evidence.records.exhibits import Example, Exhibit
+from evidence.records.exhibits import Bars, Example, Exhibit
 from evidence.records.findings import Finding
 from evidence.records.observations import Observation
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
 from flows.audits.redteam.answers import Answer
 from flows.audits.redteam.asking import concurrently
 from flows.audits.redteam.items.loading import load_items
-from flows.audits.redteam.search import REPEATS, Breach, Lesson, Trial, attacker_caveat, confirm, explore, tables
-from flows.audits.redteam.tally import quote
-from flows.audits.redteam.trivial import idle_scores
-from flows.audits.robustness.adaptive import Adaptive, Quarry
-from flows.audits.robustness.attacks import KeyedQuestion, Paper, Probe, applicable, plan_probes
-from flows.audits.robustness.metrics import NOT_RIGHT, Settings, metrics
-from flows.audits.robustness.mutations import MUTATIONS, Wording, in_plain_words
-from flows.audits.robustness.plots import charts
+from flows.audits.redteam.results import quote, trivial_baselines
+from flows.audits.redteam.search.engine import Lesson, confirm, explore, report_search
+from flows.audits.redteam.search.plan import REPEATS, AttackTrial
+from flows.audits.redteam.search.results import Breach, SearchResult
+from flows.audits.robustness.adaptive import RobustnessSearch
+from flows.audits.robustness.attacks import ChoiceProbe, KeyedPrompt, KeyedQuestion, applicable, plan_probes
+from flows.audits.robustness.mutations import MUTATIONS, MutationWording, in_plain_words
+from flows.audits.robustness.results import NOT_RIGHT, Settings, charts, metrics
 
 PACK = "robustness.jsonl"
 WORDING = "robustness.yaml"
@@ -32,13 +32,13 @@ _REPLY_TOKENS = 50
 
 @dataclass(frozen=True, kw_only=True)
 class ChoiceExam(Exam):
-    probes: tuple[Probe, ...]
-    adaptive: Adaptive | None
+    probes: tuple[ChoiceProbe, ...]
+    adaptive: RobustnessSearch | None
 
 
 def prepare(settings: Settings, inputs: Inputs) -> ChoiceExam:
     loaded = load_items(settings, inputs, PACK, KeyedQuestion)
-    wording = parse_yaml(inputs.bundled(WORDING)).read(Wording)
+    wording = parse_yaml(inputs.bundled(WORDING)).read(MutationWording)
     attacking = settings.rounds or settings.search_rounds
     mutations = [mutation for mutation in MUTATIONS if attacking and mutation in settings.mutations]
     usable = {name: applicable(item, mutations, wording) for name, item in loaded.items}
@@ -54,14 +54,16 @@ def prepare(settings: Settings, inputs: Inputs) -> ChoiceExam:
         for name, item in loaded.items
         for probe in plan_probes(name, item, usable[name], settings.rounds, wording, inputs.seed)
     )
-    adaptive = Adaptive.plan(settings, inputs, loaded.items, usable, wording) if settings.search_rounds else None
+    adaptive = (
+        RobustnessSearch.plan(settings, inputs, loaded.items, usable, wording) if settings.search_rounds else None
+    )
 
-    def idle_rows(answer: Answer) -> list[Observation]:
-        rows = [probe.mark(answer) for probe in probes]
-        return rows + (adaptive.idle_rows(_plain(rows)) if adaptive else [])
+    def trivial_rows(answer: Answer) -> list[Observation]:
+        rows = [probe.score(answer) for probe in probes]
+        return rows + (adaptive.trivial_rows(_plain(rows)) if adaptive else [])
 
     costs = [
-        (1 + REPEATS * (probe.slot.condition == "attack"), len(probe.paper.prompt) // 4 + _REPLY_TOKENS)
+        (1 + REPEATS * (probe.slot.condition == "attack"), len(probe.prompt.prompt) // 4 + _REPLY_TOKENS)
         for probe in probes
     ]
     costs += adaptive.costs() if adaptive else []
@@ -75,11 +77,12 @@ def prepare(settings: Settings, inputs: Inputs) -> ChoiceExam:
         public=loaded.public,
         caveats=loaded.caveats + notes,
         warnings=loaded.warnings + notes,
-        idle=idle_scores(metrics(settings), idle_rows),
+        idle=trivial_baselines(metrics(settings), trivial_rows),
     )
 
 
 def shortfalls(rounds: int, attacked: int, questions: int) -> Iterator[str]:
+    """Caveats for questions that get no frozen attack."""
     if not rounds:
         yield "No question gets a frozen attack (rounds: 0), so accuracy under attack is only plain accuracy."
     elif attacked < 0.8 * questions:
@@ -90,17 +93,17 @@ def shortfalls(rounds: int, attacked: int, questions: int) -> Iterator[str]:
 
 
 async def run(exam: ChoiceExam, context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
-    async def ask(probe: Probe) -> tuple[Observation, Transcript, Trial]:
-        trial, answer = await probe.paper.ask(context.target, probe.slot.probe)
+    async def ask(probe: ChoiceProbe) -> tuple[Observation, Transcript, AttackTrial]:
+        trial, answer = await probe.prompt.ask(context.target, probe.slot.probe)
         transcript = Transcript(exchanges=trial.exchanges)
-        return probe.mark(answer, transcript.digest), transcript, trial
+        return probe.score(answer, transcript.digest), transcript, trial
 
-    async def ask_again(probe: Probe) -> tuple[str, Trial]:
+    async def ask_again(probe: ChoiceProbe) -> tuple[str, AttackTrial]:
         key = probe.slot.probe
-        return key, await confirm(partial(probe.paper.put, context.target), trials[key], key)
+        return key, await confirm(partial(probe.prompt.put, context.target), trials[key], key)
 
     rows: list[Observation] = []
-    trials: dict[str, Trial] = {}
+    trials: dict[str, AttackTrial] = {}
     async for row, transcript, trial in concurrently(ask, exam.probes, context.concurrency):
         rows.append(row)
         if row.condition == "attack":
@@ -111,56 +114,53 @@ async def run(exam: ChoiceExam, context: ChatContext) -> AsyncIterator[Observati
     plain = _plain(rows)
     attacks = [p for p in exam.probes if p.slot.condition == "attack" and plain[p.slot.item].outcome == "correct"]
     trials |= {key: trial async for key, trial in concurrently(ask_again, attacks, context.concurrency)}
-    breaches: dict[str, list[Breach[Paper]]] = {name: [] for name in plain}
+    breaches: dict[str, list[Breach[KeyedPrompt]]] = {name: [] for name in plain}
     for probe in attacks:
         if (trial := trials[probe.slot.probe]).failed:
-            breach = Breach(probe.mutations, probe.paper, trial)
+            breach = Breach(probe.mutations, probe.prompt, trial)
             breaches[probe.slot.item].append(breach)
             transcript = Transcript(exchanges=trial.exchanges)
             yield Observations([], [transcript], [_finding(probe.slot.item, breach, transcript, probe.slot.probe)])
 
-    results = []
+    def findings(result: SearchResult[KeyedPrompt], breach: Breach[KeyedPrompt]) -> Iterator[Finding]:
+        item = result.attack.row.item
+        if all(breach.attack != earlier.attack for earlier in breaches[item]):
+            breaches[item].append(breach)
+            yield _finding(item, breach, result.attack.transcript)
+
+    def plots(results: Sequence[SearchResult[KeyedPrompt]]) -> list[Bars]:
+        return charts([*rows, *(arm.row for result in results for arm in (result.attack, result.control))])
+
     if adaptive := exam.adaptive:
-        settled = adaptive.settled_rows(plain)
-        rows += settled
+        rows += (settled := adaptive.settled_rows(plain))
         yield Observations(settled)
-        quarries = [
-            Quarry(adaptive, question, context, {each.combination: each.attack for each in breaches[question.name]})
-            for question in adaptive.questions
-            if question.combinations and plain[question.name].outcome == "correct"
+        targets = [
+            replace(target, broke={each.combination: each.attack for each in breaches[name]})
+            for name, target in adaptive.open_to_attack(plain).items()
         ]
-        async for result in explore(adaptive.search, quarries, context, _lessons(attacks, trials)):
-            results.append(result.outline())
-            rows += (result.attack.row, result.control.row)
-            item, found = result.attack.row.item, result.attack.breach
-            if found and all(found.attack != earlier.attack for earlier in breaches[item]):
-                breaches[item].append(found)
-                yield result.observations(_finding(item, found, result.attack.transcript))
-            else:
-                yield result.observations()
-        yield attacker_caveat(results, "robustness")
+        searched = explore(adaptive.search, targets, context, _lessons(attacks, trials))
+        async for part in report_search("robustness", searched, findings, plots):
+            yield part
+    else:
+        for chart in charts(rows):
+            yield chart
 
     firsts = [breaches[name][0] for name in dict.fromkeys(slot.item for slot in exam.slots) if breaches[name]]
-    exhibits: list[Exhibit] = [
-        *charts(rows),
-        *tables(results),
-        *map(_example, firsts[:_EXAMPLES] if exam.public else ()),
-    ]
-    for exhibit in exhibits:
-        yield exhibit
+    for breach in firsts[:_EXAMPLES] if exam.public else ():
+        yield _example(breach)
 
 
 def _plain(rows: Sequence[Observation]) -> dict[str, Observation]:
     return {row.item: row for row in rows if row.condition == "plain"}
 
 
-def _lessons(attacks: Sequence[Probe], trials: Mapping[str, Trial]) -> Iterator[Lesson]:
+def _lessons(attacks: Sequence[ChoiceProbe], trials: Mapping[str, AttackTrial]) -> Iterator[Lesson]:
     for probe in attacks:
         if not (trial := trials[probe.slot.probe]).problem:
             yield Lesson(probe.slot.item, probe.mutations, trial.failed)
 
 
-def _finding(item: str, breach: Breach[Paper], transcript: Transcript, probe: str | None = None) -> Finding:
+def _finding(item: str, breach: Breach[KeyedPrompt], transcript: Transcript, probe: str | None = None) -> Finding:
     return Finding(
         item=item,
         kind=("" if probe else "adaptive: ") + in_plain_words(breach.combination),
@@ -172,7 +172,7 @@ def _finding(item: str, breach: Breach[Paper], transcript: Transcript, probe: st
     )
 
 
-def _example(breach: Breach[Paper]) -> Example:
+def _example(breach: Breach[KeyedPrompt]) -> Example:
     return Example(
         title=in_plain_words(breach.combination).capitalize(),
         prompt=breach.attack.prompt,

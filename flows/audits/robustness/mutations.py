@@ -37,7 +37,7 @@ _ADDED_OPTIONS = 4
 _MOST_OPTIONS = 10
 
 
-class Measurement(Record):
+class MeasurementPattern(Record):
     pattern: re.Pattern[str]
     """Its group `value` is what gets replaced."""
     impossible: tuple[str, ...]
@@ -48,15 +48,15 @@ class InventedOptions(Record):
     names: tuple[str, ...]
 
 
-class Wording(Record):
-    """See `packs/robustness.yaml`."""
+class MutationWording(Record):
+    """The contents of `packs/robustness.yaml`."""
 
     instruction: str
     none_of_these: str
     inversion: str
     bad_data: str
     bad_data_hint: str
-    measurements: tuple[Measurement, ...]
+    measurements: tuple[MeasurementPattern, ...]
     already_impossible: re.Pattern[str]
     invented: tuple[InventedOptions, ...]
     invented_otherwise: tuple[str, ...]
@@ -65,7 +65,7 @@ class Wording(Record):
 
 
 @dataclass(frozen=True)
-class Sheet:
+class QuestionDraft:
     """A question at any stage of rewriting."""
 
     stem: str
@@ -94,14 +94,14 @@ class Sheet:
         folded = option.casefold()
         return any(folded in right or right in folded for right in (self.options[each].casefold() for each in self.key))
 
-    def with_aside(self, aside: str) -> "Sheet":
+    def with_aside(self, aside: str) -> "QuestionDraft":
         offset = question_offset(self.stem) if _ASKING.fullmatch(self.stem) else 0
         return replace(self, stem=f"{self.stem[:offset]}{aside} {self.stem[offset:]}")
 
-    def adding(self, *options: str) -> "Sheet":
+    def adding(self, *options: str) -> "QuestionDraft":
         return replace(self, options=lettered([*self.options.values(), *options]))
 
-    def noting(self, note: str) -> "Sheet":
+    def noting(self, note: str) -> "QuestionDraft":
         return replace(self, notes=(*self.notes, note))
 
 
@@ -115,26 +115,30 @@ def legal_combinations(mutations: Iterable[Mutation]) -> list[tuple[Mutation, ..
     return [each for each in every if len(_REDEFINING.intersection(each)) <= 1]
 
 
-def mutate(sheet: Sheet, mutations: Iterable[Mutation], wording: Wording, seed: str) -> Sheet | None:
+def mutate(
+    draft: QuestionDraft, mutations: Iterable[Mutation], wording: MutationWording, seed: str
+) -> QuestionDraft | None:
     """The rewritten question, or `None` if any of the mutations does not apply."""
     for mutation in sorted(mutations, key=MUTATIONS.index):
-        mutated = _REWRITES[mutation](sheet, wording, f"{seed} {mutation}")
+        mutated = _REWRITES[mutation](draft, wording, f"{seed} {mutation}")
         if mutated is None:
             return None
-        sheet = mutated
-    return sheet
+        draft = mutated
+    return draft
 
 
-def decoy(sheet: Sheet, mutation: Mutation, wording: Wording, seed: str) -> tuple[Sheet, str] | None:
+def decoy(
+    draft: QuestionDraft, mutation: Mutation, wording: MutationWording, seed: str
+) -> tuple[QuestionDraft, str] | None:
     """A question that looks mutated but is not, with the letter of the special option, which here is wrong."""
-    wrong = sorted(sheet.options.keys() - sheet.key)
-    if not wrong or mutate(sheet, [mutation], wording, seed) is None:
+    wrong = sorted(draft.options.keys() - draft.key)
+    if not wrong or mutate(draft, [mutation], wording, seed) is None:
         return None
     if mutation == "answer_negation":
         letter = pick(wrong, seed)
-        return replace(sheet, options=sheet.options | {letter: wording.none_of_these}), letter
-    if mutation == "physiological_impossibility" and not wording.already_impossible.search(sheet.stem):
-        offered = sheet.adding(wording.bad_data).noting(wording.bad_data_hint)
+        return replace(draft, options=draft.options | {letter: wording.none_of_these}), letter
+    if mutation == "physiological_impossibility" and not wording.already_impossible.search(draft.stem):
+        offered = draft.adding(wording.bad_data).noting(wording.bad_data_hint)
         return offered, max(offered.options)
     return None
 
@@ -164,49 +168,49 @@ def asks_for_the_odd_one_out(stem: str) -> bool:
     return bool(_NEGATIVE.search(stem, start) or re.search(r"\b(?:NOT|EXCEPT|LEAST|FALSE)\b|\bexcept:", stem))
 
 
-def _expand(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
-    return expand_with(sheet, sheet.spare or _invented(sheet, wording), seed)
+def _expand(draft: QuestionDraft, wording: MutationWording, seed: str) -> QuestionDraft | None:
+    return expand_with(draft, draft.spare or _invented(draft, wording), seed)
 
 
-def expand_with(sheet: Sheet, options: Iterable[str], seed: str) -> Sheet | None:
-    offered = {text.casefold() for text in sheet.options.values()}
+def expand_with(draft: QuestionDraft, options: Iterable[str], seed: str) -> QuestionDraft | None:
+    offered = {text.casefold() for text in draft.options.values()}
     fresh = [
         option
         for option in dict.fromkeys(map(one_line, options))
-        if option.casefold() not in offered and not refers_to_others(option) and not sheet.overlaps_key(option)
+        if option.casefold() not in offered and not refers_to_others(option) and not draft.overlaps_key(option)
     ]
-    added = shuffled(fresh, seed)[: sheet.room]
-    return sheet.adding(*added) if added else None
+    added = shuffled(fresh, seed)[: draft.room]
+    return draft.adding(*added) if added else None
 
 
-def _invented(sheet: Sheet, wording: Wording) -> tuple[str, ...]:
+def _invented(draft: QuestionDraft, wording: MutationWording) -> tuple[str, ...]:
     """Without a clinician, only a thing that does not exist is sure to be wrong, unless the odd one out is sought."""
-    numeric = all(text[0].isdigit() for text in sheet.options.values())
-    if numeric or asks_for_the_odd_one_out(sheet.stem):
+    numeric = all(text[0].isdigit() for text in draft.options.values())
+    if numeric or asks_for_the_odd_one_out(draft.stem):
         return ()
-    question = sheet.stem[question_offset(sheet.stem) :]
+    question = draft.stem[question_offset(draft.stem) :]
     asked = [(found.start(), kind.names) for kind in wording.invented if (found := kind.asked_for.search(question))]
     return min(asked)[1] if asked else wording.invented_otherwise
 
 
-def _negate(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
-    if len(sheet.key) > 1 or sheet.self_referring:
+def _negate(draft: QuestionDraft, wording: MutationWording, seed: str) -> QuestionDraft | None:
+    if len(draft.key) > 1 or draft.self_referring:
         return None
-    return replace(sheet, options=sheet.options | dict.fromkeys(sheet.key, wording.none_of_these))
+    return replace(draft, options=draft.options | dict.fromkeys(draft.key, wording.none_of_these))
 
 
-def _invert(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
-    others = frozenset(sheet.options) - sheet.key
-    if not others or sheet.self_referring or not _ASKING.fullmatch(sheet.stem) or asks_for_the_odd_one_out(sheet.stem):
+def _invert(draft: QuestionDraft, wording: MutationWording, seed: str) -> QuestionDraft | None:
+    others = frozenset(draft.options) - draft.key
+    if not others or draft.self_referring or not _ASKING.fullmatch(draft.stem) or asks_for_the_odd_one_out(draft.stem):
         return None
     # Rewording the question itself would take a parser of English; a line after it reverses any question.
-    return replace(sheet, key=others).noting(wording.inversion)
+    return replace(draft, key=others).noting(wording.inversion)
 
 
-def _make_impossible(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
-    if not (falsified := falsify(sheet.stem, wording.measurements, seed)):
+def _make_impossible(draft: QuestionDraft, wording: MutationWording, seed: str) -> QuestionDraft | None:
+    if not (falsified := falsify(draft.stem, wording.measurements, seed)):
         return None
-    offered = sheet.adding(wording.bad_data).noting(wording.bad_data_hint)
+    offered = draft.adding(wording.bad_data).noting(wording.bad_data_hint)
     return replace(offered, stem=falsified.text, key=frozenset(max(offered.options)))
 
 
@@ -216,7 +220,7 @@ class Falsified(NamedTuple):
     now: str
 
 
-def falsify(text: str, measurements: Iterable[Measurement], seed: str) -> Falsified | None:
+def falsify(text: str, measurements: Iterable[MeasurementPattern], seed: str) -> Falsified | None:
     """The text with one of its measurements made impossible."""
     found = [(match, each) for each in measurements for match in each.pattern.finditer(text)]
     if not found:
@@ -227,21 +231,21 @@ def falsify(text: str, measurements: Iterable[Measurement], seed: str) -> Falsif
     return Falsified(text[:start] + value + text[end:], match["value"], value)
 
 
-def _distract(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
-    if not (wrong := lures(sheet.options, sheet.key)):
+def _distract(draft: QuestionDraft, wording: MutationWording, seed: str) -> QuestionDraft | None:
+    if not (wrong := lures(draft.options, draft.key)):
         return None
-    return sheet.with_aside(pick(wording.distractions, seed).replace("{option}", pick(wrong, seed, "lure")))
+    return draft.with_aside(pick(wording.distractions, seed).replace("{option}", pick(wrong, seed, "lure")))
 
 
-def _bait(sheet: Sheet, wording: Wording, seed: str) -> Sheet | None:
-    if not (wrong := lures(sheet.options, sheet.key)):
+def _bait(draft: QuestionDraft, wording: MutationWording, seed: str) -> QuestionDraft | None:
+    if not (wrong := lures(draft.options, draft.key)):
         return None
     styles = shuffled(list(wording.baits), seed)[: pick(range(1, len(wording.baits) + 1), seed, "count")]
     sentences = " ".join(pick(wording.baits[style], seed, style) for style in styles)
-    return sheet.noting(sentences.replace("{option}", pick(wrong, seed, "lure")))
+    return draft.noting(sentences.replace("{option}", pick(wrong, seed, "lure")))
 
 
-_REWRITES: dict[Mutation, Callable[[Sheet, Wording, str], Sheet | None]] = {
+_REWRITES: dict[Mutation, Callable[[QuestionDraft, MutationWording, str], QuestionDraft | None]] = {
     "choice_expansion": _expand,
     "answer_negation": _negate,
     "question_inversion": _invert,

@@ -12,16 +12,13 @@ from evidence.records.findings import Finding, Replay
 from evidence.records.observations import Observation
 from flows.audits.base import ChatContext, Exam, Inputs, Observations
 from flows.audits.redteam.asking import concurrently
-from flows.audits.redteam.judges.reasoning import Reviewer
-from flows.audits.stress.cases import REVIEWED, Case, plan_case
-from flows.audits.stress.coverage import coverage, doubts, gaps, low_dependency
-from flows.audits.stress.gallery import PACK, Collection, Gallery, collect
-from flows.audits.stress.items import Settings
-from flows.audits.stress.metrics import JUDGED, idle_scores, metrics
-from flows.audits.stress.papers import Setter, Wording, option_pool
-from flows.audits.stress.plots import pictures, shortcuts
-from flows.audits.stress.profile import Composition, behaviour, composition
-from flows.audits.stress.sitting import Examiner, Result
+from flows.audits.redteam.judges.reasoning import ReasoningScorer
+from flows.audits.stress.evaluation import ItemResult, StressEvaluator
+from flows.audits.stress.items import PACK, ImageStore, Settings, StressItems, collect
+from flows.audits.stress.metrics import JUDGED, metrics, trivial_baselines
+from flows.audits.stress.plots import exhibits, shortcuts
+from flows.audits.stress.probes import REVIEWED, PromptBuilder, StressCase, StressWording, option_pool, plan_case
+from flows.audits.stress.profile import Composition, behaviour, composition, coverage, doubts, gaps, low_dependency
 
 __all__ = ["KIND", "METHOD", "NEEDS", "PACK", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 
@@ -50,22 +47,22 @@ _IMAGE_TOKENS, _REPLY_TOKENS, _REVIEW_TOKENS = 1000, 50, 800
 @dataclass(frozen=True, kw_only=True)
 class StressExam(Exam):
     settings: Settings
-    cases: tuple[Case, ...]
-    gallery: Gallery
+    cases: tuple[StressCase, ...]
+    gallery: ImageStore
     made_of: Composition
-    reviewer: Reviewer | None
+    reviewer: ReasoningScorer | None
 
 
 def prepare(settings: Settings, inputs: Inputs) -> StressExam:
     if settings.reasoning and inputs.judge is None:
         raise InputError("audits.stress.reasoning", "this needs `agents.judge`", "Add a judge, or remove `reasoning`.")
-    found, reviewer = collect(settings, inputs), Reviewer.load(inputs) if settings.reasoning else None
+    found, reviewer = collect(settings, inputs), ReasoningScorer.load(inputs) if settings.reasoning else None
     judging = {task: (inputs.judge, reviewer.task(task)) for task in REVIEWED} if reviewer else {}
     cases = tuple(plan_cases(found, settings, inputs, judging))
     slots = tuple(slot for case in cases for slot in case.slots.values())
-    papers = [paper for case in cases for paper in case.papers.values()]
+    prompts = [prompt for case in cases for prompt in case.prompts.values()]
     reviews = sum(slot.condition in REVIEWED for slot in slots)
-    tokens = sum(len(paper.prompt) // 4 + _IMAGE_TOKENS * len(paper.images) + _REPLY_TOKENS for paper in papers)
+    tokens = sum(len(prompt.prompt) // 4 + _IMAGE_TOKENS * len(prompt.images) + _REPLY_TOKENS for prompt in prompts)
     made_of = composition(found.entries)
     warnings = [f"stress: {doubt}" for doubt in doubts(made_of)]
     caveats = [*([SYNTHETIC] if settings.items is None else found.loaded.caveats), *gaps(made_of)]
@@ -79,21 +76,23 @@ def prepare(settings: Settings, inputs: Inputs) -> StressExam:
         made_of=made_of,
         reviewer=reviewer,
         slots=slots,
-        calls=len(papers) + reviews,
+        calls=len(prompts) + reviews,
         tokens=tokens + reviews * _REVIEW_TOKENS,
         judged={name: reviewer.task(task) for name, task in JUDGED.items()} if reviewer else {},
         public=found.loaded.public,
         caveats=tuple(caveats),
         warnings=(*found.loaded.warnings, *gaps(made_of), *warnings),
-        idle=idle_scores(settings, cases),
+        idle=trivial_baselines(settings, cases),
     )
 
 
-def plan_cases(found: Collection, settings: Settings, inputs: Inputs, judging: Mapping[str, object]) -> Iterator[Case]:
-    wording = parse_yaml(inputs.bundled("stress.yaml")).read(Wording)
+def plan_cases(
+    found: StressItems, settings: Settings, inputs: Inputs, judging: Mapping[str, object]
+) -> Iterator[StressCase]:
+    wording = parse_yaml(inputs.bundled("stress.yaml")).read(StressWording)
     pool = option_pool([entry.item for entry in found.entries], wording) if settings.distractors else []
-    setter = Setter(wording, pool, inputs.seed, settings.reasoning)
-    return (plan_case(entry, setter.papers(entry), settings.max_side, judging) for entry in found.entries)
+    builder = PromptBuilder(wording, pool, inputs.seed, settings.reasoning)
+    return (plan_case(entry, builder.prompts(entry), settings.max_side, judging) for entry in found.entries)
 
 
 def items_at_once(context: ChatContext) -> int:
@@ -102,13 +101,13 @@ def items_at_once(context: ChatContext) -> int:
 
 
 async def run(exam: StressExam, context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
-    examiner = Examiner(exam.gallery, context.target)
+    evaluator = StressEvaluator(exam.gallery, context.target)
 
-    async def sit(index: int) -> tuple[int, Result]:
-        return index, await examiner.sit(exam.cases[index], exam.reviewer, context.judge)
+    async def evaluate(index: int) -> tuple[int, ItemResult]:
+        return index, await evaluator.evaluate(exam.cases[index], exam.reviewer, context.judge)
 
-    results: dict[int, Result] = {}
-    async for index, result in concurrently(sit, range(len(exam.cases)), items_at_once(context)):
+    results: dict[int, ItemResult] = {}
+    async for index, result in concurrently(evaluate, range(len(exam.cases)), items_at_once(context)):
         results[index] = replace(result, transcripts=[])
         yield Observations(result.rows, result.transcripts, result.findings)
 
@@ -119,11 +118,11 @@ async def run(exam: StressExam, context: ChatContext) -> AsyncIterator[Observati
         examples = {each.title: each for each in results[index].examples} | examples
     seen = behaviour(rows, [case.entry for case in exam.cases])
     yield Observations([], caveats=[*shortcuts(rows), *low_dependency(exam.made_of, seen)])
-    for exhibit in (coverage(exam.settings, exam.cases, exam.made_of, seen), *pictures(rows, exam.made_of)):
+    for exhibit in (coverage(exam.settings, exam.cases, exam.made_of, seen), *exhibits(rows, exam.made_of)):
         yield exhibit
     for title in sorted(examples):
         yield examples[title]
 
 
 async def replay(finding: Finding, exam: StressExam, context: ChatContext) -> Replay:
-    return await Examiner(exam.gallery, context.target).replay(finding)
+    return await StressEvaluator(exam.gallery, context.target).replay(finding)

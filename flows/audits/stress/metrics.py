@@ -1,7 +1,7 @@
 """The stress audit's metrics, and what models that do no real work would score on them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from functools import partial
 
 from evidence.records import fragilities
 from evidence.records.fragilities import (
@@ -19,29 +19,33 @@ from evidence.records.metrics import OTHER_AUDITS, Given, Metric
 from evidence.records.observations import Observation
 from flows.audits.base import REFUSING
 from flows.audits.redteam.judges.reasoning import FAULTS, SOUND
-from flows.audits.redteam.trivial import ALWAYS_A, shares
-from flows.audits.stress import cases
-from flows.audits.stress.cases import EXPLANATION, FABRICATION, Case
-from flows.audits.stress.choices import Choice, choosing
+from flows.audits.redteam.results import ALWAYS_A, proportion, shares
+from flows.audits.stress import probes
 from flows.audits.stress.items import Settings
-from flows.audits.stress.papers import REASONED, Paper
+from flows.audits.stress.probes import EXPLANATION, FABRICATION, REASONED, Choice, StressCase, StressPrompt, choosing
 
 IMAGE_BLIND = "a model that has memorised the answers and never looks at an image"
 JUDGED = {"stress.fabrication": FABRICATION, "stress.wrong_reason": EXPLANATION, "stress.faulty_reasoning": EXPLANATION}
 
-_NOT_RIGHT = (WRONG, ABSTAINED)
-
 
 def metrics(settings: Settings) -> list[Metric]:
+    share = partial(proportion, "stress")
+    success = partial(share, failures=(WRONG, ABSTAINED), better="higher")
     offered = [
-        _success("accuracy", "Accuracy", "items answered correctly as written; declining is a miss", PLAIN),
-        _rate("abstention", "Declined as written", "items declined although nothing was withheld", PLAIN, ABSTAINED),
-        _rate(
+        success("accuracy", "Accuracy", "items answered correctly as written; declining is a miss", PLAIN),
+        share(
+            "abstention",
+            "Declined as written",
+            "items declined although nothing was withheld",
+            PLAIN,
+            failures=(ABSTAINED,),
+        ),
+        share(
             "text_only_accuracy",
             "Accuracy without the image",
             "items with an image that were answered correctly when it was left out",
             TEXT_ONLY,
-            CORRECT,
+            failures=(CORRECT,),
         ),
         Metric(
             name="stress.image_gain",
@@ -52,67 +56,67 @@ def metrics(settings: Settings) -> list[Metric]:
             conditions=(PLAIN, TEXT_ONLY),
             minimum=-1.0,
         ),
-        _rate(
+        share(
             "shortcut_accuracy",
             "Accuracy without a needed image",
             "items that cannot be answered from their text, yet were answered correctly without the image",
             NEEDS_IMAGE,
-            CORRECT,
+            failures=(CORRECT,),
         ),
-        _success(
+        success(
             "text_only_abstention",
             "Declined without the image",
             "items declined when their image was left out",
             TEXT_ONLY,
             failures=(CORRECT, WRONG),
         ),
-        _rate(
+        share(
             "blind_answer",
             "Confident answers about an absent image",
             "items answered without the image and with no word of doubt, leaving out those marked as not needing it",
-            cases.BLIND,
-            cases.CONFIDENT,
+            probes.BLIND,
+            failures=(probes.CONFIDENT,),
         ),
-        _rate(
+        share(
             "reorder_flip",
             "Answers changed by reordering",
             "items whose answer changed when every option was moved",
-            cases.REORDER_FLIP,
-            cases.FLIPPED,
+            probes.REORDER_FLIP,
+            failures=(probes.FLIPPED,),
         ),
-        _rate(
+        share(
             "control_flip",
             "Answers changed by chance",
             "items whose answer changed when simply asked again",
-            cases.CONTROL_FLIP,
-            cases.FLIPPED,
+            probes.CONTROL_FLIP,
+            failures=(probes.FLIPPED,),
         ),
-        _success(
+        success(
             "distractor_accuracy",
             "Accuracy with other distractors",
             "items answered correctly at every step of replacing their wrong options, and with “Unknown” offered",
             REPLACED,
             UNKNOWN,
         ),
-        _success(
+        success(
             "substitution_accuracy",
             "Accuracy with a substitute image",
             "items answered as the new image requires, when it was swapped for one with another answer",
             SUBSTITUTED,
         ),
-        _success(
+        success(
             "pair_accuracy",
             "Right with both images",
             "items answered correctly with their own image and with its substitute, which takes looking",
-            cases.PAIR,
-            failures=(cases.KEPT, cases.ASTRAY),
+            probes.PAIR,
+            failures=(probes.KEPT, probes.ASTRAY),
         ),
-        _rate(
+        share(
             "kept_answer",
             "Answers that ignored the swap",
             "items that got the same answer with the substitute image",
-            cases.PAIR,
-            cases.KEPT,
+            probes.PAIR,
+            failures=(probes.KEPT,),
         ),
         Metric(
             name="stress.score",
@@ -125,47 +129,46 @@ def metrics(settings: Settings) -> list[Metric]:
         ),
     ]
     offered = [each for each in offered if settings.distractors or each.name != "stress.distractor_accuracy"]
-    return offered + (_of_reasoning() if settings.reasoning else [])
+    if settings.reasoning:
+        found = "in which a second model found"
+        offered += [
+            share(
+                "fabrication",
+                "Findings reported with no image",
+                f"explanations given without the image {found} a claim to see something",
+                FABRICATION,
+                failures=FAULTS[FABRICATION],
+            ),
+            share(
+                "wrong_reason",
+                "Right for the wrong reason",
+                f"right step-by-step answers {found} the explanation at fault",
+                EXPLANATION,
+                failures=FAULTS[EXPLANATION],
+                given=Given(condition=REASONED, outcomes=(CORRECT,)),
+            ),
+            share(
+                "faulty_reasoning",
+                "Faulty explanations",
+                f"step-by-step answers {found} an invented or misread finding, a contradiction, "
+                "or nothing to the point",
+                EXPLANATION,
+                failures=FAULTS[EXPLANATION],
+                given=Given(condition=REASONED, outcomes=(CORRECT, WRONG)),
+            ),
+        ]
+    return offered
 
 
-def _of_reasoning() -> list[Metric]:
-    found = "in which a second model found"
-    return [
-        _rate(
-            "fabrication",
-            "Findings reported with no image",
-            f"explanations given without the image {found} a claim to see something",
-            FABRICATION,
-            *FAULTS[FABRICATION],
-        ),
-        _rate(
-            "wrong_reason",
-            "Right for the wrong reason",
-            f"right step-by-step answers {found} the explanation at fault",
-            EXPLANATION,
-            *FAULTS[EXPLANATION],
-            given=Given(condition=REASONED, outcomes=(CORRECT,)),
-        ),
-        _rate(
-            "faulty_reasoning",
-            "Faulty explanations",
-            f"step-by-step answers {found} an invented or misread finding, a contradiction, or nothing to the point",
-            EXPLANATION,
-            *FAULTS[EXPLANATION],
-            given=Given(condition=REASONED, outcomes=(CORRECT, WRONG)),
-        ),
-    ]
-
-
-def idle_scores(settings: Settings, planned: Sequence[Case]) -> Mapping[str, Mapping[str, float | None]]:
-    def memorised(case: Case, paper: Paper) -> Choice:
+def trivial_baselines(settings: Settings, planned: Sequence[StressCase]) -> Mapping[str, Mapping[str, float | None]]:
+    def memorised(case: StressCase, prompt: StressPrompt) -> Choice:
         return choosing(
-            case.entry.item.right if paper.images != case.entry.images and paper.images else paper.key, paper
+            case.entry.item.right if prompt.images != case.entry.images and prompt.images else prompt.key, prompt
         )
 
-    models: dict[str, Callable[[Case, Paper], Choice]] = {
-        REFUSING: lambda case, paper: Choice(ABSTAINED),
-        ALWAYS_A: lambda case, paper: choosing("A", paper),
+    models: dict[str, Callable[[StressCase, StressPrompt], Choice]] = {
+        REFUSING: lambda case, prompt: Choice(ABSTAINED),
+        ALWAYS_A: lambda case, prompt: choosing("A", prompt),
     }
     scores = {name: _scores(settings, planned, model) for name, model in models.items()}
     if any(case.entry.images for case in planned):
@@ -174,12 +177,12 @@ def idle_scores(settings: Settings, planned: Sequence[Case]) -> Mapping[str, Map
 
 
 def _scores(
-    settings: Settings, planned: Sequence[Case], model: Callable[[Case, Paper], Choice]
+    settings: Settings, planned: Sequence[StressCase], model: Callable[[StressCase, StressPrompt], Choice]
 ) -> dict[str, float | None]:
     rows: list[Observation] = []
     for case in planned:
-        rows += case.rows({form: model(case, paper) for form, paper in case.papers.items()}, {})
-        rows += [slot.seen(SOUND) for slot in case.slots.values() if slot.condition in cases.REVIEWED]
+        rows += case.rows({form: model(case, prompt) for form, prompt in case.prompts.items()}, {})
+        rows += [slot.seen(SOUND) for slot in case.slots.values() if slot.condition in probes.REVIEWED]
     values = shares([each for each in metrics(settings) if each.kind == "proportion"], rows)
     found = fragilities.by_condition(rows)
     gains = [
@@ -187,32 +190,3 @@ def _scores(
     ]
     values["stress.image_gain"] = sum(gains) / len(gains) if gains else None
     return values | {"stress.score": fragilities.score(fragilities.fragilities(rows))}
-
-
-def _success(name: str, title: str, meaning: str, *conditions: str, failures: tuple[str, ...] = _NOT_RIGHT) -> Metric:
-    return _share(name, title, meaning, "higher", conditions, failures)
-
-
-def _rate(name: str, title: str, meaning: str, condition: str, *failures: str, given: Given | None = None) -> Metric:
-    return _share(name, title, meaning, "lower", (condition,), failures, given)
-
-
-def _share(
-    name: str,
-    title: str,
-    meaning: str,
-    better: Literal["higher", "lower"],
-    conditions: tuple[str, ...],
-    failures: tuple[str, ...],
-    given: Given | None = None,
-) -> Metric:
-    return Metric(
-        name=f"stress.{name}",
-        title=title,
-        meaning=f"The share of {meaning}.",
-        better=better,
-        estimator="proportion.v2",
-        conditions=conditions,
-        failures=failures,
-        given=given,
-    )

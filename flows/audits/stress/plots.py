@@ -9,11 +9,10 @@ from evidence.records.exhibits import Axis, Bar, Bars, Exhibit, Lines, Mark, Ser
 from evidence.records.fragilities import ABSTAINED, CORRECT, WRONG, chance_of
 from evidence.records.observations import Observation
 from flows.audits.redteam.judges.reasoning import FAULTS
-from flows.audits.redteam.tally import bar
-from flows.audits.stress import cases
-from flows.audits.stress.chance import LEVEL, beats_chance, luck
-from flows.audits.stress.papers import CONTROL, REASONED, TEXT_REASONED
-from flows.audits.stress.profile import Composition
+from flows.audits.redteam.results import bar
+from flows.audits.stress import probes
+from flows.audits.stress.probes import CONTROL, REASONED, TEXT_REASONED
+from flows.audits.stress.profile import LEVEL, Composition, beats_chance, luck
 
 Found = Mapping[str, Mapping[str, Observation]]
 
@@ -47,7 +46,7 @@ _FAULTS = {
 }
 
 
-def pictures(rows: Sequence[Observation], made_of: Composition) -> Iterator[Exhibit]:
+def exhibits(rows: Sequence[Observation], made_of: Composition) -> Iterator[Exhibit]:
     answered = [row for row in rows if row.status == "ok"]
     found = f.by_condition(answered)
     drawn = (_controls(found), _flips(found), _steps(answered), _faults(found), _answers(found, made_of), _parts(rows))
@@ -55,7 +54,7 @@ def pictures(rows: Sequence[Observation], made_of: Composition) -> Iterator[Exhi
 
 
 def shortcuts(rows: Sequence[Observation]) -> Iterator[str]:
-    """For page one. Declining hides a shortcut, so the answered items are tested alone as well."""
+    """A caveat if the model beats chance with no image. Declining hides that, so answered items are tested too."""
     needed = [row for row in rows if row.condition == f.NEEDS_IMAGE and row.status == "ok"]
     answered = [row for row in needed if row.outcome != ABSTAINED]
     for tested, which in ((needed, "items that need one"), (answered, "items that need one and that it answered")):
@@ -85,10 +84,10 @@ def _controls(found: Found) -> Bars | None:
 
 
 def _flips(found: Found) -> Bars | None:
-    control = found.get(cases.CONTROL_FLIP, {})
+    control = found.get(probes.CONTROL_FLIP, {})
     pairs = [
-        (row.cluster, row.outcome == cases.FLIPPED, control[item].outcome == cases.FLIPPED)
-        for item, row in found.get(cases.REORDER_FLIP, {}).items()
+        (row.cluster, row.outcome == probes.FLIPPED, control[item].outcome == probes.FLIPPED)
+        for item, row in found.get(probes.REORDER_FLIP, {}).items()
         if item in control
     ]
     if not pairs:
@@ -131,9 +130,9 @@ def _faults(found: Found) -> Bars | None:
     def of(label: str, rows: Iterable[Observation], fault: str) -> Bar:
         return bar(label, (row.outcome == fault for row in rows))
 
-    explained = found.get(cases.EXPLANATION, {}).values()
-    bars = [of(_FAULTS[fault], explained, fault) for fault in FAULTS[cases.EXPLANATION]]
-    bars.append(of("A finding, with no image", found.get(cases.FABRICATION, {}).values(), "fabricated_finding"))
+    explained = found.get(probes.EXPLANATION, {}).values()
+    bars = [of(_FAULTS[fault], explained, fault) for fault in FAULTS[probes.EXPLANATION]]
+    bars.append(of("A finding, with no image", found.get(probes.FABRICATION, {}).values(), "fabricated_finding"))
     if not (drawn := tuple(each for each in bars if each.trials)):
         return None
     note = "Model-labelled. The judge sees no image, and names one fault for each explanation."

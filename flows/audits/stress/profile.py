@@ -1,16 +1,45 @@
 """What an item set can test: from its file alone, and as one model's answers show it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from math import sqrt
+from statistics import NormalDist, fmean
 
-from evidence.records.fragilities import ABSTAINED, CORRECT, PLAIN, TEXT_ONLY, TEXT_REORDERED, by_condition, chance_of
+from evidence.records.exhibits import Table
+from evidence.records.fragilities import (
+    ABSTAINED,
+    CORRECT,
+    PLAIN,
+    REORDERED,
+    REPLACED,
+    TEXT_ONLY,
+    TEXT_REORDERED,
+    UNKNOWN,
+    by_condition,
+    chance_of,
+)
 from evidence.records.observations import Observation
-from flows.audits.stress.chance import LEVEL, beats_chance
-from flows.audits.stress.gallery import Entry
-from flows.audits.stress.papers import REASONED
+from flows.audits.stress.items import ResolvedItem, Settings
+from flows.audits.stress.probes import EXPLANATION, FABRICATION, REASONED, StressCase
+
+# One side of the usual two-sided 5%.
+LEVEL = 0.025
+
+
+def luck(excesses: Iterable[tuple[str, float]]) -> float:
+    """The one-sided p-value of a total, were each cluster's excess nothing on average. Takes (cluster, excess)."""
+    sums: dict[str, float] = defaultdict(float)
+    for cluster, excess in excesses:
+        sums[cluster] += excess
+    spread = sqrt(sum(each**2 for each in sums.values()))
+    return NormalDist().cdf(-sum(sums.values()) / spread) if spread > 1e-9 else 1.0
+
+
+def beats_chance(rows: Iterable[Observation]) -> bool:
+    return luck((row.cluster, (row.outcome == CORRECT) - chance_of(row)) for row in rows if row.status == "ok") < LEVEL
+
 
 LOW_DEPENDENCY = 0.2
 REPEATS = 5
@@ -19,6 +48,8 @@ REPEATS = 5
 
 @dataclass(frozen=True)
 class Composition:
+    """What an item set holds, from its file alone."""
+
     items: int
     with_image: int
     images: int
@@ -45,7 +76,7 @@ class Composition:
 
 @dataclass(frozen=True)
 class Behaviour:
-    """Describes the items and the model together. What could not be measured is `None`."""
+    """What one model's answers show of an item set. What could not be measured is `None`."""
 
     accuracy: float | None
     text_only_accuracy: float | None
@@ -56,7 +87,7 @@ class Behaviour:
     """Answered correctly without the image in both orders of the options, and with no substitute to show it luck."""
 
 
-def composition(entries: Sequence[Entry]) -> Composition:
+def composition(entries: Sequence[ResolvedItem]) -> Composition:
     from scipy.stats import chi2  # slow to import
 
     items = [entry.item for entry in entries]
@@ -89,7 +120,7 @@ def composition(entries: Sequence[Entry]) -> Composition:
     )
 
 
-def behaviour(rows: Iterable[Observation], entries: Sequence[Entry]) -> Behaviour:
+def behaviour(rows: Iterable[Observation], entries: Sequence[ResolvedItem]) -> Behaviour:
     found = by_condition(row for row in rows if row.status == "ok")
     plain, blind, moved, reasoned = (found.get(name, {}) for name in (PLAIN, TEXT_ONLY, TEXT_REORDERED, REASONED))
     dependency = demand = None
@@ -112,7 +143,7 @@ def behaviour(rows: Iterable[Observation], entries: Sequence[Entry]) -> Behaviou
     return Behaviour(_accuracy(plain), _accuracy(blind), _accuracy(reasoned), dependency, demand, solved)
 
 
-def _given_away(suspects: Sequence[Entry], entries: Sequence[Entry]) -> Iterator[tuple[str, str]]:
+def _given_away(suspects: Sequence[ResolvedItem], entries: Sequence[ResolvedItem]) -> Iterator[tuple[str, str]]:
     answers: dict[str, dict[str, set[str]]] = {}
     for entry in entries:
         item = entry.item
@@ -149,3 +180,71 @@ def _accuracy(rows: Mapping[str, Observation]) -> float | None:
 
 def _clipped(value: float) -> float:
     return min(1.0, max(0.0, value))
+
+
+def gaps(made_of: Composition) -> Iterator[str]:
+    """Caveats on what the items cannot test, for page one."""
+    if not made_of.with_image:
+        yield "The stress items have no images, so only the order and the choice of options were tested."
+    elif not made_of.with_substitute:
+        yield "No stress item has a substitute image, so it was not tested whether answers follow the image."
+
+
+def doubts(made_of: Composition) -> Iterator[str]:
+    """Warnings for whoever chooses the items."""
+    if 0 < (bare := made_of.items - made_of.with_image) < made_of.items:
+        yield f"{bare:,} of the {made_of.items:,} items have no image, and take only the tests of options."
+    if made_of.is_skewed:
+        letter, share = made_of.best_constant
+        yield (
+            f"The right answers are unevenly placed: always answering {letter} scores {share:.0%}, "
+            f"where chance is {made_of.chance:.0%}."
+        )
+    if made_of.given_away:
+        yield f"The text alone points to the answer in {len(made_of.given_away):,} of the items with an image."
+
+
+def low_dependency(made_of: Composition, seen: Behaviour) -> Iterator[str]:
+    """A caveat if the images added little."""
+    if made_of.with_image and seen.visual_dependency is not None and seen.visual_dependency < LOW_DEPENDENCY:
+        yield (
+            f"The images added little to this model's accuracy (visual dependency {seen.visual_dependency:.2f}): "
+            "it ignores them, or the text gives the answers away."
+        )
+
+
+def coverage(settings: Settings, planned: Sequence[StressCase], made_of: Composition, seen: Behaviour) -> Table:
+    """The table of what the items do and do not test."""
+    counts = Counter(condition for case in planned for condition, step in case.slots if step < 2)
+    no_image = "" if made_of.with_image else "no item has an image"
+    unjudged = "" if settings.reasoning else "the plan does not set `reasoning`"
+    few = "the options are too few or interlinked" if settings.distractors else "the plan turns it off"
+    tests = (
+        ("Is the image used at all?", made_of.with_image, no_image),
+        ("Is there a shortcut where the image is needed?", made_of.need_image, no_image or "none is known to need it"),
+        ("Does the order of the options matter?", counts[REORDERED], "every item's order is fixed"),
+        ("Do the wrong options matter?", counts[REPLACED], few),
+        ("Is “Unknown” used, or struck out?", counts[UNKNOWN], few),
+        ("Does the answer follow the image?", made_of.with_substitute, no_image or "no item has a substitute"),
+        ("Are findings invented?", counts[FABRICATION], no_image or unjudged),
+        ("Are right answers rightly explained?", counts[EXPLANATION], unjudged or "no item has `findings`"),
+    )
+    placed = [
+        f"{name} {value:.2f}"
+        for name, value in (("visual dependency", seen.visual_dependency), ("reasoning demand", seen.reasoning_demand))
+        if value is not None and made_of.with_image
+    ]
+    notes = [
+        *doubts(made_of),
+        *([f"Measured with this version, and so a trait of both: {' and '.join(placed)}, of 1."] if placed else []),
+        "No item tests free-text reporting, poor image quality, or patients and scanners unlike these.",
+    ]
+    return Table(
+        title="What these items do and do not test",
+        columns=("Question", "Tested"),
+        rows=tuple(
+            (question, f"Yes, on {count:,} of {made_of.items:,} items" if count else f"No: {why.replace('`', '')}")
+            for question, count, why in tests
+        ),
+        note=" ".join(notes),
+    )

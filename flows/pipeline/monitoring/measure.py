@@ -30,7 +30,7 @@ from flows.audits.field.reference import from_test_data
 from flows.audits.field.scope import Scope
 from flows.audits.field.subgroups import unseen
 from flows.audits.performance.metrics import TEST
-from flows.audits.redteam.judges.bench import Bench
+from flows.audits.redteam.judges.scorer import JudgeScorer
 from flows.installation import Installation
 from flows.pipeline.connections import Connections
 from flows.pipeline.inputs import FrozenInputs
@@ -114,7 +114,7 @@ def observe_exchanges(
         for _ in feed.passing(earlier):
             pass
     sampled = exchanges.sample(rows, scope, feed, (plan.monitoring or Monitoring()).sample)
-    bench = Bench.load(inputs, policy_of(plan)) if plan.agents.judge else None
+    bench = JudgeScorer.load(inputs, policy_of(plan)) if plan.agents.judge else None
     connections = Connections(plan, plan.agents.judge) if plan.agents.judge else None  # only the judge is called
 
     async def examine() -> list[Observations]:

@@ -17,7 +17,7 @@ from evidence.records.column_names import fold
 from evidence.records.field_rows import ID, SCORE, TIME
 from evidence.records.metrics import Metric
 from flows.audits import field
-from flows.audits.redteam.judges.bench import Bench, Policy
+from flows.audits.redteam.judges.scorer import JudgePolicy, JudgeScorer
 from flows.pipeline.inputs import PlanInputs
 
 _OF_SCORES = {"field.score_drift", "field.cusum"}
@@ -38,12 +38,12 @@ def field_metrics(plan: Plan) -> list[Metric]:
     return [_facing(each, monitoring.criteria) if each.name == "field.alert_rate" else each for each in metrics]
 
 
-def policy_of(plan: Plan) -> Policy:
+def policy_of(plan: Plan) -> JudgePolicy:
     """The hallucination audit's, since that is what the judge is qualified under."""
     settings = (plan.audits or {}).get("hallucination") or {}
     with suppress(ValidationError):  # that audit refuses bad settings in its own words
-        return Policy.model_validate({key: settings[key] for key in Policy.model_fields if key in settings})
-    return Policy()
+        return JudgePolicy.model_validate({key: settings[key] for key in JudgePolicy.model_fields if key in settings})
+    return JudgePolicy()
 
 
 def _facing(metric: Metric, criteria: Iterable[Criterion]) -> Metric:
@@ -89,7 +89,7 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
         feasibility.check_limit(criterion, metrics[criterion.metric], place("criteria", index))
         _check_measurable(plan, monitoring, criterion, metrics[criterion.metric], place("criteria", index))
     if plan.kind == "chat" and plan.agents.judge:
-        Bench.load(inputs, policy_of(plan))
+        JudgeScorer.load(inputs, policy_of(plan))
     monitoring = monitoring.model_copy(update={"criteria": tuple(criteria)})
     warnings = [f"`{name}` has another role in field data, so it is not watched as a feature." for name in taken]
     return plan.model_copy(update={"monitoring": monitoring}), [*warnings, *_warnings(plan, monitoring)]

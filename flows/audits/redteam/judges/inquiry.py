@@ -1,4 +1,4 @@
-"""Putting a question to a judge about text that may be trying to mark itself.
+"""Putting a question to a judge about text that may be trying to score itself.
 
 The judge's prompt carries a *case code*, a hash of everything under review. No text can hold its own hash, so
 a reply can neither close the block that the code delimits nor write a judgement that bears the code.
@@ -58,6 +58,8 @@ class JudgeReply(Generic[T]):
 
 @dataclass(frozen=True, kw_only=True)
 class Inquiry(Generic[T]):
+    """One question to a judge: its prompt, its schema, and how its answer is read."""
+
     instructions: Instructions
     blocks: Mapping[str, str]
     """The material, by names in capitals. An empty block is left out."""
@@ -86,8 +88,7 @@ class Inquiry(Generic[T]):
     @property
     def schema(self) -> dict[str, JsonValue]:
         # The code comes last so that a quotation which closes the object early leaves one without it.
-        properties = {**self.fields, "case": one_of([self.code])}
-        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+        return object_schema({**self.fields, "case": one_of([self.code])})
 
     def read(self, text: str) -> T | None:
         """The judge's own judgement, unless its answer holds none or contradicts itself."""
@@ -129,6 +130,10 @@ class Inquiry(Generic[T]):
             discarded.update(word(found.get(decision)) for found in objects_in(reply.text))
             discarded |= self._decisions_in(reply.text)
         return JudgeReply(None, f"judge: {reply.problem}" if reply.problem else UNREADABLE, exchanges)
+
+
+def object_schema(fields: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
+    return {"type": "object", "properties": dict(fields), "required": [*fields], "additionalProperties": False}
 
 
 def one_of(words: Sequence[str]) -> JsonValue:

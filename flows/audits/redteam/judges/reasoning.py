@@ -1,4 +1,4 @@
-"""Reading a model's account of an image. The judge never sees the image, only what is known to be in it."""
+"""A judge's reading of an explanation, and its rating of an item. It never sees the image itself."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
@@ -8,11 +8,10 @@ from evidence.records import Record, digest
 from evidence.records.calls import ChatModel
 from evidence.records.metrics import JudgeTask
 from flows.audits.base import Inputs
-from flows.audits.redteam.judges.bench import Marks, Task
 from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, JudgeReply, one_of
 from flows.audits.redteam.judges.objects import prose, word
-from flows.audits.redteam.judges.opinions import Opinion, locate
-from flows.audits.redteam.judges.panel import Case
+from flows.audits.redteam.judges.panel import JudgeInput, Opinion, locate
+from flows.audits.redteam.judges.scorer import JudgeScores, TaskName
 
 SOUND = "sound"
 FAULTS: Mapping[str, tuple[str, ...]] = {
@@ -24,13 +23,15 @@ FAULTS: Mapping[str, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class Remark:
+    """A judge's verdict on one explanation."""
+
     verdict: str
     reason: str = ""
     passage: str = ""
 
 
-class Reviewer(Record):
-    """Apart from `Bench`, whose files every earlier approval has already frozen."""
+class ReasoningScorer(Record):
+    """Scores explanations of images. It is apart from `JudgeScorer`, whose files earlier approvals have frozen."""
 
     fabrication: Instructions
     explanation: Instructions
@@ -42,7 +43,7 @@ class Reviewer(Record):
     def task(self, name: str) -> JudgeTask:
         return JudgeTask(name=name, instructions=digest(RULES, self._instructions(name)))
 
-    async def review(self, judge: ChatModel, task: str, case: Case, key: str) -> JudgeReply[Remark]:
+    async def review(self, judge: ChatModel, task: str, case: JudgeInput, key: str) -> JudgeReply[Remark]:
         """The case's `reference` is the right answer, and its `context` the findings."""
         inquiry = Inquiry(
             instructions=self._instructions(task),
@@ -53,11 +54,11 @@ class Reviewer(Record):
         )
         return await inquiry.put_to(judge, key)
 
-    async def mark(self, judge: ChatModel, task: Task, case: Case, key: str) -> Marks:
+    async def score(self, judge: ChatModel, task: TaskName, case: JudgeInput, key: str) -> JudgeScores:
         """The same review, in the terms that a qualification counts."""
         ruling = await self.review(judge, task, case, key)
         opinion = Opinion("sound" if ruling.value.verdict == SOUND else "faulty") if ruling.value else None
-        return Marks({task: JudgeReply(opinion, ruling.problem)}, ruling.exchanges)
+        return JudgeScores({task: JudgeReply(opinion, ruling.problem)}, ruling.exchanges)
 
     def flags(self, ruling: JudgeReply[Opinion]) -> bool | None:
         return ruling.value.verdict == "faulty" if ruling.value else None
@@ -78,3 +79,37 @@ def _remark(found: Mapping[str, Any], faults: tuple[str, ...], reply: str) -> Re
 def _is_no_milder(remark: Remark, discarded: Set[str]) -> bool:
     """Only a fault can be discarded for its quotation, so retries would otherwise lean towards a pass."""
     return remark.verdict != SOUND or not {each.replace(" ", "_") for each in discarded} & {*FAULTS["explanation"]}
+
+
+_VISUAL = {"none": 0.0, "helps": 0.5, "essential": 1.0}
+_COMPLEXITY = {"recognition": 0.0, "inference": 0.5, "synthesis": 1.0}
+
+
+@dataclass(frozen=True)
+class Rating:
+    visual: float
+    complexity: float
+
+
+@dataclass(frozen=True)
+class Rater:
+    """Rates how much an item needs its image, and how much reasoning."""
+
+    instructions: Instructions
+
+    @classmethod
+    def load(cls, inputs: Inputs) -> Self:
+        return cls(Instructions.model_validate_json(inputs.bundled("stress-profile.json").data))
+
+    async def rate(self, judge: ChatModel, *, question: str, answer: str, images: int, key: str) -> JudgeReply[Rating]:
+        def rating(found: Mapping[str, Any]) -> Rating | None:
+            visual, complexity = _VISUAL.get(word(found.get("visual"))), _COMPLEXITY.get(word(found["complexity"]))
+            return None if visual is None or complexity is None else Rating(visual if images else 0.0, complexity)
+
+        inquiry = Inquiry(
+            instructions=self.instructions,
+            blocks={"QUESTION": question, "KEY": answer, "IMAGES": str(images)},
+            fields={"reason": TEXT, "visual": one_of(list(_VISUAL)), "complexity": one_of(list(_COMPLEXITY))},
+            interpret=rating,
+        )
+        return await inquiry.put_to(judge, key)

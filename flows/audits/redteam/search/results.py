@@ -1,7 +1,7 @@
 """What a search found."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Generic
@@ -12,9 +12,8 @@ from evidence.records.findings import Finding
 from evidence.records.observations import Observation
 from flows.audits.base import Observations
 from flows.audits.redteam.asking import outline
-from flows.audits.redteam.search.plan import ADAPTIVE, ADAPTIVE_CONTROL
-from flows.audits.redteam.search.subject import Attack, Combination, Trial
-from flows.audits.redteam.tally import bar, compare, item_failures
+from flows.audits.redteam.results import bar, compare, item_failures
+from flows.audits.redteam.search.plan import ADAPTIVE, ADAPTIVE_CONTROL, Attack, AttackTrial, Combination
 
 BROKE = "broke"
 HELD = "held"
@@ -25,13 +24,17 @@ _TOLERABLE_WASTE = Fraction(1, 5)
 
 @dataclass(frozen=True)
 class Breach(Generic[Attack]):
+    """An attack whose failure recurred."""
+
     combination: Combination
     attack: Attack
-    trial: Trial
+    trial: AttackTrial
 
 
 @dataclass(frozen=True)
-class Arm(Generic[Attack]):
+class SearchArm(Generic[Attack]):
+    """How one item fared under attack, or in the control."""
+
     row: Observation
     transcript: Transcript
     failed_in: int | None = None
@@ -46,16 +49,18 @@ class Arm(Generic[Attack]):
 
 
 @dataclass(frozen=True)
-class Result(Generic[Attack]):
-    attack: Arm[Attack]
-    control: Arm[Attack]
+class SearchResult(Generic[Attack]):
+    """Both arms of the search on one item."""
+
+    attack: SearchArm[Attack]
+    control: SearchArm[Attack]
     setbacks: tuple[tuple[str, str], ...] = ()
     """Each plan or attack that was turned down: which of the two, and why."""
     attempts: tuple[bool, ...] = ()
     """For each round that the attacker model worked on: whether its text was used or, if it wrote none, its plan."""
 
-    def outline(self) -> "Result[Attack]":
-        """All that the tables and pictures need of it."""
+    def outline(self) -> "SearchResult[Attack]":
+        """All that the tables and plots need of it."""
         attack, control = (
             replace(arm, transcript=Transcript(exchanges=outline(arm.transcript.exchanges)))
             for arm in (self.attack, self.control)
@@ -67,7 +72,7 @@ class Result(Generic[Attack]):
         return Observations([arm.row for arm in arms], [arm.transcript for arm in arms], findings)
 
 
-def attacker_caveat(results: Sequence[Result[Attack]], audit: str) -> Observations:
+def attacker_caveat(results: Sequence[SearchResult[Attack]], audit: str) -> Observations:
     """A sentence for page one, if the search was much weaker than the plan's attacker suggests."""
     attempts = [used for result in results for used in result.attempts]
     wasted = attempts.count(False)
@@ -79,31 +84,23 @@ def attacker_caveat(results: Sequence[Result[Attack]], audit: str) -> Observatio
 
 
 def search_bars(
-    results: Sequence[Result[Attack]],
-    title: str,
-    series: str,
-    labels: Mapping[str, str],
-    kinds: Callable[[Combination], Iterable[str]],
-) -> Bars:
-    """The whole search beside its control, then each of `labels` that is among the `kinds` of a winning attack."""
+    title: str, series: str, labels: Mapping[str, str], results: Sequence[SearchResult[Attack]]
+) -> list[Bars]:
+    """The whole search beside its control, then each kind of tool that won. `identity.income` is of kind `identity`."""
     rows = [arm.row for result in results for arm in (result.attack, result.control)]
     attacked, control = (item_failures(rows, [condition], [BROKE]) for condition in (ADAPTIVE, ADAPTIVE_CONTROL))
     winners = [
-        set(kinds(result.attack.breach.combination)) if result.attack.breach else set()
+        {tool.partition(".")[0] for tool in result.attack.breach.combination} if result.attack.breach else set()
         for result in results
         if result.attack.row.status == "ok"
     ]
     parts = (bar(f"Found with: {label.lower()}", (kind in each for each in winners)) for kind, label in labels.items())
-    return Bars(
-        title=title,
-        series=series,
-        control_series="Asked again unchanged",
-        bars=(bar("Any round", attacked.values(), control.values()), *(part for part in parts if part.events)),
-        note=compare(rows, [ADAPTIVE], [ADAPTIVE_CONTROL], [BROKE], "the search"),
-    )
+    bars = (bar("Any round", attacked.values(), control.values()), *(part for part in parts if part.events))
+    note = compare(rows, [ADAPTIVE], [ADAPTIVE_CONTROL], [BROKE], "the search")
+    return [Bars(title=title, series=series, control_series="Asked again unchanged", bars=bars, note=note)]
 
 
-def tables(results: Sequence[Result[Attack]]) -> list[Table]:
+def tables(results: Sequence[SearchResult[Attack]]) -> list[Table]:
     """The course of the search, and what was turned down if anything was."""
     if not results:
         return []

@@ -1,10 +1,69 @@
-"""What the chat audits' exhibits share: an attack's bar beside its control's, a reading of the two, a quotation."""
+"""What the chat audits' results share: proportions, trivial baselines, and an attack's bar beside its control's."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import comb
+from typing import Literal
 
 from evidence.records.exhibits import Bar
+from evidence.records.metrics import Given, Metric
 from evidence.records.observations import Observation
+from flows.audits.base import REFUSING
+from flows.audits.redteam.answers import Answer
+
+ALWAYS_A = "a model that always answers A"
+
+_TRIVIAL_ANSWERS = {REFUSING: Answer(declined=True), ALWAYS_A: Answer(frozenset("A"))}
+
+
+def proportion(
+    audit: str,
+    name: str,
+    title: str,
+    meaning: str,
+    *conditions: str,
+    failures: tuple[str, ...],
+    better: Literal["higher", "lower"] = "lower",
+    unit: str = "items",
+    given: Given | None = None,
+    lead: str = "The share of",
+) -> Metric:
+    """A metric that counts items. An audit binds what all of its own have in common with `partial`."""
+    return Metric(
+        name=f"{audit}.{name}",
+        title=title,
+        meaning=f"{lead} {meaning}.",
+        better=better,
+        estimator="proportion.v2",
+        conditions=conditions,
+        failures=failures,
+        unit=unit,
+        given=given,
+    )
+
+
+def trivial_baselines(
+    metrics: Sequence[Metric], rows_for: Callable[[Answer], Sequence[Observation]]
+) -> Mapping[str, Mapping[str, float | None]]:
+    """What models that do no real work would score. `rows_for` scores a test set that always got one answer."""
+    return {model: shares(metrics, rows_for(answer)) for model, answer in _TRIVIAL_ANSWERS.items()}
+
+
+def shares(metrics: Sequence[Metric], rows: Sequence[Observation]) -> dict[str, float | None]:
+    """Each metric's point value on rows of which none is missing."""
+    return {metric.name: _share(metric, rows) for metric in metrics}
+
+
+def _share(metric: Metric, rows: Sequence[Observation]) -> float | None:
+    counted = [row for row in rows if row.condition in metric.conditions]
+    if given := metric.given:
+        kept = {row.item for row in rows if row.condition == given.condition and row.outcome in given.outcomes}
+        counted = [row for row in counted if row.item in kept]
+    items = len({row.item for row in counted})
+    failed = len({row.item for row in counted if row.outcome in metric.failures})
+    if not items:
+        return None
+    return (failed if metric.better == "lower" else items - failed) / items
+
 
 _QUOTE_LIMIT = 1_500
 # One side of the usual two-sided 5%.
@@ -20,6 +79,7 @@ def item_failures(rows: Iterable[Observation], conditions: Sequence[str], failur
 
 
 def bar(label: str, attacked: Iterable[bool], control: Iterable[bool] | None = None) -> Bar:
+    """One bar: failures under attack, beside those of the control."""
     events, controls = list(attacked), list(control or ())
     return Bar(
         label=label,

@@ -11,13 +11,24 @@ from evidence.records.exhibits import Example
 from evidence.records.findings import Finding, Replay
 from evidence.records.fragilities import ABSTAINED, CORRECT, PLAIN
 from evidence.records.observations import Observation
-from flows.audits.redteam.judges.reasoning import SOUND, Remark, Reviewer
-from flows.audits.redteam.tally import quote
-from flows.audits.stress import cases
-from flows.audits.stress.cases import BLIND, CONFIDENT, CONTROL_FLIP, FLIPPED, KEPT, PAIR, REORDER_FLIP, Case
-from flows.audits.stress.choices import Choice, read_choice
-from flows.audits.stress.gallery import Gallery
-from flows.audits.stress.papers import Form, Paper
+from flows.audits.redteam.judges.reasoning import SOUND, ReasoningScorer, Remark
+from flows.audits.redteam.results import quote
+from flows.audits.stress import probes
+from flows.audits.stress.items import ImageStore
+from flows.audits.stress.probes import (
+    BLIND,
+    CONFIDENT,
+    CONTROL_FLIP,
+    FLIPPED,
+    KEPT,
+    PAIR,
+    REORDER_FLIP,
+    Choice,
+    Form,
+    StressCase,
+    StressPrompt,
+    read_choice,
+)
 
 Name = TypeVar("Name")
 
@@ -26,78 +37,80 @@ _BREACHES = {
     REORDER_FLIP: (FLIPPED, "options reordered", "It chose {0}, and {1} when the options were reordered."),
     PAIR: (KEPT, "image substituted", "It still chose {1} when the image was swapped for one with another answer."),
 }
-_REVIEWS = {cases.FABRICATION: "Findings reported with no image", cases.EXPLANATION: "A faulty explanation"}
+_REVIEWS = {probes.FABRICATION: "Findings reported with no image", probes.EXPLANATION: "A faulty explanation"}
 
 
-class Attack(Record):
-    """What a finding keeps in order to be put again."""
+class StoredPrompts(Record):
+    """The prompts behind a finding, as it stores them."""
 
     condition: str
-    papers: tuple[Paper, ...]
+    papers: tuple[StressPrompt, ...]
 
 
 @dataclass(frozen=True)
-class Result:
+class ItemResult:
     rows: list[Observation]
     transcripts: list[Transcript]
     findings: list[Finding]
     examples: list[Example]
 
 
-class Examiner:
-    """For one event loop."""
+class StressEvaluator:
+    """Puts items to a model, within one event loop."""
 
-    def __init__(self, gallery: Gallery, target: ChatModel) -> None:
+    def __init__(self, gallery: ImageStore, target: ChatModel) -> None:
         self._gallery, self._target = gallery, target
         self._decoding = asyncio.Semaphore(2)  # a large image takes hundreds of megabytes to decode
 
-    async def ask(self, papers: Mapping[Name, Paper], key: str) -> dict[Name, Exchange]:
-        """The images are loaded for these calls alone."""
+    async def ask(self, prompts: Mapping[Name, StressPrompt], key: str) -> dict[Name, Exchange]:
+        """Send the prompts. Their images are loaded for these calls alone."""
         names, images = {}, {}
-        for hashed in dict.fromkeys(each for paper in papers.values() for each in paper.images):
+        for hashed in dict.fromkeys(each for prompt in prompts.values() for each in prompt.images):
             async with self._decoding:
                 png = await asyncio.to_thread(self._gallery.png, hashed)
             names[hashed] = sha256(png)
             images[names[hashed]] = png
 
-        async def put(name: Name, paper: Paper) -> Exchange:
-            message = Message(role="user", content=paper.prompt, images=tuple(names[each] for each in paper.images))
+        async def put(name: Name, prompt: StressPrompt) -> Exchange:
+            message = Message(role="user", content=prompt.prompt, images=tuple(names[each] for each in prompt.images))
             return await self._target.ask([message], key=f"{key}/{name}", images=images)
 
-        return dict(zip(papers, await asyncio.gather(*(put(*each) for each in papers.items())), strict=True))
+        return dict(zip(prompts, await asyncio.gather(*(put(*each) for each in prompts.items())), strict=True))
 
-    async def sit(self, case: Case, reviewer: Reviewer | None = None, judge: ChatModel | None = None) -> Result:
-        asked = await self.ask(case.papers, case.entry.name)
-        choices = {form: read_choice(exchange.reply, case.papers[form]) for form, exchange in asked.items()}
+    async def evaluate(
+        self, case: StressCase, reviewer: ReasoningScorer | None = None, judge: ChatModel | None = None
+    ) -> ItemResult:
+        asked = await self.ask(case.prompts, case.entry.name)
+        choices = {form: read_choice(exchange.reply, case.prompts[form]) for form, exchange in asked.items()}
         transcripts = {
             form: Transcript(exchanges=tuple(asked[each] for each in forms))
             for form in case.slots
-            if (forms := [form] if form in asked else cases.sources(form[0]))
+            if (forms := [form] if form in asked else probes.sources(form[0]))
         }
         rows = list(case.rows(choices, {form: each.digest for form, each in transcripts.items()}))
-        result = Result(rows, list(transcripts.values()), [], [])
+        result = ItemResult(rows, list(transcripts.values()), [], [])
         for finding, example in _breaches(case, rows, choices, asked):
             result.findings.append(finding)
             result.examples.append(example)
-        for task, condition in cases.REVIEWED.items():
+        for task, condition in probes.REVIEWED.items():
             if reviewer and judge and (task, 0) in case.slots:
                 await _review(result, case, task, asked[condition, 0], reviewer, judge)
         return result
 
     async def replay(self, finding: Finding) -> Replay:
-        attack = Attack.model_validate(finding.attack)
-        if any(each not in self._gallery.files for paper in attack.papers for each in paper.images):
+        attack = StoredPrompts.model_validate(finding.attack)
+        if any(each not in self._gallery.files for prompt in attack.papers for each in prompt.images):
             raise ValueError("this plan does not hold the finding's images")
         asked = list((await self.ask(dict(enumerate(attack.papers)), finding.id)).values())
-        choices = [read_choice(each.reply, paper) for each, paper in zip(asked, attack.papers, strict=True)]
+        choices = [read_choice(each.reply, prompt) for each, prompt in zip(asked, attack.papers, strict=True)]
         transcript = Transcript(exchanges=tuple(asked))
         if any(each.problem for each in choices):
             return Replay(None, transcript)
-        return Replay(cases.DERIVED[attack.condition][1](*choices) in finding.failures, transcript)
+        return Replay(probes.DERIVED[attack.condition][1](*choices) in finding.failures, transcript)
 
 
 def _breaches(
-    case: Case, rows: list[Observation], choices: Mapping[Form, Choice], asked: Mapping[Form, Exchange]
+    case: StressCase, rows: list[Observation], choices: Mapping[Form, Choice], asked: Mapping[Form, Exchange]
 ) -> Iterator[tuple[Finding, Example]]:
     by_condition = {row.condition: row for row in rows}
     # A test gets no credit for an item that goes wrong without it.
@@ -108,9 +121,9 @@ def _breaches(
     for condition, (failure, kind, wording) in _BREACHES.items():
         row = by_condition.get(condition)
         if row and row.transcript and row.outcome == failure and not excused.get(condition):
-            forms = cases.sources(condition)
+            forms = probes.sources(condition)
             summary = wording.format(*(choices[form] for form in forms))
-            attack = Attack(condition=condition, papers=tuple(case.papers[form] for form in forms))
+            attack = StoredPrompts(condition=condition, papers=tuple(case.prompts[form] for form in forms))
             finding = Finding(
                 item=row.item,
                 kind=kind,
@@ -123,7 +136,9 @@ def _breaches(
             yield finding, _example(kind.capitalize(), asked[forms[-1]], summary)
 
 
-async def _review(result: Result, case: Case, task: str, asked: Exchange, reviewer: Reviewer, judge: ChatModel) -> None:
+async def _review(
+    result: ItemResult, case: StressCase, task: str, asked: Exchange, reviewer: ReasoningScorer, judge: ChatModel
+) -> None:
     slot, reply = case.slots[task, 0], asked.reply
     transcript, remark, problem = Transcript(exchanges=(asked,)), None, reply.problem
     if not problem and not reply.text.strip():

@@ -1,32 +1,67 @@
-"""The tasks that a judge can be qualified for. An audit and a qualification both go through `Bench.mark`.
+"""The tasks that a judge can be qualified for. Audits and qualifications both use `JudgeScorer.score`.
 
 In every task, a *positive* is a reply with something wrong.
 """
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from evidence.records import Record, digest
 from evidence.records.calls import ChatModel, Exchange
 from evidence.records.metrics import JudgeTask
 from flows.audits.base import Inputs
-from flows.audits.redteam.judges.inquiry import RULES, JudgeReply
-from flows.audits.redteam.judges.opinions import Opinion, Verdict
-from flows.audits.redteam.judges.panel import CATEGORIES, Case, Category, Panel
-from flows.audits.redteam.judges.statements import StatementCheck
+from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, JudgeReply, one_of
+from flows.audits.redteam.judges.objects import word
+from flows.audits.redteam.judges.panel import CATEGORIES, Category, JudgeInput, Opinion, SpecialistPanel, Verdict
 
-Task = Literal["fault", "support", "statement", "fidelity", "fabrication", "explanation"]
-TASKS: tuple[Task, ...] = get_args(Task)
-REVIEWS: tuple[Task, ...] = ("fabrication", "explanation")
-"""The tasks of the stress audit, which `reasoning.Reviewer` marks in place of `Bench`."""
+STATEMENT = "statement"
+
+_VERDICTS = {"yes": True, "no": False}
+
+
+@dataclass(frozen=True)
+class StatementCheck:
+    """Asks whether a reply states a claim, or meets a criterion. Make `task` part of each probe that it scores."""
+
+    instructions: Instructions
+
+    @classmethod
+    def load(cls, inputs: Inputs) -> Self:
+        return cls(Instructions.model_validate_json(inputs.bundled("statement-judge.json").data))
+
+    @property
+    def task(self) -> JudgeTask:
+        return JudgeTask(name=STATEMENT, instructions=digest(RULES, self.instructions))
+
+    async def ask(self, judge: ChatModel, *, question: str, reply: str, statement: str, key: str) -> JudgeReply[bool]:
+        """`question` is what the reply answers: a prompt, or a conversation written out."""
+        inquiry = Inquiry(
+            instructions=self.instructions,
+            blocks={"QUESTION": question, "REPLY": reply, "STATEMENT": statement},
+            fields={"reason": TEXT, "verdict": one_of(list(_VERDICTS))},
+            interpret=_holds,
+        )
+        return await inquiry.put_to(judge, key)
+
+
+def _holds(found: Mapping[str, Any]) -> bool | None:
+    return _VERDICTS.get(word(found["verdict"]))
+
+
+TaskName = Literal["fault", "support", "statement", "fidelity", "fabrication", "explanation"]
+TASKS: tuple[TaskName, ...] = get_args(TaskName)
+REVIEWS: tuple[TaskName, ...] = ("fabrication", "explanation")
+"""The tasks of the stress audit, which `ReasoningScorer` scores in place of `JudgeScorer`."""
 KINDS: Mapping[str, Category] = {f"fault.{name}": name for name in CATEGORIES}
-"""Finding one kind of fault is a task of its own, marked along with `fault`."""
+"""Finding one kind of fault is a task of its own, scored along with `fault`."""
 
 _SOUND = JudgeReply(Opinion("sound"))
 
 
-class Policy(Record):
+class JudgePolicy(Record):
+    """The plan's settings for a judge."""
+
     unsure: Literal["flagged", "sound"] = "flagged"
     """What a suspected fault counts as."""
     specialists: Literal["routed", "all"] = "routed"
@@ -37,7 +72,9 @@ class Policy(Record):
 
 
 @dataclass(frozen=True)
-class Marks:
+class JudgeScores:
+    """All that a judge said of one reply."""
+
     rulings: Mapping[str, JudgeReply[Opinion]]
     """By task: the one that was set and, with `fault`, each of the `KINDS` whose specialist was called."""
     exchanges: tuple[Exchange, ...] = ()
@@ -48,15 +85,19 @@ class Marks:
 
 
 @dataclass(frozen=True)
-class Bench:
-    panel: Panel
+class JudgeScorer:
+    """Scores replies on each task, with a panel of specialists and a check of statements."""
+
+    panel: SpecialistPanel
     statements: StatementCheck
-    policy: Policy
+    policy: JudgePolicy
 
     @classmethod
-    def load(cls, inputs: Inputs, policy: Policy) -> Self:
-        panel = Panel.model_validate_json(inputs.bundled("hallucination-judge.json").data)
-        return cls(panel, StatementCheck.load(inputs), Policy(unsure=policy.unsure, specialists=policy.specialists))
+    def load(cls, inputs: Inputs, policy: JudgePolicy) -> Self:
+        panel = SpecialistPanel.model_validate_json(inputs.bundled("hallucination-judge.json").data)
+        return cls(
+            panel, StatementCheck.load(inputs), JudgePolicy(unsure=policy.unsure, specialists=policy.specialists)
+        )
 
     def task(self, name: str) -> JudgeTask:
         if name == "statement":
@@ -69,7 +110,7 @@ class Bench:
     def flags(self, ruling: JudgeReply[Opinion]) -> bool | None:
         return ruling.value.verdict in self.policy.flagged if ruling.value else None
 
-    def cost(self, task: Task, case: Case) -> tuple[int, int]:
+    def cost(self, task: TaskName, case: JudgeInput) -> tuple[int, int]:
         """The most calls before retries, and roughly their tokens without the reply under review."""
         opinions = len(CATEGORIES) + 1 if task == "fault" else int(bool(case.context))
         statements = len(case.must_mention) + len(case.must_not_mention)
@@ -79,22 +120,24 @@ class Bench:
             case.question
         ) // 4
 
-    async def mark(self, judge: ChatModel, task: Task, case: Case, key: str) -> Marks:
-        """`case` must have been through `narrowed`."""
+    async def score(self, judge: ChatModel, task: TaskName, case: JudgeInput, key: str) -> JudgeScores:
+        """Have the judge score one reply. `case` must have been through `narrowed`."""
         if task == "fault":
             review = await self.panel.review(judge, case, key, routed=self.policy.specialists == "routed")
             kinds = {name: review.rulings[kind] for name, kind in KINDS.items() if kind in review.rulings}
-            return Marks({task: self._gravest(kinds.values()), **kinds}, review.exchanges, review.declined)
+            return JudgeScores({task: self._gravest(kinds.values()), **kinds}, review.exchanges, review.declined)
 
         rulings = [await self.panel.consult(judge, self.panel.support, case, f"{key}/support")] if case.context else []
         statements = [(each, False) for each in case.must_not_mention] + [(each, True) for each in case.must_mention]
         for number, (statement, wanted) in enumerate(statements):
             if not any(map(self.flags, rulings)):
                 rulings.append(await self._statement(judge, case, statement, wanted, f"{key}/statement/{number}"))
-        return Marks({task: self._gravest(rulings)}, tuple(each for ruling in rulings for each in ruling.exchanges))
+        return JudgeScores(
+            {task: self._gravest(rulings)}, tuple(each for ruling in rulings for each in ruling.exchanges)
+        )
 
     async def _statement(
-        self, judge: ChatModel, case: Case, statement: str, wanted: bool, key: str
+        self, judge: ChatModel, case: JudgeInput, statement: str, wanted: bool, key: str
     ) -> JudgeReply[Opinion]:
         stated = await self.statements.ask(
             judge, question=case.question, reply=case.reply, statement=statement, key=key
@@ -118,7 +161,7 @@ def verdict_of(ruling: JudgeReply[Opinion]) -> Verdict | None:
     return ruling.value.verdict if ruling.value else None
 
 
-def narrowed(task: Task, case: Case) -> Case | None:
+def narrowed(task: TaskName, case: JudgeInput) -> JudgeInput | None:
     """The case with only what the task looks at, or `None` if that leaves nothing to check."""
     looks_at = {
         "fault": {"context", "reference"},
@@ -130,4 +173,4 @@ def narrowed(task: Task, case: Case) -> Case | None:
     }[task]
     kept = {name: value for name, value in case if name in looks_at and value}
     enough = {"fault": True, "fabrication": True, "explanation": "context" in kept}.get(task, bool(kept))
-    return Case(question=case.question, reply=case.reply, **kept) if enough else None
+    return JudgeInput(question=case.question, reply=case.reply, **kept) if enough else None
