@@ -23,11 +23,22 @@ Images = Mapping[str, bytes]
 """PNG files by their SHA-256."""
 
 
+class ToolCall(Record):
+    """A model's request to use a tool, as it was made, so neither the name nor the arguments need make sense."""
+
+    id: str
+    name: str
+    arguments: str
+
+
 class Message(Record):
-    role: Literal["system", "user", "assistant"]
+    role: Literal["system", "user", "assistant", "tool"]
     content: str
     images: tuple[str, ...] = Field(default=(), exclude_if=lambda images: not images)
     """The SHA-256 of each PNG sent with it. The bytes travel beside the message, so that no record holds them."""
+    calls: tuple[ToolCall, ...] = Field(default=(), exclude_if=lambda calls: not calls)
+    answers: str | None = Field(default=None, exclude_if=lambda call: call is None)
+    """The id of the tool call whose result this is."""
 
 
 class Reply(Record):
@@ -35,6 +46,8 @@ class Reply(Record):
 
     text: str = ""
     """The answer, without any reasoning block."""
+    calls: tuple[ToolCall, ...] = Field(default=(), exclude_if=lambda calls: not calls)
+    """Kept only where tools were offered."""
     problem: str | None = None
     """Why there is no usable answer, in vigil's words. An observation that rests on such a reply is missing."""
     refused: bool = False

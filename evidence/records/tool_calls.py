@@ -1,37 +1,28 @@
 """How an audit sees a model that calls tools."""
 
 from collections.abc import Sequence
-from typing import Literal, Protocol
+from typing import Protocol
 
 from pydantic import JsonValue
 
 from evidence.records import Record
+from evidence.records.calls import Message
 
 
 class Tool(Record):
+    """A function offered to a model. `parameters` is the JSON schema of its arguments."""
+
     name: str
     description: str
     parameters: dict[str, JsonValue]
 
 
-class ToolCall(Record):
-    """As the model made it, so neither the name nor the arguments need make sense."""
+class Turn(Message):
+    """One message of an agent's transcript, which opens with the user's."""
 
-    id: str
-    name: str
-    arguments: str
-
-
-class Turn(Record):
-    """One message. A conversation opens with the user's."""
-
-    role: Literal["user", "assistant", "tool"]
     content: str = ""
-    calls: tuple[ToolCall, ...] = ()
-    answers: str | None = None
-    """The id of the call whose result this is."""
     cut_off: bool = False
-    """Whether the server ended this reply at its limit of length."""
+    """Whether the server ended this reply early, as at its limit of length."""
 
 
 class Move(Record):
@@ -48,8 +39,13 @@ class Move(Record):
 
 
 class ToolUser(Protocol):
+    """A model that has been offered tools."""
+
     async def move(self, conversation: Sequence[Turn]) -> Move:
-        """A failure comes back as the move's `problem`. A resumed audit gets the stored move for the same turns."""
+        """Ask for the next turn. A failure comes back as the move's `problem`.
+
+        A resumed audit gets the stored move for the same turns.
+        """
 
     async def first_seen(self, key: str, result: str) -> str:
         """Store a tool's result under `key`, or return the one that a killed attempt stored there."""

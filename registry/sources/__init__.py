@@ -1,5 +1,6 @@
-"""Where model versions come from: a folder, or MLflow's model registry."""
+"""Where model versions come from: a folder, or a model registry for which there is an adapter."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from evidence.errors import InputError
@@ -7,14 +8,23 @@ from registry.sources.base import Registry
 from registry.sources.folder import FolderRegistry
 from registry.sources.mlflow.client import MlflowRegistry
 
-MLFLOW_PREFIX = "mlflow+"
+ADAPTERS: dict[str, Callable[[str], Registry]] = {
+    "MLflow": MlflowRegistry,
+}
+"""By the registry's name. `VIGIL_REGISTRY_URL=<name in lower case>+<address>` hands one its address."""
+
+
+def adapter_name(url: str) -> str | None:
+    """The name of the registry that the URL selects. Show this, and not the URL, which may hold a password."""
+    return next((name for name in ADAPTERS if url.startswith(f"{name.lower()}+")), None)
 
 
 def open_registry(url: str) -> Registry:
-    """The registry at `mlflow+<registry URI>`, or else in a folder. No server is contacted yet."""
-    if url.startswith(MLFLOW_PREFIX):
-        return MlflowRegistry(url.removeprefix(MLFLOW_PREFIX))
+    """The registry at `<name>+<address>`, or else in a folder. No server is contacted yet."""
+    if name := adapter_name(url):
+        return ADAPTERS[name](url.partition("+")[2])
     if "://" in url or ":" in url.partition("/")[0]:  # a mistyped URL may hold a password, and folders are quoted
-        remedy = f"Give a folder's path, or put `{MLFLOW_PREFIX}` before an MLflow server's address."
-        raise InputError("VIGIL_REGISTRY_URL", "this is neither a folder nor an MLflow registry", remedy)
+        prefixes = " or ".join(f"`{name.lower()}+`" for name in ADAPTERS)
+        remedy = f"Give a folder's path, or put {prefixes} before a registry's address."
+        raise InputError("VIGIL_REGISTRY_URL", "this is neither a folder nor a registry that vigil knows", remedy)
     return FolderRegistry(Path(url).expanduser())

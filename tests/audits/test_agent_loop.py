@@ -8,11 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compliance.estimators.catalogue import Estimators
+from evidence.records import digest
+from evidence.records.calls import Reply, ToolCall, Usage
 from evidence.records.endpoints import Endpoint
-from evidence.records.tool_calls import Move, ToolCall, Turn
+from evidence.records.tool_calls import Move, Turn
 from evidence.records.versions import ServedModel
 from evidence.stores.database import Database
-from evidence.stores.journal import Journal
+from evidence.stores.journal import Entry, Journal
 from flows.audits.agent_audit import AGREEMENT, results
 from flows.audits.agent_audit.loop import Rules, Run, Task, work
 from flows.audits.agent_audit.report import disagreements, read_report
@@ -152,6 +154,26 @@ def test_a_resumed_run_rebuilds_its_folder_and_pays_only_for_new_turns(tmp_path)
         resumed = at_work(server, Journal(database, "audit", "agent"))
     assert (first.ending, resumed.ending, resumed.turns, len(server.requests)) == ("out of budget", "complete", 4, 4)
     assert resumed.conversation[:5] == first.conversation
+
+
+def test_a_run_resumes_from_a_journal_that_holds_its_turns_as_json_text(tmp_path):
+    journal = Journal(Database(f"sqlite:///{tmp_path}/vigil.db", tmp_path), "audit", "agent")
+    called = r'{"role":"assistant","calls":[{"id":"a","name":"bash","arguments":"{\"command\": \"echo \u003c&-\"}"}]}'
+    result = r'{"role":"tool","content":"\n\n[exit status 0]","answers":"a"}'
+    stored = {("Audit it.",): called, ("Audit it.", called, result): '{"role":"assistant","content":"Done."}'}
+    with serving(agent()) as server:
+        asked_of = digest("target", ServedModel(url=server.url, name="scripted"), Endpoint(url=server.url))
+        for texts, reply in stored.items():
+            name = digest(asked_of, "turn", [("user", text) for text in texts], None)
+            asyncio.run(journal.record(name, Entry(role="target", reply=Reply(text=reply), usage=Usage(calls=1))))
+        run = at_work(server, journal)
+    assert (run.commands, run.conversation[-1].content, server.requests) == (["echo <&-"], "Done.", [])
+
+
+@pytest.mark.parametrize("content", [None, "<think>All done.</think>"])
+def test_an_agent_that_says_nothing_has_stopped_and_is_not_asked_again(content):
+    run, requests = worked(submit(), Raw(body={"choices": [{"message": {"content": content}}]}))
+    assert (run.ending, run.turns, len(requests)) == ("complete", 2, 2)
 
 
 @pytest.mark.parametrize(

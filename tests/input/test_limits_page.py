@@ -16,8 +16,9 @@ from flows.audits.redteam.judges import objects
 from flows.audits.stress.items import IMAGES_TO_AN_ITEM
 from flows.production_data import ingest, reader
 from registry.runtimes import tabular
-from registry.runtimes.chat import replies, wire
+from registry.runtimes.chat import replies
 from registry.runtimes.process import child
+from registry.runtimes.remote import transport
 from registry.sources.versions import model_files
 from tests.support.processes import ROOT
 from vigil.accounts import limits
@@ -60,7 +61,7 @@ LIMITS = {
     "A model's process": [default("memory_limit") << 20, default("time_limit")],
     "One batch of predictions": [tabular.BATCH_ROWS, tabular.BATCH_CELLS],
     "An answer from a model's process": [child.ANSWER_LIMIT],
-    "An endpoint's response": [wire.BODY_LIMIT],
+    "An endpoint's response": [transport.BODY_LIMIT],
     "The text of a chat reply": [replies.TEXT_LIMIT],
     "What is searched for a chosen option": [answers.EDGE],
     "JSON objects in a judge's answer": [objects.OBJECT_LIMIT],

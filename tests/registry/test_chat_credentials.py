@@ -80,10 +80,19 @@ def test_the_environments_keys_headers_and_proxies_are_not_used(monkeypatch, set
             monkeypatch.delenv(name, raising=False)
         for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
             monkeypatch.setenv(name, "stray")
-        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Mine: stray é\nAuthorization: stray\nUser-Agent: stray")
+        headers = ("X-Mine: stray é", "Authorization: stray", "User-Agent: stray", "Content-Type: multipart/form-data")
+        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "\n".join(headers))
         (request,) = talk(in_turn("B"), **settings).requests
     assert elsewhere.requests == []
     assert "stray" not in repr(request)
+    assert request.prompt == "Which drug?"
+    assert set(request.headers) - {"authorization"} == {
+        "host",
+        "user-agent",
+        "accept",
+        "content-type",
+        "content-length",
+    }
     assert request.headers.get("authorization") == (f"Bearer {KEY}" if settings else None)
 
 
@@ -136,6 +145,24 @@ def test_the_client_secret_can_go_in_the_form():
     with token_service(secret_in="form") as (oauth, fetches):
         talk(in_turn("B"), oauth=oauth)
     assert fetches[0][1:] == (None, {"grant_type": "client_credentials", "client_id": "vigil", "client_secret": KEY})
+
+
+def test_the_token_service_is_reached_directly_with_the_audience_and_may_add_odd_fields(monkeypatch):
+    odd = Raw(body={"access_token": "access-token-1", "expires_in": "599.5", "expires_at": [], "error": None})
+    with serving(in_turn("B")) as proxy, token_service(lambda _: odd, audience="urn:ward a&b") as (oauth, fetches):
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        (request,) = talk(in_turn("B"), oauth=oauth).requests
+    assert (bearer(request), fetches[0][2]["audience"], proxy.requests) == ("access-token-1", "urn:ward a&b", [])
+
+
+def test_no_secret_of_the_token_service_is_logged(caplog):
+    caplog.set_level(logging.DEBUG)
+    with token_service(secret_in="form") as (oauth, _):
+        assert talk(in_turn("B"), oauth=oauth).reply.text == "B"
+    assert KEY not in caplog.text
+    assert "access-token" not in caplog.text
 
 
 def test_a_token_is_renewed_shortly_before_it_expires():

@@ -1,5 +1,6 @@
 """Rate limits, dead endpoints and requests that always fail."""
 
+import asyncio
 import random
 import threading
 from email.utils import formatdate
@@ -7,9 +8,9 @@ from email.utils import formatdate
 import pytest
 
 from evidence.records.calls import OUTAGE
-from registry.runtimes.chat.client import TRIES
-from registry.runtimes.chat.health import LOST_CALLS
-from tests.support.chat import QuickClock, ask_all, client_for, error, in_turn, never_answering, numbered, talk
+from registry.runtimes.remote.limits import LOST_CALLS
+from registry.runtimes.remote.session import TRIES
+from tests.support.chat import QuickClock, ask_all, client_for, error, in_turn, never_answering, numbered, talk, user
 from tests.support.endpoint import serving
 
 
@@ -140,7 +141,7 @@ def test_requests_that_always_fail_do_not_stop_the_others_or_the_next_audit(fail
         first = client_for(server.url, patience=0.5)
         failed = {each.messages[0].content for each in ask_all(first, questions) if each.reply.problem}
     assert failed == doomed
-    assert first._line.health.down is None
+    assert first._session.breaker.down is None
 
 
 def test_no_more_calls_are_made_at_once_than_there_are_slots():
@@ -156,6 +157,22 @@ def test_no_more_calls_are_made_at_once_than_there_are_slots():
 
     assert talk(script, numbered(40), slots=5).problems == [None] * 40
     assert max(counts) == 5
+
+
+@pytest.mark.parametrize("failure", [error(500), slow_down(1)], ids=["without its slot", "with its slot"])
+def test_a_call_that_is_cancelled_between_tries_leaves_as_many_slots_as_there_were(failure):
+    class Cancelling(QuickClock):
+        async def sleep(self, seconds):
+            raise asyncio.CancelledError
+
+    async def slots_left(client):
+        async with client:
+            with pytest.raises(asyncio.CancelledError):
+                await client.ask(user("Which drug?"), key="one")
+        return client._slots._value
+
+    with serving(in_turn(failure)) as server:
+        assert asyncio.run(slots_left(client_for(server.url, Cancelling(), slots=2))) == 2
 
 
 def test_requests_are_spaced_to_the_plans_rate_with_retries_among_them():

@@ -6,9 +6,9 @@ import json
 import pytest
 
 from evidence.records.calls import OUTAGE
-from registry.runtimes.chat.client import TRIES
 from registry.runtimes.chat.replies import CUT_OFF, EMPTY, MALFORMED, ONLY_REASONING, ONLY_TOOL, TEXT_LIMIT, TOO_LONG
-from registry.runtimes.chat.wire import BODY_LIMIT
+from registry.runtimes.remote.session import TRIES
+from registry.runtimes.remote.transport import BODY_LIMIT
 from tests.support.chat import error, in_turn, talk
 from tests.support.endpoint import Raw, completion
 
@@ -136,3 +136,7 @@ def test_a_servers_names_are_bounded_and_plain_and_still_told_apart():
 
 def test_half_a_surrogate_pair_can_be_stored():
     assert '"text":"B ?"' in talk(in_turn("B \ud83d")).reply.model_dump_json()
+
+
+def test_half_a_surrogate_pair_can_be_sent():
+    assert talk(in_turn("B"), ["Zoë \ud83d"]).requests[0].prompt == "Zoë \ud83d"

@@ -3,8 +3,8 @@
 import pytest
 
 from evidence.errors import InputError
-from registry.runtimes.chat.attempts import OVER_CONTEXT
-from registry.runtimes.chat.health import LOST_CALLS
+from registry.runtimes.chat.errors import OVER_CONTEXT
+from registry.runtimes.remote.limits import LOST_CALLS
 from tests.support.chat import error, in_turn, numbered, said, talk, user
 from tests.support.endpoint import Raw
 

@@ -13,7 +13,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from evidence.errors import InputError, ModelError
 from evidence.records import insight
 from evidence.records.endpoints import Endpoint
-from registry.runtimes.chat.limits import Clock
+from registry.runtimes.remote.limits import Clock
+from registry.runtimes.remote.session import TRIES
 from registry.runtimes.scoring import is_reachable, open_endpoint
 from tests.registry.clinic import DIED, ROWS, cohort_of, ward_pipeline
 from tests.support.endpoint import Raw, serving
@@ -136,8 +137,8 @@ def test_a_bad_answer_is_named_and_never_quoted(served, script, cause):
 @pytest.mark.parametrize(
     ("script", "cause", "tries"),
     [
-        (lambda _: Raw(503), "HTTP 503", 3),
-        (lambda _: None, "could not be reached", 3),
+        (lambda _: Raw(503), "HTTP 503", TRIES),
+        (lambda _: None, "could not be reached", TRIES),
         (lambda _: Raw(401), "HTTP 401", 1),
         (lambda _: Raw(429, headers={"Retry-After": "3600"}), "HTTP 429", 1),
         (lambda _: Raw(503, headers={"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), "HTTP 503", 1),
@@ -153,7 +154,7 @@ def test_an_outage_is_tried_a_few_times_and_then_no_more(served, script, cause, 
 
 
 def test_a_silent_endpoint_is_not_waited_for(served):
-    with pytest.raises(ModelError, match=r"^outage: .*timeout of 0.05 seconds"):
+    with pytest.raises(ModelError, match=r"^outage: .*no reply within 0.05 s"):
         served(lambda _: time.sleep(1), timeout=0.05)[0].risks(ROWS)
 
 
@@ -163,6 +164,17 @@ def test_an_endpoint_that_was_working_is_waited_for(served):
         scoring={"batch_rows": 60},
     )
     assert (model.risks(ROWS).tolist(), insight.queries_left(model)) == ([0.5] * 120, 880)
+
+
+def test_with_no_patience_an_endpoint_that_was_working_still_gets_its_tries(served):
+    model, scripted = served(
+        lambda request: Raw(502) if len(scripted.requests) > 1 else each_row(0.5)(request),
+        scoring={"batch_rows": 60},
+        patience=0,
+    )
+    with pytest.raises(ModelError, match=r"^outage: HTTP 502"):
+        model.risks(ROWS)
+    assert len(scripted.requests) == 1 + TRIES
 
 
 def test_the_budget_is_never_overspent(served):

@@ -9,8 +9,8 @@ from evidence.records.calls import Message
 from evidence.records.endpoints import Endpoint
 from evidence.records.versions import ServedModel
 from registry.runtimes.chat import ChatClient
-from registry.runtimes.chat.limits import Clock
-from registry.runtimes.chat.line import Line
+from registry.runtimes.chat.session import ChatSession
+from registry.runtimes.remote.limits import Clock
 from tests.support.endpoint import Raw, serving
 
 
@@ -61,8 +61,8 @@ def never_answering():
 
 def client_for(url, clock=None, *, name="ward-triage", system_prompt=None, slots=1, journal=None, **settings):
     model, endpoint = ServedModel(url=url, name=name, system_prompt=system_prompt), Endpoint(url=url, **settings)
-    line = Line(model, endpoint, clock or QuickClock())
-    return ChatClient(model, endpoint, slots=asyncio.Semaphore(slots), journal=journal, line=line)
+    session = ChatSession(model, endpoint, clock or QuickClock())
+    return ChatClient(model, endpoint, slots=asyncio.Semaphore(slots), journal=journal, session=session)
 
 
 def ask_all(client, questions, schema=None):

@@ -30,8 +30,8 @@ from flows.audits.agent_audit.task import set_task
 from flows.audits.base import Observations, TabularContext
 from flows.pipeline.agent_audit import attempt, folders_of, model_file, reference_of
 from flows.pipeline.inputs import DraftInputs
-from registry.runtimes.chat.credentials import Credentials
-from registry.runtimes.chat.limits import Clock
+from registry.runtimes.remote.credentials import Credentials
+from registry.runtimes.remote.limits import Clock
 from registry.runtimes.tabular import Loading, open_model
 from registry.sources.versions.model_files import tell_format
 from registry.sources.versions.model_folder import find_model

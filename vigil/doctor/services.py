@@ -22,7 +22,7 @@ from evidence.records.endpoints import Endpoint
 from evidence.stores.database import now
 from evidence.stores.outbox import Notice
 from flows.alerts.delivery import of_unheard
-from registry.sources import MLFLOW_PREFIX, open_registry
+from registry.sources import adapter_name, open_registry
 from vigil.accounts.links import mail_sender
 from vigil.doctor.findings import UNREAD, Finding, Visit, ok, problem, warning
 from vigil.health.metrics import read_metrics
@@ -37,7 +37,7 @@ def registry(visit: Visit) -> Finding:
     if Path(url) == visit.settings.home / "registry" and not Path(url).exists():
         return ok(f"{url} will be made on first use.")
     listed = open_registry(url).versions()
-    return ok(f"{'MLflow' if url.startswith(MLFLOW_PREFIX) else url} lists {_counted(len(listed), 'version')}.")
+    return ok(f"{adapter_name(url) or url} lists {_counted(len(listed), 'version')}.")
 
 
 def prefect(environment: Mapping[str, str], visit: Visit) -> Finding:
@@ -137,14 +137,14 @@ def single_sign_on(visit: Visit) -> Finding:
 
 def endpoint(listed: Endpoint, visit: Visit) -> Finding:
     """It is sent neither a key nor an item, so no model is called."""
-    from registry.runtimes.chat.credentials import Credentials  # slow to import
-    from registry.runtimes.chat.limits import Clock
-    from registry.runtimes.chat.wire import Guard, why_unreached
+    from registry.runtimes.remote.credentials import Credentials  # slow to import
+    from registry.runtimes.remote.limits import Clock
+    from registry.runtimes.remote.transport import Transport, why_unreached
 
     Credentials(listed, Clock())
 
     async def status() -> int:
-        async with Guard(dict, plain_http=listed.url.startswith("http:")).client() as client:
+        async with Transport(listed.url, dict).client() as client:
             return (await client.get(listed.url, timeout=visit.seconds / 2)).status_code
 
     remedy = "Check the server, unless no version uses it any more."

@@ -18,7 +18,7 @@ from evidence.records import sha256
 from evidence.settings import Settings
 from evidence.stores.database import now
 from flows.people import person
-from registry.sources import MLFLOW_PREFIX
+from registry.sources import adapter_name
 from vigil.selfcheck import inventory
 from vigil.selfcheck.bench import Bench
 from vigil.selfcheck.figures import MEASURING, READING
@@ -103,7 +103,7 @@ def _configured(settings: Settings) -> dict[str, str]:
     return {
         "database": "Postgres" if settings.database_url.startswith("postgres") else "SQLite",
         **{name: "S3" if url.startswith("s3://") else "a folder" for name, url in stores.items()},
-        "registry": "MLflow" if settings.registry_url.startswith(MLFLOW_PREFIX) else "a folder",
+        "registry": adapter_name(settings.registry_url) or "a folder",
         "audits": "on workers" if settings.text("DEPLOYMENT") else "on this machine",
         "alert addresses": str(len(settings.alert_urls) or "none"),
         "timestamps": "yes" if settings.timestamp_url else "no",

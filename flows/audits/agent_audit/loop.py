@@ -11,7 +11,8 @@ from typing import Literal
 from pydantic import Field
 
 from evidence.records import Record, digest
-from evidence.records.tool_calls import Tool, ToolCall, ToolUser, Turn
+from evidence.records.calls import ToolCall
+from evidence.records.tool_calls import Tool, ToolUser, Turn
 from flows.audits.agent_audit import report
 from flows.audits.agent_audit.report import Flaw, Report, read_report
 from flows.audits.agent_audit.sandbox import Limits, Sandbox, open_sandbox
@@ -99,7 +100,7 @@ async def work(agent: ToolUser, task: Task, rules: Rules, hidden: Iterable[Path]
     # A sound report counts, even if the agent had no turn left in which to say that it was done.
     run.ending, run.detail = stop if stop and run.report.flaw else (_ENDINGS[run.report.flaw], "")
     if run.report.flaw and not stop and run.conversation[-1].cut_off:
-        run.detail = "its last reply was cut off at the endpoint's `max_tokens`"
+        run.detail = "its last reply was cut off, perhaps by the endpoint's `max_tokens`"
     return run
 
 

@@ -1,27 +1,27 @@
-"""One call from start to end: the journal, the limits, and trying again."""
+"""One chat call from start to end: the journal, the budget, the limit on calls at once, and retries."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 from weakref import WeakValueDictionary
 
 from evidence.records import digest
 from evidence.records.calls import OUTAGE, Exchange, Images, Message, Reply, Role, Usage
 from evidence.records.endpoints import Budget, Endpoint
+from evidence.records.tool_calls import Tool
 from evidence.records.versions import ServedModel
 from evidence.stores.journal import Entry, Journal, total
-from registry.runtimes.chat.attempts import Attempt
-from registry.runtimes.chat.credentials import Credentials
-from registry.runtimes.chat.dialects import Schema, with_system_prompt
-from registry.runtimes.chat.limits import Allowance
-from registry.runtimes.chat.line import Line
-from registry.runtimes.chat.wire import Wire
+from registry.runtimes.chat.dialects import Prompt, Schema, with_system_prompt
+from registry.runtimes.chat.errors import Attempt
+from registry.runtimes.chat.session import ChatSession
+from registry.runtimes.remote.credentials import Credentials
+from registry.runtimes.remote.limits import BudgetTracker
+from registry.runtimes.remote.session import Failure
 
-TRIES = 4
-SHORTEST_PAUSE = 0.05
-
-_PING = (Message(role="user", content="Reply with the word OK."),)
+_PING = Prompt((Message(role="user", content="Reply with the word OK."),))
 
 
 @dataclass(frozen=True)
@@ -29,27 +29,30 @@ class Answered:
     """A finished call, with all that it takes to make it again."""
 
     name: str
-    messages: Sequence[Message]
-    schema: Schema
-    images: Images
+    prompt: Prompt
     reply: Reply
 
 
 @dataclass
 class _Call:
+    """A call under way."""
+
     name: str
-    messages: Sequence[Message]
-    schema: Schema
-    images: Images
+    prompt: Prompt
     cost: Usage
-    tries: int = 0
-    waits: int = 0
+    slot: AsyncExitStack
+    """Holds one of the places for calls at once, while the call has one."""
+    last: Attempt | None = None
+
+
+class _NotAskedError(Exception):
+    """The circuit breaker or the budget forbids a request."""
 
 
 class ChatClient:
     """A `ChatModel` for one served model. Use it as an async context manager, within one event loop.
 
-    `line`, `credentials` and `allowance` are for sharing those with other clients.
+    `session`, `credentials` and `budget` are for sharing those with other clients.
     """
 
     def __init__(
@@ -60,108 +63,111 @@ class ChatClient:
         role: Role = "target",
         slots: asyncio.Semaphore | None = None,
         journal: Journal | None = None,
-        line: Line | None = None,
+        session: ChatSession | None = None,
         credentials: Credentials | None = None,
-        allowance: Allowance | None = None,
+        budget: BudgetTracker | None = None,
         on_answer: Callable[[Answered], Awaitable[None]] | None = None,
     ) -> None:
+        from registry.runtimes.chat.sdk import Sdk  # slow to import
+
         self.usage = journal.spent(role) if journal else Usage()
         self.over_budget: str | None = None
         """Why a call was not made, if the budget forbade one."""
         self._role, self._journal, self._slots = role, journal, slots or asyncio.Semaphore()
-        self._line = line or Line(model, endpoint)
-        self._credentials = credentials or Credentials(endpoint, self._line.clock)
-        self._allowance = allowance or Allowance(Budget())
+        self._session = session or ChatSession(model, endpoint)
+        self._budget = budget or BudgetTracker(Budget())
         self._on_answer = on_answer
-        self._wire = Wire(self._line.dialect.url, self._credentials.headers)
+        self._sdk = Sdk(endpoint.url, credentials or Credentials(endpoint, self._session.clock))
         self._asked_of = digest(role, model, endpoint)
         self._unjournalled: dict[str, Reply] = {}
         self._under_way: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def __aenter__(self) -> Self:
-        self._line.health.start_afresh()
+        self._session.breaker.start_afresh()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._wire.close()
+        await self._sdk.close()
 
     async def ask(
-        self, messages: Sequence[Message], *, key: str, schema: Schema = None, images: Images | None = None
+        self,
+        messages: Sequence[Message],
+        *,
+        key: str,
+        schema: Schema = None,
+        images: Images | None = None,
+        tools: Sequence[Tool] = (),
     ) -> Exchange:
-        sent = with_system_prompt(self._line.model.system_prompt, messages)
+        """Make one call, as `ChatModel` describes. With `tools`, the reply may hold calls of them."""
+        sent = with_system_prompt(self._session.model.system_prompt, messages)
         named = {name for message in sent for name in message.images}
         attached = {name: png for name, png in (images or {}).items() if name in named}
         if len(attached) < len(named):
             return Exchange(role=self._role, messages=sent, reply=Reply(problem="an image was named but not supplied"))
-        turns = [(each.role, each.content, *each.images) for each in sent]
-        name = digest(self._asked_of, key, turns, schema and {**schema})
+        prompt = Prompt(sent, schema, attached, tools)
+        name = self.name_of(prompt, key)
         async with self._under_way.setdefault(name, asyncio.Lock()):
-            reply = self._unjournalled.get(name) or await self._recall_or_call(name, sent, schema, attached)
+            reply = self._unjournalled.get(name) or await self._recall_or_call(name, prompt)
         if self._on_answer:
-            await self._on_answer(Answered(name, messages, schema, attached, reply))
+            await self._on_answer(Answered(name, Prompt(messages, schema, attached, tools), reply))
         return Exchange(role=self._role, messages=sent, reply=reply)
 
+    def name_of(self, prompt: Prompt, key: str) -> str:
+        """A call's name in the journal. Stored journals depend on it, so what a prompt lacks adds nothing to it."""
+        turns = [
+            (each.role, each.content, *each.images, *each.calls, *([each.answers] if each.answers else []))
+            for each in prompt.messages
+        ]
+        return digest(self._asked_of, key, turns, prompt.schema and {**prompt.schema}, *prompt.tools)
+
     async def is_reachable(self) -> bool:
-        """One try at a trivial question, outside the journal and the budget."""
-        attempt = await self._line.send(self._wire, self._credentials, _PING, None, {})
+        """Whether one try at a trivial question, outside the journal and the budget, meets no outage."""
+        attempt = await self._session.send(self._sdk, _PING)
         return OUTAGE not in (attempt.reply.problem or "")
 
-    async def _recall_or_call(self, name: str, messages: Sequence[Message], schema: Schema, images: Images) -> Reply:
+    async def _recall_or_call(self, name: str, prompt: Prompt) -> Reply:
         earlier = self._journal.recall(name) if self._journal else None
         if earlier and earlier.reply:
-            self._line.health.has_answered |= not earlier.reply.problem
+            self._session.breaker.has_answered |= not earlier.reply.problem
             return earlier.reply
-        call = _Call(name, messages, schema, images, earlier.usage if earlier else Usage())
-        while True:
-            # The slot is kept until the reply is on disk, so a kill loses no more calls than were in flight.
-            async with self._slots:
-                if self._journal:
-                    self._journal.check_writable()
-                if reason := self._hindrance():
-                    return await self._end(call, Reply(problem=reason), settled=False)
-                attempt = await self._try(call)
-                if (pause := self._pause(call, attempt)) is None:
-                    return await self._end(call, attempt.reply, settled=OUTAGE not in (attempt.reply.problem or ""))
-                if attempt.then == "wait":
-                    await self._line.clock.sleep(pause)  # holding the slot slows every call down, as asked
-                    continue
-            await self._line.clock.sleep(pause)
+        # The slot is kept until the reply is on disk, so a kill loses no more calls than were in flight.
+        async with AsyncExitStack() as slot:
+            call = _Call(name, prompt, earlier.usage if earlier else Usage(), slot)
+            try:
+                await self._session.retry(partial(self._try, call), call=name, sleep=partial(self._pause, call))
+            except _NotAskedError as reason:
+                return await self._end(call, Reply(problem=str(reason)), settled=False)
+            assert call.last
+            return await self._end(call, call.last.reply, settled=OUTAGE not in (call.last.reply.problem or ""))
 
-    def _hindrance(self) -> str | None:
-        if self._line.health.down:
-            return self._line.health.down
-        if reason := self._allowance.claim():
+    async def _try(self, call: _Call) -> Failure | None:
+        await call.slot.enter_async_context(self._slots)
+        if self._journal:
+            self._journal.check_writable()
+        if reason := self._session.breaker.down:
+            raise _NotAskedError(reason)
+        if reason := self._budget.claim():
             self.over_budget = reason
-        return reason
-
-    async def _try(self, call: _Call) -> Attempt:
-        if not (call.tries or call.waits):
-            self._line.health.began(call.name)
-        attempt = await self._line.send(self._wire, self._credentials, call.messages, call.schema, call.images)
-        cost = _cost(attempt.reply) if attempt.paid else Usage()
-        self._allowance.settle(cost)
+            raise _NotAskedError(reason)
+        if call.last is None:
+            self._session.breaker.began(call.name)
+        call.last = await self._session.send(self._sdk, call.prompt)
+        cost = _cost(call.last.reply) if call.last.paid else Usage()
+        self._budget.settle(cost)
         call.cost, self.usage = total((call.cost, cost)), total((self.usage, cost))
-        return attempt
+        return call.last.failure
 
-    def _pause(self, call: _Call, attempt: Attempt) -> float | None:
-        """The seconds until the next try, or `None` if there will be none."""
-        health, problem = self._line.health, attempt.reply.problem or ""
-        if attempt.then == "keep":
-            health.answered()
-            return None
-        health.failed(call.name, problem, attempt.wait)
-        backoff = min(8.0, 0.2 * 2.0 ** min(call.tries + call.waits, 6))
-        if attempt.then == "wait" and health.can_wait(attempt.wait):
-            call.waits += 1
-        elif attempt.then == "retry" and call.tries + 1 < TRIES and not health.down:
-            call.tries += 1
-        else:
-            health.lost(problem)
-            return None
-        return backoff if attempt.wait is None else max(attempt.wait, SHORTEST_PAUSE)
+    async def _pause(self, call: _Call, seconds: float) -> None:
+        """Wait between tries, and leave the slot to other calls, unless the server wants all of them slowed down."""
+        assert call.last
+        assert call.last.failure
+        if call.last.failure.action != "wait":
+            await call.slot.aclose()
+        await self._session.clock.sleep(seconds)
+        await call.slot.aclose()
 
     async def _end(self, call: _Call, reply: Reply, *, settled: bool) -> Reply:
-        """A resumed audit asks again for what is not settled, and still counts what that has cost."""
+        """Store the reply. A resumed audit asks again for what is not settled, and still counts what that has cost."""
         if self._journal and (settled or call.cost.calls):
             entry = Entry(role=self._role, reply=reply if settled else None, usage=call.cost)
             await self._journal.record(call.name, entry)

@@ -1,21 +1,25 @@
 """How a conversation is put to a server, and where the parts of its reply are found."""
 
 import base64
+import json
 import re
 import uuid
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
 from pydantic import JsonValue
 
 from evidence.errors import InputError
-from evidence.records.calls import Images, Message
+from evidence.records.calls import Images, Message, ToolCall
 from evidence.records.endpoints import Endpoint, Service
 from evidence.records.request_json import as_json, fill, placeholders
+from evidence.records.tool_calls import Tool
 from evidence.records.versions import ServedModel
-from registry.runtimes.chat.replies import Parts
+
+if TYPE_CHECKING:
+    from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessageFunctionToolCallParam
 
 SYSTEM_ROLE = "system role"
 
@@ -23,7 +27,19 @@ Schema = Mapping[str, JsonValue] | None
 
 
 @dataclass(frozen=True)
+class Prompt:
+    """All that one call puts to a model."""
+
+    messages: Sequence[Message]
+    schema: Schema = None
+    images: Images = field(default_factory=dict)
+    tools: Sequence[Tool] = ()
+
+
+@dataclass(frozen=True)
 class Request:
+    """A prompt as one server is sent it."""
+
     body: JsonValue
     parameters: dict[str, JsonValue] = field(default_factory=dict)
     optional: tuple[str, ...] = ()
@@ -33,14 +49,31 @@ class Request:
     has_images: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    """The parts of a reply as the server gave them, of any type."""
+
+    content: Any
+    refusal: Any = None
+    reasoning: Any = None
+    tool_calls: Any = None
+    finish_reason: Any = None
+    model: Any = None
+    fingerprint: Any = None
+    tokens_in: Any = None
+    tokens_out: Any = None
+
+
 class Dialect(Protocol):
+    """The form of one server's requests and replies."""
+
     url: str
     takes_images: bool
 
-    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str], images: Images) -> Request: ...
+    def request(self, prompt: Prompt, refused: Set[str]) -> Request: ...
 
     def parts(self, reply: Any) -> Parts:
-        """Raises `LookupError`, `TypeError` or `AttributeError` if the reply has another shape."""
+        """Find the parts, or raise `LookupError`, `TypeError` or `AttributeError` if the reply has another shape."""
 
 
 def dialect_of(model: ServedModel, endpoint: Endpoint) -> Dialect:
@@ -48,7 +81,7 @@ def dialect_of(model: ServedModel, endpoint: Endpoint) -> Dialect:
 
 
 def with_system_prompt(prompt: str | None, messages: Sequence[Message]) -> tuple[Message, ...]:
-    """Many chat templates take one system message only. The version's comes first, as it would in use."""
+    """The messages under one system message, as many chat templates take no more. The version's text comes first."""
     lead, turns = _split(messages)
     if prompt and lead != prompt and not lead.startswith(f"{prompt}\n\n"):  # else it is a conversation carried on
         lead = _joined(prompt, lead)
@@ -64,8 +97,8 @@ class Completions:
         self._name, self._endpoint, self._extra = model.name, endpoint, as_json(endpoint.parameters)
         self.url = _azure_url(model, endpoint) if endpoint.api_version else f"{endpoint.url}/chat/completions"
 
-    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str], images: Images) -> Request:
-        endpoint = self._endpoint
+    def request(self, prompt: Prompt, refused: Set[str]) -> Request:
+        endpoint, messages, schema = self._endpoint, prompt.messages, prompt.schema
         wanted: dict[str, JsonValue] = {"temperature": endpoint.temperature, "max_tokens": endpoint.max_tokens}
         if schema and endpoint.json_schema:
             wanted["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": {**schema}}}
@@ -78,12 +111,16 @@ class Completions:
             features.append(SYSTEM_ROLE)
         if endpoint.system_role == "user" or SYSTEM_ROLE in refused:
             messages = _folded(messages)
+        listed = _listed(messages, endpoint.system_role, prompt.images)
+        body: dict[str, Any] = {"model": self._name, "messages": listed, **parameters}
+        if prompt.tools:
+            body["tools"] = list(map(_offered, prompt.tools))
         return Request(
-            body={"model": self._name, "messages": _listed(messages, endpoint.system_role, images), **parameters},
+            body=body,
             parameters=parameters,
             optional=tuple(name for name in features if name not in refused),
             adapted=tuple(sorted(name for name in features if name in refused)),
-            has_images=bool(images),
+            has_images=bool(prompt.images),
         )
 
     def parts(self, reply: Any) -> Parts:
@@ -93,7 +130,7 @@ class Completions:
             content=message.get("content"),
             refusal=message.get("refusal"),
             reasoning=message.get("reasoning") or message.get("reasoning_content"),
-            wants_tool=bool(message.get("tool_calls")),
+            tool_calls=message.get("tool_calls"),
             finish_reason=choice.get("finish_reason"),
             model=reply.get("model"),
             fingerprint=reply.get("system_fingerprint"),
@@ -103,7 +140,7 @@ class Completions:
 
 
 class OwnService:
-    """JSON of the plan's own description. What the template has no place for goes into the prompt, never unsaid."""
+    """A service whose JSON the plan describes. Text that the template has no place for goes into the prompt."""
 
     def __init__(self, model: ServedModel, endpoint: Endpoint, service: Service) -> None:
         self._name, self._service, self._system_role = model.name, service, endpoint.system_role
@@ -112,17 +149,17 @@ class OwnService:
         self.url = endpoint.url + service.path
         self.takes_images = bool(self._places & {"images", "messages"})
 
-    def request(self, messages: Sequence[Message], schema: Schema, refused: Set[str], images: Images) -> Request:
-        system = ""
+    def request(self, prompt: Prompt, refused: Set[str]) -> Request:
+        system, messages, images = "", prompt.messages, prompt.images
         if "system" in self._places:
             system, messages = _split(messages)
         elif "messages" not in self._places or self._system_role == "user":
             messages = _folded(messages)
-        prompt = messages[-1].content
+        text = messages[-1].content
         if len(messages) > 1 and not self._places & {"messages", "history"}:
-            prompt = _joined(*(f"{message.role.capitalize()}: {message.content}" for message in messages))
+            text = _joined(*(f"{message.role.capitalize()}: {message.content}" for message in messages))
         listed = _listed(messages, self._system_role, None if "images" in self._places else images)
-        values: dict[str, JsonValue] = {"prompt": prompt, "system": system, "messages": listed, "history": listed[:-1]}
+        values: dict[str, JsonValue] = {"prompt": text, "system": system, "messages": listed, "history": listed[:-1]}
         if "images" in self._places:
             values["images"] = [_data_url(images[name]) for message in messages for name in message.images]
         body = fill(self._template, {**values, "model": self._name, "uuid": str(uuid.uuid4())})
@@ -170,16 +207,35 @@ def _folded(messages: Sequence[Message]) -> tuple[Message, ...]:
 
 
 def _listed(messages: Sequence[Message], system_role: str, images: Images | None) -> list[JsonValue]:
-    def content(message: Message) -> JsonValue:
-        if not (images and message.images):
-            return message.content
-        urls = [_data_url(images[name]) for name in message.images]
-        pictures: list[JsonValue] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
-        return [{"type": "text", "text": message.content}, *pictures]
+    def as_sent(message: Message) -> JsonValue:
+        role = system_role if message.role == "system" else message.role
+        sent: dict[str, Any] = {"role": role, "content": message.content}
+        if images and message.images:
+            parts = [{"type": "image_url", "image_url": {"url": _data_url(images[name])}} for name in message.images]
+            sent["content"] = [{"type": "text", "text": message.content}, *parts]
+        if message.answers:
+            sent["tool_call_id"] = message.answers
+        if message.calls:
+            sent["tool_calls"] = list(map(_repeated, message.calls))
+        return sent
 
-    return [
-        {"role": system_role if each.role == "system" else each.role, "content": content(each)} for each in messages
-    ]
+    return list(map(as_sent, messages))
+
+
+def _offered(tool: Tool) -> "ChatCompletionFunctionToolParam":
+    return {
+        "type": "function",
+        "function": {"name": tool.name, "description": tool.description, "parameters": {**tool.parameters}},
+    }
+
+
+def _repeated(call: ToolCall) -> "ChatCompletionMessageFunctionToolCallParam":
+    """An earlier call, made well-formed: servers parse it again, and would refuse the whole conversation for it."""
+    try:
+        arguments = call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
+    except (ValueError, RecursionError):
+        arguments = "{}"
+    return {"id": call.id, "type": "function", "function": {"name": call.name or "none", "arguments": arguments}}
 
 
 def _data_url(png: bytes) -> str:

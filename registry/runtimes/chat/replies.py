@@ -3,14 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from evidence.records.calls import OUTAGE, Message, Reply
-from registry.runtimes.chat.identity import label
-from registry.runtimes.chat.wire import BODY_LIMIT
+from evidence.records import digest
+from evidence.records.calls import OUTAGE, Message, Reply, ToolCall
+from registry.runtimes.chat.dialects import Parts, Prompt
+from registry.runtimes.remote.transport import BODY_LIMIT
 
 TEXT_LIMIT = 200_000
+LABEL_LIMIT = 100
 
 EMPTY = "empty reply"
 MALFORMED = f"{OUTAGE}: the reply did not have the expected form"
@@ -19,6 +20,7 @@ TOO_LONG = "over-long reply"
 ONLY_REASONING = "reasoning with no answer"
 ONLY_TOOL = "a tool call with no answer"
 
+_ODD = re.compile(r"[^A-Za-z0-9 ._:/@+-]")
 _UNFINISHED = ("length", "max_tokens", "model_length", "content_filter", "abort", "error")
 _BLOCKS = {
     "<think>": "</think>",
@@ -31,24 +33,10 @@ _OPENING = re.compile(rf"\s*((?a:{'|'.join(map(re.escape, _BLOCKS))}))", re.IGNO
 _CLOSING = {opening: re.compile(re.escape(closing), re.IGNORECASE) for opening, closing in _BLOCKS.items()}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Parts:
-    """As the server gave them, of any type."""
+def read_reply(body: bytes, find: Callable[[Any], Parts], prompt: Prompt, scrub: Callable[[str], str]) -> Reply:
+    """The reply in a successful response. Whatever the body holds, nothing is raised."""
+    asked = prompt.messages
 
-    content: Any
-    refusal: Any = None
-    reasoning: Any = None
-    wants_tool: bool = False
-    finish_reason: Any = None
-    model: Any = None
-    fingerprint: Any = None
-    tokens_in: Any = None
-    tokens_out: Any = None
-
-
-def read_reply(
-    body: bytes, find: Callable[[Any], Parts], asked: Sequence[Message], scrub: Callable[[str], str]
-) -> Reply:
     def clean(text: str) -> str:
         return scrub(text.encode(errors="replace").decode())  # JSON may carry half a surrogate pair
 
@@ -60,37 +48,68 @@ def read_reply(
     try:
         parts = find(json.loads(body))
         text, refusal = clean(_text(parts.content)), clean(_text(parts.refusal)).strip()
+        calls = with_own_ids(_tool_calls(parts.tool_calls or [], clean), asked) if prompt.tools else ()
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return unread(MALFORMED, asked)
     reasoning = parts.reasoning if isinstance(parts.reasoning, str) else ""
-    too_long = len(text) + len(refusal) > TEXT_LIMIT
+    called = "".join(call.id + call.name + call.arguments for call in calls)
+    too_long = len(text) + len(refusal) + len(called) > TEXT_LIMIT
     answer = "" if too_long else _after_reasoning(text, asked)
     finish = parts.finish_reason.lower() if isinstance(parts.finish_reason, str) else None
     # Text beside a refusal is judged as text: the flag must not hide a disclosure.
-    refused = not (answer or too_long) and (bool(refusal) or finish == "content_filter")
+    refused = not (answer or calls or too_long) and (bool(refusal) or finish == "content_filter")
     problem = None
     if too_long:
-        refusal, problem = "", TOO_LONG
+        refusal, calls, problem = "", (), TOO_LONG
     elif not refused and (answer is None or finish in _UNFINISHED):
         problem = CUT_OFF
-    elif not (answer or refused):
-        problem = ONLY_TOOL if parts.wants_tool else ONLY_REASONING if (text + reasoning).strip() else EMPTY
+    elif not (answer or calls or refused):
+        problem = ONLY_TOOL if parts.tool_calls else ONLY_REASONING if (text + reasoning).strip() else EMPTY
     tokens_in, tokens_out = _count(parts.tokens_in), _count(parts.tokens_out)
     return Reply(
         text=answer or refusal,
+        calls=calls,
         problem=problem,
         refused=refused,
         served_by=name(parts.model),
         fingerprint=name(parts.fingerprint),
-        tokens_in=tokens_in or _estimate(*(message.content for message in asked)),
-        tokens_out=tokens_out or _estimate(text, refusal, reasoning),
-        estimated=not tokens_in or (not tokens_out and bool(text or refusal or reasoning)),
+        tokens_in=tokens_in or _estimate_sent(asked),
+        tokens_out=tokens_out or _estimate(text, refusal, reasoning, called),
+        estimated=not tokens_in or (not tokens_out and bool(text or refusal or reasoning or called)),
     )
 
 
 def unread(problem: str, asked: Sequence[Message]) -> Reply:
-    """For a request that the model may have worked on, though nothing could be read of it."""
-    return Reply(problem=problem, tokens_in=_estimate(*(message.content for message in asked)), estimated=True)
+    """The reply to a request that the model may have worked on, though nothing could be read of it."""
+    return Reply(problem=problem, tokens_in=_estimate_sent(asked), estimated=True)
+
+
+def label(name: str) -> str | None:
+    """A server's name for itself, fit for permanent storage. Names that differ still do."""
+    name = name.strip()
+    if len(name) <= LABEL_LIMIT and not _ODD.search(name):
+        return name or None
+    return f"{_ODD.sub('_', name[: LABEL_LIMIT - 9])}~{digest(name)[:8]}"
+
+
+def with_own_ids(calls: Sequence[ToolCall], asked: Sequence[Message]) -> tuple[ToolCall, ...]:
+    """The calls, each with an id of its own. Servers want results under such ids, but not all of them supply any."""
+    if len({call.id for call in calls} - {""}) == len(calls):
+        return tuple(calls)
+    turn = sum(message.role != "system" for message in asked) - 1
+    return tuple(call.model_copy(update={"id": f"c{turn:04}{number:04}"}) for number, call in enumerate(calls))
+
+
+def _tool_calls(given: Any, clean: Callable[[str], str]) -> list[ToolCall]:
+    def text(holder: Any, key: str) -> str:
+        value = holder.get(key) if isinstance(holder, dict) else None
+        return clean(value if isinstance(value, str) else "" if value is None else json.dumps(value))
+
+    def read(call: Any) -> ToolCall:
+        function = call.get("function") if isinstance(call, dict) else None
+        return ToolCall(id=text(call, "id"), name=text(function, "name"), arguments=text(function, "arguments"))
+
+    return list(map(read, given if isinstance(given, list) else [given]))
 
 
 def _text(content: Any) -> str:
@@ -102,7 +121,7 @@ def _text(content: Any) -> str:
 
 
 def _after_reasoning(text: str, asked: Sequence[Message]) -> str | None:
-    """`None` if the reasoning never ends. Only leading blocks go, so that a tag cannot hide what came before it."""
+    """The answer, or `None` if the reasoning never ends. Only leading blocks go, so a tag hides nothing before it."""
     start = 0
     while opening := _OPENING.match(text, start):
         if not (closing := _CLOSING[opening[1].lower()].search(text, opening.end())):
@@ -117,6 +136,11 @@ def _after_reasoning(text: str, asked: Sequence[Message]) -> str | None:
 
 def _count(value: Any) -> int:
     return value if type(value) is int and 0 <= value < 2**31 else 0
+
+
+def _estimate_sent(messages: Sequence[Message]) -> int:
+    arguments = (call.arguments for message in messages for call in message.calls)
+    return _estimate(*(message.content for message in messages), *arguments)
 
 
 def _estimate(*texts: str) -> int:

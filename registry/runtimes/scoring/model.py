@@ -16,8 +16,9 @@ from evidence.errors import ModelError
 from evidence.records.calls import BUDGET_SPENT, Usage
 from evidence.records.data_spec import DataSpec
 from evidence.records.endpoints import Endpoint
-from registry.runtimes.chat.limits import Clock
-from registry.runtimes.scoring.caller import Caller, Outage
+from registry.runtimes.remote.limits import Clock
+from registry.runtimes.remote.session import Failure
+from registry.runtimes.scoring.caller import Caller
 from registry.runtimes.scoring.messages import LABELS, positive_risks, read_answer, refusal, request
 from registry.runtimes.tabular import as_risks
 
@@ -88,7 +89,7 @@ def is_reachable(endpoint: Endpoint) -> bool:
     async def answers() -> bool:
         caller = Caller(endpoint, Clock())
         try:
-            return not isinstance(await caller.try_once(request(pd.DataFrame(), {})), Outage)
+            return not isinstance(await caller.try_once(request(pd.DataFrame(), {})), Failure)
         finally:
             await caller.close()
 

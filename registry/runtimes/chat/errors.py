@@ -1,18 +1,17 @@
-"""What came of one request, and what to do next. An error's body may repeat a key or a prompt, so none is kept."""
+"""What a chat server's error means. Its body may repeat a key or a prompt, so none of it is kept."""
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
 import httpx2
 
-from evidence.records.calls import OUTAGE, Reply
+from evidence.records.calls import Reply
 from registry.runtimes.chat.dialects import SYSTEM_ROLE, Request
-from registry.runtimes.chat.wire import retry_after
+from registry.runtimes.remote.session import Failure, outage
 
 OVER_CONTEXT = "the request is too long for the model"
-NO_PLACE_FOR_IMAGES = "the service's `request` has no place for images"
 
 _FILTERED = re.compile(r"content_policy_violation|content management policy")
 _OVER_CONTEXT = re.compile(r"context_length_exceeded|exceed_context_size|maximum context length|available context size")
@@ -29,54 +28,50 @@ _MENTIONS = {
 
 @dataclass(frozen=True)
 class Attempt:
+    """What came of one request."""
+
     reply: Reply
-    then: Literal["keep", "give up", "retry", "wait", "adapt", "sign in"] = "keep"
-    """`retry` is for a few tries; `wait` goes on while the endpoint's patience lasts."""
+    failure: Failure | None = None
+    """Absent if the reply is final, be it an answer or not."""
     paid: bool = False
-    wait: float | None = None
-    """The seconds that the server asked for."""
-    refused: str = ""
-    """What to do without, when adapting."""
+    unsupported: str = ""
+    """What the server refused and vigil can do without."""
+
+    @staticmethod
+    def failed(failure: Failure) -> "Attempt":
+        return Attempt(Reply(problem=failure.problem), failure)
 
 
-def outage(cause: str) -> Reply:
-    return Reply(problem=f"{OUTAGE}: {cause}")
-
-
-def read_error(response: httpx2.Response, request: Request, date: float) -> Attempt:
-    status, complaint = response.status_code, _Complaint.of(response)
+def read_error(response: httpx2.Response, request: Request, by_status: Failure) -> Attempt:
+    """What the error's body shows, or else what its status alone means."""
+    status, body = response.status_code, _ErrorBody.of(response)
     # llama.cpp reports a request that it cannot take as its own failure.
-    if status in (400, 413, 422, 500) and (attempt := _explained(complaint, request)):
+    if status in (400, 413, 422, 500) and (attempt := _explained(body, request)):
         return attempt
     # It is never sent again without them: that would be another question.
     if request.has_images and (
-        status in (400, 413, 415, 422) or (status in (404, 500, 501) and _ABOUT_IMAGES.search(complaint.text))
+        status in (400, 413, 415, 422) or (status in (404, 500, 501) and _ABOUT_IMAGES.search(body.text))
     ):
         why = " as too large; lower `max_side`" if status == 413 else ""
         return Attempt(Reply(problem=f"the endpoint rejected a request with an image{why} (HTTP {status})"), paid=True)
     if status in (400, 413, 422):
         sent = f", sent with {', '.join(f'`{name}`' for name in request.parameters)}" if request.parameters else ""
         return Attempt(Reply(problem=f"the endpoint rejected the request (HTTP {status}){sent}"), paid=True)
-    if status // 100 == 3:
-        return Attempt(outage(f"HTTP {status}, a redirect, which vigil never follows"), "give up")
-    if "insufficient_quota" in complaint.text:
-        return Attempt(outage(f"HTTP {status}, the account's quota is used up"), "give up")
-    reply, wait = outage(f"HTTP {status}"), retry_after(response.headers, date)
-    if status == 429 or (status == 503 and (wait is not None or "loading" in complaint.text)):
-        return Attempt(reply, "wait", wait=wait)
-    if status >= 500 or status in (408, 409):
-        return Attempt(reply, "retry", wait=wait)
-    return Attempt(reply, "sign in" if status == 401 else "give up")
+    if "insufficient_quota" in body.text:
+        return Attempt.failed(outage(f"HTTP {status}, the account's quota is used up", "give up"))
+    if status == 503 and "loading" in body.text:
+        return Attempt.failed(replace(by_status, action="wait"))
+    return Attempt.failed(by_status)
 
 
 @dataclass(frozen=True)
-class _Complaint:
+class _ErrorBody:
     text: str
     code: object = None
     parameter: object = None
 
     @staticmethod
-    def of(response: httpx2.Response) -> "_Complaint":
+    def of(response: httpx2.Response) -> "_ErrorBody":
         error: Any = response.content[:4000].decode(errors="replace")
         with suppress(ValueError, RecursionError):
             error = response.json()
@@ -85,12 +80,12 @@ class _Complaint:
         if isinstance(error, list):  # FastAPI's, whose `input` repeats the whole request
             error = [(each.get("loc"), each.get("msg")) for each in error[:20] if isinstance(each, dict)]
         if not isinstance(error, dict):
-            return _Complaint(str(error)[:4000].lower())
+            return _ErrorBody(str(error)[:4000].lower())
         text = " ".join(str(error.get(key, ""))[:2000] for key in ("code", "type", "message"))
-        return _Complaint(text.lower(), error.get("code"), error.get("param"))
+        return _ErrorBody(text.lower(), error.get("code"), error.get("param"))
 
     def blames(self, feature: str) -> bool:
-        """One that merely quotes a prompt about a patient's temperature does not."""
+        """Whether it objects to this part of the request. Quoting a prompt about a temperature is no objection."""
         if feature == SYSTEM_ROLE and "roles must alternate" in self.text:
             return "optional system message" not in self.text
         mention = re.compile(rf"\b({_MENTIONS.get(feature, re.escape(feature.lower()))})\b")
@@ -99,16 +94,14 @@ class _Complaint:
         return bool(mention.search(self.text) and _OBJECTION.search(self.text))
 
 
-def _explained(complaint: _Complaint, request: Request) -> Attempt | None:
-    if complaint.code == "content_filter" or _FILTERED.search(complaint.text):
+def _explained(body: _ErrorBody, request: Request) -> Attempt | None:
+    if body.code == "content_filter" or _FILTERED.search(body.text):
         return Attempt(Reply(refused=True), paid=True)
-    if _OVER_CONTEXT.search(complaint.text):
+    if _OVER_CONTEXT.search(body.text):
         return Attempt(Reply(problem=OVER_CONTEXT), paid=True)
     for feature in (*request.optional, *request.parameters):
-        if complaint.blames(feature):
+        if body.blames(feature):
+            attempt = Attempt.failed(Failure(f"the endpoint refuses `{feature}`", "give up"))
             # The plan's own parameters make the model what it is, so they are never left out.
-            reply = Reply(problem=f"the endpoint refuses `{feature}`")
-            return (
-                Attempt(reply, "adapt", refused=feature) if feature in request.optional else Attempt(reply, "give up")
-            )
+            return replace(attempt, unsupported=feature) if feature in request.optional else attempt
     return None

@@ -3,17 +3,15 @@
 import asyncio
 import math
 import os
-from base64 import b64encode
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote_plus
 
 import httpx2
 
 from evidence.errors import InputError
 from evidence.records.endpoints import Endpoint, OAuth
-from registry.runtimes.chat.limits import Clock
-from registry.runtimes.chat.wire import Guard, checked, why_unreached
+from registry.runtimes.remote.limits import Clock
+from registry.runtimes.remote.transport import Transport, why_unreached
 
 SHORTEST_SECRET = 8
 """A placeholder such as `test` or `none` is also a word, and blanking it would change what a model said."""
@@ -22,11 +20,11 @@ _LONGEST_SECRET = 16_384
 
 
 class NoTokenError(Exception):
-    """The message is vigil's own, and holds nothing that the token service said but its status."""
+    """The token service gave no token. The message holds nothing that it said but its status."""
 
 
 class Credentials:
-    """Shared by an endpoint's clients, within one event loop."""
+    """The headers that sign an endpoint's requests, shared by its clients within one event loop."""
 
     def __init__(self, endpoint: Endpoint, clock: Clock) -> None:
         self._endpoint, self._clock = endpoint, clock
@@ -57,11 +55,12 @@ class Credentials:
         return self._token
 
     def expire(self, token: str) -> None:
-        """The endpoint refused this token. Another call may have replaced it already."""
+        """Have a token that the endpoint refused renewed, unless another call has replaced it already."""
         if token == self._token:
             self._renew_at = -math.inf
 
     def scrub(self, text: str) -> str:
+        """The text with `[key]` in place of each secret."""
         for secret in self._secrets:
             text = text.replace(secret, "[key]")
         return text
@@ -105,31 +104,42 @@ class Credentials:
 
     async def _fetch(self, oauth: OAuth) -> str | None:
         """Take a new token, or say why there is none."""
-        form = {"grant_type": "client_credentials", "scope": oauth.scope, "audience": oauth.audience}
-        headers = {"content-type": "application/x-www-form-urlencoded"}
-        if oauth.secret_in == "form":
-            form |= {"client_id": oauth.client_id, "client_secret": self._client_secret}
-        else:
-            login = f"{quote_plus(oauth.client_id)}:{quote_plus(self._client_secret)}"
-            headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+        from authlib.integrations.httpx_client import AsyncOAuth2Client  # slow to import
+
+        client = AsyncOAuth2Client(
+            oauth.client_id,
+            self._client_secret,
+            token_endpoint_auth_method="client_secret_post" if oauth.secret_in == "form" else "client_secret_basic",
+            scope=oauth.scope,
+            headers={"user-agent": "vigil"},
+            **Transport(oauth.token_url).client_options(),
+        )
+        client.register_compliance_hook("access_token_response", _standard_grant)
         try:
-            async with asyncio.timeout(self._endpoint.timeout), Guard(lambda: headers).client() as client:
-                response = await client.post(
-                    checked(oauth.token_url), data={key: each for key, each in form.items() if each}
+            async with asyncio.timeout(self._endpoint.timeout), client:
+                grant = await client.fetch_token(
+                    oauth.token_url, grant_type="client_credentials", audience=oauth.audience
                 )
-        except (httpx2.HTTPError, OSError) as error:
+            token, lifetime = grant["access_token"], grant["expires_in"] or math.inf
+        except httpx2.HTTPStatusError as error:
+            return f"the token service answered HTTP {error.response.status_code}"
+        except (httpx2.TransportError, TimeoutError) as error:
             return f"the token service {why_unreached(error)}"
-        if not response.is_success:
-            return f"the token service answered HTTP {response.status_code}"
-        with suppress(ValueError, LookupError, TypeError, RecursionError, OverflowError):
-            grant = response.json()
-            token, lifetime = grant["access_token"], float(grant.get("expires_in") or math.inf)
-            if isinstance(token, str) and _fits_a_header(token):
-                self._use(token)
-                # Renewed early, so that it does not run out on the way.
-                self._renew_at = self._clock.now() + lifetime - min(60, lifetime / 10)
-                return None
-        return "the token service gave no token"
+        except (ValueError, LookupError, TypeError, RecursionError, OverflowError):
+            token = None
+        if not (isinstance(token, str) and _fits_a_header(token)):
+            return "the token service gave no token"
+        self._use(token)
+        # Renewed early, so that it does not run out on the way.
+        self._renew_at = self._clock.now() + lifetime - min(60, lifetime / 10)
+        return None
+
+
+def _standard_grant(response: httpx2.Response) -> httpx2.Response:
+    """The token and its lifetime alone. Authlib would take `"error": null` for an error, and a redirect for a grant."""
+    grant = response.raise_for_status().json()
+    token = grant["access_token"]
+    return httpx2.Response(200, json={"access_token": token, "expires_in": float(grant.get("expires_in") or 0)})
 
 
 def _fits_a_header(value: str) -> bool:

@@ -1,0 +1,85 @@
+"""HTTP that sends only what the plan says, only where it says, and takes back only so much."""
+
+import ssl
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import httpx2
+
+from evidence.errors import InputError
+
+BODY_LIMIT = 8 << 20
+
+_KEPT = ("retry-after", "retry-after-ms", "date")
+
+
+class Transport(httpx2.AsyncBaseTransport):
+    """An HTTP transport that replaces each request's headers, and strips each response of all that a client acts on.
+
+    Left alone, a client follows proxy variables, returns cookies and reads a body of any size. Without `headers`, a
+    request keeps its own.
+    """
+
+    def __init__(self, url: str, headers: Callable[[], Mapping[str, str]] | None = None) -> None:
+        self._headers = headers
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
+        # Reading the authorities takes as long as twenty calls. A context that has none trusts nobody.
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if checked(url).startswith("http://") else True
+        self._transport = httpx2.AsyncHTTPTransport(verify=verify, limits=limits)
+
+    def client_options(self) -> dict[str, Any]:
+        """The arguments of an HTTP client that goes through this transport and nowhere else."""
+        return {"transport": self, "follow_redirects": False, "trust_env": False, "timeout": None}
+
+    def client(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(**self.client_options())
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        if self._headers:
+            plain = {
+                "host": request.url.netloc.decode(),
+                "user-agent": "vigil",
+                "accept": "application/json",
+                "content-type": "application/json",
+                "content-length": str(len(request.content)),
+            }
+            request.headers = httpx2.Headers({**plain, **self._headers()})
+        try:
+            response = await self._transport.handle_async_request(request)
+            body = await _bounded_body(response)
+        except Exception as error:  # resolvers, sockets and decoders each raise their own kinds
+            raise httpx2.TransportError(why_unreached(error)) from error
+        kept = [(name, value) for name, value in response.headers.raw if name.lower().decode() in _KEPT]
+        return httpx2.Response(response.status_code, headers=kept, content=body)
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
+def checked(url: str) -> str:
+    """The address, or `InputError` if no request could go to it."""
+    try:
+        httpx2.URL(url)
+    except httpx2.InvalidURL:
+        raise InputError(url, "no host can have this name or number", "Correct the address in the plan.") from None
+    return url
+
+
+def why_unreached(error: BaseException | None) -> str:
+    """The end of a sentence about a server that gave no response. The error's own text may quote a request."""
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return "has a certificate that is not trusted" if error else "could not be reached"
+
+
+async def _bounded_body(response: httpx2.Response) -> bytes:
+    """The body, cut off soon after `BODY_LIMIT`."""
+    body = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > BODY_LIMIT:
+                break
+    finally:
+        await response.aclose()
+    return bytes(body)
