@@ -136,8 +136,9 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
 
     # The tables of patients are not in the bundle, so the checks of the inputs stand as recorded.
     checks: list[Check] = [check for check in bundle.checks if check.audit is None]
-    for measurement in bundle.measurements.values():
-        checks += check_observations(measurement, plan.max_error_rate)
+    for name, measurement in bundle.measurements.items():
+        if not plan.only_advises(name):
+            checks += check_observations(measurement, plan.max_error_rate)
     original = manifest.original and plan.original in {None, manifest.version.version}
     declaration = None if manifest.look else declare(plan.modifications, manifest.version, original=original)
     rules = manifest.estimators

@@ -19,7 +19,6 @@ from compliance.estimators.catalogue import BY_NAME
 from compliance.gate.results import Check
 from evidence.data.cohorts import Cohort
 from evidence.data.tables.roles import comparable
-from evidence.records.advisory import ADVISORY
 from evidence.records.calls import BUDGET_SPENT
 from evidence.records.field_reasons import UNSEEN_GROUP
 from evidence.records.measurements import Measurement
@@ -43,8 +42,6 @@ class _Expectation:
 
 
 def check_observations(measurement: Measurement, max_error_rate: float) -> list[Check]:
-    if measurement.audit in ADVISORY:
-        return []
     rows, planned = measurement.rows, measurement.planned
     ranges = _ranges(measurement)
     frame = pd.DataFrame(

@@ -24,7 +24,6 @@ from compliance.gate.wording import denominator
 from compliance.plan import Criterion, Plan, Role
 from compliance.plan.modifications import Declaration
 from evidence.records import Record
-from evidence.records.advisory import ADVISORY
 from evidence.records.labels import NOT_RECORDED
 from evidence.records.measurements import Measurement
 from evidence.records.metrics import Estimate, Metric
@@ -59,7 +58,8 @@ def assess(
 ) -> Assessment:
     """The verdict, with every figure behind it. `rules` is a bundle's `estimators`, when it is recomputed."""
     estimators = Estimators(plan.confidence, plan.seed)
-    reasons = {audit: _invalidity(audit, measurements, checks) for audit in plan.audits or ()}
+    deciding = [audit for audit in plan.audits or () if not plan.only_advises(audit)]
+    reasons = {audit: _invalidity(audit, measurements, checks) for audit in deciding}
     invalid = {audit: reason for audit, reason in reasons.items() if reason is not None}
     metrics: dict[str, Estimate] = {}
     groups: dict[str, tuple[Group, ...]] = {}
@@ -237,8 +237,6 @@ def _counts_single_judgements(metric: Metric, rows: Rows) -> bool:
 
 
 def _invalidity(audit: str, measurements: Mapping[str, Measurement], checks: Sequence[Check]) -> str | None:
-    if audit in ADVISORY:
-        return None
     if audit not in measurements or not any(check.audit == audit for check in checks):
         return "its results were not checked"
     return next((check.detail for check in checks if check.invalidates and check.audit in (None, audit)), None)

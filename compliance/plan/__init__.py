@@ -11,6 +11,7 @@ from compliance.plan.modifications import Impact, Modification, Retraining, Upda
 from compliance.plan.monitoring import Monitoring
 from compliance.plan.schedule import Schedule
 from evidence.records import Record
+from evidence.records.advisory import with_advisory
 from evidence.records.data_spec import DataSpec
 from evidence.records.endpoints import Budget, Endpoint
 from evidence.records.plugins import Plugin
@@ -86,6 +87,8 @@ class Plan(Record):
     """Each audit checks its own settings. Approval writes them out in full, defaults included."""
     plugins: dict[str, Plugin] = Field(default_factory=dict, exclude_if=lambda plugins: not plugins)
     """Those of `audits` that come from other packages. Approval writes this."""
+    advisory: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
+    """Those of `audits` that declare that they only advise a person. Approval writes this."""
     criteria: tuple[Criterion, ...] = Field(default=(), max_length=200)
     monitoring: Monitoring | None = None
     modifications: tuple[Modification, ...] = Field(default=(), max_length=50)
@@ -103,6 +106,8 @@ class Plan(Record):
     max_error_rate: float = Field(default=0.02, ge=0, lt=1)
     min_group: int = Field(default=30, ge=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
+
+    _reads_earlier_plans = model_validator(mode="before")(staticmethod(with_advisory))
 
     @model_validator(mode="before")
     @classmethod
@@ -153,15 +158,17 @@ class Plan(Record):
 
     @property
     def model_endpoints(self) -> list[Endpoint]:
-        """All but the second auditor's."""
-        return [each for each in self.endpoints if each.url != self._auditor_url()]
+        """All but those of the audits' own agents, which are chat models even in a tabular model's plan."""
+        audits: Any = self.audits or {}
+        agents = set()
+        for name in audits:
+            with suppress(KeyError, TypeError, AttributeError, ValueError):  # the audit checks its own settings
+                agents.add(clean_url(audits[name]["agent"]["url"]))
+        return [each for each in self.endpoints if each.url not in agents]
 
-    def _auditor_url(self) -> str | None:
-        """The second auditor is a chat model, though its plan is a tabular one."""
-        audits: Any = self.audits
-        with suppress(KeyError, TypeError, AttributeError, ValueError):  # the audit checks its own settings
-            return clean_url(audits["agent_audit"]["agent"]["url"])
-        return None
+    def only_advises(self, audit: str) -> bool:
+        """Whether an audit decides nothing, and so is never invalid, owes no retry and counts for no clause."""
+        return audit in self.advisory and all(each.metric.partition(".")[0] != audit for each in self.every_criterion)
 
     @property
     def kind(self) -> Literal["tabular", "chat"]:
@@ -182,7 +189,7 @@ class Plan(Record):
     def in_the_field(self) -> Self:
         """The plan as a field audit's gate sees it."""
         criteria = self.monitoring.criteria if self.monitoring else ()
-        return self.model_copy(update={"criteria": criteria, "audits": {"field": {}}})
+        return self.model_copy(update={"criteria": criteria, "audits": {"field": {}}, "advisory": ()})
 
     def threshold_of(self, version: Version) -> float | None:
         return self.data.threshold if self.data and version.threshold is None else version.threshold

@@ -61,7 +61,8 @@ def reassessed(bundle: Bundle) -> Bundle:
     plan, declaration, rules = bundle.approval.plan, bundle.assessment.declaration, bundle.manifest.estimators
     checks = [check for check in bundle.checks if check.audit is None]
     for name in plan.audits or ():
-        checks += check_observations(bundle.measurements[name], plan.max_error_rate)
+        if not plan.only_advises(name):
+            checks += check_observations(bundle.measurements[name], plan.max_error_rate)
     assessment = assess(plan, bundle.measurements, bundle.baselines, checks, bundle.qualifications, declaration, rules)
     return replace(bundle, checks=tuple(checks), assessment=assessment)
 

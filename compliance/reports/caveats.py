@@ -7,7 +7,6 @@ from compliance.records.bundle import Bundle
 from compliance.records.change_control.record import change_caveat
 from compliance.records.events import Decision
 from compliance.records.overruling import caveats_of
-from evidence.records.advisory import ADVISORY
 
 
 def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *, development: bool) -> tuple[str, ...]:
@@ -83,7 +82,7 @@ def _of_audits(bundle: Bundle) -> Iterator[str]:
             shared.setdefault(caveat, []).append(name)
     for caveat, audits in shared.items():
         yield f"{caveat.rstrip('.')} ({', '.join(audits)})." if len(audits) > 1 else caveat
-    gaps = {name: sum(bundle.measurements[name].missing.values()) for name in names if name not in ADVISORY}
+    gaps = {name: sum(bundle.measurements[name].missing.values()) for name in names if name not in bundle.plan.advisory}
     if tolerated := [f"{n:,} in {name}" for name, n in gaps.items() if n and name not in bundle.assessment.invalid]:
         yield f"Some observations are missing ({', '.join(tolerated)}). A criterion passes only if all could be bad."
 

@@ -21,7 +21,6 @@ from compliance.reports.caveats import caveats
 from compliance.reports.clauses import FrameworkMap, clause_table, map_clauses
 from compliance.seal.certificates import Sealer
 from evidence.records import Record
-from evidence.records.advisory import ADVISORY
 from evidence.records.measurements import Measurement
 from evidence.records.metrics import Estimate
 from evidence.records.versions import Version
@@ -125,7 +124,8 @@ def compile_dossier(
     alerted, bundle = alerted or bool(bundle.review), as_reviewed(bundle)
     shown = as_published(bundle)
     # vigil cannot know what a plug-in measures, and so which provision that bears on.
-    valid = [name for name in plan.audits or () if name not in {*bundle.assessment.invalid, *ADVISORY, *plan.plugins}]
+    uncounted = {*bundle.assessment.invalid, *plan.advisory, *plan.plugins}
+    valid = [name for name in plan.audits or () if name not in uncounted]
     return Dossier(
         **quoted,
         decided_at=decision.at,

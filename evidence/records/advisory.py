@@ -1,5 +1,12 @@
-"""The audits that advise a person and decide nothing."""
+"""Reading plans that were approved before approval wrote down which of their audits only advise."""
 
-ADVISORY = frozenset({"agent_audit"})
-"""No criterion may name one. Whatever becomes of it, it is never invalid, is no cause to audit again, and counts for
-no clause. They are known by name, so that a bundle cannot excuse another audit by calling it advisory."""
+from typing import Any
+
+_UNDECLARED = "agent_audit"
+"""The only such audit of those releases."""
+
+
+def with_advisory(stored: Any) -> Any:
+    """A plan's keys, with the `advisory` that its approval would write today."""
+    audits = stored.get("audits") if isinstance(stored, dict) else None
+    return {"advisory": (_UNDECLARED,)} | stored if isinstance(audits, dict) and _UNDECLARED in audits else stored

@@ -20,6 +20,9 @@ CATALOGUE: dict[str, Audit] = {
     "agent_audit": agent_audit,  # after `sps`, which it is compared with
 }
 
+ADVISORY = frozenset(name for name, audit in CATALOGUE.items() if getattr(audit, "ADVISORY", False))
+"""The audits that declare that they advise a person and decide nothing."""
+
 
 def with_plugins(plugins: Mapping[str, Audit]) -> dict[str, Audit]:
     """Plug-ins follow vigil's own audits, but for those that must come last."""

@@ -34,7 +34,7 @@ _REST = timedelta(days=1)
 """After an attempt that came to nothing."""
 
 
-def keep_watch(installation: Installation, model: str, run_audit: Callable[[Installation, str, str], None]) -> None:
+def keep_watch(installation: Installation, model: str, run_audit: Callable[[Installation, str, str], object]) -> None:
     """Probe, audit and compare again whatever is due of one model, and finish what was cut short."""
     history = installation.history(model)
     schedule = history.approvals[-1].plan.schedule

@@ -1,4 +1,4 @@
-"""The agent's audit within a plan: what the plan must say, the sitting, the alert, and the papers that it leaves."""
+"""What the pipeline gives the agent audit: a check of its plan, a sandboxed agent, and an alert if it disagrees."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -12,8 +12,7 @@ from evidence.data.documents import Document
 from evidence.errors import InputError, ModelError
 from evidence.records.calls import TabularModel
 from evidence.records.endpoints import Endpoint
-from evidence.records.exhibits import Exhibit
-from evidence.records.measurements import Measurement, exam_digest
+from evidence.records.measurements import Measurement
 from evidence.records.observations import Observation
 from evidence.records.versions import ModelFormat, ServedModel, Version
 from evidence.settings import Settings
@@ -21,11 +20,11 @@ from evidence.stores.journal import Journal
 from evidence.stores.outbox import Notice
 from flows.audits import agent_audit, sps
 from flows.audits.agent_audit import results
-from flows.audits.agent_audit.loop import BASH, Rules, Run, Task, crash, work
+from flows.audits.agent_audit.loop import BASH, Rules, Run, Task, work
 from flows.audits.agent_audit.report import COMPONENTS, TOTAL, Figures, disagreements
 from flows.audits.agent_audit.sandbox import sandbox_problem
 from flows.audits.agent_audit.task import ModelFile, set_task
-from flows.audits.base import Observations
+from flows.audits.catalogue import ADVISORY
 from flows.installation import Installation
 from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.targets import TabularTarget
@@ -41,11 +40,14 @@ class _Loaded(Protocol):
 
 
 def check_agent(plan: Plan, document: Document) -> list[str]:
-    """Raise `InputError` if the plan's `agent_audit` could never run. Return warnings."""
+    """Raise `InputError` if the plan misuses an advisory audit, or its agent could never run. Return warnings."""
     for index, criterion in enumerate(plan.criteria):
-        if criterion.metric.partition(".")[0] == NAME:
-            cause = f"`{NAME}` advises a person and decides nothing"
+        if (name := criterion.metric.partition(".")[0]) in ADVISORY:
+            cause = f"`{name}` advises a person and decides nothing"
             raise InputError(document.place("criteria", index, "metric"), cause, "Remove this criterion.")
+    if set(plan.advisory) != ADVISORY.intersection(plan.audits or ()):
+        cause = "an audit itself declares whether it only advises"
+        raise InputError(document.place("advisory"), cause, "Remove this key. For a warning, use `action: warn`.")
     if NAME not in (plan.audits or ()):
         return []
     agent = document.read(agent_audit.Settings, "audits", NAME).agent
@@ -62,33 +64,19 @@ def check_agent(plan: Plan, document: Document) -> list[str]:
 
 
 @dataclass(frozen=True)
-class SecondOpinion:
+class AgentRunner:
+    """Sets an agent to work on one version's model file and data."""
+
     installation: Installation
     audit: str
     version: Version
     inputs: FrozenInputs
     target: TabularTarget
 
-    def measure(self, score: Measurement) -> Measurement:
-        """`score` is the same sitting's `sps`. Nothing raises, since an adviser must not stop a verdict."""
-        try:
-            return asyncio.run(self._measure(reference_of(score.rows)))
-        except Exception as error:
-            why = f"not run ({crash(error)})"
-            rows = [slot.missing(why) for slot in results.SLOTS]
-            return _measurement(Observations(rows, caveats=[results.NO_OPINION.format(why)]), ())
-
-    async def _measure(self, reference: Figures) -> Measurement:
-        settings = agent_audit.Settings.model_validate((self.inputs.plan.audits or {})[NAME])
-        exam = agent_audit.prepare(settings, self.inputs)
-        context = agent_audit.AgentContext(reference=reference, attempt=lambda: self._attempt(settings, reference))
-        seen, exhibits = Observations(()), list[Exhibit]()
-        async for part in agent_audit.run(exam, context):
-            if isinstance(part, Observations):
-                seen = part
-            else:
-                exhibits.append(part)
-        return _measurement(seen, exhibits)
+    def context(self, exam: agent_audit.AgentExam, earlier: Mapping[str, Measurement]) -> agent_audit.AgentContext:
+        """`earlier` are the measurements so far, among them that of `sps`."""
+        reference = reference_of(earlier["sps"].rows)
+        return agent_audit.AgentContext(reference=reference, attempt=lambda: self._attempt(exam.settings, reference))
 
     async def _attempt(self, settings: agent_audit.Settings, reference: Figures) -> Run:
         installation, plan, artifact = self.installation, self.inputs.plan, self.version.artifact
@@ -113,21 +101,6 @@ class SecondOpinion:
         return run
 
 
-def _measurement(seen: Observations, exhibits: Sequence[Exhibit]) -> Measurement:
-    """The rows name figures and no patient, so there is no id to hash."""
-    return Measurement(
-        audit=NAME,
-        title=agent_audit.TITLE,
-        method=agent_audit.METHOD,
-        exam=exam_digest(seen.rows),
-        planned=len(results.SLOTS),
-        metrics=(agent_audit.AGREEMENT,),
-        caveats=tuple(seen.caveats),
-        exhibits=tuple(exhibits),
-        rows=tuple(seen.rows),
-    )
-
-
 async def attempt(
     agent: ServedModel,
     endpoint: Endpoint,
@@ -136,6 +109,7 @@ async def attempt(
     journal: Journal | None = None,
     hidden: Sequence[Path] = (),
 ) -> Run:
+    """One run of an agent on a task, in a sandbox that cannot see the `hidden` folders."""
     async with open_tool_user(agent, endpoint, [BASH], journal) as user:
         return await work(user, task, rules, hidden)
 
@@ -157,17 +131,18 @@ def reference_of(rows: Sequence[Observation]) -> Figures:
     return figures if len(figures) > len(COMPONENTS) and all(row.status == "ok" for row in rows) else {}
 
 
-def disagreement_notice(audit: str, version: Version, measurements: Mapping[str, Measurement]) -> Notice | None:
+def disagreement_alerts(audit: str, version: Version, measurements: Mapping[str, Measurement]) -> dict[str, Notice]:
+    """The alert, by its key, if the agent's figures differ from vigil's."""
     rows = measurements[NAME].rows if NAME in measurements else ()
     ours, theirs = (
         {row.item: row.value for row in rows if row.condition == condition and row.value is not None}
         for condition in (results.REFERENCE, results.REPORTED)
     )
     if not disagreements(theirs, ours):
-        return None
+        return {}
     lines = (measurements[NAME].caveats[0], f"To read the agent's work: vigil agent show {audit}", f"Audit: {audit}")
     title = f"vigil: {version.model} version {version.version}: the second auditor disagrees"
-    return Notice(title, "\n".join(lines), audit)
+    return {f"second auditor {audit}": Notice(title, "\n".join(lines), audit)}
 
 
 def paper_key(audit: str, name: str) -> str:

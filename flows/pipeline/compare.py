@@ -110,7 +110,7 @@ def _registered(installation: Installation, choice: Choice, listings: Sequence[L
 
 
 def _bundles(installation: Installation, history: History, chosen: Decision) -> Iterator[Bundle]:
-    """The chosen audit, then the others of the same bytes, which may have sat an amended exam."""
+    """The chosen audit, then the others of the same bytes, which may be of an amended test set."""
     others = [each for each in history.attempts[chosen.version.version] if each.fingerprint == chosen.fingerprint]
     for decision in (chosen, *(each for each in reversed(others) if each is not chosen)):
         with suppress(IntegrityError):  # a file is then measured again, and an endpoint inconclusive
@@ -144,8 +144,8 @@ def _is_whole(plan: Plan, measurement: Measurement) -> bool:
 def _measure_again(
     installation: Installation, approval: Approval, version: Version, audits: Sequence[str]
 ) -> dict[str, Measurement]:
-    with Evaluation(installation, approval, version) as sitting:
-        measurements = {name: sitting.measure(name) for name in audits}
+    with Evaluation(installation, approval, version) as evaluation:
+        measurements = {name: evaluation.measure(name) for name in audits}
     for measurement in measurements.values():
         if not _is_whole(approval.plan, measurement):
             raise InputError(version.version, next(iter(measurement.missing)), "Name another baseline.")

@@ -25,13 +25,13 @@ class StoredRows:
     audit: str
     material: Material
 
-    def lend(self, sitting: Evaluation) -> dict[str, Measurement]:
+    def lend(self, evaluation: Evaluation) -> dict[str, Measurement]:
         """The measurements, for a run that takes the transcripts as its own."""
         bundle = self.material.bundle
-        sitting.threshold = bundle.manifest.threshold
+        evaluation.threshold = bundle.manifest.threshold
         for digest, transcript in self.material.transcripts.items():
             public = digest in bundle.transcripts
-            (sitting.public_transcripts if public else sitting.private_transcripts).add([transcript])
+            (evaluation.public_transcripts if public else evaluation.private_transcripts).add([transcript])
         return {name: bundle.measurements[name] for name in bundle.plan.audits or ()}
 
 

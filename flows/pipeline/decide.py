@@ -1,127 +1,172 @@
-"""Judging the observations, and recording the decision together with its alert."""
+"""From observations to a decision: the quality checks, the gate, and the one transaction that records a verdict."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import platform
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from importlib import metadata
+from typing import Literal
 
-from compliance.alerts import notices
-from compliance.estimators.catalogue import ESTIMATORS
+from sqlalchemy import Connection
+
+from compliance.gate.judging.qualification import Qualification
 from compliance.gate.results import Check
 from compliance.gate.verdict import Baseline, assess
-from compliance.plan import Role
-from compliance.plan.modifications import declare
-from compliance.records.baselines import is_original
-from compliance.records.bundle import Bundle, Manifest
-from compliance.records.events import Decision
+from compliance.plan import Plan, Role
+from compliance.plan.modifications import Declaration
+from compliance.records.bundle import Bundle, Manifest, pack
+from compliance.records.events import Approval, Decision, Trial
 from compliance.records.history import History
-from compliance.records.standing import changed_unannounced
-from evidence.records.advisory import ADVISORY
+from compliance.records.overruling import as_reviewed
+from compliance.records.withholding import as_published
+from evidence.records.calls import OUTAGE, Transcript
 from evidence.records.measurements import Measurement
-from evidence.stores import outbox
+from evidence.stores import ledger, outbox
+from evidence.stores.database import now
 from evidence.stores.leases import Lease
-from flows.audits.catalogue import CATALOGUE
+from evidence.stores.ledger import Entry
+from evidence.stores.outbox import Notice
 from flows.installation import Installation
-from flows.pipeline import runs
-from flows.pipeline.agent_audit import disagreement_notice
-from flows.pipeline.decisions import decision_on, qualifications_of, software
-from flows.pipeline.measure import Evaluation
-from flows.pipeline.memory import copy_casebook
-from flows.pipeline.runs import Run
-from flows.pipeline.transcripts import keep_private
+from flows.names import slug
+
+_LIBRARIES = (
+    "clinical-vigil numpy pandas scikit-learn skops xgboost xgboost-cpu lightgbm onnxruntime httpx2 "
+    "great-expectations prefect weasyprint pyhanko"
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DecisionInputs:
     """All that a verdict rests on."""
 
-    run: Run
-    history: History
-    sitting: Evaluation
+    manifest: Manifest
+    approval: Approval
+    plan: Plan
+    """The approved plan as the gate sees it, which for production data is its `monitoring` section."""
     measurements: Mapping[str, Measurement]
-    checks: tuple[Check, ...]
-    baselines: Mapping[Role, Baseline]
-    rows_of: str | None = None
-    """The earlier audit whose observations these are."""
+    check_data: Callable[[], Sequence[Check]]
+    """Checks the patients' rows, which stay out of the bundle."""
+    baselines: Mapping[Role, Baseline] = field(default_factory=dict)
+    qualifications: tuple[Qualification, ...] = ()
+    declaration: Declaration | None = None
+    public_transcripts: Mapping[str, Transcript] = field(default_factory=dict)
 
 
-def check_quality(sitting: Evaluation, measurements: Mapping[str, Measurement]) -> tuple[Check, ...]:
-    from compliance.gate import quality
+@dataclass(frozen=True)
+class Draft:
+    """A decision that is yet to be recorded, with all that is recorded together with it."""
 
-    inputs, plan = sitting.inputs, sitting.inputs.plan
-    checks = quality.check_inputs(inputs.test, inputs.training) if plan.data else []
-    for measurement in measurements.values():
-        checks += quality.check_observations(measurement, plan.max_error_rate)
+    decision: Decision
+    bundle: Bundle
+    alerts: Mapping[str, Notice] = field(default_factory=dict)
+    """By the key under which the outbox raises each once."""
+    keep_private: Callable[[], None] = lambda: None
+    """Writes what may quote patients to the workspace, before the transaction."""
+    also: Callable[[Connection], None] = lambda _: None
+    """Further writes, inside the transaction."""
+    trial: Trial | None = None
+    """What the ledger gets in place of the decision, if the plan is only a draft."""
+
+
+def check_quality(inputs: DecisionInputs) -> tuple[Check, ...]:
+    """The checks of the data, and then of each audit's observations."""
+    from compliance.gate.quality import check_observations
+
+    checks = list(inputs.check_data())
+    for name, measurement in inputs.measurements.items():
+        if not inputs.plan.only_advises(name):
+            checks += check_observations(measurement, inputs.plan.max_error_rate)
     return tuple(checks)
 
 
-def draft_decision(installation: Installation, grounds: DecisionInputs) -> tuple[Decision, Bundle]:
-    """Nothing is recorded yet."""
-    run, history, sitting, measurements = grounds.run, grounds.history, grounds.sitting, grounds.measurements
-    approval = history.approval(run.plan)
-    plan, candidate = approval.plan, run.version
-    qualifications = qualifications_of(history, sitting.inputs.judge, measurements)
-    original = is_original(plan, history, candidate)
-    if changed_unannounced(history, candidate.version, run.audit, run.reason):
-        # What was declared was declared of the model before it changed.
-        original, candidate = False, candidate.model_copy(update={"modification": None})
-    declaration = declare(plan.modifications, candidate, original=original)
-    assessment = assess(plan, measurements, grounds.baselines, grounds.checks, qualifications, declaration)
-    manifest = Manifest(
-        estimators=ESTIMATORS,
-        audit=run.audit,
-        version=candidate,
-        threshold=sitting.threshold,
-        seed=plan.seed,
-        not_run=tuple(
-            name
-            for name, audit in CATALOGUE.items()
-            if plan.kind == audit.KIND and name not in measurements and name not in ADVISORY
-        ),
-        software=software(),
-        original=original,
+def judge(inputs: DecisionInputs, checks: tuple[Check, ...]) -> Bundle:
+    """The evidence, with the gate's verdict on it."""
+    manifest, measurements, baselines = inputs.manifest, inputs.measurements, inputs.baselines
+    assessment = assess(
+        inputs.plan, measurements, baselines, checks, inputs.qualifications, inputs.declaration, manifest.estimators
     )
-    bundle = Bundle(
-        manifest,
-        approval,
-        measurements,
-        grounds.baselines,
-        grounds.checks,
-        assessment,
-        qualifications,
-        sitting.public_transcripts,
+    return Bundle(
+        manifest=manifest,
+        approval=inputs.approval,
+        measurements=measurements,
+        baselines=baselines,
+        checks=checks,
+        assessment=assessment,
+        qualifications=inputs.qualifications,
+        transcripts=inputs.public_transcripts,
     )
-    earlier = history.latest(candidate.version)
-    decision = decision_on(
-        installation,
-        bundle,
-        kind="re-audit" if earlier and earlier.fingerprint == candidate.fingerprint else "release",
-        origin=run.origin,
-        reason=run.reason,
-        test_data=sitting.inputs.test.digest if plan.data else None,
-    )
-    fingerprints = {role: each.fingerprint for role, each in grounds.baselines.items() if each.fingerprint}
-    return decision.model_copy(update={"baseline_fingerprints": fingerprints, "rows_of": grounds.rows_of}), bundle
 
 
-def decide(installation: Installation, lease: Lease, grounds: DecisionInputs) -> Decision:
-    decision, _ = draft_decision(installation, grounds)
-    run, history, sitting = grounds.run, grounds.history, grounds.sitting
-    candidate, earlier = run.version, history.latest(run.version.version)
-    keep_private(installation, run.audit, sitting.private_transcripts)
-    if grounds.rows_of:
-        copy_casebook(installation, grounds.rows_of, run.audit)
-    elif sitting.memory:
-        sitting.memory.save(run.audit)
-    replaced = earlier is not None and earlier.fingerprint != decision.fingerprint
+def decision_on(
+    installation: Installation,
+    bundle: Bundle,
+    *,
+    kind: Literal["release", "re-audit", "overruled", "field"],
+    origin: str,
+    **particulars: object,
+) -> Decision:
+    """The ledger's entry for a bundle, yet to be appended. The bundle waits in the workspace until it is filed."""
+    manifest, assessment, version = bundle.manifest, bundle.assessment, bundle.manifest.version
+    model, prefix = slug(version.model), "field-" if manifest.look else ""
+    outages = (_is_outage(bundle.plan, each) for each in bundle.measurements.values())
+    decision = Decision(
+        audit=manifest.audit,
+        kind=kind,
+        at=now(),
+        version=version,
+        fingerprint=version.fingerprint,
+        origin=origin,
+        plan=bundle.approval.number,
+        assessment=as_published(replace(as_reviewed(bundle), assessment=assessment.model_copy(update={"groups": {}}))),
+        baselines={role: baseline.version for role, baseline in bundle.baselines.items()},
+        outage=assessment.verdict == "invalid" and any(outages),
+        name=f"{model}/{model}-{slug(version.version)}-{prefix}{manifest.audit}",
+        evidence=installation.keep(pack(bundle)),
+        look=manifest.look,
+    )
+    return decision.model_copy(update=particulars)
+
+
+def record(installation: Installation, lease: Lease | None, draft: Draft) -> Entry:
+    """Append a verdict to the ledger and raise its alerts, in one transaction. No other code does.
+
+    Only a trial, which decides nothing, comes without a lease.
+    """
+    assert lease or draft.trial
+    event, audit, model = draft.trial or draft.decision, draft.decision.audit, draft.decision.version.model
+    draft.keep_private()
     with installation.database.writing() as connection:
-        lease.confirm(connection)
-        decision.append(connection, candidate.model, subject=run.audit)
-        if decision.verdict != "pass" or replaced:
-            notice = notices.of_decision(decision, installation.vault.location(decision.dossier_key), replaced=replaced)
-            outbox.raise_once(connection, f"audit {run.audit}", candidate.model, notice)
-        if doubt := disagreement_notice(run.audit, candidate, grounds.measurements):
-            outbox.raise_once(connection, f"second auditor {run.audit}", candidate.model, doubt)
-        for other in runs.under_way(connection, model=candidate.model):
-            overtaken = other.version.version == candidate.version and other.at < run.at
-            if overtaken and other.audit not in history.entries:
-                runs.end(connection, other.audit)
-    return decision
+        if lease:
+            lease.confirm(connection)
+        if entry := next(ledger.entries(connection, kind=event.KIND, subject=audit), None):
+            return entry  # a retry, after a commit whose answer was lost
+        draft.also(connection)
+        entry = event.append(connection, model, subject=audit)
+        for key, notice in draft.alerts.items():
+            outbox.raise_once(connection, key, model, notice)
+    return entry
+
+
+def qualifications_of(
+    history: History, judge: str | None, measurements: Mapping[str, Measurement]
+) -> tuple[Qualification, ...]:
+    """The latest measure of this judge on each task that it was given, good or bad."""
+    tasks = {task for measurement in measurements.values() for task in measurement.judged.values()}
+    return tuple({q.task: q for q in history.qualifications if q.judge == judge and q.task in tasks}.values())
+
+
+def software() -> dict[str, str]:
+    """The versions of Python and of the libraries that bear on a result."""
+    found = {"python": platform.python_version()}
+    for name in _LIBRARIES.split():
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def _is_outage(plan: Plan, measurement: Measurement) -> bool:
+    """Whether an outage is what tipped this audit over its allowance."""
+    if plan.only_advises(measurement.audit):
+        return False
+    missing, allowed = measurement.missing, plan.max_error_rate * measurement.planned
+    return sum(missing.values()) > allowed >= sum(n for reason, n in missing.items() if OUTAGE not in reason)

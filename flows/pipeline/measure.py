@@ -1,4 +1,4 @@
-"""One version sitting a plan's exams."""
+"""Running a plan's audits on one version."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -14,10 +14,12 @@ from evidence.records.measurements import Measurement, exam_digest
 from evidence.records.observations import Observation, Slot
 from evidence.records.versions import Version
 from evidence.stores.journal import Journal, total
+from flows.audits.agent_audit import AgentContext, AgentExam
+from flows.audits.agent_audit.loop import crash
 from flows.audits.base import Audit, ChatContext, Exam, Observations, TabularContext
 from flows.audits.catalogue import approved_audit
 from flows.installation import Installation
-from flows.pipeline.agent_audit import SecondOpinion
+from flows.pipeline.agent_audit import AgentRunner
 from flows.pipeline.connections import Connections
 from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.memory import Memory
@@ -30,7 +32,7 @@ _OTHER_PROBES = "This release of vigil builds other probes from the approved fil
 
 
 @dataclass(repr=False)  # `asyncio.run` spells its result out, twice, as it restores the handler of SIGINT
-class _Paper:
+class _Yielded:
     """All that an audit yielded, before ids are hashed."""
 
     exam: Exam
@@ -41,7 +43,7 @@ class _Paper:
 
 
 class Evaluation(ExitStack):
-    """Holds the loaded model between audits, and frees it when the context ends."""
+    """One version's run through its audits. It holds the loaded model between them, and frees it at the end."""
 
     def __init__(
         self,
@@ -63,29 +65,24 @@ class Evaluation(ExitStack):
         )
         self._installation, self._approval, self._plan, self._version = installation, approval, approval.plan, version
         self._audit, self._observer = audit, observer or Observer()
-        self._papers: dict[str, _Paper] = {}
+        self._yielded: dict[str, _Yielded] = {}
         self._measured: dict[str, Measurement] = {}
         self._chat = Connections(self._plan, chat) if chat else None
         self._tabular = self.enter_context(TabularTarget(installation, version, self.inputs))
 
     def measure(self, name: str) -> Measurement:
-        """A model that is broken or away gives missing rows, never an exception."""
-        if name == "agent_audit":
-            second = SecondOpinion(self._installation, self._audit, self._version, self.inputs, self._tabular)
-            return second.measure(self._measured["sps"])
-        self._measured[name] = self._measure(name)
-        return self._measured[name]
-
-    def _measure(self, name: str) -> Measurement:
+        """Run one audit. A model that is broken or away gives missing rows, never an exception."""
         audit = approved_audit(name, self._plan.plugins, self._plan.kind)
         settings = audit.Settings.model_validate((self._plan.audits or {})[name])
         exam = audit.prepare(settings, self.inputs)
-        paper = asyncio.run(self._sit(name, audit, exam))
+        yielded = asyncio.run(self._run(name, audit, exam))
         if self.memory:
-            self._papers[name] = paper
-        rows = [self._installation.pseudonyms.conceal(row, public=exam.public) for row in paper.rows]
+            self._yielded[name] = yielded
+        rows = [self._installation.pseudonyms.conceal(row, public=exam.public) for row in yielded.rows]
         as_approved = name not in self._approval.exams or self._approval.exams[name] == exam_digest(exam.slots)
-        return Measurement(
+        target = None if self._plan.only_advises(name) else self._chat or self._tabular  # an adviser calls no model
+        of_target = self._tabular.caveats if target else ()
+        self._measured[name] = Measurement(
             audit=name,
             title=audit.TITLE,
             method=audit.METHOD,
@@ -94,52 +91,60 @@ class Evaluation(ExitStack):
             public=exam.public,
             metrics=tuple(audit.metrics(settings)),
             groups=exam.groups,
-            caveats=(*self._tabular.caveats, *exam.caveats, *paper.caveats, *([] if as_approved else [_OTHER_PROBES])),
-            exhibits=tuple(exhibit for exhibit in paper.exhibits if exam.public or not isinstance(exhibit, Example)),
+            caveats=(*of_target, *exam.caveats, *yielded.caveats, *([] if as_approved else [_OTHER_PROBES])),
+            exhibits=tuple(each for each in yielded.exhibits if exam.public or not isinstance(each, Example)),
             judged=dict(exam.judged),
-            usage=(self._chat or self._tabular).usage(),
-            faults=(self._chat or self._tabular).faults(),
+            usage=target.usage() if target else {},
+            faults=target.faults() if target else (),
             rows=tuple(rows),
         )
+        return self._measured[name]
 
     def replay(self, measurements: Mapping[str, Measurement]) -> dict[str, Measurement]:
-        """Put the remembered attacks. They come last and their faults are ignored, so they cannot alter the verdict."""
+        """Repeat the remembered attacks. They come last and their faults are ignored, so no verdict rests on them."""
         return {name: asyncio.run(self._replay(name, measurement)) for name, measurement in measurements.items()}
 
-    async def _sit(self, name: str, audit: Audit, exam: Exam) -> _Paper:
-        paper = _Paper(exam)
+    async def _run(self, name: str, audit: Audit, exam: Exam) -> _Yielded:
+        yielded = _Yielded(exam)
         transcripts = self.public_transcripts if exam.public else self.private_transcripts
         why_absent = "the audit gave no result"
         try:
-            async with self._context(name) as context:
+            async with self._context(name, exam) as context:
                 async for part in audit.run(exam, context):
                     if isinstance(part, Observations):
-                        paper.rows += part.rows
-                        paper.findings += part.findings
-                        paper.caveats += part.caveats
+                        yielded.rows += part.rows
+                        yielded.findings += part.findings
+                        yielded.caveats += part.caveats
                         transcripts.add(part.transcripts)
-                        self._observer.progress(len(paper.rows), len(exam.slots))
+                        self._observer.progress(len(yielded.rows), len(exam.slots))
                     else:
-                        paper.exhibits.append(part)
+                        yielded.exhibits.append(part)
         except ModelError as error:
             why_absent = str(error).rstrip(".")
-            if len(paper.rows) >= len(exam.slots):
-                paper.caveats.append(f"The {name} audit stopped after its last observation. {why_absent}.")
+            if len(yielded.rows) >= len(exam.slots):
+                yielded.caveats.append(f"The {name} audit stopped after its last observation. {why_absent}.")
+        except Exception as error:
+            if not self._plan.only_advises(name):
+                raise
+            why_absent = f"not run ({crash(error)})"  # an adviser must not stop a verdict
+            yielded = _Yielded(exam, caveats=[f"`{name}` was {why_absent}. The verdict does not rest on it."])
         if self._version.predictions:
-            paper.rows = [row.model_copy(update={"reason": _NOT_IN_FILE}) if row.reason else row for row in paper.rows]
-        paper.rows = in_planned_order(exam.slots, paper.rows, why_absent)
-        return paper
+            yielded.rows = [
+                row.model_copy(update={"reason": _NOT_IN_FILE}) if row.reason else row for row in yielded.rows
+            ]
+        yielded.rows = in_planned_order(exam.slots, yielded.rows, why_absent)
+        return yielded
 
     async def _replay(self, name: str, measurement: Measurement) -> Measurement:
         if not (self.memory and self._chat):
             return measurement
-        paper, usage = self._papers.pop(name), dict(measurement.usage)
-        if unasked := self.memory.note(name, paper.rows, paper.findings):
+        yielded, usage = self._yielded.pop(name), dict(measurement.usage)
+        if unasked := self.memory.note(name, yielded.rows, yielded.findings):
             audit = approved_audit(name, self._plan.plugins, self._plan.kind)
             async with self._chat.open(
                 Journal(self._installation.database, self._audit, part=f"replay {name}")
             ) as context:
-                replays = await self.memory.replay(unasked, audit, paper.exam, context)
+                replays = await self.memory.replay(unasked, audit, yielded.exam, context)
             # Whatever this plan says of its items, a remembered attack may come from private ones.
             self.private_transcripts.add(replays)
             usage |= {role: total((usage.get(role, Usage()), more)) for role, more in self._chat.usage().items()}
@@ -147,8 +152,11 @@ class Evaluation(ExitStack):
         return measurement.model_copy(update={"exhibits": exhibits, "usage": usage})
 
     @asynccontextmanager
-    async def _context(self, name: str) -> AsyncIterator[ChatContext | TabularContext]:
-        if self._chat:
+    async def _context(self, name: str, exam: Exam) -> AsyncIterator[ChatContext | TabularContext | AgentContext]:
+        if isinstance(exam, AgentExam):
+            agent = AgentRunner(self._installation, self._audit, self._version, self.inputs, self._tabular)
+            yield agent.context(exam, self._measured)
+        elif self._chat:
             async with self._chat.open(Journal(self._installation.database, self._audit, part=name)) as context:
                 yield context
         else:

@@ -1,105 +1,177 @@
-"""One audit from start to end. Run it again after any failure, and it carries on from what is stored."""
+"""The audit of a model version against its plan and its baselines, as a subject of the pipeline."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
+from sqlalchemy import Connection
+
+from compliance.alerts import notices
+from compliance.estimators.catalogue import ESTIMATORS
+from compliance.gate.results import Check
+from compliance.plan.modifications import declare
+from compliance.records.baselines import is_original
+from compliance.records.bundle import Bundle, Manifest
 from compliance.records.events import COMPARED_AGAIN, Decision
 from compliance.records.history import History
-from compliance.records.standing import is_routine
-from evidence.errors import InputError, IntegrityError, full_disk_explained
+from compliance.records.standing import changed_unannounced, is_routine
+from evidence.errors import InputError
 from evidence.records.measurements import Measurement
 from evidence.stores import journal
-from evidence.stores.leases import Lease
-from flows.alerts.delivery import deliver_alerts
+from flows.audits.catalogue import ADVISORY, CATALOGUE
 from flows.installation import Installation
 from flows.pipeline import runs
+from flows.pipeline.agent_audit import disagreement_alerts
 from flows.pipeline.alias_use import note_alias
 from flows.pipeline.compare import gather_baselines, threshold_in_use
 from flows.pipeline.comparisons import stored_rows
-from flows.pipeline.decide import DecisionInputs, check_quality, decide
-from flows.pipeline.keys import sealer_of
+from flows.pipeline.decide import DecisionInputs, Draft, decision_on, qualifications_of, software
+from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.measure import Evaluation
+from flows.pipeline.memory import copy_casebook
 from flows.pipeline.observer import Observer
 from flows.pipeline.progress import Recorder
-from flows.pipeline.publish import file_dossier, publish_in_order, seal_dossier
 from flows.pipeline.repeats import check_test_data
 from flows.pipeline.runs import Run
+from flows.pipeline.stages import run_pipeline
+from flows.pipeline.transcripts import keep_private
 from registry.runtimes.chat.continuity import ModelChanged
 
 
-@full_disk_explained()
-def run_audit(installation: Installation, model: str, audit: str, observer: Observer | None = None) -> None:
+def run_audit(installation: Installation, model: str, audit: str, observer: Observer | None = None) -> Decision | None:
+    """Carry an enqueued audit to its end. There is no decision if another process has refused or overtaken it."""
+
+    def intake() -> ReleaseAudit | Decision | None:
+        with installation.database.reading() as connection:
+            run = next(iter(runs.under_way(connection, audit=audit)), None)
+        if run:
+            note_alias(installation, installation.history(model))
+        history = installation.history(model)
+        return history.decision(audit) or (ReleaseAudit(installation, history, run) if run else None)
+
     observer = Recorder(installation, audit, observer or Observer())
-    try:
-        with installation.leases.hold(runs.lease_of(model)) as lease:
-            with installation.database.reading() as connection:
-                run = next(iter(runs.under_way(connection, audit=audit)), None)
-            if run:
-                note_alias(installation, installation.history(model))
-            history = installation.history(model)
-            if run and history.decision(audit) is None:
-                _judge(installation, lease, history, run, observer)
-                history = installation.history(model)
-            publish_in_order(
-                history, history.decisions, audit, lambda each: _publish(installation, lease, each, observer)
-            )
-    finally:
-        # A regression is announced even while the vault is away.
-        observer.stage("Send alerts", partial(deliver_alerts, installation))
+    return run_pipeline(installation, runs.lease_of(model), intake, observer)
 
 
-def examine(installation: Installation, history: History, run: Run, observer: Observer) -> DecisionInputs:
-    """The stages before the gate. A trial of a draft plan goes through them too."""
-    approval = history.approval(run.plan)
-    stored = stored_rows(installation, history, run)
-    with Evaluation(installation, approval, run.version, run.audit, observer) as sitting:
-        check_test_data(sitting.inputs)
+class ReleaseAudit:
+    """One enqueued version, to be measured under the plan that its run names."""
+
+    _evaluation: Evaluation
+
+    def __init__(self, installation: Installation, history: History, run: Run) -> None:
+        self._installation, self._history, self._run = installation, history, run
+        self._approval = history.approval(run.plan)
+        self._stored = stored_rows(installation, history, run)
+
+    def measure(self, observer: Observer) -> DecisionInputs:
+        try:
+            try:
+                return self._measure(observer)
+            except ModelChanged:
+                with self._installation.database.writing() as connection:
+                    journal.erase(connection, self._run.audit)
+            return self._measure(observer)
+        except InputError:
+            if self._approval.plan.data:  # the model and the data do not fit; a chat run keeps its journal
+                with self._installation.database.writing() as connection:
+                    runs.end(connection, self._run.audit)
+            raise
+
+    def draft(self, bundle: Bundle, observer: Observer) -> Draft:
+        run, version = self._run, bundle.manifest.version
+        earlier = self._history.latest(version.version)
+        replaced = earlier is not None and earlier.fingerprint != version.fingerprint
+        decision = decision_on(
+            self._installation,
+            bundle,
+            kind="re-audit" if earlier and not replaced else "release",
+            origin=run.origin,
+            reason=run.reason,
+            test_data=self._evaluation.inputs.test.digest if bundle.plan.data else None,
+            baseline_fingerprints={role: b.fingerprint for role, b in bundle.baselines.items() if b.fingerprint},
+            rows_of=self._stored.audit if self._stored else None,
+        )
+        alerts = {}
+        if decision.verdict != "pass" or replaced:
+            dossier = self._installation.vault.location(decision.dossier_key)
+            alerts[f"audit {run.audit}"] = notices.of_decision(decision, dossier, replaced=replaced)
+        alerts |= disagreement_alerts(run.audit, version, bundle.measurements)
+        return Draft(decision, bundle, alerts, self._keep_private, self._end_overtaken_runs)
+
+    def _measure(self, observer: Observer) -> DecisionInputs:
+        installation, history, run, plan = self._installation, self._history, self._run, self._approval.plan
+        self._evaluation = Evaluation(installation, self._approval, run.version, run.audit, observer)
+        inputs = self._evaluation.inputs
+        check_data = observer.stage("Read the test data", partial(_data_checks, inputs)) if plan.data else list
+        with self._evaluation:
+            measurements = self._measurements(observer)
+        gather = partial(gather_baselines, installation, history, run, measurements)
+        manifest = self._manifest(measurements)
+        return DecisionInputs(
+            manifest=manifest,
+            approval=self._approval,
+            plan=plan,
+            measurements=measurements,
+            check_data=check_data,
+            baselines=observer.stage("Gather baselines", gather),
+            qualifications=qualifications_of(history, inputs.judge, measurements),
+            declaration=declare(plan.modifications, manifest.version, original=manifest.original),
+            public_transcripts=self._evaluation.public_transcripts,
+        )
+
+    def _measurements(self, observer: Observer) -> dict[str, Measurement]:
+        evaluation, history, run = self._evaluation, self._history, self._run
         if run.reason == COMPARED_AGAIN or is_routine(history, run.version.version, run.audit, run.reason):
-            in_use_at = threshold_in_use(installation, history, run.version)  # an amendment is for later versions
-            sitting.threshold = sitting.threshold if in_use_at is None else in_use_at
-        measurements = stored.lend(sitting) if stored else _measure(sitting, observer)
-        checks = observer.stage("Check quality", partial(check_quality, sitting, measurements))
-    baselines = observer.stage("Gather baselines", partial(gather_baselines, installation, history, run, measurements))
-    return DecisionInputs(run, history, sitting, measurements, checks, baselines, stored.audit if stored else None)
+            in_use_at = threshold_in_use(self._installation, history, run.version)  # an amendment is for later versions
+            evaluation.threshold = evaluation.threshold if in_use_at is None else in_use_at
+        if self._stored:
+            return self._stored.lend(evaluation)
+        measurements = {
+            name: observer.stage(f"Measure {name}", partial(evaluation.measure, name))
+            for name in self._approval.plan.audits or ()
+        }
+        if evaluation.memory:
+            return observer.stage("Replay past attacks", partial(evaluation.replay, measurements))
+        return measurements
+
+    def _manifest(self, measurements: dict[str, Measurement]) -> Manifest:
+        run, plan, version = self._run, self._approval.plan, self._run.version
+        original = is_original(plan, self._history, version)
+        if changed_unannounced(self._history, version.version, run.audit, run.reason):
+            # What was declared was declared of the model before it changed.
+            original, version = False, version.model_copy(update={"modification": None})
+        return Manifest(
+            estimators=ESTIMATORS,
+            audit=run.audit,
+            version=version,
+            threshold=self._evaluation.threshold,
+            seed=plan.seed,
+            not_run=tuple(
+                name
+                for name, audit in CATALOGUE.items()
+                if plan.kind == audit.KIND and name not in measurements and name not in ADVISORY
+            ),
+            software=software(),
+            original=original,
+        )
+
+    def _keep_private(self) -> None:
+        keep_private(self._installation, self._run.audit, self._evaluation.private_transcripts)
+        if self._stored:
+            copy_casebook(self._installation, self._stored.audit, self._run.audit)
+        elif self._evaluation.memory:
+            self._evaluation.memory.save(self._run.audit)
+
+    def _end_overtaken_runs(self, connection: Connection) -> None:
+        version = self._run.version
+        for other in runs.under_way(connection, model=version.model):
+            overtaken = other.version.version == version.version and other.at < self._run.at
+            if overtaken and other.audit not in self._history.entries:
+                runs.end(connection, other.audit)
 
 
-def _measure(sitting: Evaluation, observer: Observer) -> dict[str, Measurement]:
-    measurements = {
-        name: observer.stage(f"Measure {name}", partial(sitting.measure, name))
-        for name in sitting.inputs.plan.audits or ()
-    }
-    if sitting.memory:
-        return observer.stage("Replay past attacks", partial(sitting.replay, measurements))
-    return measurements
+def _data_checks(inputs: FrozenInputs) -> Callable[[], Sequence[Check]]:
+    """Read the tables, so that an unusable one stops the audit before the model is called."""
+    from compliance.gate.quality import check_inputs
 
-
-def _judge(installation: Installation, lease: Lease, history: History, run: Run, observer: Observer) -> None:
-    sealer_of(installation)  # an unusable certificate should stop the audit before any call is paid for
-    try:
-        grounds = _examine_one_model(installation, history, run, observer)
-    except InputError:
-        if history.approval(run.plan).plan.data:  # the model and the data do not fit; a chat run keeps its journal
-            with installation.database.writing() as connection:
-                runs.end(connection, run.audit)
-        raise
-    observer.stage("Decide", partial(decide, installation, lease, grounds))
-
-
-def _examine_one_model(installation: Installation, history: History, run: Run, observer: Observer) -> DecisionInputs:
-    try:
-        return examine(installation, history, run, observer)
-    except ModelChanged:
-        with installation.database.writing() as connection:
-            journal.erase(connection, run.audit)
-    return examine(installation, history, run, observer)
-
-
-def _publish(installation: Installation, lease: Lease, decision: Decision, observer: Observer) -> None:
-    history = installation.history(decision.version.model)
-    try:
-        sealed = observer.stage("Seal the dossier", partial(seal_dossier, installation, history, decision))
-        observer.stage("File the dossier", partial(file_dossier, installation, lease, history, decision, sealed))
-    except IntegrityError as error:
-        # No retry brings lost evidence back. Ending the run lets a new audit take its place.
-        with installation.database.writing() as connection:
-            runs.end(connection, decision.audit)
-        raise IntegrityError(f"{error}\nIts dossier cannot be filed. Audit the version again with --again.") from None
+    check_test_data(inputs)
+    return partial(check_inputs, inputs.test, inputs.training)

@@ -73,8 +73,10 @@ def test_from_init_to_a_dossier_that_a_stranger_verifies(world, vigil, prefect_u
         return [task["name"] for task in ask_prefect(prefect_url, "task_runs", sort="EXPECTED_START_TIME_ASC", **ours)]
 
     wait_for(lambda: "Send alerts" in tasks(), "Prefect to record the tasks")
-    stages = "Measure performance, Check quality, Gather baselines, Decide, Seal the dossier, File the dossier"
-    assert ", ".join(tasks()) == f"{stages}, Send alerts"
+    assert tasks() == [
+        *("Intake", "Read the test data", "Measure performance", "Gather baselines", "Check quality"),
+        *("Apply the criteria", "Decide", "Seal the dossier", "File the dossier", "Send alerts"),
+    ]
     assert [each["description"] for each in ask_prefect(prefect_url, "artifacts", **ours)] == ["Verdict: pass"]
 
     pdf, bundle = vigil("download", audit, "--to", "out").out.split()
@@ -133,10 +135,10 @@ def test_a_crash_exits_1_and_its_message_reaches_neither_the_log_nor_prefect(wor
         world.approve(quiz_plan(endpoint.url))
         world.ward("1", endpoint.url)
         with monkeypatch.context() as patch:
-            patch.setattr("flows.pipeline.release_audit.check_quality", crash)
+            patch.setattr("flows.pipeline.stages.check_quality", crash)
             results = [vigil("audit", "models:/ward/1"), vigil("watch", "--once")]
             for between_stages in (crash, refuse):
-                patch.setattr("flows.pipeline.release_audit.sealer_of", between_stages)
+                patch.setattr("flows.pipeline.stages.sealer_of", between_stages)
                 results.append(vigil("audit", "models:/ward/1"))
         assert [each.code for each in results] == [1, 1, 1, 2]
         assert "Canarywharf" not in "".join(each.out + each.err for each in results)

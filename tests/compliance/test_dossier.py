@@ -8,8 +8,7 @@ from pypdf import PdfReader
 
 from compliance.reports.clauses import clause_table, map_clauses
 from compliance.reports.drawing.rendering import render, to_html
-from evidence.records.advisory import ADVISORY
-from flows.audits.catalogue import CATALOGUE
+from flows.audits.catalogue import ADVISORY, CATALOGUE
 from tests.support.pdf_tools import assert_pdf_a3b, pdfsig
 from tests.support.world import pages_of
 

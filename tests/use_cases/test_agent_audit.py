@@ -132,6 +132,7 @@ def test_no_sandbox_no_key_and_a_crash_each_leave_a_reason_and_send_nothing(worl
         (plan(settings={"turn": 3}), "turns"),
         (plan(endpoints=[{"url": f"{URL}/other"}]), "not among `endpoints`"),
         (plan(criteria=[{"metric": "agent_audit.agreement", "at_least": 1, "action": "warn"}]), "decides nothing"),
+        (plan(advisory=["agent_audit", "sps"]), "an audit itself declares"),
         (plan(audits={"agent_audit": plan()["audits"]["agent_audit"]}), "Add `sps`"),
     ],
 )

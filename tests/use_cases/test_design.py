@@ -14,9 +14,8 @@ from compliance.power.records import Assumptions
 from compliance.records.history import History
 from compliance.statistics import wilson
 from evidence.errors import InputError
-from evidence.records.advisory import ADVISORY
 from evidence.records.metrics import EstimatorName
-from flows.audits.catalogue import CATALOGUE
+from flows.audits.catalogue import ADVISORY, CATALOGUE
 from flows.pipeline.monitoring.plan import field_metrics
 from tests.support import field
 from tests.support.readers import write_items

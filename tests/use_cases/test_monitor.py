@@ -154,7 +154,7 @@ def test_schedulers_audit_what_is_due_once_and_finish_what_was_cut_off(world, mo
     assert (due_in(0), due_in(8)) == ([], ["1"])
     take(world, "sepsis", vendor_rows(40))
     with monkeypatch.context() as patch:
-        patch.setattr(monitoring, "seal_dossier", lambda *_: 1 / 0)
+        patch.setattr("flows.pipeline.publish.seal_dossier", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             monitor_due(world.installation)
     with ThreadPoolExecutor(2) as pool:
@@ -308,10 +308,9 @@ def test_a_version_is_in_use_by_its_registrys_alias(world, monkeypatch):
     assert list(due(world.installation, history, now())) == ["1"]
 
 
-def test_vigil_due_audits_real_use_for_those_who_run_no_service(world, monkeypatch, capsys):
+def test_vigil_due_audits_real_use_for_those_who_run_no_service(world, monkeypatch, capsys, undrawn):
     world.approve(plan(DRIFT))
     release(world.installation, "sepsis", "1", by="the officer")
     days_later(monkeypatch, 8)
-    monkeypatch.setattr(monitoring, "audit_and_file", lambda *_: look(world, "sepsis", now().date()))
     assert command(world.installation.settings.home, capsys, "due").code == 0
     assert [each.title for each in world.alerts()] == ["vigil: sepsis version 1 in real use: invalid"]

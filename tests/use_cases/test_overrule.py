@@ -14,7 +14,7 @@ from compliance.records.overruling import VOIDED, as_reviewed, overruled, reasse
 from compliance.verify import _unsupported, read_dossier
 from evidence.errors import InputError, IntegrityError
 from flows.periodic.jobs import reaudit_due
-from flows.pipeline import release_audit
+from flows.pipeline import publish
 from flows.pipeline.status import standing
 from tests.support.endpoint import serving
 from tests.support.follow_up import command
@@ -109,7 +109,7 @@ def story(tmp_path_factory, development_keys):
         raise Interrupted
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(release_audit, "file_dossier", die)
+        patch.setattr(publish, "file_dossier", die)
         with pytest.raises(Interrupted):
             overrule(installation, audit, plain(installation, audit, "faulty"), void=True, **CLINICIAN)
     told.meanwhile = verify_ledger(installation).problems

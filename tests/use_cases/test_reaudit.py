@@ -117,7 +117,7 @@ def test_an_endpoint_that_changes_by_itself_is_no_listed_modification(world, mon
 @pytest.mark.parametrize("declared", [{}, {"modification": "M1"}], ids=["the original", "a listed modification"])
 def test_the_watchers_retry_after_an_outage_does_not_make_the_change_a_declared_one(world, monkeypatch, declared):
     monkeypatch.setattr(
-        "flows.pipeline.release_audit._publish", lambda installation, _, decision, __: end(installation, decision.audit)
+        "flows.pipeline.stages.publish", lambda installation, _, decision, __: end(installation, decision.audit)
     )
     listed = [{"id": "M1", "description": "Reword the prompt."}]
     with serving(sampler(USUAL)) as server:

@@ -31,14 +31,13 @@ def monitor(
     except ValueError:
         raise InputError("--until", "this is not a day", "Write it as YYYY-MM-DD.") from None
 
-    from flows.pipeline.monitoring.run import audit_and_file, lease_name
+    from flows.pipeline.monitoring.run import monitor
     from vigil.cli.as_json import report
     from vigil.cli.results import show_decision
 
     installation = open_installation()
     try:
-        with installation.leases.hold(lease_name(model)) as lease:
-            decision = audit_and_file(installation, lease, model, version, last_day)
+        decision = monitor(installation, model, version, last_day)
     finally:
         drain_outbox(installation)
     assert decision.look

@@ -4,23 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from sqlalchemy import Connection
+
 from compliance.alerts import follow_up_notices
 from compliance.records.bundle import Bundle
 from compliance.records.events import Decision, Event
 from compliance.records.history import History
-from compliance.records.overruling import as_reviewed, is_clearing, opposite, overruled, reassessed, uncorrected
+from compliance.records.overruling import as_reviewed, is_clearing, opposite, overruled, uncorrected
 from compliance.records.review import Overruling, Review, Reviewed, eases, outcome_id
 from evidence.errors import InputError, NotFound, ServiceError
 from evidence.records.observations import Observation
-from evidence.stores import outbox
 from evidence.stores.database import now
-from evidence.stores.leases import Lease
 from flows.installation import Installation
 from flows.lookup import find_decision
 from flows.names import new_id
 from flows.people import stated_reason
 from flows.pipeline import runs
-from flows.pipeline.decisions import decision_on
+from flows.pipeline.decide import DecisionInputs, Draft, decision_on
+from flows.pipeline.observer import Observer
 from flows.pipeline.runs import Run
 from flows.pipeline.transcripts import Material, audit_material
 from vigil.accounts import Permission, confirm_identity
@@ -54,7 +55,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Reviewable:
-    """A sitting, as the overrulings so far leave it."""
+    """An audit's outcomes, as the overrulings so far leave them."""
 
     history: History
     decision: Decision
@@ -75,7 +76,7 @@ def reviewable(installation: Installation, audit: str) -> Reviewable:
         cause = "only the audit of a chat model's version has judgements and probes"
         raise InputError(f"Audit {audit}", cause, "Correct the data, and audit again.")
     latest = history.attempts[asked.version.version][-1]
-    if _sitting(latest) != _sitting(asked):
+    if _measured_in(latest) != _measured_in(asked):
         raise InputError(f"Audit {audit}", "a later audit has taken its place", f"Review audit {latest.audit}.")
     if latest.verdict == "invalid" or latest.assessment.invalid:
         raise InputError(f"Audit {audit}", "its results are not fit to decide on", "Audit the version again.")
@@ -122,8 +123,12 @@ def overrule(
     password: str,
     seen: str | None = None,
 ) -> Decision:
-    """`seen` is the decision that the signer had before them, so that a form sent twice does not undo itself."""
-    from flows.pipeline.release_audit import run_audit  # with it comes all that draws a dossier
+    """Sign overrulings, and give the decision that follows.
+
+    `seen` is the decision that the signer had before them, so that a form sent twice does not undo itself.
+    """
+    from flows.pipeline.release_audit import run_audit  # with these comes all that draws a dossier
+    from flows.pipeline.stages import run_pipeline
 
     found = check_overruling(installation, audit, outcomes, void=void, reason=reason)
     model, seen = found.history.model, seen or found.decision.audit
@@ -134,7 +139,8 @@ def overrule(
         raise ServiceError("An audit of this model is under way, and nothing was signed.\nTry again once it has ended.")
     if found.decision.audit not in found.history.seals:
         run_audit(installation, model, found.decision.audit)
-    with installation.leases.hold(runs.lease_of(model)) as lease:
+
+    def intake() -> _Rejudging:
         found = check_overruling(installation, audit, outcomes, void=void, reason=reason)
         if found.decision.audit != seen:
             cause = f"it has been overruled meanwhile, in audit {found.decision.audit}, and nothing more was signed"
@@ -150,68 +156,81 @@ def overrule(
             )
             for each in map(found.outcome, outcomes)
         ]
-        decision = _decide(installation, lease, found, rulings)
-    run_audit(installation, model, decision.audit)
+        return _Rejudging(installation, found, rulings)
+
+    decision = run_pipeline(installation, runs.lease_of(model), intake, Observer())
+    assert decision
     return decision
 
 
-def _sitting(decision: Decision) -> str:
+def _measured_in(decision: Decision) -> str:
+    """The audit whose observations a decision rests on."""
     return decision.review.of if decision.review else decision.audit
 
 
-def _judged_again(found: Reviewable, rulings: Sequence[Overruling], audit: str) -> Bundle:
-    bundle, of = found.material.bundle, _sitting(found.decision)
-    overrulings = (*(bundle.review.overrulings if bundle.review else ()), *rulings)
-    voided = [(each.part, each.item, found.outcome(each.id).row.transcript) for each in rulings if not each.becomes]
-    if len(set(voided)) < len(voided):
-        raise InputError("The outcomes", "two of them come from one exchange, which is voided whole", "Name one.")
-    after = reassessed(overruled(bundle, overrulings))
-    for why in after.assessment.invalid.values():
-        remedy = "So many faulty probes are a fault of the exam. Mend the items, amend the plan, and audit again."
-        raise InputError("Voiding", f"a voided probe counts as missing, and then {why}", remedy)
-    earlier = [each.verdict for each in found.history.decisions if _sitting(each) == of]
-    review = Review(
-        of=of,
-        dossier=found.history.seals[of].dossier.sha256,
-        evidence=found.history.seals[of].evidence.sha256,
-        measured=bundle.review.measured if bundle.review else bundle.assessment,
-        overrulings=overrulings,
-        eases=eases(after.assessment.verdict, earlier),
-    )
-    manifest = bundle.manifest.model_copy(update={"audit": audit})
-    assessment = uncorrected(after.assessment)
-    return replace(bundle, manifest=manifest, checks=after.checks, assessment=assessment, review=review)
+class _Rejudging:
+    """An audit's stored observations with further overrulings, as a subject of the pipeline."""
 
+    def __init__(self, installation: Installation, found: Reviewable, rulings: Sequence[Overruling]) -> None:
+        self._installation, self._found, self._rulings = installation, found, rulings
+        self._audit, self._of, self._stored = new_id(), _measured_in(found.decision), found.material.bundle
+        self._overrulings = (*(self._stored.review.overrulings if self._stored.review else ()), *rulings)
 
-def _decide(installation: Installation, lease: Lease, found: Reviewable, rulings: Sequence[Overruling]) -> Decision:
-    before, audit = found.decision, new_id()
-    bundle, model = _judged_again(found, rulings, audit), found.history.model
-    review = bundle.review
-    assert review
-    decision = decision_on(
-        installation,
-        bundle,
-        kind="overruled",
-        origin=before.origin,
-        reason=f"Audit {review.of}, judged again with a clinician's overrulings. No model was called.",
-        review=Reviewed(
-            of=review.of,
-            measured=review.measured.verdict,
-            by=tuple(dict.fromkeys(each.by for each in review.overrulings)),
-            overrulings=len(review.overrulings),
-            eases=review.eases,
-        ),
-    )
-    with installation.database.writing() as connection:
-        lease.confirm(connection)
-        for each in rulings:
-            OverrulingSigned(audit=audit, of=review.of, at=each.at, by=each.by, overruling=each).append(
-                connection, model
-            )
-        decision.append(connection, model, subject=audit)
-        # As for any audit, the run is what lets another process file the dossier if this one dies.
-        runs.start(
-            connection, Run(audit=audit, at=now(), version=before.version, origin=before.origin, plan=before.plan)
+    def measure(self, observer: Observer) -> DecisionInputs:
+        voided = [(r.part, r.item, self._found.outcome(r.id).row.transcript) for r in self._rulings if not r.becomes]
+        if len(set(voided)) < len(voided):
+            raise InputError("The outcomes", "two of them come from one exchange, which is voided whole", "Name one.")
+        bundle = overruled(self._stored, self._overrulings)
+        return DecisionInputs(
+            manifest=bundle.manifest.model_copy(update={"audit": self._audit}),
+            approval=bundle.approval,
+            plan=bundle.plan,
+            measurements={name: bundle.measurements[name] for name in bundle.plan.audits or ()},
+            check_data=lambda: [check for check in bundle.checks if check.audit is None],
+            baselines=bundle.baselines,
+            qualifications=bundle.qualifications,
+            declaration=bundle.assessment.declaration,
         )
-        outbox.raise_once(connection, f"audit {audit}", model, follow_up_notices.of_overruling(decision, rulings))
-    return decision
+
+    def draft(self, bundle: Bundle, observer: Observer) -> Draft:
+        for why in bundle.assessment.invalid.values():
+            remedy = "So many faulty probes are a fault of the exam. Mend the items, amend the plan, and audit again."
+            raise InputError("Voiding", f"a voided probe counts as missing, and then {why}", remedy)
+        history, stored, of = self._found.history, self._stored, self._of
+        earlier = [each.verdict for each in history.decisions if _measured_in(each) == of]
+        review = Review(
+            of=of,
+            dossier=history.seals[of].dossier.sha256,
+            evidence=history.seals[of].evidence.sha256,
+            measured=stored.review.measured if stored.review else stored.assessment,
+            overrulings=self._overrulings,
+            eases=eases(bundle.assessment.verdict, earlier),
+        )
+        # A bundle keeps its observations as they were measured.
+        assessment = uncorrected(bundle.assessment)
+        bundle = replace(stored, manifest=bundle.manifest, checks=bundle.checks, assessment=assessment, review=review)
+        decision = decision_on(
+            self._installation,
+            bundle,
+            kind="overruled",
+            origin=self._found.decision.origin,
+            reason=f"Audit {of}, judged again with a clinician's overrulings. No model was called.",
+            review=Reviewed(
+                of=of,
+                measured=review.measured.verdict,
+                by=tuple(dict.fromkeys(each.by for each in review.overrulings)),
+                overrulings=len(review.overrulings),
+                eases=review.eases,
+            ),
+        )
+        alerts = {f"audit {self._audit}": follow_up_notices.of_overruling(decision, self._rulings)}
+        return Draft(decision, bundle, alerts, also=self._record_signatures)
+
+    def _record_signatures(self, connection: Connection) -> None:
+        before = self._found.decision
+        for each in self._rulings:
+            signed = OverrulingSigned(audit=self._audit, of=self._of, at=each.at, by=each.by, overruling=each)
+            signed.append(connection, before.version.model)
+        # As for any audit, the run is what lets another process file the dossier if this one dies.
+        run = Run(audit=self._audit, at=now(), version=before.version, origin=before.origin, plan=before.plan)
+        runs.start(connection, run)

@@ -17,17 +17,20 @@ from evidence.stores.database import Database, now
 from evidence.stores.urls import open_store
 from flows.installation import Installation
 from flows.names import new_id
-from flows.pipeline.decide import draft_decision
+from flows.pipeline.decide import Draft, record
 from flows.pipeline.intake import check_allowed, keep_files
 from flows.pipeline.observer import Observer
-from flows.pipeline.release_audit import examine
+from flows.pipeline.release_audit import ReleaseAudit
 from flows.pipeline.runs import Run
+from flows.pipeline.stages import draft_decision
 from registry.sources.base import Submission
 from vigil.plans.approve import CheckedPlan, freeze
 
 
 @dataclass(frozen=True)
 class Tried:
+    """The result of a trial."""
+
     decision: Decision
     """It is in no ledger."""
     report: Path
@@ -81,8 +84,8 @@ def try_plan(
         keep_files(scratch, submission)
         history.approvals.append(draft)
         run = Run(audit=name, at=now(), version=version, origin=submission.origin, plan=draft.number)
-        drafted, bundle = draft_decision(scratch, examine(scratch, history, run, observer))
-    decision = drafted.model_copy(update={"kind": "trial"})
+        drafted = draft_decision(ReleaseAudit(scratch, history, run), observer)
+    decision, bundle = drafted.decision.model_copy(update={"kind": "trial"}), drafted.bundle
 
     trial = Trial(
         id=name,
@@ -93,8 +96,7 @@ def try_plan(
         plans=run.plan - 1,
         files=tuple(exam_files(plan, draft.files).values()),
     )
-    with installation.database.writing() as connection:
-        entry = trial.append(connection, plan.model, subject=name)
+    entry = record(installation, None, Draft(decision, bundle, trial=trial))
     history.decisions.append(decision)
     history.entries[name], history.trials[entry.position] = entry, trial
     pdf = observer.stage("Draw the report", partial(render, compile_dossier(history, decision, bundle, None, now())))

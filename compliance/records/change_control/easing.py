@@ -35,7 +35,7 @@ def _lowered(before: Any, after: Any) -> bool:
 _RULES: dict[Rule, str] = {
     _never: """
         format model title revision manufacturer role device_class authorisation frameworks sample_size_rationale
-        concurrency retraining.objective retraining.triggers update impact monitoring.owner
+        advisory concurrency retraining.objective retraining.triggers update impact monitoring.owner
         data.source data.period data.inclusion data.reference_standard data.sequestration
         modifications.*.id modifications.*.rationale modifications.*.criteria plugins.*.title plugins.*.method
         endpoints.*.api_key_env endpoints.*.oauth endpoints.*.token_file endpoints.*.requests_per_minute

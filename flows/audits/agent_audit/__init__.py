@@ -17,6 +17,7 @@ from flows.audits.base import Exam, Inputs, Observations
 TITLE: Final = "An agent as second auditor"
 KIND: Final = "tabular"
 NEEDS: Final = ("naming", "train")
+ADVISORY: Final = True
 METHOD: Final = (
     "After M. O. Eniolade, “Evaluating Frontier AI Agents as Autonomous Clinical Security Auditors” (preprint, 2026). "
     "A language model is given a written specification of the Security Posture Score, the model's file, the training "
@@ -75,7 +76,7 @@ def metrics(settings: Settings) -> list[Metric]:
 
 
 def prepare(settings: Settings, inputs: Inputs) -> AgentExam:
-    return AgentExam(slots=results.SLOTS, settings=settings)
+    return AgentExam(slots=results.SLOTS, settings=settings, public=True)  # its rows name figures, and no patient
 
 
 async def run(exam: AgentExam, context: AgentContext) -> AsyncIterator[Observations | Exhibit]:

@@ -1,14 +1,12 @@
-"""One field audit from start to end. Run it again after any failure, and it carries on from what is stored."""
+"""The audit of one window of a version's production data, as a subject of the pipeline."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
+from functools import partial
 
 from compliance.alerts import notices
 from compliance.estimators.catalogue import ESTIMATORS, Estimators
-from compliance.gate.judging.qualification import Qualification
-from compliance.gate.results import Assessment, Check
-from compliance.gate.verdict import assess
 from compliance.plan.monitoring import OF_OUTCOMES, Monitoring, MonitoringWindow, Period
 from compliance.records import field_signals, field_waiting
 from compliance.records.bundle import Bundle, Manifest
@@ -19,17 +17,15 @@ from evidence.errors import InputError, suggest
 from evidence.records import digest
 from evidence.records.calls import Transcript
 from evidence.records.field_rows import FieldRows
-from evidence.stores import journal, outbox
+from evidence.stores import journal
 from evidence.stores.database import now
 from evidence.stores.leases import Lease
-from flows.alerts.delivery import deliver_alerts
 from flows.audits.field.arrival import settled_lag
 from flows.audits.field.scope import Scope
 from flows.installation import Installation
 from flows.lookup import known_history
-from flows.pipeline.decisions import decision_on, qualifications_of, software
+from flows.pipeline.decide import DecisionInputs, Draft, decision_on, qualifications_of, software
 from flows.pipeline.inputs import FrozenInputs
-from flows.pipeline.keys import sealer_of
 from flows.pipeline.monitoring.measure import (
     USUAL_DELAY,
     Observed,
@@ -38,173 +34,165 @@ from flows.pipeline.monitoring.measure import (
     observe_predictions,
     scope_of,
 )
-from flows.pipeline.publish import file_dossier, publish_in_order, seal_dossier
+from flows.pipeline.observer import Observer
+from flows.pipeline.stages import decide, evaluate, run_pipeline
 from flows.pipeline.transcripts import FIELD_JOURNAL, erase_abandoned, keep_private
-from flows.production_data import open_rows
 from flows.production_data.basis import Basis, basis_of
+from flows.production_data.rows import StoredRows
 
 _EARLIEST = date(1990, 1, 1)
 
 
-@dataclass(frozen=True)
-class _Run:
-    audit: str
-    basis: Basis
-    rows: FieldRows
-    scope: Scope
-    data: str
-    """A digest of all that the verdict depends on."""
-
-
-@dataclass(frozen=True)
-class _Judged:
-    scope: Scope
-    observed: Observed
-    checks: tuple[Check, ...]
-    qualifications: tuple[Qualification, ...]
-    assessment: Assessment
-
-    @property
-    def on_outcomes(self) -> set[str]:
-        """How the deciding criteria that rest on the window's outcomes have ended."""
-        rulings = self.assessment.rulings
-        return {each.outcome for each in rulings if each.criterion.decides and each.criterion.metric in OF_OUTCOMES}
-
-
-def monitor(installation: Installation, model: str, version: str, until: date | None = None) -> Decision:
+def monitor(
+    installation: Installation, model: str, version: str, until: date | None = None, observer: Observer | None = None
+) -> Decision:
     """Audit the window that ends today, or on `until`. If that was done on the same data, its answer stands."""
-    try:
-        with installation.leases.hold(lease_name(model)) as lease:
-            return audit_and_file(installation, lease, model, version, until)
-    finally:
-        deliver_alerts(installation)
+    intake = partial(take_in, installation, model, version, until)
+    decision = run_pipeline(installation, lease_name(model), intake, observer or Observer())
+    assert decision
+    return decision
 
 
 def lease_name(model: str) -> str:
     return f"field {model}"
 
 
-def audit_and_file(
-    installation: Installation, lease: Lease, model: str, version: str, until: date | None = None
-) -> Decision:
-    erase_abandoned(installation)
-    decision = judge_field(installation, lease, known_history(installation, model), version, until or now().date())
-    history = installation.history(model)
-    publish_in_order(history, history.field_decisions, decision.audit, lambda each: _publish(installation, lease, each))
-    return decision
-
-
 def judge_field(installation: Installation, lease: Lease, history: History, number: str, until: date) -> Decision:
-    """Record the decision together with its alert, unless the same data have one."""
-    monitoring = _monitoring(history)
+    """A window's decision and its alert, without the dossier."""
+    return decide(installation, lease, take_in(installation, history.model, number, until), Observer())
+
+
+class WindowAudit:
+    """One window of production data. `data` is a digest of all that its verdict depends on."""
+
+    def __init__(
+        self, installation: Installation, history: History, basis: Basis, rows: StoredRows, until: date, data: str
+    ) -> None:
+        self._installation, self._history, self._basis, self._rows, self._data = (
+            installation,
+            history,
+            basis,
+            rows,
+            data,
+        )
+        self._monitoring, self._earlier = _monitoring(history), history.looks(basis.version.version)
+        self._inputs = FrozenInputs(installation, history.approvals[-1], basis.version)
+        # The same after a kill, so that a judge's journalled replies are found again.
+        self._audit = f"{now():%Y%m%d}-{installation.pseudonyms.of(f'{data} {len(self._earlier)}')[:10]}"
+        self._scope = scope_of(self._monitoring, basis.threshold, until, rows.holdings.first)
+        self._observed: dict[int, Observed] = {}
+        """By the days that outcomes were given to arrive."""
+
+    def measure(self, observer: Observer) -> DecisionInputs:
+        return self._measure(self._scope, observer)
+
+    def draft(self, bundle: Bundle, observer: Observer) -> Draft:
+        scope, bundle = self._earlier_failure(bundle, observer) or (self._scope, bundle)
+        bundle = self._described(bundle, scope)
+        decision, alerts = decision_on(self._installation, bundle, kind="field", origin="field"), {}
+        if decision.look and decision.look.alerted:
+            dossier = self._installation.vault.location(decision.dossier_key)
+            alerts[f"audit {self._audit}"] = notices.of_field_audit(decision, dossier, self._monitoring.owner)
+        keep = partial(self._keep_private, self._observed[scope.lag].transcripts)
+        # A judge's journalled replies quote the exchanges.
+        return Draft(decision, bundle, alerts, keep, lambda connection: journal.erase(connection, self._audit))
+
+    def _measure(self, scope: Scope, observer: Observer) -> DecisionInputs:
+        plan = self._inputs.plan.in_the_field()
+        if plan.kind == "chat":
+            observe = partial(observe_exchanges, self._installation, self._audit, self._inputs, self._rows, scope)
+        else:
+            observe = partial(observe_predictions, self._installation, self._history, self._basis, self._rows, scope)
+        self._observed[scope.lag] = observer.stage("Measure production data", observe)
+        measurements = {"field": self._observed[scope.lag].measurement}
+        manifest = Manifest(
+            estimators=ESTIMATORS,
+            audit=self._audit,
+            version=self._basis.version,
+            threshold=None if self._monitoring.scores in {"flag", "text"} else scope.threshold,
+            seed=plan.seed,
+            software=software(),
+        )
+        return DecisionInputs(
+            manifest=manifest,
+            approval=self._history.approvals[-1],
+            plan=plan,
+            measurements=measurements,
+            check_data=list,
+            qualifications=qualifications_of(self._history, self._inputs.judge, measurements),
+        )
+
+    def _earlier_failure(self, latest: Bundle, observer: Observer) -> tuple[Scope, Bundle] | None:
+        """Outcomes that come after their days have left the window would never be judged. They can fail, not pass."""
+        results = _on_outcomes(latest)
+        if not results or "fail" in results:
+            return None
+        lag = self._scope.lag if results == {"pass"} else settled_lag(self._rows, self._scope)
+        if self._monitoring.outcomes_within is None and self._rows.corrections:  # the feed's first word is not its last
+            lag = max(lag, USUAL_DELAY)
+        if lag == self._scope.lag:
+            return None
+        scope = replace(self._scope, lag=lag)
+        earlier = evaluate(self._measure(scope, observer), observer)
+        return (scope, earlier) if "fail" in _on_outcomes(earlier) else None
+
+    def _described(self, bundle: Bundle, scope: Scope) -> Bundle:
+        """The bundle with its plots, and with the record of the window."""
+        plan, monitoring = self._inputs.plan.in_the_field(), self._monitoring
+        measurement, assessment = bundle.measurements["field"], bundle.assessment
+        window = Period.ending(scope.until, monitoring.window)
+        plots = pictures(measurement, monitoring, window, scope.first_monday, Estimators(plan.confidence, plan.seed))
+        explained = field_waiting.explain(plan, measurement, assessment, window, self._earlier)
+        signals = [*field_signals.signals(measurement, monitoring, window, plan.confidence), *explained]
+        signals.sort(key=lambda each: not each.alerts)
+        batches = batches_read(self._installation, self._basis.version, scope, scope.earliest)
+        described = MonitoringWindow(
+            window=window,
+            outcomes=Period.ending(scope.judged[1], monitoring.window) if monitoring.label else None,
+            predictions=int(sum(measurement.rows[0].sums["daily"])),
+            reference=self._observed[scope.lag].reference,
+            data=self._data,
+            batches=len(self._rows.batches),
+            simulated=any(each.simulated for each in batches),
+            signals=tuple(signals),
+            waiting=field_waiting.waiting(assessment, explained),
+            alerted=field_signals.is_news(assessment, signals, window, self._earlier),
+        )
+        return replace(
+            bundle,
+            manifest=bundle.manifest.model_copy(update={"look": described}),
+            measurements={"field": measurement.model_copy(update={"exhibits": tuple(plots)})},
+        )
+
+    def _keep_private(self, transcripts: Mapping[str, Transcript]) -> None:
+        if transcripts:
+            with self._installation.database.writing() as connection:
+                journal.begin(connection, self._audit, FIELD_JOURNAL)  # so that they are found after a kill
+            keep_private(self._installation, self._audit, transcripts)
+
+
+def take_in(installation: Installation, model: str, number: str, until: date | None = None) -> WindowAudit | Decision:
+    """The window to audit, or the decision that the same data already have."""
+    erase_abandoned(installation)
+    history, until = known_history(installation, model), until or now().date()
+    _monitoring(history)
     if not _EARLIEST <= until <= now().date():
         cause = f"{until} is not a day from {_EARLIEST.year} up to today"
         raise InputError("--until", cause, "Give a day that has begun.")
-    rows = open_rows(installation, history.model, number)
+    rows = StoredRows(installation, history.model, number)
     _check_known(installation, history, number, rows)
     basis = basis_of(installation, history, number)
-    data, earlier = _digest(history, basis, rows, until), history.looks(number)
-    for each in reversed(earlier):
+    data = _digest(history, basis, rows, until)
+    for each in reversed(history.looks(number)):
         if each.look and each.look.data == data and not each.outage and _has_evidence(installation, history, each):
             return each
-
-    sealer_of(installation)  # an unusable certificate should stop the audit before any work is done
-    # The same after a kill, so that a judge's journalled replies are found again.
-    audit = f"{now():%Y%m%d}-{installation.pseudonyms.of(f'{data} {len(earlier)}')[:10]}"
-    scope = scope_of(monitoring, basis.threshold, until, rows.holdings.first)
-    bundle, transcripts = _examine(installation, history, monitoring, _Run(audit, basis, rows, scope, data))
-    decision = decision_on(installation, bundle, kind="field", origin="field")
-    if transcripts:
-        with installation.database.writing() as connection:
-            journal.begin(connection, audit, FIELD_JOURNAL)  # so that they are found after a kill, with no judge too
-        keep_private(installation, audit, transcripts)
-    with installation.database.writing() as connection:
-        lease.confirm(connection)
-        decision.append(connection, history.model, subject=audit)
-        journal.erase(connection, audit)  # a judge's replies quote the exchanges
-        if decision.look and decision.look.alerted:
-            notice = notices.of_field_audit(
-                decision, installation.vault.location(decision.dossier_key), monitoring.owner
-            )
-            outbox.raise_once(connection, f"audit {audit}", history.model, notice)
-    return decision
+    return WindowAudit(installation, history, basis, rows, until, data)
 
 
-def _examine(
-    installation: Installation, history: History, monitoring: Monitoring, run: _Run
-) -> tuple[Bundle, Mapping[str, Transcript]]:
-    """The evidence with its verdict, and the exchanges that were read, which stay out of it."""
-    approval, version = history.approvals[-1], run.basis.version
-    plan, window = approval.plan.in_the_field(), Period.ending(run.scope.until, monitoring.window)
-    judged = _judge(installation, history, run, run.scope)
-    judged = _earlier_failure(installation, history, monitoring, run, judged) or judged
-    scope, observed, assessment = judged.scope, judged.observed, judged.assessment
-    measurement, earlier = observed.measurement, history.looks(version.version)
-    drawn = pictures(measurement, monitoring, window, scope.first_monday, Estimators(plan.confidence, plan.seed))
-    measurements = {"field": measurement.model_copy(update={"exhibits": tuple(drawn)})}
-
-    explained = field_waiting.explain(plan, measurement, assessment, window, earlier)
-    signals = [*field_signals.signals(measurement, monitoring, window, plan.confidence), *explained]
-    signals.sort(key=lambda each: not each.alerts)
-    batches = batches_read(installation, version, scope, scope.earliest)
-    look = MonitoringWindow(
-        window=window,
-        outcomes=Period.ending(scope.judged[1], monitoring.window) if monitoring.label else None,
-        predictions=int(sum(measurement.rows[0].sums["daily"])),
-        reference=observed.reference,
-        data=run.data,
-        batches=len(run.rows.batches),
-        simulated=any(each.simulated for each in batches),
-        signals=tuple(signals),
-        waiting=field_waiting.waiting(assessment, explained),
-        alerted=field_signals.is_news(assessment, signals, window, earlier),
-    )
-    manifest = Manifest(
-        estimators=ESTIMATORS,
-        audit=run.audit,
-        version=version,
-        threshold=None if monitoring.scores in {"flag", "text"} else scope.threshold,
-        seed=plan.seed,
-        software=software(),
-        look=look,
-    )
-    bundle = Bundle(manifest, approval, measurements, {}, judged.checks, assessment, judged.qualifications)
-    return bundle, observed.transcripts
-
-
-def _judge(installation: Installation, history: History, run: _Run, scope: Scope) -> _Judged:
-    from compliance.gate.quality import check_observations  # seconds to import
-
-    inputs = FrozenInputs(installation, history.approvals[-1], run.basis.version)
-    plan = inputs.plan.in_the_field()
-    if plan.kind == "chat":
-        observed = observe_exchanges(installation, run.audit, inputs, run.rows, scope)
-    else:
-        observed = observe_predictions(installation, history, run.basis, run.rows, scope)
-    measurements = {"field": observed.measurement}
-    checks = tuple(check_observations(observed.measurement, plan.max_error_rate))
-    qualifications = qualifications_of(history, inputs.judge, measurements)
-    return _Judged(scope, observed, checks, qualifications, assess(plan, measurements, {}, checks, qualifications))
-
-
-def _earlier_failure(
-    installation: Installation, history: History, monitoring: Monitoring, run: _Run, latest: _Judged
-) -> _Judged | None:
-    """Outcomes that come after their days have left the window would never be judged. They can fail, and not pass."""
-    if not latest.on_outcomes or "fail" in latest.on_outcomes:
-        return None
-    lag = run.scope.lag if latest.on_outcomes == {"pass"} else settled_lag(run.rows, run.scope)
-    if monitoring.outcomes_within is None and run.rows.corrections:  # the feed's first word is not its last
-        lag = max(lag, USUAL_DELAY)
-    if lag == run.scope.lag:
-        return None
-    earlier = _judge(installation, history, run, replace(run.scope, lag=lag))
-    return earlier if "fail" in earlier.on_outcomes else None
-
-
-def _publish(installation: Installation, lease: Lease, decision: Decision) -> None:
-    history = installation.history(decision.version.model)
-    file_dossier(installation, lease, history, decision, seal_dossier(installation, history, decision))
+def _on_outcomes(bundle: Bundle) -> set[str]:
+    """The results of the deciding criteria that rest on the window's outcomes."""
+    results = bundle.assessment.rulings
+    return {each.outcome for each in results if each.criterion.decides and each.criterion.metric in OF_OUTCOMES}
 
 
 def _monitoring(history: History) -> Monitoring:

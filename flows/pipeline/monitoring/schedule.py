@@ -10,6 +10,7 @@ from evidence.stores.database import now
 from flows.alerts.delivery import deliver_alerts
 from flows.installation import Installation
 from flows.pipeline.alias_use import note_alias
+from flows.pipeline.observer import Observer
 from flows.pipeline.transcripts import erase_abandoned, erase_private
 
 
@@ -65,12 +66,19 @@ def due(installation: Installation, history: History, at: datetime) -> Iterator[
 
 
 def _audit(installation: Installation, model: str, version: str) -> list[Decision]:
-    from flows.pipeline.monitoring.run import audit_and_file, lease_name  # seconds to import
+    return list(filter(None, [monitor_if_due(installation, model, version, Observer())]))
 
-    with installation.leases.hold(lease_name(model)) as lease:
-        if version not in due(installation, installation.history(model), now()):  # another scheduler got here first
-            return []
-        return [audit_and_file(installation, lease, model, version)]
+
+def monitor_if_due(installation: Installation, model: str, version: str, observer: Observer) -> Decision | None:
+    """Audit the window that ends today, unless another process has done so while this one waited for the lease."""
+    from flows.pipeline.monitoring.run import WindowAudit, lease_name, take_in  # seconds to import
+    from flows.pipeline.stages import run_pipeline
+
+    def intake() -> WindowAudit | Decision | None:
+        is_due = version in due(installation, installation.history(model), now())
+        return take_in(installation, model, version) if is_due else None
+
+    return run_pipeline(installation, lease_name(model), intake, observer)
 
 
 def _has_data(installation: Installation, history: History, version: str) -> bool:

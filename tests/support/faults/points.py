@@ -26,7 +26,7 @@ _TRACED = (
         "compliance/seal/sealing.py",
     ),
 )
-_STEPS = {"decide": "audit", "seal_dossier": "seal", "file_dossier": "upload", "deliver_alerts": "alert"}
+_STEPS = {"record": "audit", "seal_dossier": "seal", "file_dossier": "upload", "deliver_alerts": "alert"}
 
 
 class Point(NamedTuple):

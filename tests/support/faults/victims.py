@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import psutil
 
 from flows import orchestration
-from flows.pipeline import publish, release_audit
+from flows.pipeline import publish, release_audit, stages
 from tests.support.faults.points import Tracer
 from tests.support.processes import wait_for
 from vigil.cli import main
@@ -111,9 +111,7 @@ def _serve(pipe, commands, environment, stops, survey, prefect):
 
     if stops or survey:
         tracer = Tracer(reached)
-        publish.render, release_audit.check_quality = map(
-            tracer.blind_to, (publish.render, release_audit.check_quality)
-        )
+        publish.render, stages.check_quality = map(tracer.blind_to, (publish.render, stages.check_quality))
         tracer.start()
     with redirect_stdout(said), redirect_stderr(said):
         for command in commands:
