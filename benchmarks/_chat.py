@@ -19,7 +19,7 @@ from flows.pipeline.transcripts import audit_material
 from tests.support.world import quiz, quiz_plan
 
 AT_ONCE = 64
-SITTING = "Measure robustness"
+MEASURING = "Measure robustness"
 
 
 def audit_of(url: str, calls: int, length: int) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def _audit(folder: Path, url: str, calls: int, length: int) -> dict[str, Any]:
 
     def check_journal(stage: str) -> None:
         """Through a connection of its own, which sees only what was committed."""
-        if stage == SITTING:
+        if stage == MEASURING:
             with Database("", world.installation.settings.home).reading() as connection:
                 entries = map(Entry.model_validate_json, connection.scalars(select(journal.c.reply)))
                 check_stored((entry.reply.text for entry in entries), calls, length, "journal")

@@ -1,6 +1,6 @@
 """Chat calls, 64 at once to a 100 ms endpoint: vigil's cost beside Inspect's and the bare OpenAI SDK's.
 
-vigil's time is a whole `robustness` sitting: reading the items, asking, journalling each reply, and marking it.
+vigil's time is a whole run of `robustness`: reading the items, asking, journalling each reply, and scoring it.
 Inspect runs in a virtual environment of its own: INSPECT_PYTHON names its interpreter, or else one is made.
 Other numbers of calls may be given as arguments.
 """
@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks._chat import AT_ONCE, SITTING, audit_of, check_stored
+from benchmarks._chat import AT_ONCE, MEASURING, audit_of, check_stored
 from benchmarks._endpoint import endpoint
 from benchmarks._shared import printed_by, report, rival_python
 from flows.audits.redteam.items.questions import write_prompt
@@ -35,18 +35,18 @@ def rival(name: str, python: str, url: str, calls: int) -> dict[str, Any]:
 
 def compare(url: str, calls: int, inspect_python: str) -> None:
     ours = audit_of(url, calls, LENGTH)
-    sitting = ours["stages"][SITTING]
+    measuring = ours["stages"][MEASURING]
     sdk, inspect = rival("sdk", sys.executable, url, calls), rival("inspect", inspect_python, url, calls)
     print(f"{calls:,} calls; each of vigil's replies was found in its journal and in its transcripts")
     for name, cost in {
-        "vigil": sitting,
+        "vigil": measuring,
         "vigil, on to the filed dossier": ours["whole"],
         f"OpenAI SDK {sdk['version']}": sdk,
         f"Inspect {inspect['version']}": inspect,
     }.items():
         print(f"  {name:<32}{cost['wall']:7.2f} s, and {1000 * cost['cpu'] / calls:5.2f} ms of CPU a call")
-    report("  CPU a call, beside Inspect's", sitting["cpu"] / inspect["cpu"], at_most=0.2)
-    report("  wall time, beside the bare SDK's", sitting["wall"] / sdk["wall"], at_most=1.3)
+    report("  CPU a call, beside Inspect's", measuring["cpu"] / inspect["cpu"], at_most=0.2)
+    report("  wall time, beside the bare SDK's", measuring["wall"] / sdk["wall"], at_most=1.3)
 
 
 def main() -> None:

@@ -104,6 +104,8 @@ class Scoring(Record):
 
 
 class Endpoint(Record):
+    """An address that a plan allows, with its credentials, request settings and limits."""
+
     url: Url
     api_version: str | None = Field(default=None, pattern=r"^[A-Za-z0-9.-]+$")
     """Marks an Azure OpenAI resource or deployment."""

@@ -18,7 +18,7 @@ _RESERVED = ("model", "messages", "stream", "n", "temperature", "max_tokens", "r
 
 
 def as_json(written: JsonValue) -> dict[str, JsonValue]:
-    """A YAML mapping, whose scalars all arrive as text, or a block of JSON text, whose types are exact."""
+    """The typed object in a YAML mapping, whose scalars all arrive as text, or in a block of JSON text."""
     try:
         value = json.loads(written) if isinstance(written, str) else _each_text(written, _typed)
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
@@ -34,7 +34,7 @@ def placeholders(template: JsonValue) -> set[str]:
 
 
 def fill(template: JsonValue, values: Mapping[str, JsonValue]) -> JsonValue:
-    """One pass over the template's own text, so nothing in a value is ever taken for a placeholder."""
+    """The template with its placeholders filled, in one pass, so that nothing in a value is taken for one."""
 
     def filled(text: str) -> JsonValue:
         if whole := _PLACEHOLDER.fullmatch(text):

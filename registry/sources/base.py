@@ -20,6 +20,11 @@ class Listing:
     tags: Mapping[str, str] = field(default_factory=dict)
     aliases: frozenset[str] = frozenset()
 
+    @property
+    def origin(self) -> str:
+        """The version's address, for errors and for a `Submission` that has no version file."""
+        return f"models:/{self.model}/{self.version}"
+
 
 @dataclass(frozen=True)
 class Submission:
@@ -33,19 +38,25 @@ class Submission:
 
 
 class Registry(Protocol):
-    """Methods raise `ServiceError` when the registry is out of reach, and `InputError` for a bad version."""
+    """A source of model versions. An adapter that subclasses this needs only `versions` and `fetch`.
+
+    Methods raise `ServiceError` when the registry is out of reach, and `InputError` for a bad version.
+    """
 
     def versions(self, model: str | None = None) -> list[Listing]:
         """Every version, or one model's, oldest first. A bad version is listed too: `fetch` says what is wrong."""
 
     def fetch(self, listing: Listing) -> AbstractContextManager[Submission]:
-        """The files last as long as the context."""
+        """The version with its files, which last as long as the context."""
 
     def annotate(self, listing: Listing, tags: Mapping[str, str]) -> None:
         """Write results back, where the registry has a place for them."""
+        return
 
     def set_alias(self, listing: Listing, alias: str) -> None:
         """Point an alias at this version, where the registry has aliases."""
+        return
 
     def remove_alias(self, listing: Listing, alias: str) -> None:
         """Take an alias away, if it points at this version."""
+        return

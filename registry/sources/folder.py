@@ -1,7 +1,7 @@
 """A registry that is a folder of `<model>/<version>/version.yaml`."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,8 +10,8 @@ from evidence.data.files import read_file
 from evidence.errors import InputError, ServiceError
 from evidence.records import digest
 from evidence.records.versions import natural_key
-from registry.sources.base import Listing, Submission
-from registry.sources.versions.model_folder import MANIFEST, find_model
+from registry.sources.base import Listing, Registry, Submission
+from registry.sources.versions.model_files import MANIFEST, find_model
 from registry.sources.versions.version_file import listed_name, read_facts, read_version_file
 
 FILE_NAMES = ("version.yaml", "version.yml")
@@ -19,8 +19,8 @@ FILE_NAMES = ("version.yaml", "version.yml")
 log = logging.getLogger(__name__)
 
 
-class FolderRegistry:
-    """A folder becomes a version once it holds a version file, so that file is the one to write last."""
+class FolderRegistry(Registry):
+    """A folder of versions. Each counts once it holds a version file, so that file is the one to write last."""
 
     def __init__(self, path: Path) -> None:
         if not path.is_dir():
@@ -49,15 +49,6 @@ class FolderRegistry:
                 cause = f"the file says `{stated}`, but its folder is named `{expected}`"
                 raise InputError(place, cause, "Make the two agree.")
         yield submission
-
-    def annotate(self, listing: Listing, tags: Mapping[str, str]) -> None:
-        """A folder has no place for results."""
-
-    def set_alias(self, listing: Listing, alias: str) -> None:
-        """A folder has no aliases."""
-
-    def remove_alias(self, listing: Listing, alias: str) -> None:
-        """A folder has no aliases."""
 
     def _version_folders(self, model: str | None) -> list[Path]:
         models = _subfolders(self.path)

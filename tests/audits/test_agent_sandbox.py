@@ -100,7 +100,7 @@ def test_a_command_that_does_not_end_is_stopped_and_the_next_one_runs():
 
 def test_nothing_outlives_its_command_or_its_sandbox():
     _, left = inside("setsid sleep 20.25 &", "echo /proc/[0-9]*")
-    assert len(left.output.split()) == 2  # the warden and this shell
+    assert len(left.output.split()) == 2  # the init process and this shell
 
     def sleepers():
         return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "20.5"]]

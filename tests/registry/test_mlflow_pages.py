@@ -1,7 +1,7 @@
 import pytest
 
 from evidence.errors import ServiceError
-from registry.sources.mlflow.pages import LARGEST_PAGE, read_pages
+from registry.sources.mlflow.client import LARGEST_PAGE, read_pages
 
 
 class Page(list):

@@ -1,1 +1,1 @@
-"""An agent as second auditor."""
+"""Comparing agents as second auditors, and reading back what one wrote."""

@@ -33,8 +33,7 @@ from flows.pipeline.inputs import DraftInputs
 from registry.runtimes.remote.credentials import Credentials
 from registry.runtimes.remote.limits import Clock
 from registry.runtimes.tabular import Loading, open_model
-from registry.sources.versions.model_files import tell_format
-from registry.sources.versions.model_folder import find_model
+from registry.sources.versions.model_files import find_model, tell_format
 from registry.sources.versions.version_file import FilePath
 from vigil.agent_bench.papers import make_folder, save_papers
 
@@ -42,13 +41,15 @@ BUILT_IN = ("wdbc-baseline", "wdbc-calibrated", "wdbc-hardened")
 
 
 class Price(Record):
-    """For a million tokens, in any one currency."""
+    """The price of a million tokens, in any one currency."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
 
 
-class Entrant(ServedModel):
+class BenchAgent(ServedModel):
+    """An agent to compare."""
+
     label: Name | None = None
     price: Price | None = None
 
@@ -58,6 +59,8 @@ class Entrant(ServedModel):
 
 
 class OwnModel(Record):
+    """A user's model and data, for the agents to audit."""
+
     artifact: FilePath
     data: DataSpec
     score: sps.Settings = Field(default=sps.Settings(), alias="sps")
@@ -72,8 +75,10 @@ class OwnModel(Record):
 
 
 class Bench(Rules):
+    """The content of a bench file: which agents audit which models, and how often."""
+
     format: int = Field(default=1, ge=1, le=1)
-    agents: tuple[Entrant, ...] = Field(min_length=1, max_length=20)
+    agents: tuple[BenchAgent, ...] = Field(min_length=1, max_length=20)
     endpoints: tuple[Endpoint, ...] = ()
     runs: int = Field(default=3, ge=1, le=100)
     models: tuple[str, ...] = ()
@@ -100,12 +105,14 @@ class Bench(Rules):
             )
         return self
 
-    def endpoint_of(self, agent: Entrant) -> Endpoint:
+    def endpoint_of(self, agent: BenchAgent) -> Endpoint:
         return next((each for each in self.endpoints if each.url == agent.url), Endpoint(url=agent.url))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
+    """The result of one run of one agent on one model."""
+
     agent: str
     model: str
     number: int
@@ -125,7 +132,7 @@ class Trial:
 
 
 def read_bench(given: Path | Mapping[str, object], only: Sequence[str] = ()) -> Bench:
-    """From a file, or from the same content as options gave it. Its `models` are written out."""
+    """Read a bench from a file, or from the same content given as options. Its `models` are written out."""
     document = parse_yaml(read_file(given, SIZE_LIMIT)) if isinstance(given, Path) else Document("the options", given)
     bench = document.read(Bench)
     known = (*BUILT_IN, *bench.own_models)
@@ -138,7 +145,7 @@ def read_bench(given: Path | Mapping[str, object], only: Sequence[str] = ()) -> 
 
 
 def run_bench(bench: Bench, folder: Path, keep: Path | None = None) -> Iterator[Trial]:
-    """Paths start at `folder`. All that can be refused is refused before the first call."""
+    """Yield each run as it ends. Paths start at `folder`. Bad input is refused before the first call."""
     if problem := asyncio.run(sandbox_problem()):
         remedy = "Use Linux with bubblewrap 0.8 or later, and allow it user namespaces. No agent runs without it."
         raise InputError("the sandbox", problem, remedy)

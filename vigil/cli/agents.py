@@ -13,7 +13,7 @@ from vigil.cli.installation import open_installation
 from vigil.cli.options import AsJson, AuditId
 
 if TYPE_CHECKING:
-    from vigil.agent_bench.standings import Standing
+    from vigil.agent_bench.summary import AgentSummary
 
 commands = typer.Typer()
 agent = typer.Typer(help="An agent as second auditor.", no_args_is_help=True)
@@ -37,7 +37,7 @@ def bench(
     """Have each agent audit each model several times, and compare the agents."""
     from evidence.data.files import write_new
     from vigil.agent_bench.bench import read_bench, run_bench
-    from vigil.agent_bench.standings import chart_of, standings_of
+    from vigil.agent_bench.summary import chart_of, summaries_of
 
     # Before any call is paid for.
     if chart and (chart.suffix.lower() != ".svg" or chart.exists() or not chart.parent.is_dir()):
@@ -52,13 +52,13 @@ def bench(
     for trial in run_bench(setup, file.parent if file else Path(), keep):
         trials.append(trial)
         warn(f"{trial.agent}, {trial.model}, run {trial.number}: {trial.ending}", trial.detail and f" ({trial.detail})")
-    standings = standings_of(setup, trials)
+    summaries = summaries_of(setup, trials)
     if as_json:
-        say_json({"agents": list(map(asdict, standings)), "runs": list(map(asdict, trials))})
+        say_json({"agents": list(map(asdict, summaries)), "runs": list(map(asdict, trials))})
     else:
-        _show(standings)
+        _show(summaries)
     if chart:
-        write_new(chart, chart_of(standings))
+        write_new(chart, chart_of(summaries))
 
 
 @agent.command()
@@ -90,8 +90,8 @@ def _section(heading: str, text: str) -> None:
     say(plain(heading, "bold"), "".join(f"\n    {line}" for line in text.expandtabs(4).split("\n")))
 
 
-def _show(standings: "list[Standing]") -> None:
-    def cells(each: "Standing") -> list[str]:
+def _show(summaries: "list[AgentSummary]") -> None:
+    def cells(each: "AgentSummary") -> list[str]:
         rate = each.completion
         filled = round(10 * rate.value) if rate else 0
         return [
@@ -108,10 +108,10 @@ def _show(standings: "list[Standing]") -> None:
         ]
 
     columns = ("Agent", "Complete", "Rate (95% interval)", "Full marks", "Mark", "Turns", "Tokens in / out", "Cost")
-    say_table(columns, map(cells, standings))
-    if failures := [(each.agent, ending, n) for each in standings for ending, n in each.failures.items()]:
+    say_table(columns, map(cells, summaries))
+    if failures := [(each.agent, ending, n) for each in summaries for ending, n in each.failures.items()]:
         say()
         say_table(("Agent", "Class of failure", "Runs"), failures)
     say("\nMark and turns are means. A complete run's report is whole and adds up; only its mark says if it is right.")
-    if any("not run" in each.failures for each in standings):
+    if any("not run" in each.failures for each in summaries):
         say("A run that its endpoint or the sandbox cut short is classed as not run, and is in no rate or mean.")

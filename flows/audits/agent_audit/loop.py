@@ -16,7 +16,7 @@ from evidence.records.tool_calls import Tool, ToolUser, Turn
 from flows.audits.agent_audit import report
 from flows.audits.agent_audit.report import Flaw, Report, read_report
 from flows.audits.agent_audit.sandbox import Limits, Sandbox, open_sandbox
-from flows.audits.agent_audit.walls import SandboxError
+from flows.audits.agent_audit.sandbox_arguments import SandboxError
 
 Ending = Literal[
     "complete", "ended without a report", "wrong aggregation", "empty or malformed report", "out of budget", "not run"
@@ -63,12 +63,16 @@ class Rules(Record):
 
 @dataclass(frozen=True)
 class Task:
+    """What an agent is given: its instructions, and read-only files by name."""
+
     specification: str
     files: Mapping[str, bytes]
 
 
 @dataclass
 class Run:
+    """One attempt by an agent at a task: how it ended, what it cost and what it wrote."""
+
     ending: Ending = "not run"
     detail: str = ""
     """The budget that ran out, or why it was not run, in vigil's words."""
@@ -84,12 +88,12 @@ class Run:
 
 
 async def work(agent: ToolUser, task: Task, rules: Rules, hidden: Iterable[Path] = ()) -> Run:
-    """Whatever the agent, its endpoint or the sandbox does, the result is a classed run."""
+    """Run an agent on a task. Whatever it, its endpoint or the sandbox does, the result is a classed run."""
     run = Run()
     try:
         async with open_sandbox(task.files, rules.sandbox, hidden) as sandbox:
             run.conversation.append(Turn(role="user", content=task.specification))
-            stop = await _Session(agent, sandbox, rules, run).converse()
+            stop = await _AgentLoop(agent, sandbox, rules, run).converse()
             run.report, run.files = await _report(sandbox), await sandbox.texts()
     except SandboxError as error:
         run.detail = f"the sandbox does not work: {error}"
@@ -105,11 +109,11 @@ async def work(agent: ToolUser, task: Task, rules: Rules, hidden: Iterable[Path]
 
 
 def crash(error: Exception) -> str:
-    """Without the message, which may quote a patient's row."""
+    """A fault of vigil's in words, without its message, which may quote a patient's row."""
     return f"vigil failed with {type(error).__name__}"
 
 
-class _Session:
+class _AgentLoop:
     def __init__(self, agent: ToolUser, sandbox: Sandbox, rules: Rules, run: Run) -> None:
         self._agent, self._sandbox, self._rules, self._run = agent, sandbox, rules, run
         self._deadline = time.monotonic() + rules.seconds

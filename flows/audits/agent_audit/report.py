@@ -56,6 +56,8 @@ class _Form(BaseModel):
 
 @dataclass(frozen=True)
 class Report:
+    """What could be read of the agent's submission, and what is wrong with it."""
+
     figures: Figures = field(default_factory=dict)
     """Those that could be read. They are rounded and in range, and all that leaves the workspace."""
     flaw: Flaw | None = None
@@ -90,6 +92,7 @@ def read_report(found: Found) -> Report:
 
 
 def total_of(figures: Figures) -> float | None:
+    """The weighted sum of the components, or `None` if one is absent."""
     if not COMPONENTS.keys() <= figures.keys():
         return None
     return round(sum(weight * figures[name] for name, (_, weight) in COMPONENTS.items()), 2)
@@ -100,7 +103,10 @@ def agrees(name: str, theirs: float, ours: float) -> bool:
 
 
 def disagreements(reported: Figures, reference: Figures) -> list[str]:
-    """The total is judged as vigil adds it up, since a slip in the agent's sum casts no doubt on vigil's figures."""
+    """The names of the figures that differ from vigil's by more than the tolerance.
+
+    The total is judged as vigil adds it up, since a slip in the agent's sum casts no doubt on vigil's figures.
+    """
     theirs = {name: reported.get(name) for name in COMPONENTS} | {TOTAL: total_of(reported)}
     return [name for name, value in theirs.items() if value is not None and not agrees(name, value, reference[name])]
 

@@ -34,7 +34,7 @@ def ending_of(run: Run) -> str:
 
 
 def rows_of(run: Run, reference: Figures) -> list[Observation]:
-    """As in the paper, no report gets no mark, and a figure that a report lacks earns nothing."""
+    """The run's observations. As in the paper, no report gets no mark, and a figure that it lacks earns nothing."""
 
     def row(slot: Slot) -> Observation:
         if slot.condition == REFERENCE and slot.item in reference:

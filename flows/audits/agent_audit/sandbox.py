@@ -12,8 +12,7 @@ from pydantic import Field
 
 from evidence.data.files import MEGABYTE
 from evidence.records import Record
-from flows.audits.agent_audit import walls
-from flows.audits.agent_audit.walls import SandboxError
+from flows.audits.agent_audit.sandbox_arguments import SandboxError, command_line, seccomp_filter
 
 GRACE = 30.0
 """Seconds that the sandbox may take to start or to answer, beyond a command's own time."""
@@ -24,6 +23,8 @@ Answer = TypeVar("Answer", bound=Record)
 
 
 class Limits(Record):
+    """The resources that commands in the sandbox may use."""
+
     command_seconds: float = Field(default=600.0, gt=0, le=86_400)
     memory: int = Field(default=4096, ge=64, le=1 << 20)
     """Megabytes: of address space for each process, and resident for all together."""
@@ -36,6 +37,8 @@ class Limits(Record):
 
 
 class Outcome(Record):
+    """How a command ended, and what it printed."""
+
     status: int
     output: str
     stopped: Literal["time", "memory", "output", "files"] | None
@@ -43,6 +46,8 @@ class Outcome(Record):
 
 
 class Found(Record):
+    """What the sandbox holds under a file name."""
+
     exists: bool
     text: str | None = None
     """Absent unless it is an ordinary file of UTF-8 text, within the size asked for."""
@@ -53,7 +58,7 @@ class _Texts(Record):
 
 
 class Sandbox:
-    """Each method raises `SandboxError` if the sandbox has broken down."""
+    """A running sandbox. Each method raises `SandboxError` if it has broken down."""
 
     def __init__(self, process: asyncio.subprocess.Process, limits: Limits) -> None:
         self._process, self._limits = process, limits
@@ -65,10 +70,11 @@ class Sandbox:
         return await self._ask(Outcome, "run", {"command": command, "seconds": seconds, **bounds}, seconds)
 
     async def read(self, name: str, limit: int) -> Found:
-        """It is read from inside, and never through a link."""
+        """Read a file of the scratch folder from inside, and never through a link."""
         return await self._ask(Found, "read", {"name": name, "limit": limit})
 
     async def texts(self) -> dict[str, str]:
+        """The small text files in the scratch folder, by name."""
         return (await self._ask(_Texts, "texts", {})).files
 
     async def _ask(self, kind: type[Answer], name: str, arguments: Mapping[str, object], seconds: float = 0) -> Answer:
@@ -89,7 +95,7 @@ class Sandbox:
 async def open_sandbox(
     task: Mapping[str, bytes], limits: Limits, hidden: Iterable[Path] = ()
 ) -> AsyncIterator[Sandbox]:
-    """`task` holds the read-only files. The `hidden` folders are covered even if they lie among the libraries."""
+    """Start a sandbox with the read-only files of `task`. The `hidden` folders are covered wherever they lie."""
     try:
         process = await _start(task, limits, hidden)
     except OSError as error:
@@ -124,16 +130,16 @@ async def _start(task: Mapping[str, bytes], limits: Limits, hidden: Iterable[Pat
     with ExitStack() as stack:
 
         def in_memory(data: bytes) -> int:
-            """So that a kill leaves no patient's row on disk."""
+            """A file in memory, so that a kill leaves no patient's row on disk."""
             file = stack.enter_context(os.fdopen(os.memfd_create("task"), "w+b"))
             file.write(data)
             file.seek(0)
             return file.fileno()
 
-        program = walls.call_filter()
+        program = seccomp_filter()
         call_filter, sources = in_memory(program), {name: in_memory(data) for name, data in task.items()}
         return await asyncio.create_subprocess_exec(
-            *walls.command_line(sources, call_filter, limits.disk * MEGABYTE, hidden),
+            *command_line(sources, call_filter, limits.disk * MEGABYTE, hidden),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

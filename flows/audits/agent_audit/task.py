@@ -35,6 +35,8 @@ _IRREGULAR = (
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A model's file, with what an agent must know to call it."""
+
     data: bytes
     format: ModelFormat
     features: Sequence[str]
@@ -46,7 +48,7 @@ class ModelFile:
 
 
 def set_task(model: ModelFile, test: "Cohort", train: "Cohort", score: sps.Settings, rules: Rules) -> Task:
-    """The tables hold the label and what the model reads: no ids, and no other column."""
+    """The agent's task. Its tables hold the label and what the model reads: no ids, and no other column."""
     name, loading = _LOADING[model.format]
     categories = [own for own, each in zip(model.own_names, model.features, strict=True) if each in test.categorical]
     has_gaps = any(cohort.columns[list(model.features)].isna().to_numpy().any() for cohort in (test, train))

@@ -1,27 +1,29 @@
-"""MLflow's model registry."""
+"""The adapter for MLflow's model registry."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 from evidence.errors import InputError, ServiceError, VigilError, full_disk_explained
 from evidence.records import digest
 from evidence.records.versions import natural_key
-from registry.sources.base import Listing, Submission
-from registry.sources.mlflow.pages import LARGEST_PAGE, read_pages
+from registry.sources.base import Listing, Registry, Submission
 from registry.sources.mlflow.tags import as_document, check_spelling, stated_facts
 from registry.sources.versions.version_file import listed_name, read_facts, submit
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities.model_registry import ModelVersion
+    from mlflow.store.entities import PagedList
 
+LARGEST_PAGE = 1000
+STALE_PAGES = 3
 CLIENT_SETTINGS = {
     # Left alone, the client retries for four minutes. The watcher comes back by itself.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
@@ -35,8 +37,10 @@ CLIENT_SETTINGS = {
 _HOST = re.compile(r"[\w+-]+://(?:[^?]*@)?([\w.:\[\]-]+)(?:[/?][^@]*)?")
 _ALIAS = re.compile(r"(?!(?i:latest|v\d+)$)[\w-]{1,255}")
 
+Entry = TypeVar("Entry")
 
-class MlflowRegistry:
+
+class MlflowRegistry(Registry):
     def __init__(self, uri: str, page_size: int = 200) -> None:
         try:
             address = urlsplit(uri)
@@ -80,31 +84,31 @@ class MlflowRegistry:
     @contextmanager
     def fetch(self, listing: Listing) -> Iterator[Submission]:
         with ExitStack() as stack:
-            with full_disk_explained(), self._reaching(_origin(listing)):
+            with full_disk_explained(), self._reaching(listing.origin):
                 scratch = stack.enter_context(TemporaryDirectory(prefix="vigil-version-"))
                 submission = self._submission(listing, Path(scratch))
             yield submission
 
     def annotate(self, listing: Listing, tags: Mapping[str, str]) -> None:
-        """Each tag that is set fires the registry's webhooks, so those that stand already are left alone."""
-        with self._reaching(_origin(listing)):
+        """Set the tags that differ. Each one that is set fires the registry's webhooks."""
+        with self._reaching(listing.origin):
             version = self._version(listing)
             for key, value in tags.items():
                 if version.tags.get(key) != value:
                     self._client.set_model_version_tag(version.name, listing.version, key, value)
 
     def set_alias(self, listing: Listing, alias: str) -> None:
-        """As with tags, what stands already is left alone."""
+        """Point the alias at this version, unless it does already."""
         if not _ALIAS.fullmatch(alias):
             remedy = "Use letters, digits, `-` and `_`, but neither `latest` nor a name like `v2`."
-            raise InputError(_origin(listing), f"MLflow does not take `{alias}` as an alias", remedy)
-        with self._reaching(_origin(listing)):
+            raise InputError(listing.origin, f"MLflow does not take `{alias}` as an alias", remedy)
+        with self._reaching(listing.origin):
             version = self._version(listing)
             if alias not in version.aliases:
                 self._client.set_registered_model_alias(version.name, alias, listing.version)
 
     def remove_alias(self, listing: Listing, alias: str) -> None:
-        with self._reaching(_origin(listing)):
+        with self._reaching(listing.origin):
             version = self._version(listing)
             if alias in version.aliases:
                 self._client.delete_registered_model_alias(version.name, alias)
@@ -124,7 +128,7 @@ class MlflowRegistry:
         return self._client.get_model_version(self._spellings.get(listing.model, listing.model), listing.version)
 
     def _submission(self, listing: Listing, scratch: Path) -> Submission:
-        version, origin = self._version(listing), _origin(listing)
+        version, origin = self._version(listing), listing.origin
         check_spelling(version.tags, origin)
         document = as_document(origin, listing.model, listing.version, stated_facts(version.tags, version.description))
         facts = read_facts(document)
@@ -154,8 +158,25 @@ class MlflowRegistry:
             raise ServiceError(f"The MLflow registry at {self._shown} {_trouble(error, code)}.") from None
 
 
-def _origin(listing: Listing) -> str:
-    return f"models:/{listing.model}/{listing.version}"
+def read_pages(
+    search: Callable[[int, str | None], "PagedList[Entry]"], identity: Callable[[Entry], Hashable], page_size: int
+) -> list[Entry]:
+    """Each entry of a search once, even from a server that repeats pages. `search` takes a page's size and token."""
+    found: dict[Hashable, Entry] = {}
+    token, stale = None, 0
+    while stale < STALE_PAGES:
+        page, known = search(page_size, token), len(found)
+        found.update((identity(entry), entry) for entry in page)
+        if not (token := page.token):
+            return list(found.values())
+        stale = 0 if len(found) > known else stale + 1
+
+    # The pages go round in a circle. Stopping here could hide versions for ever, so ask for everything at once.
+    entries = list(search(LARGEST_PAGE, None))
+    if len(entries) >= LARGEST_PAGE:
+        raise ServiceError("The MLflow registry keeps repeating a page, so some versions cannot be listed.")
+    found.update((identity(entry), entry) for entry in entries)
+    return list(found.values())
 
 
 def _listing(version: "ModelVersion", aliases: Mapping[str, object]) -> Listing:

@@ -13,8 +13,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from evidence.data.documents import SIZE_LIMIT
 from evidence.errors import InputError
 from evidence.records import Source
-from registry.sources.versions.model_files import FILE_LIMIT, check_size
-from registry.sources.versions.model_folder import MANIFEST, ModelFile, inner_path, read_manifest
+from registry.sources.versions.model_files import FILE_LIMIT, MANIFEST, ModelFile, check_size, inner_path, read_manifest
 
 STORES = {"", "file", "s3", "gs", "wasbs", "abfss", "dbfs"}
 """Schemes with which the operator's settings, and not the address, choose the provider."""
@@ -25,7 +24,7 @@ _LINK_LIMIT = 5
 
 @dataclass(frozen=True)
 class VersionFiles:
-    """Only the files that vigil reads are downloaded, each into a folder of its own under `scratch`."""
+    """One version's files in MLflow. Only those that vigil reads are downloaded, each into a folder under `scratch`."""
 
     client: MlflowClient
     registry_uri: str

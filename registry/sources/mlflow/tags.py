@@ -19,7 +19,7 @@ _COMPONENT = "components."
 
 
 class TagDocument(Document):
-    """Its errors name a tag where a file's would name a line."""
+    """A version's tags as a document, whose errors name a tag where a file's would name a line."""
 
     def place(self, *path: Key) -> str:
         return f"{self.name} ({'.'.join(map(str, path))})" if path else self.name
@@ -34,7 +34,7 @@ def stated_facts(tags: Mapping[str, str], description: str | None) -> dict[str, 
 
 
 def check_spelling(tags: Mapping[str, str], origin: str) -> None:
-    """Tags are free to hold anything, but `vigil.treshold` would have the version judged at the wrong threshold."""
+    """Refuse a near miss of a known tag: `vigil.treshold` would have the version judged at the wrong threshold."""
     known = (*_FACTS, *_PREDICTIONS)
     for tag in tags:
         key = tag.removeprefix(PREFIX)

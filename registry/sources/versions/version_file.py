@@ -12,8 +12,7 @@ from evidence.records import Record
 from evidence.records.data_spec import Fraction
 from evidence.records.versions import Artifact, Name, Predictions, ServedModel, Version, respell
 from registry.sources.base import Submission
-from registry.sources.versions.model_files import hash_file, tell_format
-from registry.sources.versions.model_folder import ModelFile, find_model
+from registry.sources.versions.model_files import ModelFile, find_model, hash_file, tell_format
 
 
 def _check_path(path: str) -> str:
@@ -80,7 +79,7 @@ def read_facts(document: Document) -> Facts:
 def submit(
     facts: Facts, document: Document, origin: str, model: ModelFile | None, train: Path | None, predictions: Path | None
 ) -> Submission:
-    """Put each file's hash in the place of its name."""
+    """The version that the facts describe, with each file's hash in the place of its name."""
     files: dict[str, Path] = {}
     artifact = train_hash = recorded = None
     if model:

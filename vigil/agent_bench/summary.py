@@ -10,11 +10,13 @@ from markupsafe import Markup
 from compliance.reports.drawing.charts import rate_bars
 from compliance.reports.drawing.svg import INK, RULE, line, svg, tag, text
 from compliance.statistics import Interval, wilson
-from vigil.agent_bench.bench import Bench, Entrant, Trial
+from vigil.agent_bench.bench import Bench, BenchAgent, Trial
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standing:
+class AgentSummary:
+    """One agent's results over all its runs."""
+
     agent: str
     runs: int
     """Without those that were not run, which say nothing about the agent. Tokens and cost include them."""
@@ -31,17 +33,19 @@ class Standing:
     failures: dict[str, int]
 
 
-def standings_of(bench: Bench, trials: Sequence[Trial]) -> list[Standing]:
-    return [_standing(agent, [each for each in trials if each.agent == agent.title]) for agent in bench.agents]
+def summaries_of(bench: Bench, trials: Sequence[Trial]) -> list[AgentSummary]:
+    return [_summary(agent, [each for each in trials if each.agent == agent.title]) for agent in bench.agents]
 
 
-def chart_of(standings: Sequence[Standing]) -> bytes:
+def chart_of(summaries: Sequence[AgentSummary]) -> bytes:
+    """An SVG chart of each agent's completion rate, with confidence intervals."""
+
     def placed(chart: Markup, y: float) -> Markup:
         # The chart's own size is in points, which would here be scaled a second time.
         return tag("g", [chart], transform=f"translate(120 {y}) scale(0.75)")
 
     width, top, pitch = 470, 40, 26
-    height = top + pitch * len(standings) + 4
+    height = top + pitch * len(summaries) + 4
     parts = [
         tag("rect", width=width, height=height, fill="white"),
         text(6, 11, "Agents as second auditors", "start", INK, font_weight=600),
@@ -50,7 +54,7 @@ def chart_of(standings: Sequence[Standing]) -> bytes:
         ),
         *(text(122 + 166 * share, top - 4, f"{share:.0%}") for share in (0, 0.25, 0.5, 0.75, 1)),
     ]
-    for place, each in enumerate(standings):
+    for place, each in enumerate(summaries):
         y = top + place * pitch
         cost = "" if each.cost is None else f", cost {each.cost:,.2f}"
         lost = f"; {each.failures['not run']} not run" if "not run" in each.failures else ""
@@ -61,15 +65,15 @@ def chart_of(standings: Sequence[Standing]) -> bytes:
             text(304, y + 9.5, f"{each.completed} of {each.runs} complete, {each.full_marks} with full marks", "start"),
             text(304, y + 18, f"{each.tokens_in + each.tokens_out:,} tokens{cost}{lost}", "start"),
         ]
-    told = "; ".join(f"{each.agent}: {each.completed} of {each.runs} runs complete" for each in standings)
+    told = "; ".join(f"{each.agent}: {each.completed} of {each.runs} runs complete" for each in summaries)
     return str(svg(width, height, parts, told)).encode()
 
 
-def _standing(agent: Entrant, trials: Sequence[Trial]) -> Standing:
+def _summary(agent: BenchAgent, trials: Sequence[Trial]) -> AgentSummary:
     ran = [each for each in trials if each.ending != "not run"]
     completed = sum(each.ending == "complete" for each in ran)
     tokens_in, tokens_out = sum(each.tokens_in for each in trials), sum(each.tokens_out for each in trials)
-    return Standing(
+    return AgentSummary(
         agent=agent.title,
         runs=len(ran),
         completed=completed,

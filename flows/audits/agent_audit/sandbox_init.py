@@ -1,4 +1,4 @@
-"""The first process inside the sandbox: it runs commands, holds them to their limits, and reads files back.
+"""The sandbox's init process: it runs commands, holds them to their limits, and reads files back.
 
 It is passed to the interpreter as text, so it imports nothing of vigil's. As process 1 it cannot be killed from
 inside. Requests and answers are lines of JSON.
@@ -27,7 +27,7 @@ _PR_SET_DUMPABLE = 4
 
 
 def run(command: str, seconds: float, keep: int, memory: int, processes: int) -> dict[str, Any]:
-    """Of the output, the first and last `keep` bytes are kept. Nothing that a command starts outlives it."""
+    """Run a command, and keep the first and last `keep` bytes of its output. Nothing that it starts outlives it."""
 
     def confine() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
@@ -75,7 +75,7 @@ def run(command: str, seconds: float, keep: int, memory: int, processes: int) ->
 
 
 def read(name: str, limit: int) -> dict[str, Any]:
-    """No command is running, so the file cannot change between the look and the reading."""
+    """Read a file. No command is running, so it cannot change between the check and the reading."""
     path = Path(SCRATCH, name)
     try:
         found = path.lstat()

@@ -43,11 +43,11 @@ _REFUSED_CALLS = {
 
 
 class SandboxError(Exception):
-    """The message is vigil's own or, at the start, bubblewrap's. It never holds the agent's words."""
+    """The sandbox cannot start, or has broken down. The message never holds the agent's words."""
 
 
 def command_line(task: Mapping[str, int], call_filter: int, disk: int, hidden: Iterable[Path]) -> list[str]:
-    """`task` and `call_filter` are descriptors of open files. `disk` is in bytes."""
+    """The command that starts a sandbox. `task` and `call_filter` are open files' descriptors; `disk` is in bytes."""
     bwrap, shown = _program("bwrap", "bubblewrap"), _shown()
     view = [word for path in shown for word in _read_only(path)]
     environment = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", **_ENVIRONMENT}
@@ -63,7 +63,7 @@ def command_line(task: Mapping[str, int], call_filter: int, disk: int, hidden: I
         *("--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev"),
         *("--size", str(disk), "--tmpfs", SCRATCH, "--chdir", SCRATCH),
         *(() if any(path.is_relative_to("/tmp") for path in shown) else ("--symlink", SCRATCH, "/tmp")),
-        *("--remount-ro", "/", sys.executable, "-I", "-S", "-c", (files(__package__) / "warden.py").read_text()),
+        *("--remount-ro", "/", sys.executable, "-I", "-S", "-c", (files(__package__) / "sandbox_init.py").read_text()),
     ]
     if os.geteuid() != 0:
         return inner
@@ -79,7 +79,7 @@ def command_line(task: Mapping[str, int], call_filter: int, disk: int, hidden: I
     ]
 
 
-def call_filter() -> bytes:
+def seccomp_filter() -> bytes:
     """A seccomp program, in classic BPF. Calls of another architecture have other numbers, so all are refused."""
     if sys.platform != "linux" or platform.machine() not in _MACHINES:
         raise SandboxError("it needs Linux on x86-64 or ARM64")
