@@ -45,7 +45,7 @@ def choose(plan: Plan, history: History, candidate: Version, *, routine: bool = 
     for role in (role for role in chosen if any(each.no_worse_than == role for each in plan.criteria)):
         if (choice := chosen[role]) is None and (choice := _last_resort(plan, history, then, candidate, role)):
             choice = replace(choice, binding=then is history)
-        if choice := choice or _former_self(plan, history, candidate):
+        if choice := choice or _former_self(plan, history, candidate, routine):
             found[role] = choice if then is history else _as_known_now(history, choice)
     return found
 
@@ -138,14 +138,22 @@ def _awaited(history: History, candidate: Version) -> Choice | None:
     )
 
 
-def _former_self(plan: Plan, history: History, candidate: Version) -> Choice | None:
+def _former_self(plan: Plan, history: History, candidate: Version, routine: bool) -> Choice | None:
     """An endpoint's first pass, for a re-audit that would otherwise pass a changed model for want of a baseline."""
+    if not candidate.endpoint:
+        return None
     causes = {each.cause for each in history.reaudits.values() if each.version == candidate.version}
     unguarded = any(each.no_worse_than and each.decides and not plan.is_anchored(each) for each in plan.criteria)
-    if not (candidate.endpoint and ("change" in causes or (causes and unguarded))):
-        return None
-    first = next(iter(_passes(history, candidate)), None)
-    return replace(_audited(first, "this version when it first passed"), binding=False) if first else None
+    passes = _passes(history, candidate)
+    if not ("change" in causes or (causes and unguarded)):
+        # A person's repeat replaces the rows that successors are held to, so it must be as good as those were.
+        passes = [each for each in passes if not routine and _asks_the_same(history, each.plan)]
+    return replace(_audited(passes[0], "this version when it first passed"), binding=False) if passes else None
+
+
+def _asks_the_same(history: History, plan: int) -> bool:
+    then, now = history.approval(plan), history.approvals[-1]
+    return (then.files, then.plan.audits, then.plan.seed) == (now.files, now.plan.audits, now.plan.seed)
 
 
 def _latest_earlier(history: History, choices: Iterable[Choice], candidate: Version) -> Choice | None:

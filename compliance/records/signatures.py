@@ -108,18 +108,40 @@ def overtaken(history: History, decision: Decision, *, baselines: bool = True) -
 
 
 def failed_before(history: History, decision: Decision) -> list[Decision]:
-    return [attempt for attempt in _earlier(history, decision) if attempt.verdict == "fail" and not decision.look]
+    """The earlier attempts that a root cause answers for."""
+    if decision.look:
+        return []
+    earlier = _earlier(history, decision)
+    return [each for each in earlier if each.verdict == "fail" or _was_only_repeated(each, decision, earlier)]
 
 
 def _earlier(history: History, decision: Decision) -> list[Decision]:
-    """The attempts at this version number, and at these very bytes under any other."""
+    """The attempts at this version number, and at the same model under any other."""
     position = history.entries[decision.audit].position
     return [
         each
         for each in history.decisions
-        if (each.version.version == decision.version.version or each.fingerprint == decision.fingerprint)
+        if (each.version.version == decision.version.version or _is_same_model(each, decision))
         and history.entries[each.audit].position < position
     ]
+
+
+def _is_same_model(one: Decision, other: Decision) -> bool:
+    return one.fingerprint == other.fingerprint or one.version.is_same_model(other.version)
+
+
+def _was_only_repeated(attempt: Decision, decision: Decision, earlier: list[Decision]) -> bool:
+    """Whether complete figures were inconclusive, and the first pass came of asking again with nothing changed."""
+    if attempt.verdict != "inconclusive" or decision.review or decision.rows_of:
+        return False
+    alike = [each for each in earlier if (each.fingerprint, each.plan) == (decision.fingerprint, decision.plan)]
+    undecided = any(
+        result.outcome == "inconclusive" and result.criterion.decides and not result.reason
+        for result in attempt.assessment.rulings
+        if result.comparisons and result.comparisons[0].worst is None and result.comparisons[0].estimate.n
+    )
+    first_pass = attempt in alike and all(each.verdict != "pass" for each in alike)
+    return undecided and first_pass and attempt.baselines == decision.baselines
 
 
 def lacks_root_cause(history: History, decision: Decision, *, accounts: bool = True) -> bool:
@@ -127,9 +149,10 @@ def lacks_root_cause(history: History, decision: Decision, *, accounts: bool = T
 
     Where officers can sign, other bytes under a number that has failed need one too.
     """
+    failed = {each.audit for each in failed_before(history, decision)}
     for attempt in (decision, *reversed(_earlier(history, decision))):
-        same = attempt.fingerprint == decision.fingerprint
-        if attempt.verdict == "fail" and (same or accounts):
+        same = _is_same_model(attempt, decision)
+        if (attempt.verdict == "fail" or attempt.audit in failed) and (same or accounts):
             return True
         signed = any(each.subject == "root cause" for each in history.signatures.get(attempt.audit, ()))
         if same and (signed or attempt.audit in history.root_causes):

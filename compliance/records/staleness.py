@@ -12,8 +12,13 @@ from compliance.records.version_order import VersionOrder
 
 def uncompared(history: History, decision: Decision) -> Choice | None:
     """A baseline that this version has now, and that this decision did not compare it with."""
+    plan = history.plan_of(decision)
     roles = {ruling.criterion.no_worse_than for ruling in _comparisons(decision)}
-    chosen = choose(history.plan_of(decision), history, decision.version) if roles else {}
+    in_use = any(each.end is None and each.version == decision.version.version for each in history.deployments)
+    added = {each.no_worse_than for each in history.approvals[-1].plan.criteria if each.decides} - roles - {None}
+    if added and not in_use:  # a pass that is yet to be released owes the comparisons that an amendment has brought
+        plan, roles = history.approvals[-1].plan, roles | added
+    chosen = choose(plan, history, decision.version) if roles else {}
     for role, choice in chosen.items():
         if role in roles and choice.binding and not _was_compared(history, decision, role, choice):
             return choice
@@ -65,11 +70,17 @@ def _unmeasured(decision: Decision) -> set[str]:
     }
 
 
+def _incomplete(decision: Decision) -> set[str]:
+    """The baselines of comparisons that missing rows may have left undecided."""
+    undecided = [each for each in _comparisons(decision) if each.outcome == "inconclusive" and each.comparisons]
+    return {each.baseline for each in undecided if each.baseline and each.comparisons[0].worst}
+
+
 def _has_its_baseline_now(history: History, decision: Decision) -> bool:
     position = history.entries[decision.audit].position
     return any(
         history.entries[each.audit].position > position and not (each.outage or each.is_comparison)
-        for version in _unmeasured(decision)
+        for version in _unmeasured(decision) | _incomplete(decision)
         for each in history.attempts.get(version, ())
     )
 

@@ -97,6 +97,17 @@ class Version(Record):
         said = {"model", "version", "change", "modification"}
         return digest(self.model_dump(mode="json", exclude_defaults=True, exclude=said))
 
+    def is_same_model(self, other: "Version") -> bool:
+        """Whether the fingerprints match, or the files do: a new threshold or component list does not change those."""
+        if self.artifact and other.artifact:
+            return self.artifact.sha256 == other.artifact.sha256
+        if self.predictions and other.predictions:
+            return (self.predictions.sha256, self.predictions.score) == (
+                other.predictions.sha256,
+                other.predictions.score,
+            )
+        return self.fingerprint == other.fingerprint
+
 
 def natural_key(name: str) -> tuple[tuple[int, int, str], ...]:
     """Sorts 9 before 10, and 1.9 before 1.10."""

@@ -126,7 +126,7 @@ def _plans(history: History, count: int, period: Period) -> Iterator[PlanLine]:
                 f"{change.what}: from {change.before or 'none'} to {change.after or 'none'}"
                 for change in (amendment.differences if amendment else ())
             ),
-            loosenings=tuple(f"After {e.after}, {e.what}" for e in (amendment.loosenings if amendment else ())),
+            loosenings=tuple(f"{e.heading}: {e.what}" for e in (amendment.loosenings if amendment else ())),
         )
 
 
@@ -258,7 +258,7 @@ def _caveats(
     if sealer.development:
         yield "The seal was made with a development certificate, which identifies no organisation."
     if loosened := [str(each.number) for each in plans if each.loosenings]:
-        yield f"The plan was loosened after a result that did not pass (plan {', '.join(loosened)})."
+        yield f"Amendments made passing easier (plan {', '.join(loosened)})."
     if any(each.review for each in decisions):
         yield "Some verdicts follow a clinician's overrulings. Each is listed with the verdict that was measured."
     if unrecorded := sorted({each.version.version for each in looks} - in_use):

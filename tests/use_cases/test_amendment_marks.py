@@ -21,5 +21,5 @@ def test_halving_a_limit_removing_another_and_dropping_the_signature_are_each_ma
     assert " ".join(others).count("Loosened") == 3
     filed = write_report(world.installation, "ward", Period.ending(now().date(), 30), by="someone")
     report = " ".join(pages_of(world.installation.vault.read(filed.file)))
-    assert report.count("Loosened. ") == 3
+    assert (report.count("Loosened: "), "did not pass" in report, "After " in report) == (3, False, False)
     assert logged_in(create_app(world.installation), "viewer").get("/models/ward/plans/2").text.count(">Loosened<") == 3

@@ -9,8 +9,10 @@ from flows.periodic.jobs import reaudit_due
 from flows.pipeline.memory import read_casebook
 from flows.pipeline.status import standing
 from tests.support.endpoint import Raw, completion, serving
+from tests.support.subgroups import SENSITIVE, handed_in, patients, plan_for
 from tests.support.world import BIOPSY_PLAN, outcomes, patient, quiz_plan
 from vigil.release import release, withdraw
+from vigil.signing import record_root_cause
 
 CRITERIA = [
     {"metric": "robustness.accuracy", "at_least": 0.5},
@@ -195,8 +197,6 @@ def test_a_model_that_failed_under_another_number_is_not_cleared_without_a_root_
     assert "no root cause" in status(world, "2")
     assert "failed before as version 1" in world.pages(lucky)[0]
 
-    from vigil.signing import record_root_cause
-
     with pytest.raises(InputError, match="empty"):
         record_root_cause(world.installation, lucky.audit, by="the test", statement=" ")
     record_root_cause(world.installation, lucky.audit, by="the test", statement="The server had loaded other weights.")
@@ -217,3 +217,42 @@ def test_cut_off_replies_hide_no_certain_failure(world, endpoint, register, righ
     assert (decision.verdict, list(decision.assessment.invalid)) == (verdict, ["robustness"])
     trust = load_trust([world.folder / "home/keys/ca.pem"])
     assert verify(world.pdf(decision), trust, world.evidence(decision)).problems == ()
+
+
+@pytest.mark.parametrize("before", [[], [CRITERIA[1] | {"no_worse_than": "original"}]], ids=["none", "another"])
+def test_a_pass_owes_the_comparison_that_an_amendment_brings(undrawn, world, endpoint, register, before):
+    world.approve(quiz_plan(endpoint.url, criteria=[CRITERIA[0], *before]))
+    for each in (("1", 75), ("2", 94), ("3", 75)):
+        world.audit(register(*each))
+    release(world.installation, "ward", "2", by="the engineer")
+    world.approve(quiz_plan(endpoint.url, criteria=CRITERIA))
+    assert (status(world, "2"), "not been compared with version 2" in status(world, "3")) == ("pass", True)
+    assert world.audit(register("3", 75)).verdict == "fail"
+
+
+@pytest.mark.parametrize(("now", "verdict"), [(94, "pass"), (70, "fail")])
+def test_a_repeated_audit_of_an_endpoint_is_held_to_its_first_pass(undrawn, world, endpoint, register, now, verdict):
+    world.audit(register("1", 94))
+    release(world.installation, "ward", "1", by="the engineer")
+    endpoint.skills["94"] = now
+    assert world.audit(register("1", 94), again=True).verdict == verdict
+
+
+def test_a_file_that_failed_is_no_new_model_for_stating_a_threshold_or_a_build(undrawn, world):
+    table = patients({"north": (200, 200)})
+    world.approve(plan_for(world, table, SENSITIVE | {"at_least": 0.97}))
+    assert world.audit(handed_in(world, table)).verdict == "fail"
+    world.approve(plan_for(world, table, SENSITIVE))
+    path = handed_in(world, table, "2")
+    world.register("mortality", "2", predictions="risks.csv", threshold=0.5, components={"build": "2"})
+    assert world.audit(path).verdict == "pass"
+    assert "no root cause" in status(world, "2", "mortality")
+
+
+def test_asking_again_until_it_passes_needs_a_root_cause(undrawn, world, endpoint, register):
+    assert world.audit(register("1", 55)).verdict == "inconclusive"
+    endpoint.skills["55"] = 61
+    lucky = world.audit(register("1", 55), again=True)
+    assert (lucky.verdict, "no root cause" in status(world, "1")) == ("pass", True)
+    record_root_cause(world.installation, lucky.audit, by="the engineer", statement="The index had not loaded.")
+    assert status(world, "1") == "pass"

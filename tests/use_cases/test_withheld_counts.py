@@ -5,9 +5,11 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 from pypdf import PdfReader
 
 from compliance.gate.results import POOLED
+from compliance.records.withholding import as_published
 from compliance.records.withholding.figures import pooled_assessment
 from flows.pipeline.monitoring.run import monitor
 from tests.support import field
@@ -90,3 +92,14 @@ def test_a_feeds_small_ward_is_not_its_site_less_the_other_wards():
     shown = pooled_assessment(plan, field.judge(plan, measurement), {"field": measurement}, {})
     pooled = {each.label for each in shown.groups["field"] if each.metrics["field.alert_rate"].reason == POOLED}
     assert pooled == {"north west", "unnamed group 1"}
+
+
+@pytest.mark.parametrize("stray", ["tiny", "b1"], ids=["of a small ward", "of a large ward"])
+def test_a_site_less_its_wards_leaves_no_small_count_when_a_few_patients_have_moved(undrawn, world, stray):
+    table = patients({"a1": (90, 120), "b1": (80, 100), "b2": (40, 60)} | ({"tiny": (3, 4)} if stray == "tiny" else {}))
+    table["site"] = np.where(table.ward == "a1", "A", "B")
+    table.loc[table.index[table.ward == stray][:6], "site"] = "A"
+    world.approve(plan_for(world, table, subgroups=["ward", "site"]))
+    groups = as_published(world.bundle(world.audit(handed_in(world, table)))).groups["performance"]
+    (ward,) = (each for each in groups if each.label == "a1")
+    assert [ward.metrics[f"performance.{name}"].n for name in ("sensitivity", "specificity")] == [None, None]

@@ -7,7 +7,7 @@ classes is pooled wherever either is.
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, product
 
 from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.estimators.samples import Rows, select
@@ -40,7 +40,8 @@ class Pools:
         gaps = (int(metric.parameters["smallest"]) for metric in self._metrics if metric.across)
         self._thresholds = {SMALLEST_COUNT, *(each for each in (plan.min_group, *gaps) if each > SMALLEST_COUNT)}
         self._blocks: dict[str, list[Blocks]] = {}
-        for columns, pairs in _overlaps(measurements).items():
+        overlaps = _overlaps(measurements)
+        for columns, pairs in overlaps.items():
             for column, blocks in zip(columns, _connected(pairs), strict=True):
                 self._blocks.setdefault(column, []).append(blocks)
         self.has_small_group = False
@@ -49,6 +50,9 @@ class Pools:
             for column in {column for _, column in self._groups}
             if not self._all_large(column)
         }
+        for (first, second), pairs in sorted(overlaps.items()):
+            self._hide_remainders(first, second, pairs)
+            self._hide_remainders(second, first, {(other, one) for one, other in pairs})
 
     def of(self, metric: Metric, column: str) -> set[str]:
         """The labels whose figures for this metric may be shown only together."""
@@ -84,8 +88,8 @@ class Pools:
             for rows in self._groups.get((metric.audit, column), {}).values()
         )
 
-    def _of_classes(self, column: str) -> dict[bool | None, set[str]]:
-        """The pool of each class, or under `None` that of all patients if no class is known."""
+    def _class_counts(self, column: str) -> dict[bool | None, Counter[str]]:
+        """By class and label, the patients; under `None`, those of either class."""
         classes: dict[bool | None, Counter[str]] = {True: Counter(), False: Counter(), None: Counter()}
         for metric in self._metrics:
             if metric.by_group and (metric.audit, column) in self._groups:
@@ -93,6 +97,31 @@ class Pools:
                 counts = Counter(self.counts(metric, column))
                 for side in {_class_of(metric), None}:
                     classes[side] |= counts
+        return classes
+
+    def _hide_remainders(self, outer: str, inner: str, pairs: set[tuple[str, str]]) -> None:
+        """Pool a further ward wherever a site, less the shown wards that lie wholly within it, leaves a small count."""
+        spread = Counter(label for _, label in pairs)
+        within: dict[str, set[str]] = {}
+        for whole, label in sorted(pairs):
+            if spread[label] == 1:
+                within.setdefault(whole, set()).add(label)
+        if not within:
+            return
+        totals, classes = self._class_counts(outer), self._class_counts(inner)
+        sides = [side for side in (True, False) if classes[side]] or [None]
+        for side, (whole, labels) in product(sides, within.items()):
+            counts, pool = classes[side], self._by_class.get(inner, {}).get(side, set())
+            by_size = sorted((label for label in counts if label not in pool), key=lambda each: (counts[each], each))
+            shown = [label for label in by_size if label in labels]
+            if shown and 0 < totals[side][whole] - sum(counts[label] for label in shown) < SMALLEST_COUNT:
+                partner = [] if pool else [label for label in by_size if label not in labels][:1]
+                pools = self._by_class.setdefault(inner, {each: set() for each in sides})
+                pools[side] = pool | {shown[0], *partner}
+
+    def _of_classes(self, column: str) -> dict[bool | None, set[str]]:
+        """The pool of each class, or under `None` that of all patients if no class is known."""
+        classes = self._class_counts(column)
         everyone = classes.pop(None)
         tiny = any(count < SMALLEST_COUNT for count in everyone.values())
         self.has_small_group |= tiny
