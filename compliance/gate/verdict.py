@@ -35,6 +35,8 @@ _ROUNDING = 1e-12  # 0.85 - 0.9 is not quite -0.05
 _FEWEST_SCREENED = 5
 _SCREENING_CONFIDENCE = 0.999
 """Groups under `min_group` can be many and their intervals are rough, so only a plain failure counts in one."""
+_MANY_ROWS = 50
+"""Few patients with this many rows may be many patients under a placeholder id, so their rows are screened too."""
 
 
 class Baseline(Record):
@@ -147,8 +149,11 @@ def judge(
                 comparisons.append(found)
             else:
                 not_assessed.append(label)
-                worst = found and (found.worst or found.estimate)
-                doubtful |= bool(worst and outcome_of(criterion, metric, worst, worst) == "fail")
+                doubts = [found.worst or found.estimate] if found else []
+                if rules > 2 and _rows_in(metric, part) >= _MANY_ROWS:
+                    by_row = compare(label, _as_independent(part), max(plan.confidence, _SCREENING_CONFIDENCE))
+                    doubts += [by_row.best or by_row.estimate]
+                doubtful |= any(outcome_of(criterion, metric, each, each) == "fail" for each in doubts)
     comparisons.sort(key=lambda each: (_WORST_FIRST.index(each.outcome), _standing(each.estimate, metric)))
     outcome, reason = comparisons[0].outcome if comparisons else "inconclusive", None
     if not comparisons:
@@ -253,6 +258,24 @@ def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ..
         for column in measurement.groups
         for label, rows in split(measurement.rows, column).items()
     )
+
+
+def _rows_in(metric: Metric, rows: Rows) -> int:
+    """The rows in a metric's denominator, whoever they belong to."""
+    counted = select(metric, rows)
+    if counted and counted[0].sums:
+        return Estimators().estimate(metric, rows).n or 0
+    return len({row.item for row in counted})
+
+
+def _as_independent(rows: Rows) -> list[Observation]:
+    """The rows as if each were another patient's."""
+
+    def apart(row: Observation) -> Observation:
+        sums = {key: (1.0,) * len(each) if key == "repeats" else each for key, each in row.sums.items()}
+        return row.model_copy(update={"cluster": row.item, "sums": sums})
+
+    return list(map(apart, rows))
 
 
 def _size(rows: Rows) -> int:

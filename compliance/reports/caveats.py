@@ -36,12 +36,12 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
 
 
 def _of_other_numbers(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:
-    failed = [each for each in attempts if each.verdict == "fail" and each.fingerprint == decision.fingerprint]
+    failed = [each for each in attempts if each.verdict == "fail" and each.version.is_same_model(decision.version)]
     numbers = [each.version.version for each in failed if each.version.version != decision.version.version]
     if numbers:
         versions = wording.listing(list(dict.fromkeys(numbers)))
         owed = " This pass counts only once a root cause is recorded." if decision.verdict == "pass" else ""
-        yield f"The same model, by its fingerprint, failed before as version {versions}.{owed}"
+        yield f"The same model, by its fingerprint or its file, failed before as version {versions}.{owed}"
 
 
 def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:

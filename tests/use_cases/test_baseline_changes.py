@@ -256,3 +256,12 @@ def test_asking_again_until_it_passes_needs_a_root_cause(undrawn, world, endpoin
     assert (lucky.verdict, "no root cause" in status(world, "1")) == ("pass", True)
     record_root_cause(world.installation, lucky.audit, by="the engineer", statement="The index had not loaded.")
     assert status(world, "1") == "pass"
+
+
+def test_a_placeholder_id_does_not_make_a_failing_ward_too_small_to_count(undrawn, world):
+    table = patients({"north": (200, 200), "south": (100, 100)})
+    table.loc[table.ward == "south", "mrn"] = "0"
+    world.approve(plan_for(world, table))
+    assert world.audit(handed_in(world, table)).verdict == "pass"
+    table.loc[table.ward == "south", "risk"] = 0.01
+    assert world.audit(handed_in(world, table, "2")).verdict == "inconclusive"
