@@ -22,10 +22,11 @@ class Transport(httpx2.AsyncBaseTransport):
 
     def __init__(self, url: str, headers: Callable[[], Mapping[str, str]] | None = None) -> None:
         self._headers = headers
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
         # Reading the authorities takes as long as twenty calls. A context that has none trusts nobody.
-        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if checked(url).startswith("http://") else True
-        self._transport = httpx2.AsyncHTTPTransport(verify=verify, limits=limits)
+        plain = checked(url).startswith("http://")
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else httpx2.create_ssl_context()
+        # A pool for each connection, since a shared one looks through all of its own twice for each request.
+        self._idle: list[httpx2.AsyncHTTPTransport] = []
 
     def client_options(self) -> dict[str, Any]:
         """The arguments of an HTTP client that goes through this transport and nowhere else."""
@@ -44,16 +45,20 @@ class Transport(httpx2.AsyncBaseTransport):
                 "content-length": str(len(request.content)),
             }
             request.headers = httpx2.Headers({**plain, **self._headers()})
+        pool = self._idle.pop() if self._idle else httpx2.AsyncHTTPTransport(verify=self._tls)
         try:
-            response = await self._transport.handle_async_request(request)
+            response = await pool.handle_async_request(request)
             body = await _bounded_body(response)
         except Exception as error:  # resolvers, sockets and decoders each raise their own kinds
             raise httpx2.TransportError(why_unreached(error)) from error
+        finally:
+            self._idle.append(pool)
         kept = [(name, value) for name, value in response.headers.raw if name.lower().decode() in _KEPT]
         return httpx2.Response(response.status_code, headers=kept, content=body)
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        for pool in self._idle:
+            await pool.aclose()
 
 
 def checked(url: str) -> str:
