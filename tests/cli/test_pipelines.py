@@ -96,7 +96,7 @@ def test_no_earlier_pass_outlives_a_run_that_gave_no_verdict(world, vigil, monke
         assert agreed(after_a_pass(*arguments, *FILES)) == (2, ["error"])
     assert after_a_pass("status", "a", "1", "--junit", "out", "--markdown=out/summary.md").code == 2
     assert "no verdict" in Path("out/summary.md").read_text()
-    monkeypatch.setattr("vigil.cli.versions.open_site", crash)
+    monkeypatch.setattr("vigil.cli.versions.open_installation", crash)
     assert agreed(after_a_pass("status", "ward", "1", *FILES)) == (1, ["error"])
     assert lines(Path("out/summary.md").read_text())[1] == "Result: no verdict. vigil crashed with KeyError."
 

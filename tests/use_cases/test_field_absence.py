@@ -12,7 +12,7 @@ from tests.support.portal import logged_in
 from tests.support.world import outcomes
 from vigil.integrity.verifying import verify_here
 from vigil.portal.app import create_app
-from vigil.queries.field_concerns import field_concerns
+from vigil.queries.field import field_concerns
 from vigil.release import release
 
 SENSITIVE, PRECISE = {"metric": "field.sensitivity", "at_least": 0.5}, {"metric": "field.ppv", "at_least": 0.1}

@@ -34,7 +34,7 @@ from vigil.follow_up.cases import add_step, open_case
 from vigil.integrity.stores import verify_ledger
 from vigil.integrity.verifying import verify_here
 from vigil.portal.app import create_app
-from vigil.queries.inspection import build_pack
+from vigil.queries.downloads import build_pack
 from vigil.release import release
 
 

@@ -23,7 +23,7 @@ def report(
 ) -> None:
     """Seal and file a report on a period's versions, field trends, follow-up cases and gaps in monitoring."""
     from flows.periodic.report import period_of, write_report
-    from vigil.queries.periodic import ReportRow
+    from vigil.queries.models import ReportRow
 
     installation = open_installation()
     filed = write_report(installation, model, period_of(since, until), by=attributed(installation, by))

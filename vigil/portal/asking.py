@@ -1,33 +1,34 @@
-"""What the pages and the API take from a request, and the files that both send."""
+"""What the pages and the API take from a request."""
 
-from collections.abc import Iterator
-from pathlib import PurePosixPath
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from fastapi import Depends, Form, Response, UploadFile
-from fastapi.responses import StreamingResponse
+from fastapi import Depends, Form, Query, UploadFile
 
+from compliance.records.history import History
 from evidence.errors import InputError
 from vigil.accounts import Permission, Person
-from vigil.portal.access import BODY_LIMIT, needs
+from vigil.portal.access import BODY_LIMIT, TheInstallation, needs
 from vigil.portal.addresses import named
-from vigil.queries.inspection import Pack
+from vigil.queries.histories import model_history
 from vigil.queries.uploads import UPLOAD_LIMIT
 
 READ = needs(Permission.READ)
 UPLOAD = needs(Permission.READ, body_limit=UPLOAD_LIMIT + BODY_LIMIT)
+SIGN = needs(Permission.SIGN)
+ADMINISTER = needs(Permission.ADMINISTER)
 POLL = needs(Permission.READ, keeps_alive=False)
 
 Reader = Annotated[Person, READ]
 Confidant = Annotated[Person, needs(Permission.TRANSCRIPTS)]
 """Evidence bundles take this too: they hold transcripts, and a row for each patient."""
 Responder = Annotated[Person, needs(Permission.ACKNOWLEDGE)]
-Officer = Annotated[Person, needs(Permission.SIGN)]
-Admin = Annotated[Person, needs(Permission.ADMINISTER)]
+Officer = Annotated[Person, SIGN]
+Admin = Annotated[Person, ADMINISTER]
 
 Typed = Annotated[str, Form()]
 
-MEDIA = {".pdf": "application/pdf", ".zip": "application/zip", ".csv": "text/csv", ".jsonl": "application/jsonl"}
+Filters = TypeVar("Filters")
+InQuery = Annotated[Filters, Query()]
 
 
 async def _model(model: str) -> str:
@@ -42,6 +43,14 @@ ModelName = Annotated[str, Depends(_model)]
 VersionName = Annotated[str, Depends(_version)]
 
 
+def _history(installation: TheInstallation, name: ModelName) -> History:
+    return model_history(installation, name)
+
+
+ModelHistory = Annotated[History, Depends(_history)]
+"""Of the model in the path. Declare it after the person, so that a stranger learns of no model."""
+
+
 def typed_twice(password: str, again: str) -> str:
     if password != again:
         raise InputError("New password", "the two differ", "Type the same one in both fields.")
@@ -52,17 +61,3 @@ def uploaded(file: UploadFile | None) -> bytes | None:
     """A browser sends a nameless, empty file where none was chosen."""
     data = file.file.read() if file else b""
     return data if data or (file and file.filename) else None
-
-
-def attachment(name: str, content: bytes | Iterator[bytes]) -> Response:
-    """`name` is vigil's own, and so plain ASCII."""
-    headers, media = {"Content-Disposition": f'attachment; filename="{name}"'}, MEDIA[PurePosixPath(name).suffix]
-    if isinstance(content, bytes):
-        return Response(content, headers=headers, media_type=media)
-    return StreamingResponse(content, headers=headers, media_type=media)
-
-
-def packed(pack: Pack) -> Response:
-    response = attachment(pack.name, pack.chunks())
-    response.headers["Content-Length"] = str(pack.size)
-    return response

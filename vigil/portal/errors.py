@@ -15,7 +15,7 @@ from evidence.errors import InputError, NotFound, ServiceError, VigilError
 from vigil.accounts import Refused
 from vigil.accounts.limits import TooManyAttempts
 from vigil.portal.access import SESSION, cookie, for_programs
-from vigil.portal.views import page, redirect
+from vigil.portal.views import PageView, redirect
 
 EXPLAINED = (HTTPException, RequestValidationError, VigilError)
 
@@ -39,7 +39,8 @@ def explain(request: Request, error: Exception) -> Response:
     elif status == 401:
         return _to_login(request)
     else:
-        response = page(request, "error.html", status, title=_TITLES.get(status, "That did not work"), problem=problem)
+        title = _TITLES.get(status, "That did not work")
+        response = PageView(request, status).page("error.html", title=title, problem=problem)
     if isinstance(error, HTTPException):
         response.headers.update(error.headers or {})
     return response

@@ -1,10 +1,13 @@
 """Drawing pages. Whatever goes into a template is escaped, and is never drawn a second time."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cache, partial
+from typing import Annotated, Self
 from urllib.parse import quote, unquote
 
-from fastapi import Request
+from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
@@ -14,25 +17,46 @@ from compliance.gate import wording
 from compliance.reports.drawing import charts
 from compliance.statistics import wilson
 from evidence.errors import InputError, VigilError
+from flows.installation import Installation
 from vigil.portal.addresses import model_url, segment, with_query
 from vigil.queries.plans import label_of, readable
 
 _NOTICE = "vigil_notice"
 
 
-def page(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
-    notice = unquote(request.cookies.get(_NOTICE, ""))
-    shared = {"request": request, "person": getattr(request.state, "person", None), "notice": notice}
-    response = HTMLResponse(_templates().get_template(template).render(shared | context), status)
-    if notice:
-        response.delete_cookie(_NOTICE)
-    return response
+@dataclass(frozen=True)
+class PageView:
+    """What a page's route is handed: the request, its installation, and the means to draw the answer."""
+
+    request: Request
+    status: int = 200
+    error: VigilError | None = None
+    typed: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def installation(self) -> Installation:
+        installation: Installation = self.request.app.state.installation
+        return installation
+
+    def refusing(self, error: VigilError, status: int | None = None, /, **typed: object) -> Self:
+        """A view that draws a form again, with why it was refused, and with what was typed in place of its blanks."""
+        return replace(self, status=status or (400 if isinstance(error, InputError) else 503), error=error, typed=typed)
+
+    def page(self, template: str, **context: object) -> HTMLResponse:
+        request, notice = self.request, unquote(self.request.cookies.get(_NOTICE, ""))
+        shared = {"request": request, "person": getattr(request.state, "person", None), "notice": notice}
+        html = _templates().get_template(template).render(shared | context, error=self.error, **self.typed)
+        response = HTMLResponse(html, self.status)
+        if notice:
+            response.delete_cookie(_NOTICE)
+        return response
 
 
-def form_page(request: Request, template: str, error: VigilError | None, **context: object) -> HTMLResponse:
-    """A page with a form: as it is first shown, or again with why what was sent did not work."""
-    status = 200 if error is None else 400 if isinstance(error, InputError) else 503
-    return page(request, template, status, error=error, **context)
+async def _view(request: Request) -> PageView:
+    return PageView(request)
+
+
+View = Annotated[PageView, Depends(_view)]
 
 
 def redirect(path: str, notice: str | None = None) -> RedirectResponse:

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from compliance.records.events import Event
+from flows.installation import Installation
 
 
 class Download(Event):
@@ -20,7 +21,7 @@ class Download(Event):
         return f"{self.by} downloaded {self.what}."
 
 
-class Reading(Event):
+class TranscriptRead(Event):
     KIND = "transcript"
 
     at: datetime
@@ -33,5 +34,10 @@ class Reading(Event):
         return f"{self.by} read the transcript of case {self.case} in audit {self.audit}."
 
 
-KINDS = (Download.KIND, Reading.KIND)
+def log_access(installation: Installation, model: str, event: Download | TranscriptRead) -> None:
+    with installation.database.writing() as connection:
+        event.append(connection, model)
+
+
+KINDS = (Download.KIND, TranscriptRead.KIND)
 """They change nothing about a model."""

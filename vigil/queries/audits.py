@@ -1,13 +1,15 @@
-"""Audits: the list of all, and everything about one.
+"""Audits: those under way, the list of all, and everything about one.
 
 The verdict and criteria are the ledger's. The rest is what the sealed dossier says, so page and PDF cannot differ.
 """
 
 import io
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any
 
+from pydantic import Field
 from pypdf import PdfReader
 from sqlalchemy import Row, select
 
@@ -18,16 +20,45 @@ from compliance.records.events import Decision
 from compliance.records.history import History
 from compliance.reports.dossier import ATTACHMENT, Dossier
 from evidence.errors import IntegrityError, NotFound, VigilError
+from evidence.records import Record
 from evidence.records.metrics import Metric
 from evidence.stores.objects import Stored
 from evidence.stores.schema.summaries import audits
 from flows.installation import Installation
+from flows.pipeline import runs
+from flows.pipeline.progress import progress_of
 from vigil.plans.metrics import metrics_of
 from vigil.queries.histories import decided
 from vigil.queries.paging import Page, Search, Words
-from vigil.queries.running import Running, running
 from vigil.queries.standings import AuditRow
 from vigil.queries.summaries import current, entry_at
+
+
+class Running(Record):
+    audit: str
+    model: str
+    version: str
+    since: datetime
+    stage: str | None = Field(default=None, description="Null while it waits its turn.")
+    done: int = 0
+    total: int = Field(default=0, description="0 in a stage that cannot be counted.")
+    heard: datetime | None = Field(default=None, description="When it last reported.")
+
+
+def running_audits(installation: Installation, **equal: str) -> list[Running]:
+    """Oldest first, narrowed by `model` or `audit`."""
+    if not all(value.isprintable() for value in equal.values()):
+        return []
+    with installation.database.reading() as connection:
+        under_way = sorted(runs.under_way(connection, **equal), key=lambda run: run.at)
+    return [_with_progress(installation, run) for run in under_way]
+
+
+def _with_progress(installation: Installation, run: runs.Run) -> Running:
+    taken_in = Running(audit=run.audit, model=run.version.model, version=run.version.version, since=run.at)
+    if (got := progress_of(installation, run.audit)) is None:
+        return taken_in
+    return taken_in.model_copy(update={"stage": got.stage, "done": got.done, "total": got.total, "heard": got.at})
 
 
 class AuditSearch(Search):
@@ -79,7 +110,7 @@ def find_audits(installation: Installation, search: AuditSearch) -> Page[AuditRo
 
 
 def under_way(installation: Installation, audit: str) -> Running | None:
-    return next(iter(running(installation, audit=audit)), None)
+    return next(iter(running_audits(installation, audit=audit)), None)
 
 
 def so_far(installation: Installation, audit: str) -> tuple[Running | None, AuditView | None]:

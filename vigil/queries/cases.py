@@ -1,4 +1,4 @@
-"""What an audit's model got wrong.
+"""What an audit's model got wrong, and the judged outcomes that a clinician may overrule.
 
 A table's rows are patients, so of those there are only totals. A chat model's cases are listed by what the vault may
 hold; whatever quotes an item or a reply comes with the transcript alone, and reading that is recorded.
@@ -12,8 +12,8 @@ from pydantic import Field
 
 from compliance.estimators import samples
 from compliance.records.bundle import unpack
-from compliance.records.overruling import as_reviewed
-from compliance.records.review import outcome_id
+from compliance.records.overruling import as_reviewed, is_clearing
+from compliance.records.review import Overruling, outcome_id
 from evidence.errors import InputError, NotFound
 from evidence.records import Record, digest
 from evidence.records.calls import Transcript
@@ -23,7 +23,8 @@ from evidence.stores.objects import Stored
 from flows.installation import Installation
 from flows.pipeline.memory import Case, Status, read_casebook
 from flows.pipeline.transcripts import audit_material
-from vigil.queries.access_log import Reading
+from vigil.follow_up.overrule import Outcome, Reviewable
+from vigil.queries.access_log import TranscriptRead, log_access
 from vigil.queries.histories import decided
 from vigil.queries.paging import Page, Search, Words
 from vigil.queries.standings import AuditRow
@@ -91,9 +92,8 @@ def read_case(installation: Installation, audit: str, case: str, by: str) -> Cas
         if each.id == case:
             transcript = audit_material(installation, audit).transcripts.get(each.transcript or "")
             if transcript or remembered:
-                reading = Reading(at=now(), by=by, audit=audit, case=case, transcript=each.transcript or "")
-                with installation.database.writing() as connection:
-                    reading.append(connection, row.model)
+                reading = TranscriptRead(at=now(), by=by, audit=audit, case=case, transcript=each.transcript or "")
+                log_access(installation, row.model, reading)
             finding = remembered.finding.summary if remembered else None
             return CaseFile(audit=row, case=each, finding=finding, transcript=transcript)
     raise NotFound(case, "this audit has no such failing case", "Choose one from the audit's list.")
@@ -166,3 +166,42 @@ def _with_memory(installation: Installation, audit: str, rows: list[CaseRow]) ->
         )
         paired.append((row, case))
     return paired
+
+
+class JudgedRow(CaseRow):
+    flagged: bool = Field(description="Whether it counts against the model.")
+
+
+class Judgements(Record):
+    audit: AuditRow = Field(description="The audit asked for, or its latest review.")
+    overrulings: tuple[Overruling, ...]
+    outcomes: Page[JudgedRow]
+
+
+def judgements(found: Reviewable, search: Search) -> Judgements:
+    """Those that count against the model first."""
+    rows = [
+        JudgedRow(**row_of(each).model_dump(), flagged=is_clearing(each.becomes))
+        for each in found.outcomes.values()
+        if each.becomes and search.finds(each.id, each.part, each.row.item, each.row.condition, each.row.outcome)
+    ]
+    review = found.material.bundle.review
+    return Judgements(
+        audit=AuditRow.of(found.decision),
+        overrulings=review.overrulings if review else (),
+        outcomes=search.of(sorted(rows, key=lambda each: not each.flagged)),
+    )
+
+
+def read_outcome(installation: Installation, found: Reviewable, name: str, by: str) -> CaseFile:
+    """With its transcript, the reading of which is recorded."""
+    outcome, audit = found.outcome(name), found.decision.audit
+    if transcript := found.material.transcripts.get(outcome.row.transcript or ""):
+        reading = TranscriptRead(at=now(), by=by, audit=audit, case=name, transcript=transcript.digest)
+        log_access(installation, found.history.model, reading)
+    return CaseFile(audit=AuditRow.of(found.decision), case=row_of(outcome), finding=None, transcript=transcript)
+
+
+def row_of(outcome: Outcome) -> CaseRow:
+    seen = outcome.row.model_dump(include={"item", "condition", "outcome", "transcript"})
+    return CaseRow(id=outcome.id, part=outcome.part, **seen)

@@ -21,7 +21,7 @@ _EVENTS: tuple[type[events.Event], ...] = (
     *(events.Decision, events.Seal, events.Signature, events.RootCause, overrule.OverrulingSigned),
     *(events.Use, events.AliasSeen, events.Reaudit, probing.Probed, events.ReportSeal),
     *(catalogue.Arrival, catalogue.Erasure, alerts.Acknowledgement, cases.Step),
-    *(events.Retention, keys.KeyChange, access_log.Download, access_log.Reading),
+    *(events.Retention, keys.KeyChange, access_log.Download, access_log.TranscriptRead),
     *(accounts.Login, accounts.Logout, accounts.FailedAttempt, accounts.AccountChange, accounts.TokenChange),
 )
 EVENTS = {event.KIND: event for event in _EVENTS}

@@ -1,9 +1,12 @@
 """One model: its versions, its trends, and whether a version is cleared for release."""
 
+from datetime import date, datetime
+from typing import Self
+
 from pydantic import Field
 
 from compliance.gate.results import Verdict
-from compliance.records.events import Decision
+from compliance.records.events import Decision, ReportSeal
 from compliance.records.history import History
 from compliance.records.signatures import obstacle
 from compliance.reports.drawing.charts import TREND_LIMIT
@@ -119,3 +122,18 @@ def status(installation: Installation, model: str, version: str) -> Status:
         audit=decision.audit,
         reason=None if cleared else f"its verdict is {decision.verdict}",
     )
+
+
+class ReportRow(Record):
+    report: str
+    since: date
+    until: date
+    issued_at: datetime
+    by: str | None = Field(description="Null if the plan's schedule asked for it.")
+    headline: str
+    sha256: str
+
+    @classmethod
+    def of(cls, filed: ReportSeal) -> Self:
+        named = filed.model_dump(include={"report", "by", "headline"})
+        return cls(**named, **filed.period.model_dump(), issued_at=filed.at, sha256=filed.file.sha256)

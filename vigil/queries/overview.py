@@ -18,10 +18,9 @@ from evidence.stores.schema.outbox import episodes
 from flows.alerts.delivery import of_unheard, unheard
 from flows.installation import Installation
 from vigil.accounts import confirmation
-from vigil.queries.alerts import IS_OPEN
-from vigil.queries.follow_up import open_cases
+from vigil.queries.alerts import IS_OPEN, open_cases
+from vigil.queries.audits import Running, running_audits
 from vigil.queries.paging import Page, Search
-from vigil.queries.running import Running, running
 from vigil.queries.standings import Concern, ConcernKind, ModelRow
 from vigil.queries.summaries import current
 
@@ -94,7 +93,7 @@ def overview(installation: Installation, models: list[ModelRow]) -> Overview:
         open_alerts=open_alerts,
         last_poll=poll.at if poll else None,
         concerns=sorted(concerns, key=lambda each: (_URGENCY[each.kind], -each.at.timestamp() if each.at else 0)),
-        running=running(installation),
+        running=running_audits(installation),
         follow_up=open_cases(installation),
     )
 

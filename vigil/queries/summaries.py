@@ -22,7 +22,7 @@ from flows.installation import Installation
 from vigil.plans import proposals
 from vigil.queries import access_log
 from vigil.queries.entries import TrailEntry, explained
-from vigil.queries.field_concerns import field_concerns
+from vigil.queries.field import field_concerns
 from vigil.queries.paging import folded
 from vigil.queries.standings import Concern, ModelRow, standing_of
 

@@ -14,7 +14,7 @@ from evidence.stores.ledger import NO_MODEL, Entry
 from evidence.stores.schema import ledger
 from evidence.stores.schema.summaries import entries
 from flows.installation import Installation
-from vigil.queries.access_log import Download
+from vigil.queries.access_log import Download, log_access
 from vigil.queries.entries import TrailEntry, explained
 from vigil.queries.paging import Page, Search, Words
 from vigil.queries.summaries import current, entry_at
@@ -57,8 +57,7 @@ def export(installation: Installation, search: TrailSearch, form: Export, by: st
     name = f"vigil-audit-trail-{now():%Y-%m-%d}.{form}"
     asked = search.model_dump(mode="json", exclude_defaults=True, exclude={"page", "size"})
     narrowed = "".join(f", {'words' if key == 'q' else key} “{value}”" for key, value in asked.items())
-    with installation.database.writing() as connection:
-        Download(at=now(), by=by, what=f"the audit trail{narrowed}", file=name).append(connection, NO_MODEL)
+    log_access(installation, NO_MODEL, Download(at=now(), by=by, what=f"the audit trail{narrowed}", file=name))
     with current(installation) as connection:
         positions = list(connection.scalars(_positions(search).order_by(entries.c.position)))
     return name, _written(installation, positions, form)

@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from fastapi.openapi.utils import get_openapi
 
 from evidence.records import Record
+from vigil.portal import downloads
 from vigil.portal.api import audits, field, follow_up, models, proposals, records
 from vigil.portal.asking import READ
 
@@ -23,7 +24,7 @@ router = APIRouter(
     responses={"4XX": {"model": Problem, "description": "Refused"}, "5XX": {"model": Problem, "description": "Failed"}},
     generate_unique_id_function=lambda route: route.name,
 )
-for _part in (models, field, audits, records, follow_up, proposals):
+for _part in (downloads, models, field, audits, records, follow_up, proposals):
     router.include_router(_part.router)
 
 

@@ -1,15 +1,12 @@
 """Audits, their failing cases and their files."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Response, UploadFile
+from fastapi import APIRouter, UploadFile
 
 from vigil.portal.access import TheInstallation
-from vigil.portal.api.files import file_of
-from vigil.portal.asking import POLL, READ, UPLOAD, Confidant, Reader, attachment, uploaded
-from vigil.queries import audits, cases, downloads, reports
+from vigil.portal.asking import POLL, READ, UPLOAD, Confidant, InQuery, uploaded
+from vigil.queries import audits, cases, reports
+from vigil.queries.audits import Running
 from vigil.queries.paging import Page
-from vigil.queries.running import Running
 from vigil.queries.standings import AuditRow
 from vigil.queries.uploads import UPLOAD_LIMIT, UploadReport, check_upload
 
@@ -17,7 +14,7 @@ router = APIRouter(tags=["audits"])
 
 
 @router.get("/audits", dependencies=[READ])
-def list_audits(installation: TheInstallation, search: Annotated[audits.AuditSearch, Query()]) -> Page[AuditRow]:
+def list_audits(installation: TheInstallation, search: InQuery[audits.AuditSearch]) -> Page[AuditRow]:
     return audits.find_audits(installation, search)
 
 
@@ -34,9 +31,7 @@ def get_progress(installation: TheInstallation, audit: str) -> Running | None:
 
 
 @router.get("/audits/{audit}/cases", dependencies=[READ])
-def list_cases(
-    installation: TheInstallation, audit: str, search: Annotated[cases.CaseSearch, Query()]
-) -> cases.Failures:
+def list_cases(installation: TheInstallation, audit: str, search: InQuery[cases.CaseSearch]) -> cases.Failures:
     return cases.failures(installation, audit, search)
 
 
@@ -44,18 +39,6 @@ def list_cases(
 def read_case(installation: TheInstallation, person: Confidant, audit: str, case: str) -> cases.CaseFile:
     """Not for viewers. It may hold patient data, and reading it is recorded in the ledger."""
     return cases.read_case(installation, audit, case, person.username)
-
-
-@router.get("/audits/{audit}/dossier", **file_of(".pdf"))
-def download_dossier(installation: TheInstallation, person: Reader, audit: str) -> Response:
-    """With every signature so far."""
-    return attachment(*downloads.take(installation, audit, "dossier", person.username))
-
-
-@router.get("/audits/{audit}/evidence", **file_of(".zip"))
-def download_evidence(installation: TheInstallation, person: Confidant, audit: str) -> Response:
-    """Not for viewers."""
-    return attachment(*downloads.take(installation, audit, "evidence", person.username))
 
 
 @router.post("/verify", dependencies=[UPLOAD], description=f"Up to {UPLOAD_LIMIT >> 20} MiB in all. Nothing is kept.")

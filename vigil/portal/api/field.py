@@ -4,7 +4,7 @@ import io
 from typing import Annotated
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, HTTPException, Query, Request
+from fastapi import APIRouter, HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
 from evidence.data.files import MEGABYTE
@@ -13,7 +13,7 @@ from flows.production_data.catalogue import Arrival, Receipt
 from flows.production_data.options import Options
 from vigil.accounts import Permission, Person
 from vigil.portal.access import TheInstallation, needs
-from vigil.portal.asking import READ, ModelName, VersionName
+from vigil.portal.asking import READ, InQuery, ModelHistory, ModelName, VersionName
 from vigil.queries import field
 from vigil.queries.histories import model_history
 from vigil.queries.paging import Page, Paging
@@ -30,30 +30,29 @@ _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "bi
 
 
 @router.get("/field", dependencies=[READ])
-def list_deployments(installation: TheInstallation, name: ModelName) -> list[field.Deployment]:
+def list_deployments(installation: TheInstallation, history: ModelHistory) -> list[field.Deployment]:
     """For each version with field data: what is kept, and its latest field audit."""
-    return field.deployments(installation, model_history(installation, name))
+    return field.deployments(installation, history)
 
 
 @router.get("/versions/{version}/field/audits", dependencies=[READ])
 def list_field_audits(
-    installation: TheInstallation, name: ModelName, number: VersionName, paging: Annotated[Paging, Query()]
+    installation: TheInstallation, history: ModelHistory, number: VersionName, paging: InQuery[Paging]
 ) -> Page[field.FieldAudit]:
-    history = model_history(installation, name)
     return field.field_audits(history, field.deployment(installation, history, number).version, paging)
 
 
 @router.get("/versions/{version}/field/trends", dependencies=[READ])
-def list_field_trends(installation: TheInstallation, name: ModelName, number: VersionName) -> list[field.FieldTrend]:
-    history = model_history(installation, name)
+def list_field_trends(
+    installation: TheInstallation, history: ModelHistory, number: VersionName
+) -> list[field.FieldTrend]:
     return field.trends(history, field.deployment(installation, history, number).version)
 
 
 @router.get("/versions/{version}/field/batches", dependencies=[READ])
 def list_batches(
-    installation: TheInstallation, name: ModelName, number: VersionName, paging: Annotated[Paging, Query()]
+    installation: TheInstallation, history: ModelHistory, number: VersionName, paging: InQuery[Paging]
 ) -> Page[Arrival]:
-    history = model_history(installation, name)
     return field.arrivals(installation, history.model, field.deployment(installation, history, number).version, paging)
 
 
@@ -64,7 +63,7 @@ async def send_batch(
     person: Sender,
     name: ModelName,
     number: VersionName,
-    options: Annotated[Options, Query()],
+    options: InQuery[Options],
 ) -> Receipt:
     """As `vigil ingest`. The body is the file itself, of up to 64 MiB, or 256 MiB once uncompressed."""
     if request.headers.get("Content-Type", "").lower().startswith("multipart/"):

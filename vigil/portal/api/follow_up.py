@@ -1,8 +1,8 @@
 """Follow-up cases, overrulings and periodic reports. What takes an officer's password is not offered here."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter
 from pydantic import Field
 
 from compliance.records.cases import Case
@@ -11,13 +11,11 @@ from flows.periodic.report import period_of, write_report
 from vigil.follow_up import cases
 from vigil.follow_up.overrule import reviewable
 from vigil.portal.access import TheInstallation
-from vigil.portal.api.files import file_of
-from vigil.portal.asking import READ, ModelName, Reader, Responder, attachment
-from vigil.queries.follow_up import FollowUpSearch, find_cases
-from vigil.queries.histories import model_history
+from vigil.portal.asking import READ, InQuery, ModelHistory, Responder
+from vigil.queries.alerts import FollowUpSearch, find_cases
+from vigil.queries.cases import Judgements, judgements
+from vigil.queries.models import ReportRow
 from vigil.queries.paging import Page, Paging, Search
-from vigil.queries.periodic import ReportRow, take_report
-from vigil.queries.review import Judgements, judgements
 
 router = APIRouter(tags=["follow-up"])
 
@@ -40,7 +38,7 @@ class Days(Record):
 
 
 @router.get("/follow-up", dependencies=[READ])
-def list_follow_up_cases(installation: TheInstallation, search: Annotated[FollowUpSearch, Query()]) -> Page[Case]:
+def list_follow_up_cases(installation: TheInstallation, search: InQuery[FollowUpSearch]) -> Page[Case]:
     return find_cases(installation, search)
 
 
@@ -64,23 +62,18 @@ def add_follow_up_step(installation: TheInstallation, person: Responder, case: i
 
 
 @router.get("/audits/{audit}/outcomes", dependencies=[READ])
-def list_judged_outcomes(installation: TheInstallation, audit: str, search: Annotated[Search, Query()]) -> Judgements:
+def list_judged_outcomes(installation: TheInstallation, audit: str, search: InQuery[Search]) -> Judgements:
     """With the overrulings so far. Only a version's latest audit can be reviewed."""
     return judgements(reviewable(installation, audit), search)
 
 
 @router.get("/models/{model}/reports", dependencies=[READ])
-def list_reports(installation: TheInstallation, name: ModelName, paging: Annotated[Paging, Query()]) -> Page[ReportRow]:
-    return paging.of([ReportRow.of(each) for each in reversed(model_history(installation, name).reports)])
+def list_reports(history: ModelHistory, paging: InQuery[Paging]) -> Page[ReportRow]:
+    return paging.of([ReportRow.of(each) for each in reversed(history.reports)])
 
 
 @router.post("/models/{model}/reports", status_code=201)
-def create_report(installation: TheInstallation, person: Responder, name: ModelName, given: Days) -> ReportRow:
+def create_report(installation: TheInstallation, person: Responder, history: ModelHistory, given: Days) -> ReportRow:
     """Not for viewers. It is filed for good."""
-    model = model_history(installation, name).model
+    model = history.model
     return ReportRow.of(write_report(installation, model, period_of(given.since, given.until), by=person.username))
-
-
-@router.get("/models/{model}/reports/{report}", **file_of(".pdf"))
-def get_report(installation: TheInstallation, person: Reader, name: ModelName, report: str) -> Response:
-    return attachment(*take_report(installation, name, report, person.username))

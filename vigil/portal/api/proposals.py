@@ -1,9 +1,8 @@
 """Plans that await approval. They are read here, and signed only in person."""
 
 from datetime import datetime
-from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from pydantic import Field
 
 from compliance.plan import Plan
@@ -12,7 +11,7 @@ from evidence.records import Record
 from vigil.plans import proposals
 from vigil.plans.proposals import Outlook, Proposal
 from vigil.portal.access import TheInstallation
-from vigil.portal.asking import READ
+from vigil.portal.asking import READ, InQuery
 from vigil.queries.paging import Page, Search
 
 router = APIRouter(tags=["proposals"], dependencies=[READ])
@@ -37,7 +36,7 @@ class ProposedPlan(ProposalRow):
 
 
 @router.get("/proposals")
-def list_proposals(installation: TheInstallation, search: Annotated[Search, Query()]) -> Page[ProposalRow]:
+def list_proposals(installation: TheInstallation, search: InQuery[Search]) -> Page[ProposalRow]:
     """Those that wait, oldest first."""
     return search.of([_row(each) for each in proposals.waiting(installation) if search.finds(each.model, each.name)])
 

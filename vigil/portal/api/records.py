@@ -1,14 +1,11 @@
 """Alerts, and the audit trail."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter
 
 from evidence.records import Record
 from vigil.follow_up.alerts import acknowledge
 from vigil.portal.access import TheInstallation
-from vigil.portal.api.files import file_of
-from vigil.portal.asking import READ, Reader, Responder, attachment
+from vigil.portal.asking import READ, InQuery, Responder
 from vigil.queries import trail
 from vigil.queries.alerts import AlertRow, AlertSearch, find_alert, find_alerts
 from vigil.queries.entries import TrailEntry
@@ -16,15 +13,13 @@ from vigil.queries.paging import Page
 
 router = APIRouter(tags=["records"])
 
-Search = Annotated[trail.TrailSearch, Query()]
-
 
 class Note(Record):
     note: str
 
 
 @router.get("/alerts", dependencies=[READ])
-def list_alerts(installation: TheInstallation, search: Annotated[AlertSearch, Query()]) -> Page[AlertRow]:
+def list_alerts(installation: TheInstallation, search: InQuery[AlertSearch]) -> Page[AlertRow]:
     return find_alerts(installation, search)
 
 
@@ -41,14 +36,8 @@ def acknowledge_alert(installation: TheInstallation, person: Responder, alert: i
 
 
 @router.get("/trail", dependencies=[READ])
-def list_entries(installation: TheInstallation, search: Search) -> Page[TrailEntry]:
+def list_entries(installation: TheInstallation, search: InQuery[trail.TrailSearch]) -> Page[TrailEntry]:
     return trail.find_entries(installation, search)
-
-
-@router.get("/trail/export.{form}", **file_of(".csv", ".jsonl"))
-def export_trail(installation: TheInstallation, person: Reader, form: trail.Export, search: Search) -> Response:
-    """Every entry that the filters find, oldest first, whatever `page` and `size` say."""
-    return attachment(*trail.export(installation, search, form, person.username))
 
 
 @router.get("/trail/{position}", dependencies=[READ])

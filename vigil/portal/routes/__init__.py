@@ -2,30 +2,9 @@
 
 from fastapi import APIRouter
 
-from vigil.portal.routes import (
-    accounts,
-    alerts,
-    audits,
-    confirmations,
-    field,
-    follow_up,
-    health,
-    hooks,
-    login,
-    models,
-    oidc,
-    own_account,
-    periodic,
-    proposals,
-    review,
-    signing,
-    trail,
-    verify,
-)
+from vigil.portal import downloads
+from vigil.portal.routes import accounts, audits, login, models, records, service
 
 router = APIRouter(include_in_schema=False)
-for _part in (
-    *(login, oidc, own_account, accounts, confirmations, hooks, health),
-    *(models, field, audits, signing, proposals, review, periodic, alerts, follow_up, trail, verify),
-):
+for _part in (downloads, login, accounts, service, models, audits, records):
     router.include_router(_part.router)

@@ -1,62 +1,111 @@
-"""The admin's pages on everyone's accounts."""
+"""One's own account, the admin's pages on everyone's, and an officer's confirmation of one."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Form, Response
 
 from evidence.errors import InputError
 from flows.installation import Installation
-from vigil.accounts import ROLES, administration, directory, tokens
+from vigil.accounts import ROLES, administration, confirmation, directory, owners, passwords, tokens
+from vigil.accounts.credentials import own_username
 from vigil.accounts.links import Link
-from vigil.portal.access import TheInstallation
-from vigil.portal.asking import Admin, Typed
+from vigil.portal.access import Address, TheInstallation
+from vigil.portal.asking import ADMINISTER, SIGN, Admin, InQuery, Officer, Reader, Typed, typed_twice
 from vigil.portal.errors import status_of
-from vigil.portal.views import page, redirect
+from vigil.portal.views import View, redirect
 from vigil.queries.paging import Search
 
 router = APIRouter()
 
+
+@router.get("/account")
+def own_account(view: View, person: Reader) -> Response:
+    return view.page(
+        "accounts/own.html",
+        account=directory.account_named(view.installation, person.username),
+        policy=view.request.app.state.policy,
+        shortest=passwords.SHORTEST,
+        tokens=tokens.list_tokens(view.installation, person.username),
+        token_roles=tokens.roles_open_to(person),
+        days=tokens.DAYS,
+        most_days=tokens.MOST_DAYS,
+    )
+
+
+@router.post("/account/password")
+def change_password(
+    view: View, person: Reader, address: Address, old: Typed = "", new: Typed = "", again: Typed = ""
+) -> Response:
+    try:
+        owners.change_password(view.installation, view.request.state.session, old, typed_twice(new, again), address)
+    except InputError as error:
+        return own_account(view.refusing(error, status_of(error)), person)
+    return redirect("/account", "Your password is changed, and your other sessions have ended.")
+
+
+@router.post("/account/email")
+def change_email(view: View, person: Reader, address: Address, password: Typed = "", email: Typed = "") -> Response:
+    try:
+        owners.change_email(view.installation, person.username, password, email, address)
+    except InputError as error:
+        return own_account(view.refusing(error, status_of(error)), person)
+    return redirect("/account", "Your e-mail address is changed.")
+
+
+@router.post("/account/tokens")
+def create_token(
+    view: View, person: Reader, label: Typed = "", role: Typed = "viewer", days: Annotated[int, Form()] = tokens.DAYS
+) -> Response:
+    try:
+        secret = tokens.create_token(view.installation, person.username, label, role, days, by=person.username)
+    except InputError as error:
+        return own_account(view.refusing(error, status_of(error)), person)
+    return view.page("accounts/new_token.html", secret=secret, label=label, role=role, days=days)
+
+
+@router.post("/account/tokens/{token}/revoke")
+def revoke_own_token(installation: TheInstallation, person: Reader, token: str) -> Response:
+    tokens.revoke_token(installation, token, by=person.username, owner=person.username)
+    return redirect("/account", "The token is revoked.")
+
+
 _LIST = "/admin/accounts"
 
 
-@router.get(_LIST)
-def list_accounts(
-    request: Request, installation: TheInstallation, _: Admin, search: Annotated[Search, Query()]
-) -> Response:
-    return _list_page(request, installation, search, dict.fromkeys(("username", "name", "role", "email"), ""))
+@router.get(_LIST, dependencies=[ADMINISTER])
+def list_accounts(view: View, search: InQuery[Search]) -> Response:
+    every = directory.all_accounts(view.installation)
+    listing = search.of([each for each in every if search.finds(each.name, each.username, each.role, each.state)])
+    typed, mails = (
+        dict.fromkeys(("username", "name", "role", "email"), ""),
+        bool(view.installation.settings.text("MAIL_URL")),
+    )
+    return view.page("accounts/list.html", listing=listing, search=search, roles=ROLES, typed=typed, mails=mails)
 
 
 @router.post(_LIST)
 def add_account(
-    request: Request,
-    installation: TheInstallation,
-    admin: Admin,
-    username: Typed = "",
-    name: Typed = "",
-    role: Typed = "",
-    email: Typed = "",
+    view: View, admin: Admin, username: Typed = "", name: Typed = "", role: Typed = "", email: Typed = ""
 ) -> Response:
     try:
-        link = administration.add_account(installation, username, name, role, email, by=admin.username)
+        link = administration.add_account(view.installation, username, name, role, email, by=admin.username)
     except InputError as error:
-        return _list_page(
-            request, installation, Search(), {"username": username, "name": name, "role": role, "email": email}, error
-        )
-    return _hand_over(request, installation, username, link)
+        typed = {"username": username, "name": name, "role": role, "email": email}
+        return list_accounts(view.refusing(error, status_of(error), typed=typed), Search())
+    return _hand_over(view, username, link)
 
 
-@router.get(_LIST + "/{username}")
-def one_account(request: Request, installation: TheInstallation, _: Admin, username: str) -> Response:
-    account = directory.account_named(installation, username)
-    provider = request.app.state.provider
-    return page(
-        request,
+@router.get(_LIST + "/{username}", dependencies=[ADMINISTER])
+def one_account(view: View, username: str) -> Response:
+    account = directory.account_named(view.installation, username)
+    provider = view.request.app.state.provider
+    return view.page(
         "accounts/account.html",
         account=account,
-        tokens=tokens.list_tokens(installation, username),
+        tokens=tokens.list_tokens(view.installation, username),
         roles=ROLES,
         provider_gives_role=bool(account.issuer and provider and provider.roles),
-        mails=bool(account.email and installation.settings.text("MAIL_URL")),
+        mails=bool(account.email and view.installation.settings.text("MAIL_URL")),
     )
 
 
@@ -79,10 +128,12 @@ def enable(installation: TheInstallation, admin: Admin, username: str) -> Respon
 
 
 @router.post(_LIST + "/{username}/reset")
-def reset(request: Request, installation: TheInstallation, admin: Admin, username: str) -> Response:
-    if link := administration.reset(installation, username, by=admin.username):
-        return _hand_over(request, installation, username, link)
-    return _back(installation, username, "The signing password is removed. Its owner can set another after logging in.")
+def reset(view: View, admin: Admin, username: str) -> Response:
+    if link := administration.reset(view.installation, username, by=admin.username):
+        return _hand_over(view, username, link)
+    return _back(
+        view.installation, username, "The signing password is removed. Its owner can set another after logging in."
+    )
 
 
 @router.post(_LIST + "/{username}/tokens/{token}/revoke")
@@ -95,35 +146,35 @@ def _back(installation: Installation, username: str, notice: str) -> Response:
     return redirect(f"{_LIST}/{directory.account_named(installation, username).username}", notice)
 
 
-def _hand_over(request: Request, installation: Installation, username: str, link: Link) -> Response:
+def _hand_over(view: View, username: str, link: Link) -> Response:
     if link.mailed_to:
-        return _back(installation, username, f"A link to set the password was e-mailed to {link.mailed_to}.")
-    url = (installation.settings.public_url or str(request.base_url).rstrip("/")) + link.path
-    return page(
-        request,
+        return _back(view.installation, username, f"A link to set the password was e-mailed to {link.mailed_to}.")
+    url = (view.installation.settings.public_url or str(view.request.base_url).rstrip("/")) + link.path
+    return view.page(
         "accounts/new_link.html",
-        account=directory.account_named(installation, username),
+        account=directory.account_named(view.installation, username),
         url=url,
         until=link.expires_at,
     )
 
 
-def _list_page(
-    request: Request, installation: Installation, search: Search, typed: dict[str, str], error: InputError | None = None
+@router.get("/confirmations/{account}", dependencies=[SIGN])
+def confirmation_form(view: View, account: str) -> Response:
+    return view.page("accounts/confirm.html", asked=confirmation.request_of(view.installation, account))
+
+
+@router.post("/confirmations/{account}")
+def confirm_account(
+    view: View,
+    person: Officer,
+    account: str,
+    position: Annotated[int, Form()] = 0,
+    username: Typed = "",
+    password: Typed = "",
 ) -> Response:
-    found = [
-        each
-        for each in directory.all_accounts(installation)
-        if search.finds(each.name, each.username, each.role, each.state)
-    ]
-    return page(
-        request,
-        "accounts/list.html",
-        status_of(error) if error else 200,
-        error=error,
-        listing=search.of(found),
-        search=search,
-        roles=ROLES,
-        typed=typed,
-        mails=bool(installation.settings.text("MAIL_URL")),
-    )
+    try:
+        officer = own_username(view.installation, person, username)
+        confirmation.confirm(view.installation, account, position, officer=officer, password=password)
+    except InputError as error:
+        return confirmation_form(view.refusing(error), account)
+    return redirect("/proposals", "The account is confirmed.")

@@ -1,53 +1,50 @@
-"""The first page, and each model's own."""
+"""The first page, and each model with its plans, post-market monitoring and periodic reports."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Form, Response
 
 from compliance.records.change_control.record import amendment_of
-from vigil.portal.access import TheInstallation
-from vigil.portal.asking import READ, Confidant, ModelName, Reader, packed
-from vigil.portal.views import page
+from evidence.errors import InputError, NotFound
+from flows.periodic.report import period_of, write_report
+from vigil.accounts import confirmation
+from vigil.accounts.credentials import own_username
+from vigil.plans import proposals
+from vigil.portal.addresses import model_url
+from vigil.portal.asking import READ, InQuery, ModelHistory, Officer, Responder, Typed, VersionName
+from vigil.portal.views import View, redirect
 from vigil.queries import field, models, overview, plans, reports
 from vigil.queries.alerts import AlertSearch, find_alerts
-from vigil.queries.histories import model_history
-from vigil.queries.inspection import build_pack
-from vigil.queries.paging import Paging
-from vigil.queries.running import running
+from vigil.queries.audits import running_audits
+from vigil.queries.paging import Paging, Search
 
 router = APIRouter()
 
 
 @router.get("/", dependencies=[READ])
-def first_page(
-    request: Request, installation: TheInstallation, search: Annotated[overview.ModelSearch, Query()]
-) -> Response:
-    every = overview.all_models(installation)
+def first_page(view: View, search: InQuery[overview.ModelSearch]) -> Response:
+    every = overview.all_models(view.installation)
     listing = overview.find_models(every, search)
-    return page(request, "home.html", overview=overview.overview(installation, every), listing=listing, search=search)
+    return view.page("home.html", overview=overview.overview(view.installation, every), listing=listing, search=search)
 
 
 @router.get("/attention", dependencies=[READ])
-def attention(request: Request, installation: TheInstallation, paging: Annotated[Paging, Query()]) -> Response:
-    concerns = overview.overview(installation, overview.all_models(installation)).concerns
-    return page(request, "attention.html", listing=paging.of(concerns))
+def attention(view: View, paging: InQuery[Paging]) -> Response:
+    concerns = overview.overview(view.installation, overview.all_models(view.installation)).concerns
+    return view.page("attention.html", listing=paging.of(concerns))
 
 
 @router.get("/models/{model}", dependencies=[READ])
-def model(
-    request: Request, installation: TheInstallation, name: ModelName, search: Annotated[models.VersionSearch, Query()]
-) -> Response:
-    history = model_history(installation, name)
-    deployments = field.deployments(installation, history)
-    return page(
-        request,
+def model(view: View, history: ModelHistory, search: InQuery[models.VersionSearch]) -> Response:
+    deployments = field.deployments(view.installation, history)
+    return view.page(
         "model.html",
         deployments=deployments,
         field_trends=field.trends(history, deployments[0].version) if deployments else [],
         history=history,
-        row=overview.model_row(installation, history.model),
-        running=running(installation, model=history.model),
-        alerts=find_alerts(installation, AlertSearch(model=history.model, state="open", size=5)),
+        row=overview.model_row(view.installation, history.model),
+        running=running_audits(view.installation, model=history.model),
+        alerts=find_alerts(view.installation, AlertSearch(model=history.model, state="open", size=5)),
         trends=models.trends(history),
         listing=models.versions(history, search),
         search=search,
@@ -55,26 +52,86 @@ def model(
 
 
 @router.get("/models/{model}/plans/{number}", dependencies=[READ])
-def plan(request: Request, installation: TheInstallation, name: ModelName, number: int) -> Response:
-    history = model_history(installation, name)
+def plan(view: View, history: ModelHistory, number: int) -> Response:
     approved = plans.approved_plan(history, number)
     amendment, latest = amendment_of(history, history.approval(number)), len(history.approvals)
-    return page(request, "plan.html", approved=approved, plan=approved.plan, latest=latest, amendment=amendment)
+    return view.page("plan.html", approved=approved, plan=approved.plan, latest=latest, amendment=amendment)
 
 
 @router.get("/models/{model}/compare", dependencies=[READ])
-def compare(
-    request: Request, installation: TheInstallation, name: ModelName, left: str = "", right: str = ""
+def compare(view: View, history: ModelHistory, left: str = "", right: str = "") -> Response:
+    return view.page("compare.html", history=history, pair=reports.side_by_side(history, left, right))
+
+
+@router.get("/models/{model}/versions/{version}/field", dependencies=[READ])
+def monitoring_audits(view: View, history: ModelHistory, number: VersionName, paging: InQuery[Paging]) -> Response:
+    return view.page(
+        "field/audits.html",
+        history=history,
+        deployment=field.deployment(view.installation, history, number),
+        trends=field.trends(history, number),
+        titles=field.titles(history),
+        listing=field.field_audits(history, number, paging),
+    )
+
+
+@router.get("/models/{model}/versions/{version}/field/batches", dependencies=[READ])
+def batches(view: View, history: ModelHistory, number: VersionName, paging: InQuery[Paging]) -> Response:
+    deployment, listing = (
+        field.deployment(view.installation, history, number),
+        field.arrivals(view.installation, history.model, number, paging),
+    )
+    return view.page("field/batches.html", history=history, deployment=deployment, listing=listing)
+
+
+@router.get("/models/{model}/reports", dependencies=[READ])
+def all_reports(view: View, history: ModelHistory) -> Response:
+    return view.page("reports/list.html", history=history, since="", until="")
+
+
+@router.post("/models/{model}/reports")
+def new_report(view: View, person: Responder, history: ModelHistory, since: Typed = "", until: Typed = "") -> Response:
+    try:
+        write_report(view.installation, history.model, period_of(since, until), by=person.username)
+    except InputError as error:
+        return all_reports(view.refusing(error, since=since, until=until), history)
+    return redirect(f"{model_url(history.model)}/reports", "The report is sealed and filed.")
+
+
+@router.get("/proposals", dependencies=[READ])
+def waiting_plans(view: View, search: InQuery[Search]) -> Response:
+    listing = search.of([each for each in proposals.waiting(view.installation) if search.finds(each.model, each.name)])
+    return view.page(
+        "signing/proposals.html", listing=listing, search=search, accounts=confirmation.waiting(view.installation)
+    )
+
+
+@router.get("/proposals/{proposal}", dependencies=[READ])
+def proposed_plan(view: View, proposal: str) -> Response:
+    found, closed = proposals.find(view.installation, proposal)
+    amendment = amendment_of(view.installation.history(found.model), found.draft)
+    shown = {"proposal": found, "closed": closed, "plan": found.draft.plan, "amendment": amendment}
+    return view.page("signing/proposal.html", **shown, meaning="", statement="")
+
+
+@router.post("/proposals/{proposal}")
+def rule_on_plan(
+    view: View,
+    person: Officer,
+    proposal: str,
+    meaning: Annotated[Literal["approved", "rejected"], Form()],
+    statement: Typed = "",
+    username: Typed = "",
+    password: Typed = "",
 ) -> Response:
-    history = model_history(installation, name)
-    return page(request, "compare.html", history=history, pair=reports.side_by_side(history, left, right))
-
-
-@router.get("/models/{model}/inspection-pack")
-def inspection_pack(installation: TheInstallation, person: Reader, name: ModelName) -> Response:
-    return packed(build_pack(installation, name, person.username))
-
-
-@router.get("/models/{model}/inspection-pack/with-evidence")
-def inspection_pack_with_evidence(installation: TheInstallation, person: Confidant, name: ModelName) -> Response:
-    return packed(build_pack(installation, name, person.username, evidence=True))
+    try:
+        username = own_username(view.installation, person, username)
+        if meaning == "approved":
+            proposals.accept(view.installation, proposal, username=username, password=password)
+        else:
+            proposals.reject(view.installation, proposal, statement, username=username, password=password)
+    except NotFound:
+        raise
+    except InputError as error:
+        return proposed_plan(view.refusing(error, meaning=meaning, statement=statement), proposal)
+    return redirect(f"/proposals/{proposal}", f"You have signed this plan as {meaning}.")
