@@ -21,7 +21,7 @@ from registry.runtimes.process import child
 from registry.runtimes.remote import transport
 from registry.sources.versions import model_files
 from tests.support.processes import ROOT
-from vigil.accounts import limits
+from vigil.accounts import policy
 from vigil.cli.dossiers import PDF_LIMIT
 from vigil.judges import labels
 from vigil.portal import access
@@ -69,8 +69,8 @@ LIMITS = {
     "An evidence bundle": [bundle.SIZE_LIMIT],
     "An upload to verify": [UPLOAD_LIMIT],
     "Any other request's body": [access.BODY_LIMIT],
-    "Attempts to log in": [limits.ATTEMPTS_FROM_ONE_ADDRESS, limits.ATTEMPTS_IN_ALL],
-    "Ledger entries for failed logins that no lock would end": [limits.STRAY_ENTRIES],
+    "Attempts to log in": [policy.ATTEMPTS_FROM_ONE_ADDRESS, policy.ATTEMPTS_IN_ALL],
+    "Ledger entries for failed logins that no lock would end": [policy.STRAY_ENTRIES],
 }
 
 

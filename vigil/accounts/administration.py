@@ -9,10 +9,9 @@ from evidence.errors import InputError
 from evidence.records.versions import clean_name
 from flows.installation import Installation
 from vigil.accounts import confirmation, directory
-from vigil.accounts.directory import USERNAME, Account, clean_email
+from vigil.accounts.directory import USERNAME, Account, clean_email, namesake
 from vigil.accounts.events import AccountChange
 from vigil.accounts.links import Link, link_for
-from vigil.accounts.names import namesake
 from vigil.accounts.roles import role_named
 from vigil.accounts.sessions import end_sessions
 from vigil.accounts.tokens import revoke_all
@@ -88,7 +87,7 @@ def disable(installation: Installation, username: str, *, by: str) -> None:
 
 
 def enable(installation: Installation, username: str, *, by: str) -> None:
-    """Also lifts a lock."""
+    """Open a disabled account again, and lift any lock."""
     with installation.database.writing() as connection:
         account = directory.named(connection, username)
         if account.disabled or account.locked:

@@ -25,7 +25,7 @@ RECOVERY_WAIT = timedelta(hours=72)
 
 
 @dataclass(frozen=True)
-class Request:
+class ConfirmationRequest:
     """An account that awaits confirmation, with the changes that bear on who holds it."""
 
     account: Account
@@ -42,13 +42,13 @@ def waiting(installation: Installation) -> list[Account]:
     ]
 
 
-def request_of(installation: Installation, username: str) -> Request:
+def request_of(installation: Installation, username: str) -> ConfirmationRequest:
     with installation.database.reading() as connection:
         return _request(connection, username)
 
 
 def confirm(installation: Installation, username: str, position: int, *, officer: str, password: str) -> None:
-    """`position` is that of the request which the officer was shown."""
+    """Confirm an account as an officer. `position` is that of the request which the officer was shown."""
     purpose = f"confirm the account {directory.account_named(installation, username).username}"
     by = confirm_identity(installation, officer, password, needs=Permission.SIGN, purpose=purpose).username
     with installation.database.writing() as connection:
@@ -61,7 +61,7 @@ def confirm(installation: Installation, username: str, position: int, *, officer
 
 
 def confirm_as_operator(installation: Installation, username: str, *, by: str) -> datetime | None:
-    """Returns when it takes effect, if that is not at once."""
+    """Confirm an account on the operator's word. Returns when that takes effect, if not at once."""
     with installation.database.writing() as connection:
         request = _request(connection, username)
         account, involved = request.account, {change.by for change in request.changes}
@@ -81,7 +81,7 @@ def confirm_as_operator(installation: Installation, username: str, *, by: str) -
 
 
 def operator_suffices(connection: Connection, account: Account) -> bool:
-    """For someone who has never been able to sign and cannot now, and for an installation's first officer."""
+    """Whether no officer is needed: for someone who could never sign, and for the first officer."""
     if account.role != "officer" and not account.was_officer:
         return True
     others = (each for each in directory.matching(connection) if each.username != account.username)
@@ -102,7 +102,7 @@ def revoke(connection: Connection, account: Account) -> None:
 
 
 def change_role(connection: Connection, account: Account, role: Role | None, by: str | None) -> None:
-    """Whoever becomes an officer is confirmed anew: the account may be an admin's second one."""
+    """Give an account a role. A new officer is confirmed anew: the account may be an admin's second one."""
     directory.update(connection, account, role=role, was_officer=account.was_officer or _can_sign(account))
     change = AccountChange(action="role", account=account.username, by=by, role=role, former_role=account.role)
     if role == "officer":
@@ -124,7 +124,7 @@ def alert(connection: Connection, change: AccountChange, title: str, advice: str
     outbox.raise_once(connection, f"account:{entry.position}", entry.model, notice)
 
 
-def _request(connection: Connection, username: str) -> Request:
+def _request(connection: Connection, username: str) -> ConfirmationRequest:
     account = directory.named(connection, username)
     if account.person is None:
         raise InputError(account.username, "the account is disabled or has no role", "Ask an admin.")
@@ -142,7 +142,7 @@ def _request(connection: Connection, username: str) -> Request:
             # A promotion leaves the password as it was, so only a new one makes earlier hands harmless.
             if change.action == "reset":
                 changes = [each for each in changes if each is change or each.action == "role"]
-    return Request(account, tuple(changes), position)
+    return ConfirmationRequest(account, tuple(changes), position)
 
 
 def _lacks_password(account: Account) -> bool:

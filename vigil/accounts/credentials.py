@@ -10,8 +10,7 @@ from flows.people import any_accounts, person
 from vigil.accounts import directory, passwords
 from vigil.accounts.directory import Account
 from vigil.accounts.events import AccountChange, FailedAttempt
-from vigil.accounts.limits import enter_stray
-from vigil.accounts.policy import Policy
+from vigil.accounts.policy import LoginPolicy, enter_stray
 from vigil.accounts.roles import Permission, Person
 
 LOGIN = "login"
@@ -30,7 +29,7 @@ def confirm_identity(
     assert person is not None  # `check` admits no other
     if not person.may(needs):
         cause, remedy = person.refusal(needs)
-    elif account.lapsed(Policy.of(installation.settings).provider_recheck):
+    elif account.lapsed(LoginPolicy.of(installation.settings).provider_recheck):
         cause, remedy = "the last single sign-on was too long ago", "Log in to the portal again first."
     elif password_expired(installation, account):
         cause, remedy = "the password has expired", "Set a new one on your account's page in the portal."
@@ -55,7 +54,7 @@ def check(
     installation: Installation, username: str, password: str, *, purpose: str, address: str | None = None
 ) -> Account:
     """The account that these open. Every failure costs one hash and one write, and gets the same words."""
-    policy = Policy.of(installation.settings)
+    policy = LoginPolicy.of(installation.settings)
     with installation.database.reading() as connection:
         before = directory.find(connection, username)
     compared = before.password_hash if before else None
@@ -85,7 +84,7 @@ def check(
 
 
 def password_expired(installation: Installation, account: Account) -> bool:
-    life = Policy.of(installation.settings).password_life
+    life = LoginPolicy.of(installation.settings).password_life
     return bool(life and account.password_set_at and account.password_set_at + life <= now())
 
 
@@ -103,7 +102,7 @@ def _obstacle(account: Account | None, purpose: str) -> str | None:
     return None
 
 
-def _count_failure(connection: Connection, account: Account, attempt: FailedAttempt, policy: Policy) -> None:
+def _count_failure(connection: Connection, account: Account, attempt: FailedAttempt, policy: LoginPolicy) -> None:
     failures = account.failures + 1
     if failures < policy.failures_to_lock:
         directory.update(connection, account, failures=failures)

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import unicodedata
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -20,6 +21,8 @@ USERNAME = re.compile(r"[a-z0-9][a-z0-9._@-]{0,63}")
 
 
 class Account(Record):
+    """One person's account, as it is stored."""
+
     username: str
     name: str
     role: Role | None
@@ -127,9 +130,27 @@ def new_secret() -> str:
 
 
 def hashed(secret: str) -> str:
-    """Enough for 256 random bits, which nobody can guess at. Passwords get Argon2."""
+    """The digest of a secret. It is enough for 256 random bits; passwords get Argon2."""
     return sha256(secret.encode(errors="replace"))
 
 
 def _stored(values: dict[str, object]) -> dict[str, object]:
     return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in values.items()}
+
+
+# Cyrillic and Greek letters, digits and strokes that pass for Latin ones, after Unicode's UTS #39.
+_CAPITALS = str.maketrans("АВЕЅІЈКМНОРСТУХΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "ABESIJKMHOPCTYXABEZHIKMNOPTYX")
+_SMALL = str.maketrans("аеѕјорсухԁһԛԝαονρυκ0іιıӏi1|", "aesjopcyxdhqwaovpukolllllll")
+
+
+def namesake(connection: Connection, name: str) -> Account | None:
+    """The account, open or not, whose printed name could be taken for this one on a signature."""
+    wanted = _skeletons(name)
+    return next((each for each in matching(connection) if _skeletons(each.name) & wanted), None)
+
+
+def _skeletons(name: str) -> set[str]:
+    """The name less case, accents, spaces and punctuation: by the look of its capitals, and by their small letters."""
+    plain = unicodedata.normalize("NFKD", name)
+    spellings = (each.casefold().translate(_SMALL) for each in (plain, plain.translate(_CAPITALS)))
+    return {"".join(filter(str.isalnum, each)).replace("rn", "m").replace("vv", "w") for each in spellings}

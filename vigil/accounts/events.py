@@ -12,14 +12,16 @@ from evidence.stores.ledger import NO_MODEL, Entry
 from vigil.accounts.roles import Role
 
 
-class SiteEvent(Event):
+class InstallationEvent(Event):
+    """A ledger entry that concerns no model."""
+
     at: datetime = Field(default_factory=now)
 
     def enter(self, connection: Connection) -> Entry:
         return self.append(connection, NO_MODEL)
 
 
-class Login(SiteEvent):
+class Login(InstallationEvent):
     KIND = "login"
 
     by: str
@@ -31,7 +33,7 @@ class Login(SiteEvent):
         return f"{self.by} logged in with {how}{_from(self.address)}."
 
 
-class Logout(SiteEvent):
+class Logout(InstallationEvent):
     KIND = "logout"
 
     by: str
@@ -40,7 +42,7 @@ class Logout(SiteEvent):
         return f"{self.by} logged out."
 
 
-class FailedAttempt(SiteEvent):
+class FailedAttempt(InstallationEvent):
     KIND = "failed attempt"
 
     account: str | None = None
@@ -61,7 +63,7 @@ Action = Literal[
 ]
 
 
-class AccountChange(SiteEvent):
+class AccountChange(InstallationEvent):
     KIND = "account"
 
     action: Action
@@ -96,7 +98,7 @@ class AccountChange(SiteEvent):
         return f"{what}{link[self.link]}."
 
 
-class TokenChange(SiteEvent):
+class TokenChange(InstallationEvent):
     KIND = "token"
 
     action: Literal["created", "revoked"]

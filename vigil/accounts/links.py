@@ -13,7 +13,7 @@ from evidence.stores.database import now
 from flows.installation import Installation
 from vigil.accounts import directory
 from vigil.accounts.directory import Account, hashed, new_secret
-from vigil.accounts.policy import Policy
+from vigil.accounts.policy import LoginPolicy
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -23,6 +23,8 @@ _MOMENTS = timedelta(minutes=10)
 
 @dataclass(frozen=True)
 class Link:
+    """A one-time link to set a password."""
+
     expires_at: datetime
     secret: str = field(default_factory=new_secret, repr=False)
     mailed_to: str | None = None
@@ -43,7 +45,7 @@ class Link:
 def link_for(installation: Installation, account: Account) -> Link:
     """A link that is not stored yet. Where it can be mailed it has been, and it never falls back to being shown."""
     mail_url = installation.settings.text("MAIL_URL")
-    link = Link(now() + Policy.of(installation.settings).link_life, mailed_to=account.email if mail_url else None)
+    link = Link(now() + LoginPolicy.of(installation.settings).link_life, mailed_to=account.email if mail_url else None)
     if mail_url and link.mailed_to:
         if not installation.settings.public_url:
             raise InputError("VIGIL_PUBLIC_URL", "a mailed link needs the portal's address", "Set it.")
@@ -58,7 +60,7 @@ def link_for(installation: Installation, account: Account) -> Link:
 
 
 def link_at_hand(connection: Connection, account: Account) -> Link:
-    """For an owner who has this moment proved who they are, and is sent straight to it."""
+    """A short-lived link for an owner who has this moment proved who they are."""
     link = Link(now() + _MOMENTS)
     link.store(connection, account)
     return link
@@ -72,7 +74,7 @@ def holder(connection: Connection, secret: str) -> Account:
 
 
 def mail_sender(url: str, recipient: str) -> "Apprise":
-    """Nothing is contacted yet."""
+    """An Apprise sender that reaches this one recipient. Nothing is contacted yet."""
     import apprise
 
     logging.getLogger("apprise").disabled = True  # its log lines quote the URL, which holds a password

@@ -8,13 +8,13 @@ from vigil.accounts import confirmation, directory, passwords
 from vigil.accounts.credentials import LOGIN, Refused, check, password_expired
 from vigil.accounts.directory import Account, clean_email
 from vigil.accounts.events import AccountChange, Login
-from vigil.accounts.limits import admit_attempt
 from vigil.accounts.links import Link, holder, link_at_hand
+from vigil.accounts.policy import admit_attempt
 from vigil.accounts.sessions import Session, end_sessions, open_session
 
 
 def log_in(installation: Installation, username: str, password: str, address: str) -> str | Link:
-    """The secret of a new session. An expired password opens only a link to replace it."""
+    """Log in by password, and give the secret of a new session. An expired password opens only a link to replace it."""
     admit_attempt(installation, address)
     account = check(installation, username, password, purpose=LOGIN, address=address)
     with installation.database.writing() as connection:
@@ -52,7 +52,7 @@ def change_password(installation: Installation, session: Session, old: str, new:
 
 
 def change_email(installation: Installation, username: str, password: str, email: str, address: str) -> None:
-    """Resets go there, so only the owner can change it."""
+    """Change one's e-mail address. Resets go there, so only the owner can."""
     new = clean_email(email)
     admit_attempt(installation, address)
     account = check(installation, username, password, purpose="change of e-mail address", address=address)

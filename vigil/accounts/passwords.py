@@ -37,7 +37,7 @@ def hash_of(password: str) -> str:
 
 
 def matches(password: str, stored: str | None) -> bool:
-    """Takes as long with no hash to compare as with one, so that time does not tell which accounts exist."""
+    """Whether a password is right. It takes as long with no hash, so that time does not tell which accounts exist."""
     if stored is None:
         hash_of(password)
         return False

@@ -10,7 +10,7 @@ from evidence.stores.schema.accounts import accounts, sessions
 from flows.installation import Installation
 from vigil.accounts.directory import Account, hashed, new_secret
 from vigil.accounts.events import Login, Logout
-from vigil.accounts.policy import Policy
+from vigil.accounts.policy import LoginPolicy
 from vigil.accounts.roles import Person
 
 _NOTED_EVERY = timedelta(minutes=1)  # so most requests write nothing, and an idle session ends up to this much early
@@ -30,7 +30,7 @@ class Session:
 def open_session(installation: Installation, connection: Connection, login: Login) -> str:
     """Record a login, and give the secret for its cookie."""
     secret, at = new_secret(), login.at.isoformat()
-    oldest = login.at - Policy.of(installation.settings).longest_session
+    oldest = login.at - LoginPolicy.of(installation.settings).longest_session
     connection.execute(sessions.delete().where(sessions.c.opened_at <= oldest.isoformat()))
     connection.execute(sessions.insert().values(hash=hashed(secret), username=login.by, opened_at=at, seen_at=at))
     login.enter(connection)
@@ -38,7 +38,7 @@ def open_session(installation: Installation, connection: Connection, login: Logi
 
 
 def session_for(installation: Installation, secret: str) -> Session | None:
-    policy, key = Policy.of(installation.settings), hashed(secret)
+    policy, key = LoginPolicy.of(installation.settings), hashed(secret)
     live = (
         select(sessions.c.seen_at, accounts)
         .join_from(sessions, accounts)

@@ -16,8 +16,7 @@ from vigil.accounts import directory
 from vigil.accounts.credentials import Refused
 from vigil.accounts.directory import Account, hashed, new_secret
 from vigil.accounts.events import FailedAttempt, TokenChange
-from vigil.accounts.limits import enter_stray
-from vigil.accounts.policy import Policy
+from vigil.accounts.policy import LoginPolicy, enter_stray
 from vigil.accounts.roles import GRANTS, Permission, Person, Role, role_named
 
 TOKEN_ROLES: tuple[Role, ...] = ("viewer", "engineer")  # the others add only what must be done in person
@@ -50,7 +49,7 @@ class Token(Record):
 
 
 def create_token(installation: Installation, username: str, label: str, role: str, days: int = DAYS, *, by: str) -> str:
-    """The token itself, which cannot be had again."""
+    """Make a token, and give its secret, which cannot be had again."""
     granted = role_named(role)
     if not 1 <= days <= MOST_DAYS:
         raise InputError("Days", "a token cannot last that long or that little", f"Give 1 to {MOST_DAYS} days.")
@@ -84,12 +83,13 @@ def roles_open_to(owner: Person) -> list[Role]:
 
 
 def bearer_of(installation: Installation, secret: str) -> Person | None:
+    """Whom a token acts for, if it is still valid."""
     with installation.database.reading() as connection:
         token = next(iter(_matching(connection, hash=hashed(secret))), None)
         if token is None or token.state != "active":
             return None
         account = directory.named(connection, token.username)
-    if (owner := account.person) is None or account.lapsed(Policy.of(installation.settings).provider_recheck):
+    if (owner := account.person) is None or account.lapsed(LoginPolicy.of(installation.settings).provider_recheck):
         return None
     role = token.role if token.role in roles_open_to(owner) else owner.role
     return owner.model_copy(update={"role": role, "via": "token", "token": token.in_words})
@@ -106,7 +106,7 @@ def confirm_token(installation: Installation, secret: str, *, purpose: str) -> P
 
 
 def list_tokens(installation: Installation, username: str | None = None) -> list[Token]:
-    recheck = Policy.of(installation.settings).provider_recheck
+    recheck = LoginPolicy.of(installation.settings).provider_recheck
     with installation.database.reading() as connection:
         whose = {} if username is None else {"username": directory.named(connection, username).username}
         lapsed = {each.username for each in directory.matching(connection, **whose) if each.lapsed(recheck)}
@@ -115,7 +115,7 @@ def list_tokens(installation: Installation, username: str | None = None) -> list
 
 
 def revoke_token(installation: Installation, identifier: str, *, by: str, owner: str | None = None) -> None:
-    """With `owner`, only that account's tokens can be found."""
+    """End a token. With `owner`, only that account's tokens can be found."""
     with installation.database.writing() as connection:
         found = _matching(connection, id=identifier) if identifier.isascii() and identifier.isalnum() else []
         if not found or owner not in (None, found[0].username):

@@ -11,7 +11,7 @@ from evidence.errors import InputError
 from evidence.stores.database import now
 from flows.alerts import incidents, reminders
 from vigil import system_libraries
-from vigil.accounts.policy import Policy
+from vigil.accounts.policy import LoginPolicy
 from vigil.doctor.findings import Finding, Visit, ok, problem, warning
 from vigil.health import checks
 
@@ -86,7 +86,7 @@ def values(visit: Visit) -> Finding:
     settings, refused = visit.settings, []
     for read in (
         lambda: settings.public_url,
-        lambda: Policy.of(settings),
+        lambda: LoginPolicy.of(settings),
         lambda: reminders.Policy.of(settings),
         lambda: incidents.blip(settings),
         lambda: checks.overdue_after(settings),

@@ -29,6 +29,8 @@ STATIC = "/static"
 
 @dataclass(frozen=True)
 class Rule:
+    """Who may use a route, and how large a body they may send."""
+
     permission: Permission | None
     """None lets anyone in."""
     body_limit: int = BODY_LIMIT
@@ -36,7 +38,7 @@ class Rule:
     keeps_alive: bool = True
 
     def admit(self, request: Request) -> None:
-        """The part that needs no body. The guard calls it before one is read, which FastAPI does ahead of us."""
+        """Check all that needs no body. The guard calls this before one is read, which FastAPI does ahead of us."""
         person: Person | None = request.state.person
         if self.permission is None:
             return
@@ -60,7 +62,7 @@ class Rule:
 
 
 def needs(permission: Permission, *, body_limit: int = BODY_LIMIT, keeps_alive: bool = True) -> Any:
-    """`keeps_alive=False` is for what a page fetches by itself, which must not put off the idle time-out."""
+    """A route's rule. `keeps_alive=False` is for what a page fetches by itself, which must not prolong a session."""
     return Depends(Rule(permission, body_limit, keeps_alive=keeps_alive))
 
 
@@ -119,7 +121,7 @@ def cookie(request: Request, name: str) -> str | None:
 
 
 def set_cookie(request: Request, response: Response, name: str, value: str | None, seconds: int | None = None) -> None:
-    """None removes it. Lax, so that a link in an alert opens in the session."""
+    """Set a cookie, or with `None` remove it. It is lax, so that a link in an alert opens in the session."""
     age, secure = seconds if value else 0, over_https(request)
     response.set_cookie(_cookie_name(request, name), value or "", age, secure=secure, httponly=True, samesite="lax")
 

@@ -8,8 +8,8 @@ from starlette.staticfiles import StaticFiles
 
 from evidence.errors import InputError
 from flows.installation import Installation
-from vigil.accounts.policy import Policy
-from vigil.accounts.provider import Provider
+from vigil.accounts.federation import Provider
+from vigil.accounts.policy import LoginPolicy
 from vigil.portal import api, routes
 from vigil.portal.access import STATIC, rules_of
 from vigil.portal.errors import EXPLAINED, explain
@@ -17,7 +17,7 @@ from vigil.portal.guards import Guard
 
 
 def create_app(installation: Installation, *, wake: Callable[[], None] = lambda: None) -> FastAPI:
-    """`wake` tells the service that the registry may hold a new version."""
+    """The ASGI application. `wake` tells the service that the registry may hold a new version."""
     if urlsplit(installation.settings.public_url or "").path:
         remedy = "Give it a host name of its own, like https://vigil.example.org."
         raise InputError("VIGIL_PUBLIC_URL", "the portal cannot be served under a path", remedy)
@@ -30,7 +30,10 @@ def create_app(installation: Installation, *, wake: Callable[[], None] = lambda:
     for kind in EXPLAINED:
         app.add_exception_handler(kind, explain)
     app.state.installation, app.state.wake = installation, wake
-    app.state.policy, app.state.provider = Policy.of(installation.settings), Provider.configured(installation.settings)
+    app.state.policy, app.state.provider = (
+        LoginPolicy.of(installation.settings),
+        Provider.configured(installation.settings),
+    )
     app.include_router(api.router)
     app.include_router(routes.router)
     app.mount(STATIC, StaticFiles(packages=[("vigil.portal", "static")]))

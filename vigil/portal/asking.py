@@ -58,6 +58,6 @@ def typed_twice(password: str, again: str) -> str:
 
 
 def uploaded(file: UploadFile | None) -> bytes | None:
-    """A browser sends a nameless, empty file where none was chosen."""
+    """An upload's bytes, or `None` for the nameless, empty file that a browser sends where none was chosen."""
     data = file.file.read() if file else b""
     return data if data or (file and file.filename) else None

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from evidence.errors import InputError, NotFound, ServiceError, VigilError
 from vigil.accounts import Refused
-from vigil.accounts.limits import TooManyAttempts
+from vigil.accounts.policy import TooManyAttempts
 from vigil.portal.access import SESSION, cookie, for_programs
 from vigil.portal.views import PageView, redirect
 

@@ -27,6 +27,8 @@ HEADERS = {
 
 
 class Guard:
+    """Middleware that checks the host, identifies the caller, limits bodies and adds security headers."""
+
     def __init__(self, app: ASGIApp, settings: Settings, rules: dict[int, Rule]) -> None:
         """`rules` go by the `id` of their route."""
         self.app, self.rules = app, rules

@@ -60,7 +60,7 @@ View = Annotated[PageView, Depends(_view)]
 
 
 def redirect(path: str, notice: str | None = None) -> RedirectResponse:
-    """The notice travels in a cookie: in the address, any link could put words in the portal's mouth."""
+    """A redirect with a notice, which travels in a cookie: in the address, any link could forge one."""
     response = RedirectResponse(path, 303)
     if notice:
         response.set_cookie(_NOTICE, quote(notice[:300]), max_age=60, httponly=True, samesite="lax")

@@ -50,7 +50,7 @@ class AlertRow(Record):
 
 
 def find_alerts(installation: Installation, search: AlertSearch) -> Page[AlertRow]:
-    """The open ones first, and then the newest."""
+    """A page of alerts: the open ones first, and then the newest."""
     query = select(alerts.c.id).filter_by(**search.model_dump(include={"model", "audit"}, exclude_none=True))
     query = query.where(*([_STATES[search.state]] if search.state else [])).order_by(IS_OPEN.desc(), alerts.c.id.desc())
     with installation.database.reading() as connection:
@@ -95,7 +95,7 @@ def find_cases(installation: Installation, search: FollowUpSearch) -> Page[Case]
 
 
 def open_cases(installation: Installation) -> list[Case] | None:
-    """`None` if their entries are damaged, which must not take the first page with it."""
+    """The open follow-up cases, or `None` if their entries are damaged, which must not cost the first page."""
     with suppress(IntegrityError):
         return [case for case in all_cases(installation) if not case.closed_at]
     return None

@@ -46,7 +46,7 @@ class Running(Record):
 
 
 def running_audits(installation: Installation, **equal: str) -> list[Running]:
-    """Oldest first, narrowed by `model` or `audit`."""
+    """The audits whose dossiers are not yet filed, oldest first, narrowed by `model` or `audit`."""
     if not all(value.isprintable() for value in equal.values()):
         return []
     with installation.database.reading() as connection:
@@ -68,6 +68,8 @@ class AuditSearch(Search):
 
 @dataclass(frozen=True)
 class AuditView:
+    """One audit as its page shows it."""
+
     history: History
     decision: Decision
     dossier: Dossier | None
@@ -95,7 +97,7 @@ class AuditView:
 
 
 def find_audits(installation: Installation, search: AuditSearch) -> Page[AuditRow]:
-    """Newest first."""
+    """A page of audits, newest first."""
     query = select(audits.c.position).filter_by(**search.model_dump(include={"model", "verdict"}, exclude_none=True))
     query = query.where(*search.conditions(audits.c.words)).order_by(audits.c.position.desc())
     with current(installation) as connection:

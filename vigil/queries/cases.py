@@ -179,7 +179,7 @@ class Judgements(Record):
 
 
 def judgements(found: Reviewable, search: Search) -> Judgements:
-    """Those that count against the model first."""
+    """A page of judged outcomes, those that count against the model first."""
     rows = [
         JudgedRow(**row_of(each).model_dump(), flagged=is_clearing(each.becomes))
         for each in found.outcomes.values()
@@ -194,7 +194,7 @@ def judgements(found: Reviewable, search: Search) -> Judgements:
 
 
 def read_outcome(installation: Installation, found: Reviewable, name: str, by: str) -> CaseFile:
-    """With its transcript, the reading of which is recorded."""
+    """One outcome with its transcript, the reading of which is recorded."""
     outcome, audit = found.outcome(name), found.decision.audit
     if transcript := found.material.transcripts.get(outcome.row.transcript or ""):
         reading = TranscriptRead(at=now(), by=by, audit=audit, case=name, transcript=transcript.digest)

@@ -63,7 +63,10 @@ class Pack:
 
 
 def build_pack(installation: Installation, model: str, by: str, *, evidence: bool = False) -> Pack:
-    """It is made whole on disk, a file at a time, so a damaged dossier stops it before any of it is sent."""
+    """The inspection pack: all that an inspector needs of one model, in a zip that is checked without this server.
+
+    It is made whole on disk, a file at a time, so a damaged dossier stops it before any of it is sent.
+    """
     model = model_history(installation, model).model
     with installation.database.reading() as connection:
         entries = list(ledger.entries(connection, model=model))

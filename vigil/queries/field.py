@@ -109,12 +109,12 @@ def deployment(installation: Installation, history: History, version: str) -> De
 
 
 def field_audits(history: History, version: str, paging: Paging) -> Page[FieldAudit]:
-    """The latest window first."""
+    """A page of a version's monitoring audits, the latest window first."""
     return paging.of(history.looks(version)[::-1]).map(FieldAudit.of)
 
 
 def arrivals(installation: Installation, model: str, version: str, paging: Paging) -> Page[Arrival]:
-    """Newest first."""
+    """A page of a version's batches, newest first."""
     query = select(batches.c.body).filter_by(model=model, version=version).order_by(batches.c.number.desc())
     with installation.database.reading() as connection:
         return paging.select(connection, query, lambda row: Arrival.model_validate_json(row.body))
@@ -130,7 +130,7 @@ def _metrics(history: History) -> dict[str, Metric]:
 
 
 def trends(history: History, version: str) -> list[FieldTrend]:
-    """One for each metric that the plan in force limits. Of a window that was audited twice, the last audit counts."""
+    """A trend for each metric that the plan in force limits. Of a window audited twice, the last audit counts."""
     plan = history.approvals[-1].plan.in_the_field()
     by_day = {each.look.window.until: each for each in history.looks(version) if each.look}
     metrics, found = _metrics(history), []
@@ -154,6 +154,7 @@ _NO_PASS: dict[str, tuple[ConcernKind, str]] = {
 
 
 def field_concerns(installation: Installation, history: History) -> Iterator[Concern]:
+    """What needs attention in use. Silence writes no ledger entry, so its concern is dated to when it will begin."""
     monitoring = history.approvals[-1].plan.monitoring if history.approvals else None
     if monitoring is None:
         return

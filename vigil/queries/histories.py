@@ -15,7 +15,7 @@ from vigil.queries.access_log import KINDS
 
 
 def model_history(installation: Installation, model: str, *, afresh: bool = False) -> History:
-    """It is shared, so leave it as it is. Ask `afresh` where a release rests on it."""
+    """A model's history. It is shared, so leave it as it is. Ask `afresh` where a release rests on it."""
     model = respell(model)
     if model and model.isprintable():
         history = (

@@ -65,7 +65,7 @@ class Status(Record):
 
 
 def versions(history: History, search: VersionSearch) -> Page[VersionRow]:
-    """Newest first."""
+    """A page of a model's versions, newest first."""
     in_use = {use.version for use in history.in_use()}
 
     def row(latest: Decision) -> VersionRow:
@@ -89,7 +89,7 @@ def versions(history: History, search: VersionSearch) -> Page[VersionRow]:
 
 
 def trends(history: History) -> list[Trend]:
-    """One for each metric that the plan in force sets a limit on, once it has been measured."""
+    """A trend for each metric that the plan in force sets a limit on, once it has been measured."""
     plan = history.approvals[-1].plan
     metrics, found = metrics_of(plan), []
     for name in dict.fromkeys(criterion.metric for criterion in plan.criteria):

@@ -43,7 +43,7 @@ class Overview(Record):
 
 
 def all_models(installation: Installation) -> list[ModelRow]:
-    """Those that need attention first, and otherwise by name."""
+    """Every model: those that need attention first, and otherwise by name."""
     with current(installation) as connection:
         rows = [
             ModelRow.model_validate_json(body).as_of(now())

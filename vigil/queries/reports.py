@@ -103,7 +103,7 @@ def report(view: AuditView) -> AuditReport:
 
 
 def side_by_side(history: History, left: str = "", right: str = "") -> SideBySide:
-    """Each side is an audit's id or a version. By default, the newest version and what it was compared with."""
+    """Two audits compared, each named by its id or version. By default, the newest version and its baseline."""
     if len(history.decisions) < 2:
         raise InputError(history.model, "it has fewer than two audits", "Compare once another version is audited.")
     second = _chosen(history, right or next(reversed(history.attempts)))

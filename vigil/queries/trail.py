@@ -33,7 +33,7 @@ class TrailSearch(Search):
 
 
 def find_entries(installation: Installation, search: TrailSearch) -> Page[TrailEntry]:
-    """Newest first. The summaries only find the entries; what is shown is the ledger's own."""
+    """A page of ledger entries, newest first. The summaries only find them; what is shown is the ledger's own."""
     with current(installation) as connection:
 
         def read(row: Row[Any]) -> TrailEntry:

@@ -8,7 +8,7 @@ from sqlalchemy import event
 from evidence.errors import InputError
 from evidence.stores import outbox
 from tests.support.portal import PASSWORD, csrf_in, empty_site, logged_in, person, stranger, submit
-from vigil.accounts import Permission, Refused, confirm_identity, invite, limits, owners, passwords
+from vigil.accounts import Permission, Refused, confirm_identity, invite, owners, passwords, policy
 from vigil.accounts.administration import disable, enable
 from vigil.accounts.directory import Account
 from vigil.portal.app import create_app
@@ -104,7 +104,7 @@ def test_guesses_sent_together_get_no_more_tries(store, request, tmp_path):
         guesses = [pool.submit(owners.log_in, installation, "officer", OTHER, "192.0.2.1") for _ in range(24)]
     errors = [type(guess.exception()) for guess in guesses]
 
-    assert (errors.count(Refused), errors.count(limits.TooManyAttempts)) == (20, 4)
+    assert (errors.count(Refused), errors.count(policy.TooManyAttempts)) == (20, 4)
     assert alerts(installation) == ["The account officer is locked"]
     enable(installation, "officer", by="x")
     assert (
@@ -120,11 +120,11 @@ def test_a_flood_is_turned_away_and_cannot_fill_the_ledger(app, installation, tr
                 owners.log_in(installation, "nobody", "x", address)
             yield raised.type
 
-    assert list(attempts("2001:db8::1", 21)) == [*[Refused] * 20, limits.TooManyAttempts]
+    assert list(attempts("2001:db8::1", 21)) == [*[Refused] * 20, policy.TooManyAttempts]
     assert log_in(stranger(app, client=("2001:db8::2", 1))).status_code == 429
     for host in range(5):
         assert set(attempts(f"192.0.2.{host}", 20)) == {Refused}
-    assert list(attempts("192.0.2.99", 1)) == [limits.TooManyAttempts]
+    assert list(attempts("192.0.2.99", 1)) == [policy.TooManyAttempts]
     assert len(trail()) == 20
     assert "left out" in trail()[-1]
     later(hours=1)

@@ -1,15 +1,24 @@
-"""Alerts, and the audit trail."""
+"""Alerts, the audit trail, follow-up cases and periodic reports. What takes an officer's password is not offered."""
+
+from typing import Literal
 
 from fastapi import APIRouter
+from pydantic import Field
 
+from compliance.records.cases import Case
 from evidence.records import Record
+from flows.periodic.report import period_of, write_report
+from vigil.follow_up import cases
 from vigil.follow_up.alerts import acknowledge
+from vigil.follow_up.overrule import reviewable
 from vigil.portal.access import TheInstallation
-from vigil.portal.asking import READ, InQuery, Responder
+from vigil.portal.asking import READ, InQuery, ModelHistory, Responder
 from vigil.queries import trail
-from vigil.queries.alerts import AlertRow, AlertSearch, find_alert, find_alerts
+from vigil.queries.alerts import AlertRow, AlertSearch, FollowUpSearch, find_alert, find_alerts, find_cases
+from vigil.queries.cases import Judgements, judgements
 from vigil.queries.entries import TrailEntry
-from vigil.queries.paging import Page
+from vigil.queries.models import ReportRow
+from vigil.queries.paging import Page, Paging, Search
 
 router = APIRouter(tags=["records"])
 
@@ -43,3 +52,65 @@ def list_entries(installation: TheInstallation, search: InQuery[trail.TrailSearc
 @router.get("/trail/{position}", dependencies=[READ])
 def get_entry(installation: TheInstallation, position: int) -> TrailEntry:
     return trail.find_entry(installation, position)
+
+
+follow_up_router = APIRouter(tags=["follow-up"])
+
+
+class Opening(Record):
+    alert: int
+    owner: str | None = Field(default=None, description="A username; by default the caller's.")
+
+
+class NewStep(Record):
+    action: Literal["assigned", "assessed", "acted", "marked", "reopened"]
+    text: str | None = Field(default=None, description=cases.PERMANENT)
+    owner: str | None = Field(default=None, description="For `assigned`.")
+    aware_at: str | None = Field(default=None, description="For `marked`: ISO 8601, with the offset from UTC.")
+
+
+class Days(Record):
+    since: str = Field(description="The first day, as YYYY-MM-DD.")
+    until: str
+
+
+@follow_up_router.get("/follow-up", dependencies=[READ])
+def list_follow_up_cases(installation: TheInstallation, search: InQuery[FollowUpSearch]) -> Page[Case]:
+    return find_cases(installation, search)
+
+
+@follow_up_router.post("/follow-up", status_code=201)
+def open_follow_up_case(installation: TheInstallation, person: Responder, given: Opening) -> Case:
+    """Not for viewers."""
+    return cases.open_case(installation, given.alert, person, owner=given.owner)
+
+
+@follow_up_router.get("/follow-up/{case}", dependencies=[READ])
+def get_follow_up_case(installation: TheInstallation, case: int) -> Case:
+    return cases.find_case(installation, case)
+
+
+@follow_up_router.post("/follow-up/{case}/steps")
+def add_follow_up_step(installation: TheInstallation, person: Responder, case: int, given: NewStep) -> Case:
+    """Not for viewers. An officer closes a case in person."""
+    return cases.add_step(
+        installation, case, given.action, person, text=given.text, owner=given.owner, aware_at=given.aware_at
+    )
+
+
+@follow_up_router.get("/audits/{audit}/outcomes", dependencies=[READ])
+def list_judged_outcomes(installation: TheInstallation, audit: str, search: InQuery[Search]) -> Judgements:
+    """With the overrulings so far. Only a version's latest audit can be reviewed."""
+    return judgements(reviewable(installation, audit), search)
+
+
+@follow_up_router.get("/models/{model}/reports", dependencies=[READ])
+def list_reports(history: ModelHistory, paging: InQuery[Paging]) -> Page[ReportRow]:
+    return paging.of([ReportRow.of(each) for each in reversed(history.reports)])
+
+
+@follow_up_router.post("/models/{model}/reports", status_code=201)
+def create_report(installation: TheInstallation, person: Responder, history: ModelHistory, given: Days) -> ReportRow:
+    """Not for viewers. It is filed for good."""
+    model = history.model
+    return ReportRow.of(write_report(installation, model, period_of(given.since, given.until), by=person.username))

@@ -77,10 +77,8 @@ def monitoring_audits(view: View, history: ModelHistory, number: VersionName, pa
 
 @router.get("/models/{model}/versions/{version}/field/batches", dependencies=[READ])
 def batches(view: View, history: ModelHistory, number: VersionName, paging: InQuery[Paging]) -> Response:
-    deployment, listing = (
-        field.deployment(view.installation, history, number),
-        field.arrivals(view.installation, history.model, number, paging),
-    )
+    deployment = field.deployment(view.installation, history, number)
+    listing = field.arrivals(view.installation, history.model, number, paging)
     return view.page("field/batches.html", history=history, deployment=deployment, listing=listing)
 
 
