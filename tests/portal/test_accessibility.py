@@ -82,7 +82,8 @@ def test_nor_in_an_empty_installation(browser, tmp_path):
 def test_an_alert_is_acknowledged_by_keyboard_without_javascript(browser, show):
     with visiting(browser, show.app, java_script_enabled=False) as page:
         page.goto("/alerts/2")
-        for key in ("Tab", "Enter", "Tab", "Tab", "Tab"):  # skip to the content; pass the way back and the model's link
+        links = page.locator("main a:visible").count()
+        for key in ("Tab", "Enter", *["Tab"] * links, "Tab"):  # skip to the content, and pass its links
             page.keyboard.press(key)
         expect(page.get_by_label("Note")).to_be_focused()
         page.keyboard.type("Withdrawn today")

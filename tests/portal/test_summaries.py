@@ -157,6 +157,7 @@ def test_a_changed_entry_is_shown_as_such_and_hides_no_other_model(tmp_path):
 def test_every_kind_of_ledger_entry_can_be_put_in_words():
     """Read from the source, so that it holds whatever has been imported."""
     root = Path(__file__).parents[2]
-    sources = (path.read_text() for package in ("compliance", "flows") for path in (root / package).rglob("*.py"))
+    packages = ("compliance", "flows", "vigil")
+    sources = (path.read_text() for package in packages for path in (root / package).rglob("*.py"))
     declared = [kind for source in sources for kind in re.findall(r'^    KIND = "(.+)"$', source, re.MULTILINE)]
     assert sorted(declared) == sorted(EVENTS)
