@@ -26,20 +26,21 @@ def decode_blocks(name: str, file: IO[bytes], encoding: Encoding, size: int = ME
     file.seek(0)
     while True:
         data = file.read(size)
+        last = len(data) < size
         try:
-            text = held + decoder.decode(data, final=not data)
+            text = held + decoder.decode(data, final=last)
         except UnicodeError:
             decoder.errors = "replace"
-            text = held + decoder.decode(data, final=not data)
+            text = held + decoder.decode(data, final=last)
             _check_not_binary(name, text, line)
             raise _undecodable(_place(name, text, "\ufffd", line), codec, encoding) from None
         _check_not_binary(name, text, line)
         # A CR may be the first half of a line's end, and DOS tools end a file with Ctrl-Z.
-        end = max(len(text.rstrip("\r\x1a")), len(text) - 2) if data else len(text.removesuffix("\x1a"))
+        end = len(text.removesuffix("\x1a")) if last else max(len(text.rstrip("\r\x1a")), len(text) - 2)
         text, held = _with_lf(text[:end]), text[end:]
         yield text.lstrip("\ufeff") if line == 1 else text
         line += text.count("\n")
-        if not data:
+        if last:
             return
 
 

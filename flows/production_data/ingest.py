@@ -9,7 +9,7 @@ from typing import IO
 from compliance.records.history import History
 from evidence.data.files import MEGABYTE
 from evidence.data.tables import Table
-from evidence.data.tables.pieces import read_pieces
+from evidence.data.tables.formats import read_pieces
 from evidence.data.tables.query import read_query
 from evidence.errors import InputError, NotFound, ServiceError, suggest
 from evidence.records import Encoding

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 from collections import Counter
+from datetime import datetime, time
 
 import openpyxl
 import pytest
@@ -237,3 +238,43 @@ def test_the_fields_of_healthbench_and_kqa_pass_through(load, real_data):
     kqa = (real_data / "clinician-judge-labels" / "kqa_questions_w_answers.jsonl").read_bytes()
     counts = len(load(healthbench, Conversation)), len(load(kqa, Answered))
     assert counts == (len(gzip.decompress(healthbench).splitlines()), len(kqa.splitlines()))
+
+
+def formatted(value, style, column="A"):
+    """A sheet with one cell as Excel stores it."""
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    header = [*HEADER, "reviewed"]
+    book.active.append(header)
+    book.active.append(["How many survive?", "most", "half", "few", "none", "A"])
+    book.active.cell(2, header.index(column) + 1, value).number_format = style
+    book.save(stream)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("value", "style", "shown"),
+    [
+        (0.9, "0%", "90%"),
+        (1, "0%", "100%"),
+        (0.145, "0%", "15%"),
+        (-0.009, "0.00%", "-0.90%"),
+        (2.5, "0.00", "2.50"),
+        (25000, "#,##0", "25,000"),
+        (7, "000", "007"),
+        (0.9, "General", "0.9"),
+        ("1-2", "d-mmm", "1-2"),
+    ],
+)
+def test_a_workbooks_cell_is_read_as_it_is_shown(load, value, style, shown):
+    (item,) = load(formatted(value, style)).values()
+    assert item.options["A"] == shown
+
+
+@pytest.mark.parametrize(
+    ("value", "style"),
+    [(datetime(2026, 1, 2), "d-mmm"), (time(1, 10), "h:mm"), (1.5, "# ?/?"), (5, '0" mg"'), (1e5, "0.00E+00")],
+)
+def test_a_cell_whose_typed_form_is_lost_is_refused_unless_its_column_is_ignored(load, value, style):
+    with pytest.raises(InputError, match=r"(?s)row 2, column `B`: .*Format the column as Text"):
+        load(formatted(value, style, "B"))
+    assert len(load(formatted(value, style, "reviewed"))) == 1

@@ -3,10 +3,11 @@
 import gzip
 import io
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 
-from evidence.data.tables import pieces, read_table
+from evidence.data.tables import formats, read_table
 from evidence.errors import InputError
 from evidence.records import Encoding, Source
 
@@ -17,11 +18,6 @@ ODDITIES = [
     *('q,"a, b",1\n', 'q,"a\nb",1\n', 'q, "a" ,1\n', 'q,5" tall,1\n', 'q,"open,1\n', " q ,  x ,1\n", ",x,1\n"),
     *("q,x\n", "q,x,1,2\n", "q,\0,1\n", '"q","",""\n'),
 ]
-
-
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(pieces, "BLOCK", 200)
 
 
 def rows_or_refusal(read):
@@ -40,7 +36,10 @@ def rows_or_refusal(read):
 
 
 def in_pieces(data, limit=1 << 20, encoding=None):
-    return rows_or_refusal(lambda: pieces.read_pieces("t", io.BytesIO(data), "id", bool, limit, Encoding(encoding)))
+    with patch.object(formats, "BLOCK", 200):
+        return rows_or_refusal(
+            lambda: formats.read_pieces("t", io.BytesIO(data), "id", bool, limit, Encoding(encoding))
+        )
 
 
 def whole(data):

@@ -22,7 +22,7 @@ from evidence.data import documents, json_lines
 from evidence.data.files import MEGABYTE, read_file
 from evidence.data.images import reading
 from evidence.data.tables import read_table
-from evidence.data.tables.pieces import read_pieces
+from evidence.data.tables.formats import read_pieces
 from evidence.errors import VigilError
 from evidence.records import Encoding
 from evidence.records.data_spec import TABLE_LIMIT

@@ -33,7 +33,7 @@ def installation(tmp_path):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr("evidence.data.tables.pieces.BLOCK", 400)
+    monkeypatch.setattr("evidence.data.tables.formats.BLOCK", 400)
     monkeypatch.setattr(merge, "PART_ROWS", 16)
 
 

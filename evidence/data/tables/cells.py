@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evidence.data.tables.numerals import Numerals, proven_marks
-from evidence.data.tables.table import Column, Mask, Table
+from evidence.data.tables.table import Column, Mask, Table, literal
 from evidence.records.column_names import fold
 
 Cells: TypeAlias = NDArray[Any]
@@ -31,7 +31,7 @@ def missing(column: Column, spellings: Sequence[str] | None) -> Mask:
         return column.matches(_MISSING)
     # A code such as -999 is saved as -999.0 in a column of decimals.
     patterns = [
-        rf"{whole[1]}(?:[.,]0+)?" if (whole := re.fullmatch(r"(-?\d+)(?:\.0+)?", text)) else _literal(text)
+        rf"{whole[1]}(?:[.,]0+)?" if (whole := re.fullmatch(r"(-?\d+)(?:\.0+)?", text)) else literal(text)
         for text in map(str.strip, spellings)
     ]
     return column.matches(f"(?i:{'|'.join(patterns)})|")
@@ -119,8 +119,3 @@ class Typist:
 
     def _warn(self, column: Column, remark: str) -> None:
         self.warnings.append(f"{column.place}: {remark}")
-
-
-def _literal(text: str) -> str:
-    """Python's escapes are not all Arrow's."""
-    return "".join(rf"\x{{{ord(character):x}}}" for character in text)

@@ -5,8 +5,9 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, time
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any
 
 import openpyxl
@@ -14,9 +15,9 @@ from openpyxl.utils import range_boundaries
 
 from evidence.data.archives import check_members, unpacked_size
 from evidence.data.files import MEGABYTE
-from evidence.data.tables.body import Body
+from evidence.data.tables.body import Body, Rows
 from evidence.data.tables.header import Row, find_header, first_rows, no_header
-from evidence.data.tables.table import Table, check_size
+from evidence.data.tables.table import SPACE, Table, check_size
 from evidence.errors import InputError
 from evidence.records import Source
 from evidence.records.labels import number_text
@@ -39,16 +40,17 @@ _DAMAGE = (
 )
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _LINE_BREAK = re.compile(r"(?:\r|_x000D_)\n?")
+_PLAIN_NUMBER = re.compile(r"(?P<grouped>#,##)?(?P<whole>0+)(?:\.(?P<places>0+))?(?P<percent> ?%)?")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 
 
-def read_excel(source: Source, anchor: str, *, sparse: bool) -> Table:
+def read_excel(source: Source, anchor: str, *, sparse: bool, is_prose: Callable[[str], bool] | None) -> Table:
     try:
         with zipfile.ZipFile(io.BytesIO(source.data)) as archive, warnings.catch_warnings():
             _check_archive(source, archive)
             # openpyxl warns of styles and extensions that it drops, and may quote a cell.
             warnings.simplefilter("ignore")
-            return _read(source, archive, anchor, sparse=sparse)
+            return _read(source, archive, anchor, sparse=sparse, is_prose=is_prose)
     except _DAMAGE:
         cause = "this zip file is not an Excel workbook, or is damaged"
         raise InputError(source.name, cause, "Unpack it, or save the table as .xlsx or CSV.") from None
@@ -62,7 +64,9 @@ def _check_archive(source: Source, archive: zipfile.ZipFile) -> None:
     check_members(archive)
 
 
-def _read(source: Source, archive: zipfile.ZipFile, anchor: str, *, sparse: bool) -> Table:
+def _read(
+    source: Source, archive: zipfile.ZipFile, anchor: str, *, sparse: bool, is_prose: Callable[[str], bool] | None
+) -> Table:
     sheets = _sheets(source, results=True)
     if not sheets:
         remedy = "Save it as an Excel Workbook, not as Strict Open XML, with the table on a visible sheet."
@@ -87,7 +91,11 @@ def _read(source: Source, archive: zipfile.ZipFile, anchor: str, *, sparse: bool
         _check_formulas(source.name, sheets[title], _sheets(source, results=False)[title])
     stored: set[str] = set()
     rows = _rows(source.name, sheets[title], stored, len(header.cells))
-    table = Body(source.name, "row", heads[title], header, anchor, sparse=sparse).read(rows, stored)
+    if is_prose:
+        prose = [n for n, heading in enumerate(header.cells) if is_prose(heading.strip(SPACE))]
+        rows = _as_shown(source.name, rows, sheets[title], header, prose)
+    body = Body(source.name, "row", heads[title], header, anchor, sparse=sparse)
+    table = body.whole((body.data([run]) for run in Rows.of(rows)), stored)
     _check_merged(table, markup)
     return table
 
@@ -136,6 +144,35 @@ def _text(value: object) -> str:
     if isinstance(value, str):
         return _LINE_BREAK.sub("\n", value) if "\r" in value or "_x000D_" in value else value
     return "" if value is None else str(value)
+
+
+def _as_shown(name: str, rows: Iterator[Row], sheet: Any, header: Row, positions: list[int]) -> Iterator[Row]:
+    """Excel stores a typed `90%` as 0.9 and `1-2` as a date, and only the cell's format tells."""
+    for row, cells in zip(rows, sheet.iter_rows(), strict=True):
+        for position in positions if row.line > header.line else ():
+            if position >= len(cells) or isinstance(cells[position].value, str | bool | None):
+                continue
+            cell, place = cells[position], f"{name}, row {row.line}, column `{header.cells[position]}`"
+            remedy = "Format the column as Text, and type the value again."
+            if cell.is_date or not isinstance(cell.value, int | float):
+                cause = "Excel holds this as a date or time, as it does with `1-2`, so what was typed is lost"
+                raise InputError(place, cause, remedy, found=row.cells[position])
+            if cell.number_format.casefold() in ("general", "@"):
+                continue
+            if not (style := _PLAIN_NUMBER.fullmatch(cell.number_format)):
+                cause = "this number is shown in a format that vigil cannot reproduce"
+                raise InputError(place, cause, remedy, found=f"{row.cells[position]} as {cell.number_format}")
+            row.cells[position] = _formatted(cell.value, style)
+        yield row
+
+
+def _formatted(value: float, style: re.Match[str]) -> str:
+    # Excel keeps 15 digits, and rounds halves up.
+    number = Decimal(f"{value:.15g}") * (100 if style["percent"] else 1)
+    with localcontext(rounding=ROUND_HALF_UP):
+        digits = f"{abs(number):{',' if style['grouped'] else ''}.{len(style['places'] or '')}f}"
+    whole, point, places = digits.partition(".")
+    return f"{'-' if number < 0 else ''}{whole.zfill(len(style['whole']))}{point}{places}{style['percent'] or ''}"
 
 
 def _check_formulas(name: str, results: Any, formulas: Any) -> None:

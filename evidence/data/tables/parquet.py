@@ -1,6 +1,7 @@
 """Parquet files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
@@ -8,44 +9,93 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from evidence.data.tables.table import Column, Origin, Table, assemble, check_size, encode
+from evidence.data.files import MEGABYTE
+from evidence.data.tables.table import Column, Origin, Table, assemble, check_bytes, check_size, encode
 from evidence.errors import InputError
 from evidence.records import Source
+from evidence.records.column_names import fold
 
+_PIECE_CELLS = 1_000_000
+_PIECE_BYTES = 8 * MEGABYTE
 _PREFIXED = "DELTA_BYTE_ARRAY"
 
 
 def read_parquet(source: Source) -> Table:
-    try:
+    with _damage_explained(source.name):
         file = pa.BufferReader(source.data)
         metadata = pq.read_metadata(file)
         check_size(source.name, rows=metadata.num_rows, columns=metadata.num_columns)
-        check_size(source.name, size=stored_size(metadata))
-        check_flat(source.name, metadata.schema.to_arrow_schema())
+        check_size(source.name, size=_stored_size(metadata))
+        _check_flat(source.name, metadata.schema.to_arrow_schema())
         # As a dictionary, a long text that many rows repeat is held once.
         once = [n for n in range(metadata.num_columns) if _reads_as_dictionary(metadata, n)]
-        for size, _ in text_sizes(file, metadata, [n for n in range(metadata.num_columns) if n not in once]):
+        for size, _ in _text_sizes(file, metadata, [n for n in range(metadata.num_columns) if n not in once]):
             check_size(source.name, size=size)
         table = pq.ParquetFile(file, read_dictionary=once, page_checksum_verification=True).read()
         table.validate(full=True)
-    except (pa.ArrowException, OSError, UnicodeError):
-        raise InputError(source.name, "this Parquet file is damaged or cut short", "Export it again.") from None
     origin = Origin(source.name, "row", np.arange(1, table.num_rows + 1))
-    return assemble(origin, [column_of(origin, *each) for each in zip(table.column_names, table.columns, strict=True)])
+    return assemble(origin, [_column_of(origin, *each) for each in zip(table.column_names, table.columns, strict=True)])
 
 
-def stored_size(metadata: pq.FileMetaData) -> int:
+def read_parquet_pieces(
+    name: str, file: IO[bytes], anchor: str, wanted: Callable[[str], bool], limit: int
+) -> Iterator[Table]:
+    with _damage_explained(name):
+        source = pq.ParquetFile(file, buffer_size=MEGABYTE, pre_buffer=False, page_checksum_verification=True)
+        facts, first = source.metadata, 1
+        check_size(name, columns=facts.num_columns)
+        check_bytes(name, stored := _stored_size(facts), limit)
+        titles = source.schema_arrow.names
+        _check_flat(name, (field for field in source.schema_arrow if wanted(field.name)))
+        kept = [field.name for field in source.schema_arrow if wanted(field.name) or _could_be_ids(field.type)]
+        rows = min(_PIECE_CELLS // facts.num_columns, _PIECE_BYTES * facts.num_rows // max(stored, 1))
+        positions = [n for n in range(facts.num_columns) if facts.schema.column(n).path in kept]
+        for size, longest in _text_sizes(file, facts, positions):
+            check_bytes(name, size, limit)
+            rows = min(rows, 8 * _PIECE_BYTES // max(longest, 1))
+        for batch in source.iter_batches(max(rows, 1), columns=kept, use_threads=False):
+            batch.validate(full=True)
+            origin = Origin(name, "row", np.arange(first, first := first + batch.num_rows))
+            blank = pa.nulls(batch.num_rows, pa.large_string())
+            read = dict(zip(batch.schema.names, batch.columns, strict=True))
+            _check_precision(name, [cells for title, cells in read.items() if fold(title) == fold(anchor)], anchor)
+            columns = [_column_of(origin, title, pa.chunked_array([read.get(title, blank)])) for title in titles]
+            yield assemble(origin, columns)
+
+
+def _could_be_ids(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return bool(pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string()))
+
+
+def _check_precision(name: str, columns: Iterable[pa.Array], anchor: str) -> None:
+    for cells in columns:
+        exact = {pa.float32(): 2**24, pa.float64(): 2**53}.get(cells.type)
+        if exact and (pc.max(pc.abs(cells)).as_py() or 0) >= exact:
+            cause = "these floating-point numbers are too long to have kept their last digits"
+            raise InputError(f"{name}, column `{anchor}`", cause, "Export the column as text or as integers.")
+
+
+@contextmanager
+def _damage_explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError):
+        raise InputError(name, "this Parquet file is damaged or cut short", "Export it again.") from None
+
+
+def _stored_size(metadata: pq.FileMetaData) -> int:
     return sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
 
 
-def check_flat(name: str, fields: Iterable[pa.Field]) -> None:
+def _check_flat(name: str, fields: Iterable[pa.Field]) -> None:
     """Before reading, since one cell that is a list can hold any number of values."""
     for field in fields:
         if pa.types.is_nested(field.type):
             raise _not_flat(name, field.name)
 
 
-def text_sizes(file: IO[bytes], metadata: pq.FileMetaData, positions: Sequence[int]) -> Iterator[tuple[int, int]]:
+def _text_sizes(file: IO[bytes], metadata: pq.FileMetaData, positions: Sequence[int]) -> Iterator[tuple[int, int]]:
     """The bytes of text in these columns so far, and in the longest cell. Repeats take no room in the file itself."""
     total = longest = 0
     for position in positions:
@@ -89,7 +139,7 @@ def _not_flat(name: str, column: str) -> InputError:
     )
 
 
-def column_of(origin: Origin, name: str, chunks: pa.ChunkedArray) -> Column:
+def _column_of(origin: Origin, name: str, chunks: pa.ChunkedArray) -> Column:
     cells = chunks.combine_chunks()
     kind = cells.type
     if pa.types.is_floating(kind):

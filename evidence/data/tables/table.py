@@ -111,6 +111,11 @@ def matches(values: pa.Array, pattern: str) -> Mask:
     return np.asarray(pc.match_substring_regex(values, f"^(?:{pattern})$"), dtype=np.bool_)
 
 
+def literal(text: str) -> str:
+    """A pattern for `matches` that stands for this text. Python's escapes are not all Arrow's."""
+    return "".join(rf"\x{{{ord(character):x}}}" for character in text)
+
+
 def encode(origin: Origin, name: str, cells: pa.Array, stored: pa.Array | bool = False) -> Column:
     """A column from text cells. `stored` lists those that were binary numbers, or speaks for them all."""
     raw = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
@@ -127,8 +132,7 @@ def assemble(
 ) -> Table:
     """A table of the columns that hold data."""
     if not len(origin.lines):
-        cause = "expected at least 1 row of data below the header, found 0"
-        raise InputError(origin.name, cause, "Export the table again, with its rows.")
+        raise no_rows(origin.name)
     named: dict[str, Column] = {}
     notes = list(warnings)
     for position, column in enumerate(columns, 1):
@@ -147,10 +151,22 @@ def assemble(
     return Table(origin.name, named, separator, tuple(notes))
 
 
+def no_rows(name: str) -> InputError:
+    cause = "expected at least 1 row of data below the header, found 0"
+    return InputError(name, cause, "Export the table again, with its rows.")
+
+
 def no_such_column(place: str, name: str, columns: Sequence[str]) -> InputError:
     if alike := [f"`{column}`" for column in columns if fold(column) == fold(name)]:
         return InputError(place, f"`{name}` could be {' or '.join(alike)}", "Spell it exactly as the table does.")
     return MissingColumnError(place, f"there is no column `{name}`", suggest(name, columns))
+
+
+def check_bytes(name: str, size: int, limit: int) -> None:
+    """The limit on a table that is read in pieces."""
+    if size > limit:
+        cause = f"the table is over the limit of {limit // MEGABYTE:,} MB, uncompressed"
+        raise InputError(name, cause, "Split it into several.")
 
 
 def check_size(name: str, *, size: int = 0, rows: int = 0, columns: int = 0, cells: int = 0) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, get_origin
 
 from pydantic import BaseModel
@@ -26,7 +26,7 @@ class ItemSheet:
     def __init__(self, source: Source, kind: type[BaseModel]) -> None:
         self._fields = kind.model_fields
         needs_options = "options" in self._fields and self._fields["options"].is_required()
-        table = _read(source, sparse=not needs_options)
+        table = _read(source, self._is_prose, sparse=not needs_options)
         self._columns = _by_field(table)
         self._letters = [name for name in self._columns if name.isupper()]
         first = next(iter(table.columns.values()))
@@ -56,15 +56,20 @@ class ItemSheet:
             raise InputError(place, "the answer is blank", "Give the letter or the text of the right option.")
         return entry | {"options": options}
 
+    def _is_prose(self, heading: str) -> bool:
+        """Whether a model or a judge reads the column. Any other, such as a date of review, may hold anything."""
+        name = _field_name(heading)
+        return name.isupper() or name == "answer" or name in self._fields.keys() - {"id", "cluster"}
+
     def _is_list(self, name: str) -> bool:
         field = self._fields.get(name)
         return name != "answer_idx" and field is not None and get_origin(field.annotation) in (tuple, list)
 
 
-def _read(source: Source, *, sparse: bool) -> Table:
+def _read(source: Source, is_prose: Callable[[str], bool], *, sparse: bool) -> Table:
     for anchor in _ANCHORS:
         try:
-            return read_table(source, anchor, sparse=sparse)
+            return read_table(source, anchor, sparse=sparse, is_prose=is_prose)
         except MissingColumnError as error:
             absent = error
     cause = f"this is neither JSON nor a table with a column {' or '.join(f'`{name}`' for name in _ANCHORS)}"
