@@ -36,25 +36,7 @@ _SLIPS = (
     (re.compile(r"\s*[–—•]\s"), "Begin each entry of a list with a plain hyphen, `- `."),
     (re.compile(r".*[:\[,-] [“”„‘«]"), _CURLY_REMEDY),
 )
-_BLANKS = re.compile(r"[ \t]*")
-
-
-class _Loader(yaml.BaseLoader):
-    """YAML forbids a tab only as indentation. PyYAML refuses it anywhere, even unseen at the end of a line."""
-
-    def scan_to_next_token(self) -> None:
-        super().scan_to_next_token()
-        while self.buffer[self.pointer] == "\t":
-            end = self._past_blanks(self.pointer)
-            may_indent = self.allow_simple_key and not self.flow_level and self.buffer[end] not in "#\n\0"
-            if may_indent and self._past_blanks(self.pointer - self.column) == end:
-                return
-            self.forward(end - self.pointer)
-            super().scan_to_next_token()
-
-    def _past_blanks(self, start: int) -> int:
-        blanks = _BLANKS.match(self.buffer, start)
-        return blanks.end() if blanks else start
+_INDENT_OR_TAB = re.compile(r"(?m)(^[ \t]*+(?=[^#\n]))|\t")
 
 
 @dataclass(frozen=True)
@@ -91,8 +73,9 @@ def parse_yaml(source: Source) -> Document:
     try:
         if _NO_BREAK in text and _needs_plain_spaces(text, source.name):
             text = text.replace(_NO_BREAK, " ")
+        text = _without_stray_tabs(text, source.name) if "\t" in text else text
         _events(text, source.name)
-        roots = [root for root in yaml.compose_all(text, Loader=_Loader) if root.value != ""]
+        roots = [root for root in yaml.compose_all(text, Loader=yaml.BaseLoader) if root.value != ""]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source.name}{line}", f"this is not YAML: {error.problem}", _mending(text, error)) from None
@@ -120,17 +103,31 @@ def _needs_plain_spaces(text: str, name: str) -> bool:
     try:
         return any(
             isinstance(event, yaml.ScalarEvent) and event.style is None and _MISPLACED_SPACE.search(event.value)
-            for event in _events(text, name)
+            for event in _events(_spaced(text), name)
         )
     except yaml.YAMLError:
         return True
+
+
+def _without_stray_tabs(text: str, name: str) -> str:
+    """YAML forbids a tab only as indentation. PyYAML refuses any outside quoted text, even unseen at a line's end."""
+    characters = list(spaced := _spaced(text))
+    for event in _events(spaced, name):
+        if isinstance(event, yaml.ScalarEvent) and event.style and event.start_mark and event.end_mark:
+            quoted = slice(event.start_mark.index, event.end_mark.index)
+            characters[quoted] = text[quoted]
+    return "".join(characters)
+
+
+def _spaced(text: str) -> str:
+    return _INDENT_OR_TAB.sub(lambda found: " " if found[1] is None else found[1], text)
 
 
 def _events(text: str, name: str) -> list[yaml.Event]:
     """The parser's events, refused as soon as they are too deep or too many to compose."""
     events: list[yaml.Event] = []
     depth = 0
-    for event in yaml.parse(text, Loader=_Loader):
+    for event in yaml.parse(text, Loader=yaml.BaseLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         events.append(event)
         # Each value brings at most a key, a start and an end.

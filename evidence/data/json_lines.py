@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from evidence.data.files import MEGABYTE, unpacked
@@ -22,13 +23,12 @@ DEPTH_LIMIT = 20
 _FORM = 'Write one JSON object to a line, as {"key": "value"}, with double quotes and no trailing comma.'
 # Between objects, nothing is lost by passing over commas, the marks of joined files, comments and Markdown fences.
 _GAP = re.compile(r"(?:[\s,\ufeff\x1a\x1e]++|(?://|#).*+|```\w*+)*+")
-_MEMBER = re.compile(r'"((?:[^"\\]++|\\.)*+)"\s*+:\s*+')
+_MEMBER = re.compile(r'"((?:[^"\\]++|\\.)*+)"\s*+:\s*+(?=\{)')
 _KEYED = re.compile(r'\{\s*+"\d++"\s*+:\s*+\{')
 _OPENING = re.compile(r"\{|\[\s*+(?:[{\]/]|\Z)|\Z")
 # A table doubles the quotes inside a cell.
 _OBJECT_LINE = re.compile(r'^\{"[^"]', re.MULTILINE)
 _BINARY = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
 
 
 class _RepeatedKey(Exception):
@@ -46,38 +46,34 @@ def is_json(source: Source) -> bool:
 
 def read_objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object in the file, with the line that it starts on. One that is filed under a key has that as its `id`."""
-    text = _text(source)
-    position = _skip(text, 0)
-    closer = ""
-    line, counted = 1, 0
+    if (data := _unpacked(source)).startswith(_BINARY):
+        raise InputError(source.name, "this is not a text file", "Unpack or export it as JSON Lines in UTF-8.")
+    text = decode(replace(source, data=data))
+    # `json` is shown only as much as an object may take up, and one slice serves many objects.
+    window = lru_cache(1)(lambda offset: text[offset : offset + 2 * OBJECT_LIMIT])
+    position, closer, line, counted = _skip(text, 0), "", 1, 0
     while position < len(text):
         line, counted = line + text.count("\n", counted, position), position
-        if closer and text[position] == closer:
+        place = f"{source.name}, line {line}"
+        if text[position] == closer:
             closer, end = "", position + 1
-        elif closer == "}":
-            content, end = _member(text, position, source.name, line)
-            yield line, content
         elif not closer and (text[position] == "[" or _KEYED.match(text, position)):
             closer, end = "]" if text[position] == "[" else "}", position + 1
         else:
-            content, end = _object(text, position, source.name, line)
-            yield line, content
+            named, start = _key(text, position, place) if closer == "}" else ({}, position)
+            offset = start - start % OBJECT_LIMIT
+            content, end = _object(window(offset), start - offset, place, line)
+            end += offset
+            yield line, named | content
         position = _skip(text, end)
     if closer:
         cause = f"the {'array' if closer == ']' else 'outer object'} is never closed"
-        raise InputError(f"{source.name}, line {line}", cause, "Check that the file is whole.")
+        raise InputError(place, cause, "Check that the file is whole.")
 
 
 def _skip(text: str, position: int) -> int:
     gap = _GAP.match(text, position)
     return gap.end() if gap else position
-
-
-def _text(source: Source) -> str:
-    data = _unpacked(source)
-    if data.startswith(_BINARY):
-        raise InputError(source.name, "this is not a text file", "Unpack or export it as JSON Lines in UTF-8.")
-    return decode(replace(source, data=data))
 
 
 def _unpacked(source: Source) -> bytes:
@@ -88,57 +84,52 @@ def _unpacked(source: Source) -> bytes:
     return data
 
 
-def _member(text: str, start: int, name: str, line: int) -> tuple[dict[str, Any], int]:
-    """Read apart from its neighbours, so that the limits hold for each and a repeated key is not lost."""
-    key = _MEMBER.match(text, start)
-    if not key or not text.startswith("{", key.end()):
+def _key(text: str, start: int, place: str) -> tuple[dict[str, str], int]:
+    """Each entry is read apart from its neighbours, so that the limits hold for each and a repeated key is not lost."""
+    if not (key := _MEMBER.match(text, start)):
         remedy = 'Write each entry as "123": {"key": "value"}, and check that the file is whole.'
-        raise InputError(f"{name}, line {line}", "expected an id and its object", remedy, found=_excerpt(text, start))
-    content, end = _object(text, key.end(), name, line)
-    return {"id": key[1]} | content, end
+        raise InputError(place, "expected an id and its object", remedy, found=_excerpt(text, start))
+    return {"id": key[1]}, key.end()
 
 
-def _object(text: str, start: int, name: str, line: int) -> tuple[dict[str, Any], int]:
-    place = f"{name}, line {line}"
+def _object(text: str, start: int, place: str, line: int) -> tuple[dict[str, Any], int]:
     if text[start] != "{":
         raise InputError(place, "expected a JSON object", _FORM, found=_excerpt(text, start))
-    end = _end_of_object(text, start)
     try:
-        # Not strict, so that a tab or line break typed into a string is read as meant.
-        content = json.loads(text[start:end], strict=False, object_pairs_hook=_without_repeats)
+        content, end = _DECODER.raw_decode(text, start)
         json.dumps(content, ensure_ascii=False).encode()
     except _RepeatedKey as error:
         raise InputError(place, "a key is given twice", "Keep one of the two.", found=str(error)) from None
     except json.JSONDecodeError as error:
-        if error.pos >= end - start or error.msg.startswith("Unterminated"):
-            raise _unfinished(place, ended=end == len(text)) from None
-        found = _excerpt(text, start + max(error.pos - 20, 0))
-        place += f" to {line + error.lineno - 1}" if error.lineno > 1 else ""
+        stop = len(text) if error.msg.startswith("Unterminated") else error.pos
+        if stop - start >= OBJECT_LIMIT:
+            raise _too_large(place) from None
+        if stop >= len(text):
+            remedy = "Check its quotes and brackets, and that the file is whole."
+            raise InputError(place, "the object is never closed", remedy) from None
+        found = _excerpt(text, max(error.pos - 20, start))
+        place += f" to {line + more}" if (more := text.count("\n", start, error.pos)) else ""
         raise InputError(place, f"this is not JSON: {error.msg.removesuffix(' at')}", _FORM, found=found) from None
+    except RecursionError:
+        raise _too_large(place) from None
     except UnicodeEncodeError:
         raise InputError(place, "a `\\u` escape is half of a character", "Remove it, or give both halves.") from None
     except ValueError:
         raise InputError(place, "a number has too many digits", "Write it as text, in double quotes.") from None
+    if end - start > OBJECT_LIMIT or _is_deeper(content, DEPTH_LIMIT):
+        raise _too_large(place)
     return content, end
 
 
-def _end_of_object(text: str, start: int) -> int:
-    """Where the brackets balance or a limit is met, so that the parser never sees more than the limits allow."""
-    depth, stop = 0, min(start + OBJECT_LIMIT, len(text))
-    for token in _STRING_OR_BRACKET.finditer(text, start, stop):
-        depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
-        if depth == 0:
-            return token.end()
-        if depth > DEPTH_LIMIT:
-            return token.start()
-    return stop
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    return not levels or any(
+        _is_deeper(each, levels - 1) for each in (value.values() if isinstance(value, dict) else value)
+    )
 
 
-def _unfinished(place: str, *, ended: bool) -> InputError:
-    if ended:
-        return InputError(
-            place, "the object is never closed", "Check its quotes and brackets, and that the file is whole."
-        )
+def _too_large(place: str) -> InputError:
     cause = f"the object is over the limit of {OBJECT_LIMIT:,} characters or {DEPTH_LIMIT} levels"
     return InputError(place, cause, "Give each item as an object of its own, and check its quotes and brackets.")
 
@@ -148,6 +139,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(content) < len(pairs):
         raise _RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
     return content
+
+
+# Not strict, so that a tab or line break typed into a string is read as meant.
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats)
 
 
 def _excerpt(text: str, start: int) -> str:

@@ -1,6 +1,5 @@
 """A batch's times. Whether the day or the month comes first may show only in its last piece."""
 
-import re
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -10,7 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evidence.data.tables import Column
-from evidence.data.times import Notation, Times, read_dates, respelt
+from evidence.data.tables.cells import missing
+from evidence.data.times import DateReader, Notation, respelt
 from evidence.errors import InputError, suggest
 from flows.production_data.options import Options
 
@@ -20,7 +20,6 @@ Moments = NDArray[np.int64]
 SKEW = timedelta(minutes=10)
 """How far the sender's clock may be ahead."""
 
-_ORDERS: tuple[Notation, ...] = ("day-first", "month-first")
 _SIDES = ("earliest", "latest")
 
 
@@ -30,49 +29,34 @@ class Clock:
         self._zone, self._latest = checked_zone(options.zone), (present + SKEW).timestamp() * 1000
         # East of Greenwich, today's date is for some hours a day that has not begun in UTC.
         self._east = max((present.astimezone(ZoneInfo(self._zone or "UTC")).utcoffset() or timedelta()), timedelta())
-        self._readings: dict[Notation, list[Moments]] = {each: [] for each in _ORDERS if options.dates in (None, each)}
+        self._dates = DateReader(options.dates, "Say which with `--dates day-first` or `--dates month-first`")
+        self._readings: dict[Notation, list[Moments]] = {}
         self._faults: dict[Notation, InputError] = {}
-        self._doubt: InputError | None = None
-        self._kind: str | None = None
 
     def add(self, column: Column) -> None:
         """Read a piece in each order that no earlier date has ruled out."""
         column = respelt(column)
-        has_order = column.matches(r"(?s)\d{1,2}[-/.]\d{1,2}[-/.].*").any()
-        read: dict[Notation, Moments] = {}
-        errors = []
-        for order in self._readings:
-            try:
-                alike = None if has_order else next(iter(read.values()), None)
-                read[order] = self._in_utc(column, read_dates(column, order)) if alike is None else alike
-            except InputError as error:
-                errors.append(error)
-        if not read:
-            raise max(errors, key=_how_far_it_got)
-        self._readings = {order: [*self._readings[order], moments] for order, moments in read.items()}
-        for order, moments in read.items():
+        if (absent := missing(column, None)).any():
+            raise column.refusal(absent, "the time is missing", "Fill it in, or remove the row.")
+        earlier, self._readings, last = self._readings, {}, None
+        for order, seconds in self._dates.read(column, ~absent).items():
+            if last is None or not np.array_equal(seconds, last):  # most dates read alike in both, and are held once
+                moments, last = self._in_utc(column, seconds[column.codes]), seconds
+            self._readings[order] = [*earlier.get(order, ()), moments]
             if order not in self._faults and (fault := self._fault(column, moments)):
                 self._faults[order] = fault
-        if len(read) == 2 and not self._doubt and (differ := np.not_equal(*read.values())).any():
-            remedy = "Say which with `--dates day-first` or `--dates month-first`, or write it as 2026-03-31 14:05."
-            self._doubt = _refusal(column, differ, "this date could have the day or the month first", remedy)
 
     def moments(self) -> Moments:
-        if len(self._readings) == 2 and self._doubt:
-            raise self._doubt
-        order, pieces = next(iter(self._readings.items()))
+        order = self._dates.order()
         if order in self._faults:
             raise self._faults[order]
-        if self._doubt:
+        if self._dates.doubt:
             self.notes.add(f"Dates were read {order}, since some of them can be read in no other way.")
-        return np.concatenate(pieces)
+        return np.concatenate(self._readings[order])
 
-    def _in_utc(self, column: Column, times: Times) -> Moments:
-        if (self._kind or times.kind) != times.kind:
-            cause = "some times in this column have a zone, and others have none"
-            raise column.refusal(column.matches("(?s).*"), cause, "Give all a zone, or none.")
-        self._kind, moments = times.kind, np.round(times.seconds * 1000).astype(np.int64)
-        if times.kind == "dates with a zone":
+    def _in_utc(self, column: Column, seconds: NDArray[np.float64]) -> Moments:
+        moments = np.round(seconds * 1000).astype(np.int64)
+        if self._dates.kind == "dates with a zone":
             return moments
         if self._zone is None:
             self.notes.add("The times name no zone, and were read as UTC. `--zone` names another.")
@@ -107,11 +91,6 @@ def checked_zone(name: str | None) -> str | None:
 
 def _is_bare(column: Column) -> bool:
     return not column.matches("(?s).*:.*").any()
-
-
-def _how_far_it_got(error: InputError) -> int:
-    """The order that fails later in the file is the likelier one, and so its fault is the one to show."""
-    return int(re.findall(r", (?:line|row) (\d+),", error.place)[-1])
 
 
 def _refusal(column: Column, rows: NDArray[np.bool_], cause: str, remedy: str) -> InputError:

@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 from collections import Counter
-from datetime import datetime, time
+from datetime import date, time
 
 import openpyxl
 import pytest
@@ -272,7 +272,7 @@ def test_a_workbooks_cell_is_read_as_it_is_shown(load, value, style, shown):
 
 @pytest.mark.parametrize(
     ("value", "style"),
-    [(datetime(2026, 1, 2), "d-mmm"), (time(1, 10), "h:mm"), (1.5, "# ?/?"), (5, '0" mg"'), (1e5, "0.00E+00")],
+    [(date(2026, 1, 2), "d-mmm"), (time(1, 10), "h:mm"), (1.5, "# ?/?"), (5, '0" mg"'), (1e5, "0.00E+00")],
 )
 def test_a_cell_whose_typed_form_is_lost_is_refused_unless_its_column_is_ignored(load, value, style):
     with pytest.raises(InputError, match=r"(?s)row 2, column `B`: .*Format the column as Text"):

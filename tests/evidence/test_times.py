@@ -28,6 +28,7 @@ def read(*cells, **options):
         "March 31, 2024 14:05",
         "Sunday, 31 March 2024 14:05",
         "2024-03-31T14:05Z",
+        "2024-03-31 16:05:00,0+02",
         "2024-03-31 19:35+05:30",
         "2024-03-31 10:35:00 -0330",
     ],
@@ -56,6 +57,12 @@ def test_numbers_are_hours_and_blanks_are_allowed_on_request():
     assert np.isnan(read("", "", optional=True).seconds).all()
 
 
+def test_the_end_of_a_day_and_a_leap_second_run_on_into_the_next():
+    assert set(
+        read("30 Sept 2024 24:00", "2024-09-30 23:59:60", "1.10.2024 12:00 AM", notation="day-first").seconds
+    ) == {datetime(2024, 10, 1, tzinfo=UTC).timestamp()}
+
+
 def test_a_stated_order_settles_the_doubt():
     assert read("01/02/2024", notation="day-first").seconds == read("2024-02-01").seconds
     assert read("01/02/2024", notation="month-first").seconds == read("2024-01-02").seconds
@@ -70,6 +77,10 @@ def test_a_stated_order_settles_the_doubt():
         (("2024-02-28", "2024-02-28 13:00 PM"), "no such time"),
         (("2024-02-28", "2024-02-28 25:00"), "no such time"),
         (("2024-02-28", "3 Foo 2024"), "no such time"),
+        (("2024-02-28 10:00Z", "2024-02-28 10:00+15:00"), "no such time"),
+        (("2024-02-28", "March 2024"), "cannot be read"),
+        (("2024-02-28", "today"), "cannot be read"),
+        (("2024-02-28", "2024-02-28 10:00.5"), "cannot be read"),
         (("2024-02-28", "28/02/24"), "year in full"),
         (("2024-02-28", "2024-02-28 10:00 EST"), "cannot be read"),
         (("2024-02-28 10:00Z", "2024-02-28 10:00"), "no zone"),

@@ -155,7 +155,7 @@ class Body:
                 break
             lone &= matches(cells, " *")
         named = np.asarray(pc.is_in(anchors, pa.array(names, anchors.type)))
-        return named | lone | (run.lines == self.header.line + 1)
+        return np.asarray(named | lone | (run.lines == self.header.line + 1))
 
     def _is_data(self, row: Row) -> bool:
         if row.line == self.header.line + 1 and _is_rule(row, self.header):
