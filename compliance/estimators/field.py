@@ -3,8 +3,8 @@
 A row without tags is about everyone, and a tagged one about its subgroup. `repeats` is how many rows the average
 row's patient has; dividing counts by it takes one patient's rows to be as alike as they could be.
 
-What is lacking is in the sums too. `overdue` rows have no outcome. `unlabelled` rows have no subgroup, and may belong
-to this one. A cell is `unplaced` if its group's rows are lacking in unknown numbers.
+What is lacking is in the sums too. `overdue` rows have no outcome. `unlabelled` rows have no subgroup or no prediction,
+and may belong to this cell. A cell is `unplaced` if rows are lacking from it in unknown numbers.
 """
 
 import math
@@ -17,7 +17,7 @@ from compliance.estimators.base import NOTHING, Estimator, Sampling, absent_clas
 from compliance.estimators.samples import Assumption, Rows, select
 from compliance.estimators.score import reach
 from compliance.statistics import Floats, Interval, wilson, z_score
-from evidence.records.field_reasons import COUNTED, NO_OUTCOME, YOUNG_FEED
+from evidence.records.field_reasons import COUNTED, INCOMPLETE, NO_OUTCOME, YOUNG_FEED
 from evidence.records.metrics import Estimate, EstimatorName, Metric
 from evidence.records.observations import Observation
 
@@ -53,6 +53,8 @@ class Counted(Estimator):
         estimate, sums = self.of(metric, cells, confidence), cells[0].sums
         if estimate.value is None or not sums.keys() & {"unlabelled", "unplaced"}:
             return estimate
+        if "one-sided" in sums and (metric.name, metric.better) == ("field.alert_rate", "lower"):
+            return estimate  # alerts and events are the rows that were sent, so the rest would only lower it
         if "unplaced" in sums:
             low, high = metric.bounds
         else:
@@ -221,6 +223,8 @@ class Sequential(Counted):
 
     def bounded(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         estimate = self.of(metric, cells, confidence)
+        if estimate.value is not None and estimate.value < 1 and "unplaced" in cells[0].sums:
+            return Estimate(n=estimate.n, reason=INCOMPLETE)
         if estimate.value is None or not self.is_incomplete(metric, cells):
             return estimate
         best, worst = [], []

@@ -124,6 +124,11 @@ class Monitoring(Record):
             raise ValueError("the label, patient or version column has a second role. Give each column one.")
         return self
 
+    @property
+    def grace(self) -> int:
+        """The days after an outcome is due until its absence is a fault of the feed."""
+        return 30 if self.outcomes_within is None else self.silence
+
     def completed(self, data: DataSpec | None) -> Self:
         """With what it leaves unsaid taken from the plan's `data`. Approval writes it out so."""
         taken: dict[str, object] = {"positive": "1", "subgroups": ()}

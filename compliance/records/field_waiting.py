@@ -1,5 +1,6 @@
 """Why a criterion is inconclusive in real use: it waits for more data, or something is wrong and people must hear."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,12 @@ DOUBTFUL = "doubtful"
 _TEXTS = {
     "overdue": "Outcomes are overdue{groups}, too many or too unevenly to be chance losses. Send them for every "
     "prediction, also where nothing happened, or allow more time in `outcomes_within`.",
+    "unmatched": "Many events match no prediction, and each may be a missed case. Send the predictions under the "
+    "same ids, and send no outcomes of patients whom the model is not meant to score.",
+    "one-sided": "Hardly any row is unflagged, or hardly any is negative{groups}, so the feed seems to list only "
+    "alerts or only events. Send every prediction.",
+    "reference": "The sequential test cannot run, as rows or outcomes are lacking from one side of the reference. "
+    "Send them, or name another `reference` period.",
     "blank": "The subgroup column {columns} is blank in most rows, so its groups cannot be judged.",
     "vanished": "Hardly any rows come any more{groups}, so that cannot be judged.",
     DOUBTFUL: "Not shown to be within the limit, and waiting is unlikely to help: {criteria}.",
@@ -103,7 +110,8 @@ def _signal(cause: str, doubts: Sequence[_Doubt], patience: int) -> Signal:
         columns=listed(each.criterion.each or "" for each in doubts),
         days=patience,
     )
-    about = {"overdue": lambda _: "", "blank": where, "vanished": where}.get(cause, lambda e: subject(e.criterion))
+    of_feed = dict.fromkeys(("overdue", "unmatched", "one-sided"), lambda _: "")
+    about = {**of_feed, "blank": where, "vanished": where}.get(cause, lambda e: subject(e.criterion))
     return Signal(
         key=cause, names=tuple(dict.fromkeys(map(about, doubts))), text=text, alerts=cause not in get_args(Waiting)
     )
@@ -121,7 +129,7 @@ def _causes(
     elif ruling.reason and metric.name in OF_OUTCOMES and judge(plan, criterion, metric, as_known(rows)).reason is None:
         # Only what is lacking from a small group stands in the way.
         late = [label for label in ruling.not_assessed if _is_broken(metric, groups[label], "late")]
-        yield None, "overdue" if late else LACKING
+        yield None, "overdue" if late else _of_unmatched(metric, rows) or LACKING
     elif ruling.reason:
         yield None, DOUBTFUL
     for each in ruling.comparisons:
@@ -132,18 +140,25 @@ def _causes(
 
 def _cause(plan: Plan, criterion: Criterion, metric: Metric, found: Comparison, rows: Rows, window: Period) -> str:
     cells, reason = select(metric, rows), found.estimate.reason
+    if certain := [each for cell in cells for each in cell.sums.get("one-sided", ())]:
+        return "one-sided" if any(certain) else FEW
     if any("unplaced" in cell.sums for cell in cells):
         return "blank" if found.group == NOT_RECORDED else "vanished"
     lacks = reason in {reasons.NO_OUTCOME, reasons.LOPSIDED} or any(any(c.sums.get("overdue", ())) for c in cells)
     if lacks and _is_broken(metric, rows, "late"):
         return "overdue"
+    if (unmatched := _of_unmatched(metric, rows)) == "unmatched":
+        return unmatched
+    monitoring = plan.monitoring or Monitoring()
+    ended = (window.until - monitoring.reference.until).days if monitoring.reference else math.inf
     if reason == reasons.NO_REFERENCE:
-        period = plan.monitoring and plan.monitoring.reference
-        return NOT_DUE if period and period.until >= window.until else DOUBTFUL
+        return NOT_DUE if ended <= 0 else DOUBTFUL
+    if reason == reasons.BIASED_REFERENCE:
+        return NOT_DUE if ended < (monitoring.outcomes_within or 0) + monitoring.grace else "reference"
     if reason in _UNMEASURABLE:
         return DOUBTFUL
     # While many outcomes are on their way, those that came first are no guide.
-    if reason in _TOO_EARLY or (lacks and _is_broken(metric, rows, "due")):
+    if reason in _TOO_EARLY or unmatched or (lacks and _is_broken(metric, rows, "due")):
         return NOT_DUE
 
     def on_known(confidence: float) -> str:
@@ -167,6 +182,18 @@ def _is_broken(metric: Metric, rows: Rows, days: str) -> bool:
     if sum(lost for lost, _ in sides) < _FEWEST_LOST:
         return False
     return max(each.low for each in shares) > min(TOLERATED, *(each.high for each in shares))
+
+
+def _of_unmatched(metric: Metric, rows: Rows) -> str | None:
+    """The cause, if more events lack a prediction than in a working feed. At first those may be on their way."""
+    sums = next((row.sums["unmatched"] for row in rows if "unmatched" in row.sums), None)
+    if sums is None or metric.conditions[0] not in {*reasons.OF_MISSES, "cusum"}:
+        return None
+    every, late, matched = sums
+    for cause, lost in (("unmatched", late), (NOT_DUE, every)):
+        if lost >= _FEWEST_LOST and wilson(lost, lost + matched, 0.999).low > TOLERATED:
+            return cause
+    return None
 
 
 def _waited(criterion: Criterion, monitoring: Monitoring, window: Period, earlier: Sequence[Decision]) -> timedelta:

@@ -14,7 +14,11 @@ SMALL_REFERENCE = "the reference has too few outcomes"
 NO_FEATURE = "the plan names no feature"
 NO_CATEGORIES = "no feature has categories"
 LOPSIDED = "whether an outcome is known depends on the model's answer"
+BIASED_REFERENCE = "rows or outcomes are lacking from one side of the reference"
+INCOMPLETE = "rows that it needs are lacking"
 VANISHED = "the group has vanished from the feed"
 
 UNSEEN_GROUP = "unseen group"
 """The condition of a cell that says why a chat feed's sample cannot show every group of a column."""
+OF_MISSES = ("sensitivity", "auroc", "brier", "ece")
+"""The conditions of the figures that a missed case makes worse."""

@@ -1,6 +1,6 @@
 """How the field audit sees what a model version did in real use."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Protocol
 
@@ -64,6 +64,15 @@ class FieldRows(Protocol):
     @property
     def overwritten(self) -> int:
         """Positive outcomes that an earlier release let a negative replace. They are null until they are sent again."""
+
+    def unmatched(self, since: date) -> Mapping[date, float]:
+        """By the day that they came, the positive outcomes since then that no version has a prediction for.
+
+        Those that erased predictions account for are left out.
+        """
+
+    def corrected(self) -> Mapping[tuple[date, date], int]:
+        """The rows that count in `corrections`, by the day of the prediction and that of the outcome which stands."""
 
     def sample(self, since: date, until: date) -> tuple["pd.DataFrame", float]:
         """Random rows of these days with all their columns, in random order, and the share that they are."""

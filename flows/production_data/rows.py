@@ -1,9 +1,12 @@
 """Reading a version's rows back."""
 
-from collections.abc import Collection, Iterator, Sequence
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,9 +17,11 @@ from evidence.data.repeats import sample_size
 from evidence.errors import IntegrityError, ServiceError
 from evidence.records.column_names import fold
 from evidence.records.field_rows import ID, OUTCOME, PATIENT, TIME, feature, group, identifier
+from evidence.stores.database import now
 from evidence.stores.schema.field import batches, parts
 from flows.installation import Installation
 from flows.production_data.catalogue import (
+    Arrival,
     Holdings,
     Kind,
     Part,
@@ -27,7 +32,7 @@ from flows.production_data.catalogue import (
     with_another_label,
 )
 from flows.production_data.outcomes import TRAIL, Trail, outcomes_in, with_trails
-from flows.production_data.store import MOMENT, TEXT, overwritten_in, read_part
+from flows.production_data.store import MOMENT, TEXT, may_hold, overwritten_in, prefixes, read_part
 
 
 class StoredRows:
@@ -61,10 +66,13 @@ class StoredRows:
         return self._installation.history(self._model)
 
     @cached_property
-    def _other_label(self) -> set[int]:
+    def _arrivals(self) -> list[Arrival]:
         with self._installation.database.reading() as connection:
-            earlier = arrivals(connection, self._model, self._version)
-        return with_another_label(self._history, earlier)
+            return arrivals(connection, self._model, self._version)
+
+    @cached_property
+    def _other_label(self) -> set[int]:
+        return with_another_label(self._history, self._arrivals)
 
     @cached_property
     def overwritten(self) -> int:
@@ -73,6 +81,64 @@ class StoredRows:
             for part in self._parts
             if part.corrections
         )
+
+    def corrected(self) -> Mapping[tuple[date, date], int]:
+        found = Counter[tuple[date, date]]()
+        for part in self._parts:
+            if part.corrections and not part.waiting:
+                table = self._open(part, [TIME, OUTCOME, TRAIL])
+                for made, came, _, rows in self._dated(
+                    table.filter(pc.match_substring_regex(table[TRAIL], r"\+.*-|-.*\+"))
+                ):
+                    found[made, came] += rows
+        return found
+
+    def unmatched(self, since: date) -> Mapping[date, float]:
+        events, negatives = Counter[date](), 0
+        for table in self._without_prediction():
+            for _, came, positive, rows in self._dated(table):
+                if came >= since and positive:
+                    events[came] += rows
+                elif came >= since:
+                    negatives += rows
+        left = 1 - self._events_erased(negatives) / events.total() if events else 0
+        return {day: count * left for day, count in events.items() if left > 0}
+
+    def _without_prediction(self) -> Iterator[pa.Table]:
+        """The waiting outcomes, less those of another version's predictions: one export may be sent to each."""
+        with self._installation.database.reading() as connection:
+            versions = set(connection.scalars(select(parts.c.version).filter_by(model=self._model))) - {self._version}
+            others = [part for each in versions for part in live_parts(connection, self._model, each)]
+        for waiting in (part for part in self._parts if part.waiting):
+            table = self._open(waiting, [ID, TIME, OUTCOME, TRAIL])
+            for part in others:
+                if (
+                    len(table)
+                    and not part.waiting
+                    and may_hold(self._installation, part, prefixes(table[ID].to_numpy()))
+                ):
+                    table = table.filter(~np.isin(table[ID], self._open(part, [ID])[ID]))
+            yield table
+
+    def _events_erased(self, negatives: int) -> float:
+        """At most, the events that came with these unmatched negatives as outcomes of predictions no longer kept.
+
+        No id outlives its row, so they are told only by having the usual share of events.
+        """
+        plan = monitoring_of(self._history.approvals[-1].plan)
+        oldest = self.holdings.first
+        if not (negatives and oldest and (now().date() - oldest).days > plan.retention - plan.silence):
+            return 0
+        kept = [batch[OUTCOME] for batch in self.read([OUTCOME], date.min, date.max)]
+        odds = sum(each.true_count for each in kept) / max(1, sum(each.false_count for each in kept))
+        return negatives * odds + 3 * math.sqrt(negatives * odds * (1 + odds))
+
+    def _dated(self, table: pa.Table) -> Iterator[tuple[date, date, int, int]]:
+        """The rows with an outcome, counted by their own day, the day that it came and the outcome."""
+        counted = pa.table({TIME: _days(table), TRAIL: table[TRAIL]}).group_by([TIME, TRAIL])
+        for each in counted.aggregate([([], "count_all")]).to_pylist():
+            if entry := Trail.parse(each[TRAIL]).unless_from(self._other_label).standing:
+                yield each[TIME], self._arrivals[entry.batch - 1].at.date(), entry.outcome, each["count_all"]
 
     def read(self, columns: Sequence[str], since: date, until: date) -> Iterator[pa.RecordBatch]:
         for table in self._tables(columns, since, until):
@@ -107,7 +173,7 @@ class StoredRows:
                 table = self._open(part, list(names.values()))
             table = table.select(list(names.values())).rename_columns(list(names))
             if part.first < since or until < part.last:
-                days = table[TIME].cast(pa.timestamp("ms")).cast(pa.date32())
+                days = _days(table)
                 table = table.filter(pc.and_(pc.greater_equal(days, since), pc.less_equal(days, until)))
             if len(table):
                 yield table
@@ -131,6 +197,10 @@ class StoredRows:
             names = [self._spellings.setdefault((name, fold(each)), each) for each in encoded.dictionary.to_pylist()]
             return pa.array(names, TEXT).take(encoded.indices)
         return cells.cast(TEXT) if name == ID else cells
+
+
+def _days(table: pa.Table) -> pa.ChunkedArray:
+    return table[TIME].cast(pa.timestamp("ms")).cast(pa.date32())
 
 
 def _type_of(name: str, kind: Kind | None) -> pa.DataType:

@@ -34,6 +34,9 @@ class Rows:
         self.table, self.columns, self.size = pa.Table.from_pandas(frame, preserve_index=False), set(frame), size
         self.days = frame["time"].to_numpy("datetime64[D]")
 
+    def unmatched(self, since):
+        return {}
+
     def read(self, columns, since, until):
         part = self.table.filter((self.days >= np.datetime64(since)) & (self.days <= np.datetime64(until)))
         asked = {name: part[name] if name in self.columns else pa.nulls(len(part)) for name in columns}

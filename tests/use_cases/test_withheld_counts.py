@@ -88,7 +88,7 @@ def test_a_feeds_small_ward_is_not_its_site_less_the_other_wards():
     rows = field.stream(2400)
     rows["group:ward"] = rows["group:site"] + np.where(rows.index % 5, " east", " west")
     rows.loc[rows.index[rows["group:site"] == "north"][-3:], "group:ward"] = "north annexe"
-    plan, measurement, _ = field.measure(rows, field.plan(subgroups=["site", "ward"]))
+    plan, measurement, _ = field.measure(rows, field.plan(subgroups=["site", "ward"], one_row_per_patient=True))
     shown = pooled_assessment(plan, field.judge(plan, measurement), {"field": measurement}, {})
     pooled = {each.label for each in shown.groups["field"] if each.metrics["field.alert_rate"].reason == POOLED}
     assert pooled == {"north west", "unnamed group 1"}

@@ -32,6 +32,12 @@ def _lowered(before: Any, after: Any) -> bool:
     return _raised(after, before)
 
 
+def _of_wait(before: int | None, after: int | None) -> Effect | None:
+    """A longer wait puts off a failure, and a shorter one judges days whose outcomes may yet be corrected."""
+    change = (after or 0) - (before or 0)
+    return "loosened" if change > 0 else "may ease" if change < 0 else None
+
+
 _RULES: dict[Rule, str] = {
     _never: """
         format model title revision manufacturer role device_class authorisation frameworks sample_size_rationale
@@ -48,7 +54,7 @@ _RULES: dict[Rule, str] = {
         data.one_row_per_patient monitoring.one_row_per_patient""",
     _when(lambda before, after: before and not after): "release.signature schedule.probe endpoints.*.check_name",
     _when(lambda _, after: after == "rotating"): "endpoints.*.fingerprints",
-    _when(lambda before, after: (after or 0) > (before or 0)): "monitoring.outcomes_within",
+    _of_wait: "monitoring.outcomes_within",
     _when(lambda before, after: set(after) - set(before)): "trusted_types",
     _when(lambda before, after: set(before or ()) - set(after or ())): "data.subgroups monitoring.subgroups",
     _when(_raised, "may ease"): "time_limit memory_limit",

@@ -1,32 +1,32 @@
 """Flags and outcomes, counted for everyone and for each subgroup, with all that is lacking from them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from evidence.data.tables.roles import NOT_RECORDED
-from evidence.records.field_reasons import NO_OUTCOME, NO_ROWS, NOT_DUE, VANISHED
+from evidence.records.field_reasons import BIASED_REFERENCE, LOPSIDED, NO_OUTCOME, NO_ROWS, NOT_DUE, OF_MISSES, VANISHED
 from evidence.records.observations import Observation
-from flows.audits.field import subgroups
+from flows.audits.field import selection, subgroups
 from flows.audits.field.chunks import NEGATIVE, POSITIVE, UNKNOWN, Chunk, Splitter, day_number
 from flows.audits.field.reference import Reference
-from flows.audits.field.scope import Scope, Subgroup, Sums, cell
-from flows.audits.field.tallies import Floats, Scores, Tally
+from flows.audits.field.scope import WEEKS, Days, Scope, Subgroup, Sums, cell
+from flows.audits.field.tallies import FLAGGED, OUTCOME, Floats, Scores, Tally
 
 SMALLEST_REFERENCE = 30
 """A subgroup's class is followed by the sequential test only if the reference has this many rows of it."""
 
-_OUTCOME, _FLAGGED = np.indices((3, 2))
-_SICK, _WELL, _ALL = (_OUTCOME != NEGATIVE), (_OUTCOME != POSITIVE), np.ones((3, 2), bool)
+
+_SICK, _WELL, _ALL = (OUTCOME != NEGATIVE), (OUTCOME != POSITIVE), np.ones((3, 2), bool)
 _DENOMINATORS = {
     "sensitivity": [_SICK],
     "specificity": [_WELL],
-    "ppv": [_FLAGGED == 1],
+    "ppv": [FLAGGED == 1],
     "auroc": [_SICK, _WELL],
     "brier": [_ALL],
     "ece": [_SICK, _WELL],
@@ -37,11 +37,18 @@ _SURPRISING = 5
 
 
 class Counts:
-    def __init__(self, scope: Scope, reference: Reference) -> None:
+    def __init__(self, scope: Scope, reference: Reference, unmatched: Mapping[date, float]) -> None:
+        """`unmatched` are the events without a prediction that may be of the judged days, by when they came."""
+
+        def by_week(days: Days) -> dict[Subgroup | None, Tally]:
+            return defaultdict(lambda: Tally(day_number(days[0]), scope.window // 7 + 1))
+
         self._scope, self._reference = scope, reference
+        self._unmatched = sum(unmatched.values())
+        self._long_unmatched = sum(n for day, n in unmatched.items() if (scope.until - day).days >= scope.silence)
         self._splitter, self._monday = Splitter(scope), day_number(scope.first_monday)
-        self.recent: dict[Subgroup | None, Tally] = defaultdict(Tally)
-        self._judged = defaultdict(Tally) if scope.lag else self.recent
+        self.recent = by_week(scope.recent)
+        self._judged = by_week(scope.judged) if scope.lag else self.recent
         self._late: dict[Subgroup | None, Tally] = defaultdict(Tally)
         self._scores: dict[Subgroup | None, Scores] = defaultdict(Scores)
         self._followed: dict[Subgroup | None, Tally] = defaultdict(lambda: Tally(self._monday, scope.weeks))
@@ -57,9 +64,8 @@ class Counts:
                 self._scores[subgroup].add(judged)
                 if scope.lag:
                     self._judged[subgroup].add(judged)
-            unnamed = replace(chunk, patient=None)
-            self._late[subgroup].add(unnamed.within(scope.late))
-            self._due[subgroup].add(unnamed.within((scope.followed[0], scope.judged[1])))
+            self._late[subgroup].add(replace(chunk, patient=None).within(scope.late))
+            self._due[subgroup].add(chunk.within((scope.followed[0], scope.judged[1])))
             followed = chunk.within(scope.followed)
             due = followed.day <= day_number(scope.judged[1])
             followed = replace(followed, outcome=np.where(due, followed.outcome, np.int8(UNKNOWN)))
@@ -70,10 +76,6 @@ class Counts:
     @property
     def is_empty(self) -> bool:
         return not (self.recent[None].table.any() or self._judged[None].table.any())
-
-    @property
-    def lopsided(self) -> bool:
-        return bool(self._judged[None].shortfall.any())
 
     def _add_weeks(self, chunk: Chunk) -> None:
         week = (chunk.day - self._monday) // 7
@@ -100,18 +102,40 @@ class Counts:
         recent, judged, late = self.recent[subgroup], self._judged[subgroup], self._late[subgroup]
         people = min(filter(None, (recent.people, judged.people)), default=expected) if subgroup else None
         missing = self._missing(judged)
+        absent = self._absent(self._judged, subgroup) | {
+            "alert_rate": self._absent(self.recent, subgroup)["alert_rate"]
+        }
         for name, sums in _figures(recent, judged, self._scores[subgroup], self._scope, missing).items():
             also = {"size": (self._size(name, subgroup, missing),)}
             lacking = self._of_blanks(name, subgroup, also["size"][0]) if subgroup else {}
+            if self._unmatched and name in OF_MISSES:
+                lacking = _with_misses(lacking, name, self._unmatched)
             if expected:
                 lacking = {"size": (expected,), "unplaced": (1,)}
             why = VANISHED if expected and isinstance(sums, str) else sums
             if why == NO_OUTCOME:  # there is no figure, and yet a worst case
                 lacking = {**_shares(judged, missing).get(name, {}), **lacking}
-            yield cell(name, why, subgroup=subgroup, people=people, also={**also, **lacking})
+            yield cell(name, why, subgroup=subgroup, people=people, also={**also, **lacking, **absent[name]})
         arrived = {"due": judged.table, "late": late.table}
         counts = {days: (*table.sum(axis=0), *table[UNKNOWN]) for days, table in arrived.items()}
-        yield cell("follow-up", {**counts, "repeats": (judged.repeats(),)}, subgroup=subgroup, people=people)
+        counts["repeats"] = (judged.repeats(),)
+        if self._unmatched:  # they have gathered for longer than a window
+            events = self._judged[None].table[POSITIVE].sum() * (1 + self._scope.lag / self._scope.window)
+            counts["unmatched"] = (self._unmatched, self._long_unmatched, events)
+        yield cell("follow-up", counts, subgroup=subgroup, people=people)
+
+    def _absent(self, window: subgroups.Tallies, subgroup: Subgroup | None) -> dict[str, Sums]:
+        """By figure, the mark of one that needs rows which the feed seems to leave out."""
+        reference = self._reference.tallies if self._reference.scored else {}
+
+        def find(who: Subgroup | None) -> dict[str, bool]:
+            usual = reference.get(who, Tally())
+            # A model may flag all of one ward, if it did so in the reference.
+            least = 0 if who and usual.table.any() else selection.LEAST_SHARE
+            return selection.one_sided(window[who], usual, self._due[who], least=least)
+
+        found = find(None) | {name: True for name, certain in find(subgroup).items() if certain}
+        return defaultdict(dict, {name: {"unplaced": (1,), "one-sided": (certain,)} for name, certain in found.items()})
 
     def _missing(self, judged: Tally) -> Floats:
         """By flag, the rows whose unknown outcomes could all go either way."""
@@ -129,7 +153,7 @@ class Counts:
             return (recent if name == "alert_rate" else judged).people or recent.people or judged.people
 
         def size(kinds: NDArray[np.bool_]) -> int:
-            known = kinds & (_OUTCOME != UNKNOWN)
+            known = kinds & (OUTCOME != UNKNOWN)
             usual = due[known].sum() / max(1, due.sum()) * judged.people
             if not judged.table[known].any() and not 0 < usual < _SURPRISING:
                 return max(recent.people, judged.people)
@@ -161,23 +185,37 @@ class Counts:
         labelled = max(1 - subgroups.blank_share(column, window), 1e-6)
         return {"size": (round(size / labelled),), "unlabelled": unlabelled.get(name, (blank.table.sum(),))}
 
+    @property
+    def obstacle(self) -> str | None:
+        """Why the sequential test would mislead, if it would."""
+        before, since = self._reference.tallies[None], self._due[None]
+        if self._judged[None].shortfall.any():
+            return LOPSIDED
+        biased = selection.lacks_outcomes(before, since) or any(selection.one_sided(before, since).values())
+        return BIASED_REFERENCE if self._reference.scored and biased else None
+
     def charts(self) -> Iterator[Observation]:
         """Errors within a class, which a change in how common the class is does not move."""
         reference, counted = self._reference, self._missing(self._judged[None]).any() or self._scope.overdue_counts
+        absent = self._absent(self._judged, None)["cusum"]
         for subgroup in [None, *sorted(filter(None, reference.tallies))] if reference.scored else ():
             before, since = reference.tallies[subgroup], self._followed[subgroup]
+            if subgroup and selection.lacks_outcomes(before, self._due[subgroup]):
+                continue
             overdue = self._due[subgroup].weekly[:, UNKNOWN] * counted
             for name, outcome in (("sensitivity", POSITIVE), ("specificity", NEGATIVE)):
                 if before.table[outcome].sum() >= SMALLEST_REFERENCE:
+                    wrong = overdue[:, 1 - outcome].copy()
+                    wrong[WEEKS] += self._unmatched * (outcome == POSITIVE)  # the last week that is due
                     sums = {
                         "reference": (before.table[outcome, 1 - outcome], before.table[outcome].sum()),
                         "errors": since.weekly[:, outcome, 1 - outcome],
                         "trials": since.weekly[:, outcome].sum(axis=1),
                         "repeats": (before.repeats(outcome), since.repeats(outcome)),
-                        "overdue": (*overdue[:, 1 - outcome], *overdue[:, outcome]),
+                        "overdue": (*wrong, *overdue[:, outcome]),
                     }
                     who = f"{subgroup[0]} “{subgroup[1]}”" if subgroup else "everyone"
-                    yield cell("cusum", sums, item=f"{name} for {who}", cluster=who)
+                    yield cell("cusum", sums, item=f"{name} for {who}", cluster=who, also=absent)
 
 
 def _figures(recent: Tally, judged: Tally, scores: Scores, scope: Scope, missing: Floats) -> dict[str, Sums | str]:
@@ -197,6 +235,12 @@ def _figures(recent: Tally, judged: Tally, scores: Scores, scope: Scope, missing
         figures["brier"] = {"errors": (known, *scores.errors), **doubts}
         figures["ece"] = {**dict(zip(("rows", "risks", "events"), scores.bins, strict=True)), **doubts}
     return figures
+
+
+def _with_misses(lacking: Sums, name: str, misses: float) -> Sums:
+    """Events without a prediction have no subgroup either, so they may belong to any."""
+    more = (misses, 0) if name == "sensitivity" else (misses,)
+    return {**lacking, "unlabelled": np.add([*lacking.get("unlabelled", (0,))], more)}
 
 
 def _shares(judged: Tally, missing: Floats) -> dict[str, Sums]:

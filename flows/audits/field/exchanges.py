@@ -12,10 +12,10 @@ from evidence.records.calls import ChatModel, Exchange, Message, Reply, Transcri
 from evidence.records.field_rows import FieldRows
 from evidence.records.labels import NOT_RECORDED
 from evidence.records.observations import Slot
-from evidence.records.rare_labels import safe_labels
 from flows.audits.base import Observations
-from flows.audits.field.chunks import plain
+from flows.audits.field.chunks import FURTHER, plain
 from flows.audits.field.feed import Feed
+from flows.audits.field.labels import Labels
 from flows.audits.field.scope import Scope
 from flows.audits.hallucination.probes import JudgeCheck
 from flows.audits.hallucination.scoring import LEAKED, score_reply
@@ -77,17 +77,15 @@ def sample(rows: FieldRows, scope: Scope, feed: Feed, size: int) -> list[Sampled
         kept = sorted([*kept, *lowest.drop_columns(field_rows.TIME).to_pylist()], key=lambda row: row[field_rows.ID])[
             :size
         ]
-    named = any(row[field_rows.PATIENT] for row in kept)  # if so, rows without a patient may all be one person's
-    patients = [row[field_rows.PATIENT if named else field_rows.ID] for row in kept]
-    tags = {name: safe_labels([row[key] or NOT_RECORDED for row in kept], patients) for name, key in groups.items()}
+    names = Labels(rows, scope, None).names
     return [
         Sampled(
             str(row[field_rows.ID]),
             str(row[field_rows.PATIENT] or row[field_rows.ID]),
-            {name: labels[number] for name, labels in tags.items()},
+            {name: names[name].get(row[key] or NOT_RECORDED, FURTHER) for name, key in groups.items()},
             *(row[name] or "" for name in _TEXTS),
         )
-        for number, row in enumerate(kept)
+        for row in kept
     ]
 
 

@@ -1,5 +1,6 @@
 """What the feed says of itself: how much came each day, and from which of the vendor's versions."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -15,6 +16,8 @@ from flows.audits.field.returns import LEAST_ROWS, returns
 from flows.audits.field.scope import Scope, cell
 
 _VERSIONS = 50
+_VERSION_NUMBER = re.compile(r"v?\d{1,2}|v?\d{1,4}\.\d{1,3}(?:\.\d)?", re.IGNORECASE)
+"""No patient's name, id or date of birth looks like this."""
 
 
 class Feed:
@@ -51,8 +54,9 @@ class Feed:
         names = sorted(versions, key=lambda name: (min(versions[name]), max(versions[name]), name))
         days = sorted({day for rows in versions.values() for day in rows})
         counts = np.array([[versions[name][day] for name in names] for day in days], np.int64)
-        patients = self._holders.patients()
+        patients = self._holders.patients(scope.patients_per_row)
         for number, (name, back) in enumerate(zip(names, returns(counts) if names else (), strict=True), 1):
             rows, returned = versions[name], {"returns": [days[each] for each in back]} if back else {}
-            shown = name[:200] if patients[name] >= SMALLEST_COUNT else f"unnamed version {number}"
+            is_safe = patients[name] >= SMALLEST_COUNT or _VERSION_NUMBER.fullmatch(name)
+            shown = name[:200] if is_safe else f"unnamed version {number}"
             yield cell("version", {"days": (min(rows), max(rows)), "rows": (rows.total(),)} | returned, item=shown)

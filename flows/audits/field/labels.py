@@ -35,10 +35,10 @@ class Holders:
                 ids = pc.unique(plain(batch[field_rows.PATIENT].take(rows)).drop_null())
                 known.update(ids[:SMALLEST_COUNT].to_pylist())
 
-    def patients(self) -> Counter[str]:
-        """Exact below `SMALLEST_COUNT`. Where patients are named, rows without one may all be the same person's."""
+    def patients(self, per_row: float) -> Counter[str]:
+        """Exact below `SMALLEST_COUNT`. Rows without an id may be one person's, and count only if no row has one."""
         found = Counter({value: len(ids) for value, ids in self._patients.items()})
-        return found if found.total() else self.rows
+        return found if found.total() else Counter({value: int(rows * per_row) for value, rows in self.rows.items()})
 
 
 class Labels:
@@ -50,11 +50,15 @@ class Labels:
             pair: set() for pair in combinations(scope.subgroups, 2)
         }
         columns = [field_rows.PATIENT, *map(field_rows.group, scope.subgroups)]
-        sides: list[Iterable[pa.RecordBatch]] = [rows.read(columns, scope.earliest, scope.until)]
-        if reference is not None:
-            sides.append(rows.read(columns, *reference) if isinstance(reference, tuple) else [reference])
-        counted = [self._count(side) for side in sides if scope.subgroups]
-        self.names = {column: _names([side[column] for side in counted]) for column in scope.subgroups}
+        sides: list[tuple[Iterable[pa.RecordBatch], float]] = [
+            (rows.read(columns, *days), scope.patients_per_row)
+            for days in ((scope.earliest, scope.until), reference)
+            if isinstance(days, tuple)
+        ]
+        if isinstance(reference, pa.RecordBatch):  # the rare labels of test data are unnamed already
+            sides.append(([reference], 1))
+        counted = [(self._count(side), per_row) for side, per_row in sides if scope.subgroups]
+        self.names = {name: _names([(side[name], per_row) for side, per_row in counted]) for name in scope.subgroups}
 
     def cells(self) -> Iterator[Observation]:
         """For each two columns, the labels that share a row, which shows where wards lie within sites."""
@@ -76,10 +80,10 @@ class Labels:
         return holders
 
 
-def _names(sides: list[Holders]) -> Mapping[str, str]:
+def _names(sides: list[tuple[Holders, float]]) -> Mapping[str, str]:
     """For the commonest labels. One patient may be in the feed and the reference, so the two are not added up."""
     rows, patients = Counter[str](), Counter[str]()
-    for side in sides:
-        rows, patients = rows + side.rows, patients | side.patients()
+    for side, per_row in sides:
+        rows, patients = rows + side.rows, patients | side.patients(per_row)
     commonest = sorted(rows, key=lambda label: (label != NOT_RECORDED, -rows[label], label))[:GROUP_LIMIT]
     return safe_names({label: patients[label] for label in commonest})

@@ -36,7 +36,7 @@ def count(rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None
         shared = tuple(name for name in scope.subgroups if field_rows.group(name) in reference.schema.names)
         before = Reference([reference], replace(scope, subgroups=shared), inputs)
 
-    counts, histograms, compared = Counts(scope, before), before.histograms(), 0
+    counts, histograms, compared = Counts(scope, before, rows.unmatched(scope.judged[0])), before.histograms(), 0
     for batch in feed.passing(rows.read(every, *scope.recent)):
         counts.add(batch)
         compared += _compare(batch, histograms, scope.reference)
@@ -46,7 +46,7 @@ def count(rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None
         return list(feed.cells())
 
     repeats = before.repeats, counts.recent[None].repeats()
-    cells = [*feed.cells(), *counts.cells(), *(() if counts.lopsided else counts.charts()), *labels.cells()]
+    cells = [*feed.cells(), *counts.cells(), *(() if counts.obstacle else counts.charts()), *labels.cells()]
     histograms = histograms if compared else {}
     if field_rows.SCORE in histograms:
         cells.append(histograms.pop(field_rows.SCORE).cell("score_drift", "score", repeats))
@@ -56,10 +56,8 @@ def count(rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None
         **dict.fromkeys(("drift", "missingness"), reasons.NO_FEATURE),
         "new_categories": reasons.NO_CATEGORIES,
         "score_drift": reasons.NO_SCORES,
-        "cusum": reasons.SMALL_REFERENCE if before.scored else reasons.NO_SCORES,
+        "cusum": counts.obstacle or (reasons.SMALL_REFERENCE if before.scored else reasons.NO_SCORES),
     }
-    if counts.lopsided:
-        lacking["cusum"] = reasons.LOPSIDED
     if not compared:
         lacking = dict.fromkeys(lacking, reasons.ALL_REFERENCE if feed.daily.any() else reasons.NO_ROWS)
     present = {each.condition for each in cells}

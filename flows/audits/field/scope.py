@@ -34,6 +34,8 @@ class Scope:
     subgroups: tuple[str, ...] = ()
     names: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By subgroup column, what each label may be called outside the workspace."""
+    patients_per_row: float = 1
+    """What a row vouches for when a label is to be named, if the feed brings no patient ids."""
     features: tuple[str, ...] = ()
     categorical: frozenset[str] = frozenset()
     reference: Days | None = None

@@ -15,6 +15,9 @@ BINS = 10
 EVEN = 0.9
 """Outcomes are lopsided once they are known less than this often on one side of the threshold as on the other."""
 
+OUTCOME, FLAGGED = np.indices((3, 2))
+"""Of each cell of a tally's table."""
+
 Keys = NDArray[np.uint64]
 Floats = NDArray[np.float64]
 

@@ -41,9 +41,6 @@ from flows.production_data.basis import Basis
 from flows.production_data.catalogue import Arrival, arrivals, monitoring_of
 from flows.production_data.layout import Layout
 
-USUAL_DELAY = 30
-"""Where a plan does not say when outcomes are due: the days for which they may take without an alert."""
-
 
 @dataclass(frozen=True)
 class Observed:
@@ -58,7 +55,7 @@ def scope_of(monitoring: Monitoring, threshold: float | None, until: date, began
         window=monitoring.window,
         silence=monitoring.silence,
         lag=monitoring.outcomes_within or 0,
-        grace=USUAL_DELAY if monitoring.outcomes_within is None else monitoring.silence,
+        grace=monitoring.grace,
         overdue_counts=not monitoring.ignore_overdue,
         scores=monitoring.scores,
         threshold=0.5 if threshold is None or monitoring.scores == "flag" else threshold,
@@ -67,6 +64,7 @@ def scope_of(monitoring: Monitoring, threshold: float | None, until: date, began
         features=monitoring.features or (),
         categorical=frozenset(monitoring.categorical),
         reference=(monitoring.reference.since, monitoring.reference.until) if monitoring.reference else None,
+        patients_per_row=1 if monitoring.one_row_per_patient else 0 if monitoring.patient else 0.1,
         began=began or date.min,
         unfinished=until == now().date(),
     )
@@ -201,7 +199,7 @@ def _of_feed(cells: list[Observation], rows: FieldRows) -> Iterator[str]:
     if any(daily) and not all(daily[:-1]):  # the last day may only have begun
         yield f"No data arrived for {daily.count(0)} of the {len(daily)} days."
     if rows.orphans:
-        yield f"Outcomes that match no prediction, and are left out: {rows.orphans:,}."
+        yield f"Outcomes that match no prediction: {rows.orphans:,}. Events among them may count as missed cases."
     if rows.corrections:
         yield (
             "Outcomes sent both as positive and as negative, which count as positive unless corrected on purpose: "
@@ -238,6 +236,8 @@ def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monit
     if field_rows.PATIENT not in rows.columns:
         grounds = "as the plan states" if monitoring.one_row_per_patient else "as nothing in the rows shows otherwise"
         yield f"The feed names no patient. Each row counts as another patient's, {grounds}."
+        if not scope.patients_per_row and scope.subgroups:
+            yield f"Until the feed brings `{monitoring.patient}`, only the test data's subgroups can be named."
     if absent := [name for name in scope.features if field_rows.feature(name) not in rows.columns]:
         yield f"The feed has never brought these inputs, which count as blank: {wording.listing(absent, most=6)}."
     if scope.reference and scope.reference[1] >= scope.recent[0]:

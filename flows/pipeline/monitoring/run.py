@@ -20,14 +20,13 @@ from evidence.records.field_rows import FieldRows
 from evidence.stores import journal
 from evidence.stores.database import now
 from evidence.stores.leases import Lease
-from flows.audits.field.arrival import settled_lag
+from flows.audits.field.arrival import corrected_lags, settled_lag
 from flows.audits.field.scope import Scope
 from flows.installation import Installation
 from flows.lookup import known_history
 from flows.pipeline.decide import DecisionInputs, Draft, decision_on, qualifications_of, software
 from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.monitoring.measure import (
-    USUAL_DELAY,
     Observed,
     batches_read,
     observe_exchanges,
@@ -127,14 +126,13 @@ class WindowAudit:
         results = _on_outcomes(latest)
         if not results or "fail" in results:
             return None
-        lag = self._scope.lag if results == {"pass"} else settled_lag(self._rows, self._scope)
-        if self._monitoring.outcomes_within is None and self._rows.corrections:  # the feed's first word is not its last
-            lag = max(lag, USUAL_DELAY)
-        if lag == self._scope.lag:
-            return None
-        scope = replace(self._scope, lag=lag)
-        earlier = evaluate(self._measure(scope, observer), observer)
-        return (scope, earlier) if "fail" in _on_outcomes(earlier) else None
+        lags = [] if results == {"pass"} else [settled_lag(self._rows, self._scope)]
+        lags += corrected_lags(self._rows, self._scope)
+        for lag in dict.fromkeys(each for each in lags if each != self._scope.lag):
+            scope = replace(self._scope, lag=lag)
+            if "fail" in _on_outcomes(earlier := evaluate(self._measure(scope, observer), observer)):
+                return scope, earlier
+        return None
 
     def _described(self, bundle: Bundle, scope: Scope) -> Bundle:
         """The bundle with its plots, and with the record of the window."""
