@@ -1,17 +1,16 @@
 """Where model versions come from: a folder, or a model registry for which there is an adapter."""
 
-from collections.abc import Callable
 from pathlib import Path
+from pkgutil import resolve_name
 
 from evidence.errors import InputError
 from registry.sources.base import Registry
 from registry.sources.folder import FolderRegistry
-from registry.sources.mlflow.client import MlflowRegistry
 
-ADAPTERS: dict[str, Callable[[str], Registry]] = {
-    "MLflow": MlflowRegistry,
+ADAPTERS = {
+    "MLflow": "registry.sources.mlflow.client:MlflowRegistry",
 }
-"""By the registry's name. `VIGIL_REGISTRY_URL=<name in lower case>+<address>` hands one its address."""
+"""Each registry's adapter, imported when `VIGIL_REGISTRY_URL` is `<name in lower case>+<address>`."""
 
 
 def adapter_name(url: str) -> str | None:
@@ -22,7 +21,8 @@ def adapter_name(url: str) -> str | None:
 def open_registry(url: str) -> Registry:
     """The registry at `<name>+<address>`, or else in a folder. No server is contacted yet."""
     if name := adapter_name(url):
-        return ADAPTERS[name](url.partition("+")[2])
+        registry: Registry = resolve_name(ADAPTERS[name])(url.partition("+")[2])
+        return registry
     if "://" in url or ":" in url.partition("/")[0]:  # a mistyped URL may hold a password, and folders are quoted
         prefixes = " or ".join(f"`{name.lower()}+`" for name in ADAPTERS)
         remedy = f"Give a folder's path, or put {prefixes} before a registry's address."
