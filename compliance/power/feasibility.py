@@ -1,4 +1,4 @@
-"""A plan must be passable, and not by doing nothing."""
+"""Checks that a perfect model could pass a plan, and that a trivial baseline could not."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,8 +13,8 @@ from evidence.errors import InputError, suggest
 from evidence.records.metrics import OTHER_AUDITS, Estimate, Metric
 from evidence.records.observations import Slot
 
-IdleModels = Mapping[str, Mapping[str, float | None]]
-"""For each way of doing nothing, the value that each metric would take."""
+TrivialBaselines = Mapping[str, Mapping[str, float | None]]
+"""For each trivial baseline, such as a constant model, the value that each metric would take."""
 
 
 def check_criteria(
@@ -50,13 +50,16 @@ def check_criteria(
     return list(dict.fromkeys([*warnings, *_of_modifications(plan)]))
 
 
-def idle_warnings(plan: Plan, metrics: Mapping[str, Metric], exams: Sequence[IdleModels]) -> list[str]:
-    """Relative criteria are no guard here: the first version has nothing to be compared with."""
+def idle_warnings(plan: Plan, metrics: Mapping[str, Metric], exams: Sequence[TrivialBaselines]) -> list[str]:
+    """A warning for each trivial baseline that would pass.
+
+    Non-inferiority criteria are no guard here: the first version has nothing to be compared with.
+    """
     guards = [criterion for criterion in plan.criteria if criterion.decides and not criterion.no_worse_than]
-    idle: dict[str, dict[str, float | None]] = {}
+    baselines: dict[str, dict[str, float | None]] = {}
     for exam in exams:
         for model, values in exam.items():
-            idle.setdefault(model, {}).update(values)
+            baselines.setdefault(model, {}).update(values)
 
     def passes(criterion: Criterion, values: Mapping[str, float | None]) -> bool:
         if criterion.metric not in values and OTHER_AUDITS in values:
@@ -66,7 +69,7 @@ def idle_warnings(plan: Plan, metrics: Mapping[str, Metric], exams: Sequence[Idl
 
     return [
         f"This plan would pass {model}. Add a criterion that it would fail."
-        for model, values in idle.items()
+        for model, values in baselines.items()
         if all(passes(criterion, values) for criterion in guards)
     ]
 
@@ -124,7 +127,7 @@ def _check_anchor(plan: Plan, criterion: Criterion, place: str) -> None:
 def _check_passable(
     plan: Plan, criterion: Criterion, metric: Metric, slots: Sequence[Slot], place: str
 ) -> tuple[str, ...]:
-    """Put a flawless model through the real gate, against itself if need be. Returns the groups left out."""
+    """Put a perfect model through the real gate, against itself if need be. Returns the groups left out."""
     method = BY_NAME[metric.estimator]
     groups: dict[str | None, list[Slot]] = {}
     for slot in slots:
@@ -151,14 +154,14 @@ def _check_passable(
         cause += f": with the cases there are, the interval reaches {reach:.3f}"
         raise InputError(place, cause, "Bring more cases, or loosen the limit.")
     relative_or_upper = criterion.no_worse_than or metric.better == "lower"
-    doubt = abs(ruling.limit) if relative_or_upper else 1 - ruling.limit
-    if doubt == 0:
+    error_rate = abs(ruling.limit) if relative_or_upper else 1 - ruling.limit
+    if error_rate == 0:
         raise InputError(place, f"{cause}: no sample rules out every error", "Leave some room in the limit.")
     unit = "cases of the rarer class" if metric.kind == "auroc" else metric.unit
     independent = "independent " if "cluster" in (worst.estimate.method or "") else ""
     raise InputError(
         place,
-        f"{cause}: it takes {trials_needed(doubt, plan.confidence)} {independent}{unit}, "
+        f"{cause}: it takes {trials_needed(error_rate, plan.confidence)} {independent}{unit}, "
         f"and with those there are the interval reaches {end:.3f}",
         "Bring that many at least, or loosen the limit. A real model, which makes errors, needs more.",
     )

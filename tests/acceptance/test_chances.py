@@ -1,4 +1,4 @@
-"""The chances that `plan check` prints, against the real gate. One standard error is about 1 point."""
+"""The power that `plan check` prints, against the real gate on rows from other generators. Run with -s to see it."""
 
 import pytest
 
@@ -29,18 +29,10 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("name", SETTINGS)
-def test_the_chances_are_within_three_points_of_the_gate(name):
-    setting = Setting(SETTINGS[name][0], **SETTINGS[name][1])
-    chance, found = setting.chance(), (setting.simulate(2000), setting.simulate(500, worse=True))
-    print(f"\n{name}: said {chance.unchanged:.3f}, {chance.worse:.3f}; the gate gave {found[0]:.3f}, {found[1]:.3f}")
-    assert (chance.unchanged, chance.worse) == pytest.approx(found, abs=0.03)
-
-
-def _both(metric, limit, margin, value, exam, model, **also):
+def _both(metric, limit, margin, value, exam, model, label="", **also):
     """An absolute criterion and a relative one."""
     side = "at_least" if limit < value else "at_most"
-    name = metric.partition(".")[2]
+    name = label or metric.partition(".")[2]
     return {
         name: Known(metric, {side: limit}, value, exam, model, also),
         f"{name}, margin": Known(metric, MARGIN | {"margin": margin}, value, exam, model, also),
@@ -59,6 +51,7 @@ def _under(conditions, items, positives=0):
 
 
 CASES, SITES = slots("test", 300, 90), (2, 3, 4)
+LARGE = slots("test", 5000, 1500)
 BY_SITE = slots("test", 480, 150, sites=(1, 1))
 MEMBERS = [*slots("membership, positive", 240, 150, name="p"), *slots("membership, negative", 400, 250, name="n")]
 POSTURE = {
@@ -88,10 +81,10 @@ KNOWN = {
         known.sensitivity_gap,
     ),
     **_both("performance.auroc_gap.site", 0.19, 0.17, 0.03, slots("test", 450, 180, sites=SITES), known.auroc_gap),
-    **_both("performance.lead_time", 6.0, 1.0, 7.0, slots("event", 90), known.lead_times),
-    **_both("performance.false_alerts", 31, 9, 20, _under(("false alerts", "days"), 200), known.false_alerts),
+    **_both("performance.lead_time", 6.0, 1.0, 7.0, slots("event", 90, None), known.lead_times),
+    **_both("performance.false_alerts", 31, 9, 20, _under(("false alerts", "days"), 200, None), known.false_alerts),
     **_both("security.robust_accuracy", 0.62, 0.08, 0.7, slots("attacked", 228, 85), known.balanced),
-    **_both("security.membership_auc", 0.63, 0.085, 0.53, MEMBERS, known.membership_auc),
+    **_both("security.membership_auc", 0.63, 0.085, 0.53, MEMBERS, known.ranked),
     **_both("security.membership_tpr", 0.2, 0.15, 0.02, MEMBERS, known.membership_tpr),
     **_both("security.boundary_distance", 0.85, 0.13, 1.0, slots("boundary", 228), known.distances),
     "boundary_distance, close versions": Known(
@@ -102,15 +95,17 @@ KNOWN = {
         known.distances,
         {"correlation": 0.98},
     ),
-    **_both("sps.score", 60, 40, 80, [slot for part in POSTURE.values() for slot in part], known.posture),
+    **_both("sps.score", 48, 40, 80, [slot for part in POSTURE.values() for slot in part], known.posture),
     "fgsm": Known("sps.fgsm", {"at_least": 0.77}, 0.9, POSTURE["fgsm"], known.posture),
     "calibration": Known("sps.calibration", {"at_least": 0.2}, 0.8, slots("calibration", 1000, 370), known.posture),
     "image_gain": Known("stress.image_gain", {"at_least": 0.2}, 0.3, IMAGES, known.gain),
-    "image_gain, margin": Known(
-        "stress.image_gain", MARGIN | {"margin": 0.1}, 0.3, IMAGES, known.gain_between_versions
-    ),
+    "image_gain, margin": Known("stress.image_gain", MARGIN | {"margin": 0.1}, 0.3, IMAGES, known.gain),
     "stress": Known("stress.score", {"at_least": 0.71}, 0.8, STRESSED, known.stress_score),
     "stress, margin": Known("stress.score", MARGIN | {"margin": 0.12}, 0.8, STRESSED, known.stress_score),
+    **_both("performance.auroc", 0.78, 0.012, 0.8, LARGE, known.ranked, label="auroc, 5,000 rows"),
+    **_both("performance.brier", 0.149, 0.004, 0.14, LARGE, known.risks, label="brier, 5,000 rows", figure="brier"),
+    **_both("performance.ppv", 0.67, 0.025, 0.7, LARGE, known.predictive_value, label="ppv, 5,000 rows"),
+    "ece, 5,000 rows": Known("performance.ece", {"at_most": 0.046}, 0.03, LARGE, known.risks, {"figure": "ece"}),
     "ppv, estimate": Known("performance.ppv", {"at_least": 0.67} | ESTIMATE, 0.7, CASES, known.predictive_value),
     "ppv, each": Known("performance.ppv", {"at_least": 0.55, "each": "site"}, 0.7, BY_SITE, known.ppv_in_one_site),
     "brier, clusters": _in_pairs("brier", {"at_most": 0.175}, 0.14),
@@ -118,26 +113,26 @@ KNOWN = {
     "slope, clusters": _in_pairs("calibration_slope", {"at_least": 0.4}, 0.9, 1200),
     "slope, margin, clusters": _in_pairs("calibration_slope", MARGIN | {"margin": 0.6}, 0.9, 1200),
     "intercept, clusters": _in_pairs("calibration_intercept", {"at_most": 0.52}, 0.1),
-    "in use, sensitivity": Stream("sensitivity", {"at_least": 0.7}, 0.8, 500),
-    "in use, ppv": Stream("ppv", {"at_least": 0.42}, 0.5, 500),
-    "in use, auroc": Stream("auroc", {"at_least": 0.72}, 0.8, 300),
-    "in use, brier": Stream("brier", {"at_most": 0.145}, 0.12, 500),
-    "in use, ece": Stream("ece", {"at_most": 0.08}, 0.02, 500),
-    "in use, drift": Stream("drift", {"at_most": 0.2}, None, 200),
-    "in use, missingness": Stream("missingness", {"at_most": 0.03}, None, 200),
-    "in use, volume": Stream("volume", {"at_least": 9.7}, 10, 280),
-    "in use, cusum": Stream("cusum", {"at_most": 1}, None, 4000),
-    "in use, sensitivity, each": Stream("sensitivity", {"at_least": 0.65, "each": "site"}, 0.8, 2000),
-    "in use, auroc, rare outcome": Stream("auroc", {"at_least": 0.62}, 0.8, 1000, prevalence=0.012),
+    "monitoring, sensitivity": Stream("sensitivity", {"at_least": 0.7}, 0.8, 500),
+    "monitoring, ppv": Stream("ppv", {"at_least": 0.42}, 0.5, 500),
+    "monitoring, auroc": Stream("auroc", {"at_least": 0.72}, 0.8, 300),
+    "monitoring, brier": Stream("brier", {"at_most": 0.145}, 0.12, 500),
+    "monitoring, ece": Stream("ece", {"at_most": 0.08}, 0.02, 500),
+    "monitoring, drift": Stream("drift", {"at_most": 0.2}, None, 200),
+    "monitoring, missingness": Stream("missingness", {"at_most": 0.03}, None, 200),
+    "monitoring, volume": Stream("volume", {"at_least": 9.7}, 10, 280),
+    "monitoring, cusum": Stream("cusum", {"at_most": 1}, None, 4000),
+    "monitoring, sensitivity, each": Stream("sensitivity", {"at_least": 0.65, "each": "site"}, 0.8, 2000),
+    "monitoring, auroc, rare outcome": Stream("auroc", {"at_least": 0.62}, 0.8, 1000, prevalence=0.012),
     "against test data, drift": Stream("drift", {"at_most": 0.13}, None, 1000, tested=228),
     "against test data, score drift": Stream("score_drift", {"at_most": 0.1}, None, 1000, tested=228),
     "against test data, new categories": Stream("new_categories", {"at_most": 0.05}, None, 500, tested=228),
 }
 
 
-@pytest.mark.parametrize("name", KNOWN)
-def test_every_other_estimators_chances_agree_with_the_gate(name):
-    case = KNOWN[name]
-    chance, found = case.chance(), (case.simulate(0.009), case.simulate(0.009, worse=True))
-    print(f"\n{name}: said {chance.unchanged:.3f}, {chance.worse:.3f}; the gate gave {found[0]:.3f}, {found[1]:.3f}")
-    assert (chance.unchanged, chance.worse) == pytest.approx(found, abs=0.03)
+@pytest.mark.parametrize("name", [*SETTINGS, *KNOWN])
+def test_power_and_the_false_pass_rate_are_within_three_points_of_the_gate(name):
+    case = KNOWN.get(name) or Setting(SETTINGS[name][0], **SETTINGS[name][1])
+    said, power, false_pass = case.analysis(), case.simulate(0.011), case.simulate(0.008, worse=True)
+    print(f"\n{name}: power {said.unchanged:.3f}, {power}; false-pass rate {said.worse:.3f}, {false_pass}")
+    assert (said.unchanged, said.worse) == pytest.approx((power.rate, false_pass.rate), abs=0.03)

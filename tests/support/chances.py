@@ -6,10 +6,11 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from compliance.gate.verdict import judge
-from compliance.power.chances import chances
-from compliance.power.records import Assumptions
+from compliance.power.analysis import power_analysis
+from compliance.power.records import PlanningAssumptions
 from evidence.records.observations import Slot
 from flows.audits.base import Exam
+from tests.support.known_models import share_passing
 from tests.support.rows import PERFORMANCE, QUIZ, plan_of
 
 METRICS = {metric.name: metric for metric in (*QUIZ.values(), *PERFORMANCE.values())}
@@ -44,16 +45,19 @@ class Setting:
         ]
         self._rows = [(slot.seen("wrong"), slot.seen("right")) for slot in self.slots]
 
-    def chance(self):
+    def analysis(self):
         expected = {} if "margin" in self.criterion and not self.positives else {self.metric.name: self.value}
-        assumed = Assumptions(flips=self.flips, correlation=self.correlation, alike=self.alike, expected=expected)
-        return chances(self.plan, METRICS, {self.metric.audit: Exam(slots=tuple(self.slots))}, assumed)[0]
+        assumed = PlanningAssumptions(
+            flips=self.flips, correlation=self.correlation, alike=self.alike, expected=expected
+        )
+        return power_analysis(self.plan, METRICS, {self.metric.audit: Exam(slots=tuple(self.slots))}, assumed)[0]
 
-    def simulate(self, runs, *, worse=False):
+    def simulate(self, error, *, worse=False):
         random, (criterion,) = np.random.default_rng(7), self.plan.criteria
         draw = self._risks if self.positives else self._answers
-        rulings = (judge(self.plan, criterion, self.metric, *draw(random, criterion, worse)) for _ in range(runs))
-        return sum(ruling.outcome == "pass" for ruling in rulings) / runs
+        return share_passing(
+            lambda: judge(self.plan, criterion, self.metric, *draw(random, criterion, worse)).outcome == "pass", error
+        )
 
     def _uniform(self, random):
         shared = random.random(self.items)[np.arange(self.items) // self.per_cluster]
@@ -69,9 +73,11 @@ class Setting:
         return [[pair[right] for pair, right in zip(self._rows, side.tolist(), strict=True)] for side in sides]
 
     def _risks(self, random, criterion, worse):
+        copies = random.random(self.items) < self.alike**0.5
+
         def noise():
             shared = random.standard_normal(self.items)[np.arange(self.items) // self.per_cluster]
-            return self.alike**0.5 * shared + (1 - self.alike) ** 0.5 * random.standard_normal(self.items)
+            return np.where(copies, shared, random.standard_normal(self.items))
 
         def rows(area, errors):
             risks = ndtr((errors + 2**0.5 * ndtri(area) * (np.arange(self.items) < self.positives)) / 3).tolist()

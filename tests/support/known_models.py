@@ -1,4 +1,4 @@
-"""Row by row, models whose true value of each kind of figure is known. They share no code with the forecasts.
+"""Row by row, models whose true value of each kind of figure is known. They share no code with the analysis.
 
 Each is written from the assumption that `plan check` prints. It takes the slots and the true values of our version
 and of the baseline, and returns a function that gives each version's column of outcomes or of values.
@@ -6,6 +6,7 @@ and of the baseline, and returns a function that gives each version's column of 
 
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -13,8 +14,8 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtr, ndtri
 
 from compliance.gate.verdict import judge
-from compliance.power.chances import chances
-from compliance.power.records import Assumptions
+from compliance.power.analysis import power_analysis
+from compliance.power.records import PlanningAssumptions
 from evidence.records import fragilities
 from evidence.records.metrics import POSSIBLE_ALERTS
 from evidence.records.observations import Slot
@@ -39,19 +40,24 @@ METRICS = {
 
 
 def slots(condition, items, positives=0, *, sites=(1,), per_cluster=1, name=""):
-    """`sites` are the groups' relative sizes."""
-    installation = np.repeat(range(len(sites)), sites)
+    """`sites` are the groups' relative sizes. Stays have no class, so `positives` is `None`."""
+    site = np.repeat(range(len(sites)), sites)
     return [
         Slot(
             item=f"{name}{n}",
             cluster=f"{name}{n // per_cluster}",
             condition=condition,
             probe=f"{condition}/{n}",
-            truth=n < positives,
-            tags={"site": str(installation[n % len(installation)]), "options": "4"},
+            truth=None if positives is None else n < positives,
+            tags={"site": str(site[n % len(site)]), "options": "4"},
         )
         for n in range(items)
     ]
+
+
+class Found(NamedTuple):
+    rate: float
+    runs: int
 
 
 def share_passing(passes, error):
@@ -59,7 +65,7 @@ def share_passing(passes, error):
     results = []
     while len(results) < 200 or np.var(results) > error**2 * len(results):
         results += [passes() for _ in range(100)]
-    return float(np.mean(results))
+    return Found(float(np.mean(results)), len(results))
 
 
 @dataclass
@@ -74,12 +80,14 @@ class Known:
     def __post_init__(self):
         self.plan = plan_of({"metric": self.metric, **self.demand})
 
-    def chance(self):
+    def analysis(self):
         sources = {
             METRICS[self.metric].audit: Exam(slots=tuple(self.slots), means={"days": DAYS, POSSIBLE_ALERTS: POSSIBLE})
         }
-        assumed = Assumptions(expected={self.metric: self.value}, correlation=self.also.get("correlation", CORRELATION))
-        return chances(self.plan, METRICS, sources, assumed)[0]
+        assumed = PlanningAssumptions(
+            expected={self.metric: self.value}, correlation=self.also.get("correlation", CORRELATION)
+        )
+        return power_analysis(self.plan, METRICS, sources, assumed)[0]
 
     def simulate(self, error, *, worse=False):
         random, metric, (criterion,) = np.random.default_rng(7), METRICS[self.metric], self.plan.criteria
@@ -115,9 +123,12 @@ def _events(random, ours, theirs):
 
 
 def _noises(random, n, cluster=None, correlation=CORRELATION):
+    """In a cluster, each row repeats the cluster's own luck often enough for a correlation of one half."""
+    repeats = random.random(n) ** 2 < 0.5
+
     def noise():
         own = random.standard_normal(n)
-        return own if cluster is None else (own + random.standard_normal(n)[cluster]) / 2**0.5
+        return own if cluster is None else np.where(repeats, random.standard_normal(n)[cluster], own)
 
     first = noise()
     return first, correlation * first + (1 - correlation**2) ** 0.5 * noise()
@@ -158,12 +169,13 @@ def answers(accuracies, right="correct"):
 
 balanced = answers(lambda value: {"attacked": value})
 broken = answers(lambda value: {"plain": USUAL, "attack": 1 - value}, "right")
-gain_between_versions = answers(lambda value: {"plain": 0.4 + value, "text_only": 0.4})
 
 
-def gain(slots, value, _):
-    half = np.full(len(slots) // 2, 0.4)
-    return lambda random: [np.where(np.concatenate(_events(random, half + value, half)), "correct", "wrong")]
+@answers
+def gain(value):
+    """The accuracy with the image is 0.8 + 0.2 f, and a share f of that is lost without it."""
+    plain = (USUAL + (USUAL**2 + 4 * (1 - USUAL) * value) ** 0.5) / 2
+    return {"plain": plain, "text_only": plain - value}
 
 
 @cache
@@ -224,14 +236,12 @@ def auroc_gap(slots, *values):
     return _ranked(slots, [USUAL - gap * (_column(slots, "site") == "0") for gap in values])
 
 
-def membership_auc(slots, ours, theirs):
-    return _ranked(slots, [np.where(_column(slots, "condition") == slots[0].condition, ours, theirs), theirs])
+def ranked(slots, *values):
+    return _ranked(slots, values)
 
 
-def membership_tpr(slots, ours, theirs):
-    rates = np.where(_column(slots, "condition") == slots[0].condition, ours, theirs), theirs
-    apart = [(ndtri(each) - ndtri(0.01)) * _column(slots, "truth") for each in rates]
-    return lambda random: [ndtr((random.standard_normal(len(slots)) + each) / 3) for each in apart]
+def membership_tpr(slots, *values):
+    return _ranked(slots, [ndtr((ndtri(each) - ndtri(0.01)) / 2**0.5) for each in values])
 
 
 def distances(slots, *values, correlation=CORRELATION):

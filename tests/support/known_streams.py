@@ -1,4 +1,4 @@
-"""Real use with a known truth, row by row, put through the real field audit and its gate."""
+"""Production data with a known truth, row by row, put through the real field audit and its gate."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ from scipy.special import ndtr, ndtri
 
 from compliance.gate.verdict import judge
 from compliance.plan import Plan
-from compliance.power.chances import chances
-from compliance.power.records import Assumptions
+from compliance.power.analysis import power_analysis
+from compliance.power.records import PlanningAssumptions
 from evidence.data.cohorts import Cohort
 from flows.audits.field.predictions import count
 from flows.audits.field.reference import from_test_data
@@ -49,19 +49,19 @@ class Stream:
         self.plan = Plan.model_validate(plan({"metric": self.name, **self.demand}, **settings))
         self.metrics = {each.name: each for each in field_metrics(self.plan)}
 
-    def chance(self):
+    def analysis(self):
         expected = {} if self.value is None else {self.name: self.value}
-        assumed = Assumptions(rows=self.rows, prevalence=self.prevalence, expected=expected)
+        assumed = PlanningAssumptions(rows=self.rows, prevalence=self.prevalence, expected=expected)
         random = np.random.default_rng(8)
         tests = [self._test_data(random)[0] for _ in range(self._test_sets)] if self.tested else [None]
         windows = (expected_window(self.plan.monitoring, test, assumed)[0] for test in tests)
-        said = [chances(self.plan, self.metrics, {"field": window}, assumed)[0] for window in windows]
+        said = [power_analysis(self.plan, self.metrics, {"field": window}, assumed)[0] for window in windows]
         means = {name: np.mean([getattr(each, name) for each in said]) for name in ("unchanged", "worse")}
         return said[0].model_copy(update=means)
 
     @property
     def _test_sets(self):
-        """Every sample of a number gives the same bins, but each has its own rare categories and so its own chances."""
+        """Every sample of a number gives the same bins, but each has its own rare categories and so its own power."""
         return 200 if self.figure == "new_categories" else 1
 
     def simulate(self, error, *, worse=False):
@@ -98,8 +98,8 @@ class Stream:
             odds = self.prevalence / (1 - self.prevalence)
             false = USUAL * odds * (1 / value - 1) if self.figure == "ppv" else false
         if "each" in self.demand:  # only the first site gets worse
-            installation = random.integers(_SITES, size=n)
-            more["group:site"], caught = installation.astype(str), np.where(installation, self.value, caught)
+            site = random.integers(_SITES, size=n)
+            more["group:site"], caught = site.astype(str), np.where(site, self.value, caught)
         score = 1.0 * (random.random(n) < np.where(truth, caught, false))
         if self.figure in {"auroc", "brier", "ece"}:
             how = fitted("area" if self.figure == "auroc" else self.figure, self.prevalence, value)

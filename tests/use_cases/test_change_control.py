@@ -124,7 +124,7 @@ def test_a_loosened_plan_without_a_reason_is_approved_and_marks_later_dossiers_a
     assert read_dossier(life.world.pdf(life.unlisted))[0].plan.criteria[0].at_least == 0.6
 
 
-def test_the_officer_reads_the_chances_and_the_loosening_before_approving(world, life, monkeypatch):
+def test_the_officer_reads_the_power_and_the_loosening_before_approving(world, life, monkeypatch):
     shutil.rmtree(world.folder / "home")
     life.world.installation.database.engine.dispose()
     shutil.copytree(life.world.folder / "home", world.folder / "home")
@@ -139,7 +139,7 @@ def test_the_officer_reads_the_chances_and_the_loosening_before_approving(world,
     for expected in ("&lt;i&gt;Cheaper.", "1 change loosens the plan", "4% of answers flip", "3 audits"):
         assert expected in page
     assert all(each in page for each in ("Leak rate, in use,", "150 exchanges", "150 rows in 30 days (as given)"))
-    assert all(cell in page for chance in proposal.outlook.chances for cell in chance.cells)
+    assert all(cell in page for power in proposal.outlook.chances for cell in power.cells)
     assert [each["id"] for each in officer.get("/api/v1/proposals").json()["items"]] == [proposal.id]
     read = officer.get(f"/api/v1/proposals/{proposal.id}").json()
     assert (read["closed"], read["plan"]["confidence"], read["amendment"]["reason"]) == (None, 0.9, "<i>Cheaper.")

@@ -1,4 +1,4 @@
-"""The chances of real plans: every metric has them, and so has monitoring."""
+"""The power of real plans: every metric has it, and so has monitoring."""
 
 from dataclasses import replace
 from typing import get_args
@@ -9,8 +9,9 @@ import pytest
 import yaml
 from scipy.stats import binom
 
+from compliance.estimators import errors
 from compliance.plan.criterion import Criterion
-from compliance.power.records import Assumptions
+from compliance.power.records import PlanningAssumptions
 from compliance.records.history import History
 from compliance.statistics import wilson
 from evidence.errors import InputError
@@ -23,6 +24,7 @@ from vigil.plans.approve import check_plan
 from vigil.plans.design import assume, review
 from vigil.plans.metrics import metrics_of
 
+TESTED_ELSEWHERE = {"agent.mark", "mean", *errors.BY_NAME}
 URL = "http://127.0.0.1:9/v1"
 REPEATED = {"unit": "stay", "time": "hour", "event_time": "onset", "window": 3}
 TABULAR = {
@@ -70,65 +72,68 @@ def with_every_metric(plan, **more):
     return plan.model_copy(update={"criteria": tuple(released), "monitoring": monitoring})
 
 
-def test_every_metric_of_every_audit_has_its_chances(tmp_path, monkeypatch):
-    monkeypatch.setattr("compliance.power.forecasts.base._MOST_RUNS", 500)
-    audits, estimators = set(), set()
+def test_every_metric_of_every_audit_has_its_power(tmp_path, monkeypatch):
+    for name, value in {"simulation.BUDGET": 1, "simulation._SMALL": 10**5, "row_samples._POPULATION": 1}.items():
+        monkeypatch.setattr(f"compliance.power.{name}", value)
+    monkeypatch.setattr("compliance.power.simulation.Simulation.size_needed", lambda *_: None)
+    audits, estimators, unknown = set(), set(), {}
     for each in real_plans(tmp_path):
         plan = with_every_metric(each.plan)
         metrics = metrics_of(plan) | {metric.name: metric for metric in field_metrics(plan)}
-        found = review(replace(each, plan=plan), History("m"), Assumptions()).chances
-        assert [chance.metric for chance in found] == [criterion.metric for criterion in plan.every_criterion]
-        for chance in found:
-            metric = metrics[chance.metric]
-            if chance.unchanged is None:  # which `plan check` refuses a criterion for
-                assert not any(slot.condition in metric.conditions for slot in each.exams[metric.audit].slots), chance
+        found = review(replace(each, plan=plan), History("m"), PlanningAssumptions()).power
+        assert [power.metric for power in found] == [criterion.metric for criterion in plan.every_criterion]
+        for power in found:
+            metric = metrics[power.metric]
+            if power.unchanged is None:
+                unknown[power.metric] = power.assuming
                 continue
-            assert 0 <= chance.worse <= chance.unchanged + 0.1 <= 1.1, chance
-            assert chance.assuming
+            assert 0 <= power.worse <= power.unchanged + 0.1 <= 1.1, power
+            assert power.assuming
             audits.add(metric.audit)
-            estimators.add(metric.estimator)
+            estimators.add(metric.kind)
+    assert {name: why for name, why in unknown.items() if why != "there are no such cases"} == {}
     assert audits == {*CATALOGUE, "field"} - ADVISORY
-    assert estimators == set(get_args(EstimatorName)) - {"agent.mark"}
+    assert estimators >= {name for name in get_args(EstimatorName) if not name.endswith(".v2")} - TESTED_ELSEWHERE
 
 
 def test_a_small_window_is_shown_to_be_inconclusive_on_drift_before_approval(tmp_path):
     features = [f"input {n}" for n in range(20)]
     criteria = {"metric": "field.drift", "at_most": 0.2}, {"metric": "field.volume", "at_least": 5}
     plan = checked(tmp_path, field.plan(*criteria, features=features))
-    small = review(plan, History("m"), Assumptions())
-    drift = small.chances[0]
+    small = review(plan, History("m"), PlanningAssumptions())
+    drift = small.power[0]
     assert "150 rows in 30 days (the least that `field.volume` allows)" in small.assumed.window
     assert (drift.items, drift.unchanged < 0.1) == (150, True)
     assert "1 of the monitoring criteria would often alert" in small.warnings[0]
     enough = review(plan, History("m"), assume([], rows=2 * drift.needed))
-    assert (enough.chances[0].unchanged > 0.95, enough.warnings) == (True, ())
+    assert (enough.power[0].unchanged > 0.95, enough.warnings) == (True, ())
 
 
 def test_a_constant_input_is_not_the_one_taken_to_drift(tmp_path):
     rows = {"unit": 1, "lactate": np.arange(600), "sepsis": np.arange(600) % 2}
     pd.DataFrame(rows).to_csv(tmp_path / "test.csv", index=False)
     plan = checked(tmp_path, {"data": {"test": "test.csv", "label": "sepsis"}, "monitoring": TABULAR["monitoring"]})
-    (chance,) = review(plan, History("m"), Assumptions()).chances
-    assert chance.worse < 0.05 < 0.95 < chance.unchanged
+    (power,) = review(plan, History("m"), PlanningAssumptions()).power
+    assert power.worse < 0.05 < 0.95 < power.unchanged
 
 
 @pytest.mark.parametrize(("figure", "rows", "needed"), [("specificity", 100, 34), ("sensitivity", 1000, 300)])
-def test_groups_too_small_to_be_assessed_in_a_window_have_no_chance(tmp_path, figure, rows, needed):
+def test_groups_too_small_to_be_assessed_in_a_window_have_no_power(tmp_path, figure, rows, needed):
     """One row in ten has the outcome, and a group needs 30 in the denominator."""
     plan = checked(tmp_path, field.plan({"metric": f"field.{figure}", "at_least": 0.3, "each": "site"}))
-    (chance,) = review(plan, History("m"), assume([], rows=rows)).chances
-    assert (chance.items, chance.unchanged, chance.needed) == (rows / 4, 0, needed)
+    (power,) = review(plan, History("m"), assume([], rows=rows)).power
+    assert (power.items, power.unchanged, power.needed) == (rows / 4, 0, needed)
 
 
 @pytest.mark.parametrize("given", ["field.ppv=92", "field.drift=inf", "field.drift=-1", "field.ppv=nan"])
 def test_an_expected_value_must_be_one_that_the_metric_can_have(tmp_path, given):
     plan = checked(tmp_path, field.plan())
-    assert review(plan, History("m"), assume(["field.volume=250"])).chances[0].items == 7500
+    assert review(plan, History("m"), assume(["field.volume=250"])).power[0].items == 7500
     with pytest.raises(InputError, match=r"^--expect: (.* cannot be|this is not)"):
         review(plan, History("m"), assume([given]))
 
 
-def test_the_chance_that_many_groups_all_pass_is_close_to_the_exact_sum(tmp_path):
+def test_the_power_of_many_groups_is_close_to_the_exact_sum(tmp_path):
     sites = [f"site {n % 20}" for n in range(800)]
     pd.DataFrame({"x": np.arange(800), "site": sites, "y": np.arange(800) // 400}).to_csv(
         tmp_path / "t.csv", index=False
@@ -137,12 +142,13 @@ def test_the_chance_that_many_groups_all_pass_is_close_to_the_exact_sum(tmp_path
     plan = checked(tmp_path, {"data": {"test": "t.csv", "label": "y", "subgroups": ["site"]}, "monitoring": monitoring})
     most = max(alerts for alerts in range(200) if wilson(alerts, 200).high <= 0.2)
     for rate in (0.085, 0.09, 0.095, 0.1):
-        (chance,) = review(plan, History("m"), assume([f"field.alert_rate={rate}"], rows=4000)).chances
-        assert chance.unchanged == pytest.approx(binom.cdf(most, 200, rate) ** 20, abs=0.03)
+        (power,) = review(plan, History("m"), assume([f"field.alert_rate={rate}"], rows=4000)).power
+        assert power.unchanged == pytest.approx(binom.cdf(most, 200, rate) ** 20, abs=0.03)
 
 
-def test_a_criterion_that_would_usually_pass_a_worse_model_is_warned_of(tmp_path):
+def test_a_criterion_that_would_usually_pass_a_worse_model_is_warned_of(tmp_path, monkeypatch):
+    monkeypatch.setattr("compliance.power.simulation.BUDGET", 100_000)
     plan = checked(tmp_path, field.plan({"metric": "field.cusum", "at_most": 1}))
     few, many = (review(plan, History("m"), assume([], rows=rows)) for rows in (1000, 100_000))
     assert "a worse model would usually pass the limit on field.cusum" in few.warnings[0]
-    assert (many.chances[0].worse < 0.01, many.warnings) == (True, ())
+    assert (many.power[0].worse < 0.01, many.warnings) == (True, ())

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from compliance.plan import Plan
-from compliance.power.records import Assumptions, Chance
+from compliance.power.records import CriterionPower, PlanningAssumptions
 from compliance.seal.authorities import load_trust
 from compliance.verify import verify
 from evidence.errors import InputError, ServiceError
@@ -321,6 +321,7 @@ def test_plans_and_dossiers_are_signed_at_a_terminal_where_a_lockout_is_told_at_
 def test_a_proposal_keeps_no_small_count_of_a_group(each, items, kept):
     criterion = {"metric": "robustness.accuracy", "at_least": 0.6, "each": each}
     plan = Plan.model_validate(quiz_plan("http://127.0.0.1:9/v1", criteria=[criterion]))
-    chance = Chance(metric=criterion["metric"], demand="", decides=True, items=items, unchanged=0.5)
-    (shown,) = proposals.Outlook(assumed=Assumptions(), chances=(chance,), reuse=()).without_small_counts(plan).chances
+    power = CriterionPower(metric=criterion["metric"], demand="", decides=True, items=items, unchanged=0.5)
+    outlook = proposals.Outlook(assumed=PlanningAssumptions(), chances=(power,), reuse=())
+    (shown,) = outlook.without_small_counts(plan).chances
     assert (shown.items, shown.unchanged) == (kept, kept and 0.5)

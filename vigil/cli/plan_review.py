@@ -1,4 +1,4 @@
-"""A checked plan, for a person at a terminal: its size, its chances and what it changes."""
+"""A checked plan, for a person at a terminal: its size, its power and what it changes."""
 
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 def show_review(checked: "CheckedPlan", design: "Design") -> None:
     _show_exams(checked)
-    if design.chances:
-        _show_chances(design)
+    if design.power:
+        _show_power(design)
     for words in dict.fromkeys(each.words for each in design.reuse):
         say(f"Uses of {', '.join(each.name for each in design.reuse if each.words == words)} so far: {words}.")
     if design.amendment:
@@ -35,17 +35,20 @@ def _show_exams(checked: "CheckedPlan") -> None:
         say_table(columns, ([f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows))
 
 
-def _show_chances(design: "Design") -> None:
-    notes = list(dict.fromkeys(each.note for each in design.chances))
+def _show_power(design: "Design") -> None:
+    notes = list(dict.fromkeys(each.note for each in design.power))
     say()
     say_table(
-        ("Criterion", "Items", "Passes if unchanged", "Passes if worse", f"Items for {100 * design.assumed.power:g}%"),
-        ((f"{e.metric} {e.demand} [{notes.index(e.note) + 1}]", *e.cells) for e in design.chances),
+        ("Criterion", "Items", "Power", "False-pass rate", f"Items for {100 * design.assumed.power:g}%"),
+        ((f"{e.metric} {e.demand} [{notes.index(e.note) + 1}]", *e.cells) for e in design.power),
     )
     say()
     for number, note in enumerate(notes, 1):
         say(f"[{number}] {note}")
-    say("“Worse” is worse by exactly the margin, or just beyond the limit. No answer is taken to be missing.")
+    say(
+        "Power is how often an unchanged model passes. The false-pass rate is how often one passes that is worse by "
+        "exactly the non-inferiority margin, or just beyond the limit. No answer is taken to be missing."
+    )
     if design.assumed.window:
         say(design.assumed.window)
     options = "--expect METRIC=VALUE" + (", --rows and --prevalence" if design.assumed.window else "")

@@ -15,7 +15,7 @@ from vigil.cli.plan_review import show_review
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 
 if TYPE_CHECKING:
-    from compliance.power.records import Assumptions
+    from compliance.power.records import PlanningAssumptions
     from vigil.plans.approve import CheckedPlan
     from vigil.plans.design import Design
 
@@ -28,7 +28,7 @@ Reason = Annotated[str | None, typer.Option(help="Why the plan in force is amend
 
 
 def _assumption(text: str, default: str, metavar: str = "SHARE") -> Any:
-    return typer.Option(help=text, show_default=default, metavar=metavar, rich_help_panel="What the chances assume")
+    return typer.Option(help=text, show_default=default, metavar=metavar, rich_help_panel="Planning assumptions")
 
 
 Expect = Annotated[
@@ -37,7 +37,7 @@ Expect = Annotated[
 Flips = Annotated[float | None, _assumption("The answers that flip each way between equally good versions.", "0.10")]
 Correlation = Annotated[float | None, _assumption("Of two versions' scores.", "0.90", "NUMBER")]
 Alike = Annotated[float | None, _assumption("The correlation of one patient's or cluster's results.", "0.50", "NUMBER")]
-Power = Annotated[float | None, _assumption("The chance of passing that the items needed are to give.", "0.80")]
+Power = Annotated[float | None, _assumption("The power that the items needed are to give.", "0.80")]
 Rows = Annotated[int | None, _assumption("The rows in one window of real use.", "from field.volume, or 1000", "NUMBER")]
 Prevalence = Annotated[float | None, _assumption("The share of those with the outcome.", "the test data's, or 0.10")]
 
@@ -53,7 +53,7 @@ def check(
     rows: Rows = None,
     prevalence: Prevalence = None,
 ) -> None:
-    """Check a plan and its files, and give each criterion's chances. Changes nothing."""
+    """Check a plan and its files, and give each criterion's power. Changes nothing."""
     from vigil.plans.design import assume
 
     assumed = assume(
@@ -147,13 +147,13 @@ def submit(
     (checked, design), installation = _review(file, assumed), open_installation()
     draft, warnings = freeze(installation, checked, by, reason), (*checked.warnings, *design.warnings)
     proposals.check_reason(draft)  # before the password is asked for
-    outlook = proposals.Outlook(assumed=design.assumed, chances=design.chances, reuse=design.reuse)
+    outlook = proposals.Outlook(assumed=design.assumed, chances=design.power, reuse=design.reuse)
     with password_of(installation, by) as password:
         proposal = proposals.submit(installation, draft, warnings, outlook, username=by, password=password)
     say(f"Submitted. An officer can approve it at {portal_address(installation) or ''}/proposals/{proposal.id}")
 
 
-def _review(file: Path, assumed: "Assumptions | None" = None) -> tuple["CheckedPlan", "Design"]:
+def _review(file: Path, assumed: "PlanningAssumptions | None" = None) -> tuple["CheckedPlan", "Design"]:
     from compliance.records.history import History
     from evidence.settings import Settings
     from vigil.plans.approve import check_plan

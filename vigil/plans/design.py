@@ -8,9 +8,10 @@ from pydantic import FiniteFloat, TypeAdapter, ValidationError
 from sqlalchemy import inspect
 
 from compliance.gate import wording
-from compliance.power.chances import chances
-from compliance.power.forecasts.beliefs import Exam, Window
-from compliance.power.records import Assumptions, Chance, percent
+from compliance.power.analysis import power_analysis
+from compliance.power.records import CriterionPower, PlanningAssumptions, percent
+from compliance.power.row_samples import TestSet
+from compliance.power.windows import Window
 from compliance.records.change_control.record import Amendment, amendment_of
 from compliance.records.change_control.reuse import Reuse, count_uses
 from compliance.records.events import Approval
@@ -33,15 +34,17 @@ _AS_TESTED = ("auroc", "sensitivity", "specificity")
 
 @dataclass(frozen=True)
 class Design:
-    assumed: Assumptions
-    chances: tuple[Chance, ...]
+    """The review of a plan: its power analysis, the reuse of its test data, and what it amends."""
+
+    assumed: PlanningAssumptions
+    power: tuple[CriterionPower, ...]
     reuse: tuple[Reuse, ...]
     amendment: Amendment | None
     warnings: tuple[str, ...]
 
 
 def peek_history(settings: Settings, model: str) -> History:
-    """Unlike opening a `Installation`, this makes no home and upgrades no database."""
+    """Unlike opening an `Installation`, this makes no home and upgrades no database."""
     database = Database(settings.database_url, settings.home, as_it_is=True)
     try:
         url = database.engine.url
@@ -53,7 +56,7 @@ def peek_history(settings: Settings, model: str) -> History:
         database.engine.dispose()
 
 
-def assume(expect: list[str], **numbers: float | None) -> Assumptions:
+def assume(expect: list[str], **numbers: float | None) -> PlanningAssumptions:
     """From the command line's options, which share the names of the fields."""
     expected = {}
     for each in expect:
@@ -64,7 +67,8 @@ def assume(expect: list[str], **numbers: float | None) -> Assumptions:
             remedy = "Write it like --expect performance.sensitivity=0.92."
             raise InputError("--expect", "this is not a metric with a plain number", remedy) from None
     try:
-        return Assumptions.model_validate({k: v for k, v in numbers.items() if v is not None} | {"expected": expected})
+        given = {name: value for name, value in numbers.items() if value is not None}
+        return PlanningAssumptions.model_validate(given | {"expected": expected})
     except ValidationError as failure:
         error = failure.errors()[0]
         cause = error["msg"].replace("Input should", "the value should")
@@ -72,40 +76,40 @@ def assume(expect: list[str], **numbers: float | None) -> Assumptions:
         raise InputError(f"--{error['loc'][0]}", cause, remedy) from None
 
 
-def review(checked: CheckedPlan, history: History, assumed: Assumptions) -> Design:
+def review(checked: CheckedPlan, history: History, assumed: PlanningAssumptions) -> Design:
     plan, draft = checked.plan, _as_approved(checked, history)
     metrics = metrics_of(plan) | ({each.name: each for each in field_metrics(plan)} if plan.monitoring else {})
     _check_expected(assumed, metrics)
     assumed = assumed.model_copy(update=_last_measured(history, metrics))
-    sources: dict[str, Exam | Window] = dict(checked.exams)
+    sources: dict[str, TestSet | Window] = dict(checked.exams)
     if plan.monitoring:
         sources["field"], words = expected_window(plan.monitoring, checked.test, assumed)
         assumed = assumed.model_copy(update={"window": words})
-    found = chances(plan, metrics, sources, assumed)
+    found = power_analysis(plan, metrics, sources, assumed)
     reuse = count_uses(draft, history.approvals, history.decisions, list(history.trials.values()))
     warnings = [f"The test set has reached `data.max_uses`: {each.words}." for each in reuse if each.spent]
     if weak := _weak(found[: len(plan.criteria)], assumed):
         warnings.append(
-            f"On these assumptions, {len(weak)} of the deciding criteria would often hold back a sound model: "
-            f"its chance of passing {_hardest(weak)}. Bring more items, or reconsider the limits."
+            f"On these planning assumptions, {len(weak)} of the deciding criteria would often hold back a sound "
+            f"model: {_weakest(weak)}. Bring more items, or reconsider the limits."
         )
     if weak := _weak(found[len(plan.criteria) :], assumed):
         warnings.append(
-            f"On these assumptions, {len(weak)} of the monitoring criteria would often alert although nothing had "
-            f"changed: a window's chance of passing {_hardest(weak)}. Lengthen `monitoring.window`, "
+            f"On these planning assumptions, {len(weak)} of the monitoring criteria would often alert although "
+            f"nothing had changed: {_weakest(weak)}. Lengthen `monitoring.window`, "
             f"{'raise `monitoring.sample`' if plan.kind == 'chat' else 'take a larger reference'}, "
             "or reconsider the limits."
         )
     if lax := dict.fromkeys(each.metric for each in found if each.decides and each.lax):
         warnings.append(
-            f"On these assumptions, a worse model would usually pass the limit on {wording.listing([*lax])}. "
+            f"On these planning assumptions, a worse model would usually pass the limit on {wording.listing([*lax])}. "
             "Do not rely on that alone to catch one."
         )
     return Design(assumed, found, reuse, amendment_of(history, draft), tuple(warnings))
 
 
-def _check_expected(assumed: Assumptions, metrics: Mapping[str, Metric]) -> None:
-    """Any of the plan's metrics may be given, as one figure's chances can rest on another's value."""
+def _check_expected(assumed: PlanningAssumptions, metrics: Mapping[str, Metric]) -> None:
+    """Any of the plan's metrics may be given, as one criterion's power can rest on another's value."""
     for name, value in assumed.expected.items():
         if name not in metrics:
             raise InputError("--expect", f"this plan does not measure `{name}`", suggest(name, metrics))
@@ -115,13 +119,13 @@ def _check_expected(assumed: Assumptions, metrics: Mapping[str, Metric]) -> None
             raise InputError("--expect", f"`{name}` cannot be {value:g}", remedy)
 
 
-def _weak(found: Sequence[Chance], assumed: Assumptions) -> list[Chance]:
+def _weak(found: Sequence[CriterionPower], assumed: PlanningAssumptions) -> list[CriterionPower]:
     return [each for each in found if each.decides and each.unchanged is not None and each.unchanged < assumed.power]
 
 
-def _hardest(weak: Sequence[Chance]) -> str:
-    chance, metric = min((each.unchanged or 0, each.metric) for each in weak)
-    return f"the hardest, on {metric}, is {percent(chance)}"
+def _weakest(weak: Sequence[CriterionPower]) -> str:
+    power, metric = min((each.unchanged or 0, each.metric) for each in weak)
+    return f"the lowest power, on {metric}, is {percent(power)}"
 
 
 def _as_approved(checked: CheckedPlan, history: History) -> Approval:
@@ -132,7 +136,7 @@ def _as_approved(checked: CheckedPlan, history: History) -> Approval:
 
 
 def _last_measured(history: History, names: Iterable[str]) -> Mapping[str, object]:
-    """The latest version to pass is the best guess at what an unchanged model would score, in real use too."""
+    """The latest version to pass is the best guess at what an unchanged model would score, in production too."""
     passed = next((each for each in reversed(history.decisions) if each.verdict == "pass"), None)
     if passed is None:
         return {}

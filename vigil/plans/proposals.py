@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from compliance.gate.results import SMALLEST_COUNT
 from compliance.plan import Plan
-from compliance.power.records import Assumptions, Chance
+from compliance.power.records import CriterionPower, PlanningAssumptions
 from compliance.records.change_control.reuse import Reuse
 from compliance.records.events import Approval, Event, PlanSigning
 from evidence.errors import InputError, NotFound
@@ -22,29 +22,30 @@ from vigil.accounts import Permission, Person, confirm_identity
 class Outlook(Record):
     """What `plan check` told the author, kept so that the officer reads the same."""
 
-    assumed: Assumptions
-    chances: tuple[Chance, ...]
+    assumed: PlanningAssumptions
+    chances: tuple[CriterionPower, ...]
+    """The power analysis, under the key that stored proposals have."""
     reuse: tuple[Reuse, ...]
 
     def without_small_counts(self, plan: Plan) -> "Outlook":
         """For the ledger, which viewers read."""
-        chances = tuple(
-            _of_a_group(chance) if criterion.each or "_gap." in criterion.metric else chance
-            for criterion, chance in zip(plan.every_criterion, self.chances, strict=False)
+        shown = tuple(
+            _of_a_group(power) if criterion.each or "_gap." in criterion.metric else power
+            for criterion, power in zip(plan.every_criterion, self.chances, strict=False)
         )
-        return self.model_copy(update={"chances": chances})
+        return self.model_copy(update={"chances": shown})
 
 
-def _of_a_group(chance: Chance) -> Chance:
-    """The smallest assessed group may be the one that hides a smaller, and exact chances would give its size away."""
-    if chance.items is None:
-        return chance
-    if chance.items < SMALLEST_COUNT:
+def _of_a_group(power: CriterionPower) -> CriterionPower:
+    """The smallest assessed group may be the one that hides a smaller, and an exact power would give its size away."""
+    if power.items is None:
+        return power
+    if power.items < SMALLEST_COUNT:
         why = f"a group has fewer than {SMALLEST_COUNT} such cases, and so small a count is not shown"
-        return Chance(metric=chance.metric, demand=chance.demand, decides=chance.decides, assuming=why)
-    rounded = {name: round(each * 20) / 20 for name in ("unchanged", "worse") if (each := getattr(chance, name))}
-    assuming = f"{chance.assuming}; its size is rounded down to tens, and the chances to the nearest 5%"
-    return chance.model_copy(update={**rounded, "items": chance.items // 10 * 10, "exact": False, "assuming": assuming})
+        return CriterionPower(metric=power.metric, demand=power.demand, decides=power.decides, assuming=why)
+    rounded = {name: round(each * 20) / 20 for name in ("unchanged", "worse") if (each := getattr(power, name))}
+    assuming = f"{power.assuming}; its size is rounded down to tens, and the rates to the nearest 5%"
+    return power.model_copy(update={**rounded, "items": power.items // 10 * 10, "exact": False, "assuming": assuming})
 
 
 class Proposal(Event):

@@ -1,0 +1,140 @@
+"""The power analysis of a plan: each criterion's power, its false-pass rate, and the sample size that it needs."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+
+from compliance.estimators.samples import select
+from compliance.gate.verdict import split
+from compliance.gate.wording import number
+from compliance.plan import Criterion, Plan
+from compliance.power.exact import ExactProportion
+from compliance.power.records import CriterionPower, PlanningAssumptions
+from compliance.power.row_samples import TestSet, TestSetSampler
+from compliance.power.simulation import ERROR, Simulation
+from compliance.power.study import Analysis, NoFigureError, Study
+from compliance.power.windows import Window, simulate_window
+from compliance.records.change_control.amendments import demand
+from evidence.records.metrics import Metric
+
+
+@dataclass(frozen=True)
+class _Group:
+    """One sample that the gate judges by itself. Without `each` there is only the whole."""
+
+    members: float
+    """As the gate counts them against `min_group`."""
+    analysis: Callable[[], Analysis]
+
+
+def power_analysis(
+    plan: Plan, metrics: Mapping[str, Metric], sources: Mapping[str, TestSet | Window], assumed: PlanningAssumptions
+) -> tuple[CriterionPower, ...]:
+    """For the plan's criteria, then its monitoring's. No observation is taken to be missing, and a judge is trusted."""
+
+    @cache
+    def figures(criterion: Criterion) -> dict[str, object]:
+        try:
+            return _figures(Study(plan, criterion, metrics, assumed), sources)
+        except NoFigureError as why:
+            return {"assuming": str(why)}
+
+    def analysed(criterion: Criterion) -> CriterionPower:
+        # One margin is often set against both baselines, and has the same power against either.
+        bare = {"no_worse_than": criterion.no_worse_than and "previous", "id": None, "rationale": None}
+        named = CriterionPower(metric=criterion.metric, demand=demand(criterion), decides=criterion.decides)
+        return named.model_copy(update=figures(criterion.model_copy(update=bare)))
+
+    return tuple(map(analysed, plan.every_criterion))
+
+
+def _figures(study: Study, sources: Mapping[str, TestSet | Window]) -> dict[str, object]:
+    if study.plan.only_advises(study.metric.audit):
+        raise NoFigureError("this figure marks an auditor and not a model; `vigil plan try` shows what it comes to")
+    source, each = sources[study.metric.audit], study.criterion.each
+    groups = _of_window(study, source) if isinstance(source, Window) else _of_test_set(study, source)
+    if not (ordered := sorted(groups, key=lambda group: group.members)):
+        raise NoFigureError("there are no such cases")
+    fewest = study.plan.min_group if each else 0
+    assessed = [group for group in ordered if round(group.members) >= fewest]
+    analyses = [group.analysis() for group in assessed or ordered[-1:]]
+    power, false_pass = _of_all(analyses) if assessed else (0.0, 0.0)
+    first = analyses[0]
+    needed = first.size_needed(study.assumed.power ** (1 / len(analyses)))
+    if needed and each:
+        needed = max(
+            needed, math.ceil(round(fewest * first.size / max((assessed or ordered[-1:])[0].members, 1e-9), 6))
+        )
+
+    assuming = [*first.assumptions, "" if needed else first.remedy]
+    if (error := math.hypot(*(analysis.error for analysis in analyses))) > 2 * ERROR:
+        assuming.append(f"few runs could be afforded, so the figures may be off by {200 * error:.0f} points")
+    if each and assessed:
+        assuming.append(f"{len(analyses)} independent groups; counts are for one, the smallest")
+    elif each:
+        assuming.append(f"no group has the {fewest} {study.metric.unit} to be assessed; counts are for the largest")
+    return {
+        "items": first.size,
+        "unit": first.unit,
+        "unchanged": power,
+        "worse": false_pass,
+        "needed": needed,
+        "exact": all(analysis.exact for analysis in analyses),
+        "scalable": first.scalable,
+        "assuming": "; ".join(filter(None, assuming)),
+    }
+
+
+def _of_all(groups: list[Analysis]) -> tuple[float, float]:
+    """How often every group passes; and how often although one is worse, whichever would most easily slip through."""
+    powers = [group.power(min(ERROR, 1.5 * ERROR / math.sqrt(len(groups)))) for group in groups]
+    tried = [n for n, group in enumerate(groups) if group.exact or n in (0, len(groups) - 1)]
+    return math.prod(powers), max(groups[n].false_pass_rate() * math.prod(powers[:n] + powers[n + 1 :]) for n in tried)
+
+
+def _of_test_set(study: Study, test_set: TestSet) -> Iterator[_Group]:
+    metric, estimator, column = study.metric, study.estimator, study.criterion.each
+    given = metric.given and metric.given.condition
+    slots = [slot for slot in test_set.slots if slot.condition in (*metric.conditions, given)]
+    rows = select(metric, estimator.flawless_rows(metric, slots))
+    if metric.kind == "proportion":  # an item counts once, so one of its rows can stand for all
+        rows = list({(row.item, row.condition == given): row for row in rows}.values())
+    # With one seed for all, the groups' errors would lean one way and add up.
+    for seed, part in enumerate(split(rows, column).values() if column else [rows]):
+        items = {row.item: row.cluster for row in part if row.condition in metric.conditions}
+        if not items:
+            continue
+        members = estimator.size(metric, part) if column else 0
+        if metric.kind == "proportion" and not metric.given and len(set(items.values())) == len(items):
+            yield _Group(members, partial(ExactProportion, study, len(items), metric.unit))
+        else:
+            sampler = TestSetSampler(study, [row for row in part if row.item in items], test_set.means)
+            yield _Group(members, partial(Simulation, study, sampler, seed))
+
+
+def _of_window(study: Study, window: Window) -> Iterator[_Group]:
+    metric, monitoring, column = study.metric, study.plan.monitoring, study.criterion.each
+    assert monitoring, "only a plan that monitors has a window"
+    sick, sensitivity = window.prevalence, study.related_in_window("sensitivity")
+
+    def counted(value: float) -> float:
+        """The share of the rows that are in the metric's denominator."""
+        shares = {"sensitivity": sick, "specificity": 1 - sick, "ppv": min(1.0, sick * sensitivity / max(value, 1e-9))}
+        return (shares | dict.fromkeys(("auroc", "ece"), min(sick, 1 - sick))).get(metric.conditions[0], 1.0)
+
+    def exact(rows: int) -> ExactProportion:
+        found = ExactProportion(study, rows, "rows", counted)
+        if metric.conditions == ("ppv",):
+            found.assumptions.append(f"a sensitivity of {number(sensitivity)}")
+        return found
+
+    for seed, share in enumerate(window.groups[column] if column else [1]):
+        rows = max(1, round(share * window.rows))
+        if metric.kind == "proportion":  # of a sample of a chat model's exchanges
+            read = max(1, round(rows * min(1, monitoring.sample / window.rows)))
+            yield _Group(read, partial(ExactProportion, study, read, metric.unit))
+        elif metric.kind == "field.share":
+            yield _Group(rows * counted(exact(rows).value), partial(exact, rows))
+        else:
+            yield _Group(rows * counted(1), partial(simulate_window, study, window, rows, seed))
