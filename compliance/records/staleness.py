@@ -12,17 +12,23 @@ from compliance.records.version_order import VersionOrder
 
 def uncompared(history: History, decision: Decision) -> Choice | None:
     """A baseline that this version has now, and that this decision did not compare it with."""
-    plan = history.plan_of(decision)
-    roles = {ruling.criterion.no_worse_than for ruling in _comparisons(decision)}
-    in_use = any(each.end is None and each.version == decision.version.version for each in history.deployments)
-    added = {each.no_worse_than for each in history.approvals[-1].plan.criteria if each.decides} - roles - {None}
-    if added and not in_use:  # a pass that is yet to be released owes the comparisons that an amendment has brought
-        plan, roles = history.approvals[-1].plan, roles | added
-    chosen = choose(plan, history, decision.version) if roles else {}
-    for role, choice in chosen.items():
-        if role in roles and choice.binding and not _was_compared(history, decision, role, choice):
-            return choice
+    plans = [history.plan_of(decision)]
+    if not _is_in_use(history, decision):  # one that is yet to be released also owes what an amendment has brought
+        plans.append(history.approvals[-1].plan)
+    for plan in plans:
+        roles = {each.no_worse_than for each in plan.criteria if each.no_worse_than and each.decides}
+        for role, choice in choose(plan, history, decision.version).items() if roles else ():
+            if role in roles and choice.binding and not _was_compared(history, decision, role, choice):
+                return choice
     return None
+
+
+def successor(history: History, decision: Decision) -> str | None:
+    """The version in use, if it replaced this one. Compared with it, this one would fail for being the older."""
+    newest = current(history.deployments)
+    if newest is None or newest.version == decision.version.version:
+        return None
+    return newest.version if any(each.version == decision.version.version for each in history.deployments) else None
 
 
 def is_stale(history: History, decision: Decision) -> bool:
@@ -54,6 +60,10 @@ def due_for_comparison(history: History) -> dict[str, Decision]:
 
     latest = {version: attempts[-1] for version, attempts in counted.attempts.items()}
     return {version: each for version, each in latest.items() if not is_replaced(each) and is_stale(history, each)}
+
+
+def _is_in_use(history: History, decision: Decision) -> bool:
+    return any(each.end is None and each.version == decision.version.version for each in history.deployments)
 
 
 def _comparisons(decision: Decision) -> list[CriterionResult]:

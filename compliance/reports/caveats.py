@@ -54,6 +54,10 @@ def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[s
         why = f"No model was called: the observations of audit {decision.rows_of} are compared with new baselines."
     else:
         why = "The reason is given in the history." if decision.reason else "No reason was given for the repeat."
+    if decision.verdict == "pass" and any(
+        each.verdict == "fail" and each.version.is_same_model(decision.version) for each in attempts
+    ):
+        why += " A pass after a failure counts only once a root cause is recorded."
     yield f"This is attempt {len(attempts) + 1} at this version; earlier verdicts: {verdicts}. {why}"
 
 

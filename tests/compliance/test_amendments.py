@@ -1,11 +1,13 @@
 import json
 import random
 from datetime import UTC, datetime
+from typing import get_args
 
 import pytest
 
 from compliance.gate.results import Assessment, CriterionResult
 from compliance.plan import Plan
+from compliance.plan.monitoring import Waiting
 from compliance.records.change_control.amendments import differences
 from compliance.records.change_control.loosening import loosenings
 from compliance.records.change_control.record import amendments
@@ -149,7 +151,8 @@ def test_a_looser_monitoring_limit_follows_only_a_failure_in_use():
     plans = [approved(), approved(monitoring={"criteria": [FIELD | {"at_most": 0.5}]})]
     (found,) = loosenings(plans, [decided("fail", look=LOOK)])
     assert (found.after, found.what.split()[0]) == ("version 2 failed in use under plan 1", "field.drift")
-    assert [each.after for each in loosenings(plans, [decided("fail")])] == [None]
+    for unrelated in (decided("fail"), decided("inconclusive", look=LOOK | {"waiting": get_args(Waiting)[0]})):
+        assert [each.after for each in loosenings(plans, [unrelated])] == [None]
 
 
 def marked(old, new):

@@ -23,10 +23,10 @@ URL = "http://127.0.0.1:9/v1"
 def is_cleared(contents, rulings, apart=timedelta(minutes=1)):
     """Version 1 passed once with each letter for its bytes. `rulings` go by time, as (attempt, meaning)."""
     history, version, at = History("ward"), SimpleNamespace(version="1"), now()
-    history.approvals.append(SimpleNamespace(plan=Plan.model_validate(quiz_plan(URL))))
+    plan = quiz_plan(URL, criteria=[{"metric": "robustness.accuracy", "at_least": 0.5}])
+    history.approvals.append(SimpleNamespace(plan=Plan.model_validate(plan)))
     for number, content in enumerate(contents):
         facts = {"version": version, "fingerprint": content, "verdict": "pass", "plan": 1}
-        facts |= {"assessment": SimpleNamespace(rulings=()), "rows_of": None}
         history.decisions.append(SimpleNamespace(audit=number, look=None, review=None, outage=False, **facts))
         history.entries[number] = SimpleNamespace(position=number)
     history.attempts["1"] = history.decisions

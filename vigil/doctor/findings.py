@@ -51,7 +51,7 @@ class Visit:
 
 
 Check = Callable[[Visit], Finding]
-UNREAD = warning("Not checked, as the database could not be read.", "See to the database first.")
+UNREAD = warning("Not checked, as the database is not ready.", "See to the database first.")
 
 
 def attempt(check: Check, visit: Visit) -> Finding:

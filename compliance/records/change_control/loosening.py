@@ -26,7 +26,7 @@ class Loosening(Record):
 
 def loosenings(approvals: Sequence[Approval], decisions: Sequence[Decision]) -> tuple[Loosening, ...]:
     """Oldest first. One that was undone stays, since versions may have passed by it."""
-    setbacks = [each for each in decisions if each.verdict != "pass"]
+    setbacks = [each for each in decisions if each.verdict != "pass" and not (each.look and each.look.waiting)]
     found = []
     for number, (old, new) in enumerate(pairwise(approvals), 2):
         # A pass can be overruled after its plan was amended, and the amendment did not follow from that.
