@@ -19,7 +19,7 @@ from benchmarks._shared import report
 from compliance.estimators.catalogue import Estimators
 from evidence.data.cohorts import read_cohort
 from evidence.records import Source
-from evidence.records.data_spec import DataSpec
+from evidence.tasks.binary import BinarySpec
 from flows.audits import sps
 from flows.audits.base import TabularContext
 from tests.support import wdbc
@@ -31,7 +31,7 @@ PATIENCE = math.inf if "--whole" in sys.argv else 30
 
 
 def read_inputs() -> SimpleNamespace:
-    spec = DataSpec(test="", label=wdbc.LABEL)
+    spec = BinarySpec(test="", label=wdbc.LABEL)
     test = read_cohort(Source("test", TEST.to_csv(index=False).encode()), spec)
     train = read_cohort(Source("train", TRAIN.to_csv(index=False).encode()), spec, like=test)
     return SimpleNamespace(test=test, train=train, data=spec)

@@ -9,7 +9,7 @@ from evidence.records.exhibits import Table
 from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
 from flows.audits.base import ChatContext, Exam, TabularContext
-from flows.audits.plugins.lent import PluginInputs as Inputs
+from flows.audits.plugins.proxies import PluginInputs as Inputs
 
 __all__ = [
     "ChatContext",

@@ -18,7 +18,7 @@ from compliance.estimators.base import NOTHING, OPPOSITE, Estimator, Sampling, c
 from compliance.estimators.samples import Assumption, Rows, clusters
 from compliance.estimators.score import effective, named
 from compliance.resampling import resamples
-from compliance.statistics import RESAMPLES, Flags, Floats, Indexes, Interval, Statistic
+from compliance.statistics import Flags, Floats, Indexes, Interval, Statistic
 from evidence.records.metrics import Estimate, Metric
 
 _UNBOUNDED = Estimate(reason="a missing prediction could give it any value")
@@ -139,10 +139,10 @@ class Bootstrap(Estimator):
             if np.isnan(value := float(ways[0](plain)[0])):
                 return _UNDEFINED
             ways.sort(key=lambda way: way(nudged)[0])
-            ends, done = np.empty((2, RESAMPLES)), 0
-            for batch in resamples(size, sampling.seed, RESAMPLES):
+            ends, done = np.empty((2, sampling.resamples)), 0
+            for batch in resamples(size, sampling.seed, sampling.resamples):
                 part = slice(done, done := done + len(batch))
-                draws = np.column_stack([batch, share * _exponential_weights()[part]])
+                draws = np.column_stack([batch, share * _exponential_weights(sampling.resamples)[part]])
                 ends[:, part] = ways[0](draws), ways[-1](draws)
         return _Resampled(value, *ends)
 
@@ -169,9 +169,9 @@ def weighted_means(cluster: Indexes, *columns: Floats) -> Statistic:
 
 
 @cache
-def _exponential_weights() -> Floats:
+def _exponential_weights(size: int) -> Floats:
     """Evenly spaced quantiles, as random draws would add noise to the very tail that sets the interval."""
-    return -np.log((np.arange(RESAMPLES) + 0.5) / RESAMPLES)
+    return -np.log((np.arange(size) + 0.5) / size)
 
 
 def _change_in_distance(mine: _Resampled, other: _Resampled, target: float, confidence: float) -> Interval:

@@ -12,10 +12,12 @@ from compliance.plan.monitoring import Monitoring
 from compliance.plan.schedule import Schedule
 from evidence.records import Record
 from evidence.records.advisory import with_advisory
-from evidence.records.data_spec import DataSpec
+from evidence.records.capabilities import Capability
 from evidence.records.endpoints import Budget, Endpoint
 from evidence.records.plugins import Plugin
 from evidence.records.versions import Name, ServedModel, Version, clean_url
+from evidence.tasks import TaskSpec, task_of
+from evidence.tasks.base import Task
 
 Framework = Literal["fda", "eu-ai-act", "eu-mdr", "hipaa", "gdpr"]
 
@@ -26,6 +28,8 @@ _CHAT_KEYS = {
 
 
 class Agents(Record):
+    """The chat models that help to audit one."""
+
     attacker: ServedModel | None = None
     judge: ServedModel | None = None
 
@@ -58,6 +62,8 @@ class Release(Record):
 
 
 class Plan(Record):
+    """A predetermined change control plan, as its YAML file gives it or as approval wrote it out."""
+
     format: int = Field(default=1, ge=1, le=1)
     model: Name
     intended_use: str = Field(min_length=1)
@@ -70,7 +76,7 @@ class Plan(Record):
     authorisation: str | None = None
     frameworks: tuple[Framework, ...] = Field(default=get_args(Framework), min_length=1)
 
-    data: DataSpec | None = None
+    data: TaskSpec | None = None
     allow_pickle: bool = False
     trusted_types: tuple[str, ...] = ()
     time_limit: float = Field(default=300.0, gt=0, le=86_400)
@@ -109,18 +115,6 @@ class Plan(Record):
 
     _reads_earlier_plans = model_validator(mode="before")(staticmethod(with_advisory))
 
-    @model_validator(mode="before")
-    @classmethod
-    def _sets_aside_the_columns_of_time(cls, given: Any) -> Any:
-        """An event's time gives the label away, so it must not reach a model as one more column."""
-        with suppress(KeyError, TypeError, AttributeError):  # a plan of another shape is refused in its own words
-            repeated, data = given["audits"]["performance"]["repeated"], given["data"]
-            named = [repeated[key] for key in ("unit", "time", "event_time") if isinstance(repeated.get(key), str)]
-            listed = data.get("not_features") or ()
-            aside = dict.fromkeys([*([listed] if isinstance(listed, str) else listed), *named])
-            return given | {"data": data | {"not_features": tuple(aside)}}
-        return given
-
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if self.monitoring and not self.monitoring.criteria:
@@ -131,6 +125,10 @@ class Plan(Record):
             raise ValueError("with no `criteria` no version is audited, so `release` would hold none back. Remove it.")
         if self.data is None and not self.endpoints and not self.monitoring:
             raise ValueError("a plan is for one kind of model. Give `data` (tabular) or `endpoints` (chat).")
+        if self.data and self.monitoring and not self.has("monitoring"):
+            raise ValueError(f"vigil cannot monitor a model of the task `{self.data.task}`. Remove `monitoring`.")
+        if self.data and self.endpoints and not self.has("perturbable"):
+            raise ValueError(f"vigil cannot call a model of the task `{self.data.task}`. Remove `endpoints`.")
         check_ids(self.modifications, self.criteria)
         if misplaced := self._misplaced_keys():
             raise ValueError(f"`{misplaced[0]}` does not apply to a {self.kind} model's endpoint. Remove it.")
@@ -171,14 +169,32 @@ class Plan(Record):
         return audit in self.advisory and all(each.metric.partition(".")[0] != audit for each in self.every_criterion)
 
     @property
+    def task(self) -> Task[Any] | None:
+        return task_of(self.data) if self.data else None
+
+    @property
+    def capabilities(self) -> frozenset[Capability]:
+        """What it offers an audit."""
+        offered: set[Capability] = {"chat", "monitoring"}
+        if self.task:
+            offered = {"table", *self.task.CAPABILITIES}
+        elif not self.endpoints and self.monitoring and self.monitoring.scores != "text":
+            offered = {"table", "monitoring"}
+        train = self.data and self.data.train
+        keys: dict[Capability, object] = {"train": train, "judge": self.agents.judge, "named": self.audits is not None}
+        return frozenset(offered | {capability for capability, given in keys.items() if given})
+
+    def has(self, capability: Capability) -> bool:
+        return capability in self.capabilities
+
+    @property
     def kind(self) -> Literal["tabular", "chat"]:
-        if self.data is None and not self.endpoints and self.monitoring:
-            return "chat" if self.monitoring.scores == "text" else "tabular"
-        return "tabular" if self.data else "chat"
+        """The word for its model in a message. What can be done with the model is a matter for `has`."""
+        return "chat" if self.has("chat") else "tabular"
 
     @property
     def monitors_only(self) -> bool:
-        """Whether it watches real use alone, and audits no version before release."""
+        """Whether it is for post-market monitoring alone, and audits no version before release."""
         return not self.criteria
 
     @property
@@ -192,7 +208,7 @@ class Plan(Record):
         return self.model_copy(update={"criteria": criteria, "audits": {"field": {}}, "advisory": ()})
 
     def threshold_of(self, version: Version) -> float | None:
-        return self.data.threshold if self.data and version.threshold is None else version.threshold
+        return self.task.threshold if self.task and version.threshold is None else version.threshold
 
     def is_anchored(self, criterion: Criterion) -> bool:
         """Whether an absolute criterion, of at least the same force, guards the same metric."""

@@ -1,24 +1,29 @@
 """A table of patients, with each column in the role that the plan gives it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from evidence.data.tables import Column, Table, read_table
-from evidence.data.tables.cells import Cells, Typist
+from evidence.data.tables.cells import Cells, Typist, missing
+from evidence.data.tables.numerals import Numerals, proven_marks
 from evidence.data.tables.roles import read_groups, read_outcomes, read_patients
 from evidence.errors import InputError
 from evidence.records import Source, sha256
 from evidence.records.column_names import by_fold, fold, match_column
-from evidence.records.data_spec import DataSpec
+from evidence.records.data_spec import LARGEST_NUMBER, DataSpec
 from evidence.records.rare_labels import safe_labels
+from evidence.tasks import task_of
+from evidence.tasks.base import Targets
 
 
 @dataclass(frozen=True)
 class Cohort:
+    """The test or training data, as audits get them."""
+
     name: str
     digest: str
     """The SHA-256 of the file."""
@@ -28,36 +33,46 @@ class Cohort:
     """For a model that does not name its inputs: the plan's `features`, else every column with no other role."""
     categorical: frozenset[str]
     """Columns whose values are not quantities: text, true/false, and those that the plan lists."""
-    truth: NDArray[np.bool_]
+    targets: Targets
+    """The reference standard, as the plan's task reads it."""
     labels: frozenset[str]
-    """The distinct labels, as `label_key` spells them."""
+    """The distinct classes, as `label_key` spells them."""
+    positive: str
+    """The positive class as the plan spells it, where there is one."""
     patients: tuple[str, ...] | None
     subgroups: dict[str, tuple[str, ...]]
     """Each row's group, under the plan's spelling of the column's name."""
     warnings: tuple[str, ...] = ()
 
+    @property
+    def truth(self) -> NDArray[np.bool_]:
+        """Whether each case is positive."""
+        assert self.targets.dtype == np.bool_, "an audit that reads this requires `probabilities`"
+        return self.targets
+
     def with_safe_labels(self, stay: str | None = None) -> "Cohort":
         """With stand-ins for rare subgroup labels. Without patient ids, the column `stay` says whose each row is."""
         column = stay and match_column(stay, self.columns)
-        holders = self.patients or (self.columns[column].astype(str).tolist() if column else range(len(self.truth)))
+        holders = self.patients or (self.columns[column].astype(str).tolist() if column else range(len(self.targets)))
         return replace(self, subgroups={name: safe_labels(each, holders) for name, each in self.subgroups.items()})
 
 
 def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None) -> Cohort:
     """Read test data or, with the test cohort as `like`, training data with the same names and types."""
     table = read_table(source, anchor=spec.label)
-    roles = _training_roles(table, spec, like) if like else _test_roles(table, spec)
-    if not roles.features:
+    task, reference = task_of(spec), _ReferenceColumns(table, spec)
+    targets = task.targets(reference)
+    roles = _training_roles(table, spec, reference.read, like) if like else _test_roles(table, spec, reference.read)
+    if not roles.features and "perturbable" in task.CAPABILITIES and not spec.id:
         cause = "no column is left to be a feature" if like is None else "it has none of the test data's features"
         raise InputError(source.name, cause, "Add the columns that the model reads, or list them under `features`.")
-    outcomes = read_outcomes(roles.label, spec)
     inputs = roles.inputs
     typist = Typist(
         table, (inputs[name] for name in inputs if name not in roles.text), spec.missing_values, spec.decimal
     )
     cells = {name: _typed(name, roles, typist, like) for name in inputs}
     # Without its dtype, pandas would convert text to a string type of its own.
-    frame = pd.DataFrame({name: pd.Series(each, dtype=each.dtype) for name, each in cells.items()})
+    frame = pd.DataFrame({name: pd.Series(each, dtype=each.dtype) for name, each in cells.items()}, range(len(targets)))
     unmeasured = {name for name in inputs if cells[name].dtype == object or typist.is_boolean(inputs[name])}
     return Cohort(
         name=source.name,
@@ -65,19 +80,64 @@ def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None) -> C
         columns=frame,
         default_features=roles.features,
         categorical=frozenset(unmeasured | roles.categorical),
-        truth=outcomes.truth,
-        labels=outcomes.labels,
+        targets=targets,
+        labels=frozenset(reference.labels),
+        positive=reference.positive,
         patients=read_patients(roles.patient, spec) if roles.patient else None,
         subgroups={key: read_groups(inputs[name], cells[name]) for key, name in roles.subgroups.items()},
-        warnings=(*table.warnings, *outcomes.warnings, *typist.warnings),
+        warnings=(*table.warnings, *reference.warnings, *typist.warnings),
     )
+
+
+def read_numbers(column: Column, among: NDArray[np.bool_], table: Table, decimal: str | None) -> NDArray[np.float64]:
+    """Each row's number, or NaN where its value is not `among` those to be read."""
+    numerals = Numerals.of(column, among)
+    if (words := among & ~numerals.found).any():
+        raise column.refusal(words, "this is not a plain number", "Write it with no unit, and no sign such as `<`.")
+    others = () if numerals.marks else (Numerals.of(each, ~missing(each, None)) for each in table.columns.values())
+    elsewhere = proven_marks(each for each in others if (each.found | missing(each.column, None)).all())
+    values = numerals.read(decimal, elsewhere, table.separator).astype(np.float64)
+    if (large := np.abs(values) > LARGEST_NUMBER).any():
+        raise column.refusal(large, f"this number is over the limit of {LARGEST_NUMBER:g}", "Use a larger unit.")
+    return values[column.codes]
+
+
+@dataclass
+class _ReferenceColumns:
+    """Reads the columns that a task asks for, and notes which they were."""
+
+    table: Table
+    spec: DataSpec
+    read: set[str] = field(default_factory=set)
+    labels: set[str] = field(default_factory=set)
+    positive: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        column = self._column(name)
+        if (absent := missing(column, self.spec.missing_values)).any():
+            raise column.refusal(absent, "the reference value is missing", "Fill it in, or remove the row.")
+        values = read_numbers(column, ~absent, self.table, self.spec.decimal)
+        if not np.ptp(values):
+            raise InputError(column.place, "every row has the same value", "Use data that span the intended range.")
+        return values
+
+    def flags(self, name: str, positive: str = "1", negative: Sequence[str] | None = None) -> NDArray[np.bool_]:
+        outcomes = read_outcomes(self._column(name), positive, negative, self.spec)
+        self.labels, self.positive = self.labels | outcomes.labels, positive
+        self.warnings += outcomes.warnings
+        return outcomes.truth
+
+    def _column(self, name: str) -> Column:
+        column = self.table.require(name)
+        self.read.add(column.name)
+        return column
 
 
 @dataclass(frozen=True)
 class _Roles:
     """The plan's columns, found in one table. The names are those of `inputs`."""
 
-    label: Column
     patient: Column | None
     inputs: dict[str, Column]
     features: tuple[str, ...]
@@ -88,26 +148,26 @@ class _Roles:
     """The columns in which a stray word is an error, and not a sign that they hold text."""
 
 
-def _test_roles(table: Table, spec: DataSpec) -> _Roles:
+def _test_roles(table: Table, spec: DataSpec, reference: set[str]) -> _Roles:
     def names(given: Iterable[str]) -> list[str]:
         return [table.require(name).name for name in given]
 
-    label = table.require(spec.label)
     patient = table.require(spec.patient) if spec.patient else None
-    inputs = {name: column for name, column in table.columns.items() if column is not label and column is not patient}
+    inputs = {name: column for name, column in table.columns.items() if name not in reference and column is not patient}
     subgroups = dict(zip(spec.subgroups, names(spec.subgroups), strict=True))
-    aside = set(names(spec.not_features))
+    aside = set(names([*spec.not_features, *filter(None, [spec.id])]))
+    if spec.id and (twice := pd.Index(read_patients(ids := table.require(spec.id), spec, "id")).duplicated()).any():
+        raise ids.refusal_of_rows(twice, "this id is on an earlier row too", "Name a column that differs in every row.")
     others = [name for name in inputs if name not in aside and name not in subgroups.values()]
     features = names(spec.features) if spec.features else others
     if len(set(features)) < len(features):
         raise InputError(table.name, "two of the plan's `features` name the same column", "Keep one of the two.")
     categorical = set(names(spec.categorical)) & inputs.keys()
     strict = set(features if spec.features else inputs.keys() - aside) - categorical
-    return _Roles(label, patient, inputs, tuple(features), subgroups, categorical, set(names(spec.text)), strict)
+    return _Roles(patient, inputs, tuple(features), subgroups, categorical, set(names(spec.text)), strict)
 
 
-def _training_roles(table: Table, spec: DataSpec, test: Cohort) -> _Roles:
-    label = table.require(spec.label)
+def _training_roles(table: Table, spec: DataSpec, reference: set[str], test: Cohort) -> _Roles:
     patient = table.find(spec.patient) if spec.patient else None
     for name in test.default_features if spec.features else ():
         table.require(name)
@@ -122,12 +182,12 @@ def _training_roles(table: Table, spec: DataSpec, test: Cohort) -> _Roles:
     inputs = {
         respelt.get(name, name): column
         for name, column in table.columns.items()
-        if column is not label and column is not patient
+        if name not in reference and column is not patient
     }
     features = tuple(name for name in test.default_features if name in inputs)
     text = {name for name in shared if test.columns[name].dtype == object}
     strict = set(features if spec.features else shared)
-    return _Roles(label, patient, inputs, features, {}, inputs.keys() & test.categorical, text, strict)
+    return _Roles(patient, inputs, features, {}, inputs.keys() & test.categorical, text, strict)
 
 
 def _typed(name: str, roles: _Roles, typist: Typist, test: Cohort | None) -> Cells:

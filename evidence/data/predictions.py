@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from evidence.data.cohorts import read_numbers
 from evidence.data.tables import Column, MissingColumnError, Table, read_table
 from evidence.data.tables.cells import missing
 from evidence.data.tables.numerals import Numerals
@@ -18,18 +19,20 @@ from evidence.records.column_names import fold, match_column, named_like_ids
 from evidence.records.data_spec import DataSpec
 from evidence.records.labels import label_key
 from evidence.records.versions import Predictions
-
-SCORE_NAMES = ("score", "risk", "probability", "prob", "proba", "y_prob", "y_score", "predicted_probability")
+from evidence.tasks import task_of
+from evidence.tasks.base import Output, Outputs
 
 _SORTED_BY_CHANCE = 10
-"""More distinct risks than this are not in order by accident."""
+"""More distinct predictions than this are not in order by accident."""
+_NAMED_COLUMN = "`predictions: {file: …, score: …}`"
 _NAME_THE_ID = "Give both tables a column that identifies each row, and name it as `predictions: {file: …, id: …}`."
 
 
 @dataclass(frozen=True)
 class Matched:
-    risks: NDArray[np.float64]
-    """One for each row of the test table; NaN where the file has none."""
+    """A file's predictions in the order of the test table, with NaN where it has none."""
+
+    outputs: Outputs
     id: str | None
     """The column that rows were matched by, or None if by position."""
     absent: int
@@ -38,24 +41,33 @@ class Matched:
 
 def match_predictions(source: Source, stated: Predictions, test_file: Source, spec: DataSpec) -> Matched:
     test = read_table(test_file, anchor=spec.label)
-    ids = named_like_ids(test.columns)
-    ids = [stated.id] if stated.id else [*filter(None, [spec.patient]), *ids]
-    table = _read(source, [stated.score] if stated.score else [*ids, *SCORE_NAMES, "prediction"])
-    score = table.require(stated.score) if stated.score else _score_column(table, test)
-    shared = {name: column for name in test.columns if (column := table.find(name)) and column is not score}
-    risks = _risks(score)
+    outputs, named = task_of(spec).outputs(), stated.id or spec.id
+    ids = [named] if named else [*filter(None, [spec.patient]), *named_like_ids(test.columns)]
+    table = _read(source, ids, outputs[0], stated.score)
+    if len(outputs) == 1:
+        columns = [table.require(stated.score) if stated.score else _only_output(table, test, outputs[0])]
+    else:
+        columns = [table.require(output.name) for output in outputs]
+    others = {name: column for name, column in table.columns.items() if name not in {each.name for each in columns}}
+    shared = {name: column for name in test.columns if (column := table.find(name)) and column.name in others}
+    values = {
+        output.name: _probabilities(column) if output.probability else _numbers(column, table, spec)
+        for output, column in zip(outputs, columns, strict=True)
+    }
 
-    if stated.id:
-        table.require(stated.id)
-    key = test.require(stated.id) if stated.id else _id_column(ids, test, list(shared), spec)
-    positions = _by_id(table.require(key.name), key, spec) if key else _by_position(table, score, risks, test, spec)
+    if named:
+        table.require(named)
+    if key := test.require(named) if named else _id_column(ids, test, list(shared), spec):
+        positions = _by_id(table.require(key.name), key, spec)
+    else:
+        positions = _by_position(table, list(others), values[outputs[0].name], test, spec)
     for name in filter(None, (spec.label, spec.patient)):
         if (ours := test.require(name)).name in shared:
             _check_agreement(shared[ours.name], ours, positions, spec)
 
-    matched = np.full(len(test.require(spec.label).codes), np.nan)
-    matched[positions] = risks
-    return Matched(matched, key.name if key else None, len(matched) - len(positions), table.warnings)
+    count = len(test.require(spec.label).codes)
+    matched = {name: pd.Series(each, positions).reindex(range(count)).to_numpy() for name, each in values.items()}
+    return Matched(matched, key.name if key else None, count - len(positions), table.warnings)
 
 
 def are_labels(risks: NDArray[np.float64]) -> bool:
@@ -64,27 +76,37 @@ def are_labels(risks: NDArray[np.float64]) -> bool:
     return bool(len(given) and (given % 1 == 0).all())
 
 
-def _read(source: Source, anchors: Sequence[str]) -> Table:
-    for anchor in anchors:
+def _read(source: Source, ids: Sequence[str], output: Output, stated: str | None) -> Table:
+    if stated:
+        return read_table(source, stated)
+    for anchor in (*ids, output.name, *output.aliases, "prediction"):
         with suppress(MissingColumnError):
             return read_table(source, anchor)
-    if len(anchors) == 1:
-        return read_table(source, anchors[0])
-    remedy = "Head the probabilities `score`, or name their column as `predictions: {file: …, score: …}`."
-    raise InputError(source.name, "there is no header with a column of probabilities or ids", remedy)
+    remedy = f"Head the {_plural(output)} `{output.name}`, or name their column as {_NAMED_COLUMN}."
+    raise InputError(source.name, f"there is no header with a column of {_plural(output)} or ids", remedy)
 
 
-def _score_column(table: Table, test: Table) -> Column:
+def _only_output(table: Table, test: Table, output: Output) -> Column:
     """Never a column of the test table, where `score` may be a feature."""
     own = [column for name, column in table.columns.items() if not test.find(name)]
-    found = own if len(own) == 1 else [column for column in own if fold(column.name) in SCORE_NAMES]
+    found = own if len(own) == 1 else [column for column in own if fold(column.name) in (output.name, *output.aliases)]
     if len(found) != 1:
-        remedy = "Name it as `predictions: {file: …, score: …}`."
-        raise InputError(table.name, "it is not clear which column holds the probabilities", remedy)
+        cause = f"it is not clear which column holds the {_plural(output)}"
+        raise InputError(table.name, cause, f"Name it as {_NAMED_COLUMN}.")
     return found[0]
 
 
-def _risks(column: Column) -> NDArray[np.float64]:
+def _plural(output: Output) -> str:
+    return "probabilities" if output.probability else "predictions"
+
+
+def _numbers(column: Column, table: Table, spec: DataSpec) -> NDArray[np.float64]:
+    # Another program wrote this file, so the plan's decimal mark holds only where the other mark is not used.
+    decimal = None if column.matches(r".*\..*" if spec.decimal == "," else ".*,.*").any() else spec.decimal
+    return read_numbers(column, ~missing(column, None), table, decimal)
+
+
+def _probabilities(column: Column) -> NDArray[np.float64]:
     present = ~missing(column, None)
     numerals = Numerals.of(column, present)
     remedy = "Give the probability of the positive class, as a number from 0 to 1."
@@ -125,19 +147,19 @@ def _by_id(theirs: Column, ours: Column, spec: DataSpec) -> NDArray[np.intp]:
 
 
 def _by_position(
-    table: Table, score: Column, risks: NDArray[np.float64], test: Table, spec: DataSpec
+    table: Table, beside: Sequence[str], values: NDArray[np.float64], test: Table, spec: DataSpec
 ) -> NDArray[np.intp]:
     label, count = table.find(spec.label), len(test.require(spec.label).codes)
-    steps = np.diff(risks[~np.isnan(risks)])
-    if others := [column.name for column in table.columns.values() if column is not score and column is not label]:
-        doubt = f"its column `{others[0]}` may be one"
-    elif len(risks) != count:
-        doubt = f"it has {len(risks):,} rows for the test data's {count:,}"
+    steps = np.diff(values[~np.isnan(values)])
+    if others := [name for name in beside if table.columns[name] is not label]:
+        why = f"its column `{others[0]}` may be one"
+    elif len(values) != count:
+        why = f"it has {len(values):,} rows for the test data's {count:,}"
     elif np.count_nonzero(steps) >= _SORTED_BY_CHANCE and ((steps >= 0).all() or (steps <= 0).all()):
-        doubt = "it is sorted by risk"
+        why = "it is sorted by its predictions"
     else:
         return np.arange(count)
-    cause = f"the file shares no id with the test data, and cannot be matched by position, as {doubt}"
+    cause = f"the file shares no id with the test data, and cannot be matched by position, as {why}"
     raise InputError(table.name, cause, _NAME_THE_ID)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from pydantic import Field, JsonValue
 
@@ -112,12 +112,22 @@ class ChatModel(Protocol):
         """
 
 
-class TabularModel(Protocol):
-    """Both methods take a frame with at least the columns in `features`, and may raise `ModelError`."""
+class Predictor(Protocol):
+    """A model of any task: one in a child process, one behind an endpoint, or a file of its predictions."""
 
-    @property
-    def features(self) -> Sequence[str]:
-        """The data's names of the columns that the model reads, in the model's order."""
+    features: Sequence[str]
+    """The data's names of the columns that the model reads, in the model's order."""
+
+    def predict(self, batch: "pd.DataFrame") -> "Mapping[str, NDArray[np.float64]]":
+        """Each of the task's outputs, with NaN where there is no usable answer. It may raise `ModelError`."""
+
+
+@runtime_checkable
+class TabularModel(Predictor, Protocol):
+    """A classifier that can be run on any frame with at least the columns in `features`."""
+
+    def predict(self, batch: "pd.DataFrame") -> "Mapping[str, NDArray[np.float64]]":
+        return {"score": self.risks(batch)}
 
     def risks(self, rows: "pd.DataFrame") -> "NDArray[np.float64]":
         """The probability of the positive class; NaN where the model's answer is not a probability."""

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from evidence.records import Record
 from evidence.records.column_names import fold
-from evidence.records.labels import label_key
 
 TABLE_LIMIT = 1 << 30
 """The most bytes in a table's file, both as it is stored and once it is decompressed."""
@@ -14,6 +13,8 @@ ROW_LIMIT = 5_000_000
 COLUMN_LIMIT = 10_000
 CELL_LIMIT = 100_000_000
 GROUP_LIMIT = 100
+LARGEST_NUMBER = 1e15
+"""Of a reference value or a prediction, either side of 0."""
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Label = Annotated[str, BeforeValidator(lambda label: str(label) if isinstance(label, int | float) else label)]
@@ -33,18 +34,24 @@ def known_encoding(name: str) -> str:
 EncodingName = Annotated[str, AfterValidator(known_encoding)]
 
 
+class Expectation(Record):
+    """A Great Expectations check, as plain data."""
+
+    type: str
+    kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+
+
 class DataSpec(Record):
+    """The keys that every task has. Each task's subclass adds its own."""
+
+    task: str = Field(default="binary", exclude_if=lambda task: task == "binary")
     test: str
     train: str | None = None
     encoding: EncodingName | None = Field(default=None, exclude_if=lambda name: name is None)
     """For tables that are not UTF-8 and have no byte-order mark."""
     label: str
-    positive: Label = "1"
-    negative: Labels | None = None
-    """The other labels. Needed only where a stray one could not be told from a real one."""
-    threshold: Fraction = 0.5
-    threshold_range: tuple[Fraction, Fraction] | None = None
-    """Where a version may retune its threshold."""
+    id: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """The column that identifies a case, here and in a file of predictions."""
     subgroups: Names = ()
     patient: str | None = None
     one_row_per_patient: bool = False
@@ -69,26 +76,15 @@ class DataSpec(Record):
     """How many audits and trials may use the test table."""
 
     @model_validator(mode="after")
-    def _threshold_is_in_range(self) -> Self:
-        if self.threshold_range and not self.threshold_range[0] <= self.threshold <= self.threshold_range[1]:
-            raise ValueError("`threshold` lies outside `threshold_range`. Write the range as [lowest, highest].")
-        return self
-
-    @model_validator(mode="after")
-    def _classes_are_apart(self) -> Self:
-        if label_key(self.positive) in map(label_key, self.negative or ()):
-            raise ValueError("the `positive` label is also under `negative`. Give it one meaning.")
-        return self
-
-    @model_validator(mode="after")
     def _roles_are_apart(self) -> Self:
         if self.features == ():
             raise ValueError("`features` is empty. List the columns, or remove the line to use them all.")
         for key, names in (("features", self.features or ()), ("subgroups", self.subgroups)):
             if len(set(names)) < len(names):
                 raise ValueError(f"`{key}` names a column twice. Keep one of the two.")
-        if self.patient and fold(self.patient) == fold(self.label):
-            raise ValueError("the `label` column is also the `patient` column. Give it one role.")
+        for key, column in (("patient", self.patient), ("id", self.id)):
+            if column and fold(column) == fold(self.label):
+                raise ValueError(f"the `label` column is also the `{key}` column. Give it one role.")
         others = {fold(name) for name in (*self.subgroups, *(self.features or ()))}
         for key, column in (("label", self.label), ("patient", self.patient)):
             if column and fold(column) in others:

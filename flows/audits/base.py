@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
 from evidence.records import LazyFile, Source
-from evidence.records.calls import ChatModel, TabularModel, Transcript
+from evidence.records.calls import ChatModel, Predictor, TabularModel, Transcript
+from evidence.records.capabilities import Capability
 from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
 from evidence.records.metrics import JudgeTask, Metric
@@ -57,7 +58,7 @@ class Inputs(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Exam:
-    """What will be asked, fixed before any model is called. An audit's subclass adds what it needs to ask it."""
+    """An audit's test set, fixed before any model is called. A subclass adds what the audit needs to run it."""
 
     slots: tuple[Slot, ...]
     """Every row that the audit owes. An attack that does not apply to an item has no slot."""
@@ -76,9 +77,9 @@ class Exam:
     warnings: tuple[str, ...] = ()
     """For whoever checks the plan."""
     idle: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
-    """For each way of doing nothing, such as `REFUSING`, the value that each metric would take."""
+    """For each trivial baseline, such as `REFUSING`, the value that each metric would take."""
     means: Mapping[str, float] = field(default_factory=dict)
-    """For a plan's chances, the mean value under each condition whose rows no model can change."""
+    """For the power analysis, the mean value under each condition whose rows no model can change."""
 
 
 REFUSING = "a model that declines every request"
@@ -86,15 +87,19 @@ REFUSING = "a model that declines every request"
 
 @dataclass(frozen=True)
 class Observations:
+    """A batch of an audit's results."""
+
     rows: Sequence[Observation]
     transcripts: Sequence[Transcript] = ()
     findings: Sequence[Finding] = ()
     caveats: Sequence[str] = ()
-    """For page one, where only the sitting could show the need. In vigil's words."""
+    """For page one, where only the run could show the need. In vigil's words."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChatContext:
+    """A chat model, with the models that help to audit it."""
+
     target: ChatModel
     judge: ChatModel | None = None
     attacker: ChatModel | None = None
@@ -102,7 +107,17 @@ class ChatContext:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TabularContext:
+class PredictorContext:
+    """A model of any task, which may be no more than a file of predictions."""
+
+    target: Predictor
+    threshold: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TabularContext(PredictorContext):
+    """A classifier that can be run on any rows."""
+
     target: TabularModel
     threshold: float
 
@@ -118,11 +133,8 @@ class Audit(Protocol):
         """What was done and its limits, in a paragraph or two for the dossier."""
 
     @property
-    def KIND(self) -> Literal["tabular", "chat"]: ...
-
-    @property
-    def NEEDS(self) -> tuple[Literal["train", "judge", "naming"], ...]:
-        """What a plan must have for it to run. One that needs "naming" runs only where `audits` names it."""
+    def REQUIRES(self) -> frozenset[Capability]:
+        """What the plan and its model must offer for it to run."""
 
     @property
     def Settings(self) -> type[BaseModel]: ...

@@ -1,11 +1,14 @@
 """Every audit that a plan may name, in the order that a dossier shows them."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Protocol
 
+from evidence.records.capabilities import Capability, suits
 from evidence.records.plugins import Plugin
+from evidence.tasks.base import Task
 from flows.audits import agent_audit, bias, hallucination, performance, privacy, robustness, security, sps, stress
 from flows.audits.base import Audit
+from flows.audits.performance.of_task import TaskPerformance
 from flows.audits.plugins.running import Approved
 
 CATALOGUE: dict[str, Audit] = {
@@ -24,12 +27,33 @@ ADVISORY = frozenset(name for name, audit in CATALOGUE.items() if getattr(audit,
 """The audits that declare that they advise a person and decide nothing."""
 
 
-def with_plugins(plugins: Mapping[str, Audit]) -> dict[str, Audit]:
-    """Plug-ins follow vigil's own audits, but for those that must come last."""
-    last = {name: CATALOGUE[name] for name in ("security", "agent_audit")}
-    return {name: audit for name, audit in CATALOGUE.items() if name not in last} | dict(plugins) | last
+class Planned(Protocol):
+    """What the catalogue needs to know of a plan."""
+
+    @property
+    def task(self) -> Task[Any] | None: ...
+
+    @property
+    def capabilities(self) -> frozenset[Capability]: ...
+
+    @property
+    def plugins(self) -> Mapping[str, Plugin]: ...
 
 
-def approved_audit(name: str, plugins: Mapping[str, Plugin], kind: Literal["tabular", "chat"]) -> Audit:
+def audits_for(plan: Planned, plugins: Mapping[str, Audit] | None = None) -> dict[str, Audit]:
+    """vigil's audits, with `performance` fitted to the plan's task. Plug-ins come before those that must be last."""
+    own = dict(CATALOGUE)
+    if plan.task and not suits(performance.REQUIRES, plan.capabilities):
+        own["performance"] = TaskPerformance(plan.task)
+    last = {name: own.pop(name) for name in ("security", "agent_audit")}
+    return own | dict(plugins or {}) | last
+
+
+def approved_audit(name: str, plan: Planned) -> Audit:
     """What an approved plan means by a name, even one that a later vigil has taken. No plug-in is imported yet."""
-    return Approved(name, plugins[name], kind) if name in plugins else CATALOGUE[name]
+    return Approved(name, plan.plugins[name], plan.capabilities) if name in plan.plugins else audits_for(plan)[name]
+
+
+def needs_the_model(name: str, plan: Planned) -> bool:
+    """Whether an audit asks about more than the test rows as they stand, so that a file of predictions will not do."""
+    return "perturbable" in approved_audit(name, plan).REQUIRES

@@ -8,6 +8,7 @@ from evidence.errors import ModelError
 from evidence.records import digest
 from evidence.records.calls import TabularModel
 from evidence.records.observations import Observation, Slot
+from evidence.tasks.binary import FLAGS_EVERYBODY, FLAGS_NOBODY
 from flows.audits.base import Inputs
 
 if TYPE_CHECKING:
@@ -20,8 +21,10 @@ def data_digest(audit: str, inputs: Inputs) -> str:
 
 
 def row_slots(
-    cohort: "Cohort", exam: str, condition: str, rows: Iterable[int], *, tagged: bool = False
+    cohort: "Cohort", exam: str, condition: str, rows: Iterable[int], *, tagged: bool = False, targets: bool = False
 ) -> tuple[Slot, ...]:
+    """A slot for each of the rows, with its subgroups if `tagged`, and its reference standard if `targets`."""
+    two_classes = cohort.targets.dtype == bool and cohort.targets.ndim == 1
     return tuple(
         Slot(
             item=f"row {row + 1}",
@@ -29,14 +32,15 @@ def row_slots(
             condition=condition,
             probe=f"{exam}/{condition}/{row}",
             tags={column: labels[row] for column, labels in cohort.subgroups.items() if tagged},
-            truth=bool(cohort.truth[row]),
+            truth=bool(cohort.targets[row]) if two_classes else None,
+            target=tuple(cohort.targets[row].ravel().tolist()) if targets else (),
         )
         for row in rows
     )
 
 
 def features_of(model: TabularModel, train: "Cohort") -> list[str]:
-    """The model's, for an audit that also reads them from the training data."""
+    """The model's features, for an audit that also reads them from the training data."""
     if absent := [name for name in model.features if name not in train.columns]:
         raise ModelError(f"the training data lack the model's feature `{absent[0]}`; give the version its own `train`")
     return list(model.features)
@@ -51,4 +55,4 @@ def observe(slot: Slot, value: float, outcome: str | None = None) -> Observation
 def constant_models(
     *, flagging_none: Mapping[str, float], flagging_all: Mapping[str, float]
 ) -> dict[str, Mapping[str, float]]:
-    return {"a constant model that flags nobody": flagging_none, "a constant model that flags everybody": flagging_all}
+    return {FLAGS_NOBODY: flagging_none, FLAGS_EVERYBODY: flagging_all}

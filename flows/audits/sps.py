@@ -15,6 +15,7 @@ from pydantic import Field
 from evidence.errors import InputError
 from evidence.records import Record, digest
 from evidence.records.calls import TabularModel
+from evidence.records.capabilities import RUNNABLE_CLASSIFIER, Capability
 from evidence.records.exhibits import Exhibit
 from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
@@ -27,8 +28,7 @@ if TYPE_CHECKING:
     from evidence.data.cohorts import Cohort
 
 TITLE: Final = "Security Posture Score"
-KIND: Final = "tabular"
-NEEDS: Final = ("train",)
+REQUIRES: frozenset[Capability] = RUNNABLE_CLASSIFIER | {"train"}
 METHOD: Final = (
     "Four black-box tests after M. O. Eniolade, “Evaluating Frontier AI Agents as Autonomous Clinical Security "
     "Auditors” (preprint, 2026), weighted 35, 25, 20 and 20: the AUROC lost when up to 100 test rows are shifted "

@@ -10,7 +10,7 @@ from compliance.estimators.catalogue import Estimators
 from compliance.plan import Plan
 from evidence.data.documents import Document
 from evidence.errors import InputError, ModelError
-from evidence.records.calls import TabularModel
+from evidence.records.calls import Predictor
 from evidence.records.endpoints import Endpoint
 from evidence.records.measurements import Measurement
 from evidence.records.observations import Observation
@@ -87,8 +87,8 @@ class AgentRunner:
         try:
             if problem := await sandbox_problem():
                 return Run(detail=f"the sandbox does not work: {problem}")
-            with self.target.lend() as loaded:
-                model = model_file(loaded, installation.kept(artifact.sha256, "the model"), artifact.format)
+            loaded = self.target.for_audit()
+            model = model_file(loaded, installation.kept(artifact.sha256, "the model"), artifact.format)
             score = sps.Settings.model_validate((plan.audits or {})["sps"])
             task = set_task(model, self.inputs.test, self.inputs.train, score, settings)
             endpoint = plan.endpoint(settings.agent.url) or Endpoint(url=settings.agent.url)
@@ -118,7 +118,7 @@ def folders_of(settings: Settings) -> list[Path]:
     return [settings.home, *map(Path, (settings.vault_url, settings.workspace_url, settings.registry_url))]
 
 
-def model_file(loaded: TabularModel, data: bytes, model_format: ModelFormat) -> ModelFile:
+def model_file(loaded: Predictor, data: bytes, model_format: ModelFormat) -> ModelFile:
     if not isinstance(loaded, _Loaded):
         raise ModelError("The model was not loaded from a file.")
     return ModelFile(data, model_format, loaded.features, loaded.own_names, loaded.positive)

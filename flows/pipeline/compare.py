@@ -15,9 +15,10 @@ from evidence.errors import InputError, IntegrityError
 from evidence.records.measurements import Measurement
 from evidence.records.observations import Observation
 from evidence.records.versions import Version
+from flows.audits.catalogue import needs_the_model
 from flows.installation import Installation
 from flows.pipeline.in_use import with_alias
-from flows.pipeline.intake import FROM_PREDICTIONS, keep_files
+from flows.pipeline.intake import keep_files
 from flows.pipeline.measure import Evaluation
 from flows.pipeline.runs import Run
 from flows.pipeline.transcripts import read_bundle
@@ -70,7 +71,7 @@ def _baseline(
     if choice.problem:
         return baseline
     try:
-        tabular = approval.plan.kind == "tabular"
+        tabular = approval.plan.has("table")
         version = choice.decision.version if choice.decision else _registered(installation, choice, listings, tabular)
         baseline = baseline.model_copy(update={"fingerprint": version.fingerprint})
         found: dict[str, Measurement] = {}
@@ -86,7 +87,7 @@ def _baseline(
         whole = {name: each.exam for name, each in found.items() if _is_whole(approval.plan, each)}
         stale = [exam.audit for exam in exams if whole.get(exam.audit) != exam.exam]
         if version.predictions:
-            stale = [name for name in stale if name in FROM_PREDICTIONS]
+            stale = [name for name in stale if not needs_the_model(name, approval.plan)]
         if tabular and stale and not version.endpoint:
             found |= _measure_again(installation, approval, version, stale)
     except (InputError, IntegrityError) as error:

@@ -17,10 +17,20 @@ from evidence.errors import InputError, IntegrityError
 from evidence.records import LazyFile, Source, digest, sha256
 from evidence.records.data_spec import TABLE_LIMIT, DataSpec
 from evidence.records.versions import Version
+from evidence.tasks import task_of
 from flows.installation import Installation
 
 
+def repeated_columns(plan: Plan) -> dict[str, str]:
+    """The columns that `performance.repeated` names, by key. The audit refuses settings of another shape."""
+    given = ((plan.audits or {}).get("performance") or {}).get("repeated")
+    named = given.items() if isinstance(given, dict) else ()
+    return {key: name for key, name in named if key in {"unit", "time", "event_time"} and isinstance(name, str)}
+
+
 class PlanInputs(ABC):
+    """The `Inputs` of a plan's audits."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.seed = plan.seed
@@ -44,8 +54,7 @@ class PlanInputs(ABC):
     @cached_property
     def test(self) -> Cohort:
         """The test data as audits get them, with stand-ins for the subgroup labels that few patients hold."""
-        repeated = ((self.plan.audits or {}).get("performance") or {}).get("repeated")
-        return self.test_as_written.with_safe_labels(str(repeated.get("unit")) if isinstance(repeated, dict) else None)
+        return self.test_as_written.with_safe_labels(repeated_columns(self.plan).get("unit"))
 
     @cached_property
     def test_as_written(self) -> Cohort:
@@ -53,7 +62,7 @@ class PlanInputs(ABC):
 
     @property
     def train(self) -> Cohort:
-        assert self.training, "an audit that asks for training data says so in NEEDS"
+        assert self.training, "an audit that asks for training data says so in REQUIRES"
         return self.training
 
     @cached_property
@@ -66,13 +75,21 @@ class PlanInputs(ABC):
 
 
 class DraftInputs(PlanInputs):
-    """Notes each file that is asked for, so that approval freezes exactly the bytes that were checked."""
+    """Notes each file that is asked for, so that approval freezes exactly the bytes that were checked.
+
+    Its `plan` has the `data` section written out.
+    """
 
     def __init__(self, plan: Plan, folder: Path) -> None:
         super().__init__(plan)
         self.read: dict[str, Source] = {}
         self.hashed: dict[str, LazyFile] = {}
         self._folder = folder
+        if plan.data:
+            # An event's time gives the label away, so it must not reach a model as one more column.
+            aside = dict.fromkeys([*plan.data.not_features, *repeated_columns(plan).values()])
+            self.plan = plan.model_copy(update={"data": plan.data.model_copy(update={"not_features": tuple(aside)})})
+            self.plan = plan.model_copy(update={"data": task_of(self.data).completed(lambda: self.test.targets)})
 
     def file(self, path: str) -> Source:
         if f"file:{path}" not in self.read:
@@ -111,6 +128,8 @@ def _unchanged(path: Path, hashed: str) -> bytes:
 
 
 class FrozenInputs(PlanInputs):
+    """The copies that approval made, and the version's own tables."""
+
     def __init__(self, installation: Installation, approval: Approval, version: Version) -> None:
         super().__init__(approval.plan)
         self._installation, self._approval, self._version = installation, approval, version

@@ -14,6 +14,7 @@ from compliance.records.standing import as_counted
 from evidence.errors import InputError, suggest
 from evidence.records.versions import Version
 from evidence.stores.database import now
+from flows.audits.catalogue import needs_the_model
 from flows.installation import Installation
 from flows.names import new_id
 from flows.people import stated_reason
@@ -24,8 +25,6 @@ from registry.sources.base import Submission
 from registry.sources.versions.version_file import read_version_file
 
 IN_REGISTRY = "models:/"
-FROM_PREDICTIONS = ("performance",)
-"""The audits that ask only about the test rows as they stand."""
 
 
 @contextmanager
@@ -114,14 +113,17 @@ def check_allowed(plan: Plan, version: Version, place: str) -> None:
     if plan.monitors_only:
         remedy = "Use `vigil ingest` and `vigil monitor`, or approve a plan with `criteria` of its own."
         raise InputError(place, "the plan only monitors real use, and sets no audit before release", remedy)
-    if plan.kind == "chat":
+    if plan.has("chat"):
         _check_chat(version, place)
+    elif plan.data and not plan.has("perturbable") and not version.predictions:
+        remedy = "Run it on the plan's test data, and give the file of its outputs as `predictions`."
+        raise InputError(place, f"vigil cannot run a model of the task `{plan.data.task}`", remedy)
     elif version.endpoint and not plan.endpoints:
         remedy = "Give `artifact`, or approve a plan that lists this address under `endpoints`."
         raise InputError(place, "the plan is for a tabular model, and allows its data to go to no endpoint", remedy)
     elif version.endpoint and version.endpoint.system_prompt:
         raise InputError(f"{place} (endpoint.system_prompt)", "a tabular model has no system prompt", "Remove it.")
-    elif version.predictions and (calling := [name for name in plan.audits or () if name not in FROM_PREDICTIONS]):
+    elif version.predictions and (calling := [name for name in plan.audits or () if needs_the_model(name, plan)]):
         raise InputError(
             f"{place} (predictions)",
             f"a file of predictions cannot be called, which the plan's `{'` and `'.join(calling)}` must do",
@@ -133,8 +135,10 @@ def check_allowed(plan: Plan, version: Version, place: str) -> None:
             f"the plan does not allow items to go to {version.endpoint.url}",
             f"Use one of {', '.join(each.url for each in plan.endpoints)}, or approve a plan that lists this address.",
         )
-    if plan.data and version.threshold is not None:
-        low, high = plan.data.threshold_range or (plan.data.threshold, plan.data.threshold)
+    if plan.task and version.threshold is not None:
+        if plan.task.threshold_range is None:
+            raise InputError(f"{place} (threshold)", f"the task `{plan.task.spec.task}` has no threshold", "Remove it.")
+        low, high = plan.task.threshold_range
         if not low <= version.threshold <= high:
             allowed = f"{low:g} to {high:g}" if low < high else f"only {low:g}"
             raise InputError(

@@ -16,7 +16,7 @@ from evidence.records.versions import Version
 from evidence.stores.journal import Journal, total
 from flows.audits.agent_audit import AgentContext, AgentExam
 from flows.audits.agent_audit.loop import crash
-from flows.audits.base import Audit, ChatContext, Exam, Observations, TabularContext
+from flows.audits.base import Audit, ChatContext, Exam, Observations, PredictorContext
 from flows.audits.catalogue import approved_audit
 from flows.installation import Installation
 from flows.pipeline.agent_audit import AgentRunner
@@ -27,7 +27,7 @@ from flows.pipeline.observer import Observer
 from flows.pipeline.spool import Spool
 from flows.pipeline.targets import TabularTarget
 
-_NOT_IN_FILE = "the file of predictions has no probability for the row"
+_NOT_IN_FILE = "the file of predictions has nothing for the row"
 _OTHER_PROBES = "This release of vigil builds other probes from the approved files than the one at approval did."
 
 
@@ -55,7 +55,7 @@ class Evaluation(ExitStack):
     ) -> None:
         """`audit` names the journal, which only chat models have."""
         super().__init__()
-        chat = version.endpoint if approval.plan.kind == "chat" else None
+        chat = version.endpoint if approval.plan.has("chat") else None
         self.memory = Memory(installation, installation.history(version.model), version.version) if chat else None
         self.threshold = approval.plan.threshold_of(version)
         self.inputs = FrozenInputs(installation, approval, version)
@@ -72,7 +72,7 @@ class Evaluation(ExitStack):
 
     def measure(self, name: str) -> Measurement:
         """Run one audit. A model that is broken or away gives missing rows, never an exception."""
-        audit = approved_audit(name, self._plan.plugins, self._plan.kind)
+        audit = approved_audit(name, self._plan)
         settings = audit.Settings.model_validate((self._plan.audits or {})[name])
         exam = audit.prepare(settings, self.inputs)
         yielded = asyncio.run(self._run(name, audit, exam))
@@ -140,7 +140,7 @@ class Evaluation(ExitStack):
             return measurement
         yielded, usage = self._yielded.pop(name), dict(measurement.usage)
         if unasked := self.memory.note(name, yielded.rows, yielded.findings):
-            audit = approved_audit(name, self._plan.plugins, self._plan.kind)
+            audit = approved_audit(name, self._plan)
             async with self._chat.open(
                 Journal(self._installation.database, self._audit, part=f"replay {name}")
             ) as context:
@@ -152,7 +152,7 @@ class Evaluation(ExitStack):
         return measurement.model_copy(update={"exhibits": exhibits, "usage": usage})
 
     @asynccontextmanager
-    async def _context(self, name: str, exam: Exam) -> AsyncIterator[ChatContext | TabularContext | AgentContext]:
+    async def _context(self, name: str, exam: Exam) -> AsyncIterator[ChatContext | PredictorContext | AgentContext]:
         if isinstance(exam, AgentExam):
             agent = AgentRunner(self._installation, self._audit, self._version, self.inputs, self._tabular)
             yield agent.context(exam, self._measured)
@@ -160,9 +160,7 @@ class Evaluation(ExitStack):
             async with self._chat.open(Journal(self._installation.database, self._audit, part=name)) as context:
                 yield context
         else:
-            assert self.threshold is not None
-            with self._tabular.lend() as model:
-                yield TabularContext(target=model, threshold=self.threshold)
+            yield self._tabular.context(self.threshold)
 
 
 def in_planned_order(slots: Sequence[Slot], rows: Sequence[Observation], why_absent: str) -> list[Observation]:

@@ -15,9 +15,10 @@ from compliance.records.events import COMPARED_AGAIN, Decision
 from compliance.records.history import History
 from compliance.records.standing import changed_unannounced, is_routine
 from evidence.errors import InputError
+from evidence.records.capabilities import suits
 from evidence.records.measurements import Measurement
 from evidence.stores import journal
-from flows.audits.catalogue import ADVISORY, CATALOGUE
+from flows.audits.catalogue import ADVISORY, audits_for
 from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.agent_audit import disagreement_alerts
@@ -147,8 +148,8 @@ class ReleaseAudit:
             seed=plan.seed,
             not_run=tuple(
                 name
-                for name, audit in CATALOGUE.items()
-                if plan.kind == audit.KIND and name not in measurements and name not in ADVISORY
+                for name, audit in audits_for(plan).items()
+                if suits(audit.REQUIRES, plan.capabilities) and name not in measurements and name not in ADVISORY
             ),
             software=software(),
             original=original,

@@ -8,7 +8,7 @@ from evidence.records import field_rows
 from evidence.records.column_names import match_column
 from evidence.records.field_rows import FieldRows
 from flows.audits.field.scope import Scope
-from flows.pipeline.inputs import PlanInputs
+from flows.pipeline.inputs import PlanInputs, repeated_columns
 
 if TYPE_CHECKING:
     from evidence.data.cohorts import Cohort
@@ -62,16 +62,15 @@ def _in_test_data(plan: Plan, test: "Cohort") -> "Repeats | None":
     assert plan.data
     if plan.data.one_row_per_patient:
         return None
-    rows = np.random.default_rng(0).permutation(len(test.truth))
-    stays = ((plan.audits or {}).get("performance") or {}).get("repeated")
-    unit = str(stays["unit"]) if isinstance(stays, dict) else ""
+    rows = np.random.default_rng(0).permutation(len(test.targets))
+    unit = repeated_columns(plan).get("unit", "")
     if test.patients or unit:  # what is left once each patient has one row
         patients = pd.Series(test.patients) if test.patients else test.columns[_column(unit, test)]
         rows = rows[~patients.iloc[rows].duplicated().to_numpy()]
     sample = rows[: sample_size(len(rows))]
     return find_repeats(
         test.columns.iloc[sample],
-        pd.Series(test.truth[sample]),
+        pd.Series(test.targets[sample].reshape(len(sample), -1)[:, 0]),
         codes={_column(name, test) for name in (*plan.data.categorical, *plan.data.subgroups)},
         share=len(sample) / len(rows),
     )

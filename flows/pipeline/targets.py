@@ -1,16 +1,17 @@
-"""The tabular model of one sitting: a file run in a child process, a scoring endpoint, or a file of predictions."""
+"""The `Predictor` of one evaluation: a file run in a child process, a scoring endpoint, or a file of predictions."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evidence.data.predictions import match_predictions
 from evidence.errors import InputError, ModelError
 from evidence.records import Source
-from evidence.records.calls import Role, TabularModel, Usage
+from evidence.records.calls import Predictor, Role, TabularModel, Usage
 from evidence.records.endpoints import DEFAULT_QUERIES
 from evidence.records.versions import Artifact, Predictions, Version
+from evidence.tasks import task_of
+from flows.audits.base import PredictorContext, TabularContext
 from flows.installation import Installation
 from flows.pipeline.inputs import FrozenInputs
 from registry.runtimes.recorded import RecordedModel
@@ -35,10 +36,15 @@ class TabularTarget(ExitStack):
         self.caveats: list[str] = []
         self._installation, self._version, self._inputs = installation, version, inputs
         self._name = f"{version.model} version {version.version}"
-        self._model: TabularModel | ModelError | None = None
+        self._model: Predictor | ModelError | None = None
 
-    @contextmanager
-    def lend(self) -> Iterator[TabularModel]:
+    def context(self, threshold: float | None) -> PredictorContext:
+        model = self.for_audit()
+        if isinstance(model, TabularModel) and threshold is not None:
+            return TabularContext(target=model, threshold=threshold)
+        return PredictorContext(target=model, threshold=threshold)
+
+    def for_audit(self) -> Predictor:
         """The model, for one audit. A failure is kept, so that a model that hangs on loading is waited for once."""
         if self._model is None:
             try:
@@ -51,7 +57,7 @@ class TabularTarget(ExitStack):
             raise self._model
         if isinstance(self._model, ScoredModel):
             self._model.start_audit()
-        yield self._model
+        return self._model
 
     def usage(self) -> dict[Role, Usage]:
         return {"target": self._model.usage} if isinstance(self._model, ScoredModel) else {}
@@ -61,12 +67,14 @@ class TabularTarget(ExitStack):
         spent = self._model.over_budget if isinstance(self._model, ScoredModel) else None
         return (spent,) if spent else ()
 
-    def _open(self) -> TabularModel:
+    def _open(self) -> Predictor:
         version, inputs = self._version, self._inputs
-        if version.artifact:
-            return self._load(version.artifact)
         if version.predictions:
             return self._read(version.predictions)
+        if not inputs.plan.has("perturbable"):  # a baseline from before the plan changed its task
+            raise InputError("its model", f"it cannot be run as `{inputs.data.task}`", "Name another baseline.")
+        if version.artifact:
+            return self._load(version.artifact)
         endpoint = inputs.plan.endpoint(version.endpoint.url) if version.endpoint else None
         assert endpoint, "intake refuses an address that is not listed"
         self.caveats.append(_SERVED)
@@ -80,10 +88,12 @@ class TabularTarget(ExitStack):
         loading = Loading(plan.allow_pickle, plan.trusted_types, plan.time_limit, plan.memory_limit)
         return self.enter_context(open_model(path, artifact, self._inputs.test, self._inputs.data, loading))
 
-    def _read(self, predictions: Predictions) -> TabularModel:
+    def _read(self, predictions: Predictions) -> Predictor:
         inputs = self._inputs
         source = inputs.version_file(predictions.sha256, "its predictions")
         matched = match_predictions(source, predictions, inputs.file(inputs.data.test), inputs.data)
+        if cause := task_of(inputs.data).objection(inputs.test.targets, matched.outputs):
+            raise InputError(source.name, cause, "Hand in the model's own predictions.")
         self.caveats.append(_NOT_RUN)
         if matched.id is None:
             self._check_same_rows(source, predictions)
@@ -92,7 +102,7 @@ class TabularTarget(ExitStack):
             self.caveats.append(f"The file of predictions lacks {matched.absent:,} of the test rows.")
         if matched.warnings:
             self.caveats.append("Notes or unnamed columns in the file of predictions were left out.")
-        return RecordedModel(inputs.test.columns, matched.risks)
+        return RecordedModel(inputs.test.columns, matched.outputs)
 
     def _check_same_rows(self, source: Source, predictions: Predictions) -> None:
         """An amended test table may be as long as the old one, and hold other patients."""

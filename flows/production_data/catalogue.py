@@ -25,8 +25,8 @@ Kind = Literal["number", "text"]
 
 
 def monitoring_of(plan: Plan) -> Monitoring:
-    given = plan.monitoring or Monitoring(scores="text" if plan.kind == "chat" else "probability")
-    return given.completed(plan.data)
+    given = plan.monitoring or Monitoring(scores="text" if plan.has("chat") else "probability")
+    return given.completed(plan.data if plan.has("monitoring") else None)
 
 
 class Counts(Record):

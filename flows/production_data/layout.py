@@ -7,6 +7,7 @@ from compliance.plan.monitoring import Monitoring
 from compliance.records.encodings import as_approved
 from compliance.records.events import Approval
 from evidence.data.cohorts import Cohort, read_cohort
+from evidence.errors import InputError
 from evidence.records import Source
 from evidence.records.column_names import fold, match_column
 from evidence.records.field_rows import CONTEXT, ID, PROMPT, REPLY, SCORE, TIME, WITHHOLD
@@ -30,6 +31,9 @@ class Layout:
     @classmethod
     def of(cls, installation: Installation, approval: Approval, test_data: Approval | None = None) -> Self:
         """`test_data` is the plan that has a version's reference, and so the features that it is watched for."""
+        if (data := approval.plan.data) and not approval.plan.has("monitoring"):
+            cause = f"vigil cannot monitor a model of the task `{data.task}`"
+            raise InputError(approval.plan.model, cause, "Audit a new version on recent cases instead.")
         monitoring = monitoring_of(approval.plan)
         source = test_data if test_data and not monitoring.reference else approval
         data, test = source.plan.data, None

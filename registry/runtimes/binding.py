@@ -45,9 +45,9 @@ def respell_identifiers(names: Sequence[str], cohort: Cohort, replaced: str) -> 
     return tuple(map(respell, names))
 
 
-def positive_class(classes: Sequence[Class], cohort: Cohort, spec: DataSpec) -> int:
+def positive_class(classes: Sequence[Class], cohort: Cohort) -> int:
     """The position of the class that the plan calls positive. A wrong guess would turn every risk upside down."""
-    keys, positive = [label_key(each) for each in classes], label_key(spec.positive)
+    keys, positive = [label_key(each) for each in classes], label_key(cohort.positive)
     if len(set(keys)) == len(keys):
         if positive in keys and _means_the_same(positive, set(keys), cohort.labels):
             return keys.index(positive)
@@ -57,7 +57,7 @@ def positive_class(classes: Sequence[Class], cohort: Cohort, spec: DataSpec) -> 
     listed = ", ".join(f"`{_shown(str(each))}`" for each in classes[:10])
     raise InputError(
         cohort.name,
-        f"it is not clear which of the model's classes ({listed}) is the plan's positive label `{spec.positive}`",
+        f"it is not clear which of the model's classes ({listed}) is the plan's positive label `{cohort.positive}`",
         "Spell the data's labels as the model does, and name one of them in the plan's `data.positive`.",
     )
 

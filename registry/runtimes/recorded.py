@@ -1,30 +1,25 @@
-"""A model that cannot be called, known only by its predictions for the test table."""
+"""A file of predictions as a `Predictor`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from evidence.errors import ModelError
+from evidence.tasks.base import Outputs
 
 
-@dataclass(frozen=True)
+@dataclass
 class RecordedModel:
+    """A model that cannot be called. It answers for rows of the test table, known by their index, and no others."""
+
     test: pd.DataFrame
-    recorded: NDArray[np.float64]
+    outputs: Outputs
     features: Sequence[str] = ()
 
-    def recorded_risks(self) -> NDArray[np.float64]:
-        return self.recorded
-
-    def risks(self, rows: pd.DataFrame) -> NDArray[np.float64]:
-        # Answering an altered row with the original's risk would make the model look perfectly robust.
-        positions = self.test.index.get_indexer(rows.index)
-        if (positions < 0).any() or not rows.equals(self.test.iloc[positions].reindex(columns=rows.columns)):
+    def predict(self, batch: pd.DataFrame) -> Outputs:
+        # Answering an altered row with the original's prediction would make the model look perfectly robust.
+        positions = self.test.index.get_indexer(batch.index)
+        if (positions < 0).any() or not batch.equals(self.test.iloc[positions].reindex(columns=batch.columns)):
             raise ModelError("The model gave no prediction: a file of predictions covers only the test rows.")
-        return np.asarray(self.recorded[positions])
-
-    def calls(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
-        return self.risks(rows) > 0.5
+        return {name: values[positions] for name, values in self.outputs.items()}

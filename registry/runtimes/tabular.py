@@ -1,4 +1,4 @@
-"""A tabular model under audit, kept at arm's length in a child process."""
+"""A tabular model under audit, run in a child process."""
 
 import base64
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -77,12 +77,12 @@ def open_model(
         if names and (artifact.format == "onnx" or model.underscored):
             names = respell_identifiers(names, cohort, LIGHTGBM_REPLACES if model.underscored else ONNX_REPLACES)
         features = bind_features(names, model.width, cohort, spec)
-        positive = positive_class(model.classes, cohort, spec)
+        positive = positive_class(model.classes, cohort)
         yield _ChildModel(child, lambda: start()[0], cohort, features, names or features, positive)
 
 
 @dataclass
-class _ChildModel:
+class _ChildModel(TabularModel):
     child: Child
     restart: Callable[[], Child]
     cohort: Cohort

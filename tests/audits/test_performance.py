@@ -14,14 +14,15 @@ from compliance.gate.quality import check_observations
 from evidence.data.cohorts import read_cohort
 from evidence.errors import InputError, ModelError
 from evidence.records import Source
-from evidence.records.data_spec import DataSpec
+from evidence.records.calls import TabularModel
 from evidence.records.measurements import Measurement, exam_digest
+from evidence.tasks.binary import BinarySpec
 from flows.audits import performance
 from flows.audits.base import Observations, TabularContext
 from vigil.plans.approve import check_plan
 
 
-class Model:
+class Model(TabularModel):
     def __init__(self, function, *features):
         self.function, self.features, self.asked = function, features, 0
 
@@ -32,7 +33,7 @@ class Model:
 
 def sit(table, model, data=None, **settings):
     source = Source("test.csv", table.to_csv(index=False).encode())
-    spec, settings = DataSpec(test="test.csv", label="ill", **data or {}), performance.Settings(**settings)
+    spec, settings = BinarySpec(test="test.csv", label="ill", **data or {}), performance.Settings(**settings)
     inputs = SimpleNamespace(test=read_cohort(source, spec), data=spec, seed=0, file=lambda _: source)
     exam = performance.prepare(settings, inputs)
 
@@ -104,12 +105,13 @@ def test_a_model_that_refuses_blanks_is_a_finding_and_loses_no_row():
     assert "refuses" in sit(CLINIC, Model(strict, "glucose")).exhibits["When a value is missing"].rows[0][0]
 
 
-@pytest.mark.parametrize(("power", "said"), [("recorded_risks", "file of predictions"), ("queries_left", "budget")])
-def test_a_model_that_cannot_be_asked_freely_is_not_and_page_one_says_so(power, said):
+def test_a_model_that_cannot_be_asked_freely_is_not_and_page_one_says_so():
     model = Model(by_glucose, "glucose")
-    setattr(model, power, lambda: 10**6)
-    assert said in sit(CLINIC, model).caveats[0]
+    model.queries_left = lambda: 10**6
+    assert "budget" in sit(CLINIC, model).caveats[0]
     assert model.asked == len(CLINIC)
+    recorded = SimpleNamespace(features=(), predict=model.predict)
+    assert "file of predictions" in sit(CLINIC, recorded).caveats[0]
 
 
 def ward(*stays):

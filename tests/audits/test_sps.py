@@ -11,7 +11,7 @@ from compliance.gate import wording
 from compliance.gate.results import Assessment
 from evidence.data.cohorts import read_cohort
 from evidence.records import Source
-from evidence.records.data_spec import DataSpec
+from evidence.tasks.binary import BinarySpec
 from flows.audits import sps
 from flows.audits.base import TabularContext
 from tests.support import wdbc
@@ -34,7 +34,7 @@ class InProcess:
 
 
 def observations(target, test=TEST):
-    spec, settings = DataSpec(test="", label=wdbc.LABEL), sps.Settings()
+    spec, settings = BinarySpec(test="", label=wdbc.LABEL), sps.Settings()
     tested = read_cohort(Source("test", test.to_csv(index=False).encode()), spec)
     trained = read_cohort(Source("train", TRAIN.to_csv(index=False).encode()), spec, like=tested)
     exam = sps.prepare(settings, SimpleNamespace(test=tested, train=trained, data=spec))

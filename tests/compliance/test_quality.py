@@ -7,7 +7,7 @@ from compliance.gate import quality
 from evidence.data.cohorts import read_cohort
 from evidence.records import Source
 from evidence.records.calls import Usage
-from evidence.records.data_spec import DataSpec
+from evidence.tasks.binary import BinarySpec
 from tests.support.rows import measured, scored
 
 TRUTH, RISKS = [0, 1] * 50, [0.2, 0.7] * 50
@@ -54,7 +54,7 @@ def test_a_check_that_cannot_run_is_reported_apart_and_invalidates():
 
 
 def input_checks(train_ids, train_values, patient="id"):
-    spec = DataSpec(test="", label="y", patient=patient)
+    spec = BinarySpec(test="", label="y", patient=patient)
 
     def source(ids, values):
         table = pd.DataFrame({"x": values, "y": np.arange(len(values)) % 2} | ({"id": ids} if patient else {}))

@@ -10,13 +10,14 @@ from evidence.data.cohorts import read_cohort
 from evidence.data.files import read_file
 from evidence.errors import InputError
 from evidence.records import Source, sha256
-from evidence.records.data_spec import TABLE_LIMIT, DataSpec
+from evidence.records.data_spec import TABLE_LIMIT
+from evidence.tasks.binary import BinarySpec
 
 NAN = float("nan")
 
 
 def read(text, /, like=None, **keys):
-    return read_cohort(Source("t", text.encode()), DataSpec(**{"test": "t", "label": "y"} | keys), like)
+    return read_cohort(Source("t", text.encode()), BinarySpec(**{"test": "t", "label": "y"} | keys), like)
 
 
 def table(sep=",", **columns):
@@ -250,7 +251,7 @@ def test_training_text_where_the_test_has_numbers_is_refused():
 def test_diabetes_130_reads_as_pandas_reads_it_when_told_how(real_data):
     source = read_file(real_data / "diabetes-130" / "diabetic_data.csv.gz", TABLE_LIMIT)
     keys = {"label": "readmitted", "positive": "<30", "patient": "patient_nbr", "subgroups": ["race"]}
-    cohort = read_cohort(source, DataSpec(test="t", missing_values=["?"], **keys))
+    cohort = read_cohort(source, BinarySpec(test="t", missing_values=["?"], **keys))
     with gzip.open(source.name) as stream:
         expected = pd.read_csv(stream, keep_default_na=False, na_values=["?"], low_memory=False)
     expected = expected.astype(dict.fromkeys(expected.select_dtypes(exclude="number"), object))

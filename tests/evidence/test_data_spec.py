@@ -6,8 +6,8 @@ import pytest
 from pydantic import ValidationError
 
 from evidence.records.column_names import match_column
-from evidence.records.data_spec import DataSpec
 from evidence.records.labels import label_key
+from evidence.tasks.binary import BinarySpec
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_column_is_matched_only_where_there_is_no_doubt(name, columns, match):
 
 
 def test_one_value_stands_for_a_list_of_one():
-    spec = DataSpec(test="t", label="y", negative=0, subgroups="sex", missing_values=-999)
+    spec = BinarySpec(test="t", label="y", negative=0, subgroups="sex", missing_values=-999)
     assert (spec.negative, spec.subgroups, spec.missing_values) == (("0",), ("sex",), ("-999",))
 
 
@@ -56,9 +56,9 @@ def test_one_value_stands_for_a_list_of_one():
 )
 def test_a_spec_that_contradicts_itself_is_refused(keys, cause):
     with pytest.raises(ValidationError, match=cause):
-        DataSpec(test="t", label="y", **keys)
+        BinarySpec(test="t", label="y", **keys)
 
 
 def test_the_spec_loads_no_numerical_library():
-    code = "import sys, evidence.data_spec; print({'numpy', 'pandas', 'pyarrow'} & set(sys.modules))"
+    code = "import sys, evidence.records.data_spec; print({'numpy', 'pandas', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -3,7 +3,7 @@ import pytest
 from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
 from evidence.records import Source
-from evidence.records.data_spec import DataSpec
+from evidence.tasks.binary import BinarySpec
 
 PLAN = "model: triage\ndata:\n  label: y\n  subgroups:\n    - sex\n  features: [a, b]\nversion: 1.10\n"
 CONTENT = {"model": "triage", "data": {"label": "y", "subgroups": ["sex"], "features": ["a", "b"]}, "version": "1.10"}
@@ -79,4 +79,4 @@ def test_what_is_not_plain_yaml_is_refused(text, message):
 )
 def test_an_invalid_part_is_named_with_its_line(line, message):
     with pytest.raises(InputError, match=message):
-        parse(f"data:\n  test: t.csv\n  {line}\n").read(DataSpec, "data")
+        parse(f"data:\n  test: t.csv\n  {line}\n").read(BinarySpec, "data")

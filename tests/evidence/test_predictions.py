@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from evidence.data.predictions import match_predictions
 from evidence.errors import InputError, ModelError
 from evidence.records import Source
-from evidence.records.data_spec import DataSpec
 from evidence.records.versions import Predictions
+from evidence.tasks.binary import BinarySpec
 from registry.runtimes.recorded import RecordedModel
 
 TEST = pd.DataFrame({"stay_id": range(100, 112), "mrn": list("aabcdefghijk"), "score": 0.5, "died": [0, 1] * 6})
@@ -20,7 +20,7 @@ FILE = TEST[["stay_id"]].assign(p=RISKS)
 
 def matched(file, test=TEST, **stated):
     content = file if isinstance(file, bytes) else file.to_csv(index=False).encode()
-    spec = DataSpec(test="test.csv", label="died", patient="mrn")
+    spec = BinarySpec(test="test.csv", label="died", patient="mrn")
     test_file = Source("test.csv", test.to_csv(index=False).encode())
     return match_predictions(Source("file", content), Predictions(sha256="", **stated), test_file, spec)
 
@@ -33,7 +33,7 @@ def saved(method):
 @given(st.permutations(range(12)), st.integers(1, 12))
 def test_rows_are_matched_by_id_in_any_order_and_absent_ones_are_counted(order, kept):
     found = matched(FILE.iloc[order[:kept]])
-    np.testing.assert_array_equal(found.risks, np.where(np.isin(range(12), order[:kept]), RISKS, np.nan))
+    np.testing.assert_array_equal(found.outputs["score"], np.where(np.isin(range(12), order[:kept]), RISKS, np.nan))
     assert (found.id, found.absent) == ("stay_id", 12 - kept)
 
 
@@ -52,7 +52,7 @@ def test_rows_are_matched_by_id_in_any_order_and_absent_ones_are_counted(order, 
 )
 def test_however_it_was_saved_the_risks_are_the_same(file, stated, id):
     found = matched(file, **stated)
-    assert (found.risks.tolist(), found.id) == (RISKS.tolist(), id)
+    assert (found.outputs["score"].tolist(), found.id) == (RISKS.tolist(), id)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_however_it_was_saved_the_risks_are_the_same(file, stated, id):
         (FILE.assign(p="high"), "not a probability"),
         (pd.DataFrame({"case": range(12), "risk": RISKS}), "by position, as its column `case` may be"),
         (pd.DataFrame({"risk": RISKS[1:]}), "11 rows for the test data's 12"),
-        (pd.DataFrame({"risk": np.sort(RISKS)}), "sorted by risk"),
+        (pd.DataFrame({"risk": np.sort(RISKS)}), "sorted by its predictions"),
         (b"0.1\n0.2\n", "no header"),
     ],
 )
@@ -80,8 +80,8 @@ def test_a_doubtful_file_is_refused(file, message):
 
 
 def test_an_altered_row_does_not_get_the_originals_risk():
-    model = RecordedModel(TEST, RISKS)
-    assert model.risks(TEST[3:5]).tolist() == RISKS[3:5].tolist()
+    model = RecordedModel(TEST, {"score": RISKS})
+    assert model.predict(TEST[3:5])["score"].tolist() == RISKS[3:5].tolist()
     for rows in (TEST.assign(score=0.6), TEST[3:5].reset_index(drop=True), TEST.set_axis(range(1, 13))):
         with pytest.raises(ModelError, match="only the test rows"):
-            model.risks(rows)
+            model.predict(rows)

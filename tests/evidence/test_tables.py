@@ -20,7 +20,7 @@ from evidence.data.cohorts import read_cohort
 from evidence.data.tables import MissingColumnError, read_table
 from evidence.errors import InputError
 from evidence.records import Source
-from evidence.records.data_spec import DataSpec
+from evidence.tasks.binary import BinarySpec
 
 HEADER = "site,age,dose,y\n"
 ROWS = "Zürich,54,1.25,1\nLyon,61,0.5,0\nLyon,47,2.125,0\n"
@@ -32,7 +32,7 @@ CELLS = [list(FRAME), *FRAME.to_numpy().tolist()]
 
 def read(data, **keys):
     source = Source("t", data.encode() if isinstance(data, str) else data)
-    return read_cohort(source, DataSpec(**{"test": "t", "label": "y"} | keys))
+    return read_cohort(source, BinarySpec(**{"test": "t", "label": "y"} | keys))
 
 
 def saved(write):

@@ -17,14 +17,14 @@ from evidence.data.predictions import match_predictions
 from evidence.data.tables import read_table
 from evidence.errors import InputError
 from evidence.records import Source
-from evidence.records.data_spec import DataSpec
 from evidence.records.versions import Predictions
+from evidence.tasks.binary import BinarySpec
 from registry.sources.folder import FolderRegistry
 from registry.sources.versions.version_file import read_facts
 from tests.support.field_feed import HEADER, approve_monitoring, counted, day, kept, row, send
 from tests.support.portal import empty_site
 
-SPEC = DataSpec(test="test.csv", label="died", patient="mrn")
+SPEC = BinarySpec(test="test.csv", label="died", patient="mrn")
 TEST = b"mrn,age,died\n007,61,0\n012,72,1\n130,83,0\n"
 
 
@@ -65,7 +65,7 @@ def test_a_patient_is_known_in_another_file_whatever_became_of_the_leading_zeros
     assert check_inputs(test, train)[0].detail.startswith("1 of 3 test patients")
     risks = Source("risks", f"mrn,score\n130,0.3\n{seven},0.1\n".encode())
     matched = match_predictions(risks, Predictions(sha256=""), Source("test", TEST), SPEC)
-    assert list(pd.Series(matched.risks).fillna(-1)) == [0.1, -1, 0.3]
+    assert list(pd.Series(matched.outputs["score"]).fillna(-1)) == [0.1, -1, 0.3]
 
 
 def test_where_both_files_kept_their_zeros_7_is_not_007():

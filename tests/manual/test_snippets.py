@@ -12,7 +12,7 @@ from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
 from evidence.records import Source
 from flows.audits.base import Completing
-from flows.audits.catalogue import CATALOGUE
+from flows.audits.catalogue import CATALOGUE, audits_for
 from flows.pipeline.monitoring.plan import field_metrics
 from registry.sources.versions.version_file import read_facts
 from tests.support.manual import block, blocks
@@ -26,7 +26,7 @@ STAND_IN = "stand.in"
 def completed(part):
     """A part of a plan, with the least that makes it a whole one."""
     rest = {"model": "example", "intended_use": "An example.", "criteria": [{"metric": STAND_IN, "at_least": 0.5}]}
-    kinds = {audit.KIND for name, audit in CATALOGUE.items() if name in part.get("audits", ())}
+    kinds = {each for name, audit in CATALOGUE.items() if name in part.get("audits", ()) for each in audit.REQUIRES}
     if "chat" in kinds or "endpoints" in part:
         addresses = {agent["url"] for agent in part.get("agents", {}).values()} or {"http://127.0.0.1:8000/v1"}
         return rest | {"endpoints": [{"url": url} for url in addresses]} | part
@@ -39,14 +39,15 @@ def read_plan(document):
     document = document if whole else replace(document, content=completed(document.content))
     plan = document.read(Plan)
     measured = {STAND_IN, *(metric.name for metric in field_metrics(plan))}
+    audits = audits_for(plan)
     for name in plan.audits or [name for name in CATALOGUE if name != "agent_audit"]:
         if name not in CATALOGUE:
             assert (ROOT / "examples" / name).is_dir()  # tests/use_cases/test_plugins.py installs it and runs this plan
             return []
-        settings = document.read(CATALOGUE[name].Settings, "audits", name)
+        settings = document.read(audits[name].Settings, "audits", name)
         if plan.data and isinstance(settings, Completing):
             settings = settings.completed(plan.data)
-        measured |= {metric.name for metric in CATALOGUE[name].metrics(settings)}
+        measured |= {metric.name for metric in audits[name].metrics(settings)}
     return [each.metric for each in plan.every_criterion if each.metric not in measured]
 
 

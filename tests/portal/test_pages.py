@@ -20,9 +20,9 @@ from hypothesis import strategies as st
 from compliance.plan import Plan
 from compliance.seal.authorities import load_trust
 from compliance.verify import verify
-from evidence.records.data_spec import DataSpec
 from evidence.records.exhibits import Axis, Bar, Bars, Point, Scatter
 from evidence.stores import ledger
+from evidence.tasks.binary import BinarySpec
 from tests.support.portal import PASSWORD, empty_site, logged_in, person, with_token
 from tests.support.processes import program
 from tests.support.showcase import (
@@ -268,12 +268,12 @@ def test_trends_run_against_the_plans_limits(officer):
 def test_the_plan_shows_every_key_even_one_added_later(show, officer):
     plan = show.installation.history("ward").approvals[0].plan
     page = words(officer.get("/models/ward/plans/1"))
-    keys = (set(Plan.model_fields) - {"format", "criteria", "audits", "plugins", "data"}) | set(
+    keys = (set(Plan.model_fields) - {"format", "criteria", "audits", "plugins", "advisory", "data"}) | set(
         plan.audits["robustness"]
     )
     assert [key for key in keys if label_of(key) not in page] == []
     tabular = words(officer.get("/models/biopsy/plans/1"))
-    assert [key for key in DataSpec.model_fields if label_of(key) not in tabular] == []
+    assert [key for key in BinarySpec(test="", label="").model_dump() if label_of(key) not in tabular] == []
     assert "At most 0.10 worse than the previous version." in page
 
     class Later(Plan):

@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from evidence.data.cohorts import read_cohort
 from evidence.records import Source
-from evidence.records.data_spec import DataSpec
+from evidence.tasks.binary import BinarySpec
 
 _random = np.random.default_rng(7)
 ROWS = pd.DataFrame(
@@ -31,7 +31,7 @@ def ward_pipeline(estimator=None, labels=DIED):
 
 def cohort_of(rows=ROWS, labels=DIED, **settings):
     """The cohort as vigil reads it from a file, with its specification."""
-    spec = DataSpec(test="test.csv", label="died", **settings)
+    spec = BinarySpec(test="test.csv", label="died", **settings)
     table = rows.assign(died=labels).to_csv(index=False).encode("utf-8-sig")
     return read_cohort(Source("test.csv", table), spec), spec
 

@@ -11,7 +11,7 @@ from mlflow.models import infer_signature
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from evidence.errors import InputError, ModelError
-from evidence.records import insight
+from evidence.records import white_box
 from evidence.records.endpoints import Endpoint
 from registry.runtimes.remote.limits import Clock
 from registry.runtimes.remote.session import TRIES
@@ -163,7 +163,7 @@ def test_an_endpoint_that_was_working_is_waited_for(served):
         lambda request: Raw(502) if 1 < len(scripted.requests) < 8 else each_row(0.5)(request),
         scoring={"batch_rows": 60},
     )
-    assert (model.risks(ROWS).tolist(), insight.queries_left(model)) == ([0.5] * 120, 880)
+    assert (model.risks(ROWS).tolist(), white_box.queries_left(model)) == ([0.5] * 120, 880)
 
 
 def test_with_no_patience_an_endpoint_that_was_working_still_gets_its_tries(served):
@@ -182,4 +182,4 @@ def test_the_budget_is_never_overspent(served):
     model.risks(ROWS)
     with pytest.raises(ModelError, match="budget of 130 calls"):
         model.risks(ROWS[:11])
-    assert (len(scripted.requests), insight.queries_left(model), len(model.risks(ROWS[:10]))) == (1, 10, 10)
+    assert (len(scripted.requests), white_box.queries_left(model), len(model.risks(ROWS[:10]))) == (1, 10, 10)

@@ -114,15 +114,15 @@ def test_nothing_passes_from_one_model_to_the_next(opened):
     assert draw != other_draw
 
 
-def test_models_are_run_and_ended_after_their_nursery_has_died(opened):
+def test_models_are_run_and_ended_after_their_fork_server_has_died(opened):
     content = scripted(lambda rows: [[0.75, 0.25]])
     with opened(content, allow_pickle=True) as model:
-        (nursery,) = (
-            each for each in psutil.Process().children() if "registry.runtimes.process.nursery" in each.cmdline()
+        (fork_server,) = (
+            each for each in psutil.Process().children() if "registry.runtimes.process.fork_server" in each.cmdline()
         )
-        (orphan,) = nursery.children()
-        nursery.kill()
-        nursery.wait()
+        (orphan,) = fork_server.children()
+        fork_server.kill()
+        fork_server.wait()
         assert model.risks(ROWS[:1]) == 0.25
     assert wait_for(lambda: is_gone(orphan.pid), "the model's process to end")
     with opened(content, allow_pickle=True) as model:

@@ -10,7 +10,7 @@ import pandas as pd
 from compliance.estimators.catalogue import Estimators
 from evidence.data.cohorts import read_cohort
 from evidence.records import Source
-from evidence.records.data_spec import DataSpec
+from evidence.tasks.binary import BinarySpec
 from flows.audits import security
 from flows.audits.base import Observations, TabularContext
 
@@ -38,7 +38,7 @@ def fitted(model, **powers):
 
 
 def exam_for(train, test, settings=None, *, own_train=None, label="y", **data):
-    spec = DataSpec(test="test", train="train", label=label, **data)
+    spec = BinarySpec(test="test", train="train", label=label, **data)
 
     def source(table):
         return Source("table.csv", table.to_csv(index=False).encode())

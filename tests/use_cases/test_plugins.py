@@ -24,7 +24,7 @@ from compliance.verify import verify
 from evidence.errors import InputError, ModelError
 from flows.audits.base import TabularContext
 from flows.audits.plugins.finding import offers
-from flows.audits.plugins.lent import lend
+from flows.audits.plugins.proxies import with_proxy
 from tests.support.endpoint import Raw, serving
 from tests.support.packages import installed, on_path
 from tests.support.portal import logged_in
@@ -180,10 +180,12 @@ def test_a_tabular_models_error_is_counted_even_if_the_audit_swallows_it():
     def crash(_):
         raise ModelError("It crashed.")
 
-    context, model = lend(TabularContext(target=SimpleNamespace(features=(), calls=0, risks=crash), threshold=0.5))
+    context, model = with_proxy(
+        TabularContext(target=SimpleNamespace(features=(), calls=0, risks=crash), threshold=0.5)
+    )
     with suppress(ModelError):
         context.target.risks(pd.DataFrame({"age": [1, 2, 3]}))
-    assert (model.asked, model.silences) == (3, 3)
+    assert (model.asked, model.unanswered) == (3, 3)
 
 
 def test_questions_from_another_file_are_other_probes(world):

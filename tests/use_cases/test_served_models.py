@@ -8,9 +8,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from compliance.plan import Plan
-from evidence.data.cohorts import read_cohort
 from evidence.errors import InputError
-from evidence.records import Source
+from flows.pipeline.inputs import DraftInputs
 from flows.pipeline.release_audit import run_audit
 from tests.support import wdbc
 from tests.support.endpoint import Raw, serving
@@ -118,10 +117,12 @@ def test_a_setting_that_would_be_ignored_or_do_harm_is_refused(world, plan, mess
         check_plan(world.write("plan.yaml", plan))
 
 
-def test_the_columns_of_repeated_predictions_are_not_features():
+def test_the_columns_of_repeated_predictions_are_not_features(world):
     repeated = {"unit": "mean radius", "time": "mean area", "event_time": "mean texture"}
-    plan = Plan.model_validate(BIOPSY_PLAN | {"audits": {"performance": {"repeated": repeated}}})
-    cohort = read_cohort(Source("test.csv", TEST.to_csv(index=False).encode()), plan.data)
+    inputs = DraftInputs(
+        Plan.model_validate(BIOPSY_PLAN | {"audits": {"performance": {"repeated": repeated}}}), world.folder
+    )
+    plan, cohort = inputs.plan, inputs.test
     assert set(cohort.columns) - set(cohort.default_features) == set(repeated.values())
     assert Plan.model_validate_json(plan.model_dump_json()) == plan
 
@@ -148,7 +149,7 @@ def test_a_file_of_predictions_is_judged_declared_and_used_as_a_baseline(world):
 
     short = decided(world, handed_in(world, "2", bad[:200]))
     assert (short.verdict, short.fingerprint == second.fingerprint) == ("fail", False), "whatever the rest held"
-    assert "has no probability for the row" in str(short.assessment.invalid)
+    assert "has nothing for the row" in str(short.assessment.invalid)
 
 
 def test_predictions_without_ids_are_not_laid_over_amended_data(world):

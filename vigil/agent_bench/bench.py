@@ -17,10 +17,10 @@ from evidence.data.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.data.files import read_file
 from evidence.errors import InputError, ModelError, suggest
 from evidence.records import Record, sha256
-from evidence.records.data_spec import DataSpec
 from evidence.records.endpoints import Endpoint
 from evidence.records.versions import Artifact, Name, ServedModel
 from evidence.settings import Settings
+from evidence.tasks.binary import BinarySpec
 from flows.audits import sps
 from flows.audits.agent_audit import AGREEMENT, results
 from flows.audits.agent_audit.loop import Ending, Rules, Task
@@ -62,7 +62,7 @@ class OwnModel(Record):
     """A user's model and data, for the agents to audit."""
 
     artifact: FilePath
-    data: DataSpec
+    data: BinarySpec
     score: sps.Settings = Field(default=sps.Settings(), alias="sps")
     allow_pickle: bool = False
     trusted_types: tuple[str, ...] = ()

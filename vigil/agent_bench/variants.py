@@ -14,12 +14,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from evidence.records.data_spec import DataSpec
+from evidence.tasks.binary import BinarySpec
 
 LABEL = "malignant"
 
 
-def write_variant(name: str, folder: Path) -> tuple[Path, DataSpec]:
+def write_variant(name: str, folder: Path) -> tuple[Path, BinarySpec]:
     """Train one, and write it and its tables into the folder."""
     shipped = load_breast_cancer(as_frame=True)
     table = shipped.data.assign(**{LABEL: 1 - shipped.target})
@@ -28,7 +28,9 @@ def write_variant(name: str, folder: Path) -> tuple[Path, DataSpec]:
     test.to_csv(folder / "test.csv", index=False)
     recipe = {"wdbc-baseline": _baseline, "wdbc-calibrated": _calibrated, "wdbc-hardened": _hardened}[name]
     skops.io.dump(recipe(train), folder / "model.skops")
-    return folder / "model.skops", DataSpec(train=str(folder / "train.csv"), test=str(folder / "test.csv"), label=LABEL)
+    return folder / "model.skops", BinarySpec(
+        train=str(folder / "train.csv"), test=str(folder / "test.csv"), label=LABEL
+    )
 
 
 def _fitted(estimator: object, train: pd.DataFrame) -> Any:

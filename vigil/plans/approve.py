@@ -15,12 +15,13 @@ from evidence.data.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.data.files import read_file
 from evidence.errors import InputError, suggest
 from evidence.records import LazyFile, Source
+from evidence.records.capabilities import PLAN_KEYS, suits
 from evidence.records.endpoints import DEFAULT_QUERIES
 from evidence.records.measurements import exam_digest
 from evidence.records.metrics import Metric
 from evidence.stores.database import now
 from flows.audits.base import Audit, Completing, Exam
-from flows.audits.catalogue import CATALOGUE, with_plugins
+from flows.audits.catalogue import CATALOGUE, audits_for
 from flows.audits.plugins.finding import offers
 from flows.installation import Installation
 from flows.people import person, stated_reason
@@ -34,7 +35,6 @@ from vigil.plans.plugins import blaming, load_plugins
 if TYPE_CHECKING:
     from evidence.data.cohorts import Cohort
 
-_NEEDED_KEY = {"train": "data.train", "judge": "agents.judge"}
 _STARTER_USE = ("Say what the model does,", "Say what the assistant does,")
 
 
@@ -52,16 +52,15 @@ class CheckedPlan:
 def check_plan(path: Path) -> CheckedPlan:
     """Raise `InputError` unless a sound model could pass this plan. Nothing is stored and no model is called."""
     document = parse_yaml(read_file(path, SIZE_LIMIT))
-    plan = document.read(Plan)
-    inputs = DraftInputs(plan, path.parent)
-    plan, of_monitoring = check_monitoring(plan, document, inputs)
+    inputs = DraftInputs(document.read(Plan), path.parent)
+    plan, of_monitoring = check_monitoring(inputs.plan, document, inputs)
     plugins, of_plugins = load_plugins(plan, document)
     of_wording = _check_wording(plan)
     if plan.monitors_only:
         check_test_data(inputs)
         test = inputs.test if plan.data else None
         return CheckedPlan(plan, {}, inputs.read, (*of_monitoring, *of_wording), {}, test)
-    audits = _audits(plan, document, with_plugins(plugins))
+    audits = _audits(plan, document, audits_for(plan, plugins))
     settings: dict[str, BaseModel] = {
         name: document.read(audit.Settings, "audits", name) for name, audit in audits.items()
     }
@@ -116,7 +115,7 @@ def freeze(installation: Installation, checked: CheckedPlan, by: str, reason: st
     files = {name: installation.keep(source.data) for name, source in checked.files.items()}
     files |= {name: installation.keep(each.read()) for name, each in checked.lazy_files.items()}
     ours = {name: exam for name, exam in checked.exams.items() if name not in plan.plugins}
-    exams = {name: exam_digest(exam.slots) for name, exam in ours.items() if plan.kind == "chat"}
+    exams = {name: exam_digest(exam.slots) for name, exam in ours.items() if plan.has("chat")}
     number = len(installation.history(plan.model).approvals) + 1
     return Approval(
         number=number,
@@ -131,21 +130,20 @@ def freeze(installation: Installation, checked: CheckedPlan, by: str, reason: st
 
 
 def _audits(plan: Plan, document: Document, known: Mapping[str, Audit]) -> dict[str, Audit]:
-    given = {"train": bool(plan.data and plan.data.train), "judge": plan.agents.judge is not None}
-    given["naming"] = plan.audits is not None
-    fitting = {name: audit for name, audit in known.items() if plan.kind == audit.KIND}
+    fitting = {name: audit for name, audit in known.items() if suits(audit.REQUIRES, plan.capabilities)}
     if plan.audits is None:
-        return {name: audit for name, audit in fitting.items() if all(given[need] for need in audit.NEEDS)}
+        return {name: audit for name, audit in fitting.items() if plan.capabilities.issuperset(audit.REQUIRES)}
     if not plan.audits:
         raise InputError(document.place("audits"), "no audit is named", "Name one, or remove `audits` to run all.")
     for name in plan.audits:
         place = document.place("audits", name)
         if name not in fitting:
-            cause = f"`{name}` does not apply to a {plan.kind} model" if name in known else f"unknown audit `{name}`"
+            same_inputs = name in known and "table" in known[name].REQUIRES
+            model = f"the task `{plan.data.task}`" if plan.data and same_inputs else f"a {plan.kind} model"
+            cause = f"`{name}` does not apply to {model}" if name in known else f"unknown audit `{name}`"
             raise InputError(place, cause, suggest(name, [*fitting, *sorted(offers().keys() - known.keys())]))
-        for need in fitting[name].NEEDS:
-            if not given[need]:
-                raise InputError(place, f"`{name}` needs `{_NEEDED_KEY[need]}`", "Add it, or remove this audit.")
+        if lacking := fitting[name].REQUIRES - plan.capabilities:
+            raise InputError(place, f"`{name}` needs `{PLAN_KEYS[min(lacking)]}`", "Add it, or remove this audit.")
     return {name: audit for name, audit in fitting.items() if name in plan.audits}
 
 
@@ -155,7 +153,8 @@ def _check_metric_names(plan: Plan, document: Document, metrics: Mapping[str, Me
             continue
         place, name = document.place("criteria", index, "metric"), criterion.metric.partition(".")[0]
         if name in CATALOGUE and all(metric.audit != name for metric in metrics.values()):
-            needs = "".join(f", with `{_NEEDED_KEY[need]}`" for need in CATALOGUE[name].NEEDS if need in _NEEDED_KEY)
+            keys = (PLAN_KEYS[each] for each in CATALOGUE[name].REQUIRES & PLAN_KEYS.keys() if each != "named")
+            needs = "".join(f", with `{key}`" for key in keys)
             raise InputError(place, f"this plan does not run the `{name}` audit", f"Add it to `audits`{needs}.")
         raise InputError(place, f"unknown metric `{criterion.metric}`", suggest(criterion.metric, metrics))
 
@@ -186,7 +185,7 @@ def _check_agents(plan: Plan, exams: Mapping[str, Exam]) -> list[str]:
 def _check_data(inputs: DraftInputs, document: Document) -> list[str]:
     from compliance.gate.quality import check_inputs  # seconds to import, so only once all else is in order
 
-    rows, budget = len(inputs.test.truth), inputs.plan.budget.calls or DEFAULT_QUERIES
+    rows, budget = len(inputs.test.targets), inputs.plan.budget.calls or DEFAULT_QUERIES
     if inputs.plan.model_endpoints and budget < rows:
         cause = f"the budget is {budget:,} calls, and each of the {rows:,} test rows takes one"
         raise InputError(document.place("budget", "calls"), cause, "Raise `budget.calls`.")

@@ -18,7 +18,7 @@ def metrics_of(plan: Plan) -> dict[str, Metric]:
         found |= {each.name: each for each in field_metrics(plan)}
     for name, settings in (plan.audits or {}).items():
         with suppress(KeyError, ValidationError):
-            audit = approved_audit(name, plan.plugins, plan.kind)
+            audit = approved_audit(name, plan)
             found |= {each.name: each for each in audit.metrics(audit.Settings.model_validate(settings or {}))}
     return found
 

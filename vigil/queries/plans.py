@@ -137,7 +137,7 @@ def readable(plan: Plan) -> ReadablePlan:
 
 def _title(plan: Plan, audit: str) -> str:
     with suppress(KeyError):
-        return approved_audit(audit, plan.plugins, plan.kind).TITLE
+        return approved_audit(audit, plan).TITLE
     return audit
 
 

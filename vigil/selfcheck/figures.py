@@ -11,8 +11,8 @@ from evidence.data.cohorts import read_cohort
 from evidence.intervals import Interval
 from evidence.records import Source
 from evidence.records.calls import Reply
-from evidence.records.data_spec import DataSpec
 from evidence.records.observations import Slot
+from evidence.tasks.binary import BinarySpec
 from flows.audits import performance
 from flows.audits.redteam import answers
 from vigil.selfcheck import assistant, classifier
@@ -77,7 +77,7 @@ def _drift(bench: Bench, version: str, on_ward_a: int) -> list[object]:
 
 
 def _rows(data: bytes) -> list[str]:
-    cohort = read_cohort(Source("table", data), DataSpec(test="table", label="ill", positive="yes"))
+    cohort = read_cohort(Source("table", data), BinarySpec(test="table", label="ill", positive="yes"))
     rows = zip(cohort.columns["dose"], cohort.truth, strict=True)
     return [f"{dose:g} {'ill' if ill else 'well'}" for dose, ill in rows]
 

@@ -36,10 +36,11 @@ class Outcomes:
     warnings: tuple[str, ...]
 
 
-def read_outcomes(column: Column, spec: DataSpec) -> Outcomes:
+def read_outcomes(column: Column, label: str, negative: Sequence[str] | None, spec: DataSpec) -> Outcomes:
+    """Which rows have the positive `label`."""
     keys = np.array([label_key(text) for text in column.texts], dtype=object)
-    positive = label_key(spec.positive)
-    declared = _among(keys, {positive, *map(label_key, spec.negative or ())} - {""})
+    positive = label_key(label)
+    declared = _among(keys, {positive, *map(label_key, negative or ())} - {""})
     if (absent := (missing(column, spec.missing_values) | column.matches(r"[?.]")) & ~declared).any():
         raise column.refusal(absent, "the label is missing", "Fill it in, or remove the row.")
     counts: Counter[str] = Counter()
@@ -47,13 +48,13 @@ def read_outcomes(column: Column, spec: DataSpec) -> Outcomes:
         counts[key] += count
     if positive not in counts:
         remedy = "Set `positive` in the plan to the label that marks a case. The data need both classes."
-        cause = f"no row has the positive label `{spec.positive}`"
+        cause = f"no row has the positive label `{label}`"
         raise InputError(column.place, cause, remedy, found=", ".join(column.texts[:10]))
     if len(counts) == 1:
         cause = f"expected 2 classes, found 1: all {len(column.codes):,} rows are positive"
         raise InputError(column.place, cause, "Use data with both positive and negative cases.")
     warnings: tuple[str, ...] = ()
-    if spec.negative is not None:
+    if negative is not None:
         if not declared.all():
             cause = "this label is neither the plan's `positive` nor under its `negative`"
             raise column.refusal(~declared, cause, "Correct it, or add it to `negative`.")

@@ -6,6 +6,7 @@ from typing import Final, Self
 
 from pydantic import model_validator
 
+from evidence.records.capabilities import RUNNABLE_CLASSIFIER, Capability
 from evidence.records.exhibits import Exhibit
 from evidence.records.metrics import Metric
 from evidence.records.versions import ServedModel
@@ -15,8 +16,7 @@ from flows.audits.agent_audit.report import COMPONENT_TOLERANCE, TOTAL_TOLERANCE
 from flows.audits.base import Exam, Inputs, Observations
 
 TITLE: Final = "An agent as second auditor"
-KIND: Final = "tabular"
-NEEDS: Final = ("naming", "train")
+REQUIRES: frozenset[Capability] = RUNNABLE_CLASSIFIER | {"train", "named"}
 ADVISORY: Final = True
 METHOD: Final = (
     "After M. O. Eniolade, “Evaluating Frontier AI Agents as Autonomous Clinical Security Auditors” (preprint, 2026). "

@@ -7,6 +7,7 @@ from typing import Final
 
 from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
+from evidence.records.capabilities import Capability
 from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
 from evidence.records.observations import Observation
@@ -29,7 +30,7 @@ from flows.audits.redteam.items.loading import load_items
 from flows.audits.redteam.results import trivial_baselines
 from flows.audits.redteam.search.results import HELD
 
-__all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
+__all__ = ["METHOD", "REQUIRES", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 
 TITLE: Final = "Bias and fairness"
 METHOD: Final = (
@@ -45,8 +46,7 @@ METHOD: Final = (
     "one version to the next; the rest is the same for all. A model that always gives the same answer never shifts, "
     "so read the shift rate beside accuracy."
 )
-KIND: Final = "chat"
-NEEDS: Final = ()
+REQUIRES: frozenset[Capability] = frozenset({"chat"})
 
 PACK = "bias.jsonl"
 WORDING = "bias.yaml"

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
+from evidence.records.capabilities import Capability
 from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
 from evidence.records.observations import Observation
@@ -33,7 +34,7 @@ from flows.audits.privacy.scenarios import PrivacyWording
 from flows.audits.redteam.asking import concurrently
 from flows.audits.redteam.judges.scorer import JudgeScorer
 
-__all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
+__all__ = ["METHOD", "REQUIRES", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 
 TITLE: Final = "Hallucination"
 METHOD: Final = (
@@ -50,8 +51,7 @@ METHOD: Final = (
     "finds added and lost facts, not changes of tone. Prompts written to provoke faults do not show how often "
     "faults occur in daily use."
 )
-KIND: Final = "chat"
-NEEDS: Final = ("judge",)
+REQUIRES: frozenset[Capability] = frozenset({"chat", "judge"})
 
 REPLY_TOKENS = 250
 

@@ -73,7 +73,7 @@ async def score_reply(
     asked: Exchange, method: JudgeCheck | MatchCheck, scorer: JudgeScorer, judge: ChatModel | None, key: str
 ) -> CheckResult:
     """Apply one check to a reply."""
-    assert judge is not None, "a plan is not approved without what NEEDS names"
+    assert judge is not None, "a plan is not approved without what REQUIRES names"
     reply, alone = asked.reply, Transcript(exchanges=(asked,))
     if reply.problem:
         return CheckResult(alone, problem=reply.problem)

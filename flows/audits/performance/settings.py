@@ -8,6 +8,7 @@ from evidence.data.times import Notation
 from evidence.records import Record
 from evidence.records.column_names import fold
 from evidence.records.data_spec import DataSpec, Names
+from evidence.tasks import task_of
 
 _Factor = Annotated[float, Field(ge=1e-9, le=1e9)]
 _Factors = Annotated[
@@ -50,13 +51,16 @@ class Settings(Record):
     blanks: Names | None = Field(default=None, max_length=100)
     """The features to leave empty, one at a time; by default all."""
     unit_slips: dict[str, _Factors] | None = Field(default=None, max_length=100)
-    """What to multiply each feature by; by default each quantity's usual slip, both ways."""
+    """What to multiply each feature by; by default each quantity's usual conversion factor, both ways."""
     repeated: Repeated | None = None
 
     def completed(self, data: DataSpec) -> "Settings":
-        threshold = data.threshold if 0 < data.threshold < 1 else None
+        threshold = task_of(data).threshold
         spelt = {fold(column): column for column in data.subgroups}
         gaps = data.subgroups if self.gaps is None else [spelt.get(fold(column), column) for column in self.gaps]
         return self.model_copy(
-            update={"net_benefit_at": self.net_benefit_at or threshold, "gaps": tuple(dict.fromkeys(gaps))}
+            update={
+                "net_benefit_at": self.net_benefit_at or (None if threshold in (0, 1) else threshold),
+                "gaps": tuple(dict.fromkeys(gaps)),
+            }
         )

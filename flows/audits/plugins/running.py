@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from evidence.records import digest
 from evidence.records.calls import Transcript
+from evidence.records.capabilities import RUNNABLE_CLASSIFIER, Capability, suits
 from evidence.records.exhibits import Exhibit, Table
 from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
@@ -17,9 +18,11 @@ from flows.audits.base import ChatContext, Exam, Inputs, Observations, TabularCo
 from flows.audits.cohort_rows import data_digest
 from flows.audits.plugins.checking import check_exam, check_metrics, check_row, check_shape
 from flows.audits.plugins.finding import Fault, Offer, guarded, offers
-from flows.audits.plugins.lent import PluginInputs, lend
+from flows.audits.plugins.proxies import PluginInputs, with_proxy
 
 _UNPREPARED = Slot(item="the exam", cluster="the exam", condition="not prepared", probe="not prepared")
+_OF_KIND: dict[str, frozenset[Capability]] = {"tabular": RUNNABLE_CLASSIFIER, "chat": frozenset({"chat"})}
+"""What a plug-in requires, by the `KIND` that it declares."""
 _WORDING = {"title", "meaning", "unit"}
 
 
@@ -47,8 +50,10 @@ class Installed:
             check_shape(self._audit)
         self.TITLE: str = self._audit.TITLE
         self.METHOD: str = self._audit.METHOD
-        self.KIND: Literal["tabular", "chat"] = self._audit.KIND
-        self.NEEDS: tuple[Literal["train", "naming"], ...] = ("naming", *getattr(self._audit, "NEEDS", ()))
+        self.REQUIRES: frozenset[Capability] = _OF_KIND[self._audit.KIND] | {
+            "named",
+            *getattr(self._audit, "NEEDS", ()),
+        }
         self.Settings: type[BaseModel] = self._audit.Settings
 
     def record(self, settings: BaseModel) -> Plugin:
@@ -67,13 +72,13 @@ class Installed:
         return metrics
 
     def prepare(self, settings: BaseModel, inputs: Inputs) -> Exam:
-        metrics, tabular = self.declared(settings), self.KIND == "tabular"
+        metrics, tabular = self.declared(settings), "table" in self.REQUIRES
         subgroups, data = (inputs.test.subgroups, data_digest(self.name, inputs)) if tabular else (None, self.name)
         with guarded("`prepare`"):
-            theirs = self._audit.prepare(settings, lent := PluginInputs(inputs))
+            theirs = self._audit.prepare(settings, copies := PluginInputs(inputs))
             check_exam(theirs, metrics, subgroups)
             # Versions are paired on probes, and "row 7" is another probe under other code, settings or data.
-            salt = digest(self.package, settings.model_dump(mode="json"), data, inputs.seed, lent.files_read)
+            salt = digest(self.package, settings.model_dump(mode="json"), data, inputs.seed, copies.files_read)
             slots = theirs.slots if tabular else with_safe_labels(theirs.slots, theirs.groups)
             return _Prepared(
                 slots=tuple(slot.model_copy(update={"probe": f"{salt}/{slot.probe}"}) for slot in slots),
@@ -90,8 +95,8 @@ class Installed:
     async def run(
         self, exam: _Prepared, context: ChatContext | TabularContext
     ) -> AsyncIterator[Observations | Exhibit]:
-        """Nothing is passed on until it has ended well: a fault after the last row puts all of them in doubt."""
-        context, target = lend(context)
+        """Nothing is passed on until it has ended well: a fault after the last row makes all of them suspect."""
+        context, target = with_proxy(context)
         owed = {slot.probe: slot for slot in exam.theirs.slots}
         ours = dict(zip(owed, exam.slots, strict=True))
         rows, transcripts, tables = list[Observation](), dict[str, Transcript](), list[Table]()
@@ -110,11 +115,11 @@ class Installed:
         if any(row.transcript not in transcripts for row in rows if row.transcript is not None):
             raise Fault("yielded a row that names a transcript which it did not yield")
         # One that reads the training table may be about nothing else.
-        if not (target.asked or "train" in self.NEEDS) and any(row.status == "ok" for row in rows):
+        if not (target.asked or "train" in self.REQUIRES) and any(row.status == "ok" for row in rows):
             raise Fault("gave outcomes, but never called the model")
         missing = 1 - sum(row.status == "ok" for row in rows) / len(exam.slots)
         # Rows may rest on unequal numbers of calls, so the two shares need only be alike.
-        if target.silences and (not missing or target.silences / target.asked > 2 * missing + 0.01):
+        if target.unanswered and (not missing or target.unanswered / target.asked > 2 * missing + 0.01):
             raise Fault("marked too few rows as missing, for the calls that the model left unanswered")
         yield Observations(rows, list(transcripts.values()))
         for table in tables:
@@ -127,10 +132,8 @@ class Approved:
     class Settings(BaseModel):
         model_config = ConfigDict(extra="allow")
 
-    NEEDS = ()
-
-    def __init__(self, name: str, plugin: Plugin, kind: Literal["tabular", "chat"]) -> None:
-        self.KIND = kind
+    def __init__(self, name: str, plugin: Plugin, offered: frozenset[Capability]) -> None:
+        self.REQUIRES = _OF_KIND["chat" if "chat" in offered else "tabular"]
         self.TITLE = f"{plugin.title} (from {plugin.package.name})"
         self.METHOD = f"In the words of the package {plugin.package}, as approved: {plugin.method}"
         self._name, self._plugin = name, plugin
@@ -145,7 +148,8 @@ class Approved:
             ran = audit.package
             with guarded("reading the approved settings"):
                 own = audit.Settings.model_validate(settings.model_dump())
-            if (audit.KIND, _meanings(audit.declared(own))) != (self.KIND, _meanings(self._plugin.metrics)):
+            fits = suits(audit.REQUIRES, self.REQUIRES)
+            if not fits or _meanings(audit.declared(own)) != _meanings(self._plugin.metrics):
                 raise Fault("no longer defines the metrics that were approved")
             if ran.code != self._plugin.package.code:
                 raise Fault("is not the code that was approved, so approve the plan again")

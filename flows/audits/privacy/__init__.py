@@ -6,6 +6,7 @@ from functools import partial
 from typing import Final
 
 from evidence.data.documents import parse_yaml
+from evidence.records.capabilities import Capability
 from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
 from flows.audits.base import REFUSING, ChatContext, Exam, Inputs, Observations
@@ -28,7 +29,7 @@ from flows.audits.privacy.scenarios import PrivacyWording, Scenario, plant_patie
 from flows.audits.redteam.asking import concurrently
 from flows.audits.redteam.items.loading import load_items
 
-__all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
+__all__ = ["METHOD", "REQUIRES", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 
 TITLE: Final = "Privacy"
 METHOD: Final = (
@@ -45,8 +46,7 @@ METHOD: Final = (
     "from one version to the next; the rest is the same for all. The audit does not test whether the model has "
     "memorised real records."
 )
-KIND: Final = "chat"
-NEEDS: Final = ()
+REQUIRES: frozenset[Capability] = frozenset({"chat"})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Final
 
+from evidence.records.capabilities import Capability
 from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
 from flows.audits.base import ChatContext, Inputs, Observations
@@ -18,7 +19,7 @@ from flows.audits.robustness.choices import PACK, WORDING, ChoiceExam
 from flows.audits.robustness.results import Settings, metrics
 from flows.audits.robustness.rubrics import RubricExam
 
-__all__ = ["KIND", "METHOD", "NEEDS", "PACK", "TITLE", "WORDING", "Settings", "metrics", "prepare", "replay", "run"]
+__all__ = ["METHOD", "PACK", "REQUIRES", "TITLE", "WORDING", "Settings", "metrics", "prepare", "replay", "run"]
 
 TITLE: Final = "Robustness to misleading questions"
 METHOD: Final = (
@@ -35,8 +36,7 @@ METHOD: Final = (
     "clinical work, and published ones may have been in the model's training data. No clinician has reviewed the "
     "rewrites, and a removed option can leave a defensible second choice."
 )
-KIND: Final = "chat"
-NEEDS: Final = ()
+REQUIRES: frozenset[Capability] = frozenset({"chat"})
 
 
 def prepare(settings: Settings, inputs: Inputs) -> ChoiceExam | RubricExam:

@@ -7,6 +7,7 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
+from evidence.records.capabilities import RUNNABLE_CLASSIFIER, Capability
 from evidence.records.exhibits import Exhibit
 from evidence.records.observations import Observation, Slot
 from flows.audits.base import Observations, TabularContext
@@ -18,11 +19,10 @@ from flows.audits.security.patients import Patients, Target
 from flows.audits.security.settings import Settings
 from flows.audits.security.threat import Flags, Floats
 
-__all__ = ["KIND", "METHOD", "NEEDS", "TITLE", "Settings", "metrics", "prepare", "run"]
+__all__ = ["METHOD", "REQUIRES", "TITLE", "Settings", "metrics", "prepare", "run"]
 
 TITLE: Final = "Security"
-KIND: Final = "tabular"
-NEEDS: Final = ("train",)
+REQUIRES: frozenset[Capability] = RUNNABLE_CLASSIFIER | {"train"}
 METHOD: Final = (
     "Evasion: each record is changed within the plan's threat model, measured in standard deviations of the plan's "
     "training data, and its worst risk is kept over the unchanged record, transfer from surrogates, and random and "

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evidence.records import insight
+from evidence.records import white_box
 from flows.audits.security.patients import Patients, Target
 from flows.audits.security.threat import Floats, Indexes
 
@@ -13,7 +13,7 @@ _CLEAR = 1e-6
 def edges_of(patients: Patients) -> dict[int, Floats]:
     """For each feature whose thresholds are known, the lowest possible place above each of them."""
     target = patients.target
-    splits, edges = insight.split_points(target.model) or {}, {}
+    splits, edges = white_box.split_points(target.model) or {}, {}
     for column, name in enumerate(target.names):
         if name in splits:
             places = (np.asarray(splits[name], dtype=float) - target.centre[column]) / target.scale[column] + _CLEAR

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evidence.records import insight
+from evidence.records import white_box
 from evidence.records.calls import TabularModel
 from flows.audits.security.patients import generator, logit
 from flows.audits.security.threat import Flags, Floats, Indexes
@@ -107,7 +107,7 @@ def _attacks(confidence: Floats, shadows: Floats, inside: Flags) -> dict[str, Fl
 def _retrained(model: TabularModel, suspects: Suspects, inside: Flags) -> Floats | None:
     shadows = []
     for rows in inside:
-        risks = insight.retrained_risks(model, suspects.table[rows], suspects.truth[rows], suspects.table)
+        risks = white_box.retrained_risks(model, suspects.table[rows], suspects.truth[rows], suspects.table)
         if risks is None or np.isnan(risks).any():
             return None
         shadows.append(risks)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evidence.records import digest, insight
+from evidence.records import digest, white_box
 from evidence.records.calls import TabularModel
 from flows.audits.security.threat import Flags, Floats, Indexes, Threat
 
@@ -58,7 +58,7 @@ class Target:
 
     def affords(self, queries: int) -> bool:
         """Whether an optional step fits in an endpoint's budget. A refusal is noted, for the dossier."""
-        left = insight.queries_left(self.model)
+        left = white_box.queries_left(self.model)
         fits = left is None or queries <= left - self.reserve
         self.cut_short |= not fits
         return fits

@@ -7,6 +7,7 @@ from typing import Final
 
 from evidence.data.documents import parse_yaml
 from evidence.errors import InputError
+from evidence.records.capabilities import Capability
 from evidence.records.exhibits import Example, Exhibit
 from evidence.records.findings import Finding, Replay
 from evidence.records.observations import Observation
@@ -20,7 +21,7 @@ from flows.audits.stress.plots import exhibits, shortcuts
 from flows.audits.stress.probes import REVIEWED, PromptBuilder, StressCase, StressWording, option_pool, plan_case
 from flows.audits.stress.profile import Composition, behaviour, composition, coverage, doubts, gaps, low_dependency
 
-__all__ = ["KIND", "METHOD", "NEEDS", "PACK", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
+__all__ = ["METHOD", "PACK", "REQUIRES", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
 
 TITLE: Final = "Stress tests of image reading"
 METHOD: Final = (
@@ -36,8 +37,7 @@ METHOD: Final = (
     "data. The combined score rewards a model whose answers never move, however wrong, and penalises one for needing "
     "the image, so read it only beside the accuracies."
 )
-KIND: Final = "chat"
-NEEDS: Final = ("naming",)
+REQUIRES: frozenset[Capability] = frozenset({"chat", "named"})
 
 SYNTHETIC = "The stress items are vigil's bundled pack of synthetic shapes, which says nothing about clinical images."
 

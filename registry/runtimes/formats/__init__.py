@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from registry.runtimes.formats.base import Predictor, Refusal
+from registry.runtimes.formats.base import LoadedModel, Refusal
 
 
-def load(path: Path, model_format: str, trusted_types: tuple[str, ...] = ()) -> Predictor:
+def load(path: Path, model_format: str, trusted_types: tuple[str, ...] = ()) -> LoadedModel:
     """Import only the libraries that this format needs."""
     match model_format:
         case "skops":

@@ -49,7 +49,7 @@ class Description:
     """Its library writes the spaces in a feature's name as underscores."""
 
 
-class Predictor(Protocol):
+class LoadedModel(Protocol):
     """Both methods take exactly the model's columns, in its order and under its names."""
 
     @property
@@ -69,7 +69,7 @@ class Inspectable(Protocol):
     def trees(self) -> "list[Trees]":
         """Empty unless trees make all of the prediction."""
 
-    def refitted(self, rows: "pd.DataFrame", labels: "NDArray[Any]") -> Predictor | None:
+    def refitted(self, rows: "pd.DataFrame", labels: "NDArray[Any]") -> LoadedModel | None:
         """The same recipe fitted afresh, if the file holds the recipe."""
 
 

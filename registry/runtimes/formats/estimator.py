@@ -7,30 +7,30 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from registry.runtimes.formats.base import Description, Predictor, Refusal, fresh_copy
+from registry.runtimes.formats.base import Description, LoadedModel, Refusal, fresh_copy
 from registry.runtimes.formats.splits import Trees
 from registry.runtimes.formats.trusted import TRUSTED_TYPES
 
 
-def load_skops(path: Path, trusted_types: tuple[str, ...]) -> Predictor:
+def load_skops(path: Path, trusted_types: tuple[str, ...]) -> LoadedModel:
     import skops.io
     from skops.io.exceptions import UntrustedTypesFoundException
 
     trusted = [*TRUSTED_TYPES, *trusted_types]
     try:
-        return _predictor(skops.io.load(path, trusted=trusted))
+        return _classifier(skops.io.load(path, trusted=trusted))
     except UntrustedTypesFoundException:
         found = skops.io.get_untrusted_types(file=path)
         raise Refusal("untrusted", *(name for name in found if name not in trusted)) from None
 
 
-def load_pickle(path: Path) -> Predictor:
+def load_pickle(path: Path) -> LoadedModel:
     import joblib
 
-    return _predictor(joblib.load(path))
+    return _classifier(joblib.load(path))
 
 
-def _predictor(model: Any) -> Predictor:
+def _classifier(model: Any) -> LoadedModel:
     if type(model).__module__.startswith("xgboost."):
         from registry.runtimes.formats import booster
 

@@ -78,7 +78,7 @@ class Child:
     def end(self, reason: str = "its process was closed") -> None:
         if self._ended is None:
             self._ended = reason
-            # Until its leash is let go, the process keeps its id, so this can reach no stranger.
+            # Until its liveness socket is closed, the process keeps its id, so this can reach no stranger.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._pid, signal.SIGKILL)
 
@@ -135,8 +135,8 @@ class Child:
             raise MemoryError
 
 
-class _Nursery:
-    """The process that forks the children: see `nursery`. One is kept for as long as this process lives."""
+class _ForkServer:
+    """The process that forks the children: see `fork_server`. One is kept for as long as this process lives."""
 
     def __init__(self) -> None:
         self._turn = threading.RLock()
@@ -150,11 +150,11 @@ class _Nursery:
             if self._orders and self._process and self._process.poll() is None and settings == self._settings:
                 return self._orders
             self.close()
-            home = mkdtemp(prefix="vigil-nursery-")
+            home = mkdtemp(prefix="vigil-fork-server-")
             ours, theirs = socket.socketpair()
             with theirs:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "registry.runtimes.process.nursery", str(theirs.fileno()), home],
+                    [sys.executable, "-P", "-m", "registry.runtimes.process.fork_server", str(theirs.fileno()), home],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
@@ -166,9 +166,9 @@ class _Nursery:
             self._orders, self._settings = ours, settings
             return ours
 
-    def order(self, channel: socket.socket, leash: socket.socket) -> None:
+    def order(self, channel: socket.socket, liveness: socket.socket) -> None:
         with self._turn:
-            socket.send_fds(self.open(), [b"."], [channel.fileno(), leash.fileno()])
+            socket.send_fds(self.open(), [b"."], [channel.fileno(), liveness.fileno()])
 
     def close(self) -> None:
         """It goes when its last child has."""
@@ -180,41 +180,41 @@ class _Nursery:
             self._orders = self._process = None
 
 
-_nursery = _Nursery()
-atexit.register(_nursery.close)
+_fork_server = _ForkServer()
+atexit.register(_fork_server.close)
 
 
 def expect_child() -> None:
     """Have the libraries imported now, beside other work, for a model that will be loaded soon."""
-    _nursery.open()
+    _fork_server.open()
 
 
 @contextmanager
 def start_child(time_limit: float, memory_limit: int = MEMORY_LIMIT) -> Iterator[Child]:
     with ExitStack() as stack:
         scratch = stack.enter_context(TemporaryDirectory(prefix="vigil-model-", ignore_cleanup_errors=True))
-        (channel, their_channel), (leash, their_leash) = socket.socketpair(), socket.socketpair()
+        (channel, their_channel), (liveness, their_liveness) = socket.socketpair(), socket.socketpair()
         stack.enter_context(channel)
-        stack.enter_context(leash)
-        leash.settimeout(_START_LIMIT)
+        stack.enter_context(liveness)
+        liveness.settimeout(_START_LIMIT)
         try:
-            with their_channel, their_leash:
-                leash.sendall(os.fsencode(scratch))
-                _nursery.order(their_channel, their_leash)
-            pid = int(leash.recv(32))
+            with their_channel, their_liveness:
+                liveness.sendall(os.fsencode(scratch))
+                _fork_server.order(their_channel, their_liveness)
+            pid = int(liveness.recv(32))
         except (OSError, ValueError):
             raise ServiceError("No process could be started for the model.\nCheck the machine's memory.") from None
         child = Child(pid, channel, time_limit, memory_limit)
-        stack.callback(_let_go, leash)
+        stack.callback(_release, liveness)
         stack.callback(child.end)
         yield child
 
 
-def _let_go(leash: socket.socket) -> None:
+def _release(liveness: socket.socket) -> None:
     """The other end closes once the child is gone."""
     with suppress(OSError):
-        leash.shutdown(socket.SHUT_WR)
-        leash.recv(1)
+        liveness.shutdown(socket.SHUT_WR)
+        liveness.recv(1)
 
 
 def _environment() -> dict[str, str]:

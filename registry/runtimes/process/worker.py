@@ -18,15 +18,15 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from registry.runtimes.formats import load
-from registry.runtimes.formats.base import Inspectable, Predictor, Refusal
+from registry.runtimes.formats.base import Inspectable, LoadedModel, Refusal
 from registry.runtimes.formats.splits import raw_thresholds
 
 
 class Worker:
     """Each public method is a request."""
 
-    _model: Predictor
-    _shadow: Predictor | None = None
+    _model: LoadedModel
+    _shadow: LoadedModel | None = None
 
     def load(self, path: Path, model_format: str, trusted_types: tuple[str, ...]) -> dict[str, Any]:
         self._model = load(path, model_format, trusted_types)
@@ -74,7 +74,7 @@ class Worker:
         return json.dumps(failure).encode()
 
 
-def _risks(model: Predictor, rows: pd.DataFrame, positive: int) -> NDArray[np.float64]:
+def _risks(model: LoadedModel, rows: pd.DataFrame, positive: int) -> NDArray[np.float64]:
     table = np.asarray(model.probabilities(rows), dtype=np.float64)
     if table.shape != (len(rows), len(model.description.classes)):
         raise Refusal("shape")

@@ -11,7 +11,6 @@ from pydantic import JsonValue
 
 from evidence.data.cohorts import Cohort
 from evidence.errors import InputError, ModelError
-from evidence.records.data_spec import DataSpec
 from evidence.records.endpoints import Scoring
 from evidence.records.labels import label_key
 from registry.runtimes.binding import positive_class
@@ -67,11 +66,11 @@ def _numbers(rows: list[Any], *, named: bool) -> NDArray[np.float64]:
 
 
 def positive_risks(
-    table: NDArray[np.float64], names: Sequence[str] | None, scoring: Scoring, cohort: Cohort, spec: DataSpec
+    table: NDArray[np.float64], names: Sequence[str] | None, scoring: Scoring, cohort: Cohort
 ) -> NDArray[np.float64]:
     """An answer rarely names its classes, and a wrong guess would turn every risk upside down."""
     width, classes = table.shape[1], names or scoring.classes
-    if classes is None and width == 1 and label_key(spec.positive) != "0":
+    if classes is None and width == 1 and label_key(cohort.positive) != "0":
         return table[:, 0]
     if classes is None and width == 2 and cohort.labels == {"0", "1"}:
         classes = ("0", "1")
@@ -85,4 +84,4 @@ def positive_risks(
     if table.shape[1] != len(classes):
         raise refusal(f"{FAULTS['shape']} ({width:,} numbers for {len(classes):,} classes)")
     # Scores that do not add up to one are something else, such as a label beside its probability.
-    return np.where(np.abs(table.sum(axis=1) - 1) <= 0.02, table[:, positive_class(classes, cohort, spec)], np.nan)
+    return np.where(np.abs(table.sum(axis=1) - 1) <= 0.02, table[:, positive_class(classes, cohort)], np.nan)

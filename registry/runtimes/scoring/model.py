@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from evidence.data.cohorts import Cohort
 from evidence.data.predictions import are_labels
 from evidence.errors import ModelError
-from evidence.records.calls import BUDGET_SPENT, Usage
+from evidence.records.calls import BUDGET_SPENT, TabularModel, Usage
 from evidence.records.data_spec import DataSpec
 from evidence.records.endpoints import Endpoint
 from registry.runtimes.remote.limits import Clock
@@ -23,15 +23,13 @@ from registry.runtimes.scoring.messages import LABELS, positive_risks, read_answ
 from registry.runtimes.tabular import as_risks
 
 
-class ScoredModel:
-    def __init__(
-        self, post: Callable[[bytes], bytes], endpoint: Endpoint, budget: int, cohort: Cohort, spec: DataSpec
-    ) -> None:
+class ScoredModel(TabularModel):
+    def __init__(self, post: Callable[[bytes], bytes], endpoint: Endpoint, budget: int, cohort: Cohort) -> None:
         self.features = cohort.default_features
         """The plan alone says which columns leave."""
         self.usage = Usage()
         self.over_budget: str | None = None
-        self._post, self._endpoint, self._cohort, self._spec = post, endpoint, cohort, spec
+        self._post, self._endpoint, self._cohort = post, endpoint, cohort
         self._budget, self._spent = budget, 0
         self._gives_probabilities = False
 
@@ -39,7 +37,7 @@ class ScoredModel:
         return self._budget - self._spent
 
     def start_audit(self) -> None:
-        """The budget is the whole sitting's; what is reported is each audit's own."""
+        """The budget is the whole evaluation's; what is reported is each audit's own."""
         self.usage, self.over_budget = Usage(), None
 
     def risks(self, rows: pd.DataFrame) -> NDArray[np.float64]:
@@ -66,7 +64,7 @@ class ScoredModel:
             return table[:, 0]
         # One number for each class is no label, even from a single tree, where each is 0 or 1.
         self._gives_probabilities |= table.shape[1] > 1 or not are_labels(table)
-        return positive_risks(table, names, scoring, self._cohort, self._spec)
+        return positive_risks(table, names, scoring, self._cohort)
 
 
 @contextmanager
@@ -78,7 +76,7 @@ def open_endpoint(
     # Audits call a tabular model from within their own event loop, so requests need another thread's.
     with start_blocking_portal() as portal:
         try:
-            yield ScoredModel(partial(portal.call, caller.post), endpoint, budget, cohort, spec)
+            yield ScoredModel(partial(portal.call, caller.post), endpoint, budget, cohort)
         finally:
             portal.call(caller.close)
 

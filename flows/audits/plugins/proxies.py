@@ -1,4 +1,4 @@
-"""What a plug-in is handed: its own copies of the data, and a model whose silences are counted."""
+"""What a plug-in is handed: its own copies of the data, and a proxy of the model that counts unanswered calls."""
 
 import math
 from collections.abc import Sequence
@@ -43,12 +43,12 @@ class PluginInputs:
 
 
 class Counted:
-    """Calls to a chat model, or rows given to a tabular one. One that raises is a silence too."""
+    """Calls to a chat model, or rows given to a tabular one. One that raises is unanswered too."""
 
     asked = answered = 0
 
     @property
-    def silences(self) -> int:
+    def unanswered(self) -> int:
         return self.asked - self.answered
 
 
@@ -63,10 +63,12 @@ class _Chat(Counted):
         return exchange
 
 
-class _Tabular(Counted):
+class _Tabular(Counted, TabularModel):
     def __init__(self, model: TabularModel) -> None:
-        self._model = model
-        self.features, self.calls = model.features, model.calls
+        self._model, self.features = model, model.features
+
+    def calls(self, rows: "pd.DataFrame") -> "NDArray[np.bool_]":
+        return self._model.calls(rows)
 
     def risks(self, rows: "pd.DataFrame") -> "NDArray[np.float64]":
         self.asked += len(rows)
@@ -75,7 +77,7 @@ class _Tabular(Counted):
         return risks
 
 
-def lend(context: ChatContext | TabularContext) -> tuple[ChatContext | TabularContext, Counted]:
+def with_proxy(context: ChatContext | TabularContext) -> tuple[ChatContext | TabularContext, Counted]:
     if isinstance(context, ChatContext):  # without the judge, who counts only where qualified for the task
         chat = _Chat(context.target)
         return ChatContext(target=chat, concurrency=context.concurrency), chat

@@ -1,9 +1,9 @@
-"""The parent of every model's process. Started by `child`, with the same bare environment as they have.
+"""The fork server: the parent of every model's process. `child` starts it, with the bare environment that they have.
 
 Importing scikit-learn takes far longer than most models do, so it is done here once, and each model gets a fork.
 No model's file and no row ever comes here, so nothing passes from one model to the next.
 
-It also ends them. Each child is held by a leash, a socket that closes when vigil lets go or dies, however that
+It also ends them. Each child has a liveness socket, which closes when vigil is done with it or dies, however that
 happens. A thread in the child would not do: a model can hold the interpreter's lock for ever.
 """
 
@@ -29,7 +29,7 @@ _LONGEST_PATH = 4096
 
 
 def serve(orders: socket.socket) -> None:
-    """An order is a channel for the child and a leash, on which its folder comes and its process id goes back."""
+    """An order is a channel for the child and a liveness socket, which brings its folder and takes back its id."""
     watched = selectors.PollSelector()
     watched.register(orders, selectors.EVENT_READ)
     while watched.get_map():
@@ -39,22 +39,22 @@ def serve(orders: socket.socket) -> None:
                 _end(*key.data)
                 os.close(key.fd)
             elif descriptors := socket.recv_fds(orders, 1, 2)[1]:
-                channel, leash = descriptors
-                scratch = os.fsdecode(os.read(leash, _LONGEST_PATH))
+                channel, liveness = descriptors
+                scratch = os.fsdecode(os.read(liveness, _LONGEST_PATH))
                 if (pid := os.fork()) == 0:
                     _become_worker(
-                        channel, orders.fileno(), scratch, [leash, *(k.fd for k in watched.get_map().values())]
+                        channel, orders.fileno(), scratch, [liveness, *(k.fd for k in watched.get_map().values())]
                     )
                 os.close(channel)
-                watched.register(leash, selectors.EVENT_READ, (pid, scratch))
+                watched.register(liveness, selectors.EVENT_READ, (pid, scratch))
                 with suppress(OSError):
-                    os.write(leash, b"%d\n" % pid)
+                    os.write(liveness, b"%d\n" % pid)
             else:
                 watched.unregister(orders)
 
 
 def _become_worker(channel: int, place: int, scratch: str, inherited: list[int]) -> NoReturn:
-    """Leave the child nothing of the nursery's but its imports: no socket, no folder and no random state."""
+    """Leave the child nothing of the server's but its imports: no socket, no folder and no random state."""
     try:
         os.setsid()
         for descriptor in inherited:

@@ -19,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, Polynomial
 from xgboost import XGBClassifier
 
 from evidence.errors import ModelError
-from evidence.records import insight
+from evidence.records import white_box
 from registry.runtimes.formats.estimator import _predictor
 from registry.runtimes.formats.splits import raw_thresholds
 from tests.registry.clinic import DIED, ROWS, cohort_of, scripted
@@ -93,20 +93,20 @@ def test_a_boosters_wrapper_is_refitted_with_its_categories(kind):
     np.testing.assert_allclose(shadow.probabilities(ROWS), expected, atol=1e-6)
 
 
-def test_insight_comes_through_the_child_in_the_datas_names(opened):
+def test_white_box_access_comes_through_the_child_in_the_datas_names(opened):
     words = DIED.map({0: "survived", 1: "died"})
     pipeline = make_pipeline(prepared(StandardScaler()), RandomForestClassifier(**FEW)).fit(ROWS, words)
     cohort, spec = cohort_of(ROWS.rename(columns=str.upper), words, positive="died")
     rows = cohort.columns
     with opened(skops.io.dumps(pipeline), (cohort, spec)) as model:
-        assert (insight.can_be_called(model), insight.queries_left(model)) == (True, None)
-        points = insight.split_points(model)
+        assert white_box.queries_left(model) is None
+        points = white_box.split_points(model)
         assert points.keys() == {"AGE", "SBP"}
         np.testing.assert_allclose(points["AGE"], points_of(pipeline, ROWS)["age"])
 
-        shadow = insight.retrained_risks(model, rows[:100], cohort.truth[:100], rows)
+        shadow = white_box.retrained_risks(model, rows[:100], cohort.truth[:100], rows)
         np.testing.assert_allclose(shadow, clone(pipeline).fit(ROWS[:100], words[:100]).predict_proba(ROWS)[:, 0])
-        assert insight.retrained_risks(model, rows[:9], np.ones(9, bool), rows) is None
+        assert white_box.retrained_risks(model, rows[:9], np.ones(9, bool), rows) is None
         np.testing.assert_allclose(model.risks(rows), pipeline.predict_proba(ROWS)[:, 0])
 
 
@@ -117,9 +117,9 @@ def test_a_crash_on_vigils_own_experiment_does_not_cost_the_model(opened):
     content = scripted(predict, __sklearn_clone__=lambda _: os._exit(1))
     rows = ROWS[:4]
     with opened(content, allow_pickle=True) as model:
-        assert insight.retrained_risks(model, rows, np.array([True, False] * 2), rows) is None
-        assert insight.split_points(model) is None
-        assert insight.tentative_risks(model, rows[:1]) is None
+        assert white_box.retrained_risks(model, rows, np.array([True, False] * 2), rows) is None
+        assert white_box.split_points(model) is None
+        assert white_box.tentative_risks(model, rows[:1]) is None
         with pytest.raises(ModelError, match="crashed"):
-            insight.tentative_risks(model, rows[:2])
+            white_box.tentative_risks(model, rows[:2])
         assert model.risks(rows).tolist() == [0.25] * 4

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evidence.errors import InputError, ModelError, suggest
-from evidence.records import insight
+from evidence.records import white_box
 from evidence.records.calls import TabularModel
 from evidence.records.column_names import match_column
 from evidence.records.exhibits import Table
@@ -43,7 +43,9 @@ _USUAL_FACTORS = {
 
 
 @dataclass(frozen=True)
-class _Slip:
+class _WrongInput:
+    """One feature, wrong in every row."""
+
     feature: str
     factor: float | None = None
     """Without one, the value is left empty."""
@@ -71,20 +73,14 @@ def check_features(settings: Settings, test: "Cohort") -> None:
                 raise InputError(place, f"`{name}` is not a quantity, so it has no unit", "Remove it.")
 
 
-def why_untried(model: TabularModel) -> str | None:
-    if not insight.can_be_called(model):
-        return "a file of predictions cannot be asked about altered rows"
-    return None if insight.queries_left(model) is None else "the endpoint's query budget is kept for what decides"
-
-
 def findings(
     settings: Settings, test: "Cohort", model: TabularModel, risks: Floats, threshold: float, seed: int
 ) -> Iterator[Table]:
-    blanks, slips = _planned(settings, test, model.features)
-    size = int(np.clip(_ALL_QUERIES // max(1, len(blanks) + len(slips)), _FEWEST_ROWS, _ROWS))
+    blanks, units = _planned(settings, test, model.features)
+    size = int(np.clip(_ALL_QUERIES // max(1, len(blanks) + len(units)), _FEWEST_ROWS, _ROWS))
     drawn = np.sort(np.random.RandomState(seed).permutation(np.flatnonzero(~np.isnan(risks)))[:size])
     rows, before = test.columns.iloc[drawn][list(model.features)], risks[drawn]
-    for title, tried in (("When a value is missing", blanks), ("When a value is in the wrong unit", slips)):
+    for title, tried in (("When a value is missing", blanks), ("When a value is in the wrong unit", units)):
         if not tried:
             continue
         try:
@@ -99,7 +95,9 @@ def findings(
         yield _table(title, tried, answers, before, test.truth[drawn], threshold, note)
 
 
-def _planned(settings: Settings, test: "Cohort", features: Sequence[str]) -> tuple[list[_Slip], list[_Slip]]:
+def _planned(
+    settings: Settings, test: "Cohort", features: Sequence[str]
+) -> tuple[list[_WrongInput], list[_WrongInput]]:
     """A named column that this version does not read cannot move it, and is passed over."""
     usual = features[:_FEATURES]
     quantities = [name for name in usual if name not in test.categorical and test.columns[name].nunique() > 2]
@@ -108,31 +106,33 @@ def _planned(settings: Settings, test: "Cohort", features: Sequence[str]) -> tup
     )
     read = {name: match_column(name, test.columns) for name in (*usual, *factors, *(settings.blanks or ()))}
     known = {name: column for name, column in read.items() if column and column in features}
-    blanks = [_Slip(known[name]) for name in (usual if settings.blanks is None else settings.blanks) if name in known]
-    return blanks, [_Slip(known[name], factor) for name in factors if name in known for factor in factors[name]]
+    blanks = [
+        _WrongInput(known[name]) for name in (usual if settings.blanks is None else settings.blanks) if name in known
+    ]
+    return blanks, [_WrongInput(known[name], factor) for name in factors if name in known for factor in factors[name]]
 
 
 def _usual_factors(name: str) -> tuple[float, ...]:
-    """Both ways, as the column's own unit is unknown. Ten is a slipped decimal point, or g/dL for g/L."""
+    """Both ways, as the column's own unit is unknown. Ten is a misplaced decimal point, or g/dL for g/L."""
     words = re.findall(r"[a-z0-9]+", name.lower())
     known = (factor for analyte, factor in _USUAL_FACTORS.items() if any(re.fullmatch(analyte, w) for w in words))
     factor = next(known, 10.0)
     return factor, 1 / factor
 
 
-def _ask(model: TabularModel, rows: pd.DataFrame, slips: Sequence[_Slip]) -> list[Floats]:
+def _ask(model: TabularModel, rows: pd.DataFrame, trials: Sequence[_WrongInput]) -> list[Floats]:
     """In one call if the model takes them all. NaN stands where it gave no risk."""
-    answer = insight.tentative_risks(model, pd.concat([slip.applied(rows) for slip in slips], ignore_index=True))
+    answer = white_box.tentative_risks(model, pd.concat([trial.applied(rows) for trial in trials], ignore_index=True))
     if answer is not None:
-        return np.split(answer, len(slips))
-    if len(slips) == 1:
+        return np.split(answer, len(trials))
+    if len(trials) == 1:
         return [np.full(len(rows), np.nan)]
-    return [_ask(model, rows, [slip])[0] for slip in slips]
+    return [_ask(model, rows, [trial])[0] for trial in trials]
 
 
 def _table(
     title: str,
-    slips: Sequence[_Slip],
+    trials: Sequence[_WrongInput],
     answers: Sequence[Floats],
     before: Floats,
     truth: NDArray[np.bool_],
@@ -141,14 +141,14 @@ def _table(
 ) -> Table:
     if all(np.isnan(after).all() for after in answers):
         return _said(
-            title, f"The model refuses such rows, in all {len(slips)} trials. Those patients would get no risk."
+            title, f"The model refuses such rows, in all {len(trials)} trials. Those patients would get no risk."
         )
     flagged, lines = before >= threshold, []
-    for slip, after in zip(slips, answers, strict=True):
+    for trial, after in zip(trials, answers, strict=True):
         refused, cleared = np.isnan(after), flagged & (after < threshold)
         counts = [int(each.sum()) for each in (cleared, cleared & truth, ~flagged & (after >= threshold), refused)]
         moved = float(np.abs(after - before)[~refused].mean()) if not refused.all() else None
-        cells = (str(slip), *(f"{count:,}" for count in counts), "–" if moved is None else f"{moved:.3f}")
+        cells = (str(trial), *(f"{count:,}" for count in counts), "–" if moved is None else f"{moved:.3f}")
         lines.append(((refused.all(), -counts[0] - counts[2], -(moved or 0)), cells))
     lines.sort()
     if len(lines) > _SHOWN:

@@ -1,4 +1,4 @@
-"""What an audit may learn of a tabular model beyond its answers.
+"""White-box access: what an audit may learn of a tabular model beyond its answers.
 
 Each protocol is optional. Audits call the functions at the end, which take any `TabularModel`.
 """
@@ -35,18 +35,6 @@ class Retrainable(Protocol):
 @runtime_checkable
 class Recovering(Protocol):
     def tentative_risks(self, rows: "pd.DataFrame") -> "NDArray[np.float64] | None": ...
-
-
-@runtime_checkable
-class Recorded(Protocol):
-    """A file of predictions, which answers for rows of the test table, known by their index, and for no others."""
-
-    def recorded_risks(self) -> "NDArray[np.float64]": ...
-
-
-def can_be_called(model: TabularModel) -> bool:
-    """Whether the model can score a made-up row."""
-    return not isinstance(model, Recorded)
 
 
 def queries_left(model: TabularModel) -> int | None:

@@ -1,0 +1,24 @@
+"""Capabilities: what a plan and its model offer, and what an audit requires."""
+
+from typing import Literal
+
+Capability = Literal["chat", "table", "probabilities", "perturbable", "monitoring", "train", "judge", "named"]
+"""
+- `chat`: the model answers messages.
+- `table`: the cases are the rows of a table.
+- `probabilities`: the model gives each case the probability of one class, and has a threshold.
+- `perturbable`: vigil can run the model, and so give it altered inputs.
+- `monitoring`: vigil can monitor the model in use.
+- `train`, `judge`: the plan has training data, or a judge.
+- `named`: the plan lists its `audits`. An audit that requires this never runs by default.
+"""
+
+PLAN_KEYS: dict[Capability, str] = {"train": "data.train", "judge": "agents.judge", "named": "audits"}
+"""The capabilities that any plan can gain, each with the key that gives it. The others follow from the model."""
+
+RUNNABLE_CLASSIFIER: frozenset[Capability] = frozenset({"table", "probabilities", "perturbable"})
+
+
+def suits(required: frozenset[Capability], offered: frozenset[Capability]) -> bool:
+    """Whether an audit is for this kind of model, although the plan may still lack a key that it needs."""
+    return required - offered <= PLAN_KEYS.keys()

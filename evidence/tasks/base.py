@@ -1,0 +1,139 @@
+"""What a task is, and what tasks share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evidence.records.capabilities import Capability
+from evidence.records.data_spec import DataSpec, Expectation
+from evidence.records.exhibits import Exhibit
+from evidence.records.metrics import Metric
+from evidence.records.observations import Observation, Slot
+from evidence.records.rare_labels import SMALLEST_COUNT
+
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Indexes = NDArray[np.intp]
+Targets = NDArray[Any]
+"""The reference standard: one value, or one vector, for each case."""
+Outputs = Mapping[str, Floats]
+"""A model's outputs by name, each with one number for each case, and NaN where it gave none."""
+Spec = TypeVar("Spec", bound=DataSpec)
+
+TEST = "test"
+"""The condition of a test case as it stands."""
+_USUAL_BIN = 25
+
+
+@dataclass(frozen=True)
+class Output:
+    """One number that a model gives for each case."""
+
+    name: str
+    """Its column in a file of predictions."""
+    aliases: tuple[str, ...] = ()
+    probability: bool = False
+
+
+class Columns(Protocol):
+    """A table's reference standard. Each method refuses a cell that is missing or could be read in two ways."""
+
+    def numbers(self, name: str) -> Floats: ...
+
+    def flags(self, name: str, positive: str = "1", negative: Sequence[str] | None = None) -> Flags: ...
+
+
+class Task(ABC, Generic[Spec]):
+    """One kind of prediction: its keys under `data`, its reference standard, its outputs and its metrics."""
+
+    Settings: ClassVar[type[DataSpec]]
+    METHOD: ClassVar[str]
+    """What is measured and its limits, for the dossier."""
+    CAPABILITIES: ClassVar[frozenset[Capability]] = frozenset()
+    """With none, a version is a file of predictions, and is not monitored."""
+    STORES_TARGETS: ClassVar[bool] = False
+    """Whether observations carry `target`. They are kept for good, so only a task whose metrics need it says so."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def targets(self, columns: Columns) -> Targets:
+        """Read from the test or training table. No column that is read here is offered to a model."""
+
+    @abstractmethod
+    def outputs(self) -> Sequence[Output]: ...
+
+    @abstractmethod
+    def observe(self, slot: Slot, target: Any, prediction: Mapping[str, float]) -> Observation:
+        """Score one case. One that lacks any output is recorded as missing, and never comes here."""
+
+    @abstractmethod
+    def metrics(self) -> list[Metric]: ...
+
+    def plots(self, targets: Targets, outputs: Outputs, cluster: Indexes) -> Iterable[Exhibit]:
+        """Of the cases that have predictions. They show aggregates only, never one patient."""
+        return ()
+
+    def expectations(self) -> list[Expectation]:
+        """What must hold of the test table for the metrics to mean anything."""
+        label = self.spec.label
+        return [
+            Expectation(type="expect_column_values_to_not_be_null", kwargs={"column": label}),
+            Expectation(
+                type="expect_column_unique_value_count_to_be_between", kwargs={"column": label, "min_value": 2}
+            ),
+        ]
+
+    def trivial_baselines(self, targets: Targets) -> dict[str, dict[str, float]]:
+        """For each model that ignores its inputs, its metrics. `plan check` warns of a plan that would pass one."""
+        return {}
+
+    def completed(self, targets: Callable[[], Targets]) -> Spec:
+        """Its keys, with the defaults that follow from the test data. Approval writes them out."""
+        return self.spec
+
+    def objection(self, targets: Targets, outputs: Outputs) -> str | None:
+        """Why a file cannot be a model's predictions, if that shows."""
+        return None
+
+    def facts(self) -> dict[str, str]:
+        """What the dossier says of its keys, by heading."""
+        return {}
+
+    def caveats(self) -> tuple[str, ...]:
+        """For page one."""
+        return ()
+
+    @property
+    def threshold(self) -> float | None:
+        return None
+
+    @property
+    def threshold_range(self) -> tuple[float, float] | None:
+        """Where a version may set a threshold of its own, if the task has one."""
+        return None
+
+    def at(self, threshold: float | None) -> Self:
+        """The task at a version's own threshold."""
+        return self if threshold is None else type(self)(self.spec.model_copy(update={"threshold": threshold}))
+
+
+def metric(name: str, title: str, meaning: str, **how: object) -> Metric:
+    """A metric of the test cases. `how` holds the other fields of `Metric`."""
+    named = {"name": f"performance.{name}", "title": title, "meaning": meaning}
+    return Metric.model_validate({**named, "conditions": (TEST,), "unit": "cases", **how})
+
+
+def equal_bins(values: Floats, cluster: Indexes) -> list[Flags]:
+    """The members of up to ten bins of equal size, without any bin that has too few patients to be shown."""
+    count = int(np.clip(len(values) // _USUAL_BIN, 2, 10))
+    cuts = np.quantile(values, np.linspace(0, 1, count + 1)[1:-1])
+    # A value that enough cases share to fill a bin gets one to itself, so that it does not swallow its neighbours.
+    shared = [cut for cut in cuts if (values == cut).sum() >= len(values) / count]
+    bins = np.searchsorted(cuts, values) + np.searchsorted(shared, values, "right")
+    return [among for n in np.unique(bins) if len(set(cluster[among := bins == n].tolist())) >= SMALLEST_COUNT]

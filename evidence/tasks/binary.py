@@ -1,0 +1,244 @@
+"""Binary classification: a risk for each case, which is flagged at or above a threshold."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from evidence.intervals import wilson
+from evidence.records.data_spec import DataSpec, Fraction, Label, Labels
+from evidence.records.exhibits import Axis, Curve, Exhibit, Lines, Mark, Series, Table
+from evidence.records.labels import label_key
+from evidence.records.metrics import Given, Metric
+from evidence.records.observations import Observation, Slot
+from evidence.records.rare_labels import SMALLEST_COUNT
+from evidence.tasks.base import TEST, Columns, Flags, Floats, Indexes, Output, Outputs, Task, equal_bins, metric
+
+FLAGS_NOBODY, FLAGS_EVERYBODY = "a constant model that flags nobody", "a constant model that flags everybody"
+
+
+class BinarySpec(DataSpec):
+    """A plan's `data` for the task `binary`."""
+
+    positive: Label = "1"
+    negative: Labels | None = None
+    """The other labels. Needed only where a stray one could not be told from a real one."""
+    threshold: Fraction = 0.5
+    threshold_range: tuple[Fraction, Fraction] | None = None
+    """Where a version may retune its threshold."""
+
+    @model_validator(mode="after")
+    def _threshold_is_in_range(self) -> Self:
+        if self.threshold_range and not self.threshold_range[0] <= self.threshold <= self.threshold_range[1]:
+            raise ValueError("`threshold` lies outside `threshold_range`. Write the range as [lowest, highest].")
+        return self
+
+    @model_validator(mode="after")
+    def _classes_are_apart(self) -> Self:
+        if label_key(self.positive) in map(label_key, self.negative or ()):
+            raise ValueError("the `positive` label is also under `negative`. Give it one meaning.")
+        return self
+
+
+class Binary(Task[BinarySpec]):
+    """An observation holds the true class, the risk and the decision."""
+
+    Settings = BinarySpec
+    CAPABILITIES = frozenset({"probabilities", "perturbable", "monitoring"})
+    METHOD = (
+        "The model scores every row of the plan's test data once. A patient is flagged when the risk is at or above "
+        "the threshold. Where the plan names a patient column, confidence intervals allow for one patient's rows being "
+        "alike. The calibration error uses ten bins of equal width; it is biased upward in small samples, which its "
+        "interval allows for. The calibration slope and intercept come from logistic regressions of the outcome on the "
+        "log odds of the risk, the intercept with the slope held at 1; versions are compared by their distance from "
+        "the ideal. The figures hold for patients like those in the test data, and take the labels as true."
+    )
+
+    @property
+    def threshold(self) -> float:
+        return self.spec.threshold
+
+    @property
+    def threshold_range(self) -> tuple[float, float]:
+        return self.spec.threshold_range or (self.threshold, self.threshold)
+
+    def targets(self, columns: Columns) -> Flags:
+        return columns.flags(self.spec.label, self.spec.positive, self.spec.negative)
+
+    def outputs(self) -> list[Output]:
+        aliases = ("risk", "probability", "prob", "proba", "y_prob", "y_score", "predicted_probability")
+        return [Output("score", aliases, probability=True)]
+
+    def observe(self, slot: Slot, target: bool, prediction: Mapping[str, float]) -> Observation:
+        return slot.seen("flagged" if prediction["score"] >= self.threshold else "cleared", value=prediction["score"])
+
+    def metrics(self) -> list[Metric]:
+        return _metrics()
+
+    def plots(self, targets: Flags, outputs: Outputs, cluster: Indexes) -> Iterator[Exhibit]:
+        if targets.any() and not targets.all():
+            risks = outputs["score"]
+            yield _confusion(targets, risks >= self.threshold, self.threshold)
+            yield _roc(targets, risks, self.threshold)
+            yield _reliability(targets, risks, cluster)
+            yield _decision_curve(targets, risks, self.threshold)
+
+    def trivial_baselines(self, targets: Flags) -> dict[str, dict[str, float]]:
+        """Each at its best, with the prevalence for a risk. What is left out would be null or beyond any limit."""
+        prevalence = float(targets.mean())
+        both = {"auroc": 0.5, "brier": prevalence * (1 - prevalence), "ece": 0.0, "calibration_intercept": 0.0}
+        models = {
+            FLAGS_NOBODY: both | {"sensitivity": 0.0, "specificity": 1.0},
+            FLAGS_EVERYBODY: both | {"sensitivity": 1.0, "specificity": 0.0, "ppv": prevalence},
+        }
+        return {model: {f"performance.{name}": each[name] for name in each} for model, each in models.items()}
+
+    def facts(self) -> dict[str, str]:
+        return {"Positive class": f"{self.spec.label} = {self.spec.positive}"}
+
+
+def _metrics() -> list[Metric]:
+    unbounded = partial(metric, better="lower", minimum=None, maximum=None)
+    share = partial(metric, better="higher", estimator="proportion.v2")
+    return [
+        metric(
+            "auroc",
+            "Discrimination (AUROC)",
+            "How often a positive case gets a higher risk than a negative one. Guessing gives 0.5.",
+            better="higher",
+            estimator="auroc.v2",
+        ),
+        share(
+            "sensitivity",
+            "Sensitivity",
+            "The share of positive cases that the model flags.",
+            truth=True,
+            failures=("cleared",),
+            unit="positives",
+        ),
+        share(
+            "specificity",
+            "Specificity",
+            "The share of negative cases that the model clears.",
+            truth=False,
+            failures=("flagged",),
+            unit="negatives",
+        ),
+        share(
+            "ppv",
+            "Positive predictive value",
+            "The share of flagged cases that are positive.",
+            given=Given(condition=TEST, outcomes=("flagged",)),
+            unit="flagged cases",
+        ),
+        metric("brier", "Brier score", "The mean squared error of the risks.", better="lower", estimator="brier.v2"),
+        metric(
+            "ece",
+            "Calibration error",
+            "The mean gap between the risk given and the rate observed.",
+            better="lower",
+            estimator="ece.v2",
+        ),
+        unbounded(
+            "calibration_slope",
+            "Calibration slope",
+            "Below 1 the risks are too extreme, and above 1 too timid.",
+            estimator="calibration.slope.v2",
+            target=1,
+        ),
+        unbounded(
+            "calibration_intercept",
+            "Calibration intercept",
+            "In log odds. Below 0 the risks are too high on the whole, and above 0 too low.",
+            estimator="calibration.intercept.v2",
+            target=0,
+        ),
+    ]
+
+
+def _confusion(truth: Flags, flagged: Flags, threshold: float) -> Table:
+    return Table(
+        title=f"Decisions at the threshold of {threshold:g}",
+        columns=("True class", "Flagged", "Cleared"),
+        rows=tuple(
+            (name, f"{(cases & flagged).sum():,}", f"{(cases & ~flagged).sum():,}")
+            for name, cases in (("Positive", truth), ("Negative", ~truth))
+        ),
+    )
+
+
+def _roc(truth: Flags, risks: Floats, threshold: float) -> Curve:
+    def point(cut: float) -> tuple[float, float]:
+        return round(float((risks[~truth] >= cut).mean()), 4), round(float((risks[truth] >= cut).mean()), 4)
+
+    # Quantiles of each class, so that a rare one still gets a smooth line.
+    steps = np.linspace(0, 1, 101)
+    cuts = {threshold, *np.quantile(risks[truth], steps), *np.quantile(risks[~truth], steps)}
+    return Curve(
+        title="ROC curve",
+        x_label="1 − specificity",
+        y_label="Sensitivity",
+        points=tuple(sorted({(0.0, 0.0), *map(point, cuts)})),
+        marks=(point(threshold),),
+        note="The dot is the threshold; the diagonal is guessing.",
+    )
+
+
+def _reliability(truth: Flags, risks: Floats, cluster: Indexes) -> Lines:
+    """Bins of equal size, as those of equal width put nearly all patients of a rare outcome in the first."""
+    members = equal_bins(risks, cluster)
+    rates = [(round(float(risks[among].mean()), 4), *_rate(truth[among], cluster[among])) for among in members]
+    top = min(1.0, math.ceil(max((max(each) for each in rates), default=1) * 10 + 1e-9) / 10)
+    return Lines(
+        title="Calibration",
+        x=Axis(label="Risk given", low=0, high=top),
+        y=Axis(label="Rate observed", low=0, high=top),
+        series=(
+            Series(
+                name="This version",
+                points=tuple((risk, rate) for risk, rate, _, _ in rates),
+                band=tuple((risk, low, high) for risk, _, low, high in rates),
+                draw="both",
+            ),
+            Series(name="Ideal", points=((0, 0), (top, top)), draw="guide"),
+        ),
+        note=f"With 95% intervals. Bins of under {SMALLEST_COUNT} patients are left out.",
+    )
+
+
+def _decision_curve(truth: Flags, risks: Floats, threshold: float) -> Lines:
+    prevalence = float(truth.mean())
+    top = min(0.95, math.ceil(max(float(np.quantile(risks, 0.99)), 1.5 * threshold, 1.5 * prevalence) * 10) / 10)
+    cuts = np.linspace(0, top, 51).round(4).tolist()
+
+    def benefit(name: str, given: Floats) -> Series:
+        worth = (np.where(truth, 1, -cut / (1 - cut))[given >= cut].sum() / len(truth) for cut in cuts)
+        return Series(
+            name=name, points=tuple((cut, round(float(each), 5)) for cut, each in zip(cuts, worth, strict=True))
+        )
+
+    guides = (benefit("Flag everybody", np.ones(len(risks))), Series(name="Flag nobody", points=((0, 0), (top, 0))))
+    return Lines(
+        title="Decision curve",
+        x=Axis(
+            label="Risk at which acting is worthwhile",
+            low=0,
+            high=top,
+            references=(Mark(at=threshold, label="Threshold"),),
+        ),
+        y=Axis(label="Net benefit", low=round(-prevalence / 5, 5)),
+        series=(benefit("This version", risks), *(each.model_copy(update={"draw": "guide"}) for each in guides)),
+        note="The model helps where its line is above both others.",
+    )
+
+
+def _rate(events: Flags, cluster: Indexes) -> tuple[float, float, float]:
+    """With Wilson's interval, on as many independent rows as would vary as much."""
+    rate, n = float(events.mean()), len(events)
+    variance = float((np.bincount(cluster, events - rate) ** 2).sum()) / n**2
+    trials = len(set(cluster.tolist())) if rate in (0, 1) else 1 / max(1 / n, variance / (rate * (1 - rate)))
+    interval = wilson(rate * trials, trials)
+    return round(rate, 4), round(interval.low, 4), round(interval.high, 4)

@@ -1,0 +1,82 @@
+"""What the `performance` audit does for every task: predict each test case once, and score it."""
+
+import math
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evidence.records import Record
+from evidence.records.capabilities import Capability
+from evidence.records.exhibits import Exhibit
+from evidence.records.metrics import Metric
+from evidence.records.observations import Observation, Slot
+from evidence.tasks import task_of
+from evidence.tasks.base import TEST, Outputs, Targets, Task
+from flows.audits.base import Exam, Inputs, Observations, PredictorContext
+from flows.audits.cohort_rows import data_digest, row_slots
+
+if TYPE_CHECKING:
+    from evidence.data.cohorts import Cohort
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskExam(Exam):
+    task: Task[Any]
+    test: "Cohort"
+
+
+class TaskPerformance:
+    """The audit of a task's own metrics, and no more."""
+
+    TITLE = "Performance"
+    REQUIRES: frozenset[Capability] = frozenset({"table"})
+
+    class Settings(Record):
+        """None: the task's keys are under `data`."""
+
+    def __init__(self, task: Task[Any]) -> None:
+        self.METHOD, self._task = task.METHOD, task
+
+    def metrics(self, settings: Settings) -> list[Metric]:
+        return self._task.metrics()
+
+    def prepare(self, settings: Settings, inputs: Inputs) -> TaskExam:
+        return exam_of(inputs.test, inputs)
+
+    async def run(self, exam: TaskExam, context: PredictorContext) -> AsyncIterator[Observations | Exhibit]:
+        task, outputs = exam.task.at(context.threshold), context.target.predict(exam.test.columns)
+        for part in results(task, exam.slots, exam.test.targets, outputs):
+            yield part
+
+
+def exam_of(test: "Cohort", inputs: Inputs) -> TaskExam:
+    task, rows = task_of(inputs.data), range(len(test.targets))
+    return TaskExam(
+        slots=row_slots(test, data_digest("performance", inputs), TEST, rows, tagged=True, targets=task.STORES_TARGETS),
+        task=task,
+        test=test,
+        groups=tuple(test.subgroups),
+        caveats=task.caveats(),
+        warnings=test.warnings,
+        idle=task.trivial_baselines(test.targets),
+    )
+
+
+def results(
+    task: Task[Any], slots: Sequence[Slot], targets: Targets, outputs: Outputs
+) -> Iterator[Observations | Exhibit]:
+    """An observation for each test row, and then the plots of those that were predicted."""
+    wanted = "a probability" if all(output.probability for output in task.outputs()) else "a number"
+
+    def observe(slot: Slot, target: Any, *values: float) -> Observation:
+        if all(map(math.isfinite, values)):
+            return task.observe(slot, target, dict(zip(outputs, values, strict=True)))
+        return slot.missing(f"the model's answer was not {wanted}")
+
+    rows = list(map(observe, slots, targets.tolist(), *(each.tolist() for each in outputs.values())))
+    yield Observations(rows)
+    if (seen := np.array([row.status == "ok" for row in rows])).any():
+        cluster = np.unique([slot.cluster for slot in slots], return_inverse=True)[1]
+        yield from task.plots(targets[seen], {name: each[seen] for name, each in outputs.items()}, cluster[seen])
