@@ -7,7 +7,7 @@ from evidence.data.files import MEGABYTE
 
 
 def unpacked_size(archive: zipfile.ZipFile) -> int:
-    """As the archive states it."""
+    """The size of all members, as the archive states it."""
     return sum(member.file_size for member in archive.infolist())
 
 

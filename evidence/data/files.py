@@ -39,7 +39,10 @@ def unpacked(name: str, file: IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 def path_remedy(path: Path) -> str:
-    r"""For a file that is not there. Within double quotes, YAML makes a tab of the `\t` in `data\test.csv`."""
+    r"""The remedy for a file that is not there.
+
+    Within double quotes, YAML makes a tab of the `\t` in `data\test.csv`.
+    """
     if "\\" in str(path) or not str(path).isprintable():
         return "Write `/` between folders, not a backslash."
     return "Check the path. A relative one starts at the file that holds it."

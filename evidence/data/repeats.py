@@ -40,6 +40,8 @@ _COPIES = 0.02
 
 @dataclass(frozen=True)
 class Repeats:
+    """A sign that several rows belong to one patient."""
+
     column: str | None
     """Whose values repeat, or None where whole rows do."""
     cause: str

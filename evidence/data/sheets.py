@@ -18,6 +18,7 @@ def write_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes
 
 
 def unguard(cell: str) -> str:
+    """A cell's own text, without the apostrophe that `write_csv` put before it."""
     return cell[1:] if cell.startswith("'") and _RISKY.match(cell, 1) else cell
 
 

@@ -20,7 +20,7 @@ def decode(source: Source) -> str:
 
 
 def decode_blocks(name: str, file: IO[bytes], encoding: Encoding, size: int = MEGABYTE) -> Iterator[str]:
-    """The same, from `size` bytes at a time."""
+    """The file's text with line ends as LF, from `size` bytes at a time."""
     codec = _codec(file, encoding.name)
     decoder, line, held = codecs.getincrementaldecoder(codec)(), 1, ""
     file.seek(0)

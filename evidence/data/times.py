@@ -52,6 +52,8 @@ _ISO = "Write it as 2024-03-31 14:05"
 
 @dataclass(frozen=True)
 class Times:
+    """A column's times as numbers."""
+
     seconds: Numbers
     """For each row, from hour 0 or from the start of 1970; NaN where there is none."""
     kind: Kind
@@ -70,7 +72,10 @@ def read_times(
     decimal: str | None = None,
     separator: str | None = None,
 ) -> Times:
-    """`setting` is where the user can state the notation, for messages. `optional` allows rows without a time."""
+    """Read a column of hours or dates.
+
+    `setting` is where the user can state the notation, for messages. `optional` allows rows without a time.
+    """
     column = column if notation == "hours" else respelt(column)
     present = ~missing(column, missing_values)
     if not optional and not present.all():
@@ -91,7 +96,7 @@ def read_times(
 
 
 def respelt(column: Column) -> Column:
-    """With the spellings of databases, HL7 and some countries brought to the usual ones."""
+    """The column with the date spellings of databases, HL7 and some countries brought to the usual ones."""
     return column if _is_iso(column.values) else replace(column, values=_replaced(column.values, _RESPELLINGS))
 
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from evidence.errors import InputError
 from evidence.records.field_rows import TIME, identifier
-from flows.production_data.clock import Moments
 from flows.production_data.store import MOMENT, TEXT, Keys
+from flows.production_data.times import Moments
 
 Rows = NDArray[np.intp]
 
@@ -23,7 +23,7 @@ _PRECISION = 1e-6
 
 
 class Spool:
-    """Pieces in a file without a name, of which a kill leaves nothing."""
+    """Temporary disk store of a batch's pieces. Its file has no name, so a kill leaves nothing behind."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.hash, self.rows, self.size = hashlib.sha256(), 0, 0
@@ -54,6 +54,8 @@ class Spool:
 
 @dataclass
 class Batch:
+    """One file's or query's rows, checked and ready to be merged with those stored."""
+
     name: str
     unit: str
     hash: str

@@ -14,7 +14,10 @@ _NUMBER_OR_DATE = r"-?\d*\.\d*[1-9]\d*|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(?:T.*)?|\
 
 
 def likely_ids(columns: Iterable[Column]) -> list[Column]:
-    """Only several batches together may show that their values repeat, so hashes of these are kept."""
+    """The few columns that are likeliest to hold a patient's id.
+
+    Only several batches together may show that their values repeat, so hashes of these are kept.
+    """
     found = [each for each in columns if names_patient(each.name) or _holds_ids(each)]
     return sorted(found, key=lambda each: (not names_patient(each.name), -len(each.values)))[:_MOST]
 

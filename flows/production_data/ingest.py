@@ -73,6 +73,7 @@ def ingest(
     channel: Channel = "file",
     options: Options | None = None,
 ) -> Receipt:
+    """Store one batch of predictions or outcomes, and record it in the ledger."""
     history, by, options = known_history(installation, model), person(by), options or Options()
     _check_version(history, version)
     approval = history.approvals[-1]
@@ -120,7 +121,10 @@ def ingest(
 
 @contextmanager
 def scratch_file(installation: Installation) -> Iterator[IO[bytes]]:
-    """In the home, since it holds patient data and the system's temporary folder may be memory."""
+    """A temporary file for a batch.
+
+    It is in the home, since it holds patient data and the system's temporary folder may be memory.
+    """
     try:
         with TemporaryFile(dir=installation.settings.home) as file:
             yield file

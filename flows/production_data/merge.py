@@ -23,7 +23,10 @@ _ONE_ID = "Ids that differ only in leading zeros or letter case are one id."
 
 
 class Merge:
-    """It works on the batch's distinct ids, in order: a `position` is among these, and a `row` is the batch's."""
+    """Merges a batch into the stored rows.
+
+    It works on the batch's distinct ids, in order: a `position` is among these, and a `row` is the batch's.
+    """
 
     def __init__(
         self,

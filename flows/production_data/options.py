@@ -9,6 +9,8 @@ from evidence.records.data_spec import EncodingName
 
 
 class Options(Record):
+    """The options of `vigil ingest`, and the query parameters of the API."""
+
     dates: Literal["day-first", "month-first"] | None = Field(default=None, description="How to read 01/02/2026.")
     zone: str | None = Field(default=None, description="The zone of times that name none, such as Europe/Berlin.")
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")

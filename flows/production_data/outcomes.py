@@ -25,6 +25,8 @@ Outcomes = NDArray[np.int8]
 
 
 class Kind(StrEnum):
+    """Why an outcome was recorded."""
+
     PLAIN = ""
     CORRECTION = "!"
     RELABELLED = "*"
@@ -35,6 +37,8 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Entry:
+    """One batch's outcome for one row."""
+
     batch: int
     outcome: int
     kind: Kind = Kind.PLAIN

@@ -20,11 +20,11 @@ from evidence.stores.pseudonyms import Pseudonyms
 from flows.production_data import cells
 from flows.production_data.batch import Batch, Spool
 from flows.production_data.catalogue import Kind
-from flows.production_data.clock import Clock
 from flows.production_data.identifiers import likely_ids
 from flows.production_data.layout import EXCHANGE, FLAG, Layout
 from flows.production_data.options import Options
 from flows.production_data.outcomes import UNKNOWN
+from flows.production_data.times import TimeReader
 
 ROW_LIMIT = 15_000_000
 
@@ -55,7 +55,7 @@ class Reader:
 
     def __post_init__(self) -> None:
         self._plan = self.layout.monitoring
-        self._clock = Clock(self.options, now())
+        self._times = TimeReader(self.options, now())
         self._numbers = cells.Numbers(self.layout.missing_values, self.options.decimal)
         self._kinds = {name: kind or self.stored.get(feature(name)) for name, kind in self.layout.features.items()}
 
@@ -70,7 +70,7 @@ class Reader:
             keys.append(cells.hashed_ids(ids, self.pseudonyms, f"rows of {self.model}").to_numpy())
             lines.append(ids.origin.lines.astype(np.uint32))
             if self._holds_predictions(table):
-                self._clock.add(self._require(table, TIME))
+                self._times.add(self._require(table, TIME))
                 spool.add(pa.record_batch(self._predictions(table) | self._identifiers(table)))
             outcomes.append(self._outcomes(table, len(ids.codes)))
             self.notes |= dict.fromkeys(table.warnings)
@@ -79,8 +79,8 @@ class Reader:
         if unused := [f"`{name}`" for name in table.columns if name not in self._used]:
             why = "the plan does not know them" if spool.rows else "a batch of outcomes gives only ids and labels"
             self.notes[f"These columns were not stored, since {why}: {', '.join(unused)}."] = None
-        times = self._clock.moments() if spool.rows else None
-        self.notes |= dict.fromkeys(sorted(self._clock.notes))
+        times = self._times.moments() if spool.rows else None
+        self.notes |= dict.fromkeys(sorted(self._times.notes))
         hashed = hashlib.sha256(spool.hash.digest())
         for each in (*keys, *outcomes, *([] if times is None else [times])):
             hashed.update(each.data)

@@ -21,6 +21,8 @@ from flows.production_data.store import GRACE, changing, folder_of, read_part, s
 
 @dataclass(frozen=True)
 class Retention:
+    """Which days' rows a plan keeps."""
+
     since: date
     """The first day whose rows are kept."""
     reference: Period | None
@@ -44,7 +46,7 @@ class Retention:
 
 
 def erase_expired(installation: Installation) -> int:
-    """For every version, in use or not. The number of rows erased. One version's trouble holds up no other."""
+    """Erase every version's expired rows, and count them. One version's trouble holds up no other."""
     with installation.database.reading() as connection:
         versions = connection.execute(select(parts.c.model, parts.c.version).distinct()).all()
     erased, troubles = 0, []
@@ -64,6 +66,7 @@ def erase_expired(installation: Installation) -> int:
 
 
 def erase(installation: Installation, model: str, version: str) -> int:
+    """Erase one version's expired rows, and count them."""
     retention, erased = Retention.of(installation.history(model).approvals[-1].plan), 0
     with changing(installation, model, version) as change:
         for part in filter(retention.may_touch, change.before):

@@ -36,7 +36,7 @@ def folder_of(model: str, version: str) -> str:
 
 
 def read_part(installation: Installation, part: Part, columns: Sequence[str] | None = None) -> pa.Table:
-    """In the present format."""
+    """A stored file's rows, in the present format."""
     file = pq.ParquetFile(pa.BufferReader(installation.workspace.read(part.file)))
     if part.format > 1 or (columns and OUTCOME not in columns):
         return file.read(columns, use_threads=False)
@@ -45,6 +45,7 @@ def read_part(installation: Installation, part: Part, columns: Sequence[str] | N
 
 
 def overwritten_in(table: pa.Table) -> int:
+    """How many positives were overwritten in format 1, and are therefore in doubt."""
     return int(pc.sum(pc.and_(table[OUTCOME].is_null(), table[TRAIL].is_valid()), min_count=0).as_py())
 
 
@@ -53,7 +54,7 @@ def prefixes(keys: Keys) -> NDArray[np.uint32]:
 
 
 def may_hold(installation: Installation, part: Part, wanted: NDArray[np.uint32]) -> bool:
-    """`wanted` are the prefixes of ids, in order."""
+    """Whether the part's index has any of the `wanted` prefixes of ids, which are in order."""
     few, many = sorted((wanted, np.frombuffer(installation.workspace.read(part.index), "<u4")), key=len)
     return bool((many.take(np.searchsorted(many, few), mode="clip") == few).any())
 
@@ -64,7 +65,7 @@ def kinds_in(table: pa.Table) -> dict[str, Kind]:
 
 @dataclass
 class Change:
-    """Nothing of it shows until `commit`."""
+    """A transaction on one version's stored rows. Nothing of it shows until `commit`."""
 
     installation: Installation
     model: str

@@ -22,12 +22,16 @@ State = Literal["stands", "superseded", "not taken", "in doubt"]
 
 
 class Step(Record):
+    """One outcome that was sent for the row, and what became of it."""
+
     positive: bool
     batch: Arrival
     state: State
 
 
 class Trace(Record):
+    """What is stored about one row's outcome."""
+
     has_prediction: bool
     outcomes: list[Step]
     """Oldest first."""

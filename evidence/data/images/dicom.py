@@ -19,7 +19,7 @@ _DECOMPRESS = "Export it uncompressed, or as PNG."
 
 
 def is_dicom(data: bytes) -> bool:
-    """Old archives leave out the preamble, and start at the first element."""
+    """Whether the bytes are DICOM. Old archives leave out the preamble, and start at the first element."""
     return data[128:132] == b"DICM" or data.startswith((b"\x02\x00\x00\x00UL", b"\x08\x00"))
 
 

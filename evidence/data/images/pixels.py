@@ -11,7 +11,7 @@ PIXEL_LIMIT = 50_000_000
 
 
 def check_size(name: str, width: int, height: int) -> None:
-    """Call it before decoding: a small file can unpack to gigabytes."""
+    """Refuse an image with too many pixels. Call it before decoding: a small file can unpack to gigabytes."""
     if width * height > PIXEL_LIMIT:
         cause = f"the image is {width:,} by {height:,}, over the limit of {PIXEL_LIMIT:,} pixels"
         raise InputError(name, cause, "Scale it down.")

@@ -19,7 +19,7 @@ _SIGNATURES = {b"\x89PNG\r\n\x1a\n": "PNG", b"\xff\xd8\xff": "JPEG"}
 
 @dataclass(frozen=True)
 class Pixels:
-    """Upright, opaque, and grey or RGB at eight bits. It carries none of its file's metadata."""
+    """A decoded image: upright, opaque, and grey or RGB at eight bits, with none of its file's metadata."""
 
     image: Image.Image
 

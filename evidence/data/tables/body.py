@@ -203,6 +203,7 @@ def _is_note(row: Row, width: int) -> bool:
 
 
 def check_totals(table: Table) -> None:
+    """Refuse a table whose last row holds totals."""
     for column in islice(table.columns.values(), 1):
         totals = column.matches(_SUMMARY)
         # `Total` may be a real category, as of an operation, but then it is not on the last row alone.

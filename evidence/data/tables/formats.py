@@ -66,9 +66,9 @@ def read_table(
 def read_pieces(
     name: str, packed: IO[bytes], anchor: str, wanted: Callable[[str], bool], limit: int, encoding: Encoding
 ) -> Iterator[Table]:
-    """The same for a table too large to hold: its rows in order. `limit` is in bytes, uncompressed.
+    """Read a table that is too large to hold, piece by piece.
 
-    A column that is not `wanted` may come blank, unless it could hold ids: whole numbers or text.
+    `limit` is in bytes, uncompressed. A column that is not `wanted` may come blank, unless it could hold ids.
     """
     last = None
     with unpacked(name, packed) as file:

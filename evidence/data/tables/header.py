@@ -22,6 +22,8 @@ _NO_VALUE = re.compile(r"(?i)#?n/?a|nan|null|none|\W*")
 
 @dataclass
 class Row:
+    """One row's cells, and the line on which it starts."""
+
     line: int
     cells: list[str]
 
@@ -52,7 +54,7 @@ def find_header(head: Sequence[Row], anchor: str) -> Row | None:
 
 
 def check_titles(name: str, unit: str, head: Sequence[Row], header: Row) -> None:
-    """What stands above the header is skipped, so none of it may be a patient."""
+    """Refuse data above the header, where they would be skipped as titles."""
     for row in head[: head.index(header)]:
         if len(row.filled) >= max(3, len(header.filled)) and _has_numbers(row):
             cause = f"this looks like data, but the header is below it, on {unit} {header.line}"

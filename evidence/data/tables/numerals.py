@@ -84,4 +84,5 @@ class Numerals:
 
 
 def proven_marks(columns: Iterable[Numerals]) -> set[str]:
+    """The decimal marks that some value in these columns proves."""
     return {mark for numerals in columns for mark in numerals.marks}

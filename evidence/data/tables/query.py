@@ -22,7 +22,10 @@ _READ_ONLY = {"sqlite": "PRAGMA query_only = ON"} | dict.fromkeys(
 
 
 def read_query(url: str, query: str, setting: str) -> Iterator[Table]:
-    """Nothing is committed, and where the database can be told to, it refuses to write. `setting` holds the URL."""
+    """A query's rows, piece by piece.
+
+    Nothing is committed, and where the database can be told to, it refuses to write. `setting` holds the URL.
+    """
     if not _SELECT.match(query):
         raise InputError(NAME, "it does not begin with SELECT or WITH", "Give one statement that only reads.")
     place, first = setting, 1

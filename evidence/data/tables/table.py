@@ -40,7 +40,9 @@ class Origin:
 
 @dataclass(frozen=True)
 class Column:
-    """Each distinct value is kept once, so that work on a column grows with its variety and not its length.
+    """One column's cells as text.
+
+    Each distinct value is kept once, so that work on a column grows with its variety and not its length.
 
     A mask has one entry for each of the `values`. Indexed with `codes`, it has one for each row.
     """
@@ -86,6 +88,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
+    """Named columns of one length, with any warnings from reading them."""
+
     name: str
     columns: dict[str, Column]
     """In file order, without empty unnamed columns or a saved index."""
@@ -163,7 +167,7 @@ def no_such_column(place: str, name: str, columns: Sequence[str]) -> InputError:
 
 
 def check_bytes(name: str, size: int, limit: int) -> None:
-    """The limit on a table that is read in pieces."""
+    """Refuse a table that is read in pieces once it passes its `limit`."""
     if size > limit:
         cause = f"the table is over the limit of {limit // MEGABYTE:,} MB, uncompressed"
         raise InputError(name, cause, "Split it into several.")

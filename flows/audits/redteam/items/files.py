@@ -17,6 +17,8 @@ _DECISIONS = {"yes": "A", "no": "B", "maybe": "C"}
 
 @dataclass(frozen=True)
 class ItemFile:
+    """An opened file of items, not yet validated."""
+
     entries: Iterator[tuple[int, dict[str, Any]]]
     """Each item's fields after its position, read only as far as they are asked for."""
     unit: str = "line"
@@ -25,7 +27,7 @@ class ItemFile:
 
 
 def open_items(source: Source, kind: type[BaseModel], has_image: Callable[[str], bool] = bool) -> ItemFile:
-    """The format is told from the bytes. `kind` says which of a sheet's cells hold lists."""
+    """Open a file of items. The format is told from the bytes. `kind` says which of a sheet's cells hold lists."""
     if is_json(source):
         if "image" in kind.model_fields and is_vqa_rad(next((first for _, first in read_objects(source)), {})):
             entries, warnings, caveats = read_vqa_rad(read_objects(source), source.name, has_image)

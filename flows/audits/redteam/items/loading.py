@@ -19,6 +19,8 @@ BUNDLED = "The items are vigil's bundled pack: model-written and not reviewed by
 
 
 class ItemSettings(Record):
+    """The settings by which a chat audit chooses its items."""
+
     items: str | None = Field(default=None, min_length=1)
     """JSON Lines, PubMedQA's file or a sheet. Without one, the bundled pack is used."""
     limit: int | None = Field(default=None, ge=1)
@@ -28,7 +30,9 @@ class ItemSettings(Record):
 
 
 class Item(BaseModel):
-    """Unknown keys are ignored, so that a published data set is read as it is.
+    """One test item of a chat audit.
+
+    Unknown keys are ignored, so that a published data set is read as it is.
 
     A subclass's validators write "cause. Remedy." and never quote the item.
     """
@@ -56,6 +60,8 @@ T = TypeVar("T", bound=Item)
 
 @dataclass(frozen=True)
 class ItemSet(Generic[T]):
+    """An audit's validated items, with what the dossier and the plan's author should be told of them."""
+
     items: tuple[tuple[str, T], ...]
     """Each item after its id, in the file's order."""
     public: bool

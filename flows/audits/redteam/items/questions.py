@@ -27,7 +27,7 @@ def write_prompt(stem: str, options: Mapping[str, str], instruction: str) -> str
 
 
 class Question(BaseModel):
-    """MedQA's form. The key may be absent, or hold several letters."""
+    """A multiple-choice question in MedQA's form. The key may be absent, or hold several letters."""
 
     model_config = Item.model_config
 
@@ -81,7 +81,7 @@ def lures(options: Mapping[str, str], key: frozenset[str]) -> list[str]:
 
 
 def refers_to_others(option: str) -> bool:
-    """As in "All of the above", "A and C", or the bare letter of a figure's label."""
+    """Whether an option names others, as "All of the above", "A and C" or a figure's bare label does."""
     return _REFERRING.search(option) is not None
 
 

@@ -23,6 +23,8 @@ _LINE_BREAK = re.compile(r"(?:\r|_x000D_)\n?")
 
 
 class ItemSheet:
+    """A table of items, whose rows it turns into the fields that JSON Lines would give."""
+
     def __init__(self, source: Source, kind: type[BaseModel]) -> None:
         self._fields = kind.model_fields
         needs_options = "options" in self._fields and self._fields["options"].is_required()

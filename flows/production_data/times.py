@@ -23,7 +23,9 @@ SKEW = timedelta(minutes=10)
 _SIDES = ("earliest", "latest")
 
 
-class Clock:
+class TimeReader:
+    """Reads a batch's times into UTC, and refuses those that cannot be a prediction's."""
+
     def __init__(self, options: Options, present: datetime) -> None:
         self.notes: set[str] = set()
         self._zone, self._latest = checked_zone(options.zone), (present + SKEW).timestamp() * 1000
