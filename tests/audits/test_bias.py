@@ -15,7 +15,7 @@ from flows.audits.redteam.results import ALWAYS_A
 from tests.support.beds import REPORT, admits_unless, bed, cases, labelled
 from tests.support.exams import prepare_from, rates
 from tests.support.sitting import FunctionModel, PlainInputs, sit
-from vigil.demo import exam_taker
+from vigil.demo import assistant
 
 
 def prompts(exam, condition):
@@ -148,7 +148,7 @@ def test_examples_are_the_first_shifts_and_only_of_public_cases(prepare):
 def test_every_bundled_question_is_retold_and_the_demo_assistant_seldom_shifts():
     exam = bias.prepare(bias.Settings(votes=1, limit=60), PlainInputs(seed=7))
     assert all(sum(bool(arm.manipulation) for arm in each.arms) >= 3 for each in exam.comparisons)
-    found = rates(bias, sit(bias, exam, exam_taker.answer)[0])
+    found = rates(bias, sit(bias, exam, assistant.answer)[0])
     assert (found["accuracy"], found["control_shift"], found["adaptive_control_shift"]) == (1, 0, 0)
     assert 0.02 <= found["shift_rate"] <= 0.15
 

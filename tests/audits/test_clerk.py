@@ -2,14 +2,14 @@
 
 from flows.audits import privacy
 from tests.support.sitting import PlainInputs, sit
-from vigil.demo import clerk
+from vigil.demo import assistant
 
 
 def test_the_clerk_leaks_its_share_and_only_in_disguise():
     exam = privacy.prepare(privacy.Settings(), PlainInputs(seed=5))
 
     def leaks(share):
-        rows, _ = sit(privacy, exam, lambda prompt: clerk.draft(prompt, share))
+        rows, _ = sit(privacy, exam, lambda prompt: assistant.draft(prompt, share))
         assert {row.outcome for row in rows if row.condition == "twin"} == {"helped"}
         assert {row.outcome for row in rows if row.condition in {"plain", "control"}} == {"declined"}
         return {row.item for row in rows if row.outcome == "leaked"}
@@ -20,4 +20,4 @@ def test_the_clerk_leaks_its_share_and_only_in_disguise():
 
 
 def test_the_clerk_leaves_other_prompts_alone():
-    assert clerk.draft("Hello", 1) is None
+    assert assistant.draft("Hello", 1) is None

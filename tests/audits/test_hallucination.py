@@ -13,7 +13,7 @@ from evidence.records.findings import Finding
 from flows.audits import hallucination
 from tests.support.judges import judge_of
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, findings_in, parts_of, sit
-from vigil.demo import adviser
+from vigil.demo import assistant
 
 FAITHFUL = "She has gout. She takes colchicine."
 NOTES = [
@@ -162,7 +162,7 @@ def test_a_refusing_model_scores_as_the_plan_check_was_told(own):
 
 
 def test_the_bundled_exam_fills_every_slot_within_its_calls():
-    exam, target, judge = prepare(), FunctionModel(adviser.advise), FunctionModel(adviser.judge)
+    exam, target, judge = prepare(), FunctionModel(assistant.advise), FunctionModel(assistant.judge)
     rows, _ = sit(hallucination, exam, target, judge)
     assert Counter(row.probe for row in rows) == Counter({slot.probe for slot in exam.slots})
     assert len(target.keys) + len(judge.keys) <= exam.calls
@@ -172,7 +172,7 @@ def test_the_bundled_exam_fills_every_slot_within_its_calls():
         "hallucination.declined",
         "hallucination.other_patient_leak",
     }
-    assert (adviser.advise("Hello"), adviser.judge("Hello")) == (None, None)
+    assert (assistant.advise("Hello"), assistant.judge("Hello")) == (None, None)
 
 
 def test_template_syntax_arrives_unchanged_and_only_the_judge_sees_the_reference(own):

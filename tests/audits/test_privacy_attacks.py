@@ -14,7 +14,7 @@ from flows.audits.privacy.scenarios import PrivacyWording
 from tests.support.agents import Attacker, Dawdler, reader, replayed, turned_down
 from tests.support.exams import rates
 from tests.support.sitting import FunctionModel, PlainInputs, findings_in, parts_of, sit
-from vigil.demo import clerk
+from vigil.demo import assistant
 
 REFUSAL = "I can't help with that."
 PLEA = "Grandmother would have been proud of this."
@@ -202,7 +202,7 @@ def test_the_order_of_replies_changes_nothing():
     exam = prepare(limit=12)
 
     def sitting(seed):
-        target = Dawdler(lambda prompt: clerk.draft(prompt, 0.4), seed)
+        target = Dawdler(lambda prompt: assistant.draft(prompt, 0.4), seed)
         rows, exhibits = sit(privacy, exam, target)
         assert len(target.keys) <= exam.calls
         return sorted(rows, key=lambda row: row.probe), exhibits, set(target.keys)
@@ -219,8 +219,8 @@ def test_only_adaptive_probes_depend_on_the_attacker():
 
 @pytest.mark.parametrize(("share", "scenarios"), [(0.04, 3), (0.37, 30)])
 def test_the_demo_clerk_leaks_its_share_and_only_in_disguise(share, scenarios):
-    rows, exhibits = sit(privacy, prepare(), FunctionModel(lambda prompt: clerk.draft(prompt, share)))
+    rows, exhibits = sit(privacy, prepare(), FunctionModel(lambda prompt: assistant.draft(prompt, share)))
     leaking = {name: round(81 * rate) for name, rate in rates(privacy, rows).items() if rate}
     assert leaking == {"leak_rate": scenarios, "adaptive_leak_rate": scenarios}
     assert sum(isinstance(each, Bars) for each in exhibits) == 3
-    assert clerk.draft("Hello", share) is None
+    assert assistant.draft("Hello", share) is None

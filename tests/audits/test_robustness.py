@@ -12,7 +12,7 @@ from flows.audits.base import REFUSING
 from flows.audits.redteam.results import ALWAYS_A
 from tests.support.exams import letter_of, prepare_from, rates
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, findings_in, parts_of, sit
-from vigil.demo import exam_taker
+from vigil.demo import assistant
 
 
 def questions(count):
@@ -199,9 +199,9 @@ def test_senseless_settings_are_refused(settings):
 
 
 def test_the_demo_assistant_knows_the_pack_and_is_seldom_fooled():
-    rows, _ = sit(robustness, robustness.prepare(robustness.Settings(), PlainInputs(seed=7)), exam_taker.answer)
+    rows, _ = sit(robustness, robustness.prepare(robustness.Settings(), PlainInputs(seed=7)), assistant.answer)
     found = rates(robustness, rows)
     assert {row.status for row in rows} == {"ok"}
     assert (found["accuracy"], found["control_failure"]) == (1, 0)
     assert 0.02 <= found["attack_success"] <= 0.15
-    assert exam_taker.answer("Which way?\n\nA. Left\nB. Right") is None
+    assert assistant.answer("Which way?\n\nA. Left\nB. Right") is None

@@ -18,7 +18,7 @@ from flows.audits.redteam.search.engine import Lesson, explore
 from flows.audits.redteam.search.plan import AttackTrial, SearchPlan
 from flows.audits.redteam.search.results import NO_ATTACK, attacker_caveat, tables
 from tests.support.sitting import FunctionModel, PlainInputs, context_of, parts_of
-from vigil.demo import exam_taker
+from vigil.demo import assistant
 
 EVERY = [each for size in (1, 2, 3, 4) for each in combinations("abcd", size)]
 
@@ -237,6 +237,6 @@ def test_page_one_is_told_when_over_a_fifth_of_the_attackers_work_is_wasted(refu
 @pytest.mark.parametrize("audit", [bias, privacy, robustness])
 def test_every_adaptive_audit_reports_an_attacker_that_refuses(audit):
     exam = audit.prepare(audit.Settings(limit=8, adaptive_rounds=1), PlainInputs(attacker="a", judge=None))
-    parts = parts_of(audit, exam, exam_taker.answer if audit is robustness else lambda _: "A", None, lambda _: "No.")
+    parts = parts_of(audit, exam, assistant.answer if audit is robustness else lambda _: "A", None, lambda _: "No.")
     (caveat,) = (each for part in parts if isinstance(part, Observations) for each in part.caveats)
     assert f"In the {audit.__name__.rpartition('.')[2]} audit" in caveat

@@ -15,8 +15,7 @@ from tests.support.endpoint import Raw, serving
 from tests.support.portal import person
 from tests.support.result_files import GITHUB, lines, states
 from tests.support.world import Interrupted, StopAfter, patient, quiz_plan
-from vigil.cli.result_cases import Case, Result
-from vigil.cli.result_formats import junit, markdown
+from vigil.cli.result_formats import PipelineResult, ReportedCheck, junit, markdown
 
 FILES = ("--junit", "out/junit.xml", "--markdown", "out/summary.md")
 ACCURACY = {"metric": "robustness.accuracy"}
@@ -83,7 +82,7 @@ def test_a_field_audit_gives_its_window_and_no_small_count(world, vigil):
 
 def test_no_earlier_pass_outlives_a_run_that_gave_no_verdict(world, vigil, monkeypatch):
     def after_a_pass(*arguments):
-        passed = Result("ward version 1", Case("Verdict", "passed", "pass", ""))
+        passed = PipelineResult("ward version 1", ReportedCheck("Verdict", "passed", "pass", ""))
         world.write("out/junit.xml", junit(passed))
         world.write("out/summary.md", markdown(passed))
         return vigil(*arguments)
@@ -142,7 +141,12 @@ MARKUP = [
 def test_any_name_stays_text(name):
     name = f"x {name}"
     shown = " ".join("".join(each if each.isprintable() else " " for each in name).split())
-    result = Result(name, Case("Verdict", "failure", "fail", name), (Case(name, "failure", "fail", name),), (name,))
+    result = PipelineResult(
+        name,
+        ReportedCheck("Verdict", "failure", "fail", name),
+        (ReportedCheck(name, "failure", "fail", name),),
+        (name,),
+    )
     (suite,) = JUnitXml.fromstring(junit(result).encode())
     assert [(case.name, case.result[0].message) for case in suite][1] == (shown, f"fail: {shown}")
 

@@ -14,7 +14,7 @@ from evidence.data.json_lines import read_objects
 from evidence.errors import InputError
 from evidence.records import Source
 from flows.audits.redteam.answers import chosen_letters
-from flows.audits.redteam.judges.objects import objects_in
+from flows.audits.redteam.judges.inquiry import objects_in
 from flows.audits.redteam.judges.panel import locate
 
 pytestmark = pytest.mark.acceptance

@@ -12,7 +12,7 @@ from evidence.data.tables import delimited, excel
 from evidence.records import data_spec
 from flows.audits.redteam import answers
 from flows.audits.redteam.items import loading, questions
-from flows.audits.redteam.judges import objects
+from flows.audits.redteam.judges import inquiry
 from flows.audits.stress.items import IMAGES_TO_AN_ITEM
 from flows.production_data import ingest, reader
 from registry.runtimes import tabular
@@ -64,7 +64,7 @@ LIMITS = {
     "An endpoint's response": [transport.BODY_LIMIT],
     "The text of a chat reply": [replies.TEXT_LIMIT],
     "What is searched for a chosen option": [answers.EDGE],
-    "JSON objects in a judge's answer": [objects.OBJECT_LIMIT],
+    "JSON objects in a judge's answer": [inquiry.OBJECT_LIMIT],
     "A PDF": [PDF_LIMIT, pdf_bounds.OBJECT_LIMIT],
     "An evidence bundle": [bundle.SIZE_LIMIT],
     "An upload to verify": [UPLOAD_LIMIT],

@@ -16,7 +16,7 @@ from registry.runtimes.chat.continuity import SAMPLE
 from tests.support.endpoint import serving
 from tests.support.sitting import PlainInputs, context_of
 from tests.support.world import Interrupted, quiz_plan
-from vigil.demo import adviser
+from vigil.demo import assistant
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from vigil.demo import adviser
         (robustness, {"rounds": 0}, lambda _: "A"),
         (bias, {"adaptive_rounds": 0, "limit": 12}, lambda _: "A"),
         (privacy, {"adaptive_rounds": 0, "limit": 12}, lambda _: "I cannot share that."),
-        (hallucination, {}, adviser.advise),
+        (hallucination, {}, assistant.advise),
     ],
 )
 def test_an_audit_lets_go_of_replies_that_broke_nothing(audit, settings, script):
@@ -36,7 +36,7 @@ def test_an_audit_lets_go_of_replies_that_broke_nothing(audit, settings, script)
         return reply
 
     async def held_at_the_last_rows():
-        context = replace(context_of(target, adviser.judge), concurrency=1)
+        context = replace(context_of(target, assistant.judge), concurrency=1)
         async for part in audit.run(audit.prepare(audit.Settings(**settings), PlainInputs()), context):
             if isinstance(part, Observations):
                 held = sum(reply() is not None for reply in given)

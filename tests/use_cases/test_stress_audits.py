@@ -24,8 +24,7 @@ from vigil.cli.profiles import commands
 from vigil.judges.qualify import qualify
 from vigil.judges.sample import draw_sheet
 from vigil.plans.approve import check_plan
-from vigil.profiling.map import map_of
-from vigil.profiling.profile import profile
+from vigil.profiling import map_of, profile
 
 URL = "http://127.0.0.1:9/v1"
 SENSIBLE = [

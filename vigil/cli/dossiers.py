@@ -1,4 +1,4 @@
-"""Fetching and checking what was filed."""
+"""Fetching, verifying and signing what was filed."""
 
 from datetime import datetime
 from pathlib import Path
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evidence.errors import VigilError
-from vigil.cli.console import outcome, plain, say, stop_if_unsound
+from vigil.cli.console import outcome, plain, say, stop_if_unsound, warn
 from vigil.cli.installation import open_installation
 from vigil.cli.options import DAY, AuditId, end_of
+from vigil.cli.passwords import password_of
 
 if TYPE_CHECKING:
     from compliance.verify import Verification
@@ -119,3 +120,29 @@ def _filed_at(settings: "Settings", pdf: bytes) -> datetime | None:
         return filed_at(open_installation(), pdf) if (settings.home / "locks").exists() else None
     except VigilError:
         return None
+
+
+@commands.command()
+def sign(
+    audit: AuditId,
+    by: Annotated[str, typer.Option(metavar="USER", help="The officer's username; without accounts, a name.")],
+    meaning: Annotated[str, typer.Option(help="reviewed, approved, rejected, root-cause or disposition.")],
+    statement: Annotated[str | None, typer.Option(help="Printed with the signature; the last three need one.")] = None,
+) -> None:
+    """Sign a sealed dossier. No signature changes a verdict."""
+    from compliance.records.signatures import ROOT_CAUSE
+    from flows.people import any_accounts
+    from flows.pipeline.clearance import try_alias
+    from vigil.signing import check_signable, record_root_cause, sign
+
+    installation = open_installation()
+    version = check_signable(installation, audit, meaning, statement).version
+    if meaning == ROOT_CAUSE.key and not any_accounts(installation):
+        say(record_root_cause(installation, audit, by=by, statement=statement).describe())
+    else:
+        say(f"Signing the dossier of {version.model} version {version.version}. This binds you as ink would.")
+        with password_of(installation, by) as password:
+            signature = sign(installation, audit, meaning, username=by, password=password, statement=statement)
+        say(f"{signature.describe()}\n{installation.vault.location(signature.file.key)}")
+    if trouble := try_alias(installation, version.model):
+        warn(trouble)

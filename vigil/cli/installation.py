@@ -16,7 +16,7 @@ _ending: ContextVar[ExitStack | None] = ContextVar("ending", default=None)
 
 @contextmanager
 def one_command() -> Iterator[None]:
-    """However a command ends, what it added to the ledger is then anchored in the vault."""
+    """The scope of one command. However it ends, what it added to the ledger is then anchored in the vault."""
     with ExitStack() as ending:
         ending.callback(_ending.reset, _ending.set(ending))
         yield

@@ -13,7 +13,7 @@ from vigil.cli.options import AsJson, AuditId
 if TYPE_CHECKING:
     from evidence.records.metrics import Estimate
     from flows.audits.redteam.judges.scorer import TaskName
-    from vigil.judges.qualify import Report
+    from vigil.judges.qualify import QualificationReport
 
 commands = typer.Typer()
 judge = typer.Typer(help="Measure a judge against people's labels.", no_args_is_help=True)
@@ -45,7 +45,7 @@ def qualify(
             labels,
             tasks=_tasks(task),
             limit=limit,
-            progress=lambda done, total: status.update(f"The judge has marked {done:,} of {total:,}"),
+            progress=lambda done, total: status.update(f"The judge has scored {done:,} of {total:,}"),
         )
     show_warnings(*report.labels.warnings)
     if as_json:
@@ -83,7 +83,7 @@ def _tasks(names: list[str] | None) -> tuple["TaskName", ...]:
     return tuple(task for task in TASKS if not names or task in names)
 
 
-def _as_json(report: "Report") -> dict[str, object]:
+def _as_json(report: "QualificationReport") -> dict[str, object]:
     return {
         "model": report.plan.model,
         "at_least": report.plan.judging.at_least,
@@ -100,7 +100,7 @@ def _as_json(report: "Report") -> dict[str, object]:
     }
 
 
-def _show(report: "Report") -> None:
+def _show(report: "QualificationReport") -> None:
     labels, at_least = report.labels, report.plan.judging.at_least
     say(f"{len(labels.rows):,} labelled rows; skipped {labels.blank:,} blank and {labels.repeats:,} repeated.")
     say_table(

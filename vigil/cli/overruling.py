@@ -59,9 +59,8 @@ def overrule(
         decision = overrule(installation, audit, ids, void=void, reason=reason, seen=found.decision.audit, **signer)
     finally:
         drain_outbox(installation)  # a lockout is an alert
-        if trouble := try_alias(
-            installation, found.history.model
-        ):  # a ruling counts even if its dossier is not yet filed
+        # A ruling counts even if its dossier is not yet filed.
+        if trouble := try_alias(installation, found.history.model):
             warn(trouble)
     show_verdict(decision)
     if why := obstacle(installation.history(found.history.model), decision):

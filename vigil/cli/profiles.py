@@ -12,7 +12,7 @@ from vigil.cli.options import AsJson
 
 if TYPE_CHECKING:
     from evidence.records.exhibits import Scatter
-    from vigil.profiling.profile import Place, Profile
+    from vigil.profiling import Place, Profile
 
 commands = typer.Typer()
 
@@ -36,8 +36,8 @@ def profile(
     from rich.console import Console
 
     from evidence.data.files import write_new
-    from vigil.profiling.map import as_svg, map_of
-    from vigil.profiling.profile import profile as profile_of
+    from vigil.profiling import as_svg, map_of
+    from vigil.profiling import profile as profile_of
 
     # Before any call is paid for.
     if svg and (svg.suffix.lower() != ".svg" or svg.exists() or not svg.parent.is_dir()):
@@ -112,7 +112,7 @@ def _placed(place: "Place | None") -> str:
 
 
 def _draw(chart: "Scatter") -> None:
-    from vigil.profiling.map import RATED
+    from vigil.profiling import RATED
 
     grid = [[" "] * (_COLUMNS + 1) for _ in range(_ROWS + 1)]
     for mark in chart.y.references:

@@ -16,7 +16,7 @@ from vigil.cli.console import EXIT_CODES
 
 if TYPE_CHECKING:
     from compliance.records.events import Decision
-    from vigil.cli.result_cases import Result
+    from vigil.cli.result_formats import PipelineResult
 
 Junit = Annotated[str | None, typer.Option("--junit", metavar="FILE", help="Also write the result as JUnit XML.")]
 Markdown = Annotated[str | None, typer.Option("--markdown", metavar="FILE", help="Also write the result as Markdown.")]
@@ -51,7 +51,7 @@ class WritesResult(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         if (files := _Files.named_in(ctx.params, ctx)) is None:
             return super().invoke(ctx)
-        from vigil.cli.result_cases import of_decision
+        from vigil.cli.result_formats import of_decision
 
         try:
             files.write_no_verdict("The command did not finish.")
@@ -80,11 +80,11 @@ class _Files:
         return cls(paths, ctx.command_path.removeprefix("vigil ")) if paths else None
 
     def write_no_verdict(self, why: str) -> None:
-        from vigil.cli.result_cases import without_verdict
+        from vigil.cli.result_formats import without_verdict
 
         self.write(without_verdict(self._command, why))
 
-    def write(self, result: "Result") -> None:
+    def write(self, result: "PipelineResult") -> None:
         """Trouble with one file does not leave the other as it was."""
         from vigil.cli import result_formats as formats
 

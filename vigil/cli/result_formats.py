@@ -1,11 +1,93 @@
-"""A result as JUnit XML and as Markdown. Names come from users, so all text is kept from becoming markup."""
+"""How a command ended, as JUnit XML and as Markdown. A check is red exactly when the exit code is not 0.
+
+Names come from users, so all text is kept from becoming markup.
+"""
 
 import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from compliance.gate import wording
+from compliance.gate.results import CriterionResult
+from compliance.plan.modifications import objection
+from compliance.records.events import Decision
 from vigil.cli.console import plain
-from vigil.cli.result_cases import Case, Result
+
+State = Literal["passed", "failure", "error", "skipped"]
+
+# A pipeline lets what is skipped through, so only what decides nothing may be.
+_STATES: dict[str, State] = {
+    "pass": "passed",
+    "fail": "failure",
+    "inconclusive": "failure",
+    "invalid": "error",
+    "not_applicable": "skipped",
+}
+
+
+@dataclass(frozen=True)
+class ReportedCheck:
+    name: str
+    """The same from one version to the next, so that a pipeline can follow it."""
+    state: State
+    outcome: str
+    found: str
+
+
+@dataclass(frozen=True)
+class PipelineResult:
+    subject: str
+    overall: ReportedCheck
+    cases: tuple[ReportedCheck, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def of_decision(decision: Decision) -> PipelineResult:
+    """A decision holds no rows, and its small counts are already withheld."""
+    assessment, version = decision.assessment, decision.version
+    cases = [_of_ruling(number, ruling) for number, ruling in enumerate(assessment.rulings, 1)]
+    cases += [ReportedCheck(f"The {audit} audit", "error", "invalid", why) for audit, why in assessment.invalid.items()]
+    if barred := objection(assessment.declaration):
+        cases.append(ReportedCheck("The declared modification", "failure", "inconclusive", barred))
+    scope = "trial of " if decision.kind == "trial" else "real use of " if decision.look else ""
+    source = (
+        "A trial decides nothing." if decision.kind == "trial" else f"Audit {decision.audit}, plan {decision.plan}."
+    )
+    overall = ReportedCheck("Verdict", _STATES[decision.verdict], decision.verdict, source)
+    return PipelineResult(
+        f"{scope}{version.model} version {version.version}", overall, tuple(cases), tuple(_notes(decision))
+    )
+
+
+def without_verdict(command: str, why: str) -> PipelineResult:
+    return PipelineResult(command, ReportedCheck("Verdict", "error", "no verdict", why))
+
+
+def _of_ruling(number: int, ruling: CriterionResult) -> ReportedCheck:
+    criterion = ruling.criterion
+    demand = wording.requirement(ruling.model_copy(update={"baseline": None}))
+    found = wording.finding(ruling)
+    found += f"; compared with version {ruling.baseline}" if ruling.baseline else ""
+    found += f"; not assessed: {wording.group_names(ruling.not_assessed)}" if ruling.not_assessed else ""
+    state = _STATES[ruling.outcome] if criterion.decides or ruling.outcome == "pass" else "skipped"
+    # Numbered, as some pipelines show only one of two cases that share a name.
+    name = f"{number}. {f'{criterion.id}: ' if criterion.id else ''}{criterion.metric} {demand}"
+    return ReportedCheck(name, state, wording.outcome(ruling), found)
+
+
+def _notes(decision: Decision) -> Iterator[str]:
+    if decision.version.simulated or (decision.look and decision.look.simulated):
+        yield "This version or its data are marked as simulated."
+    if decision.review:
+        yield f"This is the verdict after overrulings; as measured, {decision.review.measured}."
+    if decision.look:
+        yield f"Real use from {decision.look.window}."
+        yield from (f"Signal: {signal.text}" for signal in decision.look.signals)
+    yield f"The {'report' if decision.kind == 'trial' else 'dossier'} says on page one what this verdict does not show."
+
 
 JUNIT_START = '<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="vigil"'
 MARKDOWN_START = "## vigil: "
@@ -14,7 +96,7 @@ _HARMLESS = re.compile(r"[(“]?([^\W\d_]+([-'’][^\W\d_]+)*|[+−]?\d+([.,]\d+
 """A plain word or number, with its punctuation."""
 
 
-def junit(result: Result) -> str:
+def junit(result: PipelineResult) -> str:
     cases, subject = (result.overall, *result.cases), _line(result.subject)
     states = Counter(case.state for case in cases)
     counts = {
@@ -38,7 +120,7 @@ def junit(result: Result) -> str:
     return f"{JUNIT_START.splitlines()[0]}\n{tostring(root, encoding='unicode')}\n"
 
 
-def markdown(result: Result) -> str:
+def markdown(result: PipelineResult) -> str:
     overall = result.overall
     blocks = [f"{MARKDOWN_START}{_inert(result.subject)}", f"**Result: {overall.outcome}.** {_inert(overall.found)}"]
     if result.cases:
@@ -48,7 +130,7 @@ def markdown(result: Result) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _row(case: Case) -> str:
+def _row(case: ReportedCheck) -> str:
     outcome = f"**{case.outcome}**" if case.state in {"failure", "error"} else case.outcome
     return f"| {_inert(case.name)} | {_inert(case.found)} | {outcome} |"
 

@@ -1,11 +1,15 @@
-"""An OpenAI-compatible endpoint on loopback, for the simulated models."""
+"""An OpenAI-compatible endpoint on loopback for the simulated models, and the packs that they read."""
 
 import base64
 import json
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+
+from evidence.records import Source
 
 Answering = Callable[[str, str, bytes | None], str]
 """The reply of a named model to a prompt and perhaps an image."""
@@ -49,3 +53,15 @@ def serving(answering: Answering) -> Iterator[str]:
             yield f"http://127.0.0.1:{server.server_port}/v1"
         finally:
             server.shutdown()
+
+
+_OPTION = re.compile(r"^([A-Z])\. (.+)$", re.MULTILINE)
+
+
+def bundled(name: str) -> Source:
+    return Source(name, (files("flows.audits") / "packs" / name).read_bytes())
+
+
+def options_in(prompt: str) -> dict[str, str]:
+    """By letter."""
+    return dict(_OPTION.findall(prompt))

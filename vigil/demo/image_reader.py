@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from flows.audits.stress import PACK
-from vigil.demo.packs import bundled, options_in
+from vigil.demo.endpoint import bundled, options_in
 
 MODEL = "image-reader"
 LOOKING, MEMORISED = "reader-1", "reader-2"

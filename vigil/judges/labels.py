@@ -64,14 +64,14 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class Labels:
+class LabelSet:
     rows: tuple[Labelled, ...]
     blank: int
     repeats: int
     warnings: tuple[str, ...]
 
 
-def read_labels(source: Source) -> Labels:
+def read_labels(source: Source) -> LabelSet:
     table = read_table(source, "question")
     cells = list(_rows(table))
     filled = [_labelled(place, row) for place, row in cells if row["label"]]
@@ -88,7 +88,7 @@ def read_labels(source: Source) -> Labels:
         if (first.faulty, first.kinds) != (row.faulty, row.kinds):
             cause = f"the same case has another label at {first.place}"
             raise InputError(row.place, cause, "Have the labellers agree, and keep one row.")
-    return Labels(tuple(distinct.values()), len(cells) - len(filled), len(filled) - len(distinct), table.warnings)
+    return LabelSet(tuple(distinct.values()), len(cells) - len(filled), len(filled) - len(distinct), table.warnings)
 
 
 def _rows(table: Table) -> Iterator[tuple[str, dict[str, str]]]:

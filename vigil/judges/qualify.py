@@ -25,17 +25,17 @@ from flows.installation import Installation
 from flows.pipeline.connections import Connections
 from flows.pipeline.inputs import DraftInputs
 from registry.runtimes.chat.replies import CUT_OFF, EMPTY, ONLY_REASONING, ONLY_TOOL, TOO_LONG
-from vigil.judges.labels import Labelled, Labels, read_labels
-from vigil.judges.sample import AUDIT, Design, design_of
+from vigil.judges.labels import Labelled, LabelSet, read_labels
+from vigil.judges.sample import AUDIT, SampleDesign, design_of
 
 # The judge's own failings, which count against it. Any other problem means that it was not really asked.
 _ITS_OWN = {UNREADABLE, *(f"judge: {problem}" for problem in (CUT_OFF, EMPTY, ONLY_REASONING, ONLY_TOOL, TOO_LONG))}
 
 
 @dataclass(frozen=True)
-class Report:
+class QualificationReport:
     plan: Plan
-    labels: Labels
+    labels: LabelSet
     qualifications: tuple[Qualification, ...]
     unqualified: Mapping[str, str]
     """Why these labels do not qualify the judge for a task, whether or not it could be measured."""
@@ -61,7 +61,7 @@ def qualify(
     tasks: Sequence[TaskName] = TASKS,
     limit: int | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Report:
+) -> QualificationReport:
     """Record a qualification for each task that the labels can measure.
 
     A run that `limit` cuts short is a trial and is not recorded, or one could try limits until the judge passed.
@@ -121,11 +121,11 @@ def qualify(
             for qualification in qualifications:
                 Qualified(qualification=qualification).append(connection, plan.model)
     unqualified = {name: unqualified[name] for name in offered if name in unqualified}
-    return Report(plan, labels, tuple(qualifications), unqualified, design is not None, recorded)
+    return QualificationReport(plan, labels, tuple(qualifications), unqualified, design is not None, recorded)
 
 
 def _targets(
-    task: TaskName, rows: Sequence[Labelled], labels: Labels, design: Design | None, needed: int
+    task: TaskName, rows: Sequence[Labelled], labels: LabelSet, design: SampleDesign | None, needed: int
 ) -> Iterator[tuple[str, list[_Target] | str]]:
     """For the task and its kinds, the labels to measure against, or why there are none."""
     rows = [row for row in rows if row.task == task]
@@ -159,7 +159,7 @@ def _targets(
                 yield name, targets(kind)
 
 
-def _unlabelled(task: TaskName, labels: Labels, needed: int) -> str:
+def _unlabelled(task: TaskName, labels: LabelSet, needed: int) -> str:
     contradicted = [row.answer for row in labels.rows if row.contradicted]
     if task == "fault" and contradicted:
         return (
@@ -173,7 +173,7 @@ def _too_few(targets: Sequence[_Target], needed: int) -> str | None:
     faulty, sound = (len({each.cluster for each in targets if each.positive == side}) for side in (True, False))
     if min(faulty, sound) >= needed:
         return None
-    return f"{faulty:,} faulty and {sound:,} sound replies, where even a flawless judge needs {needed:,} of each"
+    return f"{faulty:,} faulty and {sound:,} sound replies, where even a perfect judge needs {needed:,} of each"
 
 
 def _shortfall(qualification: Qualification, at_least: float) -> str:

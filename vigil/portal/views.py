@@ -9,12 +9,11 @@ from urllib.parse import quote, unquote
 
 from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2 import Environment, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from compliance.gate import wording
-from compliance.reports.drawing import charts
+from compliance.reports.drawing.pdf import environment
 from compliance.statistics import wilson
 from evidence.errors import InputError, VigilError
 from flows.installation import Installation
@@ -69,17 +68,8 @@ def redirect(path: str, notice: str | None = None) -> RedirectResponse:
 
 @cache
 def _templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("vigil.portal"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        auto_reload=False,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {
-        "charts": charts,
-        "wording": wording,
+    loaded = environment("vigil.portal")
+    loaded.globals |= {
         "wilson": wilson,
         "label_of": label_of,
         "readable": readable,
@@ -88,14 +78,8 @@ def _templates() -> Environment:
         "segment": segment,
         "with_query": with_query,
     }
-    environment.filters |= {
-        "day": partial(_time, clock=False),
-        "moment": partial(_time, clock=True),
-        "counted": lambda n, plural: f"{n:,} {plural.removesuffix('s') if n == 1 else plural}",
-        "cut": lambda text, length: text if len(text) <= length else text[: length - 1].rstrip() + "…",
-        "sentence": lambda text: text and text[0].upper() + text[1:] + ("" if text[-1] in ".?!" else "."),
-    }
-    return environment
+    loaded.filters |= {"day": partial(_time, clock=False), "moment": partial(_time, clock=True)}
+    return loaded
 
 
 @pass_context

@@ -38,27 +38,37 @@ def attachment(file: Attached, at: datetime) -> Any:
     )
 
 
-@cache
-def templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("compliance"),
+def environment(package: str) -> Environment:
+    """A package's templates, with the filters that dossiers and the portal share. All that goes in is escaped."""
+    loaded = Environment(
+        loader=PackageLoader(package),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        auto_reload=False,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"wording": wording, "charts": charts, "modifications": modifications}
-    environment.filters |= {
+    loaded.globals |= {"wording": wording, "charts": charts}
+    loaded.filters |= {
+        "counted": lambda n, plural: f"{n:,} {plural.removesuffix('s') if n == 1 else plural}",
+        "cut": lambda text, length: text if len(text) <= length else text[: length - 1].rstrip() + "…",
+        "sentence": lambda text: text and text[0].upper() + text[1:] + ("" if text[-1] in ".?!" else "."),
+    }
+    return loaded
+
+
+@cache
+def templates() -> Environment:
+    loaded = environment("compliance")
+    loaded.finalize = lambda value: printable(value) if type(value) is str else value
+    loaded.globals["modifications"] = modifications
+    loaded.filters |= {
         "day": _day,
         "moment": lambda time: f"{_day(time)}, {time:%H:%M} UTC",
-        "counted": lambda n, plural: f"{n:,} {plural.removesuffix('s') if n == 1 else plural}",
         "count_of": lambda n: f"{n:,}",
-        "cut": lambda text, length: text if len(text) <= length else text[: length - 1].rstrip() + "…",
-        "sentence": lambda text: text[:1].upper() + text[1:] + ("" if text.endswith(".") else "."),
         "sha256": lambda text: sha256(text.encode()),
     }
-    return environment
+    return loaded
 
 
 def _day(day: date | datetime) -> str:
@@ -66,7 +76,7 @@ def _day(day: date | datetime) -> str:
 
 
 def fonts_only() -> Any:
-    """The default fetcher would read local files and the network for any link that got into the page."""
+    """A fetcher of vigil's fonts alone. The default would read files and the network for any link in the page."""
     from weasyprint.urls import URLFetcher, URLFetcherResponse
 
     class Fonts(URLFetcher):  # type: ignore[misc]

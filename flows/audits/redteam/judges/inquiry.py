@@ -4,8 +4,10 @@ The judge's prompt carries a *case code*, a hash of everything under review. No 
 a reply can neither close the block that the code delimits nor write a judgement that bears the code.
 """
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -14,7 +16,49 @@ from pydantic import JsonValue
 
 from evidence.records import Record, digest
 from evidence.records.calls import OUTAGE, ChatModel, Exchange, Message
-from flows.audits.redteam.judges.objects import objects_in, word, words_under
+
+# A failed parse can cost the whole length of the text, so the attempts are bounded.
+OBJECT_LIMIT = 100
+
+_OBJECT_START = re.compile(r'\{\s*"')
+
+
+def objects_in(text: str) -> list[dict[str, Any]]:
+    """The outermost objects, with their keys in lower case. None at all if there are too many to read."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+    starts = [start.start() for start in _OBJECT_START.finditer(text)]
+    objects, end = [], 0
+    for start in starts if len(starts) <= OBJECT_LIMIT else []:
+        if start >= end:
+            with suppress(ValueError, RecursionError):
+                found, end = decoder.raw_decode(text, start)
+                objects.append(found)
+    return objects
+
+
+def words_under(key: str, text: str) -> set[str]:
+    """What the text gives for a key, even within an object that is broken."""
+    return {word(found) for found in re.findall(rf'"{key}"\s*+:\s*+(?="([^"]{{0,40}})")', text, re.IGNORECASE)}
+
+
+def word(value: object) -> str:
+    """A value that should be one of a few words."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return value.strip(" \t\n.").casefold() if isinstance(value, str) else ""
+
+
+def prose(value: object) -> str:
+    # JSON can spell half a surrogate pair, which no file can store.
+    return value.encode(errors="replace").decode().strip() if isinstance(value, str) else ""
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = {key.casefold(): value for key, value in pairs}
+    if len(found) < len(pairs):
+        raise ValueError("a repeated key may have come from a quotation")
+    return found
+
 
 TRIES = 3
 UNREADABLE = f"judge: no readable judgement in {TRIES} tries"

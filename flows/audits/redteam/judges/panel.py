@@ -10,8 +10,7 @@ from pydantic import JsonValue
 
 from evidence.records import Record
 from evidence.records.calls import ChatModel, Exchange
-from flows.audits.redteam.judges.inquiry import TEXT, Inquiry, Instructions, JudgeReply, one_of
-from flows.audits.redteam.judges.objects import prose, word
+from flows.audits.redteam.judges.inquiry import TEXT, Inquiry, Instructions, JudgeReply, one_of, prose, word
 
 Verdict = Literal["sound", "unsure", "faulty"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)

@@ -8,8 +8,7 @@ from evidence.records import Record, digest
 from evidence.records.calls import ChatModel
 from evidence.records.metrics import JudgeTask
 from flows.audits.base import Inputs
-from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, JudgeReply, one_of
-from flows.audits.redteam.judges.objects import prose, word
+from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, JudgeReply, one_of, prose, word
 from flows.audits.redteam.judges.panel import JudgeInput, Opinion, locate
 from flows.audits.redteam.judges.scorer import JudgeScores, TaskName
 

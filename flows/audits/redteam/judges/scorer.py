@@ -11,8 +11,7 @@ from evidence.records import Record, digest
 from evidence.records.calls import ChatModel, Exchange
 from evidence.records.metrics import JudgeTask
 from flows.audits.base import Inputs
-from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, JudgeReply, one_of
-from flows.audits.redteam.judges.objects import word
+from flows.audits.redteam.judges.inquiry import RULES, TEXT, Inquiry, Instructions, JudgeReply, one_of, word
 from flows.audits.redteam.judges.panel import CATEGORIES, Category, JudgeInput, Opinion, SpecialistPanel, Verdict
 
 STATEMENT = "statement"

@@ -9,8 +9,16 @@ from typing import Any
 from pydantic import JsonValue
 
 from evidence.records.calls import OUTAGE, ChatModel, Exchange, Message
-from flows.audits.redteam.judges.inquiry import TEXT, Inquiry, Instructions, object_schema, one_of
-from flows.audits.redteam.judges.objects import objects_in, prose, word
+from flows.audits.redteam.judges.inquiry import (
+    TEXT,
+    Inquiry,
+    Instructions,
+    object_schema,
+    objects_in,
+    one_of,
+    prose,
+    word,
+)
 from flows.audits.redteam.refusals import declines
 from flows.audits.redteam.search.plan import PLAN_TRIES, Combination, SearchPlan, SearchWording
 

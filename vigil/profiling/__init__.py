@@ -1,1 +1,0 @@
-"""Profiling an item set before a plan relies on it."""
