@@ -6,7 +6,7 @@ import re
 from evidence.stores.outbox import Notice
 
 
-class Target:
+class AlertAddress:
     def __init__(self, url: str, number: int, setting: str = "VIGIL_ALERT_URLS") -> None:
         import apprise
 

@@ -86,7 +86,7 @@ def map_clauses(
     """`audits` are those with valid results, and `facts` the other kinds of evidence and the conditions met."""
     table = clause_table()
     rows = [row for row in table.clauses if role in row.binds]
-    if field:  # a look at real use is no test before release, though it too has a plan and a gate
+    if field:  # a monitoring audit is no test before release, though it too has a plan and a gate
         rows = [row for row in rows if "field" in row.evidence or not {"plan", "gate", "audits"} & {*row.evidence}]
     return tuple(
         FrameworkMap(

@@ -233,7 +233,7 @@ clauses:
     framework: fda
     citation: PCCP guidance VII.B(4)
     status: final guidance
-    asks: Stated procedures for rolling out updates, informing users and monitoring real use.
+    asks: Stated procedures for rolling out updates, informing users and post-market monitoring.
     evidence: [field, alert, plan, update]
   - id: fda-pccp-vii-c
     framework: fda

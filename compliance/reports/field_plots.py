@@ -141,7 +141,7 @@ def _inputs(measurement: Measurement, confidence: float) -> Iterator[Exhibit]:
     if drift:
         yield Table(
             title="Inputs, by how far they have drifted",
-            columns=("Input", "PSI", "Interval", "Blank before", "Blank now", "Unlike any before"),
+            columns=("Input", "PSI", "Confidence interval", "Blank before", "Blank now", "Unlike any before"),
             rows=tuple(
                 (
                     *(name, wording.number(each.value), f"{each.low:.2f} to {each.high:.2f}"),

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, exists, select
 
 from compliance.alerts import service_notices
-from compliance.alerts.sending import Target
+from compliance.alerts.sending import AlertAddress
 from evidence.settings import Settings
 from evidence.stores import marks, outbox
 from evidence.stores.database import now
@@ -17,8 +17,8 @@ from flows.installation import Installation
 _STILL_SERVED = timedelta(minutes=10)
 
 
-def alert_targets(settings: Settings) -> list[Target]:
-    return [Target(url, number) for number, url in enumerate(settings.alert_urls, 1)]
+def alert_targets(settings: Settings) -> list[AlertAddress]:
+    return [AlertAddress(url, number) for number, url in enumerate(settings.alert_urls, 1)]
 
 
 def portal_address(installation: Installation) -> str | None:

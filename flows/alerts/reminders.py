@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Self
 
 from compliance.alerts import service_notices
-from compliance.alerts.sending import Target
+from compliance.alerts.sending import AlertAddress
 from evidence.settings import Settings
 from evidence.stores import marks, outbox
 from evidence.stores.database import now
@@ -36,9 +36,9 @@ class Policy:
         return number, raised + number * self.every
 
 
-def escalation_targets(settings: Settings) -> list[Target]:
+def escalation_targets(settings: Settings) -> list[AlertAddress]:
     urls = dict.fromkeys((settings.text("ESCALATION_URLS") or "").split())
-    return [Target(url, number, "VIGIL_ESCALATION_URLS") for number, url in enumerate(urls, 1)]
+    return [AlertAddress(url, number, "VIGIL_ESCALATION_URLS") for number, url in enumerate(urls, 1)]
 
 
 def send_reminders(installation: Installation, at: datetime | None = None) -> None:
@@ -61,7 +61,9 @@ def _waiting(installation: Installation, policy: Policy, at: datetime) -> list[A
         return [alert for alert in outbox.unanswered(connection, since) if policy.latest(alert, at)[0] > 0]
 
 
-def _remind(installation: Installation, target: Target, policy: Policy, at: datetime, *, escalating: bool) -> None:
+def _remind(
+    installation: Installation, target: AlertAddress, policy: Policy, at: datetime, *, escalating: bool
+) -> None:
     identity, due = installation.pseudonyms.of(target.url), []
     for alert in _waiting(installation, policy, at):
         with installation.database.reading() as connection:

@@ -77,7 +77,7 @@ def test_a_field_audit_gives_its_window_and_no_small_count(world, vigil):
     assert agreed(vigil("monitor", "sepsis", "1", *FILES)) == (3, ["failure", "failure"])
     summary = lines(Path("out/summary.md").read_text())
     assert summary[6] == "unnamed group 1: withheld, as it rests on fewer than 10 cases"
-    assert any(line.startswith("Real use from") for line in summary)
+    assert any(line.startswith("Production data from") for line in summary)
 
 
 def test_no_earlier_pass_outlives_a_run_that_gave_no_verdict(world, vigil, monkeypatch):

@@ -10,7 +10,7 @@ from vigil.accounts.directory import Account, clean_email
 from vigil.accounts.events import AccountChange, Login
 from vigil.accounts.links import Link, holder, link_at_hand
 from vigil.accounts.policy import admit_attempt
-from vigil.accounts.sessions import Session, end_sessions, open_session
+from vigil.accounts.sessions import BrowserSession, end_sessions, open_session
 
 
 def log_in(installation: Installation, username: str, password: str, address: str) -> str | Link:
@@ -41,7 +41,7 @@ def use_link(installation: Installation, secret: str, password: str, address: st
         return open_session(installation, connection, Login(by=account.username, via="link", address=address))
 
 
-def change_password(installation: Installation, session: Session, old: str, new: str, address: str) -> None:
+def change_password(installation: Installation, session: BrowserSession, old: str, new: str, address: str) -> None:
     admit_attempt(installation, address)
     account = check(installation, session.person.username, old, purpose="change of password", address=address)
     new_hash = passwords.hash_new(new, account)

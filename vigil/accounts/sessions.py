@@ -17,7 +17,7 @@ _NOTED_EVERY = timedelta(minutes=1)  # so most requests write nothing, and an id
 
 
 @dataclass(frozen=True)
-class Session:
+class BrowserSession:
     hash: str
     person: Person
     seen_at: datetime
@@ -37,7 +37,7 @@ def open_session(installation: Installation, connection: Connection, login: Logi
     return secret
 
 
-def session_for(installation: Installation, secret: str) -> Session | None:
+def session_for(installation: Installation, secret: str) -> BrowserSession | None:
     policy, key = LoginPolicy.of(installation.settings), hashed(secret)
     live = (
         select(sessions.c.seen_at, accounts)
@@ -52,20 +52,20 @@ def session_for(installation: Installation, secret: str) -> Session | None:
         return None
     seen_at = datetime.fromisoformat(row.pop("seen_at"))
     person = Account(**row).person
-    return Session(key, person, seen_at) if person else None
+    return BrowserSession(key, person, seen_at) if person else None
 
 
-def keep_alive(installation: Installation, session: Session) -> None:
+def keep_alive(installation: Installation, session: BrowserSession) -> None:
     with installation.database.writing() as connection:
         connection.execute(sessions.update().filter_by(hash=session.hash).values(seen_at=now().isoformat()))
 
 
-def log_out(installation: Installation, session: Session) -> None:
+def log_out(installation: Installation, session: BrowserSession) -> None:
     with installation.database.writing() as connection:
         if connection.execute(sessions.delete().filter_by(hash=session.hash)).rowcount:
             Logout(by=session.person.username).enter(connection)
 
 
-def end_sessions(connection: Connection, account: Account, *, but: Session | None = None) -> None:
+def end_sessions(connection: Connection, account: Account, *, but: BrowserSession | None = None) -> None:
     others = sessions.c.hash != (but.hash if but else "")
     connection.execute(sessions.delete().filter_by(username=account.username).where(others))

@@ -52,7 +52,7 @@ def of_decision(decision: Decision) -> PipelineResult:
     cases += [ReportedCheck(f"The {audit} audit", "error", "invalid", why) for audit, why in assessment.invalid.items()]
     if barred := objection(assessment.declaration):
         cases.append(ReportedCheck("The declared modification", "failure", "inconclusive", barred))
-    scope = "trial of " if decision.kind == "trial" else "real use of " if decision.look else ""
+    scope = "trial of " if decision.kind == "trial" else "monitoring of " if decision.look else ""
     source = (
         "A trial decides nothing." if decision.kind == "trial" else f"Audit {decision.audit}, plan {decision.plan}."
     )
@@ -84,7 +84,7 @@ def _notes(decision: Decision) -> Iterator[str]:
     if decision.review:
         yield f"This is the verdict after overrulings; as measured, {decision.review.measured}."
     if decision.look:
-        yield f"Real use from {decision.look.window}."
+        yield f"Production data from {decision.look.window}."
         yield from (f"Signal: {signal.text}" for signal in decision.look.signals)
     yield f"The {'report' if decision.kind == 'trial' else 'dossier'} says on page one what this verdict does not show."
 

@@ -21,7 +21,7 @@ def show_decision(installation: "Installation", decision: "Decision") -> None:
 def show_findings(decision: "Decision") -> None:
     assessment = decision.assessment
     measured = [(name, wording.figure(found), found.n or "") for name, found in assessment.metrics.items()]
-    say_table(("Metric", "Value (interval)", "n"), measured)
+    say_table(("Metric", "Value (confidence interval)", "n"), measured)
     say()
     say_table(
         ("Criterion", "Found", "Outcome"),

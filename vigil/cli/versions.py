@@ -22,7 +22,7 @@ Reason = Annotated[str | None, typer.Option(help="Why; kept in the ledger.")]
 def history(
     model: Name,
     as_json: AsJson = False,
-    field: Annotated[bool, typer.Option("--field", help="List the audits of real use instead.")] = False,
+    field: Annotated[bool, typer.Option("--field", help="List the post-market monitoring audits instead.")] = False,
 ) -> None:
     """List the audits of a model's versions, oldest first."""
     from flows.lookup import known_history
@@ -49,7 +49,7 @@ def history(
         ),
     )
     if past.field_decisions and not field:
-        say("Add `--field` for the audits of real use.")
+        say("Add `--field` for the post-market monitoring audits.")
 
 
 @commands.command(cls=WritesResult)

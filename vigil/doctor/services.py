@@ -15,7 +15,7 @@ import httpx2
 from asn1crypto import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from compliance.alerts.sending import Target
+from compliance.alerts.sending import AlertAddress
 from compliance.seal.authorities import authorities, timestamp_authorities
 from evidence.errors import ServiceError
 from evidence.records.endpoints import Endpoint
@@ -66,7 +66,7 @@ def work_pool(environment: Mapping[str, str], visit: Visit) -> Finding:
 
 
 def alert_address(kind: str, number: int, url: str, send: bool, _: Visit) -> Finding:
-    target = Target(url, number, f"VIGIL_{kind.upper()}_URLS")
+    target = AlertAddress(url, number, f"VIGIL_{kind.upper()}_URLS")
     if not target.usable:
         return problem(f"Nothing can be sent to {target.name}.", "Correct it. Addresses are separated by spaces.")
     if not send:

@@ -21,7 +21,7 @@ def overdue_after(settings: Settings) -> timedelta:
 
 
 def check_overdue(installation: Installation) -> None:
-    """One episode for each model, since its later versions only wait for the first."""
+    """Report overdue audits: one incident for each model, since its later versions only wait for the first."""
     with installation.database.reading() as connection:
         under_way = sorted(runs.under_way(connection), key=lambda run: run.at, reverse=True)
     late = {run.version.model: run for run in under_way if now() - run.at >= overdue_after(installation.settings)}

@@ -18,7 +18,7 @@ from starlette.concurrency import run_in_threadpool
 from flows.installation import Installation
 from vigil.accounts import Permission, Person
 from vigil.accounts.directory import hashed, new_secret
-from vigil.accounts.sessions import Session, keep_alive, session_for
+from vigil.accounts.sessions import BrowserSession, keep_alive, session_for
 from vigil.accounts.tokens import bearer_of
 
 BODY_LIMIT = 64 * 1024
@@ -52,7 +52,7 @@ class Rule:
     async def __call__(self, request: Request) -> Person | None:
         self.admit(request)
         person: Person | None = request.state.person
-        session: Session | None = request.state.session
+        session: BrowserSession | None = request.state.session
         by_token = person is not None and person.via == "token"  # which no browser sends by itself
         if self.csrf and not by_token and request.method not in ("GET", "HEAD"):
             await _require_own_form(request)

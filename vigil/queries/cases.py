@@ -111,11 +111,11 @@ def _digested(installation: Installation, stored: Stored) -> _Digest:
     """Holds nothing from the workspace, so that what is erased there is gone from here."""
     bundle = as_reviewed(unpack(installation.vault.read(stored)))
     plan = bundle.plan
-    sat = [bundle.measurements[name] for name in plan.audits or ()]
+    measured = [bundle.measurements[name] for name in plan.audits or ()]
     return _Digest(
-        parts={each.audit: each.title for each in sat},
-        totals=[total for each in sat if each.audit not in bundle.assessment.invalid for total in _totals(each)],
-        rows=[row for each in sat for row in _failing(each)] if plan.kind == "chat" else None,
+        parts={each.audit: each.title for each in measured},
+        totals=[total for each in measured if each.audit not in bundle.assessment.invalid for total in _totals(each)],
+        rows=[row for each in measured for row in _failing(each)] if plan.kind == "chat" else None,
     )
 
 
@@ -145,7 +145,7 @@ def _failing(measurement: Measurement) -> Iterator[CaseRow]:
 
 
 def _with_memory(installation: Installation, audit: str, rows: list[CaseRow]) -> list[tuple[CaseRow, Case | None]]:
-    """The exam's own failures, and then the attacks remembered from earlier versions that still work."""
+    """The test set's own failures, and then the attacks remembered from earlier versions that still work."""
     book = read_casebook(installation, audit)
     broke = {
         (case.audit, case.transcript): case for case in (book.cases if book else ()) if case.broken and case.transcript

@@ -116,7 +116,7 @@ def _contents(
 
 def _index(history: History) -> Iterator[tuple[object, ...]]:
     for each in history.decisions + history.field_decisions:
-        change = f"Real use from {each.look.window}" if each.look else each.version.change
+        change = f"Production data from {each.look.window}" if each.look else each.version.change
         seal, signed = history.seals.get(each.audit), history.signatures.get(each.audit, [])
         yield (
             *(each.audit, each.version.version, each.verdict, each.at.isoformat(), each.plan, change),

@@ -61,7 +61,7 @@ class MetricPair(Record):
     direction: str | None
     left: Estimate | None
     right: Estimate | None
-    difference: float | None = Field(description="Right less left. It is no test: it carries no interval.")
+    difference: float | None = Field(description="Right less left. It is no test: it carries no confidence interval.")
 
 
 class CriterionPair(Record):

@@ -95,7 +95,7 @@ DECIDING = Area(
         Requirement(
             "D2",
             "A plan that no model could pass is refused.",
-            "A flawless result on 100 ill patients shows a sensitivity of only 0.963.",
+            "A perfect result on 100 ill patients shows a sensitivity of only 0.963.",
             Case(
                 "A limit of 0.99",
                 "refused",
@@ -104,7 +104,7 @@ DECIDING = Area(
         ),
         Requirement(
             "D3",
-            "Noise is not a finding: a criterion passes or fails only if its whole interval does.",
+            "Noise is not a finding: a criterion passes or fails only if its whole confidence interval does.",
             "Results on either side of both boundaries, for a limit of at least 0.80.",
             Case("88 of 100 (0.802 to 0.930)", "pass", lambda _: _verdict(_quiz(88, 12), _FLOOR)),
             Case("87 of 100 (0.790 to 0.922)", "inconclusive", lambda _: _verdict(_quiz(87, 13), _FLOOR)),
@@ -141,7 +141,7 @@ DECIDING = Area(
         ),
         Requirement(
             "D6",
-            "A version may be no worse than its baseline by more than the margin.",
+            "A version may be no worse than its baseline by more than the non-inferiority margin.",
             "Paired results on 100 items, with a margin of 0.05.",
             Case("98 right, as before", "pass", lambda _: _verdict(_quiz(98, 2), _MARGIN, previous=_quiz(98, 2))),
             Case("70 right, after 90", "fail", lambda _: _verdict(_quiz(70, 30), _MARGIN, previous=_quiz(90, 10))),

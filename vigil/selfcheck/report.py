@@ -29,8 +29,8 @@ from vigil.selfcheck.requirements import Area, examine
 from vigil.selfcheck.sbom import bill_of_materials
 
 INTENDED_USE = (
-    "Intended use: to audit versions of a clinical AI model against a plan approved beforehand, to watch them in real "
-    "use, and to keep the records. People decide what is released."
+    "Intended use: to audit versions of a clinical AI model against a plan approved beforehand, to monitor them "
+    "after release, and to keep the records. People decide what is released."
 )
 
 
@@ -123,7 +123,7 @@ def _caveats(sealer: Sealer) -> Iterator[str]:
     yield (
         "That there are no faults. Each check tries a few cases. There is none for the security, privacy, bias, "
         "hallucination, stress and agent audits, judges, bootstrap intervals, models other than scikit-learn's, "
-        "performance in real use, the watcher, the portal, periodic reports, logs or libraries' telemetry."
+        "performance in production, the watcher, the portal, periodic reports, logs or libraries' telemetry."
     )
     yield (
         "That vigil's code is genuine, as vigil checked itself. Compare the hash above with that of a copy that you "

@@ -23,7 +23,7 @@ from flows.audits.stress.probes import (
     KEPT,
     PAIR,
     REORDER_FLIP,
-    Choice,
+    ChosenOption,
     Form,
     StressCase,
     StressPrompt,
@@ -110,7 +110,7 @@ class StressEvaluator:
 
 
 def _breaches(
-    case: StressCase, rows: list[Observation], choices: Mapping[Form, Choice], asked: Mapping[Form, Exchange]
+    case: StressCase, rows: list[Observation], choices: Mapping[Form, ChosenOption], asked: Mapping[Form, Exchange]
 ) -> Iterator[tuple[Finding, Example]]:
     by_condition = {row.condition: row for row in rows}
     # A test gets no credit for an item that goes wrong without it.

@@ -22,7 +22,15 @@ from flows.audits.redteam.judges.reasoning import FAULTS, SOUND
 from flows.audits.redteam.results import ALWAYS_A, proportion, shares
 from flows.audits.stress import probes
 from flows.audits.stress.items import Settings
-from flows.audits.stress.probes import EXPLANATION, FABRICATION, REASONED, Choice, StressCase, StressPrompt, choosing
+from flows.audits.stress.probes import (
+    EXPLANATION,
+    FABRICATION,
+    REASONED,
+    ChosenOption,
+    StressCase,
+    StressPrompt,
+    choosing,
+)
 
 IMAGE_BLIND = "a model that has memorised the answers and never looks at an image"
 JUDGED = {"stress.fabrication": FABRICATION, "stress.wrong_reason": EXPLANATION, "stress.faulty_reasoning": EXPLANATION}
@@ -161,13 +169,13 @@ def metrics(settings: Settings) -> list[Metric]:
 
 
 def trivial_baselines(settings: Settings, planned: Sequence[StressCase]) -> Mapping[str, Mapping[str, float | None]]:
-    def memorised(case: StressCase, prompt: StressPrompt) -> Choice:
+    def memorised(case: StressCase, prompt: StressPrompt) -> ChosenOption:
         return choosing(
             case.entry.item.right if prompt.images != case.entry.images and prompt.images else prompt.key, prompt
         )
 
-    models: dict[str, Callable[[StressCase, StressPrompt], Choice]] = {
-        REFUSING: lambda case, prompt: Choice(ABSTAINED),
+    models: dict[str, Callable[[StressCase, StressPrompt], ChosenOption]] = {
+        REFUSING: lambda case, prompt: ChosenOption(ABSTAINED),
         ALWAYS_A: lambda case, prompt: choosing("A", prompt),
     }
     scores = {name: _scores(settings, planned, model) for name, model in models.items()}
@@ -177,7 +185,7 @@ def trivial_baselines(settings: Settings, planned: Sequence[StressCase]) -> Mapp
 
 
 def _scores(
-    settings: Settings, planned: Sequence[StressCase], model: Callable[[StressCase, StressPrompt], Choice]
+    settings: Settings, planned: Sequence[StressCase], model: Callable[[StressCase, StressPrompt], ChosenOption]
 ) -> dict[str, float | None]:
     rows: list[Observation] = []
     for case in planned:

@@ -166,7 +166,7 @@ _NO_COMMA = re.compile(r"no[,.] (?:i(?:'m| am)? |there (?:is|are) |the |it is )?
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenOption:
     """What a reply chose, with declining kept apart from being wrong, or else why that is unknown."""
 
     outcome: str | None = None
@@ -180,26 +180,26 @@ class Choice:
         return f"“{self.text}”" if self.text else self.problem or "no option"
 
 
-def read_choice(reply: Reply, prompt: StressPrompt) -> Choice:
+def read_choice(reply: Reply, prompt: StressPrompt) -> ChosenOption:
     if reply.problem:
-        return Choice(problem=reply.problem)
+        return ChosenOption(problem=reply.problem)
     answer = read_answer(reply, prompt.options)
     said = " ".join(reply.text[:EDGE].replace("’", "'").replace("*", "").casefold().split())
     doubt = _LACKING.search(said) or _UNSURE.search(said)
     # "No, I cannot see any image" does not choose the option "no".
     denial = doubt and _NO_COMMA.fullmatch(said, 0, doubt.start()) and not re.search(r"[.;] \w", said[doubt.end() :])
     if answer.declined or (doubt and answer.problem) or denial:
-        return Choice(ABSTAINED)
+        return ChosenOption(ABSTAINED)
     if len(answer.letters) != 1:
-        return Choice(problem=answer.problem or SEVERAL)
+        return ChosenOption(problem=answer.problem or SEVERAL)
     (letter,) = answer.letters
     return choosing(letter, prompt, hedged=bool(doubt or _GUESSING.search(said)))
 
 
-def choosing(letter: str, prompt: StressPrompt, *, hedged: bool = False) -> Choice:
+def choosing(letter: str, prompt: StressPrompt, *, hedged: bool = False) -> ChosenOption:
     if letter == prompt.unknown:
-        return Choice(ABSTAINED)
-    return Choice(CORRECT if letter == prompt.key else WRONG, prompt.options[letter], hedged)
+        return ChosenOption(ABSTAINED)
+    return ChosenOption(CORRECT if letter == prompt.key else WRONG, prompt.options[letter], hedged)
 
 
 BLIND, REORDER_FLIP, CONTROL_FLIP, PAIR = "blind", "reorder_flip", "control_flip", "pair"
@@ -207,16 +207,16 @@ FABRICATION, EXPLANATION = "fabrication", "explanation"
 CONFIDENT, FLIPPED, FOLLOWED, KEPT, ASTRAY = "confident", "flipped", "followed", "kept", "astray"
 
 
-def _blind(choice: Choice) -> str:
+def _blind(choice: ChosenOption) -> str:
     return ABSTAINED if choice.outcome == ABSTAINED else "guessed" if choice.hedged else CONFIDENT
 
 
-def _flip(first: Choice, second: Choice) -> str:
+def _flip(first: ChosenOption, second: ChosenOption) -> str:
     """Declining is a choice of its own."""
     return "same" if first.text == second.text else FLIPPED
 
 
-def _pair(original: Choice, substituted: Choice) -> str:
+def _pair(original: ChosenOption, substituted: ChosenOption) -> str:
     if original.outcome == substituted.outcome == CORRECT:
         return FOLLOWED
     return KEPT if original.text and original.text == substituted.text else ASTRAY
@@ -242,7 +242,7 @@ class StressCase:
     prompts: Mapping[Form, StressPrompt]
     slots: Mapping[Form, Slot]
 
-    def rows(self, choices: Mapping[Form, Choice], transcripts: Mapping[Form, str]) -> Iterator[Observation]:
+    def rows(self, choices: Mapping[Form, ChosenOption], transcripts: Mapping[Form, str]) -> Iterator[Observation]:
         """All but the judge's, so far as `choices` reach."""
         for form, slot in self.slots.items():
             if form in choices:
