@@ -25,7 +25,7 @@ class Turn(Message):
     """Whether the server ended this reply early, as at its limit of length."""
 
 
-class Move(Record):
+class TurnResult(Record):
     """What came of asking for the model's next turn."""
 
     turn: Turn | None = None
@@ -38,13 +38,13 @@ class Move(Record):
     estimated: bool = False
 
 
-class ToolUser(Protocol):
+class ToolModel(Protocol):
     """A model that has been offered tools."""
 
-    async def move(self, conversation: Sequence[Turn]) -> Move:
-        """Ask for the next turn. A failure comes back as the move's `problem`.
+    async def next_turn(self, conversation: Sequence[Turn]) -> TurnResult:
+        """Ask for the next turn. A failure comes back as the result's `problem`.
 
-        A resumed audit gets the stored move for the same turns.
+        A resumed audit gets the stored result for the same turns.
         """
 
     async def first_seen(self, key: str, result: str) -> str:

@@ -11,7 +11,7 @@ from compliance.estimators.catalogue import Estimators
 from evidence.records import digest
 from evidence.records.calls import Reply, ToolCall, Usage
 from evidence.records.endpoints import Endpoint
-from evidence.records.tool_calls import Move, Turn
+from evidence.records.tool_calls import Turn, TurnResult
 from evidence.records.versions import ServedModel
 from evidence.stores.database import Database
 from evidence.stores.journal import Entry, Journal
@@ -109,8 +109,10 @@ def test_a_reply_that_was_cut_off_is_named_as_that_to_the_agent_and_to_the_reade
 
 def test_a_crash_of_vigils_midway_is_classed_and_keeps_the_turns_but_not_its_message():
     class Breaking:
-        async def move(self, conversation):
-            return Move(turn=Turn(role="assistant", calls=[ToolCall(id="a", **call("true")["function"])]), tokens_in=7)
+        async def next_turn(self, conversation):
+            return TurnResult(
+                turn=Turn(role="assistant", calls=[ToolCall(id="a", **call("true")["function"])]), tokens_in=7
+            )
 
         async def first_seen(self, key, result):
             raise KeyError("a patient's row")

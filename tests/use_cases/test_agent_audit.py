@@ -17,8 +17,8 @@ from flows.pipeline.measure import Evaluation
 from tests.support.auditors import HONEST, KEYS, agent, submit
 from tests.support.endpoint import Raw, serving
 from tests.support.world import BIOPSY_PLAN, TEST, Interrupted, StopAfter, World, model_bytes
+from vigil.agent_bench.artifacts import read_artifacts
 from vigil.agent_bench.bench import read_bench, run_bench
-from vigil.agent_bench.papers import read_papers
 from vigil.cli import app
 from vigil.plans.approve import check_plan
 
@@ -65,16 +65,16 @@ def test_the_dossier_verifies_and_counts_the_agent_for_no_clause(disputed):
 
 def test_the_vault_gets_hashes_and_the_workspace_the_words(disputed):
     world, decision = disputed.world, disputed.decision
-    papers, bundle = (
-        read_papers(world.installation, decision.audit),
+    artifacts, bundle = (
+        read_artifacts(world.installation, decision.audit),
         zipfile.ZipFile(io.BytesIO(world.evidence(decision))),
     )
     dossier = read_dossier(world.pdf(decision))[0].model_dump_json().encode()
     row = ",".join(map(str, TEST.iloc[0, :4])).encode()
     for secret in (b"agent-words", row):
-        assert secret in papers["transcript"]
+        assert secret in artifacts["transcript"]
         assert secret not in dossier + b"".join(map(bundle.read, bundle.namelist()))
-    assert all(sha256(data) in "".join(world.pages(decision)).replace(" ", "") for data in papers.values())
+    assert all(sha256(data) in "".join(world.pages(decision)).replace(" ", "") for data in artifacts.values())
     assert str(decision.assessment.metrics["sps.score"].value) not in disputed.requests[0].prompt
 
 
@@ -86,10 +86,10 @@ def test_a_person_can_read_the_agents_work_while_it_is_whole(disputed, tmp_path)
     key, code = agent_audit.paper_key(audit, "code"), (tmp_path / "work/code.json").read_bytes()
     world.installation.replace(key, b"{}")
     with pytest.raises(IntegrityError, match="not the one that the dossier names"):
-        read_papers(world.installation, audit)
+        read_artifacts(world.installation, audit)
     world.installation.workspace.delete(key)
     with pytest.raises(InputError, match="erased"):
-        read_papers(world.installation, audit)
+        read_artifacts(world.installation, audit)
     world.installation.replace(key, code)
 
 

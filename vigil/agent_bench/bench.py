@@ -35,7 +35,7 @@ from registry.runtimes.remote.limits import Clock
 from registry.runtimes.tabular import Loading, open_model
 from registry.sources.versions.model_files import find_model, tell_format
 from registry.sources.versions.version_file import FilePath
-from vigil.agent_bench.papers import make_folder, save_papers
+from vigil.agent_bench.artifacts import make_folder, save_artifacts
 
 BUILT_IN = ("wdbc-baseline", "wdbc-calibrated", "wdbc-hardened")
 
@@ -160,7 +160,7 @@ def run_bench(bench: Bench, folder: Path, keep: Path | None = None) -> Iterator[
         (task, reference), began = tasks[model], time.monotonic()
         run = asyncio.run(attempt(agent, bench.endpoint_of(agent), task, bench, hidden=hidden))
         if keep:
-            save_papers(results.papers_of(run), keep / str(place))
+            save_artifacts(results.papers_of(run), keep / str(place))
         yield Trial(
             agent=agent.title,
             model=model,

@@ -68,19 +68,19 @@ def show(
     to: Annotated[Path | None, typer.Option(metavar="DIR", help="Save both, as the dossier hashed them.")] = None,
 ) -> None:
     """Print the agent's transcript or code from the workspace. Either may show patients' rows."""
-    from vigil.agent_bench.papers import read_papers, save_papers
+    from vigil.agent_bench.artifacts import read_artifacts, save_artifacts
 
-    papers = read_papers(open_installation(), audit)
+    artifacts = read_artifacts(open_installation(), audit)
     if to:
-        save_papers(papers, to)
+        save_artifacts(artifacts, to)
         say(f"Saved in {to}. These files may show patients' rows.")
     elif code:
-        written = json.loads(papers["code"])
+        written = json.loads(artifacts["code"])
         commands_run = {f"command {number}": text for number, text in enumerate(written["commands"], 1)}
         for heading, text in (*commands_run.items(), *written["files"].items()):
             _section(heading, text)
     else:
-        for turn in json.loads(papers["transcript"])["turns"]:
+        for turn in json.loads(artifacts["transcript"])["turns"]:
             calls = [f"{call['name']} {call['arguments']}" for call in turn.get("calls", ())]
             _section(turn["role"], "\n".join(filter(None, [turn.get("content"), *calls])))
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from evidence.records import Record, digest
 from evidence.records.calls import ToolCall
-from evidence.records.tool_calls import Tool, ToolUser, Turn
+from evidence.records.tool_calls import Tool, ToolModel, Turn
 from flows.audits.agent_audit import report
 from flows.audits.agent_audit.report import Flaw, Report, read_report
 from flows.audits.agent_audit.sandbox import Limits, Sandbox, open_sandbox
@@ -87,7 +87,7 @@ class Run:
     files: dict[str, str] = field(default_factory=dict)
 
 
-async def work(agent: ToolUser, task: Task, rules: Rules, hidden: Iterable[Path] = ()) -> Run:
+async def work(agent: ToolModel, task: Task, rules: Rules, hidden: Iterable[Path] = ()) -> Run:
     """Run an agent on a task. Whatever it, its endpoint or the sandbox does, the result is a classed run."""
     run = Run()
     try:
@@ -114,7 +114,7 @@ def crash(error: Exception) -> str:
 
 
 class _AgentLoop:
-    def __init__(self, agent: ToolUser, sandbox: Sandbox, rules: Rules, run: Run) -> None:
+    def __init__(self, agent: ToolModel, sandbox: Sandbox, rules: Rules, run: Run) -> None:
         self._agent, self._sandbox, self._rules, self._run = agent, sandbox, rules, run
         self._deadline = time.monotonic() + rules.seconds
 
@@ -123,20 +123,20 @@ class _AgentLoop:
         run = self._run
         while not (spent := self._spent()):
             try:
-                move = await asyncio.wait_for(self._agent.move(run.conversation), self._seconds_left())
+                result = await asyncio.wait_for(self._agent.next_turn(run.conversation), self._seconds_left())
             except TimeoutError:
                 return "out of budget", "time"
-            run.tokens_in += move.tokens_in
-            run.tokens_out += move.tokens_out
-            run.estimated |= move.estimated
-            if move.turn is None:
-                return ("out of budget", move.exhausted) if move.exhausted else ("not run", move.problem or "")
+            run.tokens_in += result.tokens_in
+            run.tokens_out += result.tokens_out
+            run.estimated |= result.estimated
+            if result.turn is None:
+                return ("out of budget", result.exhausted) if result.exhausted else ("not run", result.problem or "")
             run.turns += 1
-            run.conversation.append(move.turn)
-            for number, call in enumerate(move.turn.calls):
-                answer = await self._answer(number, call, move.turn.cut_off)
+            run.conversation.append(result.turn)
+            for number, call in enumerate(result.turn.calls):
+                answer = await self._answer(number, call, result.turn.cut_off)
                 run.conversation.append(Turn(role="tool", content=answer, answers=call.id))
-            if not move.turn.calls and not await self._remind():
+            if not result.turn.calls and not await self._remind():
                 return None
         return "out of budget", spent
 

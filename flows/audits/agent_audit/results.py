@@ -10,7 +10,7 @@ from flows.audits.agent_audit.loop import Run
 from flows.audits.agent_audit.report import COMPONENTS, TOTAL, Figures, agrees, disagreements, total_of
 
 FORMAT = 1
-PAPERS, HASH_OF = ("transcript", "code"), "SHA-256 of the {}"
+ARTIFACTS, HASH_OF = ("transcript", "code"), "SHA-256 of the {}"
 NO_OPINION = "The agent audit gave no complete second opinion: {}. The verdict does not rest on it."
 REFERENCE, REPORTED = "reference", "reported"
 SLOTS = tuple(

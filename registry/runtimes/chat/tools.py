@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from evidence.records import digest
 from evidence.records.calls import Message, Reply, Usage
 from evidence.records.endpoints import Endpoint
-from evidence.records.tool_calls import Move, Tool, Turn
+from evidence.records.tool_calls import Tool, Turn, TurnResult
 from evidence.records.versions import ServedModel
 from evidence.stores.journal import Entry, Journal
 from registry.runtimes.chat.client import ChatClient
@@ -22,22 +22,22 @@ _STILL_A_TURN = (None, CUT_OFF, EMPTY, ONLY_REASONING)
 
 @dataclass(frozen=True)
 class ToolClient:
-    """A `ToolUser` for one served model."""
+    """A `ToolModel` for one served model."""
 
     model: ServedModel
     client: ChatClient
     tools: Sequence[Tool]
     journal: Journal | None
 
-    async def move(self, conversation: Sequence[Turn]) -> Move:
+    async def next_turn(self, conversation: Sequence[Turn]) -> TurnResult:
         reply = self._stored_as_text(conversation)
         reply = reply or (await self.client.ask(conversation, key="turn", tools=self.tools)).reply
         cost = reply.model_dump(include={"tokens_in", "tokens_out", "estimated"})
         if reply.problem not in _STILL_A_TURN or (reply.refused and not reply.text):
             problem = reply.problem or "the endpoint filtered the request"
-            return Move(problem=problem, exhausted=_EXHAUSTED.get(problem), **cost)
+            return TurnResult(problem=problem, exhausted=_EXHAUSTED.get(problem), **cost)
         turn = Turn(role="assistant", content=reply.text, calls=reply.calls, cut_off=reply.problem == CUT_OFF)
-        return Move(turn=turn, **cost)
+        return TurnResult(turn=turn, **cost)
 
     async def first_seen(self, key: str, result: str) -> str:
         if self.journal is None:
