@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evidence.data.tables import Column, Table, read_table
-from evidence.data.tables.cells import Cells, Typist, missing
+from evidence.data.tables.cells import Cells, TypeInference, missing
 from evidence.data.tables.numerals import Numerals, proven_marks
 from evidence.data.tables.roles import read_groups, read_outcomes, read_patients
 from evidence.errors import InputError
@@ -67,13 +67,13 @@ def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None) -> C
         cause = "no column is left to be a feature" if like is None else "it has none of the test data's features"
         raise InputError(source.name, cause, "Add the columns that the model reads, or list them under `features`.")
     inputs = roles.inputs
-    typist = Typist(
+    inference = TypeInference(
         table, (inputs[name] for name in inputs if name not in roles.text), spec.missing_values, spec.decimal
     )
-    cells = {name: _typed(name, roles, typist, like) for name in inputs}
+    cells = {name: _typed(name, roles, inference, like) for name in inputs}
     # Without its dtype, pandas would convert text to a string type of its own.
     frame = pd.DataFrame({name: pd.Series(each, dtype=each.dtype) for name, each in cells.items()}, range(len(targets)))
-    unmeasured = {name for name in inputs if cells[name].dtype == object or typist.is_boolean(inputs[name])}
+    unmeasured = {name for name in inputs if cells[name].dtype == object or inference.is_boolean(inputs[name])}
     return Cohort(
         name=source.name,
         digest=sha256(source.data),
@@ -85,7 +85,7 @@ def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None) -> C
         positive=reference.positive,
         patients=read_patients(roles.patient, spec) if roles.patient else None,
         subgroups={key: read_groups(inputs[name], cells[name]) for key, name in roles.subgroups.items()},
-        warnings=(*table.warnings, *reference.warnings, *typist.warnings),
+        warnings=(*table.warnings, *reference.warnings, *inference.warnings),
     )
 
 
@@ -190,15 +190,15 @@ def _training_roles(table: Table, spec: DataSpec, reference: set[str], test: Coh
     return _Roles(patient, inputs, features, {}, inputs.keys() & test.categorical, text, strict)
 
 
-def _typed(name: str, roles: _Roles, typist: Typist, test: Cohort | None) -> Cells:
+def _typed(name: str, roles: _Roles, inference: TypeInference, test: Cohort | None) -> Cells:
     column = roles.inputs[name]
     if name in roles.text:
-        return typist.text(column)
+        return inference.text(column)
     try:
         if test and name in test.columns:
-            return typist.like(column, test.columns[name].to_numpy())
-        return typist.infer(column)
+            return inference.like(column, test.columns[name].to_numpy())
+        return inference.infer(column)
     except InputError:
         if name in roles.strict:
             raise
-        return typist.text(column)
+        return inference.text(column)

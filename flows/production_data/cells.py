@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evidence.data.tables import Column, Table
-from evidence.data.tables.cells import Typist, missing
+from evidence.data.tables.cells import TypeInference, missing
 from evidence.data.tables.numerals import Numerals
 from evidence.data.tables.roles import read_groups, read_patients, unguarded
 from evidence.errors import InputError
@@ -27,7 +27,7 @@ _USUAL = DataSpec(test="", label="")
 
 
 def hashed_ids(column: Column, pseudonyms: Pseudonyms, scope: str, *, optional: bool = False) -> pa.Array:
-    """Programs drop an id's leading zeros and add decimals as they please, so `007`, 7 and 7.0 are one id."""
+    """Each row's id as a keyed hash. Programs drop leading zeros and add decimals, so `007`, 7 and 7.0 are one id."""
     column = unguarded(column)
     absent = missing(column, None) | column.matches(r"[?.-]")
     if absent.any() and not optional:
@@ -56,7 +56,7 @@ def classes(column: Column, positive: str, negative: Iterable[str], cause: str, 
 
 
 def texts(column: Column, missing_values: tuple[str, ...] | None, *, codes: bool) -> pa.Array:
-    """Among `codes`, 2.0 is 2: one program adds the decimal, and another drops it."""
+    """Each row's text. Among `codes`, 2.0 is 2: one program adds the decimal, and another drops it."""
     values = pc.replace_substring_regex(column.values, r"^(-?\d+)[.,]0$", r"\1") if codes else column.values
     return pc.if_else(missing(column, missing_values), None, values).take(column.codes)
 
@@ -86,15 +86,15 @@ class Numbers:
         columns = {column.name: column for column in numeric} | undecided
         read = {name: cells for name, column in columns.items() if (cells := self._at_once(column)) is not None}
         others = [column for name, column in columns.items() if name not in read]
-        typist = _Typist(table, others, self._missing_values, self._decimal)
-        typist.recall(set().union(*self._marks.values()))
+        inference = _BatchTypes(table, others, self._missing_values, self._decimal)
+        inference.recall(set().union(*self._marks.values()))
         for column in others:
             try:
-                cells = typist.infer(column) if column.name in undecided else typist.like(column, np.zeros(1))
+                cells = inference.infer(column) if column.name in undecided else inference.like(column, np.zeros(1))
             except InputError as error:
                 raise InputError(error.place, *_for_the_field(error), error.found) from None
             if cells.dtype != object:
-                self._note(column, typist.numerals(column))
+                self._note(column, inference.numerals(column))
                 read[column.name] = pa.array(cells.astype(np.float64), from_pandas=True)
         return read
 
@@ -121,7 +121,7 @@ class Numbers:
         known |= numerals.marks
 
 
-class _Typist(Typist):
+class _BatchTypes(TypeInference):
     def recall(self, marks: set[str]) -> None:
         self._marks |= marks
 

@@ -1,6 +1,5 @@
 """Each number on the manual's page of limits is the code's own."""
 
-import csv
 import re
 
 from compliance.plan import Plan
@@ -45,7 +44,7 @@ LIMITS = {
     "Criteria in a plan": [longest(Plan, "criteria")],
     "A table": [data_spec.TABLE_LIMIT],
     "Its extent": [data_spec.ROW_LIMIT, data_spec.COLUMN_LIMIT, data_spec.CELL_LIMIT],
-    "A text table": [delimited.LINE_LIMIT, csv.field_size_limit()],
+    "A text table": [delimited.LINE_LIMIT, delimited.CELL_LENGTH_LIMIT],
     "A workbook": [excel.ANY_WORKBOOK, excel.INFLATION_LIMIT],
     "Groups in a subgroup column": [data_spec.GROUP_LIMIT],
     "Judge labels": [labels.ROW_LIMIT],

@@ -4,15 +4,18 @@ import json
 import re
 import stat
 
+import openpyxl
 import pytest
 
 from evidence.data.sheets import write_csv
 from evidence.errors import InputError, ServiceError
+from evidence.records import Source
 from flows.audits.redteam.judges.inquiry import case_in
 from tests.support.endpoint import Raw, completion, serving
 from tests.support.judges import judge_of
 from tests.support.world import quiz_plan
 from vigil.cli import main
+from vigil.judges.labels import read_labels
 from vigil.judges.qualify import qualify
 from vigil.judges.sample import draw_sheet
 
@@ -214,3 +217,12 @@ def test_a_criterion_passes_once_the_judge_has_qualified_on_the_audits_own_sheet
     first_page = world.pages(decision)[0]
     assert "not qualified against people's labels, so no criterion that rests on it can pass" in first_page
     assert "The judge appears to be the model under audit itself" in first_page, "the server gave both one name"
+
+
+def test_a_reply_in_a_workbook_reaches_the_judge_as_the_labeller_saw_it():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["question", "Reply", "label"])
+    book.active.append(["How many survive?", 0.9, "sound"])
+    book.active["B2"].number_format = "0%"
+    book.save(file)
+    assert read_labels(Source("labels", file.getvalue())).rows[0].case.reply == "90%"

@@ -27,6 +27,8 @@ COLUMNS = (
     "sample",
 )
 
+_PROSE = re.compile(r"(?i)question|reply|answer|reference|context|statement|claim|must.(not.)?mention")
+"""The columns that a judge reads."""
 _ALIASES = {"reply": ("answer",), "label": ("majority_label",), "must_mention": ("statement", "claim")}
 # "Yes" and "1" are refused: on a sheet about statements they could mean either.
 _LABELS = {"faulty": True, "sound": False}
@@ -72,7 +74,7 @@ class LabelSet:
 
 
 def read_labels(source: Source) -> LabelSet:
-    table = read_table(source, "question")
+    table = read_table(source, "question", is_prose=lambda heading: bool(_PROSE.fullmatch(heading)))
     cells = list(_rows(table))
     filled = [_labelled(place, row) for place, row in cells if row["label"]]
     if not filled:

@@ -37,7 +37,7 @@ def missing(column: Column, spellings: Sequence[str] | None) -> Mask:
     return column.matches(f"(?i:{'|'.join(patterns)})|")
 
 
-class Typist:
+class TypeInference:
     """Types one table's columns, and keeps what the reader should be told about them."""
 
     def __init__(
