@@ -18,7 +18,7 @@ from evidence.records.data_spec import DataSpec
 from evidence.records.endpoints import Endpoint
 from registry.runtimes.remote.limits import Clock
 from registry.runtimes.remote.session import Failure
-from registry.runtimes.scoring.caller import Caller
+from registry.runtimes.scoring.client import ScoringClient
 from registry.runtimes.scoring.messages import LABELS, positive_risks, read_answer, refusal, request
 from registry.runtimes.tabular import as_risks
 
@@ -72,23 +72,23 @@ def open_endpoint(
     endpoint: Endpoint, budget: int, cohort: Cohort, spec: DataSpec, clock: Clock | None = None
 ) -> Iterator[ScoredModel]:
     """Nothing is sent yet. Raises `InputError` if a key that the plan names is not set."""
-    caller = Caller(endpoint, clock or Clock())
+    client = ScoringClient(endpoint, clock or Clock())
     # Audits call a tabular model from within their own event loop, so requests need another thread's.
     with start_blocking_portal() as portal:
         try:
-            yield ScoredModel(partial(portal.call, caller.post), endpoint, budget, cohort)
+            yield ScoredModel(partial(portal.call, client.post), endpoint, budget, cohort)
         finally:
-            portal.call(caller.close)
+            portal.call(client.close)
 
 
 def is_reachable(endpoint: Endpoint) -> bool:
     """One request with no rows. A server that rejects it is there to do so."""
 
     async def answers() -> bool:
-        caller = Caller(endpoint, Clock())
+        client = ScoringClient(endpoint, Clock())
         try:
-            return not isinstance(await caller.try_once(request(pd.DataFrame(), {})), Failure)
+            return not isinstance(await client.try_once(request(pd.DataFrame(), {})), Failure)
         finally:
-            await caller.close()
+            await client.close()
 
     return asyncio.run(answers())

@@ -21,7 +21,7 @@ _REJECTED = {
 }
 
 
-class Caller:
+class ScoringClient:
     """A scoring endpoint's client, for one event loop. Once a call is lost, every later one fails at once."""
 
     def __init__(self, endpoint: Endpoint, clock: Clock) -> None:
