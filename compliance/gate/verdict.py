@@ -20,15 +20,18 @@ from compliance.gate.results import (
     Outcome,
     verdict_of,
 )
-from compliance.gate.wording import denominator
+from compliance.gate.wording import denominator, listing
 from compliance.plan import Criterion, Plan, Role
 from compliance.plan.modifications import Declaration
 from evidence.records import Record
+from evidence.records.field_reasons import LONG_RUN
 from evidence.records.labels import NOT_RECORDED
 from evidence.records.measurements import Measurement
 from evidence.records.metrics import Estimate, Metric
 from evidence.records.observations import Observation
 from evidence.records.versions import natural_key
+
+LASTING = "over the last 26 weeks the result is far beyond the limit in the small group"
 
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
 _ROUNDING = 1e-12  # 0.85 - 0.9 is not quite -0.05
@@ -132,7 +135,7 @@ def judge(
             theirs = [twins[row.probe] for row in part if row.probe in twins]
         return _compare(Estimators(confidence, plan.seed), criterion, metric, group, part, theirs)
 
-    doubtful = False
+    doubtful, lasting = False, []
     if criterion.each is None:
         comparisons, not_assessed = [compare(None, rows)], list(method.left_out(metric, select(metric, rows)))
     else:
@@ -151,12 +154,18 @@ def judge(
                 not_assessed.append(label)
                 doubts = [found.worst or found.estimate] if found else []
                 if rules > 2 and _rows_in(metric, part) >= _MANY_ROWS:
-                    by_row = compare(label, _as_independent(part), max(plan.confidence, _SCREENING_CONFIDENCE))
+                    by_row = compare(label, as_independent(part), max(plan.confidence, _SCREENING_CONFIDENCE))
                     doubts += [by_row.best or by_row.estimate]
                 doubtful |= any(outcome_of(criterion, metric, each, each) == "fail" for each in doubts)
+                weeks = _long_run(metric, part)
+                if weeks and method.size(metric, weeks) >= SMALLEST_COUNT:
+                    found = compare(label, weeks, max(plan.confidence, _SCREENING_CONFIDENCE))
+                    lasting += [f"“{label}”"] * (found.outcome == "fail")
     comparisons.sort(key=lambda each: (_WORST_FIRST.index(each.outcome), _standing(each.estimate, metric)))
     outcome, reason = comparisons[0].outcome if comparisons else "inconclusive", None
-    if not comparisons:
+    if lasting and outcome != "fail":
+        outcome, reason = "inconclusive", f"{LASTING} {listing(lasting, most=3)}"
+    elif not comparisons:
         reason = f"no group has the {plan.min_group} {denominator(metric)} that the plan asks for"
     elif rules > 2 and outcome == "pass" and [each.group for each in comparisons] == [NOT_RECORDED]:
         outcome, reason = "inconclusive", f"no named group of `{criterion.each}` is large enough to assess"
@@ -260,15 +269,23 @@ def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ..
     )
 
 
+def _long_run(metric: Metric, rows: Rows) -> list[Observation]:
+    """A small group's cell for many weeks of real use, in place of the window's."""
+    own = {f"{LONG_RUN} {name}": name for name in metric.conditions}
+    return [row.model_copy(update={"condition": own[row.condition]}) for row in rows if row.condition in own]
+
+
 def _rows_in(metric: Metric, rows: Rows) -> int:
     """The rows in a metric's denominator, whoever they belong to."""
     counted = select(metric, rows)
+    if counted and counted[0].people is not None and "placeholder" not in counted[0].sums:
+        return 0  # in a feed that scores every hour, many rows are usual for one patient
     if counted and counted[0].sums:
         return Estimators().estimate(metric, rows).n or 0
     return len({row.item for row in counted})
 
 
-def _as_independent(rows: Rows) -> list[Observation]:
+def as_independent(rows: Rows) -> list[Observation]:
     """The rows as if each were another patient's."""
 
     def apart(row: Observation) -> Observation:

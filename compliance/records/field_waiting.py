@@ -12,7 +12,7 @@ from compliance.estimators.field import NO_DOUBT, as_known
 from compliance.estimators.samples import Rows, select
 from compliance.gate import wording
 from compliance.gate.results import Assessment, Comparison, CriterionResult
-from compliance.gate.verdict import judge, outcome_of, split
+from compliance.gate.verdict import LASTING, as_independent, judge, outcome_of, split
 from compliance.plan import Plan
 from compliance.plan.criterion import Criterion
 from compliance.plan.monitoring import COMPARED, FEW, LACKING, NOT_DUE, OF_OUTCOMES, Monitoring, Period, Signal, Waiting
@@ -41,6 +41,8 @@ _TEXTS = {
     "alerts or only events. Send every prediction.",
     "reference": "The sequential test cannot run, as rows or outcomes are lacking from one side of the reference. "
     "Send them, or name another `reference` period.",
+    "placeholder": "One patient id has far more rows than any other, and they count as one patient's, which holds up "
+    "{criteria}. If it stands for unknown patients, leave it blank from now on.",
     "blank": "The subgroup column {columns} is blank in most rows, so its groups cannot be judged.",
     "vanished": "Hardly any rows come any more{groups}, so that cannot be judged.",
     DOUBTFUL: "Not shown to be within the limit, and waiting is unlikely to help: {criteria}.",
@@ -122,7 +124,9 @@ def _causes(
 ) -> Iterator[tuple[str | None, str]]:
     criterion, metric = ruling.criterion, metric.facing(ruling.limit)
     groups = split(rows, criterion.each) if criterion.each else {}
-    if not ruling.comparisons:  # every group is too small
+    if ruling.reason and ruling.reason.startswith(LASTING):
+        yield None, DOUBTFUL
+    elif not ruling.comparisons:  # every group is too small
         whole = Comparison(outcome="inconclusive", estimate=Estimators().estimate(metric, rows))
         cause = _cause(plan, criterion, metric, whole, [row for row in rows if not row.tags] or rows, window)
         yield None, FEW if cause == LACKING else cause
@@ -142,7 +146,11 @@ def _cause(plan: Plan, criterion: Criterion, metric: Metric, found: Comparison, 
     cells, reason = select(metric, rows), found.estimate.reason
     if certain := [each for cell in cells for each in cell.sums.get("one-sided", ())]:
         return "one-sided" if any(certain) else FEW
-    if any("unplaced" in cell.sums for cell in cells):
+    if any("placeholder" in cell.sums for cell in cells):
+        apart = Estimators(plan.confidence, plan.seed).estimate(metric, as_independent(cells))
+        if reason == reasons.INCOMPLETE or outcome_of(criterion, metric, apart, apart) != "inconclusive":
+            return "placeholder"
+    if metric.by_group and any("unplaced" in cell.sums for cell in cells):
         return "blank" if found.group == NOT_RECORDED else "vanished"
     lacks = reason in {reasons.NO_OUTCOME, reasons.LOPSIDED} or any(any(c.sums.get("overdue", ())) for c in cells)
     if lacks and _is_broken(metric, rows, "late"):

@@ -22,3 +22,5 @@ UNSEEN_GROUP = "unseen group"
 """The condition of a cell that says why a chat feed's sample cannot show every group of a column."""
 OF_MISSES = ("sensitivity", "auroc", "brier", "ece")
 """The conditions of the figures that a missed case makes worse."""
+LONG_RUN = "long-run"
+"""Before a figure's name, the condition of a small group's cell for all the weeks that are followed."""

@@ -2,7 +2,8 @@
 
 import sys
 from bisect import bisect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 
 from compliance.records import deployments
 from compliance.records.events import Approval, Decision
@@ -21,11 +22,35 @@ class Basis:
     """The latest plan that has the test data which it was released with."""
     scored: Decision | None
     """The audit whose scores of those data serve as the reference."""
+    trial: tuple[date, float] | None = None
+    """If it ran at another threshold before its release: the day of the release, and that threshold."""
 
 
 def basis_of(installation: Installation, history: History, number: str) -> Basis:
     version = _version(history, number)
-    since, attempts = _first_use(installation, history, version), history.attempts.get(number, [])
+    uses = [each for each in history.deployments if each.version == number]
+    uses = [each for each in uses if each.fingerprint in {None, version.fingerprint}]
+    # The first use counts, so that neither a rollback nor a second release moves it. Rows show use too.
+    recorded = min((each.start for each in uses), default=sys.maxsize)
+    sent = _first_batch(installation, version)
+    first = _as_of(history, version, min(recorded, sent))
+    if all(each.by_alias for each in uses):  # an alias may be noticed late, or use not be recorded at all
+        return first
+    # Only a new audit makes the earlier rows a trial, and they keep the threshold at which they were made.
+    audits = [history.entries[each.audit].position for each in history.attempts.get(number, [])]
+    if not any(sent < each < recorded for each in audits):
+        return first
+    released = _as_of(history, version, recorded)
+    if first.threshold is None or first.threshold == released.threshold:
+        return released
+    releases = (each for each in history.uses if each.version == number and each.action == "release")
+    day = next(each.at.date() for each in releases if each.fingerprint in {None, version.fingerprint})
+    return replace(released, trial=(day, first.threshold))
+
+
+def _as_of(history: History, version: Version, since: int) -> Basis:
+    """For a use that began at this position in the ledger."""
+    attempts = history.attempts.get(version.version, [])
     earlier = [each for each in attempts if history.entries[each.audit].position < since]
     # The audit that its use rested on comes first.
     ours = [each for each in (*reversed(earlier), *attempts[len(earlier) :]) if each.fingerprint == version.fingerprint]
@@ -48,16 +73,12 @@ def _version(history: History, number: str) -> Version:
     return Version(model=history.model, version=number)
 
 
-def _first_use(installation: Installation, history: History, version: Version) -> int:
-    """As a position in the ledger. The first counts, so that neither a rollback nor a second release moves it."""
-    uses = [each for each in history.deployments if each.version == version.version]
-    uses = [each for each in uses if each.fingerprint in {None, version.fingerprint}]
-    starts = [each.start for each in uses]
-    if all(each.by_alias for each in uses):  # an alias may be noticed late, or use not be recorded at all
-        with installation.database.reading() as connection:
-            batches = list(ledger.entries(connection, model=version.model, kind=Arrival.KIND))
-        starts += [e.position for e in batches if Arrival.model_validate_json(e.body).version == version.version]
-    return min(starts, default=sys.maxsize)
+def _first_batch(installation: Installation, version: Version) -> int:
+    """As a position in the ledger."""
+    with installation.database.reading() as connection:
+        batches = list(ledger.entries(connection, model=version.model, kind=Arrival.KIND))
+    ours = (each.position for each in batches if Arrival.model_validate_json(each.body).version == version.version)
+    return next(ours, sys.maxsize)
 
 
 def _threshold(version: Version, released: Approval, current: Approval) -> float | None:

@@ -1,6 +1,7 @@
 """A version in use keeps the threshold and the reference that it was released with."""
 
 from dataclasses import replace
+from datetime import UTC, datetime, time
 
 import pytest
 
@@ -74,3 +75,25 @@ def test_a_vendors_version_keeps_its_threshold_and_features_and_a_later_one_take
     old, new = (look(world, "biopsy", day(10), version) for version in "12")
     assert (outcomes(old), outcomes(new)) == (["fail", "fail"], ["pass", "pass"])
     assert [each.names for each in old.look.signals] == [(first,)]
+
+
+@pytest.mark.parametrize("audited", [False, True])
+def test_a_release_after_the_first_rows_does_not_judge_them_at_a_new_threshold(world, monkeypatch, audited):
+    def approve(threshold, **options):
+        plan = amended({"criteria": CRITERIA[:1]}, threshold=threshold)
+        world.approve(plan if audited else {key: plan[key] for key in ("model", "intended_use", "data", "monitoring")})
+        if audited:
+            world.audit(world.biopsy("1"), **options)
+
+    def verdict_on(number):
+        rows = TEST.assign(id=range(number * 1000, number * 1000 + len(TEST)), time=str(day(number)))
+        take(world, "biopsy", rows.assign(score=0.1 + 0.35 * TEST[wdbc.LABEL]))
+        return look(world, "biopsy", day(number)).verdict
+
+    approve(0.5)
+    assert verdict_on(9) == "fail"
+    approve(0.4, again=True, reason="At the new threshold.")
+    with monkeypatch.context() as patch:
+        patch.setattr("vigil.release.now", lambda: datetime.combine(day(10), time(), UTC))
+        release(world.installation, "biopsy", "1", by="the officer", reason="It is in use.")
+    assert (look(world, "biopsy", day(10)).verdict, verdict_on(50)) == ("fail", "pass" if audited else "fail")

@@ -143,3 +143,28 @@ def test_one_patients_many_rows_name_no_label_in_a_feed_without_ids(world, setti
     bundle = world.installation.kept(look(world, "sepsis", day(29)).evidence, "the bundle")
     assert sightings([name], what_left(world, bundle=bundle)) == []
     assert "“2.1” was followed by “unnamed version 2”" in said(world)
+
+
+@pytest.mark.parametrize("criterion", [BY_WARD, SENSITIVE | {"at_least": 0.8}, CUSUM])
+def test_a_placeholder_id_hides_no_failure(world, criterion):
+    north, south = ward(days=range(60), daily=40), ward("south", days=range(30, 60), daily=40, caught=0.06)
+    rows = pd.concat([north.assign(mrn=north.id), south.assign(mrn="999999")])
+    watch(world, rows, criterion, patient="mrn", reference=FIRST_MONTH)
+    found = look(world, "sepsis", day(59))
+    assert (found.verdict, found.look.alerted) == ("inconclusive", True)
+
+
+def test_one_missed_patient_of_a_small_ward_is_no_failure_when_all_are_scored_hourly(world):
+    stays = pd.concat([ward(days=range(5), daily=30), ward("south", days=[4], daily=4, caught=0)])
+    rows = stays.assign(mrn=stays.id).iloc[np.repeat(range(len(stays)), 60)]
+    watch(world, rows.assign(id=range(len(rows))), BY_WARD, patient="mrn")
+    assert (look(world, "sepsis", day(4)).verdict, world.alerts()) == ("pass", [])
+
+
+@pytest.mark.parametrize("criterion", [BY_WARD, {"metric": "field.auroc", "at_least": 0.8, "each": "ward"}])
+@pytest.mark.parametrize(("caught", "verdict"), [(0, "inconclusive"), (0.9, "pass")])
+def test_a_small_ward_is_screened_over_many_windows(world, criterion, caught, verdict):
+    south = ward("south", days=range(180), daily=8, every=61, caught=caught)
+    watch(world, pd.concat([ward(days=range(180), daily=20), south]), criterion)
+    assert look(world, "sepsis", day(179)).verdict == verdict
+    assert ("the small group “south”" in said(world)) == (not caught)

@@ -49,7 +49,9 @@ class Splitter:
         scope, sign = self._scope, -1 if self._scope.lower_is_riskier else 1
         risk = sign * batch[field_rows.SCORE].cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0
         outcome = batch[field_rows.OUTCOME].cast(pa.int8()).fill_null(UNKNOWN).to_numpy()
-        chunk = Chunk(days_of(batch), risk, risk >= sign * scope.threshold, outcome, self._patients(batch))
+        days, (ended, earlier) = days_of(batch), scope.trial or (date.min, scope.threshold)
+        threshold = np.where(days <= day_number(ended), earlier, scope.threshold)
+        chunk = Chunk(days, risk, risk >= sign * threshold, outcome, self._patients(batch))
         yield None, chunk
         for column in scope.subgroups:
             for label, rows in by_value(text(batch[field_rows.group(column)]).fill_null(NOT_RECORDED)):

@@ -10,7 +10,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evidence.data.tables.roles import NOT_RECORDED
-from evidence.records.field_reasons import BIASED_REFERENCE, LOPSIDED, NO_OUTCOME, NO_ROWS, NOT_DUE, OF_MISSES, VANISHED
+from evidence.records.field_reasons import (
+    BIASED_REFERENCE,
+    LONG_RUN,
+    LOPSIDED,
+    NO_OUTCOME,
+    NO_ROWS,
+    NOT_DUE,
+    OF_MISSES,
+    VANISHED,
+)
 from evidence.records.observations import Observation
 from flows.audits.field import selection, subgroups
 from flows.audits.field.chunks import NEGATIVE, POSITIVE, UNKNOWN, Chunk, Splitter, day_number
@@ -32,6 +41,9 @@ _DENOMINATORS = {
     "ece": [_SICK, _WELL],
 }
 """By outcome and flag, the rows that may be in each figure's denominator. Of two, the smaller counts."""
+_PLACEHOLDER = {"placeholder": (1,)}
+_LARGE = 100
+"""A group with this many patients in a denominator shows a plain failure within one window."""
 _SURPRISING = 5
 """To see no case where this many were expected."""
 
@@ -53,6 +65,8 @@ class Counts:
         self._scores: dict[Subgroup | None, Scores] = defaultdict(Scores)
         self._followed: dict[Subgroup | None, Tally] = defaultdict(lambda: Tally(self._monday, scope.weeks))
         self._due: dict[Subgroup | None, Tally] = defaultdict(lambda: Tally(self._monday, scope.weeks))
+        self._due_scores: dict[Subgroup, Scores] = defaultdict(Scores)
+        self._large: set[Subgroup] = set()
         self._weeks: dict[int, tuple[Tally, Scores]] = defaultdict(lambda: (Tally(), Scores()))
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -65,7 +79,9 @@ class Counts:
                 if scope.lag:
                     self._judged[subgroup].add(judged)
             self._late[subgroup].add(replace(chunk, patient=None).within(scope.late))
-            self._due[subgroup].add(chunk.within((scope.followed[0], scope.judged[1])))
+            self._due[subgroup].add(settled := chunk.within((scope.followed[0], scope.judged[1])))
+            if subgroup and not self._is_large(subgroup):
+                self._due_scores[subgroup].add(settled)
             followed = chunk.within(scope.followed)
             due = followed.day <= day_number(scope.judged[1])
             followed = replace(followed, outcome=np.where(due, followed.outcome, np.int8(UNKNOWN)))
@@ -76,6 +92,12 @@ class Counts:
     @property
     def is_empty(self) -> bool:
         return not (self.recent[None].table.any() or self._judged[None].table.any())
+
+    def _is_large(self, subgroup: Subgroup) -> bool:
+        """Once it is, its scores are no longer gathered for the long run, which saves most of that work."""
+        if _patients(self._judged[subgroup], "auroc", "ppv") >= _LARGE:
+            self._large.add(subgroup)
+        return subgroup in self._large
 
     def _add_weeks(self, chunk: Chunk) -> None:
         week = (chunk.day - self._monday) // 7
@@ -90,6 +112,8 @@ class Counts:
         gone = subgroups.vanished(self.recent, earlier)
         for subgroup in [None, *sorted(filter(None, {*self.recent, *self._judged, *gone}))]:
             yield from self._cells_of(subgroup, gone.get(subgroup, 0) if subgroup else 0)
+            if subgroup and not self._is_large(subgroup):
+                yield from self._long_run(subgroup)
         for number, (tally, scores) in sorted(self._weeks.items()):
             monday = (self._scope.first_monday + timedelta(7 * number)).isoformat()
             figures = _figures(tally, tally, scores, self._scope, np.zeros(2))
@@ -105,8 +129,9 @@ class Counts:
         absent = self._absent(self._judged, subgroup) | {
             "alert_rate": self._absent(self.recent, subgroup)["alert_rate"]
         }
+        shared = _PLACEHOLDER if any(e[subgroup].has_placeholder(e[None]) for e in (self.recent, self._judged)) else {}
         for name, sums in _figures(recent, judged, self._scores[subgroup], self._scope, missing).items():
-            also = {"size": (self._size(name, subgroup, missing),)}
+            also = {"size": (self._size(name, subgroup, missing),), **shared}
             lacking = self._of_blanks(name, subgroup, also["size"][0]) if subgroup else {}
             if self._unmatched and name in OF_MISSES:
                 lacking = _with_misses(lacking, name, self._unmatched)
@@ -123,6 +148,14 @@ class Counts:
             events = self._judged[None].table[POSITIVE].sum() * (1 + self._scope.lag / self._scope.window)
             counts["unmatched"] = (self._unmatched, self._long_unmatched, events)
         yield cell("follow-up", counts, subgroup=subgroup, people=people)
+
+    def _long_run(self, subgroup: Subgroup) -> Iterator[Observation]:
+        """A group that is too small in every window can still show harm over many."""
+        due = self._due[subgroup]
+        for name, sums in _figures(due, due, self._due_scores[subgroup], self._scope, self._missing(due)).items():
+            if not isinstance(sums, str):
+                also = {"size": (_patients(due, name),)}
+                yield cell(f"{LONG_RUN} {name}", sums, subgroup=subgroup, people=due.people, also=also)
 
     def _absent(self, window: subgroups.Tallies, subgroup: Subgroup | None) -> dict[str, Sums]:
         """By figure, the mark of one that needs rows which the feed seems to leave out."""
@@ -198,6 +231,8 @@ class Counts:
         """Errors within a class, which a change in how common the class is does not move."""
         reference, counted = self._reference, self._missing(self._judged[None]).any() or self._scope.overdue_counts
         absent = self._absent(self._judged, None)["cusum"]
+        if any(each.has_placeholder(each) for each in (reference.tallies[None], self._due[None])):
+            absent = {**absent, **_PLACEHOLDER, "unplaced": (1,)}  # as one patient, they could not sound it
         for subgroup in [None, *sorted(filter(None, reference.tallies))] if reference.scored else ():
             before, since = reference.tallies[subgroup], self._followed[subgroup]
             if subgroup and selection.lacks_outcomes(before, self._due[subgroup]):
@@ -235,6 +270,12 @@ def _figures(recent: Tally, judged: Tally, scores: Scores, scope: Scope, missing
         figures["brier"] = {"errors": (known, *scores.errors), **doubts}
         figures["ece"] = {**dict(zip(("rows", "risks", "events"), scores.bins, strict=True)), **doubts}
     return figures
+
+
+def _patients(tally: Tally, *figures: str) -> int:
+    """The fewest that are known to be in any of these figures' denominators."""
+    kinds = [each & (OUTCOME != UNKNOWN) for name in figures for each in _DENOMINATORS.get(name, ())]
+    return min(map(tally.patients, kinds), default=tally.people)
 
 
 def _with_misses(lacking: Sums, name: str, misses: float) -> Sums:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,7 @@ class Reference:
         self.scored = False
         self._scope, self._inputs = scope, inputs
         self._sample: list[pa.RecordBatch] = []
-        splitter, chance, random = Splitter(scope), 1.0, np.random.default_rng(0)
+        splitter, chance, random = Splitter(replace(scope, trial=None)), 1.0, np.random.default_rng(0)
         most = min(SAMPLE, _SAMPLE_CELLS // (len(inputs) + 1))
         for batch in batches:
             self.scored = field_rows.SCORE in batch.schema.names

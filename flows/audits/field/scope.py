@@ -30,6 +30,8 @@ class Scope:
     overdue_counts: bool = True
     scores: str = "probability"
     threshold: float = 0.5
+    trial: tuple[date, float] | None = None
+    """The last day on which the version ran at another threshold before its release, and that threshold."""
     lower_is_riskier: bool = False
     subgroups: tuple[str, ...] = ()
     names: Mapping[str, Mapping[str, str]] = field(default_factory=dict)

@@ -79,6 +79,14 @@ class Tally:
         sampled = np.count_nonzero(self._visits[kinds.ravel()].any(axis=0))
         return min(rows, round(int(sampled) * 2**64 / (self._cutoff + 1)))
 
+    def has_placeholder(self, whole: "Tally") -> bool:
+        """Whether one id has far more rows than the `whole`'s patients, as `UNKNOWN` would, and outweighs a class."""
+        others = np.sort(whole._visits.sum(axis=0))[:-3]  # a feed may have several such ids
+        usual = np.quantile(others, 0.99) if len(others) >= 10 else 100
+        heavy = self._visits.sum(axis=0) >= max(50, 10 * usual)
+        squares = self._visits.reshape(3, 2, len(self._patients)).sum(axis=1) ** 2
+        return bool((squares[:, heavy].sum(axis=1) > squares[:, ~heavy].sum(axis=1)).any())
+
     def repeats(self, *outcomes: int, flagged: bool = False) -> float:
         """Among such rows, how many the average row's patient has."""
         among = self._visits.reshape(3, 2, len(self._patients))[list(outcomes or range(3)), int(flagged) :].sum(

@@ -96,6 +96,7 @@ def observe_predictions(
         scope = replace(scope, features=features, categorical=scope.categorical | test.categorical)
         reference = from_test_data(test, scope, risks)
         words = f"The test data that it was released with: the {len(test.truth):,} cases of plan {approval.number}"
+    scope = replace(scope, trial=basis.trial)
     cells = predictions.count(rows, scope, reference)
     caveats = (*_of_feed(cells, rows), *_of_predictions(cells, rows, monitoring, scope))
     caveats = (*_of_earlier_plans(installation, history, basis.version, scope), *caveats)
@@ -226,6 +227,8 @@ def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monit
             yield f"{overdue} A criterion passes only if all could go against the model."
         else:
             yield f"{overdue} The plan leaves these out: {monitoring.ignore_overdue}"
+    if scope.trial and scope.trial[0] >= scope.judged[0]:
+        yield f"Rows up to its release on {scope.trial[0]} count at the threshold of that time, {scope.trial[1]:g}."
     if scope.lag > (monitoring.outcomes_within or 0):
         yield "The outcomes of later days have not all settled. Those of these earlier days have, and show a failure."
     if overall["cusum"].outcome == LOPSIDED and not scope.overdue_counts:
