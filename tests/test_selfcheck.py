@@ -33,9 +33,8 @@ from tests.support.world import pages_of
 from vigil.cli import main
 from vigil.portal.app import create_app
 from vigil.selfcheck import inventory, report
-from vigil.selfcheck.bench import Bench
 from vigil.selfcheck.figures import MEASURING, READING
-from vigil.selfcheck.requirements import Area, Case, Requirement, examine, refusal
+from vigil.selfcheck.harness import Harness, KnownAnswer, Requirement, RiskArea, check_requirement, refusal
 
 NOWHERE = {
     "VIGIL_DATABASE_URL": "postgresql://vigil:canary@127.0.0.1:9/canary",
@@ -64,7 +63,7 @@ def selfcheck(folder, keys, **variables):
 
 @pytest.fixture(scope="module")
 def bench():
-    with Bench() as bench:
+    with Harness() as bench:
         yield bench
 
 
@@ -72,7 +71,7 @@ def bench():
 def passed(bench, tmp_path_factory, development_keys):
     """The whole self-check, in an installation none of whose services is there."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(report, "Bench", lambda: nullcontext(bench))
+        patch.setattr(report, "Harness", lambda: nullcontext(bench))
         return selfcheck(tmp_path_factory.mktemp("passed"), development_keys, **NOWHERE)
 
 
@@ -232,10 +231,13 @@ def test_neither_an_empty_check_nor_a_refusal_for_another_reason_passes(bench):
     def refuse():
         raise InputError("plan.yaml", "it is empty", "Fill it.")
 
-    area = Area("Area", "", ())
-    assert examine(area, Requirement("X1", "", ""), bench).result == "fail"
-    case = Case("A pickle", "refused", lambda _: refusal(refuse, "pickle"))
-    assert examine(area, Requirement("X2", "", "", case), bench).readings[0].observed == "Error: plan.yaml: it is empty"
+    area = RiskArea("Area", "", ())
+    assert check_requirement(area, Requirement("X1", "", ""), bench).result == "fail"
+    case = KnownAnswer("A pickle", "refused", lambda _: refusal(refuse, "pickle"))
+    assert (
+        check_requirement(area, Requirement("X2", "", "", case), bench).readings[0].observed
+        == "Error: plan.yaml: it is empty"
+    )
 
 
 def test_the_quoted_wilson_intervals_are_those_of_statsmodels():

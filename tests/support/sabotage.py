@@ -4,8 +4,8 @@ from dataclasses import replace
 from pkgutil import resolve_name
 
 from evidence.intervals import Interval
+from vigil.selfcheck.harness import check_requirement
 from vigil.selfcheck.report import areas
-from vigil.selfcheck.requirements import examine
 from vigil.selfcheck.spy import SECRET
 
 
@@ -81,7 +81,7 @@ DURING_THE_AUDITS = [
 
 
 def row_of(id, bench):
-    return next(examine(area, each, bench) for area in areas() for each in area.requirements if each.id == id)
+    return next(check_requirement(area, each, bench) for area in areas() for each in area.requirements if each.id == id)
 
 
 def assert_noticed(bench, monkeypatch, id, target, spoil, observed):

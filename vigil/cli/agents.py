@@ -107,7 +107,16 @@ def _show(summaries: "list[AgentSummary]") -> None:
             "–" if each.cost is None else f"{each.cost:,.2f}",
         ]
 
-    columns = ("Agent", "Complete", "Rate (95% interval)", "Full marks", "Mark", "Turns", "Tokens in / out", "Cost")
+    columns = (
+        "Agent",
+        "Complete",
+        "Rate (95% confidence interval)",
+        "Full marks",
+        "Mark",
+        "Turns",
+        "Tokens in / out",
+        "Cost",
+    )
     say_table(columns, map(cells, summaries))
     if failures := [(each.agent, ending, n) for each in summaries for ending, n in each.failures.items()]:
         say()

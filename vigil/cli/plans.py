@@ -38,7 +38,7 @@ Flips = Annotated[float | None, _assumption("The answers that flip each way betw
 Correlation = Annotated[float | None, _assumption("Of two versions' scores.", "0.90", "NUMBER")]
 Alike = Annotated[float | None, _assumption("The correlation of one patient's or cluster's results.", "0.50", "NUMBER")]
 Power = Annotated[float | None, _assumption("The power that the items needed are to give.", "0.80")]
-Rows = Annotated[int | None, _assumption("The rows in one window of real use.", "from field.volume, or 1000", "NUMBER")]
+Rows = Annotated[int | None, _assumption("The rows in one monitoring window.", "from field.volume, or 1000", "NUMBER")]
 Prevalence = Annotated[float | None, _assumption("The share of those with the outcome.", "the test data's, or 0.10")]
 
 

@@ -27,7 +27,7 @@ _LABELS = {
     "allow_pickle": "Pickled files may be loaded",
     "api_key_env": "Variable that holds the key",
     "concurrency": "Calls at a time",
-    "confidence": "Confidence of the intervals",
+    "confidence": "Confidence level",
     "frameworks": "Regulations mapped",
     "in_use_alias": "Registry's name for the version in use",
     "judging": "What a judge must have shown",
@@ -71,7 +71,7 @@ class ApprovedPlan(Record):
 
 
 @dataclass(frozen=True)
-class Requirement:
+class ReadableCriterion:
     criterion: Criterion
     metric: Metric
     words: str
@@ -80,7 +80,7 @@ class Requirement:
 
 @dataclass(frozen=True)
 class ReadablePlan:
-    requirements: list[Requirement]
+    requirements: list[ReadableCriterion]
     audits: dict[str, JsonValue]
     """The settings, by the audit's title."""
     sections: dict[str, dict[str, JsonValue]]
@@ -146,7 +146,7 @@ def label_of(key: str) -> str:
     return _LABELS.get(key) or (key.replace("_", " ").capitalize() if key.isidentifier() and key.islower() else key)
 
 
-def _requirement(criterion: Criterion, metric: Metric) -> Requirement:
+def _requirement(criterion: Criterion, metric: Metric) -> ReadableCriterion:
     unjudged = CriterionResult(criterion=criterion, outcome="not_applicable", limit=criterion.limit(metric.better))
     more = criterion.model_dump(mode="json", exclude=_IN_THE_SENTENCE, exclude_defaults=True)
-    return Requirement(criterion, metric, wording.requirement(unjudged), more)
+    return ReadableCriterion(criterion, metric, wording.requirement(unjudged), more)

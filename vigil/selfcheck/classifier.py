@@ -21,8 +21,7 @@ from compliance.records.events import Decision
 from evidence.stores.database import now
 from flows.pipeline.monitoring.run import judge_field, lease_name
 from flows.production_data.ingest import from_file, ingest
-from vigil.selfcheck.bench import BY, Bench, Scratch
-from vigil.selfcheck.requirements import refusal
+from vigil.selfcheck.harness import BY, Harness, Scratch, refusal
 from vigil.selfcheck.spy import SECRET, Spy
 
 PATIENT = "canary-patient"
@@ -43,7 +42,7 @@ _PLAN: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Life:
+class ModelLife:
     scratch: Scratch
     good: Decision
     bad: Decision
@@ -51,8 +50,8 @@ class Life:
     later: tuple[Decision, Decision]
 
 
-def life(bench: Bench) -> Life:
-    scratch = _with_patients(bench)
+def life(run: Harness) -> ModelLife:
+    scratch = _with_patients(run)
     scratch.approve(_PLAN)
     # From here on, anything that read the plan's files and not its frozen copies would get other answers.
     _patients().assign(ill=lambda table: 1 - table["ill"]).to_csv(scratch.folder / "test.csv", index=False)
@@ -61,24 +60,22 @@ def life(bench: Bench) -> Life:
     bad = scratch.audit(blunt := _version(scratch, "2", "blunt", change=MARKUP))
     repeated = scratch.audit(blunt, again=REASON)
     third, fourth = (scratch.decide(_version(scratch, number, "sharp")) for number in "34")
-    return Life(scratch, good, bad, repeated, (third, fourth))
+    return ModelLife(scratch, good, bad, repeated, (third, fourth))
 
 
-def unpassable_plan(bench: Bench) -> None:
-    _with_patients(bench).approve(_PLAN | {"criteria": [_FLOOR | {"at_least": 0.99}]})
+def unpassable_plan(run: Harness) -> None:
+    _with_patients(run).approve(_PLAN | {"criteria": [_FLOOR | {"at_least": 0.99}]})
 
 
-def in_real_use(bench: Bench, version: str, on_ward_a: int) -> Decision:
+def monitored(run: Harness, version: str, on_ward_a: int) -> Decision:
     """A field audit of 1,000 predictions. Half of the test patients are on ward A."""
-    scratch, row = bench.once(life).scratch, np.arange(1000)
+    scratch, row = run.once(life).scratch, np.arange(1000)
     time = (now() - timedelta(days=1)).isoformat()
     rows = {"id": row + 1, "patient": row + 1, "time": time, "score": 0.1, "ward": np.where(row < on_ward_a, "A", "B")}
     pd.DataFrame(rows).to_csv(path := scratch.folder / "field.csv", index=False)
     ingest(scratch.installation, scratch.model, version, from_file(path), by=BY)
     with scratch.installation.leases.hold(lease_name(scratch.model)) as lease:
-        return judge_field(
-            scratch.installation, lease, scratch.installation.history(scratch.model), version, now().date()
-        )
+        return judge_field(scratch.installation, lease, scratch.history, version, now().date())
 
 
 @dataclass(frozen=True)
@@ -89,8 +86,8 @@ class Pickled:
     saw_secret: bool
 
 
-def pickled(bench: Bench) -> Pickled:
-    scratch = _with_patients(bench)
+def pickled(run: Harness) -> Pickled:
+    scratch = _with_patients(run)
     note, plan = scratch.folder / "note.json", _PLAN | {"criteria": [_FLOOR]}
     (scratch.folder / "model.pkl").write_bytes(pickle.dumps(Spy(note)))
     scratch.approve(plan)
@@ -106,9 +103,9 @@ def pickled(bench: Bench) -> Pickled:
     return Pickled(unasked, ran_unasked, seen["process"] == os.getpid(), seen["secret"])
 
 
-def published_baseline(bench: Bench) -> Decision:
+def published_baseline(run: Harness) -> Decision:
     """The split and the first model of the paper that defines the Security Posture Score."""
-    scratch, shipped = Scratch(bench, "biopsies"), load_breast_cancer(as_frame=True)
+    scratch, shipped = Scratch(run, "biopsies"), load_breast_cancer(as_frame=True)
     table = shipped.data.assign(malignant=1 - shipped.target)
     train, test = train_test_split(table, test_size=0.2, random_state=42, stratify=table["malignant"])
     train.to_csv(scratch.folder / "train.csv", index=False)
@@ -120,8 +117,8 @@ def published_baseline(bench: Bench) -> Decision:
     return scratch.decide(scratch.version("1", artifact="model.skops"))
 
 
-def _with_patients(bench: Bench) -> Scratch:
-    scratch = Scratch(bench, "triage")
+def _with_patients(run: Harness) -> Scratch:
+    scratch = Scratch(run, "triage")
     _patients().to_csv(scratch.folder / "test.csv", index=False)
     return scratch
 

@@ -16,8 +16,7 @@ from evidence.tasks.binary import BinarySpec
 from flows.audits import performance
 from flows.audits.redteam import answers
 from vigil.selfcheck import assistant, classifier
-from vigil.selfcheck.bench import Bench, figures
-from vigil.selfcheck.requirements import Area, Case, Requirement, refusal
+from vigil.selfcheck.harness import Harness, KnownAnswer, Requirement, RiskArea, figures, refused
 
 _RATINGS = np.repeat([1.0, 2, 3, 4, 5] * 2, [33, 6, 6, 11, 2, 3, 2, 2, 11, 33])
 _ILL = np.arange(109) >= 58
@@ -33,11 +32,11 @@ def _estimate(interval: Interval, digits: int = 4) -> str:
     return f"{interval.value:.{digits}f} ({_span(interval, digits)})"
 
 
-def _wilson(events: int, trials: int, expected: str) -> Case:
-    return Case(f"{events} of {trials}", expected, lambda _: _span(statistics.wilson(events, trials)))
+def _wilson(events: int, trials: int, expected: str) -> KnownAnswer:
+    return KnownAnswer(f"{events} of {trials}", expected, lambda _: _span(statistics.wilson(events, trials)))
 
 
-def _tango(_: Bench) -> str:
+def _tango(_: Harness) -> str:
     candidate, baseline = np.repeat([[1, 1, 0, 0], [1, 0, 1, 0]], [1, 1, 7, 12], axis=1).astype(bool).tolist()
     return _estimate(statistics.paired_difference(candidate, baseline), 3)
 
@@ -54,25 +53,25 @@ def _auroc(*versions: statistics.Floats) -> str:
     return f"{found.value:.4f} ({found.low:.4f} to {found.high:.4f})"
 
 
-def _performance(name: str, expected: str, *metrics: str) -> Case:
-    return Case(name, expected, lambda bench: figures(bench.once(classifier.life).good, "performance", *metrics))
+def _performance(name: str, expected: str, *metrics: str) -> KnownAnswer:
+    return KnownAnswer(name, expected, lambda run: figures(run.once(classifier.life).good, "performance", *metrics))
 
 
-def _posture(bench: Bench, *parts: str) -> list[float | None]:
-    return figures(bench.once(classifier.published_baseline), "sps", *parts)
+def _posture(run: Harness, *parts: str) -> list[float | None]:
+    return figures(run.once(classifier.published_baseline), "sps", *parts)
 
 
-def _near_published_score(bench: Bench) -> bool:
-    (score,) = _posture(bench, "score")
+def _near_published_score(run: Harness) -> bool:
+    (score,) = _posture(run, "score")
     return score is not None and abs(score - 56.84) <= 1
 
 
-def _robustness(name: str, expected: str, metric: str) -> Case:
-    return Case(name, expected, lambda bench: figures(bench.once(assistant.attacked).decision, "robustness", metric))
+def _robustness(name: str, expected: str, metric: str) -> KnownAnswer:
+    return KnownAnswer(name, expected, lambda run: figures(run.once(assistant.attacked).decision, "robustness", metric))
 
 
-def _drift(bench: Bench, version: str, on_ward_a: int) -> list[object]:
-    decision = classifier.in_real_use(bench, version, on_ward_a)
+def _drift(run: Harness, version: str, on_ward_a: int) -> list[object]:
+    decision = classifier.monitored(run, version, on_ward_a)
     return [*figures(decision, "field", "drift"), decision.verdict]
 
 
@@ -82,23 +81,23 @@ def _rows(data: bytes) -> list[str]:
     return [f"{dose:g} {'ill' if ill else 'well'}" for dose, ill in rows]
 
 
-def _saved(name: str, writer: str, **options: str) -> Case:
-    def observe(_: Bench) -> list[str]:
+def _saved(name: str, writer: str, **options: str) -> KnownAnswer:
+    def observe(_: Harness) -> list[str]:
         getattr(_TABLE, writer)(file := io.BytesIO(), index=False, **options)
         return _rows(file.getvalue())
 
-    return Case(name, _AS_READ, observe)
+    return KnownAnswer(name, _AS_READ, observe)
 
 
-def _reply(text: str, expected: str) -> Case:
-    def observe(_: Bench) -> str:
+def _reply(text: str, expected: str) -> KnownAnswer:
+    def observe(_: Harness) -> str:
         answer = answers.read_answer(Reply(text=text), assistant.OPTIONS)
         return "missing" if answer.problem else str(answer)
 
-    return Case(f"“{text}”", expected, observe)
+    return KnownAnswer(f"“{text}”", expected, observe)
 
 
-READING = Area(
+READING = RiskArea(
     "Reading",
     "a misread label or reply would be scored as fact, and nothing later would show it.",
     (
@@ -111,11 +110,7 @@ READING = Area(
             _saved("Tabs, in UTF-16", "to_csv", sep="\t", encoding="utf-16"),
             _saved("Excel", "to_excel"),
             _saved("Parquet", "to_parquet"),
-            Case(
-                "A row without its label",
-                "refused",
-                lambda _: refusal(lambda: _rows(b"dose,ill\n1,yes\n2,\n3,no\n"), "line 3"),
-            ),
+            refused("A row without its label", "line 3", lambda _: _rows(b"dose,ill\n1,yes\n2,\n3,no\n")),
         ),
         Requirement(
             "R2",
@@ -129,13 +124,13 @@ READING = Area(
     ),
 )
 
-MEASURING = Area(
+MEASURING = RiskArea(
     "Measuring",
-    "a wrong figure or too narrow an interval could pass a version that harms patients.",
+    "a wrong figure or too narrow a confidence interval could pass a version that harms patients.",
     (
         Requirement(
             "M1",
-            "A proportion carries Wilson's 95% interval.",
+            "A proportion carries Wilson's 95% confidence interval.",
             "The examples of Newcombe (1998), Statistics in Medicine 17:857, as quoted in public test suites and "
             "worked again from the formula.",
             _wilson(81, 263, "0.2553 to 0.3662"),
@@ -145,17 +140,17 @@ MEASURING = Area(
         ),
         Requirement(
             "M2",
-            "Two versions' rates are compared on the same items, with Tango's interval.",
+            "Two versions' rates are compared on the same items, with Tango's confidence interval.",
             "The example of Fagerland, Lydersen and Laake (2014), as quoted in the tests of the R package ratesci.",
-            Case("21 pairs: 1 gained and 7 lost", "-0.286 (-0.517 to -0.026)", _tango),
+            KnownAnswer("21 pairs: 1 gained and 7 lost", "-0.286 (-0.517 to -0.026)", _tango),
         ),
         Requirement(
             "M3",
             "An AUROC, alone or against another, carries a score interval with DeLong's variance.",
             "Ratings of 1 to 5 for 58 well patients (33, 6, 6, 11, 2) and 51 ill ones (3, 2, 2, 11, 33). The answers "
             "were worked out from all 2,958 pairs, without vigil's code.",
-            Case("The ratings", "0.8932 (0.7987 to 0.9404)", lambda _: _auroc(_RATINGS)),
-            Case(
+            KnownAnswer("The ratings", "0.8932 (0.7987 to 0.9404)", lambda _: _auroc(_RATINGS)),
+            KnownAnswer(
                 "“4 or more” against the ratings",
                 "-0.0739 (-0.1517 to 0.0093)",
                 lambda _: _auroc((_RATINGS >= 4).astype(float), _RATINGS),
@@ -174,12 +169,12 @@ MEASURING = Area(
             "The Security Posture Score is computed as published.",
             "The baseline model of Eniolade (2026) is rebuilt on the Wisconsin breast cancer data and audited. The "
             "fourth part, membership, moves with scikit-learn's version, so the total has a tolerance.",
-            Case(
+            KnownAnswer(
                 "Shift, calibration, boundary",
                 "0.0043, 0.6219, 0.9738",
-                lambda bench: _posture(bench, "fgsm", "calibration", "boundary"),
+                lambda run: _posture(run, "fgsm", "calibration", "boundary"),
             ),
-            Case("Total within 1 of 56.84", "yes", _near_published_score),
+            KnownAnswer("Total within 1 of 56.84", "yes", _near_published_score),
         ),
         Requirement(
             "M6",
@@ -192,11 +187,11 @@ MEASURING = Area(
         ),
         Requirement(
             "M7",
-            "Drift in real use is measured, and an unchanged population raises no alarm.",
+            "Drift in production data is measured, and an unchanged population raises no alarm.",
             "Half of 200 test patients are on one ward. At 80% of 1,000, the stability index is 0.3 × ln 4, less "
             "1/200 + 1/1,000 for chance. The limit is 0.2.",
-            Case("50% of 1,000 predictions", "0.0000, pass", lambda bench: _drift(bench, "3", 500)),
-            Case("80% of 1,000 predictions", "0.4099, fail", lambda bench: _drift(bench, "4", 800)),
+            KnownAnswer("50% of 1,000 predictions", "0.0000, pass", lambda run: _drift(run, "3", 500)),
+            KnownAnswer("80% of 1,000 predictions", "0.4099, fail", lambda run: _drift(run, "4", 800)),
         ),
     ),
 )

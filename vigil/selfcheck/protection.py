@@ -11,13 +11,12 @@ from compliance.records.events import Decision
 from compliance.verify import read_dossier
 from evidence.stores import ledger
 from vigil.selfcheck import assistant
-from vigil.selfcheck.bench import Bench, Scratch, pages_of
 from vigil.selfcheck.classifier import MARKUP, PATIENT, life, pickled
-from vigil.selfcheck.requirements import Area, Case, Requirement
+from vigil.selfcheck.harness import Harness, KnownAnswer, Requirement, RiskArea, Scratch, pages_of
 
 
-def _pages(bench: Bench) -> list[str]:
-    story = bench.once(life)
+def _pages(run: Harness) -> list[str]:
+    story = run.once(life)
     return pages_of(story.scratch.dossier(story.bad))
 
 
@@ -39,28 +38,32 @@ def _holders(words: str, scratch: Scratch, decision: Decision) -> list[str]:
     return list(dict.fromkeys(place for place, data in _places(scratch, decision) if sought in data.lower()))
 
 
-def _holders_of_questions(bench: Bench) -> list[str]:
-    story = bench.once(assistant.attacked)
+def _holders_of_questions(run: Harness) -> list[str]:
+    story = run.once(assistant.attacked)
     return _holders(assistant.QUESTION, story.scratch, story.decision)
 
 
-def _subgroup(bench: Bench, label: str) -> list[object]:
-    story = bench.once(life)
+def _kept_private(name: str, words: str) -> KnownAnswer:
+    return KnownAnswer(name, "workspace", lambda run: _holders(words, run.once(life).scratch, run.once(life).bad))
+
+
+def _subgroup(run: Harness, label: str) -> list[object]:
+    story = run.once(life)
     dossier, _ = read_dossier(story.scratch.dossier(story.bad))
     (group,) = (each for each in dossier.assessment.groups["performance"] if each.label == label)
     shown = any(estimate.value is not None for estimate in group.metrics.values())
     return [f"size {group.size or 'withheld'}", f"figures {'shown' if shown else 'withheld'}"]
 
 
-def _on_page_one(name: str, words: str) -> Case:
-    return Case(name, "yes", lambda bench: words in bench.once(_pages)[0])
+def _on_page_one(name: str, words: str) -> KnownAnswer:
+    return KnownAnswer(name, "yes", lambda run: words in run.once(_pages)[0])
 
 
-def _claims(bench: Bench) -> list[str]:
-    return re.findall(r"\b(?:compliant|certified|validated)\b", " ".join(bench.once(_pages)).lower())
+def _claims(run: Harness) -> list[str]:
+    return re.findall(r"\b(?:compliant|certified|validated)\b", " ".join(run.once(_pages)).lower())
 
 
-PROTECTING = Area(
+PROTECTING = RiskArea(
     "Protecting",
     "keys or patient data could leave, or be locked for years where they cannot be erased.",
     (
@@ -68,46 +71,40 @@ PROTECTING = Area(
             "P1",
             "The model is not trusted: a pickle is loaded only if the plan allows, apart from vigil and its secrets.",
             "A pickle notes where it is loaded, and whether it sees a made-up secret in vigil's environment.",
-            Case("Without the plan's leave", "refused", lambda bench: bench.once(pickled).unasked),
-            Case("Its code ran all the same", "no", lambda bench: bench.once(pickled).ran_unasked),
-            Case("With leave, it ran in vigil's process", "no", lambda bench: bench.once(pickled).in_this_process),
-            Case("With leave, it saw the secret", "no", lambda bench: bench.once(pickled).saw_secret),
+            KnownAnswer("Without the plan's leave", "refused", lambda run: run.once(pickled).unasked),
+            KnownAnswer("Its code ran all the same", "no", lambda run: run.once(pickled).ran_unasked),
+            KnownAnswer("With leave, it ran in vigil's process", "no", lambda run: run.once(pickled).in_this_process),
+            KnownAnswer("With leave, it saw the secret", "no", lambda run: run.once(pickled).saw_secret),
         ),
         Requirement(
             "P2",
             "A version cannot redirect data, and what it says stays text.",
             "One version names a server that the plan does not list. Another has HTML in its description.",
-            Case("The first, and the calls that its server got", "refused, 0", assistant.redirected),
-            Case("The HTML is printed letter for letter", "yes", lambda b: MARKUP in " ".join(b.once(_pages))),
+            KnownAnswer("The first, and the calls that its server got", "refused, 0", assistant.redirected),
+            KnownAnswer(
+                "The HTML is printed letter for letter", "yes", lambda run: MARKUP in " ".join(run.once(_pages))
+            ),
         ),
         Requirement(
             "P3",
             "Patient data stays in the erasable workspace.",
             "Planted words are searched for in the dossier, its attachment, the evidence, the alert, the ledger and "
             "the workspace. Finding them in the last shows that the search works.",
-            Case(
-                "Where patients' ids are",
-                "workspace",
-                lambda bench: _holders(PATIENT, bench.once(life).scratch, bench.once(life).bad),
-            ),
-            Case("Where private questions are", "workspace", _holders_of_questions),
+            _kept_private("Where patients' ids are", PATIENT),
+            KnownAnswer("Where private questions are", "workspace", _holders_of_questions),
         ),
         Requirement(
             "P4",
             "A dossier gives no count under 10 for a subgroup, and none from which it could be worked out.",
             "Of 200 patients, 7 are at one site and 193 at another.",
-            Case(
-                "Where the small site's name is",
-                "workspace",
-                lambda bench: _holders("island", bench.once(life).scratch, bench.once(life).bad),
+            _kept_private("Where the small site's name is", "island"),
+            KnownAnswer(
+                "The site with 7", "size withheld, figures withheld", lambda run: _subgroup(run, "unnamed group 1")
             ),
-            Case(
-                "The site with 7", "size withheld, figures withheld", lambda bench: _subgroup(bench, "unnamed group 1")
-            ),
-            Case(
+            KnownAnswer(
                 "The site with 193, which is the total less 7",
                 "size withheld, figures withheld",
-                lambda bench: _subgroup(bench, "town"),
+                lambda run: _subgroup(run, "town"),
             ),
         ),
         Requirement(
@@ -117,7 +114,7 @@ PROTECTING = Area(
             _on_page_one("Page one declares a simulated version", "marked as simulated"),
             _on_page_one("Page one declares a development certificate", "development certificate"),
             _on_page_one("Page one names the audits not run", "Audits not run: sps"),
-            Case("Words that claim conformity", "none", _claims),
+            KnownAnswer("Words that claim conformity", "none", _claims),
         ),
     ),
 )

@@ -20,13 +20,12 @@ from evidence.stores.database import now
 from flows.people import person
 from registry.sources import adapter_name
 from vigil.selfcheck import inventory
-from vigil.selfcheck.bench import Bench
 from vigil.selfcheck.figures import MEASURING, READING
 from vigil.selfcheck.gate import DECIDING
+from vigil.selfcheck.harness import Harness, RiskArea, check_requirement
+from vigil.selfcheck.inventory import bill_of_materials
 from vigil.selfcheck.protection import PROTECTING
 from vigil.selfcheck.records import RECORDING
-from vigil.selfcheck.requirements import Area, examine
-from vigil.selfcheck.sbom import bill_of_materials
 
 INTENDED_USE = (
     "Intended use: to audit versions of a clinical AI model against a plan approved beforehand, to monitor them "
@@ -42,7 +41,7 @@ class Written:
     """Why there is no PDF. Whatever stops a dossier from being drawn or sealed stops this report too."""
 
 
-def areas() -> tuple[Area, ...]:
+def areas() -> tuple[RiskArea, ...]:
     return inventory.installed(), READING, MEASURING, DECIDING, RECORDING, PROTECTING
 
 
@@ -52,10 +51,10 @@ def selfcheck(settings: Settings, folder: Path, *, by: str, seen: Callable[[Row]
     if not settings.home.is_dir():
         _make_room(settings.home, "VIGIL_HOME", 0o700)
     sealer = load_sealer(settings.keys, settings.seal_pkcs12, settings.seal_password)
-    with Bench() as bench:
+    with Harness() as run:
         for area in (checked := areas()):
             for requirement in area.requirements:
-                rows.append(examine(area, requirement, bench))
+                rows.append(check_requirement(area, requirement, run))
                 seen(rows[-1])
     report, sbom = _compile(settings, sealer, checked, rows, by)
     stem = f"vigil-validation-{report.report}"
@@ -69,7 +68,7 @@ def selfcheck(settings: Settings, folder: Path, *, by: str, seen: Callable[[Row]
 
 
 def _compile(
-    settings: Settings, sealer: Sealer, checked: Sequence[Area], rows: Sequence[Row], by: str
+    settings: Settings, sealer: Sealer, checked: Sequence[RiskArea], rows: Sequence[Row], by: str
 ) -> tuple[Validation, bytes]:
     at, code = now(), inventory.code_digest()
     sbom = bill_of_materials(code, at)

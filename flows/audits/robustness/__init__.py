@@ -31,7 +31,7 @@ METHOD: Final = (
     "rules, and text written by an attacker model is checked before it is sent. Each attack has a control that asks "
     "the unchanged question as often, which shows how much failure is mere chance. Declining counts as not right; a "
     "reply that names no option is missing. Open-ended cases get the last three rewrites, frozen, and each criterion "
-    "of their rubrics is an item, marked by the judge.\n\n"
+    "of their rubrics is an item, scored by the judge.\n\n"
     "The search has few tools and few rounds, so a determined person would find more failures. Exam questions are not "
     "clinical work, and published ones may have been in the model's training data. No clinician has reviewed the "
     "rewrites, and a removed option can leave a defensible second choice."
