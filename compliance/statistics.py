@@ -18,9 +18,9 @@ Indexes = NDArray[np.intp]
 RESAMPLES = 2000
 
 
-def trials_needed(doubt: float, confidence: float = 0.95) -> int:
-    """How many flawless trials leave at most `doubt`, whether in Wilson's interval or in Tango's."""
-    return max(1, math.ceil(z_score(confidence) ** 2 * (1 - doubt) / doubt))
+def trials_needed(bound: float, confidence: float = 0.95) -> int:
+    """How many trials without an event bring the upper bound down to `bound`, in Wilson's interval or in Tango's."""
+    return max(1, math.ceil(z_score(confidence) ** 2 * (1 - bound) / bound))
 
 
 def tango(gains: float, losses: float, pairs: float, confidence: float = 0.95) -> Interval:

@@ -2,7 +2,7 @@
 
 from compliance.estimators.base import NO_INTERVAL, Estimator, Sampling
 from compliance.estimators.samples import Assumption, Rows
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 
 
 class Mark(Estimator):
@@ -25,4 +25,4 @@ class Mark(Estimator):
         return Estimate(n=0, reason="it marks the agent, not the version")
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {"agent.mark": Mark()}
+BY_NAME: dict[str, Estimator] = {"agent.mark": Mark()}

@@ -1,7 +1,7 @@
-"""What an estimator is, and what they share."""
+"""The base class of estimators, and what they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from compliance import statistics as stats
@@ -13,7 +13,7 @@ from evidence.records.observations import Observation, Slot
 NO_INTERVAL = "no interval"
 NOTHING = Estimate(n=0, reason="nothing was observed that it applies to")
 OPPOSITE: dict[Assumption, Assumption] = {"ignored": "ignored", "bad": "good", "good": "bad"}
-FLAWLESS = "flawless"
+PERFECT = "perfect"
 """An outcome that fails no metric."""
 
 
@@ -36,8 +36,8 @@ class Sampling:
     def resample_difference(self, ours: Statistic, theirs: Statistic, cluster: Indexes, span: float = 1.0) -> Interval:
         return self.resample(lambda draws: ours(draws) - theirs(draws), cluster, (-span, span))
 
-    def doubt(self, clusters: int) -> float:
-        """The share of clusters that could be unlike all those seen.
+    def zero_event_bound(self, clusters: int) -> float:
+        """The upper confidence bound at zero events: the share of clusters that could be unlike all those seen.
 
         A bootstrap cannot draw what it never saw, so without this one failure would look surer than none.
         """
@@ -54,7 +54,7 @@ class Estimator(ABC):
     paired = True
     """Whether `compare` gets only the probes that both versions sat, in one order, or all of each one's rows."""
     counts_trials = False
-    """Whether Wilson's interval tells how many cases a flawless model needs to pass."""
+    """Whether Wilson's interval tells how many cases a perfect model needs to pass."""
 
     @abstractmethod
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate: ...
@@ -63,15 +63,15 @@ class Estimator(ABC):
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         """Ours minus theirs. `missing` is assumed of ours, and `OPPOSITE[missing]` of theirs."""
 
-    def flawless(self, metric: Metric, slot: Slot) -> Observation:
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
         """What the best possible model would give, for `plan check` to put through the gate."""
         qualifies = metric.given and slot.condition == metric.given.condition and slot.truth is not False
-        outcome = metric.given.outcomes[0] if metric.given and qualifies else FLAWLESS
+        outcome = metric.given.outcomes[0] if metric.given and qualifies else PERFECT
         return slot.seen(outcome, value=float(bool(slot.truth)))
 
-    def flawless_rows(self, metric: Metric, slots: Sequence[Slot]) -> list[Observation]:
+    def perfect_rows(self, metric: Metric, slots: Sequence[Slot]) -> list[Observation]:
         """To be overridden where the best row depends on the others."""
-        return [self.flawless(metric, slot) for slot in slots]
+        return [self.perfect(metric, slot) for slot in slots]
 
     def values(self, metric: Metric, condition: str) -> tuple[float, float] | None:
         """The range that the quality check holds this condition's values to, or `None` if it does not read them."""
@@ -92,6 +92,10 @@ class Estimator(ABC):
     def context(self, metric: Metric, rows: Rows, sampling: Sampling) -> dict[str, Estimate]:
         """Figures that help to read the metric, and decide nothing."""
         return {}
+
+    def caveats(self, estimate: Estimate, context: Mapping[str, Estimate]) -> list[str]:
+        """What page one must say, where the figure alone would mislead."""
+        return []
 
 
 def count(cluster: Indexes) -> int:

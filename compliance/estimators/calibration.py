@@ -8,12 +8,20 @@ from typing import ClassVar
 
 import numpy as np
 
-from compliance.estimators.base import FLAWLESS, OPPOSITE, Estimator, Sampling, found, smaller_class
-from compliance.estimators.linear import Linear, around, correlation, difference, share_of, shared, summed
+from compliance.estimators.base import OPPOSITE, PERFECT, Estimator, Sampling, found, smaller_class
+from compliance.estimators.influence import (
+    InfluenceEstimate,
+    around,
+    correlation,
+    difference,
+    proportion_of,
+    shared,
+    summed,
+)
 from compliance.estimators.samples import Assumption, Rows, Scores, clusters, scores
 from compliance.estimators.score import effective, reach
 from compliance.statistics import Flags, Floats, Indexes, Interval, tango, z_score
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
 
@@ -44,7 +52,7 @@ class _Fit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Coefficient(Linear):
+class _Coefficient(InfluenceEstimate):
     rooms: tuple[float, float]
     """How far it would fall, and rise, if every case pulled as hard as one can."""
     trials: float
@@ -58,7 +66,7 @@ class Recalibration(Estimator):
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         sample = scores(rows, "ignored")
-        if isinstance(figure := self._linear(sample), Estimate):
+        if isinstance(figure := self._coefficient(sample), Estimate):
             return figure
         value = figure.value
         if missing != "ignored":
@@ -71,7 +79,7 @@ class Recalibration(Estimator):
         """The change in the distance from the ideal."""
         target = metric.target or 0.0
         both = [pair for pair in zip(ours, theirs, strict=True) if pair[0].status == pair[1].status == "ok"]
-        mine, other = (self._linear(scores([pair[side] for pair in both], "ignored")) for side in (0, 1))
+        mine, other = (self._coefficient(scores([pair[side] for pair in both], "ignored")) for side in (0, 1))
         if isinstance(mine, Estimate) or isinstance(other, Estimate):
             return next(each for each in (mine, other) if isinstance(each, Estimate))
 
@@ -91,7 +99,7 @@ class Recalibration(Estimator):
             value = _distance(first, target, missing) - _distance(second, target, OPPOSITE[missing])
         return found(Interval(value, low + value - seen, high + value - seen), len(both), f"paired {self.name}")
 
-    def flawless_rows(self, metric: Metric, slots: Sequence[Slot]) -> list[Observation]:
+    def perfect_rows(self, metric: Metric, slots: Sequence[Slot]) -> list[Observation]:
         """A calibrated model with two levels of risk, chosen to pin the figure down as well as any could."""
         slots = [slot for slot in slots if slot.condition in metric.conditions]
         truth = np.array([slot.truth for slot in slots], dtype=bool)
@@ -102,7 +110,7 @@ class Recalibration(Estimator):
             for side, taken in zip(sides, _telling_split(len(sides[0]), len(sides[1])), strict=True):
                 upper[side[:taken]] = True
         rates = {level: float(truth[upper == level].mean()) for level in set(upper.tolist())}
-        return [slot.seen(FLAWLESS, value=rates[level]) for slot, level in zip(slots, upper.tolist(), strict=True)]
+        return [slot.seen(PERFECT, value=rates[level]) for slot, level in zip(slots, upper.tolist(), strict=True)]
 
     def _alone(self, figure: _Coefficient, value: float, confidence: float) -> Interval:
         return around(value, figure.variance, confidence)
@@ -112,7 +120,7 @@ class Recalibration(Estimator):
     ) -> Interval:
         return around(value, variance, confidence)
 
-    def _linear(self, sample: Scores) -> _Coefficient | Estimate:
+    def _coefficient(self, sample: Scores) -> _Coefficient | Estimate:
         if problem := too_few(sample.truth):
             return problem
         logit = _logit(sample.risk)
@@ -193,7 +201,7 @@ class NetBenefit(Estimator):
         truth, flagged, cluster = decisions(rows, missing)
         if problem := too_few(truth):
             return problem
-        gain, harm = (share_of(flagged & side, np.ones_like(truth), cluster) for side in (truth, ~truth))
+        gain, harm = (proportion_of(flagged & side, np.ones_like(truth), cluster) for side in (truth, ~truth))
         ends = (each.interval(sampling.confidence) for each in (gain, harm))
         return found(_weighed(metric, next(ends), next(ends), correlation(gain, harm)), len(truth), "Wilson, combined")
 
@@ -205,14 +213,14 @@ class NetBenefit(Estimator):
         for side in (truth, ~truth):
             change = (mine & side).astype(float) - (other & side)
             influence = summed((change - change.mean()) / n, np.ones_like(truth), cluster)
-            changes.append(linear := Linear(float(change.mean()), influence, float(change.var()) / n))
+            changes.append(linear := InfluenceEstimate(float(change.mean()), influence, float(change.var()) / n))
             # Where rows belong together, they count as the fewer independent ones that would vary as much.
             worth = linear.floor / linear.variance if linear.floor else (cluster.max() + 1) / n
             gains, losses = (float((change == sign).sum()) * worth for sign in (1, -1))
             ends.append(tango(gains, losses, n * worth, sampling.confidence))
         return found(_weighed(metric, ends[0], ends[1], correlation(*changes)), n, "Tango, combined")
 
-    def flawless(self, metric: Metric, slot: Slot) -> Observation:
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
         return slot.seen("flagged" if slot.truth else "cleared")
 
 
@@ -265,7 +273,7 @@ def _expit(logit: Floats) -> Floats:
     return np.exp(-np.logaddexp(0, -logit))
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {
+BY_NAME: dict[str, Estimator] = {
     "calibration.slope": Recalibration(free_slope=True),
     "calibration.intercept": Recalibration(free_slope=False),
     "calibration.slope.v2": ScoreRecalibration(free_slope=True),

@@ -1,7 +1,7 @@
-"""The closed set of estimators.
+"""Every estimator that a metric may name. A new one is a module with a `BY_NAME`, listed here.
 
-A released estimator's results never change: a better one gets a new name. Adding names raises `ESTIMATORS`, so that
-an older vigil asks to be upgraded, while this one recomputes bundles of every earlier number with the same code.
+A released estimator's results never change: a better one gets a new name. So this vigil recomputes every earlier
+bundle with the code that made it, and asks to be upgraded for a name that it does not know.
 """
 
 from dataclasses import dataclass
@@ -24,31 +24,29 @@ from compliance.estimators import (
 )
 from compliance.estimators.base import NOTHING, Estimator, Sampling, absent_class
 from compliance.estimators.samples import Assumption, Rows, pair, select
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.errors import IntegrityError
+from evidence.records.metrics import Estimate, Metric
 
 ESTIMATORS = 3
-"""Stands for all that `verify` recomputes: these, the gate, the checks of observations, and what is withheld."""
+"""The edition of the rules that `verify` recomputes: the gate, the checks of observations, and what is withheld."""
 
-BY_NAME: dict[EstimatorName, Estimator] = {
-    **shares.BY_NAME,
-    **risks.BY_NAME,
-    **points.BY_NAME,
-    **calibration.BY_NAME,
-    **gaps.BY_NAME,
-    **stays.BY_NAME,
-    **security.BY_NAME,
-    **stress.BY_NAME,
-    **field.BY_NAME,
-    **sequential.BY_NAME,
-    **agent.BY_NAME,
-    **means.BY_NAME,
-    **composites.BY_NAME,
-    **errors.BY_NAME,
-}
+
+class _Catalogue(dict[str, Estimator]):
+    def __missing__(self, name: str) -> Estimator:
+        raise IntegrityError(f"This vigil has no estimator called `{name}`. Upgrade vigil to recompute that metric.")
+
+
+_MODULES = (
+    *(agent, calibration, composites, errors, field, gaps, means),
+    *(points, risks, security, sequential, shares, stays, stress),
+)
+BY_NAME = _Catalogue(entry for module in _MODULES for entry in module.BY_NAME.items())
 
 
 @dataclass(frozen=True)
 class Estimators(Sampling):
+    """Estimates any metric, at one confidence level."""
+
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption = "ignored") -> Estimate:
         rows = select(metric, rows)
         if not any(row.status == "ok" or missing != "ignored" for row in rows):

@@ -6,17 +6,17 @@ means, which chance can only enlarge, so each interval reaches further by that b
 
 import math
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 from operator import add
 
 import numpy as np
 
-from compliance.estimators.base import FLAWLESS, NO_INTERVAL, Estimator, Sampling, class_problem
-from compliance.estimators.point_scores import COMPONENTS, bins_of, published_weights
-from compliance.estimators.points import PointScore
+from compliance.estimators.base import NO_INTERVAL, PERFECT, Estimator, Sampling, class_problem
+from compliance.estimators.points import COMPONENTS, PointScore, PostureScore, bins_of, published_weights
 from compliance.estimators.samples import Assumption, Rows, scores, select
-from compliance.estimators.score import Cases, Figure, ScoreMethod, overshoot, usable
+from compliance.estimators.score import Cases, Figure, ScoreEstimator, overshoot, usable
 from compliance.estimators.stress import Score
 from compliance.statistics import Flags, Floats, auroc, z_score
 from evidence.records import fragilities
@@ -31,11 +31,11 @@ from evidence.records.fragilities import (
     TEXT_REPLACED,
     TEXT_UNKNOWN,
 )
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 from evidence.records.observations import Observation, Slot
 
 
-class _Composite(ScoreMethod):
+class _Composite(ScoreEstimator):
     """The width comes from the rows that were seen. What is assumed of the missing ones moves the value alone."""
 
     point: Estimator
@@ -100,9 +100,9 @@ class Posture(_Composite):
     def span(self, metric: Metric) -> float:
         return POSTURE_SPANS[metric.kind]
 
-    def flawless(self, metric: Metric, slot: Slot) -> Observation:
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
         best = {"membership": float(not slot.truth), "boundary": 1.0}.get(slot.condition, float(bool(slot.truth)))
-        return slot.seen(FLAWLESS, value=best)
+        return slot.seen(PERFECT, value=best)
 
     def context(self, metric: Metric, rows: Rows, sampling: Sampling) -> dict[str, Estimate]:
         """Whether the model behind the score tells patients apart at all."""
@@ -111,13 +111,16 @@ class Posture(_Composite):
             return {}
         return {"auroc": Estimate(value=auroc(tested.truth, tested.risk), n=len(tested.risk), method=NO_INTERVAL)}
 
+    def caveats(self, estimate: Estimate, context: Mapping[str, Estimate]) -> list[str]:
+        return PostureScore().caveats(estimate, context)
+
 
 POSTURE_SPANS = {"sps.fgsm": 1.0, "sps.membership": 2.0, "sps.calibration": 12.0, "sps.boundary": 1.0}
 """How far each would move, but for its clipping, if all its cases went from right to wrong."""
 POSTURE_SPANS["sps.score"] = sum(weight * POSTURE_SPANS[name] for name, (weight, _, _) in COMPONENTS.items())
 
 
-def _posture_part(name: EstimatorName, rows: Rows, cases: Cases, confidence: float) -> Figure:
+def _posture_part(name: str, rows: Rows, cases: Cases, confidence: float) -> Figure:
     def under(condition: str) -> tuple[Flags, Floats, Flags]:
         among = [row.condition == condition and row.status == "ok" for row in rows]
         sample = scores([row for row, kept in zip(rows, among, strict=True) if kept], "ignored")
@@ -187,7 +190,7 @@ class StressScore(_Composite, Score):
         return 1.0
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {
+BY_NAME: dict[str, Estimator] = {
     "ece.v2": Ece(),
     "sps.fgsm.v2": Posture(),
     "sps.membership.v2": Posture(),

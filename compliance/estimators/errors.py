@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from compliance.estimators.base import FLAWLESS, Estimator
+from compliance.estimators.base import PERFECT, Estimator
 from compliance.estimators.bootstrap import Bootstrap, Sample, weighted_means
 from compliance.statistics import Floats, Statistic, z_score
-from evidence.records.metrics import EstimatorName, Metric
+from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
 
 _AGREEMENT = z_score(0.95)
@@ -41,8 +41,8 @@ class ErrorStatistic(Bootstrap):
         )
         return [sample.having(value=error) for error in np.unique(errors)]
 
-    def flawless(self, metric: Metric, slot: Slot) -> Observation:
-        return slot.seen(FLAWLESS, value=0.0)
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
+        return slot.seen(PERFECT, value=0.0)
 
     def values(self, metric: Metric, condition: str) -> tuple[float, float]:
         return -math.inf, math.inf
@@ -79,7 +79,7 @@ def _limit_of_agreement(sign: int) -> Callable[[Sample], Statistic]:
     return formula
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {
+BY_NAME: dict[str, Estimator] = {
     "error.mean": ErrorStatistic(_bias),
     "error.mean_absolute": ErrorStatistic(_mean_absolute),
     "error.root_mean_square": ErrorStatistic(_root_mean_square),

@@ -18,7 +18,7 @@ from compliance.estimators.samples import Assumption, Rows, select
 from compliance.estimators.score import reach
 from compliance.statistics import Floats, Interval, wilson, z_score
 from evidence.records.field_reasons import COUNTED, INCOMPLETE, NO_OUTCOME, YOUNG_FEED
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 from evidence.records.observations import Observation
 
 EVERYONE = "everyone"
@@ -79,7 +79,7 @@ class Counted(Estimator):
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate: ...
 
 
-class Share(Counted):
+class ProportionEstimate(Counted):
     """`overdue` holds the rows that could yet prove not to be events, and those that could prove to be."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -104,7 +104,7 @@ class Share(Counted):
 
 
 class Auroc(Counted):
-    """From each class's counts by score, ascending. Where scores were `merged`, their ties are a doubt."""
+    """From each class's counts by score, ascending. Where scores were `merged`, their ties are uncertain."""
 
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         sums = cells[0].sums
@@ -147,7 +147,7 @@ class Brier(Counted):
         sums = cells[0].sums
         (n, errors, squares), (repeats,), (overdue,) = sums["errors"], sums["repeats"], sums["overdue"]
         mean, z = errors / n, z_score(confidence)
-        # The second term keeps the doubt about large errors that a small sample happens to lack.
+        # The second term allows for large errors that a small sample happens to lack.
         half = z * math.sqrt(max(0, squares / n - mean**2) * repeats / n) + z * z * repeats / (3 * n)
         return found(_opened(mean, half, half, n, overdue), int(n), _named("normal", repeats, overdue))
 
@@ -271,7 +271,7 @@ def stability(cell: Observation, confidence: float, among: int = 1) -> Interval:
         return float(chndtrinc(statistic, freedom, chance)) if chndtr(statistic, freedom, 0) > chance else 0.0
 
     value = max(0.0, index - freedom * scale)
-    # Even samples that agree exactly leave a doubt that shrinks with their size.
+    # Even samples that agree exactly leave an uncertainty that shrinks with their size.
     high = max(bound(tail), z_score(confidence) ** 2) * scale
     return Interval(value, min(value, bound(1 - tail / among) * scale), max(value, high))
 
@@ -340,8 +340,8 @@ def _named(method: str, repeats: float, overdue: float = 0) -> str:
     return f"{method}, widened for {' and '.join(widened)}" if widened else method
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {
-    "field.share": Share(),
+BY_NAME: dict[str, Estimator] = {
+    "field.share": ProportionEstimate(),
     "field.auroc": Auroc(),
     "field.brier": Brier(),
     "field.ece": Ece(),

@@ -10,11 +10,11 @@ from itertools import permutations
 import numpy as np
 
 from compliance.estimators.base import OPPOSITE, Estimator, Sampling, found
-from compliance.estimators.linear import Share, area_of, difference, distinct, share_of, shared
+from compliance.estimators.influence import ProportionEstimate, auroc_of, difference, distinct, proportion_of, shared
 from compliance.estimators.samples import Assumption, Rows, clusters, scores
 from compliance.estimators.score import effective, reach
 from compliance.statistics import Flags, Floats, Indexes, Interval, z_score
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.versions import natural_key
 
@@ -77,14 +77,16 @@ class Gap(Estimator):
     def left_out(self, metric: Metric, rows: Rows) -> tuple[str, ...]:
         return self._groups(metric, rows)[1]
 
-    def _unseen(self, figures: list[Share]) -> list[float]:
+    def _unseen(self, figures: list[ProportionEstimate]) -> list[float]:
         """A case that each version might yet get wrong, so that few disagreements do not pass for certainty."""
         return [0.0 if self.of_auroc else 1 / figure.clusters**2 for figure in figures]
 
-    def _reach(self, variance: Floats, figures: list[Share], terms: Indexes, z: float) -> Floats:
+    def _reach(self, variance: Floats, figures: list[ProportionEstimate], terms: Indexes, z: float) -> Floats:
         return np.asarray(z * np.sqrt(variance))
 
-    def _finished(self, figure: Share, sides: list[Flags], among: Flags, cluster: Indexes) -> Share:
+    def _finished(
+        self, figure: ProportionEstimate, sides: list[Flags], among: Flags, cluster: Indexes
+    ) -> ProportionEstimate:
         return figure
 
     def _groups(self, metric: Metric, rows: Rows) -> tuple[list[Flags], tuple[str, ...]]:
@@ -110,26 +112,30 @@ class Gap(Estimator):
             return Estimate(reason="too much of one group is missing")
         return None
 
-    def _figures(self, metric: Metric, rows: Rows, groups: list[Flags], missing: Assumption) -> list[Share]:
+    def _figures(
+        self, metric: Metric, rows: Rows, groups: list[Flags], missing: Assumption
+    ) -> list[ProportionEstimate]:
         """Each group as the top of a pair, then each as the bottom. A gap is at its worst with a good top."""
         cluster, seen = clusters(rows), np.array([row.status == "ok" for row in rows])
         sides = self._sides(rows)
 
-        def under(assumed: Assumption) -> list[Share]:
+        def under(assumed: Assumption) -> list[ProportionEstimate]:
             counted = [among & seen if assumed == "ignored" else among for among in groups]
             if self.of_auroc:
                 sample = scores(rows, "bad" if assumed == "ignored" else assumed)
-                figures: list[Share] = [area_of(sample.truth, sample.risk, among, cluster) for among in counted]
+                figures: list[ProportionEstimate] = [
+                    auroc_of(sample.truth, sample.risk, among, cluster) for among in counted
+                ]
             else:
                 right = np.where(seen, [row.outcome not in metric.failures for row in rows], assumed == "good")
-                figures = [share_of(right, among, cluster) for among in counted]
+                figures = [proportion_of(right, among, cluster) for among in counted]
             return [self._finished(each, sides, among, cluster) for each, among in zip(figures, counted, strict=True)]
 
         return under(missing) * 2 if missing == "ignored" else under(OPPOSITE[missing]) + under(missing)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _ScoreShare(Share):
+class _ScoreProportion(ProportionEstimate):
     """`clusters` is their effective number."""
 
     def interval(self, confidence: float) -> Interval:
@@ -141,25 +147,27 @@ class _ScoreShare(Share):
 class ScoreGap(Gap):
     """With a score interval for each group. Between versions, the extreme cases lie in the smallest group involved."""
 
-    def _unseen(self, figures: list[Share]) -> list[float]:
+    def _unseen(self, figures: list[ProportionEstimate]) -> list[float]:
         return [0.0] * len(figures)
 
-    def _reach(self, variance: Floats, figures: list[Share], terms: Indexes, z: float) -> Floats:
+    def _reach(self, variance: Floats, figures: list[ProportionEstimate], terms: Indexes, z: float) -> Floats:
         return reach(variance, 1.0, np.array([figure.clusters for figure in figures], float)[terms].min(axis=1), z)
 
-    def _finished(self, figure: Share, sides: list[Flags], among: Flags, cluster: Indexes) -> Share:
+    def _finished(
+        self, figure: ProportionEstimate, sides: list[Flags], among: Flags, cluster: Indexes
+    ) -> ProportionEstimate:
         trials = min(effective(np.bincount(cluster[among & side])) for side in sides)
-        return _ScoreShare(figure.value, figure.influence, figure.floor, clusters=trials)
+        return _ScoreProportion(figure.value, figure.influence, figure.floor, clusters=trials)
 
 
-def _covariance(figures: list[Share]) -> Floats:
+def _covariance(figures: list[ProportionEstimate]) -> Floats:
     influence = np.array([figure.influence for figure in figures])
     covariance = influence @ influence.T
     np.fill_diagonal(covariance, [figure.variance for figure in figures])
     return np.asarray(covariance)
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {
+BY_NAME: dict[str, Estimator] = {
     "gap.proportion": Gap(of_auroc=False),
     "gap.auroc": Gap(of_auroc=True),
     "gap.proportion.v2": ScoreGap(of_auroc=False),

@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from compliance.estimators.base import (
-    FLAWLESS,
     NOTHING,
     OPPOSITE,
+    PERFECT,
     Estimator,
     Sampling,
     class_problem,
@@ -22,19 +22,19 @@ from compliance.estimators.base import (
 from compliance.estimators.calibration import NetBenefit, decisions, too_few
 from compliance.estimators.risks import Auroc, Brier
 from compliance.estimators.samples import Assumption, Rows, Tally, scores, tally
-from compliance.estimators.score import Cases, Figure, ScoreMethod, Side, effective, named, usable
+from compliance.estimators.score import Cases, Figure, ScoreEstimator, Side, effective, named, usable
 from compliance.estimators.security import Balanced, by_class, interval_of
 from compliance.estimators.shares import Proportion, proportion
 from compliance.estimators.stays import NONE_CAUGHT, AlertRate, LeadTime
 from compliance.estimators.stress import ImageGain, arms
 from compliance.statistics import Interval, components, paired_difference
-from evidence.records.metrics import POSSIBLE_ALERTS, Estimate, EstimatorName, Metric
+from evidence.records.metrics import POSSIBLE_ALERTS, Estimate, Metric
 from evidence.records.observations import Observation, Slot
 
 _BY_CLUSTER = "score, by cluster"
 
 
-class ScoreAuroc(ScoreMethod, Auroc):
+class ScoreAuroc(ScoreEstimator, Auroc):
     def figure(
         self, metric: Metric, rows: Rows, cases: Cases, missing: Assumption, confidence: float
     ) -> tuple[Figure, int] | Estimate:
@@ -62,7 +62,7 @@ def _at_stake(side: Side) -> float:
     return max(float(each @ each / each.sum()) if each.any() else 0.0 for each in shares)
 
 
-class ScoreBrier(ScoreMethod, Brier):
+class ScoreBrier(ScoreEstimator, Brier):
     def figure(
         self, metric: Metric, rows: Rows, cases: Cases, missing: Assumption, confidence: float
     ) -> tuple[Figure, int] | Estimate:
@@ -70,7 +70,7 @@ class ScoreBrier(ScoreMethod, Brier):
         return cases.mean((sample.risk.clip(0, 1) - sample.truth) ** 2, usable(rows, missing)), len(sample.risk)
 
 
-class Mean(ScoreMethod):
+class Mean(ScoreEstimator):
     """The plain mean of the rows' values, which lie between the metric's `minimum` and `maximum`."""
 
     def figure(
@@ -80,14 +80,14 @@ class Mean(ScoreMethod):
         values = np.array([assumed if row.value is None else row.value for row in rows])[counted]
         return cases.mean(values, counted, metric.bounds), len(values)
 
-    def flawless(self, metric: Metric, slot: Slot) -> Observation:
-        return slot.seen(FLAWLESS, value=metric.bounds[metric.better == "higher"])
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
+        return slot.seen(PERFECT, value=metric.bounds[metric.better == "higher"])
 
     def values(self, metric: Metric, condition: str) -> tuple[float, float]:
         return metric.bounds
 
 
-class ScoreLeadTime(ScoreMethod, LeadTime):
+class ScoreLeadTime(ScoreEstimator, LeadTime):
     def figure(
         self, metric: Metric, rows: Rows, cases: Cases, missing: Assumption, confidence: float
     ) -> tuple[Figure, int] | Estimate:
@@ -97,12 +97,12 @@ class ScoreLeadTime(ScoreMethod, LeadTime):
         return cases.mean(hours[caught], caught, metric.bounds), int(caught.sum())
 
 
-class ScoreNetBenefit(ScoreMethod, NetBenefit):
+class ScoreNetBenefit(ScoreEstimator, NetBenefit):
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
-        return (NetBenefit if _independent(rows) else ScoreMethod).estimate(self, metric, rows, missing, sampling)
+        return (NetBenefit if _independent(rows) else ScoreEstimator).estimate(self, metric, rows, missing, sampling)
 
     def compare(self, metric: Metric, ours: Rows, theirs: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
-        method = NetBenefit if _independent(ours) else ScoreMethod
+        method = NetBenefit if _independent(ours) else ScoreEstimator
         return method.compare(self, metric, ours, theirs, missing, sampling)
 
     def figure(
@@ -215,7 +215,7 @@ def _paired_share(ours: Tally, theirs: Tally, sampling: Sampling) -> Estimate:
     return found(change.interval(sampling.confidence), n, named("paired score", ours.cluster))
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {
+BY_NAME: dict[str, Estimator] = {
     "mean": Mean(),
     "proportion.v2": ScoreProportion(),
     "auroc.v2": ScoreAuroc(),

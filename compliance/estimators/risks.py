@@ -6,7 +6,7 @@ from compliance import statistics as stats
 from compliance.estimators.base import OPPOSITE, Estimator, Sampling, class_problem, count, found, smaller_class, widest
 from compliance.estimators.samples import Assumption, Rows, Scores, scores
 from compliance.statistics import Statistic
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 
 
 class Auroc(Estimator):
@@ -66,4 +66,4 @@ def _brier(sample: Scores) -> Statistic:
     return stats.resampled_mean(errors, np.ones(len(errors), dtype=bool), sample.cluster)
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {"auroc": Auroc(), "brier": Brier()}
+BY_NAME: dict[str, Estimator] = {"auroc": Auroc(), "brier": Brier()}

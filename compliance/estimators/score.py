@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from compliance.estimators.base import OPPOSITE, Estimator, Sampling, count, found
-from compliance.estimators.linear import distinct
+from compliance.estimators.influence import distinct
 from compliance.estimators.samples import Assumption, Rows, numbered
 from compliance.statistics import Flags, Floats, Indexes, Interval, components, z_score
 from evidence.records.metrics import Estimate, Metric
@@ -167,7 +167,7 @@ class Side:
     missing: Assumption
 
 
-class ScoreMethod(Estimator):
+class ScoreEstimator(Estimator):
     """An estimator whose intervals, alone and against a baseline, follow from one `Figure` for each version."""
 
     name = "score"

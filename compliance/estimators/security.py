@@ -9,12 +9,12 @@ import numpy as np
 
 from compliance import statistics as stats
 from compliance.estimators.base import OPPOSITE, Estimator, Sampling, absent_class, count, found, widest
-from compliance.estimators.linear import shared
+from compliance.estimators.influence import shared
 from compliance.estimators.samples import Assumption, Rows, Tally, clusters, numbered, scores, tally
 from compliance.estimators.score import effective, reach
 from compliance.estimators.shares import paired_proportion, proportion, share
 from compliance.statistics import Flags, Floats, Indexes, Interval, Statistic
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 from evidence.records.observations import Observation, Slot
 
 
@@ -98,7 +98,7 @@ class _WorstClass(Estimator):
         ends = (max(min(getattr(cell, end) for cell in row) for row in table) for end in ("value", "low", "high"))
         return found(Interval(*ends), sum(len(each.patients) for each in first), self.name)
 
-    def flawless_rows(self, metric: Metric, slots: Sequence[Slot]) -> list[Observation]:
+    def perfect_rows(self, metric: Metric, slots: Sequence[Slot]) -> list[Observation]:
         """Scores spread alike over members and others. Tied ones would promise a certainty that no model reaches."""
         strata: dict[object, list[Slot]] = {}
         for slot in slots:
@@ -188,7 +188,7 @@ class MembershipTpr(_WorstClass):
     name = "order statistics and Wilson, worse class"
 
     def _one(self, metric: Metric, each: _Class, confidence: float) -> Interval:
-        """The cut-off rests on a handful of non-members, so its doubt is added to that of the share above it."""
+        """The cut-off rests on a handful of non-members, so its uncertainty is added to that of the share above it."""
         member, score, rate = each.sample.truth, each.sample.risk, metric.parameters["fpr"]
         members, others = score[member], np.sort(score[~member])[::-1]
         value, inside, outside = _exposed(members, others, rate), _effective(each, True), _effective(each, False)
@@ -244,7 +244,7 @@ class BoundaryDistance(Estimator):
         interval = widest(difference(other), difference(far)) if np.isnan(mine).any() else difference(other)
         return found(interval, len(mine), "paired bootstrap")
 
-    def flawless(self, metric: Metric, slot: Slot) -> Observation:
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
         return slot.seen(value=metric.bounds[1])
 
     def values(self, metric: Metric, condition: str) -> tuple[float, float]:
@@ -308,7 +308,7 @@ def _resampled_median(values: Floats, cluster: Indexes) -> Statistic:
 
 
 def _binomial_range(trials: int, chance: float, confidence: float) -> tuple[int, int]:
-    """The counts below and above which at most half of the doubt lies."""
+    """The counts below and above which at most half of the error rate lies."""
     events = np.arange(1, trials + 1)
     logs = np.append(0.0, np.log((trials - events + 1) / events * chance / (1 - chance)).cumsum())
     cumulative, tail = np.exp(logs + trials * math.log1p(-chance)).cumsum(), (1 - confidence) / 2
@@ -329,7 +329,7 @@ def interval_of(estimate: Estimate) -> Interval:
     return Interval(estimate.value, estimate.low, estimate.high)
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {
+BY_NAME: dict[str, Estimator] = {
     "balanced": Balanced(),
     "security.membership_auc": MembershipAuc(),
     "security.membership_tpr": MembershipTpr(),

@@ -15,7 +15,7 @@ from compliance.estimators.field import EVERYONE, Sequential
 from compliance.estimators.samples import Rows
 from compliance.statistics import Floats
 from evidence.records.field_reasons import NO_OUTCOME
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 
 LEAST_ODDS = math.sqrt(2)
 """No smaller rise in the odds of an error sounds the alarm. With enough rows, any change of season would."""
@@ -96,4 +96,4 @@ def threshold(chance: float, weekly: Floats) -> Floats:
     return np.asarray(ndtri(chance / tests) ** 2 / 2)
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {"field.cusum.v2": GlrCusum()}
+BY_NAME: dict[str, Estimator] = {"field.cusum.v2": GlrCusum()}

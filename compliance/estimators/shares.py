@@ -4,7 +4,7 @@ from compliance import statistics as stats
 from compliance.estimators.base import NOTHING, OPPOSITE, Estimator, Sampling, flat, found, widest
 from compliance.estimators.samples import Assumption, Rows, Tally, select, tally
 from compliance.statistics import Interval, Statistic
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 
 
 class Proportion(Estimator):
@@ -35,8 +35,8 @@ def proportion(sample: Tally, sampling: Sampling) -> Estimate:
         return found(plain, n, "Wilson")
     if plain.value in (0, 1) or flat(drawn := sampling.resample(share(sample), sample.cluster)):
         return found(stats.wilson(plain.value * clusters, clusters, sampling.confidence), n, "Wilson on clusters")
-    doubt = sampling.doubt(clusters)
-    unseen = Interval(plain.value, plain.value * (1 - doubt), plain.value + (1 - plain.value) * doubt)
+    bound = sampling.zero_event_bound(clusters)
+    unseen = Interval(plain.value, plain.value * (1 - bound), plain.value + (1 - plain.value) * bound)
     return found(widest(plain, drawn, unseen), n, "cluster bootstrap")
 
 
@@ -53,11 +53,11 @@ def paired_proportion(ours: Tally, theirs: Tally, sampling: Sampling) -> Estimat
         if clusters == n:
             return found(floors[0], n, "Tango")
     drawn = sampling.resample_difference(share(ours), share(theirs), ours.cluster)
-    value, doubt = drawn.value, sampling.doubt(clusters)
+    value, bound = drawn.value, sampling.zero_event_bound(clusters)
     if flat(drawn):
         gains, losses = max(value, 0) * clusters, max(-value, 0) * clusters
         return found(stats.tango(gains, losses, clusters, sampling.confidence), n, "Tango on clusters")
-    unseen = Interval(value, value - (1 + value) * doubt, value + (1 - value) * doubt)
+    unseen = Interval(value, value - (1 + value) * bound, value + (1 - value) * bound)
     return found(widest(drawn, unseen, *floors), n, "paired bootstrap")
 
 
@@ -65,4 +65,4 @@ def share(sample: Tally) -> Statistic:
     return stats.resampled_mean(sample.event, sample.counted, sample.cluster)
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {"proportion": Proportion()}
+BY_NAME: dict[str, Estimator] = {"proportion": Proportion()}

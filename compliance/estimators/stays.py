@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from compliance.estimators.base import FLAWLESS, NOTHING, OPPOSITE, Estimator, Sampling, found, widest
-from compliance.estimators.linear import Linear, around, distinct, summed
+from compliance.estimators.base import NOTHING, OPPOSITE, PERFECT, Estimator, Sampling, found, widest
+from compliance.estimators.influence import InfluenceEstimate, around, distinct, summed
 from compliance.estimators.samples import Assumption, Rows, clusters
 from compliance.statistics import Floats, Interval, z_score
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 from evidence.records.observations import Observation, Slot
 
 _LONG_STAY = 30.0
@@ -23,8 +23,8 @@ class LeadTime(Estimator):
         if (lead := self._mean(metric, rows, missing)) is None:
             return NONE_CAUGHT
         mean, n, patients = lead
-        window, doubt = metric.bounds[1], sampling.doubt(patients)
-        unseen = Interval(mean.value, mean.value * (1 - doubt), mean.value + (window - mean.value) * doubt)
+        window, bound = metric.bounds[1], sampling.zero_event_bound(patients)
+        unseen = Interval(mean.value, mean.value * (1 - bound), mean.value + (window - mean.value) * bound)
         ends = widest(mean.interval(sampling.confidence), unseen)
         return found(Interval(ends.value, max(ends.low, 0.0), min(ends.high, window)), n, "Wald, by cluster")
 
@@ -32,13 +32,13 @@ class LeadTime(Estimator):
         mine, other = self._mean(metric, ours, missing), self._mean(metric, theirs, OPPOSITE[missing])
         if mine is None or other is None:
             return NONE_CAUGHT
-        change = Linear(mine[0].value - other[0].value, mine[0].influence - other[0].influence)
-        value, window, doubt = change.value, metric.bounds[1], sampling.doubt(min(mine[2], other[2]))
-        unseen = Interval(value, value - (window + value) * doubt, value + (window - value) * doubt)
+        change = InfluenceEstimate(mine[0].value - other[0].value, mine[0].influence - other[0].influence)
+        value, window, bound = change.value, metric.bounds[1], sampling.zero_event_bound(min(mine[2], other[2]))
+        unseen = Interval(value, value - (window + value) * bound, value + (window - value) * bound)
         return found(widest(change.interval(sampling.confidence), unseen), mine[1], "paired Wald, by cluster")
 
-    def flawless(self, metric: Metric, slot: Slot) -> Observation:
-        return slot.seen(FLAWLESS, value=metric.maximum)
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
+        return slot.seen(PERFECT, value=metric.maximum)
 
     def values(self, metric: Metric, condition: str) -> tuple[float, float]:
         return metric.bounds
@@ -48,7 +48,7 @@ class LeadTime(Estimator):
         assumed = {"ignored": None, "bad": 0.0, "good": metric.maximum}[missing]
         return np.array([row.value if row.status == "ok" else assumed for row in rows], dtype=float)
 
-    def _mean(self, metric: Metric, rows: Rows, missing: Assumption) -> tuple[Linear, int, int] | None:
+    def _mean(self, metric: Metric, rows: Rows, missing: Assumption) -> tuple[InfluenceEstimate, int, int] | None:
         """With the numbers of events and of patients behind it."""
         hours = self.hours(metric, rows, missing)
         caught, cluster = ~np.isnan(hours), clusters(rows)
@@ -56,7 +56,7 @@ class LeadTime(Estimator):
             return None
         value = float(hours[caught].mean())
         influence = summed((hours[caught] - value) / n, caught, cluster)
-        return Linear(value, influence, float(hours[caught].var()) / n), n, distinct(cluster[caught])
+        return InfluenceEstimate(value, influence, float(hours[caught].var()) / n), n, distinct(cluster[caught])
 
 
 class AlertRate(Estimator):
@@ -81,14 +81,14 @@ class AlertRate(Estimator):
         change = around(mine[0].value - other[0].value, variance, sampling.confidence)
         return found(change, mine[2], "paired Wald, by cluster")
 
-    def flawless(self, metric: Metric, slot: Slot) -> Observation:
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
         days = _LONG_STAY if slot.condition == metric.conditions[2] else 0.0
-        return slot.seen(FLAWLESS, value=days)
+        return slot.seen(PERFECT, value=days)
 
     def values(self, metric: Metric, condition: str) -> tuple[float, float]:
         return 0.0, math.inf
 
-    def rate(self, metric: Metric, rows: Rows, missing: Assumption) -> tuple[Linear, float, int] | None:
+    def rate(self, metric: Metric, rows: Rows, missing: Assumption) -> tuple[InfluenceEstimate, float, int] | None:
         """With what the noisiest patient adds to it, and the number of stays."""
         stays = [row for row in rows if row.condition == metric.conditions[0]]
         values = {(row.condition, row.item): row.value for row in rows}
@@ -105,7 +105,7 @@ class AlertRate(Estimator):
         value = float(alerts.sum()) * each
         influence = summed((alerts - value * days / 100) * each, known, cluster)
         noisiest = max(float(np.bincount(cluster[known], alerts).max()), 1.0) * each
-        return Linear(value, influence, value * each), noisiest, len(alerts)
+        return InfluenceEstimate(value, influence, value * each), noisiest, len(alerts)
 
 
 def _gamma_quantile(mean: float, variance: float, z: float) -> float:
@@ -114,4 +114,4 @@ def _gamma_quantile(mean: float, variance: float, z: float) -> float:
     return float(mean * max(0.0, 1 - spread + z * math.sqrt(spread)) ** 3)
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {"lead_time": LeadTime(), "alert_rate": AlertRate()}
+BY_NAME: dict[str, Estimator] = {"lead_time": LeadTime(), "alert_rate": AlertRate()}

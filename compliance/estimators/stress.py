@@ -10,7 +10,7 @@ from compliance.estimators.samples import Assumption, Rows, Tally, clusters
 from compliance.estimators.shares import paired_proportion
 from evidence.records import fragilities
 from evidence.records.fragilities import CORRECT, NEEDS_IMAGE, PLAIN, TEXT_ONLY, WRONG
-from evidence.records.metrics import Estimate, EstimatorName, Metric
+from evidence.records.metrics import Estimate, Metric
 from evidence.records.observations import Observation, Slot
 
 
@@ -30,7 +30,7 @@ class Score(Estimator):
             return Estimate(n=0, reason=mine.reason or other.reason)
         return mine.model_copy(update={"value": mine.value - other.value})
 
-    def flawless(self, metric: Metric, slot: Slot) -> Observation:
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
         return slot.seen(WRONG if slot.condition == NEEDS_IMAGE else CORRECT)
 
 
@@ -46,11 +46,11 @@ class ImageGain(Estimator):
             return NOTHING
         changes = (seen.event.astype(float) - blind.event) - (their_seen.event.astype(float) - their_blind.event)
         drawn = sampling.resample(stats.resampled_mean(changes, seen.counted, seen.cluster), seen.cluster, (-2, 2))
-        doubt = sampling.doubt(count(seen.cluster))
-        unseen = replace(drawn, low=max(-2.0, drawn.value - doubt), high=min(2.0, drawn.value + doubt))
+        bound = sampling.zero_event_bound(count(seen.cluster))
+        unseen = replace(drawn, low=max(-2.0, drawn.value - bound), high=min(2.0, drawn.value + bound))
         return found(widest(drawn, unseen), len(changes), "paired bootstrap")
 
-    def flawless(self, metric: Metric, slot: Slot) -> Observation:
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
         return slot.seen(CORRECT if slot.condition == PLAIN else WRONG)
 
 
@@ -68,4 +68,4 @@ def arms(rows: Rows, missing: Assumption) -> tuple[Tally, Tally]:
     return arm(seen, missing == "good"), arm(blind, missing == "bad")
 
 
-BY_NAME: dict[EstimatorName, Estimator] = {"stress.score": Score(), "stress.image_gain": ImageGain()}
+BY_NAME: dict[str, Estimator] = {"stress.score": Score(), "stress.image_gain": ImageGain()}

@@ -1,4 +1,4 @@
-"""Rulings in words, the same in the terminal, an alert and the dossier."""
+"""Criterion results in words, the same in the terminal, an alert and the dossier."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -16,9 +16,6 @@ from compliance.plan.modifications import objection
 from evidence.records.metrics import Estimate, Metric
 from evidence.records.rare_labels import SMALLEST_COUNT, is_unnamed
 
-HIGH_SCORE = 65
-"""The lowest that the publication does not advise against."""
-POOR_AUROC = 0.70
 _OF_BOTH_CLASSES = {
     "auroc",
     "balanced",
@@ -125,18 +122,6 @@ def listed(groups: Sequence[Group]) -> list[Group]:
     return [group for group in groups if not is_unnamed(group.label)]
 
 
-def hollow_scores(assessment: Assessment) -> list[str]:
-    """A model that ignores its inputs resists every attack, so a high score may stand for nothing."""
-    score = assessment.metrics.get("sps.score", Estimate()).value
-    area = assessment.context.get("sps.score", {}).get("auroc", Estimate()).value
-    if score is None or area is None or score < HIGH_SCORE or area >= POOR_AUROC:
-        return []
-    return [
-        f"The Security Posture Score of {number(score)} is high, but the model barely discriminates: its AUROC is "
-        f"{number(area)}, where guessing gives 0.5. Such a model has little to lose to the score's attacks."
-    ]
-
-
 def outcome(ruling: CriterionResult) -> str:
     advisory = not ruling.criterion.decides and ruling.outcome not in {"pass", "not_applicable"}
     return ruling.outcome.replace("_", " ") + (" (warning only)" if advisory else "")
@@ -176,10 +161,10 @@ def finding(ruling: CriterionResult) -> str:
         return text
     if worst.outcome == "fail":
         return f"{text}, {number(abs(worst.estimate.value - ruling.limit))} beyond the limit"
-    return f"{text}, {_doubt(worst, ruling.limit)}"
+    return f"{text}, {_why_unsettled(worst, ruling.limit)}"
 
 
-def _doubt(comparison: Comparison, limit: float) -> str:
+def _why_unsettled(comparison: Comparison, limit: float) -> str:
     low, high = comparison.estimate.low, comparison.estimate.high
     spans = low is not None and high is not None and low <= limit <= high
     return "which may lie on either side of the limit" if spans else "but the missing outcomes could change that"
@@ -233,10 +218,10 @@ def _in_plain_words(ruling: CriterionResult, metric: Metric) -> str:
     assert value is not None
     group = f" in the group “{worst.group}”" if worst.group else ""
     found = number(value) if ruling.criterion.margin is None else f"a change of {number(value, signed=True)}"
-    doubt = "" if worst.outcome == "fail" else f", {_doubt(worst, ruling.limit)}"
-    doubt = f" {WHEN_POOLED}" if worst.pooled else doubt
+    note = "" if worst.outcome == "fail" else f", {_why_unsettled(worst, ruling.limit)}"
+    note = f" {WHEN_POOLED}" if worst.pooled else note
     return (
-        f"The result for {in_sentence(metric.title)}{group} is {found}{doubt}; the plan asks for {requirement(ruling)}."
+        f"The result for {in_sentence(metric.title)}{group} is {found}{note}; the plan asks for {requirement(ruling)}."
     )
 
 

@@ -97,7 +97,7 @@ def _of_test_set(study: Study, test_set: TestSet) -> Iterator[_Group]:
     metric, estimator, column = study.metric, study.estimator, study.criterion.each
     given = metric.given and metric.given.condition
     slots = [slot for slot in test_set.slots if slot.condition in (*metric.conditions, given)]
-    rows = select(metric, estimator.flawless_rows(metric, slots))
+    rows = select(metric, estimator.perfect_rows(metric, slots))
     if metric.kind == "proportion":  # an item counts once, so one of its rows can stand for all
         rows = list({(row.item, row.condition == given): row for row in rows}.values())
     # With one seed for all, the groups' errors would lean one way and add up.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from compliance.estimators.catalogue import BY_NAME, Estimators
+from compliance.estimators.catalogue import BY_NAME
 from compliance.gate.verdict import judge, outcome_of
 from compliance.plan import Criterion, Plan
 from compliance.plan.modifications import traced
@@ -132,9 +132,7 @@ def _check_passable(
     groups: dict[str | None, list[Slot]] = {}
     for slot in slots:
         groups.setdefault(slot.tags.get(criterion.each) if criterion.each else None, []).append(slot)
-    rows = [row for group in groups.values() for row in method.flawless_rows(metric, group)]
-    if metric.kind.startswith("sps.") and (reason := Estimators().estimate(metric, rows).reason):
-        raise InputError(place, f"no model could pass this: {reason}", "Reorder the test data, or remove it.")
+    rows = [row for group in groups.values() for row in method.perfect_rows(metric, group)]
     ruling = judge(plan, criterion, metric, rows, rows if criterion.no_worse_than else None)
     if ruling.outcome == "pass":
         return ruling.not_assessed
@@ -145,7 +143,11 @@ def _check_passable(
     where = f" in the group `{worst.group}`" if worst.group else ""
     cause = f"even {who} model could not pass this{where}"
     if worst.estimate.value is None:
-        remedy = "Bring such cases, or raise `min_group` above that group's size." if worst.group else "Remove it."
+        remedy = (
+            "Bring such cases, or raise `min_group` above that group's size."
+            if worst.group
+            else "Change the data, or remove it."
+        )
         raise InputError(place, f"{cause}: {worst.estimate.reason}", remedy)
     facing = metric if criterion.no_worse_than else metric.facing(ruling.limit)
     end = worst.estimate.low if facing.better == "higher" else worst.estimate.high

@@ -79,7 +79,7 @@ class TestSetSampler(Sampler):
 
     def perfect(self) -> float:
         metric = self._study.metric
-        rows = self._study.estimator.flawless_rows(metric, self._layout(self._population_size).versions[0])
+        rows = self._study.estimator.perfect_rows(metric, self._layout(self._population_size).versions[0])
         value = point_estimate(metric, rows)
         return metric.bounds[metric.better == "higher"] if math.isnan(value) else round(value, 4)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from compliance.estimators.catalogue import BY_NAME
 from compliance.gate import wording
 from compliance.records.bundle import Bundle
 from compliance.records.change_control.record import change_caveat
@@ -17,7 +18,7 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
             yield "Field rows are marked as simulated: they were generated. The results say nothing about real use."
         if development:
             yield "The seal was made with a development certificate, which identifies no organisation."
-        yield from wording.hollow_scores(bundle.assessment)
+        yield from _of_metrics(bundle)
         if bundle.review:
             yield from caveats_of(bundle.review)
         sittings = [each for each in attempts if not each.review and each.version.version == decision.version.version]
@@ -61,6 +62,12 @@ def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[s
     yield f"This is attempt {len(attempts) + 1} at this version; earlier verdicts: {verdicts}. {why}"
 
 
+def _of_metrics(bundle: Bundle) -> Iterator[str]:
+    found = bundle.assessment
+    for metric in (metric for each in bundle.measurements.values() for metric in each.metrics):
+        yield from BY_NAME[metric.estimator].caveats(found.metrics[metric.name], found.context.get(metric.name, {}))
+
+
 def _of_criteria(bundle: Bundle) -> Iterator[str]:
     plan, rulings = bundle.plan, bundle.assessment.rulings
     metrics = {metric.name: metric for each in bundle.measurements.values() for metric in each.metrics}
@@ -94,7 +101,9 @@ def _of_audits(bundle: Bundle) -> Iterator[str]:
 def _of_agents(bundle: Bundle) -> Iterator[str]:
     plan, target = bundle.approval.plan, bundle.manifest.version.endpoint
     if audits := list(dict.fromkeys(name.partition(".")[0] for name in bundle.assessment.unqualified)):
-        behind = "the hallucination rate" if bundle.manifest.look else wording.listing(audits)
+        titles = {metric.name: metric.title for each in bundle.measurements.values() for metric in each.metrics}
+        rates = [f"the {wording.in_sentence(titles[name])}" for name in bundle.assessment.unqualified]
+        behind = wording.listing(rates if bundle.manifest.look else audits)
         unqualified = f"The judge behind {behind} is not qualified against people's labels"
         if plan.judging.waiver:
             yield f"{unqualified}. The plan waives that, giving this reason: {plan.judging.waiver}"

@@ -1,83 +1,17 @@
 """Metrics as data: which rows, and which estimator. A bundle carries them, so any verdict can be recomputed."""
 
 import math
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from evidence.records import Record
 
-EstimatorName = Literal[
-    "proportion",
-    "auroc",
-    "brier",
-    "ece",
-    "sps.fgsm",
-    "sps.membership",
-    "sps.calibration",
-    "sps.boundary",
-    "sps.score",
-    "balanced",
-    "security.membership_auc",
-    "security.membership_tpr",
-    "security.boundary",
-    "stress.score",
-    "stress.image_gain",
-    "calibration.slope",
-    "calibration.intercept",
-    "net_benefit",
-    "gap.proportion",
-    "gap.auroc",
-    "lead_time",
-    "alert_rate",
-    "field.share",
-    "field.auroc",
-    "field.brier",
-    "field.ece",
-    "field.psi",
-    "field.rise",
-    "field.volume",
-    "field.cusum",
-    "agent.mark",
-    "proportion.v2",
-    "auroc.v2",
-    "brier.v2",
-    "ece.v2",
-    "sps.fgsm.v2",
-    "sps.membership.v2",
-    "sps.calibration.v2",
-    "sps.boundary.v2",
-    "sps.score.v2",
-    "balanced.v2",
-    "security.membership_auc.v2",
-    "security.boundary.v2",
-    "stress.score.v2",
-    "stress.image_gain.v2",
-    "calibration.slope.v2",
-    "calibration.intercept.v2",
-    "net_benefit.v2",
-    "gap.proportion.v2",
-    "gap.auroc.v2",
-    "lead_time.v2",
-    "alert_rate.v2",
-    "field.auroc.v2",
-    "field.brier.v2",
-    "field.ece.v2",
-    "field.cusum.v2",
-    "mean",
-    "error.mean",
-    "error.mean_absolute",
-    "error.root_mean_square",
-    "error.lower_limit",
-    "error.upper_limit",
-]
-"""A name that ends in `.v2` gives the same figure as the name before that, with a better interval."""
-
 POSSIBLE_ALERTS = "possible"
 """As a key of a stay's `sums`: the false alerts of a model that alerts at every chance."""
 
 OTHER_AUDITS = "other audits"
-"""As a key among an idle model's values: it may well meet every criterion that it has no value for."""
+"""As a key among a trivial baseline's values: it may well meet every criterion that it has no value for."""
 
 
 class Given(Record):
@@ -99,7 +33,8 @@ class Metric(Record):
     title: str
     meaning: str
     better: Literal["higher", "lower"]
-    estimator: EstimatorName
+    estimator: str
+    """A name in `compliance.estimators`. With `.v2` it gives the same figure as without, and a better interval."""
     conditions: tuple[str, ...]
     truth: bool | None = None
     """Keeps only the rows with this true class."""
@@ -133,14 +68,9 @@ class Metric(Record):
         return self.name.partition(".")[0]
 
     @property
-    def kind(self) -> EstimatorName:
+    def kind(self) -> str:
         """What is estimated, whatever the interval: the name of its first estimator."""
-        return cast(EstimatorName, self.estimator.removesuffix(".v2"))
-
-    def current(self) -> "Metric":
-        """With the estimator that a new decision must use."""
-        successor = f"{self.kind}.v2"
-        return self.model_copy(update={"estimator": successor}) if successor in get_args(EstimatorName) else self
+        return self.estimator.removesuffix(".v2")
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """The Security Posture Score (Eniolade, 2026), with every published constant and quirk.
 
-This module makes the four attacks. `compliance.estimators.point_scores` turns their rows into the score.
+This module makes the four attacks. `compliance.estimators.points` turns their rows into the score.
 """
 
 from collections.abc import AsyncIterator, Sequence

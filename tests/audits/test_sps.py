@@ -6,8 +6,7 @@ import pytest
 from sklearn.dummy import DummyClassifier
 
 from compliance.estimators.catalogue import BY_NAME, Estimators
-from compliance.estimators.point_scores import point_score, resampled_score
-from compliance.gate import wording
+from compliance.estimators.points import point_score, resampled_score
 from compliance.gate.results import Assessment
 from evidence.data.cohorts import read_cohort
 from evidence.records import Source
@@ -98,6 +97,10 @@ def in_context(rows, metric=SCORE):
     return Assessment(verdict="pass", rulings=(), metrics=metrics, context=figures)
 
 
+def caveats(found):
+    return BY_NAME[SCORE.estimator].caveats(found.metrics["sps.score"], found.context["sps.score"])
+
+
 def test_the_spread_is_that_of_the_published_formula_on_resampled_patients():
     rows = observations(InProcess(wdbc.baseline(TRAIN)))
     statistic, cluster = resampled_score(rows)
@@ -109,12 +112,12 @@ def test_the_spread_is_that_of_the_published_formula_on_resampled_patients():
     found = in_context(rows, as_first_released(SCORE))
     spread, published = found.context["sps.score"]["spread"], found.metrics["sps.score"]
     assert spread.low < published.value - 2 < published.value + 2 < spread.high
-    assert not wording.hollow_scores(found)
+    assert not caveats(found)
     current = in_context(rows).metrics["sps.score"]
     assert current.low < spread.low < current.value == published.value < spread.high < current.high
 
 
 def test_a_high_score_from_a_model_that_tells_nobody_apart_is_flagged():
     constant = DummyClassifier().fit(TRAIN.drop(columns=wdbc.LABEL), TRAIN[wdbc.LABEL])
-    (flag,) = wording.hollow_scores(in_context(observations(InProcess(constant))))
+    (flag,) = caveats(in_context(observations(InProcess(constant))))
     assert "barely discriminates: its AUROC is 0.500" in flag

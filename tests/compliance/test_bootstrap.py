@@ -8,6 +8,7 @@ from statsmodels.stats.weightstats import DescrStatsW
 from compliance.estimators.base import Sampling
 from compliance.estimators.bootstrap import Bootstrap, weighted_means
 from compliance.estimators.catalogue import Estimators
+from evidence.errors import IntegrityError
 from evidence.records.measurements import exam_digest
 from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
@@ -146,3 +147,8 @@ def test_a_plain_mean_of_zeros_and_ones_has_wilsons_interval_on_its_own_scale():
     wilson = 1 + 4 * np.array(proportion_confint(40, 500, method="wilson"))
     assert (found.value, found.low, found.high) == pytest.approx((1.32, *wilson), abs=1e-3)
     assert [Estimators().estimate(mean, rows([2, 2, np.nan]), each).value for each in ("bad", "good")] == [3, 5 / 3]
+
+
+def test_a_metric_of_a_later_releases_estimator_asks_for_an_upgrade():
+    with pytest.raises(IntegrityError, match=r"no estimator called `dice`\. Upgrade vigil"):
+        Estimators().estimate(metric("dice"), rows(ERRORS))

@@ -60,7 +60,7 @@ def test_a_share(marks, value, ends):
 
 
 @pytest.mark.parametrize(("truth", "events"), [(1, 2), (0, 0)])
-def test_a_flawless_share_counts_only_the_clusters_that_it_applies_to(truth, events):
+def test_a_perfect_share_counts_only_the_clusters_that_it_applies_to(truth, events):
     rows = scored([truth] * 12, [0.9] * 4 + [0.1] * 8, clusters=np.arange(12) // 2)
     assert described(PLAN.estimate(PPV, rows)) == pytest.approx((4, truth, *wilson(events, 2)))
 

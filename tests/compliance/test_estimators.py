@@ -8,7 +8,7 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from compliance.estimators.catalogue import BY_NAME, Estimators
-from compliance.estimators.point_scores import point_score
+from compliance.estimators.points import point_score
 from compliance.estimators.samples import scores
 from compliance.statistics import tango, wilson
 from tests.support.intervals import span
@@ -200,9 +200,9 @@ def test_too_little_to_go_on_gives_null_alone_and_against_a_baseline(name, truth
     ("metric", "best"),
     [(PERFORMANCE[name], best) for name, best in {"auroc": 1, "ppv": 1, "brier": 0}.items()] + [(QUIZ["broken"], 0)],
 )
-def test_flawless_rows_give_the_best_value(metric, best):
+def test_perfect_rows_give_the_best_value(metric, best):
     slots = scored([0, 1] * 3, [None] * 6) + answers("??") + answers("??", "attack")
-    assert estimate(metric, BY_NAME[metric.estimator].flawless_rows(metric, slots)).value == best
+    assert estimate(metric, BY_NAME[metric.estimator].perfect_rows(metric, slots)).value == best
 
 
 def test_a_risk_is_held_to_between_0_and_1():

@@ -139,5 +139,5 @@ def test_the_noise_in_a_calibrated_models_error_is_not_a_finding():
 
 
 def test_no_audit_names_an_estimator_that_has_a_successor():
-    assert [name for name, metric in METRICS.items() if metric.current() != metric] == []
+    assert [name for name, metric in METRICS.items() if f"{metric.estimator}.v2" in BY_NAME] == []
     assert all(as_first_released(metric).estimator in BY_NAME for metric in METRICS.values())

@@ -161,9 +161,9 @@ def test_a_search_that_found_nothing_earns_nothing():
     assert hidden.low == unchanged.low < hidden.value == 0 < unchanged.high < hidden.high
 
 
-def test_a_flawless_model_keeps_the_doubt_of_its_sample():
+def test_a_perfect_model_keeps_the_doubt_of_its_sample():
     slots = [Slot(**each._planned()) for each in guesses(np.random.RandomState(0), 85, (0, 0))]
-    rows = BY_NAME[AUC.estimator].flawless_rows(AUC, slots)
+    rows = BY_NAME[AUC.estimator].perfect_rows(AUC, slots)
     assert estimate(AUC, rows).value == pytest.approx(0.5)
     assert estimate(AUC, rows).high == pytest.approx(0.586, abs=0.005)
     assert estimate(TPR, rows).high > 0.08

@@ -89,7 +89,7 @@ def test_paired_difference_refuses_what_is_not_paired_booleans(first, second):
 
 
 @pytest.mark.parametrize(("doubt", "trials"), [(0.05, 73), (0.10, 35)])
-def test_trials_needed_is_the_first_size_at_which_a_flawless_result_passes(doubt, trials):
+def test_trials_needed_is_the_first_size_at_which_a_perfect_result_passes(doubt, trials):
     assert trials_needed(doubt) == trials
     assert wilson(0, trials).high <= doubt < wilson(0, trials - 1).high
     assert -tango(0, 0, trials).low <= doubt < -tango(0, 0, trials - 1).low

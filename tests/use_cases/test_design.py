@@ -1,7 +1,6 @@
 """The power of real plans: every metric has it, and so has monitoring."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,12 +9,12 @@ import yaml
 from scipy.stats import binom
 
 from compliance.estimators import errors
+from compliance.estimators.catalogue import BY_NAME
 from compliance.plan.criterion import Criterion
 from compliance.power.records import PlanningAssumptions
 from compliance.records.history import History
 from compliance.statistics import wilson
 from evidence.errors import InputError
-from evidence.records.metrics import EstimatorName
 from flows.audits.catalogue import ADVISORY, CATALOGUE
 from flows.pipeline.monitoring.plan import field_metrics
 from tests.support import field
@@ -93,7 +92,7 @@ def test_every_metric_of_every_audit_has_its_power(tmp_path, monkeypatch):
             estimators.add(metric.kind)
     assert {name: why for name, why in unknown.items() if why != "there are no such cases"} == {}
     assert audits == {*CATALOGUE, "field"} - ADVISORY
-    assert estimators >= {name for name in get_args(EstimatorName) if not name.endswith(".v2")} - TESTED_ELSEWHERE
+    assert estimators >= {name for name in BY_NAME if not name.endswith(".v2")} - TESTED_ELSEWHERE
 
 
 def test_a_small_window_is_shown_to_be_inconclusive_on_drift_before_approval(tmp_path):

@@ -161,5 +161,5 @@ def test_data_on_which_the_published_score_cannot_be_taken_are_refused(world):
         check(world, tabular(audits={"performance": {}, "sps": {"pool": 300}}))
     undrawn = np.random.RandomState(42).permutation(len(TEST))[100:120]
     TEST.assign(malignant=np.isin(range(len(TEST)), undrawn)).to_csv(world.folder / "test.csv", index=False)
-    with pytest.raises(InputError, match="no model could pass this"):
+    with pytest.raises(InputError, match="could not pass this: the rows drawn lack one of the two classes"):
         check(world, tabular({"metric": "sps.score", "at_least": 65}, audits=None))

@@ -13,8 +13,8 @@ from evidence.records.observations import Observation, Slot
 from flows.audits.base import Exam
 from flows.audits.plugins.finding import Fault
 
-ESTIMATORS = ("proportion", "auroc", "brier", "mean")
-"""The others read rows that only vigil's own audits know how to lay out."""
+ESTIMATORS = {"proportion": "proportion.v2", "auroc": "auroc.v2", "brier": "brier.v2", "mean": "mean"}
+"""What a plug-in may name, and the estimator that it gets. Others read rows that only vigil's audits lay out."""
 NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
 _METRIC_FIELDS = {"name", "title", "meaning", "better", "estimator", "conditions", "failures", "truth", "unit"}

@@ -16,7 +16,7 @@ from evidence.records.plugins import Package, Plugin
 from evidence.records.rare_labels import with_safe_labels
 from flows.audits.base import ChatContext, Exam, Inputs, Observations, TabularContext
 from flows.audits.cohort_rows import data_digest
-from flows.audits.plugins.checking import check_exam, check_metrics, check_row, check_shape
+from flows.audits.plugins.checking import ESTIMATORS, check_exam, check_metrics, check_row, check_shape
 from flows.audits.plugins.finding import Fault, Offer, guarded, offers
 from flows.audits.plugins.proxies import PluginInputs, with_proxy
 
@@ -62,7 +62,7 @@ class Installed:
         )
 
     def metrics(self, settings: BaseModel) -> list[Metric]:
-        return [metric.current() for metric in self.declared(settings)]
+        return [_current(metric) for metric in self.declared(settings)]
 
     def declared(self, settings: BaseModel) -> list[Metric]:
         """A package names what is to be estimated, and vigil picks the estimator."""
@@ -139,7 +139,7 @@ class Approved:
         self._name, self._plugin = name, plugin
 
     def metrics(self, settings: BaseModel) -> list[Metric]:
-        return [metric.current() for metric in self._plugin.metrics]
+        return [_current(metric) for metric in self._plugin.metrics]
 
     def prepare(self, settings: BaseModel, inputs: Inputs) -> Exam:
         ran = self._plugin.package
@@ -199,6 +199,11 @@ def _offer(name: str, plugin: Plugin) -> Offer:
 
 def _reason(package: Package, fault: Fault) -> str:
     return f"the audit from {package} {fault}"
+
+
+def _current(metric: Metric) -> Metric:
+    """With the estimator that a new decision must use."""
+    return metric.model_copy(update={"estimator": ESTIMATORS[metric.estimator]})
 
 
 def _meanings(metrics: Sequence[Metric]) -> dict[str, dict[str, Any]]:

@@ -162,7 +162,7 @@ def evade(patients: Patients, truth: Flags, surrogates: Surrogates) -> Evasion:
 
 
 def wrong_by_budget(patients: Patients, truth: Flags, surrogates: Surrogates, found: Evasion) -> dict[float, Flags]:
-    """Who is decided wrongly at each multiple of the budget. Only those still in doubt are searched again."""
+    """Who is decided wrongly at each multiple of the budget. Only those still undecided are searched again."""
     target = patients.target
 
     def lost(risks: Floats) -> Flags:
@@ -171,12 +171,12 @@ def wrong_by_budget(patients: Patients, truth: Flags, surrogates: Surrogates, fo
     wrong = {0.0: lost(patients.risks), 1.0: lost(found.risks)}
     for multiple in sorted(set(MULTIPLES) - wrong.keys()):
         known = wrong[max(each for each in wrong if each < multiple)].copy()
-        doubtful = ~known & (wrong[1.0] | (multiple > 1))
+        undecided = ~known & (wrong[1.0] | (multiple > 1))
         options = sum(map(len, target.categories.values())) * target.threat.category_changes
-        if not target.affords(int(doubtful.sum()) * (12 * len(target.names) + options + 100)):
+        if not target.affords(int(undecided.sum()) * (12 * len(target.names) + options + 100)):
             continue
         for batch in patients.batches():
-            rows = batch[doubtful[batch]]
+            rows = batch[undecided[batch]]
             search = Search(patients.only(rows), truth[rows], surrogates, multiple * target.budget)
             search.run(thorough=False).recode()
             known[rows] = search.wrong | search.unanswered

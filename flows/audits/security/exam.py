@@ -68,7 +68,7 @@ def prepare(settings: Settings, inputs: Inputs) -> SecurityExam:
             ),
         ),
         groups=tuple(test.subgroups),
-        warnings=(*train.warnings, *_doubts(threat)),
+        warnings=(*train.warnings, *_warnings(threat)),
         idle=constant_models(
             flagging_none=idle | {"security.robust_sensitivity": 0.0},
             flagging_all=idle | {"security.robust_sensitivity": 1.0},
@@ -89,7 +89,7 @@ def some(names: list[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _doubts(threat: Threat) -> Iterator[str]:
+def _warnings(threat: Threat) -> Iterator[str]:
     stuck = [name for name, quantity in threat.quantities.items() if quantity.is_stuck]
     if len(stuck) == len(threat.quantities) and not threat.categories:
         yield _NOTHING_MOVES

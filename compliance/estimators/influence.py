@@ -10,7 +10,7 @@ from compliance.statistics import Flags, Floats, Indexes, Interval, components, 
 
 
 @dataclass(frozen=True)
-class Linear:
+class InfluenceEstimate:
     """A figure that, near its value, is a sum of independent parts."""
 
     value: float
@@ -28,7 +28,9 @@ class Linear:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Share(Linear):
+class ProportionEstimate(InfluenceEstimate):
+    """A proportion of rows that may be clustered."""
+
     clusters: float
 
     def interval(self, confidence: float) -> Interval:
@@ -38,7 +40,9 @@ class Share(Linear):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Area(Share):
+class AurocEstimate(ProportionEstimate):
+    """An AUROC, whose interval is taken on the logit scale."""
+
     def interval(self, confidence: float) -> Interval:
         if self.value in (0, 1):
             return super().interval(confidence)
@@ -62,13 +66,13 @@ def distinct(cluster: Indexes) -> int:
     return int(np.count_nonzero(np.bincount(cluster)))
 
 
-def share_of(event: Flags, among: Flags, cluster: Indexes) -> Share:
+def proportion_of(event: Flags, among: Flags, cluster: Indexes) -> ProportionEstimate:
     value, n = float(event[among].mean()), int(among.sum())
     influence = summed((event[among] - value) / n, among, cluster)
-    return Share(value, influence, value * (1 - value) / n, clusters=distinct(cluster[among]))
+    return ProportionEstimate(value, influence, value * (1 - value) / n, clusters=distinct(cluster[among]))
 
 
-def area_of(truth: Flags, risk: Floats, among: Flags, cluster: Indexes) -> Area:
+def auroc_of(truth: Flags, risk: Floats, among: Flags, cluster: Indexes) -> AurocEstimate:
     """The AUROC with DeLong's variance, summed by cluster as Obuchowski (1997) does."""
     placements, sides = components(truth[among], risk[among]), (among & truth, among & ~truth)
     value = float(placements[0].mean())
@@ -76,10 +80,10 @@ def area_of(truth: Flags, risk: Floats, among: Flags, cluster: Indexes) -> Area:
         summed((each - value) / len(each), side, cluster) for each, side in zip(placements, sides, strict=True)
     )
     floor = sum(float(each.var(ddof=1)) / len(each) for each in placements)
-    return Area(value, first + second, floor, clusters=min(distinct(cluster[side]) for side in sides))
+    return AurocEstimate(value, first + second, floor, clusters=min(distinct(cluster[side]) for side in sides))
 
 
-def correlation(first: Linear, second: Linear) -> float:
+def correlation(first: InfluenceEstimate, second: InfluenceEstimate) -> float:
     scale = math.sqrt(first.variance * second.variance)
     return float(first.influence @ second.influence) / scale if scale else 0.0
 
