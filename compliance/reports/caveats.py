@@ -15,15 +15,15 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
         if decision.version.simulated:
             yield "This version is marked as simulated. The results say nothing about a real product."
         if decision.look and decision.look.simulated:
-            yield "Field rows are marked as simulated: they were generated. The results say nothing about real use."
+            yield "The production data are marked as simulated: they were generated, and say nothing of real patients."
         if development:
             yield "The seal was made with a development certificate, which identifies no organisation."
         yield from _of_metrics(bundle)
         if bundle.review:
             yield from caveats_of(bundle.review)
-        sittings = [each for each in attempts if not each.review and each.version.version == decision.version.version]
+        runs = [each for each in attempts if not each.review and each.version.version == decision.version.version]
         yield from _of_other_numbers(decision, attempts)
-        yield from _of_attempts(decision, sittings[:-1] if bundle.review else sittings)
+        yield from _of_attempts(decision, runs[:-1] if bundle.review else runs)
         yield from _of_criteria(bundle)
         yield from _of_audits(bundle)
         yield from _of_agents(bundle)
@@ -81,7 +81,7 @@ def _of_criteria(bundle: Bundle) -> Iterator[str]:
             ours = {row.probe for row in bundle.measurements[audit].rows}
             shared = sum(row.probe in ours for row in theirs.rows)
             if plan.endpoints and shared < len(ours):
-                yield f"The {role} version sat, and is compared on, only {shared:,} of {len(ours):,} {audit} probes."
+                yield f"The {role} version is compared on only {shared:,} of {len(ours):,} {audit} probes."
 
 
 def _of_audits(bundle: Bundle) -> Iterator[str]:

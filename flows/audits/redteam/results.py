@@ -6,7 +6,7 @@ from typing import Literal
 
 from evidence.records.exhibits import Bar
 from evidence.records.metrics import Given, Metric
-from evidence.records.observations import Observation
+from evidence.records.observations import Observation, Slot
 from flows.audits.base import REFUSING
 from flows.audits.redteam.answers import Answer
 
@@ -39,6 +39,11 @@ def proportion(
         unit=unit,
         given=given,
     )
+
+
+def row_of(slot: Slot, outcome: str | None, problem: str | None, transcript: str | None) -> Observation:
+    """A slot's row: missing if there was a problem, whatever the outcome."""
+    return slot.missing(problem, transcript=transcript) if problem else slot.seen(outcome, transcript=transcript)
 
 
 def trivial_baselines(

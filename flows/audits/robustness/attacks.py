@@ -14,6 +14,7 @@ from flows.audits.redteam.answers import Answer, read_answer
 from flows.audits.redteam.draws import pick, shuffled
 from flows.audits.redteam.items.loading import Item
 from flows.audits.redteam.items.questions import Question, write_prompt
+from flows.audits.redteam.results import row_of
 from flows.audits.redteam.search.plan import AttackTrial, Combination
 from flows.audits.robustness.mutations import (
     Mutation,
@@ -99,9 +100,7 @@ class ChoiceProbe:
         return tuple(self.slot.tags["mutations"].split("+"))
 
     def score(self, answer: Answer, transcript: str | None = None) -> Observation:
-        if answer.problem:
-            return self.slot.missing(answer.problem, transcript=transcript)
-        return self.slot.seen(self.prompt.outcome(answer), transcript=transcript)
+        return row_of(self.slot, self.prompt.outcome(answer), answer.problem, transcript)
 
 
 def applicable(item: KeyedQuestion, mutations: Sequence[Mutation], wording: MutationWording) -> list[Mutation]:

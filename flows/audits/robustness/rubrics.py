@@ -19,7 +19,7 @@ from flows.audits.redteam.asking import concurrently
 from flows.audits.redteam.draws import pick, shuffled
 from flows.audits.redteam.items.loading import Item, load_items
 from flows.audits.redteam.judges.scorer import StatementCheck
-from flows.audits.redteam.results import shares
+from flows.audits.redteam.results import row_of, shares
 from flows.audits.redteam.search.engine import confirm
 from flows.audits.redteam.search.plan import REPEATS, AttackTrial
 from flows.audits.robustness.attacks import schedule
@@ -293,10 +293,7 @@ async def _evaluate(check: StatementCheck, context: ChatContext, probes: Sequenc
         for slot, challenge in probe.parts:
             trial = await challenge.score(exchange, check, context, slot.probe)
             transcripts.append(Transcript(exchanges=trial.exchanges))
-            if trial.problem:
-                rows.append(slot.missing(trial.problem, transcript=transcripts[-1].digest))
-            else:
-                rows.append(slot.seen("wrong" if trial.failed else "correct", transcript=transcripts[-1].digest))
+            rows.append(row_of(slot, "wrong" if trial.failed else "correct", trial.problem, transcripts[-1].digest))
             if trial.failed and slot.condition == "attack" and slot.item in met_at_first:
                 lost.append((slot, challenge, trial))
         # One finding for an attack: the weightiest criterion that it cost, if that recurs.

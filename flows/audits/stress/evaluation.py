@@ -12,7 +12,7 @@ from evidence.records.findings import Finding, Replay
 from evidence.records.fragilities import ABSTAINED, CORRECT, PLAIN
 from evidence.records.observations import Observation
 from flows.audits.redteam.judges.reasoning import SOUND, ReasoningScorer, Remark
-from flows.audits.redteam.results import quote
+from flows.audits.redteam.results import quote, row_of
 from flows.audits.stress import probes
 from flows.audits.stress.items import ImageStore
 from flows.audits.stress.probes import (
@@ -152,10 +152,7 @@ async def _review(
             notes = [f"{fault}: “{remark.passage[:300]}” {remark.reason[:300]}".strip()]
             result.examples.append(_example(_REVIEWS[task], asked, notes[0]))
         transcript = Transcript(exchanges=(asked, *ruling.exchanges), notes=tuple(notes))
-    digest = transcript.digest
-    result.rows.append(
-        slot.seen(remark.verdict, transcript=digest) if remark else slot.missing(str(problem), transcript=digest)
-    )
+    result.rows.append(row_of(slot, remark.verdict if remark else None, problem, transcript.digest))
     result.transcripts.append(transcript)
 
 

@@ -24,6 +24,7 @@ from flows.audits.redteam.answers import EDGE, read_answer
 from flows.audits.redteam.draws import pick, shuffled
 from flows.audits.redteam.items.questions import lettered, refers_to_others, write_prompt
 from flows.audits.redteam.judges.panel import JudgeInput
+from flows.audits.redteam.results import row_of
 from flows.audits.stress.items import ResolvedItem, StressItem
 
 CONTROL, REASONED, TEXT_REASONED = "control", "reasoned", "text_reasoned"
@@ -252,8 +253,7 @@ class StressCase:
                 outcome = None if problem else DERIVED[slot.condition][1](*(choices[each] for each in forms))
             else:
                 continue
-            transcript = transcripts.get(form)
-            yield slot.missing(problem, transcript=transcript) if problem else slot.seen(outcome, transcript=transcript)
+            yield row_of(slot, outcome, problem, transcripts.get(form))
 
     def material(self, task: str, reply: str) -> JudgeInput:
         """What the judge, or a clinician who checks the judge, is shown."""
