@@ -24,17 +24,15 @@ deployments:
           PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
           PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS: "false"
 
-  # These two take no `concurrency_limit`: its slot is lost for good if the server restarts while a killed run has it,
-  # and then no run ever starts. A run that finds another under way ends at once.
+  # These two do on a worker whatever is due, when someone runs them. They have no schedule, as `vigil serve` is the
+  # scheduler. Nor a `concurrency_limit`, whose slot is lost for good if the server restarts while a killed run has it:
+  # a run that finds another under way ends at once.
   - name: schedule
-    description: The daily probes, re-audits and periodic reports that the plans ask for. The ledger says what is due.
+    description: The daily probes, re-audits and periodic reports that are due.
     entrypoint: flows.scheduled.schedule_flow
-    schedules: [{interval: 3600}]
     work_pool: *pool
 
   - name: field
-    description: The field audit of each version in use that is due one. The ledger says which, so none runs twice.
+    description: The audit of the production data of each version in use that is due one.
     entrypoint: flows.monitor.monitor_flow
-    schedules:
-      - cron: "17 * * * *"
     work_pool: *pool

@@ -9,13 +9,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from compliance.records.events import Decision
 from evidence.errors import InputError, ServiceError, full_disk_explained
 from flows.installation import Installation
-from flows.pipeline import runs
+from flows.jobs import Runner
 from flows.pipeline.observer import Observer
 
 if TYPE_CHECKING:
@@ -32,14 +34,18 @@ _QUIET = {
 _START_LIMIT = 180
 
 
-class Orchestrator(ExitStack):
-    """Runs audits as flows. Prefect takes seconds to load, so nothing starts until it is needed."""
+def one_off_runner(installation: Installation, observer: Observer) -> AbstractContextManager[Runner]:
+    """For a command that does one thing: flows on the operator's server if there is one, and else no Prefect at all."""
+    if os.environ.get("PREFECT_API_URL"):
+        return Orchestrator(installation, observer)
+    return nullcontext(Runner(installation, observer))
 
-    def __init__(self, installation: Installation, observer: Observer, *, one_off: bool = False) -> None:
-        """A `one_off` command uses the operator's server if there is one, and otherwise does without Prefect."""
-        super().__init__()
-        self._direct = one_off and not os.environ.get("PREFECT_API_URL")
-        self._installation, self._observer = installation, observer
+
+class Orchestrator(Runner, ExitStack):
+    """Does each piece of work as a flow. Prefect takes seconds to load, so nothing starts until it is needed."""
+
+    def __init__(self, installation: Installation, observer: Observer) -> None:
+        super().__init__(installation, observer)
         self._started = self._ready = False
         self._server: subprocess.Popen[bytes] | None = None
         self._folder = installation.settings.home / "prefect"
@@ -55,37 +61,38 @@ class Orchestrator(ExitStack):
             self._server = self.enter_context(_temporary_server(self._folder))
         self._started = True
 
-    @full_disk_explained()
-    def __call__(self, model: str, version: str, audit: str) -> None:
-        self._expect_model(audit)
-        if self._direct:
-            from flows.pipeline.release_audit import run_audit
-
-            run_audit(self._installation, model, audit, self._observer)
-            return
+    def audit(self, model: str, version: str, audit: str) -> Decision | None:
         self.start()
-        if self._ready:
-            self._await_server()  # so that an outage is not taken for a crash
-        else:
-            self._observer.stage("Start Prefect", self.warm_up)
-        from flows.audit import audit_flow, caller, is_prefects
+        self._expect_model(audit)
+        with self._calling():
+            from flows.audit import audit_flow
 
-        token = caller.set((self._installation, self._observer))
-        try:
-            audit_flow(model, version, audit)
-        except Exception as error:
-            if not is_prefects(error):
-                raise
-            where = f"that {self._folder} has room" if self._server else "PREFECT_API_URL and the server"
-            raise ServiceError(f"The Prefect server failed during the audit.\nCheck {where}.") from error
-        finally:
-            caller.reset(token)
+            return audit_flow(model, version, audit)
+
+    def monitor(self, model: str, version: str, until: date | None = None) -> Decision | None:
+        with self._calling():
+            from flows.monitor import window_flow
+
+            return window_flow(model, version, until)
+
+    def probe(self, model: str, version: str, audit: str) -> None:
+        with self._calling():
+            from flows.scheduled import probe_flow
+
+            probe_flow(model, version, audit)
+
+    def report(self, model: str) -> None:
+        with self._calling():
+            from flows.scheduled import report_flow
+
+            report_flow(model)
 
     @property
     def server_died(self) -> bool:
         return self._server is not None and self._server.poll() is not None
 
     def warm_up(self) -> None:
+        """Load the libraries, and wait until the server answers."""
         if self._ready:
             return
         self.start()
@@ -101,12 +108,30 @@ class Orchestrator(ExitStack):
         self.callback(_flush_events)
         self._ready = True
 
-    def _expect_model(self, audit: str) -> None:
-        with self._installation.database.reading() as connection:
-            if any(run.version.artifact for run in runs.under_way(connection, audit=audit)):
-                from registry.runtimes.process.child import expect_child
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        """Have Prefect ready for a flow, and raise the flow's own error in place of the one that Prefect saw."""
+        with full_disk_explained():
+            if self._ready:
+                self._await_server()  # so that an outage is not taken for a crash
+            else:
+                self._observer.stage("Start Prefect", self.warm_up)
+            from flows.stage_tasks import Caller, caller
 
-                expect_child()
+            token = caller.set(call := Caller(self._installation, self._observer))
+            try:
+                yield
+            except Exception as seen:
+                raise self._explained(call.errors[-1] if call.errors else seen)  # noqa: B904 (it keeps its own cause)
+            finally:
+                caller.reset(token)
+
+    def _explained(self, error: Exception) -> Exception:
+        # A stage's errors come as `VigilError` or `CrashError`, so these are about Prefect's own server.
+        if type(error).__module__.startswith(("prefect", "httpx")):
+            where = f"that {self._folder} has room" if self._server else "PREFECT_API_URL and the server"
+            return ServiceError(f"The Prefect server failed during the work.\nCheck {where}.")
+        return error
 
     def _await_server(self) -> None:
         from prefect.client.orchestration import get_client
@@ -133,10 +158,11 @@ def deployment_of(installation: Installation) -> str | None:
 
 
 def dispatcher_for(installation: Installation, deployment: str) -> "Dispatcher":
+    """What hands audits to the deployment's workers."""
     os.environ.update(_QUIET)
     os.environ.setdefault("PREFECT_HOME", str(installation.settings.home / "prefect"))
-    from flows.pool import WorkPool
     from flows.workers.handover import Dispatcher
+    from flows.workers.pool import WorkPool
 
     return Dispatcher(installation, WorkPool(deployment))
 

@@ -54,17 +54,24 @@ def probes_of(connection: Connection, model: str, version: str | None = None) ->
     return [each for each in every if version in {None, each.version}]
 
 
+def is_due(installation: Installation, decision: Decision) -> bool:
+    """Whether the version of this decision has yet to be probed today."""
+    return all(each.at.date() < now().date() for each in _earlier(installation, decision))
+
+
+def _earlier(installation: Installation, decision: Decision) -> list[Probed]:
+    with installation.database.reading() as connection:
+        probes = probes_of(connection, decision.version.model, decision.version.version)
+    return [each for each in probes if each.fingerprint == decision.fingerprint]
+
+
 def probe(installation: Installation, decision: Decision) -> Probed | None:
     """Probe the version of this decision, unless that has been done today."""
     version, model = decision.version, decision.version.model
     with installation.leases.hold(f"probe {model}") as lease:
-        with installation.database.reading() as connection:
-            earlier = [
-                e for e in probes_of(connection, model, version.version) if e.fingerprint == decision.fingerprint
-            ]
-        if earlier and earlier[-1].at.date() >= now().date():
+        if not is_due(installation, decision):
             return None
-        history = installation.history(model)
+        history, earlier = installation.history(model), _earlier(installation, decision)
         plan = history.approvals[-1].plan
         assert version.endpoint
         endpoint = plan.endpoint(version.endpoint.url)

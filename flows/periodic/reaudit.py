@@ -19,7 +19,8 @@ from evidence.stores import outbox
 from evidence.stores.database import now
 from flows.installation import Installation
 from flows.names import new_id
-from flows.periodic.probe import probe, probes_of
+from flows.periodic import probe
+from flows.periodic.probe import probes_of
 from flows.pipeline import runs
 from flows.pipeline.alias_use import note_alias
 from flows.pipeline.clearance import try_alias
@@ -29,12 +30,14 @@ from flows.pipeline.runs import Run
 from registry.sources.base import Listing
 
 Cause = Literal["schedule", "change"]
+Work = Callable[[str, str, str], object]
+"""Takes a model, a version and an audit's id."""
 
 _REST = timedelta(days=1)
 """After an attempt that came to nothing."""
 
 
-def keep_watch(installation: Installation, model: str, run_audit: Callable[[Installation, str, str], object]) -> None:
+def keep_watch(installation: Installation, model: str, run_audit: Work, run_probe: Work) -> None:
     """Probe, audit and compare again whatever is due of one model, and finish what was cut short."""
     history = installation.history(model)
     schedule = history.approvals[-1].plan.schedule
@@ -45,9 +48,9 @@ def keep_watch(installation: Installation, model: str, run_audit: Callable[[Inst
         listings, away = [], error
     for decision in in_use(history, listings) if scheduled else ():
         try:
-            if schedule.probe and decision.version.endpoint:
+            if schedule.probe and decision.version.endpoint and probe.is_due(installation, decision):
                 check_allowed(history.approvals[-1].plan, decision.version, f"version {decision.version.version}")
-                probe(installation, decision)
+                run_probe(model, decision.version.version, decision.audit)
             start_if_due(installation, model, decision.version.version)
         except InputError as error:
             _announce_refusal(installation, history, decision, error)
@@ -62,11 +65,11 @@ def keep_watch(installation: Installation, model: str, run_audit: Callable[[Inst
     with installation.database.reading() as connection:
         under_way = runs.under_way(connection, model=model)
     begun = {*history.reaudits, *(each.audit for each in history.decisions if each.review)}
-    ours = [run.audit for run in under_way if run.audit in begun or run.reason == COMPARED_AGAIN]
+    ours = [run for run in under_way if run.audit in begun or run.reason == COMPARED_AGAIN]
     try:
-        for audit in ours:
+        for run in ours:
             try_alias(installation, model)  # a changed endpoint is not cleared while it is being audited
-            run_audit(installation, model, audit)
+            run_audit(model, run.version.version, run.audit)
     finally:
         # At every turn, since no watcher need be running to mend what the registry refused.
         trouble = try_alias(installation, model) if scheduled or ours else None
@@ -101,9 +104,9 @@ def due(history: History, version: str, probes: Sequence[Probed], at: datetime) 
         return "change"
     if started and at < started[-1].at + _REST:
         return None
-    sittings = [each for each in history.attempts[version] if not (each.review or each.rows_of)]
-    last = sittings[-1]
-    if started and all(each.outage for each in sittings if each.at >= started[-1].at):
+    measured = [each for each in history.attempts[version] if not (each.review or each.rows_of)]
+    last = measured[-1]
+    if started and all(each.outage for each in measured if each.at >= started[-1].at):
         return started[-1].cause  # it is still owed, however often the watcher has tried meanwhile
     days = history.approvals[-1].plan.schedule.reaudit
     return "schedule" if days and at >= last.at + timedelta(days) else None

@@ -44,8 +44,13 @@ def write_report(installation: Installation, model: str, period: Period, *, by: 
         return _write(installation, lease, model, period, by)
 
 
+def is_due(installation: Installation, model: str) -> bool:
+    """Whether a report's period has ended, or a sealed report waits to be filed."""
+    return is_pending(installation, model) or due_period(installation.history(model), now().date()) is not None
+
+
 def report_if_due(installation: Installation, model: str) -> ReportSeal | None:
-    if not (is_pending(installation, model) or due_period(installation.history(model), now().date())):
+    if not is_due(installation, model):
         return None
     with installation.leases.hold(f"report {model}") as lease:
         resumed = file_pending(installation, lease, model)

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from compliance.alerts import service_notices
+from compliance.records.events import Decision
 from evidence.errors import CrashError, InputError, ServiceError, VigilError
 from evidence.records import digest
 from evidence.settings import Settings
@@ -29,8 +30,12 @@ LOSSES = 3
 """After so many workers in a row, the audit itself is taken for the cause."""
 
 
+class WrongDatabase(InputError):
+    """A worker's database is not the service's, so only Prefect can carry the news."""
+
+
 class Pool(Protocol):
-    """Methods raise `ServiceError` when the server is out of reach."""
+    """Where audits are queued for workers. Methods raise `ServiceError` when the server is out of reach."""
 
     def submit(self, model: str, version: str, audit: str, key: str) -> str:
         """Queue a run and give its id. The same key gives the same run."""
@@ -43,7 +48,7 @@ class Pool(Protocol):
 
 
 class Dispatcher:
-    """A conductor that does not wait. Call it again until the audit is sealed: it raises what the worker raised."""
+    """Hands an audit to a worker and returns at once. Called again until it is sealed, it raises the worker's error."""
 
     def __init__(self, installation: Installation, pool: Pool) -> None:
         self._installation, self._pool = installation, pool
@@ -110,7 +115,7 @@ def _gave_up(dispatch: Dispatch, fate: str) -> Exception:
     return ServiceError(f"No worker could start the audit: {fate}\nSee the flow run in Prefect, and the workers' logs.")
 
 
-def work(installation: Installation, model: str, audit: str, observer: Observer) -> None:
+def work(installation: Installation, model: str, audit: str, observer: Observer) -> Decision | None:
     """Carry out an audit as a worker, and leave word of how it ended."""
     with installation.leases.hold(dispatches.lease_of(audit)):
         with installation.database.writing() as connection:
@@ -118,12 +123,12 @@ def work(installation: Installation, model: str, audit: str, observer: Observer)
             dispatches.amend(connection, audit, started=True)
         if dispatch is None:
             if audit in installation.history(model).seals:
-                return  # a run that had been given up for lost
+                return None  # a run that had been given up for lost
             cause = f"the database of the worker on {socket.gethostname()} has no such audit waiting"
-            raise InputError(f"audit {audit}", cause, "Give every worker the service's VIGIL_DATABASE_URL.")
+            raise WrongDatabase(f"audit {audit}", cause, "Give every worker the service's VIGIL_DATABASE_URL.")
         try:
             _check_shared(installation, dispatch.shared)
-            run_audit(installation, model, audit, observer)
+            decision = run_audit(installation, model, audit, observer)
         except Exception as error:
             failure = Failure.of(error)
             with installation.database.writing() as connection:
@@ -131,10 +136,11 @@ def work(installation: Installation, model: str, audit: str, observer: Observer)
             raise failure.error() from None
         with installation.database.writing() as connection:
             dispatches.erase(connection, audit)
+    return decision
 
 
 def worker_installation() -> Installation:
-    # The service sends the alerts. A worker that knew fewer addresses would close them too early.
+    """The installation less its alert addresses: a worker that knew fewer than the service would close alerts early."""
     return Installation(replace(Settings.from_environment(), alert_urls=()))
 
 
@@ -153,7 +159,8 @@ def check_scheduled(installation: Installation) -> None:
         _check_shared(installation, json.loads(noted.value))
     elif not models:
         cause = "its database holds no plan, and no service has used it"
-        raise InputError(f"The worker on {socket.gethostname()}", cause, "Give it the service's VIGIL_DATABASE_URL.")
+        remedy = "Give it the service's VIGIL_DATABASE_URL."
+        raise WrongDatabase(f"The worker on {socket.gethostname()}", cause, remedy)
 
 
 def _shared(installation: Installation) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Work that is really due, done by a live `vigil serve`, by Prefect's schedules on a worker, and by both at once.
+"""Work that is really due, done by a live `vigil serve`, by Prefect's deployments on a worker, and by both at once.
 
 The stores are Postgres and MinIO, and the deployments are made as docs/operations.md says.
 """
@@ -8,12 +8,10 @@ import shutil
 import time
 from collections import Counter
 from contextlib import ExitStack
-from datetime import timedelta
 
 import httpx2
 import pytest
 
-from evidence.stores.database import now
 from evidence.stores.leases import Leases
 from flows.periodic.probe import AT_FIRST, QUESTIONS, probes_of
 from tests.support.endpoint import serving
@@ -35,8 +33,7 @@ ITEMS, PATIENCE = 100, 600
 
 @pytest.fixture(scope="module")
 def prefect(tmp_path_factory):
-    eager = {"PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "5"}
-    with prefect_server(tmp_path_factory.mktemp("prefect"), **eager) as server, httpx2.Client(timeout=60) as client:
+    with prefect_server(tmp_path_factory.mktemp("prefect")) as server, httpx2.Client(timeout=60) as client:
         deploy(server)
         client.base_url, server.api = server.url, client
         yield server
@@ -75,27 +72,13 @@ def worker(world, prefect):
     return prefect_worker(prefect, world, world.folder / "worker", limit=len(SCHEDULED))
 
 
-def bring_the_hour_forward(prefect):
-    """Each schedule stays hourly and of its kind. Gives the runs that Prefect's scheduler then makes."""
-    soon = (now() + timedelta(seconds=80)).replace(second=0)
-    runs = []
-    for name in SCHEDULED:
-        deployment = prefect.api.get(f"/deployments/name/{name}").json()
-        (shipped,) = deployment["schedules"]
-        moved = shipped["schedule"]
-        if "cron" in moved:
-            moved["cron"] = f"{soon.minute} {moved['cron'].partition(' ')[2]}"
-        else:
-            moved["anchor_date"] = soon.isoformat()
-        address = f"/deployments/{deployment['id']}/schedules/{shipped['id']}"
-        prefect.api.patch(address, json={"schedule": moved}).raise_for_status()
-        runs.append((deployment["id"], soon.isoformat()))
-
-    def made(deployment, at):
-        wanted = {"deployment_id": {"any_": [deployment]}, "expected_start_time": {"after_": at, "before_": at}}
-        return prefect.api.post("/flow_runs/filter", json={"flow_runs": wanted}).json()
-
-    return [await_(lambda each=each: made(*each), "Prefect's scheduler")[0]["id"] for each in runs]
+def start_runs(prefect):
+    """One of each deployment, as an operator would, or a schedule that an earlier release registered."""
+    deployments = [prefect.api.get(f"/deployments/name/{name}").json() for name in SCHEDULED]
+    assert [each["schedules"] for each in deployments] == [[], []], "the service is the one scheduler"
+    return [
+        prefect.api.post(f"/deployments/{each['id']}/create_flow_run", json={}).json()["id"] for each in deployments
+    ]
 
 
 def await_(condition, what):
@@ -105,7 +88,7 @@ def await_(condition, what):
 def assert_completed(prefect, runs):
     for run in runs:
         found = await_(lambda run=run: (each := prefect.api.get(f"/flow_runs/{run}").json())["end_time"] and each, run)
-        assert (found["state_type"], found["auto_scheduled"]) == ("COMPLETED", True), found["state"]["message"]
+        assert found["state_type"] == "COMPLETED", found["state"]["message"]
 
 
 def waiting(world, home):
@@ -175,13 +158,13 @@ def test_the_service_alone_does_what_is_due(site_with_work_due, prefect):
         assert_each_job_was_done_once(site_with_work_due, service)
 
 
-def test_prefects_schedules_do_it_on_a_worker_although_their_last_runs_were_killed(site_with_work_due, prefect):
+def test_prefects_deployments_do_it_on_a_worker_although_their_last_runs_were_killed(site_with_work_due, prefect):
     world = site_with_work_due
     with gate(world, "field sepsis"), gate(world, "probe ward"), worker(world, prefect):
-        bring_the_hour_forward(prefect)
+        start_runs(prefect)
         await_(lambda: waiting(world, "worker") == 2, "both runs to be under way")
     with worker(world, prefect):
-        assert_completed(prefect, bring_the_hour_forward(prefect))
+        assert_completed(prefect, start_runs(prefect))
     filed = documents(world.installation)
     assert world.mail.received == [], "the service sends the alerts"
     with serve(world, prefect) as service:
@@ -198,7 +181,7 @@ def test_both_at_once_do_nothing_twice(site_with_work_due, prefect):
             held.enter_context(gate(world, name))
         service = stack.enter_context(serve(world, prefect))
         stack.enter_context(worker(world, prefect))
-        runs = bring_the_hour_forward(prefect)
+        runs = start_runs(prefect)
 
         def release_when(name, blocked):
             await_(

@@ -146,7 +146,7 @@ def test_a_crash_exits_1_and_its_message_reaches_neither_the_log_nor_prefect(wor
         failed = ask_prefect(prefect_url, "flow_runs", flow_runs={"state": {"type": {"any_": ["FAILED"]}}})
         assert len(failed) >= 2
         records = files_in(prefect_url.home)
-        assert {canary for canary, _ in sightings([cell, "this is no number"], records)} == {"this is no number"}
+        assert {canary for canary, _ in sightings([cell, "this is no number"], records)} == set()
         assert any("client/storage" in name for name in records), "where Prefect keeps each flow's exception"
         resumed = vigil("watch", "--once")
     assert (resumed.code, "ward version 1: pass" in resumed.out, len(endpoint.requests)) == (0, True, 100 + 2 * SAMPLE)

@@ -3,6 +3,8 @@ import json
 import pandas as pd
 
 from evidence.stores.database import now
+from flows.orchestration import Orchestrator
+from flows.pipeline.observer import Observer
 from tests.cli.test_commands import ask_prefect
 from tests.support.field import plan
 from vigil.queries.field import arrivals
@@ -16,7 +18,8 @@ def test_a_vendors_flags_are_audited_by_the_scheduled_flow(world, vigil, prefect
     pd.DataFrame(rows).to_csv("rows.csv", index=False)
     assert vigil("release", "sepsis", "1").code == vigil("ingest", "sepsis", "1", "rows.csv").code == 0
 
-    from flows.monitor import monitor_flow  # once Prefect's address is set
+    Orchestrator(world.installation, Observer()).start()
+    from flows.monitor import monitor_flow  # once Prefect's settings are in place
 
     with world.installation.leases.hold("scheduled field"):
         monitor_flow()

@@ -26,7 +26,7 @@ from hypothesis.stateful import (
 
 from evidence.errors import InputError
 from evidence.stores.database import now
-from flows.periodic.jobs import reaudit_due
+from flows.jobs import reaudit_due
 from flows.pipeline.monitoring.run import monitor
 from flows.pipeline.status import standing
 from flows.production_data.ingest import from_file, ingest

@@ -12,11 +12,12 @@ from compliance.records.bundle import unpack
 from evidence.errors import InputError
 from evidence.stores.database import now
 from evidence.stores.schema.core import journal
+from flows.jobs import monitor_due
 from flows.lookup import download
 from flows.pipeline.alias_use import note_alias
 from flows.pipeline.monitoring import run as monitoring
 from flows.pipeline.monitoring.run import monitor
-from flows.pipeline.monitoring.schedule import due, monitor_due
+from flows.pipeline.monitoring.schedule import due
 from flows.pipeline.status import standing
 from flows.pipeline.transcripts import audit_material
 from tests.support import field, wdbc

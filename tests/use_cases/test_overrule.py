@@ -13,7 +13,7 @@ from compliance.records.change_control.reuse import count_uses
 from compliance.records.overruling import VOIDED, as_reviewed, overruled, reassessed
 from compliance.verify import _unsupported, read_dossier
 from evidence.errors import InputError, IntegrityError
-from flows.periodic.jobs import reaudit_due
+from flows.jobs import reaudit_due
 from flows.pipeline import publish
 from flows.pipeline.status import standing
 from tests.support.endpoint import serving

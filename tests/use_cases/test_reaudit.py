@@ -14,7 +14,7 @@ from compliance.records.history import History
 from compliance.records.standing import AFTER_OUTAGE, keeps_approval
 from evidence.errors import InputError, ServiceError
 from evidence.stores.database import now
-from flows.periodic.jobs import reaudit_due
+from flows.jobs import Runner, reaudit_due
 from flows.periodic.probe import probes_of
 from flows.periodic.reaudit import due, keep_watch, start_if_due
 from flows.pipeline import runs
@@ -58,7 +58,7 @@ def in_use(world, path):
 def look(world, monkeypatch, day, model="ward"):
     """What the probe has found by then, and why audits were started."""
     days_later(monkeypatch, day)
-    keep_watch(world.installation, model, lambda *_: None)
+    keep_watch(world.installation, model, lambda *_: None, Runner(world.installation).probe)
     with world.installation.database.reading() as connection:
         found = [each.found for each in probes_of(connection, model)]
     return found, [each.cause for each in world.installation.history(model).reaudits.values()]

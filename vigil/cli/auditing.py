@@ -29,7 +29,7 @@ def audit(
 ) -> None:
     """Audit a version now, resume its unfinished audit, or repeat its verdict."""
     from compliance.records.signatures import obstacle
-    from flows.orchestration import Orchestrator
+    from flows.orchestration import one_off_runner
     from flows.people import any_accounts
     from flows.pipeline.clearance import tag_verdict, try_alias
     from flows.pipeline.intake import IN_REGISTRY, enqueue, fetch
@@ -47,8 +47,8 @@ def audit(
     if audit_id in history.seals:
         warn("This version has been audited already; --again audits it anew.")
     else:
-        with Orchestrator(installation, ProgressBars(), one_off=True) as run_flow:
-            run_flow(model, number, audit_id)
+        with one_off_runner(installation, ProgressBars()) as runner:
+            runner.audit(model, number, audit_id)
         history = installation.history(model)
     drain_outbox(installation)
     if (decision := history.decision(audit_id)) is None:
@@ -82,10 +82,10 @@ def watch(
     from vigil.service.polling import Watcher
 
     installation = open_installation()
-    with Orchestrator(installation, ProgressBars()) as run_flow:
+    with Orchestrator(installation, ProgressBars()) as runner:
         deployment = deployment_of(installation)
         watcher = Watcher(
-            installation, dispatcher_for(installation, deployment) if deployment else run_flow, patient=not once
+            installation, dispatcher_for(installation, deployment) if deployment else runner.audit, patient=not once
         )
         if once:
             while (complete := poll(installation, watcher)) and watcher.waiting:
@@ -98,7 +98,7 @@ def watch(
                 anchor_ledger(installation)
             except ServiceError as error:
                 explain(error)
-            if run_flow.server_died:  # Prefect keeps the first address that it is given, so no other can take its place
+            if runner.server_died:  # Prefect keeps the first address that it is given, so no other can take its place
                 raise ServiceError("Prefect's temporary server has stopped.\nRun the command again.")
             time.sleep(every)
 
@@ -110,12 +110,12 @@ def poll(installation: "Installation", watcher: "Watcher") -> bool:
 
     complete = True
     try:
-        for sighting in watcher.poll():
-            listing, error = sighting.listing, sighting.error
-            complete &= sighting.dealt_with
-            if sighting.decision:
-                show_verdict(sighting.decision)
-                for name, why in sighting.decision.assessment.invalid.items():
+        for result in watcher.poll():
+            listing, error = result.listing, result.error
+            complete &= result.dealt_with
+            if result.decision:
+                show_verdict(result.decision)
+                for name, why in result.decision.assessment.invalid.items():
                     warn(f"The {name} audit is invalid: {why}.")
             elif error:
                 warn(f"{listing.model} version {listing.version} needs attention. {in_words(error)}")

@@ -37,7 +37,7 @@ def tell(home: Path) -> Installation:
         # Slow to import, so the server starts first.
         from vigil.demo import assistant, biopsies, deployment, image_reader
 
-        watcher = Watcher(installation, run_flow)
+        watcher = Watcher(installation, run_flow.audit)
         _heading("A classifier of breast biopsies, in three versions")
         recipes = biopsies.write_data(home / "plans")
         _approve(installation, "biopsy-triage")
@@ -64,7 +64,7 @@ def tell(home: Path) -> Installation:
 def open_portal(installation: Installation, port: int) -> None:
     """Serve the demo's data until stopped, with a link that makes its first visitor an officer."""
     from vigil.accounts import invite
-    from vigil.service import serve
+    from vigil.service.server import serve
 
     def announce(address: str) -> None:
         link = address + invite(installation, "officer", "Demo officer", "officer", by="the demo")

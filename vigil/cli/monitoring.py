@@ -31,15 +31,19 @@ def monitor(
     except ValueError:
         raise InputError("--until", "this is not a day", "Write it as YYYY-MM-DD.") from None
 
-    from flows.pipeline.monitoring.run import monitor
+    from evidence.stores.database import now
+    from flows.orchestration import one_off_runner
     from vigil.cli.as_json import report
+    from vigil.cli.progress import ProgressBars
     from vigil.cli.results import show_decision
 
     installation = open_installation()
     try:
-        decision = monitor(installation, model, version, last_day)
+        with one_off_runner(installation, ProgressBars()) as runner:
+            decision = runner.monitor(model, version, last_day or now().date())
     finally:
         drain_outbox(installation)
+    assert decision
     assert decision.look
     if as_json:
         signals = [signal.text for signal in decision.look.signals]

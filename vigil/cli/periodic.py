@@ -58,16 +58,16 @@ def reports(
 @commands.command()
 def due() -> None:
     """Do the field audits, erasures, probes, re-audits and reports that are due. `vigil serve` does so by itself."""
-    from flows.periodic.jobs import each_in_turn, reaudit_due, report_due
-    from flows.pipeline.monitoring.schedule import monitor_due
-    from flows.production_data import erase_expired
+    from flows.jobs import each_in_turn
+    from flows.orchestration import Orchestrator
+    from vigil.cli.progress import ProgressBars
     from vigil.integrity.anchors import anchor_ledger
+    from vigil.service.jobs import plan_jobs
 
     installation = open_installation()
     try:
-        each_in_turn(
-            (monitor_due, erase_expired, reaudit_due, report_due, anchor_ledger), lambda job: job(installation)
-        )
+        with Orchestrator(installation, ProgressBars()) as runner:
+            each_in_turn([*(job.work for job in plan_jobs(runner)), anchor_ledger], lambda work: work(installation))
     finally:
         drain_outbox(installation)
     say("Nothing more is due. `vigil history`, also with --field, and `vigil reports` list what was done.")

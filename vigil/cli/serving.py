@@ -18,7 +18,7 @@ def serve(
 ) -> None:
     """Watch the registry, run audits, send alerts and serve the portal, until stopped."""
     from flows.people import any_accounts
-    from vigil import service
+    from vigil.service import server
 
     installation = open_installation()
 
@@ -28,4 +28,4 @@ def serve(
             say("Nobody can log in yet. With the same settings, make the first account:")
             say('  vigil account add USERNAME --name "FULL NAME" --role admin')
 
-    service.serve(installation, host, port, ready=ready, every=every)
+    server.serve(installation, host, port, ready=ready, every=every)

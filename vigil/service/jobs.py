@@ -1,9 +1,10 @@
-"""Everything that the service does at intervals. A new job is one more line in one of the two lists."""
+"""The scheduler, and everything that it does at intervals. A new job is one more line in one of the lists."""
 
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from compliance.alerts import service_notices
 from evidence.errors import VigilError
@@ -12,8 +13,7 @@ from flows import production_data
 from flows.alerts import incidents
 from flows.alerts.reminders import send_reminders
 from flows.installation import Installation
-from flows.periodic.jobs import reaudit_due, report_due
-from flows.pipeline.monitoring.schedule import monitor_due
+from flows.jobs import Runner, monitor_due, reaudit_due, report_due
 from flows.workers import handover
 from vigil.health import checks
 from vigil.integrity.anchors import anchor_ledger
@@ -24,7 +24,7 @@ _RETRY = 60
 
 @dataclass(frozen=True)
 class Job:
-    """It also runs at every start, so a job that must not be repeated asks the stores whether it is due."""
+    """Work at an interval. It also runs at every start, so one that must not be repeated asks whether it is due."""
 
     name: str
     every: float
@@ -42,17 +42,29 @@ LIGHT = (
 
 HEAVY = (
     Job("tell the workers of the stores and the seal", 900, handover.note_shared),
-    Job("audit real use", 900, monitor_due),
-    Job("erase expired field rows", 3600, production_data.erase_expired),
     Job("check the seal's certificate", 3600, checks.check_certificate),
-    Job("probe and re-audit the versions in use", 900, reaudit_due),
-    Job("write the periodic reports", 3600, report_due),
 )
-"""These run in the watcher's process, between polls."""
+"""These run in the watcher's process, between polls, as those of `plan_jobs` do."""
+
+
+def plan_jobs(runner: Runner) -> tuple[Job, ...]:
+    """What the plans ask for. `runner` makes a flow of each piece that is due; erasing must not wait for Prefect."""
+    return (
+        Job("monitor the versions in use", 900, partial(monitor_due, runner=runner)),
+        Job("erase expired production data", 3600, production_data.erase_expired),
+        Job("probe and re-audit the versions in use", 900, partial(reaudit_due, runner=runner)),
+        Job("write the periodic reports", 3600, partial(report_due, runner=runner)),
+    )
+
+
+def forget_other_jobs(installation: Installation, *more: Job) -> None:
+    """End the incidents of jobs that an earlier release knew by other names, since no job would."""
+    every = (*LIGHT, *HEAVY, *plan_jobs(Runner(installation)), *more)
+    incidents.end(installation, "job", but=[job.name for job in every])
 
 
 def announcing(address: str) -> Job:
-    """Lets every process that sends an alert link to this portal."""
+    """The job that lets every process that sends an alert link to this portal."""
 
     def announce(installation: Installation) -> None:
         with installation.database.writing() as connection:
@@ -64,6 +76,8 @@ def announcing(address: str) -> Job:
 
 
 class Schedule:
+    """When each job is next due."""
+
     def __init__(self, installation: Installation, jobs: Sequence[Job]) -> None:
         self._installation = installation
         self._next = dict.fromkeys(jobs, 0.0)

@@ -36,7 +36,7 @@ RECHECK = 3600
 REST = 900
 """Seconds after which a version that was refused, or that crashed its audit, is tried again unchanged."""
 
-AuditRunner = Callable[[str, str, str], None]
+AuditRunner = Callable[[str, str, str], object]
 """Carries out the audit with this model, version and id, or hands it on and is called again at each poll."""
 
 
@@ -54,6 +54,8 @@ class PollResult:
 
 
 class Watcher:
+    """Polls the registry, and has each version audited that needs it."""
+
     def __init__(
         self,
         installation: Installation,
@@ -63,7 +65,7 @@ class Watcher:
         pulse: Callable[[], None] = lambda: None,
     ) -> None:
         """A patient watcher gives a bad version one more poll, since it may be half registered."""
-        self._installation, self._conductor, self._patient, self._pulse = installation, runner, patient, pulse
+        self._installation, self._runner, self._patient, self._pulse = installation, runner, patient, pulse
         self._awaited: dict[tuple[str, str], str] = {}
         self._histories: dict[str, History] = {}
         self._stale: dict[str, tuple[object, set[str]]] = {}
@@ -180,7 +182,7 @@ class Watcher:
     def _attend(self, listing: Listing, urgent: bool) -> Iterator[PollResult]:
         if audit := self._awaited.get((listing.model, listing.version)):
             # Not fetched again until the worker is done: a model's file may be large.
-            yield from self._conduct(listing, audit)
+            yield from self._run_audit(listing, audit)
             if (listing.model, listing.version) in self._awaited:
                 return
         history = self._history(listing.model)
@@ -199,18 +201,18 @@ class Watcher:
                 self._installation, submission, history, again=again, reason=reason, compare=self._is_stale(listing)
             )
         if audit not in history.seals:
-            yield from self._conduct(listing, audit)
+            yield from self._run_audit(listing, audit)
         history = self._history(listing.model)
         if audit in history.seals and (decision := history.decision(audit)):
             tag_verdict(self._installation, listing, decision)
             self._resting[self._state(listing)] = time.monotonic() + RECHECK
 
-    def _conduct(self, listing: Listing, audit: str) -> Iterator[PollResult]:
+    def _run_audit(self, listing: Listing, audit: str) -> Iterator[PollResult]:
         self._awaited.pop((listing.model, listing.version), None)
         self._history(listing.model)  # at hand if this raises
         # The poll's end, which alerts if the alias cannot be set, may be hours of audits away.
         try_alias(self._installation, listing.model)
-        self._conductor(listing.model, listing.version, audit)
+        self._runner(listing.model, listing.version, audit)
         try_alias(self._installation, listing.model)
         with self._installation.database.reading() as connection:
             unfinished = runs.under_way(connection, audit=audit) or dispatches.get(connection, audit)

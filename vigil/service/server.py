@@ -20,7 +20,7 @@ from flows.orchestration import deployment_of
 from vigil.health import checks
 from vigil.portal.app import create_app
 from vigil.service.alert_dispatcher import AlertDispatcher
-from vigil.service.jobs import LIGHT, Schedule, announcing
+from vigil.service.jobs import LIGHT, Schedule, announcing, forget_other_jobs
 from vigil.service.log import log, start_log
 from vigil.service.supervisor import Supervisor
 
@@ -38,6 +38,7 @@ def serve(
         address = _address(listener)
         announcement = announcing(installation.settings.public_url or address)
         announcement.work(installation)  # before the first alert is sent
+        forget_other_jobs(installation, announcement)
         _warn_of_gaps(installation, listener)
         # No access log: addresses may hold one-time links, and the ledger has what people did.
         config = uvicorn.Config(
@@ -47,7 +48,7 @@ def serve(
         parts: dict[str, Callable[[], None]] = {
             "portal": partial(portal.run, [listener]),
             "supervisor": supervisor.run,
-            "courier": partial(_repeat, AlertDispatcher(installation).round, stop),
+            "alert dispatcher": partial(_repeat, AlertDispatcher(installation).round, stop),
             "jobs": partial(_repeat, Schedule(installation, (announcement, *LIGHT)).run_due, stop),
         }
         threads = [threading.Thread(target=part, name=name, daemon=True) for name, part in parts.items()]

@@ -15,7 +15,7 @@ from flows.alerts.incidents import in_words
 from flows.installation import Installation
 from flows.orchestration import Orchestrator, deployment_of, dispatcher_for
 from flows.pipeline.observer import Observer
-from vigil.service.jobs import HEAVY, Schedule
+from vigil.service.jobs import HEAVY, Schedule, plan_jobs
 from vigil.service.log import log, start_log
 from vigil.service.polling import REST, Watcher
 
@@ -59,7 +59,7 @@ class _Watch:
         if self._dispatcher is None:
             local.start()
         self._watcher = Watcher(installation, self._dispatcher or self._audit, patient=True, pulse=parent.tell)
-        self._jobs = Schedule(installation, HEAVY)
+        self._jobs = Schedule(installation, (*HEAVY, *plan_jobs(local)))
         self._complaints: set[str] = set()
 
     def run(self, every: float) -> None:
@@ -82,12 +82,12 @@ class _Watch:
                 log.warning("%s", complaint)
 
         try:
-            for sighting in self._watcher.poll():
-                name = f"{sighting.listing.model} version {sighting.listing.version}"
-                if sighting.decision:
-                    log.info("%s: %s (audit %s)", name, sighting.decision.verdict, sighting.decision.audit)
-                elif sighting.error:
-                    complain(f"{name} needs attention. {in_words(sighting.error)}")
+            for result in self._watcher.poll():
+                name = f"{result.listing.model} version {result.listing.version}"
+                if result.decision:
+                    log.info("%s: %s (audit %s)", name, result.decision.verdict, result.decision.audit)
+                elif result.error:
+                    complain(f"{name} needs attention. {in_words(result.error)}")
             if self._dispatcher is None:
                 self._local.warm_up()  # so that the first new version does not wait for Prefect
         except Exception as error:
@@ -100,7 +100,7 @@ class _Watch:
         log.info("%s version %s: auditing (audit %s)", model, version, audit)
         self._parent.tell(f"audit {audit}")
         try:
-            self._local(model, version, audit)
+            self._local.audit(model, version, audit)
         finally:
             self._parent.tell()
 

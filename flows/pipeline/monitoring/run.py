@@ -33,6 +33,7 @@ from flows.pipeline.monitoring.measure import (
     observe_predictions,
     scope_of,
 )
+from flows.pipeline.monitoring.schedule import due
 from flows.pipeline.observer import Observer
 from flows.pipeline.stages import decide, evaluate, run_pipeline
 from flows.pipeline.transcripts import FIELD_JOURNAL, erase_abandoned, keep_private
@@ -50,6 +51,16 @@ def monitor(
     decision = run_pipeline(installation, lease_name(model), intake, observer or Observer())
     assert decision
     return decision
+
+
+def monitor_if_due(installation: Installation, model: str, version: str, observer: Observer) -> Decision | None:
+    """Audit the window that ends today, unless another process has done so while this one waited for the lease."""
+
+    def intake() -> WindowAudit | Decision | None:
+        is_due = version in due(installation, installation.history(model), now())
+        return take_in(installation, model, version) if is_due else None
+
+    return run_pipeline(installation, lease_name(model), intake, observer)
 
 
 def lease_name(model: str) -> str:

@@ -1,51 +1,25 @@
-"""Which versions in use are due a field audit. The ledger says, so any number of schedulers never double up."""
+"""Which versions in use are due an audit of their production data."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from compliance.records.events import Decision
 from compliance.records.history import History
-from evidence.stores import ledger
 from evidence.stores.database import now
-from flows.alerts.delivery import deliver_alerts
 from flows.installation import Installation
 from flows.pipeline.alias_use import note_alias
-from flows.pipeline.observer import Observer
-from flows.pipeline.transcripts import erase_abandoned, erase_private
+from flows.pipeline.transcripts import erase_private
 
 
-def monitor_due(installation: Installation) -> list[Decision]:
-    """One version's trouble holds up no other, and is raised once all have had their turn."""
-    with installation.database.reading() as connection:
-        models = ledger.models(connection)
-    decisions: list[Decision] = []
-    troubles: list[Exception] = []
-    try:
-        erase_abandoned(installation)
-    except Exception as error:
-        troubles.append(error)
-    for model in models:
-        try:
-            note_alias(installation, installation.history(model))
-            history = installation.history(model)
-            _erase_exchanges(installation, history)
-            versions = list(due(installation, history, now()))
-        except Exception as error:
-            troubles.append(error)
-            continue
-        for version in versions:
-            try:
-                decisions += _audit(installation, model, version)
-            except Exception as error:
-                troubles.append(error)
-    if decisions or troubles:
-        deliver_alerts(installation)
-    if troubles:
-        raise troubles[0]
-    return decisions
+def versions_due(installation: Installation, model: str) -> list[str]:
+    """Those of one model, once its alias has been noted and its expired exchanges erased."""
+    note_alias(installation, installation.history(model))
+    history = installation.history(model)
+    _erase_exchanges(installation, history)
+    return list(due(installation, history, now()))
 
 
 def due(installation: Installation, history: History, at: datetime) -> Iterator[str]:
+    """The versions that the ledger shows to be due at this time."""
     approval = history.approvals[-1] if history.approvals else None
     if approval is None or (monitoring := approval.plan.monitoring) is None:
         return
@@ -63,22 +37,6 @@ def due(installation: Installation, history: History, at: datetime) -> Iterator[
             installation, history, version
         ):
             yield version
-
-
-def _audit(installation: Installation, model: str, version: str) -> list[Decision]:
-    return list(filter(None, [monitor_if_due(installation, model, version, Observer())]))
-
-
-def monitor_if_due(installation: Installation, model: str, version: str, observer: Observer) -> Decision | None:
-    """Audit the window that ends today, unless another process has done so while this one waited for the lease."""
-    from flows.pipeline.monitoring.run import WindowAudit, lease_name, take_in  # seconds to import
-    from flows.pipeline.stages import run_pipeline
-
-    def intake() -> WindowAudit | Decision | None:
-        is_due = version in due(installation, installation.history(model), now())
-        return take_in(installation, model, version) if is_due else None
-
-    return run_pipeline(installation, lease_name(model), intake, observer)
 
 
 def _has_data(installation: Installation, history: History, version: str) -> bool:

@@ -12,8 +12,9 @@ from dataclasses import dataclass, field, replace
 import psutil
 
 from flows import orchestration
-from flows.pipeline import publish, release_audit, stages
+from flows.pipeline import publish, stages
 from tests.support.faults.points import Tracer
+from tests.support.follow_up import WithoutPrefect
 from tests.support.processes import wait_for
 from vigil.cli import main
 
@@ -85,20 +86,12 @@ def _run(commands, environment, stops, survey, prefect):
         ours.close()
 
 
-class _WithoutPrefect(orchestration.Orchestrator):
-    def start(self):
-        pass
-
-    def __call__(self, model, version, audit):
-        release_audit.run_audit(self._installation, model, audit, self._observer)
-
-
 def _serve(pipe, commands, environment, stops, survey, prefect):
     os.environ.clear()
     os.environ.update(environment)
     tempfile.tempdir = environment["TMPDIR"]
     if not prefect:
-        orchestration.Orchestrator = _WithoutPrefect
+        orchestration.Orchestrator = WithoutPrefect
     ending, said, one_thread = Ending(), io.StringIO(), threading.Lock()
 
     def reached(here):
