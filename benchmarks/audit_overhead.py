@@ -1,15 +1,18 @@
 """What an audit costs beside an empty Prefect flow, and a quick command beside importing Prefect.
 
-Each figure is a median of wall times. Both sides run once beforehand, so neither pays for making its databases.
+Each figure is a median of wall times. With `--cpu`, for a busy machine, only the audit is measured, by the CPU time of
+its processes. Both sides run once beforehand, so neither pays for making its databases.
 """
 
+import ctypes
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -31,12 +34,14 @@ MODEL = "biopsy-triage"
 AUDITS = ("performance", "sps")
 VIGIL = [sys.executable, "-m", "vigil"]
 PLAN = Path(biopsies.__file__).with_name(f"{MODEL}.yaml")
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 class Bench:
     """An installation that has approved the demo's plan for WDBC, with `performance` and `sps`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, clock: Callable[[], float]) -> None:
+        self._clock = clock
         self.folder, self._numbers = folder, count(1)
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_", "VIGIL_"))}
         self._environment = inherited | NO_TELEMETRY | {"VIGIL_HOME": str(folder / "home")}
@@ -49,11 +54,11 @@ class Bench:
         approve(self._installation, check_plan(folder / PLAN.name), by="the benchmark")
 
     def seconds(self, *command: str, **settings: str) -> float:
-        start = time.monotonic()
+        start = self._clock()
         done = subprocess.run(command, cwd=self.folder, env=self._environment | settings, capture_output=True)
         if done.returncode:
             sys.exit(f"{command} exited with {done.returncode}:\n{done.stderr.decode()}")
-        return time.monotonic() - start
+        return self._clock() - start
 
     def empty_flow(self) -> float:
         home = str(self.folder / "prefect")
@@ -96,6 +101,14 @@ class Bench:
         return folder
 
 
+def cpu_of_descendants() -> float:
+    """The CPU seconds of all that this process has started, once they have ended. On Linux, orphans count too."""
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def usual(measure: Callable[[], float]) -> float:
     measure()
     return median(measure() for _ in range(ROUNDS))
@@ -107,10 +120,14 @@ def compare(work: str, seconds: float, beside: float, target: float) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder))
+        if by_cpu := "--cpu" in sys.argv:
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        bench = Bench(Path(folder), cpu_of_descendants if by_cpu else time.monotonic)
         empty = usual(bench.empty_flow)
         print(f"An empty Prefect flow takes {empty:.2f} s.")
-        compare("vigil audit", usual(bench.audit), empty, 2)
+        compare("vigil audit", usual(bench.audit), empty, 0.6)
+        if by_cpu:
+            return
         with bench.serving():
             compare("registered to sealed, under vigil serve", usual(bench.registered_to_sealed), empty, 0.5)
         importing = usual(partial(bench.seconds, sys.executable, "-c", "from prefect import flow"))

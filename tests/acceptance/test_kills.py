@@ -1,5 +1,9 @@
-"""SIGKILL at 200 random points. FAULT_SEED draws other points; a failure lists the ones that led to it."""
+"""SIGKILL at 200 random points. A failure lists the ones that led to it.
 
+FAULT_SEED draws other points, and FAULT_KILLS caps those of each phase, for a short sweep.
+"""
+
+import os
 import shutil
 from collections import Counter
 
@@ -30,6 +34,7 @@ KILLS_IN_A_STORY = 12
 )
 def test_kills_change_nothing(request, tmp_path_factory, development_keys, kind, stores, prefect, kills_in_each_phase):
     chance = seeded(request.node.name)
+    kills_in_each_phase = min(kills_in_each_phase, int(os.environ.get("FAULT_KILLS", kills_in_each_phase)))
     owed, landed = Counter(dict.fromkeys(PHASES, kills_in_each_phase)), []
     make_stores = shared_stores(request) if stores == "shared" else dict
     with Setting(tmp_path_factory, development_keys, kind, stores=make_stores, prefect=prefect) as setting:

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 import pytest
 
 from evidence.stores import ledger
+from registry.runtimes.chat.continuity import SAMPLE
 from tests.support.endpoint import serving
 from tests.support.processes import wait_for
 from tests.support.service import deploy, kill_with_children, prefect_server, prefect_worker, vigil_serving
@@ -78,7 +79,7 @@ def test_twenty_versions_give_twenty_dossiers_although_a_worker_is_killed(
     bucket = stores["vault_url"].split("/")[2]
     kept = s3_client().list_object_versions(Bucket=bucket)["Versions"]
     assert sum(each["Key"].endswith(".pdf") for each in kept) == 20
-    assert sum(calls.values()) == 20 * ITEMS + 1, "only the call in flight is made again"
+    assert sum(calls.values()) == 20 * ITEMS + 1 + SAMPLE, "the call in flight, and the check of the model"
     assert "vigil: south version 2: a worker was lost" in [alert.title for alert in world.alerts()]
     verified = subprocess.run([sys.executable, "-m", "vigil", "ledger", "verify"], env=os.environ | world.environment)
     assert verified.returncode == 0

@@ -1,11 +1,13 @@
 """What must hold however a story was disturbed. Each check gives its breaches, in words."""
 
 from collections import Counter
+from itertools import pairwise
 
 from sqlalchemy import select
 
 from evidence.errors import IntegrityError
 from evidence.stores.schema import leases
+from registry.runtimes.chat.continuity import SAMPLE
 from tests.support.faults.stories import CONCURRENCY, RECEIVERS, question
 from vigil.integrity.stores import verify_ledger
 from vigil.integrity.verifying import verify_here
@@ -75,16 +77,21 @@ def no_alert_lost(story):
 
 
 def nothing_paid_twice(story):
-    """Only calls in flight may be made again."""
-    asked = [question(request) for request in story.setting.endpoint.requests if "Patient" in request.prompt]
+    """Only calls in flight may be made again, and the sample by which a resumed run shows that the model is the same.
+
+    A version whose audit an outage made invalid is asked everything anew.
+    """
+    anew = {f"assistant-{each.version.version}" for each in story.history().decisions if each.outage}
     calls = story.setting.endpoint.requests
-    breaches = [
-        f"{question(request)} was stored, and asked again"
-        for number, request in enumerate(calls)
-        if "Patient" in request.prompt and number >= story.stored.get(question(request), len(calls))
-    ]
+    asked = {n: question(each) for n, each in enumerate(calls) if "Patient" in each.prompt and each.model not in anew}
+    breaches, confirmations = [], 0
+    for run in pairwise([*story.first_calls, len(calls)]):
+        again = [each for n, each in asked.items() if n in range(*run) and n >= story.stored.get(each, len(calls))]
+        confirmations += len(again)
+        if len(again) > min(SAMPLE, len(set(again))):
+            breaches.append(f"one run asked {len(again)} stored questions again, {len(set(again))} of them distinct")
     in_flight = CONCURRENCY * story.cut_short
-    if (repeats := len(asked) - len(set(asked))) > in_flight:
+    if (repeats := len(asked) - len(set(asked.values())) - confirmations) > in_flight:
         breaches.append(f"{repeats} calls were repeated, and at most {in_flight} were in flight")
     return breaches
 

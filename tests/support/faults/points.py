@@ -16,16 +16,13 @@ PHASES = ("audit", "seal", "upload", "ledger", "alert")
 _STORES = ("database", "folder", "journal", "leases", "ledger", "locks", "outbox", "s3")
 _TRACED = (
     *(f"evidence/stores/{name}.py" for name in _STORES),
-    *(f"registry/{name}.py" for name in ("chat/client", "process/child", "mlflow/client", "mlflow/files")),
-    *(
-        "flows/pipeline/",
-        "flows/alerts/",
-        "flows/installation.py",
-        "flows/audit.py",
-        "compliance/alerts/sending.py",
-        "compliance/seal/sealing.py",
-    ),
+    *(f"registry/runtimes/{name}.py" for name in ("chat/client", "remote/session", "process/child")),
+    *(f"registry/sources/mlflow/{name}.py" for name in ("client", "files")),
+    *(f"flows/{name}" for name in ("pipeline/", "alerts/", "installation.py", "jobs.py", "audit.py", "stage_tasks.py")),
+    "compliance/alerts/sending.py",
+    "compliance/seal/sealing.py",
 )
+assert all((ROOT / path).exists() for path in _TRACED), "code that has moved would be left out in silence"
 _STEPS = {"record": "audit", "seal_dossier": "seal", "file_dossier": "upload", "deliver_alerts": "alert"}
 
 

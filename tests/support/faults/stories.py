@@ -118,6 +118,8 @@ class Story:
         self.disturbances = []
         self.cut_short = 0
         """How many runs may have had calls in flight when they were disturbed."""
+        self.first_calls = []
+        """For each run, how many calls had been made before it."""
         self.stored = {}
         """For each reply seen in the journal, how many calls had been made by then."""
 
@@ -125,6 +127,7 @@ class Story:
         """By `vigil watch --once`, or by `vigil audit` for each version."""
         commands = [["watch", "--once"]] if way == "watch" else [["audit", each] for each in self.versions]
         self.installation.database.engine.dispose()  # an open connection would keep SQLite's side files in place
+        self.first_calls.append(len(self.setting.endpoint.requests))
         ending = victims.run(commands, self.environment, stops or {}, survey=survey, prefect=self.setting.prefect)
         self.disturbances += ending.reached
         # A run that begins on a full disk can have room for its lease, and none for its first replies.
