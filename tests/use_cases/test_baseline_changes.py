@@ -5,7 +5,7 @@ import pytest
 from compliance.seal.authorities import load_trust
 from compliance.verify import verify
 from evidence.errors import InputError
-from flows.periodic.jobs import reaudit_due
+from flows.jobs import reaudit_due
 from flows.pipeline.memory import read_casebook
 from flows.pipeline.status import standing
 from tests.support.endpoint import Raw, completion, serving

@@ -18,11 +18,11 @@ from evidence.errors import InputError, ServiceError
 from evidence.stores.database import now
 from flows.alerts import incidents
 from flows.installation import Installation
+from flows.jobs import monitor_due
 from flows.periodic.facts import _caveats, _line, _trends, compile_report
 from flows.periodic.report import due_period, period_of, report_if_due
 from flows.pipeline.keys import sealer_of
 from flows.pipeline.monitoring.run import judge_field
-from flows.pipeline.monitoring.schedule import monitor_due
 from registry.sources.base import Listing
 from tests.support.field_feed import HEADER, MODEL, day, row, send
 from tests.support.follow_up import command, days_later
