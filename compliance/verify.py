@@ -23,7 +23,7 @@ from compliance.gate.results import Assessment, Check, verdict_of
 from compliance.gate.verdict import assess
 from compliance.plan.modifications import declare
 from compliance.records.bundle import Bundle, unpack
-from compliance.records.overruling import as_reviewed, reassessed, uncorrected
+from compliance.records.overruling import as_reviewed, reassessed, rechecked, uncorrected
 from compliance.records.withholding import as_published
 from compliance.reports.dossier import ATTACHMENT, FORMAT, Approved, Dossier, quoted_from
 from compliance.reports.periodic.report import Report, read_report
@@ -39,6 +39,8 @@ _PROSE = {"reason", "method"}  # wording may improve between releases; figures a
 
 @dataclass(frozen=True)
 class Verification:
+    """What was found of a sealed file."""
+
     problems: tuple[str, ...]
     """Empty only if all that was checked is sound."""
     signers: tuple[Signer, ...] = ()
@@ -60,6 +62,7 @@ def verify(
     filed: Filed | None = None,
     timestamp_trust: Sequence[x509.Certificate] = (),
 ) -> Verification:
+    """Check a dossier or a report and, given its `evidence`, recompute its verdict."""
     seal = check_seal(pdf, trust, at=at, filed=filed, timestamp_trust=timestamp_trust)
     if seal.problems or seal.sealed is None:
         return Verification(seal.problems or ("The file has no seal.",), seal.signers)
@@ -113,16 +116,14 @@ def _wrongly_approved(dossier: Dossier, signatures: Sequence[Attestation]) -> It
 
 
 def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
-    from compliance.gate.quality import check_observations  # seconds to import
-
     manifest, plan = bundle.manifest, bundle.plan
     if manifest.estimators > ESTIMATORS:
         raise IntegrityError("A newer vigil's estimators made this verdict. Upgrade vigil to verify it.")
     defined = {metric.name for measurement in bundle.measurements.values() for metric in measurement.metrics}
     if set(bundle.measurements) != set(plan.audits or ()) or any(c.metric not in defined for c in plan.criteria):
         raise IntegrityError("The evidence bundle lacks an audit or a metric that its plan names.")
-    for sat in (bundle.measurements, *(baseline.measurements for baseline in bundle.baselines.values())):
-        for name, measurement in sat.items():
+    for measurements in (bundle.measurements, *(baseline.measurements for baseline in bundle.baselines.values())):
+        for name, measurement in measurements.items():
             if exam_digest(measurement.rows) != measurement.exam:
                 yield f"The {name} observations are not those of the exam that was set."
 
@@ -134,11 +135,13 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
         yield f"The dossier and its evidence differ in: {misquoted}."
     bundle = as_reviewed(bundle)
 
-    # The tables of patients are not in the bundle, so the checks of the inputs stand as recorded.
-    checks: list[Check] = [check for check in bundle.checks if check.audit is None]
-    for name, measurement in bundle.measurements.items():
-        if not plan.only_advises(name):
-            checks += check_observations(measurement, plan.max_error_rate)
+    checks = rechecked(bundle)
+    section = plan.monitoring if manifest.look else plan.data
+    recorded = [
+        check.expectation for check in checks if check.expectation is not None and check.status != "not checked"
+    ]
+    if recorded != list(range(len(section.expectations if section else ()))):
+        yield "The evidence does not have one result for each of the plan's own expectations."
     original = manifest.original and plan.original in {None, manifest.version.version}
     declaration = None if manifest.look else declare(plan.modifications, manifest.version, original=original)
     rules = manifest.estimators

@@ -97,10 +97,11 @@ class Orchestrator(Runner, ExitStack):
             return
         self.start()
         # Loaded now, on the other core, while the server starts.
-        import compliance.gate.quality  # noqa: F401
         import flows.audit  # noqa: F401
         from compliance.reports.drawing.pdf import load_weasyprint
+        from flows.pipeline.expectations import whole_frame
 
+        whole_frame()
         with suppress(ServiceError):  # the verdict needs no Pango, and the dossier's stage will ask for it
             load_weasyprint()
         gc.freeze()  # the libraries stay, and walking through them takes a second at each full collection and at exit

@@ -29,6 +29,8 @@ class Check(Record):
     detail: str
     completeness: bool = False
     """Whether it asks only that nothing is absent. If just such checks fail, the rows that are there still hold."""
+    expectation: int | None = Field(default=None, exclude_if=lambda index: index is None)
+    """Its place in the list, if it is one of the plan's own `expectations`."""
 
     @property
     def invalidates(self) -> bool:

@@ -10,6 +10,7 @@ from compliance.plan.criterion import Criterion
 from evidence.records import Record
 from evidence.records.column_names import fold
 from evidence.records.data_spec import DataSpec, EncodingName, Label, Labels, Names
+from evidence.records.expectations import OfProductionData
 
 _SPAN = re.compile(r"(\d{1,5})\s*(d|days?|w|weeks?|y|years?)?")
 _DAYS_IN = {"d": 1, "w": 7, "y": 365}
@@ -98,6 +99,7 @@ class Monitoring(Record):
     """For batches that are not UTF-8 and have no byte-order mark."""
     sample: int = Field(default=200, ge=1, le=10_000)
     """How many of a chat model's exchanges each audit reads."""
+    expectations: OfProductionData = ()
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:

@@ -7,7 +7,8 @@ with that probe at its worst, so voiding can take a failure away but cannot make
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from compliance.gate.results import Assessment
+from compliance.gate.quality import check_observations
+from compliance.gate.results import Assessment, Check
 from compliance.gate.verdict import assess
 from compliance.records.bundle import Bundle
 from compliance.records.review import Overruling, Review
@@ -54,15 +55,20 @@ def overruled(bundle: Bundle, overrulings: Sequence[Overruling]) -> Bundle:
     return replace(bundle, measurements=measurements, baselines=baselines)
 
 
-def reassessed(bundle: Bundle) -> Bundle:
-    """With the checks and the assessment that its observations give."""
-    from compliance.gate.quality import check_observations  # seconds to import
-
-    plan, declaration, rules = bundle.approval.plan, bundle.assessment.declaration, bundle.manifest.estimators
+def rechecked(bundle: Bundle) -> list[Check]:
+    """The quality checks that its observations give. The patients' rows are not in it, so their checks stand."""
+    plan = bundle.plan
     checks = [check for check in bundle.checks if check.audit is None]
     for name in plan.audits or ():
         if not plan.only_advises(name):
             checks += check_observations(bundle.measurements[name], plan.max_error_rate)
+    return checks
+
+
+def reassessed(bundle: Bundle) -> Bundle:
+    """With the checks and the assessment that its observations give."""
+    plan, declaration, rules = bundle.approval.plan, bundle.assessment.declaration, bundle.manifest.estimators
+    checks = rechecked(bundle)
     assessment = assess(plan, bundle.measurements, bundle.baselines, checks, bundle.qualifications, declaration, rules)
     return replace(bundle, checks=tuple(checks), assessment=assessment)
 

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from evidence.records import Record
 from evidence.records.column_names import fold
+from evidence.records.expectations import OfTestData
 
 TABLE_LIMIT = 1 << 30
 """The most bytes in a table's file, both as it is stored and once it is decompressed."""
@@ -34,13 +35,6 @@ def known_encoding(name: str) -> str:
 EncodingName = Annotated[str, AfterValidator(known_encoding)]
 
 
-class Expectation(Record):
-    """A Great Expectations check, as plain data."""
-
-    type: str
-    kwargs: dict[str, JsonValue] = Field(default_factory=dict)
-
-
 class DataSpec(Record):
     """The keys that every task has. Each task's subclass adds its own."""
 
@@ -67,6 +61,7 @@ class DataSpec(Record):
     """The spellings of a missing value, in place of the usual ones. An empty cell is always missing."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only where the file cannot show what `1,234` or `1.234` means."""
+    expectations: OfTestData = ()
     source: str | None = None
     period: str | None = None
     inclusion: str | None = None

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evidence.records.capabilities import Capability
-from evidence.records.data_spec import DataSpec, Expectation
+from evidence.records.data_spec import DataSpec
 from evidence.records.exhibits import Exhibit
+from evidence.records.expectations import Expectation
 from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
@@ -83,10 +84,8 @@ class Task(ABC, Generic[Spec]):
         """What must hold of the test table for the metrics to mean anything."""
         label = self.spec.label
         return [
-            Expectation(type="expect_column_values_to_not_be_null", kwargs={"column": label}),
-            Expectation(
-                type="expect_column_unique_value_count_to_be_between", kwargs={"column": label, "min_value": 2}
-            ),
+            Expectation(type="expect_column_values_to_not_be_null", column=label),
+            Expectation(type="expect_column_unique_value_count_to_be_between", column=label, min_value=2),
         ]
 
     def trivial_baselines(self, targets: Targets) -> dict[str, dict[str, float]]:

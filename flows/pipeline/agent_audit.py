@@ -45,7 +45,7 @@ def check_agent(plan: Plan, document: Document) -> list[str]:
         if (name := criterion.metric.partition(".")[0]) in ADVISORY:
             cause = f"`{name}` advises a person and decides nothing"
             raise InputError(document.place("criteria", index, "metric"), cause, "Remove this criterion.")
-    if set(plan.advisory) != ADVISORY.intersection(plan.audits or ()):
+    if not ADVISORY.issuperset(plan.advisory):
         cause = "an audit itself declares whether it only advises"
         raise InputError(document.place("advisory"), cause, "Remove this key. For a warning, use `action: warn`.")
     if NAME not in (plan.audits or ()):

@@ -10,6 +10,7 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from compliance.gate.judging.qualification import Qualification
+from compliance.gate.quality import check_observations
 from compliance.gate.results import Check
 from compliance.gate.verdict import Baseline, assess
 from compliance.plan import Plan, Role
@@ -28,6 +29,7 @@ from evidence.stores.ledger import Entry
 from evidence.stores.outbox import Notice
 from flows.installation import Installation
 from flows.names import slug
+from flows.pipeline.expectations import run_rules
 
 _LIBRARIES = (
     "clinical-vigil numpy pandas scikit-learn skops xgboost xgboost-cpu lightgbm onnxruntime httpx2 "
@@ -70,12 +72,10 @@ class Draft:
 
 def check_quality(inputs: DecisionInputs) -> tuple[Check, ...]:
     """The checks of the data, and then of each audit's observations."""
-    from compliance.gate.quality import check_observations
-
     checks = list(inputs.check_data())
     for name, measurement in inputs.measurements.items():
         if not inputs.plan.only_advises(name):
-            checks += check_observations(measurement, inputs.plan.max_error_rate)
+            checks += check_observations(measurement, inputs.plan.max_error_rate, run_rules)
     return tuple(checks)
 
 

@@ -1,13 +1,11 @@
 """The audit of a model version against its plan and its baselines, as a subject of the pipeline."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 
 from sqlalchemy import Connection
 
 from compliance.alerts import notices
 from compliance.estimators.catalogue import ESTIMATORS
-from compliance.gate.results import Check
 from compliance.plan.modifications import declare
 from compliance.records.baselines import is_original
 from compliance.records.bundle import Bundle, Manifest
@@ -25,13 +23,12 @@ from flows.pipeline.agent_audit import disagreement_alerts
 from flows.pipeline.alias_use import note_alias
 from flows.pipeline.compare import gather_baselines, threshold_in_use
 from flows.pipeline.comparisons import stored_rows
+from flows.pipeline.data_checks import checks_of_test_data
 from flows.pipeline.decide import DecisionInputs, Draft, decision_on, qualifications_of, software
-from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.measure import Evaluation
 from flows.pipeline.memory import copy_casebook
 from flows.pipeline.observer import Observer
 from flows.pipeline.progress import Recorder
-from flows.pipeline.repeats import check_test_data
 from flows.pipeline.runs import Run
 from flows.pipeline.stages import run_pipeline
 from flows.pipeline.transcripts import keep_private
@@ -102,7 +99,7 @@ class ReleaseAudit:
         installation, history, run, plan = self._installation, self._history, self._run, self._approval.plan
         self._evaluation = Evaluation(installation, self._approval, run.version, run.audit, observer)
         inputs = self._evaluation.inputs
-        check_data = observer.stage("Read the test data", partial(_data_checks, inputs)) if plan.data else list
+        check_data = observer.stage("Read the test data", partial(checks_of_test_data, inputs)) if plan.data else list
         with self._evaluation:
             measurements = self._measurements(observer)
         gather = partial(gather_baselines, installation, history, run, measurements)
@@ -168,11 +165,3 @@ class ReleaseAudit:
             overtaken = other.version.version == version.version and other.at < self._run.at
             if overtaken and other.audit not in self._history.entries:
                 runs.end(connection, other.audit)
-
-
-def _data_checks(inputs: FrozenInputs) -> Callable[[], Sequence[Check]]:
-    """Read the tables, so that an unusable one stops the audit before the model is called."""
-    from compliance.gate.quality import check_inputs
-
-    check_test_data(inputs)
-    return partial(check_inputs, inputs.test, inputs.training)

@@ -211,7 +211,8 @@ class Unchecked:
 
     def __init__(self, approval, path, value):
         self.files, self.exams, self.plan, self.criteria = {}, {}, self, ()
-        self.data, self._dumped = approval.plan.data, json.loads(approval.text)
+        self.data, self.monitoring = approval.plan.data, approval.plan.monitoring
+        self._dumped = json.loads(approval.text)
         inner = self._dumped
         for name in path[:-1]:
             inner = inner[name]

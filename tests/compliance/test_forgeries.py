@@ -3,12 +3,10 @@
 import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cache
 
 import pytest
 
 from compliance.estimators.catalogue import ESTIMATORS
-from compliance.gate import quality
 from compliance.gate.quality import check_observations
 from compliance.gate.results import Check
 from compliance.plan.modifications import Declaration
@@ -21,7 +19,6 @@ from compliance.seal.sealing import attest, seal
 from compliance.seal.signature_page.attestation import Attestation
 from compliance.verify import verify
 from evidence.records import sha256
-from evidence.records.measurements import Measurement
 from tests.support.authorities import issue, timestamp_authority
 from tests.support.forger import AT, SEALER, TRUST, VERSION, bundle_of, dossier_of, pdf_of, problems, sealed, under_seal
 from tests.support.rows import QUIZ, TASK, answers, measured, plan_of, qualification
@@ -33,17 +30,6 @@ PASSED, FAILED = (bundle_of(plan_of(FLOOR), each) for each in (RIGHT, WRONG))
 LOOK = MonitoringWindow(
     window=Period(since=AT.date(), until=AT.date()), predictions=20, reference="", data="", batches=1
 )
-
-
-@cache
-def checked(measurement, max_error_rate):
-    return check_observations(Measurement.model_validate_json(measurement), max_error_rate)
-
-
-@pytest.fixture(autouse=True)
-def _each_exam_is_checked_once(monkeypatch):
-    """The real checks, remembered: they are most of the time that `verify` takes here."""
-    monkeypatch.setattr(quality, "check_observations", lambda each, rate: checked(each.model_dump_json(), rate))
 
 
 def changed(record, **changes):
@@ -207,6 +193,27 @@ def test_the_history_must_end_with_this_audit_as_it_was(name):
     assert set(Past.model_fields) - set(OWN_ROW) == {"at", "reason"}, "only these are the ledger's alone"
     history = [ours, ours, changed(ours, **{name: OWN_ROW[name]})]
     assert only(problems(FULL, history=history)).endswith("differ in: history.")
+
+
+@pytest.mark.parametrize(
+    ("status", "sound"), [("passed", True), ("failed", True), ("not checked", False), (None, False)]
+)
+def test_each_of_the_plans_own_expectations_must_have_a_result(status, sound):
+    expectation = {"type": "expect_column_values_to_not_be_null", "column": "reply"}
+    plan = plan_of(
+        FLOOR, monitoring={"criteria": [FLOOR | {"metric": "field.accuracy"}], "expectations": [expectation]}
+    )
+    metrics = tuple(changed(each, name=each.name.replace("quiz", "field")) for each in RIGHT.metrics)
+    recorded = [Check(name="", status=status, detail="", expectation=0)] if status else []
+    bundle = bundle_of(plan, changed(RIGHT, audit="field", metrics=metrics), inputs=recorded, look=LOOK)
+    assert problems(bundle) == (
+        () if sound else ("The evidence does not have one result for each of the plan's own expectations.",)
+    )
+
+
+def test_a_plan_cannot_excuse_an_audit_that_a_criterion_rests_on():
+    gappy = measured(answers("+" * 18 + "??"))
+    assert "its observations give invalid" in problems(bundle_of(plan_of(FLOOR, advisory=["quiz"]), gappy))[0]
 
 
 def test_an_invalid_audit_cannot_show_checks_that_passed():

@@ -1,21 +1,28 @@
 import numpy as np
 import pandas as pd
 import pytest
-from great_expectations import expectations as expect
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from compliance.gate import quality
 from evidence.data.cohorts import read_cohort
 from evidence.records import Source
 from evidence.records.calls import Usage
+from evidence.records.field_reasons import UNSEEN_GROUP
 from evidence.tasks.binary import BinarySpec
-from tests.support.rows import measured, scored
+from flows.audits.field.scope import cell
+from flows.pipeline.data_checks import check_inputs
+from flows.pipeline.expectations import run_rules
+from tests.support.rows import answers, measured, scored
 
 TRUTH, RISKS = [0, 1] * 50, [0.2, 0.7] * 50
 SOUND = scored(TRUTH, RISKS)
 
 
 def failures(rows, **facts):
-    checks = quality.check_observations(measured(rows, **{"planned": 100, **facts}), max_error_rate=0.02)
+    measurement = measured(rows, **{"planned": 100, **facts})
+    checks = quality.check_observations(measurement, 0.02, run_rules)
+    assert checks == quality.check_observations(measurement, 0.02), "`verify` finds the same without the library"
     return {check.name: check.detail for check in checks if check.status != "passed"}
 
 
@@ -48,9 +55,34 @@ def test_no_rows_is_not_a_clean_result_even_if_none_were_planned():
 
 
 def test_a_check_that_cannot_run_is_reported_apart_and_invalidates():
-    absent = quality._Expectation("absent", expect.ExpectColumnValuesToBeUnique(column="nowhere"), "")
-    (check,) = quality._validate("quiz", pd.DataFrame({"a": [1]}), [absent])
+    absent = quality.Rule("absent", "expect_column_values_to_be_unique", {"column": "nowhere"}, "")
+    check = absent.check("quiz", *run_rules({"a": [1]}, [absent]))
     assert (check.status, check.invalidates) == ("error", True)
+
+
+@pytest.mark.parametrize(
+    ("daily", "silence", "failed"),
+    [
+        ([5, 0, 0], 2, set()),
+        ([5, 0, 0], 1, {"The feed has not stopped"}),
+        ([0, 0, 0], 3, {"Data arrived"}),
+        ([0, 0, 0], 2, {"Data arrived", "The feed has not stopped"}),
+    ],
+)
+def test_a_feed_may_be_silent_for_as_long_as_the_plan_allows(daily, silence, failed):
+    rows = [cell("volume", {"daily": daily, "silence": [silence]})]
+    assert failures(rows, planned=1).keys() == failed
+    hiding = [*rows, cell(UNSEEN_GROUP, "a group has gone")]
+    assert failures(hiding, planned=2).keys() == {*failed, "Every subgroup can be seen"}
+
+
+@settings(max_examples=15)
+@given(st.integers(1, 1500), st.sampled_from([0, 0.01, 0.02, 0.07, 0.29]), st.integers(0, 1))
+def test_the_library_and_verify_both_draw_the_line_at_the_plans_allowance(planned, rate, beyond):
+    missing = planned * round(100 * rate) // 100 + beyond
+    measurement = measured(answers("?" * missing + "+" * (planned - missing)))
+    for engine in (run_rules, quality.recompute):
+        assert any(check.invalidates for check in quality.check_observations(measurement, rate, engine)) == bool(beyond)
 
 
 def input_checks(train_ids, train_values, patient="id"):
@@ -61,7 +93,7 @@ def input_checks(train_ids, train_values, patient="id"):
         return Source("table", table.to_csv(index=False).encode())
 
     test = read_cohort(source(range(1000, 1050), np.arange(50) + 0.5), spec)
-    checks = quality.check_inputs(test, read_cohort(source(train_ids, train_values), spec, like=test))
+    checks = check_inputs(test, read_cohort(source(train_ids, train_values), spec, like=test))
     return [check.status for check in checks]
 
 

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from compliance.gate.quality import check_inputs
 from evidence.data.cohorts import read_cohort
 from evidence.data.documents import parse_yaml
 from evidence.data.files import read_file
@@ -19,6 +18,7 @@ from evidence.errors import InputError
 from evidence.records import Source
 from evidence.records.versions import Predictions
 from evidence.tasks.binary import BinarySpec
+from flows.pipeline.data_checks import check_inputs
 from registry.sources.folder import FolderRegistry
 from registry.sources.versions.version_file import read_facts
 from tests.support.field_feed import HEADER, approve_monitoring, counted, day, kept, row, send

@@ -21,11 +21,12 @@ from evidence.records.measurements import exam_digest
 from evidence.records.metrics import Metric
 from evidence.stores.database import now
 from flows.audits.base import Audit, Completing, Exam
-from flows.audits.catalogue import CATALOGUE, audits_for
+from flows.audits.catalogue import ADVISORY, CATALOGUE, audits_for
 from flows.audits.plugins.finding import offers
 from flows.installation import Installation
 from flows.people import person, stated_reason
 from flows.pipeline.agent_audit import check_agent
+from flows.pipeline.data_checks import check_expectations, check_inputs
 from flows.pipeline.inputs import DraftInputs
 from flows.pipeline.monitoring.plan import check_monitoring
 from flows.pipeline.repeats import check_test_data
@@ -56,6 +57,7 @@ def check_plan(path: Path) -> CheckedPlan:
     plan, of_monitoring = check_monitoring(inputs.plan, document, inputs)
     plugins, of_plugins = load_plugins(plan, document)
     of_wording = _check_wording(plan)
+    of_expectations = check_expectations(plan, document, inputs)
     if plan.monitors_only:
         check_test_data(inputs)
         test = inputs.test if plan.data else None
@@ -85,14 +87,17 @@ def check_plan(path: Path) -> CheckedPlan:
     )
     written_out = {name: each.model_dump(mode="json") for name, each in settings.items()}
     recorded = {name: plugin.record(settings[name]) for name, plugin in plugins.items()}
-    plan = plan.model_copy(update={"audits": written_out, "plugins": recorded, "criteria": criteria})
+    advisory = tuple(name for name in audits if name in ADVISORY)
+    plan = plan.model_copy(
+        update={"audits": written_out, "plugins": recorded, "advisory": advisory, "criteria": criteria}
+    )
 
     warnings = [warning for exam in exams.values() for warning in exam.warnings]
     warnings += feasibility.check_criteria(plan, document, metrics, {name: exam.slots for name, exam in exams.items()})
     warnings += feasibility.idle_warnings(plan, metrics, [exam.idle for exam in exams.values()])
     warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring, *of_plugins, *of_wording]
     if plan.data:
-        warnings += _check_data(inputs, document)
+        warnings += [*of_expectations, *_check_data(inputs, document)]
     test = inputs.test if plan.data else None
     return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed, test)
 
@@ -183,8 +188,6 @@ def _check_agents(plan: Plan, exams: Mapping[str, Exam]) -> list[str]:
 
 
 def _check_data(inputs: DraftInputs, document: Document) -> list[str]:
-    from compliance.gate.quality import check_inputs  # seconds to import, so only once all else is in order
-
     rows, budget = len(inputs.test.targets), inputs.plan.budget.calls or DEFAULT_QUERIES
     if inputs.plan.model_endpoints and budget < rows:
         cause = f"the budget is {budget:,} calls, and each of the {rows:,} test rows takes one"

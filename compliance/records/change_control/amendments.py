@@ -41,6 +41,8 @@ def differences(old: Approval, new: Approval) -> tuple[Difference, ...]:
     rows = [
         *_of_criteria(old.plan.criteria, new.plan.criteria),
         *_of_criteria(old.plan.in_the_field().criteria, new.plan.in_the_field().criteria),
+        *_of_expectations("data", old, new),
+        *_of_expectations("monitoring", old, new),
         *_of_settings(old, new),
         *_of_files(old.files, new.files),
     ]
@@ -104,6 +106,15 @@ def _of_criteria(old: Sequence[Criterion], new: Sequence[Criterion]) -> Iterator
         yield Difference(what=criterion.metric, after=demand(criterion))
 
 
+def _of_expectations(section: str, old: Approval, new: Approval) -> Iterator[Difference]:
+    """One that goes is a loosening, unless one that is at least as strict takes its place."""
+    before, after = (getattr(getattr(each.plan, section), "expectations", ()) for each in (old, new))
+    for gone in (each for each in before if each not in after):
+        effect: Effect | None = None if any(each.implies(gone) for each in after) else "loosened"
+        yield Difference(what=f"{section}.expectations", before=gone.words, effect=effect)
+    yield from (Difference(what=f"{section}.expectations", after=each.words) for each in after if each not in before)
+
+
 def _of_settings(old: Approval, new: Approval) -> Iterator[Difference]:
     before, after = _settings(old), _settings(new)
     for path, was, now, section in _changes(before, after):
@@ -120,7 +131,8 @@ def _of_settings(old: Approval, new: Approval) -> Iterator[Difference]:
 
 
 def _settings(approval: Approval) -> dict[str, Any]:
-    plan = approval.plan.model_dump(mode="json", exclude={"criteria": True, "monitoring": {"criteria"}})
+    listed: Any = {"criteria": True, "data": {"expectations"}, "monitoring": {"criteria", "expectations"}}
+    plan = approval.plan.model_dump(mode="json", exclude=listed)
     return plan | {
         "audits": {name: own or {} for name, own in (plan["audits"] or {}).items()},
         "plugins": plan.get("plugins", {}),

@@ -1,13 +1,14 @@
 """The audit of one window of a version's production data, as a subject of the pipeline."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
+from functools import cache, partial
 
 from compliance.alerts import notices
 from compliance.estimators.catalogue import ESTIMATORS, Estimators
-from compliance.plan.monitoring import OF_OUTCOMES, Monitoring, MonitoringWindow, Period
+from compliance.gate.results import Check
+from compliance.plan.monitoring import OF_OUTCOMES, Monitoring, MonitoringWindow, Period, Signal
 from compliance.records import field_signals, field_waiting
 from compliance.records.bundle import Bundle, Manifest
 from compliance.records.events import Decision
@@ -24,6 +25,7 @@ from flows.audits.field.arrival import corrected_lags, settled_lag
 from flows.audits.field.scope import Scope
 from flows.installation import Installation
 from flows.lookup import known_history
+from flows.pipeline.data_checks import check_production_data
 from flows.pipeline.decide import DecisionInputs, Draft, decision_on, qualifications_of, software
 from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.monitoring.measure import (
@@ -78,18 +80,14 @@ class WindowAudit:
     def __init__(
         self, installation: Installation, history: History, basis: Basis, rows: StoredRows, until: date, data: str
     ) -> None:
-        self._installation, self._history, self._basis, self._rows, self._data = (
-            installation,
-            history,
-            basis,
-            rows,
-            data,
-        )
+        self._installation, self._history, self._basis = installation, history, basis
+        self._rows, self._data = rows, data
         self._monitoring, self._earlier = _monitoring(history), history.looks(basis.version.version)
         self._inputs = FrozenInputs(installation, history.approvals[-1], basis.version)
         # The same after a kill, so that a judge's journalled replies are found again.
         self._audit = f"{now():%Y%m%d}-{installation.pseudonyms.of(f'{data} {len(self._earlier)}')[:10]}"
         self._scope = scope_of(self._monitoring, basis.threshold, until, rows.holdings.first)
+        self._check_data = cache(partial(check_production_data, self._monitoring, rows, self._scope.recent))
         self._observed: dict[int, Observed] = {}
         """By the days that outcomes were given to arrive."""
 
@@ -128,7 +126,7 @@ class WindowAudit:
             approval=self._history.approvals[-1],
             plan=plan,
             measurements=measurements,
-            check_data=list,
+            check_data=self._check_data,
             qualifications=qualifications_of(self._history, self._inputs.judge, measurements),
         )
 
@@ -153,12 +151,14 @@ class WindowAudit:
         plots = pictures(measurement, monitoring, window, scope.first_monday, Estimators(plan.confidence, plan.seed))
         explained = field_waiting.explain(plan, measurement, assessment, window, self._earlier)
         signals = [*field_signals.signals(measurement, monitoring, window, plan.confidence), *explained]
+        predictions = int(sum(measurement.rows[0].sums["daily"]))
+        signals += _of_expectations(bundle.checks) if predictions else ()
         signals.sort(key=lambda each: not each.alerts)
         batches = batches_read(self._installation, self._basis.version, scope, scope.earliest)
         described = MonitoringWindow(
             window=window,
             outcomes=Period.ending(scope.judged[1], monitoring.window) if monitoring.label else None,
-            predictions=int(sum(measurement.rows[0].sums["daily"])),
+            predictions=predictions,
             reference=self._observed[scope.lag].reference,
             data=self._data,
             batches=len(self._rows.batches),
@@ -196,6 +196,14 @@ def take_in(installation: Installation, model: str, number: str, until: date | N
         if each.look and each.look.data == data and not each.outage and _has_evidence(installation, history, each):
             return each
     return WindowAudit(installation, history, basis, rows, until, data)
+
+
+def _of_expectations(checks: Sequence[Check]) -> Iterator[Signal]:
+    """A signal for each of the plan's own that is not met, so that one which has long failed hides no other."""
+    for check in checks:
+        if check.expectation is not None and check.invalidates:
+            text = f"{check.detail[0].upper()}{check.detail[1:]}."
+            yield Signal(key="expectation " + digest(check.name), text=text, alerts=True)
 
 
 def _on_outcomes(bundle: Bundle) -> set[str]:
