@@ -15,7 +15,7 @@ from compliance.plan.monitoring import Monitoring
 from evidence.data.cohorts import Cohort
 from evidence.data.documents import Document
 from evidence.data.tables import read_table
-from evidence.data.tables.cells import Typist
+from evidence.data.tables.cells import TypeInference
 from evidence.data.tables.roles import comparable
 from evidence.errors import InputError, suggest
 from evidence.records import field_rows
@@ -149,11 +149,11 @@ def _test_columns(inputs: PlanInputs, expectations: Iterable[Expectation]) -> pd
     if aside:  # a cohort keeps only what it made of the label
         table = read_table(inputs.file(spec.test), anchor=spec.label)
         columns = {name: column for name in aside if (column := table.find(name))}
-        typist = Typist(table, columns.values(), spec.missing_values, spec.decimal)
+        types = TypeInference(table, columns.values(), spec.missing_values, spec.decimal)
         for name, column in columns.items():
-            frame[name] = typist.text(column)
+            frame[name] = types.text(column)
             with suppress(InputError):  # words among numbers, which a label may have
-                frame[name] = typist.infer(column)
+                frame[name] = types.infer(column)
     return frame
 
 
