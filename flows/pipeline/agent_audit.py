@@ -23,12 +23,12 @@ from flows.audits.agent_audit import results
 from flows.audits.agent_audit.loop import BASH, Rules, Run, Task, work
 from flows.audits.agent_audit.report import COMPONENTS, TOTAL, Figures, disagreements
 from flows.audits.agent_audit.sandbox import sandbox_problem
-from flows.audits.agent_audit.task import ModelFile, set_task
+from flows.audits.agent_audit.task import ModelFile, build_task
 from flows.audits.catalogue import ADVISORY
 from flows.installation import Installation
 from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.targets import TabularTarget
-from registry.runtimes.chat.tools import open_tool_user
+from registry.runtimes.chat.tools import open_tool_model
 
 NAME = "agent_audit"
 
@@ -90,12 +90,12 @@ class AgentRunner:
             loaded = self.target.for_audit()
             model = model_file(loaded, installation.kept(artifact.sha256, "the model"), artifact.format)
             score = sps.Settings.model_validate((plan.audits or {})["sps"])
-            task = set_task(model, self.inputs.test, self.inputs.train, score, settings)
+            task = build_task(model, self.inputs.test, self.inputs.train, score, settings)
             endpoint = plan.endpoint(settings.agent.url) or Endpoint(url=settings.agent.url)
             journal = Journal(installation.database, self.audit, part=NAME)
             run = await attempt(settings.agent, endpoint, task, settings, journal, folders_of(installation.settings))
-            for name, data in results.papers_of(run).items() if run.conversation else ():
-                installation.replace(paper_key(self.audit, name), data)
+            for name, data in results.artifacts_of(run).items() if run.conversation else ():
+                installation.replace(artifact_key(self.audit, name), data)
         except InputError as error:
             return Run(detail=f"{error.place}: {error.cause}")
         return run
@@ -110,8 +110,8 @@ async def attempt(
     hidden: Sequence[Path] = (),
 ) -> Run:
     """One run of an agent on a task, in a sandbox that cannot see the `hidden` folders."""
-    async with open_tool_user(agent, endpoint, [BASH], journal) as user:
-        return await work(user, task, rules, hidden)
+    async with open_tool_model(agent, endpoint, [BASH], journal) as model:
+        return await work(model, task, rules, hidden)
 
 
 def folders_of(settings: Settings) -> list[Path]:
@@ -145,5 +145,5 @@ def disagreement_alerts(audit: str, version: Version, measurements: Mapping[str,
     return {f"second auditor {audit}": Notice(title, "\n".join(lines), audit)}
 
 
-def paper_key(audit: str, name: str) -> str:
+def artifact_key(audit: str, name: str) -> str:
     return f"agent-runs/{audit}/{name}.json"

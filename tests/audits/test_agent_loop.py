@@ -146,7 +146,7 @@ def test_the_endpoints_key_and_options_are_used_and_an_echoed_key_is_not_kept(mo
     assert (second.headers["authorization"], second.body["max_tokens"]) == ("Bearer planted-key-123", 77)
     assert [tool["function"]["name"] for tool in second.body["tools"]] == ["bash"]
     assert second.body["messages"][0] == {"role": "user", "content": "Be brief.\n\nAudit it."}
-    assert b"planted" not in b"".join(results.papers_of(run).values())
+    assert b"planted" not in b"".join(results.artifacts_of(run).values())
 
 
 def test_a_resumed_run_rebuilds_its_folder_and_pays_only_for_new_turns(tmp_path):

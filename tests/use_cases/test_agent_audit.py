@@ -83,7 +83,7 @@ def test_a_person_can_read_the_agents_work_while_it_is_whole(disputed, tmp_path)
     assert "label,mean radius" in vigil("agent", "show", audit, env=world.environment)
     assert "notes.py\n    agent-words" in vigil("agent", "show", audit, "--code", env=world.environment)
     vigil("agent", "show", audit, "--to", tmp_path / "work", env=world.environment)
-    key, code = agent_audit.paper_key(audit, "code"), (tmp_path / "work/code.json").read_bytes()
+    key, code = agent_audit.artifact_key(audit, "code"), (tmp_path / "work/code.json").read_bytes()
     world.installation.replace(key, b"{}")
     with pytest.raises(IntegrityError, match="not the one that the dossier names"):
         read_artifacts(world.installation, audit)
@@ -113,7 +113,7 @@ def test_no_sandbox_no_key_and_a_crash_each_leave_a_reason_and_send_nothing(worl
         with Evaluation(world.installation, approval, disputed.decision.version) as sitting:
             sitting.measure("sps")
             assert "AGENT_KEY" in sitting.measure("agent_audit").caveats[0]
-            monkeypatch.setattr(agent_audit, "set_task", lambda *_: {}["a patient's row"])
+            monkeypatch.setattr(agent_audit, "build_task", lambda *_: {}["a patient's row"])
             assert "not run (vigil failed with KeyError)" in sitting.measure("agent_audit").caveats[0]
             monkeypatch.setenv("PATH", str(world.folder))
             assert "bubblewrap is not installed" in sitting.measure("agent_audit").caveats[0]

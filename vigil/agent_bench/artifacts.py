@@ -11,7 +11,7 @@ from evidence.records.exhibits import Table
 from flows.audits.agent_audit.results import ARTIFACTS, HASH_OF
 from flows.installation import Installation
 from flows.lookup import find_decision
-from flows.pipeline.agent_audit import NAME, paper_key
+from flows.pipeline.agent_audit import NAME, artifact_key
 from flows.pipeline.transcripts import read_bundle
 
 
@@ -25,7 +25,7 @@ def read_artifacts(installation: Installation, audit: str) -> dict[str, bytes]:
     for name in ARTIFACTS:
         if (hashed := stated.get(HASH_OF.format(name))) is None:
             raise InputError(audit, "no agent worked on this audit", f"Name one in which `{NAME}` ran.")
-        if (data := installation.workspace.get(paper_key(decision.audit, name))) is None:
+        if (data := installation.workspace.get(artifact_key(decision.audit, name))) is None:
             raise InputError(audit, f"the agent's {name} has been erased from the workspace", "Only its hash is left.")
         if sha256(data) != hashed:
             raise IntegrityError(f"The workspace's copy of the agent's {name} is not the one that the dossier names.")

@@ -26,7 +26,7 @@ from flows.audits.agent_audit import AGREEMENT, results
 from flows.audits.agent_audit.loop import Ending, Rules, Task
 from flows.audits.agent_audit.report import Figures, disagreements, total_of
 from flows.audits.agent_audit.sandbox import sandbox_problem
-from flows.audits.agent_audit.task import set_task
+from flows.audits.agent_audit.task import build_task
 from flows.audits.base import Observations, TabularContext
 from flows.pipeline.agent_audit import attempt, folders_of, model_file, reference_of
 from flows.pipeline.inputs import DraftInputs
@@ -160,7 +160,7 @@ def run_bench(bench: Bench, folder: Path, keep: Path | None = None) -> Iterator[
         (task, reference), began = tasks[model], time.monotonic()
         run = asyncio.run(attempt(agent, bench.endpoint_of(agent), task, bench, hidden=hidden))
         if keep:
-            save_artifacts(results.papers_of(run), keep / str(place))
+            save_artifacts(results.artifacts_of(run), keep / str(place))
         yield Trial(
             agent=agent.title,
             model=model,
@@ -204,4 +204,4 @@ async def _scored(name: str, own: OwnModel, rules: Rules, folder: Path) -> tuple
     rows = [row for part in parts if isinstance(part, Observations) for row in part.rows]
     if not (reference := reference_of(rows)):
         raise ModelError("vigil's own score of it is not whole, so there is nothing to compare with")
-    return set_task(handed, inputs.test, inputs.train, own.score, rules), reference
+    return build_task(handed, inputs.test, inputs.train, own.score, rules), reference

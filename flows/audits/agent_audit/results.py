@@ -20,7 +20,7 @@ SLOTS = tuple(
 )
 
 
-def papers_of(run: Run) -> dict[str, bytes]:
+def artifacts_of(run: Run) -> dict[str, bytes]:
     """The transcript and the code. Either may show patients' rows."""
     contents: dict[str, dict[str, object]] = {
         "transcript": {"turns": [turn.model_dump(exclude_defaults=True) for turn in run.conversation]},
@@ -83,7 +83,7 @@ def tables_of(run: Run, reference: Figures, agent: str) -> Iterator[Table]:
         facts += [
             ("Turns", f"{run.turns}, with {run.reminders} reminders" if run.reminders else str(run.turns)),
             ("Tokens", f"{run.tokens_in:,} in, {run.tokens_out:,} out{' (estimated)' * run.estimated}"),
-            *((HASH_OF.format(name), sha256(data)) for name, data in papers_of(run).items()),
+            *((HASH_OF.format(name), sha256(data)) for name, data in artifacts_of(run).items()),
         ]
     note = "The code and transcript may show patients' rows, so they stay in the workspace."
     yield Table(title="The run", columns=("Fact", "Value"), rows=tuple(facts), note=note if run.conversation else "")

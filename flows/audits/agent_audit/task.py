@@ -47,7 +47,7 @@ class ModelFile:
     """Which of its classes is the positive one."""
 
 
-def set_task(model: ModelFile, test: "Cohort", train: "Cohort", score: sps.Settings, rules: Rules) -> Task:
+def build_task(model: ModelFile, test: "Cohort", train: "Cohort", score: sps.Settings, rules: Rules) -> Task:
     """The agent's task. Its tables hold the label and what the model reads: no ids, and no other column."""
     name, loading = _LOADING[model.format]
     categories = [own for own, each in zip(model.own_names, model.features, strict=True) if each in test.categorical]

@@ -65,7 +65,7 @@ class ToolClient:
 
 
 @asynccontextmanager
-async def open_tool_user(
+async def open_tool_model(
     model: ServedModel, endpoint: Endpoint, tools: Sequence[Tool], journal: Journal | None = None
 ) -> AsyncIterator[ToolClient]:
     """A model that is offered these tools. Raises `InputError` if the endpoint's key is not set."""
