@@ -1,87 +1,134 @@
-"""Settings, all from the environment."""
+"""Settings, all from the environment: `VIGIL_` and a field's name in capitals."""
 
-import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Any, Self
 
 from platformdirs import user_data_path
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from evidence.errors import InputError
-from evidence.records.versions import clean_url
+from evidence.records.versions import Url
 
+PREFIX = "VIGIL_"
 RETENTION_DAYS = 3653  # ten years, the least that the AI Act and the MDR ask for
 
 
-@dataclass(frozen=True)
-class Settings:
-    home: Path
-    database_url: str = field(repr=False)
-    vault_url: str
-    workspace_url: str
-    registry_url: str = field(repr=False)
-    alert_urls: tuple[str, ...] = field(default=(), repr=False)
-    retention_days: int = RETENTION_DAYS
-    seal_pkcs12: Path | None = None
-    seal_password: str | None = field(default=None, repr=False)
-    timestamp_url: str | None = field(default=None, repr=False)
-    environment: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
-    """For the parts that read settings of their own, through `text` and `number`."""
+def _absolute(path: Path) -> Path:
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        raise InputError(str(path), "there is no such user's home folder", "Give the whole path.") from None
+
+
+def _number(default: float, *, least: float = 0, most: float = 1e6) -> Any:
+    return Field(default, ge=least, le=most, description=f"Give one from {least:g} to {most:,.0f}.")
+
+
+def _in_home(folder: str) -> Any:
+    return Field(default_factory=lambda earlier: str(earlier["home"] / folder))
+
+
+_Path = Annotated[Path, AfterValidator(_absolute)]
+_Urls = Annotated[tuple[str, ...], BeforeValidator(lambda given: tuple(dict.fromkeys(given.split())))]
+
+
+class Settings(BaseSettings):
+    """Every variable that vigil reads. `from_environment` makes one."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, frozen=True, enable_decoding=False, validate_default=False, hide_input_in_errors=True
+    )
+
+    home: _Path = Field(default_factory=lambda: user_data_path("vigil"))
+    database_url: str = ""
+    vault_url: str = _in_home("vault")
+    workspace_url: str = _in_home("workspace")
+    registry_url: str = _in_home("registry")
+    field_database_url: str | None = None
+    retention_days: int = _number(RETENTION_DAYS, least=1, most=99_999)
+    deployment: str | None = None
+    token: str | None = None
+    debug: str | None = None
+
+    seal_pkcs12: _Path | None = None
+    seal_password: str | None = None
+    timestamp_url: str | None = None
+
+    alert_urls: _Urls = ()
+    escalation_urls: _Urls = ()
+    escalate_from: int = _number(2, least=1, most=100)
+    reminders: int = _number(3, most=100)
+    remind_hours: float = _number(24, least=0.1, most=720)
+    outage_minutes: float = _number(5, most=1440)
+    overdue_hours: float = _number(6, most=720)
+
+    public_url: Url | None = None
+    """Where people reach the portal."""
+    allowed_hosts: str = ""
+    webhook_secret: str | None = None
+    mail_url: str | None = None
+
+    idle_minutes: float = _number(30, least=2)
+    session_hours: float = _number(12, least=1, most=720)
+    lockout_failures: int = _number(5, least=1, most=100)
+    lockout_minutes: float = _number(30, least=1)
+    password_days: float = _number(0, most=3650)
+    invitation_hours: float = _number(72, least=1, most=720)
+
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = None
+    oidc_name: str = "single sign-on"
+    oidc_roles: str = ""
+    oidc_role_claim: str = "groups"
+    oidc_scopes: str = "openid profile"
+    oidc_recheck_hours: float = _number(24, least=1, most=720)
+
+    _environment: Mapping[str, str] = PrivateAttr(default_factory=dict)
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
-        def setting(name: str) -> str:
-            return environment.get(f"VIGIL_{name}", "").strip()
-
-        home = _path(setting("HOME")) if setting("HOME") else user_data_path("vigil")
-        days = setting("RETENTION_DAYS") or str(RETENTION_DAYS)
-        if not (days.isdecimal() and len(days) <= 5 and int(days) > 0):
-            raise InputError("VIGIL_RETENTION_DAYS", "this is not a number of days", "Give one from 1 to 99999.")
-        return cls(
-            home=home,
-            database_url=setting("DATABASE_URL"),
-            vault_url=setting("VAULT_URL") or str(home / "vault"),
-            workspace_url=setting("WORKSPACE_URL") or str(home / "workspace"),
-            registry_url=setting("REGISTRY_URL") or str(home / "registry"),
-            alert_urls=tuple(dict.fromkeys(setting("ALERT_URLS").split())),
-            retention_days=int(days),
-            seal_pkcs12=_path(setting("SEAL_PKCS12")) if setting("SEAL_PKCS12") else None,
-            seal_password=environment.get("VIGIL_SEAL_PASSWORD"),
-            timestamp_url=setting("TIMESTAMP_URL") or None,
-            environment={name: value for name, value in environment.items() if name.startswith("VIGIL_")},
-        )
-
-    def text(self, name: str) -> str | None:
-        """The setting `VIGIL_<name>`."""
-        return self.environment.get(f"VIGIL_{name}", "").strip() or None
-
-    def number(self, name: str, default: float, *, least: float = 0, most: float = 1e6) -> float:
+        """Read these variables and no others, so that a demo or a self-check cannot reach the real installation."""
+        ours = {name: value for name, value in environment.items() if name.startswith(PREFIX)}
+        source = EnvSettingsSource(cls)
+        source.env_vars = {name.lower(): ours[name].strip() or None for name in VARIABLES & ours.keys()}
+        values = source()
+        values["seal_password"] = ours.get("VIGIL_SEAL_PASSWORD")  # with any space around it
         try:
-            found = float(self.text(name) or default)
-        except ValueError:
-            found = math.nan
-        if not least <= found <= most:
-            raise InputError(f"VIGIL_{name}", "this is not a usable number", f"Give one from {least:g} to {most:,.0f}.")
-        return found
+            settings = cls(**values)
+        except ValidationError as failure:
+            raise _refusal(str(failure.errors()[0]["loc"][0])) from None
+        settings._environment = ours
+        return settings
+
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        return (sources["init_settings"],)
 
     @property
-    def public_url(self) -> str | None:
-        """Where people reach the portal."""
-        try:
-            return clean_url(given) if (given := self.text("PUBLIC_URL")) else None
-        except ValueError:
-            remedy = "Write it like https://vigil.example.org."
-            raise InputError("VIGIL_PUBLIC_URL", "this is not a plain http or https address", remedy) from None
+    def environment(self) -> Mapping[str, str]:
+        """The variables with vigil's prefix that it was read from, known or not."""
+        return self._environment
 
     @property
     def keys(self) -> Path:
         return self.home / "keys"
 
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return [("home", self.home)]  # most of the others can hold a secret
 
-def _path(given: str) -> Path:
-    try:
-        return Path(given).expanduser().absolute()
-    except RuntimeError:
-        raise InputError(given, "there is no such user's home folder", "Give the whole path.") from None
+
+VARIABLES = frozenset(PREFIX + name.upper() for name in Settings.model_fields)
+
+
+def _refusal(name: str) -> InputError:
+    field, place = Settings.model_fields[name], PREFIX + name.upper()
+    if name == "public_url":
+        return InputError(
+            place, "this is not a plain http or https address", "Write it like https://vigil.example.org."
+        )
+    cause = f"this is not a usable {'whole ' if field.annotation is int else ''}number"
+    return InputError(place, cause, field.description or "Correct it.")

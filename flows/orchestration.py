@@ -149,7 +149,7 @@ class Orchestrator(Runner, ExitStack):
 
 def deployment_of(installation: Installation) -> str | None:
     """The deployment whose workers run the registry's audits, if they are not to run in the watcher's process."""
-    if (name := installation.settings.text("DEPLOYMENT")) is None:
+    if (name := installation.settings.deployment) is None:
         return None
     if not re.fullmatch(r"[^/]+/[^/]+", name):
         raise InputError("VIGIL_DEPLOYMENT", "this is not a deployment's name", "Write it like vigil-audit/workers.")

@@ -26,7 +26,7 @@ def in_words(error: Exception) -> str:
 
 def blip(settings: Settings) -> timedelta:
     """How long a trouble may last before anyone is told."""
-    return timedelta(minutes=settings.number("OUTAGE_MINUTES", 5, most=1440))
+    return timedelta(minutes=settings.outage_minutes)
 
 
 def report(

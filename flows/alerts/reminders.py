@@ -25,9 +25,8 @@ class Policy:
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        every = timedelta(hours=settings.number("REMIND_HOURS", 24, least=0.1, most=720))
-        reminders = int(settings.number("REMINDERS", 3, most=100))
-        return cls(every, reminders, min(reminders, int(settings.number("ESCALATE_FROM", 2, least=1, most=100))))
+        every = timedelta(hours=settings.remind_hours)
+        return cls(every, settings.reminders, min(settings.reminders, settings.escalate_from))
 
     def latest(self, alert: Alert, at: datetime) -> tuple[int, datetime]:
         """The number and time of the last reminder that has fallen due; 0 stands for the alert itself."""
@@ -37,8 +36,8 @@ class Policy:
 
 
 def escalation_targets(settings: Settings) -> list[AlertAddress]:
-    urls = dict.fromkeys((settings.text("ESCALATION_URLS") or "").split())
-    return [AlertAddress(url, number, "VIGIL_ESCALATION_URLS") for number, url in enumerate(urls, 1)]
+    numbered = enumerate(settings.escalation_urls, 1)
+    return [AlertAddress(url, number, "VIGIL_ESCALATION_URLS") for number, url in numbered]
 
 
 def send_reminders(installation: Installation, at: datetime | None = None) -> None:

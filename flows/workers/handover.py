@@ -8,7 +8,6 @@ import json
 import secrets
 import socket
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Protocol
 
 from compliance.alerts import service_notices
@@ -141,7 +140,7 @@ def work(installation: Installation, model: str, audit: str, observer: Observer)
 
 def worker_installation() -> Installation:
     """The installation less its alert addresses: a worker that knew fewer than the service would close alerts early."""
-    return Installation(replace(Settings.from_environment(), alert_urls=()))
+    return Installation(Settings.from_environment().model_copy(update={"alert_urls": ()}))
 
 
 def note_shared(installation: Installation) -> None:

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from evidence.settings import VARIABLES
 from tests.support.manual import PAGES, SHELLS, blocks, spans
 from tests.support.processes import ROOT
-from vigil.doctor.machine import VARIABLES
 
 FOLDERS = (
     "vigil",

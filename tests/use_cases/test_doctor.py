@@ -174,11 +174,11 @@ def test_with_everything_down_each_thing_is_named_and_no_secret(doctor, monkeypa
         test_alert=True,
     )
     assert problems(found) == {
-        *("settings", "database", "vault", "workspace", "registry", "work pool", "certificate", "timestamps"),
+        *("database", "vault", "workspace", "registry", "work pool", "certificate", "timestamps"),
         *("alert address 1", "alert address 2", "escalation address 1", "mail", "single sign-on", "values"),
         "field database",
     }
-    assert says(found["values"], "problem", "VIGIL_IDLE_MINUTES", "VIGIL_REMIND_HOURS")
+    assert says(found["values"], "problem", "VIGIL_RETENTION_DAYS", "VIGIL_IDLE_MINUTES", "VIGIL_REMIND_HOURS")
     assert all(says(found[subject], "warning", "Not checked") for subject in ("alerts", "monitoring", "plans"))
     assert says(found["Pango"], "ok", "Version 1.")
 
@@ -287,10 +287,8 @@ def test_a_mistyped_variable_gets_the_nearest_name(doctor):
     assert says(line, "warning", "For VIGIL_ALERT_URL, did you mean VIGIL_ALERT_URLS?", "Unset VIGIL_COLOUR,")
 
 
-def test_the_doctor_knows_every_variable_that_vigil_reads_and_no_other():
-    read = set()
-    for package in ("vigil", "flows", "compliance", "registry", "evidence"):
-        for source in (path.read_text() for path in (ROOT / package).rglob("*.py") if "doctor" not in path.parts):
-            read |= set(re.findall(r'"VIGIL_(\w+)"', source))
-            read |= set(re.findall(r'(?:setting|settings\.text|settings\.number|self\.text)\("([A-Z_0-9]+)"', source))
-    assert {f"VIGIL_{name}" for name in read} == machine.VARIABLES
+def test_no_variable_is_read_or_named_that_the_settings_lack():
+    packages = ("vigil", "flows", "compliance", "registry", "evidence")
+    sources = (path.read_text() for package in packages for path in (ROOT / package).rglob("*.py"))
+    named = {name for source in sources for name in re.findall(r'"(VIGIL_\w*[A-Z\d])"', source)}
+    assert named - machine.VARIABLES == {"VIGIL_TEST_DATA"}

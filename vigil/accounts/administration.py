@@ -65,7 +65,7 @@ def set_role(installation: Installation, username: str, role: str, *, by: str) -
         account = directory.named(connection, username)
         if account.role == new:
             return
-        if account.issuer and installation.settings.text("OIDC_ROLES"):
+        if account.issuer and installation.settings.oidc_roles:
             raise InputError(account.username, "the identity provider decides this role", "Change it there.")
         _require_another_admin(connection, account)
         if account.username == by:

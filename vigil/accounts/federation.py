@@ -62,21 +62,21 @@ class Provider:
 
     def __init__(self, settings: Settings, issuer: str) -> None:
         _require_tls(issuer)
-        for name in ("OIDC_CLIENT_ID", "PUBLIC_URL"):
-            if not settings.text(name):
+        for name, value in {"OIDC_CLIENT_ID": settings.oidc_client_id, "PUBLIC_URL": settings.public_url}.items():
+            if not value:
                 raise InputError(f"VIGIL_{name}", "single sign-on needs this setting", "Set it.")
-        self.label = settings.text("OIDC_NAME") or "single sign-on"
-        self.roles = _role_mapping(settings.text("OIDC_ROLES") or "")
-        self._claim = settings.text("OIDC_ROLE_CLAIM") or "groups"
+        self.label = settings.oidc_name
+        self.roles = _role_mapping(settings.oidc_roles)
+        self._claim = settings.oidc_role_claim
         self._issuer, self._callback = issuer, f"{settings.public_url}{CALLBACK}"
-        scope = settings.text("OIDC_SCOPES") or "openid profile"
         self._client = _Client(
             FrameworkIntegration("oidc"),
-            client_id=settings.text("OIDC_CLIENT_ID"),
-            client_secret=settings.text("OIDC_CLIENT_SECRET"),
+            client_id=settings.oidc_client_id,
+            client_secret=settings.oidc_client_secret,
             server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
             client_kwargs={
-                "scope": " ".join(dict.fromkeys(["openid", *scope.split()])),  # without it there is no nonce
+                # Without `openid` there is no nonce.
+                "scope": " ".join(dict.fromkeys(["openid", *settings.oidc_scopes.split()])),
                 "code_challenge_method": "S256",
                 "timeout": 10,
             },
@@ -84,7 +84,7 @@ class Provider:
 
     @classmethod
     def configured(cls, settings: Settings) -> Self | None:
-        return cls(settings, issuer) if (issuer := settings.text("OIDC_ISSUER")) else None
+        return cls(settings, settings.oidc_issuer) if settings.oidc_issuer else None
 
     def begin(self, *, fresh: bool) -> tuple[str, Handshake]:
         """Where to send the browser."""

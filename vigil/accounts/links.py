@@ -44,7 +44,7 @@ class Link:
 
 def link_for(installation: Installation, account: Account) -> Link:
     """A link that is not stored yet. Where it can be mailed it has been, and it never falls back to being shown."""
-    mail_url = installation.settings.text("MAIL_URL")
+    mail_url = installation.settings.mail_url
     link = Link(now() + LoginPolicy.of(installation.settings).link_life, mailed_to=account.email if mail_url else None)
     if mail_url and link.mailed_to:
         if not installation.settings.public_url:

@@ -29,13 +29,13 @@ class LoginPolicy:
     @classmethod
     def of(cls, settings: Settings) -> Self:
         return cls(
-            idle=timedelta(minutes=settings.number("IDLE_MINUTES", 30, least=2)),
-            longest_session=timedelta(hours=settings.number("SESSION_HOURS", 12, least=1, most=720)),
-            failures_to_lock=int(settings.number("LOCKOUT_FAILURES", 5, least=1, most=100)),
-            lock=timedelta(minutes=settings.number("LOCKOUT_MINUTES", 30, least=1)),
-            password_life=timedelta(days=settings.number("PASSWORD_DAYS", 0, most=3650)) or None,
-            link_life=timedelta(hours=settings.number("INVITATION_HOURS", 72, least=1, most=720)),
-            provider_recheck=timedelta(hours=settings.number("OIDC_RECHECK_HOURS", 24, least=1, most=720)),
+            idle=timedelta(minutes=settings.idle_minutes),
+            longest_session=timedelta(hours=settings.session_hours),
+            failures_to_lock=settings.lockout_failures,
+            lock=timedelta(minutes=settings.lockout_minutes),
+            password_life=timedelta(days=settings.password_days) or None,
+            link_life=timedelta(hours=settings.invitation_hours),
+            provider_recheck=timedelta(hours=settings.oidc_recheck_hours),
         )
 
 

@@ -1,6 +1,5 @@
 """Taking in what a version did in real use."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -51,12 +50,14 @@ def ingest(
 
     if (file is None) == (query is None):
         raise InputError("vigil ingest", "it takes one source of rows", "Give either a file or `--query`.")
-    if query is not None and not os.environ.get(_URL):
+    installation = open_installation()
+    url = installation.settings.field_database_url or ""
+    if query is not None and not url:
         raise InputError(_URL, "it is not set", "Set it to the SQLAlchemy URL of the database to ask.")
-    pieces = from_file(file) if file else from_query(os.environ[_URL], query or "", _URL)
+    pieces = from_file(file) if file else from_query(url, query or "", _URL)
     given = {"dates": dates, "zone": zone, "decimal": decimal, "revert": revert, "simulated": simulated}
     options = Document("vigil ingest", given | {"encoding": encoding}).read(Options)
-    by = attributed(installation := open_installation(), by)
+    by = attributed(installation, by)
     receipt = ingest(installation, model, version, pieces, by=by, channel="file" if file else "query", options=options)
     if as_json:
         say_json(receipt.model_dump(mode="json"))

@@ -42,7 +42,7 @@ def identified(installation: "Installation", by: str | None, *, needs: "Permissi
     if by is not None:
         with password_of(installation, by) as password:
             return confirm_identity(installation, by, password, needs=needs, purpose=purpose)
-    if token := installation.settings.text("TOKEN"):
+    if token := installation.settings.token:
         return confirm_token(installation, token, purpose=purpose)
     remedy = "Give `--by USERNAME` and its password, or in a pipeline set VIGIL_TOKEN."
     raise InputError("--by", "there are accounts, so vigil must know who does this", remedy)
@@ -55,6 +55,6 @@ def attributed(installation: "Installation", by: str) -> str:
 
     if not any_accounts(installation):
         return by
-    if token := installation.settings.text("TOKEN"):
+    if token := installation.settings.token:
         return confirm_token(installation, token, purpose="run a command").recorded_as
     return f"{person(by)} (unverified)"

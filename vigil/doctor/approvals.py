@@ -14,7 +14,7 @@ def frozen(model: str, visit: Visit) -> Finding:
         remedy = "Check that VIGIL_WORKSPACE_URL names this ledger's workspace, or approve the plan again."
         return problem("The workspace lacks a file that was approved with it.", remedy)
     if lacking := [each.package for name, each in approval.plan.plugins.items() if not is_installed(name, each)]:
-        finding = warning if visit.settings.text("DEPLOYMENT") else problem  # then it is the workers that need it
+        finding = warning if visit.settings.deployment else problem  # then it is the workers that need it
         detail = f"The approved code of {' and '.join(map(str, lacking))} is not installed here."
         return finding(detail, "Install it wherever audits run, or approve the plan again.")
     return ok("What was approved with it is at hand.")

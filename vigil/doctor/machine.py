@@ -8,26 +8,11 @@ from tempfile import TemporaryDirectory
 
 from compliance.seal.certificates import load_sealer
 from evidence.errors import InputError
+from evidence.settings import VARIABLES
 from evidence.stores.database import now
-from flows.alerts import incidents, reminders
 from vigil import system_libraries
-from vigil.accounts.policy import LoginPolicy
 from vigil.doctor.findings import Finding, Visit, ok, problem, warning
 from vigil.health import checks
-
-VARIABLES = frozenset(
-    f"VIGIL_{name}"
-    for line in (
-        "HOME DATABASE_URL VAULT_URL WORKSPACE_URL REGISTRY_URL FIELD_DATABASE_URL RETENTION_DAYS DEPLOYMENT DEBUG",
-        "ALERT_URLS ESCALATION_URLS ESCALATE_FROM REMINDERS REMIND_HOURS OUTAGE_MINUTES OVERDUE_HOURS",
-        "SEAL_PKCS12 SEAL_PASSWORD TIMESTAMP_URL PUBLIC_URL ALLOWED_HOSTS WEBHOOK_SECRET MAIL_URL",
-        "IDLE_MINUTES SESSION_HOURS LOCKOUT_FAILURES LOCKOUT_MINUTES PASSWORD_DAYS INVITATION_HOURS",
-        "OIDC_ISSUER OIDC_CLIENT_ID OIDC_CLIENT_SECRET OIDC_NAME OIDC_ROLES OIDC_ROLE_CLAIM OIDC_SCOPES",
-        "OIDC_RECHECK_HOURS TOKEN",
-    )
-    for name in line.split()
-)
-"""All that vigil reads."""
 
 _IN_THE_MANUAL = {"VIGIL_TEST_DATA"}
 _OWN_CERTIFICATE = "Put your organisation's in VIGIL_SEAL_PKCS12."
@@ -81,20 +66,8 @@ def sandbox(visit: Visit) -> Finding:
     return ok("A sandbox can be made for the agent audit.")
 
 
-def values(visit: Visit) -> Finding:
-    """The settings that are otherwise read only when they are first needed."""
-    settings, refused = visit.settings, []
-    for read in (
-        lambda: settings.public_url,
-        lambda: LoginPolicy.of(settings),
-        lambda: reminders.Policy.of(settings),
-        lambda: incidents.blip(settings),
-        lambda: checks.overdue_after(settings),
-    ):
-        try:
-            read()
-        except InputError as error:
-            refused.append(error)
+def values(refused: list[InputError], _: Visit) -> Finding:
+    """The variables that could not be used. The other checks had their defaults."""
     if not refused:
         return ok("The portal's address and the settings for logins and reminders are usable.")
     detail = " ".join(f"{error.place}: {error.cause}." for error in refused)

@@ -50,7 +50,7 @@ def prefect(environment: Mapping[str, str], visit: Visit) -> Finding:
 
 
 def work_pool(environment: Mapping[str, str], visit: Visit) -> Finding:
-    name = visit.settings.text("DEPLOYMENT") or ""
+    name = visit.settings.deployment or ""
     if not environment.get("PREFECT_API_URL"):
         return problem("VIGIL_DEPLOYMENT is set, and workers need a Prefect server.", "Set PREFECT_API_URL too.")
     deployment = name.count("/") == 1 and _ask_prefect(environment, visit, f"deployments/name/{quote(name)}")
@@ -120,7 +120,7 @@ def timestamps(visit: Visit) -> Finding:
 
 
 def mail(visit: Visit) -> Finding:
-    mail_sender(visit.settings.text("MAIL_URL") or "", "nobody@example.org")
+    mail_sender(visit.settings.mail_url or "", "nobody@example.org")
     if not visit.settings.public_url:
         return problem("A mailed link needs the portal's address.", "Set VIGIL_PUBLIC_URL.")
     return ok("VIGIL_MAIL_URL is well formed. Its server was not contacted.")

@@ -113,7 +113,7 @@ def field_database(visit: Visit) -> Finding:
     from evidence.data.tables.query import NAME, read_query  # slow to import
 
     try:
-        list(read_query(visit.settings.text("FIELD_DATABASE_URL") or "", "SELECT 1 AS one", "VIGIL_FIELD_DATABASE_URL"))
+        list(read_query(visit.settings.field_database_url or "", "SELECT 1 AS one", "VIGIL_FIELD_DATABASE_URL"))
     except InputError as error:
         if error.place != NAME:  # a dialect that refuses the statement has still let vigil in
             raise

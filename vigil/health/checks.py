@@ -17,7 +17,7 @@ CERTIFICATE_NOTICE = timedelta(days=30)
 
 
 def overdue_after(settings: Settings) -> timedelta:
-    return timedelta(hours=settings.number("OVERDUE_HOURS", 6, most=720))
+    return timedelta(hours=settings.overdue_hours)
 
 
 def check_overdue(installation: Installation) -> None:

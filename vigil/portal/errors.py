@@ -64,7 +64,7 @@ def _diagnosis(request: Request, error: Exception) -> tuple[int, InputError | st
             words = str(error) if request.state.person else "Something that vigil needs has failed. See its log."
             return 503 if isinstance(error, ServiceError) else 500, words
     # As at the command line, the message is left out: it may quote patient data.
-    debug = request.app.state.installation.settings.text("DEBUG")
+    debug = request.app.state.installation.settings.debug
     lines = traceback.format_exception(error) if debug else traceback.format_tb(error.__traceback__)
     _log.error("A request crashed with %s.\n%s", type(error).__name__, "".join(lines).rstrip())
     return 500, "Something unforeseen went wrong. The server's log says where."

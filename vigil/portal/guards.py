@@ -32,7 +32,7 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings, rules: dict[int, Rule]) -> None:
         """`rules` go by the `id` of their route."""
         self.app, self.rules = app, rules
-        self.hosts = set((settings.text("ALLOWED_HOSTS") or "").lower().replace(",", " ").split())
+        self.hosts = set(settings.allowed_hosts.lower().replace(",", " ").split())
         if settings.public_url:
             self.hosts.add(urlsplit(settings.public_url).hostname or "")
 

@@ -103,10 +103,10 @@ def _configured(settings: Settings) -> dict[str, str]:
         "database": "Postgres" if settings.database_url.startswith("postgres") else "SQLite",
         **{name: "S3" if url.startswith("s3://") else "a folder" for name, url in stores.items()},
         "registry": adapter_name(settings.registry_url) or "a folder",
-        "audits": "on workers" if settings.text("DEPLOYMENT") else "on this machine",
+        "audits": "on workers" if settings.deployment else "on this machine",
         "alert addresses": str(len(settings.alert_urls) or "none"),
         "timestamps": "yes" if settings.timestamp_url else "no",
-        "single sign-on": "yes" if settings.text("OIDC_ISSUER") else "no",
+        "single sign-on": "yes" if settings.oidc_issuer else "no",
     }
 
 

@@ -14,10 +14,9 @@ import uvicorn
 from evidence.errors import InputError, ServiceError
 from flows.alerts import incidents
 from flows.alerts.delivery import alert_targets
-from flows.alerts.reminders import Policy, escalation_targets
+from flows.alerts.reminders import escalation_targets
 from flows.installation import Installation
 from flows.orchestration import deployment_of
-from vigil.health import checks
 from vigil.portal.app import create_app
 from vigil.service.alert_dispatcher import AlertDispatcher
 from vigil.service.jobs import LIGHT, Schedule, announcing, forget_other_jobs
@@ -71,13 +70,7 @@ def serve(
 
 def _check_settings(installation: Installation) -> None:
     """A wrong setting is refused now, rather than on the night when it is first needed."""
-    _ = (
-        installation.settings.public_url,
-        installation.registry,
-        Policy.of(installation.settings),
-        deployment_of(installation),
-    )
-    _ = incidents.blip(installation.settings), checks.overdue_after(installation.settings)
+    _ = installation.registry, deployment_of(installation)
     for target in (*alert_targets(installation.settings), *escalation_targets(installation.settings)):
         if not target.usable:
             raise InputError(

@@ -78,7 +78,7 @@ def list_accounts(view: View, search: InQuery[Search]) -> Response:
     listing = search.of([each for each in every if search.finds(each.name, each.username, each.role, each.state)])
     typed, mails = (
         dict.fromkeys(("username", "name", "role", "email"), ""),
-        bool(view.installation.settings.text("MAIL_URL")),
+        bool(view.installation.settings.mail_url),
     )
     return view.page("accounts/list.html", listing=listing, search=search, roles=ROLES, typed=typed, mails=mails)
 
@@ -105,7 +105,7 @@ def one_account(view: View, username: str) -> Response:
         tokens=tokens.list_tokens(view.installation, username),
         roles=ROLES,
         provider_gives_role=bool(account.issuer and provider and provider.roles),
-        mails=bool(account.email and view.installation.settings.text("MAIL_URL")),
+        mails=bool(account.email and view.installation.settings.mail_url),
     )
 
 

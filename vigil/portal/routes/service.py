@@ -74,7 +74,7 @@ FRESH = 300
 @router.post("/hooks/mlflow", dependencies=[PUBLIC])
 async def mlflow_hook(request: Request, installation: TheInstallation) -> JSONResponse:
     """Wake the poll. Nothing in the body is believed, so a repeat does no harm."""
-    if (secret := installation.settings.text("WEBHOOK_SECRET")) is None:
+    if (secret := installation.settings.webhook_secret) is None:
         return _refusal(403, "Webhooks are off. Set VIGIL_WEBHOOK_SECRET, and give MLflow the same secret.")
     body = await request.body()  # the guard limits its size
     delivery, sent, signature = (
