@@ -51,6 +51,14 @@ def names_patient(column: str) -> bool:
     return bool(_NAMES_PATIENT.fullmatch(_words(column)))
 
 
+def is_row_id(column: str, cells: pd.Series) -> bool:
+    """Whether each row has a value of its own that measures nothing: text, a running number, or one named as an id."""
+    if len(cells) < _MANY or not cells.is_unique or not (found := _Column(column, cells)).is_id:
+        return False
+    named = bool(_NAMES_VISIT.fullmatch(words := _words(column)) or re.fullmatch(rf".* {_ID}", words))
+    return named or not found.is_number or sorted(cells.diff().dropna().unique()) == [1]
+
+
 def names_code(column: str) -> bool:
     """Whether its name is that of something which many patients share."""
     return bool(_NAMES_CODE.search(_words(column))) and not names_patient(column)

@@ -11,6 +11,7 @@ from compliance.records.bundle import Bundle, unpack
 from compliance.records.events import Approval, Decision
 from compliance.records.history import History
 from compliance.records.standing import is_routine
+from compliance.records.version_order import Identity
 from evidence.errors import InputError, IntegrityError
 from evidence.records.measurements import Measurement
 from evidence.records.observations import Observation
@@ -38,12 +39,13 @@ def gather_baselines(
     listings = installation.listings(plan.model)
     history = with_alias(installation, history)
     routine = is_routine(history, run.version.version, run.audit, run.reason)
+    candidate_identity = run.version.version, run.version.fingerprint
     gathered: dict[Role, Baseline] = {}
     known: dict[tuple[str, str | None, str | None], Baseline] = {}  # both roles often fall to one version
     for role, choice in baselines.choose(plan, history, run.version, routine=routine).items():
         identity = (choice.version, choice.decision.audit if choice.decision else None, choice.problem)
         if identity not in known:
-            known[identity] = _baseline(installation, history, approval, choice, exams, listings)
+            known[identity] = _baseline(installation, history, approval, choice, exams, listings, candidate_identity)
         gathered[role] = known[identity].model_copy(update={"chosen_as": choice.chosen_as})
     return gathered
 
@@ -64,6 +66,7 @@ def _baseline(
     choice: Choice,
     exams: Sequence[Measurement],
     listings: Sequence[Listing],
+    candidate: Identity,
 ) -> Baseline:
     baseline = Baseline(
         version=choice.version, fingerprint=choice.fingerprint, chosen_as=choice.chosen_as, problem=choice.problem
@@ -90,6 +93,8 @@ def _baseline(
             stale = [name for name in stale if not needs_the_model(name, approval.plan)]
         if tabular and stale and not version.endpoint:
             found |= _measure_again(installation, approval, version, stale)
+        elif choice.identity != candidate:  # an endpoint's own past is only searched for a change
+            found |= {exam.audit: _covering(found[exam.audit], exam) for exam in exams if exam.audit in found}
     except (InputError, IntegrityError) as error:
         cause = error.cause if isinstance(error, InputError) else str(error).partition("\n")[0].rstrip(".")
         return baseline.model_copy(update={"problem": f"version {choice.version} cannot be compared with ({cause})"})
@@ -132,6 +137,15 @@ def _closest(bundles: Iterator[Bundle], exams: Sequence[Measurement]) -> dict[st
         if all(exam.audit in found and found[exam.audit].exam == exam.exam for exam in exams):
             break
     return found
+
+
+def _covering(baseline: Measurement, candidate: Measurement) -> Measurement:
+    """With a missing row for each of the candidate's cases that it was never asked, so that none drops out."""
+    asked = {row.probe for row in baseline.rows}
+    lacking = [row.missing("the plan has added it since") for row in candidate.rows if row.probe not in asked]
+    if not lacking or len(lacking) == len(candidate.rows) or baseline.exam == candidate.exam:
+        return baseline
+    return baseline.model_copy(update={"rows": (*baseline.rows, *lacking)})
 
 
 def _seen(measurement: Measurement) -> list[Observation]:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from compliance.plan import Plan
 from compliance.records.events import COMPARED_AGAIN, Approval, Decision
 from compliance.records.history import History
-from compliance.records.staleness import is_stale
+from compliance.records.staleness import is_stale, successor
 from compliance.records.standing import as_counted
 from evidence.errors import InputError, suggest
 from evidence.records.versions import Version
@@ -65,7 +65,7 @@ def enqueue(
     version, reason = submission.version, stated_reason(reason)
     approval = current_approval(history, submission.origin)
     answer = _answered(history, version)
-    if answer and compare and not again and is_stale(with_alias(installation, history), answer):
+    if answer and compare and not again and _owes_comparison(with_alias(installation, history), answer):
         again, reason = True, COMPARED_AGAIN
     superseded = answer.audit if answer and again else None
 
@@ -94,6 +94,10 @@ def keep_files(installation: Installation, submission: Submission) -> None:
     for expected, path in submission.files.items():
         if installation.keep(path.read_bytes()) != expected:
             raise InputError(str(path), "the file changed while it was read", "Try again once it is fully written.")
+
+
+def _owes_comparison(history: History, answer: Decision) -> bool:
+    return is_stale(history, answer) and not successor(history, answer)
 
 
 def _answered(history: History, version: Version) -> Decision | None:

@@ -7,6 +7,7 @@ from compliance.plan.monitoring import Monitoring
 from compliance.records.encodings import as_approved
 from compliance.records.events import Approval
 from evidence.data.cohorts import Cohort, read_cohort
+from evidence.data.repeats import is_row_id
 from evidence.errors import InputError
 from evidence.records import Source
 from evidence.records.column_names import fold, match_column
@@ -40,7 +41,7 @@ class Layout:
         if data:
             copy = installation.kept(source.files[f"file:{data.test}"], data.test)
             test = read_cohort(as_approved(source, Source(data.test, copy)), data)
-        names = monitoring_of(source.plan).features or (test.default_features if test else ())
+        names = monitoring_of(source.plan).features or (watched_by_default(test) if test else ())
         taken = {fold(name or "") for name in (ID, TIME, SCORE, monitoring.patient, monitoring.version_column)}
         features = {name: _kind(name, monitoring, test) for name in names if fold(name) not in taken}
         return cls(monitoring, features, _negative(monitoring, test), test, data.missing_values if data else None)
@@ -52,6 +53,11 @@ class Layout:
         answer = EXCHANGE if plan.scores == "text" else (SCORE, FLAG) if plan.scores == "flag" else (SCORE,)
         named = (plan.label, plan.patient, plan.version_column, *(plan.subgroups or ()), *self.features)
         return {fold(name) for name in (ID, TIME, *answer, *named) if name}
+
+
+def watched_by_default(test: Cohort) -> tuple[str, ...]:
+    """The test table's features less its row ids: new rows have new ids, which is no drift."""
+    return tuple(name for name in test.default_features if not is_row_id(name, test.columns[name]))
 
 
 def _kind(name: str, monitoring: Monitoring, test: Cohort | None) -> Kind | None:

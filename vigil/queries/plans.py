@@ -104,8 +104,8 @@ def approved_plan(history: History, number: int) -> ApprovedPlan:
 
 
 def strictest_limits(plan: Plan, metric: str) -> tuple[float | None, float | None]:
-    """The least and the most that it may be. Those that only warn count where none decides."""
-    limits = [each for each in plan.criteria if each.metric == metric and each.margin is None]
+    """The least and the most that its overall figure may be. Those that only warn count where none decides."""
+    limits = [each for each in plan.criteria if each.metric == metric and each.margin is None and not each.each]
     limits = [each for each in limits if each.decides] or limits
     return (
         max((each.at_least for each in limits if each.at_least is not None), default=None),
