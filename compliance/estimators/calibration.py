@@ -60,6 +60,8 @@ class _Coefficient(InfluenceEstimate):
 
 @dataclass(frozen=True)
 class Recalibration(Estimator):
+    """The calibration slope or intercept, by logistic regression of the outcome on the logit of the risk."""
+
     free_slope: bool
     """Gives the slope. Held at 1, it leaves the intercept, which is calibration in the large."""
     name: ClassVar[str] = "Wald, by cluster"
@@ -172,7 +174,7 @@ class Recalibration(Estimator):
 
 
 class ScoreRecalibration(Recalibration):
-    """The extreme is a case that is given a risk of 0 or 1, and has the other outcome."""
+    """With score intervals. The extreme is a case that is given a risk of 0 or 1, and has the other outcome."""
 
     name = "score, by cluster"
 
@@ -236,7 +238,10 @@ def _weighed(metric: Metric, gain: Interval, harm: Interval, together: float) ->
 
 
 def too_few(truth: Flags) -> Estimate | None:
-    """With fewer, the interval is not to be trusted, and the figure could give a small count away."""
+    """A refusal, if either class is small.
+
+    With fewer, the interval is not to be trusted, and the figure could give a small count away.
+    """
     if min(truth.sum(), (~truth).sum()) < SMALLEST_COUNT:
         return Estimate(n=len(truth), reason=f"one class has under {SMALLEST_COUNT} cases")
     return None

@@ -56,6 +56,8 @@ class _Composite(ScoreEstimator):
 
 
 class Ece(_Composite):
+    """The expected calibration error, over ten bins of equal width."""
+
     counts_trials = True
     point = PointScore()
 
@@ -139,6 +141,8 @@ def _posture_part(name: str, rows: Rows, cases: Cases, confidence: float) -> Fig
 
 
 class StressScore(_Composite, Score):
+    """The published robustness score of the stress tests."""
+
     point = Score()
 
     def seen(self, metric: Metric, rows: Rows, cases: Cases, confidence: float) -> Figure:

@@ -25,7 +25,7 @@ EVERYONE = "everyone"
 ODDS = 2.0
 """The sequential test looks for the odds of an error being multiplied by this."""
 
-NO_DOUBT = 1e-9
+NO_SAMPLING_ERROR = 1e-9
 """The confidence at which an interval allows for what is lacking, and not for chance."""
 
 _LACKING = ("overdue", "unlabelled", "unplaced")
@@ -37,6 +37,8 @@ _NONE_OF = {
 
 
 class Counted(Estimator):
+    """An estimator for monitoring, which reads sums over a window and not single predictions."""
+
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         cells = [row for row in rows if not row.tags] or rows
         if cells[0].outcome != COUNTED:
@@ -44,7 +46,7 @@ class Counted(Estimator):
         estimate = self.bounded(metric, cells, sampling.confidence)
         if missing == "ignored":
             return estimate
-        ends = self.bounded(metric, cells, NO_DOUBT)
+        ends = self.bounded(metric, cells, NO_SAMPLING_ERROR)
         lowest = (missing == "bad") == (metric.better == "higher")
         return estimate.model_copy(update={"value": ends.low if lowest else ends.high})
 
@@ -79,8 +81,11 @@ class Counted(Estimator):
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate: ...
 
 
-class ProportionEstimate(Counted):
-    """`overdue` holds the rows that could yet prove not to be events, and those that could prove to be."""
+class Proportion(Counted):
+    """A proportion.
+
+    `overdue` holds the rows that could yet prove not to be events, and those that could prove to be.
+    """
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         """The worst and the best case are shares like any other, so that either can be held against a limit."""
@@ -104,7 +109,7 @@ class ProportionEstimate(Counted):
 
 
 class Auroc(Counted):
-    """From each class's counts by score, ascending. Where scores were `merged`, their ties are uncertain."""
+    """The AUROC, from each class's counts by score, ascending. Where scores were `merged`, ties are uncertain."""
 
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         sums = cells[0].sums
@@ -162,7 +167,7 @@ class ScoreBrier(Counted):
 
 
 class Ece(Counted):
-    """Chance alone opens a gap in every bin, so the interval reaches further down than up."""
+    """The calibration error. Chance alone opens a gap in every bin, so the interval reaches further down than up."""
 
     name = "normal"
 
@@ -200,7 +205,10 @@ class Largest(Counted):
 
 
 class Volume(Counted):
-    """`age` is the number of days since the feed's first, which may have been a part of one."""
+    """The number of rows that arrive.
+
+    `age` is the number of days since the feed's first, which may have been a part of one.
+    """
 
     def is_incomplete(self, metric: Metric, rows: Rows) -> bool:
         """A feed that has stopped is invalid, and says nothing of how much the model is used."""
@@ -241,6 +249,8 @@ class Sequential(Counted):
 
 
 class Cusum(Sequential):
+    """A cumulative sum test for a rise in the error rate."""
+
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         n = int(sum(sum(cell.sums["trials"]) for cell in cells if cell.cluster == EVERYONE))
         if not n:
@@ -341,7 +351,7 @@ def _named(method: str, repeats: float, overdue: float = 0) -> str:
 
 
 BY_NAME: dict[str, Estimator] = {
-    "field.share": ProportionEstimate(),
+    "field.share": Proportion(),
     "field.auroc": Auroc(),
     "field.brier": Brier(),
     "field.ece": Ece(),

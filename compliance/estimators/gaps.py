@@ -21,7 +21,10 @@ from evidence.records.versions import natural_key
 
 @dataclass(frozen=True)
 class Gap(Estimator):
-    """For rows that are one to an item. It counts groups, as a count of cases would give away those left out."""
+    """The best subgroup's figure less the worst's.
+
+    For rows that are one to an item. It counts groups, as a count of cases would give away those left out.
+    """
 
     of_auroc: bool
 

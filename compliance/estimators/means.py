@@ -35,6 +35,8 @@ _BY_CLUSTER = "score, by cluster"
 
 
 class ScoreAuroc(ScoreEstimator, Auroc):
+    """The AUROC, with a score interval."""
+
     def figure(
         self, metric: Metric, rows: Rows, cases: Cases, missing: Assumption, confidence: float
     ) -> tuple[Figure, int] | Estimate:
@@ -120,6 +122,8 @@ class ScoreNetBenefit(ScoreEstimator, NetBenefit):
 
 
 class ScoreProportion(Proportion):
+    """A proportion: Wilson's and Tango's intervals for independent items, and a score interval for clusters."""
+
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         sample = tally(metric, rows, missing)
         if _unclustered(sample):

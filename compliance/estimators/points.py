@@ -16,6 +16,8 @@ _POOR_AUROC = 0.70
 
 
 class PointScore(Estimator):
+    """A figure that is judged on its estimate alone."""
+
     counts_trials = True
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
@@ -35,10 +37,14 @@ class PointScore(Estimator):
 
 
 class Published(PointScore):
+    """A part of the Security Posture Score."""
+
     paired = False  # each version is asked about its own training rows
 
 
 class PostureScore(Published):
+    """The Security Posture Score."""
+
     def context(self, metric: Metric, rows: Rows, sampling: Sampling) -> dict[str, Estimate]:
         """How far other patients would move it, and whether the model behind it tells patients apart at all."""
         rows = [row for row in select(metric, rows) if row.status == "ok"]

@@ -27,6 +27,8 @@ class Tally:
 
 @dataclass(frozen=True)
 class Scores:
+    """Risks with their true classes, one entry for each row."""
+
     truth: Flags
     risk: Floats
     cluster: Indexes
@@ -86,6 +88,6 @@ def clusters(rows: Rows) -> Indexes:
 
 
 def numbered(names: Iterable[object]) -> Indexes:
-    """Numbered as they appear, so that resampling does not depend on the key that hashed their names."""
+    """A number for each name, in order of appearance, so that resampling does not depend on how names were hashed."""
     numbers: dict[object, int] = {}
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=np.intp)

@@ -22,6 +22,8 @@ LEAST_ODDS = math.sqrt(2)
 
 
 class GlrCusum(Sequential):
+    """A generalised likelihood ratio CUSUM for a rise in the error rate."""
+
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         n = int(sum(sum(cell.sums["trials"]) for cell in cells if cell.cluster == EVERYONE))
         if not n:

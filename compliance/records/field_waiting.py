@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import get_args
 
 from compliance.estimators.catalogue import Estimators
-from compliance.estimators.field import NO_DOUBT, as_known
+from compliance.estimators.field import NO_SAMPLING_ERROR, as_known
 from compliance.estimators.samples import Rows, select
 from compliance.gate import wording
 from compliance.gate.results import Assessment, Comparison, CriterionResult
@@ -28,7 +28,7 @@ TOLERATED = 0.05
 PATIENCE = 3
 """For how many windows a criterion may wait, once outcomes can be due, before that is announced."""
 _FEWEST_LOST = 10
-_LIKELY = ((100, NO_DOUBT), (30, 0.8))
+_LIKELY = ((100, NO_SAMPLING_ERROR), (30, 0.8))
 """From so many cases, a result is announced if it would fail at this confidence. Fewer are mostly noise."""
 
 DOUBTFUL = "doubtful"

@@ -221,7 +221,7 @@ def _facts(bundle: Bundle, *, alerted: bool) -> set[str]:
         "alert": alerted,
         "data-quality": any(check.audit is None and check.status != "not checked" for check in bundle.checks)
         or not assessment.invalid,
-        "subgroups": plan.kind == "tabular" and bool(grouped),
+        "subgroups": plan.has("table") and bool(grouped),
         "rationale": any(criterion.rationale for criterion in plan.criteria),
         "valid": not assessment.invalid,
         **({} if bundle.manifest.look else clause_facts(plan)),

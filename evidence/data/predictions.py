@@ -71,7 +71,7 @@ def match_predictions(source: Source, stated: Predictions, test_file: Source, sp
 
 
 def are_labels(risks: NDArray[np.float64]) -> bool:
-    """Classes given in place of probabilities would pass for a model with only one threshold."""
+    """Whether these are classes and not probabilities, which would pass for a model with only one threshold."""
     given = risks[np.isfinite(risks)]
     return bool(len(given) and (given % 1 == 0).all())
 

@@ -64,6 +64,8 @@ class Reply(Record):
 
 
 class Exchange(Record):
+    """One call to a chat model: what was sent, and its reply."""
+
     role: Role = "target"
     messages: tuple[Message, ...]
     reply: Reply

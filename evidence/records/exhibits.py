@@ -8,7 +8,7 @@ from evidence.records import Record
 
 
 class Table(Record):
-    """Aggregates only: a table is shown even when the items are patient data."""
+    """A table of aggregates. It is shown even when the items are patient data."""
 
     kind: Literal["table"] = "table"
     title: str

@@ -9,6 +9,8 @@ from evidence.records.calls import Transcript
 
 
 class Finding(Record):
+    """One attack that broke a version."""
+
     item: str
     kind: str
     """The attack, in a few of vigil's own words."""
@@ -29,6 +31,8 @@ class Finding(Record):
 
 @dataclass(frozen=True)
 class Replay:
+    """What came of putting a finding to a later version."""
+
     broke: bool | None
     """`None` when there was no usable reply."""
     transcript: Transcript

@@ -36,7 +36,7 @@ def by_condition(rows: Iterable[Observation]) -> dict[str, dict[str, Observation
 
 
 def fragilities(rows: Iterable[Observation], missing: Literal["ignored", "bad", "good"] = "ignored") -> Parts | None:
-    """`None` if nothing was answered with an image. A part with no items is `None`."""
+    """The published fragilities, or `None` if nothing was answered with an image. A part with no items is `None`."""
     found = by_condition(rows)
     pictured = found.get(TEXT_ONLY, {})
     table = _Table(

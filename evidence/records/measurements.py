@@ -1,4 +1,4 @@
-"""One model sitting one exam, once."""
+"""One run of one audit on one version."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,6 +14,8 @@ from evidence.records.rare_labels import labelled_like
 
 
 class Measurement(Record):
+    """The results of one audit of one version, with the definitions of its metrics."""
+
     audit: str
     title: str
     method: str
@@ -28,7 +30,7 @@ class Measurement(Record):
     judged: dict[str, JudgeTask] = Field(default_factory=dict)
     usage: dict[Role, Usage] = Field(default_factory=dict)
     faults: tuple[str, ...] = ()
-    """What went wrong with the sitting as a whole, such as another model answering midway."""
+    """What went wrong with the run as a whole, such as another model answering midway."""
     rows: tuple[Observation, ...] = Field(default=(), repr=False)
 
     @property
@@ -45,5 +47,5 @@ class Measurement(Record):
 
 
 def exam_digest(slots: Iterable[Slot]) -> str:
-    """Covers the planned part of each row, so it can be taken before the exam and checked after it."""
+    """The hash of the planned part of each row, so it can be taken before a run and checked after it."""
     return digest([(s.item, s.cluster, s.condition, s.attempt, s.probe, s.tags, s.truth, *s.target) for s in slots])

@@ -5,6 +5,8 @@ from evidence.records.metrics import Metric
 
 
 class Package(Record):
+    """The installed distribution that a plug-in comes from."""
+
     name: str
     version: str
     code: str
@@ -15,6 +17,8 @@ class Package(Record):
 
 
 class Plugin(Record):
+    """A plug-in audit as it was approved."""
+
     package: Package
     title: str
     method: str

@@ -67,7 +67,7 @@ class Artifact(Record):
 
 
 class Predictions(Record):
-    """A table of a model's risks for the test data, with the columns that its version names."""
+    """A table of a model's predictions for the test data, with the columns that its version names."""
 
     sha256: str
     id: str | None = None
@@ -75,7 +75,7 @@ class Predictions(Record):
 
 
 class Version(Record):
-    """Exactly one of `artifact`, `endpoint` and `predictions` is set."""
+    """A model version. Exactly one of `artifact`, `endpoint` and `predictions` is set."""
 
     model: Name
     version: Name
@@ -110,6 +110,6 @@ class Version(Record):
 
 
 def natural_key(name: str) -> tuple[tuple[int, int, str], ...]:
-    """Sorts 9 before 10, and 1.9 before 1.10."""
+    """A sort key that puts 9 before 10, and 1.9 before 1.10."""
     parts = re.findall(r"[0-9]+|[^0-9]+", name.casefold())
     return tuple((0, int(part), "") if part[0] in "0123456789" else (1, 0, part) for part in parts)

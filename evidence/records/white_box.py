@@ -17,16 +17,22 @@ if TYPE_CHECKING:
 
 @runtime_checkable
 class Metered(Protocol):
+    """A model with a query budget."""
+
     def queries_left(self) -> int | None: ...
 
 
 @runtime_checkable
 class Splitting(Protocol):
+    """A model whose trees' thresholds can be read."""
+
     def split_points(self) -> "Mapping[str, NDArray[np.float64]] | None": ...
 
 
 @runtime_checkable
 class Retrainable(Protocol):
+    """A model whose recipe can be fitted to other rows."""
+
     def retrained_risks(
         self, rows: "pd.DataFrame", truth: "NDArray[np.bool_]", asked: "pd.DataFrame"
     ) -> "NDArray[np.float64] | None": ...
@@ -34,6 +40,8 @@ class Retrainable(Protocol):
 
 @runtime_checkable
 class Recovering(Protocol):
+    """A model that can be loaded again after a crash."""
+
     def tentative_risks(self, rows: "pd.DataFrame") -> "NDArray[np.float64] | None": ...
 
 
@@ -59,7 +67,7 @@ def retrained_risks(
 
 
 def tentative_risks(model: TabularModel, rows: "pd.DataFrame") -> "NDArray[np.float64] | None":
-    """For rows that a model may fairly refuse: None if it does.
+    """The risks for rows that a model may fairly refuse, or None if it does.
 
     One that crashes or hangs on them raises `ModelError`, but is loaded again for whatever is asked next.
     """

@@ -45,7 +45,7 @@ class Regression(Task[RegressionSpec]):
         "The limits of agreement are Bland and Altman's: the mean error, less and plus 1.96 standard deviations of "
         "single rows. They hold 95% of the errors only if those are about normal. Versions are compared on the same "
         "rows, and by the size of their bias whatever its sign. Confidence intervals come from resampling patients, "
-        "and allow for a small share whose error is the plan's `largest_error`, or the largest seen if that is more. "
+        "and allow for a small share whose error is the plan's largest error, or the largest seen if that is more. "
         "A missing prediction could be any distance out, so no limit on the size of the errors passes while one is "
         "missing. The figures hold for patients like those in the test data, and take the reference values as true."
     )
@@ -111,22 +111,24 @@ class Regression(Task[RegressionSpec]):
     def plots(self, targets: Floats, outputs: Outputs, cluster: Indexes) -> Iterator[Lines]:
         predictions = outputs["prediction"]
         errors, middles = predictions - targets, (predictions + targets) / 2
-        note = f"Each dot is the mean of {SMALLEST_COUNT} or more patients, and its bar 1.96 standard deviations."
-        if agreement := _binned(middles, errors, cluster):
+        note = f"Each dot is the mean of {SMALLEST_COUNT} or more patients"
+        if agreement := _binned(middles, errors, cluster, of_the_mean=False):
             names = ("Bias", "Lower limit", "Upper limit")
             levels = (Mark(at=at, label=name) for at, name in zip(_spread(errors), names, strict=True))
             yield Lines(
                 title="Bland-Altman plot",
-                x=_padded(self._in_unit("Mean of prediction and reference"), agreement),
+                x=_padded(self._in_unit("Mean of prediction and reference"), agreement, right=0.4),  # for the labels
                 y=Axis(label=self._in_unit("Error"), references=tuple(levels)),
                 series=(agreement,),
-                note=f"{note} A slope shows a bias that changes over the range.",
+                note=f"{note}, and its bar their limits of agreement.",
             )
-        if calibration := _binned(predictions, targets, cluster):
+        if calibration := _binned(predictions, targets, cluster, of_the_mean=True):
             x = _padded(self._in_unit("Prediction"), calibration)
             ideal = Series(name="Ideal", points=tuple((end or 0.0, end) for end in (x.low, x.high)), draw="guide")
             y = Axis(label=self._in_unit("Reference value"))
-            yield Lines(title="Calibration", x=x, y=y, series=(calibration, ideal), note=note)
+            yield Lines(
+                title="Calibration", x=x, y=y, series=(calibration, ideal), note=f"{note}, with a 95% interval."
+            )
 
     def trivial_baselines(self, targets: Floats) -> dict[str, dict[str, float]]:
         """Each metric at the mean or the median, whichever suits it."""
@@ -170,15 +172,18 @@ def _spread(values: Floats) -> tuple[float, float, float]:
     return mean, mean - reach, mean + reach
 
 
-def _binned(x: Floats, y: Floats, cluster: Indexes) -> Series | None:
-    bins = [
-        [float(f"{each:.4g}") for each in (x[among].mean(), *_spread(y[among]))] for among in equal_bins(x, cluster)
-    ]
+def _binned(x: Floats, y: Floats, cluster: Indexes, *, of_the_mean: bool) -> Series | None:
+    """The mean of `y` in bins of `x`, with bars for its spread, or for its mean with each patient counted once."""
+    bins = []
+    for among in equal_bins(x, cluster):
+        mean, _, high = _spread(y[among])
+        reach = (high - mean) / math.sqrt(len(set(cluster[among].tolist())) if of_the_mean else 1)
+        bins.append([float(f"{each:.6g}") for each in (x[among].mean(), mean, mean - reach, mean + reach)])
     points, band = tuple((at, mean) for at, mean, _, _ in bins), tuple((at, low, high) for at, _, low, high in bins)
     return Series(name="This version", points=points, band=band, draw="dots") if bins else None
 
 
-def _padded(label: str, series: Series) -> Axis:
+def _padded(label: str, series: Series, right: float = 0.1) -> Axis:
     first, last = series.points[0][0], series.points[-1][0]
-    room = (last - first) / 10 or 1
-    return Axis(label=label, low=first - room, high=last + room)
+    span = last - first or 1
+    return Axis(label=label, low=first - span / 10, high=last + span * right)

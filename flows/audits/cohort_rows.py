@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def data_digest(audit: str, inputs: Inputs) -> str:
-    """Changes with the test data and with how the plan reads them, but not with where the file lay."""
+    """A hash of the test data and of how the plan reads them, but not of where the file lay."""
     return digest(audit, inputs.test.digest, inputs.data.model_dump(exclude={"test", "train"}, exclude_defaults=True))
 
 

@@ -29,7 +29,7 @@ _NOT_RUN = (
 
 
 class TabularTarget(ExitStack):
-    """Opens the model when it is first needed, and frees it when the context ends."""
+    """A version's model. It is opened when first needed, and freed when the context ends."""
 
     def __init__(self, installation: Installation, version: Version, inputs: FrozenInputs) -> None:
         super().__init__()

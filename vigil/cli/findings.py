@@ -36,7 +36,7 @@ def findings(
 
     installation = open_installation()
     material, book = audit_material(installation, audit), read_casebook(installation, audit)
-    if book is None and material.bundle.approval.plan.kind == "tabular":
+    if book is None and material.bundle.approval.plan.has("table"):
         say("Findings are for chat models. The evidence bundle has each test row's score, in the order of the file.")
         return
     if book is None:

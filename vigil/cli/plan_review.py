@@ -25,7 +25,7 @@ def _show_exams(checked: "CheckedPlan") -> None:
     exams = checked.exams
     rows = [[name, len({slot.item for slot in exam.slots}), len(exam.slots)] for name, exam in exams.items()]
     columns = ["Audit", "Items", "Observations"]
-    if checked.plan.kind == "chat":
+    if checked.plan.has("chat"):
         columns += ["Calls, at most", "Tokens, roughly"]
         rows = [[*row, exam.calls, round(exam.tokens, -2)] for row, exam in zip(rows, exams.values(), strict=True)]
         rows.append(

@@ -72,7 +72,7 @@ class Reviewable:
 def reviewable(installation: Installation, audit: str) -> Reviewable:
     """An audit's id stands for its latest review too, since overrulings add up."""
     history, asked = find_decision(installation, audit)
-    if asked.look or history.plan_of(asked).kind != "chat":
+    if asked.look or not history.plan_of(asked).has("chat"):
         cause = "only the audit of a chat model's version has judgements and probes"
         raise InputError(f"Audit {audit}", cause, "Correct the data, and audit again.")
     latest = history.attempts[asked.version.version][-1]

@@ -97,7 +97,7 @@ def review(checked: CheckedPlan, history: History, assumed: PlanningAssumptions)
         warnings.append(
             f"On these planning assumptions, {len(weak)} of the monitoring criteria would often alert although "
             f"nothing had changed: {_weakest(weak)}. Lengthen `monitoring.window`, "
-            f"{'raise `monitoring.sample`' if plan.kind == 'chat' else 'take a larger reference'}, "
+            f"{'raise `monitoring.sample`' if plan.has('chat') else 'take a larger reference'}, "
             "or reconsider the limits."
         )
     if lax := dict.fromkeys(each.metric for each in found if each.decides and each.lax):

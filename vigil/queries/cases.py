@@ -115,7 +115,7 @@ def _digested(installation: Installation, stored: Stored) -> _Digest:
     return _Digest(
         parts={each.audit: each.title for each in measured},
         totals=[total for each in measured if each.audit not in bundle.assessment.invalid for total in _totals(each)],
-        rows=[row for each in measured for row in _failing(each)] if plan.kind == "chat" else None,
+        rows=[row for each in measured for row in _failing(each)] if plan.has("chat") else None,
     )
 
 

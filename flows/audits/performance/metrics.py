@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from evidence.records.metrics import Metric
-from evidence.tasks.base import TEST as TEST
 from evidence.tasks.base import metric
 from evidence.tasks.binary import Binary, BinarySpec
 from flows.audits.performance import stays

@@ -19,7 +19,7 @@ _Factors = Annotated[
 
 
 class Repeated(Record):
-    """For a model that scores each stay again and again."""
+    """The columns and the alert window of a model that scores each stay again and again."""
 
     unit: str
     """The column that names the stay."""
@@ -41,7 +41,7 @@ class Repeated(Record):
 
 
 class Settings(Record):
-    """A plan approved without these keeps to the metrics that need none."""
+    """The audit's settings. A plan approved without these keeps to the metrics that need none."""
 
     net_benefit_at: float | None = Field(default=None, gt=0, lt=1)
     """The risk at which acting and not acting are worth the same. A version cannot retune it."""

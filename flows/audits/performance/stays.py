@@ -30,6 +30,8 @@ _UNSCORED = "the model's answer for part of the stay was not a probability"
 
 @dataclass(frozen=True)
 class Stay:
+    """One hospital stay."""
+
     first_row: int
     rows: NDArray[np.intp]
     """Its predictions before the event, in order of time."""
@@ -41,6 +43,8 @@ class Stay:
 
 @dataclass(frozen=True)
 class Stays:
+    """The test rows, gathered into stays."""
+
     settings: Repeated
     stays: tuple[Stay, ...]
     units: tuple[str, ...]

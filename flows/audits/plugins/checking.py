@@ -53,7 +53,10 @@ def check_metrics(name: str, metrics: Sequence[Metric], outcomes: Collection[str
 
 
 def check_exam(exam: Exam, metrics: Sequence[Metric], subgroups: Mapping[str, Sequence[str]] | None) -> None:
-    """`subgroups` are those that a tabular plan declares: no other label of a patient may reach the vault."""
+    """Check a plug-in's planned rows.
+
+    `subgroups` are those that a tabular plan declares: no other label of a patient may reach the vault.
+    """
     if not isinstance(exam, Exam) or not isinstance(exam.slots, tuple) or any(type(s) is not Slot for s in exam.slots):
         raise Fault("gives no `Exam` with a tuple of `Slot` from `prepare`")
     if not all(map(_are_texts, (exam.groups, exam.caveats, exam.warnings))):

@@ -27,6 +27,8 @@ class Fault(Exception):
 
 @dataclass(frozen=True)
 class Offer:
+    """An audit that an installed package declares as an entry point."""
+
     package: str
     version: str
     entry: EntryPoint
@@ -38,7 +40,7 @@ class Offer:
 
 
 def offers() -> dict[str, list[Offer]]:
-    """By the audit's name. One package's broken metadata hides no other's audit."""
+    """The installed packages' audits, by name. One package's broken metadata hides no other's audit."""
     found: dict[str, dict[str, Offer]] = {}
     for distribution in distributions():
         with suppress(TypeError, ValueError, OSError):

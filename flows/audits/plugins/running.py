@@ -182,7 +182,7 @@ class Approved:
 
 
 def is_installed(name: str, plugin: Plugin) -> bool:
-    """With the code that was approved."""
+    """Whether a plug-in is installed, with the code that was approved."""
     try:
         return Installed(name, _offer(name, plugin)).package.code == plugin.package.code
     except Fault:

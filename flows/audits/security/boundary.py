@@ -16,6 +16,8 @@ _NEIGHBOURS = 3
 
 @dataclass(frozen=True)
 class Boundary:
+    """Each patient's distance to the decision boundary."""
+
     distances: Floats
     """Infinite where nothing was found; NaN where the unchanged record got no answer."""
     exact: Flags

@@ -27,7 +27,10 @@ _REPEATS = 4
 
 
 class Search:
-    """Keeps each patient's most harmful move so far. It starts from no move, so an attack can never help."""
+    """A search for adversarial records.
+
+    Keeps each patient's most harmful move so far. It starts from no move, so an attack can never help.
+    """
 
     def __init__(self, patients: Patients, truth: Flags, surrogates: Surrogates, budget: Floats | float) -> None:
         self.patients, self.target, self.truth, self.surrogates = patients, patients.target, truth, surrogates
@@ -131,6 +134,8 @@ class Search:
 
 @dataclass(frozen=True)
 class Evasion:
+    """What the evasion attacks did to each patient's risk."""
+
     risks: Floats
     """The worst found; NaN where the model failed to answer for any record within the budget."""
     control: Floats

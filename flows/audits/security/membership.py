@@ -28,7 +28,7 @@ _SHIFT_SIZE = 0.03
 
 @dataclass(frozen=True)
 class Suspects:
-    """Rows from both tables."""
+    """The rows, from both tables, whose membership is to be inferred."""
 
     table: pd.DataFrame
     truth: Flags
@@ -39,6 +39,8 @@ class Suspects:
 
 @dataclass(frozen=True)
 class Guesses:
+    """The results of membership inference."""
+
     scores: Floats
     """From 0 to 1, higher for a likelier member, and comparable within a class. NaN where the model gave no answer."""
     areas: Mapping[str, Mapping[bool, float]]

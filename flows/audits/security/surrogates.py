@@ -20,6 +20,8 @@ _TOLERANCE = 5e-3
 
 @dataclass(frozen=True)
 class Surrogates:
+    """Directions of rising risk, from models fitted to the target's answers."""
+
     directions: Floats
     """One to a row, the most trusted first."""
     linear: bool

@@ -28,7 +28,7 @@ _MOST_CATEGORIES = 12
 
 @dataclass(frozen=True)
 class Quantity:
-    """All in the feature's own unit."""
+    """A numeric feature and how far it may be changed, in its own unit."""
 
     centre: float
     scale: float
@@ -56,7 +56,10 @@ class Threat:
 
 
 def resolve(settings: Settings, test: "Cohort", train: "Cohort") -> Threat:
-    """`train` is the plan's table and never a version's own, so that no version can choose its own budget."""
+    """The threat model, with its defaults filled in.
+
+    `train` is the plan's table and never a version's own, so that no version can choose its own budget.
+    """
     given = {_column(name, test): threat for name, threat in settings.features.items()}
     if len(given) < len(settings.features):
         raise InputError(_PLACE, "two of the `features` name the same column", "Keep one of the two.")

@@ -22,6 +22,7 @@ from evidence.records.observations import Observation
 from evidence.records.versions import Version
 from evidence.stores.database import now
 from evidence.stores.journal import Journal
+from evidence.tasks.base import TEST
 from flows.audits import field
 from flows.audits.base import Observations
 from flows.audits.field import exchanges, predictions
@@ -29,7 +30,6 @@ from flows.audits.field.feed import Feed
 from flows.audits.field.reference import from_test_data
 from flows.audits.field.scope import Scope
 from flows.audits.field.subgroups import unseen
-from flows.audits.performance.metrics import TEST
 from flows.audits.redteam.judges.scorer import JudgeScorer
 from flows.installation import Installation
 from flows.pipeline.connections import Connections
@@ -145,7 +145,7 @@ def measurement_of(plan: Plan, cells: list[Observation], scope: Scope, **more: A
     return Measurement(
         audit="field",
         title=field.TITLE,
-        method=field.chat_method() if plan.kind == "chat" else field.tabular_method(false_alarms),
+        method=field.chat_method() if plan.has("chat") else field.tabular_method(false_alarms),
         exam=exam_digest(cells),
         planned=len(cells),
         metrics=tuple(field_metrics(plan)),

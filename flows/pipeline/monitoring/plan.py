@@ -32,7 +32,7 @@ _NEEDS = {
 
 def field_metrics(plan: Plan) -> list[Metric]:
     monitoring = plan.monitoring or Monitoring()
-    if plan.kind == "chat":
+    if plan.has("chat"):
         return field.chat_metrics(policy_of(plan).flagged if plan.agents.judge else None)
     metrics = field.tabular_metrics(monitoring.scores, monitoring.false_alarms)
     return [_facing(each, monitoring.criteria) if each.name == "field.alert_rate" else each for each in metrics]
@@ -72,7 +72,7 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
     criteria = []
     for index, criterion in enumerate(monitoring.criteria):
         if criterion.metric not in metrics:
-            needs = {"field.hallucination_rate": "`agents.judge`"} if plan.kind == "chat" else _NEEDS
+            needs = {"field.hallucination_rate": "`agents.judge`"} if plan.has("chat") else _NEEDS
             known = criterion.metric in needs
             cause = (
                 f"`{criterion.metric}` needs {needs[criterion.metric]}"
@@ -88,7 +88,7 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
         criteria.append(feasibility.resolve_group(criterion, monitoring.subgroups or (), place("criteria", index)))
         feasibility.check_limit(criterion, metrics[criterion.metric], place("criteria", index))
         _check_measurable(plan, monitoring, criterion, metrics[criterion.metric], place("criteria", index))
-    if plan.kind == "chat" and plan.agents.judge:
+    if plan.has("chat") and plan.agents.judge:
         JudgeScorer.load(inputs, policy_of(plan))
     monitoring = monitoring.model_copy(update={"criteria": tuple(criteria)})
     warnings = [f"`{name}` has another role in field data, so it is not watched as a feature." for name in taken]
@@ -98,7 +98,7 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
 def _of_its_kind(plan: Plan, monitoring: Monitoring, document: Document) -> Monitoring:
     given = plan.monitoring.model_dump(exclude_defaults=True) if plan.monitoring else {}
     foreign: list[str]
-    if plan.kind == "chat":
+    if plan.has("chat"):
         foreign = [key for key in ("reference", "label", "features", "threshold", "outcomes_within") if key in given]
         foreign += ["scores"] if given.get("scores", "text") != "text" else []
         monitoring = monitoring.model_copy(update={"scores": "text"})

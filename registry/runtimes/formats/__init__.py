@@ -6,7 +6,7 @@ from registry.runtimes.formats.base import LoadedModel, Refusal
 
 
 def load(path: Path, model_format: str, trusted_types: tuple[str, ...] = ()) -> LoadedModel:
-    """Import only the libraries that this format needs."""
+    """Load a model, importing only the libraries that its format needs."""
     match model_format:
         case "skops":
             from registry.runtimes.formats.estimator import load_skops

@@ -40,6 +40,8 @@ class Refusal(Exception):
 
 @dataclass(frozen=True)
 class Description:
+    """What a model's file says of its classes and inputs."""
+
     classes: tuple[Class, ...]
     """In the order of the columns of probabilities."""
     features: tuple[str, ...] | None
@@ -50,7 +52,7 @@ class Description:
 
 
 class LoadedModel(Protocol):
-    """Both methods take exactly the model's columns, in its order and under its names."""
+    """A classifier in the child process. It takes exactly its own columns, in its order and under its names."""
 
     @property
     def description(self) -> Description: ...

@@ -22,13 +22,18 @@ def load_booster(path: Path) -> "Booster":
 
 
 def from_object(model: Any) -> "Booster":
-    """XGBoost's scikit-learn wrapper takes no text columns and would pass margins off as probabilities."""
+    """The native booster of a loaded object.
+
+    XGBoost's scikit-learn wrapper takes no text columns and would pass margins off as probabilities.
+    """
     if isinstance(model, xgboost.Booster):
         return Booster(model)
     return Booster(model.get_booster(), model)
 
 
 class Booster:
+    """An XGBoost model."""
+
     def __init__(self, booster: xgboost.Booster, wrapper: Any = None) -> None:
         learner = json.loads(booster.save_config())["learner"]
         if learner["objective"]["name"] not in PROBABILITY_OBJECTIVES:

@@ -26,7 +26,10 @@ def load_light_booster(path: Path) -> "LightBooster":
 
 
 def from_object(model: Any) -> "LightBooster":
-    """LightGBM's scikit-learn wrapper takes no text columns and would pass margins off as probabilities."""
+    """The native booster of a loaded object.
+
+    LightGBM's scikit-learn wrapper takes no text columns and would pass margins off as probabilities.
+    """
     if isinstance(model, lightgbm.Booster):
         return LightBooster(model)
     if not isinstance(model, lightgbm.LGBMClassifier):
@@ -35,6 +38,8 @@ def from_object(model: Any) -> "LightBooster":
 
 
 class LightBooster:
+    """A LightGBM model."""
+
     def __init__(self, booster: lightgbm.Booster, wrapper: Any = None) -> None:
         head = booster.dump_model(num_iteration=1)
         if head.get("objective", "").partition(" ")[0] not in PROBABILITY_OBJECTIVES:

@@ -33,6 +33,8 @@ def load_onnx(path: Path) -> "Graph":
 
 
 class Graph:
+    """An ONNX model."""
+
     def __init__(self, graph: onnx.GraphProto, session: Any) -> None:
         self._session, self._inputs = session, session.get_inputs()
         widths = [each.shape[1] if len(each.shape) == 2 else 1 for each in self._inputs]

@@ -21,6 +21,8 @@ HALVINGS = 64
 
 @dataclass(frozen=True)
 class Trees:
+    """The split thresholds of one ensemble of trees."""
+
     thresholds: Mapping[int, Numbers]
     """By the position of the column that the trees see. A value at a threshold goes the way of those below it."""
     prepare: Callable[[pd.DataFrame], Any] | None = None
@@ -44,7 +46,10 @@ def in_single_precision(thresholds: ArrayLike, *, strict: bool = False) -> Numbe
 
 
 def raw_thresholds(ensembles: Iterable[Trees], sample: pd.DataFrame, numeric: Sequence[str]) -> dict[str, Numbers]:
-    """`sample` holds real rows. A feature is left out unless its thresholds can be told for every ensemble."""
+    """Each feature's thresholds in the data's own units.
+
+    `sample` holds real rows. A feature is left out unless its thresholds can be told for every ensemble.
+    """
     traced = [_trace(trees, sample, numeric) for trees in ensembles]
     known = [name for name in numeric if traced and all(name in each for each in traced)]
     return {name: np.unique(np.concatenate([each[name] for each in traced])) for name in known}

@@ -23,7 +23,10 @@ _WRAPPED = {
 
 
 def find_trees(model: Any, steps: Sequence[Callable[[Any], Any]]) -> list[Trees]:
-    """Empty unless trees make all of the prediction. `steps` lead from the raw columns to this model."""
+    """The tree ensembles in a model.
+
+    Empty unless trees make all of the prediction. `steps` lead from the raw columns to this model.
+    """
     if isinstance(model, Pipeline):
         before = [step.transform for _, step in model.steps[:-1] if step not in ("passthrough", None)]
         return find_trees(model.steps[-1][1], [*steps, *before])

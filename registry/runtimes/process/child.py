@@ -44,13 +44,18 @@ Result = TypeVar("Result")
 
 
 class Answer(BaseModel, Generic[Result], strict=True):
+    """A child's reply: a result, or a fault."""
+
     result: Result | None = None
     fault: str = ""
     types: tuple[str, ...] = ()
 
 
 class Child:
-    """Takes one request at a time. Once it has died, overrun or spoken out of turn, every request fails."""
+    """A model's process.
+
+    Takes one request at a time. Once it has died, overrun or spoken out of turn, every request fails.
+    """
 
     def __init__(self, pid: int, channel: socket.socket, time_limit: float, memory_limit: int) -> None:
         self.memory_limit, self._weigh_at = memory_limit, 0.0

@@ -20,7 +20,10 @@ LABELS = 'it answers with labels, not probabilities; with MLflow, log it with `p
 
 
 def request(rows: pd.DataFrame, parameters: JsonValue) -> bytes:
-    """Without the index, which could hold patients' ids. pandas' own JSON would round the numbers."""
+    """The body of a request.
+
+    Without the index, which could hold patients' ids. pandas' own JSON would round the numbers.
+    """
     known = rows.notna() & ~rows.isin([np.inf, -np.inf])
     table = {"columns": list(rows), "data": rows.astype(object).where(known, None).to_numpy().tolist()}
     return json.dumps({"dataframe_split": table, **({"params": parameters} if parameters else {})}).encode()

@@ -24,6 +24,8 @@ from registry.runtimes.tabular import as_risks
 
 
 class ScoredModel(TabularModel):
+    """A model behind a scoring endpoint."""
+
     def __init__(self, post: Callable[[bytes], bytes], endpoint: Endpoint, budget: int, cohort: Cohort) -> None:
         self.features = cohort.default_features
         """The plan alone says which columns leave."""
@@ -71,7 +73,7 @@ class ScoredModel(TabularModel):
 def open_endpoint(
     endpoint: Endpoint, budget: int, cohort: Cohort, spec: DataSpec, clock: Clock | None = None
 ) -> Iterator[ScoredModel]:
-    """Nothing is sent yet. Raises `InputError` if a key that the plan names is not set."""
+    """The model at an endpoint. Nothing is sent yet. Raises `InputError` if a key that the plan names is not set."""
     client = ScoringClient(endpoint, clock or Clock())
     # Audits call a tabular model from within their own event loop, so requests need another thread's.
     with start_blocking_portal() as portal:
