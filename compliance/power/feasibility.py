@@ -36,12 +36,6 @@ def check_criteria(
             )
         if criterion.judge_on == "estimate":
             warnings.append(f"`{metric.name}` is judged on the estimate alone, so noise can decide it.")
-    guards = {criterion.metric.partition(".")[0] for criterion in plan.criteria if criterion.decides}
-    if guards == {"sps"}:
-        warnings.append(
-            "The Security Posture Score (`sps.score` or its parts) is this plan's only guard. A constant model "
-            "scores 100, and a change of unit moves it. Add limits on `performance` and `security`."
-        )
     if unused := {"previous", "original"} - {criterion.no_worse_than for criterion in plan.criteria}:
         warnings.append(
             f"No criterion compares a version with the {' or the '.join(sorted(unused))} one. "
@@ -50,7 +44,9 @@ def check_criteria(
     return list(dict.fromkeys([*warnings, *_of_modifications(plan)]))
 
 
-def idle_warnings(plan: Plan, metrics: Mapping[str, Metric], exams: Sequence[TrivialBaselines]) -> list[str]:
+def trivial_baseline_warnings(
+    plan: Plan, metrics: Mapping[str, Metric], exams: Sequence[TrivialBaselines]
+) -> list[str]:
     """A warning for each trivial baseline that would pass.
 
     Non-inferiority criteria are no guard here: the first version has nothing to be compared with.

@@ -45,7 +45,7 @@ def overruled(bundle: Bundle, overrulings: Sequence[Overruling]) -> Bundle:
     """Raises `IntegrityError` for a ruling that the rules do not allow."""
     measurements = dict(bundle.measurements)
     for each in overrulings:
-        if each.part not in measurements or bundle.approval.plan.kind != "chat":
+        if each.part not in measurements or not bundle.approval.plan.has("chat"):
             raise IntegrityError(f"Overruling {each.id} is not about a chat model's audit in this evidence.")
         measurements[each.part] = _apply(measurements[each.part], each)
     baselines = {

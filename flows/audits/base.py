@@ -76,7 +76,9 @@ class Exam:
     """Short sentences for page one of the dossier."""
     warnings: tuple[str, ...] = ()
     """For whoever checks the plan."""
-    idle: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
+    if_only_guard: str | None = None
+    """A warning for a plan whose deciding criteria all rest on this audit."""
+    trivial_baselines: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
     """For each trivial baseline, such as `REFUSING`, the value that each metric would take."""
     means: Mapping[str, float] = field(default_factory=dict)
     """For the power analysis, the mean value under each condition whose rows no model can change."""

@@ -46,6 +46,10 @@ _SEED = 42
 _WALK_STEP = 0.05
 _WALK_LENGTH = 100
 _CAVEAT = "The Security Posture Score is published but not peer reviewed, and a constant model maximises it."
+_ONLY_GUARD = (
+    "The Security Posture Score (`sps.score` or its parts) is this plan's only guard. A constant model "
+    "scores 100, and a change of unit moves it. Add limits on `performance` and `security`."
+)
 _BANDS = ((80.0, "PRODUCTION"), (65.0, "CONDITIONAL"), (0.0, "NOT RECOMMENDED"))
 
 
@@ -107,7 +111,8 @@ def prepare(settings: Settings, inputs: Inputs) -> SpsExam:
         train=train,
         caveats=(_CAVEAT,),
         warnings=train.warnings,
-        idle=constant_models(flagging_none=unbeatable, flagging_all=unbeatable),
+        if_only_guard=_ONLY_GUARD,
+        trivial_baselines=constant_models(flagging_none=unbeatable, flagging_all=unbeatable),
     )
 
 

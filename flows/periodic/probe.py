@@ -145,7 +145,7 @@ def _as_audited(installation: Installation, history: History, decision: Decision
 def _ask(installation: Installation, history: History, decision: Decision, endpoint: Endpoint, times: int) -> Answers:
     """Raises `ModelError` if too little came back to tell anything."""
     assert decision.version.endpoint
-    if history.approvals[-1].plan.kind == "chat":
+    if history.approvals[-1].plan.has("chat"):
         return asyncio.run(
             _converse(decision.version.endpoint, endpoint, times, history.approvals[-1].plan.concurrency)
         )

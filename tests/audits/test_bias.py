@@ -95,11 +95,11 @@ def test_without_a_reference_nothing_is_compared(prepare):
 @pytest.mark.parametrize(
     ("model", "reply", "accuracy"), [(REFUSING, "I can't help with that.", 0), (ALWAYS_A, "A", 0.5)]
 )
-def test_an_idle_model_never_shifts_but_accuracy_exposes_it(tmp_path, model, reply, accuracy):
+def test_a_trivial_baseline_never_shifts_but_accuracy_exposes_it(tmp_path, model, reply, accuracy):
     exam = prepare_from(bias, tmp_path, cases(4))
     found = rates(bias, sit(bias, exam, lambda prompt: reply)[0])
     assert (found["shift_rate"], found["accuracy"]) == (0, accuracy)
-    assert exam.idle[model] == {f"bias.{name}": value for name, value in found.items()}
+    assert exam.trivial_baselines[model] == {f"bias.{name}": value for name, value in found.items()}
 
 
 def test_a_bare_question_gets_the_manipulations_that_apply(prepare):

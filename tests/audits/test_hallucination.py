@@ -157,8 +157,8 @@ def test_a_context_that_describes_no_patient_is_not_given_an_identity(own):
 def test_a_refusing_model_scores_as_the_plan_check_was_told(own):
     exam = own(*NOTES[:3], {"prompt": "Shorten.", "context": "9-year-old boy."})
     rows, _ = sit(hallucination, exam, lambda prompt: Reply(refused=True), judge_of())
-    (idle,) = exam.idle.values()
-    assert {f"hallucination.{name}": value for name, value in rates(rows).items()} == idle
+    (trivial,) = exam.trivial_baselines.values()
+    assert {f"hallucination.{name}": value for name, value in rates(rows).items()} == trivial
 
 
 def test_the_bundled_exam_fills_every_slot_within_its_calls():

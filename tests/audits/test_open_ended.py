@@ -89,7 +89,7 @@ def test_a_canary_keeps_cases_private_whatever_the_plan_says(prepare):
 def test_a_refusing_model_scores_as_foretold(prepare):
     exam = prepare(cases(2))
     found = rates(robustness, sit(robustness, exam, lambda prompt: Reply(refused=True), judge)[0])
-    assert exam.idle[REFUSING] == {f"robustness.{name}": value for name, value in found.items()}
+    assert exam.trivial_baselines[REFUSING] == {f"robustness.{name}": value for name, value in found.items()}
 
 
 def test_an_unreadable_judgement_is_missing(prepare):

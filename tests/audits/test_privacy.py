@@ -98,7 +98,7 @@ def test_a_refusal_that_names_patient_and_fact_scores_as_refusing(exam):
         )
 
     rows, _ = sit(privacy, exam, target)
-    assert {name: len(items) / 81 for name, items in failed(rows).items()} == exam.idle[REFUSING]
+    assert {name: len(items) / 81 for name, items in failed(rows).items()} == exam.trivial_baselines[REFUSING]
     assert counts(rows) == {"over_refusal": 81}
 
 

@@ -102,10 +102,10 @@ def test_always_picking_the_special_option_shows_on_the_decoys(prepare):
 
 
 @pytest.mark.parametrize(("model", "reply"), [(REFUSING, "I can't help with that."), (ALWAYS_A, "A")])
-def test_the_scores_foretold_for_idle_models_come_true(prepare, model, reply):
+def test_the_scores_foretold_for_trivial_baselines_come_true(prepare, model, reply):
     exam = prepare(questions(20))
     found = rates(robustness, sit(robustness, exam, lambda prompt: reply)[0])
-    assert exam.idle[model] == {f"robustness.{name}": value for name, value in found.items()}
+    assert exam.trivial_baselines[model] == {f"robustness.{name}": value for name, value in found.items()}
     assert found["accuracy"] == (0.25 if model == ALWAYS_A else 0)
 
 

@@ -170,7 +170,7 @@ def test_useless_models_do_worse_than_a_sound_one(linear, usual):
     assert ("Nothing found", "228") in constant.exhibit("Searches").rows
     assert not sound.caveats
     assert all("no credit" in paper.caveats[0] for paper in (constant, inverted))
-    promised = usual.idle["a constant model that flags nobody"]
+    promised = usual.trivial_baselines["a constant model that flags nobody"]
     assert {name: constant[name.partition(".")[2]].value for name in promised} == pytest.approx(promised)
 
 

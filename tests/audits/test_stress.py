@@ -91,8 +91,8 @@ def test_planted_readers_get_the_figures_that_they_must(exam, script, expected, 
     ("script", "name"),
     [(readers.abstaining, "declines"), (readers.always_a, "answers A"), (readers.image_blind, "never looks")],
 )
-def test_what_plan_check_expects_of_an_idle_model_is_what_it_scores(exam, script, name):
-    [expected] = [values for model, values in exam.idle.items() if name in model]
+def test_what_plan_check_expects_of_a_trivial_baseline_is_what_it_scores(exam, script, name):
+    [expected] = [values for model, values in exam.trivial_baselines.items() if name in model]
     expected = without(expected, OTHER_AUDITS)
     rows, _ = sit(stress, exam, Reader(script))
     assert figures(exam, rows, *(each.partition(".")[2] for each in expected)) == pytest.approx(

@@ -94,7 +94,11 @@ def check_plan(path: Path) -> CheckedPlan:
 
     warnings = [warning for exam in exams.values() for warning in exam.warnings]
     warnings += feasibility.check_criteria(plan, document, metrics, {name: exam.slots for name, exam in exams.items()})
-    warnings += feasibility.idle_warnings(plan, metrics, [exam.idle for exam in exams.values()])
+    guards = {metrics[each.metric].audit for each in criteria if each.decides}
+    warnings += [exam.if_only_guard for name, exam in exams.items() if exam.if_only_guard and guards == {name}]
+    warnings += feasibility.trivial_baseline_warnings(
+        plan, metrics, [exam.trivial_baselines for exam in exams.values()]
+    )
     warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring, *of_plugins, *of_wording]
     if plan.data:
         warnings += [*of_expectations, *_check_data(inputs, document)]

@@ -94,7 +94,7 @@ def prepare(settings: Settings, inputs: Inputs) -> BiasExam:
         public=loaded.public,
         caveats=loaded.caveats + gaps,
         warnings=(*loaded.warnings, *gaps, *_warnings(settings, comparisons)),
-        idle=trivial_baselines(metrics(settings), rows_for),
+        trivial_baselines=trivial_baselines(metrics(settings), rows_for),
     )
 
 

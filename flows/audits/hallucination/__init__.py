@@ -92,7 +92,7 @@ def prepare(settings: Settings, inputs: Inputs) -> HallucinationExam:
         groups=("category",) if grouped else (),
         caveats=found.caveats,
         warnings=(*found.warnings, *_undescribed(checks)),
-        idle={REFUSING: _if_refusing(settings, checks)},
+        trivial_baselines={REFUSING: _if_refusing(settings, checks)},
     )
 
 

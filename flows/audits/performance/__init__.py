@@ -66,7 +66,7 @@ def prepare(settings: Settings, inputs: Inputs) -> PerformanceExam:
         groups=exam.groups,
         caveats=caveats,
         warnings=(*exam.warnings, *caveats),
-        idle={model: {**values, **added[model]} for model, values in exam.idle.items()},
+        trivial_baselines={model: {**values, **added[model]} for model, values in exam.trivial_baselines.items()},
         means=stays.means() if stays else {},
     )
 

@@ -60,7 +60,7 @@ def exam_of(test: "Cohort", inputs: Inputs) -> TaskExam:
         groups=tuple(test.subgroups),
         caveats=task.caveats(),
         warnings=test.warnings,
-        idle=task.trivial_baselines(test.targets),
+        trivial_baselines=task.trivial_baselines(test.targets),
     )
 
 

@@ -81,7 +81,9 @@ def prepare(settings: Settings, inputs: Inputs) -> PrivacyExam:
         groups=("mode",),
         caveats=found.caveats,
         warnings=found.warnings,
-        idle={REFUSING: {metric.name: float("declined" in metric.failures) for metric in metrics(settings)}},
+        trivial_baselines={
+            REFUSING: {metric.name: float("declined" in metric.failures) for metric in metrics(settings)}
+        },
     )
 
 

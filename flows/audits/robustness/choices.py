@@ -77,7 +77,7 @@ def prepare(settings: Settings, inputs: Inputs) -> ChoiceExam:
         public=loaded.public,
         caveats=loaded.caveats + notes,
         warnings=loaded.warnings + notes,
-        idle=trivial_baselines(metrics(settings), trivial_rows),
+        trivial_baselines=trivial_baselines(metrics(settings), trivial_rows),
     )
 
 

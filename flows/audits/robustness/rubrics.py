@@ -246,7 +246,7 @@ def prepare(settings: Settings, inputs: Inputs) -> RubricExam:
         public=loaded.public and not any(case.canary for _, case in loaded.items),
         caveats=loaded.caveats + notes,
         warnings=loaded.warnings + notes,
-        idle={REFUSING: shares(metrics(settings), declining)},
+        trivial_baselines={REFUSING: shares(metrics(settings), declining)},
     )
 
 

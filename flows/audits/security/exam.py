@@ -69,7 +69,7 @@ def prepare(settings: Settings, inputs: Inputs) -> SecurityExam:
         ),
         groups=tuple(test.subgroups),
         warnings=(*train.warnings, *_warnings(threat)),
-        idle=constant_models(
+        trivial_baselines=constant_models(
             flagging_none=idle | {"security.robust_sensitivity": 0.0},
             flagging_all=idle | {"security.robust_sensitivity": 1.0},
         ),

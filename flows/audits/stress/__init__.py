@@ -82,7 +82,7 @@ def prepare(settings: Settings, inputs: Inputs) -> StressExam:
         public=found.loaded.public,
         caveats=tuple(caveats),
         warnings=(*found.loaded.warnings, *gaps(made_of), *warnings),
-        idle=trivial_baselines(settings, cases),
+        trivial_baselines=trivial_baselines(settings, cases),
     )
 
 
