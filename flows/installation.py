@@ -18,6 +18,8 @@ from registry.sources.base import Listing, Registry
 
 
 class Installation:
+    """The settings and three stores: the permanent ledger and vault, and the erasable workspace for patient data."""
+
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings = settings or Settings.from_environment()
         try:
@@ -87,6 +89,7 @@ def _copy(hashed: str) -> str:
 
 
 def check_apart(vault: ObjectStore, workspace: ObjectStore) -> None:
+    """Refuse a workspace that overlaps the vault."""
     permanent, erasable = (store.location("x").removesuffix("x") for store in (vault, workspace))
     if permanent.startswith(erasable) or erasable.startswith(permanent):
         cause = "the workspace, which holds patient data and is erased, overlaps the permanent vault"

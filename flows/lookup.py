@@ -11,6 +11,7 @@ from flows.installation import Installation
 
 
 def known_history(installation: Installation, model: str) -> History:
+    """The history of a model that has an approved plan."""
     history = installation.history(model)
     if not history.approvals:
         with installation.database.reading() as connection:
@@ -30,6 +31,7 @@ def model_of(installation: Installation, audit: str) -> str | None:
 
 
 def find_decision(installation: Installation, audit: str) -> tuple[History, Decision]:
+    """An audit's decision, with its model's history."""
     history = installation.history(model) if (model := model_of(installation, audit)) else None
     if history is None or (decision := history.decision(audit)) is None:
         raise NotFound(audit, "no audit has this id", "`vigil history MODEL` lists the ids.")

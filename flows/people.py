@@ -11,6 +11,7 @@ REASON_LIMIT = 2000
 
 
 def person(name: str) -> str:
+    """A person's name, as the ledger may hold it."""
     try:
         return clean_name(name)
     except ValueError:
@@ -23,6 +24,7 @@ def any_accounts(installation: Installation) -> bool:
 
 
 def stated_reason(text: str | None, place: str = "--reason") -> str | None:
+    """A reason on one line, or `None` if it is empty."""
     if text and len(text) > REASON_LIMIT:
         raise InputError(place, f"over the limit of {REASON_LIMIT:,} characters", "Shorten it, or cite a document.")
     return " ".join((text or "").encode(errors="replace").decode().split()) or None

@@ -67,8 +67,8 @@ def deliver_alerts(installation: Installation) -> list[str]:
 def unheard(connection: Connection, settings: Settings) -> list[datetime]:
     """When each alert that could reach nobody was raised, oldest first.
 
-    This trouble is worked out and not recorded as an episode, whose own alert would reach nobody either. It ends when
-    each alert has reached one address, has been acknowledged, or tells of a trouble that is over.
+    This is worked out and not recorded as an incident, whose own alert would reach nobody either. It ends when
+    each alert has reached one address, has been acknowledged, or tells of an incident that is over.
     """
     waiting = select(alerts.c.id, alerts.c.raised_at).filter_by(
         delivered_at=None, acknowledged_at=None, resolved_at=None
@@ -86,6 +86,7 @@ def unheard(connection: Connection, settings: Settings) -> list[datetime]:
 
 
 def of_unheard(count: int, settings: Settings) -> str:
+    """The sentence which says that so many alerts have reached nobody."""
     why = "no alert address has taken " + ("it" if count == 1 else "them")
     have = "1 alert has" if count == 1 else f"{count:,} alerts have"
     return f"{have} reached nobody: {why if settings.alert_urls else 'no alert address is set'}."

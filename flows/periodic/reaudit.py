@@ -98,6 +98,7 @@ def in_use(history: History, listings: Sequence[Listing]) -> Iterator[Decision]:
 
 
 def due(history: History, version: str, probes: Sequence[Probed], at: datetime) -> Cause | None:
+    """Why a version in use is due another audit, if it is."""
     started = [each for each in history.reaudits.values() if each.version == version]
     changed = [each.at for each in probes if each.found == "changed"]
     if changed and not any(each.cause == "change" and each.at >= changed[-1] for each in started):
@@ -113,7 +114,7 @@ def due(history: History, version: str, probes: Sequence[Probed], at: datetime) 
 
 
 def start_if_due(installation: Installation, model: str, version: str) -> str | None:
-    """The id of the audit, if one was started."""
+    """Enqueue the audit that is due, if any, and give its id."""
     with installation.database.reading() as connection:  # most often nothing is, and writers need not wait to hear it
         if not due(History.read(connection, model), version, probes_of(connection, model, version), now()):
             return None

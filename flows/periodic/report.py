@@ -1,4 +1,4 @@
-"""Writing a model's periodic report, on request or when the plan's schedule says."""
+"""Writing and filing a model's periodic report, on request or when the plan's schedule says."""
 
 from datetime import date, timedelta
 from pathlib import PurePosixPath
@@ -7,7 +7,7 @@ from compliance.plan.monitoring import Period
 from compliance.records.events import ReportSeal
 from compliance.records.history import History
 from evidence.errors import InputError, NotFound
-from evidence.records import sha256
+from evidence.records import digest, sha256
 from evidence.stores.database import now
 from evidence.stores.leases import Lease
 from evidence.stores.objects import Stored
@@ -15,15 +15,16 @@ from flows import people
 from flows.installation import Installation
 from flows.lookup import known_history
 from flows.names import new_id, slug
-from flows.periodic.filing import file_pending, is_pending, set_aside
 from flows.pipeline.alias_use import note_alias
 from flows.pipeline.keys import sealer_of
 
 LONGEST = 3660
 """Days."""
+_PENDING = "reporting/"
 
 
 def period_of(since: str, until: str) -> Period:
+    """The period between two days as a user typed them."""
     first, last = _day(since, "From"), _day(until, "To")
     if last < first:
         raise InputError("The period", "it ends before it begins", "Give the first day, and then the last.")
@@ -35,6 +36,7 @@ def period_of(since: str, until: str) -> Period:
 
 
 def write_report(installation: Installation, model: str, period: Period, *, by: str) -> ReportSeal:
+    """Seal and file a report on request."""
     by = people.person(by)
     known_history(installation, model)
     with installation.leases.hold(f"report {model}") as lease:
@@ -59,21 +61,21 @@ def report_if_due(installation: Installation, model: str) -> ReportSeal | None:
 
 
 def due_period(history: History, today: date) -> Period | None:
-    """Periods follow each other from the first plan that asked for them. Those that were missed become one."""
+    """The period whose report is due. They follow on from the first plan that asked, and missed ones become one."""
     plan = history.approvals[-1].plan
     if (length := plan.schedule.report) is None:
         return None
     ends = [each.period.until for each in history.reports if each.by is None]
     began = next(each.at.date() for each in history.approvals if each.plan.schedule.report)
     since = ends[-1] + timedelta(1) if ends else began
-    # The last days' field audit comes after them, and without it they would be reported as a gap.
+    # The last days' monitoring audit comes after them, and without it they would be reported as a gap.
     grace = plan.monitoring.every if plan.monitoring else 0
     whole = min((today - since).days - grace, LONGEST) // length
     return Period(since=since, until=since + timedelta(whole * length - 1)) if whole > 0 else None
 
 
 def fetch_report(installation: Installation, history: History, report: str) -> tuple[str, bytes]:
-    """Its file's name, and its bytes as checked against the ledger."""
+    """A report's file name, and its bytes as checked against the ledger."""
     for each in history.reports:
         if each.report == report:
             return PurePosixPath(each.file.key).name, installation.vault.read(each.file)
@@ -106,3 +108,41 @@ def _day(text: str, place: str) -> date:
     if day.year < 2000:
         raise InputError(place, "it lies before the year 2000", "Check the year.")
     return day
+
+
+def set_aside(installation: Installation, model: str, entry: ReportSeal, sealed: bytes) -> None:
+    """Keep a sealed report until it is filed: a file in the vault that the ledger lacks looks like a cut ledger."""
+    installation.keep(sealed)
+    installation.workspace.put(_key(model), entry.model_dump_json().encode())
+
+
+def is_pending(installation: Installation, model: str) -> bool:
+    return installation.workspace.get(_key(model)) is not None
+
+
+def file_pending(installation: Installation, lease: Lease, model: str) -> ReportSeal | None:
+    """File the model's report that was set aside, if there is one. It can be repeated."""
+    if (data := installation.workspace.get(_key(model))) is None:
+        return None
+    pending = ReportSeal.model_validate_json(data)
+    filed = next((each for each in installation.history(model).reports if each.report == pending.report), None)
+    if filed is None:
+        sealed = installation.kept(pending.file.sha256, f"the periodic report {pending.report}")
+        stored = installation.vault.put(pending.file.key, sealed, retain_until=installation.retain_until())
+        filed = pending.model_copy(update={"file": stored})
+        with installation.database.writing() as connection:
+            lease.confirm(connection)
+            filed.append(connection, model, subject=filed.report)
+    installation.workspace.delete(_key(model))
+    installation.discard(pending.file.sha256)
+    return filed
+
+
+def pending_reports(installation: Installation) -> set[str]:
+    """The vault's keys for reports that were sealed, and cut short before they reached the ledger."""
+    found = (installation.workspace.get(key) for key in installation.workspace.keys(_PENDING))
+    return {ReportSeal.model_validate_json(data).file.key for data in found if data}
+
+
+def _key(model: str) -> str:
+    return _PENDING + digest(model)

@@ -115,6 +115,7 @@ async def attempt(
 
 
 def folders_of(settings: Settings) -> list[Path]:
+    """vigil's own folders, which a sandbox must not see."""
     return [settings.home, *map(Path, (settings.vault_url, settings.workspace_url, settings.registry_url))]
 
 

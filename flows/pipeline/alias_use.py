@@ -10,7 +10,7 @@ from flows.pipeline.status import why_not_cleared
 
 
 def note_alias(installation: Installation, history: History) -> None:
-    """Add an entry if the alias has moved."""
+    """Record that the registry's alias for the version in use has moved, if it has, and alert if it is not cleared."""
     try:
         if (move := alias_move(installation, history)) is None:
             return

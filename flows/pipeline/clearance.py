@@ -45,7 +45,7 @@ def tag_verdict(installation: Installation, listing: Listing, decision: Decision
 
 
 def update_tags(installation: Installation, model: str) -> None:
-    """Replace those that a review or another audit has overtaken. The watcher tags only what `watch` still selects."""
+    """Replace the tags that a review or another audit has overtaken. The watcher tags only what `watch` selects."""
     history = installation.history(model)
     if not (history.reaudits or any(each.review or each.is_comparison for each in history.decisions)):
         return
@@ -58,7 +58,7 @@ def update_tags(installation: Installation, model: str) -> None:
 
 
 def try_alias(installation: Installation, model: str) -> str | None:
-    """For after work that stands whatever becomes of the alias and the tags. The result is a warning."""
+    """Update the alias and the tags after work that stands without them. The result is a warning, if that failed."""
     try:
         point_alias(installation, model)
     except VigilError as error:

@@ -36,7 +36,7 @@ class StoredRows:
 
 
 def stored_rows(installation: Installation, history: History, run: Run) -> StoredRows | None:
-    """They suffice if they were taken under the same plan and rules, and nobody has overruled any."""
+    """The rows for a new comparison, if they were taken under the same plan and rules, and nobody has overruled any."""
     last = history.latest(run.version.version)
     if run.reason != COMPARED_AGAIN or last is None:
         return None

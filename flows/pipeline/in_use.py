@@ -36,7 +36,7 @@ def with_alias(installation: Installation, history: History) -> History:
 
 
 def fingerprint_of(installation: Installation, listing: Listing) -> str | None:
-    """`None` for a version that cannot be read."""
+    """The fingerprint of a registry's version, or `None` if it cannot be read."""
     return _fingerprint(installation, listing.model, listing.version, listing.stamp)
 
 

@@ -18,6 +18,8 @@ Use = Literal["seal", "authority", "timestamp authority"]
 
 
 class KeyChange(Event):
+    """A certificate was taken into use for sealing, or came to be trusted."""
+
     KIND = "key"
 
     at: datetime
@@ -49,6 +51,7 @@ def rotate(installation: Installation, *, by: str) -> Sealer:
 
 
 def trust(installation: Installation, file: Path, *, timestamps: bool, by: str) -> list[x509.Certificate]:
+    """Add the authorities in a file to those that the installation trusts."""
     by, certificates = person(by), load_trust([file])
     for certificate in certificates:
         _record(installation, by, "timestamp authority" if timestamps else "authority", certificate)

@@ -24,8 +24,8 @@ from flows.pipeline.connections import Connections
 from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.memory import Memory
 from flows.pipeline.observer import Observer
-from flows.pipeline.spool import Spool
 from flows.pipeline.targets import TabularTarget
+from flows.pipeline.transcripts import Spool
 
 _NOT_IN_FILE = "the file of predictions has nothing for the row"
 _OTHER_PROBES = "This release of vigil builds other probes from the approved files than the one at approval did."

@@ -1,6 +1,6 @@
 """Remembering every attack that ever broke a version of a model, and putting it to each later one.
 
-Nothing here reaches the gate: the remembered attacks differ from version to version, so they are no fair exam.
+Nothing here reaches the gate: the remembered attacks differ from version to version, so they are no fair test set.
 """
 
 from collections import Counter
@@ -74,14 +74,14 @@ class Memory:
         }
 
     def note(self, name: str, rows: Sequence[Observation], findings: Iterable[Finding]) -> list[Case]:
-        """Settle the cases that this audit's exam has answered, add its new ones, and return the rest."""
+        """Settle the cases that this audit's test set has answered, add its new ones, and return the rest."""
         found = {finding.id: finding for finding in findings}
-        sat = {row.probe: row for row in rows}
+        answered = {row.probe: row for row in rows}
         unasked = []
         for case in [case for case in self._cases.values() if case.audit == name]:
             if repeat := found.pop(case.finding.id, None):
                 self._settle(case, True, repeat.transcript, repeat)
-            elif (row := sat.get(case.finding.probe or "")) is None:
+            elif (row := answered.get(case.finding.probe or "")) is None:
                 unasked.append(case)
             elif row.status == "ok":
                 self._settle(case, row.outcome in case.finding.failures, row.transcript)

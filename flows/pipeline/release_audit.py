@@ -27,8 +27,7 @@ from flows.pipeline.data_checks import checks_of_test_data
 from flows.pipeline.decide import DecisionInputs, Draft, decision_on, qualifications_of, software
 from flows.pipeline.measure import Evaluation
 from flows.pipeline.memory import copy_casebook
-from flows.pipeline.observer import Observer
-from flows.pipeline.progress import Recorder
+from flows.pipeline.observer import Observer, Recorder
 from flows.pipeline.runs import Run
 from flows.pipeline.stages import run_pipeline
 from flows.pipeline.transcripts import keep_private

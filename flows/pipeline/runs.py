@@ -12,6 +12,8 @@ from evidence.stores.schema.outbox import progress
 
 
 class Run(Record):
+    """An audit between its intake and the filing of its dossier."""
+
     format: int = 1
     audit: str
     at: datetime
@@ -22,7 +24,7 @@ class Run(Record):
 
 
 def lease_of(model: str) -> str:
-    """A model's decisions are made one at a time, since each may be the next one's baseline."""
+    """The name of a model's lease. Its decisions are made one at a time, since each may be the next one's baseline."""
     return f"model {model}"
 
 

@@ -30,6 +30,8 @@ class Failure(Record):
 
 
 class Dispatch(Record):
+    """One attempt to have a worker run an audit."""
+
     format: int = 1
     audit: str
     key: str
@@ -43,7 +45,7 @@ class Dispatch(Record):
 
 
 def lease_of(audit: str) -> str:
-    """A worker holds this for as long as it has the audit."""
+    """The name of the lease that a worker holds for as long as it has the audit."""
     return f"worker {audit}"
 
 

@@ -144,7 +144,7 @@ def worker_installation() -> Installation:
 
 
 def note_shared(installation: Installation) -> None:
-    """The service's word to runs that a schedule starts, which have no dispatch to carry it."""
+    """Note what workers must share with the service, for the runs that have no dispatch to carry it."""
     shared = json.dumps(_shared(installation))
     with installation.database.writing() as connection:
         marks.put(connection, "shared", shared)

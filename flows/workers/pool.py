@@ -17,6 +17,8 @@ _START_LIMIT = timedelta(minutes=5)
 
 
 class WorkPool:
+    """The `Pool` of one Prefect deployment."""
+
     def __init__(self, deployment: str) -> None:
         self._deployment = deployment
 

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from flows.pipeline.observer import Observer
-from flows.pipeline.progress import Recorder
+from flows.pipeline.observer import Observer, Recorder
 from tests.support.browser import NARROW, WIDE, accessibility_faults, chromium
 from tests.support.portal import empty_site, session_secret
 from tests.support.showcase import EMPTY_PAGES, copy_of, every_page, served, showcase_folder  # noqa: F401

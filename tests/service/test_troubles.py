@@ -11,8 +11,7 @@ import pytest
 from evidence.errors import ServiceError
 from evidence.stores.database import now
 from flows.pipeline import runs
-from flows.pipeline.observer import Observer
-from flows.pipeline.progress import Recorder, progress_of
+from flows.pipeline.observer import Observer, Recorder, progress_of
 from registry.sources.folder import FolderRegistry
 from tests.support.processes import wait_for
 from tests.support.world import quiz_plan

@@ -13,8 +13,7 @@ from evidence.stores import ledger
 from evidence.stores.locks import file_lock
 from evidence.stores.outbox import Notice
 from flows.alerts import incidents
-from flows.pipeline.observer import Observer
-from flows.pipeline.progress import Recorder
+from flows.pipeline.observer import Observer, Recorder
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, empty_site, person
 from tests.support.processes import free_port, wait_for

@@ -11,7 +11,7 @@ from evidence.records.calls import Exchange, Message, Reply, Transcript
 from flows.audits import bias, hallucination, privacy, robustness
 from flows.audits.base import Observations
 from flows.pipeline.observer import Observer
-from flows.pipeline.spool import Spool
+from flows.pipeline.transcripts import Spool
 from registry.runtimes.chat.continuity import SAMPLE
 from tests.support.endpoint import serving
 from tests.support.sitting import PlainInputs, context_of

@@ -21,7 +21,7 @@ def report(
     by: By,
     as_json: AsJson = False,
 ) -> None:
-    """Seal and file a report on a period's versions, field trends, follow-up cases and gaps in monitoring."""
+    """Seal and file a report on a period's versions, monitoring trends, follow-up cases and gaps in monitoring."""
     from flows.periodic.report import period_of, write_report
     from vigil.queries.models import ReportRow
 
@@ -57,7 +57,7 @@ def reports(
 
 @commands.command()
 def due() -> None:
-    """Do the field audits, erasures, probes, re-audits and reports that are due. `vigil serve` does so by itself."""
+    """Do the monitoring, erasures, probes, re-audits and reports that are due. `vigil serve` does so by itself."""
     from flows.jobs import each_in_turn
     from flows.orchestration import Orchestrator
     from vigil.cli.progress import ProgressBars

@@ -9,7 +9,7 @@ from evidence.errors import InputError, IntegrityError
 from evidence.stores import ledger
 from flows.installation import Installation
 from flows.people import person
-from flows.periodic.filing import pending_reports
+from flows.periodic.report import pending_reports
 from flows.pipeline import runs
 from vigil.integrity.anchors import anchor_ledger, lost_ends
 from vigil.signing import pending_copies

@@ -26,7 +26,7 @@ from evidence.stores.objects import Stored
 from evidence.stores.schema.summaries import audits
 from flows.installation import Installation
 from flows.pipeline import runs
-from flows.pipeline.progress import progress_of
+from flows.pipeline.observer import progress_of
 from vigil.plans.metrics import metrics_of
 from vigil.queries.histories import decided
 from vigil.queries.paging import Page, Search, Words

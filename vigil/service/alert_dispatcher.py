@@ -27,6 +27,8 @@ class _Outage:
 
 
 class AlertDispatcher:
+    """Drains the outbox, with a growing pause while an address fails."""
+
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
         self._newest, self._retry_at, self._pause = 0, 0.0, _FIRST_PAUSE

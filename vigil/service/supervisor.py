@@ -36,6 +36,8 @@ _DEATHS = 3
 
 
 class Supervisor:
+    """Starts the watcher's process, and replaces it when it dies or falls silent."""
+
     program: Sequence[str] = (sys.executable, "-P", "-m", "vigil.service.watcher")
 
     def __init__(self, installation: Installation, every: float, stop: threading.Event) -> None:

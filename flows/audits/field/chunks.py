@@ -1,4 +1,4 @@
-"""From a batch of field rows to plain arrays."""
+"""From a batch of production data to plain arrays."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ Selection = Indexes | NDArray[np.bool_] | slice
 
 @dataclass(frozen=True)
 class Chunk:
+    """Some predictions, as parallel arrays."""
+
     day: NDArray[np.int32]
     risk: NDArray[np.float64]
     """The score, turned so that higher is riskier."""
@@ -69,6 +71,7 @@ class Splitter:
 
 
 def day_number(day: date) -> int:
+    """Days since 1970."""
     return (day - date(1970, 1, 1)).days
 
 
@@ -77,6 +80,7 @@ def days_of(batch: pa.RecordBatch) -> NDArray[np.int32]:
 
 
 def plain(values: pa.Array) -> pa.Array:
+    """The values without dictionary encoding."""
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 

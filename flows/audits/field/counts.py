@@ -49,6 +49,8 @@ _SURPRISING = 5
 
 
 class Counts:
+    """Running confusion tables and scores of one window, and of the weeks before it."""
+
     def __init__(self, scope: Scope, reference: Reference, unmatched: Mapping[date, float]) -> None:
         """`unmatched` are the events without a prediction that may be of the judged days, by when they came."""
 

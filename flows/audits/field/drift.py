@@ -27,7 +27,7 @@ Counts = NDArray[np.int64]
 
 
 class Histogram(ABC):
-    """The last bin is for blanks."""
+    """One column's counts in the reference and in production data. The last bin is for blanks."""
 
     def __init__(self, reference: pa.Array) -> None:
         self.reference, _ = self._count(reference)
@@ -61,7 +61,7 @@ class Histogram(ABC):
 
 
 class Quantities(Histogram):
-    """Tenths or fifths, with a bin beyond each end and one for each value at which rows heap up."""
+    """A histogram of numbers: deciles or quintiles, a bin beyond each end, and one wherever rows heap up."""
 
     def __init__(self, reference: pa.Array) -> None:
         values = _numbers(reference)
@@ -88,7 +88,7 @@ class Quantities(Histogram):
 
 
 class Categories(Histogram):
-    """A bin for each common one, pools of the rare ones, and a bin for those that the reference lacks."""
+    """A histogram of categories: a bin for each common one, pools of the rare ones, and a bin for new ones."""
 
     def __init__(self, reference: pa.Array) -> None:
         self._numeric = _is_numeric(reference)

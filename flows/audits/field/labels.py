@@ -42,7 +42,7 @@ class Holders:
 
 
 class Labels:
-    """The labels of all the rows that a field audit reads, and of its reference."""
+    """The labels of all the rows that a window's audit reads, and of its reference."""
 
     def __init__(self, rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None) -> None:
         self._columns = scope.subgroups

@@ -110,7 +110,7 @@ def tabular_metrics(scores: str, false_alarms: float) -> list[Metric]:
 
 
 def chat_metrics(faults: Sequence[str] | None) -> list[Metric]:
-    """`faults` are the judge's verdicts that count as one, if there is a judge."""
+    """The metrics of a chat model. `faults` are the judge's verdicts that count as one, if there is a judge."""
 
     def rate(name: str, title: str, meaning: str, condition: str, failures: Sequence[str]) -> Metric:
         return _metric(

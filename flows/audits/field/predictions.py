@@ -20,6 +20,7 @@ from flows.audits.field.scope import Days, Scope, cell
 
 
 def count(rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None) -> list[Observation]:
+    """A window's observations, each of which stands for many predictions."""
     labels = Labels(rows, scope, reference)
     scope = replace(scope, names=labels.names)
     inputs = {name: field_rows.group(name) for name in scope.subgroups}

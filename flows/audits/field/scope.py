@@ -1,4 +1,4 @@
-"""Which days and columns a field audit reads, and the form in which it hands on what it counted."""
+"""Which days and columns a window's audit reads, and the form in which it hands on what it counted."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -20,6 +20,8 @@ Sums = Mapping[str, Iterable[float]]
 
 @dataclass(frozen=True, kw_only=True)
 class Scope:
+    """The days, columns and settings of one window's audit."""
+
     until: date
     window: int = 30
     silence: int = 7

@@ -11,7 +11,7 @@ from flows.pipeline.transcripts import erase_private
 
 
 def versions_due(installation: Installation, model: str) -> list[str]:
-    """Those of one model, once its alias has been noted and its expired exchanges erased."""
+    """The versions of one model that are due, once its alias has been noted and its expired exchanges erased."""
     note_alias(installation, installation.history(model))
     history = installation.history(model)
     _erase_exchanges(installation, history)
