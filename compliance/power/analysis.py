@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 
-from compliance.estimators.samples import select
-from compliance.gate.verdict import split
 from compliance.gate.wording import number
 from compliance.plan import Criterion, Plan
 from compliance.power.exact import ExactProportion
@@ -17,6 +15,7 @@ from compliance.power.study import Analysis, NoFigureError, Study
 from compliance.power.windows import Window, simulate_window
 from compliance.records.change_control.amendments import demand
 from evidence.records.metrics import Metric
+from evidence.records.observations import Slot
 
 
 @dataclass(frozen=True)
@@ -97,20 +96,25 @@ def _of_test_set(study: Study, test_set: TestSet) -> Iterator[_Group]:
     metric, estimator, column = study.metric, study.estimator, study.criterion.each
     given = metric.given and metric.given.condition
     slots = [slot for slot in test_set.slots if slot.condition in (*metric.conditions, given)]
-    rows = select(metric, estimator.perfect_rows(metric, slots))
+    slots = [slot for slot in slots if metric.truth in (None, slot.truth)]
     if metric.kind == "proportion":  # an item counts once, so one of its rows can stand for all
-        rows = list({(row.item, row.condition == given): row for row in rows}.values())
+        slots = list({(slot.item, slot.condition == given): slot for slot in slots}.values())
+    parts: dict[str, list[Slot]] = {}
+    for slot in slots:
+        if column is None or column in slot.tags:
+            parts.setdefault(slot.tags[column] if column else "", []).append(slot)
+
+    def analysis(part: list[Slot], seed: int) -> Analysis:
+        items = {slot.item: slot.cluster for slot in part if slot.condition in metric.conditions}
+        if metric.kind == "proportion" and not given and len(set(items.values())) == len(items):
+            return ExactProportion(study, len(items), metric.unit)
+        return Simulation(study, TestSetSampler(study, [slot for slot in part if slot.item in items], test_set), seed)
+
     # With one seed for all, the groups' errors would lean one way and add up.
-    for seed, part in enumerate(split(rows, column).values() if column else [rows]):
-        items = {row.item: row.cluster for row in part if row.condition in metric.conditions}
-        if not items:
-            continue
-        members = estimator.size(metric, part) if column else 0
-        if metric.kind == "proportion" and not metric.given and len(set(items.values())) == len(items):
-            yield _Group(members, partial(ExactProportion, study, len(items), metric.unit))
-        else:
-            sampler = TestSetSampler(study, [row for row in part if row.item in items], test_set.means)
-            yield _Group(members, partial(Simulation, study, sampler, seed))
+    for seed, part in enumerate(parts.values()):
+        if any(slot.condition in metric.conditions for slot in part):
+            members = estimator.size(metric, estimator.perfect_rows(metric, part)) if column else 0
+            yield _Group(members, partial(analysis, part, seed))
 
 
 def _of_window(study: Study, window: Window) -> Iterator[_Group]:

@@ -12,19 +12,19 @@ from numpy.random import Generator
 from scipy.special import ndtri
 from scipy.stats import qmc, rankdata
 
-from compliance.estimators.samples import Rows, numbered
+from compliance.estimators.samples import Rows
+from compliance.power.resizing import Resizer
 from compliance.power.row_models import row_models
 from compliance.power.scenario import Model, Sampler
 from compliance.power.study import NoFigureError, Study, point_estimate
-from compliance.statistics import Floats
+from compliance.statistics import Floats, Indexes
 from evidence.records.observations import Observation, Slot
-from evidence.records.synthetic import Columns, Draw
+from evidence.records.synthetic import Columns, Draw, RowModel
 
-_POPULATION = 3000
+_POPULATION = 2000
+"""The rows on which a true value is measured. Being evenly spread, they do as well as very many random ones."""
 _FEWEST_CLUSTERS = 50
 """Of each class and group, in a sample that stands for a larger one."""
-_MOST_ADDED = 8000
-"""A sample is not enlarged beyond so many rows for the sake of a rare class."""
 _OVERHEAD = 150
 """What an estimator costs however few rows it reads."""
 
@@ -39,6 +39,10 @@ class TestSet(Protocol):
     def means(self) -> Mapping[str, float]:
         """The mean value under each condition whose rows no model can change."""
 
+    @property
+    def synthetic_models(self) -> Sequence[RowModel]:
+        """The audit's own, for rows of a kind that `row_models` does not know."""
+
 
 @dataclass(frozen=True)
 class _Layout:
@@ -46,10 +50,10 @@ class _Layout:
 
     versions: tuple[list[Observation], list[Observation]]
     blank: Draw
-    stratum: np.ndarray
-    cluster: np.ndarray
+    source: Indexes
+    """For each row, the real slot that it copies."""
+    cluster: Indexes
     """Each row's, numbered separately under each condition."""
-    lagging: np.ndarray
 
     def filled(self, version: int, columns: Columns) -> Rows:
         for name, column in columns.items():
@@ -61,54 +65,55 @@ class _Layout:
 class TestSetSampler(Sampler):
     stratified = True
 
-    def __init__(self, study: Study, rows: Rows, means: Mapping[str, float]) -> None:
-        """`rows` are a perfect model's, as far as the metric reads them."""
-        self._study, self._means, metric = study, means, study.metric
-        self.size, self.unit, self._lagging = len({row.item for row in rows}), metric.unit, None
-        if metric.across:
-            left_out = study.estimator.left_out(metric, rows)
-            rows = [row for row in rows if self._group(row) not in left_out]
-            if len(groups := Counter(map(self._group, rows))) < 2:
+    def __init__(self, study: Study, slots: Sequence[Slot], test_set: TestSet) -> None:
+        """`slots` are those that the metric reads."""
+        self._study, self._test_set, metric = study, test_set, study.metric
+        self.size, self.unit = len({slot.item for slot in slots}), metric.unit
+        if column := metric.across:
+            left_out = study.estimator.left_out(metric, study.estimator.perfect_rows(metric, slots))
+            slots = [slot for slot in slots if slot.tags.get(column, "") not in left_out]
+            if len(groups := Counter(slot.tags.get(column) for slot in slots)) < 2:
                 raise NoFigureError("fewer than two groups are large enough to be compared")
             # Only the smallest group's size is told, lest a total give others away.
-            (self._lagging, self.size), self.unit = groups.most_common()[-1], "cases in the smallest group"
-        self._rows, self._layout = rows, lru_cache(maxsize=4)(self._lay_out)
+            self.size, self.unit = min(groups.values()), "cases in the smallest group"
+        self._slots, self._resizer = slots, Resizer(metric, slots, self.size)
+        self._lagging = self._resizer.group == np.bincount(self._resizer.group).argmin()
+        self._layout = lru_cache(maxsize=4)(lambda size: self._lay_out(*self._resizer.picked(size), study.relative))
+        size = self._resizer.size_for(_POPULATION, 2 * _FEWEST_CLUSTERS)
+        self._population = self._lay_out(*self._resizer.thinned(size, _POPULATION, 2 * _FEWEST_CLUSTERS), False)
+        self._perfect = point_estimate(metric, self._population.versions[0])
 
     def models(self) -> Iterator[Model]:
-        return row_models(self._study, self._rows, self._means)
+        yield from self._test_set.synthetic_models
+        yield from row_models(self._study, self._population.versions[0], self._test_set.means)
 
     def perfect(self) -> float:
         metric = self._study.metric
-        rows = self._study.estimator.perfect_rows(metric, self._layout(self._population_size).versions[0])
-        value = point_estimate(metric, rows)
-        return metric.bounds[metric.better == "higher"] if math.isnan(value) else round(value, 4)
+        return metric.bounds[metric.better == "higher"] if math.isnan(self._perfect) else round(self._perfect, 4)
 
     def assumptions(self, model: Model) -> list[str]:
         assumed, words = self._study.assumed, [model.assumption]
-        if self._lagging is not None:
+        if self._study.metric.across:
             words[0] += " in every group but the smallest, which lags by the gap"
         if self._study.relative and "outcome" in model.rows(self._even_draw, model.parameters[0]):
             words.append(f"up to {100 * assumed.flips:.3g}% of answers flip each way")
         elif self._study.relative:
             words.append(f"results that correlate {assumed.correlation:g} between versions")
-        if len(self._clusters) < len({row.item for row in self._rows}):
+        if len({slot.cluster for slot in self._slots}) < len({slot.item for slot in self._slots}):
             words.append(f"an intracluster correlation of {assumed.alike:g}")
         return words
 
     def cost(self, size: int) -> int:
-        return (len(self._rows) * size // self.size + _OVERHEAD) * (1 + self._study.relative)
+        return (len(self._slots) * size // self.size + _OVERHEAD) * (1 + self._study.relative)
 
     def size_within(self, rows: int) -> int:
-        return self._size_for(rows / (1 + self._study.relative), _FEWEST_CLUSTERS)
+        return self._resizer.size_for(rows / (1 + self._study.relative), _FEWEST_CLUSTERS)
 
-    def information(self, size: int) -> float:
-        """Whole clusters cannot keep the mix of classes exactly, which matters in a sample that is scaled up."""
-        if size >= self.size:
-            return size * self._information(self._rows) / self.size
-        return self._information([row for cluster in self._picked(size) for row in cluster])
+    def effective(self, size: int) -> float:
+        return self._resizer.effective(size, self._study.assumed.alike)
 
     def population(self, model: Model, parameter: float) -> Rows:
-        layout = self._layout(self._population_size)
+        layout = self._population
         return layout.filled(0, model.rows(self._even_draw, self._by_row(layout, model, parameter)))
 
     def samples(
@@ -129,8 +134,6 @@ class TestSetSampler(Sampler):
             second = replace(first, uniform=(uniform + study.assumed.flips) % 1, normal=shared * common - apart * own)
             yield layout.filled(0, model.rows(first, ours)), layout.filled(1, model.rows(second, theirs))
 
-    # Noise.
-
     def _noise(self, random: Generator, layout: _Layout, runs: int) -> tuple[Floats, Floats, Floats]:
         """A Latin hypercube: each row's noise covers its range evenly over the runs, though any one run is random.
 
@@ -138,7 +141,7 @@ class TestSetSampler(Sampler):
         """
         rows = len(layout.cluster)
         copies = random.random(rows) < math.sqrt(self._study.assumed.alike)
-        source = numbered(np.where(copies, layout.cluster, rows + np.arange(rows)).tolist())
+        source = np.unique(np.where(copies, layout.cluster, rows + np.arange(rows)), return_inverse=True)[1]
 
         def uniform() -> Floats:
             strata = random.permuted(np.tile(np.arange(runs), (source.max() + 1, 1)), axis=1).T
@@ -150,72 +153,28 @@ class TestSetSampler(Sampler):
     @cached_property
     def _even_draw(self) -> Draw:
         """Noise that is spread evenly in each class and group, and unrelated between conditions (Halton's points)."""
-        layout = self._layout(self._population_size)
-        condition = numbered(layout.blank.condition.tolist())
-        points = qmc.Halton(2 * (condition.max() + 1), scramble=False).random(np.bincount(layout.stratum).max())
+        layout = self._population
+        condition, strata = self._resizer.condition[layout.source], self._resizer.stratum[layout.source]
+        points = qmc.Halton(2 * (condition.max() + 1), scramble=False).random(np.bincount(strata).max())
         noise = np.empty((len(condition), 2))
-        for stratum in range(layout.stratum.max() + 1):
-            (among,) = np.nonzero(layout.stratum == stratum)
+        for stratum in np.unique(strata):
+            among = np.flatnonzero(strata == stratum)
             first = 2 * condition[among[0]]
             noise[among] = (rankdata(points[: len(among), first : first + 2], axis=0) - 0.5) / len(among)
         return replace(layout.blank, uniform=noise[:, 0], normal=ndtri(noise[:, 1]))
 
     def _by_row(self, layout: _Layout, model: Model, parameter: float) -> float | Floats:
-        return parameter if self._lagging is None else np.where(layout.lagging, parameter, model.parameters[0])
+        if not self._study.metric.across:
+            return parameter
+        return np.where(self._lagging[layout.source], parameter, model.parameters[0])
 
-    # Other sizes.
-
-    def _group(self, row: Slot) -> str:
-        return row.tags.get(self._study.metric.across or "", "")
-
-    def _stratum(self, row: Slot) -> tuple[str, str, bool]:
-        return self._group(row), row.condition, bool(row.truth)
-
-    def _information(self, rows: Rows) -> float:
-        return 1 / sum(1 / count for count in Counter(map(self._stratum, rows)).values())
-
-    @cached_property
-    def _clusters(self) -> list[list[Observation]]:
-        """Like ones together, so that every so-manyth of them makes a sample with the same mix."""
-        clusters: dict[str, list[Observation]] = {}
-        for row in self._rows:
-            clusters.setdefault(row.cluster, []).append(row)
-        return sorted(
-            clusters.values(), key=lambda rows: (self._group(rows[0]), len(rows), sorted(map(self._stratum, rows)))
-        )
-
-    @cached_property
-    def _rarest(self) -> int:
-        """The number of clusters that have the rarest class and group."""
-        return min(Counter(each for rows in self._clusters for each in set(map(self._stratum, rows))).values())
-
-    @cached_property
-    def _population_size(self) -> int:
-        return self._size_for(_POPULATION, 2 * _FEWEST_CLUSTERS)
-
-    def _size_for(self, rows: float, clusters: int) -> int:
-        clusters = max(clusters, round(1.2 * self._study.metric.parameters.get("smallest", 0)))
-        for_rarest = min(clusters / self._rarest, max(1, _MOST_ADDED / len(self._rows)))
-        return math.ceil(self.size * max(rows / len(self._rows), for_rarest))
-
-    def _picked(self, size: int) -> list[list[Observation]]:
-        count = max(1, round(len(self._clusters) * size / self.size))
-        return [self._clusters[int((n + 0.5) * len(self._clusters) / count)] for n in range(count)]
-
-    def _lay_out(self, size: int) -> _Layout:
-        def copies() -> list[Observation]:
-            return [
-                row.model_copy(update={"cluster": str(n), "item": f"{n}/{row.item}", "probe": f"{n}/{place}"})
-                for n, cluster in enumerate(self._picked(size))
-                for place, row in enumerate(cluster)
-            ]
-
-        rows, nothing = copies(), np.empty(0)
-        condition, truth = np.array([row.condition for row in rows]), np.array([bool(row.truth) for row in rows])
-        return _Layout(
-            (rows, copies() if self._study.relative else []),
-            Draw(condition, truth, nothing, nothing, nothing),
-            numbered(map(self._stratum, rows)),
-            numbered((row.cluster, row.condition) for row in rows),
-            np.array([self._group(row) == self._lagging for row in rows]),
-        )
+    def _lay_out(self, source: Indexes, cluster: Indexes, paired: bool) -> _Layout:
+        """The rows start as a perfect model's."""
+        slots = [self._slots[n] for n in source.tolist()]
+        rows = self._study.estimator.perfect_rows(self._study.metric, slots)
+        for n, (row, own) in enumerate(zip(rows, cluster.tolist(), strict=True)):
+            row.__dict__.update(cluster=str(own), item=f"{own}/{row.item}", probe=str(n))
+        condition, truth = np.array([slot.condition for slot in slots]), np.array([bool(slot.truth) for slot in slots])
+        blank = Draw(condition, truth, np.array([slot.target for slot in slots]), np.empty(0), np.empty(0))
+        by_condition = np.unique(self._resizer.condition[source] * len(rows) + cluster, return_inverse=True)[1]
+        return _Layout((rows, [row.model_copy() for row in rows] if paired else []), blank, source, by_condition)

@@ -19,7 +19,7 @@ from evidence.records.synthetic import SyntheticModel
 
 BIASED = 0.25
 """In standard errors: the bias from which an estimate counts as biased."""
-_ROWS_FOR_BIAS, _WORK_FOR_BIAS = 8000, 40_000
+_ROWS_FOR_BIAS, _WORK_FOR_BIAS = 4000, 40_000
 
 Model = SyntheticModel[Any]
 
@@ -62,8 +62,8 @@ class Sampler(ABC):
         """The size of a sample that can stand for larger ones, or `None` if the cost does not grow with the size."""
         return None
 
-    def information(self, size: int) -> float:
-        """In proportion to the inverse of an estimate's variance."""
+    def effective(self, size: int) -> float:
+        """The size that a simulated sample is worth, where it could not keep the real one's mix exactly."""
         return size
 
 

@@ -21,9 +21,10 @@ ERROR = 0.01
 """The standard error aimed at in a figure that is printed."""
 BUDGET = 1_000_000
 """The most work spent on one such figure, in rows read by an estimator. It is not a time, so that figures repeat."""
-_FEWEST_RUNS = 12
+_FEWEST_RUNS = 6
+"""They settle only a figure whose bounds all lie very far from the limit."""
 _RESAMPLES = 400
-_SMALL, _SMALL_IF_BIASED = 800, 8000
+_SMALL, _SMALL_IF_BIASED = 800, 4000
 """The rows of a sample that stands for larger ones. A biased estimate follows the square-root law only later."""
 
 
@@ -73,7 +74,8 @@ class Simulation(Analysis):
         low, high = (excess(end**2, 3 * fine) for end in ends)
         slope = max(high - low, 0.5) / (ends[1] - ends[0])
         root = min(max(ends[0] - low / slope, ends[0]), ends[1])
-        size = min(max(root - excess(root**2, fine) / slope, 0.95 * ends[0]), 1.05 * ends[1]) ** 2
+        root = math.sqrt(self._sampler.effective(round(root**2))) - excess(root**2, fine) / slope
+        size = min(max(root, 0.85 * ends[0]), 1.15 * ends[1]) ** 2
         size = min(size, self.size) if enough else max(size, self.size + 1)
         step = 10 ** max(0, len(str(math.ceil(size))) - 2)
         return int(min(math.ceil(size / step) * step, self.size if enough else math.inf))
@@ -125,19 +127,20 @@ class Simulation(Analysis):
 
     def _pass_rate(self, size: int, truth: Truth, error: float) -> tuple[float, float]:
         """With its standard error. Runs are added until that is small enough, or the budget is spent."""
-        budget, simulated = BUDGET * min(1, ERROR / error), self._size_to_simulate(size, truth)
+        budget, simulated = BUDGET * min(1, ERROR / error) ** 2, self._size_to_simulate(size, truth)
         gain = 0.45 if simulated < size else 0.7 if self._sampler.stratified else 1.0
-        runs, most = self._affordable(simulated, budget / 32), self._affordable(simulated, budget)
+        runs, most = self._affordable(simulated, budget / 32), max(self._affordable(simulated, budget), 24)
         while True:
             found = self._simulate(simulated, truth, runs)
             bounds, runs = found.bound, len(found.bound)
             if simulated < size:
                 bounds = self._scaled_up(found, simulated, size, truth)
             rate = _share_passing(bounds, simulated / size)
-            variance = gain**2 * _variance_at_most(bounds, rate)
+            rare = _rarer_outcome(bounds, rate)
+            variance = min(gain**2 * rare * (1 - rare), runs * rare**2)  # a rate cannot be off by more than itself
             if variance <= runs * error**2 or runs >= most:
                 return rate, math.sqrt(variance / runs)
-            runs = min(3 * runs, math.ceil(1.1 * variance / error**2), most)
+            runs = min(2 * runs, math.ceil(1.1 * variance / error**2), most)
 
     # Large samples.
 
@@ -161,7 +164,7 @@ class Simulation(Analysis):
         return size if size <= 1.5 * small else small
 
     def _is_biased(self, size: int, truth: Truth) -> bool:
-        runs = self._affordable(size, BUDGET / 25)
+        runs = max(self._affordable(size, BUDGET / 32), 12)
         found = self._simulate(size, truth, runs).estimate[:runs]
         return not abs(found.mean() - self._true_distance(truth)) <= BIASED * found.std()
 
@@ -171,8 +174,8 @@ class Simulation(Analysis):
         The estimate's error shrinks with the root of the size. A score interval's width shrinks faster at first, so
         it is measured in a few runs at a second size. Being nearly the same in every run, it needs no more.
         """
-        medium = min(max(self.size, 4 * small), 16 * small)
-        roots = [self._sampler.information(each) ** -0.5 for each in (small, medium, size)]
+        medium = size if size == self.size <= 8 * small else 6 * small
+        roots = [self._sampler.effective(each) ** -0.5 for each in (small, medium, size)]
         shrink, true = roots[2] / roots[0], self._true_distance(truth)
         errors, widths = found.estimate - true, found.estimate - found.bound
         if np.isnan(errors).all():
@@ -180,7 +183,7 @@ class Simulation(Analysis):
         bias, width = np.nanmean(errors), np.nanmean(widths)
         bounds = true + shrink * (errors - bias) + bias * (shrink if self._is_biased(small, truth) else shrink**2)
         if width > 1e-12:
-            larger = self._simulate(medium, truth, max(3, BUDGET // 16 // self._sampler.cost(medium)))
+            larger = self._simulate(medium, truth, max(2, BUDGET // 20 // self._sampler.cost(medium)))
             change = np.mean(larger.estimate - larger.bound) / roots[1] / (width / roots[0])
             bounds -= width * shrink * change ** ((roots[2] - roots[0]) / (roots[1] - roots[0]))
         return np.asarray(bounds - shrink**2 * (widths - width))
@@ -202,9 +205,8 @@ def _share_passing(bounds: Floats, fraction: float) -> float:
     return smoothed if fraction < 1 else min(max(smoothed, counted - error), counted + error)
 
 
-def _variance_at_most(bounds: Floats, rate: float) -> float:
-    """Of one run's passing. A rate near 0 or 1 may be so by luck, unless the bounds lie far from the limit."""
+def _rarer_outcome(bounds: Floats, rate: float) -> float:
+    """How often it may come. That none was seen could be luck, unless the bounds lie far from the limit."""
     known = bounds[~np.isnan(bounds)]
     away = abs(known.mean()) / known.std() if len(known) > 1 and known.std() else math.inf
-    rare = max(min(rate, 1 - rate), ndtr(-away * (1 - 1.5 / math.sqrt(len(bounds)))))
-    return float(rare * (1 - rare))
+    return float(max(min(rate, 1 - rate), ndtr(-away * (1 - 1.5 / math.sqrt(len(bounds))))))

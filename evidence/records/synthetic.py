@@ -23,6 +23,7 @@ class Draw:
     condition: NDArray[np.str_]
     truth: NDArray[np.bool_]
     target: Floats
+    """A row for each slot's vector, where the task stores them."""
     uniform: Floats
     """For an outcome: a row fails where this is below the rate of failure."""
     normal: Floats

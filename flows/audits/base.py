@@ -13,6 +13,7 @@ from evidence.records.exhibits import Exhibit
 from evidence.records.findings import Finding, Replay
 from evidence.records.metrics import JudgeTask, Metric
 from evidence.records.observations import Observation, Slot
+from evidence.records.synthetic import RowModel
 
 if TYPE_CHECKING:
     from evidence.data.cohorts import Cohort
@@ -82,6 +83,8 @@ class Exam:
     """For each trivial baseline, such as `REFUSING`, the value that each metric would take."""
     means: Mapping[str, float] = field(default_factory=dict)
     """For the power analysis, the mean value under each condition whose rows no model can change."""
+    synthetic_models: Sequence[RowModel] = ()
+    """For the power analysis, where the rows are of a new kind. These are tried before the built-in ones."""
 
 
 REFUSING = "a model that declines every request"

@@ -1,5 +1,7 @@
 """The power that `plan check` prints, against the real gate on rows from other generators. Run with -s to see it."""
 
+import math
+
 import pytest
 
 from evidence.records.fragilities import CONDITIONS
@@ -51,6 +53,7 @@ def _under(conditions, items, positives=0):
 
 
 CASES, SITES = slots("test", 300, 90), (2, 3, 4)
+MEASURED = slots("test", 300, None)
 LARGE = slots("test", 5000, 1500)
 BY_SITE = slots("test", 480, 150, sites=(1, 1))
 MEMBERS = [*slots("membership, positive", 240, 150, name="p"), *slots("membership, negative", 400, 250, name="n")]
@@ -106,6 +109,11 @@ KNOWN = {
     **_both("performance.brier", 0.149, 0.004, 0.14, LARGE, known.risks, label="brier, 5,000 rows", figure="brier"),
     **_both("performance.ppv", 0.67, 0.025, 0.7, LARGE, known.predictive_value, label="ppv, 5,000 rows"),
     "ece, 5,000 rows": Known("performance.ece", {"at_most": 0.046}, 0.03, LARGE, known.risks, {"figure": "ece"}),
+    **_both("performance.mae", 0.92, 0.16, 0.8, MEASURED, known.errors, per_deviation=(2 / math.pi) ** 0.5),
+    "bias": Known("performance.bias", {"at_most": 0.25}, 0.08, MEASURED, known.errors, {"spread": 1}),
+    "agreement_low": Known(
+        "performance.agreement_low", {"at_least": -2.65}, -1.96, MEASURED, known.errors, {"per_deviation": -1.96}
+    ),
     "ppv, estimate": Known("performance.ppv", {"at_least": 0.67} | ESTIMATE, 0.7, CASES, known.predictive_value),
     "ppv, each": Known("performance.ppv", {"at_least": 0.55, "each": "site"}, 0.7, BY_SITE, known.ppv_in_one_site),
     "brier, clusters": _in_pairs("brier", {"at_most": 0.175}, 0.14),
@@ -134,5 +142,7 @@ KNOWN = {
 def test_power_and_the_false_pass_rate_are_within_three_points_of_the_gate(name):
     case = KNOWN.get(name) or Setting(SETTINGS[name][0], **SETTINGS[name][1])
     said, power, false_pass = case.analysis(), case.simulate(0.011), case.simulate(0.008, worse=True)
+    if abs(said.unchanged - power.rate) > 0.02:  # too close to the bound for so rough a measurement
+        power = case.simulate(0.005)
     print(f"\n{name}: power {said.unchanged:.3f}, {power}; false-pass rate {said.worse:.3f}, {false_pass}")
     assert (said.unchanged, said.worse) == pytest.approx((power.rate, false_pass.rate), abs=0.03)

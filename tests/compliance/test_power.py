@@ -6,12 +6,14 @@ from compliance.power.analysis import power_analysis
 from compliance.power.records import PlanningAssumptions
 from compliance.statistics import tango, trials_needed, wilson, z_score
 from evidence.records.metrics import Metric
+from evidence.records.synthetic import SyntheticModel
 from flows.audits.base import Exam
 from tests.support import known_models as known
 from tests.support.chances import Setting
 from tests.support.known_models import Known, slots
 from tests.support.rows import plan_of
 
+MEASURED = tuple(slots("test", 200, None))
 MARGIN = {"metric": "quiz.accuracy", "no_worse_than": "previous", "margin": 0.05}
 
 
@@ -150,7 +152,25 @@ def test_a_value_that_no_synthetic_model_has_gets_no_figure():
     assert "no model that vigil can simulate gives both 0.900 and 0.100" in power.note
 
 
-def _of_a_mean(demand, value, n, positives=None):
+def _of_a_mean(demand, value, n, positives=None, models=()):
     metric = Metric(name="quiz.mean", title="", meaning="", better="higher", estimator="mean", conditions=("plain",))
-    exam, assumed = Exam(slots=tuple(slots("plain", n, positives))), PlanningAssumptions(expected={metric.name: value})
+    exam = Exam(slots=tuple(slots("plain", n, positives)), synthetic_models=models)
+    assumed = PlanningAssumptions(expected={metric.name: value})
     return power_analysis(plan_of({"metric": metric.name} | demand), {metric.name: metric}, {"quiz": exam}, assumed)[0]
+
+
+def test_an_audit_may_bring_a_synthetic_model_for_its_own_kind_of_row():
+    narrow = SyntheticModel("a narrow spread", (0.5, 0.1), lambda draw, mean: {"value": mean + draw.normal / 100})
+    wide, own = (_of_a_mean({"at_least": 0.46}, 0.5, 100, models=models) for models in ((), (narrow,)))
+    assert "a narrow spread" in own.assuming
+    assert wide.unchanged < 0.4 < 0.99 < own.unchanged
+
+
+def test_a_bias_has_no_power_until_something_tells_the_spread_of_the_errors():
+    plan, sources = plan_of({"metric": "performance.bias", "at_most": 0.25}), {"performance": Exam(slots=MEASURED)}
+    unknown, given = (
+        power_analysis(plan, known.METRICS, sources, PlanningAssumptions(expected=expected))[0]
+        for expected in ({}, {"performance.rmse": 0.1, "performance.bias": 0})
+    )
+    assert (unknown.unchanged, "`--expect`" in unknown.note) == (None, True)
+    assert (given.unchanged > 0.99, "a standard deviation of 0.100" in given.note) == (True, True)

@@ -19,6 +19,7 @@ from compliance.power.records import PlanningAssumptions
 from evidence.records import fragilities
 from evidence.records.metrics import POSSIBLE_ALERTS
 from evidence.records.observations import Slot
+from evidence.tasks.regression import Regression, RegressionSpec
 from flows.audits import performance, security, sps, stress
 from flows.audits.base import Exam
 from tests.support.rows import QUIZ, plan_of
@@ -35,6 +36,7 @@ METRICS = {
         *sps.metrics(sps.Settings()),
         *stress.metrics(stress.Settings()),
         *QUIZ.values(),
+        *Regression(RegressionSpec(task="regression", test="t.csv", label="y", largest_error=6)).metrics(),
     )
 }
 
@@ -85,7 +87,8 @@ class Known:
             METRICS[self.metric].audit: Exam(slots=tuple(self.slots), means={"days": DAYS, POSSIBLE_ALERTS: POSSIBLE})
         }
         assumed = PlanningAssumptions(
-            expected={self.metric: self.value}, correlation=self.also.get("correlation", CORRELATION)
+            expected={"performance.rmse": 1.0, self.metric: self.value},
+            correlation=self.also.get("correlation", CORRELATION),
         )
         return power_analysis(self.plan, METRICS, sources, assumed)[0]
 
@@ -248,6 +251,16 @@ def distances(slots, *values, correlation=CORRELATION):
     return lambda random: (
         np.array(values)[:, None] * np.exp(0.8 * np.array(_noises(random, len(slots), None, correlation)))
     )
+
+
+def errors(slots, *values, spread=None, per_deviation=1.0):
+    """Normal errors. The values are biases at this `spread`, or else so many standard deviations of unbiased ones."""
+
+    def columns(random):
+        pairs = zip(values, _noises(random, len(slots)), strict=True)
+        return [value + spread * noise if spread else value / per_deviation * noise for value, noise in pairs]
+
+    return columns
 
 
 def _spread(random, n, means):

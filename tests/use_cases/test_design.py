@@ -8,7 +8,6 @@ import pytest
 import yaml
 from scipy.stats import binom
 
-from compliance.estimators import errors
 from compliance.estimators.catalogue import BY_NAME
 from compliance.plan.criterion import Criterion
 from compliance.power.records import PlanningAssumptions
@@ -23,7 +22,6 @@ from vigil.plans.approve import check_plan
 from vigil.plans.design import assume, review
 from vigil.plans.metrics import metrics_of
 
-TESTED_ELSEWHERE = {"agent.mark", "mean", *errors.BY_NAME}
 URL = "http://127.0.0.1:9/v1"
 REPEATED = {"unit": "stay", "time": "hour", "event_time": "onset", "window": 3}
 TABULAR = {
@@ -31,6 +29,10 @@ TABULAR = {
     "audits": {"performance": {"repeated": REPEATED}, "sps": {}, "security": {}},
     "criteria": [{"metric": "performance.auroc", "at_least": 0.6}],
     "monitoring": {"criteria": [{"metric": "field.drift", "at_most": 0.25}]},
+}
+REGRESSION = {
+    "data": {"task": "regression", "test": "test.csv", "label": "lactate", "tolerance": 1},
+    "criteria": [{"metric": "performance.mae", "at_most": 2}],
 }
 CHAT = {
     "endpoints": [{"url": URL}],
@@ -55,19 +57,20 @@ def real_plans(folder):
         lactate = np.random.default_rng(seed).normal(size=600)
         pd.DataFrame(rows).assign(lactate=lactate).to_csv(folder / f"{name}.csv", index=False)
     write_items(folder)
-    return [checked(folder, plan) for plan in (TABULAR, CHAT)]
+    return [checked(folder, plan) for plan in (TABULAR, REGRESSION, CHAT)]
 
 
 def with_every_metric(plan, **more):
     """A limit on each, and a margin too where versions can be compared."""
     released, used = [], []
-    for metric in (*metrics_of(plan).values(), *field_metrics(plan)):
+    for metric in (*metrics_of(plan).values(), *(field_metrics(plan) if plan.monitoring else ())):
         top = metric.maximum or 1
-        limit = {"at_least": top / 4} if metric.better == "higher" else {"at_most": (metric.target or 0) + top / 3}
+        floor = -1 if metric.minimum is None else top / 4
+        limit = {"at_least": floor} if metric.better == "higher" else {"at_most": (metric.target or 0) + top / 3}
         (used if metric.audit == "field" else released).append(Criterion(metric=metric.name, **limit, **more))
         if metric.audit != "field":
             released.append(Criterion(metric=metric.name, no_worse_than="previous", margin=top / 10, **more))
-    monitoring = plan.monitoring.model_copy(update={"criteria": tuple(used)})
+    monitoring = plan.monitoring and plan.monitoring.model_copy(update={"criteria": tuple(used)})
     return plan.model_copy(update={"criteria": tuple(released), "monitoring": monitoring})
 
 
@@ -92,7 +95,7 @@ def test_every_metric_of_every_audit_has_its_power(tmp_path, monkeypatch):
             estimators.add(metric.kind)
     assert {name: why for name, why in unknown.items() if why != "there are no such cases"} == {}
     assert audits == {*CATALOGUE, "field"} - ADVISORY
-    assert estimators >= {name for name in BY_NAME if not name.endswith(".v2")} - TESTED_ELSEWHERE
+    assert estimators == {name.removesuffix(".v2") for name in BY_NAME} - {"agent.mark", "mean"}
 
 
 def test_a_small_window_is_shown_to_be_inconclusive_on_drift_before_approval(tmp_path):

@@ -1,5 +1,6 @@
 """Checking, trying and approving plans."""
 
+import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -159,6 +160,7 @@ def _review(file: Path, assumed: "PlanningAssumptions | None" = None) -> tuple["
     from vigil.plans.approve import check_plan
     from vigil.plans.design import assume, peek_history, review
 
+    gc.set_threshold(100_000)  # a large test set is many small objects, which the default scans again and again
     checked, assumed = check_plan(file), assumed or assume([])
     try:
         design = review(checked, peek_history(Settings.from_environment(), checked.plan.model), assumed)
