@@ -17,7 +17,6 @@ from evidence.errors import CrashError, InputError, VigilError, full_disk_explai
 from vigil.cli import (
     accounts,
     agents,
-    assurance,
     auditing,
     dossiers,
     findings,
@@ -26,12 +25,11 @@ from vigil.cli import (
     integrity,
     judges,
     monitoring,
+    operating,
     overruling,
     periodic,
     plans,
     profiles,
-    serving,
-    starting,
     versions,
 )
 from vigil.cli.console import BAD_INPUT, CRASH, explain, say, warn
@@ -45,10 +43,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for group in (
-    starting,
+    operating,
     plans,
     auditing,
-    serving,
     follow_up,
     versions,
     ingest,
@@ -62,7 +59,6 @@ for group in (
     profiles,
     overruling,
     periodic,
-    assurance,
 ):
     app.add_typer(group.commands)
 

@@ -35,7 +35,7 @@ def tell(home: Path) -> Installation:
     with Orchestrator(installation, ProgressBars()) as run_flow:
         run_flow.start()
         # Slow to import, so the server starts first.
-        from vigil.demo import assistant, biopsies, deployment, image_reader
+        from vigil.demo import assistant, biopsies, image_reader
 
         watcher = Watcher(installation, run_flow.audit)
         _heading("A classifier of breast biopsies, in three versions")
@@ -47,8 +47,8 @@ def tell(home: Path) -> Installation:
             _register(watcher, folder, change=recipe.change, artifact="model.skops", train="train.csv")
 
         _heading("The classifier in use, where its inputs drift")
-        say(deployment.PLOT)
-        show_verdict(deployment.drift(installation))
+        say(biopsies.PLOT)
+        show_verdict(biopsies.drift(installation))
 
         _heading("A simulated ward assistant, in two versions")
         with serving(assistant.reply) as url:

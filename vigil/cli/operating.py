@@ -1,4 +1,4 @@
-"""Checking the installation itself: whether it gives the right answers, and whether its services are in order."""
+"""Starting out, running the service, and checking the installation itself."""
 
 import os
 from dataclasses import asdict
@@ -9,12 +9,66 @@ import typer
 
 from evidence.errors import VigilError
 from vigil.cli.console import CRASH, UNSOUND, explain, outcome, plain, say, say_json, warn
+from vigil.cli.installation import open_installation
 from vigil.cli.options import AsJson, By
 
 if TYPE_CHECKING:
     from compliance.reports.validation.report import Row
 
 commands = typer.Typer()
+
+
+@commands.command()
+def demo(
+    serve: Annotated[bool, typer.Option("--serve", help="Then open the portal on it, with a one-time login.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The portal's port.", show_default="a free one")] = 0,
+) -> None:
+    """Tell the whole story in ./vigil-demo, with no key and no network."""
+    from vigil.cli.demo import open_portal, tell
+
+    installation = tell(Path("vigil-demo").absolute())
+    if serve:
+        open_portal(installation, port)
+
+
+@commands.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write plan.yaml and version.yaml.")] = Path(),
+    model: Annotated[str, typer.Option(help="The model's name.")] = "my-model",
+    data: Annotated[Path | None, typer.Option(help="A tabular model's test data.")] = None,
+    label: Annotated[str | None, typer.Option(help="The column that holds the true outcome.")] = None,
+    endpoint: Annotated[str | None, typer.Option(help="A chat model's OpenAI-compatible address.")] = None,
+    deployer: Annotated[bool, typer.Option("--deployer", help="Only monitor a vendor's model in use.")] = False,
+) -> None:
+    """Write a commented plan and version file to start from."""
+    from vigil.starter import write_starter
+
+    written = write_starter(folder, model, data=data, label=label, endpoint=endpoint, deployer=deployer)
+    for path in written:
+        say(f"Wrote {path}")
+    say(f"Edit {'it' if deployer else 'both'}, then run `vigil plan check {written[0]}`.")
+
+
+@commands.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8470,
+    every: Annotated[float, typer.Option(min=0.1, max=86400, metavar="SECONDS", help="The pause between polls.")] = 15,
+) -> None:
+    """Watch the registry, run audits, send alerts and serve the portal, until stopped."""
+    from flows.people import any_accounts
+    from vigil.service import server
+
+    installation = open_installation()
+
+    def ready(address: str) -> None:
+        say(f"The portal is at {address}. Stop with Ctrl-C.")
+        if not any_accounts(installation):
+            say("Nobody can log in yet. With the same settings, make the first account:")
+            say('  vigil account add USERNAME --name "FULL NAME" --role admin')
+
+    server.serve(installation, host, port, ready=ready, every=every)
+
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "problem": "bold red"}
 
