@@ -35,8 +35,8 @@ def of_field_audit(decision: Decision, dossier: str, owner: str | None) -> Notic
     return _with_dossier(
         decision,
         dossier,
-        f"{name} in real use: {headline}",
-        f"{name} was audited in real use, from {look.window}, under plan {decision.plan}. Verdict: {decision.verdict}.",
+        f"{name} in production: {headline}",
+        f"{name} was monitored from {look.window}, under plan {decision.plan}. Verdict: {decision.verdict}.",
         *_findings(decision.assessment),
         *(signal.text for signal in look.signals),
         *([f"The plan names who answers for this: {owner}"] if owner else []),

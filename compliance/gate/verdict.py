@@ -270,7 +270,7 @@ def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ..
 
 
 def _long_run(metric: Metric, rows: Rows) -> list[Observation]:
-    """A small group's cell for many weeks of real use, in place of the window's."""
+    """A small group's cell for many weeks of production data, in place of the window's."""
     own = {f"{LONG_RUN} {name}": name for name in metric.conditions}
     return [row.model_copy(update={"condition": own[row.condition]}) for row in rows if row.condition in own]
 

@@ -190,7 +190,7 @@ def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str
     if assessment.verdict == "fail":
         example = _in_plain_words(telling[0], metrics[telling[0].criterion.metric])
         if "field.volume" in metrics:
-            return f"In real use, this version fails {share}, on {names(telling)}. {example}"
+            return f"In production, this version fails {share}, on {names(telling)}. {example}"
         return f"This version fails {share}, on {names(telling)}, and is not to be released under this plan. {example}"
     if barred := objection(assessment.declaration):
         measured = (
@@ -205,7 +205,7 @@ def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str
         text += " that applies, on the cases tested." if telling else "."
         text += " There is no earlier version to compare it with."
     else:
-        where = "in these days of real use" if "field.volume" in metrics else "on the cases tested"
+        where = "on these production data" if "field.volume" in metrics else "on the cases tested"
         text += f" of the plan, {where}." if telling else "."
     warned = [r for r in assessment.rulings if not r.criterion.decides and r.outcome in {"fail", "inconclusive"}]
     return text + (f" There is a warning on {names(warned)}, which does not decide." if warned else "")

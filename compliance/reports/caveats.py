@@ -31,7 +31,7 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
             return
         yield from _of_data(bundle, decision)
         not_run = f"Audits not run: {', '.join(bundle.manifest.not_run)}. " if bundle.manifest.not_run else ""
-        yield f"{not_run}Real use was not observed. {change_caveat(decision)}".strip()
+        yield f"{not_run}No production data were audited. {change_caveat(decision)}".strip()
 
     return tuple(dict.fromkeys(every()))
 

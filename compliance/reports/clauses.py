@@ -20,7 +20,7 @@ _LOWERED = {
     "both-baselines": "Not compared with both versions.",
     "traced": "The plan does not tie a list of modifications to all four parts.",
 }
-_NO_FIELD_DATA = "Real use was not observed."
+_NO_FIELD_DATA = "No production data were audited."
 
 
 class Clause(Record):

@@ -57,7 +57,7 @@ class Observation(Slot):
     transcript: str | None = None
     """The digest of the exchange behind it."""
     sums: dict[str, tuple[float, ...]] = Field(default_factory=dict)
-    """Where one row stands for many predictions in real use: all that its estimator needs of them."""
+    """Where one row stands for many predictions in production: all that its estimator needs of them."""
     people: int | None = None
     """How many patients such a row's subgroup has."""
 

@@ -246,7 +246,7 @@ def _caveats(
 ) -> Iterator[str]:
     looks = [each for each in decisions if each.look]
     if all(each.verdict == "invalid" for each in looks):
-        yield "Real use was not observed: no valid field audit ended in this period."
+        yield "No production data were audited: no valid field audit ended in this period."
     if not plans:
         yield f"No plan had been approved by the period's end. The first was on {history.approvals[0].at:%Y-%m-%d}."
     if period.until >= now().date():
@@ -254,7 +254,7 @@ def _caveats(
     if any(each.version.simulated for each in decisions):
         yield "Some versions are marked as simulated. Their results say nothing about a real product."
     if any(each.look and each.look.simulated for each in looks):
-        yield "Some field rows are marked as simulated. The figures that rest on them say nothing about real use."
+        yield "Some field rows are marked as simulated. The figures that rest on them say nothing about real patients."
     if sealer.development:
         yield "The seal was made with a development certificate, which identifies no organisation."
     if loosened := [str(each.number) for each in plans if each.loosenings]:

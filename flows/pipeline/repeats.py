@@ -21,9 +21,9 @@ def check_test_data(inputs: PlanInputs) -> None:
 
 
 def check_reference(plan: Plan, test: "Cohort") -> None:
-    """For the test data that real use is compared with, and the plan that they belong to."""
+    """For the test data that production data are compared with, and the plan that they belong to."""
     if found := _in_test_data(plan, test):
-        then = "Then approve the plan with this table, or give a period of real use as `monitoring.reference`."
+        then = "Then approve the plan with this table, or give a period of production data as `monitoring.reference`."
         raise _refusal(test.name, found, "data", then)
 
 

@@ -27,7 +27,9 @@ def standing(installation: Installation, history: History, version: str) -> Deci
     decision = history.latest(version)
     if decision is None:
         if history.approvals[-1].plan.monitors_only:
-            remedy = "Its plan only monitors real use. Add `criteria` to have versions audited before release."
+            remedy = (
+                "Its plan is only for post-market monitoring. Add `criteria` to have versions audited before release."
+            )
         raise InputError(place, "it has not been audited", remedy)
     if _has_changed(installation, history, decision):
         raise InputError(place, "it has changed since it was audited", remedy)

@@ -1,4 +1,4 @@
-"""What a version did in real use: taking it in, keeping it for as long as the plan says, and reading it back."""
+"""What a version did in production: taking it in, keeping it for as long as the plan says, and reading it back."""
 
 from typing import TYPE_CHECKING
 

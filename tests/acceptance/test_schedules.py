@@ -131,12 +131,12 @@ def assert_each_job_was_done_once(world, service):
     assert sum(key.endswith(".pdf") for key in filed) == 5
     assert verify_ledger(installation).problems == []
 
-    titles = ["vigil: sepsis version 1 in real use: fail", "vigil: silent version 1 in real use: invalid"]
+    titles = ["vigil: sepsis version 1 in production: fail", "vigil: silent version 1 in production: invalid"]
     assert [each.title for each in world.alerts()] == [each["Subject"] for each in world.mail.received] == titles
     assert "no data arrived" in text_of(world.mail.received[1])
 
     shown = {
-        "/": ["failed its latest field audit", "its field data are absent"],
+        "/": ["failed its latest field audit", "its production data are absent"],
         "/alerts": ["sepsis", "silent"],
         "/models/sepsis": [missing.audit],
         "/models/sepsis/reports": [report.headline],

@@ -36,7 +36,7 @@ def test_page_one_has_all_that_an_officer_needs(filed):
         "not peer reviewed, and a constant model maximises it",
         "the plan's are assumed",
         "Not checked, as there is no patient column in both tables: no patient is in both",
-        "Real use was not observed",
+        "No production data were audited",
         "Sealed, not yet signed",
     ):
         assert expected in page
@@ -84,7 +84,7 @@ def test_the_caveats_stay_on_page_one_however_many_criteria_there_are(filed):
     rulings = (*(passed.model_copy() for _ in range(30)), failed)
     crowded = {"assessment": dossier.assessment.model_copy(update={"rulings": rulings}), "caveats": dossier.caveats * 2}
     page = pages_of(render(dossier.model_copy(update=crowded)))[0]
-    assert page.count("Real use was not observed") == 2
+    assert page.count("No production data were audited") == 2
     assert "most pressing of 31 criteria" in page
     assert "0.302 to 0.506" in page
 
@@ -114,7 +114,7 @@ def test_an_invalid_audit_is_no_evidence_and_the_ai_act_is_dated_until_it_applie
     before, after = (map_clauses(["eu-ai-act"], [], {"plan", "gate"}, date(2028, 8, day))[0] for day in (1, 2))
     rows = {row.id: row for row in before.clauses}
     assert (rows["eu-aia-15-3"].cover, rows["eu-aia-9-8"].cover) == ("none", "partial")
-    assert "Real use was not observed." in rows["eu-aia-72"].notes
+    assert "No production data were audited." in rows["eu-aia-72"].notes
     assert ("2 August 2028" in before.note, "2 August 2028" in after.note) == (True, False)
 
 

@@ -69,7 +69,7 @@ def test_a_hospital_watches_a_vendors_model(world, monkeypatch, capsys):
     assert verify_here(world.installation, pdf, evidence).problems == ()
     assert verify_ledger(world.installation).problems == []
     pages = world.pages(decision)
-    assert all(words in pages[0] for words in ("In real use, this version fails", "“2.2”", "at most 5% a year"))
+    assert all(words in pages[0] for words in ("In production, this version fails", "“2.2”", "at most 5% a year"))
     assert "they were generated" in pages[0]
     assert "released" not in pages[0]
     assert "Art. 26" in " ".join(pages)
@@ -314,4 +314,4 @@ def test_vigil_due_audits_real_use_for_those_who_run_no_service(world, monkeypat
     release(world.installation, "sepsis", "1", by="the officer")
     days_later(monkeypatch, 8)
     assert command(world.installation.settings.home, capsys, "due").code == 0
-    assert [each.title for each in world.alerts()] == ["vigil: sepsis version 1 in real use: invalid"]
+    assert [each.title for each in world.alerts()] == ["vigil: sepsis version 1 in production: invalid"]

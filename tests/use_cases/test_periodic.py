@@ -251,7 +251,7 @@ def test_an_empty_scheduled_report_is_honest_and_survives_a_crash_while_it_is_fi
     first_page = pages_of(world.installation.vault.get(key))[0]
     for words in (
         "No version was recorded as in use",
-        "Real use was not observed",
+        "No production data were audited",
         "says nothing of how the model did",
     ):
         assert words in first_page

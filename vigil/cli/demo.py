@@ -129,7 +129,7 @@ def _sum_up(installation: Installation) -> None:
     in_use = installation.history(_MODELS[0]).field_decisions
     _heading("Verdicts")
     changes = [(each, each.version.change) for each in decisions]
-    changes += [(each, "Nothing: in real use, its inputs drifted.") for each in in_use]
+    changes += [(each, "Nothing: in production, its inputs drifted.") for each in in_use]
     say_table(
         ("Model", "Version", "Verdict", "What changed"),
         ((each.version.model, each.version.version, outcome(each.verdict), change) for each, change in changes),

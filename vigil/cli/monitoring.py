@@ -1,4 +1,4 @@
-"""Auditing a version in real use."""
+"""Auditing a version in production."""
 
 from datetime import date
 from typing import Annotated
@@ -25,7 +25,7 @@ def monitor(
     junit: Junit = None,
     markdown: Markdown = None,
 ) -> None:
-    """Audit a version's real use now, by its plan's `monitoring`. On unchanged data, repeat the day's verdict."""
+    """Audit a version's production data, by its plan's `monitoring`. On unchanged data, repeat the day's verdict."""
     try:
         last_day = date.fromisoformat(until) if until else None
     except ValueError:
@@ -50,7 +50,7 @@ def monitor(
         field = {"window": decision.look.window.model_dump(mode="json"), "signals": signals}
         say_json(report(installation, installation.history(model), decision) | field)
     else:
-        say(f"Real use from {decision.look.window}: {decision.look.predictions:,} rows.")
+        say(f"Production data from {decision.look.window}: {decision.look.predictions:,} rows.")
         for signal in decision.look.signals:
             say(signal.text)
         show_decision(installation, decision)

@@ -81,7 +81,7 @@ class FieldTrend(Record):
 
 
 def deployments(installation: Installation, history: History) -> list[Deployment]:
-    """The versions that have field data or should have: those in use first, and then the newest."""
+    """The versions that have production data or should have: those in use first, and then the newest."""
     in_use = set(history.in_use_since())
     with installation.database.reading() as connection:
         fed = connection.scalars(select(batches.c.version).filter_by(model=history.model).distinct())
@@ -104,7 +104,7 @@ def deployment(installation: Installation, history: History, version: str) -> De
         if each.version == version:
             return each
     raise NotFound(
-        f"{history.model} version {version}", "it has no field data", "The model's page lists those that do."
+        f"{history.model} version {version}", "it has no production data", "The model's page lists those that do."
     )
 
 
@@ -148,8 +148,8 @@ def trends(history: History, version: str) -> list[FieldTrend]:
 
 _NO_PASS: dict[str, tuple[ConcernKind, str]] = {
     "fail": ("field", "failed its latest field audit"),
-    "invalid": ("monitoring", "could not be judged in use: its field data are absent or not fit to decide on"),
-    "inconclusive": ("inconclusive", "has not passed in use: the field data cannot settle every criterion"),
+    "invalid": ("monitoring", "could not be judged in use: its production data are absent or not fit to decide on"),
+    "inconclusive": ("inconclusive", "has not passed in use: the production data cannot settle every criterion"),
 }
 
 
@@ -195,7 +195,9 @@ def _silences(
     if audited := next((each.look.window.until for each in reversed(history.looks(version)) if each.look), None):
         yield after(audited, monitoring.every + 1, f"no field audit covers the days after {_day(audited)}")
     elif last:
-        yield after(watched, max(monitoring.silence, monitoring.every) + 1, "its field data have never been audited")
+        yield after(
+            watched, max(monitoring.silence, monitoring.every) + 1, "its production data have never been audited"
+        )
 
 
 def _day(day: date) -> str:

@@ -51,7 +51,7 @@ class _Figures:
         self._pooled: dict[tuple[str, str, frozenset[str]], Rows] = {}
 
     def overall(self, metric: Metric, estimate: Estimate) -> Estimate:
-        """A gap is one group's figure less another's, and some figures of real use are those of one subgroup."""
+        """A gap is one group's figure less another's, and some figures of production data are those of one subgroup."""
         if estimate.value is None:
             return estimate
         if metric.across and (pool := self._pool_in_gap(metric, metric.across)):
@@ -134,7 +134,7 @@ class _Figures:
         return self._added_up(metric, rows) if rows and rows[0].people is not None else rows
 
     def _added_up(self, metric: Metric, cells: Rows) -> Rows | None:
-        """Real use leaves sums, not rows. Those of an AUROC are by each group's own scores, and cannot be added."""
+        """Monitoring leaves sums, not rows. Those of an AUROC are by each group's own scores, and cannot be added."""
         known = [(cell, n) for cell in cells if (n := self._estimators.estimate(metric, [cell]).n)]
         if any("positive" in cell.sums for cell, _ in known):
             return None

@@ -149,7 +149,7 @@ class Pools:
 def patients(metric: Metric, rows: Rows) -> int:
     """How many patients these rows' figure rests on. What is missing is no part of it."""
     seen = [row for row in select(metric, rows) if row.status == "ok"]
-    if seen and seen[0].people is not None:  # counted cells of real use
+    if seen and seen[0].people is not None:  # counted cells of production data
         known = (Estimators().estimate(metric, seen).n or 0) / max(seen[0].sums.get("repeats", (1,)))
         return min(BY_NAME[metric.estimator].size(metric, seen), round(known))
     return BY_NAME[metric.estimator].size(metric, seen) if seen else 0

@@ -37,7 +37,7 @@ def provisions(plan: Plan, filled: Collection[str]) -> Iterator[Provision]:
         if deployers and plan.role != "deployer":
             continue
         found = tuple(section for section in sections if section in filled)
-        unobserved = " Real use was not observed." if "field" in sections and "field" not in filled else ""
+        unobserved = " No production data were audited." if "field" in sections and "field" not in filled else ""
         yield Provision(
             citation=clause.citation,
             asks=clause.asks,

@@ -1,4 +1,4 @@
-"""The catalogue of rows from real use. The rows themselves are files in the workspace."""
+"""The catalogue of production data. The rows themselves are files in the workspace."""
 
 from sqlalchemy import Column, Integer, Table, Text
 

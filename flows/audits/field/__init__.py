@@ -1,10 +1,10 @@
-"""How does a version behave in real use? It reads what the model said there, and calls no model but a judge."""
+"""How does a version behave in production? It reads what the model said there, and calls no model but a judge."""
 
 from flows.audits.field.metrics import chat_metrics, tabular_metrics
 
 __all__ = ["TITLE", "chat_method", "chat_metrics", "tabular_method", "tabular_metrics"]
 
-TITLE = "Real use"
+TITLE = "Post-market monitoring"
 
 
 def tabular_method(false_alarms: float) -> str:

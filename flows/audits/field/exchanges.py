@@ -1,4 +1,4 @@
-"""A sample of what a chat model said in real use, read for leaks and for faults."""
+"""A sample of what a chat model said in production, read for leaks and for faults."""
 
 import re
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""What real use is compared with: the plan's test data, or an earlier period of real use."""
+"""What production data are compared with: the plan's test data, or an earlier period of production data."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

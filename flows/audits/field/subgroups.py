@@ -27,7 +27,7 @@ def people(tallies: Tallies, *, less: Tallies | None = None) -> dict[Subgroup | 
 
 
 def vanished(recent: Tallies, earlier: Iterable[Mapping[Subgroup | None, int]]) -> dict[Subgroup, int]:
-    """Each with the number of patients expected, given those of each earlier stretch of real use."""
+    """Each with the number of patients expected, given those of each earlier stretch of production data."""
     seen, found = people(recent), {}
     for before in earlier:
         for subgroup in filter(None, before):

@@ -1,1 +1,1 @@
-"""The audit of a version's real use. `run_audit` tells it from start to end."""
+"""The audit of a version's production data. `run_audit` tells it from start to end."""

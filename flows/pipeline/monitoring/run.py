@@ -215,7 +215,7 @@ def _on_outcomes(bundle: Bundle) -> set[str]:
 def _monitoring(history: History) -> Monitoring:
     if (monitoring := history.approvals[-1].plan.monitoring) is None:
         remedy = "Add `monitoring: {criteria: [...]}` to the plan, and approve it again."
-        raise InputError(history.model, "its plan says nothing about monitoring real use", remedy)
+        raise InputError(history.model, "its plan says nothing about monitoring after release", remedy)
     return monitoring
 
 
