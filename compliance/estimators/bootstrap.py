@@ -20,6 +20,7 @@ from compliance.estimators.score import effective, named
 from compliance.resampling import resamples
 from compliance.statistics import Flags, Floats, Indexes, Interval, Statistic
 from evidence.records.metrics import Estimate, Metric
+from evidence.records.observations import Observation, Slot
 
 _UNBOUNDED = Estimate(reason="a missing prediction could give it any value")
 _UNDEFINED = Estimate(reason="it has no value on these cases")
@@ -89,7 +90,7 @@ class _Resampled:
 
 
 class Bootstrap(Estimator):
-    """An estimator that needs only its formula and its extremes. Two versions are resampled on the same clusters."""
+    """An estimator that needs only its formula, its extremes and a perfect row. Versions share their resamples."""
 
     bounded = True
     """Whether no missing row could lie beyond the extremes. If one could, no criterion passes while one is missing."""
@@ -101,6 +102,10 @@ class Bootstrap(Estimator):
     @abstractmethod
     def extremes(self, metric: Metric, sample: Sample) -> Sequence[Sample]:
         """The ways for all cases to come out, among which are those that lower and raise the statistic most."""
+
+    @abstractmethod
+    def perfect(self, metric: Metric, slot: Slot) -> Observation:
+        """What a perfect model would give. The default is a classifier's, which would mislead `plan check`."""
 
     def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
         rows = [row for row in rows if row.status == "ok" or missing != "ignored"]

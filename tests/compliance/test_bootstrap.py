@@ -113,6 +113,9 @@ class QuadraticKappa(Bootstrap):
 
         return kappa
 
+    def perfect(self, metric, slot):
+        return slot.seen(prediction=tuple(np.eye(4)[int(slot.target[0])]))
+
     def extremes(self, metric, sample):
         grades = sample.target[:, 0].astype(int)
         return [sample.having(prediction=np.eye(4)[each]) for each in (grades, np.where(grades < 2, 3, 0))]

@@ -151,3 +151,14 @@ def test_a_version_that_the_task_cannot_judge_is_refused(clinic):
     ]:
         with pytest.raises(InputError, match=message):
             clinic.audit(path)
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_leaving_out_a_prediction_does_not_excuse_a_small_group(clinic):
+    CASES.assign(sex=["C"] * 8 + [*CASES.sex[8:]]).to_csv(clinic.folder / "cases.csv", index=False)
+    clinic.approve(plan(criteria=[{"metric": "performance.mae", "at_most": 70, "each": "sex"}]))
+    poor = GOOD + 300 * (CASES.case < 8)
+    for version, predictions in (("1", poor), ("2", [np.nan, *poor[1:]])):
+        (ruling,) = clinic.audit(handed_in(clinic, version, predictions)).assessment.rulings
+        assert ruling.outcome == "inconclusive"
+        assert "too small to assess" in ruling.reason

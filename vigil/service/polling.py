@@ -276,7 +276,7 @@ def _retry_is_due(attempts: Sequence[Decision], *, urgent: bool = False) -> bool
 
 def _is_back(plan: Plan, version: Version) -> bool:
     """One trivial call to each model, so that a long outage does not fill the ledger with invalid audits."""
-    if plan.kind == "tabular":
+    if plan.has("table"):
         from registry.runtimes import scoring
 
         scorer = plan.endpoint(version.endpoint.url) if version.endpoint else None

@@ -107,7 +107,7 @@ class WindowAudit:
 
     def _measure(self, scope: Scope, observer: Observer) -> DecisionInputs:
         plan = self._inputs.plan.in_the_field()
-        if plan.kind == "chat":
+        if plan.has("chat"):
             observe = partial(observe_exchanges, self._installation, self._audit, self._inputs, self._rows, scope)
         else:
             observe = partial(observe_predictions, self._installation, self._history, self._basis, self._rows, scope)
