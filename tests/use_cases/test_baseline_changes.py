@@ -10,7 +10,7 @@ from flows.pipeline.memory import read_casebook
 from flows.pipeline.status import standing
 from tests.support.endpoint import Raw, completion, serving
 from tests.support.subgroups import SENSITIVE, handed_in, patients, plan_for
-from tests.support.world import BIOPSY_PLAN, outcomes, patient, quiz_plan
+from tests.support.world import BIOPSY_PLAN, outcomes, patient, quiz, quiz_plan
 from vigil.release import release, withdraw
 from vigil.signing import record_root_cause
 
@@ -89,7 +89,8 @@ def test_the_dossier_of_a_comparison_says_so_and_verifies(world, register, overt
     assert verify(world.pdf(again), trust, world.evidence(again)).problems == ()
 
 
-def test_a_rollback_is_cleared_once_its_successor_is_withdrawn(undrawn, world, overtaken):
+def test_a_rollback_is_cleared_once_its_successor_is_withdrawn(undrawn, world, overtaken, register):
+    assert world.audit(register("1", 75)).verdict == "pass", "it does not fail for being the older"
     assert "not been compared with version 2" in status(world, "1")
     withdraw(world.installation, "ward", "2", by="the test")
     assert (status(world, "1"), status(world, "3")) == ("pass", "pass")
@@ -265,3 +266,14 @@ def test_a_placeholder_id_does_not_make_a_failing_ward_too_small_to_count(undraw
     assert world.audit(handed_in(world, table)).verdict == "pass"
     table.loc[table.ward == "south", "risk"] = 0.01
     assert world.audit(handed_in(world, table, "2")).verdict == "inconclusive"
+
+
+def test_items_that_the_baseline_was_never_asked_do_not_drop_out(undrawn, world, endpoint, register):
+    world.audit(register("1", 200))
+    release(world.installation, "ward", "1", by="the engineer")
+    world.write("quiz.jsonl", quiz(range(200)))
+    world.approve(quiz_plan(endpoint.url, criteria=CRITERIA))
+    versions = {"worse": register("2", 140), "equal": register("3", 199)}
+    assert [world.audit(each).verdict for each in versions.values()] == ["inconclusive", "pass"]
+    world.audit(register("1", 200), again=True)
+    assert world.audit(versions["worse"]).verdict == "fail"

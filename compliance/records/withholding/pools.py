@@ -109,7 +109,7 @@ class Pools:
         if not within:
             return
         totals, classes = self._class_counts(outer), self._class_counts(inner)
-        sides = [side for side in (True, False) if classes[side]] or [None]
+        sides: list[bool | None] = [side for side in (True, False) if classes[side]] or [None]
         for side, (whole, labels) in product(sides, within.items()):
             counts, pool = classes[side], self._by_class.get(inner, {}).get(side, set())
             by_size = sorted((label for label in counts if label not in pool), key=lambda each: (counts[each], each))
