@@ -25,9 +25,9 @@ from compliance.plan.modifications import declare
 from compliance.records.bundle import Bundle, unpack
 from compliance.records.overruling import as_reviewed, reassessed, rechecked, uncorrected
 from compliance.records.withholding import as_published
-from compliance.reports.dossier import ATTACHMENT, FORMAT, Approved, Dossier, quoted_from
-from compliance.reports.periodic.report import Report, read_report
-from compliance.reports.validation.report import Validation, read_validation
+from compliance.reports.dossier import ATTACHMENT, FORMAT, Dossier, PlanApproval, quoted_from
+from compliance.reports.periodic import PeriodicReport, read_report
+from compliance.reports.validation import ValidationReport, read_validation
 from compliance.seal.check import Filed, Signer, check_seal
 from compliance.seal.signature_page.attestation import Attestation
 from evidence.errors import IntegrityError
@@ -47,9 +47,9 @@ class Verification:
     dossier: Dossier | None = None
     signatures: tuple[Attestation, ...] = ()
     """People's, in the order of signing. Empty unless all is sound."""
-    report: Report | None = None
+    report: PeriodicReport | None = None
     """In place of `dossier`, for a periodic report."""
-    validation: Validation | None = None
+    validation: ValidationReport | None = None
     """In place of `dossier`, for a validation report."""
 
 
@@ -162,7 +162,7 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
 def _misquoted(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
     yield from (name for name, quoted in quoted_from(bundle).items() if getattr(dossier, name) != quoted)
     # These two lists come from the ledger, and only the last of each is in the bundle.
-    if dossier.approvals[-1:] != (Approved.of(bundle.approval),):
+    if dossier.approvals[-1:] != (PlanApproval.of(bundle.approval),):
         yield "approvals"
     manifest, limited = bundle.manifest, {criterion.metric for criterion in bundle.plan.criteria}
     own_row = {

@@ -19,8 +19,8 @@ from cyclonedx.validation.json import JsonStrictValidator
 from pypdf import PdfReader
 from statsmodels.stats.proportion import proportion_confint
 
+from compliance.reports.drawing import rendering
 from compliance.reports.drawing.pdf import Attached, draw
-from compliance.reports.validation import rendering
 from compliance.seal.authorities import authorities
 from compliance.seal.certificates import load_sealer
 from compliance.seal.sealing import seal

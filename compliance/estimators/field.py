@@ -1,4 +1,4 @@
-"""Estimators for real use. Millions of predictions do not fit in a bundle, so each row holds a cell's `sums`.
+"""Estimators for production data. Millions of predictions do not fit in a bundle, so each row holds a cell's `sums`.
 
 A row without tags is about everyone, and a tagged one about its subgroup. `repeats` is how many rows the average
 row's patient has; dividing counts by it takes one patient's rows to be as alike as they could be.

@@ -1,4 +1,4 @@
-"""Why a criterion is inconclusive in real use: it waits for more data, or something is wrong and people must hear."""
+"""Why a criterion is inconclusive in production: it waits for more data, or something is wrong and people must hear."""
 
 import math
 from collections import defaultdict

@@ -29,7 +29,7 @@ FORMAT = 2
 ATTACHMENT = "dossier.json"
 
 
-class Past(Record):
+class PastAudit(Record):
     """One audit in the model's history."""
 
     audit: str
@@ -45,7 +45,7 @@ class Past(Record):
     window: Period | None = None
 
 
-class Approved(Record):
+class PlanApproval(Record):
     number: int
     by: str
     at: datetime
@@ -75,7 +75,7 @@ class Dossier(Record):
     """Only of a field audit, whose `plan` has the monitoring criteria as its `criteria`."""
 
     plan: Plan
-    approvals: tuple[Approved, ...]
+    approvals: tuple[PlanApproval, ...]
     """Up to and including the one in force."""
     plan_files: dict[str, str]
     measurements: dict[str, Measurement]
@@ -85,7 +85,7 @@ class Dossier(Record):
     checks: tuple[Check, ...]
     qualifications: tuple[Qualification, ...]
 
-    history: tuple[Past, ...]
+    history: tuple[PastAudit, ...]
     """Ends with this audit."""
     uses: tuple[Use, ...]
     test_set_uses: int | None
@@ -136,7 +136,7 @@ def compile_dossier(
         + caveats(bundle, decision, [] if look else related, development=bool(sealer and sealer.development)),
         change=change,
         trial=decision.kind == "trial",
-        approvals=tuple(map(Approved.of, history.approvals[: decision.plan])),
+        approvals=tuple(map(PlanApproval.of, history.approvals[: decision.plan])),
         history=tuple(
             _past(each, plan, shown if each.test_data == decision.test_data else None)
             for each in (*so_far[:-1], decision.model_copy(update={"assessment": shown}))
@@ -182,7 +182,7 @@ def quoted_from(bundle: Bundle) -> dict[str, Any]:
     }
 
 
-def _past(decision: Decision, plan: Plan, present: Assessment | None) -> Past:
+def _past(decision: Decision, plan: Plan, present: Assessment | None) -> PastAudit:
     """`present` is the dossier's own assessment, if it is of the same test data."""
     limited = {criterion.metric for criterion in plan.criteria}
     metrics = {name: estimate for name, estimate in decision.assessment.metrics.items() if name in limited}
@@ -195,7 +195,7 @@ def _past(decision: Decision, plan: Plan, present: Assessment | None) -> Past:
             and not _is_pooled(estimate)
         ):
             metrics[name] = Estimate(reason=POOLED)
-    return Past(
+    return PastAudit(
         audit=decision.audit,
         at=decision.at,
         version=decision.version.version,

@@ -17,9 +17,17 @@ from compliance.records.events import Decision
 from compliance.records.history import History
 from compliance.records.standing import awaits_second_person
 from compliance.reports.clauses import clause_table
-from compliance.reports.periodic.gaps import Trouble, days_in_use, days_of, gaps
-from compliance.reports.periodic.provisions import provisions
-from compliance.reports.periodic.report import AuditLine, PlanLine, Report, Trend
+from compliance.reports.periodic import (
+    AuditLine,
+    PeriodicReport,
+    PlanLine,
+    ReportTrend,
+    Trouble,
+    days_in_use,
+    days_of,
+    gaps,
+    provisions,
+)
 from compliance.seal.certificates import Sealer
 from evidence.records import field_rows
 from evidence.records.versions import natural_key
@@ -39,7 +47,7 @@ _ALWAYS_DRAWN = ("field.volume", "field.drift", "field.auroc", "field.sensitivit
 
 def compile_report(
     installation: Installation, model: str, period: Period, *, name: str, by: str | None, sealer: Sealer
-) -> Report:
+) -> PeriodicReport:
     def within(at: datetime) -> bool:
         return period.since <= at.date() <= period.until
 
@@ -70,7 +78,7 @@ def compile_report(
     filled = {"plans": plans, "versions": audits, "field": observed, "cases": cases, "gaps": in_use}
     caveats = _caveats(history, period, plans, [*audits, *looks], set(in_use), kept_since, sealer)
     heading = table.frameworks["eu-ai-act"]
-    return Report(
+    return PeriodicReport(
         report=name,
         model=model,
         period=period,
@@ -161,7 +169,7 @@ def _is_small(count: int | None) -> bool:
     return 0 < (count or 0) < SMALLEST_COUNT
 
 
-def _trends(history: History, plan: Plan, looks: Sequence[Decision]) -> Iterator[Trend]:
+def _trends(history: History, plan: Plan, looks: Sequence[Decision]) -> Iterator[ReportTrend]:
     watched = plan.in_the_field()
     plans = (history.approval(number).plan for number in sorted({each.plan for each in looks}))
     metrics = {metric.name: metric for each in plans for metric in field_metrics(each)}
@@ -179,7 +187,7 @@ def _trends(history: History, plan: Plan, looks: Sequence[Decision]) -> Iterator
             if name in metrics and any(estimate.value is not None for _, estimate in points):
                 limits = (each.limit(metrics[name].better) for each in watched.criteria if each.metric == name)
                 title = metrics[name].title
-                yield Trend(
+                yield ReportTrend(
                     version=version, metric=name, title=title, limits=tuple(dict.fromkeys(limits)), points=points
                 )
 

@@ -6,7 +6,7 @@ import secrets
 
 from sqlalchemy import Connection
 
-from compliance.alerts import follow_up_notices
+from compliance.alerts import notices
 from compliance.records import probing
 from compliance.records.bundle import unpack
 from compliance.records.events import Decision
@@ -98,9 +98,7 @@ def probe(installation: Installation, decision: Decision) -> Probed | None:
             entry = probed.append(connection, model)
             newly_silent = probed.found == "no answer" and not (earlier and earlier[-1].found == "no answer")
             if probed.found == "changed" or newly_silent:
-                outbox.raise_once(
-                    connection, f"probe {entry.position}", model, follow_up_notices.of_probe(model, probed)
-                )
+                outbox.raise_once(connection, f"probe {entry.position}", model, notices.of_probe(model, probed))
         if probed.found == "changed":
             installation.workspace.delete(key)
             # At once, or a second change before tomorrow would pass for the new normal.

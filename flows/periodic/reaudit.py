@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
-from compliance.alerts import follow_up_notices
+from compliance.alerts import notices
 from compliance.records.events import COMPARED_AGAIN, Decision, Reaudit
 from compliance.records.history import History
 from compliance.records.probing import Probed
@@ -80,7 +80,7 @@ def keep_watch(installation: Installation, model: str, run_audit: Work, run_prob
 
 
 def _announce_refusal(installation: Installation, history: History, decision: Decision, error: InputError) -> None:
-    notice = follow_up_notices.of_refused_reaudit(history.model, decision.version.version, str(error))
+    notice = notices.of_refused_reaudit(history.model, decision.version.version, str(error))
     key = f"re-audit {digest(decision.audit, len(history.approvals), error.cause)}"
     with installation.database.writing() as connection:
         outbox.raise_once(connection, key, history.model, notice)

@@ -83,7 +83,7 @@ def fetch_report(installation: Installation, history: History, report: str) -> t
 
 
 def _write(installation: Installation, lease: Lease, model: str, period: Period, by: str | None) -> ReportSeal:
-    from compliance.reports.periodic.rendering import render_report  # slow to import, and most often nothing is due
+    from compliance.reports.drawing.rendering import render_report  # slow to import, and most often nothing is due
     from compliance.seal.sealing import seal
     from flows.periodic.facts import compile_report
 

@@ -116,7 +116,7 @@ def _unfinished(under_way: list[Run], history: History, version: Version) -> str
 def check_allowed(plan: Plan, version: Version, place: str) -> None:
     if plan.monitors_only:
         remedy = "Use `vigil ingest` and `vigil monitor`, or approve a plan with `criteria` of its own."
-        raise InputError(place, "the plan only monitors real use, and sets no audit before release", remedy)
+        raise InputError(place, "the plan is only for post-market monitoring, and sets no audit before release", remedy)
     if plan.has("chat"):
         _check_chat(version, place)
     elif plan.data and not plan.has("perturbable") and not version.predictions:

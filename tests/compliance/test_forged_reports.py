@@ -2,8 +2,7 @@
 
 import pytest
 
-from compliance.reports.periodic import report as periodic
-from compliance.reports.validation import report as validation
+from compliance.reports import periodic, validation
 from compliance.verify import verify
 from evidence.records import sha256
 from tests.support.forger import AT, TRUST, pdf_of, under_seal
@@ -11,7 +10,7 @@ from tests.support.rows import plan_of
 
 SBOM = b"{}"
 COMMON = {"report": "r7", "issued_at": AT, "by": "officer", "caveats": (), "sealed_by": "", "certificate": ""}
-PERIODIC = periodic.Report(
+PERIODIC = periodic.PeriodicReport(
     **COMMON,
     **dict.fromkeys(("plans", "uses", "audits", "signatures", "changes", "field_audits", "trends"), ()),
     **dict.fromkeys(("cases", "gaps", "troubles", "provisions"), ()),
@@ -24,7 +23,7 @@ PERIODIC = periodic.Report(
     provisions_as_of=AT.date(),
 )
 ROW = dict.fromkeys(("id", "area", "requirement", "check"), "") | {"result": "pass"}
-VALIDATION = validation.Validation(
+VALIDATION = validation.ValidationReport(
     **COMMON,
     result="pass",
     intended_use="",

@@ -14,7 +14,7 @@ from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.records.bundle import pack
 from compliance.records.overruling import uncorrected
 from compliance.records.review import Overruling, Review
-from compliance.reports.dossier import FORMAT, Approved, Dossier, Past
+from compliance.reports.dossier import FORMAT, Dossier, PastAudit, PlanApproval
 from compliance.seal.sealing import attest, seal
 from compliance.seal.signature_page.attestation import Attestation
 from compliance.verify import verify
@@ -175,7 +175,7 @@ def test_all_that_is_misquoted_is_named_at_once():
 
 
 def test_the_plan_must_be_the_one_last_approved():
-    (ours,), other = HONEST.approvals, Approved(number=2, by="officer", at=AT, digest="another")
+    (ours,), other = HONEST.approvals, PlanApproval(number=2, by="officer", at=AT, digest="another")
     assert problems(FULL, approvals=[other, other, ours]) == ()
     for approvals in ([ours, other], [changed(ours, by="director")]):
         assert only(problems(FULL, approvals=approvals)).endswith("differ in: approvals.")
@@ -190,7 +190,7 @@ OWN_ROW = {
 @pytest.mark.parametrize("name", OWN_ROW)
 def test_the_history_must_end_with_this_audit_as_it_was(name):
     (ours,) = HONEST.history
-    assert set(Past.model_fields) - set(OWN_ROW) == {"at", "reason"}, "only these are the ledger's alone"
+    assert set(PastAudit.model_fields) - set(OWN_ROW) == {"at", "reason"}, "only these are the ledger's alone"
     history = [ours, ours, changed(ours, **{name: OWN_ROW[name]})]
     assert only(problems(FULL, history=history)).endswith("differ in: history.")
 

@@ -11,7 +11,7 @@ from flows.workers.handover import Dispatcher, check_scheduled, note_shared, wor
 from registry.runtimes.chat.continuity import SAMPLE
 from tests.support.endpoint import serving
 from tests.support.world import quiz_plan
-from vigil.health import checks
+from vigil import health
 from vigil.service.polling import Watcher
 
 
@@ -94,10 +94,10 @@ def test_a_live_worker_is_left_alone_and_only_an_untouched_queue_alerts(world, p
     with world.installation.leases.hold(dispatches.lease_of(audit)):
         with world.installation.database.writing() as connection:
             dispatches.amend(connection, audit, started=True)
-        checks.check_workers(world.installation)
+        health.check_workers(world.installation)
         assert (pool.poll(), titles(world)) == (["ward 1"], [])
     for _ in range(2):
-        checks.check_workers(world.installation)
+        health.check_workers(world.installation)
     assert titles(world) == ["no worker is taking audits"]
 
 

@@ -15,8 +15,8 @@ from flows.pipeline.observer import Observer, Recorder, progress_of
 from registry.sources.folder import FolderRegistry
 from tests.support.processes import wait_for
 from tests.support.world import quiz_plan
-from vigil.health import checks
-from vigil.health.metrics import read_metrics
+from vigil import health
+from vigil.health import read_metrics
 from vigil.service import supervisor
 from vigil.service.jobs import Job, Schedule
 
@@ -72,25 +72,25 @@ def test_an_unfinished_audit_shows_its_progress_and_becomes_overdue(world, monke
     found = progress_of(world.installation, audit)
     assert (found.stage, found.done, found.total) == ("Measure", 7, 100)
     for hours, alerts in ((5, 0), (7, 1), (70, 1)):
-        monkeypatch.setattr(checks, "now", lambda hours=hours: now() + timedelta(hours=hours))
-        checks.check_overdue(world.installation)
+        monkeypatch.setattr(health, "now", lambda hours=hours: now() + timedelta(hours=hours))
+        health.check_overdue(world.installation)
         assert states(world) == [("ward version 1: audit overdue", False)] * alerts
     with world.installation.database.writing() as connection:
         runs.end(connection, audit)
     recorder.stage("Send alerts", lambda: None)
-    checks.check_overdue(world.installation)
+    health.check_overdue(world.installation)
     assert (states(world), progress_of(world.installation, audit)) == ([("ward version 1: audit overdue", True)], None)
 
 
 def test_the_certificate_alerts_a_month_before_it_expires_and_when_it_is_unusable(world, monkeypatch):
-    checks.check_certificate(world.installation)
+    health.check_certificate(world.installation)
     expires = read_metrics(world.installation).certificate_expires
     for days, alerts in ((31, 0), (29, 1), (1, 1)):
-        monkeypatch.setattr(checks, "now", lambda days=days: expires - timedelta(days=days))
-        checks.check_certificate(world.installation)
+        monkeypatch.setattr(health, "now", lambda days=days: expires - timedelta(days=days))
+        health.check_certificate(world.installation)
         assert states(world) == [("the seal's certificate is about to expire", False)] * alerts
     world.configure(seal_pkcs12=world.folder / "absent.p12")
-    checks.check_certificate(world.installation)
+    health.check_certificate(world.installation)
     assert states(world)[1:] == [("the seal's certificate cannot be used", False)]
 
 

@@ -13,8 +13,8 @@ from compliance.gate.verdict import Baseline, assess
 from compliance.records.bundle import Bundle, Manifest, pack
 from compliance.records.events import Approval
 from compliance.records.withholding import as_published
-from compliance.reports.dossier import ATTACHMENT, Approved, Dossier, Past
-from compliance.reports.validation.report import SBOM
+from compliance.reports.dossier import ATTACHMENT, Dossier, PastAudit, PlanApproval
+from compliance.reports.validation import SBOM
 from compliance.seal.certificates import Sealer
 from compliance.seal.sealing import seal
 from compliance.verify import verify
@@ -46,7 +46,7 @@ def bundle_of(plan, measurement, *, baselines=None, inputs=(), qualifications=()
 
 def dossier_of(bundle, **changes):
     manifest, version, assessment = bundle.manifest, bundle.manifest.version, bundle.assessment
-    own_row = Past(
+    own_row = PastAudit(
         **{"audit": manifest.audit, "at": AT, "plan": 1, "reason": None, "verdict": assessment.verdict},
         **{name: getattr(version, name) for name in ("version", "fingerprint", "change")},
         metrics={each.metric: assessment.metrics[each.metric] for each in bundle.plan.criteria},
@@ -71,7 +71,7 @@ def dossier_of(bundle, **changes):
         "baselines": {role: each.model_copy(update={"measurements": {}}) for role, each in bundle.baselines.items()},
         "history": [own_row],
         "review": bundle.review,
-        "approvals": [Approved(number=1, by="officer", at=AT, digest=bundle.approval.digest)],
+        "approvals": [PlanApproval(number=1, by="officer", at=AT, digest=bundle.approval.digest)],
         "evidence": sha256(pack(bundle)),
     }
     return Dossier(**facts | changes)

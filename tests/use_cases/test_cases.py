@@ -144,7 +144,7 @@ def test_at_the_command_line(installation, capsys):
 def test_an_account_that_is_locked_on_opening_a_case_is_alerted_at_once(installation, capsys, monkeypatch):
     person(installation, "engineer")
     monkeypatch.setenv("VIGIL_LOCKOUT_FAILURES", "1")
-    monkeypatch.setattr("vigil.cli.passwords.ask_password", lambda _: "not the password")
+    monkeypatch.setattr("vigil.cli.installation.ask_password", lambda _: "not the password")
     with serving(lambda _: Raw()) as hook:
         monkeypatch.setenv("VIGIL_ALERT_URLS", f"json://127.0.0.1:{hook.server_port}/")
         assert command(installation.settings.home, capsys, "case", "open", 1, "--by", "engineer").code == 2

@@ -130,7 +130,7 @@ def test_the_officer_reads_the_power_and_the_loosening_before_approving(world, l
     shutil.copytree(life.world.folder / "home", world.folder / "home")
     world.configure()
     person(world.installation, "engineer")
-    monkeypatch.setattr("vigil.cli.passwords.ask_password", lambda _: PASSWORD)
+    monkeypatch.setattr("vigil.cli.installation.ask_password", lambda _: PASSWORD)
     monitoring = {"criteria": [{"metric": "field.leak_rate", "at_most": 0.1}]}
     plan = world.write("plan.yaml", life.plan | {"confidence": 0.9, "monitoring": monitoring})
     run(world, "submit", plan, "--by", "engineer", "--reason", "<i>Cheaper.", "--flips", "0.04", "--rows", "150")

@@ -11,9 +11,8 @@ import pytest
 from compliance.alerts import service_notices
 from compliance.plan.monitoring import Period
 from compliance.records.events import ReportSeal
-from compliance.reports.periodic.gaps import gaps
-from compliance.reports.periodic.rendering import to_html
-from compliance.reports.periodic.report import AuditLine, _contradictions, read_report
+from compliance.reports.drawing.rendering import report_html
+from compliance.reports.periodic import AuditLine, _contradictions, gaps, read_report
 from evidence.errors import InputError, ServiceError
 from evidence.stores.database import now
 from flows.alerts import incidents
@@ -165,7 +164,7 @@ def test_use_by_the_registrys_alias_is_counted_from_when_it_was_seen(world, monk
         ("2", day(20), day(16)),
     ]
     assert f"first saw the registry's alias “champion” on {day(30)}" in report.caveats[0]
-    assert "was seen to mark version 2 as in use" in to_html(report)
+    assert "was seen to mark version 2 as in use" in report_html(report)
 
 
 def test_a_day_with_a_prediction_is_one_of_use_although_the_release_was_recorded_later(story):
@@ -186,7 +185,7 @@ def test_a_failure_after_the_period_is_not_the_periods(story):
 
     before, after = report(60, 20), report(19, 0)
     assert [each.verdict for each in before.field_audits] == ["pass"] * 3
-    assert "field audits failed" not in to_html(before)
+    assert "field audits failed" not in report_html(before)
     assert max(day for trend in before.trends for day, _ in trend.points) == day(21)
     assert all(gap.period.until < day(20) for gap in before.gaps), "that day was watched all the same"
     assert [each.verdict for each in after.field_audits] == ["fail"] * 2
@@ -210,7 +209,7 @@ def test_page_one_tells_of_a_failure_in_use_and_counts_no_overruling_as_an_audit
     failed = AuditLine(audit="a", kind="re-audit", at=now(), version="1", plan=1, verdict="fail")
     eased = failed.model_copy(update={"kind": "overruled", "verdict": "pass", "measured": "fail", "unconfirmed": True})
     assert "After overrulings" not in pages_of(story.pdf)[0]
-    html = to_html(story.report.model_copy(update={"audits": (failed, eased)}))
+    html = report_html(story.report.model_copy(update={"audits": (failed, eased)}))
     text = " ".join(re.sub("<.*?>", " ", html).split())
     for words in ("A version in use failed", "Version audits 1 fail After overrulings 1 pass", "no second signature"):
         assert words in text

@@ -26,7 +26,6 @@ from vigil.cli import (
     judges,
     monitoring,
     operating,
-    overruling,
     periodic,
     plans,
     profiles,
@@ -57,7 +56,6 @@ for group in (
     judges,
     agents,
     profiles,
-    overruling,
     periodic,
 ):
     app.add_typer(group.commands)

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vigil.cli.console import say, say_table, warn
-from vigil.cli.installation import drain_outbox, open_installation
+from vigil.cli.installation import drain_outbox, open_installation, password_of
 from vigil.cli.options import login_name
-from vigil.cli.passwords import password_of
 
 if TYPE_CHECKING:
     from flows.installation import Installation

@@ -33,9 +33,8 @@ def audit(
     from flows.people import any_accounts
     from flows.pipeline.clearance import tag_verdict, try_alias
     from flows.pipeline.intake import IN_REGISTRY, enqueue, fetch
-    from vigil.cli.as_json import report
     from vigil.cli.progress import ProgressBars
-    from vigil.cli.results import show_decision
+    from vigil.cli.results import report, show_decision
 
     if reason is not None and not again:
         raise InputError("--reason", "a reason is for a repeated audit", "Add --again, or leave --reason out.")

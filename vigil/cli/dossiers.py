@@ -8,9 +8,8 @@ import typer
 
 from evidence.errors import VigilError
 from vigil.cli.console import outcome, plain, say, stop_if_unsound, warn
-from vigil.cli.installation import open_installation
+from vigil.cli.installation import open_installation, password_of
 from vigil.cli.options import DAY, AuditId, end_of
-from vigil.cli.passwords import password_of
 
 if TYPE_CHECKING:
     from compliance.verify import Verification

@@ -6,9 +6,8 @@ import typer
 
 from evidence.errors import InputError
 from vigil.cli.console import plain, say, say_json, say_table
-from vigil.cli.installation import drain_outbox, open_installation
+from vigil.cli.installation import drain_outbox, identified, open_installation
 from vigil.cli.options import AsJson
-from vigil.cli.passwords import identified
 
 if TYPE_CHECKING:
     from compliance.records.cases import Action, Case

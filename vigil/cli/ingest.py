@@ -1,4 +1,4 @@
-"""Taking in what a version did in real use."""
+"""Taking in what a version did in production."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -7,9 +7,8 @@ import typer
 
 from evidence.errors import InputError
 from vigil.cli.console import plain, say, say_json, say_table, warn
-from vigil.cli.installation import open_installation
+from vigil.cli.installation import attributed, open_installation
 from vigil.cli.options import AsJson, By, Name
-from vigil.cli.passwords import attributed
 
 if TYPE_CHECKING:
     from flows.production_data.catalogue import Receipt

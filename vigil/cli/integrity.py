@@ -8,9 +8,8 @@ import typer
 
 from evidence.errors import InputError, IntegrityError
 from vigil.cli.console import plain, say, stop_if_unsound
-from vigil.cli.installation import open_installation
+from vigil.cli.installation import attributed, open_installation
 from vigil.cli.options import DAY, By, end_of
-from vigil.cli.passwords import attributed
 
 commands = typer.Typer()
 ledger = typer.Typer(help="Check the permanent record.", no_args_is_help=True)

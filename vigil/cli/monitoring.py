@@ -33,9 +33,8 @@ def monitor(
 
     from evidence.stores.database import now
     from flows.orchestration import one_off_runner
-    from vigil.cli.as_json import report
     from vigil.cli.progress import ProgressBars
-    from vigil.cli.results import show_decision
+    from vigil.cli.results import report, show_decision
 
     installation = open_installation()
     try:

@@ -13,7 +13,7 @@ from vigil.cli.installation import open_installation
 from vigil.cli.options import AsJson, By
 
 if TYPE_CHECKING:
-    from compliance.reports.validation.report import Row
+    from compliance.reports.validation import RequirementResult
 
 commands = typer.Typer()
 
@@ -120,7 +120,7 @@ def doctor(
     raise typer.Exit(UNSOUND if "problem" in statuses else 0)
 
 
-def _show_row(row: "Row") -> None:
+def _show_row(row: "RequirementResult") -> None:
     say(outcome(row.result), f"  {row.id}  {row.requirement}")
     for each in row.readings:
         if each.observed != each.expected:

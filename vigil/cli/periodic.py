@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from vigil.cli.console import say, say_json, say_table
-from vigil.cli.installation import drain_outbox, open_installation
+from vigil.cli.installation import attributed, drain_outbox, open_installation
 from vigil.cli.options import AsJson, By, Name
-from vigil.cli.passwords import attributed
 
 commands = typer.Typer()
 

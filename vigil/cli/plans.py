@@ -9,9 +9,8 @@ import typer
 
 from evidence.errors import InputError, VigilError
 from vigil.cli.console import outcome, plain, say, say_json, show_warnings
-from vigil.cli.installation import open_installation
+from vigil.cli.installation import open_installation, password_of
 from vigil.cli.options import AsJson, Submitted
-from vigil.cli.passwords import password_of
 from vigil.cli.plan_review import show_review
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 
@@ -75,9 +74,8 @@ def try_draft(
 ) -> None:
     """Run a draft plan on a version, for development. A trial decides nothing."""
     from flows.pipeline.intake import fetch
-    from vigil.cli.as_json import report
     from vigil.cli.progress import ProgressBars
-    from vigil.cli.results import show_findings
+    from vigil.cli.results import report, show_findings
     from vigil.plans.approve import check_plan
     from vigil.plans.trial import try_plan
 

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vigil.cli.console import outcome, say, say_json, say_table, warn
-from vigil.cli.installation import drain_outbox, open_installation
+from vigil.cli.installation import drain_outbox, identified, open_installation
 from vigil.cli.options import AsJson, Name, ProvenBy
-from vigil.cli.passwords import identified
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ def history(
 ) -> None:
     """List the audits of a model's versions, oldest first."""
     from flows.lookup import known_history
-    from vigil.cli.as_json import report
+    from vigil.cli.results import report
 
     installation = open_installation()
     if as_json:

@@ -10,9 +10,8 @@ from compliance.seal.certificates import load_sealer
 from evidence.errors import InputError
 from evidence.settings import VARIABLES
 from evidence.stores.database import now
-from vigil import system_libraries
+from vigil import health, system_libraries
 from vigil.doctor.findings import Finding, Visit, ok, problem, warning
-from vigil.health import checks
 
 _IN_THE_MANUAL = {"VIGIL_TEST_DATA"}
 _OWN_CERTIFICATE = "Put your organisation's in VIGIL_SEAL_PKCS12."
@@ -33,7 +32,7 @@ def certificate(visit: Visit) -> Finding:
     else:
         sealer = load_sealer(settings.keys)
     expires = min(each.not_valid_after_utc for each in (sealer.certificate, *sealer.issuers))
-    if expires - now() < checks.CERTIFICATE_NOTICE:
+    if expires - now() < health.CERTIFICATE_NOTICE:
         remedy = "Replace it and run `vigil keys rotate`. No audit runs once it has expired."
         return warning(f"{sealer.subject} expires on {expires:%Y-%m-%d}.", remedy)
     if sealer.development:

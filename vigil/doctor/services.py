@@ -25,7 +25,7 @@ from flows.alerts.delivery import of_unheard
 from registry.sources import adapter_name, open_registry
 from vigil.accounts.links import mail_sender
 from vigil.doctor.findings import UNREAD, Finding, Visit, ok, problem, warning
-from vigil.health.metrics import read_metrics
+from vigil.health import read_metrics
 
 _TEST_ALERT = Notice("vigil: a test alert", "Someone ran `vigil doctor --test-alert`. This is about no model.")
 _CHECK_PREFECT = "Check PREFECT_API_URL, which usually ends in /api, and that the server is up."

@@ -6,7 +6,7 @@ from typing import get_args
 
 from sqlalchemy import Connection
 
-from compliance.alerts import follow_up_notices
+from compliance.alerts import notices
 from compliance.plan import Framework
 from compliance.records.cases import Action, Case, Source, Step, cases_of, read_steps
 from compliance.records.clocks import Incident
@@ -116,7 +116,7 @@ def add_step(
         entry = step.append(connection, model)
         case = Case.of(model, [*case.steps, step])
         if step.incident:
-            outbox.raise_once(connection, f"incident {entry.position}", model, follow_up_notices.of_incident(case))
+            outbox.raise_once(connection, f"incident {entry.position}", model, notices.of_incident(case))
     return case
 
 

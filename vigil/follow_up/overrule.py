@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from compliance.alerts import follow_up_notices
+from compliance.alerts import notices
 from compliance.records.bundle import Bundle
 from compliance.records.events import Decision, Event
 from compliance.records.history import History
@@ -223,7 +223,7 @@ class _Rejudging:
                 eases=review.eases,
             ),
         )
-        alerts = {f"audit {self._audit}": follow_up_notices.of_overruling(decision, self._rulings)}
+        alerts = {f"audit {self._audit}": notices.of_overruling(decision, self._rulings)}
         return Draft(decision, bundle, alerts, also=self._record_signatures)
 
     def _record_signatures(self, connection: Connection) -> None:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from compliance.gate.results import Verdict
 from compliance.plan.monitoring import Period
-from compliance.reports.validation.report import Result
+from compliance.reports.validation import Result
 from evidence.errors import InputError, NotFound
 from evidence.records import Record, sha256
 from flows.installation import Installation

@@ -18,7 +18,7 @@ from pypdf import PdfReader
 
 from compliance.records.events import Decision
 from compliance.records.history import History
-from compliance.reports.validation.report import Reading, Row, result_of
+from compliance.reports.validation import Observed, RequirementResult, result_of
 from compliance.seal.certificates import load_sealer
 from evidence.errors import VigilError
 from evidence.settings import Settings
@@ -169,11 +169,11 @@ class RiskArea:
     requirements: tuple[Requirement, ...]
 
 
-def check_requirement(area: RiskArea, requirement: Requirement, run: Harness) -> Row:
+def check_requirement(area: RiskArea, requirement: Requirement, run: Harness) -> RequirementResult:
     readings = tuple(
-        Reading(case=case.name, expected=case.expected, observed=_observed(case, run)) for case in requirement.cases
+        Observed(case=case.name, expected=case.expected, observed=_observed(case, run)) for case in requirement.cases
     )
-    return Row(
+    return RequirementResult(
         id=requirement.id,
         area=area.name,
         requirement=requirement.statement,

@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from compliance.estimators.catalogue import ESTIMATORS
-from compliance.reports.validation.rendering import render_validation
-from compliance.reports.validation.report import InstallationFacts, Row, Validation
+from compliance.reports.drawing.rendering import render_validation
+from compliance.reports.validation import InstallationFacts, RequirementResult, ValidationReport
 from compliance.seal.certificates import Sealer, load_sealer
 from compliance.seal.sealing import seal
 from evidence.errors import InputError
@@ -35,7 +35,7 @@ INTENDED_USE = (
 
 @dataclass(frozen=True)
 class Written:
-    report: Validation
+    report: ValidationReport
     files: list[Path]
     trouble: Exception | None = None
     """Why there is no PDF. Whatever stops a dossier from being drawn or sealed stops this report too."""
@@ -45,7 +45,9 @@ def areas() -> tuple[RiskArea, ...]:
     return inventory.installed(), READING, MEASURING, DECIDING, RECORDING, PROTECTING
 
 
-def selfcheck(settings: Settings, folder: Path, *, by: str, seen: Callable[[Row], None] = lambda _: None) -> Written:
+def selfcheck(
+    settings: Settings, folder: Path, *, by: str, seen: Callable[[RequirementResult], None] = lambda _: None
+) -> Written:
     by, rows = person(by), []
     _make_room(folder, str(folder), 0o777)
     if not settings.home.is_dir():
@@ -68,8 +70,8 @@ def selfcheck(settings: Settings, folder: Path, *, by: str, seen: Callable[[Row]
 
 
 def _compile(
-    settings: Settings, sealer: Sealer, checked: Sequence[RiskArea], rows: Sequence[Row], by: str
-) -> tuple[Validation, bytes]:
+    settings: Settings, sealer: Sealer, checked: Sequence[RiskArea], rows: Sequence[RequirementResult], by: str
+) -> tuple[ValidationReport, bytes]:
     at, code = now(), inventory.code_digest()
     sbom = bill_of_materials(code, at)
     facts = InstallationFacts(
@@ -80,7 +82,7 @@ def _compile(
         estimators=ESTIMATORS,
         configured=_configured(settings),
     )
-    report = Validation(
+    report = ValidationReport(
         report=f"{at:%Y%m%d}-{secrets.token_hex(5)}",
         issued_at=at,
         by=by,

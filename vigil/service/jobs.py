@@ -15,7 +15,7 @@ from flows.alerts.reminders import send_reminders
 from flows.installation import Installation
 from flows.jobs import Runner, monitor_due, reaudit_due, report_due
 from flows.workers import handover
-from vigil.health import checks
+from vigil import health
 from vigil.integrity.anchors import anchor_ledger
 from vigil.service.log import log
 
@@ -34,15 +34,15 @@ class Job:
 
 LIGHT = (
     Job("send reminders", 60, send_reminders),
-    Job("look for overdue audits", 60, checks.check_overdue),
-    Job("look for idle workers", 15, checks.check_workers),
+    Job("look for overdue audits", 60, health.check_overdue),
+    Job("look for idle workers", 15, health.check_workers),
     Job("note the ledger's end in the vault", 60, anchor_ledger),
 )
 """These run beside the portal, and so also during an audit."""
 
 HEAVY = (
     Job("tell the workers of the stores and the seal", 900, handover.note_shared),
-    Job("check the seal's certificate", 3600, checks.check_certificate),
+    Job("check the seal's certificate", 3600, health.check_certificate),
 )
 """These run in the watcher's process, between polls, as those of `plan_jobs` do."""
 

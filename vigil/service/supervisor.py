@@ -21,7 +21,7 @@ from compliance.alerts import service_notices
 from evidence.errors import VigilError
 from flows.alerts import incidents
 from flows.installation import Installation
-from vigil.health import checks
+from vigil import health
 from vigil.service.log import log
 
 SILENCE = 900.0
@@ -116,7 +116,7 @@ class Supervisor:
         if self._doing.startswith("audit "):
             return math.inf  # it may rightly take days, and alerts when it is overdue
         return SILENCE + (
-            checks.overdue_after(self._installation.settings).total_seconds() if self._doing == "jobs" else self._every
+            health.overdue_after(self._installation.settings).total_seconds() if self._doing == "jobs" else self._every
         )
 
     def _environment(self) -> dict[str, str]:

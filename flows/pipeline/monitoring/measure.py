@@ -83,7 +83,7 @@ def observe_predictions(
     reference: Any = None
     words = "Nothing: the plan has neither test data nor a reference period"
     if period := monitoring.reference:
-        reference, words = scope.reference, f"Real use from {period}"
+        reference, words = scope.reference, f"Production data from {period}"
     elif approval := basis.test_data:
         layout, risks = Layout.of(installation, history.approvals[-1], approval), None
         test = layout.test

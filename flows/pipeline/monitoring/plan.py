@@ -77,7 +77,7 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
             cause = (
                 f"`{criterion.metric}` needs {needs[criterion.metric]}"
                 if known
-                else f"`{criterion.metric}` is not measured in real use"
+                else f"`{criterion.metric}` is not measured in production"
             )
             remedy = "Provide that, or remove the criterion." if known else suggest(criterion.metric, metrics)
             raise InputError(place("criteria", index, "metric"), cause, remedy)

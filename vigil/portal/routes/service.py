@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from evidence.errors import VigilError
 from evidence.stores.database import now
 from flows.alerts import incidents
-from vigil.health.metrics import ServiceMetrics, read_metrics, troubles
+from vigil.health import ServiceMetrics, read_metrics, troubles
 from vigil.portal.access import PUBLIC, TheInstallation
 from vigil.portal.asking import READ
 

@@ -19,18 +19,18 @@ SBOM = "sbom.cdx.json"
 Result = Literal["pass", "fail"]
 
 
-class Reading(Record):
+class Observed(Record):
     case: str
     expected: str
     observed: str
 
 
-class Row(Record):
+class RequirementResult(Record):
     id: str
     area: str
     requirement: str
     check: str
-    readings: tuple[Reading, ...]
+    readings: tuple[Observed, ...]
     result: Result
 
 
@@ -45,7 +45,7 @@ class InstallationFacts(Record):
     """The kind of each store and service, and never its address."""
 
 
-class Validation(Record):
+class ValidationReport(Record):
     format: int = FORMAT
     report: str
     issued_at: datetime
@@ -56,14 +56,14 @@ class Validation(Record):
     installation: InstallationFacts
     risks: dict[str, str]
     """By area, what a fault in it could lead to."""
-    rows: tuple[Row, ...] = Field(min_length=1)
+    rows: tuple[RequirementResult, ...] = Field(min_length=1)
     sbom: str
     """The SHA-256 of the attached bill of materials."""
     sealed_by: str
     certificate: str
 
     @property
-    def failed(self) -> list[Row]:
+    def failed(self) -> list[RequirementResult]:
         return [row for row in self.rows if row.result == "fail"]
 
     @property
@@ -74,11 +74,11 @@ class Validation(Record):
         return f"Passed: all {len(self.rows)} checks"
 
 
-def result_of(readings: tuple[Reading, ...]) -> Result:
+def result_of(readings: tuple[Observed, ...]) -> Result:
     return "pass" if readings and all(each.observed == each.expected for each in readings) else "fail"
 
 
-def read_validation(pdf: bytes) -> tuple[Validation, list[str]] | None:
+def read_validation(pdf: bytes) -> tuple[ValidationReport, list[str]] | None:
     """A sealed validation report's data, and where the file contradicts them. `None` for any other file."""
     try:
         reader = PdfReader(io.BytesIO(pdf))
@@ -87,13 +87,13 @@ def read_validation(pdf: bytes) -> tuple[Validation, list[str]] | None:
         (attached,), (sbom,) = reader.attachments[ATTACHMENT], reader.attachments[SBOM]
         if json.loads(attached)["format"] > FORMAT:
             raise IntegrityError("A newer vigil wrote this report. Upgrade vigil to verify it.")
-        report = Validation.model_validate_json(attached)
+        report = ValidationReport.model_validate_json(attached)
     except (KeyError, TypeError, ValueError):
         raise IntegrityError(f"The file is sealed, but its {ATTACHMENT} or {SBOM} cannot be read.") from None
     return report, list(_contradictions(report, "".join(reader.pages[0].extract_text().split()), sbom))
 
 
-def _contradictions(report: Validation, first_page: str, sbom: bytes) -> Iterator[str]:
+def _contradictions(report: ValidationReport, first_page: str, sbom: bytes) -> Iterator[str]:
     for row in report.rows:
         if row.result != result_of(row.readings):
             yield f"The result of {row.id} does not follow from what was expected and observed."

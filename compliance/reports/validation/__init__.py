@@ -1,1 +1,0 @@
-"""The validation report that `vigil selfcheck` writes."""
