@@ -69,7 +69,7 @@ class Simulation(Analysis):
         while (excess(far, ERROR if far == self.size else 3 * fine) >= 0) == enough:
             near, far = far, far / 2 if enough else far * 2
             if not 1 <= far <= 2 * max(LARGEST_SAMPLE, self.size):
-                return 1 if enough else None
+                return math.ceil(near) if enough else None
         ends = sorted((math.sqrt(near), math.sqrt(far)))
         low, high = (excess(end**2, 3 * fine) for end in ends)
         slope = max(high - low, 0.5) / (ends[1] - ends[0])

@@ -149,14 +149,15 @@ class _Inputs(_CellSampler):
     def samples(
         self, random: Generator, model: Model, size: int, parameters: tuple[float, float], runs: int
     ) -> Iterator[tuple[Rows, Rows]]:
-        inputs, windows = self._inputs(size), []
-        for cell in inputs:
+        windows: list[list[Observation]] = []
+        for cell in self._inputs(size):
             counts, repeats = np.array(cell.sums["reference"]), cell.sums["repeats"][0]
             # The shares that the population may truly have, given the reference.
             weights = (counts + cell.sums.get("unseen", 0)) / cell.sums.get("doubt", 1)
             true = random.gamma(weights / (1 + (repeats - 1) * self._study.assumed.alike), size=(runs, len(counts)))
             true = (true + 1e-300) / (true + 1e-300).sum(axis=1, keepdims=True)
-            true = _changed(true, counts / counts.sum(), parameters[0]) if cell is inputs[0] else true
+            if not windows:
+                true = _changed(true, counts / counts.sum(), parameters[0])
             windows.append([self._cell(**cell.sums | {"field": each}) for each in random.multinomial(size, true)])
         return ((cells, ()) for cells in zip(*windows, strict=True))
 

@@ -111,6 +111,14 @@ def test_a_small_window_is_shown_to_be_inconclusive_on_drift_before_approval(tmp
     assert (enough.power[0].unchanged > 0.95, enough.warnings) == (True, ())
 
 
+def test_only_one_input_drifts_in_a_worse_window(tmp_path, monkeypatch):
+    """On the estimate it then passes about half the time, and would one time in eight if all three drifted."""
+    monkeypatch.setattr("compliance.power.simulation.BUDGET", 100_000)
+    plan = field.plan({"metric": "field.drift", "at_most": 0.2, "judge_on": "estimate"}, features=["a", "b", "c"])
+    (power,) = review(checked(tmp_path, plan), History("m"), assume([], rows=2000)).power
+    assert power.worse == pytest.approx(0.5, abs=0.1)
+
+
 def test_a_constant_input_is_not_the_one_taken_to_drift(tmp_path):
     rows = {"unit": 1, "lactate": np.arange(600), "sepsis": np.arange(600) % 2}
     pd.DataFrame(rows).to_csv(tmp_path / "test.csv", index=False)
