@@ -37,10 +37,10 @@ def row_models(study: Study, rows: Rows, means: Mapping[str, float]) -> Iterator
         yield _answers(rows)
     elif metric.failures:
         yield _failures(study)
-    elif POSSIBLE_ALERTS in means and rows[0].truth is None:
-        yield _false_alerts(study, means) if len(metric.conditions) > 1 else _lead_times(study)
     elif values == (-math.inf, math.inf):
         yield from _errors(study, rows)
+    elif POSSIBLE_ALERTS in means and rows[0].truth is None:
+        yield _false_alerts(study, means) if len(metric.conditions) > 1 else _lead_times(study)
     elif _reads_truth(study, rows):
         yield from map(_scored, risk_models(study)) if values else ()
         yield from _flags(study)
