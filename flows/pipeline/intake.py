@@ -20,11 +20,9 @@ from flows.names import new_id
 from flows.people import stated_reason
 from flows.pipeline import runs
 from flows.pipeline.in_use import with_alias
-from flows.pipeline.runs import Run
+from flows.pipeline.runs import IN_REGISTRY, Run
 from registry.sources.base import Submission
 from registry.sources.versions.version_file import read_version_file
-
-IN_REGISTRY = "models:/"
 
 
 @contextmanager

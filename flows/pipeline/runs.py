@@ -10,6 +10,9 @@ from evidence.stores import journal
 from evidence.stores.schema import runs
 from evidence.stores.schema.outbox import progress
 
+IN_REGISTRY = "models:/"
+"""How the origin of a version in the registry begins."""
+
 
 class Run(Record):
     """An audit between its intake and the filing of its dossier."""

@@ -16,7 +16,7 @@ from flows.installation import Installation
 from flows.people import any_accounts
 from flows.pipeline import runs
 from flows.pipeline.in_use import with_alias
-from flows.pipeline.intake import IN_REGISTRY
+from flows.pipeline.runs import IN_REGISTRY
 from registry.sources.versions.version_file import read_version_file
 
 

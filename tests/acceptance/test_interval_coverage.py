@@ -22,7 +22,7 @@ def row(n, patient, value, condition="test", truth=None, site=0):
     """An observation's fields without its checks, which would take most of the time."""
     outcome = "flagged" if value is not None and value >= 0.5 else "cleared"
     named = {"item": n, "cluster": patient, "probe": (n, condition), "condition": condition, "status": "ok"}
-    return SimpleNamespace(**named, value=value, outcome=outcome, truth=truth, tags={"site": str(site)})
+    return SimpleNamespace(**named, value=value, outcome=outcome, truth=truth, tags={"site": str(site)}, sums={})
 
 
 def scored(truth, risks, site=None):

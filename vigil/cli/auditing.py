@@ -32,7 +32,8 @@ def audit(
     from flows.orchestration import one_off_runner
     from flows.people import any_accounts
     from flows.pipeline.clearance import tag_verdict, try_alias
-    from flows.pipeline.intake import IN_REGISTRY, enqueue, fetch
+    from flows.pipeline.intake import enqueue, fetch
+    from flows.pipeline.runs import IN_REGISTRY
     from vigil.cli.progress import ProgressBars
     from vigil.cli.results import report, show_decision
 

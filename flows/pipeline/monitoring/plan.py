@@ -116,8 +116,10 @@ def _with_columns(monitoring: Monitoring, inputs: PlanInputs, document: Document
     """Spelt as the test data spell them, which must have them if they are the reference."""
     if inputs.plan.data is None:
         return monitoring
+    from flows.production_data.layout import watched_by_default  # it loads pandas
+
     test, update = inputs.test, {}
-    wanted = {"features": monitoring.features or test.default_features, "subgroups": monitoring.subgroups or ()}
+    wanted = {"features": monitoring.features or watched_by_default(test), "subgroups": monitoring.subgroups or ()}
     for key, known in (("features", list(test.columns)), ("subgroups", list(test.subgroups))):
         spelt = {fold(name): name for name in known} | {name: name for name in known}
         update[key] = tuple(spelt.get(name) or spelt.get(fold(name), name) for name in wanted[key])
