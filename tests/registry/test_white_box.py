@@ -20,7 +20,7 @@ from xgboost import XGBClassifier
 
 from evidence.errors import ModelError
 from evidence.records import white_box
-from registry.runtimes.formats.estimator import _predictor
+from registry.runtimes.formats.estimator import _classifier
 from registry.runtimes.formats.splits import raw_thresholds
 from tests.registry.clinic import DIED, ROWS, cohort_of, scripted
 
@@ -36,7 +36,7 @@ def prepared(*steps):
 
 
 def points_of(model, rows):
-    return raw_thresholds(_predictor(model).trees(), rows[:100], NUMERIC)
+    return raw_thresholds(_classifier(model).trees(), rows[:100], NUMERIC)
 
 
 @pytest.mark.parametrize(
@@ -82,13 +82,13 @@ def test_no_split_points_are_claimed_where_features_mix(model):
 
 def test_a_frozen_part_makes_no_shadow_model():
     model = CalibratedClassifierCV(FrozenEstimator(LogisticRegression().fit(FILLED, DIED))).fit(FILLED, DIED)
-    assert _predictor(model).refitted(FILLED, DIED) is None
+    assert _classifier(model).refitted(FILLED, DIED) is None
 
 
 @pytest.mark.parametrize("kind", [XGBClassifier, LGBMClassifier])
 def test_a_boosters_wrapper_is_refitted_with_its_categories(kind):
     model = kind(**FEW, **({"enable_categorical": True} if kind is XGBClassifier else {"verbose": -1}))
-    shadow = _predictor(model.fit(CODED, DIED)).refitted(ROWS[:90], DIED[:90].to_numpy())
+    shadow = _classifier(model.fit(CODED, DIED)).refitted(ROWS[:90], DIED[:90].to_numpy())
     expected = clone(model).fit(CODED[:90], DIED[:90]).predict_proba(CODED)
     np.testing.assert_allclose(shadow.probabilities(ROWS), expected, atol=1e-6)
 
