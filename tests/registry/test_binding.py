@@ -10,7 +10,7 @@ WITH_IDS = ROWS.assign(mrn=range(len(ROWS)))
 
 def labelled(labels, positive):
     others = tuple(str(label) for label in labels if label != positive)
-    return cohort_of(labels=np.resize(labels, len(ROWS)), positive=positive, negative=others)
+    return cohort_of(labels=np.resize(labels, len(ROWS)), positive=positive, negative=others)[0]
 
 
 def test_features_are_found_by_name_in_the_models_order():
@@ -65,7 +65,7 @@ def test_onnx_identifiers_are_respelt_only_where_one_column_fits():
     ],
 )
 def test_the_positive_class_is_found_by_meaning(classes, labels, positive, position):
-    assert positive_class(classes, *labelled(labels, positive)) == position
+    assert positive_class(classes, labelled(labels, positive)) == position
 
 
 @pytest.mark.parametrize(
@@ -82,4 +82,4 @@ def test_the_positive_class_is_found_by_meaning(classes, labels, positive, posit
 )
 def test_an_unclear_positive_class_is_never_guessed(classes, labels, positive):
     with pytest.raises(InputError, match="not clear which of the model's classes"):
-        positive_class(classes, *labelled(labels, positive))
+        positive_class(classes, labelled(labels, positive))
