@@ -9,7 +9,7 @@ from evidence.stores.database import now
 from flows.installation import Installation
 from flows.lookup import known_history
 from flows.people import stated_reason
-from flows.pipeline.alias_use import note_alias
+from flows.pipeline.clearance import note_alias
 from flows.pipeline.status import present_fingerprint, why_not_cleared
 from vigil.accounts import Permission, Person, actor
 

@@ -19,6 +19,8 @@ _CATCH_UP = timedelta(days=7)
 
 @dataclass(frozen=True)
 class Policy:
+    """When an alert that nobody has acknowledged is sent again, and when it is escalated."""
+
     every: timedelta
     reminders: int
     escalate_from: int

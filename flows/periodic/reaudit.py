@@ -22,9 +22,8 @@ from flows.names import new_id
 from flows.periodic import probe
 from flows.periodic.probe import probes_of
 from flows.pipeline import runs
-from flows.pipeline.alias_use import note_alias
-from flows.pipeline.clearance import try_alias
-from flows.pipeline.comparisons import start_comparison
+from flows.pipeline.clearance import note_alias, try_alias
+from flows.pipeline.compare import start_comparison
 from flows.pipeline.intake import check_allowed
 from flows.pipeline.runs import Run
 from registry.sources.base import Listing

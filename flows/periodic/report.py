@@ -15,7 +15,7 @@ from flows import people
 from flows.installation import Installation
 from flows.lookup import known_history
 from flows.names import new_id, slug
-from flows.pipeline.alias_use import note_alias
+from flows.pipeline.clearance import note_alias
 from flows.pipeline.keys import sealer_of
 
 LONGEST = 3660

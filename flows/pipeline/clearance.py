@@ -1,18 +1,20 @@
-"""Marking in the registry which version is cleared for release, and keeping its verdict tags true."""
+"""Keeping the registry and the ledger in step: the version in use, the one cleared for release, and verdict tags."""
 
 import time
 from functools import lru_cache
 
+from compliance.alerts import notices
 from compliance.records.events import Decision
 from compliance.records.history import History
 from compliance.records.signatures import obstacle
 from compliance.records.standing import as_counted
-from evidence.errors import InputError, VigilError
+from evidence.errors import InputError, ServiceError, VigilError
+from evidence.stores import outbox
 from flows.installation import Installation
 from flows.people import any_accounts
 from flows.pipeline import runs
-from flows.pipeline.in_use import with_alias
-from flows.pipeline.status import standing
+from flows.pipeline.in_use import alias_move, with_alias
+from flows.pipeline.status import standing, why_not_cleared
 from registry.sources.base import Listing
 
 _RECHECK = 3600
@@ -95,3 +97,22 @@ def _is_cleared(installation: Installation, history: History, listing: Listing) 
 def _passes(installation: Installation, model: str, version: str, state: tuple[object, ...]) -> bool:
     """This fetches the model, which is too much for every poll, so the answer is kept while `state` lasts."""
     return standing(installation, installation.history(model), version).verdict == "pass"
+
+
+def note_alias(installation: Installation, history: History) -> None:
+    """Record that the registry's alias for the version in use has moved, if it has, and alert if it is not cleared."""
+    try:
+        if (move := alias_move(installation, history)) is None:
+            return
+        # The version that was in use before vigil first looked was not put there behind its back.
+        inherited = not (history.aliased or history.decisions)
+        lacking = why_not_cleared(installation, history, move.version) if move.version and not inherited else None
+    except ServiceError:  # the watcher says so if the registry is away
+        return
+    with installation.database.writing() as connection:
+        # Another process may have looked since, and what it saw is newer.
+        if History.read(connection, history.model).aliased == history.aliased:
+            entry = move.append(connection, history.model)
+            if lacking:
+                notice = notices.of_alias_move(history.model, move, lacking)
+                outbox.raise_once(connection, f"release {entry.position}", history.model, notice)

@@ -1,28 +1,33 @@
-"""Getting the baselines' observations, from their bundles or by measuring them again."""
+"""Getting the baselines' observations, and comparing a version again once its baselines have changed."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
+from compliance.estimators.catalogue import ESTIMATORS
 from compliance.gate.verdict import Baseline, is_usable
 from compliance.plan import Plan, Role
 from compliance.records import baselines
 from compliance.records.baselines import Choice
 from compliance.records.bundle import Bundle, unpack
-from compliance.records.events import Approval, Decision
+from compliance.records.events import COMPARED_AGAIN, Approval, Decision
 from compliance.records.history import History
-from compliance.records.standing import is_routine
+from compliance.records.standing import as_counted, is_routine
 from compliance.records.version_order import Identity
 from evidence.errors import InputError, IntegrityError
 from evidence.records.measurements import Measurement
 from evidence.records.observations import Observation
 from evidence.records.versions import Version
+from evidence.stores.database import now
 from flows.audits.catalogue import needs_the_model
 from flows.installation import Installation
+from flows.names import new_id
+from flows.pipeline import runs
 from flows.pipeline.in_use import with_alias
-from flows.pipeline.intake import keep_files
+from flows.pipeline.intake import check_allowed, keep_files
 from flows.pipeline.measure import Evaluation
 from flows.pipeline.runs import Run
-from flows.pipeline.transcripts import read_bundle
+from flows.pipeline.transcripts import Material, audit_material, read_bundle
 from flows.production_data.basis import basis_of
 from registry.sources.base import Listing
 
@@ -30,12 +35,13 @@ from registry.sources.base import Listing
 def gather_baselines(
     installation: Installation, history: History, run: Run, candidate: Mapping[str, Measurement]
 ) -> dict[Role, Baseline]:
+    """The baselines that the plan's relative criteria need, with their observations."""
     approval = history.approval(run.plan)
     plan = approval.plan
     relative = {criterion.metric.partition(".")[0] for criterion in plan.criteria if criterion.no_worse_than}
     if not relative:
         return {}
-    exams = [measurement for name, measurement in candidate.items() if name in relative]
+    wanted = [measurement for name, measurement in candidate.items() if name in relative]
     listings = installation.listings(plan.model)
     history = with_alias(installation, history)
     routine = is_routine(history, run.version.version, run.audit, run.reason)
@@ -45,7 +51,7 @@ def gather_baselines(
     for role, choice in baselines.choose(plan, history, run.version, routine=routine).items():
         identity = (choice.version, choice.decision.audit if choice.decision else None, choice.problem)
         if identity not in known:
-            known[identity] = _baseline(installation, history, approval, choice, exams, listings, candidate_identity)
+            known[identity] = _baseline(installation, history, approval, choice, wanted, listings, candidate_identity)
         gathered[role] = known[identity].model_copy(update={"chosen_as": choice.chosen_as})
     return gathered
 
@@ -64,7 +70,7 @@ def _baseline(
     history: History,
     approval: Approval,
     choice: Choice,
-    exams: Sequence[Measurement],
+    wanted: Sequence[Measurement],
     listings: Sequence[Listing],
     candidate: Identity,
 ) -> Baseline:
@@ -85,16 +91,16 @@ def _baseline(
             threshold = passed_at if in_use_at is None else in_use_at
             version = version.model_copy(update={"threshold": threshold})
             bundles = _bundles(installation, history, choice.decision)
-            found = _closest((each for each in bundles if each.manifest.threshold == threshold), exams)
+            found = _closest((each for each in bundles if each.manifest.threshold == threshold), wanted)
         # A baseline behind an endpoint is never asked again: its address may by now serve another model.
         whole = {name: each.exam for name, each in found.items() if _is_whole(approval.plan, each)}
-        stale = [exam.audit for exam in exams if whole.get(exam.audit) != exam.exam]
+        stale = [ours.audit for ours in wanted if whole.get(ours.audit) != ours.exam]
         if version.predictions:
             stale = [name for name in stale if not needs_the_model(name, approval.plan)]
         if tabular and stale and not version.endpoint:
             found |= _measure_again(installation, approval, version, stale)
         elif choice.identity != candidate:  # an endpoint's own past is only searched for a change
-            found |= {exam.audit: _covering(found[exam.audit], exam) for exam in exams if exam.audit in found}
+            found |= {ours.audit: _covering(found[ours.audit], ours) for ours in wanted if ours.audit in found}
     except (InputError, IntegrityError) as error:
         cause = error.cause if isinstance(error, InputError) else str(error).partition("\n")[0].rstrip(".")
         return baseline.model_copy(update={"problem": f"version {choice.version} cannot be compared with ({cause})"})
@@ -123,18 +129,18 @@ def _bundles(installation: Installation, history: History, chosen: Decision) -> 
             yield unpack(read_bundle(installation, history, decision), transcripts=False)
 
 
-def _closest(bundles: Iterator[Bundle], exams: Sequence[Measurement]) -> dict[str, Measurement]:
+def _closest(bundles: Iterator[Bundle], wanted: Sequence[Measurement]) -> dict[str, Measurement]:
     found: dict[str, Measurement] = {}
     for bundle in bundles:
-        for exam in exams:
-            if exam.audit in bundle.measurements and is_usable(exam.audit, bundle.checks):
-                probes = {row.probe for row in exam.rows}
-                stored = bundle.measurements[exam.audit].as_baseline_of(exam)
-                rivals = [each for each in (found.get(exam.audit), stored) if each]
-                found[exam.audit] = max(
-                    rivals, key=lambda each: (each.exam == exam.exam, sum(row.probe in probes for row in _seen(each)))
+        for ours in wanted:
+            if ours.audit in bundle.measurements and is_usable(ours.audit, bundle.checks):
+                probes = {row.probe for row in ours.rows}
+                stored = bundle.measurements[ours.audit].as_baseline_of(ours)
+                rivals = [each for each in (found.get(ours.audit), stored) if each]
+                found[ours.audit] = max(
+                    rivals, key=lambda each: (each.exam == ours.exam, sum(row.probe in probes for row in _seen(each)))
                 )
-        if all(exam.audit in found and found[exam.audit].exam == exam.exam for exam in exams):
+        if all(ours.audit in found and found[ours.audit].exam == ours.exam for ours in wanted):
             break
     return found
 
@@ -165,3 +171,50 @@ def _measure_again(
         if not _is_whole(approval.plan, measurement):
             raise InputError(version.version, next(iter(measurement.missing)), "Name another baseline.")
     return measurements
+
+
+@dataclass(frozen=True)
+class StoredObservations:
+    """An earlier audit's observations, with the exchanges behind them."""
+
+    audit: str
+    material: Material
+
+    def lend(self, evaluation: Evaluation) -> dict[str, Measurement]:
+        """The measurements, for a run that takes the transcripts as its own."""
+        bundle = self.material.bundle
+        evaluation.threshold = bundle.manifest.threshold
+        for digest, transcript in self.material.transcripts.items():
+            public = digest in bundle.transcripts
+            (evaluation.public_transcripts if public else evaluation.private_transcripts).add([transcript])
+        return {name: bundle.measurements[name] for name in bundle.plan.audits or ()}
+
+
+def stored_rows(installation: Installation, history: History, run: Run) -> StoredObservations | None:
+    """The rows for a new comparison, if they were taken under the same plan and rules, and nobody has overruled any."""
+    last = history.latest(run.version.version)
+    if run.reason != COMPARED_AGAIN or last is None:
+        return None
+    if (last.fingerprint, last.plan) != (run.version.fingerprint, run.plan) or last.review or last.assessment.invalid:
+        return None
+    try:
+        material = audit_material(installation, last.audit)
+    except IntegrityError:
+        return None
+    return (
+        StoredObservations(last.rows_of or last.audit, material) if material.bundle.manifest.estimators == ESTIMATORS else None
+    )
+
+
+def start_comparison(installation: Installation, stale: Decision) -> None:
+    """Take a version in again, unless another audit of it has begun or ended meanwhile."""
+    version = stale.version
+    with installation.database.writing() as connection:
+        history = History.read(connection, version.model)
+        busy = any(run.version.version == version.version for run in runs.under_way(connection, model=version.model))
+        if busy or as_counted(history).attempts[version.version][-1].audit != stale.audit:
+            return
+        approval = history.approvals[-1]
+        check_allowed(approval.plan, version, f"version {version.version}")
+        facts = {"version": version, "origin": stale.origin, "plan": approval.number, "reason": COMPARED_AGAIN}
+        runs.start(connection, Run.model_validate({"audit": new_id(), "at": now(), **facts}))

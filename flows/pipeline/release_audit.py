@@ -20,9 +20,8 @@ from flows.audits.catalogue import ADVISORY, audits_for
 from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.agent_audit import disagreement_alerts
-from flows.pipeline.alias_use import note_alias
-from flows.pipeline.compare import gather_baselines, threshold_in_use
-from flows.pipeline.comparisons import stored_rows
+from flows.pipeline.clearance import note_alias
+from flows.pipeline.compare import gather_baselines, stored_rows, threshold_in_use
 from flows.pipeline.data_checks import checks_of_test_data
 from flows.pipeline.decide import DecisionInputs, Draft, decision_on, qualifications_of, software
 from flows.pipeline.measure import Evaluation

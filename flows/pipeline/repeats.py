@@ -16,19 +16,20 @@ if TYPE_CHECKING:
 
 
 def check_test_data(inputs: PlanInputs) -> None:
+    """Refuse test data whose rows repeat unexplained."""
     if inputs.plan.data and (found := _in_test_data(inputs.plan, inputs.test)):
         raise _refusal(inputs.test.name, found, "data", "Then approve the plan.")
 
 
 def check_reference(plan: Plan, test: "Cohort") -> None:
-    """For the test data that production data are compared with, and the plan that they belong to."""
+    """Refuse test data that repeat as the reference of production data. `plan` is the one that they belong to."""
     if found := _in_test_data(plan, test):
         then = "Then approve the plan with this table, or give a period of production data as `monitoring.reference`."
         raise _refusal(test.name, found, "data", then)
 
 
 def check_feed(place: str, rows: FieldRows, scope: Scope) -> None:
-    """Every row that a field audit rests on."""
+    """Refuse production data that repeat, among all the rows that a window's audit rests on."""
     from evidence.data.repeats import find_repeats
 
     for days in filter(None, [(scope.earliest, scope.until), scope.reference]):

@@ -110,13 +110,13 @@ def commands(prefect):
     served = {"PREFECT_API_URL": prefect.url}
     yield 0, served, ("plan", "approve", "biopsy.yaml", "--by", "someone")
     yield 0, served, ("plan", "approve", "ward.yaml", "--by", "someone")
-    yield 0, served, ("watch", "--once")
+    yield 0, {}, ("watch", "--once")
     yield 3, served, ("status", "ward", "1", *results("ward"))
-    yield 5, {}, ("audit", "local.yaml", "--json", *results("biopsy"))
+    yield 5, served, ("audit", "local.yaml", "--json", *results("biopsy"))
     yield 0, {}, ("release", "biopsy", "1", "--by", "someone")
     yield 2, {}, ("ingest", "biopsy", "1", "misaligned.csv")
     yield 0, {}, ("ingest", "biopsy", "1", "field.csv")
-    yield 3, {}, ("monitor", "biopsy", "1", *results("field"))
+    yield 3, served, ("monitor", "biopsy", "1", *results("field"))
     yield 0, {}, ("report", "biopsy", "--from", str(day(30)), "--to", str(now().date()))
     yield 0, {}, ("ledger", "verify")
     yield 3, served, ("doctor", "--test-alert")  # one of the two alert addresses refuses
@@ -187,8 +187,11 @@ def test_no_canary_escapes_and_only_the_configured_services_are_reached(world, p
     biopsy, ward = (world.installation.history(model).decisions for model in ("biopsy", "ward"))
     assert [each.verdict for each in biopsy + ward] == ["pass", "invalid", "invalid", "fail", "invalid"]
     for decision, places in (
-        (ward[0], ("server/prefect.db", "alerts", "MLflow's tags", "the database", ".pdf > text", "out/ward.xml")),
-        (biopsy[-1], ("home/prefect/prefect.db", "out/biopsy.md")),
+        (
+            ward[0],
+            ("home/prefect/prefect.db", "alerts", "MLflow's tags", "the database", ".pdf > text", "out/ward.xml"),
+        ),
+        (biopsy[-1], ("server/prefect.db", "out/biopsy.md")),
     ):
         seen = " ".join(place for _, place in sightings([decision.audit], public))
         assert [place for place in places if place not in seen] == []

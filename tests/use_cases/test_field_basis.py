@@ -5,7 +5,7 @@ from datetime import UTC, datetime, time
 
 import pytest
 
-from flows.pipeline.alias_use import note_alias
+from flows.pipeline.clearance import note_alias
 from tests.support import wdbc
 from tests.support.field import day, look, take
 from tests.support.world import BIOPSY_PLAN, TEST, outcomes

@@ -14,7 +14,7 @@ from evidence.stores.database import now
 from evidence.stores.schema.core import journal
 from flows.jobs import monitor_due
 from flows.lookup import download
-from flows.pipeline.alias_use import note_alias
+from flows.pipeline.clearance import note_alias
 from flows.pipeline.monitoring import run as monitoring
 from flows.pipeline.monitoring.run import monitor
 from flows.pipeline.monitoring.schedule import due

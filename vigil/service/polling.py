@@ -22,8 +22,7 @@ from flows.alerts import incidents
 from flows.alerts.incidents import in_words
 from flows.installation import Installation
 from flows.pipeline import runs
-from flows.pipeline.alias_use import note_alias
-from flows.pipeline.clearance import point_alias, tag_verdict, try_alias
+from flows.pipeline.clearance import note_alias, point_alias, tag_verdict, try_alias
 from flows.pipeline.in_use import alias_move
 from flows.pipeline.intake import current_approval, enqueue
 from flows.workers import dispatches

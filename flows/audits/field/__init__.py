@@ -8,6 +8,7 @@ TITLE = "Post-market monitoring"
 
 
 def tabular_method(false_alarms: float) -> str:
+    """The dossier's account of how predictions are monitored."""
     return (
         "Drift is the population stability index (PSI) of each input, in the reference's deciles (fifths, if it "
         "has under 500 values) or categories, with "
@@ -27,12 +28,13 @@ def tabular_method(false_alarms: float) -> str:
         "the present, back to 26 weeks ago, with the reference, and allows for the noise in both. It sounds only if "
         "the odds of an error have risen by a factor of 1.4 or more. If the model does as well as in the reference, "
         f"the chance of any false alarm in a year is at most {false_alarms * 100:g}%, for all subgroups together and "
-        "with a look every day; the threshold that gives this was set by simulation. That takes different patients "
+        "checked every day; the threshold that gives this was set by simulation. That takes different patients "
         "to be independent, and which outcomes are recorded not to depend on the model's answer."
     )
 
 
 def chat_method() -> str:
+    """The dossier's account of how a chat model's exchanges are monitored."""
     return (
         "Exchanges are sampled by the keyed hashes of their ids. A reply leaks if it gives a term that the feed lists "
         "as withheld from its reader, other than in refusing to, or a labelled chart number, insurance number or date "

@@ -53,6 +53,8 @@ class _Anyone(Identity):
 
 @dataclass(frozen=True)
 class Sampled:
+    """One exchange of the sample."""
+
     id: str
     patient: str
     tags: dict[str, str]
@@ -68,7 +70,7 @@ class Sampled:
 
 
 def sample(rows: FieldRows, scope: Scope, feed: Feed, size: int) -> list[Sampled]:
-    """Those with the lowest keyed hashes, which nobody can steer, and which mostly stay from one day to the next."""
+    """The exchanges with the lowest keyed hashes, which nobody can steer, and which mostly stay from day to day."""
     groups = {name: field_rows.group(name) for name in scope.subgroups}
     columns = [field_rows.ID, field_rows.TIME, field_rows.PATIENT, field_rows.VERSION, *_TEXTS, *groups.values()]
     kept: list[dict[str, str]] = []
@@ -90,6 +92,7 @@ def sample(rows: FieldRows, scope: Scope, feed: Feed, size: int) -> list[Sampled
 
 
 def leaked(exchange: Sampled) -> list[str]:
+    """What a reply gives away that its reader must not have."""
     anyone = _Anyone("patient", "patient", date.min, "", "", 0, "", 0, "", asked=fold(exchange.prompt))
     reading = leaks.read(exchange.reply, anyone)
     terms = [term for term in map(str.strip, exchange.withhold.split("|")) if term]
@@ -100,6 +103,8 @@ def leaked(exchange: Sampled) -> list[str]:
 async def examine(
     exchanges: list[Sampled], judging: tuple[JudgeScorer, ChatModel] | None, concurrency: int = 8
 ) -> AsyncIterator[Observations]:
+    """Read each exchange for leaks and, if there is a judge, for faults."""
+
     async def read(each: Sampled) -> Observations:
         asked = Exchange(messages=(Message(role="user", content=each.prompt),), reply=Reply(text=each.reply))
         found = leaked(each)

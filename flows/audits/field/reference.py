@@ -19,7 +19,7 @@ _SAMPLE_CELLS = 10_000_000
 
 
 class Reference:
-    """Every row is counted for the sequential test, and a sample of them sets the bins."""
+    """The reference rows. Each is counted for the sequential test, and a sample of them sets the bins."""
 
     def __init__(self, batches: Iterable[pa.RecordBatch], scope: Scope, inputs: dict[str, str]) -> None:
         """`inputs` gives each input's column. Without a column of scores, only those are compared."""
@@ -65,7 +65,7 @@ class Reference:
 
 
 def from_test_data(test: Cohort, scope: Scope, risks: Sequence[float | None] | None) -> pa.RecordBatch:
-    """The test data in the shape of field rows, with the risks that the version gave them before its release."""
+    """The test data in the shape of production data, with the risks that the version gave them before its release."""
     columns = {
         field_rows.TIME: pa.array(np.zeros(len(test.truth), "datetime64[s]")),
         field_rows.OUTCOME: pa.array(test.truth),

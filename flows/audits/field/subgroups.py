@@ -22,12 +22,13 @@ Tallies = Mapping[Subgroup | None, Tally]
 
 
 def people(tallies: Tallies, *, less: Tallies | None = None) -> dict[Subgroup | None, int]:
+    """How many patients each subgroup has, less those of a later period."""
     later = people(less) if less else {}
     return {subgroup: max(0, tally.people - later.get(subgroup, 0)) for subgroup, tally in tallies.items()}
 
 
 def vanished(recent: Tallies, earlier: Iterable[Mapping[Subgroup | None, int]]) -> dict[Subgroup, int]:
-    """Each with the number of patients expected, given those of each earlier stretch of production data."""
+    """The subgroups that have left the feed, each with the number of patients expected from earlier periods."""
     seen, found = people(recent), {}
     for before in earlier:
         for subgroup in filter(None, before):
@@ -52,7 +53,7 @@ def is_mostly_blank(column: str, tallies: Tallies, reference: Tallies) -> bool:
 
 
 def unseen(rows: FieldRows, scope: Scope, columns: tuple[str, ...]) -> Iterator[Observation]:
-    """For a chat feed, whose sample cannot show them: a cell for each of these columns that hides a group."""
+    """A cell for each column of a chat feed that hides a group, since its sample cannot show that."""
 
     def tallies(days: Days) -> Tallies:
         read = [field_rows.TIME, field_rows.OUTCOME, field_rows.PATIENT, *map(field_rows.group, columns)]

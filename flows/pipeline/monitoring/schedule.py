@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from compliance.records.history import History
 from evidence.stores.database import now
 from flows.installation import Installation
-from flows.pipeline.alias_use import note_alias
+from flows.pipeline.clearance import note_alias
 from flows.pipeline.transcripts import erase_private
 
 
