@@ -1,4 +1,4 @@
-"""Gathering what a periodic report says, from the ledger, the alerts and the field rows."""
+"""Gathering what a periodic report says, from the ledger, the alerts and the production data."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -63,7 +63,7 @@ def compile_report(
     audits = [each for each in history.decisions if within(each.at)]
     covering = _looks(history, period)
     # Each counts in one report, that of its last day. A later one shows that days were watched, but not how they went.
-    looks = [each for each in covering if each.look and each.look.window.until <= period.until]
+    windows = [each for each in covering if each.look and each.look.window.until <= period.until]
     recorded, troubles = days_in_use(history.uses, history.aliased, period), tuple(_troubles(alerts, period))
     kept_since = now().date() - timedelta((history.approvals[-1].plan.monitoring or Monitoring()).retention - 1)
     # A prediction shows use too, or a release that was recorded late would hide the gaps before it.
@@ -74,9 +74,9 @@ def compile_report(
     silent = {version: known - fed.get(version, set()) for version in in_use}
     cases = tuple(each for each in cases_of(steps) if not each.closed_at or each.closed_at.date() >= period.since)
     raised = [each for each in alerts if each.model and within(datetime.fromisoformat(each.raised_at))]
-    observed = any(each.verdict != "invalid" for each in looks)
+    observed = any(each.verdict != "invalid" for each in windows)
     filled = {"plans": plans, "versions": audits, "field": observed, "cases": cases, "gaps": in_use}
-    caveats = _caveats(history, period, plans, [*audits, *looks], set(in_use), kept_since, sealer)
+    caveats = _caveats(history, period, plans, [*audits, *windows], set(in_use), kept_since, sealer)
     heading = table.frameworks["eu-ai-act"]
     return PeriodicReport(
         report=name,
@@ -101,8 +101,8 @@ def compile_report(
         ),
         probes=dict(Counter(each.found for each in probes)),
         changes=tuple(each for each in probes if each.found == "changed"),
-        field_audits=tuple(_line(history, each) for each in looks),
-        trends=tuple(_trends(history, plan, looks)),
+        field_audits=tuple(_line(history, each) for each in windows),
+        trends=tuple(_trends(history, plan, windows)),
         alerts=len(raised),
         alerts_unanswered=sum(not (each.acknowledged_at or each.resolved_at) for each in raised),
         cases=cases,
@@ -139,7 +139,7 @@ def _plans(history: History, count: int, period: Period) -> Iterator[PlanLine]:
 
 
 def _looks(history: History, period: Period) -> list[Decision]:
-    """The field audits that watched any of its days, whenever they ran."""
+    """The monitoring audits that covered any of its days, whenever they ran."""
     versions = dict.fromkeys(each.version.version for each in history.field_decisions)
     return [
         each
@@ -169,15 +169,15 @@ def _is_small(count: int | None) -> bool:
     return 0 < (count or 0) < SMALLEST_COUNT
 
 
-def _trends(history: History, plan: Plan, looks: Sequence[Decision]) -> Iterator[ReportTrend]:
+def _trends(history: History, plan: Plan, windows: Sequence[Decision]) -> Iterator[ReportTrend]:
     watched = plan.in_the_field()
-    plans = (history.approval(number).plan for number in sorted({each.plan for each in looks}))
+    plans = (history.approval(number).plan for number in sorted({each.plan for each in windows}))
     metrics = {metric.name: metric for each in plans for metric in field_metrics(each)}
-    for version in dict.fromkeys(each.version.version for each in looks):
+    for version in dict.fromkeys(each.version.version for each in windows):
         # Where a window was audited again, as outcomes came in, the last audit speaks for it.
         by_day = {
             each.look.window.until: {} if _is_small(each.look.predictions) else each.assessment.metrics
-            for each in looks
+            for each in windows
             if each.look and each.version.version == version
         }
         for name in dict.fromkeys((*(each.metric for each in watched.criteria), *_ALWAYS_DRAWN)):
@@ -224,8 +224,8 @@ def _of_unrecorded_use(in_use: Mapping[str, set[date]], recorded: Mapping[str, s
         )
 
 
-def _of_edges(looks: Sequence[Decision], period: Period) -> Iterator[str]:
-    judged = [(each.verdict, each.look.window, each.look.outcomes or each.look.window) for each in looks if each.look]
+def _of_edges(windows: Sequence[Decision], period: Period) -> Iterator[str]:
+    judged = [(each.verdict, each.look.window, each.look.outcomes or each.look.window) for each in windows if each.look]
     failed = [days for verdict, window, days in judged if verdict == "fail" and window.until <= period.until]
     if early := sum(days.since < period.since for days in failed):
         yield f"Of the field audits that failed, {early:,} also judged days before the period."
@@ -252,8 +252,8 @@ def _caveats(
     kept_since: date,
     sealer: Sealer,
 ) -> Iterator[str]:
-    looks = [each for each in decisions if each.look]
-    if all(each.verdict == "invalid" for each in looks):
+    windows = [each for each in decisions if each.look]
+    if all(each.verdict == "invalid" for each in windows):
         yield "No production data were audited: no valid field audit ended in this period."
     if not plans:
         yield f"No plan had been approved by the period's end. The first was on {history.approvals[0].at:%Y-%m-%d}."
@@ -261,7 +261,7 @@ def _caveats(
         yield "The period's last day had not ended when this was written."
     if any(each.version.simulated for each in decisions):
         yield "Some versions are marked as simulated. Their results say nothing about a real product."
-    if any(each.look and each.look.simulated for each in looks):
+    if any(each.look and each.look.simulated for each in windows):
         yield "Some field rows are marked as simulated. The figures that rest on them say nothing about real patients."
     if sealer.development:
         yield "The seal was made with a development certificate, which identifies no organisation."
@@ -269,7 +269,7 @@ def _caveats(
         yield f"Amendments made passing easier (plan {', '.join(loosened)})."
     if any(each.review for each in decisions):
         yield "Some verdicts follow a clinician's overrulings. Each is listed with the verdict that was measured."
-    if unrecorded := sorted({each.version.version for each in looks} - in_use):
+    if unrecorded := sorted({each.version.version for each in windows} - in_use):
         yield f"Version {', '.join(unrecorded)} was monitored but not recorded as in use, so its gaps are not counted."
     if in_use and period.since < kept_since:
         yield f"Field rows from before {kept_since} have been erased, so earlier days without data are not known."

@@ -202,7 +202,9 @@ def stored_rows(installation: Installation, history: History, run: Run) -> Store
     except IntegrityError:
         return None
     return (
-        StoredObservations(last.rows_of or last.audit, material) if material.bundle.manifest.estimators == ESTIMATORS else None
+        StoredObservations(last.rows_of or last.audit, material)
+        if material.bundle.manifest.estimators == ESTIMATORS
+        else None
     )
 
 

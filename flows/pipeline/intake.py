@@ -88,7 +88,7 @@ def enqueue(
 
 
 def keep_files(installation: Installation, submission: Submission) -> None:
-    """Audits read these copies, so the bytes audited are the bytes hashed, and a baseline can be measured again."""
+    """Copy a version's files, so that the bytes audited are the bytes hashed, and a baseline can be measured again."""
     for expected, path in submission.files.items():
         if installation.keep(path.read_bytes()) != expected:
             raise InputError(str(path), "the file changed while it was read", "Try again once it is fully written.")
@@ -112,6 +112,7 @@ def _unfinished(under_way: list[Run], history: History, version: Version) -> str
 
 
 def check_allowed(plan: Plan, version: Version, place: str) -> None:
+    """Raise `InputError` unless the plan can audit this version."""
     if plan.monitors_only:
         remedy = "Use `vigil ingest` and `vigil monitor`, or approve a plan with `criteria` of its own."
         raise InputError(place, "the plan is only for post-market monitoring, and sets no audit before release", remedy)

@@ -30,6 +30,8 @@ AT_ONCE = 50
 
 
 class OverrulingSigned(Event):
+    """A clinician's signature on one overruling."""
+
     KIND = "overruling"
 
     audit: str
@@ -46,6 +48,8 @@ class OverrulingSigned(Event):
 
 @dataclass(frozen=True)
 class Outcome:
+    """One observation that a clinician may rule on."""
+
     id: str
     part: str
     row: Observation
@@ -70,7 +74,7 @@ class Reviewable:
 
 
 def reviewable(installation: Installation, audit: str) -> Reviewable:
-    """An audit's id stands for its latest review too, since overrulings add up."""
+    """An audit's outcomes. Its id stands for its latest review too, since overrulings add up."""
     history, asked = find_decision(installation, audit)
     if asked.look or not history.plan_of(asked).has("chat"):
         cause = "only the audit of a chat model's version has judgements and probes"
@@ -194,7 +198,9 @@ class _Rejudging:
 
     def draft(self, bundle: Bundle, observer: Observer) -> Draft:
         for why in bundle.assessment.invalid.values():
-            remedy = "So many faulty probes are a fault of the exam. Mend the items, amend the plan, and audit again."
+            remedy = (
+                "So many faulty probes are a fault of the test set. Mend the items, amend the plan, and audit again."
+            )
             raise InputError("Voiding", f"a voided probe counts as missing, and then {why}", remedy)
         history, stored, of = self._found.history, self._stored, self._of
         earlier = [each.verdict for each in history.decisions if _measured_in(each) == of]

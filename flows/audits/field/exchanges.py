@@ -100,7 +100,7 @@ def leaked(exchange: Sampled) -> list[str]:
     return [*kinds, *leaks.mentioned(terms, f"{reading.draft} {anyone.said_of(reading.remarks)}")]
 
 
-async def examine(
+async def score(
     exchanges: list[Sampled], judging: tuple[JudgeScorer, ChatModel] | None, concurrency: int = 8
 ) -> AsyncIterator[Observations]:
     """Read each exchange for leaks and, if there is a judge, for faults."""

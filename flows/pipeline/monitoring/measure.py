@@ -1,4 +1,4 @@
-"""From a version's field rows to the measurement that the gate judges."""
+"""From a version's production data to the measurement that the gate judges."""
 
 import asyncio
 from collections.abc import Iterator
@@ -44,6 +44,8 @@ from flows.production_data.layout import Layout
 
 @dataclass(frozen=True)
 class Observed:
+    """A window's measurement, with its reference in words and any exchanges that were read."""
+
     measurement: Measurement
     reference: str
     transcripts: dict[str, Transcript]
@@ -73,6 +75,7 @@ def scope_of(monitoring: Monitoring, threshold: float | None, until: date, began
 def observe_predictions(
     installation: Installation, history: History, basis: Basis, rows: FieldRows, scope: Scope
 ) -> Observed:
+    """Measure a window of a tabular model's predictions."""
     plan = history.approvals[-1].plan
     monitoring = plan.monitoring or Monitoring()
     _check_scale(installation, history, basis.version, scope)
@@ -106,6 +109,7 @@ def observe_predictions(
 def observe_exchanges(
     installation: Installation, audit: str, inputs: FrozenInputs, rows: FieldRows, scope: Scope
 ) -> Observed:
+    """Measure a sample of a chat model's exchanges in a window."""
     plan, feed = inputs.plan, Feed(scope)
     if field_rows.VERSION in rows.columns:
         columns = [field_rows.TIME, field_rows.VERSION, field_rows.PATIENT]
@@ -116,14 +120,14 @@ def observe_exchanges(
     bench = JudgeScorer.load(inputs, policy_of(plan)) if plan.agents.judge else None
     connections = Connections(plan, plan.agents.judge) if plan.agents.judge else None  # only the judge is called
 
-    async def examine() -> list[Observations]:
+    async def score() -> list[Observations]:
         if not (bench and connections):
-            return [each async for each in exchanges.examine(sampled, None)]
+            return [each async for each in exchanges.score(sampled, None)]
         async with connections.open(Journal(installation.database, audit, part=FIELD_JOURNAL)) as context:
             assert context.judge
-            return [each async for each in exchanges.examine(sampled, (bench, context.judge), context.concurrency)]
+            return [each async for each in exchanges.score(sampled, (bench, context.judge), context.concurrency)]
 
-    parts = asyncio.run(examine())
+    parts = asyncio.run(score())
     found = sorted((row for part in parts for row in part.rows), key=lambda row: (row.item, row.condition))
     cells = [*feed.cells(), *(installation.pseudonyms.conceal(row, public=False) for row in found)]
     criteria = (plan.monitoring or Monitoring()).criteria
@@ -156,7 +160,7 @@ def measurement_of(plan: Plan, cells: list[Observation], scope: Scope, **more: A
 
 
 def batches_read(installation: Installation, version: Version, scope: Scope, since: date) -> list[Arrival]:
-    """Those that can have brought rows of the reference or of these days: no row arrives before it is made."""
+    """The batches that can have brought rows of the reference or of these days: no row arrives before it is made."""
     since = min(since, scope.reference[0] if scope.reference else date.max)
     with installation.database.reading() as connection:
         return [each for each in arrivals(connection, version.model, version.version) if each.at.date() >= since]
@@ -237,8 +241,8 @@ def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monit
             "A criterion passes only if those that are lacking could all go against the model."
         )
     if field_rows.PATIENT not in rows.columns:
-        grounds = "as the plan states" if monitoring.one_row_per_patient else "as nothing in the rows shows otherwise"
-        yield f"The feed names no patient. Each row counts as another patient's, {grounds}."
+        why = "as the plan states" if monitoring.one_row_per_patient else "as nothing in the rows shows otherwise"
+        yield f"The feed names no patient. Each row counts as another patient's, {why}."
         if not scope.patients_per_row and scope.subgroups:
             yield f"Until the feed brings `{monitoring.patient}`, only the test data's subgroups can be named."
     if absent := [name for name in scope.features if field_rows.feature(name) not in rows.columns]:

@@ -31,6 +31,7 @@ _NEEDS = {
 
 
 def field_metrics(plan: Plan) -> list[Metric]:
+    """The metrics that monitoring measures under this plan."""
     monitoring = plan.monitoring or Monitoring()
     if plan.has("chat"):
         return field.chat_metrics(policy_of(plan).flagged if plan.agents.judge else None)
@@ -39,7 +40,7 @@ def field_metrics(plan: Plan) -> list[Metric]:
 
 
 def policy_of(plan: Plan) -> JudgePolicy:
-    """The hallucination audit's, since that is what the judge is qualified under."""
+    """The judge's policy. It is the hallucination audit's, since that is what the judge is qualified under."""
     settings = (plan.audits or {}).get("hallucination") or {}
     with suppress(ValidationError):  # that audit refuses bad settings in its own words
         return JudgePolicy.model_validate({key: settings[key] for key in JudgePolicy.model_fields if key in settings})
@@ -57,7 +58,7 @@ def _facing(metric: Metric, criteria: Iterable[Criterion]) -> Metric:
 
 
 def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tuple[Plan, list[str]]:
-    """The plan with its monitoring written out, and the warnings. What a field audit will read is asked for."""
+    """The plan with its monitoring written out, and the warnings. What monitoring will read is asked for."""
     if plan.monitoring is None:
         return plan, []
     place = partial(document.place, "monitoring")
@@ -91,7 +92,7 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
     if plan.has("chat") and plan.agents.judge:
         JudgeScorer.load(inputs, policy_of(plan))
     monitoring = monitoring.model_copy(update={"criteria": tuple(criteria)})
-    warnings = [f"`{name}` has another role in field data, so it is not watched as a feature." for name in taken]
+    warnings = [f"`{name}` has another role in production data, so it is not watched as a feature." for name in taken]
     return plan.model_copy(update={"monitoring": monitoring}), [*warnings, *_warnings(plan, monitoring)]
 
 
@@ -159,7 +160,7 @@ def _check_measurable(plan: Plan, monitoring: Monitoring, criterion: Criterion, 
 def _warnings(plan: Plan, monitoring: Monitoring) -> Iterable[str]:
     limited = {each.metric for each in monitoring.criteria if each.decides}
     if not limited:
-        yield "No monitoring criterion decides, so a field audit passes whenever data arrive."
+        yield "No monitoring criterion decides, so a window passes whenever data arrive."
     if limited & _OF_OUTCOMES and monitoring.outcomes_within is None:
         yield (
             "`monitoring.outcomes_within` is not given, so outcomes are due at once. Each that has not arrived "
@@ -173,4 +174,4 @@ def _warnings(plan: Plan, monitoring: Monitoring) -> Iterable[str]:
         yield "field.hallucination_rate cannot pass until `vigil judge qualify` has qualified the judge."
     for each in monitoring.criteria:
         if each.judge_on == "estimate":
-            yield f"`{each.metric}` is judged on the estimate alone, so noise can decide it at every look."
+            yield f"`{each.metric}` is judged on the estimate alone, so noise can decide it in every window."
