@@ -56,7 +56,7 @@ def test_a_dossier_is_signed_and_verified_and_its_plan_amended(world, terminal):
     root = issue("Root", ca=True)
     seal = issue("Seal", root).export(world.folder / "seal.p12", "secret")
     (world.folder / "ca.pem").write_bytes(root.certificate.public_bytes(Encoding.PEM))
-    terminal.paste("seal.md", "export", {"/etc/vigil/seal.p12": seal, "…": "secret"})
+    terminal.paste("signing.md", "export", {"/etc/vigil/seal.p12": seal, "…": "secret"})
     world.configure(seal_pkcs12=seal, seal_password="secret")
     world.approve(BIOPSY_PLAN)
     audit = world.audit(version := world.biopsy("1")).audit
@@ -68,8 +68,8 @@ def test_a_dossier_is_signed_and_verified_and_its_plan_amended(world, terminal):
     )
     said = terminal.paste("dossier.md", "vigil verify", {"DOSSIER": "dossier"})
     assert ("The officer" in said, "were recomputed" in said) == (True, True)
-    said = terminal.paste("seal.md", "$ pdfsig")
-    assert [line for line in block("seal.md", "$ pdfsig").text.splitlines()[1:] if line not in said] == ["  …"]
+    said = terminal.paste("signing.md", "$ pdfsig")
+    assert [line for line in block("signing.md", "$ pdfsig").text.splitlines()[1:] if line not in said] == ["  …"]
 
     amended = world.write("plan.yaml", BIOPSY_PLAN | {"max_error_rate": 0.01})
     shutil.copy(amended, world.folder / "draft.yaml")
@@ -86,9 +86,9 @@ def test_a_failure_is_followed_up(world, terminal):
 
     terminal.paste("alerts.md", "vigil alerts", {"12": alert.id, "USER": "engineer"})
     assert world.alerts()[0].acknowledged_at
-    assert "closed" in terminal.paste("cases.md", "vigil case open", {"12": alert.id}).splitlines()[-1]
+    assert "closed" in terminal.paste("alerts.md", "vigil case open", {"12": alert.id}).splitlines()[-1]
     terminal.type("vigil case reopen 1 --by engineer --text 'A ward has called.'")
-    assert "21 CFR 803.50" in terminal.paste("cases.md", "vigil case mark")
+    assert "21 CFR 803.50" in terminal.paste("alerts.md", "vigil case mark")
 
 
 def test_a_vendors_model_is_monitored_and_reported_on(world, terminal):
@@ -155,7 +155,7 @@ def test_a_chat_audit_is_read_overruled_and_its_judge_measured(world, terminal):
     judged = reviewable(world.installation, second.audit).outcomes.values()
     ids = [each.id for each in judged if (each.row.condition, each.row.outcome) == ("plain", "faulty")]
     ours = dict(zip(("757256441296", "33fbcf6ac711", "f137d851dff0"), ids, strict=False))
-    terminal.paste("cases.md", "vigil outcomes", ours | {"AUDIT": second.audit})
+    terminal.paste("judges.md", "vigil outcomes", ours | {"AUDIT": second.audit})
     assert [bool(each.review) for each in world.installation.history("ward").decisions] == [False, False, True, True]
 
 

@@ -21,16 +21,12 @@ for-operators.md:
 
 agent-audit.md:
   vigil agent show: test_an_agents_work_is_shown
-  vigil agent bench: "Its 18 runs and more are too long to repeat, and its file names a hosted model and MIMIC-IV."
 alerts.md:
-  export VIGIL_ALERT_URLS: It only sets variables, to addresses that are made up.
   vigil alerts: &failure test_a_failure_is_followed_up
-api.md:
-  curl: &service test_the_api_is_called_with_curl
-cases.md:
   vigil case open: *failure
   vigil case mark: *failure
-  vigil outcomes: &chat test_a_chat_audit_is_read_overruled_and_its_judge_measured
+api.md:
+  curl: &service test_the_api_is_called_with_curl
 change-control.md:
   vigil plan submit: &signed test_a_dossier_is_signed_and_verified_and_its_plan_amended
   vigil plan try: *signed
@@ -43,7 +39,8 @@ field-data.md:
   vigil ingest: &field test_a_vendors_model_is_monitored_and_reported_on
   curl: *service
 judges.md:
-  vigil judge sample: *chat
+  vigil judge sample: &chat test_a_chat_audit_is_read_overruled_and_its_judge_measured
+  vigil outcomes: *chat
 monitoring.md:
   vigil monitor: *field
 operations.md:
@@ -54,18 +51,14 @@ operations.md:
   mkdir -m 700 backup: &stores test_postgres_and_a_locked_bucket_are_restored_from_plain_copies
   pg_restore: *stores
 real-models.md:
-  VIGIL_TEST_DATA=/path/to/data make acceptance ARGS="tests/acceptance/test_real: It starts the tests themselves.
-  VIGIL_TEST_DATA=/path/to/data make acceptance ARGS="tests/acceptance/test_vision: It starts the tests themselves.
+  VIGIL_TEST_DATA: It starts the tests themselves.
 red-teaming.md:
   vigil findings: *chat
-registries.md:
-  export VIGIL_REGISTRY_URL: It only sets variables, to an address that is made up.
 reports.md:
   vigil report: *field
-seal.md:
+signing.md:
   export VIGIL_SEAL_PKCS12: *signed
   $ pdfsig: *signed
-signing.md:
   vigil sign: *signed
 stress.md:
   vigil profile: test_an_item_set_is_profiled

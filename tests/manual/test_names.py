@@ -23,7 +23,7 @@ FOLDERS = (
 )
 NOT_VIGILS_OWN = {"VIGIL_TEST_DATA", "VIGIL_CLIENT_SECRET", "VIGIL_SEAL_PKCS12_BASE64"}
 """Read by the tests, or chosen by the reader in an example."""
-WITHOUT_A_TERMINAL = ("for-officers.md", "portal.md")
+WITHOUT_A_TERMINAL = ("portal.md",)
 
 
 def named(pattern):
@@ -59,7 +59,7 @@ def test_the_variables_named_are_those_that_vigil_reads():
     assert found - NOT_VIGILS_OWN == VARIABLES
 
 
-@pytest.mark.parametrize("name", [*WITHOUT_A_TERMINAL, "accounts.md", "cases.md", "reports.md"])
+@pytest.mark.parametrize("name", [*WITHOUT_A_TERMINAL, "accounts.md", "judges.md", "reports.md"])
 def test_buttons_links_and_headings_are_named_as_in_the_portal(name):
     templates = "".join(path.read_text() for path in (ROOT / "vigil/portal/templates").rglob("*.html"))
     text = " ".join((ROOT / "docs" / name).read_text().split())

@@ -406,7 +406,7 @@ def test_the_openapi_document_types_every_answer_and_the_manual_lists_every_rout
         officer.get(f"{API}/openapi.json").json(),
         (Path(__file__).parents[2] / "docs/api.md").read_text(),
     )
-    listed = set(re.findall(r"^\| `(GET|POST) (\S+)`", manual, re.M))
+    listed = set(re.findall(r"`(GET|POST) (\S+)`", manual))
     operations = {
         (verb.upper(), path): each for path, verbs in document["paths"].items() for verb, each in verbs.items()
     }
