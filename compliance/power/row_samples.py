@@ -170,10 +170,13 @@ class TestSetSampler(Sampler):
 
     def _lay_out(self, source: Indexes, cluster: Indexes, paired: bool) -> _Layout:
         """The rows start as a perfect model's."""
-        slots = [self._slots[n] for n in source.tolist()]
-        rows = self._study.estimator.perfect_rows(self._study.metric, slots)
-        for n, (row, own) in enumerate(zip(rows, cluster.tolist(), strict=True)):
-            row.__dict__.update(cluster=str(own), item=f"{own}/{row.item}", probe=str(n))
+        real = zip((self._slots[n] for n in source.tolist()), cluster.tolist(), strict=True)
+        slots = [
+            slot.model_copy(update={"cluster": str(own), "item": f"{own}/{slot.item}", "probe": str(n)})
+            for n, (slot, own) in enumerate(real)
+        ]
+        # An estimator may give them in any order, and the noise goes by the slots'.
+        rows = sorted(self._study.estimator.perfect_rows(self._study.metric, slots), key=lambda row: int(row.probe))
         condition, truth = np.array([slot.condition for slot in slots]), np.array([bool(slot.truth) for slot in slots])
         blank = Draw(condition, truth, np.array([slot.target for slot in slots]), np.empty(0), np.empty(0))
         by_condition = np.unique(self._resizer.condition[source] * len(rows) + cluster, return_inverse=True)[1]

@@ -15,6 +15,7 @@ from evidence.records.expectations import Expectation
 from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
+from evidence.records.synthetic import RowModel
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -91,6 +92,10 @@ class Task(ABC, Generic[Spec]):
     def trivial_baselines(self, targets: Targets) -> dict[str, dict[str, float]]:
         """For each model that ignores its inputs, its metrics. `plan check` warns of a plan that would pass one."""
         return {}
+
+    def synthetic_models(self) -> Sequence[RowModel]:
+        """For the power analysis. Outcomes, risks, bounded values and signed errors need none."""
+        return ()
 
     def completed(self, targets: Callable[[], Targets]) -> Spec:
         """Its keys, with the defaults that follow from the test data. Approval writes them out."""

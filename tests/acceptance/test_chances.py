@@ -109,10 +109,10 @@ KNOWN = {
     **_both("performance.brier", 0.149, 0.004, 0.14, LARGE, known.risks, label="brier, 5,000 rows", figure="brier"),
     **_both("performance.ppv", 0.67, 0.025, 0.7, LARGE, known.predictive_value, label="ppv, 5,000 rows"),
     "ece, 5,000 rows": Known("performance.ece", {"at_most": 0.046}, 0.03, LARGE, known.risks, {"figure": "ece"}),
-    **_both("performance.mae", 0.92, 0.16, 0.8, MEASURED, known.errors, per_deviation=(2 / math.pi) ** 0.5),
+    **_both("performance.mae", 0.92, 0.125, 0.8, MEASURED, known.errors, per_deviation=(2 / math.pi) ** 0.5),
     "bias": Known("performance.bias", {"at_most": 0.25}, 0.08, MEASURED, known.errors, {"spread": 1}),
     "agreement_low": Known(
-        "performance.agreement_low", {"at_least": -2.65}, -1.96, MEASURED, known.errors, {"per_deviation": -1.96}
+        "performance.agreement_low", {"at_least": -2.45}, -1.96, MEASURED, known.errors, {"per_deviation": -1.96}
     ),
     "ppv, estimate": Known("performance.ppv", {"at_least": 0.67} | ESTIMATE, 0.7, CASES, known.predictive_value),
     "ppv, each": Known("performance.ppv", {"at_least": 0.55, "each": "site"}, 0.7, BY_SITE, known.ppv_in_one_site),

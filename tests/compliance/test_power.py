@@ -1,9 +1,12 @@
 import pytest
 from scipy.stats import binom, multinomial, norm
+from sklearn.metrics import roc_auc_score
 
 from compliance.estimators.score import reach
+from compliance.power import row_samples
 from compliance.power.analysis import power_analysis
 from compliance.power.records import PlanningAssumptions
+from compliance.power.study import Study
 from compliance.statistics import tango, trials_needed, wilson, z_score
 from evidence.records.metrics import Metric
 from evidence.records.synthetic import SyntheticModel
@@ -174,3 +177,14 @@ def test_a_bias_has_no_power_until_something_tells_the_spread_of_the_errors():
     )
     assert (unknown.unchanged, "`--expect`" in unknown.note) == (None, True)
     assert (given.unchanged > 0.99, "a standard deviation of 0.100" in given.note) == (True, True)
+
+
+def test_rows_keep_their_class_although_an_estimator_gives_its_perfect_rows_in_another_order():
+    """That of membership gives them subgroup by subgroup."""
+    members = [slots(f"membership, {name}", 60, 30, sites=(1, 1, 1), name=name) for name in ("positive", "negative")]
+    plan = plan_of({"metric": "security.membership_auc", "at_most": 0.9})
+    study = Study(plan, plan.criteria[0], known.METRICS, PlanningAssumptions())
+    sampler = row_samples.TestSetSampler(study, [*members[0], *members[1]], Exam(slots=()))
+    rows = sampler.population(next(sampler.models()), 1.0)
+    area = roc_auc_score([row.truth for row in rows], [row.value for row in rows])
+    assert area == pytest.approx(norm.cdf(0.5**0.5), abs=0.002)

@@ -61,6 +61,7 @@ def exam_of(test: "Cohort", inputs: Inputs) -> TaskExam:
         caveats=task.caveats(),
         warnings=test.warnings,
         trivial_baselines=task.trivial_baselines(test.targets),
+        synthetic_models=task.synthetic_models(),
     )
 
 
