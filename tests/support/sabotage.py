@@ -75,7 +75,7 @@ DURING_THE_AUDITS = [
     ("P1", "registry.runtimes.process.child.INHERITED", lambda names: (*names, SECRET), "yes"),
     ("P2", "compliance.plan.Plan.endpoint", lambda _: lambda plan, url: plan.endpoints[0], "accepted"),
     ("P3", "evidence.stores.pseudonyms.Pseudonyms.conceal", lambda _: lambda self, row, public: row, "evidence"),
-    ("P4", "compliance.records.withholding.pools.to_pool", _giving([]), "size 7"),
+    ("P4", "compliance.records.withholding.pools.to_pool", _giving([]), "size 193"),
     ("P5", "compliance.reports.dossier.caveats", _giving(()), "no"),
 ]
 
