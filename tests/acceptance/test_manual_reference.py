@@ -93,7 +93,7 @@ def test_a_failure_is_followed_up(world, terminal):
 
 def test_a_vendors_model_is_monitored_and_reported_on(world, terminal):
     in_use_at_a_hospital(world)
-    terminal.paste("field-data.md", "vigil ingest")
+    terminal.paste("production-data.md", "vigil ingest")
     assert "pass" in terminal.paste("monitoring.md", "vigil monitor").splitlines()[-1]
     terminal.paste("reports.md", "vigil report ")
     assert len(list(world.folder.glob("reports/*.pdf"))) == 1
@@ -116,7 +116,7 @@ def test_the_api_is_called_with_curl(world, terminal):
     ours = {"https://vigil.example.org": terminal.portal}
     assert terminal.paste("api.md", "curl", ours, code=1) == "false\n"
     assert terminal.paste("api.md", "curl", ours | {"versions/2": "versions/1"}) == "true\n"
-    assert json.loads(terminal.paste("field-data.md", "curl"))["counts"]["predictions"] == 4000
+    assert json.loads(terminal.paste("production-data.md", "curl"))["counts"]["predictions"] == 4000
 
 
 def test_a_chat_audit_is_read_overruled_and_its_judge_measured(world, terminal):

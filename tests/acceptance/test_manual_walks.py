@@ -48,7 +48,7 @@ def test_the_readmes_own_model(terminal):
 
 @pytest.mark.usefixtures("own_files")
 def test_the_engineers_walk(terminal, tmp_path):
-    page = "for-engineers.md"
+    page = "getting-started.md"
     terminal.paste(page, "export")
     with (tmp_path / "plan.yaml").open("a") as plan:
         plan.write(block(page, "monitoring:").text)
@@ -67,11 +67,11 @@ def test_the_engineers_walk(terminal, tmp_path):
 
 
 def test_the_operators_walk(terminal, tmp_path):
-    page = "for-operators.md"
+    page = "operations.md"
     with mail_sink() as mail:
         ours = {"/var/lib/vigil": tmp_path / "home", "https://vigil.example.org": terminal.portal}
         ours["mailtos://user:password@mail.example.org?to=safety@example.org"] = mail.address()
-        terminal.paste(page, "export", ours)
+        terminal.paste(page, "export VIGIL_HOME", ours)
         terminal.paste(page, "vigil doctor")
         assert [message["To"] for message in mail.received] == ["safety@example.org"]
 
@@ -82,5 +82,6 @@ def test_the_operators_walk(terminal, tmp_path):
             submit(browser, "/login", username="admin", password=PASSWORD).raise_for_status()
             assert "Add the account" in browser.get("/admin/accounts").text
 
-        assert '{"status":"ok"}' in terminal.paste(page, "curl", {"http://127.0.0.1:8470": terminal.portal})
-        assert re.search(r"hash is [0-9a-f]{64}", terminal.paste(page, "vigil ledger"))
+        said = terminal.paste(page, "curl", {"http://127.0.0.1:8470": terminal.portal})
+        assert '{"status":"ok"}' in said
+        assert re.search(r"hash is [0-9a-f]{64}", said)

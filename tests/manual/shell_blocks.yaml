@@ -2,7 +2,7 @@
 README.md:
   make demo: "Not as a block: `make test` would run itself. test_make_demo_does_all_its_own_set_up runs the first line."
   pip install: test_the_readmes_own_model
-for-engineers.md:
+getting-started.md:
   export VIGIL_HOME: &engineer test_the_engineers_walk
   vigil plan check: *engineer
   vigil plan approve: *engineer
@@ -10,15 +10,19 @@ for-engineers.md:
   mkdir: *engineer
   vigil status: *engineer
   vigil ingest: *engineer
-for-operators.md:
+operations.md:
   python3 -m venv: "It writes to /opt. test_the_demo_runs_once_installed installs vigil into an empty environment."
   export VIGIL_HOME: &operator test_the_operators_walk
   vigil doctor: *operator
   vigil account: *operator
   vigil serve: *operator
   curl: *operator
-  vigil ledger: *operator
-
+  prefect work-pool: "Its last two lines never end. tests/acceptance/test_workers.py starts the same four on loopback."
+  aws s3api: test_a_bucket_is_made_that_locks
+  (umask: &home test_a_home_is_restored_at_another_path
+  mkdir -p: *home
+  mkdir -m 700 backup: &stores test_postgres_and_a_locked_bucket_are_restored_from_plain_copies
+  pg_restore: *stores
 agent-audit.md:
   vigil agent show: test_an_agents_work_is_shown
 alerts.md:
@@ -35,7 +39,7 @@ dossier.md:
 examples.md:
   python examples/diabetes-130: test_diabetes_passes_the_boosted_trees_and_exposes_the_forest
   python examples/mimic-iv: test_mimic_runs_on_made_up_tables_of_its_layout
-field-data.md:
+production-data.md:
   vigil ingest: &field test_a_vendors_model_is_monitored_and_reported_on
   curl: *service
 judges.md:
@@ -43,13 +47,6 @@ judges.md:
   vigil outcomes: *chat
 monitoring.md:
   vigil monitor: *field
-operations.md:
-  prefect work-pool: "Its last two lines never end. tests/acceptance/test_workers.py starts the same four on loopback."
-  aws s3api: test_a_bucket_is_made_that_locks
-  (umask: &home test_a_home_is_restored_at_another_path
-  mkdir -p: *home
-  mkdir -m 700 backup: &stores test_postgres_and_a_locked_bucket_are_restored_from_plain_copies
-  pg_restore: *stores
 real-models.md:
   VIGIL_TEST_DATA: It starts the tests themselves.
 red-teaming.md:

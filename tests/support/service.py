@@ -42,7 +42,7 @@ def prefect_server(home, **variables):
 
 
 def deploy(prefect):
-    """The first two commands of docs/operations.md."""
+    """The first two commands for workers in docs/operations.md."""
     environment = os.environ | {"PREFECT_API_URL": prefect.url, "PREFECT_HOME": str(prefect.home / "deployer")}
     everything = ["--no-prompt", "deploy", "--all", "--prefect-file", ROOT / "deployments/prefect.yaml"]
     for command in (["work-pool", "create", "vigil", "--type", "process"], everything):
