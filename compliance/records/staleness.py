@@ -9,6 +9,8 @@ from compliance.records.history import History
 from compliance.records.standing import as_counted, changed_since
 from compliance.records.version_order import VersionOrder
 
+ROLLBACK = "To roll back to it, first withdraw version {}. `vigil audit --again` compares the two."
+
 
 def uncompared(history: History, decision: Decision) -> Choice | None:
     """A baseline that this version has now, and that this decision did not compare it with."""

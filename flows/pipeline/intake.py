@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from compliance.plan import Plan
 from compliance.records.events import COMPARED_AGAIN, Approval, Decision
 from compliance.records.history import History
-from compliance.records.staleness import is_stale, successor
+from compliance.records.staleness import ROLLBACK, is_stale, successor
 from compliance.records.standing import as_counted
 from evidence.errors import InputError, suggest
 from evidence.records.versions import Version
@@ -95,7 +95,12 @@ def keep_files(installation: Installation, submission: Submission) -> None:
 
 
 def _owes_comparison(history: History, answer: Decision) -> bool:
-    return is_stale(history, answer) and not successor(history, answer)
+    """A replaced version's pass is not repeated, nor compared unasked: it would fail for being the older."""
+    stale = is_stale(history, answer)
+    if stale and answer.verdict == "pass" and (newer := successor(history, answer)):
+        place = f"{history.model} version {answer.version.version}"
+        raise InputError(place, f"it passed, but version {newer} has since replaced it in use", ROLLBACK.format(newer))
+    return stale
 
 
 def _answered(history: History, version: Version) -> Decision | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from compliance.records.events import Decision
 from compliance.records.history import History
 from compliance.records.signatures import lacks_root_cause, obstacle, overtaken
-from compliance.records.staleness import is_stale, successor
+from compliance.records.staleness import ROLLBACK, is_stale, successor
 from compliance.records.standing import CHANGED, as_counted
 from evidence.data.documents import SIZE_LIMIT, parse_yaml
 from evidence.data.files import read_file
@@ -64,7 +64,7 @@ def _remedy(history: History, decision: Decision, why: str, accounts: bool) -> s
     if why == CHANGED:
         return "`vigil serve` or `vigil due` audits it again."
     if is_stale(history, decision) and (newer := successor(history, decision)):
-        return f"To roll back to it, first withdraw version {newer}. `vigil audit --again` compares the two."
+        return ROLLBACK.format(newer)
     if is_stale(history, decision):
         return "`vigil audit` compares it again."
     if overtaken(history, decision):

@@ -138,12 +138,17 @@ class Life(RuleBasedStateMachine):
         self.skills[version] = skill
         self.files[version] = self.world.register(MODEL, version, endpoint={"url": f"{self.server.url}/{skill}"})
         if audited:
-            self.world.audit(self.files[version])
+            self.audit(list(self.files).index(version), again=False)
 
     @rule(number=picks, again=st.booleans())
     def audit(self, number, again):
         version = self.pick(number)
-        decision = self.world.audit(self.files[version], again=again)
+        try:
+            decision = self.world.audit(self.files[version], again=again)
+        except InputError as error:
+            if "replaced it in use" not in error.cause:
+                raise
+            return
         if decision.verdict == "pass":
             self.check_pass(version)
 

@@ -90,7 +90,8 @@ def test_the_dossier_of_a_comparison_says_so_and_verifies(world, register, overt
 
 
 def test_a_rollback_is_cleared_once_its_successor_is_withdrawn(undrawn, world, overtaken, register):
-    assert world.audit(register("1", 75)).verdict == "pass", "it does not fail for being the older"
+    with pytest.raises(InputError, match="first withdraw version 2"):
+        world.audit(register("1", 75))
     assert "not been compared with version 2" in status(world, "1")
     withdraw(world.installation, "ward", "2", by="the test")
     assert (status(world, "1"), status(world, "3")) == ("pass", "pass")
