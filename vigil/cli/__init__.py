@@ -3,6 +3,7 @@
 Each command imports what it needs when it runs, so that `--help`, `status` and `history` stay quick.
 """
 
+import atexit
 import gc
 import io
 import os
@@ -79,6 +80,7 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     # By default the collector keeps rescanning the libraries' many objects, which costs a fifth of an audit's time.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # and walking through them once more at exit would take a second
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale lacks must not cost the exit code
     try:
