@@ -27,10 +27,11 @@ def uncompared(history: History, decision: Decision) -> Choice | None:
 
 def successor(history: History, decision: Decision) -> str | None:
     """The version in use, if it replaced this one. Compared with it, this one would fail for being the older."""
-    newest = current(history.deployments)
-    if newest is None or newest.version == decision.version.version:
+    newest, version = current(history.deployments), decision.version.version
+    if newest is None or newest.version == version or all(each.version != version for each in history.deployments):
         return None
-    return newest.version if any(each.version == decision.version.version for each in history.deployments) else None
+    earlier = VersionOrder(history).precedes((version, decision.fingerprint), (newest.version, newest.fingerprint))
+    return newest.version if earlier or _is_in_use(history, decision) else None
 
 
 def is_stale(history: History, decision: Decision) -> bool:
