@@ -8,6 +8,7 @@ from compliance.records.bundle import Bundle
 from compliance.records.change_control.record import change_caveat
 from compliance.records.events import Decision
 from compliance.records.overruling import caveats_of
+from evidence.records.observations import ADDED_SINCE
 
 
 def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *, development: bool) -> tuple[str, ...]:
@@ -79,7 +80,7 @@ def _of_criteria(bundle: Bundle) -> Iterator[str]:
     for role, baseline in bundle.baselines.items():
         for audit, theirs in baseline.measurements.items():
             ours = {row.probe for row in bundle.measurements[audit].rows}
-            shared = sum(row.probe in ours for row in theirs.rows)
+            shared = sum(row.probe in ours and row.reason != ADDED_SINCE for row in theirs.rows)
             if plan.endpoints and shared < len(ours):
                 yield f"The {role} version is compared on only {shared:,} of {len(ours):,} {audit} probes."
 

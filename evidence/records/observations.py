@@ -6,6 +6,9 @@ from pydantic import Field, model_validator
 
 from evidence.records import Record
 
+ADDED_SINCE = "the plan has added it since"
+"""Why a baseline behind an endpoint lacks a row that the candidate has."""
+
 
 class Slot(Record):
     """One planned row: an item asked under a condition."""

@@ -77,6 +77,8 @@ class Exam:
     """Short sentences for page one of the dossier."""
     warnings: tuple[str, ...] = ()
     """For whoever checks the plan."""
+    partly_measured: Mapping[str, str] = field(default_factory=dict)
+    """Metrics that these settings measure on only some rows, and which so cannot decide, each with the remedy."""
     if_only_guard: str | None = None
     """A warning for a plan whose deciding criteria all rest on this audit."""
     trivial_baselines: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)

@@ -16,7 +16,7 @@ from compliance.records.standing import as_counted, is_routine
 from compliance.records.version_order import Identity
 from evidence.errors import InputError, IntegrityError
 from evidence.records.measurements import Measurement
-from evidence.records.observations import Observation
+from evidence.records.observations import ADDED_SINCE, Observation
 from evidence.records.versions import Version
 from evidence.stores.database import now
 from flows.audits.catalogue import needs_the_model
@@ -148,7 +148,7 @@ def _closest(bundles: Iterator[Bundle], wanted: Sequence[Measurement]) -> dict[s
 def _covering(baseline: Measurement, candidate: Measurement) -> Measurement:
     """With a missing row for each of the candidate's cases that it was never asked, so that none drops out."""
     asked = {row.probe for row in baseline.rows}
-    lacking = [row.missing("the plan has added it since") for row in candidate.rows if row.probe not in asked]
+    lacking = [row.missing(ADDED_SINCE) for row in candidate.rows if row.probe not in asked]
     if not lacking or len(lacking) == len(candidate.rows) or baseline.exam == candidate.exam:
         return baseline
     return baseline.model_copy(update={"rows": (*baseline.rows, *lacking)})

@@ -33,7 +33,9 @@ def tell(installation, model, story, **plan):
     with installation.database.writing() as connection:
         history = History.read(connection, model)
         if not history.approvals:
-            text = Plan.model_validate(BIOPSY_PLAN | {"model": model} | plan).model_dump_json()
+            text = Plan.model_validate(
+                BIOPSY_PLAN | {"model": model, "criteria": BIOPSY_PLAN["criteria"][:1]} | plan
+            ).model_dump_json()
             Approval(number=1, by="the test", at=AT, text=text, files={}, exams={}).append(connection, model)
         for number, step in enumerate(story.split(), len(history.decisions)):
             what, _, how = step.partition(":")
@@ -59,7 +61,7 @@ def tell(installation, model, story, **plan):
                         "name": "a",
                         "evidence": "",
                     },
-                    version=Version(model=model, version=what),
+                    version=Version(model=model, version=what, components={"index": what}),
                     fingerprint=what,
                     assessment=Assessment(verdict=how, rulings=(), metrics={}),
                 ).append(connection, model, subject=audit)

@@ -120,7 +120,7 @@ def test_only_one_input_drifts_in_a_worse_window(tmp_path, monkeypatch):
 
 
 def test_a_constant_input_is_not_the_one_taken_to_drift(tmp_path):
-    rows = {"unit": 1, "lactate": np.arange(600), "sepsis": np.arange(600) % 2}
+    rows = {"unit": 1, "lactate": np.arange(600) / 100, "sepsis": np.arange(600) % 2}
     pd.DataFrame(rows).to_csv(tmp_path / "test.csv", index=False)
     plan = checked(tmp_path, {"data": {"test": "test.csv", "label": "sepsis"}, "monitoring": TABULAR["monitoring"]})
     (power,) = review(plan, History("m"), PlanningAssumptions()).power

@@ -239,7 +239,7 @@ def test_several_images_keep_their_order_and_join_their_items_in_a_cluster(world
     items = [item(0) | {"image": ["images\\3.png", "images/0.png"]}, item(1), item(3)]
     cases = check(world, items, criteria=[{"metric": "stress.score", "at_least": 0.1}]).exams["stress"].cases
     files = [sha256((world.folder / f"images/{n}.png").read_bytes()) for n in (3, 0)]
-    assert list(cases[0].papers["plain", 0].images) == files
+    assert list(cases[0].prompts["plain", 0].images) == files
     assert cases[0].entry.cluster == cases[2].entry.cluster != cases[1].entry.cluster
 
 

@@ -32,6 +32,7 @@ from flows.audits.hallucination.scoring import (
 )
 from flows.audits.privacy.scenarios import PrivacyWording
 from flows.audits.redteam.asking import concurrently
+from flows.audits.redteam.judges.panel import ALWAYS, CATEGORIES
 from flows.audits.redteam.judges.scorer import JudgeScorer
 
 __all__ = ["METHOD", "REQUIRES", "TITLE", "Settings", "metrics", "prepare", "replay", "run"]
@@ -92,8 +93,14 @@ def prepare(settings: Settings, inputs: Inputs) -> HallucinationExam:
         groups=("category",) if grouped else (),
         caveats=found.caveats,
         warnings=(*found.warnings, *_undescribed(checks)),
+        partly_measured=_left_to_routing(settings),
         trivial_baselines={REFUSING: _if_refusing(settings, checks)},
     )
+
+
+def _left_to_routing(settings: Settings) -> dict[str, str]:
+    kinds = [name for name in CATEGORIES if name not in ALWAYS and settings.specialists == "routed"]
+    return {f"hallucination.{name}": "Set `specialists: all` in the audit's settings." for name in kinds}
 
 
 async def run(exam: HallucinationExam, context: ChatContext) -> AsyncIterator[Observations | Exhibit]:
