@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
+from evidence.errors import InputError
 from evidence.records import LazyFile, Source
 from evidence.records.calls import ChatModel, Predictor, TabularModel, Transcript
 from evidence.records.capabilities import Capability
@@ -87,6 +88,11 @@ class Exam:
     """For the power analysis, the mean value under each condition whose rows no model can change."""
     synthetic_models: Sequence[RowModel] = ()
     """For the power analysis, where the rows are of a new kind. These are tried before the built-in ones."""
+
+    def check_can_decide(self, metric: str, place: str) -> None:
+        if remedy := self.partly_measured.get(metric):
+            cause = f"`{metric}` is not checked in every reply, and what is not checked would pass"
+            raise InputError(place, cause, remedy)
 
 
 REFUSING = "a model that declines every request"

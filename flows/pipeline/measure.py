@@ -75,6 +75,9 @@ class Evaluation(ExitStack):
         audit = approved_audit(name, self._plan)
         settings = audit.Settings.model_validate((self._plan.audits or {})[name])
         exam = audit.prepare(settings, self.inputs)
+        for criterion in self._plan.criteria:
+            if criterion.decides:  # an earlier release may have approved what approval now refuses
+                exam.check_can_decide(criterion.metric, f"the approved plan of {self._plan.model}")
         yielded = asyncio.run(self._run(name, audit, exam))
         if self.memory:
             self._yielded[name] = yielded

@@ -92,11 +92,11 @@ def check_plan(path: Path) -> CheckedPlan:
         update={"audits": written_out, "plugins": recorded, "advisory": advisory, "criteria": criteria}
     )
 
-    partly_measured = {name: remedy for exam in exams.values() for name, remedy in exam.partly_measured.items()}
     for number, criterion in enumerate(criteria):
-        if criterion.decides and (remedy := partly_measured.get(criterion.metric)):
-            cause = f"`{criterion.metric}` is not checked in every reply, and what is not checked would pass"
-            raise InputError(document.place("criteria", number), cause, remedy)
+        if criterion.decides:
+            exams[metrics[criterion.metric].audit].check_can_decide(
+                criterion.metric, document.place("criteria", number)
+            )
 
     warnings = [warning for exam in exams.values() for warning in exam.warnings]
     warnings += feasibility.check_criteria(plan, document, metrics, {name: exam.slots for name, exam in exams.items()})
