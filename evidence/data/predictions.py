@@ -24,8 +24,8 @@ from evidence.tasks.base import Output, Outputs
 
 _SORTED_BY_CHANCE = 10
 """More distinct predictions than this are not in order by accident."""
-_NAMED_COLUMN = "`predictions: {file: …, score: …}`"
-_NAME_THE_ID = "Give both tables a column that identifies each row, and name it as `predictions: {file: …, id: …}`."
+_NAMED_COLUMN = "`{}: {{file: …, score: …}}`"
+_NAME_THE_ID = "Give both tables a column that identifies each row, and name it as `{}: {{file: …, id: …}}`."
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,16 @@ class Matched:
     warnings: tuple[str, ...]
 
 
-def match_predictions(source: Source, stated: Predictions, test_file: Source, spec: DataSpec) -> Matched:
+def match_predictions(
+    source: Source, stated: Predictions, test_file: Source, spec: DataSpec, under: str = "predictions"
+) -> Matched:
+    """`under` is the version's key that names the file."""
     test = read_table(test_file, anchor=spec.label)
     outputs, named = task_of(spec).outputs(), stated.id or spec.id
     ids = [named] if named else [*filter(None, [spec.patient]), *named_like_ids(test.columns)]
-    table = _read(source, ids, outputs[0], stated.score)
+    table = _read(source, ids, outputs[0], stated.score, under)
     if len(outputs) == 1:
-        columns = [table.require(stated.score) if stated.score else _only_output(table, test, outputs[0])]
+        columns = [table.require(stated.score) if stated.score else _only_output(table, test, outputs[0], under)]
     else:
         columns = [table.require(output.name) for output in outputs]
     others = {name: column for name, column in table.columns.items() if name not in {each.name for each in columns}}
@@ -58,9 +61,9 @@ def match_predictions(source: Source, stated: Predictions, test_file: Source, sp
     if named:
         table.require(named)
     if key := test.require(named) if named else _id_column(ids, test, list(shared), spec):
-        positions = _by_id(table.require(key.name), key, spec)
+        positions = _by_id(table.require(key.name), key, spec, under)
     else:
-        positions = _by_position(table, list(others), values[outputs[0].name], test, spec)
+        positions = _by_position(table, list(others), values[outputs[0].name], test, spec, under)
     for name in filter(None, (spec.label, spec.patient)):
         if (ours := test.require(name)).name in shared:
             _check_agreement(shared[ours.name], ours, positions, spec)
@@ -76,23 +79,23 @@ def are_labels(risks: NDArray[np.float64]) -> bool:
     return bool(len(given) and (given % 1 == 0).all())
 
 
-def _read(source: Source, ids: Sequence[str], output: Output, stated: str | None) -> Table:
+def _read(source: Source, ids: Sequence[str], output: Output, stated: str | None, under: str) -> Table:
     if stated:
         return read_table(source, stated)
     for anchor in (*ids, output.name, *output.aliases, "prediction"):
         with suppress(MissingColumnError):
             return read_table(source, anchor)
-    remedy = f"Head the {_plural(output)} `{output.name}`, or name their column as {_NAMED_COLUMN}."
+    remedy = f"Head the {_plural(output)} `{output.name}`, or name their column as {_NAMED_COLUMN.format(under)}."
     raise InputError(source.name, f"there is no header with a column of {_plural(output)} or ids", remedy)
 
 
-def _only_output(table: Table, test: Table, output: Output) -> Column:
+def _only_output(table: Table, test: Table, output: Output, under: str) -> Column:
     """Never a column of the test table, where `score` may be a feature."""
     own = [column for name, column in table.columns.items() if not test.find(name)]
     found = own if len(own) == 1 else [column for column in own if fold(column.name) in (output.name, *output.aliases)]
     if len(found) != 1:
         cause = f"it is not clear which column holds the {_plural(output)}"
-        raise InputError(table.name, cause, f"Name it as {_NAMED_COLUMN}.")
+        raise InputError(table.name, cause, f"Name it as {_NAMED_COLUMN.format(under)}.")
     return found[0]
 
 
@@ -130,11 +133,11 @@ def _ids(column: Column, spec: DataSpec) -> pd.Index:
     return pd.Index(read_patients(column, spec, "id"))
 
 
-def _by_id(theirs: Column, ours: Column, spec: DataSpec) -> NDArray[np.intp]:
+def _by_id(theirs: Column, ours: Column, spec: DataSpec, under: str) -> NDArray[np.intp]:
     """For each row of the file, its row in the test table."""
     given, wanted = map(pd.Index, comparable(read_patients(theirs, spec, "id"), read_patients(ours, spec, "id")))
     if not wanted.is_unique:
-        raise ours.refusal_of_rows(wanted.duplicated(), "this id is on an earlier row too", _NAME_THE_ID)
+        raise ours.refusal_of_rows(wanted.duplicated(), "this id is on an earlier row too", _NAME_THE_ID.format(under))
     if not given.is_unique:
         raise theirs.refusal_of_rows(
             given.duplicated(), "this id is on an earlier row too", "Keep one prediction for each."
@@ -147,7 +150,7 @@ def _by_id(theirs: Column, ours: Column, spec: DataSpec) -> NDArray[np.intp]:
 
 
 def _by_position(
-    table: Table, beside: Sequence[str], values: NDArray[np.float64], test: Table, spec: DataSpec
+    table: Table, beside: Sequence[str], values: NDArray[np.float64], test: Table, spec: DataSpec, under: str
 ) -> NDArray[np.intp]:
     label, count = table.find(spec.label), len(test.require(spec.label).codes)
     steps = np.diff(values[~np.isnan(values)])
@@ -160,7 +163,7 @@ def _by_position(
     else:
         return np.arange(count)
     cause = f"the file shares no id with the test data, and cannot be matched by position, as {why}"
-    raise InputError(table.name, cause, _NAME_THE_ID)
+    raise InputError(table.name, cause, _NAME_THE_ID.format(under))
 
 
 def _check_agreement(theirs: Column, ours: Column, positions: NDArray[np.intp], spec: DataSpec) -> None:

@@ -90,15 +90,28 @@ class Version(Record):
     threshold: float | None = None
     components: dict[str, str] = Field(default_factory=dict)
     simulated: bool = False
+    output: tuple[str, ...] = ()
+    """Which of the model's outputs or classes is the score. The probabilities of several classes are added up."""
+    expected: Predictions | None = None
+    """Its makers' own outputs for some of the test cases."""
 
     @property
     def fingerprint(self) -> str:
-        """Covers all that can alter a result; rewording what is said of the change does not make a new model."""
-        said = {"model", "version", "change", "modification"}
+        """Covers all that the model is. What is said of it, or expected of it, does not make a new one."""
+        said = {"model", "version", "change", "modification", "expected"}
         return digest(self.model_dump(mode="json", exclude_defaults=True, exclude=said))
 
+    def is_same_submission(self, other: "Version") -> bool:
+        """Whether an audit of the one answers for the other. Other `expected` outputs have yet to be checked."""
+        return (self.fingerprint, self.expected) == (other.fingerprint, other.expected)
+
     def is_same_model(self, other: "Version") -> bool:
-        """Whether the fingerprints match, or the files do: a new threshold or component list does not change those."""
+        """Whether the fingerprints match, or the files do: a new threshold or component list does not change those.
+
+        Another `output` is another model, but naming one for the first time may only spell out what was read before.
+        """
+        if self.output and other.output and set(self.output) != set(other.output):
+            return False
         if self.artifact and other.artifact:
             return self.artifact.sha256 == other.artifact.sha256
         if self.predictions and other.predictions:
@@ -106,7 +119,7 @@ class Version(Record):
                 other.predictions.sha256,
                 other.predictions.score,
             )
-        return self.fingerprint == other.fingerprint
+        return self.fingerprint == other.model_copy(update={"output": self.output}).fingerprint
 
 
 def natural_key(name: str) -> tuple[tuple[int, int, str], ...]:

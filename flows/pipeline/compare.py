@@ -195,7 +195,9 @@ def stored_rows(installation: Installation, history: History, run: Run) -> Store
     last = history.latest(run.version.version)
     if run.reason != COMPARED_AGAIN or last is None:
         return None
-    if (last.fingerprint, last.plan) != (run.version.fingerprint, run.plan) or last.review or last.assessment.invalid:
+    if not last.version.is_same_submission(run.version) or last.plan != run.plan:
+        return None
+    if last.review or last.assessment.invalid:
         return None
     try:
         material = audit_material(installation, last.audit)

@@ -12,6 +12,7 @@ from compliance.plan import Plan
 from compliance.records.encodings import as_approved, declared_encoding
 from compliance.records.events import Approval
 from evidence.data.cohorts import Cohort, read_cohort
+from evidence.data.expected import Expected, read_expected
 from evidence.data.files import read_file
 from evidence.errors import InputError, IntegrityError
 from evidence.records import LazyFile, Source, digest, sha256
@@ -145,6 +146,14 @@ class FrozenInputs(PlanInputs):
 
     def bundled(self, name: str) -> Source:
         return self._copy(f"bundled:{name}", f"the bundled {name}")
+
+    @cached_property
+    def expected(self) -> Expected | None:
+        """The makers' own outputs, if the version brings any."""
+        if (stated := self._version.expected) is None:
+            return None
+        source = self.version_file(stated.sha256, "its expected outputs")
+        return read_expected(source, stated, self.file(self.data.test), self.data)
 
     def version_file(self, hashed: str, name: str) -> Source:
         """A table that came with the version. It has the test table's encoding, or the one it was first read in."""

@@ -105,12 +105,12 @@ def _owes_comparison(history: History, answer: Decision) -> bool:
 
 def _answered(history: History, version: Version) -> Decision | None:
     latest = as_counted(history).latest(version.version)
-    return latest if latest and latest.fingerprint == version.fingerprint else None
+    return latest if latest and latest.version.is_same_submission(version) else None
 
 
 def _unfinished(under_way: list[Run], history: History, version: Version) -> str | None:
     for run in under_way:
-        same = run.version.version == version.version and run.version.fingerprint == version.fingerprint
+        same = run.version.version == version.version and run.version.is_same_submission(version)
         if same and (run.plan == len(history.approvals) or run.audit in history.entries):
             return run.audit
     return None
@@ -161,6 +161,6 @@ def _check_chat(version: Version, place: str) -> None:
         raise InputError(place, "the plan is for a chat model, and this version is not one", "Give `endpoint`.")
     if not version.endpoint.name:
         raise InputError(f"{place} (endpoint.name)", "`name` is missing", "Give the one that the endpoint knows.")
-    for key in ("train", "threshold"):
-        if getattr(version, key) is not None:
+    for key in ("train", "threshold", "output", "expected"):
+        if getattr(version, key) not in (None, ()):
             raise InputError(f"{place} ({key})", f"a chat model has no `{key}`", "Remove it.")

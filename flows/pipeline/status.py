@@ -11,7 +11,7 @@ from compliance.records.standing import CHANGED, as_counted
 from evidence.data.documents import SIZE_LIMIT, parse_yaml
 from evidence.data.files import read_file
 from evidence.errors import InputError
-from evidence.records.versions import respell
+from evidence.records.versions import Version, respell
 from flows.installation import Installation
 from flows.people import any_accounts
 from flows.pipeline import runs
@@ -56,7 +56,7 @@ def why_not_cleared(installation: Installation, history: History, version: str) 
 def present_fingerprint(installation: Installation, history: History, version: str) -> str | None:
     """The fingerprint of what stands under this number now, if vigil can tell."""
     with suppress(InputError):
-        return _present(installation, history, version)
+        return present.fingerprint if (present := _present(installation, history, version)) else None
     return None
 
 
@@ -78,28 +78,29 @@ def _has_changed(installation: Installation, history: History, decision: Decisio
     version = decision.version.version
     with installation.database.reading() as connection:
         later = [run.version for run in runs.under_way(connection, model=history.model) if run.at >= decision.at]
-    if any(each.version == version and each.fingerprint != decision.fingerprint for each in later):
+    if any(each.version == version and not each.is_same_submission(decision.version) for each in later):
         return True
-    return _present(installation, history, version) != decision.fingerprint
+    present = _present(installation, history, version)
+    return present is None or not present.is_same_submission(decision.version)
 
 
-def _present(installation: Installation, history: History, version: str) -> str | None:
+def _present(installation: Installation, history: History, version: str) -> Version | None:
     """By the registry, else by the file that was audited, else by the last audit."""
     for listing in installation.listings(history.model):
         if listing.version == version:
             with installation.registry.fetch(listing) as submission:
-                return submission.version.fingerprint
+                return submission.version
     if (decision := history.latest(version)) is None:
         return None
     origin = Path(decision.origin)
     if decision.origin.startswith(IN_REGISTRY) or not origin.exists():
-        return decision.fingerprint
+        return decision.version
     try:
         named = parse_yaml(read_file(origin, SIZE_LIMIT)).content
         # Pipelines write each new version over one file, which then says nothing about this one.
         if isinstance(named, dict) and respell(str(named.get("version") or version)) != version:
-            return decision.fingerprint
+            return decision.version
         there = read_version_file(origin).version
     except InputError:
         return None
-    return there.fingerprint if there.model == history.model else decision.fingerprint
+    return there if there.model == history.model else decision.version

@@ -91,10 +91,7 @@ def _stamp(version_files: list[Path]) -> str:
     watched = list(version_files)
     with suppress(InputError):
         facts = read_facts(parse_yaml(read_file(file, SIZE_LIMIT)))
-        if facts.train:
-            watched.append(file.parent / facts.train)
-        if facts.predictions:
-            watched.append(file.parent / facts.predictions.file)
+        watched += [file.parent / name for name in facts.tables.values()]
         if facts.artifact:
             artifact = file.parent / facts.artifact
             watched.append(artifact / MANIFEST)

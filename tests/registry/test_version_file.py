@@ -10,8 +10,9 @@ import pytest
 
 from evidence.errors import InputError
 from evidence.records.versions import Version
+from registry.sources.mlflow.tags import as_document, stated_facts
 from registry.sources.versions.model_files import FILE_LIMIT, tell_format
-from registry.sources.versions.version_file import read_version_file
+from registry.sources.versions.version_file import read_facts, read_version_file
 
 HEAD = "model: triage\nversion: 1.10\n"
 CHAT = "endpoint: {url: 'http://127.0.0.1:8000/v1/', name: seven}\n"
@@ -160,3 +161,50 @@ def test_fingerprints_are_those_of_the_first_release():
     tabular = Version(model="m", version="1", artifact={"sha256": "ab", "format": "skops"}, train="cd", threshold=0.4)
     chat = Version(model="m", version="1", endpoint={"url": "http://127.0.0.1/v1", "name": "n"})
     assert (tabular.fingerprint[:16], chat.fingerprint[:16]) == ("a6216f817c77770e", "6725fa3d900e045e")
+
+
+@pytest.mark.parametrize("model", ["artifact: model.bin\n", CHAT])
+def test_expected_outputs_are_kept_and_owe_an_audit_but_make_no_new_model(tmp_path, read, model):
+    (tmp_path / "ours.csv").write_bytes(b"id,p")
+    bare, submission = read(HEAD + model).version, read(HEAD + model + "expected: {file: ours.csv, score: p}")
+    version = submission.version
+
+    assert (version.expected.sha256, version.expected.score) == (hashlib.sha256(b"id,p").hexdigest(), "p")
+    assert submission.files[version.expected.sha256] == tmp_path / "ours.csv"
+    assert version.fingerprint == bare.fingerprint
+    assert not version.is_same_submission(bare)
+
+
+@pytest.mark.parametrize("model", ["artifact: model.bin\n", CHAT])
+def test_only_a_corrected_output_makes_another_model(read, model):
+    bare, one, several, reordered = (
+        read(HEAD + model + output).version for output in ("", "output: 1", "output: [3, 4]", "output: [4, 3]")
+    )
+    assert (one.output, several.output) == (("1",), ("3", "4"))
+    assert len({bare.fingerprint, one.fingerprint, several.fingerprint}) == 3
+    assert not one.is_same_model(several)
+    assert all([one.is_same_model(bare), bare.is_same_model(one), several.is_same_model(reordered)])
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("predictions: model.bin\nexpected: model.bin", r"line 4 \(expected\): a file of predictions is not run"),
+        ("predictions: model.bin\noutput: p", r"line 4 \(output\): a file of predictions has columns"),
+        ("artifact: model.bin\nexpected: absent.csv", r"line 4 \(expected\): there is no file"),
+        ("artifact: model.bin\noutput: [1, 1.0]", r"line 4 \(output\): a class is listed twice"),
+    ],
+)
+def test_outputs_that_cannot_be_meant_are_refused(read, rest, message):
+    with pytest.raises(InputError, match=message):
+        read(HEAD + rest)
+
+
+def test_tags_name_the_output_and_the_expected_file_only_with_the_prefix():
+    def facts(tags):
+        return read_facts(as_document("models:/m/1", "m", "1", stated_facts(tags, None)))
+
+    stated = facts({"vigil.output": "[3, 4]", "vigil.expected": "ours.csv", "vigil.expected.id": "case"})
+    assert (stated.output, stated.tables, stated.expected.id) == (("3", "4"), {"expected": "ours.csv"}, "case")
+    assert facts({"vigil.output": "nodule"}).output == ("nodule",)
+    assert facts({"output": "s3://bucket", "expected": "March"}) == facts({})

@@ -193,7 +193,7 @@ class Watcher:
             return
         earlier = history.latest(listing.version)
         with self._installation.registry.fetch(listing) as submission:
-            same = earlier is not None and earlier.fingerprint == submission.version.fingerprint
+            same = earlier is not None and earlier.version.is_same_submission(submission.version)
             again = retry and same and _is_back(plan, submission.version)
             reason = AFTER_OUTAGE if again else None
             audit = enqueue(

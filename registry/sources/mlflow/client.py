@@ -136,9 +136,7 @@ class MlflowRegistry(Registry):
 
         files = VersionFiles(self._client, self._uri, version, origin, scratch)
         model = files.model() if facts.artifact else None
-        train = files.table(facts.train, document.place("train")) if facts.train else None
-        predictions = files.table(facts.predictions.file, document.place("predictions")) if facts.predictions else None
-        return submit(facts, document, origin, model, train, predictions)
+        return submit(facts, document, origin, model, files.table)
 
     @contextmanager
     def _reaching(self, origin: str | None = None) -> Iterator[None]:

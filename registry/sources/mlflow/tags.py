@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from evidence.data.documents import Document, Key
+from evidence.data.documents import Document, Key, parse_yaml
 from evidence.errors import InputError, suggest
+from evidence.records import Source
 
 PREFIX = "vigil."
 
@@ -13,7 +14,10 @@ _FACTS = (
     *("endpoint.url", "endpoint.name", "endpoint.system_prompt"),
     *("change", "modification", "threshold", "train", "simulated"),
 )
-_PREDICTIONS = {"predictions": "predictions.file", **{key: key for key in ("predictions.id", "predictions.score")}}
+_PREFIXED = {
+    **{table: f"{table}.file" for table in ("predictions", "expected")},
+    **{key: key for key in ("predictions.id", "predictions.score", "expected.id", "expected.score", "output")},
+}
 """Read only with the prefix: a bare `predictions` is too likely to mean something else."""
 _COMPONENT = "components."
 
@@ -30,12 +34,12 @@ def stated_facts(tags: Mapping[str, str], description: str | None) -> dict[str, 
     prefixed = {key.removeprefix(PREFIX): value for key, value in tags.items() if key.startswith(PREFIX)}
     merged = {"change": description or "", **tags, **prefixed}
     facts = {key: value for key, value in merged.items() if value and _is_fact(key)}
-    return facts | {fact: prefixed[key] for key, fact in _PREDICTIONS.items() if prefixed.get(key)}
+    return facts | {fact: prefixed[key] for key, fact in _PREFIXED.items() if prefixed.get(key)}
 
 
 def check_spelling(tags: Mapping[str, str], origin: str) -> None:
     """Refuse a near miss of a known tag: `vigil.treshold` would have the version judged at the wrong threshold."""
-    known = (*_FACTS, *_PREDICTIONS)
+    known = (*_FACTS, *_PREFIXED)
     for tag in tags:
         key = tag.removeprefix(PREFIX)
         if (
@@ -54,6 +58,8 @@ def as_document(origin: str, model: str, version: str, facts: Mapping[str, str])
         group, _, name = key.partition(".")
         if name:
             content.setdefault(group, {})[name] = value
+        elif key == "output" and value.startswith("["):
+            content[key] = parse_yaml(Source(f"{origin} (output)", value.encode())).content
         else:
             content[key] = value
     if not content.keys() & {"endpoint", "predictions"}:

@@ -1,5 +1,6 @@
 """A version's YAML file, and the facts that it shares with a version's tags in MLflow."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from evidence.data.files import read_file
 from evidence.errors import InputError
 from evidence.records import Record
 from evidence.records.data_spec import Fraction
+from evidence.records.labels import label_key
 from evidence.records.versions import Artifact, Name, Predictions, ServedModel, Version, respell
 from registry.sources.base import Submission
 from registry.sources.versions.model_files import ModelFile, find_model, hash_file, tell_format
@@ -36,6 +38,16 @@ def _as_mapping(given: object) -> object:
     return {"file": given} if isinstance(given, str) else given
 
 
+def _as_list(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
+def _check_output(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(map(label_key, names))) < len(names):
+        raise ValueError("a class is listed twice, and would count twice. List each once.")
+    return names
+
+
 class Facts(Record):
     """A version as its author states it, with files by name."""
 
@@ -50,6 +62,15 @@ class Facts(Record):
     threshold: Fraction | None = None
     components: dict[str, str] = Field(default_factory=dict)
     simulated: bool = False
+    output: Annotated[tuple[Name, ...], BeforeValidator(_as_list), AfterValidator(_check_output)] = ()
+    expected: Annotated[PredictionsFile | None, BeforeValidator(_as_mapping)] = None
+
+    @property
+    def tables(self) -> dict[str, str]:
+        """The name of each table that comes with the version, by its key."""
+        outputs = {"predictions": self.predictions, "expected": self.expected}
+        named = {key: stated.file for key, stated in outputs.items() if stated}
+        return {"train": self.train, **named} if self.train else named
 
 
 def read_version_file(path: Path) -> Submission:
@@ -58,9 +79,7 @@ def read_version_file(path: Path) -> Submission:
     facts = read_facts(document)
     path = path.parent.resolve() / path.name
     model = find_model(path.parent / facts.artifact, document.place("artifact")) if facts.artifact else None
-    train = path.parent / facts.train if facts.train else None
-    predictions = path.parent / facts.predictions.file if facts.predictions else None
-    return submit(facts, document, str(path), model, train, predictions)
+    return submit(facts, document, str(path), model, lambda name, _: path.parent / name)
 
 
 def read_facts(document: Document) -> Facts:
@@ -73,29 +92,35 @@ def read_facts(document: Document) -> Facts:
         raise InputError(document.place(), "there is neither an `artifact` nor an `endpoint`", remedy)
     if len(given) > 1:
         raise InputError(document.place(given[1]), f"there is both `{given[0]}` and `{given[1]}`", remedy)
+    if facts.predictions and facts.expected:
+        cause = "a file of predictions is not run, so there is nothing to compare with `expected`"
+        raise InputError(document.place("expected"), cause, "Remove it.")
+    if facts.predictions and facts.output:
+        remedy = "Name the column as `predictions: {file: …, score: …}`."
+        raise InputError(document.place("output"), "a file of predictions has columns, not outputs", remedy)
     return facts
 
 
 def submit(
-    facts: Facts, document: Document, origin: str, model: ModelFile | None, train: Path | None, predictions: Path | None
+    facts: Facts, document: Document, origin: str, model: ModelFile | None, find_table: Callable[[str, str], Path]
 ) -> Submission:
-    """The version that the facts describe, with each file's hash in the place of its name."""
+    """The version that the facts describe, with each file's hash in the place of its name.
+
+    `find_table` takes a table's name, and the place at which the version gives it.
+    """
     files: dict[str, Path] = {}
-    artifact = train_hash = recorded = None
+    hashed: dict[str, object] = {}
     if model:
         place = document.place("artifact")
         sha256 = hash_file(model.path, place)
-        artifact = Artifact(sha256=sha256, format=tell_format(model.path, place), features=model.features)
+        hashed["artifact"] = Artifact(sha256=sha256, format=tell_format(model.path, place), features=model.features)
         files[sha256] = model.path
-    if train:
-        train_hash = hash_file(train, document.place("train"))
-        files[train_hash] = train
-    if predictions and facts.predictions:
-        sha256 = hash_file(predictions, document.place("predictions"))
-        recorded = Predictions(sha256=sha256, id=facts.predictions.id, score=facts.predictions.score)
-        files[sha256] = predictions
-    version = Version.model_validate(dict(facts) | {"artifact": artifact, "train": train_hash, "predictions": recorded})
-    return Submission(version, origin, files)
+    for key, name in facts.tables.items():
+        path = find_table(name, document.place(key))
+        sha256, stated = hash_file(path, document.place(key)), getattr(facts, key)
+        hashed[key] = sha256 if key == "train" else Predictions(sha256=sha256, id=stated.id, score=stated.score)
+        files[sha256] = path
+    return Submission(Version.model_validate(dict(facts) | hashed), origin, files)
 
 
 def listed_name(name: str) -> str:
