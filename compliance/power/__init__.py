@@ -1,1 +1,1 @@
-"""Each criterion's chances: exact for shares and AUROCs, and otherwise from `compliance.power.forecasts`."""
+"""Power analysis: exact for a proportion of independent items, and otherwise simulated through the real estimators."""

@@ -49,7 +49,7 @@ class Settings(Record):
     """The subgroup columns whose widest gaps are measured."""
     gap_min_cases: int = Field(default=30, ge=10)
     blanks: Names | None = Field(default=None, max_length=100)
-    """The features to leave empty, one at a time; by default all."""
+    """The features to leave empty, one at a time; by default the model's first 60."""
     unit_slips: dict[str, _Factors] | None = Field(default=None, max_length=100)
     """What to multiply each feature by; by default each quantity's usual conversion factor, both ways."""
     repeated: Repeated | None = None

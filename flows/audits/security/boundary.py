@@ -1,4 +1,10 @@
-"""How far each record lies from one that is decided the other way: Euclidean, in standard deviations."""
+"""How far each record lies from one that is decided the other way: Euclidean, in standard deviations.
+
+Any quantity that may move counts, whatever its budget. A linear model gets the closed form, held only to the bounds
+that the plan declares and with counts as continuous. Any other is searched within all bounds and steps: from the
+surrogates, the nearest rows decided otherwise and single features, and then by turning toward the boundary's normal
+and dropping idle features. That gives an upper bound, which favours such a model over a linear one.
+"""
 
 from dataclasses import dataclass
 

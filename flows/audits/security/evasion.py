@@ -1,4 +1,15 @@
-"""The worst that each patient's risk can be made within the budget."""
+"""Evasion attacks: the worst that each patient's risk can be made within the budget.
+
+Each row keeps its worst risk over the unchanged record and these attacks, in order:
+
+1. The budget's corner along each of `surrogates`' directions, both ways. For a linear model that is exact.
+2. Random corners.
+3. Every distinct record, where the steps of counts and the thresholds of trees leave few (`cells`). Also exact.
+4. Coordinate search with random jumps, for the other rows.
+5. The most harmful category, one at a time, if the plan lets any change.
+
+The control asks about the unchanged record as often, so that a model which answers at random does not look fragile.
+"""
 
 from dataclasses import dataclass
 

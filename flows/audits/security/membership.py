@@ -1,4 +1,12 @@
-"""Guessing, from a model's answers, which patients it was trained on."""
+"""Membership inference: guessing, from a model's answers, which patients it was trained on.
+
+Training rows are told from test rows in each class apart: by the loss, and by two attacks against shadow models that
+are fitted to random halves of the patients. Each half is scored by the attack that did best on the other, and the
+plain loss is kept unless another beats it by more than noise.
+
+Two controls never consult the model: the loss of forests that did not see the row, and a classifier of the features
+alone. If either tells the tables apart, the figures mix leakage with a shift between them.
+"""
 
 import math
 from collections.abc import Mapping
