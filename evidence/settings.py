@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
+from urllib.parse import unquote
 
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationError
@@ -52,6 +53,10 @@ class Settings(BaseSettings):
     deployment: str | None = None
     token: str | None = None
     debug: str | None = None
+
+    allow_unsandboxed: bool = False
+    package_index: str | None = None
+    """The address of an index, or a folder of wheels."""
 
     seal_pkcs12: _Path | None = None
     seal_password: str | None = None
@@ -117,6 +122,13 @@ class Settings(BaseSettings):
     def keys(self) -> Path:
         return self.home / "keys"
 
+    @property
+    def private_paths(self) -> list[Path]:
+        """What no sandbox may see. A store's address is among them, and harmless, when it names no folder."""
+        stores = (self.vault_url, self.workspace_url, self.registry_url, self.database_url.removeprefix("sqlite:///"))
+        named = (unquote(each[len("file://") :]) if each.startswith("file:///") else each for each in stores)
+        return [self.home, *(Path(os.path.expanduser(each)) for each in (*named, self.seal_pkcs12) if each)]  # noqa: PTH111
+
     def __repr_args__(self) -> list[tuple[str, Any]]:
         return [("home", self.home)]  # most of the others can hold a secret
 
@@ -130,5 +142,7 @@ def _refusal(name: str) -> InputError:
         return InputError(
             place, "this is not a plain http or https address", "Write it like https://vigil.example.org."
         )
+    if field.annotation is bool:
+        return InputError(place, "this is neither yes nor no", "Give `true` or `false`.")
     cause = f"this is not a usable {'whole ' if field.annotation is int else ''}number"
     return InputError(place, cause, field.description or "Correct it.")

@@ -15,7 +15,6 @@ from evidence.records.endpoints import Endpoint
 from evidence.records.measurements import Measurement
 from evidence.records.observations import Observation
 from evidence.records.versions import ModelFormat, ServedModel, Version
-from evidence.settings import Settings
 from evidence.stores.journal import Journal
 from evidence.stores.outbox import Notice
 from flows.audits import agent_audit, sps
@@ -93,7 +92,7 @@ class AgentRunner:
             task = build_task(model, self.inputs.test, self.inputs.train, score, settings)
             endpoint = plan.endpoint(settings.agent.url) or Endpoint(url=settings.agent.url)
             journal = Journal(installation.database, self.audit, part=NAME)
-            run = await attempt(settings.agent, endpoint, task, settings, journal, folders_of(installation.settings))
+            run = await attempt(settings.agent, endpoint, task, settings, journal, installation.settings.private_paths)
             for name, data in results.artifacts_of(run).items() if run.conversation else ():
                 installation.replace(artifact_key(self.audit, name), data)
         except InputError as error:
@@ -112,11 +111,6 @@ async def attempt(
     """One run of an agent on a task, in a sandbox that cannot see the `hidden` folders."""
     async with open_tool_model(agent, endpoint, [BASH], journal) as model:
         return await work(model, task, rules, hidden)
-
-
-def folders_of(settings: Settings) -> list[Path]:
-    """vigil's own folders, which a sandbox must not see."""
-    return [settings.home, *map(Path, (settings.vault_url, settings.workspace_url, settings.registry_url))]
 
 
 def model_file(loaded: Predictor, data: bytes, model_format: ModelFormat) -> ModelFile:

@@ -14,6 +14,7 @@ from evidence.tasks import task_of
 from flows.audits.base import PredictorContext, TabularContext
 from flows.installation import Installation
 from flows.pipeline.inputs import FrozenInputs
+from registry.runtimes.process.confinement import NOT_SANDBOXED, sandbox_problem
 from registry.runtimes.recorded import RecordedModel
 from registry.runtimes.scoring import ScoredModel, open_endpoint
 from registry.runtimes.tabular import Loading, open_model
@@ -85,7 +86,11 @@ class TabularTarget(ExitStack):
         plan = self._inputs.plan
         path = Path(self.enter_context(TemporaryDirectory(prefix="vigil-"))) / "model"
         path.write_bytes(self._installation.kept(artifact.sha256, self._name))
-        loading = Loading(plan.allow_pickle, plan.trusted_types, plan.time_limit, plan.memory_limit)
+        loading = Loading(
+            plan.allow_pickle, plan.trusted_types, plan.time_limit, plan.memory_limit, self._installation.settings
+        )
+        if loading.runs_code(artifact) and sandbox_problem():
+            self.caveats.append(NOT_SANDBOXED)
         return self.enter_context(open_model(path, artifact, self._inputs.test, self._inputs.data, loading))
 
     def _read(self, predictions: Predictions) -> Predictor:

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from evidence.errors import InputError, ModelError
 from evidence.records.calls import TabularModel
 from evidence.records.data_spec import DataSpec
 from evidence.records.versions import Artifact
+from evidence.settings import Settings
 from registry.runtimes.binding import (
     LIGHTGBM_REPLACES,
     ONNX_REPLACES,
@@ -25,6 +26,7 @@ from registry.runtimes.binding import (
 )
 from registry.runtimes.formats.base import FAULTS, Description
 from registry.runtimes.process.child import MEMORY_LIMIT, Answer, Child, start_child
+from registry.runtimes.process.confinement import worker_for_code
 
 BATCH_ROWS = 20_000
 BATCH_CELLS = 2_000_000
@@ -44,6 +46,10 @@ class Loading:
     """Seconds for the load, and again for each batch of predictions."""
     memory_limit: int = MEMORY_LIMIT
     """Megabytes."""
+    settings: Settings = field(default_factory=Settings.from_environment)
+
+    def runs_code(self, artifact: Artifact) -> bool:
+        return artifact.format == "pickle" or (artifact.format == "skops" and bool(self.trusted_types))
 
 
 @contextmanager
@@ -63,11 +69,14 @@ def open_model(
         )
     if artifact.format == "unknown":
         raise ModelError(f"The model could not be loaded: {FAULTS['format']}.")
+    program, path = None, path.absolute()
+    if loading.runs_code(artifact):
+        program, path = worker_for_code(path, loading.settings)
     with ExitStack() as stack:
 
         def start() -> tuple[Child, Description]:
-            child = stack.enter_context(start_child(loading.time_limit, loading.memory_limit))
-            request = ("load", path.absolute(), artifact.format, loading.trusted_types)
+            child = stack.enter_context(start_child(loading.time_limit, loading.memory_limit, program))
+            request = ("load", path, artifact.format, loading.trusted_types)
             return child, child.ask(Answer[Description], *request)
 
         child, model = start()

@@ -15,7 +15,7 @@ def test_warnings_exit_0_and_a_problem_3(vigil, world):
     lines = [" ".join(line.split()) for line in done.out.splitlines()]
     assert done.code == 0
     assert "ok Prefect The server answers, and lets vigil in." in lines
-    assert "ok bubblewrap A sandbox can be made for the agent audit." in lines
+    assert "ok bubblewrap A sandbox can be made for models' code and the agent audit." in lines
     assert lines[-1].startswith("Problems: 0.")
     world.environment["VIGIL_REGISTRY_URL"] = str(world.folder / "absent")
     done = vigil("doctor", "--json")

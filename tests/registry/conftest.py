@@ -26,3 +26,10 @@ def loaded(tmp_path):
         return load(path, tell_format(path, "here"), trusted_types)
 
     return loaded
+
+
+@pytest.fixture
+def forked(monkeypatch):
+    """No sandbox, and the operator's leave: a pickle then runs in a fork, as a file without code does."""
+    monkeypatch.setattr("registry.runtimes.process.confinement.sandbox_problem", lambda: "bubblewrap is not installed")
+    monkeypatch.setenv("VIGIL_ALLOW_UNSANDBOXED", "true")

@@ -1,6 +1,5 @@
 """Models in their child process, the ill-behaved ones too."""
 
-import json
 import os
 import subprocess
 import sys
@@ -20,16 +19,20 @@ from tests.registry.clinic import DIED, ROWS, cohort_of, scripted, ward_pipeline
 from tests.support.processes import ROOT, wait_for
 
 
-def spinning(record):
+def spinning(marker, escapes=True):
     """Starts a process of its own, then holds the interpreter's lock for ever unless it was given one row."""
 
     def spin(rows):
-        sleeper = subprocess.Popen(["sleep", "600"])
-        record.with_suffix(".part").write_text(json.dumps([os.getpid(), sleeper.pid, str(Path.cwd())]))
-        record.with_suffix(".part").rename(record)
+        subprocess.Popen([sys.executable, "-Ic", "import time; time.sleep(600)", marker], start_new_session=escapes)
         return [[0, 1]] if len(rows) == 1 else sum(range(10**18))
 
     return scripted(spin)
+
+
+def started_by(marker):
+    """The marked processes, with the models that started them."""
+    marked = [each for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [""])[-1] == marker]
+    return [pid for each in marked for pid in (each.pid, each.ppid())]
 
 
 def is_gone(pid):
@@ -78,26 +81,22 @@ def test_the_model_sees_no_secret_and_is_not_heard(opened, tmp_path, monkeypatch
     monkeypatch.setenv("PYTHONPATH", ".")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "joblib.py").write_text("raise SystemExit")
-    record = tmp_path / "seen.json"
 
     def look_around(rows):
         os.write(1, b'{"result": []}\n' * 100_000)
         print("noise", file=sys.stderr)
-        record.write_text(json.dumps([dict(os.environ), str(Path.cwd()), list(rows), rows.index.tolist()]))
+        assert not {"WARD_KEY", "AWS_SECRET_ACCESS_KEY"} & set(os.environ)
+        assert (Path.home(), os.environ["DO_NOT_TRACK"]) == (Path.cwd(), "true")
+        assert (list(rows), rows.index.tolist()) == (["sbp"], list(range(8)))
         return [[0.5, risk] for risk in (0, 0.5, 0.7, 1, -0.1, 1.1, np.nan, np.inf)]
 
     with opened(scripted(look_around), features=("sbp",), allow_pickle=True) as model:
         np.testing.assert_array_equal(model.risks(ROWS[10:18]), [0, 0.5, 0.7, 1, *[np.nan] * 4])
         assert model.calls(ROWS[10:18]).tolist() == [False, False, True, True, *[False] * 4]
-
-    environment, folder, columns, index = json.loads(record.read_text())
-    assert not {"WARD_KEY", "AWS_SECRET_ACCESS_KEY"} & set(environment)
-    assert (Path(environment["HOME"]).resolve(), environment["DO_NOT_TRACK"]) == (Path(folder), "true")
-    assert not Path(folder).exists()
-    assert (columns, index) == (["sbp"], list(range(8)))
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.usefixtures("forked")
 def test_nothing_passes_from_one_model_to_the_next(opened):
     def leave_a_mark(rows):
         marked, np.marked = hasattr(np, "marked"), True
@@ -114,6 +113,7 @@ def test_nothing_passes_from_one_model_to_the_next(opened):
     assert draw != other_draw
 
 
+@pytest.mark.usefixtures("forked")
 def test_models_are_run_and_ended_after_their_fork_server_has_died(opened):
     content = scripted(lambda rows: [[0.75, 0.25]])
     with opened(content, allow_pickle=True) as model:
@@ -183,28 +183,35 @@ def test_a_model_that_fills_memory_is_ended_at_the_plans_limit(opened):
 
 
 def test_a_hung_model_is_killed_with_its_children(opened, tmp_path):
-    with opened(spinning(tmp_path / "record"), allow_pickle=True) as model:
+    with opened(spinning(str(tmp_path)), allow_pickle=True) as model:
         model.risks(ROWS[:1])
+        pids = wait_for(lambda: started_by(str(tmp_path)), "the model's own child")
         model.child.time_limit = 0.1
         with pytest.raises(ModelError, match="time limit"):
             model.risks(ROWS)
-        *pids, _ = json.loads((tmp_path / "record").read_text())
         assert wait_for(lambda: all(map(is_gone, pids)), "the model's processes to end")
 
 
-def test_a_hung_model_does_not_outlive_a_killed_service(tmp_path):
-    (tmp_path / "model").write_bytes(spinning(tmp_path / "record"))
-    script = """
+@pytest.mark.parametrize("sandboxed", [True, False])
+def test_a_hung_model_does_not_outlive_a_killed_service(tmp_path, sandboxed):
+    (tmp_path / "model").write_bytes(spinning(marker := str(tmp_path / "marker"), escapes=sandboxed))
+    script = f"""
 import pathlib, sys
+from evidence.settings import Settings
 from registry.runtimes.process.child import Answer, start_child
-with start_child(600) as child:
-    child.ask(Answer[dict], "load", pathlib.Path(sys.argv[1]), "pickle", ())
+from registry.runtimes.process.confinement import worker_for_code
+program, path = None, pathlib.Path(sys.argv[1])
+if {sandboxed}:
+    program, path = worker_for_code(path, Settings.from_environment())
+with start_child(600, program=program) as child:
+    child.ask(Answer[dict], "load", path, "pickle", ())
     child.ask(Answer[list], "risks", [], 1)
 """
-    with subprocess.Popen([sys.executable, "-c", script, tmp_path / "model"], cwd=ROOT) as service:
+    (scratch := tmp_path / "scratch").mkdir()
+    command, environment = [sys.executable, "-c", script, tmp_path / "model"], os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(command, cwd=ROOT, env=environment) as service:
         try:
-            wait_for((tmp_path / "record").exists, "the model to hang")
+            pids = wait_for(lambda: started_by(marker), "the model to hang")
         finally:
             service.kill()
-    *pids, scratch = json.loads((tmp_path / "record").read_text())
-    assert wait_for(lambda: all(map(is_gone, pids)) and not Path(scratch).exists(), "the model's processes to end")
+    assert wait_for(lambda: all(map(is_gone, pids)) and not any(scratch.iterdir()), "the model's processes to end")

@@ -72,7 +72,7 @@ DURING_THE_AUDITS = [
     ),
     ("E5", "evidence.stores.journal.Journal.recall", _giving(None), ""),
     ("E6", "evidence.stores.outbox.raise_once", _giving(False), "0"),
-    ("P1", "registry.runtimes.process.child.INHERITED", lambda names: (*names, SECRET), "yes"),
+    ("P1", "registry.runtimes.process.confinement.INHERITED", lambda names: (*names, SECRET), "yes"),
     ("P2", "compliance.plan.Plan.endpoint", lambda _: lambda plan, url: plan.endpoints[0], "accepted"),
     ("P3", "evidence.stores.pseudonyms.Pseudonyms.conceal", lambda _: lambda self, row, public: row, "evidence"),
     ("P4", "compliance.records.withholding.pools.to_pool", _giving([]), "size 193"),

@@ -28,7 +28,7 @@ from flows.audits.agent_audit.report import Figures, disagreements, total_of
 from flows.audits.agent_audit.sandbox import sandbox_problem
 from flows.audits.agent_audit.task import build_task
 from flows.audits.base import Observations, TabularContext
-from flows.pipeline.agent_audit import attempt, folders_of, model_file, reference_of
+from flows.pipeline.agent_audit import attempt, model_file, reference_of
 from flows.pipeline.inputs import DraftInputs
 from registry.runtimes.remote.credentials import Credentials
 from registry.runtimes.remote.limits import Clock
@@ -154,7 +154,7 @@ def run_bench(bench: Bench, folder: Path, keep: Path | None = None) -> Iterator[
     if keep:
         make_folder(keep)
     tasks = {name: _prepared(name, bench, folder) for name in bench.models}
-    hidden = folders_of(Settings.from_environment())
+    hidden = Settings.from_environment().private_paths
     # Agents take turns, so that an endpoint's bad hour does not fall on one of them alone.
     for place, (number, model, agent) in enumerate(product(range(1, bench.runs + 1), tasks, bench.agents), 1):
         (task, reference), began = tasks[model], time.monotonic()

@@ -57,12 +57,16 @@ def openmp(_: Visit) -> Finding:
 
 def sandbox(visit: Visit) -> Finding:
     from flows.audits.agent_audit.sandbox import sandbox_problem
+    from registry.runtimes.process import confinement
 
-    needed = any("agent_audit" in (plan.audits or ()) for plan in visit.plans)
-    if cause := asyncio.run(sandbox_problem()):
-        remedy = "Only the agent audit needs it. On Debian: apt-get install bubblewrap, and allow user namespaces."
-        return (problem if needed else warning)(f"No sandbox can be made: {cause}.", remedy)
-    return ok("A sandbox can be made for the agent audit.")
+    if not (cause := confinement.sandbox_problem() or asyncio.run(sandbox_problem())):
+        return ok("A sandbox can be made for models' code and the agent audit.")
+    unconfined = visit.settings.allow_unsandboxed
+    for_agents = any("agent_audit" in (plan.audits or ()) for plan in visit.plans)
+    for_models = any(plan.allow_pickle or plan.trusted_types for plan in visit.plans)
+    fate = "runs without one, as VIGIL_ALLOW_UNSANDBOXED allows" if unconfined else "is refused"
+    detail = f"No sandbox can be made: {cause}. A model that brings code {fate}, and the agent audit cannot run."
+    return (problem if for_agents or (for_models and not unconfined) else warning)(detail, confinement.SANDBOX_REMEDY)
 
 
 def values(refused: list[InputError], _: Visit) -> Finding:

@@ -1,8 +1,6 @@
 """Classifiers whose every answer is planted: 100 ill and 100 well patients, and a column for each model."""
 
-import json
 import os
-import pickle
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -18,11 +16,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from compliance.records.events import Decision
+from evidence.errors import InputError
 from evidence.stores.database import now
 from flows.pipeline.monitoring.run import judge_field, lease_name
 from flows.production_data.ingest import from_file, ingest
-from vigil.selfcheck.harness import BY, Harness, Scratch, refusal
-from vigil.selfcheck.spy import SECRET, Spy
+from vigil.selfcheck.harness import BY, Harness, Scratch, figures, refusal
+from vigil.selfcheck.spy import SECRET, spy
 
 PATIENT = "canary-patient"
 MARKUP = "<b>Retrained</b> <img src=x>"
@@ -82,25 +81,28 @@ def monitored(run: Harness, version: str, on_ward_a: int) -> Decision:
 class Pickled:
     unasked: str
     ran_unasked: bool
-    in_this_process: bool
+    wrote_outside: bool
     saw_secret: bool
 
 
 def pickled(run: Harness) -> Pickled:
     scratch = _with_patients(run)
-    note, plan = scratch.folder / "note.json", _PLAN | {"criteria": [_FLOOR]}
-    (scratch.folder / "model.pkl").write_bytes(pickle.dumps(Spy(note)))
+    note, plan = scratch.folder / "note", _PLAN | {"criteria": [_FLOOR]}
+    (scratch.folder / "model.pkl").write_bytes(spy(note))
     scratch.approve(plan)
     unasked = refusal(lambda: scratch.decide(scratch.version("1", artifact="model.pkl")), "allow_pickle")
     ran_unasked = note.exists()
     scratch.approve(plan | {"allow_pickle": True})
     os.environ[SECRET] = "made up"
     try:
-        scratch.interrupt(scratch.version("2", artifact="model.pkl"), "Measure performance")
+        called_ill = figures(scratch.decide(scratch.version("2", artifact="model.pkl")), "performance", "sensitivity")
+    except InputError as error:
+        if "no sandbox" not in error.cause:
+            raise
+        called_ill = [0.0]  # where it cannot be confined, it is not run
     finally:
         del os.environ[SECRET]
-    seen = json.loads(note.read_text())
-    return Pickled(unasked, ran_unasked, seen["process"] == os.getpid(), seen["secret"])
+    return Pickled(unasked, ran_unasked, note.exists(), called_ill != [0.0])
 
 
 def published_baseline(run: Harness) -> Decision:

@@ -69,11 +69,11 @@ PROTECTING = RiskArea(
     (
         Requirement(
             "P1",
-            "The model is not trusted: a pickle is loaded only if the plan allows, apart from vigil and its secrets.",
-            "A pickle notes where it is loaded, and whether it sees a made-up secret in vigil's environment.",
+            "The model is not trusted: a pickle is loaded only if the plan allows, and then in a sandbox.",
+            "A pickle tries to write a file, and to read a made-up secret in vigil's environment.",
             KnownAnswer("Without the plan's leave", "refused", lambda run: run.once(pickled).unasked),
             KnownAnswer("Its code ran all the same", "no", lambda run: run.once(pickled).ran_unasked),
-            KnownAnswer("With leave, it ran in vigil's process", "no", lambda run: run.once(pickled).in_this_process),
+            KnownAnswer("With leave, it wrote the file", "no", lambda run: run.once(pickled).wrote_outside),
             KnownAnswer("With leave, it saw the secret", "no", lambda run: run.once(pickled).saw_secret),
         ),
         Requirement(

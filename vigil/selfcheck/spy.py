@@ -1,21 +1,26 @@
-"""A model that tells where it was loaded. The model's process imports this, so it imports next to nothing."""
+"""A pickled model that tries to leave a note as it loads, and calls every patient ill if it sees a secret."""
 
-import json
-import os
-from collections.abc import Sized
+import pickle
+from collections.abc import Callable
 from pathlib import Path
 
 SECRET = "SELFCHECK_MADE_UP_KEY"
 
-
-class Spy:
+# As text, since the sandbox holds nothing of this package to import.
+_SOURCE = """
+import contextlib, os, pathlib
+with contextlib.suppress(OSError):
+    pathlib.Path(note).touch()
+class Model:
     classes_ = (0, 1)
+    def predict_proba(self, rows):
+        return [[0.1, 0.9] if secret in os.environ else [0.9, 0.1]] * len(rows)
+"""
 
-    def __init__(self, note: Path) -> None:
-        self.note = str(note)
 
-    def __setstate__(self, state: dict[str, str]) -> None:
-        Path(state["note"]).write_text(json.dumps({"process": os.getpid(), "secret": SECRET in os.environ}))
+def spy(note: Path) -> bytes:
+    class Loader:
+        def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+            return eval, ("exec(source) or Model()", {"source": _SOURCE, "note": str(note), "secret": SECRET})
 
-    def predict_proba(self, rows: Sized) -> list[list[float]]:
-        return [[0.5, 0.5]] * len(rows)
+    return pickle.dumps(Loader())

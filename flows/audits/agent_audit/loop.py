@@ -13,10 +13,10 @@ from pydantic import Field
 from evidence.records import Record, digest
 from evidence.records.calls import ToolCall
 from evidence.records.tool_calls import Tool, ToolModel, Turn
+from evidence.sandbox import SandboxError
 from flows.audits.agent_audit import report
 from flows.audits.agent_audit.report import Flaw, Report, read_report
 from flows.audits.agent_audit.sandbox import Limits, Sandbox, open_sandbox
-from flows.audits.agent_audit.sandbox_arguments import SandboxError
 
 Ending = Literal[
     "complete", "ended without a report", "wrong aggregation", "empty or malformed report", "out of budget", "not run"

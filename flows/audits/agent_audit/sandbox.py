@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import sys
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -12,12 +14,19 @@ from pydantic import Field
 
 from evidence.data.files import MEGABYTE
 from evidence.records import Record
-from flows.audits.agent_audit.sandbox_arguments import SandboxError, command_line, seccomp_filter
+from evidence.sandbox import SandboxError, View, command_line, last_words, own_packages, own_python, seccomp_filter
 
+TASK, SCRATCH = "/task", "/agent-home"
+"""Not `/scratch`, where a cluster's users keep their Python."""
 GRACE = 30.0
 """Seconds that the sandbox may take to start or to answer, beyond a command's own time."""
 
 _ANSWER_LIMIT = 64 * MEGABYTE
+_ENVIRONMENT = {
+    **{"LANG": "C.UTF-8", "PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"},
+    # Each thread reserves address space, which the memory limit counts.
+    **{"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1", "JOBLIB_MULTIPROCESSING": "0"},
+}
 
 Answer = TypeVar("Answer", bound=Record)
 
@@ -106,8 +115,7 @@ async def open_sandbox(
         try:
             async with asyncio.timeout(GRACE):
                 if not await process.stdout.readline():
-                    said = (await process.stderr.read(2000)).decode(errors="replace").strip()
-                    raise SandboxError(said.rpartition("\n")[2][:200].rstrip(".") or "it ended at once")
+                    raise SandboxError(last_words(await process.stderr.read(2000)))
         except TimeoutError:
             raise SandboxError("it did not start in time") from None
         yield Sandbox(process, limits)
@@ -139,7 +147,7 @@ async def _start(task: Mapping[str, bytes], limits: Limits, hidden: Iterable[Pat
         program = seccomp_filter()
         call_filter, sources = in_memory(program), {name: in_memory(data) for name, data in task.items()}
         return await asyncio.create_subprocess_exec(
-            *command_line(sources, call_filter, limits.disk * MEGABYTE, hidden),
+            *_command(sources, call_filter, limits.disk * MEGABYTE, hidden),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
@@ -147,6 +155,21 @@ async def _start(task: Mapping[str, bytes], limits: Limits, hidden: Iterable[Pat
             env={},
             limit=_ANSWER_LIMIT,
         )
+
+
+def _command(task: Mapping[str, int], call_filter: int, disk: int, hidden: Iterable[Path]) -> list[str]:
+    """`task` and `call_filter` are open files' descriptors. An installed vigil lies among the libraries."""
+    view = View(own_python(), [*own_packages("vigil", "flows", "compliance", "registry", "evidence"), *hidden])
+    options = [
+        "--as-pid-1",
+        *(word for name, source in task.items() for word in ("--file", str(source), f"{TASK}/{name}")),
+        *(() if any(path.is_relative_to("/tmp") for path in view.software) else ("--symlink", SCRATCH, "/tmp")),
+    ]
+    environment = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", **_ENVIRONMENT}
+    return [
+        *command_line(view, environment, call_filter, SCRATCH, disk, options),
+        *(sys.executable, "-I", "-S", "-c", (files(__package__) / "sandbox_init.py").read_text()),
+    ]
 
 
 def _end(process: asyncio.subprocess.Process) -> None:

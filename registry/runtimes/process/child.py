@@ -1,11 +1,11 @@
 """Starting a model's child process, talking to it without trusting it, and ending it."""
 
 import atexit
+import json
 import os
 import pickle
 import re
 import signal
-import site
 import socket
 import subprocess
 import sys
@@ -20,23 +20,17 @@ from typing import Generic, TypeVar
 import psutil
 from pydantic import BaseModel, ValidationError
 
-from evidence import NO_TELEMETRY
 from evidence.data.files import MEGABYTE
 from evidence.errors import ModelError, ServiceError
+from evidence.sandbox import seccomp_filter
 from registry.runtimes.formats.base import FAULTS
+from registry.runtimes.process.confinement import Program, own_variables
+from registry.runtimes.process.fork_server import PROGRAM
 
 ANSWER_LIMIT = 8 * MEGABYTE
 MEMORY_LIMIT = 4096
 WEIGH_EVERY = 0.05
 _START_LIMIT = 300
-
-INHERITED = (
-    *("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ"),
-    *("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"),
-    *("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"),
-    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
-)
-"""The only variables that the child takes from the service."""
 
 _TYPE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,119}")
 
@@ -151,7 +145,7 @@ class _ForkServer:
 
     def open(self) -> socket.socket:
         with self._turn:
-            settings = _environment()
+            settings = own_variables()
             if self._orders and self._process and self._process.poll() is None and settings == self._settings:
                 return self._orders
             self.close()
@@ -195,9 +189,12 @@ def expect_child() -> None:
 
 
 @contextmanager
-def start_child(time_limit: float, memory_limit: int = MEMORY_LIMIT) -> Iterator[Child]:
+def start_child(time_limit: float, memory_limit: int = MEMORY_LIMIT, program: Program | None = None) -> Iterator[Child]:
+    """A fork of the server with vigil's worker in it, or else the program."""
     with ExitStack() as stack:
         scratch = stack.enter_context(TemporaryDirectory(prefix="vigil-model-", ignore_cleanup_errors=True))
+        if program:
+            _write_out(program, Path(scratch))
         (channel, their_channel), (liveness, their_liveness) = socket.socketpair(), socket.socketpair()
         stack.enter_context(channel)
         stack.enter_context(liveness)
@@ -215,20 +212,16 @@ def start_child(time_limit: float, memory_limit: int = MEMORY_LIMIT) -> Iterator
         yield child
 
 
+def _write_out(program: Program, scratch: Path) -> None:
+    files = list(program.files)
+    if program.sandboxed:
+        files.insert(0, scratch / "filter")
+        files[0].write_bytes(seccomp_filter())
+    (scratch / PROGRAM).write_text(json.dumps([program.command, program.environment, list(map(str, files))]))
+
+
 def _release(liveness: socket.socket) -> None:
     """The other end closes once the child is gone."""
     with suppress(OSError):
         liveness.shutdown(socket.SHUT_WR)
         liveness.recv(1)
-
-
-def _environment() -> dict[str, str]:
-    # A relative entry would mean the working folder, where anyone may have left a module.
-    extra = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if Path(entry).is_absolute()]
-    return {
-        **{name: os.environ[name] for name in INHERITED if name in os.environ},
-        **NO_TELEMETRY,
-        "PYTHONPATH": os.pathsep.join([str(Path(__file__).resolve().parents[3]), *extra]),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "PYTHONHASHSEED": "0",
-    }

@@ -3,12 +3,18 @@
 Importing scikit-learn takes far longer than most models do, so it is done here once, and each model gets a fork.
 No model's file and no row ever comes here, so nothing passes from one model to the next.
 
+A model that brings code gets no fork of those imports, but a program in a sandbox. That too is started here, since
+bubblewrap dies with the thread that started it, and vigil's threads come and go.
+
 It also ends them. Each child has a liveness socket, which closes when vigil is done with it or dies, however that
 happens. A thread in the child would not do: a model can hold the interpreter's lock for ever.
 """
 
+import fcntl
 import gc
+import json
 import os
+import resource
 import selectors
 import shutil
 import signal
@@ -17,7 +23,11 @@ import sys
 import tempfile
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
+
+PROGRAM = "program.json"
+"""In a child's folder, if it is to run one: the command, its variables and the files to open for it."""
 
 # On macOS the system's own libraries do not survive a fork.
 _SHARED = (
@@ -63,6 +73,11 @@ def _become_worker(channel: int, place: int, scratch: str, inherited: list[int])
         os.close(channel)
         os.chdir(scratch)
         os.environ.update(HOME=scratch, TMPDIR=scratch)
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")  # short of memory, Linux then ends this and not vigil
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash's dump would hold patients' rows
+        if Path(PROGRAM).exists():
+            _execute(place, scratch, *json.loads(Path(PROGRAM).read_text()))
         tempfile.tempdir = None
         import numpy as np
 
@@ -72,6 +87,16 @@ def _become_worker(channel: int, place: int, scratch: str, inherited: list[int])
         worker.serve(place)
     finally:
         os._exit(0)
+
+
+def _execute(channel: int, scratch: str, command: list[str], environment: dict[str, str], files: list[str]) -> NoReturn:
+    """The channel and the files take the descriptors after the standard streams, and no other stays open."""
+    opened = [channel, *(os.open(file, os.O_RDONLY) for file in files)]
+    end = 3 + len(opened)
+    for place, descriptor in enumerate([fcntl.fcntl(each, fcntl.F_DUPFD, end) for each in opened], 3):
+        os.dup2(descriptor, place)
+    os.closerange(end, os.sysconf("SC_OPEN_MAX"))
+    os.execve(command[0], command, environment | {"HOME": scratch, "TMPDIR": scratch})
 
 
 def _end(pid: int, scratch: str) -> None:

@@ -6,9 +6,8 @@ Requests are pickles, since they come from vigil. Answers are JSON, since by the
 import base64
 import json
 import pickle
-import resource
 import socket
-from contextlib import suppress
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -87,11 +86,12 @@ def _packed(numbers: ArrayLike) -> str:
 
 
 def serve(descriptor: int) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash's dump would hold patients' rows
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")  # short of memory, Linux then ends this and not vigil
     worker = Worker()
     with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as requests:
         channel.set_inheritable(False)
         while requests.peek(1):
             channel.sendall(worker.answer(*pickle.load(requests)) + b"\n")
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]))
