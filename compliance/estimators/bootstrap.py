@@ -137,7 +137,7 @@ class Bootstrap(Estimator):
         size, share = count(sample.cluster), 1 / effective(np.bincount(sample.cluster))
         with np.errstate(invalid="ignore", divide="ignore"):
             if not sample.seen.all():
-                sample = self._filled(metric, sample, missing)
+                sample = self.filled(metric, sample, missing)
             ways = [self.statistic(metric, sample.with_cluster(each)) for each in self.extremes(metric, sample)]
             # The extra cluster holds every case, and must weigh as one cluster does.
             plain, nudged = (np.append(np.ones(size), weight)[None] for weight in (0.0, share))
@@ -151,7 +151,9 @@ class Bootstrap(Estimator):
                 ends[:, part] = ways[0](draws), ways[-1](draws)
         return _Resampled(value, *ends)
 
-    def _filled(self, metric: Metric, sample: Sample, missing: Assumption) -> Sample:
+    def filled(self, metric: Metric, sample: Sample, missing: Assumption) -> Sample:
+        """With the missing rows at their worst or best. To be overridden where that is at none of the extremes."""
+
         def badness(filled: Sample) -> float:
             value = float(self.statistic(metric, filled)(np.ones((1, count(filled.cluster))))[0])
             if metric.target is not None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from compliance.estimators import (
     agent,
     calibration,
+    classes,
     composites,
     errors,
     field,
@@ -37,7 +38,7 @@ class _Catalogue(dict[str, Estimator]):
 
 
 _MODULES = (
-    *(agent, calibration, composites, errors, field, gaps, means),
+    *(agent, calibration, classes, composites, errors, field, gaps, means),
     *(points, risks, security, sequential, shares, stays, stress),
 )
 BY_NAME = _Catalogue(entry for module in _MODULES for entry in module.BY_NAME.items())

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from evidence.data.tables import Column, Table, read_table
 from evidence.data.tables.cells import Cells, TypeInference, missing
 from evidence.data.tables.numerals import Numerals, proven_marks
-from evidence.data.tables.roles import read_groups, read_outcomes, read_patients
+from evidence.data.tables.roles import read_classes, read_groups, read_outcomes, read_patients
 from evidence.errors import InputError
 from evidence.records import Source, sha256
 from evidence.records.column_names import by_fold, fold, match_column
@@ -59,7 +59,7 @@ class Cohort:
 
 def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None) -> Cohort:
     """Read test data or, with the test cohort as `like`, training data with the same names and types."""
-    table = read_table(source, anchor=spec.label)
+    table = read_table(source, anchor=spec.anchor)
     task, reference = task_of(spec), _ReferenceColumns(table, spec)
     targets = task.targets(reference)
     roles = _training_roles(table, spec, reference.read, like) if like else _test_roles(table, spec, reference.read)
@@ -127,6 +127,16 @@ class _ReferenceColumns:
         self.labels, self.positive = self.labels | outcomes.labels, positive
         self.warnings += outcomes.warnings
         return outcomes.truth
+
+    def classes(self, name: str, classes: Sequence[str]) -> NDArray[np.intp]:
+        column = self._column(name)
+        found = read_classes(column, classes, self.spec.missing_values)
+        if (absent := np.isnan(found)).any():
+            raise column.refusal_of_rows(absent, "the label is missing", "Fill it in, or remove the row.")
+        if unseen := [each for index, each in enumerate(classes) if not (found == index).any()]:
+            remedy = "Bring cases of every class, as nothing can be said of one without."
+            raise InputError(column.place, f"no row has the class `{unseen[0]}`", remedy)
+        return found.astype(np.intp)
 
     def _column(self, name: str) -> Column:
         column = self.table.require(name)

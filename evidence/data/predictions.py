@@ -12,7 +12,7 @@ from evidence.data.cohorts import read_numbers
 from evidence.data.tables import Column, MissingColumnError, Table, read_table
 from evidence.data.tables.cells import missing
 from evidence.data.tables.numerals import Numerals
-from evidence.data.tables.roles import comparable, read_patients
+from evidence.data.tables.roles import comparable, read_classes, read_patients
 from evidence.errors import InputError
 from evidence.records import Source
 from evidence.records.column_names import fold, match_column, named_like_ids
@@ -24,6 +24,7 @@ from evidence.tasks.base import Output, Outputs
 
 _SORTED_BY_CHANCE = 10
 """More distinct predictions than this are not in order by accident."""
+_GIVE_PROBABILITIES = "Give the probability of the positive class, as a number from 0 to 1."
 _NAMED_COLUMN = "`{}: {{file: …, score: …}}`"
 _NAME_THE_ID = "Give both tables a column that identifies each row, and name it as `{}: {{file: …, id: …}}`."
 
@@ -43,20 +44,25 @@ def match_predictions(
     source: Source, stated: Predictions, test_file: Source, spec: DataSpec, under: str = "predictions"
 ) -> Matched:
     """`under` is the version's key that names the file."""
-    test = read_table(test_file, anchor=spec.label)
-    outputs, named = task_of(spec).outputs(), stated.id or spec.id
+    test = read_table(test_file, anchor=spec.anchor)
+    task, named = task_of(spec), stated.id or spec.id
     ids = [named] if named else [*filter(None, [spec.patient]), *named_like_ids(test.columns)]
-    table = _read(source, ids, outputs[0], stated.score, under)
+    table = _read(source, ids, task.outputs()[0], stated.score, under)
+    outputs = task.outputs_in(lambda name: table.find(name) is not None)
     if len(outputs) == 1:
         columns = [table.require(stated.score) if stated.score else _only_output(table, test, outputs[0], under)]
+    elif stated.score:
+        cause = f"`score` names one column, and this task reads {len(outputs)}"
+        raise InputError(source.name, cause, f"Remove it, and head the columns as in `{outputs[0].name}`.")
     else:
-        columns = [table.require(output.name) for output in outputs]
+        columns = [
+            next(filter(None, map(table.find, each.names)), None) or table.require(each.name) for each in outputs
+        ]
     others = {name: column for name, column in table.columns.items() if name not in {each.name for each in columns}}
     shared = {name: column for name in test.columns if (column := table.find(name)) and column.name in others}
-    values = {
-        output.name: _probabilities(column) if output.probability else _numbers(column, table, spec)
-        for output, column in zip(outputs, columns, strict=True)
-    }
+    values = {each.name: _values(each, column, table, spec) for each, column in zip(outputs, columns, strict=True)}
+    if (scores := [values[each.name] for each in outputs if each.probability]) and are_labels(np.concatenate(scores)):
+        raise InputError(columns[0].place, "these are labels, not probabilities", _GIVE_PROBABILITIES)
 
     if named:
         table.require(named)
@@ -64,11 +70,11 @@ def match_predictions(
         positions = _by_id(table.require(key.name), key, spec, under)
     else:
         positions = _by_position(table, list(others), values[outputs[0].name], test, spec, under)
-    for name in filter(None, (spec.label, spec.patient)):
+    for name in filter(None, (*spec.reference_columns, spec.patient)):
         if (ours := test.require(name)).name in shared:
             _check_agreement(shared[ours.name], ours, positions, spec)
 
-    count = len(test.require(spec.label).codes)
+    count = len(test.require(spec.anchor).codes)
     matched = {name: pd.Series(each, positions).reindex(range(count)).to_numpy() for name, each in values.items()}
     return Matched(matched, key.name if key else None, count - len(positions), table.warnings)
 
@@ -82,7 +88,7 @@ def are_labels(risks: NDArray[np.float64]) -> bool:
 def _read(source: Source, ids: Sequence[str], output: Output, stated: str | None, under: str) -> Table:
     if stated:
         return read_table(source, stated)
-    for anchor in (*ids, output.name, *output.aliases, "prediction"):
+    for anchor in (*ids, *output.names, "prediction"):
         with suppress(MissingColumnError):
             return read_table(source, anchor)
     remedy = f"Head the {_plural(output)} `{output.name}`, or name their column as {_NAMED_COLUMN.format(under)}."
@@ -92,7 +98,7 @@ def _read(source: Source, ids: Sequence[str], output: Output, stated: str | None
 def _only_output(table: Table, test: Table, output: Output, under: str) -> Column:
     """Never a column of the test table, where `score` may be a feature."""
     own = [column for name, column in table.columns.items() if not test.find(name)]
-    found = own if len(own) == 1 else [column for column in own if fold(column.name) in (output.name, *output.aliases)]
+    found = own if len(own) == 1 else [column for column in own if fold(column.name) in output.names]
     if len(found) != 1:
         cause = f"it is not clear which column holds the {_plural(output)}"
         raise InputError(table.name, cause, f"Name it as {_NAMED_COLUMN.format(under)}.")
@@ -101,6 +107,12 @@ def _only_output(table: Table, test: Table, output: Output, under: str) -> Colum
 
 def _plural(output: Output) -> str:
     return "probabilities" if output.probability else "predictions"
+
+
+def _values(output: Output, column: Column, table: Table, spec: DataSpec) -> NDArray[np.float64]:
+    if output.classes:
+        return read_classes(column, output.classes, None)
+    return _probabilities(column) if output.probability else _numbers(column, table, spec)
 
 
 def _numbers(column: Column, table: Table, spec: DataSpec) -> NDArray[np.float64]:
@@ -112,15 +124,12 @@ def _numbers(column: Column, table: Table, spec: DataSpec) -> NDArray[np.float64
 def _probabilities(column: Column) -> NDArray[np.float64]:
     present = ~missing(column, None)
     numerals = Numerals.of(column, present)
-    remedy = "Give the probability of the positive class, as a number from 0 to 1."
     if (words := present & ~numerals.found).any():
-        raise column.refusal(words, "this is not a probability", remedy)
+        raise column.refusal(words, "this is not a probability", _GIVE_PROBABILITIES)
     # No probability has a thousands separator, so either mark is the decimal one.
     values = numerals.read("," if column.matches(r".*,.*").any() else ".", set(), None).astype(np.float64)
-    if are_labels(values):
-        raise InputError(column.place, "these are labels, not probabilities", remedy)
     if (outside := (values < 0) | (values > 1)).any():
-        raise column.refusal(outside, "this probability is outside 0 to 1", remedy)
+        raise column.refusal(outside, "this probability is outside 0 to 1", _GIVE_PROBABILITIES)
     return values[column.codes]
 
 
@@ -152,9 +161,9 @@ def _by_id(theirs: Column, ours: Column, spec: DataSpec, under: str) -> NDArray[
 def _by_position(
     table: Table, beside: Sequence[str], values: NDArray[np.float64], test: Table, spec: DataSpec, under: str
 ) -> NDArray[np.intp]:
-    label, count = table.find(spec.label), len(test.require(spec.label).codes)
+    count = len(test.require(spec.anchor).codes)
     steps = np.diff(values[~np.isnan(values)])
-    if others := [name for name in beside if table.columns[name] is not label]:
+    if others := [name for name in beside if not match_column(name, spec.reference_columns)]:
         why = f"its column `{others[0]}` may be one"
     elif len(values) != count:
         why = f"it has {len(values):,} rows for the test data's {count:,}"
@@ -168,7 +177,7 @@ def _by_position(
 
 def _check_agreement(theirs: Column, ours: Column, positions: NDArray[np.intp], spec: DataSpec) -> None:
     def keys(column: Column) -> Sequence[str]:
-        if match_column(spec.label, [column.name]):
+        if match_column(column.name, spec.reference_columns):
             return list(np.array([label_key(text) for text in column.texts], dtype=object)[column.codes])
         return read_patients(column, spec)
 

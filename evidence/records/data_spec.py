@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from evidence.records import Record
 from evidence.records.column_names import fold
 from evidence.records.expectations import OfTestData
+from evidence.records.labels import label_key
 
 TABLE_LIMIT = 1 << 30
 """The most bytes in a table's file, both as it is stored and once it is decompressed."""
@@ -14,6 +15,7 @@ ROW_LIMIT = 5_000_000
 COLUMN_LIMIT = 10_000
 CELL_LIMIT = 100_000_000
 GROUP_LIMIT = 100
+CLASS_LIMIT = 50
 LARGEST_NUMBER = 1e15
 """Of a reference value or a prediction, either side of 0."""
 
@@ -22,6 +24,17 @@ Label = Annotated[str, BeforeValidator(lambda label: str(label) if isinstance(la
 _ONE_OR_MORE = BeforeValidator(lambda given: (given,) if isinstance(given, str | int | float) else given)
 Labels = Annotated[tuple[Label, ...], _ONE_OR_MORE]
 Names = Annotated[tuple[str, ...], _ONE_OR_MORE]
+
+
+def _distinct(classes: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(0 < len(name.strip()) <= 60 and name.isprintable() for name in classes):
+        raise ValueError("a class's name has 1 to 60 printable characters. Keep it short, and on one line.")
+    if len(set(map(label_key, classes))) < len(classes):
+        raise ValueError("two of these mean the same. List each once.")
+    return classes
+
+
+Classes = Annotated[Labels, Field(min_length=2, max_length=CLASS_LIMIT), AfterValidator(_distinct)]
 
 
 def known_encoding(name: str) -> str:
@@ -70,6 +83,16 @@ class DataSpec(Record):
     max_uses: int | None = Field(default=None, ge=1)
     """How many audits and trials may use the test table."""
 
+    @property
+    def reference_columns(self) -> tuple[str, ...]:
+        """The columns that hold the reference standard."""
+        return (self.label,)
+
+    @property
+    def anchor(self) -> str:
+        """A column that the test table must have, by which its header is found."""
+        return self.reference_columns[0]
+
     @model_validator(mode="after")
     def _roles_are_apart(self) -> Self:
         if self.features == ():
@@ -78,10 +101,10 @@ class DataSpec(Record):
             if len(set(names)) < len(names):
                 raise ValueError(f"`{key}` names a column twice. Keep one of the two.")
         for key, column in (("patient", self.patient), ("id", self.id)):
-            if column and fold(column) == fold(self.label):
+            if column and fold(column) in map(fold, self.reference_columns):
                 raise ValueError(f"the `label` column is also the `{key}` column. Give it one role.")
         others = {fold(name) for name in (*self.subgroups, *(self.features or ()))}
-        for key, column in (("label", self.label), ("patient", self.patient)):
+        for key, column in (*(("label", name) for name in self.reference_columns), ("patient", self.patient)):
             if column and fold(column) in others:
                 raise ValueError(f"the `{key}` column is also a subgroup or feature. Give it one role.")
         return self

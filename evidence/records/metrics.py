@@ -76,6 +76,10 @@ class Metric(Record):
     def bounds(self) -> tuple[float, float]:
         return -math.inf if self.minimum is None else self.minimum, math.inf if self.maximum is None else self.maximum
 
+    @property
+    def ideal(self) -> float:
+        return self.bounds[self.better == "higher"] if self.target is None else self.target
+
     def facing(self, limit: float) -> "Metric":
         """The metric as an absolute limit sees it: below a target higher is better, and above it lower."""
         if self.target is None:

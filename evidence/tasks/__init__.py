@@ -8,11 +8,14 @@ from pydantic import BeforeValidator
 
 from evidence.errors import suggest
 from evidence.records.data_spec import DataSpec
-from evidence.tasks import binary, regression
+from evidence.tasks import binary, multiclass, multilabel, ordinal, regression
 from evidence.tasks.base import Task
 
 TASKS: dict[str, type[Task[Any]]] = {
     "binary": binary.Binary,
+    "multiclass": multiclass.Multiclass,
+    "ordinal": ordinal.Ordinal,
+    "multilabel": multilabel.Multilabel,
     "regression": regression.Regression,
 }
 

@@ -39,6 +39,12 @@ class Output:
     """Its column in a file of predictions."""
     aliases: tuple[str, ...] = ()
     probability: bool = False
+    classes: tuple[str, ...] = ()
+    """Where it is one of these, which a file names and which is counted from 0."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
 
 
 class Columns(Protocol):
@@ -47,6 +53,8 @@ class Columns(Protocol):
     def numbers(self, name: str) -> Floats: ...
 
     def flags(self, name: str, positive: str = "1", negative: Sequence[str] | None = None) -> Flags: ...
+
+    def classes(self, name: str, classes: Sequence[str]) -> Indexes: ...
 
 
 class Task(ABC, Generic[Spec]):
@@ -57,8 +65,6 @@ class Task(ABC, Generic[Spec]):
     """What is measured and its limits, for the dossier."""
     CAPABILITIES: ClassVar[frozenset[Capability]] = frozenset()
     """With none, a version is a file of predictions, and is not monitored."""
-    STORES_TARGETS: ClassVar[bool] = False
-    """Whether observations carry `target`. They are kept for good, so only a task whose metrics need it says so."""
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -70,9 +76,17 @@ class Task(ABC, Generic[Spec]):
     @abstractmethod
     def outputs(self) -> Sequence[Output]: ...
 
+    def outputs_in(self, has_column: Callable[[str], bool]) -> Sequence[Output]:
+        """Those to read from a file of predictions, where it has a choice of what to give."""
+        return self.outputs()
+
+    def slots(self, case: Slot, target: Any) -> Sequence[Slot]:
+        """The rows that one case owes. They are kept for good, so they hold of its target only what a metric needs."""
+        return (case,)
+
     @abstractmethod
-    def observe(self, slot: Slot, target: Any, prediction: Mapping[str, float]) -> Observation:
-        """Score one case. One that lacks any output is recorded as missing, and never comes here."""
+    def observe(self, case: Slot, target: Any, prediction: Mapping[str, float]) -> Iterable[Observation]:
+        """Score one case in each of its slots. One that lacks any output is missing, and never comes here."""
 
     @abstractmethod
     def metrics(self) -> list[Metric]: ...
@@ -83,10 +97,13 @@ class Task(ABC, Generic[Spec]):
 
     def expectations(self) -> list[Expectation]:
         """What must hold of the test table for the metrics to mean anything."""
-        label = self.spec.label
         return [
-            Expectation(type="expect_column_values_to_not_be_null", column=label),
-            Expectation(type="expect_column_unique_value_count_to_be_between", column=label, min_value=2),
+            expectation
+            for label in self.spec.reference_columns
+            for expectation in (
+                Expectation(type="expect_column_values_to_not_be_null", column=label),
+                Expectation(type="expect_column_unique_value_count_to_be_between", column=label, min_value=2),
+            )
         ]
 
     def trivial_baselines(self, targets: Targets) -> dict[str, dict[str, float]]:
@@ -131,6 +148,16 @@ def metric(name: str, title: str, meaning: str, **how: object) -> Metric:
     """A metric of the test cases. `how` holds the other fields of `Metric`."""
     named = {"name": f"performance.{name}", "title": title, "meaning": meaning}
     return Metric.model_validate({**named, "conditions": (TEST,), "unit": "cases", **how})
+
+
+def condition_of(name: str) -> str:
+    """The condition of the rows for one class, label or structure."""
+    return f"{TEST}: {name}"
+
+
+def part(case: Slot, name: str, **reference: object) -> Slot:
+    """A case's slot for one class, label or structure. `reference` holds its `truth` or `target`."""
+    return case.model_copy(update={"condition": condition_of(name), "probe": f"{case.probe}/{name}", **reference})
 
 
 def equal_bins(values: Floats, cluster: Indexes) -> list[Flags]:

@@ -1,7 +1,7 @@
 """Binary classification: a risk for each case, which is flagged at or above a threshold."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Self
 
@@ -15,7 +15,19 @@ from evidence.records.labels import label_key
 from evidence.records.metrics import Given, Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
-from evidence.tasks.base import TEST, Columns, Flags, Floats, Indexes, Output, Outputs, Task, equal_bins, metric
+from evidence.tasks.base import (
+    TEST,
+    Columns,
+    Flags,
+    Floats,
+    Indexes,
+    Output,
+    Outputs,
+    Task,
+    condition_of,
+    equal_bins,
+    metric,
+)
 
 FLAGS_NOBODY, FLAGS_EVERYBODY = "a constant model that flags nobody", "a constant model that flags everybody"
 
@@ -72,8 +84,8 @@ class Binary(Task[BinarySpec]):
         aliases = ("risk", "probability", "prob", "proba", "y_prob", "y_score", "predicted_probability")
         return [Output("score", aliases, probability=True)]
 
-    def observe(self, slot: Slot, target: bool, prediction: Mapping[str, float]) -> Observation:
-        return slot.seen("flagged" if prediction["score"] >= self.threshold else "cleared", value=prediction["score"])
+    def observe(self, case: Slot, target: bool, prediction: Mapping[str, float]) -> list[Observation]:
+        return [case.seen("flagged" if prediction["score"] >= self.threshold else "cleared", value=prediction["score"])]
 
     def metrics(self) -> list[Metric]:
         return _metrics()
@@ -82,22 +94,43 @@ class Binary(Task[BinarySpec]):
         if targets.any() and not targets.all():
             risks = outputs["score"]
             yield _confusion(targets, risks >= self.threshold, self.threshold)
-            yield _roc(targets, risks, self.threshold)
+            yield roc_curve(targets, risks, self.threshold)
             yield _reliability(targets, risks, cluster)
             yield _decision_curve(targets, risks, self.threshold)
 
     def trivial_baselines(self, targets: Flags) -> dict[str, dict[str, float]]:
-        """Each at its best, with the prevalence for a risk. What is left out would be null or beyond any limit."""
-        prevalence = float(targets.mean())
-        both = {"auroc": 0.5, "brier": prevalence * (1 - prevalence), "ece": 0.0, "calibration_intercept": 0.0}
-        models = {
-            FLAGS_NOBODY: both | {"sensitivity": 0.0, "specificity": 1.0},
-            FLAGS_EVERYBODY: both | {"sensitivity": 1.0, "specificity": 0.0, "ppv": prevalence},
-        }
+        models = constant_values(targets)
         return {model: {f"performance.{name}": each[name] for name in each} for model, each in models.items()}
 
     def facts(self) -> dict[str, str]:
         return {"Positive class": f"{self.spec.label} = {self.spec.positive}"}
+
+
+def constant_values(truth: Flags) -> dict[str, dict[str, float]]:
+    """Each constant model at its best, with the prevalence for a risk. What is left out is null or beyond any limit."""
+    prevalence = float(truth.mean())
+    both = {"auroc": 0.5, "brier": prevalence * (1 - prevalence), "ece": 0.0, "calibration_intercept": 0.0}
+    return {
+        FLAGS_NOBODY: both | {"sensitivity": 0.0, "specificity": 1.0},
+        FLAGS_EVERYBODY: both | {"sensitivity": 1.0, "specificity": 0.0, "ppv": prevalence},
+    }
+
+
+def metrics_of(label: str, only: Collection[str] | None = None) -> list[Metric]:
+    """The binary metrics of one class or finding, on the rows that `part` makes for it."""
+    condition = condition_of(label)
+    return [
+        each.model_copy(
+            update={
+                "name": f"{each.name}.{label}",
+                "title": f"{each.title}: {label}",
+                "conditions": (condition,),
+                "given": each.given and each.given.model_copy(update={"condition": condition}),
+            }
+        )
+        for each in _metrics()
+        if only is None or each.name.partition(".")[2] in only
+    ]
 
 
 def _metrics() -> list[Metric]:
@@ -170,20 +203,21 @@ def _confusion(truth: Flags, flagged: Flags, threshold: float) -> Table:
     )
 
 
-def _roc(truth: Flags, risks: Floats, threshold: float) -> Curve:
+def roc_curve(truth: Flags, risks: Floats, threshold: float | None = None, title: str = "ROC curve") -> Curve:
     def point(cut: float) -> tuple[float, float]:
         return round(float((risks[~truth] >= cut).mean()), 4), round(float((risks[truth] >= cut).mean()), 4)
 
     # Quantiles of each class, so that a rare one still gets a smooth line.
     steps = np.linspace(0, 1, 101)
-    cuts = {threshold, *np.quantile(risks[truth], steps), *np.quantile(risks[~truth], steps)}
+    marked = () if threshold is None else (threshold,)
+    cuts = {*marked, *np.quantile(risks[truth], steps), *np.quantile(risks[~truth], steps)}
     return Curve(
-        title="ROC curve",
+        title=title,
         x_label="1 − specificity",
         y_label="Sensitivity",
         points=tuple(sorted({(0.0, 0.0), *map(point, cuts)})),
-        marks=(point(threshold),),
-        note="The dot is the threshold; the diagonal is guessing.",
+        marks=tuple(map(point, marked)),
+        note="The dot is the threshold; the diagonal is guessing." if marked else "The diagonal is guessing.",
     )
 
 

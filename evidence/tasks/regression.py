@@ -56,13 +56,13 @@ class Regression(Task[RegressionSpec]):
     def outputs(self) -> list[Output]:
         return [Output("prediction", ("predicted", "pred", "y_pred"))]
 
-    def observe(self, slot: Slot, target: float, prediction: Mapping[str, float]) -> Observation:
+    def observe(self, case: Slot, target: float, prediction: Mapping[str, float]) -> list[Observation]:
         error = prediction["prediction"] - target
         if self.spec.tolerance is None:
-            return slot.seen(value=error)
+            return [case.seen(value=error)]
         # In binary, 1.1 - 1.0 is a little over 0.1.
         within = abs(error) <= self.spec.tolerance + 4 * math.ulp(abs(target) + abs(error))
-        return slot.seen("within" if within else "outside", value=error)
+        return [case.seen("within" if within else "outside", value=error)]
 
     def metrics(self) -> list[Metric]:
         largest = {"largest": self.spec.largest_error or 0.0}

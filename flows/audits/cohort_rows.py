@@ -21,9 +21,9 @@ def data_digest(audit: str, inputs: Inputs) -> str:
 
 
 def row_slots(
-    cohort: "Cohort", exam: str, condition: str, rows: Iterable[int], *, tagged: bool = False, targets: bool = False
+    cohort: "Cohort", exam: str, condition: str, rows: Iterable[int], *, tagged: bool = False
 ) -> tuple[Slot, ...]:
-    """A slot for each of the rows, with its subgroups if `tagged`, and its reference standard if `targets`."""
+    """A slot for each of the rows, with its subgroups if `tagged`."""
     two_classes = cohort.targets.dtype == bool and cohort.targets.ndim == 1
     return tuple(
         Slot(
@@ -33,7 +33,6 @@ def row_slots(
             probe=f"{exam}/{condition}/{row}",
             tags={column: labels[row] for column, labels in cohort.subgroups.items() if tagged},
             truth=bool(cohort.targets[row]) if two_classes else None,
-            target=tuple(cohort.targets[row].ravel().tolist()) if targets else (),
         )
         for row in rows
     )

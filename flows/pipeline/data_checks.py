@@ -85,7 +85,7 @@ def check_expectations(plan: Plan, document: Document, inputs: PlanInputs) -> li
         cause = "with no `criteria` no version is audited, so these would never be run"
         raise InputError(document.place("data", "expectations"), cause, "Move them under `monitoring`.")
     table = _test_columns(inputs, plan.data.expectations)
-    known = [*inputs.test.columns, *filter(None, (plan.data.label, plan.data.patient))]
+    known = [*inputs.test.columns, *plan.data.reference_columns, *filter(None, [plan.data.patient])]
     numeric = dict.fromkeys(known) | {name: _holds_numbers(table, name) for name in table}
     _check_fit(plan.data.expectations, numeric, document, "data")
     failed = [check for check in check_rows(plan.data.expectations, [table]) if check.invalidates]
@@ -147,7 +147,7 @@ def _test_columns(inputs: PlanInputs, expectations: Iterable[Expectation]) -> pd
         else:
             aside.append(name)
     if aside:  # a cohort keeps only what it made of the label
-        table = read_table(inputs.file(spec.test), anchor=spec.label)
+        table = read_table(inputs.file(spec.test), anchor=spec.anchor)
         columns = {name: column for name in aside if (column := table.find(name))}
         types = TypeInference(table, columns.values(), spec.missing_values, spec.decimal)
         for name, column in columns.items():

@@ -11,7 +11,7 @@ from evidence.records.calls import Usage
 from evidence.records.exhibits import Example, Exhibit
 from evidence.records.findings import Finding
 from evidence.records.measurements import Measurement, exam_digest
-from evidence.records.observations import Observation, Slot
+from evidence.records.observations import UNUSABLE, Observation, Slot
 from evidence.records.versions import Version
 from evidence.stores.journal import Journal, total
 from flows.audits.agent_audit import AgentContext, AgentExam
@@ -133,7 +133,8 @@ class Evaluation(ExitStack):
             yielded = _Yielded(exam, caveats=[f"`{name}` was {why_absent}. The verdict does not rest on it."])
         if self._version.predictions:
             yielded.rows = [
-                row.model_copy(update={"reason": _NOT_IN_FILE}) if row.reason else row for row in yielded.rows
+                row.model_copy(update={"reason": _NOT_IN_FILE}) if UNUSABLE in (row.reason or "") else row
+                for row in yielded.rows
             ]
         yielded.rows = in_planned_order(exam.slots, yielded.rows, why_absent)
         return yielded

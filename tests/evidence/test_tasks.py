@@ -69,7 +69,7 @@ def test_predictions_are_matched_by_the_plans_id_in_their_own_decimal_mark(text)
 )
 def test_an_error_of_exactly_the_tolerance_is_within_it(target, prediction, outcome):
     slot = Slot(item="1", cluster="1", condition="test", probe="1")
-    assert task_of(spec(tolerance=0.1)).observe(slot, target, {"prediction": prediction}).outcome == outcome
+    assert task_of(spec(tolerance=0.1)).observe(slot, target, {"prediction": prediction})[0].outcome == outcome
 
 
 def test_the_plots_show_bins_of_ten_patients_or_more():

@@ -10,6 +10,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from evidence.data.tables.cells import Cells, missing
 from evidence.data.tables.table import Column, Mask
@@ -65,6 +66,15 @@ def read_outcomes(column: Column, label: str, negative: Sequence[str] | None, sp
         remark = f"{len(counts) - 1} different labels count as negative. List them under `negative` to confirm it."
         warnings = (f"{column.place}: {remark}",)
     return Outcomes(_among(keys, {positive})[column.codes], frozenset(counts), warnings)
+
+
+def read_classes(column: Column, classes: Sequence[str], missing_values: Sequence[str] | None) -> NDArray[np.float64]:
+    """Each row's place among the classes, or NaN for an empty cell. A class may be spelt as a gap is, like `None`."""
+    places = {label_key(name): place for place, name in enumerate(classes)}
+    found = np.array([places.get(label_key(text), np.nan) for text in column.texts], dtype=np.float64)
+    if (unlisted := np.isnan(found) & ~missing(column, missing_values)).any():
+        raise column.refusal(unlisted, "this is none of the plan's `classes`", "Correct it, or list it there.")
+    return found[column.codes]
 
 
 def _stray_labels(counts: Counter[str], positive: str) -> set[str]:

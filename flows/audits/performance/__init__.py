@@ -58,6 +58,7 @@ def prepare(settings: Settings, inputs: Inputs) -> PerformanceExam:
     added = _trivial_baselines(settings, float(test.truth.mean()))
     return PerformanceExam(
         slots=(*exam.slots, *(stays.slots(exam.slots) if stays else ())),
+        cases=exam.cases,
         task=exam.task,
         test=test,
         settings=settings,
@@ -77,7 +78,7 @@ async def run(exam: PerformanceExam, context: PredictorContext) -> AsyncIterator
     if exam.stays and (leaks := [name for name in exam.stays.forbidden if name in model.features]):
         raise ModelError(f"the model reads `{leaks[0]}`, which names the stay or its outcome and is not a feature")
     risks = (outputs := model.predict(test.columns))["score"]
-    for part in results(exam.task.at(threshold), exam.slots[: len(risks)], test.targets, outputs):
+    for part in results(exam.task.at(threshold), exam.cases, test.targets, outputs):
         yield part
     by_stay = list(exam.stays.observe(exam.slots[len(risks) :], risks, threshold)) if exam.stays else []
     yield Observations(by_stay)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from evidence.records import Record
 from evidence.records.capabilities import Capability
 from evidence.records.exhibits import Exhibit
 from evidence.records.metrics import Metric
-from evidence.records.observations import Observation, Slot
+from evidence.records.observations import UNUSABLE, Observation, Slot
 from evidence.tasks import task_of
 from evidence.tasks.base import TEST, Outputs, Targets, Task
 from flows.audits.base import Exam, Inputs, Observations, PredictorContext
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 class TaskExam(Exam):
     task: Task[Any]
     test: "Cohort"
+    cases: Sequence[Slot]
+    """One for each test row. The task says which slots each owes."""
 
 
 class TaskPerformance:
@@ -47,14 +50,16 @@ class TaskPerformance:
 
     async def run(self, exam: TaskExam, context: PredictorContext) -> AsyncIterator[Observations | Exhibit]:
         task, outputs = exam.task.at(context.threshold), context.target.predict(exam.test.columns)
-        for part in results(task, exam.slots, exam.test.targets, outputs):
+        for part in results(task, exam.cases, exam.test.targets, outputs):
             yield part
 
 
 def exam_of(test: "Cohort", inputs: Inputs) -> TaskExam:
     task, rows = task_of(inputs.data), range(len(test.targets))
+    cases = row_slots(test, data_digest("performance", inputs), TEST, rows, tagged=True)
     return TaskExam(
-        slots=row_slots(test, data_digest("performance", inputs), TEST, rows, tagged=True, targets=task.STORES_TARGETS),
+        slots=tuple(chain.from_iterable(map(task.slots, cases, test.targets.tolist()))),
+        cases=cases,
         task=task,
         test=test,
         groups=tuple(test.subgroups),
@@ -66,18 +71,18 @@ def exam_of(test: "Cohort", inputs: Inputs) -> TaskExam:
 
 
 def results(
-    task: Task[Any], slots: Sequence[Slot], targets: Targets, outputs: Outputs
+    task: Task[Any], cases: Sequence[Slot], targets: Targets, outputs: Outputs
 ) -> Iterator[Observations | Exhibit]:
-    """An observation for each test row, and then the plots of those that were predicted."""
+    """The observations of each test row, and then the plots of those that were predicted."""
     wanted = "a probability" if all(output.probability for output in task.outputs()) else "a number"
 
-    def observe(slot: Slot, target: Any, *values: float) -> Observation:
+    def observe(case: Slot, target: Any, *values: float) -> list[Observation]:
         if all(map(math.isfinite, values)):
-            return task.observe(slot, target, dict(zip(outputs, values, strict=True)))
-        return slot.missing(f"the model's answer was not {wanted}")
+            return list(task.observe(case, target, dict(zip(outputs, values, strict=True))))
+        return [slot.missing(f"{UNUSABLE} {wanted}") for slot in task.slots(case, target)]
 
-    rows = list(map(observe, slots, targets.tolist(), *(each.tolist() for each in outputs.values())))
-    yield Observations(rows)
-    if (seen := np.array([row.status == "ok" for row in rows])).any():
-        cluster = np.unique([slot.cluster for slot in slots], return_inverse=True)[1]
+    by_case = list(map(observe, cases, targets.tolist(), *(each.tolist() for each in outputs.values())))
+    yield Observations(list(chain.from_iterable(by_case)))
+    if (seen := np.array([all(row.status == "ok" for row in rows) for rows in by_case])).any():
+        cluster = np.unique([case.cluster for case in cases], return_inverse=True)[1]
         yield from task.plots(targets[seen], {name: each[seen] for name, each in outputs.items()}, cluster[seen])
