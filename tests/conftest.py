@@ -11,7 +11,10 @@ settings.load_profile("seeded")
 
 # No test may find a real account, store or server through the developer's environment.
 for name in list(os.environ):
-    if name.startswith(("AWS_", "MLFLOW_", "OPENAI_", "PREFECT_", "VIGIL_")) and name != "VIGIL_TEST_DATA":
+    if (
+        name.startswith(("AWS_", "DATABRICKS_", "MLFLOW_", "OPENAI_", "PREFECT_", "VIGIL_"))
+        and name != "VIGIL_TEST_DATA"
+    ):
         del os.environ[name]
 os.environ.update(
     AWS_ACCESS_KEY_ID="dummy-key",
@@ -19,14 +22,18 @@ os.environ.update(
     AWS_DEFAULT_REGION="us-east-1",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     AWS_EC2_METADATA_DISABLED="true",
+    DATABRICKS_CONFIG_FILE=os.devnull,
+    DATABRICKS_HOST="http://127.0.0.1:9",
 )
 
 import evidence  # noqa: E402, F401  (turns telemetry off before any test imports a library)
 
 pytest_plugins = [
     "tests.support.mlflow_server",
+    "tests.support.sagemaker",
     "tests.support.stores",
     "tests.support.terminal",
+    "tests.support.unity_catalog",
     "tests.support.world",
 ]
 

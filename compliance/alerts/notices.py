@@ -68,6 +68,12 @@ def of_alias_move(model: str, move: AliasSeen, lacking: str) -> Notice:
     return notice(f"{name}: in use without a pass", lead, "The registry's own log may show who moved it.")
 
 
+def of_approved_fail(model: str, version: str) -> Notice:
+    name = f"{model} version {version}"
+    lead = f"The registry has {name} as approved, although its verdict is fail. A deployment or a rollback may take it."
+    return notice(f"{name}: approved without a pass", lead, "Reject it there. Its log may show who approved it.")
+
+
 def notice(title: str, *lines: str, audit: str | None = None) -> Notice:
     return Notice(f"vigil: {title}", "\n".join((*lines, _NO_REPORT)), audit)
 

@@ -1,6 +1,7 @@
 """Keeping the registry and the ledger in step: the version in use, the one cleared for release, and verdict tags."""
 
 import time
+from collections.abc import Sequence
 from functools import lru_cache
 
 from compliance.alerts import notices
@@ -9,6 +10,7 @@ from compliance.records.history import History
 from compliance.records.signatures import obstacle
 from compliance.records.standing import as_counted
 from evidence.errors import InputError, ServiceError, VigilError
+from evidence.records import digest
 from evidence.stores import outbox
 from flows.installation import Installation
 from flows.people import any_accounts
@@ -97,6 +99,17 @@ def _is_cleared(installation: Installation, history: History, listing: Listing) 
 def _passes(installation: Installation, model: str, version: str, state: tuple[object, ...]) -> bool:
     """This fetches the model, which is too much for every poll, so the answer is kept while `state` lasts."""
     return standing(installation, installation.history(model), version).verdict == "pass"
+
+
+def note_approvals(installation: Installation, history: History, listings: Sequence[Listing]) -> None:
+    """Alert once for each failed version that the registry has as approved. `note_alias` speaks for those in use."""
+    unused = {each.version for each in listings if each.approved} - {each.version for each in history.aliased}
+    counted = as_counted(history) if unused else history
+    for version in sorted(unused):
+        if (latest := counted.latest(version)) and latest.verdict == "fail":
+            with installation.database.writing() as connection:
+                notice = notices.of_approved_fail(history.model, version)
+                outbox.raise_once(connection, f"approved {digest(history.model, version)}", history.model, notice)
 
 
 def note_alias(installation: Installation, history: History) -> None:

@@ -19,6 +19,8 @@ class Listing:
     """Cheap to get, and changes when the version probably has."""
     tags: Mapping[str, str] = field(default_factory=dict)
     aliases: frozenset[str] = frozenset()
+    approved: bool = False
+    """Whether the registry's own status allows it to be deployed, be it now or in a rollback."""
 
     @property
     def origin(self) -> str:
@@ -50,7 +52,7 @@ class Registry(Protocol):
         """The version with its files, which last as long as the context."""
 
     def annotate(self, listing: Listing, tags: Mapping[str, str]) -> None:
-        """Write results back, where the registry has a place for them."""
+        """Write results back, where the registry has a place for them. The last matters most."""
         return
 
     def set_alias(self, listing: Listing, alias: str) -> None:

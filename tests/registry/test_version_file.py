@@ -10,8 +10,8 @@ import pytest
 
 from evidence.errors import InputError
 from evidence.records.versions import Version
-from registry.sources.mlflow.tags import as_document, stated_facts
 from registry.sources.versions.model_files import FILE_LIMIT, tell_format
+from registry.sources.versions.tags import as_document, stated_facts
 from registry.sources.versions.version_file import read_facts, read_version_file
 
 HEAD = "model: triage\nversion: 1.10\n"

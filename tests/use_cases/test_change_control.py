@@ -20,7 +20,7 @@ from evidence.records import digest
 from evidence.records.versions import Version
 from flows.pipeline.intake import fetch
 from flows.pipeline.memory import read_casebook
-from registry.sources.mlflow.tags import as_document, stated_facts
+from registry.sources.versions.tags import as_document, stated_facts
 from registry.sources.versions.version_file import read_facts
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, logged_in, person

@@ -63,6 +63,8 @@ def _checks(
     yield "plans", stores.plans
     for plan in visit.plans:
         yield f"{plan.model}, plan", partial(approvals.frozen, plan.model)
+        if visit.listings is not None and not plan.monitors_only:
+            yield f"{plan.model}, registry", partial(services.newest_version, plan.model)
         for number, endpoint in enumerate(plan.endpoints, 1):
             yield f"{plan.model}, endpoint {number}", partial(services.endpoint, endpoint)
     yield "Pango", machine.pango

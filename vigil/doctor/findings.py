@@ -10,6 +10,7 @@ from compliance.plan import Plan
 from evidence.errors import InputError, VigilError
 from evidence.settings import Settings
 from flows.installation import Installation
+from registry.sources.base import Listing
 
 Status = Literal["ok", "warning", "problem"]
 
@@ -48,6 +49,8 @@ class Visit:
     unread: bool = True
     """Whether there may be records that could not be read."""
     plans: list[Plan] = field(default_factory=list)
+    listings: list[Listing] | None = None
+    """Once a registry's server has answered."""
 
 
 Check = Callable[[Visit], Finding]

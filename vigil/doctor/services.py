@@ -7,6 +7,7 @@ import ssl
 from base64 import b64encode
 from collections.abc import Mapping
 from datetime import timedelta
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -17,7 +18,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from compliance.alerts.sending import AlertAddress
 from compliance.seal.authorities import authorities, timestamp_authorities
-from evidence.errors import ServiceError
+from evidence.errors import InputError, ServiceError
 from evidence.records.endpoints import Endpoint
 from evidence.stores.database import now
 from evidence.stores.outbox import Notice
@@ -37,7 +38,23 @@ def registry(visit: Visit) -> Finding:
     if Path(url) == visit.settings.home / "registry" and not Path(url).exists():
         return ok(f"{url} will be made on first use.")
     listed = open_registry(url).versions()
+    visit.listings = listed if adapter_name(url) else None
     return ok(f"{adapter_name(url) or url} lists {_counted(len(listed), 'version')}.")
+
+
+def newest_version(model: str, visit: Visit) -> Finding:
+    """Listing versions and reading their files take different permissions. The model is not loaded."""
+    names = {each.model: each for each in visit.listings or ()}
+    if not (newest := names.get(model)):
+        # Unity Catalog puts the catalog and the schema before a name.
+        alike = [name for name in names if name.endswith(f".{model}")] or get_close_matches(model, names, n=1)
+        mend = f"Did you mean `{alike[0]}` in the plan?" if alike else "Register one, and check that vigil may see it."
+        return warning("The registry lists no version of this model.", mend)
+    try:
+        with open_registry(visit.settings.registry_url).fetch(newest):
+            return ok(f"Version {newest.version} can be fetched. Writing a verdict back was not tried.")
+    except InputError as error:
+        return warning(f"Version {newest.version} cannot be audited: {error.cause}.", error.remedy)
 
 
 def prefect(environment: Mapping[str, str], visit: Visit) -> Finding:

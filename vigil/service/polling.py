@@ -22,7 +22,7 @@ from flows.alerts import incidents
 from flows.alerts.incidents import in_words
 from flows.installation import Installation
 from flows.pipeline import runs
-from flows.pipeline.clearance import note_alias, point_alias, tag_verdict, try_alias
+from flows.pipeline.clearance import note_alias, note_approvals, point_alias, tag_verdict, try_alias
 from flows.pipeline.in_use import alias_move
 from flows.pipeline.intake import current_approval, enqueue
 from flows.workers import dispatches
@@ -143,6 +143,7 @@ class Watcher:
     def _note_alias(self, model: str, listings: Sequence[Listing]) -> None:
         if alias_move(self._installation, self._history(model), listings):
             note_alias(self._installation, self._histories.pop(model))
+        note_approvals(self._installation, self._history(model), listings)
 
     def _is_stale(self, listing: Listing) -> bool:
         if (history := self._histories.get(listing.model)) is None:

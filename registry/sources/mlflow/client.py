@@ -14,13 +14,15 @@ from evidence.errors import InputError, ServiceError, VigilError, full_disk_expl
 from evidence.records import digest
 from evidence.records.versions import natural_key
 from registry.sources.base import Listing, Registry, Submission
-from registry.sources.mlflow.tags import as_document, check_spelling, stated_facts
-from registry.sources.versions.version_file import listed_name, read_facts, submit
+from registry.sources.versions.tags import check_alias, read_tags, stated_facts
+from registry.sources.versions.version_file import listed_name, submit
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities.model_registry import ModelVersion
     from mlflow.store.entities import PagedList
+
+    from registry.sources.mlflow.files import VersionFiles
 
 LARGEST_PAGE = 1000
 STALE_PAGES = 3
@@ -28,6 +30,7 @@ CLIENT_SETTINGS = {
     # Left alone, the client retries for four minutes. The watcher comes back by itself.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "MLFLOW_DATABRICKS_ENDPOINT_HTTP_RETRY_TIMEOUT": "30",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
 }
@@ -35,22 +38,27 @@ CLIENT_SETTINGS = {
 
 # Stricter than a URL parser, which takes part of a password for the host if it holds a slash.
 _HOST = re.compile(r"[\w+-]+://(?:[^?]*@)?([\w.:\[\]-]+)(?:[/?][^@]*)?")
-_ALIAS = re.compile(r"(?!(?i:latest|v\d+)$)[\w-]{1,255}")
 
 Entry = TypeVar("Entry")
 
 
 class MlflowRegistry(Registry):
+    _NAME = "MLflow registry"
+    _DOT = "."
+    _LOG_IN = "Set MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and its password"
+
     def __init__(self, uri: str, page_size: int = 200) -> None:
         try:
             address = urlsplit(uri)
         except ValueError:
             address = None
+        is_databricks = uri in {"databricks", "databricks-uc"}
         # Given no scheme, the client would start an empty registry here. It would log a server's query, key and all.
-        if not address or not (address.scheme or uri == "databricks") or (uri.startswith("http") and address.query):
+        if not address or not (address.scheme or is_databricks) or (uri.startswith("http") and address.query):
             remedy = "Write it like mlflow+https://mlflow.example.org, with no query."
             raise InputError("VIGIL_REGISTRY_URL", "this is not the address of an MLflow registry", remedy)
         self._uri, self._page_size = uri.rstrip("/"), min(page_size, LARGEST_PAGE)
+        self._tracking_uri = self._uri
         self._shown = host[1] if (host := _HOST.fullmatch(uri)) else address.scheme or uri
         self._spellings: dict[str, str] = {}
 
@@ -76,7 +84,7 @@ class MlflowRegistry(Registry):
         self._spellings.update((listed_name(name), name) for name in aliases)
         versions.sort(key=lambda version: (version.creation_timestamp, natural_key(str(version.version))))
         return [
-            _listing(version, aliases.get(version.name, {}))
+            listing_of(version, aliases.get(version.name, {}))
             for version in versions
             if version.status == "READY" and wanted in {None, listed_name(version.name)}
         ]
@@ -99,9 +107,7 @@ class MlflowRegistry(Registry):
 
     def set_alias(self, listing: Listing, alias: str) -> None:
         """Point the alias at this version, unless it does already."""
-        if not _ALIAS.fullmatch(alias):
-            remedy = "Use letters, digits, `-` and `_`, but neither `latest` nor a name like `v2`."
-            raise InputError(listing.origin, f"MLflow does not take `{alias}` as an alias", remedy)
+        check_alias(alias, listing.origin)
         with self._reaching(listing.origin):
             version = self._version(listing)
             if alias not in version.aliases:
@@ -122,19 +128,23 @@ class MlflowRegistry(Registry):
             raise ServiceError(f"There is no MLflow database at {database}.")
         from mlflow import MlflowClient
 
-        return MlflowClient(self._uri, self._uri)
+        return MlflowClient(self._tracking_uri, self._uri)
 
     def _version(self, listing: Listing) -> "ModelVersion":
-        return self._client.get_model_version(self._spellings.get(listing.model, listing.model), listing.version)
+        return self._client.get_model_version(self._spelling(listing), listing.version)
+
+    def _spelling(self, listing: Listing) -> str:
+        return self._spellings.get(listing.model, listing.model)
+
+    def _files(self, version: "ModelVersion", origin: str, scratch: Path) -> "VersionFiles":
+        from registry.sources.mlflow.files import VersionFiles
+
+        return VersionFiles(self._client, self._uri, version, origin, scratch)
 
     def _submission(self, listing: Listing, scratch: Path) -> Submission:
         version, origin = self._version(listing), listing.origin
-        check_spelling(version.tags, origin)
-        document = as_document(origin, listing.model, listing.version, stated_facts(version.tags, version.description))
-        facts = read_facts(document)
-        from registry.sources.mlflow.files import VersionFiles
-
-        files = VersionFiles(self._client, self._uri, version, origin, scratch)
+        facts, document = read_tags(listing, version.tags, version.description, self._DOT)
+        files = self._files(version, origin, scratch)
         model = files.model() if facts.artifact else None
         return submit(facts, document, origin, model, files.table)
 
@@ -147,13 +157,13 @@ class MlflowRegistry(Registry):
             raise
         except Exception as error:
             code = getattr(error, "error_code", None)
-            if origin and code == "RESOURCE_DOES_NOT_EXIST":
+            if origin and code in {"RESOURCE_DOES_NOT_EXIST", "NOT_FOUND"}:
                 cause = "the version, or the run or model that it refers to, is no longer in MLflow"
                 raise InputError(origin, cause, "Register it again.") from None
             if origin and code == "INVALID_PARAMETER_VALUE":
                 cause = "MLflow refuses the version's source or one of its tags"
                 raise InputError(origin, cause, "Register the logged model again.") from None
-            raise ServiceError(f"The MLflow registry at {self._shown} {_trouble(error, code)}.") from None
+            raise ServiceError(f"The {self._NAME} at {self._shown} {_trouble(error, code, self._LOG_IN)}.") from None
 
 
 def read_pages(
@@ -177,7 +187,7 @@ def read_pages(
     return list(found.values())
 
 
-def _listing(version: "ModelVersion", aliases: Mapping[str, object]) -> Listing:
+def listing_of(version: "ModelVersion", aliases: Mapping[str, object]) -> Listing:
     number, facts = str(version.version), stated_facts(version.tags, version.description)
     return Listing(
         model=listed_name(version.name),
@@ -189,9 +199,9 @@ def _listing(version: "ModelVersion", aliases: Mapping[str, object]) -> Listing:
     )
 
 
-def _trouble(error: Exception, code: object) -> str:
+def _trouble(error: Exception, code: object, log_in: str) -> str:
     if code in {"UNAUTHENTICATED", "CUSTOMER_UNAUTHORIZED", "PERMISSION_DENIED"}:
-        return "refused vigil's credentials. Set MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and its password"
+        return f"refused vigil's credentials. {log_in}"
     if isinstance(error, ImportError):
         return f"keeps its files in a store that needs the Python package `{error.name}`"
     return f"is out of reach or answered with an error ({type(error.__context__ or error).__name__})"

@@ -40,7 +40,7 @@ class VersionFiles:
                 return ModelFile(file, manifest.features)
             raise InputError(self.origin, f"its artifact lacks the file `{manifest.file}`", "Log the model again.")
         folder, _, name = root.rpartition("/")
-        is_top = root.endswith(_PROXY_PATH) or folder.strip("/:") == urlsplit(root).scheme
+        is_top = root.endswith(_PROXY_PATH) or urlsplit(root).scheme in {folder.strip("/:"), "models"}
         if not is_top and (file := self._download(folder, PurePosixPath(name))):
             return ModelFile(file)
         cause = f"its source is neither a file nor a folder with an {MANIFEST} file"
@@ -112,3 +112,11 @@ class VersionFiles:
             return None
         check_size(entry.file_size or 0, str(path), self.origin, limit)
         return Path(store.download_artifacts(str(path), mkdtemp(dir=self.scratch)))
+
+
+class CatalogFiles(VersionFiles):
+    """A version's files in Unity Catalog, which keeps its own copy of them."""
+
+    def _root(self) -> str:
+        """Under this address MLflow asks the catalog for temporary credentials. The version's source is not read."""
+        return f"models:/{self.version.name}/{self.version.version}"
