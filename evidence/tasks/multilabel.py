@@ -93,7 +93,7 @@ class Multilabel(Task[MultilabelSpec]):
         yield Table(title="Decisions for each finding", columns=heads, rows=tuple(rows))
 
     def trivial_baselines(self, targets: Flags) -> dict[str, dict[str, float]]:
-        """The constant models, and for each finding a model that is perfect but blind to it."""
+        """The constant models, and for each finding the models that are constant on it and else perfect."""
         constant = {name: constant_values(truth) for name, truth in zip(self.spec.labels, targets.T, strict=True)}
 
         def named(label: str, model: str) -> dict[str, float]:
@@ -103,11 +103,11 @@ class Multilabel(Task[MultilabelSpec]):
             model: {name: value for label in constant for name, value in named(label, model).items()}
             for model in (FLAGS_NOBODY, FLAGS_EVERYBODY)
         }
-        for blind in constant:
-            others = (each for label in constant if label != blind for each in metrics_of(label))
-            models[f"a model that never flags `{blind}`"] = {each.name: each.ideal for each in others} | named(
-                blind, FLAGS_NOBODY
-            )
+        perfect = {each.name: each.ideal for each in self.metrics()}
+        for label in constant:
+            others = {name: value for name, value in perfect.items() if name.split(".", 2)[2] != label}
+            models[f"a model that never flags `{label}`"] = others | named(label, FLAGS_NOBODY)
+            models[f"a model that always flags `{label}`"] = others | named(label, FLAGS_EVERYBODY)
         return models
 
     def facts(self) -> dict[str, str]:

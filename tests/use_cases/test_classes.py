@@ -101,7 +101,7 @@ def test_a_named_class_counts_before_the_highest_score_and_a_tie_is_not_guessed(
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"classes": GRADES[:3]}, r"(?s)row \d+.*none of the plan's `classes`"),
+        ({"classes": GRADES[:3]}, r"line 11, column `grade`: this is none of the plan's `classes`"),
         ({"classes": [*GRADES, "worse"]}, "no row has the class `worse`"),
         ({"classes": [*GRADES, "MILD"]}, "two of these mean the same"),
         ({"classes": GRADES[:2]}, "at least 3"),
