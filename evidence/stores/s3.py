@@ -4,15 +4,18 @@ A lock protects a version, not a key: whoever may write can still hide a locked 
 marker or a newer version. So a key here means its *oldest* version, whatever lies on top of it.
 """
 
+import hashlib
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
+from io import BytesIO
 from itertools import groupby
 from math import ceil
 from tempfile import TemporaryFile
-from typing import Any
+from typing import IO, Any
 
 from evidence.errors import ServiceError
 from evidence.records import sha256
@@ -20,22 +23,40 @@ from evidence.stores.objects import Stored, already_taken, check_key, check_pref
 
 _UNVERSIONED = "null"
 _LOST_A_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
-_NO_SUCH_VERSION = ("NoSuchKey", "NoSuchVersion", "InvalidArgument", "MethodNotAllowed")
+_NO_SUCH_VERSION = ("NoSuchKey", "NoSuchVersion")
+_FOREIGN_VERSION = ("InvalidArgument", "MethodNotAllowed")
+"""How servers refuse a version id that another bucket gave out."""
 _NO_OBJECT_LOCK = ("ObjectLockConfigurationNotFoundError", "NotImplemented")
 
-_ADVICE = {
-    "AccessDenied": "Check what the bucket's policy allows these credentials.",
+_CREDENTIALS_ADVICE = {
+    "ExpiredToken": "Renew the temporary credentials. If they are in AWS_SESSION_TOKEN, restart vigil.",
     "InvalidAccessKeyId": "Check AWS_ACCESS_KEY_ID.",
-    "SignatureDoesNotMatch": "Check AWS_SECRET_ACCESS_KEY.",
+    "InvalidToken": "Check AWS_SESSION_TOKEN.",
     "NoCredentialsError": "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
-    "NoSuchBucket": "Create the bucket; for a vault, with Object Lock.",
+    "SignatureDoesNotMatch": "Check AWS_SECRET_ACCESS_KEY.",
+}
+_ADVICE = _CREDENTIALS_ADVICE | {
+    # A reply to HEAD has no body, and so only its status for a code.
+    **dict.fromkeys(
+        ("AccessDenied", "403"), "Check what the bucket's policy, and its KMS key's, allow these credentials."
+    ),
+    "InvalidObjectState": "The object is archived. Restore it, and keep lifecycle rules from archiving this bucket.",
     "InvalidRequest": "The object may be locked, or its retention date past.",
+    "KMS.DisabledException": "Enable the KMS key that encrypts the bucket.",
+    "KMS.KMSInvalidStateException": "The KMS key may be due for deletion. Cancel its deletion, and enable it.",
+    "KMS.NotFoundException": "Check which KMS key the bucket names, and its region.",
+    "NoSuchBucket": "Create the bucket; for a vault, with Object Lock.",
+    "RequestTimeTooSkewed": "Set this machine's clock.",
     "SSLError": "Check the server's certificate and AWS_CA_BUNDLE.",
+    "ValueError": "Check AWS_ENDPOINT_URL and AWS_MAX_ATTEMPTS.",
 }
 
 
 class _S3Error(ServiceError):
-    """A failed request, with S3's code for the reason."""
+    """A failed request, with S3's code for the reason.
+
+    Even one that only a person can mend is an outage: the record is not lost, and work must wait for it.
+    """
 
     code = ""
 
@@ -85,9 +106,8 @@ class S3Store:
     def replace(self, key: str, pieces: Iterable[bytes]) -> None:
         with TemporaryFile() as file:
             file.writelines(pieces)
-            file.seek(0)
             self.delete(key)
-            self._call("put_object", Key=self._name(key), Body=file)
+            self._upload(key, file)
 
     def delete(self, key: str) -> None:
         # By version, since a plain delete only hides. Oldest last, so that a kill leaves the key's meaning alone.
@@ -112,7 +132,7 @@ class S3Store:
         if until and self.has_object_lock():
             lock = {"ObjectLockMode": "COMPLIANCE", "ObjectLockRetainUntilDate": _whole_second(until)}
         try:
-            reply = self._call("put_object", Key=self._name(key), Body=data, IfNoneMatch="*", **lock)
+            reply = self._upload(key, BytesIO(data), IfNoneMatch="*", **lock)
         except _S3Error as error:
             if error.code not in _LOST_A_RACE or (version := self._first_version(key)) is None:
                 raise
@@ -126,6 +146,16 @@ class S3Store:
             raise already_taken(self.location(key))
         return version
 
+    def _upload(self, key: str, body: IO[bytes], **options: object) -> dict[str, Any]:
+        """AWS takes nothing under a lock without a checksum, and MD5 is the one that every server knows."""
+        checksum = hashlib.md5(usedforsecurity=False)
+        body.seek(0)
+        while block := body.read(1 << 20):
+            checksum.update(block)
+        body.seek(0)
+        encoded = b64encode(checksum.digest()).decode()
+        return self._call("put_object", Key=self._name(key), Body=body, ContentMD5=encoded, **options)
+
     def _retain(self, stored: Stored, version: str, until: datetime | None) -> Stored:
         """Lengthen a version's lock if need be, and report what the server then enforces."""
         if version == _UNVERSIONED:
@@ -137,22 +167,24 @@ class S3Store:
         retained = held if head.get("ObjectLockMode") == "COMPLIANCE" else None
         if until and (retained is None or retained < _whole_second(until)) and self.has_object_lock():
             retained = max(_whole_second(moment) for moment in (until, held) if moment)
-            self._call("put_object_retention", **target, Retention={"Mode": "COMPLIANCE", "RetainUntilDate": retained})
+            lock = {"Mode": "COMPLIANCE", "RetainUntilDate": retained}
+            bypass = {"BypassGovernanceRetention": True} if head.get("ObjectLockMode") == "GOVERNANCE" else {}
+            self._call("put_object_retention", **target, Retention=lock, **bypass)
         return stored.model_copy(update={"retained_until": retained and retained.astimezone(UTC)})
 
     def _find(self, stored: Stored) -> tuple[str, bytes]:
         """A receipt's version and bytes. A copy of the bucket has other version ids, and the hash vouches for it."""
         version = stored.version_id
-        data = self._fetch(stored.key, version) if version else None
+        data = self._fetch(stored.key, version, _NO_SUCH_VERSION + _FOREIGN_VERSION) if version else None
         if data is None and (version := self._first_version(stored.key)):
             data = self._fetch(stored.key, version)
         return version or _UNVERSIONED, stored.checked(data, self.location(stored.key))
 
-    def _fetch(self, key: str, version: str) -> bytes | None:
+    def _fetch(self, key: str, version: str, absent: tuple[str, ...] = _NO_SUCH_VERSION) -> bytes | None:
         try:
             reply = self._call("get_object", Key=self._name(key), VersionId=version)
         except _S3Error as error:
-            if error.code in _NO_SUCH_VERSION:
+            if error.code in absent:
                 return None
             raise
         with self._explained("get_object"), reply["Body"]:
@@ -182,20 +214,27 @@ class S3Store:
         return self._prefix + check_key(key)
 
     def _call(self, operation: str, **arguments: object) -> dict[str, Any]:
-        with self._explained(operation):
+        with self._explained(operation, arguments.get("Key")):
             return dict(getattr(self._client, operation)(Bucket=self._bucket, **arguments))
 
     @cached_property
     def _client(self) -> Any:
         from boto3.session import Session
         from botocore.config import Config
+        from botocore.session import get_session
 
-        # The defaults wait five minutes on a silent server.
-        config = Config(connect_timeout=3, read_timeout=8, retries={"mode": "standard", "total_max_attempts": 2})
-        return Session().client("s3", config=config)
+        session = get_session()
+        config = Config(
+            # The defaults wait five minutes on a silent server.
+            connect_timeout=3,
+            read_timeout=8,
+            retries={"mode": "standard", "total_max_attempts": session.get_config_variable("max_attempts") or 2},
+            request_checksum_calculation="when_required",  # `_upload` gives one, and some servers refuse a second
+        )
+        return Session(botocore_session=session).client("s3", config=config)
 
     @contextmanager
-    def _explained(self, operation: str) -> Iterator[None]:
+    def _explained(self, operation: str, name: object = None) -> Iterator[None]:
         from botocore.exceptions import BotoCoreError, ClientError
         from botocore.parsers import ResponseParserError
 
@@ -204,9 +243,13 @@ class S3Store:
         except (BotoCoreError, ClientError, ResponseParserError, ValueError) as error:
             # Only the code is kept: the full text can quote the endpoint's URL, an access key or a signature.
             code = str(error.response.get("Error", {}).get("Code")) if isinstance(error, ClientError) else ""
-            code = code if re.fullmatch(r"\w{1,60}", code) else type(error).__name__
+            code = code if re.fullmatch(r"[\w.]{1,60}", code) else type(error).__name__
             advice = _ADVICE.get(code, "Check AWS_ENDPOINT_URL, and that the service is up and has room.")
-            failure = _S3Error(f"s3://{self._bucket}: {operation} failed with {code}. {advice}")
+            if code in _CREDENTIALS_ADVICE:
+                vars(self).pop("_client", None)  # A client reads its credentials' file only once.
+            # Only an archived object is named, so that one outage reads the same whichever key meets it.
+            place = f"{self._bucket}/{name}" if code == "InvalidObjectState" else self._bucket
+            failure = _S3Error(f"s3://{place}: {operation} failed with {code}. {advice}")
             failure.code = code
             raise failure from None
 
