@@ -1,6 +1,6 @@
 """What every request passes before a route sees it, and every response on its way out."""
 
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
@@ -32,9 +32,7 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings, rules: dict[int, Rule]) -> None:
         """`rules` go by the `id` of their route."""
         self.app, self.rules = app, rules
-        self.hosts = set(settings.allowed_hosts.lower().replace(",", " ").split())
-        if settings.public_url:
-            self.hosts.add(urlsplit(settings.public_url).hostname or "")
+        self.hosts = set(map(_host_in, [*settings.allowed_hosts.replace(",", " ").split(), settings.public_url or ""]))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -65,21 +63,17 @@ class Guard:
     def _check_address(self, request: Request) -> None:
         if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
             raise HTTPException(400, "The address holds a NUL character.")
-        # With no names set, a server on the network is open to whatever name the network has for it.
-        reached_at = _ip((request.scope.get("server") or [""])[0])
-        checked = self.hosts or reached_at is None or reached_at.is_loopback
-        if checked and not self._is_ours(request.headers.get("Host", "")):
+        # Every browser names a host, but a load balancer's health check may not.
+        if not self._is_ours(request.headers.get("Host", "localhost")):
             remedy = "Set VIGIL_PUBLIC_URL to the portal's address, or add the name to VIGIL_ALLOWED_HOSTS."
             raise HTTPException(421, f"vigil does not answer to this host name. {remedy}")
 
     def _is_ours(self, header: str) -> bool:
         """DNS rebinding takes a name that a stranger can register, so addresses and private names are harmless."""
-        try:
-            host = (urlsplit(f"//{header}").hostname or "").removesuffix(".")
-        except ValueError:
+        if not (host := _host_in(header)):
             return False
         private = "." not in host or host.endswith((".localhost", ".local", ".internal"))
-        return private or host in self.hosts or _ip(host) is not None
+        return private or host in self.hosts or _is_ip(host)
 
     def _limited(self, request: Request, receive: Receive) -> Receive:
         """By the time that a body is read its route is known, and with that who may send one and how large."""
@@ -106,8 +100,17 @@ def _too_large(limit: int) -> HTTPException:
     return HTTPException(413, f"What was sent is over the limit of {size}. Nothing was changed.")
 
 
-def _ip(host: str) -> IPv4Address | IPv6Address | None:
+def _host_in(address: str) -> str:
+    """The bare name in a URL or a Host header, or nothing if there is none."""
     try:
-        return ip_address(host)
+        return (urlsplit(address if "://" in address else f"//{address}").hostname or "").removesuffix(".")
     except ValueError:
-        return None
+        return ""
+
+
+def _is_ip(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return False
+    return True

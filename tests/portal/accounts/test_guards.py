@@ -108,13 +108,17 @@ def test_no_way_back_reads_as_another_host(wanted):
 
 def test_only_names_that_a_stranger_could_have_registered_are_refused(tmp_path):
     plain = create_app(empty_site(tmp_path))
-    named = create_app(empty_site(tmp_path, public_url="https://vigil.example.org", allowed_hosts="Inner.example.org"))
+    named = create_app(
+        empty_site(tmp_path, public_url="https://vigil.example.org", allowed_hosts="Inner.example.org:8470")
+    )
     for app, reached_at, host, status in [
         (plain, "127.0.0.1", "rebound.example:8470", 421),
         (plain, "127.0.0.1", "localhost:8470", 200),
         (plain, "127.0.0.1", "[::1]:8470", 200),
         (plain, "127.0.0.1", "[broken", 421),
-        (plain, "192.0.2.5", "server.example.org:8470", 200),
+        (plain, "192.0.2.5", "rebound.example:8470", 421),
+        (plain, "192.0.2.5", "192.0.2.5:8470", 200),
+        (plain, "192.0.2.5", "server:8470", 200),
         (named, "127.0.0.1", "VIGIL.example.org.", 200),
         (named, "192.0.2.5", "inner.example.org:8470", 200),
         (named, "192.0.2.5", "vigil:8470", 200),
