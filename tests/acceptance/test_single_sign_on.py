@@ -1,4 +1,7 @@
-"""Single sign-on against a provider that others wrote: the npm package `oidc-provider`, on loopback."""
+"""Single sign-on against a provider that others wrote: the npm package `oidc-provider`, on loopback.
+
+As the standard has it, the name and the groups are not in its ID tokens, but at its userinfo endpoint.
+"""
 
 import json
 import re
@@ -25,7 +28,6 @@ new Provider(`http://127.0.0.1:${port}`, {
   clients: [{client_id: "vigil", client_secret: "client-secret", redirect_uris: [callback]}],
   pkce: {required: () => true},
   claims: {openid: ["sub"], profile: ["name", "preferred_username", "groups"]},
-  conformIdTokenClaims: false,
   findAccount: (_, sub) => ({
     accountId: sub,
     claims: () => ({sub, name: "The officer", preferred_username: "qa", groups: ["quality"]}),

@@ -22,8 +22,9 @@ def identity_provider(callback):
     """Gives the issuer. To log in, post `claims` (JSON) to the address that vigil redirects to.
 
     They go into the ID token over the provider's own. With `forged`, a key that it does not publish signs the token.
+    `userinfo` holds the claims that only that endpoint gives, or the status with which it fails.
     """
-    app, codes = Flask(__name__), {}
+    app, codes, profiles = Flask(__name__), {}, {}
     key, other_key = (RSAKey.generate_key(2048, {"kid": "one"}) for _ in range(2))
     server = make_server("127.0.0.1", 0, app)
     issuer = f"http://127.0.0.1:{server.server_port}"
@@ -31,7 +32,7 @@ def identity_provider(callback):
     @app.get("/.well-known/openid-configuration")
     def discovery():
         paths = {"authorization_endpoint": "/authorize", "token_endpoint": "/token", "jwks_uri": "/keys", "issuer": ""}
-        return {name: issuer + path for name, path in paths.items()}
+        return {name: issuer + path for name, path in (paths | {"userinfo_endpoint": "/userinfo"}).items()}
 
     @app.get("/keys")
     def keys():
@@ -52,19 +53,27 @@ def identity_provider(callback):
         claims = {"iss": issuer, "aud": CLIENT[0], "iat": now, "exp": now + 300, "nonce": asked["nonce"]}
         claims["auth_time"] = now if asked.get("prompt") == "login" else now - 3600
         claims |= json.loads(request.form["claims"])
+        told = claims.pop("userinfo", {})
+        profiles[access := secrets.token_urlsafe()] = (
+            ({}, told) if isinstance(told, int) else {"sub": claims["sub"]} | told
+        )
         signed = jwt.encode({"alg": "RS256", "kid": "one"}, claims, other_key if claims.get("forged") else key)
-        codes[code := secrets.token_urlsafe()] = (asked["code_challenge"], signed)
+        codes[code := secrets.token_urlsafe()] = (asked["code_challenge"], signed, access)
         return redirect(f"{callback}?{urlencode({'code': code, 'state': asked['state']})}")
 
     @app.post("/token")
     def token():
         if not request.authorization or (request.authorization.username, request.authorization.password) != CLIENT:
             return {"error": "invalid_client"}, 401
-        challenge, signed = codes.pop(request.form["code"], (None, None))
+        challenge, signed, access = codes.pop(request.form["code"], (None, None, None))
         proof = base64.urlsafe_b64encode(hashlib.sha256(request.form["code_verifier"].encode()).digest())
         if proof.decode().rstrip("=") != challenge or request.form["redirect_uri"] != callback:
             return {"error": "invalid_grant"}, 400
-        return {"access_token": secrets.token_urlsafe(), "token_type": "Bearer", "id_token": signed}
+        return {"access_token": access, "token_type": "Bearer", "id_token": signed}
+
+    @app.get("/userinfo")
+    def userinfo():
+        return profiles.get(request.headers.get("Authorization", "").removeprefix("Bearer "), ({}, 401))
 
     thread = threading.Thread(target=server.serve_forever, args=(0.05,))
     thread.start()

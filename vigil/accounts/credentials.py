@@ -30,7 +30,7 @@ def confirm_identity(
     if not person.may(needs):
         cause, remedy = person.refusal(needs)
     elif account.lapsed(LoginPolicy.of(installation.settings).provider_recheck):
-        cause, remedy = "the last single sign-on was too long ago", "Log in to the portal again first."
+        cause, remedy = "the last single sign-on was refused, or too long ago", "Log in to the portal again first."
     elif password_expired(installation, account):
         cause, remedy = "the password has expired", "Set a new one on your account's page in the portal."
     else:

@@ -8,8 +8,8 @@ from starlette.staticfiles import StaticFiles
 
 from evidence.errors import InputError
 from flows.installation import Installation
-from vigil.accounts.federation import Provider
 from vigil.accounts.policy import LoginPolicy
+from vigil.accounts.provider import Provider
 from vigil.portal import api, routes
 from vigil.portal.access import STATIC, rules_of
 from vigil.portal.errors import EXPLAINED, explain

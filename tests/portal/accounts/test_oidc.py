@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import httpx2
 import pytest
@@ -10,7 +11,7 @@ from tests.support.portal import PASSWORD, empty_site, person, stranger, submit
 from vigil.accounts import Permission, Refused, confirm_identity, confirmation, federation
 from vigil.accounts.administration import disable, set_role
 from vigil.accounts.directory import all_accounts
-from vigil.accounts.tokens import create_token, list_tokens
+from vigil.accounts.tokens import bearer_of, create_token, list_tokens
 from vigil.portal.app import create_app
 
 ROLES = "cn=quality,ou=groups=officer; ml=engineer"
@@ -165,7 +166,7 @@ def test_a_second_identity_at_the_provider_signs_nothing_and_borrows_no_name(por
     if not mapping:
         set_role(installation, "s1", "officer", by="admin")
         client.get(visit(client, "s1"))
-    set_signing_password(client, "s1")
+    set_signing_password(client, "s1", groups=QUALITY)
     with pytest.raises(Refused, match="second person"):
         confirm_identity(installation, "s1", PASSWORD, needs=Permission.SIGN, purpose="signing")
     assert [each.name for each in all_accounts(installation)] == ["Ada Lovelace", "Ada Lovelace (s1)"]
@@ -174,9 +175,9 @@ def test_a_second_identity_at_the_provider_signs_nothing_and_borrows_no_name(por
 def test_whoever_can_log_in_as_an_officer_at_the_provider_cannot_sign_as_her(portal, installation):
     client = stranger(portal(oidc_roles=ROLES))
     client.get(visit(client, "s1", groups=QUALITY))
-    set_signing_password(client, "s1")
+    set_signing_password(client, "s1", groups=QUALITY)
     confirmation.confirm_as_operator(installation, "s1", by="root")
-    set_signing_password(client, "s1", other := "maple lantern river stone")
+    set_signing_password(client, "s1", other := "maple lantern river stone", groups=QUALITY)
     with pytest.raises(Refused, match="second person"):
         confirm_identity(installation, "s1", other, needs=Permission.SIGN, purpose="signing")
 
@@ -188,7 +189,7 @@ def test_someone_who_never_comes_back_from_the_provider_loses_their_tokens_and_p
     api = stranger(
         app, headers={"Authorization": f"Bearer {create_token(installation, 's1', 'ci', 'engineer', by='s1')}"}
     )
-    set_signing_password(client, "s1")
+    set_signing_password(client, "s1", groups="ml")
     later(hours=23)
     assert api.get("/api/v1/models").status_code == 200
     assert confirm_identity(installation, "s1", PASSWORD, needs=Permission.SUBMIT, purpose="a release")
@@ -208,3 +209,75 @@ def test_tokens_do_not_come_back_with_a_role_that_the_provider_took(portal, inst
     for groups in ([], "ml"):
         client.get(visit(client, "s1", groups=groups))
     assert [each.state for each in list_tokens(installation)] == ["revoked"]
+
+
+@pytest.mark.parametrize(
+    ("claim", "in_token", "at_endpoint"),
+    [
+        pytest.param("groups", {"name": "Ada"}, {"groups": ["ml"]}, id="a thin token, as Okta's"),
+        pytest.param("groups", {"groups": ["ml"]}, {"name": "Ada", "groups": [QUALITY]}, id="the token comes first"),
+        pytest.param("a.roles", {"a": {}}, {"name": "Ada", "a": {"roles": ["ml"]}}, id="nested, as Keycloak's"),
+        pytest.param("groups", {"name": "Ada", "groups": ["ml"]}, 500, id="the endpoint is not needed"),
+    ],
+)
+def test_what_the_id_token_lacks_is_asked_of_the_userinfo_endpoint(portal, installation, claim, in_token, at_endpoint):
+    client = stranger(portal(oidc_roles=ROLES, oidc_role_claim=claim))
+    assert client.get(visit(client, "s1", userinfo=at_endpoint, **in_token)).status_code == 303
+    assert [(each.name, each.role) for each in all_accounts(installation)] == [("Ada", "engineer")]
+
+
+def test_userinfo_about_someone_else_is_refused(portal, installation):
+    client = stranger(portal(oidc_roles=ROLES))
+    assert "could not be verified" in client.get(visit(client, "s1", userinfo={"sub": "s2", "groups": "ml"})).text
+    assert not any_accounts(installation)
+
+
+@pytest.fixture
+def officer(portal, installation):
+    """Her browser, and a function that says whether she can sign, use her token and use her session."""
+    client = stranger(portal(oidc_roles=ROLES))
+    client.get(visit(client, "s1", groups=QUALITY))
+    set_signing_password(client, "s1", groups=QUALITY)
+    confirmation.confirm_as_operator(installation, "s1", by="root")
+    token = create_token(installation, "s1", "ci", "engineer", by="s1")
+
+    def can():
+        signs = False
+        with suppress(Refused):
+            signs = bool(confirm_identity(installation, "s1", PASSWORD, needs=Permission.SIGN, purpose="signing"))
+        return signs, bool(bearer_of(installation, token)), client.get("/account").status_code == 200
+
+    return client, can
+
+
+@pytest.mark.parametrize(
+    ("start", "claims", "words"),
+    [
+        pytest.param("/login/oidc", {}, "sent no claim", id="out of her last group"),
+        pytest.param("/login/oidc", {"userinfo": 401}, "sent no claim", id="userinfo is closed to vigil"),
+        pytest.param("/login/oidc", {"_claim_names": {"groups": "src1"}, "userinfo": 500}, "too many", id="Entra"),
+        pytest.param("/account/signing-password", {}, "sent no claim", id="at a fresh login"),
+    ],
+)
+def test_an_absent_claim_suspends_everything_and_removes_nothing(officer, installation, start, claims, words):
+    client, can = officer
+    assert words in client.get(visit(client, "s1", start, name="Ada", **claims)).text
+    assert can() == (False, False, False)
+    assert summary(installation) == [("s1", "s1", "officer")]
+    client.get(visit(client, "s1", groups=QUALITY))
+    assert can() == (True, True, True)
+
+
+def test_a_stranger_without_the_claim_gets_no_account(portal, installation):
+    client = stranger(portal(oidc_roles=ROLES))
+    assert "sent no claim" in client.get(visit(client, "s1")).text
+    assert not any_accounts(installation)
+
+
+def test_an_outage_of_userinfo_changes_nothing_and_prolongs_nothing(officer, later):
+    client, can = officer
+    assert client.get(visit(client, "s1", userinfo=503)).status_code == 503
+    assert can() == (True, True, True)
+    later(hours=24)
+    client.get(visit(client, "s1", userinfo=503))
+    assert can() == (False, False, False)

@@ -9,8 +9,8 @@ from evidence.errors import InputError, NotFound
 from flows.people import any_accounts
 from vigil.accounts import Refused, federation, links, owners, passwords
 from vigil.accounts.directory import hashed
-from vigil.accounts.federation import CALLBACK, Handshake, Provider
 from vigil.accounts.policy import admit_attempt
+from vigil.accounts.provider import CALLBACK, Handshake, Provider
 from vigil.accounts.sessions import log_out
 from vigil.portal.access import PUBLIC, PUBLIC_FORM, SESSION, VISITOR, Address, cookie, greet, local_path, set_cookie
 from vigil.portal.asking import READ, Reader, Typed, typed_twice
