@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from evidence.errors import InputError
-from evidence.stores import ledger
+from evidence.stores import ledger, outbox
 from tests.support.portal import PASSWORD, person
 from tests.support.world import quiz_plan
-from vigil.accounts import tokens
+from vigil.accounts import Permission, Refused, confirm_identity, tokens
 from vigil.accounts.owners import use_link
 from vigil.cli import main
 from vigil.queries.entries import explained
@@ -88,6 +88,44 @@ def test_a_reset_at_the_command_line_gives_nobody_an_officers_name(world, vigil)
     assert vigil("account", "confirm", "ada", "--by", "ada", typed=new).code == 2
     assert vigil("account", "confirm", "ada", "--by", "grace", typed=PASSWORD).code == 0
     assert vigil("release", *URGENT, "--by", "ada", typed=new).code == 0
+
+
+def alerts(world):
+    with world.installation.database.reading() as connection:
+        return [each.body for each in outbox.listed(connection)]
+
+
+@pytest.mark.parametrize(
+    "command", [("add", "spare", "--name", "No One", "--role", "engineer"), ("reset", "engineer")], ids=["add", "reset"]
+)
+def test_the_shell_gives_nobody_a_second_account_to_submit_with(world, vigil, command):
+    person(world.installation, "engineer")
+    username, link = command[1], vigil("account", *command).out.strip()
+    use_link(world.installation, link.rpartition("/")[2], new := "maple lantern river stone", "127.0.0.1")
+    assert "it takes an officer" in vigil("account", "confirm", username).err
+    with pytest.raises(Refused, match="second person"):
+        confirm_identity(world.installation, username, new, needs=Permission.SUBMIT, purpose="submit a plan")
+    assert vigil("account", "confirm", username, "--by", "ada", typed=PASSWORD).code == 0
+    assert vigil("release", *URGENT, "--by", username, typed=new).code == 0
+
+
+def test_once_there_is_an_officer_all_that_the_shell_does_to_accounts_alerts(world, vigil):
+    def announced(command, words):
+        before, ended = len(alerts(world)), vigil(*command.split())
+        (alert,) = alerts(world)[before:]
+        assert f"(command line) {words}" in alert
+        assert "recorded but not sent" in ended.err
+        return ended.out.strip()
+
+    announced("account add ci --name Pipeline --role viewer", "created the account ci")
+    announced("account role ci engineer", "changed the role of ci")
+    token = announced("token create ci --label deploy --role engineer", "created the engineer token")
+    assert vigil("release", *URGENT, token=token).code == 0
+    announced(f"token revoke {token.split('_')[1]}", "revoked the engineer token")
+    announced("account reset ci", "reset the password of ci")
+    announced("account disable ada", "disabled the account ada")
+    announced("account add next --name Next --role admin", "created the account next")
+    announced("account enable ada", "enabled and unlocked the account ada")
 
 
 def test_an_operators_command_cannot_be_put_down_to_an_account(world, vigil):

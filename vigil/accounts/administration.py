@@ -1,6 +1,6 @@
 """What an admin, or the operator at the command line, does to accounts. Neither ever handles a password.
 
-With `operator`, a link is confirmed at once wherever the operator's word suffices.
+With `operator`, a link is confirmed at once, as long as there has never been an officer to do it.
 """
 
 from sqlalchemy import Connection
@@ -49,11 +49,11 @@ def add_account(
         link.store(connection, account)
         facts = account.model_dump(include={"name", "role", "email"})
         change = AccountChange(action="created", account=username, by=by, link=link.delivery, **facts)
-        vouched = operator and confirmation.operator_suffices(connection, account)
+        vouched = operator and not directory.ever_had_an_officer(connection)
         if account.role == "officer" and not vouched:
             confirmation.announce(connection, change)
         else:
-            change.enter(connection)
+            change.report(connection)
         if vouched:
             confirmation.record(connection, account, by)
     return link
@@ -82,7 +82,7 @@ def disable(installation: Installation, username: str, *, by: str) -> None:
         directory.update(connection, account, disabled=True)
         if not account.confirmed:
             confirmation.revoke(connection, account)  # which calls a recovery off
-        AccountChange(action="disabled", account=account.username, by=by).enter(connection)
+        AccountChange(action="disabled", account=account.username, by=by).report(connection)
         _shut_out(connection, account, by)
 
 
@@ -92,7 +92,7 @@ def enable(installation: Installation, username: str, *, by: str) -> None:
         account = directory.named(connection, username)
         if account.disabled or account.locked:
             directory.update(connection, account, disabled=False, failures=0, locked_until=None)
-            AccountChange(action="enabled", account=account.username, by=by).enter(connection)
+            AccountChange(action="enabled", account=account.username, by=by).report(connection)
 
 
 def reset(installation: Installation, username: str, *, by: str, operator: bool = False) -> Link | None:
@@ -111,13 +111,13 @@ def reset(installation: Installation, username: str, *, by: str, operator: bool 
             change = change.model_copy(update={"link": link.delivery, "email": link.mailed_to})
         if account.password_hash and (change.link == "shown" or account.role == "officer"):
             advice = f"Whoever sets the next one can log in as {account.name}. Check that it is they who do."
-            confirmation.alert(connection, change, f"The password of {account.username} was reset", advice)
+            change.alert(connection, f"The password of {account.username} was reset", advice)
         else:
-            change.enter(connection)
+            change.report(connection)
         _shut_out(connection, account, by)
         if link:
             link.store(connection, account)
-        if link and operator and confirmation.operator_suffices(connection, directory.named(connection, username)):
+        if link and operator and not directory.ever_had_an_officer(connection):
             confirmation.record(connection, account, by)
     return link
 

@@ -2,7 +2,7 @@
 
 An admin chooses names, addresses and roles, and can see or redirect any link. So an account that has been through an
 admin's hands only reads until an officer confirms it. The operator, at the command line, stands in for an officer only
-where that gives nobody a second signature, or where no officer is left.
+until there is a first one, or where none is left.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from evidence.errors import InputError
-from evidence.stores import ledger, outbox
+from evidence.stores import ledger
 from evidence.stores.database import now
 from flows.installation import Installation
 from vigil.accounts import directory
@@ -21,7 +21,7 @@ from vigil.accounts.events import AccountChange
 from vigil.accounts.roles import Permission, Role
 
 RECOVERY_WAIT = timedelta(hours=72)
-"""Time for the real owner to notice, before the operator's word alone makes an officer."""
+"""Time for the real owner to notice, before the operator's word alone confirms an account."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def confirm_as_operator(installation: Installation, username: str, *, by: str) -
     with installation.database.writing() as connection:
         request = _request(connection, username)
         account, involved = request.account, {change.by for change in request.changes}
-        if operator_suffices(connection, account):
+        if not directory.ever_had_an_officer(connection):
             record(connection, account, by)
             return None
         officers = directory.matching(connection, role="officer", disabled=False)
@@ -76,18 +76,8 @@ def confirm_as_operator(installation: Installation, username: str, *, by: str) -
         directory.update(connection, account, unconfirmed_until=until)
         change = AccountChange(action="recovered", account=account.username, by=by, takes_effect=until)
         advice = f"Ask {account.name} whether they chose its password. If not, disable the account before then."
-        alert(connection, change, f"The account {account.username} is being recovered with no officer's word", advice)
+        change.alert(connection, f"The account {account.username} is being recovered with no officer's word", advice)
     return until
-
-
-def operator_suffices(connection: Connection, account: Account) -> bool:
-    """Whether no officer is needed: for someone who could never sign, and for the first officer."""
-    if account.role != "officer" and not account.was_officer:
-        return True
-    others = (each for each in directory.matching(connection) if each.username != account.username)
-    return not account.was_officer and not any(
-        each.was_officer or (each.role == "officer" and each.confirmed) for each in others
-    )
 
 
 def record(connection: Connection, account: Account, by: str) -> None:
@@ -109,19 +99,13 @@ def change_role(connection: Connection, account: Account, role: Role | None, by:
         revoke(connection, account)
         announce(connection, change)
     else:
-        change.enter(connection)
+        change.report(connection)
 
 
 def announce(connection: Connection, change: AccountChange) -> None:
     """Enter a change that leaves an account awaiting confirmation, and tell people of it."""
     advice = "It can only read until an officer has asked its owner and confirmed it, under Approvals in the portal."
-    alert(connection, change, f"The account {change.account} awaits confirmation", advice)
-
-
-def alert(connection: Connection, change: AccountChange, title: str, advice: str) -> None:
-    entry = change.enter(connection)
-    notice = outbox.Notice(title, f"{change.describe()}\n{advice}")
-    outbox.raise_once(connection, f"account:{entry.position}", entry.model, notice)
+    change.alert(connection, f"The account {change.account} awaits confirmation", advice)
 
 
 def _request(connection: Connection, username: str) -> ConfirmationRequest:

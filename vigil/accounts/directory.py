@@ -110,6 +110,11 @@ def named(connection: Connection, username: str) -> Account:
     raise NotFound("Username", "there is no such account", "See the list of accounts.", found=username)
 
 
+def ever_had_an_officer(connection: Connection) -> bool:
+    """Whether the first set-up is over. Disabling, resetting or demoting the officers does not bring it back."""
+    return any(each.was_officer or (each.role == "officer" and each.confirmed) for each in matching(connection))
+
+
 def insert(connection: Connection, account: Account) -> None:
     connection.execute(accounts.insert().values(_stored(dict(account))))
 

@@ -7,8 +7,10 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from compliance.records.events import Event
+from evidence.stores import outbox
 from evidence.stores.database import now
 from evidence.stores.ledger import NO_MODEL, Entry
+from vigil.accounts.directory import USERNAME, ever_had_an_officer
 from vigil.accounts.roles import Role
 
 
@@ -58,17 +60,36 @@ class FailedAttempt(InstallationEvent):
         return f"An attempt{who}{_from(self.address)} failed ({self.purpose}): {self.cause}{rest}."
 
 
+class Change(InstallationEvent):
+    """Something that was done to an account or its tokens."""
+
+    account: str
+    by: str | None = None
+
+    def alert(self, connection: Connection, title: str, advice: str) -> None:
+        """Enter it, and tell people of it."""
+        entry = self.enter(connection)
+        notice = outbox.Notice(title, f"{self.describe()}\n{advice}")
+        outbox.raise_once(connection, f"account:{entry.position}", entry.model, notice)
+
+    def report(self, connection: Connection) -> None:
+        """Enter it. What the operator does takes no login and could be anyone's work, so after set-up it alerts."""
+        if self.by and not USERNAME.fullmatch(self.by) and ever_had_an_officer(connection):
+            advice = "The command line takes no login. Find out who did this, and that the account's owner knows."
+            self.alert(connection, f"The account {self.account} was changed from the command line", advice)
+        else:
+            self.enter(connection)
+
+
 Action = Literal[
     "created", "role", "disabled", "enabled", "reset", "locked", "password", "email", "confirmed", "recovered"
 ]
 
 
-class AccountChange(InstallationEvent):
+class AccountChange(Change):
     KIND = "account"
 
     action: Action
-    account: str
-    by: str | None = None
     name: str | None = None
     role: Role | None = None
     former_role: Role | None = None
@@ -98,12 +119,11 @@ class AccountChange(InstallationEvent):
         return f"{what}{link[self.link]}."
 
 
-class TokenChange(InstallationEvent):
+class TokenChange(Change):
     KIND = "token"
 
     action: Literal["created", "revoked"]
     by: str
-    account: str
     token: str
     """Its public id."""
     label: str

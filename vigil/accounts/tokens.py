@@ -61,11 +61,11 @@ def create_token(installation: Installation, username: str, label: str, role: st
     secret = f"vigil_{identifier}_{new_secret()}"
     with installation.database.writing() as connection:
         owner = directory.named(connection, username)
-        if owner.person is None:
+        if (person := _acting_for(owner, by)) is None:
             raise InputError(owner.username, "the account is disabled or has no role", "Choose another owner.")
-        if granted == "engineer" and not owner.confirmed:
-            raise InputError(owner.username, *owner.person.refusal(Permission.SUBMIT))
-        if granted not in (open_to := roles_open_to(owner.person)):
+        if granted == "engineer" and not person.confirmed:
+            raise InputError(owner.username, *person.refusal(Permission.SUBMIT))
+        if granted not in (open_to := roles_open_to(person)):
             cause = "a token cannot sign, administer or do more than its owner"
             raise InputError("Role", cause, f"Choose {' or '.join(open_to)}.")
         if len(_active(connection, owner)) >= MOST_TOKENS:
@@ -74,7 +74,7 @@ def create_token(installation: Installation, username: str, label: str, role: st
         times = {"created_at": now().isoformat(), "expires_at": (now() + timedelta(days=days)).isoformat()}
         row["created_by"] = by
         connection.execute(tokens.insert().values(row | times))
-        _enter(connection, Token.model_validate(row | times), "created", by)
+        _change(Token.model_validate(row | times), "created", by).report(connection)
     return secret
 
 
@@ -89,7 +89,8 @@ def bearer_of(installation: Installation, secret: str) -> Person | None:
         if token is None or token.state != "active":
             return None
         account = directory.named(connection, token.username)
-    if (owner := account.person) is None or account.lapsed(LoginPolicy.of(installation.settings).provider_recheck):
+    owner = _acting_for(account, token.created_by)
+    if owner is None or account.lapsed(LoginPolicy.of(installation.settings).provider_recheck):
         return None
     role = token.role if token.role in roles_open_to(owner) else owner.role
     return owner.model_copy(update={"role": role, "via": "token", "token": token.in_words})
@@ -121,12 +122,19 @@ def revoke_token(installation: Installation, identifier: str, *, by: str, owner:
         if not found or owner not in (None, found[0].username):
             raise NotFound("Token", "there is no token with this id", "See the list of tokens.")
         if not found[0].revoked_at:
-            _revoke(connection, found[0], by)
+            _revoke(connection, found[0], by).report(connection)
 
 
 def revoke_all(connection: Connection, owner: Account, by: str) -> None:
     for token in _active(connection, owner):
-        _revoke(connection, token, by)
+        _revoke(connection, token, by).enter(connection)
+
+
+def _acting_for(owner: Account, maker: str | None) -> Person | None:
+    """A token that the operator made says so wherever it acts. It passes for nobody, and so needs no confirmation."""
+    if owner.person and maker not in (None, owner.username):
+        return owner.person.model_copy(update={"confirmed": True})
+    return owner.person
 
 
 def _matching(connection: Connection, **equal: str) -> list[Token]:
@@ -138,11 +146,11 @@ def _active(connection: Connection, owner: Account) -> list[Token]:
     return [token for token in _matching(connection, username=owner.username) if token.state == "active"]
 
 
-def _revoke(connection: Connection, token: Token, by: str) -> None:
+def _revoke(connection: Connection, token: Token, by: str) -> TokenChange:
     connection.execute(tokens.update().filter_by(id=token.id).values(revoked_at=now().isoformat()))
-    _enter(connection, token, "revoked", by)
+    return _change(token, "revoked", by)
 
 
-def _enter(connection: Connection, token: Token, action: Literal["created", "revoked"], by: str) -> None:
+def _change(token: Token, action: Literal["created", "revoked"], by: str) -> TokenChange:
     facts = token.model_dump(include={"label", "role", "expires_at"})
-    TokenChange(action=action, by=by, account=token.username, token=token.id, **facts).enter(connection)
+    return TokenChange(action=action, by=by, account=token.username, token=token.id, **facts)

@@ -1,4 +1,4 @@
-"""Accounts and tokens. Whoever can run these can reach the database, so they ask for no login."""
+"""Accounts and tokens. Whoever can run these can reach the database, so they ask for no login, and alert."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -70,7 +70,7 @@ def confirm(
     username: str,
     by: Annotated[str | None, typer.Option(metavar="USER", help="The officer who has asked its owner.")] = None,
 ) -> None:
-    """Confirm that an account is in its owner's hands. Only the first officer's needs no other officer."""
+    """Confirm that an account is in its owner's hands. Once there is an officer, it takes one."""
     from vigil.accounts import confirmation
 
     installation = open_installation()
@@ -93,8 +93,10 @@ def disable(username: str) -> None:
     """Shut an account, with its sessions and tokens. None is ever deleted."""
     from vigil.accounts import administration
 
-    administration.disable(open_installation(), username, by=_operator())
+    installation = open_installation()
+    administration.disable(installation, username, by=_operator())
     say(f"{username} is disabled.")
+    drain_outbox(installation)
 
 
 @account.command()
@@ -102,8 +104,10 @@ def enable(username: str) -> None:
     """Open a disabled or locked account again."""
     from vigil.accounts import administration
 
-    administration.enable(open_installation(), username, by=_operator())
+    installation = open_installation()
+    administration.enable(installation, username, by=_operator())
     say(f"{username} is enabled and unlocked.")
+    drain_outbox(installation)
 
 
 @account.command()
@@ -129,8 +133,10 @@ def create(
     """Print a new token that acts for this person. It is shown only once."""
     from vigil.accounts.tokens import create_token
 
-    say(create_token(open_installation(), username, label, role, days, by=_operator()))
+    installation = open_installation()
+    say(create_token(installation, username, label, role, days, by=_operator()))
     warn("Keep it now: vigil has no copy. Send it as `Authorization: Bearer TOKEN`, or set VIGIL_TOKEN.")
+    drain_outbox(installation)
 
 
 @token.command("list")
@@ -152,8 +158,10 @@ def revoke(identifier: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """End a token, at once."""
     from vigil.accounts.tokens import revoke_token
 
-    revoke_token(open_installation(), identifier, by=_operator())
+    installation = open_installation()
+    revoke_token(installation, identifier, by=_operator())
     say(f"The token {identifier} is revoked.")
+    drain_outbox(installation)
 
 
 def _operator() -> str:
@@ -167,7 +175,7 @@ def _say_what_is_owed(installation: "Installation", username: str) -> None:
     changed = account_named(installation, username)
     if not changed.confirmed and changed.role != "viewer":
         command = f"vigil account confirm {changed.username} --by OFFICER"
-        warn(f"The account can only read until it has a password and is confirmed, in the portal or by `{command}`.")
+        warn(f"Its owner can only read until they have a password and are confirmed, in the portal or by `{command}`.")
     drain_outbox(installation)
 
 

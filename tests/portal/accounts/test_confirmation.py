@@ -138,6 +138,16 @@ def test_an_admin_who_becomes_an_officer_cannot_confirm_an_account_that_she_made
         confirm(installation, "spare", request_of(installation, "spare").position, officer="admin", password=PASSWORD)
 
 
+def test_the_first_set_up_needs_no_second_person_and_raises_no_alert(installation):
+    by = "vigil (command line)"
+    take(installation, invite(installation, "admin", "An admin", "admin", by))
+    invite(installation, "quality", "An officer", "officer", by)
+    assert can(installation, "admin", needs=Permission.ADMINISTER)
+    assert alerts(installation) == []
+    take(installation, reset(installation, "quality", by=by, operator=True).path)  # her first link had expired
+    assert can(installation, "quality")
+
+
 def test_the_operator_makes_one_officer_and_no_second(installation):
     for name in ("first", "second"):
         take(installation, invite(installation, name, name, "officer", by="root"))
@@ -177,8 +187,8 @@ def test_a_sole_officer_is_recovered_after_an_alert_and_three_days(installation,
 @pytest.mark.parametrize("seed", range(3))
 def test_no_sequence_of_an_admins_moves_ends_in_a_signature(installation, later, seed):
     chance, names = random.Random(seed), ["ada", "grace", "own", "spare"]
-    person(installation, "officer", "ada"), person(installation, "officer", "grace"), person(installation, "admin")
     take(installation, invite(installation, "own", "The admin's other account", "engineer", by="root"))
+    person(installation, "officer", "ada"), person(installation, "officer", "grace"), person(installation, "admin")
 
     def confirm_by_any(name):
         confirm(
