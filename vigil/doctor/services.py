@@ -144,7 +144,7 @@ def mail(visit: Visit) -> Finding:
 
 
 def single_sign_on(visit: Visit) -> Finding:
-    from vigil.accounts.federation import Provider  # slow to import
+    from vigil.accounts.provider import Provider  # slow to import
 
     if (provider := Provider.configured(visit.settings)) is None:
         return warning("It is off, though some of its settings are given.", "Set VIGIL_OIDC_ISSUER, or unset them.")
