@@ -3,17 +3,49 @@
 import json
 import os
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from textwrap import wrap
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evidence.errors import InputError
 from evidence.records.versions import clean_name, clean_url
 
+if TYPE_CHECKING:
+    from evidence.data.proposals import Proposal
+    from evidence.data.tables import Column
+    from evidence.records import Source
+
+_LABEL = "outcome"
+
+
+@dataclass(frozen=True)
+class Starter:
+    """The files that were written, the plan first, and what the test data showed."""
+
+    files: tuple[Path, ...] = ()
+    proposals: tuple["Proposal", ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class _Unquoted(str):
+    """A key or a comment, where all else is written as a value."""
+
 
 def write_starter(
-    folder: Path, model: str, *, data: Path | None, label: str | None, endpoint: str | None, deployer: bool = False
-) -> list[Path]:
+    folder: Path,
+    model: str,
+    *,
+    data: Path | None,
+    label: str | None,
+    endpoint: str | None,
+    positive: str | None = None,
+    deployer: bool = False,
+) -> Starter:
+    if positive and (deployer or endpoint):
+        raise InputError("--positive", "this is a label in a tabular model's test data", "Leave it out.")
     if deployer and (data or endpoint):
         raise InputError("--deployer", "a plan that only monitors has no test data and no endpoint", "Leave those out.")
     if endpoint and (data or label):
@@ -22,27 +54,82 @@ def write_starter(
         "model": _checked("--model", clean_name, model),
         "endpoint": endpoint and _checked("--endpoint", clean_url, endpoint),
         "test": os.path.relpath(data, folder) if data else "test.csv",
-        "label": label or "outcome",
+        "label": label or _LABEL,
+        "positive": positive or "1",
     }
     templates = Environment(
         loader=PackageLoader("vigil", "starters"),
         undefined=StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
-        finalize=lambda value: json.dumps(value, ensure_ascii=False),  # a JSON string is a YAML string
+        finalize=_as_yaml,
     )
+    templates.globals.update(unquoted=_Unquoted, explained=lambda each: map(_Unquoted, wrap(explanation(each), 116)))
     files = {folder / "plan.yaml": "deployer" if deployer else "chat" if endpoint else "tabular"}
     if not deployer:
         files[folder / "version.yaml"] = "version"
     if taken := next((path for path in files if path.exists()), None):
         raise InputError(str(taken), "the file exists", "Move it, or name another folder.")
+    found = _read(data, label, positive) if data else Starter()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path, template in files.items():
-            path.write_text(templates.get_template(f"{template}.yaml.jinja").render(facts), encoding="utf-8")
+            text = templates.get_template(f"{template}.yaml.jinja").render(facts, proposals=found.proposals)
+            path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(str(folder), f"cannot be written: {error.strerror}", "Name another folder.") from None
-    return list(files)
+    return replace(found, files=tuple(files))
+
+
+def explanation(proposal: "Proposal") -> str:
+    return proposal.reason if proposal.value else f"vigil cannot tell `{proposal.key}`. {proposal.reason}"
+
+
+def _read(path: Path, label: str | None, positive: str | None) -> Starter:
+    """A table that cannot be read yet, perhaps for want of a key such as `encoding`, still gets its plan."""
+    from evidence.data.files import read_file
+    from evidence.data.proposals import propose
+    from evidence.data.tables import MissingColumnError, read_table
+    from evidence.records import Encoding
+    from evidence.records.data_spec import TABLE_LIMIT, DataSpec
+
+    spec = DataSpec(test=str(path), label=label or _LABEL)
+    try:
+        source = replace(read_file(path, TABLE_LIMIT), encoding=Encoding(None, "`encoding` under `data` in the plan"))
+        table = read_table(source, spec.label)
+        table.require(spec.label)
+    except InputError as error:
+        if not isinstance(error, MissingColumnError):
+            return Starter(warnings=(f"The data were not read, so nothing is proposed. {error}",))
+        if not label:
+            return Starter(warnings=("Nothing is proposed, since no --label names the column of the true outcome.",))
+        raise
+    proposals = tuple(propose(table, spec, positive))
+    return Starter(proposals=proposals, warnings=_warnings(source, table.require(spec.label), proposals))
+
+
+def _warnings(source: "Source", label: "Column", proposals: tuple["Proposal", ...]) -> tuple[str, ...]:
+    """What `vigil plan check` will say of the table."""
+    from evidence.data.cohorts import read_cohort
+    from evidence.records.labels import label_key
+    from evidence.tasks.binary import BinarySpec
+
+    keys = {each.key: each.value for each in proposals if each.value}
+    if "positive" not in keys:  # any will do to read the other columns
+        first, *others = dict.fromkeys(map(label_key, label.texts))
+        keys |= {"positive": first, "negative": others}
+    try:
+        return read_cohort(
+            source, BinarySpec.model_validate({"test": source.name, "label": label.name, **keys})
+        ).warnings
+    except InputError as error:
+        return (f"`vigil plan check` will refuse the table as it is. {error}",)
+
+
+def _as_yaml(value: object) -> str:
+    """A JSON string is a YAML string, once it has no character that YAML would refuse or end a line at."""
+    text = value if isinstance(value, _Unquoted) else json.dumps(value, ensure_ascii=False)
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in text)
 
 
 def _checked(option: str, clean: Callable[[str], str], value: str) -> str:

@@ -48,25 +48,25 @@ class Repeats:
 
 
 def names_patient(column: str) -> bool:
-    return bool(_NAMES_PATIENT.fullmatch(_words(column)))
+    return bool(_NAMES_PATIENT.fullmatch(name_words(column)))
 
 
 def is_row_id(column: str, cells: pd.Series) -> bool:
     """Whether each row has a value of its own that measures nothing: text, a running number, or one named as an id."""
     if len(cells) < _MANY or not cells.is_unique or not (found := _Column(column, cells)).is_id:
         return False
-    named = bool(_NAMES_VISIT.fullmatch(words := _words(column)) or re.fullmatch(rf".* {_ID}", words))
+    named = bool(_NAMES_VISIT.fullmatch(words := name_words(column)) or re.fullmatch(rf".* {_ID}", words))
     return named or not found.is_number or sorted(cells.diff().dropna().unique()) == [1]
 
 
 def names_code(column: str) -> bool:
     """Whether its name is that of something which many patients share."""
-    return bool(_NAMES_CODE.search(_words(column))) and not names_patient(column)
+    return bool(_NAMES_CODE.search(name_words(column))) and not names_patient(column)
 
 
 def names_trait(column: str) -> bool:
     """Whether its name is that of something which stays the same from one visit to the next."""
-    return bool(_NAMES_TRAIT.search(_words(column)))
+    return bool(_NAMES_TRAIT.search(name_words(column)))
 
 
 def sample_size(rows: int) -> int:
@@ -89,7 +89,7 @@ def find_repeats(
     """
     columns = [_Column(str(name), cells, name in hashed) for name, cells in table.items()]
     for each in columns:
-        visit = _NAMES_VISIT.fullmatch(_words(each.name)) and each.distinct >= _MANY and each.name not in codes
+        visit = _NAMES_VISIT.fullmatch(name_words(each.name)) and each.distinct >= _MANY and each.name not in codes
         if each.repeated and (visit or names_patient(each.name)):
             return Repeats(each.name, f"the values of `{each.name}` repeat, and its name is that of an id")
 
@@ -239,6 +239,6 @@ class _Pairs:
         return agreement if hypergeom.cdf(same, of_same + of_near, same + near, of_same) < _CHANCE else 0
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     """`PatientID2` as `patient id`."""
     return " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))

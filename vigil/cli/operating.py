@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evidence.errors import VigilError
-from vigil.cli.console import CRASH, UNSOUND, explain, outcome, plain, say, say_json, warn
+from vigil.cli.console import CRASH, UNSOUND, explain, outcome, plain, say, say_json, show_warnings, warn
 from vigil.cli.installation import open_installation
 from vigil.cli.options import AsJson, By
 
@@ -37,16 +37,23 @@ def init(
     model: Annotated[str, typer.Option(help="The model's name.")] = "my-model",
     data: Annotated[Path | None, typer.Option(help="A tabular model's test data.")] = None,
     label: Annotated[str | None, typer.Option(help="The column that holds the true outcome.")] = None,
+    positive: Annotated[str | None, typer.Option(help="The label to flag, if the data cannot tell.")] = None,
     endpoint: Annotated[str | None, typer.Option(help="A chat model's OpenAI-compatible address.")] = None,
     deployer: Annotated[bool, typer.Option("--deployer", help="Only monitor a vendor's model in use.")] = False,
 ) -> None:
-    """Write a commented plan and version file to start from."""
-    from vigil.starter import write_starter
+    """Write a commented plan and version file to start from, with what the test data show."""
+    from vigil.starter import explanation, write_starter
 
-    written = write_starter(folder, model, data=data, label=label, endpoint=endpoint, deployer=deployer)
-    for path in written:
+    started = write_starter(
+        folder, model, data=data, label=label, positive=positive, endpoint=endpoint, deployer=deployer
+    )
+    for each in started.proposals:
+        value = ", ".join(each.value) if isinstance(each.value, list) else each.value
+        say(plain(f"{each.key}: {value or '?'}", "bold"), f"\n  {explanation(each)}")
+    show_warnings(*started.warnings)
+    for path in started.files:
         say(f"Wrote {path}")
-    say(f"Edit {'it' if deployer else 'both'}, then run `vigil plan check {written[0]}`.")
+    say(f"Edit {'it' if deployer else 'both'}, then run `vigil plan check {started.files[0]}`.")
 
 
 @commands.command()

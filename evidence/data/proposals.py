@@ -1,0 +1,138 @@
+"""What a table shows of the keys under a plan's `data`. Where it could be read in two ways, nothing is proposed."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from evidence.data.repeats import name_words, names_patient
+from evidence.data.tables import Column, Table
+from evidence.data.tables.cells import missing
+from evidence.data.tables.roles import read_outcomes, read_patients
+from evidence.data.tables.table import Mask
+from evidence.errors import InputError
+from evidence.records.data_spec import DataSpec
+from evidence.records.labels import label_key
+
+_FEW = 10
+"""A column with more values is not one of classes, and its cells are not quoted."""
+
+_PAIRS = (("1", "0"), ("1", "-1"), ("y", "n"), ("t", "f"), ("p", "n"), ("+", "-"), ("m", "b"))
+"""Short labels, the positive first, which mean something only together: `m` is malignant beside `b`, not beside `f`."""
+_CASE = re.compile(r"pos(itive)?|malignant|abnormal|present|detected|case|died|dead|deceased|expired")
+_NO_CASE = re.compile(r"0|neg(ative)?|benign|normal|absent|healthy|control|alive|survived|(no|not|non|without)[ _-].+")
+_NO_OUTCOME = re.compile(r"unk(nown)?|missing|pending|(no|not)[ _-](known|available|recorded|done|data|result)")
+
+_ID = re.compile(r"(.* )?(id|identifier|key|nbr|no|number|uid|uuid|csn|index)")
+_CODE = re.compile(
+    r"(.* )?(id|code|cd|type|category|cat|race|ethnicity|sex|gender|language|specialty|disposition|payer"
+    r"|site|ward|hospital|clinic|department|region|county|zip|zipcode|postcode|icd|drg|cpt)"
+)
+_QUANTITY = re.compile(r"\b(n|num|number|count|total|days?|hours?|time|age|years?|score|per|in)\b")
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A value for one key and the reason for it or, with no value, why the table cannot tell."""
+
+    key: str
+    value: str | list[str] | None
+    reason: str
+
+
+def propose(table: Table, spec: DataSpec, positive: str | None) -> Iterator[Proposal]:
+    """`positive` is the label that the user has named, if any."""
+    label = table.require(spec.label)
+    others = [column for column in table.columns.values() if column is not label]
+    yield from _classes(label, spec, positive)
+    patient = _patient([column for column in others if names_patient(column.name)], spec)
+    yield patient
+    others = [column for column in others if column.name != patient.value]
+    if ids := [column.name for column in others if names_patient(column.name) or _is_row_id(column)]:
+        yield Proposal("not_features", ids, "An id measures nothing.")
+    yield from _categories([column for column in others if column.name not in ids])
+
+
+def _classes(label: Column, spec: DataSpec, named: str | None) -> Iterator[Proposal]:
+    rows: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for text, count, absent in zip(label.texts, label.counts.tolist(), _gaps(label), strict=True):
+        if not absent:
+            rows[key := label_key(text)] += count
+            # One program saves as 1 what another saves as 1.0.
+            spellings.setdefault(key, key if text[-1].isdigit() and not text[0].isalpha() else text)
+    listed = ", ".join(f"`{spellings[key]}` ({count:,} rows)" for key, count in rows.most_common(_FEW))
+    has = f"`{label.name}` has {listed if len(rows) <= _FEW else f'{len(rows):,} values'}."
+    positive = label_key(named) if named else _evident_positive(rows.keys())
+    if named and positive not in rows:
+        raise InputError("--positive", f"no row has the label `{named}`", f"Name one that the table has. {has}")
+    if positive is None:
+        other_task = " If it predicts the class or the value itself, set `task` instead." * (len(rows) > 2)
+        yield Proposal("positive", None, f"{has} Name the one that the model should flag.{other_task}")
+        return
+    is_usual = not named and 2 * rows[positive] > rows.total()
+    doubt = " That makes most rows positive: check that it marks the cases to flag." * is_usual
+    yield Proposal("positive", spellings[positive], has + doubt)
+    if 2 < len(rows) <= _FEW:
+        with suppress(InputError):  # a label that may be a slip is not for vigil to confirm
+            read_outcomes(label, spellings[positive], None, spec)
+            negative = [spellings[key] for key, _ in rows.most_common() if key != positive]
+            yield Proposal("negative", negative, "These are all the other labels.")
+
+
+def _evident_positive(keys: Iterable[str]) -> str | None:
+    labels = set(keys)
+    if len(labels) != 2 or any(map(_NO_OUTCOME.fullmatch, labels)):
+        return None
+    cases = {pair[0] for pair in _PAIRS if set(pair) == labels} | set(filter(_CASE.fullmatch, labels))
+    cases.update(*(labels - {key} for key in labels if _NO_CASE.fullmatch(key)))
+    return cases.pop() if len(cases) == 1 else None
+
+
+def _patient(named: list[Column], spec: DataSpec) -> Proposal:
+    if not named:
+        reason = "No column is named as a patient's id. Name one if a patient may have several rows."
+        return Proposal("patient", None, reason)
+    try:
+        ids = [read_patients(column, spec) for column in named]
+    except InputError as error:
+        return Proposal("patient", None, f"{error.place}: {error.cause}.")
+    patients = len(set(zip(*ids, strict=True)))
+    if any(len(set(each)) != patients for each in ids):
+        return Proposal(
+            "patient", None, f"{_listed(named)} are named as patients' ids, but group the rows differently."
+        )
+    return Proposal("patient", named[0].name, f"It is named as a patient's id, and has {patients:,} different values.")
+
+
+def _is_row_id(column: Column) -> bool:
+    return len(column.values) == len(column.codes) > _FEW and bool(_ID.fullmatch(name_words(column.name)))
+
+
+def _categories(columns: list[Column]) -> Iterator[Proposal]:
+    """Only a name tells a code from a count. With two values it makes no difference."""
+    codes, unclear = [], []
+    for column in columns:
+        present, words = ~_gaps(column), name_words(column.name)
+        if _QUANTITY.search(words) or not column.matches(r"-?\d+([.,]0+)?")[present].all():
+            continue
+        if (distinct := len({label_key(text) for text in column.values.filter(present).to_pylist()})) > 2:
+            if _CODE.fullmatch(words):
+                codes.append(column)
+            elif distinct <= _FEW:
+                unclear.append(column)
+    if codes:
+        yield Proposal("categorical", [each.name for each in codes], "These are whole numbers, named as codes.")
+    if unclear:
+        reason = f"A few whole numbers may be codes or quantities. List any codes among {_listed(unclear)}."
+        yield Proposal("categorical", None, reason)
+
+
+def _gaps(column: Column) -> Mask:
+    return missing(column, None) | column.matches(r"[?.]")
+
+
+def _listed(columns: list[Column]) -> str:
+    more = f" and {len(columns) - 2 * _FEW:,} more" * (len(columns) > 2 * _FEW)
+    return ", ".join(f"`{each.name}`" for each in columns[: 2 * _FEW]) + more
