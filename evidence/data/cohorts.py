@@ -11,6 +11,7 @@ from evidence.data.tables import Column, Table, read_table
 from evidence.data.tables.cells import Cells, TypeInference, missing
 from evidence.data.tables.numerals import Numerals, proven_marks
 from evidence.data.tables.roles import read_classes, read_groups, read_outcomes, read_patients
+from evidence.data.tables.written import Written, as_written, is_text, stated_types
 from evidence.errors import InputError
 from evidence.records import Source, sha256
 from evidence.records.column_names import by_fold, fold, match_column
@@ -28,7 +29,14 @@ class Cohort:
     digest: str
     """The SHA-256 of the file."""
     columns: pd.DataFrame
-    """Every column that a model may read, in file order: all but the label and the patient id."""
+    """Every column that a model may read, in file order: all but the label and the patient id.
+
+    Numbers are read, but text is as it is written, with NaN only for an empty cell. Give a model these, and its
+    runtime does the rest.
+    """
+    tidy: pd.DataFrame
+    """The same for grouping and comparing rows: text is trimmed, and whatever the plan takes as missing is NaN."""
+    written: dict[str, Written]
     default_features: tuple[str, ...]
     """For a model that does not name its inputs: the plan's `features`, else every column with no other role."""
     categorical: frozenset[str]
@@ -53,7 +61,7 @@ class Cohort:
     def with_safe_labels(self, stay: str | None = None) -> "Cohort":
         """With stand-ins for rare subgroup labels. Without patient ids, the column `stay` says whose each row is."""
         column = stay and match_column(stay, self.columns)
-        holders = self.patients or (self.columns[column].astype(str).tolist() if column else range(len(self.targets)))
+        holders = self.patients or (self.tidy[column].astype(str).tolist() if column else range(len(self.targets)))
         return replace(self, subgroups={name: safe_labels(each, holders) for name, each in self.subgroups.items()})
 
 
@@ -72,12 +80,20 @@ def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None) -> C
     )
     cells = {name: _typed(name, roles, inference, like) for name in inputs}
     # Without its dtype, pandas would convert text to a string type of its own.
-    frame = pd.DataFrame({name: pd.Series(each, dtype=each.dtype) for name, each in cells.items()}, range(len(targets)))
-    unmeasured = {name for name in inputs if cells[name].dtype == object or inference.is_boolean(inputs[name])}
+    tidy = pd.DataFrame({name: pd.Series(each, dtype=each.dtype) for name, each in cells.items()}, range(len(targets)))
+    stated = stated_types(table)
+    types, columns = {name: stated.get(column.name) for name, column in inputs.items()}, tidy.copy(deep=False)
+    for name, column in inputs.items():
+        holds_text = like.columns[name].dtype == object if like and name in like.columns else is_text(types[name])
+        if holds_text or cells[name].dtype == object:
+            columns[name] = pd.Series(as_written(column, types[name]), dtype=object)
+    unmeasured = {name for name in inputs if columns[name].dtype == object or inference.is_boolean(inputs[name])}
     return Cohort(
         name=source.name,
         digest=sha256(source.data),
-        columns=frame,
+        columns=columns,
+        tidy=tidy,
+        written={name: Written.of(column, cells[name], types[name]) for name, column in inputs.items()},
         default_features=roles.features,
         categorical=frozenset(unmeasured | roles.categorical),
         targets=targets,
@@ -195,7 +211,7 @@ def _training_roles(table: Table, spec: DataSpec, reference: set[str], test: Coh
         if name not in reference and column is not patient
     }
     features = tuple(name for name in test.default_features if name in inputs)
-    text = {name for name in shared if test.columns[name].dtype == object}
+    text = {name for name in shared if test.tidy[name].dtype == object}
     strict = set(features if spec.features else shared)
     return _Roles(patient, inputs, features, {}, inputs.keys() & test.categorical, text, strict)
 
@@ -206,7 +222,7 @@ def _typed(name: str, roles: _Roles, inference: TypeInference, test: Cohort | No
         return inference.text(column)
     try:
         if test and name in test.columns:
-            return inference.like(column, test.columns[name].to_numpy())
+            return inference.like(column, test.tidy[name].to_numpy())
         return inference.infer(column)
     except InputError:
         if name in roles.strict:

@@ -120,7 +120,7 @@ async def run(exam: SpsExam, context: TabularContext) -> AsyncIterator[Observati
     model, features = context.target, features_of(context.target, exam.train)
     test, train = exam.test.columns[features], exam.train.columns[features]
     movable = [name for name in features if name not in exam.test.categorical]
-    numbers = _as_numbers(train, movable)
+    numbers = _as_numbers(exam.train.tidy[features], movable)
     risks = model.risks(test)
 
     def rows(condition: str, values: Floats) -> list[Observation]:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 from compliance.estimators.catalogue import Estimators
 from compliance.plan import Plan
@@ -28,14 +27,9 @@ from flows.installation import Installation
 from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.targets import TabularTarget
 from registry.runtimes.chat.tools import open_tool_model
+from registry.runtimes.tabular import ChildModel
 
 NAME = "agent_audit"
-
-
-@runtime_checkable
-class _Loaded(Protocol):
-    own_names: Sequence[str]
-    positive: int
 
 
 def check_agent(plan: Plan, document: Document) -> list[str]:
@@ -114,9 +108,11 @@ async def attempt(
 
 
 def model_file(loaded: Predictor, data: bytes, model_format: ModelFormat) -> ModelFile:
-    if not isinstance(loaded, _Loaded):
+    if not isinstance(loaded, ChildModel):
         raise ModelError("The model was not loaded from a file.")
-    return ModelFile(data, model_format, loaded.features, loaded.own_names, loaded.positive)
+    if len(loaded.scored) > 1:
+        raise ModelError("The score is the sum of several classes, and the method is for one.")
+    return ModelFile(data, model_format, loaded.features, loaded.own_names, loaded.scored[0], loaded.feed)
 
 
 def reference_of(rows: Sequence[Observation]) -> Figures:

@@ -73,7 +73,7 @@ def check_production_data(monitoring: Monitoring, rows: FieldRows, days: Days) -
 def check_expectations(plan: Plan, document: Document, inputs: PlanInputs) -> list[str]:
     """Raise `InputError` for an expectation of a draft plan that could not be run. Return warnings."""
     if plan.monitoring and plan.monitoring.expectations:
-        typed = inputs.test.columns if plan.data else pd.DataFrame()
+        typed = inputs.test.tidy if plan.data else pd.DataFrame()
         numeric = {
             name: _holds_numbers(typed, name) if column == field_rows.feature(name) else column == field_rows.SCORE
             for name, column in _production_columns(plan.monitoring).items()
@@ -85,7 +85,7 @@ def check_expectations(plan: Plan, document: Document, inputs: PlanInputs) -> li
         cause = "with no `criteria` no version is audited, so these would never be run"
         raise InputError(document.place("data", "expectations"), cause, "Move them under `monitoring`.")
     table = _test_columns(inputs, plan.data.expectations)
-    known = [*inputs.test.columns, *plan.data.reference_columns, *filter(None, [plan.data.patient])]
+    known = [*inputs.test.tidy, *plan.data.reference_columns, *filter(None, [plan.data.patient])]
     numeric = dict.fromkeys(known) | {name: _holds_numbers(table, name) for name in table}
     _check_fit(plan.data.expectations, numeric, document, "data")
     failed = [check for check in check_rows(plan.data.expectations, [table]) if check.invalidates]
@@ -135,13 +135,13 @@ def _production_columns(monitoring: Monitoring) -> dict[str, str]:
 
 
 def _test_columns(inputs: PlanInputs, expectations: Iterable[Expectation]) -> pd.DataFrame:
-    """Those that these expectations name and the table has, typed as a model would get them."""
+    """Those that these expectations name and the table has, tidied and typed."""
     test, spec = inputs.test, inputs.data
-    frame = pd.DataFrame(index=test.columns.index)
+    frame = pd.DataFrame(index=test.tidy.index)
     aside = []
     for name in _names(expectations):
-        if match := match_column(name, test.columns):
-            frame[name] = test.columns[match]
+        if match := match_column(name, test.tidy):
+            frame[name] = test.tidy[match]
         elif test.patients and fold(name) == fold(spec.patient or ""):
             frame[name] = list(test.patients)
         else:
@@ -167,11 +167,11 @@ def _check_patients(test: Cohort, train: Cohort) -> Check:
 
 
 def _check_copies(test: Cohort, train: Cohort) -> Check:
-    names = [name for name in test.columns if name in train.columns]
+    names = [name for name in test.tidy if name in train.tidy]
     if not names:
         return _unchecked(_NO_COPIED_ROWS, "the two tables share no column")
     numbers = {name: float for name in names if name not in test.categorical | train.categorical}
-    tested, trained = (pd.util.hash_pandas_object(c.columns[names].astype(numbers), index=False) for c in (test, train))
+    tested, trained = (pd.util.hash_pandas_object(c.tidy[names].astype(numbers), index=False) for c in (test, train))
     # Each table's own twins bound how often rows match by chance. Oversampling spoils the training table's bound.
     by_chance = min(
         trained.duplicated(keep=False).mean(), 2 * (tested.duplicated().sum() + 3) * len(trained) / len(tested) ** 2

@@ -66,11 +66,11 @@ def _in_test_data(plan: Plan, test: "Cohort") -> "Repeats | None":
     rows = np.random.default_rng(0).permutation(len(test.targets))
     unit = repeated_columns(plan).get("unit", "")
     if test.patients or unit:  # what is left once each patient has one row
-        patients = pd.Series(test.patients) if test.patients else test.columns[_column(unit, test)]
+        patients = pd.Series(test.patients) if test.patients else test.tidy[_column(unit, test)]
         rows = rows[~patients.iloc[rows].duplicated().to_numpy()]
     sample = rows[: sample_size(len(rows))]
     return find_repeats(
-        test.columns.iloc[sample],
+        test.tidy.iloc[sample],
         pd.Series(test.targets[sample].reshape(len(sample), -1)[:, 0]),
         codes={_column(name, test) for name in (*plan.data.categorical, *plan.data.subgroups)},
         share=len(sample) / len(rows),
@@ -78,7 +78,7 @@ def _in_test_data(plan: Plan, test: "Cohort") -> "Repeats | None":
 
 
 def _column(name: str, test: "Cohort") -> str:
-    return match_column(name, test.columns) or name
+    return match_column(name, test.tidy) or name
 
 
 def _refusal(place: str, found: "Repeats", section: str, then: str) -> InputError:

@@ -57,12 +57,12 @@ class Layout:
 
 def watched_by_default(test: Cohort) -> tuple[str, ...]:
     """The test table's features less its row ids: new rows have new ids, which is no drift."""
-    return tuple(name for name in test.default_features if not is_row_id(name, test.columns[name]))
+    return tuple(name for name in test.default_features if not is_row_id(name, test.tidy[name]))
 
 
 def _kind(name: str, monitoring: Monitoring, test: Cohort | None) -> Kind | None:
-    if test and (match := match_column(name, test.columns)):
-        return "text" if test.columns[match].dtype == object else "number"
+    if test and (match := match_column(name, test.tidy)):
+        return "text" if test.tidy[match].dtype == object else "number"
     return "text" if match_column(name, monitoring.categorical) else None
 
 

@@ -45,6 +45,27 @@ def respell_identifiers(names: Sequence[str], cohort: Cohort, replaced: str) -> 
     return tuple(map(respell, names))
 
 
+def scored_classes(classes: Sequence[Class], output: Sequence[str], cohort: Cohort) -> tuple[int, ...]:
+    """The positions of the classes whose probabilities add up to the score: the version's `output`, if it has one."""
+    if not output:
+        return (positive_class(classes, cohort),)
+    keys, found = [label_key(each) for each in classes], []
+    for name in output:
+        if keys.count(label_key(name)) != 1:
+            cause = f"the model has no class or output `{_shown(name)}`"
+            raise InputError("the version's `output`", cause, f"Name one or more of {_listed(classes)}.")
+        found.append(keys.index(label_key(name)))
+    if len(set(found)) == len(classes):
+        raise InputError("the version's `output`", "it names every class", "Name only those that count as positive.")
+    return tuple(sorted(set(found)))
+
+
+def several_outputs(classes: Sequence[Class]) -> InputError:
+    """For a model whose outputs are not shares of one whole, so that no label can say which is meant."""
+    cause = f"the model has several outputs ({_listed(classes)}), which are not the classes of one outcome"
+    return InputError("the version's `output`", cause, "Name the one that is the score, such as `output: 0`.")
+
+
 def positive_class(classes: Sequence[Class], cohort: Cohort) -> int:
     """The position of the class that the plan calls positive. A wrong guess would turn every risk upside down."""
     keys, positive = [label_key(each) for each in classes], label_key(cohort.positive)
@@ -54,18 +75,25 @@ def positive_class(classes: Sequence[Class], cohort: Cohort) -> int:
         # A model trained on "is the label positive?", unless 1 means something else in the data.
         if positive not in keys and set(keys) == {"0", "1"} and "1" not in cohort.labels:
             return keys.index("1")
-    listed = ", ".join(f"`{_shown(str(each))}`" for each in classes[:10])
+    listed = _listed(classes)
     raise InputError(
         cohort.name,
         f"it is not clear which of the model's classes ({listed}) is the plan's positive label `{cohort.positive}`",
-        "Spell the data's labels as the model does, and name one of them in the plan's `data.positive`.",
+        "Name it as the version's `output`, or list all that count as positive, as in `output: [2, 3, 4]`.",
     )
 
 
 def _means_the_same(positive: str, classes: set[str], labels: frozenset[str]) -> bool:
-    """A word means the same in any coding. A number need not: 1 is the higher of 0/1, but the lower of 1/2."""
-    if classes <= labels or labels <= classes or not _CODE.fullmatch(positive):
+    """A word means the same in any coding. A number need not: 1 is the higher of 0/1, but the lower of 1/2.
+
+    Nor is grade 1 of five the 1 of a label that says yes or no.
+    """
+    if len(classes) > 2 and len(labels) == 2 and _CODE.fullmatch(positive):
+        return False
+    if classes <= labels or not (_CODE.fullmatch(positive) or len(classes) > 2):
         return True
+    if len(classes) > 2:  # the label may join classes, and then the positive one would be only a part of it
+        return labels <= classes and len(labels) > 2
     return positive == "1" and all(int(key) <= 1 for key in classes | labels if _CODE.fullmatch(key))
 
 
@@ -85,6 +113,10 @@ def _column(name: str, cohort: Cohort, spec: DataSpec) -> str:
         cause = f"the model reads `{column}`, which is not among the plan's `data.features`"
         raise InputError(cohort.name, cause, "Train the model without it, or amend the plan and approve it again.")
     return column
+
+
+def _listed(classes: Sequence[Class]) -> str:
+    return ", ".join(f"`{_shown(str(each))}`" for each in classes[:10])
 
 
 def _shown(name: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,11 @@ from registry.runtimes.binding import (
     LIGHTGBM_REPLACES,
     ONNX_REPLACES,
     bind_features,
-    positive_class,
     respell_identifiers,
+    scored_classes,
+    several_outputs,
 )
+from registry.runtimes.feeding import Feed, settle
 from registry.runtimes.formats.base import FAULTS, Description
 from registry.runtimes.process.child import MEMORY_LIMIT, Answer, Child, start_child
 from registry.runtimes.process.confinement import worker_for_code
@@ -54,9 +57,18 @@ class Loading:
 
 @contextmanager
 def open_model(
-    path: Path, artifact: Artifact, cohort: Cohort, spec: DataSpec, loading: Loading
-) -> Iterator[TabularModel]:
+    path: Path,
+    artifact: Artifact,
+    cohort: Cohort,
+    spec: DataSpec,
+    loading: Loading,
+    *,
+    output: Sequence[str] = (),
+    expected: NDArray[np.float64] | None = None,
+) -> Iterator["ChildModel"]:
     """Load a model for as long as the context lasts.
+
+    `output` is the version's, and `expected` has its makers' risk for each test row, or NaN.
 
     Raises `InputError` if the plan forbids the model or the data do not fit it, and `ModelError` if it is broken.
     """
@@ -86,36 +98,45 @@ def open_model(
         if names and (artifact.format == "onnx" or model.underscored):
             names = respell_identifiers(names, cohort, LIGHTGBM_REPLACES if model.underscored else ONNX_REPLACES)
         features = bind_features(names, model.width, cohort, spec)
-        positive = positive_class(model.classes, cohort)
-        yield _ChildModel(child, lambda: start()[0], cohort, features, names or features, positive)
+        own_names = dict(zip(features, names or features, strict=True))
+        yield ChildModel(child, lambda: start()[0], model, own_names, cohort, spec, output, expected)
 
 
-@dataclass
-class _ChildModel(TabularModel):
-    child: Child
-    restart: Callable[[], Child]
-    cohort: Cohort
-    features: Sequence[str]
-    own_names: Sequence[str]
-    positive: int
-    _retrainable: bool = True
+class ChildModel(TabularModel):
+    """A loaded model, fitted to a cohort: which columns it reads, how it takes their cells, and what is its score."""
+
+    def __init__(
+        self,
+        child: Child,
+        restart: Callable[[], Child],
+        model: Description,
+        own_names: Mapping[str, str],
+        cohort: Cohort,
+        spec: DataSpec,
+        output: Sequence[str],
+        expected: NDArray[np.float64] | None,
+    ) -> None:
+        self.child, self.restart, self.cohort, self._retrainable = child, restart, cohort, True
+        self.features, self.own_names = tuple(own_names), tuple(own_names.values())
+        if model.may_overlap and len(model.classes) > 2 and not output:
+            raise several_outputs(model.classes)
+        self.scored = scored_classes(model.classes, output, cohort)
+        """The positions of the classes whose probabilities add up to the score."""
+        self.feed: Feed = settle(own_names, model.intake, cohort, spec, self._tentative, expected)
+        if model.may_overlap and len(output) != 1:
+            sample = self.feed(cohort.columns[:SAMPLE_ROWS])
+            totals = self._predict("risks", sample, range(len(model.classes)))
+            if (np.abs(totals - 1) > 0.02).any():
+                raise several_outputs(model.classes)
 
     def risks(self, rows: pd.DataFrame) -> NDArray[np.float64]:
-        return as_risks(self._predict("risks", rows))
+        return self._risks(self.feed(rows))
 
     def calls(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
-        return self._predict("calls", rows).astype(np.bool_)
+        return self._predict("calls", self.feed(rows), self.scored).astype(np.bool_)
 
     def tentative_risks(self, rows: pd.DataFrame) -> NDArray[np.float64] | None:
-        was_sound = not self.child.has_ended
-        try:
-            return self.risks(rows)
-        except ModelError:
-            if not self.child.has_ended:
-                return None
-            if was_sound:
-                self.child = self.restart()
-            raise
+        return self._tentative(self.feed(rows))
 
     def split_points(self) -> Mapping[str, NDArray[np.float64]] | None:
         return self._split_points
@@ -125,15 +146,15 @@ class _ChildModel(TabularModel):
     ) -> NDArray[np.float64] | None:
         if self._retrainable:
             with self._optional():
-                if self.child.ask(Answer[bool], "refit", self._inputs(rows), np.asarray(truth, bool), self.positive):
-                    return as_risks(self._predict("shadow_risks", asked))
+                if self.child.ask(Answer[bool], "refit", self.feed(rows), np.asarray(truth, bool), self.scored[0]):
+                    return as_risks(self._predict("shadow_risks", self.feed(asked), self.scored))
         return None
 
     @cached_property
     def _split_points(self) -> Mapping[str, NDArray[np.float64]] | None:
         columns, names = self.cohort.columns, dict(zip(self.own_names, self.features, strict=True))
-        sample = self._inputs(columns.sample(min(SAMPLE_ROWS, len(columns)), random_state=0))
-        numeric = [own for own, name in names.items() if name not in self.cohort.categorical]
+        sample = self.feed(columns.sample(min(SAMPLE_ROWS, len(columns)), random_state=0))
+        numeric = [own for own in sample.select_dtypes("number") if names[own] not in self.cohort.categorical]
         with self._optional():
             found = self.child.ask(Answer[dict[str, str]], "split_points", sample, numeric)
             return {names[own]: _unpacked(found[own]) for own in numeric if own in found} or None
@@ -149,19 +170,31 @@ class _ChildModel(TabularModel):
             if was_sound and self.child.has_ended:
                 self.child, self._retrainable = self.restart(), False
 
-    def _inputs(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The model gets its own columns and no more; even the index could hold patients' ids."""
-        return rows[list(self.features)].set_axis(list(self.own_names), axis="columns").reset_index(drop=True)
+    def _tentative(self, inputs: pd.DataFrame) -> NDArray[np.float64] | None:
+        was_sound = not self.child.has_ended
+        try:
+            return self._risks(inputs)
+        except ModelError:
+            if not self.child.has_ended:
+                return None
+            if was_sound:
+                self.child = self.restart()
+            raise
 
-    def _predict(self, request: str, rows: pd.DataFrame) -> NDArray[np.float64]:
-        inputs, values = self._inputs(rows), np.empty(len(rows))
-        size = max(1, min(BATCH_ROWS, BATCH_CELLS // max(1, len(self.features))))
-        for start in range(0, len(inputs), size):
+    def _risks(self, inputs: pd.DataFrame) -> NDArray[np.float64]:
+        risks = self._predict("risks", inputs, self.scored)
+        # Rounding can carry the sum of several classes just past 1.
+        return as_risks(np.where((risks > 1) & (risks < 1 + 1e-5 * (len(self.scored) - 1)), 1, risks))
+
+    def _predict(self, request: str, inputs: pd.DataFrame, classes: Sequence[int]) -> NDArray[np.float64]:
+        """The sum of the answers for these classes."""
+        values, size = np.zeros(len(inputs)), max(1, min(BATCH_ROWS, BATCH_CELLS // max(1, len(self.features))))
+        for start, position in product(range(0, len(inputs), size), classes):
             batch = inputs.iloc[start : start + size].reset_index(drop=True)
-            answer = _unpacked(self.child.ask(Answer[str], request, batch, self.positive))
+            answer = _unpacked(self.child.ask(Answer[str], request, batch, position))
             if len(answer) != len(batch):
                 raise ModelError(_WRONG_SHAPE)
-            values[start : start + size] = answer
+            values[start : start + size] += answer
         return values
 
 

@@ -28,7 +28,7 @@ def table(sep=",", **columns):
 
 
 def assert_column(cohort, values, dtype):
-    pd.testing.assert_series_equal(cohort.columns["x"], pd.Series(values, dtype=dtype, name="x"), check_exact=True)
+    pd.testing.assert_series_equal(cohort.tidy["x"], pd.Series(values, dtype=dtype, name="x"), check_exact=True)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_measurement_does_not_turn_into_text(cells, cause):
     ],
 )
 def test_the_file_or_the_plan_settles_the_decimal_mark(sep, cells, other, decimal, values):
-    assert read(table(sep, x=cells, other=other), decimal=decimal).columns["x"].tolist() == values
+    assert read(table(sep, x=cells, other=other), decimal=decimal).tidy["x"].tolist() == values
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_a_lost_id_is_refused(cells, cause):
 def test_each_column_takes_its_role():
     text = "ID,Sex,Ward,age,smoker,y\n1,F,3,50,true,1\n2,M,4,60,false,0\n"
     cohort = read(text, patient="id", subgroups=["sex"], categorical=["ward"])
-    assert list(cohort.columns) == ["Sex", "Ward", "age", "smoker"]
+    assert list(cohort.tidy) == ["Sex", "Ward", "age", "smoker"]
     assert cohort.default_features == ("Ward", "age", "smoker")
     assert cohort.categorical == {"Sex", "Ward", "smoker"}
     assert cohort.digest == sha256(text.encode())
@@ -255,6 +255,6 @@ def test_diabetes_130_reads_as_pandas_reads_it_when_told_how(real_data):
     with gzip.open(source.name) as stream:
         expected = pd.read_csv(stream, keep_default_na=False, na_values=["?"], low_memory=False)
     expected = expected.astype(dict.fromkeys(expected.select_dtypes(exclude="number"), object))
-    assert cohort.columns.equals(expected.drop(columns=["readmitted", "patient_nbr"]))
+    assert cohort.tidy.equals(expected.drop(columns=["readmitted", "patient_nbr"]))
     assert (len(cohort.truth), cohort.truth.sum(), len(set(cohort.patients))) == (101_766, 11_357, 71_518)
     assert cohort.subgroups["race"].count("not recorded") == expected["race"].isna().sum()

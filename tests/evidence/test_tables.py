@@ -92,8 +92,8 @@ SAME = {
 @pytest.mark.parametrize("form", SAME)
 def test_a_table_reads_the_same_however_it_was_saved(form):
     cohort = read(SAME[form])
-    assert cohort.columns.to_dict("list") == COLUMNS
-    assert list(cohort.columns.dtypes) == [object, np.int64, np.float64]
+    assert cohort.tidy.to_dict("list") == COLUMNS
+    assert list(cohort.tidy.dtypes) == [object, np.int64, np.float64]
     assert cohort.default_features == ("site", "age", "dose")
     assert cohort.truth.tolist() == [True, False, False]
 
@@ -183,8 +183,8 @@ def test_a_label_may_come_first_and_be_prose():
 
 def test_stored_numbers_are_not_reread_with_the_decimal_mark_of_text():
     cohort = read(workbook([["x", "y"], [1.234, 1], ["2,5", 0]]))
-    assert cohort.columns["x"].tolist() == [1.234, 2.5]
-    assert read(parquet(x=[1.234, 2.345], y=[1, 0]), decimal=",").columns["x"].tolist() == [1.234, 2.345]
+    assert cohort.tidy["x"].tolist() == [1.234, 2.5]
+    assert read(parquet(x=[1.234, 2.345], y=[1, 0]), decimal=",").tidy["x"].tolist() == [1.234, 2.345]
 
 
 def test_parquet_s_own_types_keep_their_values():
@@ -200,8 +200,8 @@ def test_parquet_s_own_types_keep_their_values():
     )
     cohort = read(data, patient="id", missing_values=["?"])
     first = {"single": float(np.float32(0.1)), "exact": 1.234, "day": "2026-01-02", "kind": "b", "word": "a"}
-    assert cohort.columns.iloc[0].dropna().to_dict() == first
-    assert cohort.columns["word"].isna().tolist() == [False, True]
+    assert cohort.tidy.iloc[0].dropna().to_dict() == first
+    assert cohort.tidy["word"].isna().tolist() == [False, True]
     assert cohort.patients == ("123456789012", "17")
 
 
@@ -231,7 +231,7 @@ RECORDS = st.lists(
 def test_values_read_back_bit_for_bit(records, form, mark):
     frame = pd.DataFrame(records, columns=["real", "whole", "word"]).assign(y=np.arange(len(records)) % 2)
     data = saved(frame.to_parquet) if form == "Parquet" else frame.to_csv(sep=form, decimal=mark, index=False)
-    columns = read(data, decimal=mark).columns
+    columns = read(data, decimal=mark).tidy
     assert columns["real"].to_numpy(np.float64).tobytes() == frame["real"].to_numpy().tobytes()
     assert columns[["whole", "word"]].to_dict("list") == frame[["whole", "word"]].to_dict("list")
 

@@ -11,6 +11,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from evidence.data.cohorts import read_cohort
 from evidence.records import Source
 from evidence.tasks.binary import BinarySpec
+from registry.runtimes.feeding import settle
 
 _random = np.random.default_rng(7)
 ROWS = pd.DataFrame(
@@ -34,6 +35,12 @@ def cohort_of(rows=ROWS, labels=DIED, **settings):
     spec = BinarySpec(test="test.csv", label="died", **settings)
     table = rows.assign(died=labels).to_csv(index=False).encode("utf-8-sig")
     return read_cohort(Source("test.csv", table), spec), spec
+
+
+def fed(model, rows):
+    """The rows as a loaded model is given them, where there is only one way."""
+    cohort, spec = cohort_of(rows)
+    return settle({name: name for name in rows}, model.description.intake, cohort, spec, score=None)(cohort.columns)
 
 
 def scripted(predict_proba, **attributes):

@@ -9,11 +9,11 @@ from tests.registry.clinic import cohort_of
 
 @pytest.fixture
 def opened(tmp_path):
-    def opened(content, data=None, features=None, **loading):
+    def opened(content, data=None, features=None, output=(), expected=None, **loading):
         path = tmp_path / "model"
         path.write_bytes(content)
         artifact = Artifact(sha256="", format=tell_format(path, "here"), features=features)
-        return open_model(path, artifact, *(data or cohort_of()), Loading(**loading))
+        return open_model(path, artifact, *(data or cohort_of()), Loading(**loading), output=output, expected=expected)
 
     return opened
 

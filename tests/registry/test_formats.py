@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 from registry.runtimes.formats import load
 from registry.runtimes.formats.base import Description, Refusal
-from tests.registry.clinic import DIED, NUMBERS, ROWS, ward_pipeline
+from tests.registry.clinic import DIED, NUMBERS, ROWS, fed, ward_pipeline
 
 WORDS = DIED.map({0: "survived", 1: "died"})
 CATEGORIES = ROWS.astype({"ward": "category"})
@@ -84,7 +84,7 @@ def test_a_model_fitted_on_categories_takes_text_and_shifted_whole_numbers(loade
     shifted = ROWS.assign(age=ROWS.age + 0.15).astype({"ward": object})
     expected = estimator.predict_proba(shifted.astype({"ward": "category"}))
     assert model.description.features == ("age", "sbp", "ward")
-    np.testing.assert_allclose(model.probabilities(shifted), expected, atol=1e-6)
+    np.testing.assert_allclose(model.probabilities(fed(model, shifted)), expected, atol=1e-6)
 
 
 def test_an_unusual_type_loads_only_once_it_is_trusted(loaded):
@@ -119,7 +119,7 @@ def test_xgboost_keeps_its_categories_whichever_the_batch_holds(loaded, encoding
     batch.loc[batch.index[:5], "ward"] = np.nan
     given = batch.astype({"ward": object, "band": float})
     given.loc[given.index[:3], "ward"] = "never seen"
-    np.testing.assert_allclose(model.probabilities(given), estimator.predict_proba(batch), atol=1e-6)
+    np.testing.assert_allclose(model.probabilities(fed(model, given)), estimator.predict_proba(batch), atol=1e-6)
 
 
 @pytest.mark.parametrize("booster", ["gbtree", "dart"])

@@ -7,7 +7,7 @@ import skops.io
 from lightgbm import LGBMClassifier, LGBMRegressor
 
 from registry.runtimes.formats.base import Refusal
-from tests.registry.clinic import DIED, NUMBERS, ROWS, cohort_of, ward_pipeline
+from tests.registry.clinic import DIED, NUMBERS, ROWS, cohort_of, fed, ward_pipeline
 
 SMALL = {"n_estimators": 5, "min_child_samples": 5, "min_data_per_group": 5, "cat_smooth": 1, "verbose": -1}
 CATEGORIES = ROWS[["ward", "age", "sbp"]].astype({"ward": "category"})
@@ -28,7 +28,8 @@ def test_text_columns_take_the_models_categories_and_an_unseen_one_is_missing(lo
     assert model.feature_importances_[0]
     rows = CATEGORIES.astype({"ward": object}).replace("medical", "new")
     expected = model.predict_proba(rows.astype({"ward": "category"}))
-    np.testing.assert_array_equal(loaded(save(model)).probabilities(rows), expected)
+    predictor = loaded(save(model))
+    np.testing.assert_array_equal(predictor.probabilities(fed(predictor, rows)), expected)
 
 
 def test_the_wrapper_keeps_its_classes_and_a_matrix_has_no_names(loaded):
@@ -53,11 +54,9 @@ def test_early_stopping_holds(loaded):
 
 def test_what_would_be_misread_is_refused(loaded):
     whole = text_of(LGBMClassifier(**SMALL).fit(NUMBERS, DIED))
-    ordered = CATEGORIES.assign(ward=CATEGORIES.ward.cat.as_ordered())
     for content, fault in [
         (whole[: whole.index(b"Tree=3")], "cut_off"),
         (text_of(LGBMRegressor(**SMALL).fit(NUMBERS, DIED)), "no_probabilities"),
-        (text_of(LGBMClassifier(**SMALL).fit(ordered, DIED)), "unplaced_categories"),
     ]:
         with pytest.raises(Refusal, match=fault):
             loaded(content)

@@ -88,9 +88,9 @@ def test_a_frozen_part_makes_no_shadow_model():
 @pytest.mark.parametrize("kind", [XGBClassifier, LGBMClassifier])
 def test_a_boosters_wrapper_is_refitted_with_its_categories(kind):
     model = kind(**FEW, **({"enable_categorical": True} if kind is XGBClassifier else {"verbose": -1}))
-    shadow = _classifier(model.fit(CODED, DIED)).refitted(ROWS[:90], DIED[:90].to_numpy())
+    shadow = _classifier(model.fit(CODED, DIED)).refitted(CODED[:90], DIED[:90].to_numpy())
     expected = clone(model).fit(CODED[:90], DIED[:90]).predict_proba(CODED)
-    np.testing.assert_allclose(shadow.probabilities(ROWS), expected, atol=1e-6)
+    np.testing.assert_allclose(shadow.probabilities(CODED), expected, atol=1e-6)
 
 
 def test_white_box_access_comes_through_the_child_in_the_datas_names(opened):

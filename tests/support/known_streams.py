@@ -86,7 +86,7 @@ class Stream:
         rows = self._rows(random, None, 0, self.tested)
         columns = pd.DataFrame({name: rows[f"feature:{name}"] for name in self.features})
         roles = (self.features, frozenset({"diagnosis"}), rows["outcome"].to_numpy(), frozenset("01"), "1", None, {})
-        return Cohort("test.csv", "", columns, *roles), rows["score"].tolist()
+        return Cohort("test.csv", "", columns, columns, {}, *roles), rows["score"].tolist()
 
     def _rows(self, random, value, first_day, n):
         n = random.poisson(value * DAYS) if self.figure == "volume" else n

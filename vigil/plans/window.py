@@ -72,7 +72,7 @@ def _rows(monitoring: Monitoring, assumed: PlanningAssumptions) -> tuple[int, st
 def _of_test_data(monitoring: Monitoring, test: "Cohort", groups: Shares) -> Iterator[Observation]:
     patient = np.unique(test.patients or range(len(test.truth)), return_inverse=True)[1]
     categorical = {*test.categorical, *monitoring.categorical, *groups}
-    inputs = {name: test.columns[name] for name in monitoring.features or ()}
+    inputs = {name: test.tidy[name] for name in monitoring.features or ()}
     for name, values in (inputs | {name: test.subgroups[name] for name in groups}).items():
         yield from _cells(pa.array(values, from_pandas=True), name in categorical, _repeats(patient))
     yield _scores(len(patient), _repeats(patient))

@@ -23,6 +23,10 @@ _STRAY_REMEDY = (
     "Correct it. If it means missing, list it under `missing_values` in the plan; "
     "if the column holds categories, list the column under `text`."
 )
+_QUESTION_MARKS = (
+    "question marks count as a category. If they mean missing, list them under `missing_values`, with any other "
+    "spelling, such as NA. A model gets them as it learned them either way."
+)
 
 
 def missing(column: Column, spellings: Sequence[str] | None) -> Mask:
@@ -83,7 +87,7 @@ class TypeInference:
     def text(self, column: Column) -> Cells:
         absent = missing(column, self._missing_values)
         if self._missing_values is None and column.matches(r"\?").any():
-            self._warn(column, "question marks were kept as text. If they mean missing, set `missing_values`.")
+            self._warn(column, _QUESTION_MARKS)
         values = np.array(column.texts, dtype=object)
         if len({fold(text) for text in values[~absent]}) < (~absent).sum():
             self._warn(column, "some values differ only by letter case or spacing. A model takes them as different.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -33,8 +34,20 @@ def read_parquet(source: Source) -> Table:
             check_size(source.name, size=size)
         table = pq.ParquetFile(file, read_dictionary=once, page_checksum_verification=True).read()
         table.validate(full=True)
+        schema = pq.read_schema(file)
     origin = Origin(source.name, "row", np.arange(1, table.num_rows + 1))
-    return assemble(origin, [_column_of(origin, *each) for each in zip(table.column_names, table.columns, strict=True)])
+    columns = [_column_of(origin, *each) for each in zip(table.column_names, table.columns, strict=True)]
+    return replace(assemble(origin, columns), schema=_without_rows(table, schema))
+
+
+def _without_rows(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    def emptied(field: pa.Field, chunks: pa.ChunkedArray) -> pa.Array:
+        if not pa.types.is_dictionary(field.type):
+            return pa.nulls(0, field.type)
+        categories = chunks.combine_chunks().dictionary_encode().dictionary
+        return pa.DictionaryArray.from_arrays(pa.nulls(0, pa.int32()), categories, ordered=field.type.ordered)
+
+    return pa.table(list(map(emptied, schema, table.columns)), schema.names, metadata=schema.metadata)
 
 
 def read_parquet_pieces(
@@ -152,7 +165,8 @@ def _column_of(origin: Origin, name: str, chunks: pa.ChunkedArray) -> Column:
     if pa.types.is_decimal(kind):
         # Zero with ten places comes as 0E-10, which is no label or id.
         cells = pc.replace_substring_regex(cells, r"^0E[-+]\d+$", "0")
-    return encode(origin, name, cells, stored=pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+    stored = pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    return encode(origin, name, cells, stored, keep_empty=not pa.types.is_primitive(kind))
 
 
 def _floats(cells: pa.Array) -> pa.Array:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -55,6 +55,8 @@ class Column:
     """Each row's position in `values`."""
     stored: Mask
     """The values that the file holds as binary numbers, whose decimal mark is therefore never in doubt."""
+    untrimmed: "Column | None" = None
+    """The cells with their surrounding space, if any has some, and in Parquet with a null apart from an empty text."""
 
     @cached_property
     def texts(self) -> list[str]:
@@ -95,6 +97,8 @@ class Table:
     """In file order, without empty unnamed columns or a saved index."""
     separator: str | None = None
     warnings: tuple[str, ...] = ()
+    schema: pa.Table | None = None
+    """The types that a Parquet file states, as a table of no rows, which can hold each column's categories."""
 
     @cached_property
     def _alike(self) -> dict[str, list[str]]:
@@ -120,15 +124,27 @@ def literal(text: str) -> str:
     return "".join(rf"\x{{{ord(character):x}}}" for character in text)
 
 
-def encode(origin: Origin, name: str, cells: pa.Array, stored: pa.Array | bool = False) -> Column:
-    """A column from text cells. `stored` lists those that were binary numbers, or speaks for them all."""
+def encode(
+    origin: Origin, name: str, cells: pa.Array, stored: pa.Array | bool = False, *, keep_empty: bool = False
+) -> Column:
+    """A column from text cells. `stored` lists those that were binary numbers, or speaks for them all.
+
+    `keep_empty` is for a format in which an empty text is not a null.
+    """
     raw = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
     # A stored dictionary may hold values that no row uses, and trimming may make two values one.
     used = raw.indices.dictionary_encode(null_encoding="encode")
-    trimmed = pc.utf8_trim(raw.dictionary.take(used.dictionary).fill_null(""), SPACE).dictionary_encode()
+    written = raw.dictionary.take(used.dictionary)
+    trimmed = pc.utf8_trim(written.fill_null(""), SPACE).dictionary_encode()
     values = trimmed.dictionary
     mask = np.full(len(values), stored) if isinstance(stored, bool) else np.asarray(pc.is_in(values, stored))
-    return Column(origin, name.strip(SPACE), values, np.asarray(trimmed.indices.take(used.indices)), mask)
+    column = Column(origin, name.strip(SPACE), values, np.asarray(trimmed.indices.take(used.indices)), mask)
+    if written.equals(values) and not (keep_empty and column.matches("").any()):
+        return column
+    if not keep_empty:
+        written = written.fill_null("")
+    untrimmed = replace(column, values=written, codes=np.asarray(used.indices), stored=mask[trimmed.indices])
+    return replace(column, untrimmed=untrimmed)
 
 
 def assemble(

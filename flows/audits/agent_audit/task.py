@@ -1,6 +1,6 @@
 """What the agent is given: the specification, the model's file and two tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from string import Template
@@ -11,6 +11,8 @@ from flows.audits import sps
 from flows.audits.agent_audit.loop import Rules, Task
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from evidence.data.cohorts import Cohort
 
 _LOADING: dict[ModelFormat, tuple[str, str]] = {
@@ -45,13 +47,15 @@ class ModelFile:
     """The model's names for them."""
     positive: int
     """Which of its classes is the positive one."""
+    feed: Callable[["pd.DataFrame"], "pd.DataFrame"]
+    """Makes its inputs from a cohort's rows."""
 
 
 def build_task(model: ModelFile, test: "Cohort", train: "Cohort", score: sps.Settings, rules: Rules) -> Task:
     """The agent's task. Its tables hold the label and what the model reads: no ids, and no other column."""
     name, loading = _LOADING[model.format]
     categories = [own for own, each in zip(model.own_names, model.features, strict=True) if each in test.categorical]
-    has_gaps = any(cohort.columns[list(model.features)].isna().to_numpy().any() for cohort in (test, train))
+    has_gaps = any(model.feed(cohort.columns).isna().to_numpy().any() for cohort in (test, train))
     specification = Template((files(__package__) / "specification.md").read_text(encoding="utf-8")).substitute(
         model_file=name,
         loading=loading,
@@ -69,7 +73,7 @@ def build_task(model: ModelFile, test: "Cohort", train: "Cohort", score: sps.Set
 
 
 def _table(cohort: "Cohort", model: ModelFile) -> bytes:
-    table = cohort.columns[list(model.features)].set_axis(list(model.own_names), axis="columns")
+    table = model.feed(cohort.columns)
     label = "label"
     while label in table.columns:
         label = f"true_{label}"

@@ -69,7 +69,7 @@ def from_test_data(test: Cohort, scope: Scope, risks: Sequence[float | None] | N
     columns = {
         field_rows.TIME: pa.array(np.zeros(len(test.truth), "datetime64[s]")),
         field_rows.OUTCOME: pa.array(test.truth),
-        **{field_rows.feature(name): pa.array(test.columns[name], from_pandas=True) for name in scope.features},
+        **{field_rows.feature(name): pa.array(test.tidy[name], from_pandas=True) for name in scope.features},
         **{field_rows.group(name): pa.array(labels) for name, labels in test.subgroups.items()},
         **({field_rows.PATIENT: pa.array(test.patients)} if test.patients else {}),
     }

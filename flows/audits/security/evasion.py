@@ -85,10 +85,11 @@ class Search:
             return
         for _ in range(self.target.threat.category_changes):
             records, table = patients.moved(rows, self.moves), patients.table.copy()
+            missing = {name: records[name].isin(self.target.threat.gaps[name]) for name in self.target.categories}
             options = [(name, value) for name, values in self.target.categories.items() for value in values]
             risks = np.column_stack(
                 [
-                    self.target.risks(records.assign(**{name: records[name].where(records[name].isna(), value)}))
+                    self.target.risks(records.assign(**{name: records[name].where(missing[name], value)}))
                     for name, value in options
                 ]
             )

@@ -115,11 +115,11 @@ def _of_each_class(cohort: "Cohort", shuffled: Indexes, most: int) -> Indexes:
 def _member_slots(train: "Cohort", test: "Cohort", exam: str, rows: Indexes) -> list[Slot]:
     tags: list[dict[str, str]] = [{} for _ in rows]
     for group, labels in test.subgroups.items():
-        name = match_column(group, test.columns)
-        if name in train.columns:
+        name = match_column(group, test.tidy)
+        if name in train.tidy:
             # Spelt as in the test data. A group that they lack has no outsiders to be told from.
-            spelling = dict(zip(_keys(test.columns[name].tolist()), labels, strict=True))
-            for each, key in zip(tags, _keys(train.columns[name].iloc[rows].tolist()), strict=True):
+            spelling = dict(zip(_keys(test.tidy[name].tolist()), labels, strict=True))
+            for each, key in zip(tags, _keys(train.tidy[name].iloc[rows].tolist()), strict=True):
                 each |= {group: spelling[key]} if key in spelling else {}
     return [
         Slot(

@@ -53,6 +53,8 @@ class Threat:
     quantities: Mapping[str, Quantity]
     categories: Mapping[str, tuple[object, ...]]
     category_changes: int
+    gaps: Mapping[str, tuple[object, ...]]
+    """How the test data write a missing category, which no attack fills in."""
 
 
 def resolve(settings: Settings, test: "Cohort", train: "Cohort") -> Threat:
@@ -67,10 +69,10 @@ def resolve(settings: Settings, test: "Cohort", train: "Cohort") -> Threat:
     if both := sorted(fixed & given.keys()):
         raise InputError(_PLACE, f"`{both[0]}` is under both `fixed` and `features`", "Keep one of the two.")
     fixed |= {_column(name, test) for name in test.subgroups} - given.keys()
-    quantities, categories = {}, {}
+    quantities, categories, gaps = {}, {}, {}
     for name in sorted(set(test.columns) - fixed):
-        threat, tested = given.get(name, FeatureThreat()), test.columns[name].dropna()
-        trained = train.columns[name].dropna() if name in train.columns else tested
+        threat, tested = given.get(name, FeatureThreat()), _present(test, name)
+        trained = _present(train, name) if name in train.columns else tested
         if name in test.categorical and threat.is_quantity:
             remedy = "Remove its limits, or see that the data hold only numbers there and `data.categorical` omits it."
             raise InputError(_PLACE, f"`{name}` holds categories, which have no budget or bounds", remedy)
@@ -79,9 +81,14 @@ def resolve(settings: Settings, test: "Cohort", train: "Cohort") -> Threat:
         if name in test.categorical or threat.is_category or (seen.nunique() <= 2 and not threat.is_quantity):
             if values := _categories(name, threat, seen, settings):
                 categories[name] = values
+                gaps[name] = tuple(test.columns[name][test.tidy[name].isna()].unique())
         elif quantity := _quantity(name, threat, trained.to_numpy(float), seen.to_numpy(float), settings):
             quantities[name] = quantity
-    return Threat(quantities, categories, settings.category_changes)
+    return Threat(quantities, categories, settings.category_changes, gaps)
+
+
+def _present(cohort: "Cohort", name: str) -> pd.Series:
+    return cohort.columns[name][cohort.tidy[name].notna()]
 
 
 def _column(name: str, test: "Cohort") -> str:

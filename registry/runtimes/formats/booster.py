@@ -1,16 +1,18 @@
 """XGBoost models, from the library's own JSON and UBJSON files or as objects."""
 
 import json
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xgboost
 from numpy.typing import ArrayLike, NDArray
 
-from registry.runtimes.formats.base import Description, Refusal, fresh_copy
-from registry.runtimes.formats.columns import as_numbers, as_table, category_codes
+from registry.runtimes.formats.base import LOST, Categories, Description, Intake, Refusal, Splits, fresh_copy
+from registry.runtimes.formats.columns import as_codes, as_numbers, as_table, numbered
 from registry.runtimes.formats.splits import Numbers, Trees, by_column, in_single_precision
 
 PROBABILITY_OBJECTIVES = {"binary:logistic", "reg:logistic", "multi:softprob"}
@@ -39,26 +41,32 @@ class Booster:
         if learner["objective"]["name"] not in PROBABILITY_OBJECTIVES:
             raise Refusal("no_probabilities")
         sizes = learner["learner_model_param"]
-        if int(sizes["num_target"]) > 1:
-            raise Refusal("no_classes")
         # After early stopping the file keeps the later, overfitted rounds too.
         best, linear = booster.attr("best_iteration"), learner["gradient_booster"]["name"] == "gblinear"
         self._rounds = 0 if best is None or linear else int(best) + 1
         self._booster, self._wrapper = booster, wrapper
         self._missing = np.nan if wrapper is None else wrapper.missing
-        self._categories = {} if linear else _categories(booster)
         self.description = Description(
-            classes=tuple(range(max(2, int(sizes["num_class"])))),
+            classes=tuple(range(max(2, int(sizes["num_class"]), int(sizes["num_target"])))),
             features=tuple(booster.feature_names) if booster.feature_names else None,
             width=booster.num_features(),
+            intake=Intake(
+                categories=learned_categories(booster),
+                splits=_splits(booster),
+                states_missing=wrapper is not None,
+                numbers=tuple(range(booster.num_features())),
+            ),
+            may_overlap=int(sizes["num_target"]) > 1,
         )
 
     def probabilities(self, rows: pd.DataFrame) -> ArrayLike:
-        matrix = xgboost.DMatrix(self._input(rows), missing=self._missing, enable_categorical=True)
+        numbers = as_codes(rows) if self.description.intake.categories else as_numbers(rows)
+        matrix = xgboost.DMatrix(numbers, missing=self._missing, feature_types=self._booster.feature_types)
         return as_table(self._booster.predict(matrix, iteration_range=(0, self._rounds), validate_features=False))
 
     def labels(self, rows: pd.DataFrame) -> ArrayLike | None:
-        return None if len(self.description.classes) == 2 else np.argmax(self.probabilities(rows), axis=1)
+        picks_one = len(self.description.classes) > 2 and not self.description.may_overlap
+        return np.argmax(self.probabilities(rows), axis=1) if picks_one else None
 
     def trees(self) -> list[Trees]:
         thresholds = booster_thresholds(self._booster)
@@ -68,36 +76,57 @@ class Booster:
         if self._wrapper is None:
             return None  # XGBoost's own files do not keep the training settings
         copy = fresh_copy(self._wrapper)
-        return copy and from_object(copy.fit(self._input(rows), labels))
-
-    def _input(self, rows: pd.DataFrame) -> Any:
-        if not self._categories:
-            return as_numbers(rows)
-        # By position, since XGBoost refuses some characters in names, and the order is the model's already.
-        return pd.DataFrame({position: self._column(position, rows[name]) for position, name in enumerate(rows)})
-
-    def _column(self, position: int, values: pd.Series) -> Any:
-        if (known := self._categories.get(position)) is not None:
-            return pd.Categorical.from_codes(category_codes(values, known), known)
-        return as_numbers(values)
+        return copy and from_object(copy.fit(numbered(rows), labels))
 
 
 def booster_thresholds(booster: xgboost.Booster) -> dict[int, Numbers] | None:
+    nodes = _numeric_splits(booster)
+    if nodes is None:
+        return None
+    return by_column(nodes["column"], in_single_precision(nodes["threshold"], strict=True))
+
+
+def learned_categories(booster: xgboost.Booster) -> tuple[Categories, ...]:
+    if "c" not in (booster.feature_types or ()) or (stored := booster.get_categories(export_to_arrow=True)).empty():
+        return ()
+    columns = enumerate(values for _, values in stored.to_arrow())
+    return tuple(_categories(position, values) for position, values in columns if values is not None)
+
+
+def _categories(position: int, values: pa.Array) -> Categories:
+    if not pa.types.is_string(values.type):
+        return Categories(position, tuple(values.to_pylist()), gap="NaN", as_type=True)
+    pieces = values.view(pa.binary()).to_pylist()
+    # From pandas, XGBoost counts each name's letters, and then cuts the names' bytes apart by those counts.
+    letters = iter(b"".join(pieces).decode(errors="ignore"))
+    recut = tuple("".join(islice(letters, len(piece))).ljust(len(piece), LOST) for piece in pieces)
+    names = tuple(piece.decode(errors="replace") for piece in pieces)
+    return Categories(position, names, gap="NaN", as_type=True, recut=() if recut == names else recut)
+
+
+def _splits(booster: xgboost.Booster) -> tuple[Splits, ...]:
+    """A linear booster has none, and takes a missing value as 0."""
+    nodes, found = _numeric_splits(booster), []
+    for column, own in () if nodes is None else nodes.groupby("column"):
+        upward = own[~own["missing_below"]]
+        lowest = upward[upward["threshold"] == upward["threshold"].min()]
+        threshold, share = (
+            (float(lowest[key].max()) for key in ("threshold", "share_below")) if len(lowest) else (None, 0.0)
+        )
+        sides = tuple(own["missing_below"].unique().tolist())
+        found.append(Splits(int(column), int(own["threshold"].nunique()), sides, threshold, share or 0.0))
+    return tuple(found)
+
+
+def _numeric_splits(booster: xgboost.Booster) -> pd.DataFrame | None:
     stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     trees = stored.get("gbtree", stored)["model"].get("trees")
     if not trees:
         return None
-    columns, values, children, kinds = (
+    columns, values, children, kinds, sides = (
         np.concatenate([tree[key] for tree in trees])
-        for key in ("split_indices", "split_conditions", "left_children", "split_type")
+        for key in ("split_indices", "split_conditions", "left_children", "split_type", "default_left")
     )
-    numeric = (children >= 0) & (kinds == 0)
-    return by_column(columns[numeric], in_single_precision(values[numeric].astype(np.float32), strict=True))
-
-
-def _categories(booster: xgboost.Booster) -> dict[int, pd.Index]:
-    stored = booster.get_categories(export_to_arrow=True)
-    if stored.empty():
-        return {}
-    columns = enumerate(values for _, values in stored.to_arrow())
-    return {position: pd.Index(values.to_pandas()) for position, values in columns if values is not None}
+    shares = [np.take(tree["sum_hessian"], tree["left_children"]) / (tree["sum_hessian"][0] or 1) for tree in trees]
+    nodes = {"column": columns, "threshold": values.astype(np.float32), "missing_below": sides.astype(bool)}
+    return pd.DataFrame(nodes | {"share_below": np.concatenate(shares)})[(children >= 0) & (kinds == 0)]

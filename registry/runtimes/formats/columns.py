@@ -16,17 +16,24 @@ def as_text(values: Iterable[Any]) -> list[str]:
     return ["" if pd.isna(each) else number_text(each) if isinstance(each, float) else str(each) for each in values]
 
 
-def category_codes(values: pd.Series, known: Iterable[Any]) -> NDArray[np.intp]:
-    """Each value's position among a model's categories. One that it never met is -1, and counts as missing."""
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
-    return np.asarray(pd.Index(as_text(known)).get_indexer(pd.Index(as_text(distinct)))[codes])
-
-
 def as_numbers(columns: pd.DataFrame | pd.Series) -> NDArray[np.float64]:
     try:
         return np.asarray(columns.to_numpy(dtype=np.float64, na_value=np.nan))
     except ValueError:
         raise Refusal("no_categories") from None
+
+
+def as_codes(rows: pd.DataFrame) -> NDArray[np.float64]:
+    """A column of categories comes with the model's own list, and the model knows each by its place there."""
+    frame = rows.copy(deep=False)
+    for name in rows.select_dtypes("category"):
+        frame[name] = rows[name].cat.codes.replace(-1, np.nan)
+    return as_numbers(frame)
+
+
+def numbered(rows: pd.DataFrame) -> pd.DataFrame:
+    """The boosters refuse some characters in names, and the order is the model's already."""
+    return rows.set_axis([str(position) for position in range(rows.shape[1])], axis="columns")
 
 
 def as_table(risks: NDArray[Any]) -> NDArray[np.float64]:

@@ -1,54 +1,100 @@
 """scikit-learn estimators and their kin, from skops files and pickles."""
 
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn
 from numpy.typing import ArrayLike, NDArray
+from sklearn.exceptions import InconsistentVersionWarning
 
-from registry.runtimes.formats.base import Description, LoadedModel, Refusal, fresh_copy
+from registry.runtimes.formats.base import Description, Intake, LoadedModel, Refusal, fresh_copy
 from registry.runtimes.formats.splits import Trees
 from registry.runtimes.formats.trusted import TRUSTED_TYPES
+
+_SAVED_WITH = re.compile(rb"_sklearn_version.{1,200}?(\d+\.\d+(?:\.\d+)?)", re.DOTALL)
 
 
 def load_skops(path: Path, trusted_types: tuple[str, ...]) -> LoadedModel:
     import skops.io
     from skops.io.exceptions import UntrustedTypesFoundException
 
-    trusted = [*TRUSTED_TYPES, *trusted_types]
-    try:
-        return _classifier(skops.io.load(path, trusted=trusted))
-    except UntrustedTypesFoundException:
-        found = skops.io.get_untrusted_types(file=path)
-        raise Refusal("untrusted", *(name for name in found if name not in trusted)) from None
+    def load() -> Any:
+        trusted = [*TRUSTED_TYPES, *trusted_types]
+        try:
+            return skops.io.load(path, trusted=trusted)
+        except UntrustedTypesFoundException:
+            found = skops.io.get_untrusted_types(file=path)
+            raise Refusal("untrusted", *(name for name in found if name not in trusted)) from None
+
+    return _loaded(load, lambda: zipfile.Path(path, "schema.json").read_bytes())
 
 
 def load_pickle(path: Path) -> LoadedModel:
     import joblib
 
-    return _classifier(joblib.load(path))
+    return _loaded(lambda: joblib.load(path), path.read_bytes)
 
 
-def _classifier(model: Any) -> LoadedModel:
+def _loaded(load: Callable[[], Any], content: Callable[[], bytes]) -> LoadedModel:
+    def saved_with() -> str | None:
+        """scikit-learn warns of another release only once an object is whole, and a load may fail before that."""
+        for each in caught:
+            if isinstance(each.message, InconsistentVersionWarning):
+                return str(each.message.original_sklearn_version)
+        return found[1].decode() if (found := _SAVED_WITH.search(content())) else None
+
+    with warnings.catch_warnings(record=True) as caught, _release_blamed(saved_with):
+        warnings.simplefilter("always", InconsistentVersionWarning)
+        return _classifier(load(), saved_with)
+
+
+@contextmanager
+def _release_blamed(saved_with: Callable[[], str | None]) -> Iterator[None]:
+    """Many models do work under a later release, so it is named only once one fails."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        # A type of scikit-learn's own that vigil has never heard of is most likely one that it has since dropped.
+        is_understood = isinstance(error, Refusal) and not any(name.startswith("sklearn.") for name in error.types)
+        if is_understood or (release := saved_with()) in {None, sklearn.__version__}:
+            raise
+        raise Refusal("release", "scikit-learn", str(release), sklearn.__version__) from None
+
+
+def _classifier(model: Any, saved_with: Callable[[], str | None] = lambda: None) -> LoadedModel:
+    is_booster = type(model).__module__.startswith(("xgboost.", "lightgbm."))
+    return booster_of(model) if is_booster else ScikitModel(model, saved_with)
+
+
+def booster_of(model: Any) -> LoadedModel:
+    """An object of XGBoost's or LightGBM's."""
     if type(model).__module__.startswith("xgboost."):
         from registry.runtimes.formats import booster
 
         return booster.from_object(model)
-    if type(model).__module__.startswith("lightgbm."):
-        from registry.runtimes.formats import light_booster
+    from registry.runtimes.formats import light_booster
 
-        return light_booster.from_object(model)
-    return ScikitModel(model)
+    return light_booster.from_object(model)
 
 
 class ScikitModel:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, saved_with: Callable[[], str | None] = lambda: None) -> None:
+        from registry.runtimes.formats.categories import find_intake
+
         if not hasattr(model, "predict_proba"):
             raise Refusal("no_probabilities")
         if not hasattr(model, "classes_"):
             raise Refusal("no_classes")
-        self._model = model
+        self._model, self._saved_with = model, saved_with
         # A pipeline asks its first step for the names, even where that step is switched off.
         steps = [step for _, step in getattr(model, "steps", ()) if step not in ("passthrough", None)]
         entrance = steps[0] if steps else model
@@ -57,13 +103,16 @@ class ScikitModel:
             classes=tuple(np.asarray(model.classes_).tolist()),
             features=None if names is None else tuple(map(str, names)),
             width=None if width is None else int(width),
+            intake=Intake() if width is None else find_intake(model, int(width)),
         )
 
     def probabilities(self, rows: pd.DataFrame) -> ArrayLike:
-        return np.asarray(self._model.predict_proba(self._input(rows)))
+        with _release_blamed(self._saved_with):
+            return np.asarray(self._model.predict_proba(self._input(rows)))
 
     def labels(self, rows: pd.DataFrame) -> ArrayLike | None:
-        return np.asarray(self._model.predict(self._input(rows))) if hasattr(self._model, "predict") else None
+        with _release_blamed(self._saved_with):
+            return np.asarray(self._model.predict(self._input(rows))) if hasattr(self._model, "predict") else None
 
     def trees(self) -> list[Trees]:
         from registry.runtimes.formats.trees import find_trees

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from registry.runtimes.formats.base import Class, Description, Refusal, fresh_copy
-from registry.runtimes.formats.columns import as_numbers, as_table, category_codes
+from registry.runtimes.formats.base import Class, Description, Intake, Refusal, UnplacedCategories, fresh_copy
+from registry.runtimes.formats.columns import as_codes, as_numbers, as_table, numbered
 from registry.runtimes.formats.splits import Numbers, Trees, by_column
 
 PROBABILITY_OBJECTIVES = {"binary", "cross_entropy", "multiclass"}
@@ -45,18 +45,19 @@ class LightBooster:
         if head.get("objective", "").partition(" ")[0] not in PROBABILITY_OBJECTIVES:
             raise Refusal("no_probabilities")
         self._booster, self._wrapper = booster, wrapper
-        self._categories = _categories(booster)
         names = booster.feature_name()
-        numbered = range(max(2, head["num_class"]))
+        places = range(max(2, head["num_class"]))
         self.description = Description(
-            classes=tuple(numbered if wrapper is None else wrapper.classes_.tolist()),
+            classes=tuple(places if wrapper is None else wrapper.classes_.tolist()),
             features=None if names == [f"Column_{n}" for n in range(len(names))] else tuple(names),
             width=len(names),
             underscored=True,
+            intake=Intake(unplaced=unplaced_categories(booster), numbers=tuple(range(len(names)))),
         )
 
     def probabilities(self, rows: pd.DataFrame) -> ArrayLike:
-        return as_table(np.asarray(self._booster.predict(as_numbers(self._coded(rows)))))
+        numbers = as_codes(rows) if self.description.intake.unplaced else as_numbers(rows)
+        return as_table(np.asarray(self._booster.predict(numbers)))
 
     def labels(self, rows: pd.DataFrame) -> ArrayLike | None:
         return np.asarray(np.take(np.array(self.description.classes), np.argmax(self.probabilities(rows), axis=1)))
@@ -68,18 +69,8 @@ class LightBooster:
     def refitted(self, rows: pd.DataFrame, labels: NDArray[Any]) -> "LightBooster | None":
         if self._wrapper is None:
             return None  # the file does not say how the rows were weighted
-        frame = self._coded(rows)
-        for position, known in self._categories.items():
-            frame[position] = pd.Categorical.from_codes(frame[position].fillna(-1).astype(int), known)
         copy = fresh_copy(self._wrapper)
-        return copy and from_object(copy.fit(frame.rename(columns=str), labels))
-
-    def _coded(self, rows: pd.DataFrame) -> pd.DataFrame:
-        frame = rows.set_axis(range(rows.shape[1]), axis="columns")
-        for position, known in self._categories.items():
-            codes = category_codes(frame[position], known)
-            frame[position] = np.where(codes < 0, np.nan, codes)
-        return frame
+        return copy and from_object(copy.fit(numbered(rows), labels))
 
 
 def light_thresholds(booster: lightgbm.Booster) -> dict[int, Numbers] | None:
@@ -94,13 +85,20 @@ def light_thresholds(booster: lightgbm.Booster) -> dict[int, Numbers] | None:
     return by_column(columns[numeric], values[numeric])
 
 
-def _categories(booster: lightgbm.Booster) -> dict[int, list[Class]]:
-    """The model lists the training frame's categories in order, and says apart from that which columns had some."""
-    lists = booster.pandas_categorical
-    if not lists:
-        return {}
-    listed = re.search(r"(?m)^\[categorical_feature: ([\d,]+)\]$", booster.model_to_string(num_iteration=1))
-    positions = sorted(map(int, listed[1].split(","))) if listed else []
-    if len(positions) != len(lists):
+def unplaced_categories(booster: lightgbm.Booster) -> tuple[UnplacedCategories, ...]:
+    """Its `categorical_feature` is no guide: it may list plain codes, and leave out categories that are ordered."""
+    if not booster.pandas_categorical:
+        return ()
+    lists = tuple(tuple(pd.Index(each).tolist()) for each in booster.pandas_categorical)
+    if not all(isinstance(value, Class) for each in lists for value in each):
         raise Refusal("unplaced_categories")
-    return dict(zip(positions, lists, strict=True))
+    [infos] = re.findall(r"(?m)^feature_infos=(.*)$", booster.model_to_string(num_iteration=1))
+    return (UnplacedCategories(lists, tuple(range(booster.num_feature())), tuple(map(_range, infos.split()))),)
+
+
+def _range(info: str) -> tuple[float, float] | None:
+    """From `[least:greatest]`, or the codes of a categorical feature, where -1 is for the rest, or `none`."""
+    if info == "none":
+        return None
+    numbers = [float(each) for each in info.strip("[]").split(":") if info[0] == "[" or each != "-1"] or [0]
+    return max(min(numbers), -1e308), min(max(numbers), 1e308)

@@ -1,6 +1,7 @@
 """ONNX classifiers, run by ONNX Runtime."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from onnx.external_data_helper import uses_external_data
 
-from registry.runtimes.formats.base import Class, Description, Refusal
+from registry.runtimes.formats.base import Categories, Class, Description, Intake, Refusal
 from registry.runtimes.formats.columns import as_table, as_text
 
 ROUNDING = 1e-5
@@ -45,30 +46,35 @@ class Graph:
         outputs = session.get_outputs()
         scores = [each for each in outputs if each.type in _REAL or each.type.startswith("seq(map(")]
         scores = [each for each in scores if "prob" in each.name.casefold()] or scores
-        if len(scores) != 1:
+        if not scores or (len(scores) > 1 and any(each.type not in _REAL for each in scores)):
             raise Refusal("no_probabilities")
-        self._scores = scores[0].name
+        self._scores = [each.name for each in scores]
         labels = (each.name for each in outputs if each.type in {*_WHOLE, _TEXT} and each.name != "class_labels")
         self._label = next(labels, None)
 
-        classes = _classes(graph, self._scores) or (self._label and _classes(graph, self._label))
-        if not classes:
+        classes = _classes(graph, self._scores[0]) or (self._label and _classes(graph, self._label))
+        is_bare = not classes or len(scores) > 1
+        if len(scores) > 1:
+            classes, self._label = tuple(name for each in scores for name in _output_names(each)), None
+        elif not classes:
             # A bare network numbers its classes by position. Text labels could be in any order.
             if any(each.type == _TEXT for each in outputs):
                 raise Refusal("no_classes")
-            count = scores[0].shape[1] if len(scores[0].shape) == 2 else None
-            classes = tuple(range(max(2, count) if isinstance(count, int) else 2))
+            classes = tuple(range(max(2, _width(scores[0]))))
+        width = sum(widths) if isinstance(widths[0], int) else None
         self.description = Description(
             classes=classes,
             features=tuple(each.name for each in self._inputs) if named else None,
-            width=sum(widths) if isinstance(widths[0], int) else None,
+            width=width,
+            intake=_intake(graph, self._inputs, widths) if width else Intake(),
+            may_overlap=is_bare,
         )
 
     def probabilities(self, rows: pd.DataFrame) -> ArrayLike:
-        scores = self._run(self._scores, rows)
-        if isinstance(scores[0], dict):
-            scores = [[row[each] for each in self.description.classes] for row in scores]
-        table = as_table(np.array(scores))
+        outputs = [self._run(name, rows) for name in self._scores]
+        if isinstance(outputs[0][0], dict):
+            outputs = [[[row[each] for each in self.description.classes] for row in outputs[0]]]
+        table = as_table(np.hstack([np.reshape(each, (len(each), -1)) for each in outputs]))
         bounded = table.clip(0, 1)
         return np.where(np.abs(table - bounded) <= ROUNDING, bounded, table)
 
@@ -88,6 +94,46 @@ class Graph:
             each.name: _tensor(part, each.type).reshape(-1 if len(each.shape) == 1 else part.shape)
             for each, part in zip(self._inputs, parts, strict=True)
         }
+
+
+def _width(output: Any) -> int:
+    return output.shape[1] if len(output.shape) == 2 and isinstance(output.shape[1], int) else 1
+
+
+def _output_names(output: Any) -> list[str]:
+    return [output.name] if _width(output) == 1 else [f"{output.name}.{n}" for n in range(_width(output))]
+
+
+def _intake(graph: onnx.GraphProto, inputs: Sequence[Any], widths: Sequence[int]) -> Intake:
+    """Follow the inputs through the nodes that only rearrange them, to those that encode categories."""
+    positions = iter(range(sum(widths)))
+    held = {each.name: list(islice(positions, width)) for each, width in zip(inputs, widths, strict=True)}
+    texts = [position for each in inputs if each.type == _TEXT for position in held[each.name]]
+    constants, found = {tensor.name: tensor for tensor in graph.initializer}, []
+    for node in graph.node:
+        if not node.input or (columns := held.get(node.input[0])) is None:
+            continue
+        if node.op_type == "Concat":
+            if all(name in held for name in node.input):
+                held[node.output[0]] = [position for name in node.input for position in held[name]]
+        elif node.op_type in _KEEPS_LABELS:
+            held[node.output[0]] = columns
+        elif node.op_type in {"Gather", "ArrayFeatureExtractor"} and node.input[1] in constants:
+            picked = onnx.numpy_helper.to_array(constants[node.input[1]])
+            held[node.output[0]] = np.take(columns, picked.ravel(), mode="wrap").tolist()
+        elif len(columns) == 1 and (values := _encoded(node)):
+            found.append(Categories(columns[0], values))
+    numbers = sorted(set(range(sum(widths))).difference(texts))
+    return Intake(categories=tuple(found), numbers=tuple(numbers), texts=tuple(texts))
+
+
+def _encoded(node: onnx.NodeProto) -> tuple[Class, ...]:
+    """The categories of an encoder. A `LabelEncoder` that gives text is an imputer."""
+    given = {each.name: each for each in node.attribute}
+    keys = given.get("cats_strings") or given.get("cats_int64s")
+    if node.op_type == "LabelEncoder" and "values_strings" not in given:
+        keys = given.get("keys_strings") or given.get("keys_int64s")
+    return (*keys.ints, *(text.decode() for text in keys.strings)) if keys else ()
 
 
 def _tensor(columns: pd.DataFrame, kind: str) -> NDArray[Any]:

@@ -16,6 +16,8 @@ _FORESTS = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier, ense
 _WRAPPED = {
     "GridSearchCV": "best_estimator_",
     "RandomizedSearchCV": "best_estimator_",
+    "HalvingGridSearchCV": "best_estimator_",
+    "HalvingRandomSearchCV": "best_estimator_",
     "FixedThresholdClassifier": "estimator_",
     "TunedThresholdClassifierCV": "estimator_",
     "FrozenEstimator": "estimator",
@@ -30,10 +32,7 @@ def find_trees(model: Any, steps: Sequence[Callable[[Any], Any]]) -> list[Trees]
     if isinstance(model, Pipeline):
         before = [step.transform for _, step in model.steps[:-1] if step not in ("passthrough", None)]
         return find_trees(model.steps[-1][1], [*steps, *before])
-    if inner := _WRAPPED.get(type(model).__name__):
-        return find_trees(getattr(model, inner), steps)
-    if isinstance(model, CalibratedClassifierCV):
-        parts = [find_trees(each.estimator, steps) for each in model.calibrated_classifiers_]
+    if parts := [find_trees(each, steps) for each in wrapped_models(model)]:
         return [trees for part in parts for trees in part] if all(parts) else []
     if isinstance(model, ensemble.HistGradientBoostingClassifier) and model._preprocessor is not None:
         steps = [*steps, model._preprocessor.transform]  # it moves the categories to the front
@@ -41,6 +40,13 @@ def find_trees(model: Any, steps: Sequence[Callable[[Any], Any]]) -> list[Trees]
     if thresholds is None:
         return []
     return [Trees(thresholds, (lambda rows: reduce(lambda x, step: step(x), steps, rows)) if steps else None)]
+
+
+def wrapped_models(model: Any) -> list[Any]:
+    """The fitted models inside a search, a calibration or the like, whose order of risks it keeps."""
+    if isinstance(model, CalibratedClassifierCV):
+        return [each.estimator for each in model.calibrated_classifiers_]
+    return [getattr(model, inner)] if (inner := _WRAPPED.get(type(model).__name__)) else []
 
 
 def _thresholds(model: Any) -> dict[int, Numbers] | None:

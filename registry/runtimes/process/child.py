@@ -4,7 +4,6 @@ import atexit
 import json
 import os
 import pickle
-import re
 import signal
 import socket
 import subprocess
@@ -23,7 +22,7 @@ from pydantic import BaseModel, ValidationError
 from evidence.data.files import MEGABYTE
 from evidence.errors import ModelError, ServiceError
 from evidence.sandbox import seccomp_filter
-from registry.runtimes.formats.base import FAULTS
+from registry.runtimes.formats.base import explain
 from registry.runtimes.process.confinement import Program, own_variables
 from registry.runtimes.process.fork_server import PROGRAM
 
@@ -31,8 +30,6 @@ ANSWER_LIMIT = 8 * MEGABYTE
 MEMORY_LIMIT = 4096
 WEIGH_EVERY = 0.05
 _START_LIMIT = 300
-
-_TYPE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,119}")
 
 Result = TypeVar("Result")
 
@@ -65,9 +62,7 @@ class Child:
         if answer is None:
             raise ModelError(f"{failed}: {self._ended}.")
         if answer.result is None:
-            types = ", ".join(name for name in answer.types[:10] if _TYPE_NAME.fullmatch(name))
-            cause = FAULTS.get(answer.fault, FAULTS["shape"])
-            raise ModelError(f"{failed}: {cause} ({types})." if types else f"{failed}: {cause}.")
+            raise ModelError(f"{failed}: {explain(answer.fault, answer.types)}.")
         return answer.result
 
     @property

@@ -1,0 +1,29 @@
+"""vigil's risks are the model's own, or it refuses and names the cause. There is no third outcome."""
+
+import numpy as np
+import pytest
+
+from evidence.errors import InputError
+from tests.support.made_models import made
+
+SEEDS = [*range(24), *(pytest.param(seed, marks=pytest.mark.acceptance) for seed in range(24, 600))]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_model_made_as_people_make_them_gets_its_own_risks(opened, seed):
+    model = made(seed)
+    cohort, spec = model.data()
+
+    def check(**given):
+        with opened(model.content, (cohort, spec), **given) as running:
+            np.testing.assert_allclose(running.risks(cohort.columns), model.risks, atol=1e-5, err_msg=model.recipe)
+
+    try:
+        check()
+    except InputError as refusal:
+        if model.is_ordinary:
+            raise
+        if "`expected`" in refusal.remedy:
+            check(expected=np.where(np.arange(len(model.risks)) < 60, model.risks.round(4), np.nan))
+        else:
+            assert "`data.text`" in refusal.remedy  # noqa: PT017
