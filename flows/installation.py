@@ -1,5 +1,8 @@
 """One installation: its settings and its stores."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +17,7 @@ from evidence.stores.objects import ObjectStore
 from evidence.stores.pseudonyms import Pseudonyms
 from evidence.stores.urls import open_store
 from registry.sources import open_registry
-from registry.sources.base import Listing, Registry
+from registry.sources.base import Listing, Registry, Submission
 
 
 class Installation:
@@ -54,6 +57,25 @@ class Installation:
             return self.registry.versions(model)
         except InputError:
             return []
+
+    @contextmanager
+    def fetch(self, listing: Listing) -> Iterator[Submission]:
+        with self.registry.fetch(listing) as submission:
+            yield self.as_recorded(submission)
+
+    def as_recorded(self, submission: Submission) -> Submission:
+        """A version that the ledger knows by its model's file alone, without its MLflow folder, stays that version.
+
+        Its verdict, its release and the comparisons with it all name that fingerprint.
+        """
+        version = submission.version
+        if not (version.artifact and version.artifact.folder):
+            return submission
+        bare = version.model_copy(update={"artifact": version.artifact.model_copy(update={"folder": None})})
+        history = self.history(version.model)
+        known = {(each.version.version, each.fingerprint) for each in history.decisions if each.verdict != "invalid"}
+        used = {(each.version, each.fingerprint) for each in history.deployments}
+        return replace(submission, version=bare) if (bare.version, bare.fingerprint) in known | used else submission
 
     def retain_until(self) -> datetime:
         return now() + timedelta(days=self.settings.retention_days)

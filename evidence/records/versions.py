@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from evidence.records import Record, digest
 
-ModelFormat = Literal["skops", "xgboost", "lightgbm", "onnx", "pickle", "unknown"]
+ModelFormat = Literal["skops", "xgboost", "lightgbm", "onnx", "pickle", "python_function", "unknown"]
 
 
 def respell(name: str) -> str:
@@ -60,10 +60,15 @@ class Artifact(Record):
     """A tabular model's file."""
 
     sha256: str
+    """For a `python_function`, which has no one file, that of a listing of its own files."""
     format: ModelFormat
     """Told from the bytes, not the file's name."""
     features: tuple[str, ...] | None = None
     """Input names recorded outside the file, as in an MLflow signature."""
+    folder: str | None = None
+    """For an MLflow model, the SHA-256 of a JSON listing of its whole folder: each file's hash, by its name."""
+    all_rounds: bool = False
+    """An XGBoost `Booster` that was stopped early, which MLflow serves with the later rounds too."""
 
 
 class Predictions(Record):

@@ -50,7 +50,7 @@ def _is_same(installation: Installation, seen: AliasSeen, listing: Listing) -> b
 def _fingerprint(installation: Installation, model: str, version: str, stamp: str) -> str | None:
     """This fetches the model, which is too much for every poll, so the answer is kept while the stamp lasts."""
     try:
-        with installation.registry.fetch(Listing(model, version, stamp)) as submission:
+        with installation.fetch(Listing(model, version, stamp)) as submission:
             return submission.version.fingerprint
     except InputError:
         return None

@@ -29,14 +29,14 @@ from registry.sources.versions.version_file import read_version_file
 def fetch(installation: Installation, origin: str) -> Iterator[Submission]:
     """The version in a file, or at `models:/<model>/<version>` in the registry."""
     if not origin.startswith(IN_REGISTRY):
-        yield read_version_file(Path(origin))
+        yield installation.as_recorded(read_version_file(Path(origin)))
         return
     model, _, version = origin.removeprefix(IN_REGISTRY).rpartition("/")
     listings = {listing.version: listing for listing in installation.registry.versions(model)} if model else {}
     if version not in listings:
         remedy = suggest(version, listings) if listings else f"Write it as {IN_REGISTRY}<model>/<version>."
         raise InputError(origin, "the registry has no such version", remedy)
-    with installation.registry.fetch(listings[version]) as submission:
+    with installation.fetch(listings[version]) as submission:
         yield submission
 
 
@@ -89,9 +89,9 @@ def enqueue(
 
 def keep_files(installation: Installation, submission: Submission) -> None:
     """Copy a version's files, so that the bytes audited are the bytes hashed, and a baseline can be measured again."""
-    for expected, path in submission.files.items():
-        if installation.keep(path.read_bytes()) != expected:
-            raise InputError(str(path), "the file changed while it was read", "Try again once it is fully written.")
+    for expected, file in submission.files.items():
+        if installation.keep(file if isinstance(file, bytes) else file.read_bytes()) != expected:
+            raise InputError(str(file), "the file changed while it was read", "Try again once it is fully written.")
 
 
 def _owes_comparison(history: History, answer: Decision) -> bool:

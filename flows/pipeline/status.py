@@ -88,7 +88,7 @@ def _present(installation: Installation, history: History, version: str) -> Vers
     """By the registry, else by the file that was audited, else by the last audit."""
     for listing in installation.listings(history.model):
         if listing.version == version:
-            with installation.registry.fetch(listing) as submission:
+            with installation.fetch(listing) as submission:
                 return submission.version
     if (decision := history.latest(version)) is None:
         return None
@@ -100,7 +100,7 @@ def _present(installation: Installation, history: History, version: str) -> Vers
         # Pipelines write each new version over one file, which then says nothing about this one.
         if isinstance(named, dict) and respell(str(named.get("version") or version)) != version:
             return decision.version
-        there = read_version_file(origin).version
+        there = installation.as_recorded(read_version_file(origin)).version
     except InputError:
         return None
     return there if there.model == history.model else decision.version

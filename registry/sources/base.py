@@ -35,7 +35,7 @@ class Submission:
     version: Version
     origin: str
     """The version file's absolute path, or `models:/<model>/<version>`."""
-    files: Mapping[str, Path] = field(default_factory=dict)
+    files: Mapping[str, Path | bytes] = field(default_factory=dict)
     """The model file or its predictions, and the training table, by SHA-256."""
 
 

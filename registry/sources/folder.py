@@ -11,7 +11,8 @@ from evidence.errors import InputError, ServiceError
 from evidence.records import digest
 from evidence.records.versions import natural_key
 from registry.sources.base import Listing, Registry, Submission
-from registry.sources.versions.model_files import MANIFEST, find_model
+from registry.sources.versions.model_files import find_model
+from registry.sources.versions.model_folders import MANIFEST
 from registry.sources.versions.version_file import listed_name, read_facts, read_version_file
 
 FILE_NAMES = ("version.yaml", "version.yml")
@@ -88,15 +89,17 @@ def _version_files(folder: Path) -> list[Path]:
 def _stamp(version_files: list[Path]) -> str:
     """Covers every file that the version names, wherever it lies, without reading the large ones."""
     file = version_files[0]
-    watched = list(version_files)
+    watched, names = list(version_files), []
     with suppress(InputError):
         facts = read_facts(parse_yaml(read_file(file, SIZE_LIMIT)))
         watched += [file.parent / name for name in facts.tables.values()]
         if facts.artifact:
             artifact = file.parent / facts.artifact
             watched.append(artifact / MANIFEST)
-            watched.append(find_model(artifact, str(file)).path)
-    return digest([_status(path) for path in watched])
+            model = find_model(artifact, str(file))
+            watched += filter(None, (model.path, *model.folder.values()))
+            names = list(model.folder)
+    return digest([_status(path) for path in watched], *names)
 
 
 def _status(path: Path) -> tuple[int, ...]:

@@ -18,7 +18,7 @@ from registry.runtimes import tabular
 from registry.runtimes.chat import replies
 from registry.runtimes.process import child
 from registry.runtimes.remote import transport
-from registry.sources.versions import model_files
+from registry.sources.versions import model_files, model_folders
 from tests.support.processes import ROOT
 from vigil.accounts import policy
 from vigil.cli.dossiers import PDF_LIMIT
@@ -57,6 +57,7 @@ LIMITS = {
     "A batch from a file": [ingest.FILE_LIMIT],
     "A batch through the API": [field.BATCH_LIMIT, field.UNPACKED_LIMIT],
     "A model's file": [model_files.FILE_LIMIT],
+    "An MLflow model's folder": [model_folders.FOLDER_LIMIT, model_folders.ENTRY_LIMIT],
     "A model's process": [default("memory_limit") << 20, default("time_limit")],
     "One batch of predictions": [tabular.BATCH_ROWS, tabular.BATCH_CELLS],
     "An answer from a model's process": [child.ANSWER_LIMIT],

@@ -135,7 +135,7 @@ def test_other_bytes_are_of_no_known_format(tmp_path, content):
 def test_a_model_folder_gives_its_file_and_names_but_not_the_format(tmp_path, read_folder, inputs, features):
     submission = read_folder({"sklearn": {"pickled_model": "model.pkl", "serialization_format": "skops"}}, inputs)
     assert (submission.version.artifact.format, submission.version.artifact.features) == ("pickle", features)
-    assert list(submission.files.values()) == [tmp_path / "logged/model.pkl"]
+    assert submission.files[submission.version.artifact.sha256] == tmp_path / "logged/model.pkl"
 
 
 @pytest.mark.parametrize(
@@ -148,6 +148,7 @@ def test_a_model_folder_gives_its_file_and_names_but_not_the_format(tmp_path, re
         ({"onnx": {"data": "/model.bin"}}, None, "inside the folder"),
         ({"xgboost": {"data": "link"}}, None, "links to a file outside"),
         ({"xgboost": {"data": "absent"}}, None, "there is no file"),
+        ({"xgboost": {"data": "model.pkl"}}, None, "`link` links to a file outside"),
         ({"xgboost": {"data": "model.pkl"}}, ["age"], "signature cannot be read"),
     ],
 )

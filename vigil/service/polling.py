@@ -193,7 +193,7 @@ class Watcher:
         if not _is_candidate(listing, plan.watch) or (self._state(listing) in self._resting and not retry):
             return
         earlier = history.latest(listing.version)
-        with self._installation.registry.fetch(listing) as submission:
+        with self._installation.fetch(listing) as submission:
             same = earlier is not None and earlier.version.is_same_submission(submission.version)
             again = retry and same and _is_back(plan, submission.version)
             reason = AFTER_OUTAGE if again else None

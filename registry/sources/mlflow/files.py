@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
-from evidence.data.documents import SIZE_LIMIT
 from evidence.errors import InputError
-from evidence.records import Source
-from registry.sources.versions.model_files import FILE_LIMIT, MANIFEST, ModelFile, check_size, inner_path, read_manifest
+from registry.sources.versions.model_files import FILE_LIMIT, check_size
+from registry.sources.versions.model_folders import MANIFEST, ModelFile, check_folder_extent, inner_path, read_folder
 
 STORES = {"", "file", "s3", "gs", "wasbs", "abfss", "dbfs"}
 """Schemes with which the operator's settings, and not the address, choose the provider."""
@@ -24,7 +24,7 @@ _LINK_LIMIT = 5
 
 @dataclass(frozen=True)
 class VersionFiles:
-    """One version's files in MLflow. Only those that vigil reads are downloaded, each into a folder under `scratch`."""
+    """One version's files in MLflow. Each that vigil reads is downloaded into a folder under `scratch`."""
 
     client: MlflowClient
     registry_uri: str
@@ -34,11 +34,10 @@ class VersionFiles:
 
     def model(self) -> ModelFile:
         root = self._root()
-        if listed := self._download(root, PurePosixPath(MANIFEST), SIZE_LIMIT):
-            manifest = read_manifest(Source(f"{self.origin}/{MANIFEST}", listed.read_bytes()))
-            if file := self._download(root, manifest.file):
-                return ModelFile(file, manifest.features)
-            raise InputError(self.origin, f"its artifact lacks the file `{manifest.file}`", "Log the model again.")
+        store = self._store(root)
+        entries = store.list_artifacts(None)
+        if any(each.path == MANIFEST and not each.is_dir for each in entries):
+            return read_folder(self._whole(store, entries), self.origin, f"{self.origin}/{MANIFEST}")
         folder, _, name = root.rpartition("/")
         is_top = root.endswith(_PROXY_PATH) or urlsplit(root).scheme in {folder.strip("/:"), "models"}
         if not is_top and (file := self._download(folder, PurePosixPath(name))):
@@ -103,14 +102,28 @@ class VersionFiles:
         cause = "its files are neither on the registry's artifact server nor in a cloud store"
         raise InputError(self.origin, cause, "Log the model to the registry's own server, and register that.")
 
-    def _download(self, root: str, path: PurePosixPath, limit: int = FILE_LIMIT) -> Path | None:
+    def _store(self, root: str) -> Any:
+        return get_artifact_repository(root, self.registry_uri, self.registry_uri)
+
+    def _whole(self, store: Any, entries: list[Any]) -> Path:
+        """A model's folder, downloaded once its listing is within the limits."""
+        if isinstance(store, LocalArtifactRepository):
+            return Path(store.artifact_dir)  # a copy would hide that a file is a link to somewhere else
+        for entry in entries:  # which grows
+            if entry.is_dir and inner_path(entry.path, self.origin):
+                entries += store.list_artifacts(entry.path)
+                check_folder_extent(len(entries), 0, self.origin)
+        check_folder_extent(len(entries), sum(each.file_size or 0 for each in entries), self.origin)
+        return Path(store.download_artifacts("", mkdtemp(dir=self.scratch)))
+
+    def _download(self, root: str, path: PurePosixPath) -> Path | None:
         """None if there is no such file. Listing first tells that from an outage, which a failed download does not."""
-        store: Any = get_artifact_repository(root, self.registry_uri, self.registry_uri)
+        store = self._store(root)
         entries = store.list_artifacts(str(path.parent) if path.parent.parts else None)
         entry = next((each for each in entries if each.path == str(path) and not each.is_dir), None)
         if entry is None:
             return None
-        check_size(entry.file_size or 0, str(path), self.origin, limit)
+        check_size(entry.file_size or 0, str(path), self.origin, FILE_LIMIT)
         return Path(store.download_artifacts(str(path), mkdtemp(dir=self.scratch)))
 
 

@@ -11,15 +11,8 @@ from typing import IO, Any
 
 from evidence.errors import InputError
 from registry.sources.sagemaker.aws import code_of
-from registry.sources.versions.model_files import (
-    FILE_LIMIT,
-    MANIFEST,
-    ModelFile,
-    check_size,
-    find_model,
-    inner_path,
-    tell_format,
-)
+from registry.sources.versions.model_files import FILE_LIMIT, check_size, find_model, tell_format
+from registry.sources.versions.model_folders import MANIFEST, ModelFile, inner_path
 from registry.sources.versions.tarballs import check_extent, create, unpack
 from registry.sources.versions.version_file import Facts
 

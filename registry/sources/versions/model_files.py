@@ -1,28 +1,23 @@
 """Finding a model's file, hashing it and telling its format. Nothing is loaded, imported or trusted."""
 
 import hashlib
-import json
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from io import BufferedReader
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import Any
 
 from evidence.data.archives import unpacked_size
-from evidence.data.documents import SIZE_LIMIT, Document, parse_yaml
-from evidence.data.files import MEGABYTE, path_remedy, read_file
+from evidence.data.files import MEGABYTE, path_remedy
 from evidence.errors import InputError
-from evidence.records import Source
-from evidence.records.versions import ModelFormat
+from evidence.records import sha256
+from evidence.records.versions import Artifact, ModelFormat
+from registry.sources.versions.model_folders import ModelFile, listings, read_folder
 
 FILE_LIMIT = 2048 * MEGABYTE
-MANIFEST = "MLmodel"
-
-_FILE_KEYS = {"sklearn": "pickled_model", "xgboost": "data", "lightgbm": "data", "onnx": "data"}
-"""For each flavour that vigil loads, the key that names the model's file."""
 
 _OPENINGS: tuple[tuple[ModelFormat, bytes], ...] = (
     ("pickle", rb"\x80[\x02-\x05]"),
@@ -35,54 +30,28 @@ _OPENINGS: tuple[tuple[ModelFormat, bytes], ...] = (
 )
 
 
-@dataclass(frozen=True)
-class ModelFile:
-    """A model's file, and the names of its inputs where they are recorded beside it."""
-
-    path: Path
-    features: tuple[str, ...] | None = None
-
-
-@dataclass(frozen=True)
-class Manifest:
-    """What vigil reads of an MLflow model folder's MLmodel file."""
-
-    file: PurePosixPath
-    features: tuple[str, ...] | None
-
-
 def find_model(path: Path, place: str) -> ModelFile:
-    """The file itself, or the one model file of an MLflow model folder."""
-    if not os.path.isdir(path):  # noqa: PTH112  (`Path.is_dir` raises on a path that it may not search)
-        return ModelFile(path)
-    if not os.path.lexists(path / MANIFEST):
-        raise InputError(place, f"the folder `{path}` has no {MANIFEST} file", "Name the model's file instead.")
-    manifest = read_manifest(read_file(path / MANIFEST, SIZE_LIMIT))
-    file = Path(os.path.realpath(path / manifest.file))
-    if not file.is_relative_to(path.resolve()):
-        raise InputError(place, f"`{manifest.file}` links to a file outside the folder", "Copy the file into it.")
-    return ModelFile(file, manifest.features)
+    """The file itself, or an MLflow model folder."""
+    # `Path.is_dir` raises on a path that it may not search.
+    return read_folder(path, place) if os.path.isdir(path) else ModelFile(path)  # noqa: PTH112
 
 
-def read_manifest(source: Source) -> Manifest:
-    document = parse_yaml(source)
-    flavours = _mapping(_mapping(document.content).get("flavors"))
-    flavour = next((name for name in _FILE_KEYS if name in flavours), None)
-    if flavour is None:
-        cause = f"the model has none of the flavours {', '.join(_FILE_KEYS)}"
-        raise InputError(document.place("flavors"), cause, "Log it with one of them; vigil runs no `python_function`.")
-    key = _FILE_KEYS[flavour]
-    file = inner_path(_mapping(flavours[flavour]).get(key), document.place("flavors", flavour, key))
-    return Manifest(file, _input_names(document))
-
-
-def inner_path(name: object, place: str) -> PurePosixPath:
-    """A path that cannot leave the folder where it starts."""
-    if isinstance(name, str) and name.isprintable() and not {"\\", "%"} & set(name):
-        path = PurePosixPath(name)
-        if path.parts and not path.is_absolute() and ".." not in path.parts:
-            return path
-    raise InputError(place, "this does not name a file inside the folder", "Give a relative path, without `..`.")
+def as_artifact(
+    model: ModelFile, place: str, left_out: Collection[str] = ()
+) -> tuple[Artifact, dict[str, Path | bytes]]:
+    """The model's record, and what is kept of it by SHA-256. Files with the hashes `left_out` are no part of it."""
+    hashes = {path: hash_file(path, place) for path in filter(None, (model.path, *model.folder.values()))}
+    kept: dict[str, Path | bytes] = {hashed: path for path, hashed in hashes.items()}
+    whole, own = listings({name: hashes[path] for name, path in model.folder.items() if hashes[path] not in left_out})
+    if model.folder:
+        kept[sha256(whole)] = whole
+    found: dict[str, Any] = {"features": model.features, "folder": sha256(whole) if model.folder else None}
+    if model.path is None:
+        return Artifact(sha256=sha256(own), format="python_function", **found), kept | {sha256(own): own}
+    all_rounds = model.is_native_booster and _stopped_early(model.path, place)
+    return Artifact(
+        sha256=hashes[model.path], format=tell_format(model.path, place), all_rounds=all_rounds, **found
+    ), kept
 
 
 def hash_file(path: Path, place: str) -> str:
@@ -103,6 +72,12 @@ def tell_format(path: Path, place: str) -> ModelFormat:
 def check_size(size: int, name: str, place: str, limit: int) -> None:
     if size > limit:
         raise InputError(place, f"`{name}` is over the limit of {limit // MEGABYTE:,} MB", "Use a smaller file.")
+
+
+def _stopped_early(path: Path, place: str) -> bool:
+    """XGBoost writes a booster's attributes first."""
+    with _opened(path, place) as file:
+        return b"best_iteration" in file.read(MEGABYTE)
 
 
 def _holds_schema(file: BufferedReader, name: str, place: str) -> bool:
@@ -131,23 +106,3 @@ def _opened(path: Path, place: str) -> Iterator[BufferedReader]:
         raise InputError(
             place, f"`{path}` cannot be read: {error.strerror}", "Check the path and its rights."
         ) from None
-
-
-def _input_names(document: Document) -> tuple[str, ...] | None:
-    signature = _mapping(document.content.get("signature")).get("inputs")
-    if signature is None:
-        return None
-    try:
-        inputs = [(column.get("name"), column.get("type")) for column in json.loads(str(signature))]
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        place = document.place("signature", "inputs")
-        raise InputError(place, "the signature cannot be read", "Log the model again.") from None
-    # A lone tensor is the whole matrix, so its name is no column's.
-    if [kind for _, kind in inputs] == ["tensor"]:
-        return None
-    names = tuple(name for name, _ in inputs if isinstance(name, str))
-    return names if names and len(names) == len(inputs) else None
-
-
-def _mapping(value: object) -> dict[str, object]:
-    return value if isinstance(value, dict) else {}

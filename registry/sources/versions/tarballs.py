@@ -8,7 +8,8 @@ from typing import IO, Self
 
 from evidence.data.files import MEGABYTE, unpacked
 from evidence.errors import InputError
-from registry.sources.versions.model_files import FILE_LIMIT, check_size, inner_path
+from registry.sources.versions.model_files import FILE_LIMIT, check_size
+from registry.sources.versions.model_folders import inner_path
 
 MEMBER_LIMIT = 10_000
 DEPTH_LIMIT = 50

@@ -12,9 +12,10 @@ from evidence.errors import InputError
 from evidence.records import Record
 from evidence.records.data_spec import Fraction
 from evidence.records.labels import label_key
-from evidence.records.versions import Artifact, Name, Predictions, ServedModel, Version, respell
+from evidence.records.versions import Name, Predictions, ServedModel, Version, respell
 from registry.sources.base import Submission
-from registry.sources.versions.model_files import ModelFile, find_model, hash_file, tell_format
+from registry.sources.versions.model_files import as_artifact, find_model, hash_file
+from registry.sources.versions.model_folders import ModelFile
 
 
 def _check_path(path: str) -> str:
@@ -108,18 +109,19 @@ def submit(
 
     `find_table` takes a table's name, and the place at which the version gives it.
     """
-    files: dict[str, Path] = {}
+    files: dict[str, Path | bytes] = {}
     hashed: dict[str, object] = {}
-    if model:
-        place = document.place("artifact")
-        sha256 = hash_file(model.path, place)
-        hashed["artifact"] = Artifact(sha256=sha256, format=tell_format(model.path, place), features=model.features)
-        files[sha256] = model.path
+    left_out: list[str] = []
     for key, name in facts.tables.items():
         path = find_table(name, document.place(key))
         sha256, stated = hash_file(path, document.place(key)), getattr(facts, key)
         hashed[key] = sha256 if key == "train" else Predictions(sha256=sha256, id=stated.id, score=stated.score)
         files[sha256] = path
+        if key == "expected":  # it may lie in the model's folder, yet the model must not see it or be changed by it
+            left_out.append(sha256)
+    if model:
+        hashed["artifact"], kept = as_artifact(model, document.place("artifact"), left_out)
+        files |= kept
     return Submission(Version.model_validate(dict(facts) | hashed), origin, files)
 
 
