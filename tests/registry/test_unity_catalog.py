@@ -9,6 +9,7 @@ from evidence.records import sha256
 from registry.sources import adapter_name, open_registry
 from registry.sources.base import Listing
 from tests.registry.test_sagemaker import BOOSTER, MLMODEL, RESULTS
+from tests.support.processes import free_port
 
 NAME = "main.clinical.sepsis"
 FILES = {"MLmodel": MLMODEL, "model.ubj": BOOSTER, "data/train.csv": b"a,b"}
@@ -70,6 +71,11 @@ def test_databricks_has_underscores_for_dots(catalog):
     registry.annotate(before, RESULTS | {"vigil.dossier": "a" * 1001, "vigil.verdict": "pass"})
     assert (stored["tags"]["vigil_verdict"], "vigil_dossier" in stored["tags"]) == ("pass", False)
 
+    registry.set_alias(after, "Cleared")
+    assert all(alias in registry.versions()[0].aliases for alias in ("Cleared", "cleared")), "case does not matter"
+    registry.remove_alias(after, "Cleared")
+    assert catalog.models[NAME]["aliases"] == {}
+
     stored["tags"]["vigil_treshold"] = "0.3"
     with pytest.raises(InputError, match="unknown tag `vigil_treshold`\nDid you mean `vigil_threshold`"):
         fetched(registry)
@@ -110,6 +116,13 @@ def test_an_outage_is_told_from_a_bad_version(catalog, kind):
         with pytest.raises(ServiceError, match=f"The Unity Catalog at .*{said}") as raised:
             fetched(registry, Listing(NAME, "1", ""))
         assert "canary" not in str(raised.value)
+
+
+@pytest.mark.timeout(60)
+def test_a_workspace_that_is_away_is_not_waited_for(monkeypatch):
+    monkeypatch.setenv("DATABRICKS_HOST", f"http://127.0.0.1:{free_port()}")
+    with pytest.raises(ServiceError, match="out of reach"):
+        open_registry("mlflow+databricks-uc").versions()
 
 
 @pytest.mark.parametrize("url", ["databricks-uc://https://canary", "uc:", "uc:canary", "uc:http://me:canary@host"])

@@ -139,8 +139,9 @@ class Body:
         cells = pa.concat_tables([empty, *(run.cells for run in runs)], promote_options="default")
         names = [*self.header.cells, *[""] * self.width][: self.width]
         columns = [column(origin, name, each.combine_chunks()) for name, each in zip(names, cells.columns, strict=True)]
-        notes = [f"{self.name}, {self.unit} {row.line}: left out as a note below the table." for row in self._notes]
-        return assemble(origin, columns, self.separator, notes)
+        lines, several = ", ".join(str(row.line) for row in self._notes), len(self._notes) > 1
+        note = f"{self.name}, {self.unit}{'s' * several} {lines}: left out as a note below the table."
+        return assemble(origin, columns, self.separator, [note] if lines else [])
 
     def _is_doubtful(self, run: Rows) -> Mask:
         """Nearly every row is plainly data, and is spared `_is_data`."""

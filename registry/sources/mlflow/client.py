@@ -61,6 +61,8 @@ class MlflowRegistry(Registry):
         self._tracking_uri = self._uri
         self._shown = host[1] if (host := _HOST.fullmatch(uri)) else address.scheme or uri
         self._spellings: dict[str, str] = {}
+        for name, value in CLIENT_SETTINGS.items():
+            os.environ.setdefault(name, value)
 
     def versions(self, model: str | None = None) -> list[Listing]:
         wanted = None if model is None else listed_name(model)
@@ -121,8 +123,6 @@ class MlflowRegistry(Registry):
 
     @cached_property
     def _client(self) -> "MlflowClient":
-        for name, value in CLIENT_SETTINGS.items():
-            os.environ.setdefault(name, value)
         database = self._uri.removeprefix("sqlite:///").partition("?")[0]
         if self._uri.startswith("sqlite:///") and not Path(database).is_file():
             raise ServiceError(f"There is no MLflow database at {database}.")

@@ -6,7 +6,9 @@ Its searches take no order, need a model's name to list versions, and carry neit
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,6 +35,13 @@ if TYPE_CHECKING:
 _WORKSPACE = re.compile(r"databricks-uc(://[\w.-]+)?")
 _TAG_VALUE = re.compile(r"\S(.{0,254}\S)?")
 _STATED = re.compile(rf"^[ \t]*({re.escape(PREFIX)}[^\s:=]+)[ \t]*[:=](.*)\n?", re.MULTILINE)
+
+
+class _Aliases(frozenset[str]):
+    """Databricks takes `Champion` and `champion` for one alias."""
+
+    def __contains__(self, alias: object) -> bool:
+        return str(alias).lower() in map(str.lower, self)
 
 
 class _UnityCatalog(MlflowRegistry):
@@ -111,6 +120,27 @@ class DatabricksRegistry(_UnityCatalog):
             if wanted != version.tags:
                 self._details.forget(version.name, listing.version)
 
+    def set_alias(self, listing: Listing, alias: str) -> None:
+        super().set_alias(listing, alias.lower())
+
+    def remove_alias(self, listing: Listing, alias: str) -> None:
+        super().remove_alias(listing, alias.lower())
+
+    @contextmanager
+    def _reaching(self, origin: str | None = None) -> Iterator[None]:
+        """Databricks' SDK retries a silent workspace for many minutes, and no variable changes that. So ask first."""
+        with super()._reaching(origin):
+            if (host := os.environ.get("DATABRICKS_HOST")) and self._uri == "databricks-uc":
+                from mlflow.utils.rest_utils import MlflowHostCreds, http_request
+
+                address = host if "://" in host else f"https://{host}"
+                workspace = MlflowHostCreds(address.partition("?")[0])
+                http_request(workspace, "/.well-known/databricks-config", "GET")
+            yield
+
+    def _listings(self, name: str) -> list[Listing]:
+        return [replace(each, aliases=_Aliases(each.aliases)) for each in super()._listings(name)]
+
     def _tracking_server(self, uri: str) -> str:
         if not _WORKSPACE.fullmatch(uri):
             remedy = "Write mlflow+databricks-uc, or mlflow+databricks-uc://PROFILE. DATABRICKS_HOST is the address."
@@ -176,7 +206,7 @@ class OpenCatalogRegistry(_UnityCatalog):
 def _dotted(version: "ModelVersion") -> "ModelVersion":
     """The keys as they were stay too, for a plan's `watch.tag`."""
     tags = version.tags | {with_dots(key): value for key, value in version.tags.items()}
-    return _as_in_mlflow(version, tags, version.description, version.run_id, version.aliases)
+    return _as_in_mlflow(version, tags, version.description, version.run_id, [each.lower() for each in version.aliases])
 
 
 def _as_in_mlflow(
