@@ -9,10 +9,12 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+from evidence.errors import InputError
 from flows.pipeline.intake import fetch
 from flows.pipeline.measure import Evaluation
 from tests.support.endpoint import Raw, serving
 from tests.support.world import Interrupted, StopAfter, outcomes
+from vigil.plans.approve import check_plan
 
 FEATURES = ["glucose", "pulse"]
 
@@ -111,3 +113,22 @@ def test_a_model_that_refuses_blanks_and_a_file_of_predictions_stay_valid_and_ar
     assert len(slips.rows) == 4, "it is still asked after refusing"
     assert [row.value for row in recorded.rows] == pytest.approx(RISKS)
     assert "wrong units were not tried" in recorded.caveats[-1]
+
+
+def test_an_attack_that_can_change_nothing_decides_nothing(world):
+    for name, table in (("train", PAST), ("test", PRESENT)):
+        banded = pd.DataFrame({"glucose": np.where(table.glucose > 8, "high", "low"), "sick": table.sick})
+        banded.to_csv(world.folder / f"{name}.csv", index=False)
+
+    def check(criterion, **settings):
+        data = {"train": "train.csv", "test": "test.csv", "label": "sick", "one_row_per_patient": True}
+        plan = {"model": "biopsy", "intended_use": "Flags patients.", "data": data, "audits": {"security": settings}}
+        criteria = [{"metric": "security.membership_auc", "at_most": 0.75}, criterion]
+        return check_plan(world.write("plan.yaml", plan | {"criteria": criteria}))
+
+    for metric in ("robust_accuracy", "robust_sensitivity", "attacked_auroc"):
+        limit = {"metric": f"security.{metric}", "at_least": 0.6}
+        with pytest.raises(InputError, match="would pass unattacked"):
+            check(limit)
+    assert check(limit, category_changes=1).plan.criteria
+    assert check(limit | {"action": "warn"}).plan.criteria

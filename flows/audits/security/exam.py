@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evidence.data.cohorts import read_cohort
+from evidence.errors import InputError
 from evidence.records import digest, sha256
 from evidence.records.column_names import match_column
 from evidence.records.labels import label_key
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 MEMBERSHIP = {True: "membership, positive", False: "membership, negative"}
 
+_UNDER_ATTACK = ("security.robust_accuracy", "security.robust_sensitivity", "security.attacked_auroc")
 _NOTHING_MOVES = "The threat model of `security` lets no feature be changed, so evasion measures nothing."
 
 
@@ -37,6 +39,12 @@ class SecurityExam(Exam):
     """The test rows whose distance to the boundary is sought."""
     members: Indexes
     outsiders: Indexes
+
+    def check_can_decide(self, metric: str, place: str) -> None:
+        if metric in _UNDER_ATTACK and _nothing_moves(self.threat):
+            cause = f"the threat model lets no feature be changed, so `{metric}` would pass unattacked"
+            remedy = "Under `security`, set `category_changes` or give a feature a `change`. Or use `action: warn`."
+            raise InputError(place, cause, remedy)
 
 
 def prepare(settings: Settings, inputs: Inputs) -> SecurityExam:
@@ -89,9 +97,13 @@ def some(names: list[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def _nothing_moves(threat: Threat) -> bool:
+    return not threat.categories and all(quantity.is_stuck for quantity in threat.quantities.values())
+
+
 def _warnings(threat: Threat) -> Iterator[str]:
     stuck = [name for name, quantity in threat.quantities.items() if quantity.is_stuck]
-    if len(stuck) == len(threat.quantities) and not threat.categories:
+    if _nothing_moves(threat):
         yield _NOTHING_MOVES
     if stuck:
         yield (
