@@ -12,6 +12,7 @@ from evidence.data.tables.cells import missing
 from evidence.data.tables.roles import read_outcomes, read_patients
 from evidence.data.tables.table import Mask
 from evidence.errors import InputError
+from evidence.records.column_names import listed
 from evidence.records.data_spec import DataSpec
 from evidence.records.labels import label_key
 
@@ -62,8 +63,8 @@ def _classes(label: Column, spec: DataSpec, named: str | None) -> Iterator[Propo
             rows[key := label_key(text)] += count
             # One program saves as 1 what another saves as 1.0.
             spellings.setdefault(key, key if text[-1].isdigit() and not text[0].isalpha() else text)
-    listed = ", ".join(f"`{spellings[key]}` ({count:,} rows)" for key, count in rows.most_common(_FEW))
-    has = f"`{label.name}` has {listed if len(rows) <= _FEW else f'{len(rows):,} values'}."
+    counted = ", ".join(f"`{spellings[key]}` ({count:,} rows)" for key, count in rows.most_common(_FEW))
+    has = f"`{label.name}` has {counted if len(rows) <= _FEW else f'{len(rows):,} values'}."
     positive = label_key(named) if named else _evident_positive(rows.keys())
     if named and positive not in rows:
         raise InputError("--positive", f"no row has the label `{named}`", f"Name one that the table has. {has}")
@@ -101,7 +102,9 @@ def _patient(named: list[Column], spec: DataSpec) -> Proposal:
     patients = len(set(zip(*ids, strict=True)))
     if any(len(set(each)) != patients for each in ids):
         return Proposal(
-            "patient", None, f"{_listed(named)} are named as patients' ids, but group the rows differently."
+            "patient",
+            None,
+            f"{listed(each.name for each in named)} are named as patients' ids, but group the rows differently.",
         )
     return Proposal("patient", named[0].name, f"It is named as a patient's id, and has {patients:,} different values.")
 
@@ -119,20 +122,15 @@ def _categories(columns: list[Column]) -> Iterator[Proposal]:
             continue
         if (distinct := len({label_key(text) for text in column.values.filter(present).to_pylist()})) > 2:
             if _CODE.fullmatch(words):
-                codes.append(column)
+                codes.append(column.name)
             elif distinct <= _FEW:
-                unclear.append(column)
+                unclear.append(column.name)
     if codes:
-        yield Proposal("categorical", [each.name for each in codes], "These are whole numbers, named as codes.")
+        yield Proposal("categorical", codes, "These are whole numbers, named as codes.")
     if unclear:
-        reason = f"A few whole numbers may be codes or quantities. List any codes among {_listed(unclear)}."
+        reason = f"A few whole numbers may be codes or quantities. List any codes among {listed(unclear)}."
         yield Proposal("categorical", None, reason)
 
 
 def _gaps(column: Column) -> Mask:
     return missing(column, None) | column.matches(r"[?.]")
-
-
-def _listed(columns: list[Column]) -> str:
-    more = f" and {len(columns) - 2 * _FEW:,} more" * (len(columns) > 2 * _FEW)
-    return ", ".join(f"`{each.name}`" for each in columns[: 2 * _FEW]) + more

@@ -35,5 +35,11 @@ def match_column(name: str, columns: Iterable[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def listed(columns: Iterable[str], most: int = 20) -> str:
+    """Names for a message, of which a wide table could have thousands."""
+    names = [f"`{name}`" for name in columns]
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def named_like_ids(columns: Iterable[str]) -> list[str]:
     return [name for name in columns if _ID_NAME.search(name)]

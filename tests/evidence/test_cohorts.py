@@ -112,6 +112,8 @@ def test_text_that_may_surprise_is_remarked_on_without_its_values(cells, remark)
     [warning] = read(table(x=cells)).warnings
     assert remark in warning
     assert not any(value in warning for value in ("Ada", "ADA", "A57"))
+    [grouped] = read(table(**{f"x{n}": cells for n in range(22)})).warnings
+    assert all(part in grouped for part in ("columns `x0`, `x1`", "`x19` and 2 more: ", remark))
 
 
 @pytest.mark.parametrize(

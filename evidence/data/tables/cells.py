@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evidence.data.tables.numerals import Numerals, proven_marks
 from evidence.data.tables.table import Column, Mask, Table, literal
-from evidence.records.column_names import fold
+from evidence.records.column_names import fold, listed
 
 Cells: TypeAlias = NDArray[Any]
 """A column's rows as int64, float64 or bool, or as objects: text, with NaN where it is missing."""
@@ -48,10 +48,19 @@ class TypeInference:
         self, table: Table, columns: Iterable[Column], missing_values: Sequence[str] | None, decimal: str | None
     ) -> None:
         """`columns` are all that may hold numbers, since one can show how another's are written."""
-        self.warnings: list[str] = []
+        self._table = table.name
+        self._remarks: dict[str, dict[str, None]] = {}
         self._separator, self._missing_values, self._decimal = table.separator, missing_values, decimal
         self._numerals = {column.name: Numerals.of(column, self._present(column)) for column in columns}
         self._marks = proven_marks(each for each in self._numerals.values() if not self._strays(each.column).any())
+
+    @property
+    def warnings(self) -> list[str]:
+        """One for each kind, with all the columns that it concerns."""
+        return [
+            f"{self._table}, column{'s' * (len(names) > 1)} {listed(names)}: {remark}"
+            for remark, names in self._remarks.items()
+        ]
 
     def infer(self, column: Column) -> Cells:
         """The type that the cells show. Stray words among numbers are refused."""
@@ -63,7 +72,9 @@ class TypeInference:
         if self._is_mostly_numbers(column):
             if (words := strays & ~column.matches(_CODE)).any():
                 raise column.refusal(words, "this is not a number, unlike most of its column", _STRAY_REMEDY)
-            self._warn(column, "read as text, for the codes among its numbers. List it under `text` to confirm it.")
+            self._warn(
+                column, "read as text, for the codes among the numbers. List such columns under `text` to confirm it."
+            )
         elif column.matches(_QUANTITY)[strays].all():
             remedy = "Save plain numbers, or list the column under `text` in the plan if the model reads it so."
             raise column.refusal(strays, "this number carries a per cent or currency sign", remedy)
@@ -122,4 +133,4 @@ class TypeInference:
         return (numbers.astype(np.int64) if whole.all() else numbers)[column.codes]
 
     def _warn(self, column: Column, remark: str) -> None:
-        self.warnings.append(f"{column.place}: {remark}")
+        self._remarks.setdefault(remark, {})[column.name] = None
