@@ -14,6 +14,8 @@ from registry.runtimes.formats.base import LOST, Categories, Class, Splits, Unpl
 MISSING_CODES = (0, -1, -9, -99, -999, -9999, -99999, 99, 999, 9999, 99999)
 """What XGBoost may have been told is `missing`. A sparse matrix makes 0 so."""
 
+_SPARSE = 0.05
+"""With fewer zeros than this in every column, only a sign in the model suggests that they were left out."""
 _MANY_THRESHOLDS = 15
 _NEARLY_AS_GOOD = 0.05
 _MOST_PLACEMENTS = 6
@@ -24,7 +26,9 @@ Placement = tuple[Categories, ...]
 def missing_codes(splits: Sequence[Splits], table: pd.DataFrame) -> list[int]:
     """The numbers in the table that an XGBoost model may have learned as missing values."""
     columns = [
-        _SplitColumn(each, np.unique(values.dropna().to_numpy(np.float64)), bool(values.isna().any()))
+        _SplitColumn(
+            each, np.unique(values.dropna().to_numpy(np.float64)), bool(values.isna().any()), values.eq(0).mean()
+        )
         for each in splits
         if (values := table.iloc[:, each.column]).dtype != object
     ]
@@ -38,6 +42,7 @@ class _SplitColumn:
     values: np.ndarray
     """The test data's distinct ones, in order."""
     has_gaps: bool
+    share_of_zeros: float
 
     def holds(self, code: int) -> bool:
         """But for zero, a code stands apart from the real values."""
@@ -60,6 +65,8 @@ def _was_a_value(code: int, holders: Sequence[_SplitColumn], rows: int) -> bool:
     # A split that met missing values learns their side. One that met none has the side that all such splits have.
     whole = [each.splits for each in holders if not each.has_gaps]
     sides = {side for each in whole for side in each.sides}
+    if code == 0 and len(sides) < 2 and all(each.share_of_zeros < _SPARSE for each in holders):
+        return True
     # One threshold in each column may do no more than part the missing values from the rest.
     return len(sides) == 1 and sum(each.thresholds - 1 for each in whole) >= _MANY_THRESHOLDS
 
