@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from evidence.errors import InputError
+from evidence.errors import InputError, suggest
 from evidence.records.versions import clean_name, clean_url
+from evidence.tasks import TASKS
 
 if TYPE_CHECKING:
     from evidence.data.proposals import Proposal
@@ -42,15 +43,23 @@ def write_starter(
     label: str | None,
     endpoint: str | None,
     positive: str | None = None,
+    task: str = "binary",
     deployer: bool = False,
 ) -> Starter:
-    if positive and (deployer or endpoint):
-        raise InputError("--positive", "this is a label in a tabular model's test data", "Leave it out.")
+    if task not in TASKS:
+        raise InputError("--task", f"there is no task `{task}`", suggest(task, TASKS))
+    if task != "binary" and (deployer or endpoint):
+        raise InputError("--task", "this is what a model with test data predicts", "Leave it out.")
+    if positive and (deployer or endpoint or task != "binary"):
+        raise InputError("--positive", "this is a label in a binary classifier's test data", "Leave it out.")
     if deployer and (data or endpoint):
         raise InputError("--deployer", "a plan that only monitors has no test data and no endpoint", "Leave those out.")
     if endpoint and (data or label):
         raise InputError("--endpoint", "a plan is for one kind of model", "Give --data or --endpoint, not both.")
+    labels = [name.strip() for name in label.split(",")] if label and task == "multilabel" else None
     facts = {
+        "task": task,
+        "labels": labels,
         "model": _checked("--model", clean_name, model),
         "endpoint": endpoint and _checked("--endpoint", clean_url, endpoint),
         "test": os.path.relpath(data, folder) if data else "test.csv",
@@ -65,12 +74,12 @@ def write_starter(
         finalize=_as_yaml,
     )
     templates.globals.update(unquoted=_Unquoted, explained=lambda each: map(_Unquoted, wrap(explanation(each), 116)))
-    files = {folder / "plan.yaml": "deployer" if deployer else "chat" if endpoint else "tabular"}
+    files = {folder / "plan.yaml": "deployer" if deployer else "chat" if endpoint else f"tasks/{task}"}
     if not deployer:
         files[folder / "version.yaml"] = "version"
     if taken := next((path for path in files if path.exists()), None):
         raise InputError(str(taken), "the file exists", "Move it, or name another folder.")
-    found = _read(data, label, positive) if data else Starter()
+    found = _read(data, task, labels[0] if labels else label, positive) if data else Starter()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path, template in files.items():
@@ -85,7 +94,7 @@ def explanation(proposal: "Proposal") -> str:
     return proposal.reason if proposal.value else f"vigil cannot tell `{proposal.key}`. {proposal.reason}"
 
 
-def _read(path: Path, label: str | None, positive: str | None) -> Starter:
+def _read(path: Path, task: str, label: str | None, positive: str | None) -> Starter:
     """A table that cannot be read yet, perhaps for want of a key such as `encoding`, still gets its plan."""
     from evidence.data.files import read_file
     from evidence.data.proposals import propose
@@ -93,7 +102,7 @@ def _read(path: Path, label: str | None, positive: str | None) -> Starter:
     from evidence.records import Encoding
     from evidence.records.data_spec import TABLE_LIMIT, DataSpec
 
-    spec = DataSpec(test=str(path), label=label or _LABEL)
+    spec = DataSpec(task=task, test=str(path), label=label or _LABEL)
     try:
         source = replace(read_file(path, TABLE_LIMIT), encoding=Encoding(None, "`encoding` under `data` in the plan"))
         table = read_table(source, spec.label)
@@ -105,7 +114,8 @@ def _read(path: Path, label: str | None, positive: str | None) -> Starter:
             return Starter(warnings=("Nothing is proposed, since no --label names the column of the true outcome.",))
         raise
     proposals = tuple(propose(table, spec, positive))
-    return Starter(proposals=proposals, warnings=_warnings(source, table.require(spec.label), proposals))
+    warnings = _warnings(source, table.require(spec.label), proposals) if task == "binary" else table.warnings
+    return Starter(proposals=proposals, warnings=warnings)
 
 
 def _warnings(source: "Source", label: "Column", proposals: tuple["Proposal", ...]) -> tuple[str, ...]:

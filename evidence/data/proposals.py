@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+
 from evidence.data.repeats import name_words, names_patient
 from evidence.data.tables import Column, Table
 from evidence.data.tables.cells import missing
@@ -13,8 +15,9 @@ from evidence.data.tables.roles import read_outcomes, read_patients
 from evidence.data.tables.table import Mask
 from evidence.errors import InputError
 from evidence.records.column_names import listed
-from evidence.records.data_spec import DataSpec
+from evidence.records.data_spec import CLASS_LIMIT, DataSpec
 from evidence.records.labels import label_key
+from evidence.tasks import TASKS
 
 _FEW = 10
 """A column with more values is not one of classes, and its cells are not quoted."""
@@ -26,6 +29,7 @@ _NO_CASE = re.compile(r"0|neg(ative)?|benign|normal|absent|healthy|control|alive
 _NO_OUTCOME = re.compile(r"unk(nown)?|missing|pending|(no|not)[ _-](known|available|recorded|done|data|result)")
 
 _ID = re.compile(r"(.* )?(id|identifier|key|nbr|no|number|uid|uuid|csn|index)")
+_CASE_ID = re.compile(f"{_ID.pattern}|case|study|accession|series ?uid")
 _CODE = re.compile(
     r"(.* )?(id|code|cd|type|category|cat|race|ethnicity|sex|gender|language|specialty|disposition|payer"
     r"|site|ward|hospital|clinic|department|region|county|zip|zipcode|postcode|icd|drg|cpt)"
@@ -46,23 +50,56 @@ def propose(table: Table, spec: DataSpec, positive: str | None) -> Iterator[Prop
     """`positive` is the label that the user has named, if any."""
     label = table.require(spec.label)
     others = [column for column in table.columns.values() if column is not label]
-    yield from _classes(label, spec, positive)
+    keys = TASKS[spec.task].Settings.model_fields
+    if "positive" in keys:
+        yield from _positive(label, spec, positive)
+    elif "classes" in keys and spec.task != "segmentation":
+        yield _classes(label, ordered=spec.task == "ordinal")
     patient = _patient([column for column in others if names_patient(column.name)], spec)
     yield patient
+    if "positive" not in keys:  # the model comes as a file of predictions, and reads no column
+        yield _case_id(others)
+        return
     others = [column for column in others if column.name != patient.value]
     if ids := [column.name for column in others if names_patient(column.name) or _is_row_id(column)]:
         yield Proposal("not_features", ids, "An id measures nothing.")
     yield from _categories([column for column in others if column.name not in ids])
 
 
-def _classes(label: Column, spec: DataSpec, named: str | None) -> Iterator[Proposal]:
+def _classes(label: Column, *, ordered: bool) -> Proposal:
+    rows, spellings = _counted(label, np.array([not text for text in label.texts]))  # `None` may be a class
+    if not 2 <= len(rows) <= CLASS_LIMIT or min(rows.values()) < _FEW:
+        reason = f"`{label.name}` has {len(rows):,} values, the rarest in {min(rows.values(), default=0):,} rows."
+        return Proposal("classes", None, f"{reason} List the classes, and correct any slips.")
+    if all(key.isdecimal() for key in rows):
+        return Proposal("classes", [spellings[key] for key in sorted(rows, key=int)], "These are all the labels.")
+    names = [spellings[key] for key, _ in rows.most_common()]
+    if ordered:
+        return Proposal("classes", None, f"`{label.name}` has {', '.join(names)}. List them from the mildest.")
+    return Proposal("classes", names, "These are all the labels.")
+
+
+def _case_id(columns: list[Column]) -> Proposal:
+    named = (each for each in columns if _CASE_ID.fullmatch(name_words(each.name)) or names_patient(each.name))
+    if found := next((each for each in named if len(each.values) == len(each.codes)), None):
+        return Proposal("id", found.name, "It is named as an id, and differs in every row.")
+    return Proposal("id", None, "Name the column that identifies a case, here and in each file of predictions.")
+
+
+def _counted(label: Column, gaps: Mask) -> tuple[Counter[str], dict[str, str]]:
+    """The rows of each label, and how the table spells it."""
     rows: Counter[str] = Counter()
     spellings: dict[str, str] = {}
-    for text, count, absent in zip(label.texts, label.counts.tolist(), _gaps(label), strict=True):
+    for text, count, absent in zip(label.texts, label.counts.tolist(), gaps, strict=True):
         if not absent:
             rows[key := label_key(text)] += count
             # One program saves as 1 what another saves as 1.0.
             spellings.setdefault(key, key if text[-1].isdigit() and not text[0].isalpha() else text)
+    return rows, spellings
+
+
+def _positive(label: Column, spec: DataSpec, named: str | None) -> Iterator[Proposal]:
+    rows, spellings = _counted(label, _gaps(label))
     counted = ", ".join(f"`{spellings[key]}` ({count:,} rows)" for key, count in rows.most_common(_FEW))
     has = f"`{label.name}` has {counted if len(rows) <= _FEW else f'{len(rows):,} values'}."
     positive = label_key(named) if named else _evident_positive(rows.keys())

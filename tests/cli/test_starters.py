@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 import yaml
 
+from compliance.plan import Plan
 from evidence.errors import InputError
+from evidence.tasks import TASKS
 from tests.support.world import TEST
 from vigil.plans.approve import check_plan
 from vigil.starter import explanation, write_starter
@@ -133,3 +135,29 @@ def test_the_limits_on_real_use_work_once_uncommented(world):
     plan = start(world)
     edit(plan, r"^# monitoring:\n(#  .*\n)+", lambda block: block[0].replace("# ", ""))
     assert [each.metric for each in check_plan(plan).plan.monitoring.criteria] == ["field.sensitivity", "field.drift"]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_each_task_has_a_starter_whose_keys_and_metrics_exist(tmp_path, task):
+    files = write_starter(tmp_path, "m", data=None, label=None, endpoint=None, task=task).files
+    plan = Plan.model_validate(yaml.safe_load(files[0].read_text()))
+    assert plan.data.task == task
+    assert {each.metric for each in plan.criteria} <= {each.name for each in plan.task.metrics()}
+
+
+@pytest.mark.parametrize(
+    ("task", "label", "labels", "found"),
+    [
+        ("multiclass", "y", ["None", "None", "a: b", "c"], {"classes": ["None", "a: b", "c"]}),
+        ("ordinal", "y", [10, 9.0, 1, 1], {"classes": ["1", "9", "10"]}),
+        ("ordinal", "y", ["mild", "bad", "worse", "bad"], {"classes": "CHOOSE"}),
+        ("multilabel", "y, z", [0, 1, 1, 0], {"labels": ["y", "z"]}),
+    ],
+)
+def test_classes_are_proposed_and_their_order_is_not_guessed(tmp_path, task, label, labels, found):
+    table = pd.DataFrame({"Study ID": np.random.default_rng(0).permutation(400), "y": labels * 100, "z": [0, 1] * 200})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    plan = write_starter(tmp_path, "m", data=tmp_path / "t.csv", label=label, endpoint=None, task=task).files[0]
+    assert yaml.safe_load(plan.read_text())["data"].items() >= (found | {"id": "Study ID"}).items()
+    if "CHOOSE" not in found.values():
+        assert not warned(plan, "would pass")

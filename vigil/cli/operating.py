@@ -35,8 +35,9 @@ def demo(
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write plan.yaml and version.yaml.")] = Path(),
     model: Annotated[str, typer.Option(help="The model's name.")] = "my-model",
-    data: Annotated[Path | None, typer.Option(help="A tabular model's test data.")] = None,
-    label: Annotated[str | None, typer.Option(help="The column that holds the true outcome.")] = None,
+    task: Annotated[str, typer.Option(help="What the model predicts, such as multiclass or survival.")] = "binary",
+    data: Annotated[Path | None, typer.Option(help="The table of test cases.")] = None,
+    label: Annotated[str | None, typer.Option(help="The true outcome's column; for multilabel, A,B,C.")] = None,
     positive: Annotated[str | None, typer.Option(help="The label to flag, if the data cannot tell.")] = None,
     endpoint: Annotated[str | None, typer.Option(help="A chat model's OpenAI-compatible address.")] = None,
     deployer: Annotated[bool, typer.Option("--deployer", help="Only monitor a vendor's model in use.")] = False,
@@ -45,7 +46,7 @@ def init(
     from vigil.starter import explanation, write_starter
 
     started = write_starter(
-        folder, model, data=data, label=label, positive=positive, endpoint=endpoint, deployer=deployer
+        folder, model, task=task, data=data, label=label, positive=positive, endpoint=endpoint, deployer=deployer
     )
     for each in started.proposals:
         value = ", ".join(each.value) if isinstance(each.value, list) else each.value
