@@ -94,12 +94,14 @@ class Service(Record):
 
 
 class Scoring(Record):
-    """How to read a tabular model's answers, where they do not show it."""
+    """How to call a tabular model and read its answers, where its server does not show it."""
 
     classes: Annotated[Labels, Field(min_length=2)] | None = None
     """In the order of the probabilities. A lone probability is the second class's."""
     output: str | None = None
     """The field that holds the probabilities, where each row is answered with several."""
+    matrix: str | None = None
+    """The name of its one input, for a server of the Open Inference Protocol that describes none."""
     batch_rows: int = Field(default=1000, ge=1, le=20_000)
 
 

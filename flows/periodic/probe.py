@@ -153,7 +153,7 @@ def _ask(installation: Installation, history: History, decision: Decision, endpo
 
     inputs = FrozenInputs(installation, history.approvals[-1], decision.version)
     rows = inputs.test.columns.iloc[:: max(1, len(inputs.test.columns) // ROWS)].iloc[:ROWS]
-    with open_endpoint(endpoint, times * ROWS, inputs.test, inputs.data) as scorer:
+    with open_endpoint(endpoint, times * ROWS, inputs.test, decision.version.output) as scorer:
         rounds = [scorer.risks(rows) for _ in range(times)]
     scores = tuple(tuple(float(each) for each in row if math.isfinite(each)) for row in zip(*rounds, strict=True))
     if 2 * sum(len(each) > 1 for each in scores) < len(scores):

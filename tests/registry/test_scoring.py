@@ -1,14 +1,20 @@
 """A scoring endpoint: MLflow's own server, and a scripted one for the faults."""
 
+import io
 import sys
 import time
 from contextlib import ExitStack
 
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 from mlflow.models import infer_signature
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from evidence.errors import InputError, ModelError
 from evidence.records import white_box
@@ -16,7 +22,8 @@ from evidence.records.endpoints import Endpoint
 from registry.runtimes.remote.limits import Clock
 from registry.runtimes.remote.session import TRIES
 from registry.runtimes.scoring import is_reachable, open_endpoint
-from tests.registry.clinic import DIED, ROWS, cohort_of, ward_pipeline
+from registry.runtimes.scoring.batches import Batcher, plain
+from tests.registry.clinic import DIED, ROWS, cohort_of
 from tests.support.endpoint import Raw, serving
 from tests.support.processes import free_port, server
 
@@ -42,34 +49,84 @@ def served():
     """Gives the model and the scripted server behind it."""
     with ExitStack() as stack:
 
-        def served(script, data=None, budget=1000, **settings):
+        def served(script, data=None, budget=1000, output=(), **settings):
             scripted = stack.enter_context(serving(script))
             endpoint = Endpoint(url=scripted.url, **settings)
-            model = open_endpoint(endpoint, budget, *cohort_of(**data or {}), Hurried())
+            model = open_endpoint(endpoint, budget, cohort_of(**data or {})[0], output, Hurried())
             return stack.enter_context(model), scripted
 
         yield served
 
 
-def test_mlflows_own_server_gives_the_models_risks(tmp_path):
-    rows = ROWS.assign(sbp=ROWS.sbp.mask(ROWS.index % 9 == 0) / 3)
-    pipeline = ward_pipeline(HistGradientBoostingClassifier(max_iter=5)).fit(rows, DIED)
+def test_mlflows_own_server_gives_the_models_risks_however_the_rows_are_batched(tmp_path):
+    # Young patients who died have no ward and no pressure, and fill the first batches.
+    rows, died = ROWS.assign(sbp=ROWS.sbp / 3), DIED.mask(ROWS.index < 30, 1)
+    rows.loc[:29, ["age", "sbp", "ward"]] = 30, np.nan, np.nan
+    ward = make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder(handle_unknown="ignore"))
+    columns = make_column_transformer((SimpleImputer(), ["age", "sbp"]), (ward, ["ward"]))
+    pipeline = make_pipeline(columns, LogisticRegression(max_iter=500)).fit(rows, died)
     options = {"pip_requirements": ["numpy"], "serialization_format": "cloudpickle", "signature": infer_signature(rows)}
     mlflow.sklearn.save_model(pipeline, tmp_path / "model", pyfunc_predict_fn="predict_proba", **options)
     port = free_port()
     # What `mlflow models serve --env-manager local` starts.
     command = [sys.executable, "-m", "uvicorn", "--port", str(port), "mlflow.pyfunc.scoring_server.app:app"]
     environment = {"__pyfunc_model_path__": str(tmp_path / "model"), "MLFLOW_DISABLE_TELEMETRY": "true"}
-    endpoint = Endpoint(url=f"http://127.0.0.1:{port}", scoring={"batch_rows": 50})
-    cohort, spec = cohort_of(rows.iloc[:, ::-1])
+    endpoint, own = Endpoint(url=f"http://127.0.0.1:{port}"), pipeline.predict_proba(rows)[:, 1]
+    cohort, _ = cohort_of(rows.iloc[:, ::-1], died)
+
+    def risks(size, asked):
+        with open_endpoint(Endpoint(url=endpoint.url, scoring={"batch_rows": size}), 1000, cohort) as model:
+            model.check_batches(0)
+            return model.risks(cohort.columns[asked])
+
     with server(command, port, tmp_path / "log", cwd=tmp_path, env=environment | {"OMP_NUM_THREADS": "1"}):
         assert is_reachable(endpoint)
-        with open_endpoint(endpoint, 1000, cohort, spec) as model:
-            np.testing.assert_array_equal(model.risks(cohort.columns), pipeline.predict_proba(rows)[:, 1])
-        lacking = open_endpoint(endpoint, 1000, *cohort_of(rows.drop(columns="sbp")))
+        for size, asked in ((1000, slice(None)), (20, slice(None)), (1000, slice(1))):
+            np.testing.assert_allclose(risks(size, asked), own[asked], atol=1e-12)
+        assert abs(risks(1, slice(1)) - own[0]) > 0.1, "with no room for padding, the server reads the gap as None"
+        lacking = open_endpoint(endpoint, 1000, cohort_of(rows.drop(columns="age"))[0])
         with lacking as model, pytest.raises(ModelError, match=r"HTTP 400.*`data.features`"):
             model.risks(rows)
     assert not is_reachable(endpoint)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_server_that_infers_types_reads_a_row_alike_in_any_batch(seed):
+    random = np.random.default_rng(seed)
+
+    def mostly(usual, rare):
+        return [rare if row == random.integers(40) or row == seed else usual for row in range(40)]
+
+    cells = {"text": (None, "icu"), "gap": (None, 1.5), "code": ("0117", "V57"), "date": ("2020-01-02", "none")}
+    table = pd.DataFrame({name: random.permutation(np.array(mostly(*each), object)) for name, each in cells.items()})
+    table = table.assign(
+        gap=table.gap.astype(float),
+        dose=random.permutation(mostly(2.0, 2.5)),
+        count=pd.array(mostly(3, None), "Int64"),
+        flag=pd.array(mostly(True, None), "boolean"),
+    )
+
+    def as_read(batch):
+        text = batch.to_json(orient="split", index=False)
+        read = pd.read_json(io.StringIO(text), orient="split")  # as many a hand-written server does
+        return read.map(repr).to_numpy().tolist()
+
+    size = int(random.integers(8, 20))
+    batches = list(Batcher(table, size).split(table))
+    whole = as_read(plain(table))
+    assert [row for batch, asked in batches for row in as_read(batch)[:asked]] == whole
+    assert max(len(batch) for batch, _ in batches) <= size
+    assert any(as_read(plain(table)[start : start + 4]) != whole[start : start + 4] for start in range(0, 40, 4))
+
+
+def test_a_model_that_reads_a_row_by_its_neighbours_is_refused_and_one_that_samples_is_not(served):
+    def answering(risks):
+        return lambda request: Raw(body=risks(pd.DataFrame(**request.body["dataframe_split"]).age).tolist())
+
+    random = np.random.default_rng(0)
+    served(answering(lambda age: age / 200 + random.random(len(age)) / 10))[0].check_batches(0)
+    with pytest.raises(ModelError, match="depends on which rows share its batch"):
+        served(answering(lambda age: (age - age.mean()) / 200 + 0.5))[0].check_batches(0)
 
 
 def test_only_the_plans_features_and_key_are_sent(served, monkeypatch):
@@ -78,7 +135,8 @@ def test_only_the_plans_features_and_key_are_sent(served, monkeypatch):
     model, scripted = served(each_row(0.5), data, api_key_env="RISK_KEY", parameters={"method": "proba"})
     model.risks(data["rows"][3:4].assign(sbp=np.nan))
     (request,) = scripted.requests
-    table = {"columns": ["age", "sbp"], "data": [[ROWS.age[3], None]]}
+    padding = [ROWS.age[0], ROWS.sbp[0]]
+    table = {"columns": ["age", "sbp"], "data": [[ROWS.age[3], None], padding]}
     assert request.body == {"dataframe_split": table, "params": {"method": "proba"}}
     assert request.headers["authorization"] == "Bearer a long secret"
 
@@ -111,6 +169,55 @@ def test_each_form_of_answer_gives_the_positive_class(served, prediction, data, 
 def test_the_positive_class_is_never_guessed(served, prediction, data, key):
     with pytest.raises(InputError, match=f"`scoring.{key}`"):
         served(each_row(prediction), data)[0].risks(ROWS)
+
+
+GRADES = [0.1, 0.2, 0.3, 0.25, 0.15]
+FIVE = {"classes": list("01234")}
+FINDINGS = {"effusion": 0.9, "nodule": 0.25, "edema": 0.6}
+
+
+@pytest.mark.parametrize(
+    ("prediction", "scoring", "output", "risk"),
+    [
+        (GRADES, FIVE, ["2", "3", "4"], 0.7),
+        (GRADES, {"classes": list("12345")}, ["4", "5"], 0.4),
+        (dict(enumerate(GRADES)), {}, ["3", "4"], 0.4),
+        ({"grade": 2, "p": GRADES, "shap": GRADES}, FIVE, ["p", "3", "4"], 0.4),
+        (FINDINGS, {}, ["nodule"], 0.25),
+        (FINDINGS, {"output": "edema"}, ["nodule"], 0.25),
+        (list(FINDINGS.values()), {"classes": list(FINDINGS)}, ["nodule"], 0.25),
+        (FINDINGS, {}, ["nodule", "edema"], np.nan),
+        ({"label": "no", "p": [0.75, 0.25]}, {}, [], 0.25),
+        ([0.75, 0.25], {}, ["0"], 0.75),
+    ],
+)
+def test_a_version_says_which_output_or_classes_are_its_score(served, prediction, scoring, output, risk):
+    model, _ = served(each_row(prediction), scoring=scoring, output=output)
+    np.testing.assert_allclose(model.risks(ROWS[:2]), [risk, risk])
+
+
+@pytest.mark.parametrize(
+    ("prediction", "scoring", "output", "message"),
+    [
+        (GRADES, {}, [], "`scoring.classes`"),
+        (GRADES, {}, ["3", "4"], "`scoring.classes`"),
+        (GRADES, FIVE, [], "5 classes .*\n.*the version's `output`"),
+        (dict(enumerate(GRADES)), {}, [], "the version's `output`"),
+        (GRADES, FIVE, ["5"], "`5` is not one of the model's classes"),
+        (FINDINGS, {}, [], "it has `effusion`, `nodule`, `edema`"),
+        (FINDINGS, {}, ["nodul"], "no output or class `nodul`"),
+        ({"label": 0, "confidence": 0.9}, {}, [], "it has `label`, `confidence`"),
+        (0.25, {}, ["nodule"], "no output or class `nodule`"),
+    ],
+)
+def test_one_of_several_outputs_is_never_guessed(served, prediction, scoring, output, message):
+    with pytest.raises(InputError, match=message):
+        served(each_row(prediction), scoring=scoring, output=output)[0].risks(ROWS)
+
+
+def test_outputs_may_come_by_name_as_an_onnx_models_do(served):
+    model, _ = served(lambda _: Raw(body={"predictions": {"label": [0, 1], "probabilities": [[0.7, 0.3], [0.2, 0.8]]}}))
+    assert model.risks(ROWS[:2]).tolist() == [0.3, 0.8]
 
 
 @pytest.mark.parametrize(

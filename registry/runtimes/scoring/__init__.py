@@ -1,4 +1,4 @@
-"""A tabular model behind an HTTP endpoint that speaks MLflow's `/invocations`."""
+"""A tabular model behind an HTTP endpoint that speaks MLflow's `/invocations` or the Open Inference Protocol."""
 
 from registry.runtimes.scoring.model import ScoredModel, is_reachable, open_endpoint
 

@@ -1,10 +1,14 @@
-"""Posting rows to a scoring endpoint, under the retry policy that chat endpoints have."""
+"""Requests to a scoring endpoint, under the retry policy that chat endpoints have."""
 
+import json
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from urllib.parse import urlsplit
+from typing import Any
 
 import httpx2
+from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from evidence.errors import ModelError
 from evidence.records.endpoints import Endpoint
@@ -13,52 +17,88 @@ from registry.runtimes.remote.limits import Clock
 from registry.runtimes.remote.session import Failure, Session
 from registry.runtimes.remote.transport import BODY_LIMIT, Transport
 
-_REJECTED = {
-    400: "it may read columns that the plan's `data.features` do not list",
-    413: "lower the plan's `scoring.batch_rows`",
-    415: "it does not take JSON",
-    422: "it may not speak MLflow's `dataframe_split`",
-}
+REJECTED = (400, 413, 415, 422)
+"""The statuses that blame the request, and so are no outage."""
 
 
 class ScoringClient:
-    """A scoring endpoint's client, for one event loop. Once a call is lost, every later one fails at once."""
+    """A scoring endpoint's client. Once a call is lost, every later one fails at once."""
 
-    def __init__(self, endpoint: Endpoint, clock: Clock) -> None:
-        self._url = endpoint.url if urlsplit(endpoint.url).path else f"{endpoint.url}/invocations"
+    def __init__(self, endpoint: Endpoint, clock: Clock, portal: BlockingPortal) -> None:
         self._session, self._credentials = Session(endpoint, clock), Credentials(endpoint, clock)
-        self._client = Transport(self._url, self._credentials.headers).client()
+        self._client, self._portal = Transport(endpoint.url, self._credentials.headers).client(), portal
+        self._has_scored = False
 
-    async def post(self, body: bytes) -> bytes:
-        """The answer's body. Raises `ModelError` if there is none."""
+    def post(self, url: str, body: bytes, also: Collection[int] = REJECTED) -> httpx2.Response:
+        """A success, or a response with one of the statuses in `also`. Raises `ModelError` if there is neither."""
+        response = self._persist(partial(self._try, "POST", url, body, also))
+        self._has_scored |= response.is_success
+        return response
+
+    def get(self, url: str, also: Collection[int]) -> httpx2.Response:
+        return self._persist(partial(self._try, "GET", url, None, also))
+
+    def answers(self, url: str, body: bytes | None = None) -> bool:
+        """One try. A server that rejects a body is there to do so."""
+        asked = ("POST", url, body, REJECTED) if body else ("GET", url, None, ())
+        return not isinstance(self._portal.call(self._try, *asked), Failure)
+
+    def close(self) -> None:
+        self._portal.call(self._client.aclose)
+
+    def _persist(self, attempt: Callable[[], Any]) -> httpx2.Response:
         breaker = self._session.breaker
         if breaker.down:
             raise ModelError(breaker.down)
-        outcome = await self._session.retry(partial(self.try_once, body))
+        outcome: httpx2.Response | Failure = self._portal.call(self._session.retry, attempt)
         if isinstance(outcome, Failure):
             breaker.trip(outcome.problem)
             raise ModelError(outcome.problem)
-        return _content(outcome)
+        return outcome
 
-    async def try_once(self, body: bytes) -> httpx2.Response | Failure:
-        outcome = await self._session.request(self._credentials, partial(self._client.post, self._url, content=body))
+    async def _try(self, method: str, url: str, body: bytes | None, also: Collection[int]) -> httpx2.Response | Failure:
+        outcome = await self._session.request(
+            self._credentials, partial(self._client.request, method, url, content=body)
+        )
         if not isinstance(outcome, Failure):
-            if outcome.is_success or outcome.status_code in _REJECTED:
+            if outcome.is_success or outcome.status_code in also:
                 return outcome
-            outcome = self._session.failure_of(outcome)
+            failure = self._session.failure_of(outcome)
+            if body and outcome.status_code == 500 and not self._has_scored:
+                failure = replace(
+                    failure, problem=f"{failure.problem}, which may mean that the model cannot read the rows"
+                )
+            outcome = failure
         # One lost batch ends the audit, so an endpoint that was working or names a wait gets all the plan's patience.
-        patient = self._session.breaker.has_answered or outcome.action == "wait" or outcome.retry_after is not None
+        patient = self._has_scored or outcome.action == "wait" or outcome.retry_after is not None
         return replace(outcome, action="retry and wait") if patient and outcome.action != "give up" else outcome
 
-    async def close(self) -> None:
-        await self._client.aclose()
+
+@contextmanager
+def connect(endpoint: Endpoint, clock: Clock | None = None) -> Iterator[ScoringClient]:
+    """Nothing is sent yet. Raises `InputError` if a key that the plan names is not set."""
+    # Audits call a model from within their own event loop, so requests need another thread's.
+    with start_blocking_portal() as portal:
+        client = ScoringClient(endpoint, clock or Clock(), portal)
+        try:
+            yield client
+        finally:
+            client.close()
 
 
-def _content(response: httpx2.Response) -> bytes:
-    if hint := _REJECTED.get(response.status_code):
-        cause = f"the endpoint rejected the rows (HTTP {response.status_code}); {hint}"
-    elif len(response.content) > BODY_LIMIT:
-        cause = f"its answer is over the limit of {BODY_LIMIT >> 20} MB"
-    else:
-        return response.content
-    raise ModelError(f"The model gave no prediction: {cause}.")
+def read_json(response: httpx2.Response, if_rejected: str) -> Any:
+    """A response's body. `if_rejected` is the likeliest reason why a server refuses a request as a bad one."""
+    if response.status_code in REJECTED:
+        hints = {413: "lower the plan's `scoring.batch_rows`", 415: "it does not take JSON"}
+        status = response.status_code
+        raise refusal(f"the endpoint rejected the rows (HTTP {status}); {hints.get(status, if_rejected)}")
+    if len(response.content) > BODY_LIMIT:
+        raise refusal(f"its answer is over the limit of {BODY_LIMIT >> 20} MB")
+    try:
+        return json.loads(response.content)
+    except (ValueError, RecursionError):
+        raise refusal("its answer is not JSON") from None
+
+
+def refusal(cause: str) -> ModelError:
+    return ModelError(f"The model gave no prediction: {cause}.")

@@ -1,39 +1,52 @@
 """A scoring endpoint as a `TabularModel`, within the plan's budget."""
 
-import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from anyio.from_thread import start_blocking_portal
 from numpy.typing import NDArray
 
 from evidence.data.cohorts import Cohort
-from evidence.data.predictions import are_labels
 from evidence.errors import ModelError
 from evidence.records.calls import BUDGET_SPENT, TabularModel, Usage
-from evidence.records.data_spec import DataSpec
 from evidence.records.endpoints import Endpoint
 from registry.runtimes.remote.limits import Clock
-from registry.runtimes.remote.session import Failure
-from registry.runtimes.scoring.client import ScoringClient
-from registry.runtimes.scoring.messages import LABELS, positive_risks, read_answer, refusal, request
+from registry.runtimes.scoring.batches import Batcher
+from registry.runtimes.scoring.client import connect, refusal
+from registry.runtimes.scoring.invocations import InvocationsScorer
+from registry.runtimes.scoring.open_inference import InferenceModel, is_spoken_at
+from registry.runtimes.scoring.outputs import Fields, ScoreReader
+from registry.runtimes.scoring.tensors import TensorScorer
 from registry.runtimes.tabular import as_risks
+
+_TRIAL_ROWS = 16
+_ARITHMETIC = 1e-3
+"""How far a risk may move with the size of its batch, as it does on a GPU."""
+
+
+class Scorer(Protocol):
+    """One protocol's way to have a batch of rows scored."""
+
+    features: Sequence[str]
+    batch_rows: int
+    advice: str
+    """What to do about a model that answers with labels."""
+
+    def score(self, rows: pd.DataFrame) -> Fields: ...
 
 
 class ScoredModel(TabularModel):
     """A model behind a scoring endpoint."""
 
-    def __init__(self, post: Callable[[bytes], bytes], endpoint: Endpoint, budget: int, cohort: Cohort) -> None:
-        self.features = cohort.default_features
-        """The plan alone says which columns leave."""
+    def __init__(self, scorer: Scorer, reader: ScoreReader, budget: int, cohort: Cohort) -> None:
+        self.features = scorer.features
         self.usage = Usage()
         self.over_budget: str | None = None
-        self._post, self._endpoint, self._cohort = post, endpoint, cohort
+        self._scorer, self._reader, self._table = scorer, reader, cohort.columns[list(self.features)]
+        self._batcher = Batcher(self._table, scorer.batch_rows)
         self._budget, self._spent = budget, 0
-        self._gives_probabilities = False
 
     def queries_left(self) -> int:
         return self._budget - self._spent
@@ -43,54 +56,74 @@ class ScoredModel(TabularModel):
         self.usage, self.over_budget = Usage(), None
 
     def risks(self, rows: pd.DataFrame) -> NDArray[np.float64]:
-        if len(rows) > self.queries_left():
-            self.over_budget = f"{BUDGET_SPENT} {self._budget:,} calls, one for each row scored, was used up"
-            raise ModelError(self.over_budget)
-        inputs, size = rows[list(self.features)], self._endpoint.scoring.batch_rows
-        batches = [self._score(inputs.iloc[start : start + size]) for start in range(0, len(inputs), size)]
-        risks = np.concatenate([np.empty(0), *batches])
-        # A sound model may be certain of a few rows, but not of all that it is first asked.
-        if not self._gives_probabilities and np.isfinite(risks).any():
-            raise refusal(LABELS)
+        risks = self._ask(rows)
+        if self._reader.gives_labels and np.isfinite(risks).any():
+            raise self._labels()
         return as_risks(risks)
 
     def calls(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
         return self.risks(rows) > 0.5
 
-    def _score(self, rows: pd.DataFrame) -> NDArray[np.float64]:
-        self._spent += len(rows)
-        self.usage = Usage(calls=self.usage.calls + len(rows))
-        scoring = self._endpoint.scoring
-        table, names = read_answer(self._post(request(rows, self._endpoint.parameters)), len(rows), scoring.output)
-        if np.isnan(table).all():
-            return table[:, 0]
-        # One number for each class is no label, even from a single tree, where each is 0 or 1.
-        self._gives_probabilities |= table.shape[1] > 1 or not are_labels(table)
-        return positive_risks(table, names, scoring, self._cohort)
+    def check_batches(self, reserved: int) -> None:
+        """Refuse a model that reads a row by its neighbours, as one does that fills gaps with its batch's mean.
+
+        Nothing is asked unless the budget can spare it, beside `reserved` rows.
+        """
+        table = self._table
+        if self._scorer.batch_rows == 1 or self.queries_left() < reserved + 3 * _TRIAL_ROWS:
+            return
+        gaps = np.argsort(-table.isna().sum(axis=1).to_numpy(), kind="stable")[: _TRIAL_ROWS // 2]
+        rows = table.iloc[np.union1d(gaps, np.linspace(0, len(table) - 1, _TRIAL_ROWS // 2, dtype=np.intp))]
+        together = self._ask(rows)
+        order = np.argsort(together)
+        apart = np.concatenate([self._ask(rows.iloc[half]) for half in np.array_split(order, 2)])
+        # A model that samples differs from itself too.
+        if (np.abs(apart - together[order]) > _ARITHMETIC).any() and np.allclose(
+            self._ask(rows), together, rtol=0, atol=1e-6, equal_nan=True
+        ):
+            raise refusal(
+                "a row's risk depends on which rows share its batch; have the server scale and fill gaps by what it "
+                "learned in training, or set the plan's `scoring.batch_rows` to 1 if it is used row by row"
+            )
+
+    def _ask(self, rows: pd.DataFrame) -> NDArray[np.float64]:
+        if len(rows) > self.queries_left():
+            self.over_budget = f"{BUDGET_SPENT} {self._budget:,} calls, one for each row scored, was used up"
+            raise ModelError(self.over_budget)
+        risks = [np.empty(0)]
+        for batch, asked in self._batcher.split(rows[list(self.features)]):
+            self._spent += asked
+            self.usage = Usage(calls=self.usage.calls + len(batch))
+            if (answer := self._reader.risks(self._scorer.score(batch), len(batch))) is None:
+                raise self._labels()
+            risks.append(answer[:asked])
+        return np.concatenate(risks)
+
+    def _labels(self) -> ModelError:
+        return refusal(f"it answers with labels, not probabilities; {self._scorer.advice}")
 
 
 @contextmanager
 def open_endpoint(
-    endpoint: Endpoint, budget: int, cohort: Cohort, spec: DataSpec, clock: Clock | None = None
+    endpoint: Endpoint, budget: int, cohort: Cohort, output: Sequence[str] = (), clock: Clock | None = None
 ) -> Iterator[ScoredModel]:
-    """The model at an endpoint. Nothing is sent yet. Raises `InputError` if a key that the plan names is not set."""
-    client = ScoringClient(endpoint, clock or Clock())
-    # Audits call a tabular model from within their own event loop, so requests need another thread's.
-    with start_blocking_portal() as portal:
-        try:
-            yield ScoredModel(partial(portal.call, client.post), endpoint, budget, cohort)
-        finally:
-            portal.call(client.close)
+    """The model at an endpoint, read by its version's `output`. No row is sent yet, and only the plan's features ever.
+
+    Raises `InputError` if a key is not set or the data do not fit the model, and `ModelError` in an outage.
+    """
+    reader = ScoreReader(endpoint.scoring, output, cohort)
+    with connect(endpoint, clock) as client:
+        scorer: Scorer = (
+            TensorScorer(InferenceModel(client, endpoint.url), endpoint, cohort, reader)
+            if is_spoken_at(endpoint.url)
+            else InvocationsScorer(client, endpoint, cohort.default_features)
+        )
+        yield ScoredModel(scorer, reader, budget, cohort)
 
 
 def is_reachable(endpoint: Endpoint) -> bool:
-    """One request with no rows. A server that rejects it is there to do so."""
-
-    async def answers() -> bool:
-        client = ScoringClient(endpoint, Clock())
-        try:
-            return not isinstance(await client.try_once(request(pd.DataFrame(), {})), Failure)
-        finally:
-            await client.close()
-
-    return asyncio.run(answers())
+    """Whether the model's server answers. No row is sent."""
+    with connect(endpoint) as client:
+        if is_spoken_at(endpoint.url):
+            return InferenceModel(client, endpoint.url).is_reachable()
+        return InvocationsScorer(client, endpoint).is_reachable()
