@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from compliance.gate.judging.qualification import Qualification
 from compliance.gate.results import Assessment, Verdict
+from compliance.gate.sameness import SamenessResult
 from compliance.plan import Plan, Role
 from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.records.review import Reviewed
@@ -100,6 +101,8 @@ class Decision(Event):
     """The earlier audit whose observations these are, if no model was called for this one."""
     outage: bool = False
     test_data: str | None = None
+    sameness: SamenessResult | None = None
+    """Whether the model that vigil ran is its makers'. Only a tabular model's release audit has it."""
     name: str
     """Where its files go in the vault, less their endings."""
     evidence: str

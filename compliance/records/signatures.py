@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from compliance.records.differences import contradiction, is_unexplained
 from compliance.records.events import Decision, Meaning, Subject
 from compliance.records.history import History
 from compliance.records.staleness import uncompared
@@ -97,6 +98,8 @@ def overtaken(history: History, decision: Decision, *, baselines: bool = True) -
     """What has happened since a pass that no signature can answer, but only another audit."""
     if changed_since(history, decision):
         return CHANGED
+    if differed := contradiction(history, decision):
+        return f"it passed, but as version {differed.version.version} the same model differed from its makers' outputs"
     position = history.entries[decision.audit].position
     for later in as_counted(history).decisions:
         same = later.fingerprint == decision.fingerprint and later.version.version != decision.version.version
@@ -112,7 +115,13 @@ def failed_before(history: History, decision: Decision) -> list[Decision]:
     if decision.look:
         return []
     earlier = _earlier(history, decision)
-    return [each for each in earlier if each.verdict == "fail" or _was_only_repeated(each, decision, earlier)]
+    return [
+        each
+        for each in earlier
+        if each.verdict == "fail"
+        or _was_only_repeated(each, decision, earlier)
+        or is_unexplained(each, decision, earlier)
+    ]
 
 
 def _earlier(history: History, decision: Decision) -> list[Decision]:

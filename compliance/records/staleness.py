@@ -4,6 +4,7 @@ from compliance.gate.results import CriterionResult
 from compliance.plan import Role
 from compliance.records.baselines import Choice, choose
 from compliance.records.deployments import current
+from compliance.records.differences import contradiction
 from compliance.records.events import Decision
 from compliance.records.history import History
 from compliance.records.standing import as_counted, changed_since
@@ -36,8 +37,8 @@ def successor(history: History, decision: Decision) -> str | None:
 
 def is_stale(history: History, decision: Decision) -> bool:
     """Whether comparing the version again could give another verdict. A fail is never taken back so."""
-    if changed_since(history, decision):  # its rows are another model's, and a whole audit is owed
-        return False
+    if changed_since(history, decision) or contradiction(history, decision):
+        return False  # its rows are another model's, and a whole audit is owed
     if decision.verdict == "pass":
         return uncompared(history, decision) is not None
     if decision.verdict != "inconclusive" or all(each.outcome != "inconclusive" for each in _comparisons(decision)):
@@ -101,6 +102,9 @@ def _has_its_baseline_now(history: History, decision: Decision) -> bool:
 def _was_compared(history: History, decision: Decision, role: Role, choice: Choice) -> bool:
     if decision.baselines.get(role) != choice.version:
         return False
+    differed = choice.decision and contradiction(history, choice.decision)
+    if differed and history.entries[differed.audit].position > history.entries[decision.audit].position:
+        return False  # the figures that it was compared with may not be that version's
     fingerprint = decision.baseline_fingerprints.get(role)
     if not decision.baseline_fingerprints:  # then it was what that number stood for at the time
         then = history.before(history.entries[decision.audit].position).latest(choice.version)

@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from compliance.estimators.catalogue import ESTIMATORS
+from compliance.gate.sameness import check_sameness
 from compliance.gate.verdict import Baseline, is_usable
 from compliance.plan import Plan, Role
 from compliance.records import baselines
 from compliance.records.baselines import Choice
 from compliance.records.bundle import Bundle, unpack
+from compliance.records.differences import contradiction
 from compliance.records.events import COMPARED_AGAIN, Approval, Decision
 from compliance.records.history import History
 from compliance.records.standing import as_counted, is_routine
@@ -84,6 +86,7 @@ def _baseline(
         version = choice.decision.version if choice.decision else _registered(installation, choice, listings, tabular)
         baseline = baseline.model_copy(update={"fingerprint": version.fingerprint})
         found: dict[str, Measurement] = {}
+        version = _as_last_submitted(history, version)
         if choice.decision:
             # It keeps the threshold that it is used or passed at, even one that it took from a plan since amended.
             passed_at = history.approval(choice.decision.plan).plan.threshold_of(version)
@@ -95,6 +98,8 @@ def _baseline(
         # A baseline behind an endpoint is never asked again: its address may by now serve another model.
         whole = {name: each.exam for name, each in found.items() if _is_whole(approval.plan, each)}
         stale = [ours.audit for ours in wanted if whole.get(ours.audit) != ours.exam]
+        if version.endpoint and not found and choice.decision and contradiction(history, choice.decision):
+            raise InputError(version.version, "it differed from its makers' outputs", "")
         if version.predictions:
             stale = [name for name in stale if not needs_the_model(name, approval.plan)]
         if tabular and stale and not version.endpoint:
@@ -121,12 +126,20 @@ def _registered(installation: Installation, choice: Choice, listings: Sequence[L
         return submission.version
 
 
+def _as_last_submitted(history: History, version: Version) -> Version:
+    """With the expected outputs that it was given last, by which a file is checked if it is measured again."""
+    attempts = reversed(history.attempts.get(version.version, ()))
+    brought = (each.version for each in attempts if each.fingerprint == version.fingerprint and each.version.expected)
+    return version.model_copy(update={"expected": next(brought, version).expected})
+
+
 def _bundles(installation: Installation, history: History, chosen: Decision) -> Iterator[Bundle]:
     """The chosen audit, then the others of the same bytes, which may be of an amended test set."""
     others = [each for each in history.attempts[chosen.version.version] if each.fingerprint == chosen.fingerprint]
     for decision in (chosen, *(each for each in reversed(others) if each is not chosen)):
-        with suppress(IntegrityError):  # a file is then measured again, and an endpoint inconclusive
-            yield unpack(read_bundle(installation, history, decision), transcripts=False)
+        if not contradiction(history, decision):
+            with suppress(IntegrityError):  # a file is then measured again, and an endpoint inconclusive
+                yield unpack(read_bundle(installation, history, decision), transcripts=False)
 
 
 def _closest(bundles: Iterator[Bundle], wanted: Sequence[Measurement]) -> dict[str, Measurement]:
@@ -167,6 +180,9 @@ def _measure_again(
 ) -> dict[str, Measurement]:
     with Evaluation(installation, approval, version) as evaluation:
         measurements = {name: evaluation.measure(name) for name in audits}
+    for check in check_sameness(evaluation.sameness):
+        if check.invalidates:
+            raise InputError(version.version, check.detail, "Name another baseline.")
     for measurement in measurements.values():
         if not _is_whole(approval.plan, measurement):
             raise InputError(version.version, next(iter(measurement.missing)), "Name another baseline.")
@@ -197,7 +213,7 @@ def stored_rows(installation: Installation, history: History, run: Run) -> Store
         return None
     if not last.version.is_same_submission(run.version) or last.plan != run.plan:
         return None
-    if last.review or last.assessment.invalid:
+    if last.review or last.assessment.invalid or contradiction(history, last):
         return None
     try:
         material = audit_material(installation, last.audit)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from importlib.resources import files
@@ -9,9 +10,11 @@ from os.path import realpath
 from pathlib import Path
 
 from compliance.plan import Plan
+from compliance.records.differences import shown
 from compliance.records.encodings import as_approved, declared_encoding
 from compliance.records.events import Approval
 from evidence.data.cohorts import Cohort, read_cohort
+from evidence.data.expected import NAME as EXPECTED
 from evidence.data.expected import Expected, read_expected
 from evidence.data.files import read_file
 from evidence.errors import InputError, IntegrityError
@@ -149,11 +152,21 @@ class FrozenInputs(PlanInputs):
 
     @cached_property
     def expected(self) -> Expected | None:
-        """The makers' own outputs, if the version brings any."""
+        """The makers' own outputs, if the version brings any that are for these test data."""
         if (stated := self._version.expected) is None:
             return None
-        source = self.version_file(stated.sha256, "its expected outputs")
-        return read_expected(source, stated, self.file(self.data.test), self.data)
+        source, history = self.version_file(stated.sha256, EXPECTED), self._installation.history(self.plan.model)
+        matched = next((each for each in history.decisions if shown(each) and each.version.expected == stated), None)
+        if matched is None or matched.test_data == self.test.digest:
+            return read_expected(source, stated, self.file(self.data.test), self.data)
+        # They were made for a table since amended, in which an id or a position may have been another patient's.
+        approval = history.approval(matched.plan)
+        then = FrozenInputs(self._installation, approval, self._version)
+        with suppress(InputError, IntegrityError):
+            table = then.file(then.data.test)
+            expected = read_expected(source, stated, table, then.data)
+            return expected.carried_over(read_cohort(table, self.data).columns, self.test.columns)
+        return None
 
     def version_file(self, hashed: str, name: str) -> Source:
         """A table that came with the version. It has the test table's encoding, or the one it was first read in."""

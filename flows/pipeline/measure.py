@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
+from compliance.records.differences import standing_difference
 from compliance.records.events import Approval
 from evidence.errors import ModelError
 from evidence.records.calls import Usage
@@ -12,6 +13,7 @@ from evidence.records.exhibits import Example, Exhibit
 from evidence.records.findings import Finding
 from evidence.records.measurements import Measurement, exam_digest
 from evidence.records.observations import UNUSABLE, Observation, Slot
+from evidence.records.sameness import Sameness
 from evidence.records.versions import Version
 from evidence.stores.journal import Journal, total
 from flows.audits.agent_audit import AgentContext, AgentExam
@@ -69,6 +71,14 @@ class Evaluation(ExitStack):
         self._measured: dict[str, Measurement] = {}
         self._chat = Connections(self._plan, chat) if chat else None
         self._tabular = self.enter_context(TabularTarget(installation, version, self.inputs))
+
+    @property
+    def sameness(self) -> Sameness | None:
+        """What the audits so far have shown of whether a tabular model is its makers'."""
+        if self._chat:
+            return None
+        differed = standing_difference(self._installation.history(self._version.model), self._version)
+        return self._tabular.sameness.model_copy(update={"differed_in": differed and differed.audit})
 
     def measure(self, name: str) -> Measurement:
         """Run one audit. A model that is broken or away gives missing rows, never an exception."""

@@ -9,6 +9,7 @@ from evidence.errors import InputError, ModelError
 from evidence.records import Source
 from evidence.records.calls import Predictor, Role, TabularModel, Usage
 from evidence.records.endpoints import DEFAULT_QUERIES
+from evidence.records.sameness import Sameness
 from evidence.records.versions import Artifact, Predictions, Version
 from evidence.tasks import task_of
 from flows.audits.base import PredictorContext, TabularContext
@@ -27,6 +28,8 @@ _NOT_RUN = (
     "vigil did not run the model. The results rest on a file of predictions that was handed in, "
     "and vigil cannot tell how it was made, or whether its maker saw the labels."
 )
+_NONE_EXPECTED = "The version brings none of its makers' own outputs (`expected`) to hold vigil's against."
+_OUTDATED = "The version's expected outputs were made for earlier test data."
 
 
 class TabularTarget(ExitStack):
@@ -35,6 +38,8 @@ class TabularTarget(ExitStack):
     def __init__(self, installation: Installation, version: Version, inputs: FrozenInputs) -> None:
         super().__init__()
         self.caveats: list[str] = []
+        self.sameness = Sameness()
+        """Whatever opens the model adds what it finds."""
         self._installation, self._version, self._inputs = installation, version, inputs
         self._name = f"{version.model} version {version.version}"
         self._model: Predictor | ModelError | None = None
@@ -49,15 +54,15 @@ class TabularTarget(ExitStack):
         """The model, for one audit. A failure is kept, so that a model that hangs on loading is waited for once."""
         if self._model is None:
             try:
-                self._model = self._open()
+                self._model = self._checked(self._open())
             except InputError as error:
                 raise InputError(f"{self._name}, {error.place}", error.cause, error.remedy, error.found) from None
             except ModelError as error:
                 self._model = error
+        elif isinstance(self._model, ScoredModel):
+            self._model.start_audit()
         if isinstance(self._model, ModelError):
             raise self._model
-        if isinstance(self._model, ScoredModel):
-            self._model.start_audit()
         return self._model
 
     def usage(self) -> dict[Role, Usage]:
@@ -67,6 +72,20 @@ class TabularTarget(ExitStack):
         """Why the last audit is invalid whatever its rows say."""
         spent = self._model.over_budget if isinstance(self._model, ScoredModel) else None
         return (spent,) if spent else ()
+
+    def _checked(self, model: Predictor) -> Predictor:
+        """Held to its makers' outputs. A failure here is the model's, so that no audit runs without the check."""
+        test, expected = self._inputs.test.columns, self._inputs.expected
+        if expected:
+            found = expected.compare(model.predict(test.iloc[expected.rows]))
+            self.sameness = self.sameness.adding(found)
+        elif self._version.predictions:
+            self.sameness = self.sameness.adding("vigil did not run the model.")
+        else:
+            self.sameness = self.sameness.adding(_OUTDATED if self._version.expected else _NONE_EXPECTED)
+        if isinstance(model, ScoredModel):
+            model.check_batches(reserved=len(test))
+        return model
 
     def _open(self) -> Predictor:
         version, inputs = self._version, self._inputs
@@ -80,7 +99,7 @@ class TabularTarget(ExitStack):
         assert endpoint, "intake refuses an address that is not listed"
         self.caveats.append(_SERVED)
         budget = inputs.plan.budget.calls or DEFAULT_QUERIES
-        return self.enter_context(open_endpoint(endpoint, budget, inputs.test, inputs.data))
+        return self.enter_context(open_endpoint(endpoint, budget, inputs.test, version.output))
 
     def _load(self, artifact: Artifact) -> TabularModel:
         plan = self._inputs.plan

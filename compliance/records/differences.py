@@ -1,0 +1,48 @@
+"""What follows once a model has differed from its version's `expected` outputs. No other file or number undoes it."""
+
+from collections.abc import Iterable
+
+from compliance.records.events import Decision
+from compliance.records.history import History
+from evidence.records.versions import Version
+
+
+def standing_difference(history: History, version: Version) -> Decision | None:
+    """The audit in which this model last differed, unless one since has shown sameness."""
+    for decision in reversed(history.decisions):
+        if (differed(decision) or shown(decision)) and decision.version.is_same_model(version):
+            return decision if differed(decision) else None
+    return None
+
+
+def contradiction(history: History, decision: Decision) -> Decision | None:
+    """The audit that shows that this one's figures may not be of the makers' model: itself, or a later one."""
+    if shown(decision):
+        return None
+    version = decision.version
+    for other in reversed(history.decisions):
+        # Under another number, an address may by then have served another model.
+        same = other.version.version == version.version or not version.endpoint
+        if same and differed(other) and other.version.is_same_model(version):
+            return other
+        if other.audit == decision.audit:
+            break
+    return None
+
+
+def is_unexplained(attempt: Decision, decision: Decision, earlier: Iterable[Decision]) -> bool:
+    """Whether an attempt differed from outputs that the decision's model has never matched, but were swapped."""
+    return differed(attempt) and not any(
+        shown(each)
+        and each.version.expected == attempt.version.expected
+        and each.version.is_same_model(decision.version)
+        for each in (*earlier, decision)
+    )
+
+
+def differed(decision: Decision) -> bool:
+    return bool(decision.sameness and decision.sameness.outcome == "differs" and decision.version.expected)
+
+
+def shown(decision: Decision) -> bool:
+    return bool(decision.sameness and decision.sameness.outcome == "shown")
