@@ -68,7 +68,7 @@ def read_expected(source: Source, stated: Predictions, test_file: Source, spec: 
     outputs = match_predictions(source, stated, test_file, spec, "expected").outputs
     given = np.isfinite(list(outputs.values())).all(axis=0)
     expected = Expected(np.flatnonzero(given), {name: values[given] for name, values in outputs.items()})
-    if shortfall := expected.shortfall(len(given)):
+    if shortfall := expected.shortfall(given.size):
         raise InputError(source.name, *shortfall)
     return expected
 
@@ -108,4 +108,4 @@ def _two_digits(number: float) -> float:
 def _row_hashes(rows: pd.DataFrame) -> list[int]:
     """One gap elsewhere in a column turns its whole numbers into floats, which must not change a row."""
     numbers = dict.fromkeys(rows.select_dtypes(["number", "bool"]), float)
-    return pd.util.hash_pandas_object(rows.astype(numbers), index=False).tolist()
+    return list(pd.util.hash_pandas_object(rows.astype(numbers), index=False))

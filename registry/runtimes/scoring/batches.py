@@ -26,7 +26,7 @@ def plain(rows: pd.DataFrame) -> pd.DataFrame:
             cells = cells.astype(object).infer_objects()
         kind = cells.dtype.kind
         if kind in "biu" and not cells.hasnans:
-            return cells.to_numpy(bool if kind == "b" else np.int64)
+            return np.asarray(cells, bool if kind == "b" else np.int64)
         if kind in "iuf":
             numbers = cells.to_numpy(np.float64, na_value=np.nan)
             return np.where(np.isfinite(numbers), numbers, np.nan)
@@ -42,7 +42,7 @@ class Batcher:
     def __init__(self, table: pd.DataFrame, size: int) -> None:
         table = plain(table)
         kinds = _kinds(table)
-        self._examples, self._size = table.iloc[_covering(kinds, kinds.any(axis=0))], size
+        self._examples, self._size = table.iloc[_covering(kinds, _found(kinds))], size
 
     def split(self, rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, int]]:
         """Each batch, and how many of its rows were asked for. The padding comes after those."""
@@ -51,11 +51,11 @@ class Batcher:
         mixed = {name: float for name in rows if {part[name].dtype.kind for part in parts} in ({"b", "f"}, {"b", "i"})}
         pool = pd.concat([part.astype(mixed) for part in parts], ignore_index=True)
         kinds, start = _kinds(pool), 0
-        present = kinds.any(axis=0)
+        present = _found(kinds)
         while start < len(rows):
             count = min(self._size, len(rows) - start)
             while True:
-                padding = _covering(kinds, present & ~kinds[start : start + count].any(axis=0))
+                padding = _covering(kinds, present & ~_found(kinds[start : start + count]))
                 if count + len(padding) <= self._size or count == 1:
                     break
                 count = max(1, self._size - len(padding))
@@ -76,6 +76,10 @@ def _kinds(rows: pd.DataFrame) -> Flags:
         elif values.dtype.kind == "f":
             kinds.append(known & (values != values.round()))
     return np.column_stack(kinds)
+
+
+def _found(kinds: Flags) -> Flags:
+    return np.asarray(kinds.any(axis=0))
 
 
 def _covering(kinds: Flags, wanted: Flags) -> Indexes:

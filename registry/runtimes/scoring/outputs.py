@@ -63,7 +63,7 @@ class ScoreReader:
             raise InputError(PLACE, _UNCLEAR, _LIST_CLASSES)
         if table.shape[1] != len(classes):
             raise refusal(f"{FAULTS['shape']} ({table.shape[1]:,} numbers for {len(classes):,} classes)")
-        risks = table[:, self._positions(classes, chosen)].sum(axis=1)
+        risks: Floats = table[:, self._positions(classes, chosen)].sum(axis=1)
         if len(chosen) == 1:  # it may be one of several findings, which need not add up
             return risks
         # Scores that do not add up to one are something else, such as a label beside its probability.

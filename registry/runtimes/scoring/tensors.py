@@ -35,7 +35,8 @@ class TensorScorer:
 
     def __init__(self, model: InferenceModel, endpoint: Endpoint, cohort: Cohort, reader: ScoreReader) -> None:
         metadata, allowed, matrix = model.metadata(), cohort.default_features, endpoint.scoring.matrix
-        self._model, self._parameters = model, dict(endpoint.parameters)
+        self._model = model
+        self._parameters = dict(endpoint.parameters) if isinstance(endpoint.parameters, dict) else {}
         self._specs = metadata.inputs or ((TensorSpec(name=matrix, datatype="FP64", shape=(-1, -1)),) if matrix else ())
         self._is_matrix = len(self._specs) == 1 and _width(self._specs[0]) != 1
         self.features: Sequence[str] = allowed if self._is_matrix else _bind(self._specs, cohort) or allowed
@@ -69,7 +70,7 @@ def _spec_of(name: str, cells: "pd.Series[Any]") -> TensorSpec:
 
 def _is_text(cells: "pd.Series[Any]") -> bool:
     """True and false with gaps are objects too."""
-    return cells.dtype == object and pd.api.types.infer_dtype(cells) != "boolean"
+    return cells.dtype.kind == "O" and pd.api.types.infer_dtype(cells) != "boolean"
 
 
 def _takes_batches(spec: TensorSpec) -> bool:
