@@ -144,7 +144,7 @@ def _of_feed(measurement: Measurement) -> Iterator[tuple[Table, list[Rule]]]:
         "Data arrived",
         "expect_column_sum_to_be_between",
         {"column": "rows", "min_value": 1},
-        f"{f'{sum(daily):,.0f} rows' if any(daily) else 'no data'} arrived for these {len(daily)} days",
+        f"{'data' if any(daily) else 'no data'} arrived for these {len(daily)} days",
         completeness=True,
     )
     running = Rule(

@@ -17,7 +17,7 @@ Outcome = Literal["pass", "fail", "inconclusive", "invalid", "not_applicable"]
 WITHHELD = f"withheld, as it rests on fewer than {SMALLEST_COUNT} cases"
 POOLED = "shown only pooled, as it would give a small group's counts away"
 UNQUALIFIED = "the judge is not qualified"
-FEW_ROWS = f"fewer than {SMALLEST_COUNT} rows"
+TOO_FEW = "withheld, as it rests on too few patients"
 
 
 class Check(Record):

@@ -163,7 +163,7 @@ def judge(
                 if weeks and method.size(metric, weeks) >= SMALLEST_COUNT:
                     found = compare(label, weeks, max(plan.confidence, _SCREENING_CONFIDENCE))
                     lasting += [f"“{label}”"] * (found.outcome == "fail")
-    comparisons.sort(key=lambda each: (_WORST_FIRST.index(each.outcome), _standing(each.estimate, metric)))
+    comparisons.sort(key=lambda each: (_WORST_FIRST.index(each.outcome), standing(each.estimate, metric)))
     outcome, reason = comparisons[0].outcome if comparisons else "inconclusive", None
     if lasting and outcome != "fail":
         outcome, reason = "inconclusive", f"{LASTING} {listing(lasting, most=3)}"
@@ -301,7 +301,7 @@ def _size(rows: Rows) -> int:
     return rows[0].people or len({row.item for row in rows})
 
 
-def _standing(estimate: Estimate, metric: Metric) -> float:
+def standing(estimate: Estimate, metric: Metric) -> float:
     """Sorts the least reassuring first. Rounded, so that a last digit cannot change the order on another machine."""
     ends = [end for end in (estimate.low, estimate.value, estimate.high) if end is not None]
     return round(min((end if metric.better == "higher" else -end for end in ends), default=-1e9), 9)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from compliance.gate.results import (
-    FEW_ROWS,
     POOLED,
+    TOO_FEW,
     UNQUALIFIED,
     WITHHELD,
     Assessment,
@@ -25,13 +25,18 @@ _OF_BOTH_CLASSES = {
     "field.auroc",
     "field.ece",
 }
-NOT_SHOWN = (WITHHELD, POOLED, FEW_ROWS)
+NOT_SHOWN = (WITHHELD, POOLED, TOO_FEW)
 WHEN_POOLED = "when pooled with small groups, though each is judged alone"
 
 
 def number(value: float, *, signed: bool = False) -> str:
     digits = 0 if abs(value) >= 1000 else 2 if abs(value) > 1 else 3
     return f"{round(value, digits) + 0.0:{'+' if signed else ''}.{digits}f}".replace("-", "−")
+
+
+def about(count: int) -> str:
+    """A count that has been rounded to tens, or stands for a few."""
+    return f"about {count:,}" if count >= SMALLEST_COUNT else "a few" if count else "no"
 
 
 def limit_text(value: float) -> str:
@@ -61,7 +66,7 @@ def absence(estimate: Estimate) -> tuple[str, str]:
     known: dict[str | None, tuple[str, str]] = {
         WITHHELD: ("Withheld", f"under {SMALLEST_COUNT} cases"),
         POOLED: ("Pooled", ""),
-        FEW_ROWS: ("Withheld", FEW_ROWS),
+        TOO_FEW: ("Withheld", "too few patients"),
     }
     return known.get(estimate.reason, ("Not estimable", estimate.reason or ""))
 

@@ -92,6 +92,8 @@ class Monitoring(Record):
     one_row_per_patient: bool = False
     """States that rows which look alike belong to different patients."""
     subgroups: Names | None = None
+    known_labels: dict[str, Labels] = Field(default_factory=dict, exclude_if=lambda labels: not labels)
+    """By subgroup column, labels that are nobody's name. They are published although no ids show who holds them."""
     features: Names | None = None
     categorical: Names = ()
     version_column: str | None = None
@@ -158,6 +160,7 @@ class MonitoringWindow(Record):
     outcomes: Period | None = None
     """The days whose outcomes were judged."""
     predictions: int
+    """Rounded at random since `ESTIMATORS` 3."""
     reference: str
     """What the window was compared with, in words."""
     data: str

@@ -44,6 +44,8 @@ class Manifest(Record):
     """Audits for this kind of model that the plan leaves out."""
     software: dict[str, str]
     look: MonitoringWindow | None = None
+    rounding: str | None = None
+    """The key of a monitoring audit's random rounding. No dossier quotes it."""
     original: bool = False
     """Whether the ledger showed this version to be the original, which is no modification."""
     files: dict[str, str] = Field(default_factory=dict)

@@ -1,18 +1,20 @@
 """What page one names beside the criteria, and which of it is news to the people who are alerted."""
 
+import math
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
 from compliance.estimators import field, sequential
 from compliance.gate import wording
-from compliance.gate.results import Assessment
+from compliance.gate.results import TOO_FEW, Assessment
 from compliance.plan.monitoring import Monitoring, Period, Signal
 from compliance.records.events import Decision
 from compliance.records.field_waiting import DOUBTFUL, subject
-from compliance.statistics import Interval
+from compliance.records.withholding.rounding import Rounding, patients_behind
 from evidence.records import digest
 from evidence.records.field_reasons import COUNTED
 from evidence.records.measurements import Measurement
+from evidence.records.metrics import Estimate
 from evidence.records.observations import Observation
 
 NOTABLE = {"drift": 0.10, "missingness": 0.05, "new_categories": 0.05}
@@ -23,15 +25,23 @@ def cells(measurement: Measurement, condition: str) -> list[Observation]:
     return [row for row in measurement.rows if row.condition == condition and row.outcome == COUNTED]
 
 
-def by_input(measurement: Measurement, condition: str, confidence: float) -> dict[str, Interval]:
-    """The largest first."""
+def by_input(
+    measurement: Measurement, condition: str, confidence: float, key: str, above: float = -1
+) -> dict[str, Estimate]:
+    """Rounded with the audit's key, and the largest first. Only inputs whose exact interval lies `above` this."""
     rows, figure = cells(measurement, condition), field.stability if condition == "drift" else field.rise
-    found = {row.item: figure(row, confidence, len(rows)) for row in rows}
-    return dict(sorted(found.items(), key=lambda each: -each[1].value))
+    rounding, found = Rounding.of(key, measurement.rows).at(f"field.{condition}", None), {}
+    for row in rows:
+        if (interval := figure(row, confidence, len(rows))).low > above:
+            exact = Estimate(value=interval.value, low=interval.low, high=interval.high, n=int(sum(row.sums["field"])))
+            found[row.item] = rounding.estimate(exact, rounding.step(patients_behind([row], exact)), math.inf)
+    return dict(sorted(found.items(), key=lambda each: -(each[1].value or 0)))
 
 
-def signals(measurement: Measurement, monitoring: Monitoring, window: Period, confidence: float) -> list[Signal]:
-    return [*_updates(measurement, window), *alarms(measurement), *_inputs(measurement, monitoring, confidence)]
+def signals(
+    measurement: Measurement, monitoring: Monitoring, window: Period, confidence: float, key: str = ""
+) -> list[Signal]:
+    return [*_updates(measurement, window), *alarms(measurement), *_inputs(measurement, monitoring, confidence, key)]
 
 
 def _updates(measurement: Measurement, window: Period) -> Iterator[Signal]:
@@ -73,7 +83,7 @@ def alarms(measurement: Measurement) -> Iterator[Signal]:
             yield Signal(key=f"sequential {figure}", names=tuple(groups), text=text, alerts=True)
 
 
-def _inputs(measurement: Measurement, monitoring: Monitoring, confidence: float) -> Iterator[Signal]:
+def _inputs(measurement: Measurement, monitoring: Monitoring, confidence: float, key: str) -> Iterator[Signal]:
     words = {
         "drift": ("Inputs whose values have drifted, on an index where over 0.25 is a large change", "{:.2f}"),
         "missingness": ("Inputs that are more often blank", "{:.0%} more of the rows"),
@@ -82,11 +92,11 @@ def _inputs(measurement: Measurement, monitoring: Monitoring, confidence: float)
     for condition, (lead, form) in words.items():
         limits = [each.at_most for each in monitoring.criteria if each.metric == f"field.{condition}"]
         limit = min([NOTABLE[condition], *(each for each in limits if each is not None)])
-        if found := {
-            name: each for name, each in by_input(measurement, condition, confidence).items() if each.low > limit
-        }:
-            named = wording.listing([f"{name} ({form.format(each.value)})" for name, each in found.items()], most=5)
-            yield Signal(key=f"field.{condition}", names=tuple(found), text=f"{lead}: {named}.")
+        if found := by_input(measurement, condition, confidence, key, limit):
+            figures = [f"{name} ({form.format(each.value)})" if each.value else name for name, each in found.items()]
+            yield Signal(
+                key=f"field.{condition}", names=tuple(found), text=f"{lead}: {wording.listing(figures, most=5)}."
+            )
 
 
 def problems(assessment: Assessment, seen: Sequence[Signal]) -> set[str]:
@@ -121,5 +131,5 @@ def _is_over(problem: str, found: Assessment) -> bool:
         problem.startswith(f"{digest(ruling.criterion)} ")
         for ruling in found.rulings
         if ruling.outcome == "pass" and ruling.criterion.judge_on == "interval"
-        if found.metrics[ruling.criterion.metric].low is not None
+        if (shown := found.metrics[ruling.criterion.metric]).low is not None or shown.reason == TOO_FEW
     )

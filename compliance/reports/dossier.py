@@ -125,6 +125,7 @@ def compile_dossier(
     shown = as_published(bundle)
     # vigil cannot know what a plug-in measures, and so which provision that bears on.
     uncounted = {*bundle.assessment.invalid, *plan.advisory, *plan.plugins}
+    told = replace(bundle, assessment=shown) if look else bundle
     valid = [name for name in plan.audits or () if name not in uncounted]
     return Dossier(
         **quoted,
@@ -133,7 +134,7 @@ def compile_dossier(
         verdict=decision.verdict,
         assessment=shown,
         caveats=change.caveats
-        + caveats(bundle, decision, [] if look else related, development=bool(sealer and sealer.development)),
+        + caveats(told, decision, [] if look else related, development=bool(sealer and sealer.development)),
         change=change,
         trial=decision.kind == "trial",
         approvals=tuple(map(PlanApproval.of, history.approvals[: decision.plan])),

@@ -1,36 +1,63 @@
-"""A field audit's charts and tables, drawn from its counted cells."""
+"""A field audit's charts and tables, drawn from its counted cells, with every figure randomly rounded.
 
-from collections.abc import Iterator
+A past day or week is drawn again in many dossiers. It is rounded by a key of its own, which lasts for as long as its
+rows do, or the rounding would average out.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, timedelta
+from functools import cache
 
 from compliance.estimators import sequential
 from compliance.estimators.catalogue import BY_NAME, Estimators
+from compliance.estimators.field import EVERYONE
 from compliance.gate import wording
-from compliance.gate.results import SMALLEST_COUNT
 from compliance.plan.monitoring import Monitoring, Period
 from compliance.records.field_signals import by_input, cells
+from compliance.records.withholding.monitoring import ALARM
+from compliance.records.withholding.rounding import UNDER_TEN, Rounding, patients_behind
 from evidence.records.exhibits import Axis, Exhibit, Lines, Mark, Series, Table
 from evidence.records.measurements import Measurement
 from evidence.records.metrics import Estimate
+from evidence.records.observations import Observation
 
 _INPUTS, _WEEKS = 15, 13
 _WEEKLY = ("auroc", "sensitivity", "specificity", "ppv", "alert_rate")
 
+_OfWeek = Callable[[str], Rounding]
+
 
 def pictures(
-    measurement: Measurement, monitoring: Monitoring, window: Period, first_monday: date, sampling: Estimators
+    measurement: Measurement,
+    monitoring: Monitoring,
+    window: Period,
+    first_monday: date,
+    sampling: Estimators,
+    *,
+    key: str,
+    secret: str,
 ) -> Iterator[Exhibit]:
+    """`key` is that of this audit's rounding, and `secret` is the same in every audit."""
+    lasting = Rounding.of(secret, measurement.rows)
     daily = cells(measurement, "volume")[0].sums["daily"]
     days = [window.since + timedelta(n) for n in range(len(daily))]
+    rows = [lasting.keyed(day.toordinal()).rows(count) for day, count in zip(days, daily, strict=True)]
     yield Lines(
         title="Volume",
         x=_calendar(days, "Day"),
         y=Axis(label="Rows", low=0),
-        series=(Series(name="Rows", points=tuple(zip(map(date.toordinal, days), daily, strict=True))),),
+        series=(Series(name="Rows", points=tuple(zip(map(date.toordinal, days), rows, strict=True))),),
+        note=f"Rounded at random. A day with only a few rows is drawn at {UNDER_TEN}.",
     )
-    yield from _sequential(measurement, monitoring, first_monday)
-    yield from _weekly(measurement, monitoring, sampling)
-    yield from _inputs(measurement, sampling.confidence)
+
+    @cache
+    def of_week(monday: str) -> Rounding:
+        # Any change rounds all of the week's figures anew, so that those which move do not show what it was.
+        return lasting.keyed(monday, [row.sums.get("share") for row in measurement.rows if row.item == monday])
+
+    yield from _sequential(measurement, monitoring, first_monday, of_week)
+    yield from _weekly(measurement, monitoring, sampling, of_week)
+    yield from _inputs(measurement, sampling.confidence, key)
 
 
 def _calendar(days: list[date], label: str) -> Axis:
@@ -39,22 +66,31 @@ def _calendar(days: list[date], label: str) -> Axis:
     return Axis(label=label, low=days[0].toordinal() - 1, high=days[-1].toordinal() + 1, ticks=marks)
 
 
-def _sequential(measurement: Measurement, monitoring: Monitoring, first_monday: date) -> Iterator[Exhibit]:
+def _sequential(
+    measurement: Measurement, monitoring: Monitoring, first_monday: date, of_week: _OfWeek
+) -> Iterator[Exhibit]:
     charts = cells(measurement, "cusum")
-    active = [n for chart in charts for n, trials in enumerate(chart.sums["trials"]) if trials]
-    if not active:
+    known = (row.item for row in cells(measurement, "weekly specificity"))
+    active = [(date.fromisoformat(monday) - first_monday).days // 7 for monday in known]
+    if not (charts and active):
         return
     metric = next(each for each in measurement.metrics if each.name == "field.cusum")
     weeks = range(min(active), max(active) + 1)
     mondays = [first_monday + timedelta(7 * n) for n in weeks]
     every = sequential.paths(metric, charts)
+
+    def rounded(chart: Observation) -> Iterator[float]:
+        for week, monday in zip(weeks, mondays, strict=True):
+            rounding, exact = of_week(monday.isoformat()).at(chart.item), float(every[chart.item][week])
+            step = rounding.sequential_step(sum(chart.sums["trials"][: week + 1]) / chart.sums["repeats"][1])
+            yield ALARM.beside(rounding.to(exact, step), exact, step)
+
+    # A subgroup's chart moves with each of its few errors, and would be singled out by its first.
     paths = {
-        chart.item: every[chart.item][weeks]
-        for chart in charts
-        if sum(chart.sums["trials"]) / chart.sums["repeats"][1] >= SMALLEST_COUNT
+        each.item: list(rounded(each)) for each in charts if each.cluster == EVERYONE or every[each.item].max() >= 1
     }
-    if highest := sorted(paths, key=lambda name: -round(paths[name].max(), 9))[:3]:
-        top = max(1.2, 1.1 * paths[highest[0]].max())
+    if highest := sorted(paths, key=lambda name: -max(paths[name]))[:4]:
+        top = max(1.2, 1.1 * max(paths[highest[0]]))
         yield Lines(
             title="Sequential test",
             x=_calendar(mondays, "Week beginning"),
@@ -65,13 +101,15 @@ def _sequential(measurement: Measurement, monitoring: Monitoring, first_monday: 
                 )
                 for name in highest
             ),
-            note=f"The highest of {len(charts)} charts. For all together, the chance of a false alarm in a year is "
-            f"at most {monitoring.false_alarms * 100:g}%.",
+            note=f"A subgroup is drawn once it has sounded. For all {len(charts)} charts together, the chance of a "
+            f"false alarm in a year is at most {monitoring.false_alarms * 100:g}%.",
         )
 
 
-def _weekly(measurement: Measurement, monitoring: Monitoring, sampling: Estimators) -> Iterator[Exhibit]:
-    rows = {(row.item, row.condition): row for row in measurement.rows if (row.people or 0) >= SMALLEST_COUNT}
+def _weekly(
+    measurement: Measurement, monitoring: Monitoring, sampling: Estimators, of_week: _OfWeek
+) -> Iterator[Exhibit]:
+    rows = {(row.item, row.condition): row for row in measurement.rows}
     weeks = [row.item for row in cells(measurement, "weekly alert_rate")]
     metrics = [each for each in measurement.metrics if each.conditions[0] in _WEEKLY]
     if not weeks:
@@ -79,9 +117,19 @@ def _weekly(measurement: Measurement, monitoring: Monitoring, sampling: Estimato
 
     def estimate(week: str, name: str) -> Estimate:
         metric = next(each for each in metrics if each.conditions[0] == name)
-        row = rows.get((week, f"weekly {name}"))
-        found = BY_NAME[metric.estimator].estimate(metric, [row], "ignored", sampling) if row else Estimate()
-        return found if (found.n or 0) >= SMALLEST_COUNT else Estimate()
+        row, rounding = rows[week, f"weekly {name}"], of_week(week).at(name)
+        exact = BY_NAME[metric.estimator].estimate(metric, [row], "ignored", sampling)
+        return (
+            Estimate()
+            if exact.value is None
+            else rounding.estimate(exact, rounding.step(patients_behind([row], exact)))
+        )
+
+    def observed_over_expected(week: str) -> str:
+        sums, rounding = row.sums if (row := rows.get((week, "weekly ece"))) else {}, of_week(week).at("ece")
+        expected = sum(sums.get("risks", ()))
+        step = rounding.step(expected / sums["repeats"][0]) if expected else None
+        return wording.number(rounding.to(sum(sums["events"]) / expected, step)) if step else "–"
 
     found = {each.conditions[0]: {week: estimate(week, each.conditions[0]) for week in weeks} for each in metrics}
     days = {week: date.fromisoformat(week) for week in weeks}
@@ -98,7 +146,11 @@ def _weekly(measurement: Measurement, monitoring: Monitoring, sampling: Estimato
         yield Lines(
             title=f"{metric.title} by week",
             x=_calendar(list(days.values()), "Week beginning"),
-            y=Axis(label=metric.title, references=tuple(Mark(at=limit, label="Limit") for limit in limits)),
+            y=Axis(
+                label=metric.title,
+                high=1 if any(high > 0.9 for *_, high in band) else None,
+                references=tuple(Mark(at=limit, label="Limit") for limit in limits),
+            ),
             series=(
                 Series(
                     name=metric.title, points=tuple((x, each.value) for x, each in own.items()), band=band, draw="both"
@@ -111,9 +163,7 @@ def _weekly(measurement: Measurement, monitoring: Monitoring, sampling: Estimato
         yield f"{n:,}" if (n := found["alert_rate"][week].n) else "–"
         yield from ("–" if (value := each[week].value) is None else wording.number(value) for each in found.values())
         if monitoring.scores == "probability":
-            sums = row.sums if (row := rows.get((week, "weekly ece"))) else {}
-            known, expected = sum(sums.get("rows", ())), sum(sums.get("risks", ()))
-            yield wording.number(sum(sums["events"]) / expected) if known >= SMALLEST_COUNT and expected else "–"
+            yield observed_over_expected(week)
 
     titles = ["PPV" if each.name == "field.ppv" else each.title for each in metrics]
     yield Table(
@@ -125,18 +175,22 @@ def _weekly(measurement: Measurement, monitoring: Monitoring, sampling: Estimato
             *(["Observed ÷ expected"] if monitoring.scores == "probability" else []),
         ),
         rows=tuple(tuple(line(week)) for week in weeks[-_WEEKS:]),
-        note="A dash marks a week with fewer than 10 such cases, or whose outcomes are not yet due. The first and last "
+        note="A dash marks a week with too few such patients, or whose outcomes are not yet due. The first and last "
         "weeks may be partial. These figures use the known outcomes alone, and decide nothing.",
     )
 
 
-def _inputs(measurement: Measurement, confidence: float) -> Iterator[Exhibit]:
-    drift = by_input(measurement, "drift", confidence)
+def _inputs(measurement: Measurement, confidence: float, key: str) -> Iterator[Exhibit]:
+    drift = {name: each for name, each in by_input(measurement, "drift", confidence, key).items() if each.n}
     blanks = {row.item: row.sums for row in cells(measurement, "missingness")}
     unseen = {row.item: row.sums for name in ("new_categories", "out_of_range") for row in cells(measurement, name)}
 
-    def share(counts: tuple[float, ...]) -> str:
-        return f"{counts[0] / sum(counts):.0%}"
+    def share(sums: Mapping[str, tuple[float, ...]], side: str, *place: str) -> str:
+        counts, rounding = sums[side], Rounding(key).at(side, *place)
+        if side == "reference":  # the same rows every day
+            return f"{counts[0] / sum(counts):.0%}"
+        step = rounding.step(sum(counts) / sums["repeats"][1])
+        return f"{rounding.to(counts[0] / sum(counts), step):.0%}" if step else "–"
 
     if drift:
         yield Table(
@@ -144,8 +198,9 @@ def _inputs(measurement: Measurement, confidence: float) -> Iterator[Exhibit]:
             columns=("Input", "PSI", "Confidence interval", "Blank before", "Blank now", "Unlike any before"),
             rows=tuple(
                 (
-                    *(name, wording.number(each.value), f"{each.low:.2f} to {each.high:.2f}"),
-                    *(share(blanks[name]["reference"]), share(blanks[name]["field"]), share(unseen[name]["field"])),
+                    *(name, wording.number(each.value or 0), f"{each.low:.2f} to {each.high:.2f}"),
+                    *(share(blanks[name], side, name) for side in ("reference", "field")),
+                    share(unseen[name], "field", name, "unseen"),
                 )
                 for name, each in list(drift.items())[:_INPUTS]
             ),

@@ -20,6 +20,8 @@ VANISHED = "the group has vanished from the feed"
 
 UNSEEN_GROUP = "unseen group"
 """The condition of a cell that says why a chat feed's sample cannot show every group of a column."""
+LABELS = "labels"
+"""The condition of a cell that lists, as JSON, each subgroup column's known labels."""
 OF_MISSES = ("sensitivity", "auroc", "brier", "ece")
 """The conditions of the figures that a missed case makes worse."""
 LONG_RUN = "long-run"

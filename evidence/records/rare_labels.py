@@ -14,8 +14,6 @@ from evidence.records.observations import Slot
 
 SMALLEST_COUNT = 10
 """Fewer patients than this are neither named nor counted in what vigil publishes."""
-OVERLAP = "overlap"
-"""The condition of a field audit's rows that list, as JSON, two columns and the pairs of their labels that occur."""
 
 _UNNAMED = re.compile(r"unnamed group \d+")
 
@@ -24,6 +22,11 @@ Row = TypeVar("Row", bound=Slot)
 
 def is_unnamed(label: str) -> bool:
     return bool(_UNNAMED.fullmatch(label))
+
+
+def roughly(count: int) -> str:
+    """A count's order of magnitude. An exact one, less that of the day before, would be a small one."""
+    return f"fewer than {SMALLEST_COUNT}" if count < SMALLEST_COUNT else f"at least {10 ** (len(str(count)) - 1):,}"
 
 
 def safe_names(patients: Mapping[str, int]) -> dict[str, str]:

@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from compliance.gate.quality import Rule, Table, is_within
-from compliance.gate.results import SMALLEST_COUNT, Check
+from compliance.gate.results import Check
 from evidence.records.expectations import OF_TOTALS, ROW_BY_ROW, Expectation
+from evidence.records.rare_labels import roughly
 
 _OF_ABSENCE = {"expect_column_values_to_not_be_null", "expect_table_row_count_to_be_between"}
 _one_at_a_time = Lock()  # the library keeps the batch under test in shared state
@@ -108,10 +109,7 @@ class _Total:
         expectation, figures = self.expectation, [figure for _, figure in self.results]
         if expectation.type in ROW_BY_ROW:
             unexpected, rows = sum(figures), sum(self.sizes)
-            # An exact count, less that of the day before, would be a small one.
-            many = f"at least {10 ** (len(str(unexpected)) - 1):,}"
-            words = f"fewer than {SMALLEST_COUNT}" if unexpected < SMALLEST_COUNT else many
-            return (rows - unexpected) / rows >= expectation.mostly, f" in {words} rows"
+            return (rows - unexpected) / rows >= expectation.mostly, f" in {roughly(unexpected)} rows"
         if expectation.type in OF_TOTALS and len(figures) > 1:
             figure = expectation.type.split("_")[2]
             totals = {"row": sum(figures), "min": min(figures), "max": max(figures)}

@@ -22,6 +22,8 @@ class Basis:
     """The latest plan that has the test data which it was released with."""
     scored: Decision | None
     """The audit whose scores of those data serve as the reference."""
+    plan: int
+    """The number of the first plan since its release that has those data."""
     trial: tuple[date, float] | None = None
     """If it ran at another threshold before its release: the day of the release, and that threshold."""
 
@@ -60,8 +62,9 @@ def _as_of(history: History, version: Version, since: int) -> Basis:
     file = next(filter(None, list(files.values())[released.number - 1 :]), None)
     plans = [each for each in files if file and files[each] == file]
     scored = next((each for each in ours if each.plan in plans and _has_scores(each)), None)
+    plan = next((each for each in plans if each >= released.number), released.number)
     threshold = _threshold(version, released, history.approvals[-1])
-    return Basis(version, threshold, history.approval(plans[-1]) if plans else None, scored)
+    return Basis(version, threshold, history.approval(plans[-1]) if plans else None, scored, plan)
 
 
 def _version(history: History, number: str) -> Version:

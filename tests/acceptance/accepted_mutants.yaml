@@ -12,8 +12,8 @@ gate:
       - "outcome_of: )) [< → <=] limit else"
   - why: Any fine rounding, and any very low default, give the same order.
     mutants:
-      - "_standing: ), [9 → 10] )"
-      - "_standing: =- [1000000000.0 → 1000000001.0] ),"
+      - "standing: ), [9 → 10] )"
+      - "standing: =- [1000000000.0 → 1000000001.0] ),"
   - why: One is under ten, as none is.
     mutants:
       - "_screen: estimate.n or [0 → 1] ) >="

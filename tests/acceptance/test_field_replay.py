@@ -22,6 +22,7 @@ PLAN = plan(
     features=COUNTS,
     subgroups=["race", "gender"],
     threshold=THRESHOLD,
+    one_row_per_patient=True,
 )
 
 

@@ -6,9 +6,9 @@ from sklearn import metrics as sklearn
 
 from compliance import statistics
 from compliance.estimators.field import stability
-from compliance.gate.results import POOLED
+from compliance.gate.results import TOO_FEW
 from compliance.records import field_signals
-from compliance.records.withholding.figures import pooled_assessment
+from compliance.records.withholding.monitoring import rounded_assessment
 from flows.audits.field import exchanges
 from flows.audits.field.drift import histogram
 from tests.support.field import Rows, day, judge, measure, plan, stream
@@ -167,9 +167,8 @@ def test_a_subgroup_with_one_class_is_not_estimable_and_a_tiny_one_is_withheld()
     assert (found.verdict, found.rulings[0].not_assessed) == ("inconclusive", ("unnamed group 1",))
     assert groups["rural"].metrics["field.auroc"].reason == "there are no positive cases"
     assert groups["rural"].metrics["field.specificity"].value > 0.5
-    pooled = pooled_assessment(watched, found, {"field": measurement}, {})
-    shown = {group.label: group for group in pooled.groups["field"]}
-    assert {each.reason for each in shown["unnamed group 1"].metrics.values()} == {POOLED}
+    shown = {group.label: group for group in rounded_assessment(found, measurement, "").groups["field"]}
+    assert {each.reason for each in shown["unnamed group 1"].metrics.values()} == {TOO_FEW}
 
 
 def test_the_sequential_test_names_the_subgroup_that_decays():

@@ -1,3 +1,4 @@
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
@@ -61,3 +62,14 @@ def test_the_side_away_from_a_target_is_shaded(limit, shaded_left):
     metric = Metric(**named, minimum=None, maximum=None, target=0)
     picture = charts.against_limit(Estimate(value=-0.1, low=-7, high=0.2), limit, metric, relative=False)
     assert (float(drawn(picture, "rect")[0].get("x")) == 10) == shaded_left
+
+
+@pytest.mark.parametrize(("limit", "value"), [(0.0125, 0.005), (0.175, 0.155), (125_000, 131_500), (0.02, 0.0004)])
+def test_the_labels_under_a_criterion_do_not_touch(limit, value):
+    metric = Metric(name="a.b", title="B", meaning="", conditions=(), estimator="brier", better="lower", maximum=None)
+    picture = charts.against_limit(
+        Estimate(value=value, low=0.9 * value, high=1.1 * value), limit, metric, relative=False
+    )
+    labels = sorted((float(each.get("x")), len(each.text) * 2) for each in drawn(picture, "text"))
+    assert len(labels) > 2
+    assert all(x + half + 2 < then - more for (x, half), (then, more) in pairwise(labels))

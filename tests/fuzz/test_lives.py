@@ -24,11 +24,13 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from compliance.records.bundle import unpack
 from evidence.errors import InputError
 from evidence.stores.database import now
 from flows.jobs import reaudit_due
 from flows.pipeline.monitoring.run import monitor
 from flows.pipeline.status import standing
+from flows.pipeline.transcripts import read_bundle
 from flows.production_data.ingest import from_file, ingest
 from registry.sources.folder import FolderRegistry
 from tests.support.endpoint import Raw, serving
@@ -240,7 +242,8 @@ class Life(RuleBasedStateMachine):
         misled = "an old export" in sent and "other outcomes" not in sent
         assert misled or truth >= FIELD_FLOOR or decision.verdict != "pass"
         if sent >= {"other outcomes"} and ("an old export" in sent or sent >= set(BATCHES[:2])):
-            assert decision.assessment.metrics["field.sensitivity"].value == pytest.approx(truth)
+            exact = unpack(read_bundle(self.installation, self.installation.history(MODEL), decision)).assessment
+            assert exact.metrics["field.sensitivity"].value == pytest.approx(truth)
             assert decision.verdict == ("pass" if truth > FIELD_FLOOR else "fail")
 
     def check_pass(self, version):

@@ -62,6 +62,7 @@ def stream(rows, days=60, seed=0):
 
 def plan(*criteria, **monitoring):
     usual = {"label": "sepsis", "features": ["lactate", "age"], "subgroups": ["site"]}
+    usual |= {} if "subgroups" in monitoring else {"known_labels": {"site": ["north", "south", "rural"]}}
     usual |= {"reference": {"since": START, "until": day(29)}}
     usual |= {"criteria": list(criteria) or [{"metric": "field.drift", "at_most": 0.2}]}
     return {"model": "sepsis", "intended_use": "Warns of sepsis.", "role": "deployer", "monitoring": usual | monitoring}

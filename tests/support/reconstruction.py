@@ -9,15 +9,15 @@ CLASSES = {"died": "sensitivity", "lived": "specificity"}
 
 
 def counts_behind(estimate, most=2000):
-    """The (right, of) whose share and Wilson interval these are. The interval's width gives `of` away."""
+    """The (right, of) whose share and Wilson interval these are, if any. The interval's width gives `of` away."""
     if estimate["value"] is None:
         return None
     of, z = np.arange(1, most), norm.ppf(0.975)
     share = np.round(estimate["value"] * of) / of
     low = (share + z * z / (2 * of) - z * np.sqrt(share * (1 - share) / of + z * z / (4 * of**2))) / (1 + z * z / of)
     high = 2 * (share + z * z / (2 * of)) / (1 + z * z / of) - low
-    (found,) = of[np.abs(share - estimate["value"]) + np.abs(high - low - estimate["high"] + estimate["low"]) < 1e-9]
-    return round(estimate["value"] * found), int(found)
+    found = of[np.abs(share - estimate["value"]) + np.abs(high - low - estimate["high"] + estimate["low"]) < 1e-9]
+    return (round(estimate["value"] * found.item()), found.item()) if len(found) else None
 
 
 def possible_counts(assessment, column, label, audit="performance"):

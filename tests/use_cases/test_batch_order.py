@@ -34,7 +34,9 @@ def test_an_export_with_0_for_not_yet_known_erases_no_missed_case(world):
     with world.installation.leases.hold("test") as lease:
         decision = judge_field(world.installation, lease, world.installation.history(MODEL), "1", field.day(59))
     cases = truth[1200:].query("sepsis == 1")
-    assert decision.assessment.metrics["field.sensitivity"].value == pytest.approx((cases.score >= 0.5).mean())
+    assert decision.assessment.metrics["field.sensitivity"].value == pytest.approx(
+        (cases.score >= 0.5).mean(), abs=0.01
+    )
     assert (decision.verdict, receipt.counts.held_back) == ("fail", (truth.sepsis != stale.sepsis).sum())
 
 

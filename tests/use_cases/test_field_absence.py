@@ -32,6 +32,7 @@ def ward(name="north", *, days=range(30), daily=100, every=5, caught=0.95, false
 
 def watch(world, rows, *criteria, **monitoring):
     monitoring = {"label": "sepsis", "subgroups": ["ward"], "criteria": list(criteria)} | monitoring
+    monitoring["known_labels"] = dict.fromkeys(monitoring["subgroups"], ("North", "south"))
     world.approve({"model": "sepsis", "intended_use": "Warns of sepsis.", "monitoring": monitoring})
     take(world, "sepsis", rows)
 
@@ -67,7 +68,7 @@ def test_misses_that_are_confirmed_late_never_pass_and_then_fail(world, settings
     watch(world, without(rows, missed(rows) & (rows.day >= 45)), SENSITIVE, **settings)
     decision = look(world, "sepsis", day(89))
     assert decision.verdict == "fail"
-    assert decision.assessment.metrics["field.sensitivity"].value == pytest.approx(0.4, abs=0.02)
+    assert decision.assessment.metrics["field.sensitivity"].value == pytest.approx(0.4, abs=0.03)
     assert day(43) <= decision.look.outcomes.until <= day(45)
 
 

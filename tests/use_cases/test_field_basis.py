@@ -5,6 +5,7 @@ from datetime import UTC, datetime, time
 
 import pytest
 
+from compliance.records.bundle import unpack
 from flows.pipeline.clearance import note_alias
 from tests.support import wdbc
 from tests.support.field import day, look, take
@@ -24,8 +25,9 @@ def amended(monitoring=None, **data):
     return PLAN | {"data": PLAN["data"] | data, "monitoring": PLAN["monitoring"] | (monitoring or {})}
 
 
-def figures(decision):
-    return {each["metric"]: decision.assessment.metrics[each["metric"]].value for each in CRITERIA}
+def figures(world, decision):
+    exact = unpack(world.installation.kept(decision.evidence, "the bundle")).assessment
+    return {each["metric"]: exact.metrics[each["metric"]].value for each in CRITERIA}
 
 
 @pytest.mark.parametrize("use", ["released", "aliased", "unrecorded"])
@@ -45,12 +47,15 @@ def test_a_new_threshold_new_test_data_and_a_new_audit_change_nothing_in_use(wor
     before = look(world, "biopsy", day(10))
     assert outcomes(before) == ["fail"] * 3
 
+    if use == "released":
+        world.approve(amended({"owner": "The committee"}))
+        assert look(world, "biopsy", day(10)).look.reference.endswith("plan 1")
     SHRUNK.to_csv(world.folder / "new.csv", index=False)
-    world.approve(amended(test="new.csv", threshold=0.001))
-    assert figures(look(world, "biopsy", day(10))) == figures(before)
-    assert world.audit(world.biopsy("1"), again=True, reason="Under the new plan.").plan == 2
+    amendment = world.approve(amended(test="new.csv", threshold=0.001))
+    assert figures(world, look(world, "biopsy", day(10))) == figures(world, before)
+    assert world.audit(world.biopsy("1"), again=True, reason="Under the new plan.").plan == amendment.number
     after = look(world, "biopsy", day(11))
-    assert (figures(after), after.plan) == (figures(before), 2)
+    assert (figures(world, after), after.plan) == (figures(world, before), amendment.number)
     assert "plan 1" in after.look.reference
 
     world.approve(amended({"threshold": 0.001}, test="new.csv", threshold=0.001))

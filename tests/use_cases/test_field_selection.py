@@ -135,14 +135,19 @@ def test_a_reference_that_lacks_outcomes_by_chance_still_sounds_it(world):
     assert look(world, "sepsis", day(89)).verdict == "fail"
 
 
-@pytest.mark.parametrize(("settings", "daily"), [({}, 40), ({"patient": "mrn"}, 200)])
-def test_one_patients_many_rows_name_no_label_in_a_feed_without_ids(world, settings, daily):
+@pytest.mark.parametrize("settings", [{}, {"patient": "mrn"}])
+def test_one_patients_many_rows_name_no_label_in_a_feed_without_ids(world, settings):
     name = "Quentin Zabriskie MRN 4471902"
-    stray = ward(name, days=[20], daily=daily).assign(id=range(daily), build=name)
+    stray = ward(name, days=range(10, 30), daily=24, caught=0.06).assign(id=range(480), build=name)
     watch(world, pd.concat([ward().assign(build="2.1"), stray]), BY_WARD, version_column="build", **settings)
-    bundle = world.installation.kept(look(world, "sepsis", day(29)).evidence, "the bundle")
+    first, second = (look(world, "sepsis", day(n)) for n in (28, 29))
+    bundle = world.installation.kept(first.evidence, "the bundle")
     assert sightings([name], what_left(world, bundle=bundle)) == []
-    assert "“2.1” was followed by “unnamed version 2”" in said(world)
+    assert "“2.1” was followed by “unnamed version " in said(world)
+    ((failing, other),) = {
+        tuple(each.group for each in one.assessment.rulings[0].comparisons) for one in (first, second)
+    }
+    assert (first.verdict, failing.startswith("unlisted group"), other) == ("fail", True, "north")
 
 
 @pytest.mark.parametrize("criterion", [BY_WARD, SENSITIVE | {"at_least": 0.8}, CUSUM])

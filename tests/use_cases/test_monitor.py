@@ -79,6 +79,9 @@ def test_a_hospital_watches_a_vendors_model(world, monkeypatch, capsys):
     assert "decides no release" in officer.get(address).text
     for page in ("/", "/audits", "/models/sepsis", "/models/sepsis/plans/1", f"{address}/cases", f"/api/v1{address}"):
         assert officer.get(page).status_code == 200, page
+    shown = officer.get("/models/sepsis/plans/1").text
+    assert ("At least 0.40, in each site group" in shown, "Days between audits" in shown) == (True, True)
+    assert "field.sensitivity" not in shown
     sign(world.installation, decision.audit, "reviewed", username="officer", password=PASSWORD)
     signed = world.installation.vault.read(world.installation.history("sepsis").current_copy(decision.audit))
     assert [each.meaning for each in verify_here(world.installation, signed).signatures] == ["reviewed"]
@@ -226,6 +229,7 @@ def test_a_killed_audit_leaves_no_private_text_beyond_its_day(world, monkeypatch
         (plan({"metric": "field.ppv", "no_worse_than": "previous", "margin": 0.1}), "not compared with others"),
         (plan({"metric": "field.auroc", "at_least": 0.7}, scores="flag"), "bare flags"),
         (plan(SENSITIVE | {"each": "ward"}), "not broken down by `ward`"),
+        (plan(DRIFT, known_labels={"sight": ["north"]}), "`sight` is not among the subgroups"),
         (plan(SENSITIVE, label=None), "needs outcomes"),
         (plan(DRIFT, reference=None), "nothing to compare with"),
         (plan(DRIFT, window="a while"), "not a length of time"),

@@ -124,7 +124,7 @@ def test_no_rare_label_of_a_feed_leaves(world, capsys, caplog):
     assert sightings([*RARE, "Featherstonehaugh"], left) == []
     assert {"ledger", "alerts", "said"} & {place for _, place in sightings(["rural"], left)}
     assert "3 unnamed groups" in world.pages(decision)[0]
-    assert decision.assessment.metrics["field.sensitivity"].n == rows.sepsis[1200:].sum()
+    assert world.bundle(decision).assessment.metrics["field.sensitivity"].n == rows.sepsis[1200:].sum()
     assert verify_here(world.installation, world.pdf(decision), world.evidence(decision)).problems == ()
 
 

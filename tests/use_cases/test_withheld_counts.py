@@ -8,9 +8,7 @@ import pandas as pd
 import pytest
 from pypdf import PdfReader
 
-from compliance.gate.results import POOLED
 from compliance.records.withholding import as_published
-from compliance.records.withholding.figures import pooled_assessment
 from flows.pipeline.monitoring.run import monitor
 from tests.support import field
 from tests.support.reconstruction import counts_behind, possible_counts
@@ -74,24 +72,8 @@ def test_they_stay_hidden_in_real_use(world):
     for assessment in (shown, decision.assessment.model_dump() | {"groups": shown["groups"]}):
         possible = possible_counts(assessment, "ward", small_group(shown, "field"), "field")
         assert possible == {"died": set(range(10)), "lived": set(range(10))}
-    sensitivity, auroc, alerts = (
-        next(each["estimate"] for each in ruling["comparisons"] if each["group"] == "south")
-        for ruling in shown["rulings"]
-    )
-    assert (counts_behind(sensitivity)[1], counts_behind(alerts)[1]) == (43, 117)
-    assert auroc["value"] == round(auroc["value"], 2)
-    assert shown["metrics"]["field.new_categories"]["value"] is None, "its share of the rows is seven in 267"
+    assert not any(counts_behind(each["estimate"]) for ruling in shown["rulings"] for each in ruling["comparisons"])
     assert decision.verdict == "pass"
-
-
-def test_a_feeds_small_ward_is_not_its_site_less_the_other_wards():
-    rows = field.stream(2400)
-    rows["group:ward"] = rows["group:site"] + np.where(rows.index % 5, " east", " west")
-    rows.loc[rows.index[rows["group:site"] == "north"][-3:], "group:ward"] = "north annexe"
-    plan, measurement, _ = field.measure(rows, field.plan(subgroups=["site", "ward"], one_row_per_patient=True))
-    shown = pooled_assessment(plan, field.judge(plan, measurement), {"field": measurement}, {})
-    pooled = {each.label for each in shown.groups["field"] if each.metrics["field.alert_rate"].reason == POOLED}
-    assert pooled == {"north west", "unnamed group 1"}
 
 
 @pytest.mark.parametrize("stray", ["tiny", "b1"], ids=["of a small ward", "of a large ward"])

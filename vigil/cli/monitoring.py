@@ -31,6 +31,7 @@ def monitor(
     except ValueError:
         raise InputError("--until", "this is not a day", "Write it as YYYY-MM-DD.") from None
 
+    from compliance.gate import wording
     from evidence.stores.database import now
     from flows.orchestration import one_off_runner
     from vigil.cli.progress import ProgressBars
@@ -49,7 +50,7 @@ def monitor(
         field = {"window": decision.look.window.model_dump(mode="json"), "signals": signals}
         say_json(report(installation, installation.history(model), decision) | field)
     else:
-        say(f"Production data from {decision.look.window}: {decision.look.predictions:,} rows.")
+        say(f"Production data from {decision.look.window}: {wording.about(decision.look.predictions)} rows.")
         for signal in decision.look.signals:
             say(signal.text)
         show_decision(installation, decision)

@@ -9,11 +9,13 @@ from pydantic import Field, JsonValue
 from compliance.gate import wording
 from compliance.gate.results import CriterionResult
 from compliance.plan import Criterion, Plan
+from compliance.plan.monitoring import Monitoring
 from compliance.records.history import History
 from evidence.errors import NotFound
 from evidence.records import Record
 from evidence.records.metrics import Metric
 from flows.audits.catalogue import approved_audit
+from flows.pipeline.monitoring.plan import field_metrics
 from vigil.plans.metrics import metrics_of
 
 _SECTIONS = {
@@ -49,6 +51,22 @@ _LABELS = {
     "url": "Address",
     "watch": "Narrowed to",
 }
+_OF_MONITORING = {
+    "every": "Days between audits",
+    "false_alarms": "Yearly chance of a false alarm from the sequential test",
+    "ignore_overdue": "Reason for leaving out overdue outcomes",
+    "known_labels": "Labels that may be printed without patient ids",
+    "outcomes_within": "Days until an outcome is due",
+    "owner": "Who answers for alerts",
+    "reference": "Compared with",
+    "retention": "Days for which rows are kept",
+    "sample": "Exchanges that an audit reads",
+    "scores": "What the model gives",
+    "silence": "Days that the feed may be silent",
+    "version_column": "Column with the vendor's version",
+    "window": "Days that an audit covers",
+}
+_SCORES = {"probability": "A probability", "any": "A score on any scale", "flag": "Yes or no", "text": "A reply"}
 _FRAMEWORKS = {"fda": "FDA", "eu-ai-act": "EU AI Act", "eu-mdr": "EU MDR", "hipaa": "HIPAA", "gdpr": "GDPR"}
 _IN_THE_SENTENCE = {"metric", "at_least", "at_most", "no_worse_than", "margin", "each", "action", "id", "rationale"}
 
@@ -80,7 +98,8 @@ class ReadableCriterion:
 
 @dataclass(frozen=True)
 class ReadablePlan:
-    requirements: list[ReadableCriterion]
+    requirements: dict[str, list[ReadableCriterion]]
+    """By heading: those before release, and those in production."""
     audits: dict[str, JsonValue]
     """The settings, by the audit's title."""
     sections: dict[str, dict[str, JsonValue]]
@@ -125,14 +144,33 @@ def readable(plan: Plan) -> ReadablePlan:
         }
         for name, each in plan.plugins.items()
     }
+    watched = {each.name: each for each in field_metrics(plan)} if plan.monitoring else {}
+    requirements = {
+        "What a version must show": [_requirement(each, metrics[each.metric]) for each in plan.criteria],
+        "What it must show in production": [
+            _requirement(each, watched[each.metric]) for each in (plan.monitoring.criteria if plan.monitoring else ())
+        ],
+    }
+    data = {"Test data": rest.pop("data")}
+    if plan.monitoring:
+        data["Monitoring"] = _monitoring(plan.monitoring, rest.pop("monitoring"), tested=bool(plan.data))
     sections = {heading: {key: rest.pop(key) for key in keys.split()} for heading, keys in _SECTIONS.items()}
-    product, data = {"The product": sections.pop("The product")}, {"Test data": rest.pop("data")}
+    product = {"The product": sections.pop("The product")}
     sections = product | {"Audits that are not vigil's own": packages} | data | sections | {"Further settings": rest}
     return ReadablePlan(
-        requirements=[_requirement(each, metrics[each.metric]) for each in plan.criteria],
+        requirements={heading: each for heading, each in requirements.items() if each},
         audits=audits,
         sections={heading: keys for heading, keys in sections.items() if keys},
     )
+
+
+def _monitoring(monitoring: Monitoring, settings: dict[str, JsonValue], *, tested: bool) -> dict[str, JsonValue]:
+    """Under their labels, since some of these keys mean other things elsewhere in a plan."""
+    period, chat = monitoring.reference, monitoring.scores == "text"
+    worded = settings | {"scores": _SCORES[monitoring.scores]}
+    worded["reference"] = f"Production data from {period}" if period else "The test data" if tested else None
+    unused = {"criteria"} if chat else {"criteria", "sample"}
+    return {_OF_MONITORING.get(key, key): each for key, each in worded.items() if key not in unused}
 
 
 def _title(plan: Plan, audit: str) -> str:

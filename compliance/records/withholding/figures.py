@@ -1,13 +1,10 @@
 """An assessment's figures worked out again, with each pool of subgroups as one group."""
 
-import math
 from collections.abc import Collection, Mapping
-
-import numpy as np
 
 from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.estimators.samples import Rows, select
-from compliance.gate.results import FEW_ROWS, POOLED, WITHHELD, Assessment, Comparison, CriterionResult, Group
+from compliance.gate.results import POOLED, WITHHELD, Assessment, Comparison, CriterionResult, Group
 from compliance.gate.verdict import Baseline, judge
 from compliance.plan import Plan, Role
 from compliance.records.withholding.pools import Pools
@@ -51,7 +48,7 @@ class _Figures:
         self._pooled: dict[tuple[str, str, frozenset[str]], Rows] = {}
 
     def overall(self, metric: Metric, estimate: Estimate) -> Estimate:
-        """A gap is one group's figure less another's, and some figures of production data are those of one subgroup."""
+        """A gap is one group's figure less another's."""
         if estimate.value is None:
             return estimate
         if metric.across and (pool := self._pool_in_gap(metric, metric.across)):
@@ -59,11 +56,6 @@ class _Figures:
             if found.value is None:
                 return Estimate(reason=POOLED)
             return found.model_copy(update={"method": f"{found.method}{WITH_POOLS}"})
-        rows = round(estimate.value * (estimate.n or 0), 6)
-        if metric.name == "field.new_categories" and self._pools.has_small_group and 0 < rows < SMALLEST_COUNT:
-            return Estimate(reason=FEW_ROWS)
-        if metric.estimator.startswith(("field.rise", "field.psi", "field.cusum")):
-            return _rounded(estimate, 2 if metric.estimator.startswith("field.cusum") else 3)
         return estimate
 
     def groups(self, measurement: Measurement, groups: tuple[Group, ...]) -> tuple[Group, ...]:
@@ -107,7 +99,7 @@ class _Figures:
         def shown(own: Comparison) -> Comparison:
             if counts[own.group or ""] < SMALLEST_COUNT:  # the pool's figure would be mostly other groups'
                 return Comparison(group=own.group, outcome=own.outcome, estimate=Estimate(reason=WITHHELD))
-            return _uncounted(_in_place_of(own, found)) if rows else _coarse(own)
+            return _uncounted(_in_place_of(own, found))
 
         return [shown(each) if each.group in hidden else each for each in comparisons]
 
@@ -121,33 +113,14 @@ class _Figures:
         return next(iter(judge(plan, ruling.criterion, metric, rows, theirs).comparisons), None)
 
     def _of_pool(self, metric: Metric, column: str, pool: set[str]) -> Estimate:
-        if (rows := self._together(metric, column, pool)) is None:
-            return Estimate(reason=POOLED)
         counts = self._pools.counts(metric, column)
         if sum(counts.get(label, 0) for label in pool) < SMALLEST_COUNT:
             return Estimate(reason=WITHHELD)
-        return self._estimators.estimate(metric, rows)
+        return self._estimators.estimate(metric, self._together(metric, column, pool))
 
-    def _together(self, metric: Metric, column: str, pool: set[str]) -> Rows | None:
-        """The pool's rows as one group, or `None` where they cannot be put together."""
-        rows = [row for row in select(metric, self._with_pool(metric, column, pool)) if row.tags.get(column) == POOL]
-        return self._added_up(metric, rows) if rows and rows[0].people is not None else rows
-
-    def _added_up(self, metric: Metric, cells: Rows) -> Rows | None:
-        """Monitoring leaves sums, not rows. Those of an AUROC are by each group's own scores, and cannot be added."""
-        known = [(cell, n) for cell in cells if (n := self._estimators.estimate(metric, [cell]).n)]
-        if any("positive" in cell.sums for cell, _ in known):
-            return None
-        sums = {}
-        for name in {name for cell, _ in known for name in cell.sums}:
-            parts, weights = zip(*((cell.sums[name], n) for cell, n in known if name in cell.sums), strict=True)
-            if name == "repeats":
-                total = np.average(parts, axis=0, weights=weights)
-            else:  # rows without a label are the same ones for every group
-                total = np.max(parts, axis=0) if name == "unlabelled" else np.sum(parts, axis=0)
-            sums[name] = tuple(total.tolist())
-        people = sum(cell.people or 0 for cell, _ in known)
-        return [cell.model_copy(update={"sums": sums, "people": people}) for cell, _ in known[:1]]
+    def _together(self, metric: Metric, column: str, pool: set[str]) -> Rows:
+        """The pool's rows as one group."""
+        return [row for row in select(metric, self._with_pool(metric, column, pool)) if row.tags.get(column) == POOL]
 
     def _pool_in_gap(self, metric: Metric, column: str) -> set[str]:
         """The pool, if the gap compares any of its groups."""
@@ -188,20 +161,3 @@ def _in_place_of(own: Comparison, pool: Comparison | None) -> Comparison:
 def _uncounted(comparison: Comparison) -> Comparison:
     estimates = _estimates(comparison).items()
     return comparison.model_copy(update={name: each.model_copy(update={"n": None}) for name, each in estimates})
-
-
-def _coarse(comparison: Comparison) -> Comparison:
-    """An AUROC depends on the order of all the scores, so two digits of it say nothing of how many there were."""
-    return comparison.model_copy(update={name: _rounded(each, 2) for name, each in _estimates(comparison).items()})
-
-
-def _rounded(estimate: Estimate, digits: int) -> Estimate:
-    """The interval is rounded outward."""
-    value, low, high, scale = estimate.value, estimate.low, estimate.high, 10**digits
-    return estimate.model_copy(
-        update={
-            "value": value and round(value, digits),
-            "low": low and math.floor(round(low * scale, 6)) / scale,
-            "high": high and math.ceil(round(high * scale, 6)) / scale,
-        }
-    )

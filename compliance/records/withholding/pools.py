@@ -4,25 +4,21 @@ Positives and negatives are pooled apart, so a ward with few deaths keeps its sp
 classes is pooled wherever either is.
 """
 
-import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import combinations, product
 
-from compliance.estimators.catalogue import BY_NAME, Estimators
+from compliance.estimators.catalogue import BY_NAME
 from compliance.estimators.samples import Rows, select
 from compliance.gate.verdict import split
 from compliance.plan import Plan
 from evidence.records.measurements import Measurement
 from evidence.records.metrics import Metric
-from evidence.records.rare_labels import OVERLAP, SMALLEST_COUNT
+from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.versions import natural_key
 
 ROOM = 3
 """A pool must leave its small groups' total uncertain by this much, even to someone who knows how it was chosen."""
-
-_CLASS_OF = {"field.sensitivity": True, "field.specificity": False}
-_WITHOUT_OUTCOMES = {"field.alert_rate", "field.unknown_outcomes"}
 
 Counts = Mapping[str, int]
 Blocks = list[set[str]]
@@ -36,7 +32,6 @@ class Pools:
         self._metrics = [metric for each in measurements for metric in each.metrics]
         self._groups = {(each.audit, name): split(each.rows, name) for each in measurements for name in each.groups}
         self._counted: dict[tuple[str, str], Counts] = {}
-        self._criteria = {(each.metric, each.each) for each in plan.criteria}
         gaps = (int(metric.parameters["smallest"]) for metric in self._metrics if metric.across)
         self._thresholds = {SMALLEST_COUNT, *(each for each in (plan.min_group, *gaps) if each > SMALLEST_COUNT)}
         self._blocks: dict[str, list[Blocks]] = {}
@@ -44,7 +39,6 @@ class Pools:
         for columns, pairs in overlaps.items():
             for column, blocks in zip(columns, _connected(pairs), strict=True):
                 self._blocks.setdefault(column, []).append(blocks)
-        self.has_small_group = False
         self._by_class = {
             column: self._of_classes(column)
             for column in {column for _, column in self._groups}
@@ -58,15 +52,11 @@ class Pools:
         """The labels whose figures for this metric may be shown only together."""
         if (metric.audit, column) not in self._groups or column not in self._by_class:
             return set()
-        by_class, side = self._by_class[column], _class_of(metric)
-        # A group's rows less its negatives are its positives, so only one of the two can be shown.
-        shows_rows = metric.audit == "field" and ("field.specificity", column) not in self._criteria
-        pool = by_class[side] if side in by_class and not shows_rows else set().union(*by_class.values())
+        by_class = self._by_class[column]
+        pool = by_class[metric.truth] if metric.truth in by_class else set().union(*by_class.values())
         if metric.across:
             return pool
         counts = {label: count for label, count in self.counts(metric, column).items() if count}
-        if shows_rows and metric.name in _WITHOUT_OUTCOMES:
-            pool = self._hide({label: count for label, count in counts.items() if label in pool}, column)
         small = {label for label, count in counts.items() if count < SMALLEST_COUNT}
         if small <= pool and sum(counts.get(label, 0) for label in pool) >= SMALLEST_COUNT:
             return pool
@@ -95,7 +85,7 @@ class Pools:
             if metric.by_group and (metric.audit, column) in self._groups:
                 # The most that any figure counts, as an attack may take only a sample.
                 counts = Counter(self.counts(metric, column))
-                for side in {_class_of(metric), None}:
+                for side in {metric.truth, None}:
                     classes[side] |= counts
         return classes
 
@@ -124,7 +114,6 @@ class Pools:
         classes = self._class_counts(column)
         everyone = classes.pop(None)
         tiny = any(count < SMALLEST_COUNT for count in everyone.values())
-        self.has_small_group |= tiny
         known = {side: counts for side, counts in classes.items() if counts} or {None: everyone}
         # That a large group lacks a class singles nobody out, and is no reason to pool.
         return {
@@ -149,9 +138,6 @@ class Pools:
 def patients(metric: Metric, rows: Rows) -> int:
     """How many patients these rows' figure rests on. What is missing is no part of it."""
     seen = [row for row in select(metric, rows) if row.status == "ok"]
-    if seen and seen[0].people is not None:  # counted cells of production data
-        known = (Estimators().estimate(metric, seen).n or 0) / max(seen[0].sums.get("repeats", (1,)))
-        return min(BY_NAME[metric.estimator].size(metric, seen), round(known))
     return BY_NAME[metric.estimator].size(metric, seen) if seen else 0
 
 
@@ -176,10 +162,6 @@ def to_pool(counts: Counts, thresholds: Collection[int] = (SMALLEST_COUNT,)) -> 
     return order
 
 
-def _class_of(metric: Metric) -> bool | None:
-    return _CLASS_OF.get(metric.name, metric.truth)
-
-
 def _overlaps(measurements: Iterable[Measurement]) -> dict[tuple[str, str], set[tuple[str, str]]]:
     """For each two columns, the pairs of labels that share a row."""
     found: dict[tuple[str, str], set[tuple[str, str]]] = {}
@@ -188,10 +170,6 @@ def _overlaps(measurements: Iterable[Measurement]) -> dict[tuple[str, str], set[
             for (first, one), (second, other) in combinations(tags, 2):
                 if first in measurement.groups and second in measurement.groups:
                     found.setdefault((first, second), set()).add((one, other))
-        for row in measurement.rows:
-            if row.condition == OVERLAP and row.outcome == OVERLAP:
-                (first, second), pairs = json.loads(row.item)
-                found[first, second] = set(map(tuple, pairs))
     return found
 
 

@@ -29,6 +29,7 @@ from evidence.records.metrics import Estimate, Metric
 
 TREND_LIMIT = 24
 
+_DIGIT = 4.1  # its width in points
 _QUARTERS = (0, 0.25, 0.5, 0.75, 1)
 
 
@@ -60,10 +61,13 @@ def against_limit(
         line(x(limit), 0.5, x(limit), 17.5, width=0.8, stroke_dasharray="2 1.2"),
         text(x(limit), 24.5, limit_text(limit + 0.0), colour=INK, font_weight=600),
     ]
+    written = {x(limit): limit_text(limit + 0.0)}
     for tick in ticks:
         parts.append(line(x(tick), 16, x(tick), 18, RULE))
-        if abs(x(tick) - x(limit)) > 17:
-            parts.append(text(x(tick), 24.5, tick_label(tick)))
+        label = tick_label(tick)
+        if all(abs(x(tick) - at) > _DIGIT * len(label + other) / 2 + 3 for at, other in written.items()):
+            written[x(tick)] = label
+            parts.append(text(x(tick), 24.5, label))
     if estimate.low is not None and estimate.high is not None:
         parts.append(line(x(estimate.low), middle, x(estimate.high), middle, width=1.5))
         parts += [line(x(end), middle - 3, x(end), middle + 3, width=1) for end in (estimate.low, estimate.high)]

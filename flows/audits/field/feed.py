@@ -12,7 +12,7 @@ from evidence.records import field_rows
 from evidence.records.observations import Observation
 from evidence.records.rare_labels import SMALLEST_COUNT
 from flows.audits.field.chunks import by_value, day_number, days_of, text
-from flows.audits.field.labels import Holders
+from flows.audits.field.labels import Holders, stand_in
 from flows.audits.field.scope import Scope, cell
 
 LEAST_ROWS = 10
@@ -62,11 +62,11 @@ class Feed:
         names = sorted(versions, key=lambda name: (min(versions[name]), max(versions[name]), name))
         days = sorted({day for rows in versions.values() for day in rows})
         counts = np.array([[versions[name][day] for name in names] for day in days], np.int64)
-        patients = self._holders.patients(scope.patients_per_row)
-        for number, (name, back) in enumerate(zip(names, returns(counts) if names else (), strict=True), 1):
+        patients = self._holders.patients(one_row_each=scope.one_row_per_patient)
+        for name, back in zip(names, returns(counts) if names else (), strict=True):
             rows, returned = versions[name], {"returns": [days[each] for each in back]} if back else {}
             is_safe = patients[name] >= SMALLEST_COUNT or _VERSION_NUMBER.fullmatch(name)
-            shown = name[:200] if is_safe else f"unnamed version {number}"
+            shown = name[:200] if is_safe else f"unnamed version {stand_in(scope, name)}"
             yield cell("version", {"days": (min(rows), max(rows)), "rows": (rows.total(),)} | returned, item=shown)
 
 

@@ -47,7 +47,7 @@ def count(rows: FieldRows, scope: Scope, reference: Days | pa.RecordBatch | None
         return list(feed.cells())
 
     repeats = before.repeats, counts.recent[None].repeats()
-    cells = [*feed.cells(), *counts.cells(), *(() if counts.obstacle else counts.charts()), *labels.cells()]
+    cells = [*feed.cells(), *counts.cells(), *(() if counts.obstacle else counts.charts()), labels.cell()]
     histograms = histograms if compared else {}
     if field_rows.SCORE in histograms:
         cells.append(histograms.pop(field_rows.SCORE).cell("score_drift", "score", repeats))

@@ -1,6 +1,6 @@
 """Which days and columns a window's audit reads, and the form in which it hands on what it counted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
@@ -38,8 +38,11 @@ class Scope:
     subgroups: tuple[str, ...] = ()
     names: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By subgroup column, what each label may be called outside the workspace."""
-    patients_per_row: float = 1
-    """What a row vouches for when a label is to be named, if the feed brings no patient ids."""
+    labels: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """By subgroup column, the labels that the plan vouches for."""
+    one_row_per_patient: bool = False
+    secret: str = ""
+    """The same in every audit of a model, and never published."""
     features: tuple[str, ...] = ()
     categorical: frozenset[str] = frozenset()
     reference: Days | None = None

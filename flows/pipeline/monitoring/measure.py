@@ -19,6 +19,7 @@ from evidence.records.field_reasons import LOPSIDED
 from evidence.records.field_rows import FieldRows
 from evidence.records.measurements import Measurement, exam_digest
 from evidence.records.observations import Observation
+from evidence.records.rare_labels import roughly
 from evidence.records.versions import Version
 from evidence.stores.database import now
 from evidence.stores.journal import Journal
@@ -27,6 +28,7 @@ from flows.audits import field
 from flows.audits.base import Observations
 from flows.audits.field import exchanges, predictions
 from flows.audits.field.feed import Feed
+from flows.audits.field.labels import is_unlisted
 from flows.audits.field.reference import from_test_data
 from flows.audits.field.scope import Scope
 from flows.audits.field.subgroups import unseen
@@ -66,7 +68,8 @@ def scope_of(monitoring: Monitoring, threshold: float | None, until: date, began
         features=monitoring.features or (),
         categorical=frozenset(monitoring.categorical),
         reference=(monitoring.reference.since, monitoring.reference.until) if monitoring.reference else None,
-        patients_per_row=1 if monitoring.one_row_per_patient else 0 if monitoring.patient else 0.1,
+        one_row_per_patient=monitoring.one_row_per_patient,
+        labels=monitoring.known_labels,
         began=began or date.min,
         unfinished=until == now().date(),
     )
@@ -98,7 +101,7 @@ def observe_predictions(
         features = tuple(name for name in layout.features if name in test.columns)
         scope = replace(scope, features=features, categorical=scope.categorical | test.categorical)
         reference = from_test_data(test, scope, risks)
-        words = f"The test data that it was released with: the {len(test.truth):,} cases of plan {approval.number}"
+        words = f"The test data that it was released with: the {len(test.truth):,} cases of plan {basis.plan}"
     scope = replace(scope, trial=basis.trial)
     cells = predictions.count(rows, scope, reference)
     caveats = (*_of_feed(cells, rows), *_of_predictions(cells, rows, monitoring, scope))
@@ -133,7 +136,8 @@ def observe_exchanges(
     criteria = (plan.monitoring or Monitoring()).criteria
     gated = {fold(each.each) for each in criteria if each.each and each.decides}
     cells += unseen(rows, scope, tuple(name for name in scope.subgroups if fold(name) in gated))
-    caveats = [f"{len(sampled):,} of the {feed.daily.sum():,} exchanges were read.", *_of_feed(cells, rows)]
+    read = f"A sample of {len(sampled):,}" if len(sampled) < feed.daily.sum() else "All"
+    caveats = [f"{read} exchanges {'were' if read == 'All' else 'was'} read.", *_of_feed(cells, rows)]
     if field_rows.WITHHOLD not in rows.columns:
         caveats.append("The feed lists nothing to withhold, so only labelled numbers and birth dates count as leaks.")
     more: dict[str, Any] = {}
@@ -203,16 +207,23 @@ def _of_feed(cells: list[Observation], rows: FieldRows) -> Iterator[str]:
     daily = cells[0].sums["daily"]
     if any(daily) and not all(daily[:-1]):  # the last day may only have begun
         yield f"No data arrived for {daily.count(0)} of the {len(daily)} days."
+    if any(daily):
+        yield "Figures are rounded at random, to hide single patients. Each outcome was decided on the exact ones."
+    if any(is_unlisted(label) for cell in cells for label in cell.tags.values()):
+        yield (
+            "Without patient ids, a label could be one patient's name, so an “unlisted group” stands for it. "
+            "List the real ones under `monitoring.known_labels`."
+        )
     if rows.orphans:
-        yield f"Outcomes that match no prediction: {rows.orphans:,}. Events among them may count as missed cases."
+        yield f"Outcomes that match no prediction: {roughly(rows.orphans)}. Their events may count as missed cases."
     if rows.corrections:
         yield (
             "Outcomes sent both as positive and as negative, which count as positive unless corrected on purpose: "
-            f"{rows.corrections:,}."
+            f"{roughly(rows.corrections)}."
         )
     if rows.overwritten:
         yield (
-            f"Positive outcomes that a later batch overwrote, and that count as missing: {rows.overwritten:,}. "
+            f"Positive outcomes that a later batch overwrote, and that count as missing: {roughly(rows.overwritten)}. "
             "Send them again, or confirm the negatives with `vigil ingest --revert`."
         )
 
@@ -221,12 +232,11 @@ def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monit
     overall = {each.condition: each for each in cells if not each.tags}
     if "cusum" not in overall:  # no data arrived
         return
-    unknown, of = overall["unknown_outcomes"].sums.get("share", (0, 0))
+    unknown, _ = overall["unknown_outcomes"].sums.get("share", (0, 0))
     if not monitoring.label:
         yield "The plan names no outcome, so nothing here shows whether the model was right."
     elif unknown:
-        share = f"{unknown / of:.0%}" if unknown / of >= 0.01 else "under 1%"
-        overdue = f"Outcomes are lacking for {share} of predictions."
+        overdue = f"Outcomes are lacking for {roughly(int(unknown))} predictions."
         if scope.overdue_counts:
             yield f"{overdue} A criterion passes only if all could go against the model."
         else:
@@ -243,8 +253,6 @@ def _of_predictions(cells: list[Observation], rows: FieldRows, monitoring: Monit
     if field_rows.PATIENT not in rows.columns:
         why = "as the plan states" if monitoring.one_row_per_patient else "as nothing in the rows shows otherwise"
         yield f"The feed names no patient. Each row counts as another patient's, {why}."
-        if not scope.patients_per_row and scope.subgroups:
-            yield f"Until the feed brings `{monitoring.patient}`, only the test data's subgroups can be named."
     if absent := [name for name in scope.features if field_rows.feature(name) not in rows.columns]:
         yield f"The feed has never brought these inputs, which count as blank: {wording.listing(absent, most=6)}."
     if scope.reference and scope.reference[1] >= scope.recent[0]:

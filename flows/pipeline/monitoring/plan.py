@@ -69,6 +69,10 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
     if monitoring.features:
         features = tuple(name for name in monitoring.features if name not in taken)
         monitoring = monitoring.model_copy(update={"features": features})
+    for column in monitoring.known_labels:
+        if fold(column) not in map(fold, monitoring.subgroups or ()):
+            cause = f"`{column}` is not among the subgroups"
+            raise InputError(place("known_labels", column), cause, suggest(column, monitoring.subgroups or ()))
     metrics = {each.name: each for each in field_metrics(plan)}
     criteria = []
     for index, criterion in enumerate(monitoring.criteria):

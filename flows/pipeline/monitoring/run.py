@@ -13,6 +13,7 @@ from compliance.records import field_signals, field_waiting
 from compliance.records.bundle import Bundle, Manifest
 from compliance.records.events import Decision
 from compliance.records.history import History
+from compliance.records.withholding.monitoring import rounded_predictions
 from compliance.reports.field_plots import pictures
 from evidence.errors import InputError, suggest
 from evidence.records import digest
@@ -86,7 +87,8 @@ class WindowAudit:
         self._inputs = FrozenInputs(installation, history.approvals[-1], basis.version)
         # The same after a kill, so that a judge's journalled replies are found again.
         self._audit = f"{now():%Y%m%d}-{installation.pseudonyms.of(f'{data} {len(self._earlier)}')[:10]}"
-        self._scope = scope_of(self._monitoring, basis.threshold, until, rows.holdings.first)
+        scope = scope_of(self._monitoring, basis.threshold, until, rows.holdings.first)
+        self._scope = replace(scope, secret=installation.pseudonyms.of(f"monitoring of {history.model}"))
         self._check_data = cache(partial(check_production_data, self._monitoring, rows, self._scope.recent))
         self._observed: dict[int, Observed] = {}
         """By the days that outcomes were given to arrive."""
@@ -120,6 +122,8 @@ class WindowAudit:
             threshold=None if self._monitoring.scores in {"flag", "text"} else scope.threshold,
             seed=plan.seed,
             software=software(),
+            # The same rows are rounded the same way, or auditing them again and again would average the rounding out.
+            rounding=digest(scope.secret, measurements["field"].rows),
         )
         return DecisionInputs(
             manifest=manifest,
@@ -148,10 +152,11 @@ class WindowAudit:
         plan, monitoring = self._inputs.plan.in_the_field(), self._monitoring
         measurement, assessment = bundle.measurements["field"], bundle.assessment
         window = Period.ending(scope.until, monitoring.window)
-        plots = pictures(measurement, monitoring, window, scope.first_monday, Estimators(plan.confidence, plan.seed))
+        key, sampling = bundle.manifest.rounding or "", Estimators(plan.confidence, plan.seed)
+        plots = pictures(measurement, monitoring, window, scope.first_monday, sampling, key=key, secret=scope.secret)
         explained = field_waiting.explain(plan, measurement, assessment, window, self._earlier)
-        signals = [*field_signals.signals(measurement, monitoring, window, plan.confidence), *explained]
-        predictions = int(sum(measurement.rows[0].sums["daily"]))
+        signals = [*field_signals.signals(measurement, monitoring, window, plan.confidence, key), *explained]
+        predictions = rounded_predictions(measurement, key)
         signals += _of_expectations(bundle.checks) if predictions else ()
         signals.sort(key=lambda each: not each.alerts)
         batches = batches_read(self._installation, self._basis.version, scope, scope.earliest)
