@@ -13,6 +13,18 @@ from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import labelled_like
 
 
+class Runtime(Record):
+    """How a model's file was run."""
+
+    sandboxed: bool | None = None
+    """None if it brings no code."""
+    python: str | None = None
+    packages: dict[str, str] = Field(default_factory=dict)
+    """These two are of its own environment, if it has one."""
+    example: bool = False
+    """It scored the input example that was logged with it."""
+
+
 class Measurement(Record):
     """The results of one audit of one version, with the definitions of its metrics."""
 
@@ -31,6 +43,7 @@ class Measurement(Record):
     usage: dict[Role, Usage] = Field(default_factory=dict)
     faults: tuple[str, ...] = ()
     """What went wrong with the run as a whole, such as another model answering midway."""
+    runtime: Runtime | None = Field(default=None, exclude_if=lambda runtime: runtime is None)
     rows: tuple[Observation, ...] = Field(default=(), repr=False)
 
     @property

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from evidence.data.cohorts import Cohort
 from evidence.errors import InputError, ModelError
 from evidence.records.calls import TabularModel
 from evidence.records.data_spec import DataSpec
+from evidence.records.measurements import Runtime
 from evidence.records.versions import Artifact
 from evidence.settings import Settings
 from registry.runtimes.binding import (
@@ -28,8 +29,8 @@ from registry.runtimes.binding import (
 )
 from registry.runtimes.feeding import Feed, settle
 from registry.runtimes.formats.base import FAULTS, Description
-from registry.runtimes.process.child import MEMORY_LIMIT, Answer, Child, start_child
-from registry.runtimes.process.confinement import worker_for_code
+from registry.runtimes.process.child import MEMORY_LIMIT, Answer, Child, Runner, start_child
+from registry.runtimes.process.confinement import needs_no_sandbox, worker_for_code
 
 BATCH_ROWS = 20_000
 BATCH_CELLS = 2_000_000
@@ -50,9 +51,14 @@ class Loading:
     memory_limit: int = MEMORY_LIMIT
     """Megabytes."""
     settings: Settings = field(default_factory=Settings.from_environment)
+    allow_code: bool = False
 
     def runs_code(self, artifact: Artifact) -> bool:
-        return artifact.format == "pickle" or (artifact.format == "skops" and bool(self.trusted_types))
+        return {"pickle": self.allow_pickle, "skops": bool(self.trusted_types)}.get(artifact.format, False)
+
+    def runtime(self, artifact: Artifact) -> Runtime:
+        """How vigil's own worker will run the file."""
+        return Runtime(sandboxed=not needs_no_sandbox(self.settings) if self.runs_code(artifact) else None)
 
 
 @contextmanager
@@ -72,6 +78,15 @@ def open_model(
 
     Raises `InputError` if the plan forbids the model or the data do not fit it, and `ModelError` if it is broken.
     """
+    with ExitStack() as stack:
+        start = partial(load_file, path, artifact, loading, stack)
+        child, model = start()
+        names = bind_names(model, artifact, cohort, spec)
+        yield ChildModel(child, lambda: start()[0], model, names, cohort, spec, output, expected)
+
+
+def load_file(path: Path, artifact: Artifact, loading: Loading, stack: ExitStack) -> tuple[Child, Description]:
+    """Start a process of vigil's own worker, which the stack will end, and load the file there."""
     if artifact.format == "pickle" and not loading.allow_pickle:
         raise InputError(
             "the version's artifact",
@@ -84,22 +99,20 @@ def open_model(
     program, path = None, path.absolute()
     if loading.runs_code(artifact):
         program, path = worker_for_code(path, loading.settings)
-    with ExitStack() as stack:
+    child = stack.enter_context(start_child(loading.time_limit, loading.memory_limit, program))
+    model = child.ask(Answer[Description], "load", path, artifact.format, loading.trusted_types)
+    if len(model.classes) < 2:
+        raise ModelError("The model could not be loaded: it knows fewer than two classes.")
+    return child, model
 
-        def start() -> tuple[Child, Description]:
-            child = stack.enter_context(start_child(loading.time_limit, loading.memory_limit, program))
-            request = ("load", path, artifact.format, loading.trusted_types)
-            return child, child.ask(Answer[Description], *request)
 
-        child, model = start()
-        if len(model.classes) < 2:
-            raise ModelError("The model could not be loaded: it knows fewer than two classes.")
-        names = model.features or artifact.features
-        if names and (artifact.format == "onnx" or model.underscored):
-            names = respell_identifiers(names, cohort, LIGHTGBM_REPLACES if model.underscored else ONNX_REPLACES)
-        features = bind_features(names, model.width, cohort, spec)
-        own_names = dict(zip(features, names or features, strict=True))
-        yield ChildModel(child, lambda: start()[0], model, own_names, cohort, spec, output, expected)
+def bind_names(model: Description, artifact: Artifact, cohort: Cohort, spec: DataSpec) -> dict[str, str]:
+    """The model's name for each of its inputs, by the data's, in the model's order."""
+    names = model.features or artifact.features
+    if names and (artifact.format == "onnx" or model.underscored):
+        names = respell_identifiers(names, cohort, LIGHTGBM_REPLACES if model.underscored else ONNX_REPLACES)
+    features = bind_features(names, model.width, cohort, spec)
+    return dict(zip(features, names or features, strict=True))
 
 
 class ChildModel(TabularModel):
@@ -107,8 +120,8 @@ class ChildModel(TabularModel):
 
     def __init__(
         self,
-        child: Child,
-        restart: Callable[[], Child],
+        child: Runner,
+        restart: Callable[[], Runner],
         model: Description,
         own_names: Mapping[str, str],
         cohort: Cohort,
@@ -130,7 +143,7 @@ class ChildModel(TabularModel):
                 raise several_outputs(model.classes)
 
     def risks(self, rows: pd.DataFrame) -> NDArray[np.float64]:
-        return self._risks(self.feed(rows))
+        return self.risks_of_inputs(self.feed(rows))
 
     def calls(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
         return self._predict("calls", self.feed(rows), self.scored).astype(np.bool_)
@@ -173,7 +186,7 @@ class ChildModel(TabularModel):
     def _tentative(self, inputs: pd.DataFrame) -> NDArray[np.float64] | None:
         was_sound = not self.child.has_ended
         try:
-            return self._risks(inputs)
+            return self.risks_of_inputs(inputs)
         except ModelError:
             if not self.child.has_ended:
                 return None
@@ -181,7 +194,8 @@ class ChildModel(TabularModel):
                 self.child = self.restart()
             raise
 
-    def _risks(self, inputs: pd.DataFrame) -> NDArray[np.float64]:
+    def risks_of_inputs(self, inputs: pd.DataFrame) -> NDArray[np.float64]:
+        """For rows that are already as the model takes them."""
         risks = self._predict("risks", inputs, self.scored)
         # Rounding can carry the sum of several classes just past 1.
         return as_risks(np.where((risks > 1) & (risks < 1 + 1e-5 * (len(self.scored) - 1)), 1, risks))

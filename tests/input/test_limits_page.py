@@ -16,7 +16,7 @@ from flows.audits.stress.items import IMAGES_TO_AN_ITEM
 from flows.production_data import ingest, reader
 from registry.runtimes import tabular
 from registry.runtimes.chat import replies
-from registry.runtimes.process import child
+from registry.runtimes.process import confinement
 from registry.runtimes.remote import transport
 from registry.sources.versions import model_files, model_folders
 from tests.support.processes import ROOT
@@ -60,7 +60,7 @@ LIMITS = {
     "An MLflow model's folder": [model_folders.FOLDER_LIMIT, model_folders.ENTRY_LIMIT],
     "A model's process": [default("memory_limit") << 20, default("time_limit")],
     "One batch of predictions": [tabular.BATCH_ROWS, tabular.BATCH_CELLS],
-    "An answer from a model's process": [child.ANSWER_LIMIT],
+    "An answer from a model's process": [confinement.ANSWER_LIMIT],
     "An endpoint's response": [transport.BODY_LIMIT],
     "The text of a chat reply": [replies.TEXT_LIMIT],
     "What is searched for a chosen option": [answers.EDGE],

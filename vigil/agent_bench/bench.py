@@ -196,6 +196,8 @@ def _prepared(name: str, bench: Bench, folder: Path) -> tuple[Task, Figures]:
 async def _scored(name: str, own: OwnModel, rules: Rules, folder: Path) -> tuple[Task, Figures]:
     inputs = DraftInputs(Plan.model_construct(model=name, intended_use="A bench", criteria=(), data=own.data), folder)
     exam, found = sps.prepare(own.score, inputs), find_model(folder / own.artifact, name)
+    if found.path is None:
+        raise InputError(name, "a `python_function` has no one file to hand to an agent", "Leave it out.")
     model_format, data = tell_format(found.path, name), found.path.read_bytes()
     artifact = Artifact(sha256=sha256(data), format=model_format, features=found.features)
     with open_model(found.path, artifact, inputs.test, own.data, Loading(own.allow_pickle, own.trusted_types)) as model:

@@ -25,6 +25,8 @@ FAULTS = {
     "unplaced_categories": "its categories fit none of the columns that it reads",
     "release": "it is from another release of {} (saved with {}, running {}); "
     "save it with the running one, or log it with MLflow and set `allow_code` in the plan",
+    "module": "it imports a module that is neither among its requirements nor in its `code_paths`",
+    "signature": "MLflow refuses the rows, which do not fit its signature; log it with one that fits the test data",
     "cut_off": "its file is cut off",
     "external_data": "it keeps its weights in another file; save it as one file, without external data",
     "inputs": "its inputs are neither one matrix nor one for each column",

@@ -43,7 +43,7 @@ class Booster:
         sizes = learner["learner_model_param"]
         # After early stopping the file keeps the later, overfitted rounds too.
         best, linear = booster.attr("best_iteration"), learner["gradient_booster"]["name"] == "gblinear"
-        self._rounds = 0 if best is None or linear else int(best) + 1
+        self.rounds = 0 if best is None or linear else int(best) + 1
         self._booster, self._wrapper = booster, wrapper
         self._missing = np.nan if wrapper is None else wrapper.missing
         self.description = Description(
@@ -62,7 +62,7 @@ class Booster:
     def probabilities(self, rows: pd.DataFrame) -> ArrayLike:
         numbers = as_codes(rows) if self.description.intake.categories else as_numbers(rows)
         matrix = xgboost.DMatrix(numbers, missing=self._missing, feature_types=self._booster.feature_types)
-        return as_table(self._booster.predict(matrix, iteration_range=(0, self._rounds), validate_features=False))
+        return as_table(self._booster.predict(matrix, iteration_range=(0, self.rounds), validate_features=False))
 
     def labels(self, rows: pd.DataFrame) -> ArrayLike | None:
         picks_one = len(self.description.classes) > 2 and not self.description.may_overlap

@@ -1,19 +1,12 @@
 """Conversions for the formats that declare their inputs' types."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evidence.records.labels import number_text
 from registry.runtimes.formats.base import Refusal
-
-
-def as_text(values: Iterable[Any]) -> list[str]:
-    """A code is spelt alike whether it comes as 3, 3.0 or "3". A missing value is the empty text."""
-    return ["" if pd.isna(each) else number_text(each) if isinstance(each, float) else str(each) for each in values]
 
 
 def as_numbers(columns: pd.DataFrame | pd.Series) -> NDArray[np.float64]:

@@ -1,6 +1,6 @@
 """ONNX classifiers, run by ONNX Runtime."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from onnx.external_data_helper import uses_external_data
 
+from evidence.records.labels import number_text
 from registry.runtimes.formats.base import Categories, Class, Description, Intake, Refusal
-from registry.runtimes.formats.columns import as_table, as_text
+from registry.runtimes.formats.columns import as_table
 
 ROUNDING = 1e-5
 """A forest's votes, summed in single precision, can land this far outside [0, 1]."""
@@ -136,9 +137,14 @@ def _encoded(node: onnx.NodeProto) -> tuple[Class, ...]:
     return (*keys.ints, *(text.decode() for text in keys.strings)) if keys else ()
 
 
+def _as_text(values: Iterable[Any]) -> list[str]:
+    """A code is spelt alike whether it comes as 3, 3.0 or "3". A missing value is the empty text."""
+    return ["" if pd.isna(each) else number_text(each) if isinstance(each, float) else str(each) for each in values]
+
+
 def _tensor(columns: pd.DataFrame, kind: str) -> NDArray[Any]:
     if kind == _TEXT:
-        return np.array([as_text(columns[name]) for name in columns], dtype=object).T
+        return np.array([_as_text(columns[name]) for name in columns], dtype=object).T
     values: NDArray[np.float64] = columns.to_numpy(dtype=np.float64, na_value=np.nan)
     if kind in _REAL:
         return values.astype(_REAL[kind])

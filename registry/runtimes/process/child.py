@@ -3,7 +3,6 @@
 import atexit
 import json
 import os
-import pickle
 import signal
 import socket
 import subprocess
@@ -14,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import psutil
 from pydantic import BaseModel, ValidationError
@@ -23,10 +22,9 @@ from evidence.data.files import MEGABYTE
 from evidence.errors import ModelError, ServiceError
 from evidence.sandbox import seccomp_filter
 from registry.runtimes.formats.base import explain
-from registry.runtimes.process.confinement import Program, own_variables
+from registry.runtimes.process.confinement import Program, Wire, own_variables
 from registry.runtimes.process.fork_server import PROGRAM
 
-ANSWER_LIMIT = 8 * MEGABYTE
 MEMORY_LIMIT = 4096
 WEIGH_EVERY = 0.05
 _START_LIMIT = 300
@@ -42,13 +40,23 @@ class Answer(BaseModel, Generic[Result], strict=True):
     types: tuple[str, ...] = ()
 
 
+class Runner(Protocol):
+    """Whatever answers the requests of `Worker`."""
+
+    @property
+    def has_ended(self) -> bool: ...
+
+    def ask(self, expected: type[Answer[Result]], request: str, *arguments: object) -> Result: ...
+
+
 class Child:
     """A model's process.
 
     Takes one request at a time. Once it has died, overrun or spoken out of turn, every request fails.
     """
 
-    def __init__(self, pid: int, channel: socket.socket, time_limit: float, memory_limit: int) -> None:
+    def __init__(self, pid: int, channel: socket.socket, time_limit: float, memory_limit: int, wire: Wire) -> None:
+        self._wire = wire
         self.memory_limit, self._weigh_at = memory_limit, 0.0
         self._pid, self._channel, self.time_limit = pid, channel, time_limit
         self._turn = threading.Lock()
@@ -58,7 +66,7 @@ class Child:
         """Have the method of `Worker` that `request` names called with the arguments."""
         failed = "The model could not be loaded" if request == "load" else "The model gave no prediction"
         with self._turn:
-            answer = None if self._ended else self._exchange(expected, pickle.dumps((request, *arguments)))
+            answer = None if self._ended else self._exchange(expected, self._wire.encode((request, *arguments)))
         if answer is None:
             raise ModelError(f"{failed}: {self._ended}.")
         if answer.result is None:
@@ -83,9 +91,9 @@ class Child:
             self._channel.sendall(request)
             return expected.model_validate_json(self._read_line(deadline))
         except TimeoutError:
-            self.end(f"it ran past the time limit of {self.time_limit:g} seconds")
+            self.end(f"it ran past the time limit of {self.time_limit:g} seconds; mend it, or raise `time_limit`")
         except MemoryError:
-            self.end(f"it went over the memory limit of {self.memory_limit:,} MB")
+            self.end(f"it went over the memory limit of {self.memory_limit:,} MB; mend it, or raise `memory_limit`")
         except (OSError, EOFError):
             self.end("its process crashed")
         except (ValidationError, OverflowError):
@@ -110,7 +118,7 @@ class Child:
             if not piece:
                 raise EOFError
             line += piece
-            if len(line) > ANSWER_LIMIT:
+            if len(line) > self._wire.answer_limit:
                 raise OverflowError
         return line
 
@@ -201,7 +209,7 @@ def start_child(time_limit: float, memory_limit: int = MEMORY_LIMIT, program: Pr
             pid = int(liveness.recv(32))
         except (OSError, ValueError):
             raise ServiceError("No process could be started for the model.\nCheck the machine's memory.") from None
-        child = Child(pid, channel, time_limit, memory_limit)
+        child = Child(pid, channel, time_limit, memory_limit, program.wire if program else Wire())
         stack.callback(_release, liveness)
         stack.callback(child.end)
         yield child

@@ -1,10 +1,11 @@
 """How a model that brings code is started: in a sandbox, or without one where the operator has allowed that."""
 
 import os
+import pickle
 import site
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from evidence.errors import InputError, ServiceError
 from evidence.sandbox import SandboxError, View
 from evidence.settings import Settings
 
+ANSWER_LIMIT = 8 * MEGABYTE
 SCRATCH_LIMIT = 512 * MEGABYTE
 PROCESS_LIMIT = 1024
 """Threads count too."""
@@ -40,6 +42,14 @@ _TRIAL_LIMIT = 60
 
 
 @dataclass(frozen=True)
+class Wire:
+    """How requests are spelt, and how long an answer may be. The defaults are for vigil's own worker."""
+
+    encode: Callable[[object], bytes] = pickle.dumps
+    answer_limit: int = ANSWER_LIMIT
+
+
+@dataclass(frozen=True)
 class Program:
     """What a child runs, in the place of the worker that the fork server has imported."""
 
@@ -48,6 +58,7 @@ class Program:
     files: Sequence[Path] = ()
     """Opened for it, in this order, after `CHANNEL`. The fork server puts the seccomp filter before them."""
     sandboxed: bool = False
+    wire: Wire = field(default_factory=Wire)
 
 
 def variables() -> dict[str, str]:
@@ -80,9 +91,8 @@ def needs_no_sandbox(settings: Settings) -> bool:
 
 def sandboxed(program: Program, view: View, settings: Settings, options: Sequence[str] = ()) -> Program:
     view = replace(view, hidden=[*settings.private_paths, Path(gettempdir())])
-    return Program(
-        [*_before(view, program.environment, CHANNEL + 1, options), *program.command], {}, program.files, True
-    )
+    command = [*_before(view, program.environment, CHANNEL + 1, options), *program.command]
+    return replace(program, command=command, environment={}, sandboxed=True)
 
 
 def worker_for_code(model: Path, settings: Settings) -> tuple[Program | None, Path]:

@@ -10,7 +10,7 @@ import socket
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -27,9 +27,18 @@ class Worker:
     _model: LoadedModel
     _shadow: LoadedModel | None = None
 
+    def __init__(self, model: LoadedModel | None = None) -> None:
+        if model:
+            self._model = model
+
     def load(self, path: Path, model_format: str, trusted_types: tuple[str, ...]) -> dict[str, Any]:
         self._model = load(path, model_format, trusted_types)
         return asdict(self._model.description)
+
+    def use_all_rounds(self) -> bool:
+        """Of an XGBoost model that was stopped early."""
+        cast(Any, self._model).rounds = 0
+        return True
 
     def risks(self, rows: pd.DataFrame, positive: int) -> str:
         return _packed(_risks(self._model, rows, positive))

@@ -1,0 +1,173 @@
+"""Opening an MLflow model folder for an audit, and saying how it was run."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evidence.data.cohorts import Cohort
+from evidence.errors import InputError, ModelError
+from evidence.records.data_spec import DataSpec
+from evidence.records.measurements import Runtime
+from evidence.records.versions import Artifact
+from registry.runtimes.feeding.feed import Feed
+from registry.runtimes.feeding.inputs import Input, Oddity, Treatment
+from registry.runtimes.formats.base import Description, Intake
+from registry.runtimes.mlflow.checks import check_example, check_labels, check_outputs
+from registry.runtimes.mlflow.classifier import PyfuncClassifier
+from registry.runtimes.mlflow.environments import environment_for, find_python
+from registry.runtimes.mlflow.manifest import Manifest, read_manifest
+from registry.runtimes.mlflow.pyfunc import load_pyfunc, pyfunc_program
+from registry.runtimes.mlflow.requirements import read_requirements
+from registry.runtimes.mlflow.signature import Signature
+from registry.runtimes.process.child import Answer, Runner
+from registry.runtimes.process.confinement import needs_no_sandbox
+from registry.runtimes.tabular import SAMPLE_ROWS, ChildModel, Loading, bind_names, load_file
+
+Result = TypeVar("Result")
+
+_ALLOW_CODE = "Set `allow_code: true` in the plan and approve it again, and it runs in an environment of its own."
+
+
+@contextmanager
+def unpacked(artifact: Artifact, kept: Callable[[str], bytes], withheld: Collection[str] = ()) -> Iterator[Path]:
+    """A copy of the folder, from its files by their hashes. Those `withheld`, such as the test table, are left out."""
+    assert artifact.folder
+    with TemporaryDirectory(prefix="vigil-") as private:
+        (folder := Path(private, "model")).mkdir()
+        for name, hashed in json.loads(kept(artifact.folder)).items():
+            if hashed not in withheld:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(kept(hashed))
+        for path in (folder, *folder.rglob("*")):
+            path.chmod(0o755)  # as root, the sandbox is another user's
+        yield folder
+
+
+class MlflowModel(ExitStack):
+    """A model folder's processes, for as long as the context lasts."""
+
+    def __init__(self, folder: Path, file: Path, artifact: Artifact, loading: Loading) -> None:
+        """`file` is the artifact's own. Raises `InputError` if the plan or the machine forbids the model."""
+        super().__init__()
+        self._folder, self._file, self._artifact, self._loading = folder, file, artifact, loading
+        self._manifest = manifest = read_manifest(folder)
+        self._program, self.runtime = None, Runtime()
+        """How it is run. That is known before it is loaded, and so even if it fails."""
+        if loading.allow_code and manifest.loader:
+            needs_no_sandbox(loading.settings)  # refused before a build that takes minutes
+            requirements = read_requirements(folder, manifest.mlflow_version)
+            environment = environment_for(requirements, find_python(manifest.python), loading.settings)
+            self._program = pyfunc_program(folder, environment, loading.settings)
+            self.runtime = Runtime(
+                sandboxed=self._program.sandboxed, python=manifest.python, packages=environment.packages
+            )
+        elif artifact.format == "python_function":
+            raise InputError("the version's artifact", "the model is a `python_function`, which is code", _ALLOW_CODE)
+        elif artifact.format == "pickle" and not loading.allow_pickle:
+            cause = "the model is a pickle, and can run any code as it loads"
+            raise InputError("the version's artifact", cause, f"{_ALLOW_CODE} With `allow_pickle` it runs in vigil's.")
+        else:
+            self.runtime = loading.runtime(artifact)
+
+    def open(
+        self, cohort: Cohort, spec: DataSpec, output: Sequence[str] = (), expected: NDArray[np.float64] | None = None
+    ) -> ChildModel:
+        """Raises `InputError` if the data do not fit the model, and `ModelError` if it is broken."""
+        manifest, signature = self._manifest, self._manifest.signature
+        start = self._in_own_environment if self._program else self._in_vigils
+        runner, model = start()
+        names = bind_names(replace(model, width=model.width or signature.width), self._artifact, cohort, spec)
+        model = replace(model, intake=_with_types(model.intake, signature, list(names.values())))
+        restart, widths = (lambda: start()[0]), {1, len(model.classes)}
+        if isinstance(runner, PyfuncClassifier) and not model.classes:
+            outputs = _sample_outputs(runner, list(names.items()), model.intake, cohort, spec)
+            known, output = replace(runner, description=model).described_by(outputs, output)
+            runner, model, widths = known, known.description, {len(outputs)}
+            restart = lambda: replace(known, pyfunc=self._in_own_environment()[0].pyfunc)  # noqa: E731
+        if self._artifact.format != "onnx":  # whose signature lists its labels too
+            check_outputs(manifest, widths)
+        opened = ChildModel(runner, restart, model, names, cohort, spec, output, expected)
+        signature.check_whole(opened.feed(cohort.columns))
+        serves_labels = bool(manifest.loader) and manifest.predict_fn == "predict" and len(model.classes) == 2
+        if serves_labels and self._artifact.format in {"skops", "pickle"}:
+            check_labels(opened, cohort.columns)
+        self.runtime = self.runtime.model_copy(update={"example": check_example(opened, self._folder, manifest)})
+        return opened
+
+    def _in_own_environment(self) -> tuple[PyfuncClassifier, Description]:
+        assert self._program
+        limits = self._loading.time_limit, self._loading.memory_limit
+        pyfunc = self.enter_context(load_pyfunc(self._folder, self._program, *limits))
+        inside, signed = pyfunc.inside, bool(self._manifest.inputs)
+        # MLflow hands on the signature's columns, whatever the model says of its own.
+        features = (self._artifact.features if signed else inside.features) or ()
+        is_underscored = not signed and self._manifest.loader == "mlflow.lightgbm"
+        # And a pipeline picks them by name.
+        places = {own: features.index(name) for own, name in enumerate(inside.features or ()) if name in features}
+        intake = Intake(tuple(replace(each, column=places.get(each.column, each.column)) for each in inside.categories))
+        model = Description(
+            inside.classes or (), features or None, None if signed else inside.width, is_underscored, intake
+        )
+        return PyfuncClassifier(pyfunc, self._manifest, model), model
+
+    def _in_vigils(self) -> tuple[Runner, Description]:
+        try:
+            child, model = load_file(self._file, self._artifact, self._loading, self)
+        except ModelError as error:
+            if "allow_code" in str(error) or not self._manifest.loader:
+                raise
+            raise ModelError(f"{error} {_ALLOW_CODE}") from None
+        if self._artifact.format == "xgboost" and self._manifest.loader:
+            # However it was trained, MLflow gives it a dense matrix in which only NaN is missing.
+            model = replace(model, intake=replace(model.intake, splits=()))
+        if self._artifact.all_rounds:
+            child.ask(Answer[bool], "use_all_rounds")
+        return _Signed(child, self._manifest), model
+
+
+@dataclass(frozen=True)
+class _Signed:
+    """vigil's own worker, given rows as MLflow's scoring server would cast them."""
+
+    child: Runner
+    manifest: Manifest
+
+    @property
+    def has_ended(self) -> bool:
+        return self.child.has_ended
+
+    def ask(self, expected: type[Answer[Result]], request: str, *arguments: Any) -> Result:
+        if request in {"risks", "calls"}:
+            arguments = (self.manifest.signature.cast(arguments[0]), *arguments[1:])
+        return self.child.ask(expected, request, *arguments)
+
+
+def _with_types(intake: Intake, signature: Signature, names: Sequence[str]) -> Intake:
+    specs = [(position, each) for position, each in enumerate(signature.specs_for(names)) if each]
+    numbers = {position for position, each in specs if each.number}
+    texts = {position for position, each in specs if each.is_text and position not in intake.numbers}
+    return replace(intake, numbers=tuple(numbers.union(intake.numbers)), texts=tuple(texts.union(intake.texts)))
+
+
+def _sample_outputs(
+    model: PyfuncClassifier, names: Sequence[tuple[str, str]], intake: Intake, cohort: Cohort, spec: DataSpec
+) -> dict[str, NDArray[Any]]:
+    """Only a call shows which outputs there are, and how the model takes odd cells is not yet settled."""
+    inputs = [
+        Input(name, cohort, spec, as_number=position in intake.numbers, as_text=position in intake.texts)
+        for position, (name, _) in enumerate(names)
+    ]
+    tidied = Feed(inputs, [own for _, own in names])
+    rows: pd.DataFrame = cohort.columns[:SAMPLE_ROWS]
+    if any(each.oddities for each in inputs):
+        with suppress(ModelError):
+            return model.outputs(replace(tidied, treatments=dict.fromkeys(Oddity, Treatment.WRITTEN))(rows))
+    return model.outputs(tidied(rows))
