@@ -4,9 +4,10 @@ from typing import Literal
 
 from compliance.gate.results import SMALLEST_COUNT, Check
 from evidence.records import Record
-from evidence.records.sameness import Comparison, Sameness
+from evidence.records.sameness import Comparison, Sameness, UnknownValues
 
 CHECK = "The model gives its makers' own outputs"
+KNOWN_VALUES = "The model knows the values that it is given"
 
 
 class SamenessResult(Record):
@@ -68,11 +69,26 @@ def conclude(sameness: Sameness | None) -> SamenessResult | None:
 
 
 def check_sameness(sameness: Sameness | None) -> list[Check]:
-    """A check of the inputs, and so of every audit. There is none where nothing speaks either way."""
-    result = conclude(sameness)
-    if result is None or (result.outcome == "not shown" and not result.differed_in):
-        return []
-    return [Check(name=CHECK, status="passed" if result.outcome == "shown" else "failed", detail=result.finding)]
+    """Checks of the inputs, and so of every audit. There is none where nothing speaks either way."""
+    result, checks = conclude(sameness), []
+    if result and (result.outcome != "not shown" or result.differed_in):
+        checks += [Check(name=CHECK, status="passed" if result.outcome == "shown" else "failed", detail=result.finding)]
+    return [*checks, _check_known(sameness.unknown)] if sameness and sameness.unknown else checks
+
+
+def _check_known(unknown: UnknownValues) -> Check:
+    over = sum(count > unknown.allowed * unknown.rows for count in unknown.columns.values())
+    column, count = max(unknown.columns.items(), key=lambda each: each[1], default=("", 0))
+    if not count:
+        return Check(
+            name=KNOWN_VALUES, status="passed", detail="in each column of categories, on all or nearly all rows"
+        )
+    rows = "all or nearly all" if count == unknown.rows else f"{count:,} of {unknown.rows:,}"
+    detail = f"in `{column}`, {rows} test rows hold a value that the model never met"
+    detail += f", and `data.max_unknown` allows {unknown.allowed * 100:g}%"
+    if over > 1:
+        detail += f" ({over} columns are over that)"
+    return Check(name=KNOWN_VALUES, status="failed" if over else "passed", detail=detail)
 
 
 def _differing(comparison: Comparison) -> int:

@@ -34,6 +34,12 @@ class Expected:
     """The position of each case in the test table."""
     outputs: Outputs
 
+    def scores(self, test_rows: int) -> Floats:
+        """The makers' score for each row of the test table, or NaN."""
+        scores = np.full(test_rows, np.nan)
+        scores[self.rows] = self.outputs["score"]
+        return scores
+
     def compare(self, ours: Outputs) -> Comparison:
         """With vigil's outputs for the same rows. Raises `InputError` if the file is too coarse to tell."""
         comparison = compare("the version's expected outputs", self.outputs, ours)

@@ -15,7 +15,7 @@ from compliance.records.probing import Probed
 from evidence.errors import ModelError
 from evidence.records import Record, digest
 from evidence.records.calls import Message, Usage
-from evidence.records.endpoints import Endpoint
+from evidence.records.endpoints import DEFAULT_QUERIES, Endpoint
 from evidence.records.versions import ServedModel
 from evidence.stores import ledger, outbox
 from evidence.stores.database import now
@@ -153,7 +153,9 @@ def _ask(installation: Installation, history: History, decision: Decision, endpo
 
     inputs = FrozenInputs(installation, history.approvals[-1], decision.version)
     rows = inputs.test.columns.iloc[:: max(1, len(inputs.test.columns) // ROWS)].iloc[:ROWS]
-    with open_endpoint(endpoint, times * ROWS, inputs.test, decision.version.output) as scorer:
+    output = decision.version.output
+    expected = inputs.expected.scores(len(inputs.test.targets)) if inputs.expected else None
+    with open_endpoint(endpoint, DEFAULT_QUERIES, inputs.test, inputs.data, output, expected=expected) as scorer:
         rounds = [scorer.risks(rows) for _ in range(times)]
     scores = tuple(tuple(float(each) for each in row if math.isfinite(each)) for row in zip(*rounds, strict=True))
     if 2 * sum(len(each) > 1 for each in scores) < len(scores):

@@ -26,12 +26,17 @@ from flows.installation import Installation
 from flows.names import new_id
 from flows.pipeline import runs
 from flows.pipeline.in_use import with_alias
+from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.intake import check_allowed, keep_files
 from flows.pipeline.measure import Evaluation
 from flows.pipeline.runs import Run
 from flows.pipeline.transcripts import Material, audit_material, read_bundle
 from flows.production_data.basis import basis_of
+from registry.runtimes.feeding import goes_as_tidied
 from registry.sources.base import Listing
+
+_FED_AS_LEARNED_SINCE = 3
+"""The edition of `ESTIMATORS` with which models began to get their inputs as they learned them."""
 
 
 def gather_baselines(
@@ -93,8 +98,9 @@ def _baseline(
             in_use_at = threshold_in_use(installation, history, version)
             threshold = passed_at if in_use_at is None else in_use_at
             version = version.model_copy(update={"threshold": threshold})
-            bundles = _bundles(installation, history, choice.decision)
-            found = _closest((each for each in bundles if each.manifest.threshold == threshold), wanted)
+            stored = _bundles(installation, history, choice.decision)
+            bundles = (each for each in stored if each.manifest.threshold == threshold)
+            found = _closest(_fed_as_now(bundles, FrozenInputs(installation, approval, version)), wanted)
         # A baseline behind an endpoint is never asked again: its address may by now serve another model.
         whole = {name: each.exam for name, each in found.items() if _is_whole(approval.plan, each)}
         stale = [ours.audit for ours in wanted if whole.get(ours.audit) != ours.exam]
@@ -140,6 +146,26 @@ def _bundles(installation: Installation, history: History, chosen: Decision) -> 
         if not contradiction(history, decision):
             with suppress(IntegrityError):  # a file is then measured again, and an endpoint inconclusive
                 yield unpack(read_bundle(installation, history, decision), transcripts=False)
+
+
+def _fed_as_now(bundles: Iterator[Bundle], inputs: FrozenInputs) -> Iterator[Bundle]:
+    """Without those whose rows may differ only because an earlier release gave the model tidied cells.
+
+    A file is then measured again. An endpoint cannot be, so its rows are kept if tidying changed nothing.
+    """
+    kept = lost = False
+    for bundle in bundles:
+        version = bundle.manifest.version
+        was_run = bundle.plan.data and inputs.plan.data and not version.predictions
+        is_old = was_run and bundle.manifest.estimators < _FED_AS_LEARNED_SINCE
+        if is_old and (version.artifact or not goes_as_tidied(inputs.test, inputs.data)):
+            lost = bool(version.endpoint)
+        else:
+            kept = True
+            yield bundle
+    if lost and not kept:
+        cause = "an earlier release of vigil may have sent it other cells; audit it again while it is still served"
+        raise InputError(inputs.plan.model, cause, "")
 
 
 def _closest(bundles: Iterator[Bundle], wanted: Sequence[Measurement]) -> dict[str, Measurement]:

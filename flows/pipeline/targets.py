@@ -9,16 +9,17 @@ from evidence.errors import InputError, ModelError
 from evidence.records import Source
 from evidence.records.calls import Predictor, Role, TabularModel, Usage
 from evidence.records.endpoints import DEFAULT_QUERIES
-from evidence.records.sameness import Sameness
+from evidence.records.sameness import Sameness, UnknownValues
 from evidence.records.versions import Artifact, Predictions, Version
 from evidence.tasks import task_of
+from evidence.tasks.base import Floats
 from flows.audits.base import PredictorContext, TabularContext
 from flows.installation import Installation
 from flows.pipeline.inputs import FrozenInputs
 from registry.runtimes.process.confinement import NOT_SANDBOXED, sandbox_problem
 from registry.runtimes.recorded import RecordedModel
 from registry.runtimes.scoring import ScoredModel, open_endpoint
-from registry.runtimes.tabular import Loading, open_model
+from registry.runtimes.tabular import ChildModel, Loading, open_model
 
 _SERVED = (
     "The model was called at an endpoint. vigil holds no copy of it, and cannot tell whether that address "
@@ -83,6 +84,9 @@ class TabularTarget(ExitStack):
             self.sameness = self.sameness.adding("vigil did not run the model.")
         else:
             self.sameness = self.sameness.adding(_OUTDATED if self._version.expected else _NONE_EXPECTED)
+        if isinstance(model, ChildModel) and (counts := model.feed.unknown):
+            unknown = UnknownValues.of(counts, len(test), 0.1)
+            self.sameness = self.sameness.model_copy(update={"unknown": unknown})
         if isinstance(model, ScoredModel):
             model.check_batches(reserved=len(test))
         return model
@@ -99,7 +103,8 @@ class TabularTarget(ExitStack):
         assert endpoint, "intake refuses an address that is not listed"
         self.caveats.append(_SERVED)
         budget = inputs.plan.budget.calls or DEFAULT_QUERIES
-        return self.enter_context(open_endpoint(endpoint, budget, inputs.test, version.output))
+        opened = open_endpoint(endpoint, budget, inputs.test, inputs.data, version.output, expected=self._expected())
+        return self.enter_context(opened)
 
     def _load(self, artifact: Artifact) -> TabularModel:
         plan = self._inputs.plan
@@ -110,7 +115,14 @@ class TabularTarget(ExitStack):
         )
         if loading.runs_code(artifact) and sandbox_problem():
             self.caveats.append(NOT_SANDBOXED)
-        return self.enter_context(open_model(path, artifact, self._inputs.test, self._inputs.data, loading))
+        test, output, expected = self._inputs.test, self._version.output, self._expected()
+        return self.enter_context(
+            open_model(path, artifact, test, self._inputs.data, loading, output=output, expected=expected)
+        )
+
+    def _expected(self) -> Floats | None:
+        expected = self._inputs.expected
+        return expected.scores(len(self._inputs.test.targets)) if expected else None
 
     def _read(self, predictions: Predictions) -> Predictor:
         inputs = self._inputs

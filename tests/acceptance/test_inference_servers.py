@@ -131,8 +131,8 @@ def triton(tmp_path_factory):
 
 
 def risks(url, rows, *output, **scoring):
-    cohort, _ = cohort_of(rows)
-    with open_endpoint(Endpoint(url=url, scoring=scoring), 1000, cohort, output) as model:
+    cohort, spec = cohort_of(rows)
+    with open_endpoint(Endpoint(url=url, scoring=scoring), 1000, cohort, spec, output) as model:
         model.check_batches(0)
         return model.risks(cohort.columns)
 

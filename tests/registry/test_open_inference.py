@@ -49,8 +49,8 @@ def served():
         def served(script, rows=ROWS, output=(), path=PATH, data=None, **settings):
             scripted = stack.enter_context(serving(script))
             endpoint = Endpoint(url=scripted.url.removesuffix("/v1") + path, **settings)
-            cohort, _ = cohort_of(rows, **data or {})
-            return stack.enter_context(open_endpoint(endpoint, 1000, cohort, output, Hurried())), scripted
+            cohort, spec = cohort_of(rows, **data or {})
+            return stack.enter_context(open_endpoint(endpoint, 1000, cohort, spec, output, Hurried())), scripted
 
         yield served
 

@@ -52,7 +52,7 @@ def served():
         def served(script, data=None, budget=1000, output=(), **settings):
             scripted = stack.enter_context(serving(script))
             endpoint = Endpoint(url=scripted.url, **settings)
-            model = open_endpoint(endpoint, budget, cohort_of(**data or {})[0], output, Hurried())
+            model = open_endpoint(endpoint, budget, *cohort_of(**data or {}), output, Hurried())
             return stack.enter_context(model), scripted
 
         yield served
@@ -72,10 +72,10 @@ def test_mlflows_own_server_gives_the_models_risks_however_the_rows_are_batched(
     command = [sys.executable, "-m", "uvicorn", "--port", str(port), "mlflow.pyfunc.scoring_server.app:app"]
     environment = {"__pyfunc_model_path__": str(tmp_path / "model"), "MLFLOW_DISABLE_TELEMETRY": "true"}
     endpoint, own = Endpoint(url=f"http://127.0.0.1:{port}"), pipeline.predict_proba(rows)[:, 1]
-    cohort, _ = cohort_of(rows.iloc[:, ::-1], died)
+    cohort, spec = cohort_of(rows.iloc[:, ::-1], died)
 
     def risks(size, asked):
-        with open_endpoint(Endpoint(url=endpoint.url, scoring={"batch_rows": size}), 1000, cohort) as model:
+        with open_endpoint(Endpoint(url=endpoint.url, scoring={"batch_rows": size}), 1000, cohort, spec) as model:
             model.check_batches(0)
             return model.risks(cohort.columns[asked])
 
@@ -84,7 +84,7 @@ def test_mlflows_own_server_gives_the_models_risks_however_the_rows_are_batched(
         for size, asked in ((1000, slice(None)), (20, slice(None)), (1000, slice(1))):
             np.testing.assert_allclose(risks(size, asked), own[asked], atol=1e-12)
         assert abs(risks(1, slice(1)) - own[0]) > 0.1, "with no room for padding, the server reads the gap as None"
-        lacking = open_endpoint(endpoint, 1000, cohort_of(rows.drop(columns="age"))[0])
+        lacking = open_endpoint(endpoint, 1000, *cohort_of(rows.drop(columns="age")))
         with lacking as model, pytest.raises(ModelError, match=r"HTTP 400.*`data.features`"):
             model.risks(rows)
     assert not is_reachable(endpoint)

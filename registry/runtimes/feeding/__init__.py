@@ -6,6 +6,6 @@ finds the makers' one, or refuses.
 """
 
 from registry.runtimes.feeding.feed import Feed
-from registry.runtimes.feeding.settling import settle
+from registry.runtimes.feeding.settling import goes_as_tidied, settle
 
-__all__ = ["Feed", "settle"]
+__all__ = ["Feed", "goes_as_tidied", "settle"]

@@ -1,5 +1,6 @@
 """Choosing among the ways in which a model's makers may have read a table."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -23,6 +24,7 @@ Score = Callable[[pd.DataFrame], Risks | None]
 ROUNDING = 1e-6
 """Risks that are closer than this are the same."""
 
+_ORDINARY_ROWS = 8
 _EXPECTED = "Give the version `expected`, with its makers' own risks for test rows that have such values"
 _DOUBTS = {
     Oddity.STRAY: (
@@ -76,6 +78,14 @@ def settle(
     for each in feed.inputs:
         each.check(feed.treatments)
     return feed
+
+
+def goes_as_tidied(cohort: Cohort, spec: DataSpec) -> bool:
+    """Whether any model that shows no categories is sure to get the features just as `Cohort.tidy` has them."""
+    names = list(cohort.default_features)
+    feed = Feed([Input(name, cohort, spec) for name in names], names)
+    fed, tidy = (each.astype(object).where(each.notna(), None) for each in (feed(cohort.columns), cohort.tidy[names]))
+    return not any(each.oddities for each in feed.inputs) and bool((fed.to_numpy() == tidy.to_numpy()).all())
 
 
 def _choices(oddities: Sequence[Oddity]) -> list[dict[Oddity, Treatment]]:
@@ -147,7 +157,13 @@ class _Trials:
         first, *others = (pd.util.hash_pandas_object(feed(rows), index=False).to_numpy() for feed in feeds)
         differing = [among[each != first] for each in others]
         share = len(among) if self.most_rows >= len(self.table) else max(1, self.most_rows // len(differing))
-        return np.unique(np.concatenate([each[:: -(-len(each) // share) or 1] for each in differing]))
+        telling = np.unique(np.concatenate([_spread(each, share) for each in differing]))
+        # A server takes a column's type from its batch, so some ordinary rows go along.
+        return np.union1d(telling, _spread(among, _ORDINARY_ROWS)) if len(telling) else telling
+
+
+def _spread(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    return rows[:: math.ceil(len(rows) / most) or 1]
 
 
 def _differ(ours: Risks, theirs: Risks) -> bool:

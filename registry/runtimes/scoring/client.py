@@ -27,11 +27,26 @@ class ScoringClient:
     def __init__(self, endpoint: Endpoint, clock: Clock, portal: BlockingPortal) -> None:
         self._session, self._credentials = Session(endpoint, clock), Credentials(endpoint, clock)
         self._client, self._portal = Transport(endpoint.url, self._credentials.headers).client(), portal
-        self._has_scored = False
+        self._has_scored = self._is_trial = False
+
+    @property
+    def is_lost(self) -> bool:
+        return bool(self._session.breaker.down)
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """For rows that the model may well crash on. HTTP 500 is then its answer, and no outage."""
+        self._is_trial = True
+        try:
+            yield
+        finally:
+            self._is_trial = False
 
     def post(self, url: str, body: bytes, also: Collection[int] = REJECTED) -> httpx2.Response:
         """A success, or a response with one of the statuses in `also`. Raises `ModelError` if there is neither."""
-        response = self._persist(partial(self._try, "POST", url, body, also))
+        response = self._persist(partial(self._try, "POST", url, body, (*also, 500) if self._is_trial else also))
+        if response.status_code == 500 and self._is_trial:
+            raise refusal("the endpoint failed on the rows (HTTP 500)")
         self._has_scored |= response.is_success
         return response
 

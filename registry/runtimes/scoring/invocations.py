@@ -25,6 +25,8 @@ class InvocationsScorer:
         "XGBoost or LightGBM, whose own flavours lack that option; wrap any other in a `PythonModel`"
     )
 
+    declares_types = False
+
     def __init__(self, client: ScoringClient, endpoint: Endpoint, features: Sequence[str] = ()) -> None:
         self.features, self.batch_rows = features, endpoint.scoring.batch_rows
         self._client, self._parameters = client, endpoint.parameters

@@ -11,10 +11,13 @@ from numpy.typing import NDArray
 from evidence.data.cohorts import Cohort
 from evidence.errors import ModelError
 from evidence.records.calls import BUDGET_SPENT, TabularModel, Usage
+from evidence.records.data_spec import DataSpec
 from evidence.records.endpoints import Endpoint
+from registry.runtimes.feeding import settle
+from registry.runtimes.formats.base import Intake
 from registry.runtimes.remote.limits import Clock
 from registry.runtimes.scoring.batches import Batcher
-from registry.runtimes.scoring.client import connect, refusal
+from registry.runtimes.scoring.client import ScoringClient, connect, refusal
 from registry.runtimes.scoring.invocations import InvocationsScorer
 from registry.runtimes.scoring.open_inference import InferenceModel, is_spoken_at
 from registry.runtimes.scoring.outputs import Fields, ScoreReader
@@ -22,6 +25,7 @@ from registry.runtimes.scoring.tensors import TensorScorer
 from registry.runtimes.tabular import as_risks
 
 _TRIAL_ROWS = 16
+_FEED_TRIAL_ROWS = 50
 _ARITHMETIC = 1e-3
 """How far a risk may move with the size of its batch, as it does on a GPU."""
 
@@ -31,6 +35,7 @@ class Scorer(Protocol):
 
     features: Sequence[str]
     batch_rows: int
+    declares_types: bool
     advice: str
     """What to do about a model that answers with labels."""
 
@@ -40,13 +45,27 @@ class Scorer(Protocol):
 class ScoredModel(TabularModel):
     """A model behind a scoring endpoint."""
 
-    def __init__(self, scorer: Scorer, reader: ScoreReader, budget: int, cohort: Cohort) -> None:
+    def __init__(
+        self,
+        client: ScoringClient,
+        scorer: Scorer,
+        reader: ScoreReader,
+        budget: int,
+        cohort: Cohort,
+        spec: DataSpec,
+        expected: NDArray[np.float64] | None,
+    ) -> None:
         self.features = scorer.features
         self.usage = Usage()
         self.over_budget: str | None = None
-        self._scorer, self._reader, self._table = scorer, reader, cohort.columns[list(self.features)]
-        self._batcher = Batcher(self._table, scorer.batch_rows)
+        self._client, self._scorer, self._reader = client, scorer, reader
         self._budget, self._spent = budget, 0
+        # A scorer that knows the types has refused a column of numbers where text is taken.
+        intake = Intake(numbers=tuple(range(len(self.features))) if scorer.declares_types else ())
+        names = {name: name for name in self.features}
+        self._feed = settle(names, intake, cohort, spec, self._try, expected, most_rows=_FEED_TRIAL_ROWS)
+        self._table = self._feed(cohort.columns)
+        self._batcher = Batcher(self._table, scorer.batch_rows)
 
     def queries_left(self) -> int:
         return self._budget - self._spent
@@ -56,7 +75,7 @@ class ScoredModel(TabularModel):
         self.usage, self.over_budget = Usage(), None
 
     def risks(self, rows: pd.DataFrame) -> NDArray[np.float64]:
-        risks = self._ask(rows)
+        risks = self._ask(self._feed(rows))
         if self._reader.gives_labels and np.isfinite(risks).any():
             raise self._labels()
         return as_risks(risks)
@@ -86,12 +105,24 @@ class ScoredModel(TabularModel):
                 "learned in training, or set the plan's `scoring.batch_rows` to 1 if it is used row by row"
             )
 
-    def _ask(self, rows: pd.DataFrame) -> NDArray[np.float64]:
+    def _try(self, inputs: pd.DataFrame) -> NDArray[np.float64] | None:
+        """None if the server rejects the rows, and does so again."""
+        for _ in range(2):
+            try:
+                with self._client.trial():
+                    return self._ask(inputs, Batcher(inputs, self._scorer.batch_rows))
+            except ModelError:
+                if self._client.is_lost or self.over_budget:
+                    raise
+        return None
+
+    def _ask(self, rows: pd.DataFrame, batcher: Batcher | None = None) -> NDArray[np.float64]:
+        """`rows` are as the model takes them."""
         if len(rows) > self.queries_left():
             self.over_budget = f"{BUDGET_SPENT} {self._budget:,} calls, one for each row scored, was used up"
             raise ModelError(self.over_budget)
         risks = [np.empty(0)]
-        for batch, asked in self._batcher.split(rows[list(self.features)]):
+        for batch, asked in (batcher or self._batcher).split(rows):
             self._spent += asked
             self.usage = Usage(calls=self.usage.calls + len(batch))
             if (answer := self._reader.risks(self._scorer.score(batch), len(batch))) is None:
@@ -105,10 +136,17 @@ class ScoredModel(TabularModel):
 
 @contextmanager
 def open_endpoint(
-    endpoint: Endpoint, budget: int, cohort: Cohort, output: Sequence[str] = (), clock: Clock | None = None
+    endpoint: Endpoint,
+    budget: int,
+    cohort: Cohort,
+    spec: DataSpec,
+    output: Sequence[str] = (),
+    clock: Clock | None = None,
+    expected: NDArray[np.float64] | None = None,
 ) -> Iterator[ScoredModel]:
-    """The model at an endpoint, read by its version's `output`. No row is sent yet, and only the plan's features ever.
+    """The model at an endpoint, read by its version's `output`. Only the plan's features are ever sent.
 
+    Rows are sent at once only if the table can be read in several ways, among which `expected` risks then choose.
     Raises `InputError` if a key is not set or the data do not fit the model, and `ModelError` in an outage.
     """
     reader = ScoreReader(endpoint.scoring, output, cohort)
@@ -118,7 +156,7 @@ def open_endpoint(
             if is_spoken_at(endpoint.url)
             else InvocationsScorer(client, endpoint, cohort.default_features)
         )
-        yield ScoredModel(scorer, reader, budget, cohort)
+        yield ScoredModel(client, scorer, reader, budget, cohort, spec, expected)
 
 
 def is_reachable(endpoint: Endpoint) -> bool:

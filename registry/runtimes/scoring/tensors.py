@@ -38,6 +38,7 @@ class TensorScorer:
         self._model = model
         self._parameters = dict(endpoint.parameters) if isinstance(endpoint.parameters, dict) else {}
         self._specs = metadata.inputs or ((TensorSpec(name=matrix, datatype="FP64", shape=(-1, -1)),) if matrix else ())
+        self.declares_types = bool(self._specs)
         self._is_matrix = len(self._specs) == 1 and _width(self._specs[0]) != 1
         self.features: Sequence[str] = allowed if self._is_matrix else _bind(self._specs, cohort) or allowed
         self.batch_rows = endpoint.scoring.batch_rows if all(map(_takes_batches, self._specs)) else 1

@@ -1,0 +1,193 @@
+"""Whole audits of models whose inputs or outputs could be read in more than one way."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from lightgbm import LGBMClassifier
+from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import recall_score, roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from xgboost import XGBClassifier
+
+from evidence.errors import InputError
+from tests.support import readmissions
+from tests.support.endpoint import Raw, serving
+from tests.support.world import ONE_FRAMEWORK, outcomes
+from vigil.plans.approve import check_plan
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+FLOOR = {"metric": "performance.auroc", "at_least": 0.6}
+NO_WORSE = {"metric": "performance.auroc", "no_worse_than": "previous", "margin": 0.1}
+LIGHT = {"n_estimators": 8, "min_data_per_group": 5, "cat_smooth": 1, "n_jobs": 1, "verbose": -1}
+
+
+def patients(names, seed=0):
+    random = np.random.default_rng(seed)
+    kind, lactate = random.integers(len(names), size=300), random.gamma(3, 0.7, 300).round(3)
+    died = lactate - 2.5 + 3 * (kind == 0) - kind % 2 + random.logistic(size=300) > 0
+    return pd.DataFrame({"lactate": lactate, "unit": np.array(names)[kind], "died": died.astype(int)})
+
+
+def as_read(rows):
+    return pd.read_csv(io.StringIO(rows.to_csv(index=False)))
+
+
+def encoded(rows, labels=None):
+    columns = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["unit"]), (StandardScaler(), ["lactate"])
+    )
+    return make_pipeline(columns, LogisticRegression()).fit(
+        rows[["lactate", "unit"]], rows.died if labels is None else labels
+    )
+
+
+def approve(world, test, data=None, **more):
+    if isinstance(test, bytes):
+        (world.folder / "test.csv").write_bytes(test)
+    else:
+        test.to_csv(world.folder / "test.csv", index=False)
+    plan = {
+        "model": "biopsy",
+        "intended_use": "Supports ward staff.",
+        "audits": {"performance": {}},
+        "criteria": [FLOOR],
+    }
+    world.approve(ONE_FRAMEWORK | plan | {"data": {"test": "test.csv", "label": "died"} | (data or {})} | more)
+
+
+def auroc(decision):
+    return decision.assessment.metrics["performance.auroc"].value
+
+
+def own_auroc(model, rows):
+    return pytest.approx(roc_auc_score(rows.died, model.predict_proba(rows[["lactate", "unit"]])[:, 1]))
+
+
+@pytest.mark.parametrize("names", [(" ICU", " Ward", " Emergency"), ("None", "High", "Normal")], ids=["padded", "None"])
+def test_a_pipeline_is_audited_on_the_table_as_pandas_reads_it(world, names):
+    model, test = encoded(as_read(patients(names, 1))), patients(names)
+    approve(world, test)
+    decision = world.audit(world.biopsy("1", content=skops.io.dumps(model)))
+    assert (decision.verdict, auroc(decision)) == ("pass", own_auroc(model, as_read(test)))
+
+
+def test_codes_in_a_parquet_text_column_keep_their_zeros(world):
+    train, test = (patients(("0117", "117", "0744", "744"), seed).astype({"unit": "category"}) for seed in (1, 0))
+    model = LGBMClassifier(**LIGHT).fit(train[["lactate", "unit"]], train.died)
+    approve(world, test.astype({"unit": str}).to_parquet(), {"categorical": ["unit"]})
+    decision = world.audit(world.biopsy("1", content=model.booster_.model_to_string().encode()))
+    assert auroc(decision) == own_auroc(model, test)
+
+
+def test_a_calibrated_booster_of_untidy_categories_goes_through_every_audit(world):
+    train, test = (as_read(patients((" ICU", "None", " Ward"), seed)).astype({"unit": "category"}) for seed in (1, 0))
+    model = CalibratedClassifierCV(LGBMClassifier(**LIGHT), cv=2).fit(train[["lactate", "unit"]], train.died)
+    patients((" ICU", "None", " Ward"), 1).to_csv(world.folder / "train.csv", index=False)
+    audits = {"performance": {}, "sps": {}, "security": {"category_changes": 1, "shadows": 4}}
+    approve(world, patients((" ICU", "None", " Ward")), {"train": "train.csv"}, audits=audits)
+    decision = world.audit(world.biopsy("1", content=skops.io.dumps(model)))
+    assert (decision.verdict, auroc(decision)) == ("pass", own_auroc(model, test))
+    assert not any(each.missing for each in world.bundle(decision).measurements.values())
+
+
+def test_an_endpoint_is_sent_what_it_learned_even_if_it_crashes_on_anything_else(world):
+    names = ("None", "?", " High")
+    model, test = encoded(as_read(patients(names, 1))), patients(names)
+
+    def script(request):
+        rows = pd.DataFrame(**request.body["dataframe_split"])
+        if not rows.unit.dropna().isin(["?", " High"]).all():
+            return Raw(500)
+        return Raw(body={"predictions": model.predict_proba(rows.astype({"unit": object}).fillna(np.nan)).tolist()})
+
+    with serving(script) as server:
+        approve(world, test, {"missing_values": ["?"]}, endpoints=[{"url": server.url}])
+        decision = world.audit(world.register("biopsy", "1", endpoint={"url": server.url}))
+    assert (decision.verdict, auroc(decision)) == ("pass", own_auroc(model, as_read(test)))
+
+
+def test_the_version_says_which_grades_are_the_score(world):
+    train, test = patients(("ICU", "Ward"), 1), patients(("ICU", "Ward"))
+    model = encoded(train, labels=np.where(train.died, 2 + train.index % 3, train.index % 2))
+    approve(world, test)
+    with pytest.raises(InputError, match="`output"):
+        world.audit(world.biopsy("1", content=skops.io.dumps(model)))
+    decision = world.audit(world.biopsy("2", content=skops.io.dumps(model), output=[2, 3, 4]))
+    risks = model.predict_proba(test[["lactate", "unit"]])[:, 2:].sum(axis=1)
+    assert auroc(decision) == pytest.approx(roc_auc_score(test.died, risks))
+
+
+def test_expected_outputs_show_that_xgboost_learned_on_a_sparse_matrix(world):
+    train, test = (patients((1, 0, 0), seed) for seed in (1, 0))
+    model = XGBClassifier(n_estimators=8, max_depth=2, n_jobs=1).fit(sparse.csr_matrix(train.iloc[:, :2]), train.died)
+    content, risks = (
+        bytes(model.get_booster().save_raw("json")),
+        model.predict_proba(sparse.csr_matrix(test.iloc[:, :2])),
+    )
+    approve(world, test.assign(case=test.index), {"id": "case"})
+    with pytest.raises(InputError, match=r"(?s)sparse matrix.*`expected`"):
+        world.audit(world.biopsy("1", content=content))
+    path = world.biopsy("1", content=content, expected="expected.csv")
+    pd.DataFrame({"case": test.index, "score": risks[:, 1]})[:40].to_csv(path.with_name("expected.csv"), index=False)
+    decision = world.audit(path)
+    assert (decision.verdict, auroc(decision)) == ("pass", pytest.approx(roc_auc_score(test.died, risks[:, 1])))
+
+
+def test_a_file_s_rows_from_the_last_release_are_measured_again(world, monkeypatch):
+    names = (" ICU", " Ward", " Emergency")
+    model, test = encoded(patients(names, 1)), patients(names)
+    approve(world, test, criteria=[FLOOR, NO_WORSE])
+    with monkeypatch.context() as last_release:
+        last_release.setattr("flows.pipeline.release_audit.ESTIMATORS", 2)
+        last_release.setattr(
+            "registry.runtimes.feeding.inputs.CategoryInput.fed", lambda _, cells, __: cells.str.strip()
+        )
+        first = world.audit(world.biopsy("1", content=skops.io.dumps(model)))
+    assert first.verdict == "pass"
+    assert auroc(first) != own_auroc(model, test)
+    second = world.audit(world.biopsy("2", content=skops.io.dumps(model)))
+    rows = world.bundle(second).baselines["previous"].measurements["performance"].rows
+    assert [row.value for row in rows] == pytest.approx(model.predict_proba(test[["lactate", "unit"]])[:, 1])
+
+
+@pytest.mark.parametrize(("names", "outcome"), [(("ICU", "Ward"), "pass"), (("None", "Ward"), "inconclusive")])
+def test_an_endpoint_s_rows_from_the_last_release_stand_only_if_it_was_sent_the_same(
+    world, monkeypatch, names, outcome
+):
+    model = encoded(patients(names, 1))
+
+    def script(request):
+        return Raw(body={"predictions": model.predict_proba(pd.DataFrame(**request.body["dataframe_split"])).tolist()})
+
+    with serving(script) as server:
+        approve(world, patients(names), criteria=[FLOOR, NO_WORSE], endpoints=[{"url": server.url}])
+        with monkeypatch.context() as last_release:
+            last_release.setattr("flows.pipeline.release_audit.ESTIMATORS", 2)
+            world.audit(world.register("biopsy", "1", endpoint={"url": server.url}))
+    assert outcomes(world.audit(world.biopsy("2", content=skops.io.dumps(model)))) == ["pass", outcome]
+
+
+def test_diabetes_130_keeps_its_sensitivity_when_the_plan_takes_the_hint(world, real_data):
+    table = pd.read_csv(real_data / "diabetes-130/diabetic_data.csv.gz", dtype=str, keep_default_na=False, nrows=9000)
+    words = ["race", "weight", "payer_code", "medical_specialty", "max_glu_serum", "A1Cresult"]
+    table = table.drop_duplicates("patient_nbr")[[*readmissions.COUNTS, *words, "readmitted"]]
+    train, test = as_read(table[::2]), as_read(table[1::2])
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((StandardScaler(), readmissions.COUNTS), (encoder, words))
+    model = make_pipeline(columns, LogisticRegression()).fit(train.iloc[:, :-1], train.readmitted == "<30")
+    data = {"label": "readmitted", "positive": "<30", "threshold": 0.11, "one_row_per_patient": True}
+    approve(world, table[1::2], data)
+    assert any("`missing_values`" in each for each in check_plan(world.folder / "plan.yaml").warnings)
+
+    approve(world, table[1::2], data | {"missing_values": ["?"]})
+    found = world.audit(world.biopsy("1", content=skops.io.dumps(model))).assessment.metrics["performance.sensitivity"]
+    flagged = model.predict_proba(test.iloc[:, :-1])[:, 1] >= 0.11
+    assert found.value == pytest.approx(recall_score(test.readmitted == "<30", flagged))
