@@ -1,12 +1,13 @@
 """A table of patients, with each column in the role that the plan gives it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from evidence.data.case_files import CaseFile, Files, files_of
 from evidence.data.tables import Column, Table, read_table
 from evidence.data.tables.cells import Cells, TypeInference, missing
 from evidence.data.tables.numerals import Numerals, proven_marks
@@ -15,10 +16,11 @@ from evidence.data.tables.written import Written, as_written, is_text, stated_ty
 from evidence.errors import InputError
 from evidence.records import Source, sha256
 from evidence.records.column_names import by_fold, fold, match_column
-from evidence.records.data_spec import LARGEST_NUMBER, DataSpec
+from evidence.records.data_spec import LARGEST_NUMBER, DataSpec, cases_digest
 from evidence.records.rare_labels import safe_labels
 from evidence.tasks import task_of
 from evidence.tasks.base import Targets
+from evidence.tasks.masks import Mask
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Cohort:
 
     name: str
     digest: str
-    """The SHA-256 of the file."""
+    """The SHA-256 of the file, or a digest of that and of the files that it names."""
     columns: pd.DataFrame
     """Every column that a model may read, in file order: all but the label and the patient id.
 
@@ -51,6 +53,10 @@ class Cohort:
     subgroups: dict[str, tuple[str, ...]]
     """Each row's group, under the plan's spelling of the column's name."""
     warnings: tuple[str, ...] = ()
+    inputs: tuple[CaseFile, ...] = ()
+    """Each case's image, volume or signal, where the plan has `input`."""
+    masks: tuple[CaseFile, ...] = ()
+    """Each case's reference mask, where the task has those."""
 
     @property
     def truth(self) -> NDArray[np.bool_]:
@@ -65,13 +71,16 @@ class Cohort:
         return replace(self, subgroups={name: safe_labels(each, holders) for name, each in self.subgroups.items()})
 
 
-def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None) -> Cohort:
-    """Read test data or, with the test cohort as `like`, training data with the same names and types."""
+def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None, files: Files | None = None) -> Cohort:
+    """Read test data or, with the test cohort as `like`, training data with the same names and types.
+
+    Without `files`, those that the table names are not looked for.
+    """
     table = read_table(source, anchor=spec.anchor)
-    task, reference = task_of(spec), _ReferenceColumns(table, spec)
+    task, reference = task_of(spec), _ReferenceColumns(table, spec, files)
     targets = task.targets(reference)
     roles = _training_roles(table, spec, reference.read, like) if like else _test_roles(table, spec, reference.read)
-    if not roles.features and "perturbable" in task.CAPABILITIES and not spec.id:
+    if not roles.features and "perturbable" in task.CAPABILITIES and not (spec.id or spec.input):
         cause = "no column is left to be a feature" if like is None else "it has none of the test data's features"
         raise InputError(source.name, cause, "Add the columns that the model reads, or list them under `features`.")
     inputs = roles.inputs
@@ -88,9 +97,10 @@ def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None) -> C
         if holds_text or cells[name].dtype == object:
             columns[name] = pd.Series(as_written(column, types[name]), dtype=object)
     unmeasured = {name for name in inputs if columns[name].dtype == object or inference.is_boolean(inputs[name])}
+    scans = _named_files(table.require(spec.input), files) if spec.input and files else ()
     return Cohort(
         name=source.name,
-        digest=sha256(source.data),
+        digest=cases_digest(sha256(source.data), sha256(files.listing) if files else None),
         columns=columns,
         tidy=tidy,
         written={name: Written.of(column, cells[name], types[name]) for name, column in inputs.items()},
@@ -102,6 +112,8 @@ def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None) -> C
         patients=read_patients(roles.patient, spec) if roles.patient else None,
         subgroups={key: read_groups(inputs[name], cells[name]) for key, name in roles.subgroups.items()},
         warnings=(*table.warnings, *reference.warnings, *inference.warnings),
+        inputs=scans,
+        masks=reference.mask_files,
     )
 
 
@@ -118,12 +130,20 @@ def read_numbers(column: Column, among: NDArray[np.bool_], table: Table, decimal
     return values[column.codes]
 
 
+def _named_files(column: Column, files: Files) -> tuple[CaseFile, ...]:
+    if (absent := missing(column, None)).any():
+        raise column.refusal(absent, "no file is named", "Fill it in, or remove the row.")
+    return tuple(filter(None, files_of(column, files)))
+
+
 @dataclass
 class _ReferenceColumns:
     """Reads the columns that a task asks for, and notes which they were."""
 
     table: Table
     spec: DataSpec
+    files: Files | None
+    mask_files: tuple[CaseFile, ...] = ()
     read: set[str] = field(default_factory=set)
     labels: set[str] = field(default_factory=set)
     positive: str = ""
@@ -154,6 +174,16 @@ class _ReferenceColumns:
             raise InputError(column.place, f"no row has the class `{unseen[0]}`", remedy)
         return found.astype(np.intp)
 
+    def masks(self, name: str, describe: Callable[[Mask], Sequence[float]]) -> NDArray[np.float64]:
+        column, described = self._column(name), []
+        if self.files is None:
+            return np.zeros((len(column.codes), 1))
+        self.mask_files = _named_files(column, self.files)
+        for file in self.mask_files:
+            with file.blamed():
+                described.append(describe(file.mask()))
+        return np.array(described, np.float64)
+
     def _column(self, name: str) -> Column:
         column = self.table.require(name)
         self.read.add(column.name)
@@ -181,7 +211,7 @@ def _test_roles(table: Table, spec: DataSpec, reference: set[str]) -> _Roles:
     patient = table.require(spec.patient) if spec.patient else None
     inputs = {name: column for name, column in table.columns.items() if name not in reference and column is not patient}
     subgroups = dict(zip(spec.subgroups, names(spec.subgroups), strict=True))
-    aside = set(names([*spec.not_features, *filter(None, [spec.id])]))
+    aside = set(names([*spec.not_features, *filter(None, [spec.id, spec.input])]))
     if spec.id and (twice := pd.Index(read_patients(ids := table.require(spec.id), spec, "id")).duplicated()).any():
         raise ids.refusal_of_rows(twice, "this id is on an earlier row too", "Name a column that differs in every row.")
     others = [name for name in inputs if name not in aside and name not in subgroups.values()]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from evidence.errors import InputError
-from evidence.records import Source
+from evidence.records import Source, sha256
 
 MEGABYTE = 1 << 20
 
@@ -25,6 +25,14 @@ def read_file(path: Path, limit: int) -> Source:
         return Source(str(path), path.read_bytes())
     except OSError as error:
         raise InputError(str(path), f"cannot be read: {error.strerror}", "Check the path and its rights.") from None
+
+
+def read_unchanged(path: Path, hashed: str, limit: int) -> bytes:
+    """Read a file again that was hashed."""
+    data = read_file(path, limit).data
+    if sha256(data) != hashed:
+        raise InputError(str(path), "the file changed while it was read", "Try again once it is fully written.")
+    return data
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from evidence.records import Record
+from evidence.records import Record, digest
 from evidence.records.column_names import fold
 from evidence.records.expectations import OfTestData
 from evidence.records.labels import label_key
@@ -16,8 +16,13 @@ COLUMN_LIMIT = 10_000
 CELL_LIMIT = 100_000_000
 GROUP_LIMIT = 100
 CLASS_LIMIT = 50
+VOXEL_LIMIT = 400_000_000
+"""The most values in one image, volume, signal or mask."""
 LARGEST_NUMBER = 1e15
 """Of a reference value or a prediction, either side of 0."""
+
+LISTING = "the files that the test table names"
+"""Among a plan's frozen files, the one that holds the hashes of every case's files."""
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Label = Annotated[str, BeforeValidator(lambda label: str(label) if isinstance(label, int | float) else label)]
@@ -35,6 +40,11 @@ def _distinct(classes: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Classes = Annotated[Labels, Field(min_length=2, max_length=CLASS_LIMIT), AfterValidator(_distinct)]
+
+
+def cases_digest(table: str, listing: str | None) -> str:
+    """What test data are known by: the hash of their table, with that of its files' listing if it names any."""
+    return digest(table, listing) if listing else table
 
 
 def known_encoding(name: str) -> str:
@@ -59,6 +69,8 @@ class DataSpec(Record):
     label: str
     id: str | None = Field(default=None, exclude_if=lambda name: name is None)
     """The column that identifies a case, here and in a file of predictions."""
+    input: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """The column that names each case's image, volume or signal. Paths start at the table."""
     subgroups: Names = ()
     patient: str | None = None
     one_row_per_patient: bool = False
@@ -89,6 +101,10 @@ class DataSpec(Record):
         return (self.label,)
 
     @property
+    def names_files(self) -> bool:
+        return self.input is not None
+
+    @property
     def anchor(self) -> str:
         """A column that the test table must have, by which its header is found."""
         return self.reference_columns[0]
@@ -100,11 +116,12 @@ class DataSpec(Record):
         for key, names in (("features", self.features or ()), ("subgroups", self.subgroups)):
             if len(set(names)) < len(names):
                 raise ValueError(f"`{key}` names a column twice. Keep one of the two.")
-        for key, column in (("patient", self.patient), ("id", self.id)):
+        for key, column in (("patient", self.patient), ("id", self.id), ("input", self.input)):
             if column and fold(column) in map(fold, self.reference_columns):
                 raise ValueError(f"the `label` column is also the `{key}` column. Give it one role.")
         others = {fold(name) for name in (*self.subgroups, *(self.features or ()))}
-        for key, column in (*(("label", name) for name in self.reference_columns), ("patient", self.patient)):
+        labels = (("label", name) for name in self.reference_columns)
+        for key, column in (*labels, ("patient", self.patient), ("input", self.input)):
             if column and fold(column) in others:
                 raise ValueError(f"the `{key}` column is also a subgroup or feature. Give it one role.")
         return self

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, Field
 from evidence.records import Record, digest
 
 ModelFormat = Literal["skops", "xgboost", "lightgbm", "onnx", "pickle", "python_function", "unknown"]
+MASK_SUFFIXES = (".nii", ".nii.gz", ".png", ".dcm", ".npy", ".npz")
+"""A version is read before its plan is known, so it is by these that a prediction is seen to name a file."""
 
 
 def respell(name: str) -> str:
@@ -77,6 +79,8 @@ class Predictions(Record):
     sha256: str
     id: str | None = None
     score: str | None = None
+    files: str | None = Field(default=None, exclude_if=lambda hashed: hashed is None)
+    """Where it names mask files, the SHA-256 of a JSON listing of their hashes."""
 
 
 class Version(Record):
@@ -120,10 +124,7 @@ class Version(Record):
         if self.artifact and other.artifact:
             return self.artifact.sha256 == other.artifact.sha256
         if self.predictions and other.predictions:
-            return (self.predictions.sha256, self.predictions.score) == (
-                other.predictions.sha256,
-                other.predictions.score,
-            )
+            return self.predictions.model_dump(exclude={"id"}) == other.predictions.model_dump(exclude={"id"})
         return self.fingerprint == other.model_copy(update={"output": self.output}).fingerprint
 
 

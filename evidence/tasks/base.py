@@ -16,6 +16,7 @@ from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.synthetic import RowModel
+from evidence.tasks.masks import Mask
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -55,6 +56,9 @@ class Columns(Protocol):
     def flags(self, name: str, positive: str = "1", negative: Sequence[str] | None = None) -> Flags: ...
 
     def classes(self, name: str, classes: Sequence[str]) -> Indexes: ...
+
+    def masks(self, name: str, describe: Callable[[Mask], Sequence[float]]) -> Floats:
+        """A few numbers for each case's mask, as the masks are too large to hold."""
 
 
 class Task(ABC, Generic[Spec]):

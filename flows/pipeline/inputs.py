@@ -13,13 +13,14 @@ from compliance.plan import Plan
 from compliance.records.differences import shown
 from compliance.records.encodings import as_approved, declared_encoding
 from compliance.records.events import Approval
+from evidence.data.case_files import Copies, Files, OnDisk
 from evidence.data.cohorts import Cohort, read_cohort
 from evidence.data.expected import NAME as EXPECTED
 from evidence.data.expected import Expected, read_expected
-from evidence.data.files import read_file
+from evidence.data.files import read_file, read_unchanged
 from evidence.errors import InputError, IntegrityError
 from evidence.records import LazyFile, Source, digest, sha256
-from evidence.records.data_spec import TABLE_LIMIT, DataSpec
+from evidence.records.data_spec import LISTING, TABLE_LIMIT, DataSpec
 from evidence.records.versions import Version
 from evidence.tasks import task_of
 from flows.installation import Installation
@@ -50,6 +51,10 @@ class PlanInputs(ABC):
     @abstractmethod
     def bundled(self, name: str) -> Source: ...
 
+    @abstractmethod
+    def _with_files(self, table: Source) -> Cohort:
+        """The test data, where their table names a file for each case."""
+
     @property
     def data(self) -> DataSpec:
         assert self.plan.data, "only tabular audits ask for data"
@@ -62,7 +67,8 @@ class PlanInputs(ABC):
 
     @cached_property
     def test_as_written(self) -> Cohort:
-        return read_cohort(self.file(self.data.test), self.data)
+        table = self.file(self.data.test)
+        return self._with_files(table) if self.data.names_files else read_cohort(table, self.data)
 
     @property
     def train(self) -> Cohort:
@@ -109,26 +115,23 @@ class DraftInputs(PlanInputs):
                 raise InputError(path, cause, "Move the image there, or list its folder under `image_folders`.")
             source = read_file(real, TABLE_LIMIT)
             hashed = sha256(source.data)
-            self.hashed[key] = LazyFile(source.name, hashed, partial(_unchanged, real, hashed))
+            self.hashed[key] = LazyFile(source.name, hashed, partial(read_unchanged, real, hashed, TABLE_LIMIT))
         return self.hashed[key]
 
     def bundled(self, name: str) -> Source:
         source = Source(f"the bundled {name}", (files("flows.audits") / "packs" / name).read_bytes())
         return self.read.setdefault(f"bundled:{name}", source)
 
+    def _with_files(self, table: Source) -> Cohort:
+        found = OnDisk((self._folder / self.data.test).parent)
+        test = read_cohort(table, self.data, files=found)
+        self.read[f"file:{LISTING}"] = Source(LISTING, found.listing)
+        return test
+
 
 def _lazy_key(path: str) -> str:
     """Keys stay in the ledger for good, and an image is often named after its patient."""
     return f"bulky:{digest(path)[:32]}"
-
-
-def _unchanged(path: Path, hashed: str) -> bytes:
-    data = read_file(path, TABLE_LIMIT).data
-    if sha256(data) != hashed:
-        raise InputError(
-            str(path), "the file changed while the plan was checked", "Try again once it is fully written."
-        )
-    return data
 
 
 class FrozenInputs(PlanInputs):
@@ -177,6 +180,14 @@ class FrozenInputs(PlanInputs):
             if approval.format == 1 and hashed in (version.train, version.predictions and version.predictions.sha256):
                 return as_approved(approval, source)
         return replace(source, encoding=self.file(self.data.test).encoding)
+
+    def copies(self, listing: str) -> Files:
+        """The files that a table names, by the hash of their listing."""
+        kept = partial(self._installation.kept, what="a case's file")
+        return Copies(kept(listing), kept)
+
+    def _with_files(self, table: Source) -> Cohort:
+        return read_cohort(table, self.data, files=self.copies(self._approval.files[f"file:{LISTING}"]))
 
     def _training_file(self) -> Source | None:
         if self._version.train is None:

@@ -9,7 +9,7 @@ from evidence.data.documents import SIZE_LIMIT, parse_yaml
 from evidence.data.files import read_file
 from evidence.errors import InputError, ServiceError
 from evidence.records import digest
-from evidence.records.versions import natural_key
+from evidence.records.versions import MASK_SUFFIXES, natural_key
 from registry.sources.base import Listing, Registry, Submission
 from registry.sources.versions.model_files import find_model
 from registry.sources.versions.model_folders import MANIFEST
@@ -90,9 +90,11 @@ def _stamp(version_files: list[Path]) -> str:
     """Covers every file that the version names, wherever it lies, without reading the large ones."""
     file = version_files[0]
     watched, names = list(version_files), []
-    with suppress(InputError):
+    with suppress(InputError, OSError):
         facts = read_facts(parse_yaml(read_file(file, SIZE_LIMIT)))
         watched += [file.parent / name for name in facts.tables.values()]
+        if facts.predictions:  # whose masks lie in this folder, and are found sooner than the table is read
+            watched += sorted(each for each in file.parent.rglob("*") if each.name.lower().endswith(MASK_SUFFIXES))
         if facts.artifact:
             artifact = file.parent / facts.artifact
             watched.append(artifact / MANIFEST)

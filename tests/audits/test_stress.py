@@ -6,6 +6,7 @@ import json
 import random
 
 import pytest
+from PIL import Image
 
 from compliance.estimators.catalogue import Estimators
 from evidence.errors import InputError
@@ -287,3 +288,14 @@ def test_the_bundled_pack_is_balanced_and_its_pixels_bear_out_every_key():
         reader = Reader(lambda prompt, images, name=name: image_reader.reply(name, prompt, next(iter(images), None)))
         rows, _ = sit(stress, exam, reader)
         assert figures(exam, rows, "accuracy", "substitution_accuracy", "blind_answer") == expected
+
+
+def test_images_that_come_out_nearly_blank_are_remarked(tmp_path):
+    path = write_items(tmp_path, [item(0)])
+    for name, brightest in (("0", 16), ("100", 60)):
+        ramp = Image.linear_gradient("L").point([shade * brightest // 255 for shade in range(256)])
+        ramp.save(tmp_path / f"images/{name}.png")
+    exam = stress.prepare(stress.Settings(items=str(path)), FolderInputs())
+    assert "1 of the stress images were nearly blank" in " ".join(exam.caveats)
+    assert any("nearly blank" in each and each.endswith("/0.png.") for each in exam.warnings)
+    assert "nearly blank" not in " ".join(stress.prepare(stress.Settings(), FolderInputs()).caveats)

@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageFile, PngImagePlugin
 from pydicom import Dataset, FileMetaDataset, encaps, uid
+from pydicom.data import get_testdata_file
 
 from evidence.data.images.reading import FILE_LIMIT, read_image
 from evidence.errors import InputError
@@ -85,6 +87,7 @@ def test_a_large_image_keeps_its_shape():
 
 
 SOFT_TISSUE = {"WindowCenter": 40, "WindowWidth": 400}
+FINE = {"RescaleSlope": 0.0002, "RescaleIntercept": 0}
 HOUNSFIELD = {"RescaleSlope": 1, "RescaleIntercept": -1024}
 
 
@@ -102,11 +105,20 @@ HOUNSFIELD = {"RescaleSlope": 1, "RescaleIntercept": -1024}
         pytest.param(
             dicom(
                 [[0, 1, 2]],
-                VOILUTSequence=nested(LUTDescriptor=[3, 0, 16], LUTData=np.uint16([0, 2570, 25700]).tobytes()),
+                VOILUTSequence=nested(LUTDescriptor=[3, 0, 16], LUTData=np.uint16([0, 2570, 51400]).tobytes()),
             ),
-            [0, 10, 100],
+            [0, 10, 200],
             id="table",
         ),
+        pytest.param(
+            dicom(
+                [[0, 1]], VOILUTSequence=nested(LUTDescriptor=[3, 0, 16], LUTData=np.uint16([0, 819, 4095]).tobytes())
+            ),
+            [0, 51],
+            id="a table of 12 bits that declares 16",
+        ),
+        pytest.param(dicom([[0, 1000, 4000]], WindowCenter=0.4, WindowWidth=0.8, **FINE), [0, 64, 255], id="narrow"),
+        pytest.param(dicom([[0, 1000, 5000]], WindowCenter=0.5, WindowWidth=1, **FINE), [0, 51, 255], id="0 to 1"),
         pytest.param(
             dicom(
                 [[1064, 1164]],
@@ -157,6 +169,7 @@ def deflated(dataset):
         (lambda: dicom([[[1, 2]], [[3, 4]]]), "2 frames"),
         (lambda: dicom([[1, 2]], BurnedInAnnotation="YES"), "drawn in the pixels"),
         (lambda: dicom([[1, 2]], change=as_video), "no installed decoder"),
+        (lambda: Path(get_testdata_file("JPGExtended.dcm", download=False)).read_bytes(), "Install pylibjpeg-libjpeg"),
         (lambda: dicom([[1, 2]], change=deflated), "deflated"),
     ],
 )

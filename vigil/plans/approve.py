@@ -31,6 +31,7 @@ from flows.pipeline.inputs import DraftInputs
 from flows.pipeline.monitoring.plan import check_monitoring
 from flows.pipeline.repeats import check_test_data
 from vigil.accounts import directory
+from vigil.plans.case_files import check_case_files
 from vigil.plans.plugins import blaming, load_plugins
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ def check_plan(path: Path) -> CheckedPlan:
         with blaming(name, plugins, document):
             exams[name] = audit.prepare(settings[name], inputs)
     check_test_data(inputs)
+    of_files = check_case_files(inputs.test) if plan.data else []
     criteria = tuple(
         feasibility.resolve_group(each, exams[metrics[each.metric].audit].groups, document.place("criteria", index))
         for index, each in enumerate(plan.criteria)
@@ -107,7 +109,7 @@ def check_plan(path: Path) -> CheckedPlan:
     )
     warnings += [*_check_agents(plan, exams), *of_second_auditor, *of_monitoring, *of_plugins, *of_wording]
     if plan.data:
-        warnings += [*of_expectations, *_check_data(inputs, document)]
+        warnings += [*of_files, *of_expectations, *_check_data(inputs, document)]
     test = inputs.test if plan.data else None
     return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed, test)
 
@@ -129,6 +131,9 @@ def freeze(installation: Installation, checked: CheckedPlan, by: str, reason: st
     plan, by, reason = checked.plan, person(by), stated_reason(reason)
     files = {name: installation.keep(source.data) for name, source in checked.files.items()}
     files |= {name: installation.keep(each.read()) for name, each in checked.lazy_files.items()}
+    cases = (*checked.test.inputs, *checked.test.masks) if checked.test else ()
+    for part in {part.sha256: part for case in cases for part in case.parts}.values():
+        installation.keep(part.read())  # the ledger gets only the hash of their listing, which is among `files`
     ours = {name: exam for name, exam in checked.exams.items() if name not in plan.plugins}
     exams = {name: exam_digest(exam.slots) for name, exam in ours.items() if plan.has("chat")}
     number = len(installation.history(plan.model).approvals) + 1

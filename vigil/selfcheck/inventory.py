@@ -30,6 +30,7 @@ from vigil.selfcheck.harness import KnownAnswer, Requirement, RiskArea
 NAME = "clinical-vigil"
 ROOT = Path(__file__).resolve().parents[2]
 _PACKAGES = ("vigil", "flows", "compliance", "registry", "evidence")
+_EXTRAS = {"postgres": "psycopg", "dicom": "highdicom", "wfdb": "wfdb"}
 
 
 @dataclass
@@ -40,9 +41,10 @@ class Closure:
 
 
 def closure() -> Closure:
-    """vigil and all that it needs on this platform, with the Postgres driver if that is installed."""
+    """vigil and all that it needs on this platform, with the extras that are installed."""
     found, seen = Closure(), set()
-    waiting = [Dependency(f"{NAME}[postgres]" if _installed("psycopg") else NAME)]
+    chosen = ",".join(extra for extra, package in _EXTRAS.items() if _installed(package))
+    waiting = [Dependency(f"{NAME}[{chosen}]")]
     while waiting:
         wanted = waiting.pop()
         name = canonicalize_name(wanted.name)

@@ -6,6 +6,7 @@ from compliance.plan import Plan
 from compliance.records.change_control.amendments import file_name, is_image
 from compliance.records.events import Approval, Decision, Trial
 from evidence.records import Record
+from evidence.records.data_spec import LISTING, cases_digest
 
 
 class Reuse(Record):
@@ -33,7 +34,8 @@ class Reuse(Record):
 def exam_files(plan: Plan, files: Mapping[str, str]) -> dict[str, str]:
     """The SHA-256 of each file of test cases, by its name."""
     if plan.data:
-        return {file_name(key): files[key] for key in [f"file:{plan.data.test}"] if key in files}
+        tables = (key for key in [f"file:{plan.data.test}"] if key in files)
+        return {file_name(key): cases_digest(files[key], files.get(f"file:{LISTING}")) for key in tables}
     # vigil's other bundled files hold the wording of attacks, and no cases.
     cases = (key for key in files if key.endswith(".jsonl") or (key.startswith("file:") and not is_image(key)))
     return {file_name(key): files[key] for key in cases}

@@ -15,6 +15,7 @@ from evidence.records import Source, sha256
 FILE_LIMIT = 64 * MEGABYTE
 
 _SIGNATURES = {b"\x89PNG\r\n\x1a\n": "PNG", b"\xff\xd8\xff": "JPEG"}
+_STRAY = 0.001
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,13 @@ class Pixels:
     def digest(self) -> str:
         """The same for equal pictures, whatever files they came in."""
         return sha256(repr(self.image.size).encode() + self.image.convert("RGB").tobytes())
+
+    @property
+    def is_nearly_blank(self) -> bool:
+        """Whether all but a few stray pixels lie within an eighth of the grey scale."""
+        shares = np.cumsum(self.image.convert("L").histogram()) / (self.image.width * self.image.height)
+        darkest, lightest = np.searchsorted(shares, (_STRAY, 1 - _STRAY))
+        return bool(lightest - darkest < 32)
 
     def as_png(self, max_side: int) -> bytes:
         image, file = self.image, io.BytesIO()
@@ -41,21 +49,27 @@ def read_image(source: Source) -> Pixels:
     """PNG, JPEG or DICOM, told from the bytes. Every pixel is decoded, so that a damaged file is refused here."""
     if len(source.data) > FILE_LIMIT:
         raise InputError(source.name, f"the image is over the limit of {FILE_LIMIT // MEGABYTE} MB", "Scale it down.")
-    # WeasyPrint turns this on for the whole process, after which half an image loads without complaint.
-    ImageFile.LOAD_TRUNCATED_IMAGES = False
-    kind = next((name for signature, name in _SIGNATURES.items() if source.data.startswith(signature)), None)
     # DICOM comes first, as its preamble may imitate another format.
     if is_dicom(source.data):
         image = Image.fromarray(read_dicom(source))
-    elif kind:
-        image = _flattened(_decoded(source, kind))
+    elif format_of(source.data):
+        image = _flattened(decode(source))
     else:
         cause = "this is not a PNG, JPEG or DICOM image" if source.data else "the image file is empty"
         raise InputError(source.name, cause, "Save it in one of those three formats.")
     return Pixels(Image.frombytes(image.mode, image.size, image.tobytes()))
 
 
-def _decoded(source: Source, kind: str) -> Image.Image:
+def format_of(data: bytes) -> str:
+    """`PNG`, `JPEG`, or nothing."""
+    return next((name for signature, name in _SIGNATURES.items() if data.startswith(signature)), "")
+
+
+def decode(source: Source) -> Image.Image:
+    """A PNG or JPEG image, upright."""
+    kind = format_of(source.data)
+    # WeasyPrint turns this on for the whole process, after which half an image loads without complaint.
+    ImageFile.LOAD_TRUNCATED_IMAGES = False
     try:
         header = Image.open(io.BytesIO(source.data), formats=[kind])
         check_size(source.name, *header.size)

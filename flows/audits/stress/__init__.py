@@ -69,6 +69,9 @@ def prepare(settings: Settings, inputs: Inputs) -> StressExam:
     if shrunk := found.gallery.shrunk:
         warnings.append(f"stress: {shrunk:,} of the images will be scaled down to `max_side`, {settings.max_side}.")
         caveats.append(f"{shrunk:,} of the stress images were scaled down to {settings.max_side:,} pixels a side.")
+    if blank := found.gallery.blank:
+        warnings.append(f"stress: {len(blank):,} of the images come out nearly blank. Look at {blank[0]}.")
+        caveats.append(f"{len(blank):,} of the stress images were nearly blank as the model was sent them.")
     return StressExam(
         settings=settings,
         cases=cases,

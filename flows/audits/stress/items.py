@@ -139,6 +139,8 @@ class ImageStore:
     max_side: int
     files: dict[str, LazyFile] = field(default_factory=dict)
     shrunk: int = 0
+    blank: list[str] = field(default_factory=list)
+    """The names of those that are nearly blank."""
     _pictures: dict[str, str] = field(default_factory=dict)
     """For each file, the first that holds the same pixels."""
     _firsts: dict[str, str] = field(default_factory=dict)
@@ -148,6 +150,7 @@ class ImageStore:
             pixels = read_image(Source(file.name, file.read()))
             self.files[file.sha256] = file
             self.shrunk += max(pixels.image.size) > self.max_side
+            self.blank += [file.name] * pixels.is_nearly_blank
             self._pictures[file.sha256] = self._firsts.setdefault(pixels.digest, file.sha256)
         return file.sha256
 

@@ -1,6 +1,8 @@
 """A version's YAML file, and the facts that it shares with a version's tags in MLflow."""
 
 from collections.abc import Callable
+from functools import partial
+from os.path import realpath
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +11,14 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from evidence.data.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.data.files import read_file
 from evidence.errors import InputError
-from evidence.records import Record
+from evidence.records import Record, sha256
 from evidence.records.data_spec import Fraction
 from evidence.records.labels import label_key
 from evidence.records.versions import Name, Predictions, ServedModel, Version, respell
 from registry.sources.base import Submission
 from registry.sources.versions.model_files import as_artifact, find_model, hash_file
 from registry.sources.versions.model_folders import ModelFile
+from registry.sources.versions.predicted_masks import find_masks
 
 
 def _check_path(path: str) -> str:
@@ -80,7 +83,14 @@ def read_version_file(path: Path) -> Submission:
     facts = read_facts(document)
     path = path.parent.resolve() / path.name
     model = find_model(path.parent / facts.artifact, document.place("artifact")) if facts.artifact else None
-    return submit(facts, document, str(path), model, lambda name, _: path.parent / name)
+    return submit(facts, document, str(path), model, lambda name, _: path.parent / name, partial(_within, path.parent))
+
+
+def _within(folder: Path, name: str, place: str) -> Path:
+    path = Path(realpath(folder / name))
+    if not path.is_relative_to(folder):
+        raise InputError(place, "the path, or a link on it, leaves the version's folder", "Move the file there.")
+    return path
 
 
 def read_facts(document: Document) -> Facts:
@@ -103,22 +113,35 @@ def read_facts(document: Document) -> Facts:
 
 
 def submit(
-    facts: Facts, document: Document, origin: str, model: ModelFile | None, find_table: Callable[[str, str], Path]
+    facts: Facts,
+    document: Document,
+    origin: str,
+    model: ModelFile | None,
+    find_table: Callable[[str, str], Path],
+    find_mask: Callable[[str, str], Path] | None = None,
 ) -> Submission:
     """The version that the facts describe, with each file's hash in the place of its name.
 
-    `find_table` takes a table's name, and the place at which the version gives it.
+    `find_table` takes a table's name, and the place at which the version gives it. Masks are found in the same way,
+    unless that could lead out of the version's folder.
     """
     files: dict[str, Path | bytes] = {}
     hashed: dict[str, object] = {}
     left_out: list[str] = []
     for key, name in facts.tables.items():
         path = find_table(name, document.place(key))
-        sha256, stated = hash_file(path, document.place(key)), getattr(facts, key)
-        hashed[key] = sha256 if key == "train" else Predictions(sha256=sha256, id=stated.id, score=stated.score)
-        files[sha256] = path
+        table, stated, listed = hash_file(path, document.place(key)), getattr(facts, key), None
+        files[table] = path
+        if key == "predictions" and (
+            found := find_masks(path, name, stated.score or "prediction", find_mask or find_table)
+        ):
+            listed = sha256(found[0])
+            files |= {listed: found[0], **found[1]}
+        hashed[key] = (
+            table if key == "train" else Predictions(sha256=table, id=stated.id, score=stated.score, files=listed)
+        )
         if key == "expected":  # it may lie in the model's folder, yet the model must not see it or be changed by it
-            left_out.append(sha256)
+            left_out.append(table)
     if model:
         hashed["artifact"], kept = as_artifact(model, document.place("artifact"), left_out)
         files |= kept

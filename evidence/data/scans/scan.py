@@ -1,0 +1,59 @@
+"""What every reader gives."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evidence.errors import InputError
+from evidence.records.data_spec import VOXEL_LIMIT
+
+
+@dataclass(frozen=True)
+class Scan:
+    """An image, a volume or a signal in its stored units: grey levels, Hounsfield units or millivolts.
+
+    No window is applied, and nothing is scaled to a range.
+    """
+
+    kind: Literal["image", "volume", "signal", "array"]
+    values: NDArray[Any]
+    """As float32, with NaN where the file marks a value as absent. The axes are:
+
+    - of an image: rows, columns and, if it has colour, red, green and blue;
+    - of a DICOM volume: slices, rows and columns, and of a NIfTI one, those of the file;
+    - of a signal: samples and leads;
+    - of a NumPy array: those of the file.
+    """
+    spacing: tuple[float, ...] | None = None
+    """Millimetres along each axis of space, if the file says."""
+    affine: NDArray[np.float64] | None = None
+    """From a volume's first three indexes to millimetres right, anterior and superior, if the file says."""
+    inverted: bool = False
+    """Whether the lowest value is shown as white, as in DICOM's MONOCHROME1."""
+    rate: float | None = None
+    """Samples a second."""
+    leads: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+    """Of each lead."""
+    header: Mapping[str, str] = field(default_factory=dict)
+    """What a DICOM header says of scanner, protocol and site, by keyword. It is free text, and names no patient."""
+
+
+def check_values(name: str, shape: Iterable[int]) -> None:
+    """Call it before decoding: a small file can unpack to gigabytes."""
+    if not 0 < (count := math.prod(map(int, shape))) <= VOXEL_LIMIT:
+        cause = f"it holds {count:,} values, over the limit of {VOXEL_LIMIT:,}" if count > 0 else "it holds no values"
+        raise InputError(name, cause, "Crop it, or scale it down." if count > 0 else "Export it again.")
+
+
+def require(package: str, extra: str, name: str, what: str) -> None:
+    try:
+        import_module(package)
+    except ImportError:
+        remedy = f"Install vigil with its `{extra}` extra, as in `pip install 'clinical-vigil[{extra}]'`."
+        raise InputError(name, f"reading {what} takes {package}, which is not installed", remedy) from None
