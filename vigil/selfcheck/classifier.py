@@ -15,6 +15,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from compliance.records.bundle import Bundle, unpack
 from compliance.records.events import Decision
 from evidence.errors import InputError
 from evidence.stores.database import now
@@ -66,15 +67,16 @@ def unpassable_plan(run: Harness) -> None:
     _with_patients(run).approve(_PLAN | {"criteria": [_FLOOR | {"at_least": 0.99}]})
 
 
-def monitored(run: Harness, version: str, on_ward_a: int) -> Decision:
-    """A field audit of 1,000 predictions. Half of the test patients are on ward A."""
+def monitored(run: Harness, version: str, on_ward_a: int) -> Bundle:
+    """The evidence of a field audit of 1,000 predictions. Half of the test patients are on ward A."""
     scratch, row = run.once(life).scratch, np.arange(1000)
     time = (now() - timedelta(days=1)).isoformat()
     rows = {"id": row + 1, "patient": row + 1, "time": time, "score": 0.1, "ward": np.where(row < on_ward_a, "A", "B")}
     pd.DataFrame(rows).to_csv(path := scratch.folder / "field.csv", index=False)
     ingest(scratch.installation, scratch.model, version, from_file(path), by=BY)
     with scratch.installation.leases.hold(lease_name(scratch.model)) as lease:
-        return judge_field(scratch.installation, lease, scratch.history, version, now().date())
+        decision = judge_field(scratch.installation, lease, scratch.history, version, now().date())
+    return unpack(scratch.installation.kept(decision.evidence, "the evidence"))
 
 
 @dataclass(frozen=True)

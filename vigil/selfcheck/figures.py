@@ -71,8 +71,8 @@ def _robustness(name: str, expected: str, metric: str) -> KnownAnswer:
 
 
 def _drift(run: Harness, version: str, on_ward_a: int) -> list[object]:
-    decision = classifier.monitored(run, version, on_ward_a)
-    return [*figures(decision, "field", "drift"), decision.verdict]
+    exact = classifier.monitored(run, version, on_ward_a).assessment
+    return [exact.metrics["field.drift"].value, exact.verdict]
 
 
 def _rows(data: bytes) -> list[str]:
