@@ -14,6 +14,7 @@ from compliance.gate.results import Check
 from evidence.records.calls import BUDGET_SPENT
 from evidence.records.field_reasons import UNSEEN_GROUP
 from evidence.records.measurements import Measurement
+from evidence.tasks.base import condition_of
 
 _UNIT = (0.0, 1.0)
 
@@ -118,7 +119,10 @@ def _of_rows(measurement: Measurement, max_error_rate: float) -> tuple[Table, li
             outside = sum(value is not None and not is_within(value, bounds) for value in values)
             kwargs = {"column": column, **bounds}
             rules.append(Rule(name, "expect_column_values_to_be_between", kwargs, f"{outside:,} out of range"))
-    if any(metric.kind == "auroc" for metric in measurement.metrics):
+    # Where a case has a row for each class, these counts would not be of cases. Each class's figures have their own.
+    if any(
+        each.kind == "auroc" and not each.conditions[0].startswith(condition_of("")) for each in measurement.metrics
+    ):
         table["truth"] = [row.truth if row.status == "ok" else None for row in rows]
         classes = Counter(table["truth"])
         rules.append(
