@@ -108,6 +108,7 @@ def test_a_bad_version_is_listed_and_refused_with_its_cause(aws, registry):
         ({"files": {"xgboost-model": b"binf\0\0\0?"}}, "old binary format"),
         ({"files": {"saved_model.pb": b"\xff"}}, "none of its files"),
         ({"files": MODEL | {"code/inference.py": b""}}, "through a script(.|\n)*`vigil.expected`"),
+        ({"files": {"MLmodel": MLMODEL, "model.ubj": BOOSTER, "code/inference.py": b""}}, "through a script"),
         ({"files": MODEL, "Environment": {"SAGEMAKER_PROGRAM": "serve.py"}}, "through a script"),
         ({"files": MODEL, "metadata": {"vigil.treshold": "0.3"}}, "Did you mean `vigil.threshold`"),
         ({"files": MODEL, "metadata": {"train": "../2/train.csv"}}, "inside the folder"),

@@ -49,7 +49,9 @@ class PackageFiles:
         # MLflow keeps copies of the manifest further down.
         if manifests and all(path.is_relative_to(manifests[0].parent) for path in manifests):
             root = manifests[0].parent
-            self._check_scripts([path for path in files if not path.is_relative_to(root)], facts)
+            # Code in the folder is the model's own, except under the name that SageMaker's containers look for.
+            others = [path for path in files if path.name == "inference.py" or not path.is_relative_to(root)]
+            self._check_scripts(others, facts)
             return find_model(root, self.origin)
         tables = {self._folder / name for name in facts.tables.values()}
         model = self._only_model([path for path in files if path not in tables])
