@@ -134,8 +134,8 @@ class DatabricksRegistry(_UnityCatalog):
                 from mlflow.utils.rest_utils import MlflowHostCreds, http_request
 
                 address = host if "://" in host else f"https://{host}"
-                workspace = MlflowHostCreds(address.partition("?")[0])
-                http_request(workspace, "/.well-known/databricks-config", "GET")
+                workspace = MlflowHostCreds(address.partition("?")[0])  # type: ignore[no-untyped-call]
+                http_request(workspace, "/.well-known/databricks-config", "GET")  # type: ignore[no-untyped-call]
             yield
 
     def _listings(self, name: str) -> list[Listing]:
@@ -154,7 +154,7 @@ class DatabricksRegistry(_UnityCatalog):
         return _dotted(self._details.recent(found.name, str(found.version)))
 
     def _aliases(self, name: str) -> Mapping[str, object]:
-        return self._client.get_registered_model(name).aliases
+        return dict(self._client.get_registered_model(name).aliases)
 
 
 class OpenCatalogRegistry(_UnityCatalog):
@@ -225,7 +225,7 @@ def _as_in_mlflow(
         description=description,
         source=version.source,
         run_id=run_id,
-        tags=[ModelVersionTag(key, value) for key, value in tags.items()],
+        tags=[ModelVersionTag(key, value) for key, value in tags.items()],  # type: ignore[no-untyped-call]
         aliases=aliases,
     )
 

@@ -173,5 +173,5 @@ def _is_approved(package: Reply) -> bool:
     return package.get("ModelApprovalStatus") == "Approved"
 
 
-def _latest_approved(packages: Mapping[str, Reply]) -> str | None:
+def _latest_approved(packages: dict[str, Reply]) -> str | None:
     return next((version for version in reversed(packages) if _is_approved(packages[version])), None)
