@@ -89,6 +89,8 @@ def scored(loaded):
         pytest.param(("ICU", "ICU ", "icu"), {}, {}, id="untidy"),
         pytest.param(("None", "High", "Normal"), {}, {}, id="None as a gap"),
         pytest.param(("None", "High", ""), {"keep_default_na": False, "na_values": ""}, {}, id="None as a word"),
+        pytest.param(("NA", "EU", ""), {"keep_default_na": False, "na_values": ""}, {}, id="NA as a word"),
+        pytest.param(("None", "NA", "Low"), {"keep_default_na": False, "na_values": "NA"}, {}, id="None, but NA a gap"),
         pytest.param(("?", "None", "High"), {}, {"missing_values": ["?"]}, id="? as a word"),
         pytest.param(("?", "Low", "High"), {"na_values": "?"}, {"missing_values": ["?"]}, id="? as a gap"),
         pytest.param(("01", "02", "10"), {}, {}, id="codes as numbers"),
@@ -103,6 +105,13 @@ def test_a_text_file_reaches_the_model_as_its_makers_read_it(scored, names, read
     risks, feed = scored(model, data_of(csv(rows), **keys), hidden=hidden)
     np.testing.assert_allclose(risks, model.predict_proba(theirs)[:, 1])
     assert not any(feed.unknown.values())
+
+
+def test_a_word_that_an_imputer_makes_of_gaps_is_no_sign_that_the_rows_had_it(scored):
+    imputer = SimpleImputer(strategy="constant", fill_value="None", add_indicator=True)
+    rows = spelt("None", "High", "Normal")[["ward"]]
+    model = make_pipeline(imputer, OneHotEncoder(), LogisticRegression()).fit(theirs := as_read(rows), DIED)
+    np.testing.assert_allclose(scored(model, data_of(csv(rows)))[0], model.predict_proba(theirs)[:, 1])
 
 
 def test_groups_are_tidied_although_the_models_cells_are_not():
@@ -203,6 +212,13 @@ def test_xgboost_is_asked_what_it_took_as_missing(scored, code, form, missing, c
     risks, feed = scored(content, data_of(csv(rows)), np.where(rows.index < 30, theirs.round(4), np.nan))
     np.testing.assert_allclose(risks, theirs)
     assert feed.missing == code
+
+
+def test_xgboost_is_asked_about_a_sparse_matrix_inside_a_wrapper_too(scored):
+    rows = NUMBERS.assign(icu=(ROWS.ward == "icu").astype(int))
+    model = CalibratedClassifierCV(XGBClassifier(**EXTREME), cv=2).fit(sparse.csr_matrix(rows), DIED)
+    with pytest.raises(InputError, match="sparse matrix"):
+        scored(model, data_of(csv(rows)))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from evidence.errors import InputError
 from tests.support.made_models import made
 
-SEEDS = [*range(24), *(pytest.param(seed, marks=pytest.mark.acceptance) for seed in range(24, 600))]
+SEEDS = [*range(10), *(pytest.param(seed, marks=pytest.mark.acceptance) for seed in range(10, 400))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

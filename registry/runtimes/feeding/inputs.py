@@ -28,9 +28,10 @@ class Oddity(Enum):
 
     MISSING_TO_PANDAS = auto()
     MISSING_TO_PLAN = auto()
+    MISSING_TO_BOTH = auto()
     PADDED = auto()
     CODE = auto()
-    """Digits that may have been read as text. These four are of columns whose categories the model does not show."""
+    """Digits that may have been read as text. These five are of columns whose categories the model does not show."""
     RESPELT = auto()
     """The model knows it only once it is tidied, and it is common."""
     STRAY = auto()
@@ -129,7 +130,7 @@ class Input:
         if text is None:
             return Cell(np.nan)
         if self._is_missing_to_pandas(text):
-            return Cell(np.nan) if text in self._gaps else Cell(text, np.nan, Oddity.MISSING_TO_PANDAS)
+            return Cell(text, np.nan, Oddity.MISSING_TO_BOTH if text in self._gaps else Oddity.MISSING_TO_PANDAS)
         if text in self._gaps and (self._declared or not self._file.is_typed):
             return Cell(text, np.nan, Oddity.MISSING_TO_PLAN)
         if text != text.strip(SPACE) and not self._file.is_typed:
@@ -140,8 +141,9 @@ class Input:
         code = as_number(text) if self._declared else None
         if code is not None:
             return Cell(code, np.nan, Oddity.MISSING_NUMBER)
-        is_word = self._may_be_text and text and not self._is_missing_to_pandas(text)
-        return Cell(text, np.nan, Oddity.CODE) if is_word else Cell(np.nan)
+        if not text or self._is_missing_to_pandas(text) or not (self._as_text or self._may_be_text):
+            return Cell(np.nan)
+        return Cell(text, np.nan, Oddity.MISSING_TO_PLAN if self._as_text else Oddity.CODE)
 
     def _is_missing_to_pandas(self, text: str) -> bool:
         return text in PANDAS_MISSING and not self._file.is_typed
@@ -187,7 +189,8 @@ class Input:
 
     @cached_property
     def _counts(self) -> Counter[Any]:
-        return Counter(None if pd.isna(value) else value for value in self._test.tolist())
+        counts = self._test.value_counts(sort=False).to_dict()
+        return +Counter(counts | {None: int(self._test.isna().sum())})
 
 
 class CategoryInput(Input):
@@ -201,6 +204,7 @@ class CategoryInput(Input):
         self._has_numbers = len(self._texts) < len(self._known)
         self._as_type = any(each.as_type for each in learned)
         self._takes_gaps = any(each.gap for each in learned)
+        self._filled = {word for each in learned for word in each.filled}
         self._is_chosen = all(each.is_chosen for each in learned)
         # `keep_default_na=False` and `astype(str)` each turn a gap into a word.
         words = [word for word in ("", "nan") if word in self._known and (self._as_type or not self._takes_gaps)]
@@ -238,7 +242,7 @@ class CategoryInput(Input):
 
     def _exact(self, value: Any, text: str | None) -> Any:
         if text and text in self._known:
-            return text
+            return None if text in self._filled and self._is_missing_to_pandas(text) else text
         if not self._has_numbers or text is None:
             return text if value == "" and text in self._known else None
         return self._known.get(as_number(text) if value is None or isinstance(value, str) else value)

@@ -71,6 +71,8 @@ class Categories:
     """It takes the column only in pandas' `category` type."""
     is_chosen: bool = False
     """Its makers listed the values, and may have meant others to be ignored."""
+    filled: tuple[str, ...] = ()
+    """Those that an imputer makes of gaps, so that no row need have had them."""
     recut: tuple[str, ...] = ()
     """The values if XGBoost saved them wrongly, as 3.2 does those beyond ASCII, with `LOST` for each lost letter."""
 

@@ -52,7 +52,7 @@ class Booster:
             width=booster.num_features(),
             intake=Intake(
                 categories=learned_categories(booster),
-                splits=_splits(booster),
+                splits=learned_splits(booster),
                 states_missing=wrapper is not None,
                 numbers=tuple(range(booster.num_features())),
             ),
@@ -104,7 +104,7 @@ def _categories(position: int, values: pa.Array) -> Categories:
     return Categories(position, names, gap="NaN", as_type=True, recut=() if recut == names else recut)
 
 
-def _splits(booster: xgboost.Booster) -> tuple[Splits, ...]:
+def learned_splits(booster: xgboost.Booster) -> tuple[Splits, ...]:
     """A linear booster has none, and takes a missing value as 0."""
     nodes, found = _numeric_splits(booster), []
     for column, own in () if nodes is None else nodes.groupby("column"):

@@ -1,6 +1,7 @@
 """Finding the categories that a scikit-learn object learned, and the columns that they belong to."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +10,13 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils import _safe_indexing
 
-from registry.runtimes.formats.base import Categories, Class, Intake, UnplacedCategories
+from registry.runtimes.formats.base import Categories, Class, Intake, Splits, UnplacedCategories
 from registry.runtimes.formats.trees import wrapped_models
 
-Found = Categories | UnplacedCategories | int
+Found = Categories | UnplacedCategories | Splits | int
 """A number is the position of an input that a booster reads, which is a number unless it is a category."""
 
 
@@ -26,6 +27,8 @@ class _Column:
     position: int
     imputed: tuple[Any, ...] = ()
     """The values that imputers have replaced."""
+    filled: tuple[str, ...] = ()
+    """The words that they were told to put there."""
 
 
 Columns = Sequence[_Column | None]
@@ -35,10 +38,13 @@ Columns = Sequence[_Column | None]
 def find_intake(model: Any, width: int) -> Intake:
     """Only steps that are known to leave values alone are looked past, so custom code hides what follows it."""
     found: list[Found] = []
-    _follow(model, [_Column(position) for position in range(width)], found)
+    with suppress(AttributeError):  # objects of another release may lack a part, and still predict
+        _follow(model, [_Column(position) for position in range(width)], found)
     return Intake(
         categories=tuple(dict.fromkeys(each for each in found if isinstance(each, Categories))),
         unplaced=tuple(each for each in found if isinstance(each, UnplacedCategories))[:1],  # the rest are its folds
+        splits=tuple(each for each in found if isinstance(each, Splits)),
+        states_missing=True,
         numbers=tuple(sorted({each for each in found if isinstance(each, int)})),
     )
 
@@ -52,11 +58,11 @@ def _follow(step: Any, columns: Columns, found: list[Found]) -> Columns | None:
         for _, part in step.steps:
             passed = passed and _follow(part, passed, found)
         return passed
-    if isinstance(step, ColumnTransformer):
+    if type(step) is ColumnTransformer:
         return _follow_branches(step, columns, found)
-    if isinstance(step, SimpleImputer):
+    if type(step) is SimpleImputer:
         return _imputed(step, columns)
-    if hasattr(step, "categories_") and len(step.categories_) == len(columns):
+    if type(step) in {OneHotEncoder, OrdinalEncoder, TargetEncoder}:  # a subclass may change the values first
         found.extend(_of_encoder(step, columns))
     elif type(step).__module__.startswith(("xgboost.", "lightgbm.")):
         found.extend(_of_booster(step, columns))
@@ -91,12 +97,15 @@ def _follow_branches(step: ColumnTransformer, columns: Columns, found: list[Foun
 def _imputed(imputer: SimpleImputer, columns: Columns) -> Columns:
     kept = [each for each, fill in zip(columns, imputer.statistics_, strict=True) if not pd.isna(fill)]
     flags = len(imputer.indicator_.features_) if imputer.add_indicator else 0
-    marked = [each and replace(each, imputed=(*each.imputed, imputer.missing_values)) for each in kept]
+    word = (imputer.fill_value,) if imputer.strategy == "constant" and isinstance(imputer.fill_value, str) else ()
+    marked = [
+        each and _Column(each.position, (*each.imputed, imputer.missing_values), each.filled + word) for each in kept
+    ]
     return [*marked, *[None] * flags]
 
 
 def _of_encoder(encoder: Any, columns: Columns) -> Iterator[Categories]:
-    is_chosen = not isinstance(getattr(encoder, "categories", "auto"), str)
+    is_chosen = not isinstance(encoder.categories, str)
     for column, learned in zip(columns, encoder.categories_, strict=True):
         if column is None:
             continue
@@ -108,6 +117,7 @@ def _of_encoder(encoder: Any, columns: Columns) -> Iterator[Categories]:
                 tuple(each.item() if isinstance(each, np.generic) else each for each in values),
                 gap=None if not gaps else "None" if all(each is None for each in gaps) else "NaN",
                 is_chosen=is_chosen,
+                filled=column.filled,
             )
 
 
@@ -116,8 +126,10 @@ def _of_booster(model: Any, columns: Columns) -> Iterator[Found]:
         return
     yield from (each.position for each in columns if each)
     if type(model).__module__.startswith("xgboost."):
-        from registry.runtimes.formats.booster import learned_categories
+        from registry.runtimes.formats.booster import learned_categories, learned_splits
 
+        if columns == [_Column(position) for position in range(len(columns))]:  # it may have been given a sparse matrix
+            yield from learned_splits(model.get_booster())
         for categories in learned_categories(model.get_booster()):
             if column := columns[categories.column]:
                 yield replace(categories, column=column.position)
