@@ -11,6 +11,7 @@ from compliance.estimators import (
     calibration,
     classes,
     composites,
+    detection,
     errors,
     field,
     gaps,
@@ -22,6 +23,7 @@ from compliance.estimators import (
     shares,
     stays,
     stress,
+    survival,
 )
 from compliance.estimators.base import NOTHING, Estimator, Sampling, absent_class
 from compliance.estimators.samples import Assumption, Rows, pair, select
@@ -38,8 +40,8 @@ class _Catalogue(dict[str, Estimator]):
 
 
 _MODULES = (
-    *(agent, calibration, classes, composites, errors, field, gaps, means),
-    *(points, risks, security, sequential, shares, stays, stress),
+    *(agent, calibration, classes, composites, detection, errors, field, gaps, means),
+    *(points, risks, security, sequential, shares, stays, stress, survival),
 )
 BY_NAME = _Catalogue(entry for module in _MODULES for entry in module.BY_NAME.items())
 

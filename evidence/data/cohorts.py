@@ -8,19 +8,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evidence.data.case_files import CaseFile, Files, files_of
-from evidence.data.tables import Column, Table, read_table
+from evidence.data.marks import read_cases, read_findings
+from evidence.data.tables import Column, Table
 from evidence.data.tables.cells import Cells, TypeInference, missing
-from evidence.data.tables.numerals import Numerals, proven_marks
+from evidence.data.tables.quantities import read_numbers
 from evidence.data.tables.roles import read_classes, read_groups, read_outcomes, read_patients
 from evidence.data.tables.written import Written, as_written, is_text, stated_types
 from evidence.errors import InputError
 from evidence.records import Source, sha256
 from evidence.records.column_names import by_fold, fold, match_column
-from evidence.records.data_spec import LARGEST_NUMBER, DataSpec, cases_digest
+from evidence.records.data_spec import DataSpec, cases_digest
 from evidence.records.rare_labels import safe_labels
 from evidence.tasks import task_of
 from evidence.tasks.base import Targets
+from evidence.tasks.detection import DetectionSpec
 from evidence.tasks.masks import Mask
+from evidence.tasks.places import Places
 
 
 @dataclass(frozen=True)
@@ -71,13 +74,19 @@ class Cohort:
         return replace(self, subgroups={name: safe_labels(each, holders) for name, each in self.subgroups.items()})
 
 
-def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None, files: Files | None = None) -> Cohort:
+def read_cohort(
+    source: Source,
+    spec: DataSpec,
+    like: Cohort | None = None,
+    files: Files | None = None,
+    findings: Source | None = None,
+) -> Cohort:
     """Read test data or, with the test cohort as `like`, training data with the same names and types.
 
-    Without `files`, those that the table names are not looked for.
+    Without `files`, those that the table names are not looked for. `findings` is the test data's table of those.
     """
-    table = read_table(source, anchor=spec.anchor)
-    task, reference = task_of(spec), _ReferenceColumns(table, spec, files)
+    table = read_cases(source, spec)
+    task, reference = task_of(spec), _ReferenceColumns(table, spec, files, findings)
     targets = task.targets(reference)
     roles = _training_roles(table, spec, reference.read, like) if like else _test_roles(table, spec, reference.read)
     if not roles.features and "perturbable" in task.CAPABILITIES and not (spec.id or spec.input):
@@ -98,9 +107,10 @@ def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None, file
             columns[name] = pd.Series(as_written(column, types[name]), dtype=object)
     unmeasured = {name for name in inputs if columns[name].dtype == object or inference.is_boolean(inputs[name])}
     scans = _named_files(table.require(spec.input), files) if spec.input and files else ()
+    hashed = cases_digest(sha256(source.data), sha256(files.listing) if files else None)
     return Cohort(
         name=source.name,
-        digest=cases_digest(sha256(source.data), sha256(files.listing) if files else None),
+        digest=cases_digest(hashed, sha256(findings.data) if findings else None),
         columns=columns,
         tidy=tidy,
         written={name: Written.of(column, cells[name], types[name]) for name, column in inputs.items()},
@@ -117,19 +127,6 @@ def read_cohort(source: Source, spec: DataSpec, like: Cohort | None = None, file
     )
 
 
-def read_numbers(column: Column, among: NDArray[np.bool_], table: Table, decimal: str | None) -> NDArray[np.float64]:
-    """Each row's number, or NaN where its value is not `among` those to be read."""
-    numerals = Numerals.of(column, among)
-    if (words := among & ~numerals.found).any():
-        raise column.refusal(words, "this is not a plain number", "Write it with no unit, and no sign such as `<`.")
-    others = () if numerals.marks else (Numerals.of(each, ~missing(each, None)) for each in table.columns.values())
-    elsewhere = proven_marks(each for each in others if (each.found | missing(each.column, None)).all())
-    values = numerals.read(decimal, elsewhere, table.separator).astype(np.float64)
-    if (large := np.abs(values) > LARGEST_NUMBER).any():
-        raise column.refusal(large, f"this number is over the limit of {LARGEST_NUMBER:g}", "Use a larger unit.")
-    return values[column.codes]
-
-
 def _named_files(column: Column, files: Files) -> tuple[CaseFile, ...]:
     if (absent := missing(column, None)).any():
         raise column.refusal(absent, "no file is named", "Fill it in, or remove the row.")
@@ -143,17 +140,20 @@ class _ReferenceColumns:
     table: Table
     spec: DataSpec
     files: Files | None
+    findings_file: Source | None
     mask_files: tuple[CaseFile, ...] = ()
     read: set[str] = field(default_factory=set)
     labels: set[str] = field(default_factory=set)
     positive: str = ""
     warnings: list[str] = field(default_factory=list)
 
-    def numbers(self, name: str) -> NDArray[np.float64]:
+    def numbers(self, name: str, *, signed: bool = True) -> NDArray[np.float64]:
         column = self._column(name)
         if (absent := missing(column, self.spec.missing_values)).any():
             raise column.refusal(absent, "the reference value is missing", "Fill it in, or remove the row.")
         values = read_numbers(column, ~absent, self.table, self.spec.decimal)
+        if not signed and (values < 0).any():
+            raise column.refusal_of_rows(values < 0, "this cannot be negative", "Correct it, or remove the row.")
         if not np.ptp(values):
             raise InputError(column.place, "every row has the same value", "Use data that span the intended range.")
         return values
@@ -183,6 +183,14 @@ class _ReferenceColumns:
             with file.blamed():
                 described.append(describe(file.mask()))
         return np.array(described, np.float64)
+
+    def findings(self) -> Sequence[Places]:
+        assert isinstance(self.spec, DetectionSpec), "no other task has findings"
+        if self.findings_file is None:  # training data, of which only the cases matter
+            return [Places(np.empty((0, 2)), np.empty((0, 2)))] * len(self.table.require(self.spec.id).codes)
+        findings, warnings = read_findings(self.findings_file, self.table, self.spec)
+        self.warnings += warnings
+        return findings
 
     def _column(self, name: str) -> Column:
         column = self.table.require(name)

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evidence.data.cohorts import read_numbers
+from evidence.data.marks import read_marks
 from evidence.data.tables import Column, MissingColumnError, Table, read_table
-from evidence.data.tables.cells import missing
-from evidence.data.tables.numerals import Numerals
+from evidence.data.tables.quantities import GIVE_PROBABILITIES, read_predicted_numbers, read_probabilities
 from evidence.data.tables.roles import comparable, read_classes, read_patients
 from evidence.errors import InputError
 from evidence.records import Source
@@ -21,10 +20,10 @@ from evidence.records.labels import label_key
 from evidence.records.versions import Predictions
 from evidence.tasks import task_of
 from evidence.tasks.base import Output, Outputs
+from evidence.tasks.detection import MARKS, DetectionSpec
 
 _SORTED_BY_CHANCE = 10
 """More distinct predictions than this are not in order by accident."""
-_GIVE_PROBABILITIES = "Give the probability of the positive class, as a number from 0 to 1."
 _NAMED_COLUMN = "`{}: {{file: …, score: …}}`"
 _NAME_THE_ID = "Give both tables a column that identifies each row, and name it as `{}: {{file: …, id: …}}`."
 
@@ -44,6 +43,9 @@ def match_predictions(
     source: Source, stated: Predictions, test_file: Source, spec: DataSpec, under: str = "predictions"
 ) -> Matched:
     """`under` is the version's key that names the file."""
+    if isinstance(spec, DetectionSpec):  # a row for each mark, and not for each case
+        marks, warnings = read_marks(source, stated, test_file, spec)
+        return Matched({MARKS: marks}, spec.id, marks.tolist().count(None), warnings)
     test = read_table(test_file, anchor=spec.anchor)
     task, named = task_of(spec), stated.id or spec.id
     ids = [named] if named else [*filter(None, [spec.patient]), *named_like_ids(test.columns)]
@@ -62,7 +64,7 @@ def match_predictions(
     shared = {name: column for name in test.columns if (column := table.find(name)) and column.name in others}
     values = {each.name: _values(each, column, table, spec) for each, column in zip(outputs, columns, strict=True)}
     if (scores := [values[each.name] for each in outputs if each.probability]) and are_labels(np.concatenate(scores)):
-        raise InputError(columns[0].place, "these are labels, not probabilities", _GIVE_PROBABILITIES)
+        raise InputError(columns[0].place, "these are labels, not probabilities", GIVE_PROBABILITIES)
 
     if named:
         table.require(named)
@@ -112,25 +114,7 @@ def _plural(output: Output) -> str:
 def _values(output: Output, column: Column, table: Table, spec: DataSpec) -> NDArray[np.float64]:
     if output.classes:
         return read_classes(column, output.classes, None)
-    return _probabilities(column) if output.probability else _numbers(column, table, spec)
-
-
-def _numbers(column: Column, table: Table, spec: DataSpec) -> NDArray[np.float64]:
-    # Another program wrote this file, so the plan's decimal mark holds only where the other mark is not used.
-    decimal = None if column.matches(r".*\..*" if spec.decimal == "," else ".*,.*").any() else spec.decimal
-    return read_numbers(column, ~missing(column, None), table, decimal)
-
-
-def _probabilities(column: Column) -> NDArray[np.float64]:
-    present = ~missing(column, None)
-    numerals = Numerals.of(column, present)
-    if (words := present & ~numerals.found).any():
-        raise column.refusal(words, "this is not a probability", _GIVE_PROBABILITIES)
-    # No probability has a thousands separator, so either mark is the decimal one.
-    values = numerals.read("," if column.matches(r".*,.*").any() else ".", set(), None).astype(np.float64)
-    if (outside := (values < 0) | (values > 1)).any():
-        raise column.refusal(outside, "this probability is outside 0 to 1", _GIVE_PROBABILITIES)
-    return values[column.codes]
+    return read_probabilities(column) if output.probability else read_predicted_numbers(column, table, spec)
 
 
 def _id_column(names: Sequence[str], test: Table, shared: Sequence[str], spec: DataSpec) -> Column | None:

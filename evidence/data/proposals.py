@@ -57,7 +57,7 @@ def propose(table: Table, spec: DataSpec, positive: str | None) -> Iterator[Prop
         yield _classes(label, ordered=spec.task == "ordinal")
     patient = _patient([column for column in others if names_patient(column.name)], spec)
     yield patient
-    if "positive" not in keys:  # the model comes as a file of predictions, and reads no column
+    if spec.task != "binary":  # the model comes as a file of predictions, and reads no column
         yield _case_id(others)
         return
     others = [column for column in others if column.name != patient.value]

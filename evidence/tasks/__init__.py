@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 
 from evidence.errors import suggest
 from evidence.records.data_spec import DataSpec
-from evidence.tasks import binary, multiclass, multilabel, ordinal, regression
+from evidence.tasks import binary, detection, multiclass, multilabel, ordinal, regression, survival
 from evidence.tasks.base import Task
 
 TASKS: dict[str, type[Task[Any]]] = {
@@ -17,6 +17,8 @@ TASKS: dict[str, type[Task[Any]]] = {
     "ordinal": ordinal.Ordinal,
     "multilabel": multilabel.Multilabel,
     "regression": regression.Regression,
+    "survival": survival.Survival,
+    "detection": detection.Detection,
 }
 
 

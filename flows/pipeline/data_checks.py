@@ -14,7 +14,7 @@ from compliance.plan import Plan
 from compliance.plan.monitoring import Monitoring
 from evidence.data.cohorts import Cohort
 from evidence.data.documents import Document
-from evidence.data.tables import read_table
+from evidence.data.marks import read_cases
 from evidence.data.tables.cells import TypeInference
 from evidence.data.tables.roles import comparable
 from evidence.errors import InputError, suggest
@@ -147,7 +147,7 @@ def _test_columns(inputs: PlanInputs, expectations: Iterable[Expectation]) -> pd
         else:
             aside.append(name)
     if aside:  # a cohort keeps only what it made of the label
-        table = read_table(inputs.file(spec.test), anchor=spec.anchor)
+        table = read_cases(inputs.file(spec.test), spec)
         columns = {name: column for name in aside if (column := table.find(name))}
         types = TypeInference(table, columns.values(), spec.missing_values, spec.decimal)
         for name, column in columns.items():

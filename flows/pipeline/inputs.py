@@ -23,6 +23,7 @@ from evidence.records import LazyFile, Source, digest, sha256
 from evidence.records.data_spec import LISTING, TABLE_LIMIT, DataSpec
 from evidence.records.versions import Version
 from evidence.tasks import task_of
+from evidence.tasks.detection import DetectionSpec
 from flows.installation import Installation
 
 
@@ -68,7 +69,11 @@ class PlanInputs(ABC):
     @cached_property
     def test_as_written(self) -> Cohort:
         table = self.file(self.data.test)
-        return self._with_files(table) if self.data.names_files else read_cohort(table, self.data)
+        return self._with_files(table) if self.data.names_files else self._read_test(table)
+
+    def _read_test(self, table: Source, files: Files | None = None) -> Cohort:
+        findings = self.file(self.data.findings) if isinstance(self.data, DetectionSpec) else None
+        return read_cohort(table, self.data, files=files, findings=findings)
 
     @property
     def train(self) -> Cohort:
@@ -124,7 +129,7 @@ class DraftInputs(PlanInputs):
 
     def _with_files(self, table: Source) -> Cohort:
         found = OnDisk((self._folder / self.data.test).parent)
-        test = read_cohort(table, self.data, files=found)
+        test = self._read_test(table, found)
         self.read[f"file:{LISTING}"] = Source(LISTING, found.listing)
         return test
 
@@ -187,7 +192,7 @@ class FrozenInputs(PlanInputs):
         return Copies(kept(listing), kept)
 
     def _with_files(self, table: Source) -> Cohort:
-        return read_cohort(table, self.data, files=self.copies(self._approval.files[f"file:{LISTING}"]))
+        return self._read_test(table, self.copies(self._approval.files[f"file:{LISTING}"]))
 
     def _training_file(self) -> Source | None:
         if self._version.train is None:

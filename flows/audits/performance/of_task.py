@@ -76,8 +76,8 @@ def results(
     """The observations of each test row, and then the plots of those that were predicted."""
     wanted = "a probability" if all(output.probability for output in task.outputs()) else "a number"
 
-    def observe(case: Slot, target: Any, *values: float) -> list[Observation]:
-        if all(map(math.isfinite, values)):
+    def observe(case: Slot, target: Any, *values: Any) -> list[Observation]:
+        if all(math.isfinite(value) for value in values if isinstance(value, float)):
             return list(task.observe(case, target, dict(zip(outputs, values, strict=True))))
         return [slot.missing(f"{UNUSABLE} {wanted}") for slot in task.slots(case, target)]
 

@@ -1,0 +1,93 @@
+"""How often a version that is worse by exactly the margin passes the gate, and how often an equal one does."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from compliance.estimators.catalogue import Estimators
+from compliance.gate.verdict import judge
+from compliance.plan import Criterion
+from evidence.curves import UNMARKED
+from tests.support import follow_up, marks
+
+pytestmark = pytest.mark.acceptance
+
+RUNS, EQUAL_RUNS, POPULATION = 600, 100, 100_000
+PLAN = SimpleNamespace(confidence=0.95, seed=0)
+
+
+def survival(loss, random, size, per):
+    """The rows of a worse version, of an equal one and of the baseline, each made when it is asked for."""
+    event, time, hazard, due = follow_up.cohort(random, size, per)
+    shared, *own = random.standard_normal((3, size))
+    equal, usual = (follow_up.risk_of(0.85 * hazard + 0.3 * shared + 0.15 * each) for each in own)
+    struck = np.repeat(random.random(size // per), per)
+    worse = {
+        "noise": follow_up.risk_of(0.85 * hazard + 0.3 * shared + 0.6 * own[0] - 0.4),
+        "earliest missed": np.where((due < 60) & (struck < 0.15), 0, usual),
+        "events missed": np.where((due < follow_up.HORIZON) & (struck < 0.03), 0, usual),
+        "healthy flagged": np.where((due > 1100) & (struck < 0.025), 1, usual),
+    }[loss]
+    slots = follow_up.slots_of(event, time, per)
+    return [lambda risks=each: follow_up.rows_of(slots, risks) for each in (worse, equal, usual)]
+
+
+def detection(loss, random, size, per):
+    found, false = marks.scores(random, size)
+    struck = np.repeat(random.random(size // per), per)
+
+    def blurred(kind, spread, shift=0.0):
+        moved = (np.clip(each + random.normal(shift, spread, len(each)), 0, 1) for each in kind)
+        return [np.where(each == UNMARKED, UNMARKED, new) for each, new in zip(kind, moved, strict=True)]
+
+    usual = blurred(found, 0.03), blurred(false, 0.03)
+
+    def worse():
+        if loss == "noise":
+            return blurred(found, 0.08, -0.05), blurred(false, 0.08, 0.03)
+        if loss == "cases missed":
+            return [
+                np.full(len(e), UNMARKED) if s < 0.025 else e for e, s in zip(usual[0], struck, strict=True)
+            ], usual[1]
+        flood = np.ones(marks.TASK.spec.most_false_positives)
+        return usual[0], [np.append(e, flood) if s < 0.01 else e for e, s in zip(usual[1], struck, strict=True)]
+
+    versions = worse, lambda: (blurred(found, 0.03), blurred(false, 0.03)), lambda: usual
+    return [lambda make=each: marks.rows_of(*make(), per) for each in versions]
+
+
+@pytest.mark.parametrize(
+    ("versions", "loss", "size", "per"),
+    [
+        (survival, "noise", 600, 1),
+        (survival, "noise", 600, 2),
+        (survival, "earliest missed", 600, 1),
+        (survival, "events missed", 600, 2),
+        (survival, "healthy flagged", 600, 1),
+        (detection, "noise", 400, 2),
+        (detection, "cases missed", 400, 1),
+        (detection, "flood", 400, 1),
+    ],
+)
+def test_a_version_that_is_worse_by_the_margin_seldom_passes(versions, loss, size, per):
+    random, metrics = np.random.default_rng(0), (follow_up if versions is survival else marks).METRICS
+    worse, _, usual = versions(loss, random, POPULATION, per)
+    worse, usual, criteria = worse(), usual(), {}
+    for name, metric in metrics.items():
+        change = Estimators(resamples=2).compare(metric, worse, usual).value
+        if (margin := change if metric.better == "lower" else -change) > 1e-3:
+            criteria[name] = Criterion(metric=metric.name, no_worse_than="previous", margin=margin)
+    del worse, usual  # or the garbage collector would walk them in every run
+    passed = Counter()
+    for run in range(RUNS):
+        worse, equal, usual = versions(loss, random, size, per)
+        baseline = usual()
+        for kind, rows in {"worse": worse(), **({"equal": equal()} if run < EQUAL_RUNS else {})}.items():
+            for name, criterion in criteria.items():
+                passed[name, kind] += judge(PLAN, criterion, metrics[name], rows, baseline).outcome == "pass"
+    for name, criterion in criteria.items():
+        shares = f"worse {passed[name, 'worse'] / RUNS:.1%}, equal {passed[name, 'equal'] / EQUAL_RUNS:.0%}"
+        print(f"\n{loss}, {per} to a patient: {name}, margin {criterion.margin:.3f}: {shares}", end="")
+    assert max(passed[name, "worse"] for name in criteria) <= 0.035 * RUNS
