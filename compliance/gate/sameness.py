@@ -30,7 +30,7 @@ class SamenessResult(Record):
         size = "some got no output" if self.largest is None else f"largest difference {self.largest:.2g}"
         figures = f"{self.cases:,} cases ({size}, tolerance {self.tolerance or 0:.2g})"
         if self.outcome == "differs":
-            count = f"fewer than {SMALLEST_COUNT}" if self.differing is None else f"{self.differing:,}"
+            count = "a few" if self.differing is None else f"{self.differing:,}"
             return f"vigil's outputs differ from {self.source} on {count} of {figures}"
         if self.differed_in:
             return (

@@ -52,8 +52,8 @@ def scored_classes(classes: Sequence[Class], output: Sequence[str], cohort: Coho
     keys, found = [label_key(each) for each in classes], []
     for name in output:
         if keys.count(label_key(name)) != 1:
-            cause = f"the model has no class or output `{_shown(name)}`"
-            raise InputError("the version's `output`", cause, f"Name one or more of {_listed(classes)}.")
+            cause = f"the model has no class or output `{shown(name)}`"
+            raise InputError("the version's `output`", cause, f"Name one or more of {listed(classes)}.")
         found.append(keys.index(label_key(name)))
     if len(set(found)) == len(classes):
         raise InputError("the version's `output`", "it names every class", "Name only those that count as positive.")
@@ -62,7 +62,7 @@ def scored_classes(classes: Sequence[Class], output: Sequence[str], cohort: Coho
 
 def several_outputs(classes: Sequence[Class]) -> InputError:
     """For a model whose outputs are not shares of one whole, so that no label can say which is meant."""
-    cause = f"the model has several outputs ({_listed(classes)}), which are not the classes of one outcome"
+    cause = f"the model has several outputs ({listed(classes)}), which are not the classes of one outcome"
     return InputError("the version's `output`", cause, "Name the one that is the score, such as `output: 0`.")
 
 
@@ -75,10 +75,10 @@ def positive_class(classes: Sequence[Class], cohort: Cohort) -> int:
         # A model trained on "is the label positive?", unless 1 means something else in the data.
         if positive not in keys and set(keys) == {"0", "1"} and "1" not in cohort.labels:
             return keys.index("1")
-    listed = _listed(classes)
     raise InputError(
         cohort.name,
-        f"it is not clear which of the model's classes ({listed}) is the plan's positive label `{cohort.positive}`",
+        f"it is not clear which of the model's classes ({listed(classes)}) "
+        f"is the plan's positive label `{cohort.positive}`",
         "Name it as the version's `output`, or list all that count as positive, as in `output: [2, 3, 4]`.",
     )
 
@@ -103,22 +103,22 @@ def _column(name: str, cohort: Cohort, spec: DataSpec) -> str:
     if column is None:
         for role, reserved in (("label", spec.label), ("patient id", spec.patient)):
             if reserved and match_column(name, [reserved]):
-                cause = f"the model reads `{_shown(name)}`, which is the {role}"
+                cause = f"the model reads `{shown(name)}`, which is the {role}"
                 remedy = "Take that column out of the table before `fit`: it counts even if a pipeline then drops it."
                 raise InputError(cohort.name, cause, remedy)
         nearest = suggest(name, available)
         remedy = "Add the column, or rename it." + (f" {nearest}" if nearest.endswith("?") else "")
-        raise InputError(cohort.name, f"the model reads `{_shown(name)}`, but there is no such column", remedy)
+        raise InputError(cohort.name, f"the model reads `{shown(name)}`, but there is no such column", remedy)
     if spec.features is not None and column not in cohort.default_features:
         cause = f"the model reads `{column}`, which is not among the plan's `data.features`"
         raise InputError(cohort.name, cause, "Train the model without it, or amend the plan and approve it again.")
     return column
 
 
-def _listed(classes: Sequence[Class]) -> str:
-    return ", ".join(f"`{_shown(str(each))}`" for each in classes[:10])
+def listed(classes: Sequence[Class]) -> str:
+    return ", ".join(f"`{shown(str(each))}`" for each in classes[:10])
 
 
-def _shown(name: str) -> str:
+def shown(name: str) -> str:
     """A name that the model chose, made fit for one line of a message."""
     return "".join(letter if letter.isprintable() else "?" for letter in name[:80])

@@ -153,7 +153,7 @@ def test_mlserver_takes_a_matrix_with_gaps(mlserver, name, scoring):
 def test_mlservers_labels_and_grades_are_not_taken_for_risks(mlserver):
     with pytest.raises(ModelError, match=r"labels, not probabilities.*`predict_proba`"):
         risks(f"{mlserver}/bare", TABLE)
-    with pytest.raises(InputError, match="5 classes"):
+    with pytest.raises(InputError, match="which of the model's classes"):
         risks(f"{mlserver}/graded", NUMBERS, "predict_proba", classes=list("01234"))
     found = risks(f"{mlserver}/graded", NUMBERS, "predict_proba", "3", "4", classes=list("01234"))
     np.testing.assert_allclose(found, GRADED.predict_proba(NUMBERS.to_numpy())[:, 3:].sum(axis=1), atol=1e-12)
@@ -169,7 +169,7 @@ def test_a_model_at_mlserver_is_audited_and_shown_to_be_its_makers(mlserver, wor
     path = world.register("ward", "1", endpoint={"url": url}, output="predict_proba", expected="own.csv")
     pd.DataFrame({"risk": own}).to_csv(path.with_name("own.csv"), index=False)
     decision = world.audit(path)
-    assert decision.verdict == "pass"
+    assert (decision.verdict, decision.sameness.outcome) == ("pass", "shown")
     assert decision.assessment.metrics["performance.auroc"].value == pytest.approx(roc_auc_score(DIED, own))
 
 

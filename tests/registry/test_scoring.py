@@ -201,9 +201,9 @@ def test_a_version_says_which_output_or_classes_are_its_score(served, prediction
     [
         (GRADES, {}, [], "`scoring.classes`"),
         (GRADES, {}, ["3", "4"], "`scoring.classes`"),
-        (GRADES, FIVE, [], "5 classes .*\n.*the version's `output`"),
+        (GRADES, FIVE, [], "which of the model's classes .*\n.*the version's `output`"),
         (dict(enumerate(GRADES)), {}, [], "the version's `output`"),
-        (GRADES, FIVE, ["5"], "`5` is not one of the model's classes"),
+        (GRADES, FIVE, ["5"], "no class or output `5`"),
         (FINDINGS, {}, [], "it has `effusion`, `nodule`, `edema`"),
         (FINDINGS, {}, ["nodul"], "no output or class `nodul`"),
         ({"label": 0, "confidence": 0.9}, {}, [], "it has `label`, `confidence`"),

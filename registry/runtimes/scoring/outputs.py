@@ -1,6 +1,6 @@
 """Which number in an endpoint's answer is the risk. A wrong guess would give sound figures of something else."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from evidence.errors import InputError
 from evidence.records.endpoints import Scoring
 from evidence.records.labels import label_key
 from evidence.tasks.base import Floats
-from registry.runtimes.binding import positive_class
+from registry.runtimes.binding import listed, scored_classes, shown
 from registry.runtimes.formats.base import FAULTS
 from registry.runtimes.scoring.client import refusal
 
@@ -63,7 +63,9 @@ class ScoreReader:
             raise InputError(PLACE, _UNCLEAR, _LIST_CLASSES)
         if table.shape[1] != len(classes):
             raise refusal(f"{FAULTS['shape']} ({table.shape[1]:,} numbers for {len(classes):,} classes)")
-        risks: Floats = table[:, self._positions(classes, chosen)].sum(axis=1)
+        risks: Floats = table[:, (0,) if len(classes) == 1 else scored_classes(classes, chosen, self._cohort)].sum(
+            axis=1
+        )
         if len(chosen) == 1:  # it may be one of several findings, which need not add up
             return risks
         # Scores that do not add up to one are something else, such as a label beside its probability.
@@ -80,7 +82,7 @@ class ScoreReader:
                 return np.hstack(list(numbers.values())), list(numbers), self._output
         if len(named) > 1 or not all(map(self._is_class, classes)):
             cause = f"the model's answer has no output or class `{shown((classes or named)[0])}`"
-            offered = f"Its outputs are {_listed(fields)}." if UNNAMED not in fields else _LIST_CLASSES
+            offered = f"Its outputs are {listed(list(fields))}." if UNNAMED not in fields else _LIST_CLASSES
             raise InputError("the version's `output`", cause, f"Name one output, or some classes. {offered}")
         name = named[0] if named else self._scoring.output
         if name and name not in fields:
@@ -98,17 +100,7 @@ class ScoreReader:
         if len(fields) == 2 and len(wide) == 1 and all(are_labels(t) for t in numbers.values() if t.shape[1] == 1):
             return wide[0], self._scoring.classes, classes
         remedy = "Name the one that holds it as the version's `output`, or as `scoring.output` in the plan's endpoint."
-        raise InputError(PLACE, f"{_UNCLEAR}: it has {_listed(fields)}", remedy)
-
-    def _positions(self, classes: Sequence[str], chosen: Sequence[str]) -> list[int]:
-        keys = list(map(label_key, classes))
-        if lacking := [name for name in chosen if keys.count(label_key(name)) != 1]:
-            cause = f"`{shown(lacking[0])}` is not one of the model's classes ({_listed(classes)})"
-            raise InputError("the version's `output`", cause, "Correct it, or the plan's `scoring.classes`.")
-        if not chosen and len(keys) > 2 and not set(keys) <= self._cohort.labels:  # grade 1 is not the label 1
-            cause = f"the model has {len(keys)} classes ({_listed(classes)}), which are not the data's labels"
-            raise InputError(PLACE, cause, "List those that count as positive as the version's `output`.")
-        return [keys.index(label_key(name)) for name in chosen] or [positive_class(classes, self._cohort)]
+        raise InputError(PLACE, f"{_UNCLEAR}: it has {listed(list(fields))}", remedy)
 
     def _is_class(self, name: str) -> bool:
         return label_key(name) in self._classes or name.isdecimal()
@@ -125,12 +117,3 @@ def _numbers(cells: NDArray[Any]) -> Floats | None:
         return cells.astype(np.float64)
     except OverflowError:
         raise refusal(FAULTS["shape"]) from None
-
-
-def shown(name: str) -> str:
-    """A name that a server chose, made fit for one line of a message."""
-    return "".join(letter if letter.isprintable() else "?" for letter in name[:80])
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(f"`{shown(name)}`" for name in list(names)[:10])

@@ -11,12 +11,12 @@ from evidence.data.cohorts import Cohort
 from evidence.errors import InputError
 from evidence.records.column_names import match_column
 from evidence.records.endpoints import Endpoint
-from registry.runtimes.binding import ONNX_REPLACES, respell_identifiers
+from registry.runtimes.binding import ONNX_REPLACES, respell_identifiers, shown
 from registry.runtimes.formats.base import FAULTS
 from registry.runtimes.scoring.batches import plain
 from registry.runtimes.scoring.client import refusal
 from registry.runtimes.scoring.open_inference import DTYPES, InferenceModel, Tensor, TensorSpec
-from registry.runtimes.scoring.outputs import PLACE, Fields, ScoreReader, shown
+from registry.runtimes.scoring.outputs import PLACE, Fields, ScoreReader
 
 _AS_COLUMNS = (
     "it describes no inputs and was sent a tensor for each column; if it takes one matrix, "
