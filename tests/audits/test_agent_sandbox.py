@@ -132,7 +132,7 @@ def test_memory_is_limited_for_each_process_and_for_all_together():
         hold.format(0),
         python("bytearray(120 << 20)"),
         f"for n in 1 2 3; do {hold.format(20)} & done; wait",
-        python("import os; os.memfd_create('x')"),
+        python("from ctypes import *; CDLL('', use_errno=True).memfd_create(b'', 0); raise OSError(get_errno(), 0)"),
         memory=100,
     )
     assert (within.status, several.stopped) == (0, "memory")

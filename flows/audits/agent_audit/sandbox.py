@@ -1,6 +1,7 @@
 """A shell that can reach nothing but its task and one scratch folder, which lives in memory and ends with it."""
 
 import asyncio
+import ctypes
 import json
 import os
 import sys
@@ -22,6 +23,7 @@ GRACE = 30.0
 """Seconds that the sandbox may take to start or to answer, beyond a command's own time."""
 
 _ANSWER_LIMIT = 64 * MEGABYTE
+_MFD_CLOEXEC = 1
 _ENVIRONMENT = {
     **{"LANG": "C.UTF-8", "PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"},
     # Each thread reserves address space, which the memory limit counts.
@@ -139,7 +141,7 @@ async def _start(task: Mapping[str, bytes], limits: Limits, hidden: Iterable[Pat
 
         def in_memory(data: bytes) -> int:
             """A file in memory, so that a kill leaves no patient's row on disk."""
-            file = stack.enter_context(os.fdopen(os.memfd_create("task"), "w+b"))
+            file = stack.enter_context(os.fdopen(_memfd_create(), "w+b"))
             file.write(data)
             file.seek(0)
             return file.fileno()
@@ -155,6 +157,14 @@ async def _start(task: Mapping[str, bytes], limits: Limits, hidden: Iterable[Pat
             env={},
             limit=_ANSWER_LIMIT,
         )
+
+
+def _memfd_create() -> int:
+    """conda's Python is built for a C library so old that it has no `os.memfd_create`."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"task", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def _command(task: Mapping[str, int], call_filter: int, disk: int, hidden: Iterable[Path]) -> list[str]:

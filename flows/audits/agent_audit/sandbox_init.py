@@ -24,6 +24,7 @@ PRINTED_LIMIT = 16 << 20
 FILE_COUNT_LIMIT = 10_000
 CODE_FILES, CODE_BYTES, CODE_DEPTH = 50, 100_000, 3
 _PR_SET_DUMPABLE = 4
+_SYS_PIDFD_OPEN = 434  # conda's Python has no `os.pidfd_open`
 
 
 def run(command: str, seconds: float, keep: int, memory: int, processes: int) -> dict[str, Any]:
@@ -40,7 +41,8 @@ def run(command: str, seconds: float, keep: int, memory: int, processes: int) ->
     shell = subprocess.Popen(
         ["bash", "-c", command], stdin=subprocess.DEVNULL, stdout=writer, stderr=writer, preexec_fn=confine
     )
-    ended, head, tail, printed, stopped = os.pidfd_open(shell.pid), b"", b"", 0, None
+    ended = ctypes.CDLL(None).syscall(_SYS_PIDFD_OPEN, shell.pid, 0)
+    head, tail, printed, stopped = b"", b"", 0, None
     deadline, watch_at, most_files = time.monotonic() + seconds, 0.0, max(FILE_COUNT_LIMIT, _file_count())
 
     def take() -> bool:
