@@ -19,7 +19,7 @@ demo: libraries .venv/installed ## Audit the demo's models and seal their dossie
 	$(RUN) $(BIN)/vigil demo $(ARGS)
 
 test: libraries test-programs .venv/installed-dev ## Run the tests; ARGS="…" goes to pytest
-	$(RUN) $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(RUN) $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: .venv/installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -25,6 +25,7 @@ os.environ.update(
     DATABRICKS_CONFIG_FILE=os.devnull,
     DATABRICKS_HOST="http://127.0.0.1:9",
 )
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # each worker has one core, and a waiting thread spins on the other's
 
 import evidence  # noqa: E402, F401  (turns telemetry off before any test imports a library)
 
@@ -37,17 +38,26 @@ pytest_plugins = [
     "tests.support.world",
 ]
 
-SLOWEST_FIRST = ("cli", "service", "test_examples.py", "steps", "portal", "formats", "compliance", "audits")
+SLOWEST_FIRST = ("cli", "service", "use_cases", "test_selfcheck.py", "portal", "formats", "compliance", "audits")
+SLOW_TO_SET_UP = ("prefect_url", "mlflow_url", "filed", "showcase_folder")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--whole-dossiers", action="store_true", help="also typeset the pages that no test reads")
 
 
 def pytest_configure(config):
     config.option.loadscopereorder = False  # xdist would keep the files with few, long tests for last
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """End on short files, so that no worker waits long for the other."""
+    """Give one worker each file, and all files that share a slow fixture. End on short ones, so that none waits."""
     ranks, here = {name: rank for rank, name in enumerate(SLOWEST_FIRST)}, Path(__file__).parent
     items.sort(key=lambda item: ranks.get(Path(os.path.relpath(item.path, here)).parts[0], len(ranks)))
+    shared = {item.path: name for name in reversed(SLOW_TO_SET_UP) for item in items if name in item.fixturenames}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(shared.get(item.path, item.path.stem)))
 
 
 def pytest_collection_finish():

@@ -22,7 +22,8 @@ VIGIL = [sys.executable, "-m", "vigil"]
 
 
 def environment(**settings):
-    return {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")} | settings
+    users = {name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_", "OMP_"))}
+    return users | settings
 
 
 def test_the_demo_tells_its_story_and_leaves_the_users_home_alone(tmp_path):

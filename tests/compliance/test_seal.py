@@ -148,7 +148,8 @@ def test_a_changed_byte_anywhere_is_rejected(sealed, trust):
         assert [offset for offset, file in changed.items() if not check_seal(file, trust).problems] == []
 
 
-def test_a_changed_digit_in_the_signature_itself_is_rejected(pdf, trust):
+@pytest.mark.parametrize("every", [11, pytest.param(1, marks=pytest.mark.acceptance)])
+def test_a_changed_digit_in_the_signature_itself_is_rejected(pdf, trust, every):
     # Only an intermediate is trusted, so that the envelope holds a root which validation never looks at.
     sealed, trust = seal(pdf, OFFICER), OFFICER.issuers[:1]
     start, padding, _ = last_hole(sealed)
@@ -157,7 +158,8 @@ def test_a_changed_digit_in_the_signature_itself_is_rejected(pdf, trust):
     def next_digit(offset):
         return with_byte(sealed, offset, ord(f"{int(chr(sealed[offset]), 16) ^ 1:X}"))
 
-    assert [n - start for n in range(start + 1, padding, 2) if not check_seal(next_digit(n), trust).problems] == []
+    offsets = range(start + 1, padding, 2 * every)
+    assert [n - start for n in offsets if not check_seal(next_digit(n), trust).problems] == []
 
 
 def test_the_same_signature_spelled_otherwise_is_rejected(sealed, trust):

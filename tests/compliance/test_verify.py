@@ -15,6 +15,8 @@ from evidence.records import sha256
 from evidence.records.measurements import exam_digest
 from flows.pipeline.keys import sealer_of
 
+pytestmark = pytest.mark.usefixtures("abridged")
+
 
 @pytest.mark.parametrize("which", ["good", "bad", "chat"])
 def test_a_filed_dossier_is_sound_and_its_bundle_packs_to_the_same_bytes(filed, which):

@@ -26,7 +26,7 @@ from vigil.plans import proposals
 
 
 @pytest.fixture(params=["1", "2", "5f0c8bd"])
-def stored(request, tmp_path, development_keys):
+def stored(request, tmp_path, development_keys, abridged):
     with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
         archive.extractall(tmp_path / "home", filter="data")
     return World(tmp_path, development_keys)

@@ -27,7 +27,7 @@ class Filed(SimpleNamespace):
 
 
 @pytest.fixture(scope="module")
-def failed(tmp_path_factory, development_keys):
+def failed(tmp_path_factory, development_keys, abridged):
     """A version that failed against the one before it."""
     world = World(tmp_path_factory.mktemp("bundles"), development_keys)
     world.approve(BIOPSY_PLAN)

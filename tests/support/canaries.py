@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 from pypdf import PdfReader
 from pypdf.generic import IndirectObject, StreamObject
 
+from tests.support.dossiers import pages_of
+
 
 def sightings(canaries, files):
     """(canary, place) for each find in `files`, which gives bytes by name. Letter case and line breaks hide nothing."""
@@ -60,7 +62,7 @@ def _parts(data):
         yield "rows", str(pq.read_table(io.BytesIO(data)).to_pydict()).encode()
     elif data.startswith(b"%PDF"):
         pdf = PdfReader(io.BytesIO(data))
-        yield "text", "".join(page.extract_text() for page in pdf.pages).encode()
+        yield "text", "".join(pages_of(data)).encode()
         for number in {*pdf.xref_objStm, *pdf.xref.get(0, ())} - {0}:  # attachments and metadata are among them
             found = IndirectObject(number, 0, pdf).get_object()
             yield f"object {number}", found.get_data() if isinstance(found, StreamObject) else repr(found).encode()

@@ -44,7 +44,7 @@ def assert_pdf_a3b(*paths):
     """Have veraPDF validate the files, all in one start of Java."""
     assert paths
     verapdf = Path(program("verapdf"))
-    environment = dict(os.environ)
+    environment = os.environ | {"JAVA_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}  # it runs for seconds only
     # conda-forge puts a Java beside veraPDF, but tells it so only in an activated environment.
     if (java := verapdf.with_name("java")).exists():
         environment["JAVACMD"] = str(java)

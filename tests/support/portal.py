@@ -5,9 +5,8 @@ from functools import cache
 
 from starlette.testclient import TestClient
 
-from evidence.settings import Settings
 from evidence.stores.database import now
-from flows.installation import Installation
+from tests.support.homes import installation_from
 from vigil.accounts import directory, passwords
 from vigil.accounts.events import Login
 from vigil.accounts.sessions import open_session
@@ -19,7 +18,7 @@ PASSWORD = "plum kettle orbit window"
 def empty_site(folder, **settings):
     """Quicker than `world`, for tests that need no model. Call it again on one folder to change the settings."""
     environment = {f"VIGIL_{name.upper()}": str(value) for name, value in settings.items()}
-    return Installation(Settings.from_environment({"VIGIL_HOME": str(folder / "home")} | environment))
+    return installation_from({"VIGIL_HOME": str(folder / "home")} | environment)
 
 
 @cache

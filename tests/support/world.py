@@ -1,28 +1,25 @@
 """A whole installation in a temporary folder, driven through the steps."""
 
-import io
 import json
 import re
 import shutil
-from functools import cache, lru_cache
+from functools import cache
 from typing import get_args
 
 import pytest
 import skops.io
 import yaml
-from pypdf import PdfReader
 
 from compliance.plan import Framework
 from compliance.records.bundle import unpack
 from compliance.seal.certificates import load_sealer
-from evidence.settings import Settings
 from evidence.stores import outbox
-from flows.installation import Installation
-from flows.pipeline import publish
 from flows.pipeline.intake import enqueue, fetch
 from flows.pipeline.observer import Observer
 from flows.pipeline.release_audit import run_audit
 from tests.support import wdbc
+from tests.support.dossiers import abridge, pages_of, skip_drawing
+from tests.support.homes import installation_from
 from vigil.plans.approve import approve, check_plan
 from vigil.service.polling import Watcher
 
@@ -106,7 +103,7 @@ class World:
 
     def configure(self, **settings):
         self.environment |= {f"VIGIL_{name.upper()}": str(value) for name, value in settings.items()}
-        self.installation = Installation(Settings.from_environment(self.environment))
+        self.installation = installation_from(self.environment)
 
     def write(self, name, content):
         path = self.folder / name
@@ -165,15 +162,6 @@ class World:
         return pages_of(self.pdf(decision))
 
 
-def pages_of(pdf):
-    return list(_text_of(bytes(pdf)))
-
-
-@lru_cache(maxsize=8)
-def _text_of(pdf):
-    return tuple(" ".join(page.extract_text().split()) for page in PdfReader(io.BytesIO(pdf)).pages)
-
-
 def outcomes(decision):
     return [ruling.outcome for ruling in decision.assessment.rulings]
 
@@ -186,13 +174,17 @@ def development_keys(tmp_path_factory):
 
 
 @pytest.fixture
-def world(tmp_path, development_keys):
+def world(tmp_path, development_keys, monkeypatch, request):
+    abridge(monkeypatch, request)
     return World(tmp_path, development_keys)
 
 
-def skip_drawing(monkeypatch):
-    monkeypatch.setattr(publish, "render", lambda _: b"a dossier")
-    monkeypatch.setattr(publish, "seal", lambda pdf, *_: pdf)
+@pytest.fixture(scope="module")
+def abridged(request):
+    """What `world` does for one test, for the rest of a file."""
+    with pytest.MonkeyPatch.context() as patch:
+        abridge(patch, request)
+        yield
 
 
 @pytest.fixture

@@ -68,7 +68,7 @@ def run(world, *words, code=0):
 
 
 @pytest.fixture(scope="module")
-def life(tmp_path_factory, development_keys):
+def life(tmp_path_factory, development_keys, abridged):
     world = World(tmp_path_factory.mktemp("life"), development_keys)
     with serving(reply) as endpoint:
         url, plan = endpoint.url, quiz_plan(endpoint.url, **PCCP, **ALL_FRAMEWORKS)

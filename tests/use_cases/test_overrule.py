@@ -58,7 +58,7 @@ def state(world):
 
 
 @pytest.fixture(scope="module")
-def story(tmp_path_factory, development_keys):
+def story(tmp_path_factory, development_keys, abridged):
     """Measured, overruled to a pass, countersigned, and then overruled back. The endpoint is gone for all of that."""
     world = World(tmp_path_factory.mktemp("overrule"), development_keys)
     installation, told = world.installation, SimpleNamespace(world=world, installation=world.installation)
