@@ -16,6 +16,7 @@ from compliance.estimators import (
     field,
     gaps,
     means,
+    outlines,
     points,
     risks,
     security,
@@ -41,7 +42,7 @@ class _Catalogue(dict[str, Estimator]):
 
 _MODULES = (
     *(agent, calibration, classes, composites, detection, errors, field, gaps, means),
-    *(points, risks, security, sequential, shares, stays, stress, survival),
+    *(outlines, points, risks, security, sequential, shares, stays, stress, survival),
 )
 BY_NAME = _Catalogue(entry for module in _MODULES for entry in module.BY_NAME.items())
 

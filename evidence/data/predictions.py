@@ -37,6 +37,8 @@ class Matched:
     """The column that rows were matched by, or None if by position."""
     absent: int
     warnings: tuple[str, ...]
+    masks: Column | None = None
+    """Where predictions are files, their column. An output is then the number of a row in it."""
 
 
 def match_predictions(
@@ -78,7 +80,8 @@ def match_predictions(
 
     count = len(test.require(spec.anchor).codes)
     matched = {name: pd.Series(each, positions).reindex(range(count)).to_numpy() for name, each in values.items()}
-    return Matched(matched, key.name if key else None, count - len(positions), table.warnings)
+    masks = columns[0] if outputs[0].mask else None
+    return Matched(matched, key.name if key else None, count - len(positions), table.warnings, masks)
 
 
 def are_labels(risks: NDArray[np.float64]) -> bool:
@@ -112,6 +115,8 @@ def _plural(output: Output) -> str:
 
 
 def _values(output: Output, column: Column, table: Table, spec: DataSpec) -> NDArray[np.float64]:
+    if output.mask:
+        return np.arange(len(column.codes), dtype=np.float64)
     if output.classes:
         return read_classes(column, output.classes, None)
     return read_probabilities(column) if output.probability else read_predicted_numbers(column, table, spec)

@@ -31,7 +31,7 @@ Labels = Annotated[tuple[Label, ...], _ONE_OR_MORE]
 Names = Annotated[tuple[str, ...], _ONE_OR_MORE]
 
 
-def _distinct(classes: tuple[str, ...]) -> tuple[str, ...]:
+def distinct_classes(classes: tuple[str, ...]) -> tuple[str, ...]:
     if not all(0 < len(name.strip()) <= 60 and name.isprintable() for name in classes):
         raise ValueError("a class's name has 1 to 60 printable characters. Keep it short, and on one line.")
     if len(set(map(label_key, classes))) < len(classes):
@@ -39,7 +39,7 @@ def _distinct(classes: tuple[str, ...]) -> tuple[str, ...]:
     return classes
 
 
-Classes = Annotated[Labels, Field(min_length=2, max_length=CLASS_LIMIT), AfterValidator(_distinct)]
+Classes = Annotated[Labels, Field(min_length=2, max_length=CLASS_LIMIT), AfterValidator(distinct_classes)]
 
 
 def cases_digest(table: str, listing: str | None) -> str:

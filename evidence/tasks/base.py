@@ -1,5 +1,6 @@
 """What a task is, and what tasks share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ _USUAL_BIN = 25
 
 @dataclass(frozen=True)
 class Output:
-    """One number that a model gives for each case."""
+    """One thing that a model gives for each case: a number, unless it says otherwise."""
 
     name: str
     """Its column in a file of predictions."""
@@ -42,6 +43,8 @@ class Output:
     probability: bool = False
     classes: tuple[str, ...] = ()
     """Where it is one of these, which a file names and which is counted from 0."""
+    mask: bool = False
+    """Whether it is a mask, which a file of predictions names and which is scored before anything else sees it."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -162,6 +165,12 @@ def condition_of(name: str) -> str:
 def part(case: Slot, name: str, **reference: object) -> Slot:
     """A case's slot for one class, label or structure. `reference` holds its `truth` or `target`."""
     return case.model_copy(update={"condition": condition_of(name), "probe": f"{case.probe}/{name}", **reference})
+
+
+def rounded_up(value: float) -> float:
+    """To two digits, so that it gives no patient's value away."""
+    step = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{math.ceil(value / step) * step:.2g}")
 
 
 def equal_bins(values: Floats, cluster: Indexes) -> list[Flags]:

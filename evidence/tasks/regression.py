@@ -13,7 +13,7 @@ from evidence.records.exhibits import Axis, Lines, Mark, Series
 from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
-from evidence.tasks.base import Columns, Floats, Indexes, Output, Outputs, Task, equal_bins, metric
+from evidence.tasks.base import Columns, Floats, Indexes, Output, Outputs, Task, equal_bins, metric, rounded_up
 
 _AGREEMENT = 1.959964
 
@@ -141,10 +141,8 @@ class Regression(Task[RegressionSpec]):
     def completed(self, targets: Callable[[], Floats]) -> RegressionSpec:
         if self.spec.largest_error:
             return self.spec
-        # Rounded up to two digits, so that it gives no patient's value away.
         span = max(float(np.ptp(targets())), 2 * (self.spec.tolerance or 0))
-        step = 10.0 ** (math.floor(math.log10(span)) - 1)
-        return self.spec.model_copy(update={"largest_error": float(f"{math.ceil(span / step) * step:.2g}")})
+        return self.spec.model_copy(update={"largest_error": rounded_up(span)})
 
     def objection(self, targets: Floats, outputs: Outputs) -> str | None:
         given = ~np.isnan(outputs["prediction"])

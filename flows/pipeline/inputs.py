@@ -186,10 +186,10 @@ class FrozenInputs(PlanInputs):
                 return as_approved(approval, source)
         return replace(source, encoding=self.file(self.data.test).encoding)
 
-    def copies(self, listing: str) -> Files:
-        """The files that a table names, by the hash of their listing."""
+    def copies(self, listing: str | None) -> Files:
+        """The files that a table names, by the hash of their listing if it names any."""
         kept = partial(self._installation.kept, what="a case's file")
-        return Copies(kept(listing), kept)
+        return Copies(kept(listing) if listing else b"{}", kept)
 
     def _with_files(self, table: Source) -> Cohort:
         return self._read_test(table, self.copies(self._approval.files[f"file:{LISTING}"]))

@@ -1,5 +1,6 @@
 """Against a real MLflow server."""
 
+import json
 import socket
 import threading
 import traceback
@@ -163,6 +164,17 @@ def test_tags_name_a_scoring_endpoint_or_a_file_of_predictions(client, registry,
     assert (served.endpoint.name, served.threshold, served.predictions) == ("", 0.4, None)
     recorded = fetched(registry, register(tags={"vigil.predictions": "risks.csv", "vigil.predictions.score": "p"}))
     assert (recorded.predictions.sha256, recorded.predictions.score, recorded.artifact) == (served.train, "p", None)
+
+
+def test_the_masks_that_predictions_name_are_fetched_with_them(client, registry, register, nowhere):
+    client.log_text(nowhere["run_id"], "id,prediction\n1,masks/1.png\n2,\n", "out/masks.csv")
+    listing = register(tags={"vigil.predictions": "out/masks.csv"})
+    with pytest.raises(InputError, match="line 2, column `prediction`: there is no such file"):
+        fetched(registry, listing)
+    client.log_text(nowhere["run_id"], "a mask", "out/masks/1.png")
+    with registry.fetch(listing) as submission:
+        ((mask,),) = json.loads(submission.files[submission.version.predictions.files]).values()
+        assert submission.files[mask].read_text() == "a mask"
 
 
 def test_a_chat_version_is_its_tags_and_the_prefix_wins(registry, register):

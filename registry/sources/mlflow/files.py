@@ -1,6 +1,6 @@
 """Finding and downloading a version's files, from the registry's own server or a cloud store and nowhere else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 from typing import Any
@@ -31,6 +31,8 @@ class VersionFiles:
     version: ModelVersion
     origin: str
     scratch: Path
+    _listed: dict[tuple[str, str | None], dict[str, Any]] = field(default_factory=dict)
+    """The files of each folder that was looked in, as thousands of masks may share one."""
 
     def model(self) -> ModelFile:
         root = self._root()
@@ -118,10 +120,10 @@ class VersionFiles:
 
     def _download(self, root: str, path: PurePosixPath) -> Path | None:
         """None if there is no such file. Listing first tells that from an outage, which a failed download does not."""
-        store = self._store(root)
-        entries = store.list_artifacts(str(path.parent) if path.parent.parts else None)
-        entry = next((each for each in entries if each.path == str(path) and not each.is_dir), None)
-        if entry is None:
+        store, folder = self._store(root), str(path.parent) if path.parent.parts else None
+        if (root, folder) not in self._listed:
+            self._listed[root, folder] = {each.path: each for each in store.list_artifacts(folder) if not each.is_dir}
+        if (entry := self._listed[root, folder].get(str(path))) is None:
             return None
         check_size(entry.file_size or 0, str(path), self.origin, FILE_LIMIT)
         return Path(store.download_artifacts(str(path), mkdtemp(dir=self.scratch)))
