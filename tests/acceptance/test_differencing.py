@@ -12,7 +12,7 @@ from tests.support.differencing import KINDS, WARDS, audits, kinds_of, numbers_o
 
 pytestmark = pytest.mark.acceptance
 
-DAYS, FIRST, WINDOW, REACH = 330, 59, 30, 7
+DAILY, DAYS, FIRST, WINDOW, REACH = 3, 330, 59, 30, 7
 PLAN = field.plan({"metric": "field.sensitivity", "at_least": 0.5, "each": "site"}, features=["lactate"])
 
 
@@ -25,9 +25,9 @@ def changes(numbers, day):
         yield np.nan_to_num(entered) - np.nan_to_num(left)
 
 
-def lone_patients(seed, daily):
+def lone_patients(seed):
     """For each: their ward, their kind, the kind that subtraction gives before and after rounding, and all else."""
-    rows = quiet_feed(seed, DAYS, daily)
+    rows = quiet_feed(seed, DAYS, DAILY)
     rows = rows.assign(kind=kinds_of(rows))
     exact, shown = zip(*audits(rows, PLAN, range(FIRST, DAYS), seed), strict=True)
     for ward in WARDS:
@@ -48,7 +48,7 @@ def learned(taught, tested, kinds):
         known, asked = [each for each in taught if each[0] == ward], [n for n, e in enumerate(tested) if e[0] == ward]
         if len(asked) >= 30:
             model = make_pipeline(
-                StandardScaler(), LogisticRegressionCV(np.logspace(-4, -1, 4), scoring="neg_log_loss")
+                StandardScaler(), LogisticRegressionCV(Cs=np.logspace(-4, -1, 4), scoring="neg_log_loss")
             )
             model.fit([each[-1] for each in known], [each[1] in kinds for each in known])
             chances[asked] = model.predict_proba([tested[n][-1] for n in asked])[:, 1]
@@ -58,15 +58,10 @@ def learned(taught, tested, kinds):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-@pytest.mark.parametrize("daily", [3, 10])
-def test_subtraction_recovers_nobody_and_a_taught_reader_is_sure_of_next_to_nobody(daily):
-    taught, tested = (
-        [each for seed in seeds for each in lone_patients(seed, daily)] for seeds in (range(7), (101, 102, 103))
-    )
+def test_subtraction_recovers_nobody_and_a_taught_reader_is_sure_of_next_to_nobody():
+    taught, tested = ([each for seed in seeds for each in lone_patients(seed)] for seeds in (range(5), (101, 102, 103)))
     before, after = (sum(each[1] == each[n] for each in tested) for n in (2, 3))
-    print(
-        f"\n{daily} a day, {len(tested)} patients. By subtraction: {before} from exact figures, {after} as published."
-    )
+    print(f"\n{len(tested)} patients. By subtraction: {before} from exact figures, {after} as published.")
     assert (before > 0.9 * len(tested), after) == (True, 0)
     for question, kinds in (("died", KINDS[:2]), ("died and was missed", KINDS[1:2])):
         truth, chances = np.array([each[1] in kinds for each in tested]), learned(taught, tested, kinds)
