@@ -109,6 +109,7 @@ class Input:
     def _cell(self, value: Any) -> Cell:
         """`value` is as audits hold it, or None for a gap."""
         if value not in self._cells:
+            text: str | None
             if isinstance(value, str):
                 text = value
             elif self._holds_text:
@@ -199,7 +200,7 @@ class CategoryInput(Input):
     def __init__(self, name: str, cohort: Cohort, spec: DataSpec, learned: Sequence[Categories]) -> None:
         """`learned` has an entry for each part of the model that reads the column."""
         super().__init__(name, cohort, spec)
-        self._known = {value: value for each in learned for value in each.values}
+        self._known: dict[Any, Any] = {value: value for each in learned for value in each.values}
         self._texts = [value for value in self._known if isinstance(value, str)]
         self._has_numbers = len(self._texts) < len(self._known)
         self._as_type = any(each.as_type for each in learned)

@@ -137,4 +137,4 @@ def _of_booster(model: Any, columns: Columns) -> Iterator[Found]:
         from registry.runtimes.formats.light_booster import unplaced_categories
 
         for unplaced in unplaced_categories(model.booster_):
-            yield replace(unplaced, columns=tuple(each and each.position for each in columns))
+            yield replace(unplaced, columns=tuple(each.position if each else None for each in columns))
