@@ -20,6 +20,7 @@ from pypdf import PdfReader
 
 from compliance.estimators.catalogue import ESTIMATORS
 from compliance.gate.results import Assessment, Check, verdict_of
+from compliance.gate.sameness import conclude, evidence_in
 from compliance.gate.verdict import assess
 from compliance.plan.modifications import declare
 from compliance.records.bundle import Bundle, unpack
@@ -161,6 +162,9 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
 
 def _misquoted(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
     yield from (name for name, quoted in quoted_from(bundle).items() if getattr(dossier, name) != quoted)
+    found, stated = conclude(evidence_in(bundle.checks)), dossier.sameness
+    if stated != found and (found or (stated and stated.outcome != "not shown")):  # nothing shown needs no evidence
+        yield "sameness"
     # These two lists come from the ledger, and only the last of each is in the bundle.
     if dossier.approvals[-1:] != (PlanApproval.of(bundle.approval),):
         yield "approvals"

@@ -10,6 +10,7 @@ from compliance.plan.modifications import Declaration
 from evidence.records import Record
 from evidence.records.metrics import Estimate
 from evidence.records.rare_labels import SMALLEST_COUNT as SMALLEST_COUNT
+from evidence.records.sameness import Sameness
 
 Verdict = Literal["pass", "fail", "inconclusive", "invalid"]
 Outcome = Literal["pass", "fail", "inconclusive", "invalid", "not_applicable"]
@@ -31,6 +32,8 @@ class Check(Record):
     """Whether it asks only that nothing is absent. If just such checks fail, the rows that are there still hold."""
     expectation: int | None = Field(default=None, exclude_if=lambda index: index is None)
     """Its place in the list, if it is one of the plan's own `expectations`."""
+    evidence: Sameness | None = Field(default=None, exclude_if=lambda evidence: evidence is None)
+    """What a check of sameness follows from. It is in the bundle for `verify`, and no dossier quotes it."""
 
     @property
     def invalidates(self) -> bool:

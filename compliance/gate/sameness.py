@@ -1,5 +1,6 @@
 """Whether an audit's figures are those of the makers' model."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from compliance.gate.results import SMALLEST_COUNT, Check
@@ -73,7 +74,13 @@ def check_sameness(sameness: Sameness | None) -> list[Check]:
     result, checks = conclude(sameness), []
     if result and (result.outcome != "not shown" or result.differed_in):
         checks += [Check(name=CHECK, status="passed" if result.outcome == "shown" else "failed", detail=result.finding)]
-    return [*checks, _check_known(sameness.unknown)] if sameness and sameness.unknown else checks
+    if sameness and sameness.unknown:
+        checks.append(_check_known(sameness.unknown))
+    return [check.model_copy(update={"evidence": sameness}) for check in checks]
+
+
+def evidence_in(checks: Iterable[Check]) -> Sameness | None:
+    return next((check.evidence for check in checks if check.evidence), None)
 
 
 def _check_known(unknown: UnknownValues) -> Check:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from compliance.gate.quality import check_observations
 from compliance.gate.results import Assessment, Check
+from compliance.gate.sameness import check_sameness, evidence_in
 from compliance.gate.verdict import assess
 from compliance.records.bundle import Bundle
 from compliance.records.review import Overruling, Review
@@ -58,7 +59,8 @@ def overruled(bundle: Bundle, overrulings: Sequence[Overruling]) -> Bundle:
 def rechecked(bundle: Bundle) -> list[Check]:
     """The quality checks that its observations give. The patients' rows are not in it, so their checks stand."""
     plan = bundle.plan
-    checks = [check for check in bundle.checks if check.audit is None]
+    checks = [check for check in bundle.checks if check.audit is None and not check.evidence]
+    checks += check_sameness(evidence_in(bundle.checks))
     for name in plan.audits or ():
         if not plan.only_advises(name):
             checks += check_observations(bundle.measurements[name], plan.max_error_rate)

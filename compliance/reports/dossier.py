@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from compliance.gate.judging.qualification import Qualification
 from compliance.gate.results import POOLED, Assessment, Check, Verdict
+from compliance.gate.sameness import SamenessResult
 from compliance.gate.verdict import Baseline
 from compliance.plan import Plan, Role
 from compliance.plan.monitoring import MonitoringWindow, Period
@@ -68,6 +69,7 @@ class Dossier(Record):
     verdict: Verdict
     assessment: Assessment
     caveats: tuple[str, ...]
+    sameness: SamenessResult | None = None
     review: Review | None = None
     change: ChangeControl = ChangeControl()
     trial: bool = False
@@ -136,6 +138,7 @@ def compile_dossier(
         caveats=change.caveats
         + caveats(told, decision, [] if look else related, development=bool(sealer and sealer.development)),
         change=change,
+        sameness=decision.sameness,
         trial=decision.kind == "trial",
         approvals=tuple(map(PlanApproval.of, history.approvals[: decision.plan])),
         history=tuple(
@@ -176,7 +179,7 @@ def quoted_from(bundle: Bundle) -> dict[str, Any]:
         "measurements": {name: each.model_copy(update={"rows": ()}) for name, each in measurements.items()},
         "missing": {name: each.missing for name, each in measurements.items()},
         "baselines": {role: each.model_copy(update={"measurements": {}}) for role, each in bundle.baselines.items()},
-        "checks": bundle.checks,
+        "checks": tuple(check.model_copy(update={"evidence": None}) for check in bundle.checks),
         "qualifications": bundle.qualifications,
         "estimators": manifest.estimators,
         "software": manifest.software,

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from compliance.gate.judging.qualification import Qualification
 from compliance.gate.quality import check_observations
 from compliance.gate.results import Check
+from compliance.gate.sameness import check_sameness
 from compliance.gate.verdict import Baseline, assess
 from compliance.plan import Plan, Role
 from compliance.plan.modifications import Declaration
@@ -22,6 +23,7 @@ from compliance.records.overruling import as_reviewed
 from compliance.records.withholding import as_published
 from evidence.records.calls import OUTAGE, Transcript
 from evidence.records.measurements import Measurement
+from evidence.records.sameness import Sameness
 from evidence.stores import ledger, outbox
 from evidence.stores.database import now
 from evidence.stores.leases import Lease
@@ -51,6 +53,7 @@ class DecisionInputs:
     baselines: Mapping[Role, Baseline] = field(default_factory=dict)
     qualifications: tuple[Qualification, ...] = ()
     declaration: Declaration | None = None
+    sameness: Sameness | None = None
     public_transcripts: Mapping[str, Transcript] = field(default_factory=dict)
 
 
@@ -72,7 +75,7 @@ class Draft:
 
 def check_quality(inputs: DecisionInputs) -> tuple[Check, ...]:
     """The checks of the data, and then of each audit's observations."""
-    checks = list(inputs.check_data())
+    checks = [*inputs.check_data(), *check_sameness(inputs.sameness)]
     for name, measurement in inputs.measurements.items():
         if not inputs.plan.only_advises(name):
             checks += check_observations(measurement, inputs.plan.max_error_rate, run_rules)

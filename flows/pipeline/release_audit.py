@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from compliance.alerts import notices
 from compliance.estimators.catalogue import ESTIMATORS
+from compliance.gate.sameness import conclude, evidence_in
 from compliance.plan.modifications import declare
 from compliance.records.baselines import is_original
 from compliance.records.bundle import Bundle, Manifest
@@ -85,6 +86,7 @@ class ReleaseAudit:
             test_data=self._evaluation.inputs.test.digest if bundle.plan.data else None,
             baseline_fingerprints={role: b.fingerprint for role, b in bundle.baselines.items() if b.fingerprint},
             rows_of=self._stored.audit if self._stored else None,
+            sameness=earlier.sameness if self._stored and earlier else conclude(self._evaluation.sameness),
         )
         alerts = {}
         if decision.verdict != "pass" or replaced:
@@ -111,6 +113,7 @@ class ReleaseAudit:
             baselines=observer.stage("Gather baselines", gather),
             qualifications=qualifications_of(history, inputs.judge, measurements),
             declaration=declare(plan.modifications, manifest.version, original=manifest.original),
+            sameness=evidence_in(self._stored.material.bundle.checks) if self._stored else self._evaluation.sameness,
             public_transcripts=self._evaluation.public_transcripts,
         )
 

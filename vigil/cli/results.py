@@ -38,6 +38,13 @@ def show_findings(decision: "Decision") -> None:
         ),
     )
     say()
+    if sameness := decision.sameness:
+        say(f"Its makers' model? {sameness.statement}")
+        if sameness.outcome == "differs":
+            say(
+                "Check that this is the right file or address, the right `output`, and that the plan reads cells as "
+                "the makers did (`text`, `missing_values`)."
+            )
     for audit, why in assessment.invalid.items():
         say(f"The {audit} audit is invalid: {why}.")
     if barred := objection(assessment.declaration):
@@ -82,6 +89,7 @@ def report(installation: Installation, history: History, decision: Decision) -> 
         "fingerprint": decision.fingerprint,
         "reason": decision.reason,
         "invalid": decision.assessment.invalid,
+        **({"sameness": decision.sameness.model_dump(mode="json")} if decision.sameness else {}),
         **({"review": decision.review.model_dump(mode="json")} if decision.review else {}),
         "declaration": decision.assessment.declaration and decision.assessment.declaration.model_dump(),
     }

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from compliance.gate import wording
 from compliance.gate.results import CriterionResult, Group, Outcome
+from compliance.gate.sameness import SamenessResult
 from compliance.plan import Criterion
 from compliance.records.events import Decision, Meaning, Subject
 from compliance.records.history import History
@@ -49,6 +50,7 @@ class AuditReport(AuditRow):
     fingerprint: str
     obstacle: str | None = Field(description="Why a pass is not cleared for release.")
     invalid: dict[str, str] = Field(description="Why each invalid audit is so.")
+    sameness: SamenessResult | None = Field(description="Whether a tabular model gave its makers' own outputs.")
     criteria: list[CriterionReport]
     metrics: dict[str, Estimate]
     signatures: list[SignatureRow]
@@ -95,6 +97,7 @@ def report(view: AuditView) -> AuditReport:
         fingerprint=decision.fingerprint,
         obstacle=obstacle(view.history, decision),
         invalid=decision.assessment.invalid,
+        sameness=decision.sameness,
         criteria=[_result(ruling) for ruling in decision.assessment.rulings],
         metrics=decision.assessment.metrics,
         signatures=[SignatureRow(**each.model_dump(include=set(SignatureRow.model_fields))) for each in signed],
