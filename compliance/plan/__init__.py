@@ -78,6 +78,8 @@ class Plan(Record):
 
     data: TaskSpec | None = None
     allow_pickle: bool = False
+    allow_code: bool = Field(default=False, exclude_if=lambda allowed: not allowed)
+    """An MLflow model runs in an environment of its own, with whatever code it brings."""
     trusted_types: tuple[str, ...] = ()
     time_limit: float = Field(default=300.0, gt=0, le=86_400)
     memory_limit: int = Field(default=4096, ge=256)

@@ -19,6 +19,7 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
             yield "The production data are marked as simulated: they were generated, and say nothing of real patients."
         if development:
             yield "The seal was made with a development certificate, which identifies no organisation."
+        yield from _of_sandbox(bundle)
         yield from _of_metrics(bundle)
         if bundle.review:
             yield from caveats_of(bundle.review)
@@ -35,6 +36,17 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
         yield f"{not_run}No production data were audited. {change_caveat(decision)}".strip()
 
     return tuple(dict.fromkeys(every()))
+
+
+def _of_sandbox(bundle: Bundle) -> Iterator[str]:
+    baselines = (each for baseline in bundle.baselines.values() for each in baseline.measurements.values())
+    for whose, measurements in (("The model's", bundle.measurements.values()), ("A baseline's", baselines)):
+        if any(each.runtime and each.runtime.sandboxed is False for each in measurements):
+            yield (
+                f"{whose} code ran without a sandbox, as the operator allowed. It could reach the network, the test "
+                "labels and the key that seals this dossier."
+            )
+            return
 
 
 def _of_other_numbers(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:

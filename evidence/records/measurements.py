@@ -21,8 +21,6 @@ class Runtime(Record):
     python: str | None = None
     packages: dict[str, str] = Field(default_factory=dict)
     """These two are of its own environment, if it has one."""
-    example: bool = False
-    """It scored the input example that was logged with it."""
 
 
 class Measurement(Record):

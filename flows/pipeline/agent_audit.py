@@ -73,7 +73,7 @@ class AgentRunner:
 
     async def _attempt(self, settings: agent_audit.Settings, reference: Figures) -> Run:
         installation, plan, artifact = self.installation, self.inputs.plan, self.version.artifact
-        if artifact is None:
+        if artifact is None or artifact.format == "python_function":
             return Run(detail="the version has no model file to hand over")
         if not reference:
             return Run(detail="`sps` gave no whole score to compare with")
@@ -81,6 +81,8 @@ class AgentRunner:
             if problem := await sandbox_problem():
                 return Run(detail=f"the sandbox does not work: {problem}")
             loaded = self.target.for_audit()
+            if artifact.all_rounds or (self.target.runtime and self.target.runtime.python):
+                return Run(detail="MLflow serves the model otherwise than an agent would load its file")
             model = model_file(loaded, installation.kept(artifact.sha256, "the model"), artifact.format)
             score = sps.Settings.model_validate((plan.audits or {})["sps"])
             task = build_task(model, self.inputs.test, self.inputs.train, score, settings)

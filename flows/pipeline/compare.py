@@ -123,7 +123,7 @@ def _registered(installation: Installation, choice: Choice, listings: Sequence[L
     listing = next((listing for listing in listings if listing.version == choice.version), None)
     if listing is None or not tabular:
         raise InputError(choice.version, "it was never audited", "Audit it first.")
-    with installation.registry.fetch(listing) as submission:
+    with installation.fetch(listing) as submission:
         if submission.version.endpoint:
             raise InputError(choice.version, "it was never audited", "Audit it first.")
         if choice.fingerprint not in {None, submission.version.fingerprint}:

@@ -109,6 +109,7 @@ class Evaluation(ExitStack):
             judged=dict(exam.judged),
             usage=target.usage() if target else {},
             faults=target.faults() if target else (),
+            runtime=self._tabular.runtime if target else None,
             rows=tuple(rows),
         )
         return self._measured[name]

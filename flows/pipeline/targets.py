@@ -1,14 +1,16 @@
 """The `Predictor` of one evaluation: a file run in a child process, a scoring endpoint, or a file of predictions."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evidence.data.predictions import match_predictions
 from evidence.errors import InputError, ModelError
-from evidence.records import Source
+from evidence.records import Source, sha256
 from evidence.records.calls import Predictor, Role, TabularModel, Usage
 from evidence.records.endpoints import DEFAULT_QUERIES
+from evidence.records.measurements import Runtime
 from evidence.records.sameness import Sameness, UnknownValues
 from evidence.records.versions import Artifact, Predictions, Version
 from evidence.tasks import task_of
@@ -16,7 +18,7 @@ from evidence.tasks.base import Floats
 from flows.audits.base import PredictorContext, TabularContext
 from flows.installation import Installation
 from flows.pipeline.inputs import FrozenInputs
-from registry.runtimes.process.confinement import NOT_SANDBOXED, sandbox_problem
+from registry.runtimes.mlflow.opening import MlflowModel, unpacked
 from registry.runtimes.recorded import RecordedModel
 from registry.runtimes.scoring import ScoredModel, open_endpoint
 from registry.runtimes.tabular import ChildModel, Loading, open_model
@@ -30,6 +32,7 @@ _NOT_RUN = (
     "and vigil cannot tell how it was made, or whether its maker saw the labels."
 )
 _NONE_EXPECTED = "The version brings none of its makers' own outputs (`expected`) to hold vigil's against."
+_EXAMPLE = "It scored its MLflow input example, which has no stored output to compare with."
 _OUTDATED = "The version's expected outputs were made for earlier test data."
 
 
@@ -39,6 +42,7 @@ class TabularTarget(ExitStack):
     def __init__(self, installation: Installation, version: Version, inputs: FrozenInputs) -> None:
         super().__init__()
         self.caveats: list[str] = []
+        self.runtime: Runtime | None = None
         self.sameness = Sameness()
         """Whatever opens the model adds what it finds."""
         self._installation, self._version, self._inputs = installation, version, inputs
@@ -107,18 +111,23 @@ class TabularTarget(ExitStack):
         return self.enter_context(opened)
 
     def _load(self, artifact: Artifact) -> TabularModel:
-        plan = self._inputs.plan
+        inputs, kept = self._inputs, partial(self._installation.kept, what=self._name)
+        plan, output, expected = inputs.plan, self._version.output, self._expected()
         path = Path(self.enter_context(TemporaryDirectory(prefix="vigil-"))) / "model"
-        path.write_bytes(self._installation.kept(artifact.sha256, self._name))
-        loading = Loading(
-            plan.allow_pickle, plan.trusted_types, plan.time_limit, plan.memory_limit, self._installation.settings
-        )
-        if loading.runs_code(artifact) and sandbox_problem():
-            self.caveats.append(NOT_SANDBOXED)
-        test, output, expected = self._inputs.test, self._version.output, self._expected()
-        return self.enter_context(
-            open_model(path, artifact, test, self._inputs.data, loading, output=output, expected=expected)
-        )
+        path.write_bytes(kept(artifact.sha256))
+        limits = plan.time_limit, plan.memory_limit
+        loading = Loading(plan.allow_pickle, plan.trusted_types, *limits, self._installation.settings, plan.allow_code)
+        if not artifact.folder:
+            self.runtime = loading.runtime(artifact)
+            opened = open_model(path, artifact, inputs.test, inputs.data, loading, output=output, expected=expected)
+            return self.enter_context(opened)
+        folder = self.enter_context(unpacked(artifact, kept, withheld=[sha256(inputs.file(inputs.data.test).data)]))
+        served = self.enter_context(MlflowModel(folder, path, artifact, loading))
+        self.runtime = served.runtime
+        model = served.open(inputs.test, inputs.data, output, expected)
+        if served.scored_example:
+            self.sameness = self.sameness.adding(_EXAMPLE)
+        return model
 
     def _expected(self) -> Floats | None:
         expected = self._inputs.expected

@@ -16,6 +16,7 @@ from flows.audits.stress.items import IMAGES_TO_AN_ITEM
 from flows.production_data import ingest, reader
 from registry.runtimes import tabular
 from registry.runtimes.chat import replies
+from registry.runtimes.mlflow import classifier, environments, pyfunc, requirements
 from registry.runtimes.process import confinement
 from registry.runtimes.remote import transport
 from registry.sources.versions import model_files, model_folders
@@ -60,7 +61,9 @@ LIMITS = {
     "An MLflow model's folder": [model_folders.FOLDER_LIMIT, model_folders.ENTRY_LIMIT],
     "A model's process": [default("memory_limit") << 20, default("time_limit")],
     "One batch of predictions": [tabular.BATCH_ROWS, tabular.BATCH_CELLS],
-    "An answer from a model's process": [confinement.ANSWER_LIMIT],
+    "An answer from a model's process": [confinement.ANSWER_LIMIT, pyfunc.ANSWER_LIMIT, classifier.OUTPUT_LIMIT],
+    "A model's sandbox": [confinement.PROCESS_LIMIT, confinement.SCRATCH_LIMIT],
+    "A model's requirements": [requirements.SIZE_LIMIT, environments.BUILD_LIMIT],
     "An endpoint's response": [transport.BODY_LIMIT],
     "The text of a chat reply": [replies.TEXT_LIMIT],
     "What is searched for a chosen option": [answers.EDGE],

@@ -105,6 +105,9 @@ def test_nothing_that_is_installed_runs_while_it_is_built(tmp_path, build, monke
     write_wheel(tmp_path / "wheels", "pointing", {}, [f"hidden @ {elsewhere.as_uri()}"])
 
     environment = build("eager")
+    (outside := tmp_path / "outside.py").touch()
+    environment.compile(map(str, [outside, *environment.folder.rglob("compileall.py")]))
+    assert [path.name.partition(".")[0] for path in tmp_path.rglob("*.pyc")] == ["compileall"]
     for name, cause in [("source", "no usable wheels"), ("pointing", "URL"), ("eager==2", "eager==2")]:
         with pytest.raises(InputError, match=f"cannot be installed .*{cause}.*\n.*Nothing is built from source"):
             build(name)

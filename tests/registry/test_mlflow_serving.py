@@ -51,7 +51,7 @@ def serve(tmp_path, monkeypatch):
         yield Pyfunc(child, child.ask(Answer[Inside], "load", str(folder), ""))
 
     monkeypatch.setattr(opening, "load_pyfunc", load)
-    monkeypatch.setattr(opening, "environment_for", lambda *_: SimpleNamespace(packages={}))
+    monkeypatch.setattr(opening, "environment_for", lambda *_: SimpleNamespace(packages={}, compile=len))
     monkeypatch.setattr(opening, "pyfunc_program", lambda *_: SimpleNamespace(sandboxed=True))
     monkeypatch.setattr(sys, "path", list(sys.path))
 
@@ -74,7 +74,7 @@ def serve(tmp_path, monkeypatch):
             cohort, spec = cohort_of(rows)
             ours = served.open(cohort, spec, output)
             theirs = mlflow.pyfunc.load_model(str(path), suppress_warnings=True)
-            return SimpleNamespace(ours=ours, risks=ours.risks(cohort.columns), theirs=theirs, runtime=served.runtime)
+            return SimpleNamespace(ours=ours, risks=ours.risks(cohort.columns), theirs=theirs, served=served)
 
         yield serve
 
@@ -113,7 +113,7 @@ def test_a_model_that_is_served_as_labels_gives_its_own_probabilities(serve, all
     found = serve(flavour, model, allow_code=allow_code, signature=infer_signature(rows, DIED), input_example=rows[:3])
     np.testing.assert_allclose(found.risks, model.predict_proba(rows)[:, 1], atol=1e-6)
     np.testing.assert_array_equal(found.ours.calls(found.ours.cohort.columns), found.theirs.predict(rows) == 1)
-    assert found.runtime.example
+    assert found.served.scored_example
 
 
 @both_ways
@@ -142,7 +142,7 @@ def test_a_tensor_signature_gets_one_matrix_of_its_type(serve, allow_code):
     model = LogisticRegression().fit(matrix, DIED)
     found = serve(mlflow.sklearn, model, rows=NUMBERS, allow_code=allow_code, input_example=matrix[:2])
     np.testing.assert_array_equal(found.risks, model.predict_proba(matrix)[:, 1])
-    assert found.runtime.example
+    assert found.served.scored_example
 
 
 @both_ways

@@ -19,7 +19,7 @@ def write_wheel(folder, name, files, requires=(), release="1.0"):
     return path
 
 
-def repack(folder, name, without=()):
+def repack(folder, name):
     """The installed package, and all that it needs, as wheels again."""
     folder.mkdir(exist_ok=True)
     waiting, done = [name], set()
@@ -28,12 +28,9 @@ def repack(folder, name, without=()):
             continue
         done.add(name)
         found, stem = distribution(name), name.replace("-", "_")
-        if name in without:
-            write_wheel(folder, stem, {}, release=found.version)
-            continue
         needs = map(Requirement, found.requires or ())
         waiting += [each.name for each in needs if not each.marker or each.marker.evaluate({"extra": ""})]
-        tag = next(line[5:] for line in found.read_text("WHEEL").splitlines() if line.startswith("Tag: "))
+        *_, tag = (line[5:] for line in found.read_text("WHEEL").splitlines() if line.startswith("Tag: "))
         info = next(path.parent.name for path in found.files if path.match("*.dist-info/METADATA"))
         kept = (path for path in found.files if not {"..", "__pycache__", "tests", "RECORD"} & set(path.parts))
         _zip(folder / f"{stem}-{found.version}-{tag}.whl", info, {str(path): path.read_binary() for path in kept})

@@ -23,9 +23,11 @@ _SECTIONS = {
     "Change control": "modifications retraining update impact",
     "How results are judged": "confidence sample_size_rationale max_error_rate min_group original judging seed",
     "Which versions are audited, and their release": "watch in_use_alias release",
-    "Running the model": "endpoints agents budget concurrency time_limit memory_limit allow_pickle trusted_types",
+    "Running the model": "endpoints agents budget concurrency time_limit memory_limit allow_pickle allow_code "
+    "trusted_types",
 }
 _LABELS = {
+    "allow_code": "Models may bring code and requirements",
     "allow_pickle": "Pickled files may be loaded",
     "api_key_env": "Variable that holds the key",
     "concurrency": "Calls at a time",

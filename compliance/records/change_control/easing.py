@@ -50,7 +50,7 @@ _RULES: dict[Rule, str] = {
         min_group max_error_rate data.max_uses schedule.reaudit schedule.report monitoring.every monitoring.silence""",
     _when(_lowered): "confidence judging.at_least monitoring.false_alarms",
     _when(lambda before, after: after and not before): """
-        allow_pickle judging.waiver monitoring.ignore_overdue
+        allow_pickle allow_code judging.waiver monitoring.ignore_overdue
         data.one_row_per_patient monitoring.one_row_per_patient""",
     _when(lambda before, after: before and not after): "release.signature schedule.probe endpoints.*.check_name",
     _when(lambda _, after: after == "rotating"): "endpoints.*.fingerprints",

@@ -11,7 +11,8 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,20 @@ class Environment:
         """Each one's release, by its name."""
         names = (path.stem.rpartition("-") for path in sorted(self.folder.glob("lib/*/site-packages/*.dist-info")))
         return {name.replace("_", "-").lower(): release for name, _, release in names}
+
+    def compile(self, sources: Iterable[str]) -> None:
+        """Keep bytecode for the modules that a model imported, or each start would take three times as long.
+
+        The sandbox may not write it, since models share an environment. All of it would take minutes to compile.
+        """
+        root = self.folder.resolve()
+        paths = (Path(os.path.realpath(each)) for each in sources if each.isprintable() and each.endswith(".py"))
+        if listed := "\n".join(str(path) for path in paths if path.is_relative_to(root)):
+            command = [str(self.interpreter), "-I", "-S", "-m", "compileall", "-qq", "-i", "-"]
+            with suppress(subprocess.TimeoutExpired):
+                subprocess.run(
+                    command, input=os.fsencode(listed), capture_output=True, umask=0o022, timeout=BUILD_LIMIT
+                )
 
 
 def find_python(release: str) -> Path:
@@ -111,8 +126,6 @@ def _build(folder: Path, requirements: Requirements, python: Path, index: str | 
         done = run(*uv, *install, "--constraints", part / "constraints.txt", "--", *requirements.wanted)
         if done.returncode:
             raise _explained(done)
-        # The sandbox cannot keep bytecode, and compiling on each start would take longer than the rest of it.
-        run(python, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", "/site-packages/.*/tests/", part / "lib")
         os.sync()  # or a power cut could leave the name on files that are empty
         part.rename(folder)
     except subprocess.TimeoutExpired:

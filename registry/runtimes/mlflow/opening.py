@@ -59,12 +59,13 @@ class MlflowModel(ExitStack):
         super().__init__()
         self._folder, self._file, self._artifact, self._loading = folder, file, artifact, loading
         self._manifest = manifest = read_manifest(folder)
-        self._program, self.runtime = None, Runtime()
-        """How it is run. That is known before it is loaded, and so even if it fails."""
+        self._program, self.scored_example = None, False
         if loading.allow_code and manifest.loader:
             needs_no_sandbox(loading.settings)  # refused before a build that takes minutes
             requirements = read_requirements(folder, manifest.mlflow_version)
-            environment = environment_for(requirements, find_python(manifest.python), loading.settings)
+            self._environment = environment = environment_for(
+                requirements, find_python(manifest.python), loading.settings
+            )
             self._program = pyfunc_program(folder, environment, loading.settings)
             self.runtime = Runtime(
                 sandboxed=self._program.sandboxed, python=manifest.python, packages=environment.packages
@@ -99,7 +100,9 @@ class MlflowModel(ExitStack):
         serves_labels = bool(manifest.loader) and manifest.predict_fn == "predict" and len(model.classes) == 2
         if serves_labels and self._artifact.format in {"skops", "pickle"}:
             check_labels(opened, cohort.columns)
-        self.runtime = self.runtime.model_copy(update={"example": check_example(opened, self._folder, manifest)})
+        self.scored_example = check_example(opened, self._folder, manifest)
+        if isinstance(opened.child, PyfuncClassifier):
+            self._environment.compile(opened.child.pyfunc.uncompiled())
         return opened
 
     def _in_own_environment(self) -> tuple[PyfuncClassifier, Description]:

@@ -60,6 +60,10 @@ class Pyfunc:
         except (ValueError, TypeError):
             raise ModelError(f"The model gave no prediction: {FAULTS['shape']}.") from None
 
+    def uncompiled(self) -> list[str]:
+        """The sources of the modules imported so far that have no bytecode."""
+        return self.child.ask(Answer[list[str]], "uncompiled")
+
 
 def pyfunc_program(folder: Path, environment: Environment, settings: Settings) -> Program:
     source = (files(confinement.__package__) / "pyfunc_worker.py").read_text(encoding="utf-8")

@@ -31,10 +31,6 @@ INHERITED = (
 )
 """The only variables that a model's process takes from the service, beside those that locate vigil's own Python."""
 
-NOT_SANDBOXED = (
-    "The model's code ran without a sandbox, as the operator allowed. It could reach the network, the test labels "
-    "and the key that seals this dossier."
-)
 SANDBOX_REMEDY = "On Debian: apt-get install bubblewrap, and allow user namespaces."
 
 _OF_PYTHON = ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")

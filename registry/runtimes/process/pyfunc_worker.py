@@ -10,6 +10,7 @@ import base64
 import json
 import socket
 import sys
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -65,6 +66,12 @@ class Worker:
         arrays = {name: unpack(**packed) for name, packed in inputs.items()}
         data = _table(arrays) if form == "table" else arrays if form == "arrays" else next(iter(arrays.values()))
         return _outputs((self._served if as_served else self._probabilities).predict(data))
+
+    def uncompiled(self) -> list[str]:
+        # Not by `getattr`, which would make a lazy module import itself.
+        modules = [each for each in list(sys.modules.values()) if issubclass(type(each), ModuleType)]
+        specs = [object.__getattribute__(each, "__dict__").get("__spec__") for each in modules]
+        return [spec.origin for spec in specs if getattr(spec, "cached", None) and not Path(spec.cached).exists()]
 
 
 def _inputs_of(model: Any) -> dict[str, Any]:

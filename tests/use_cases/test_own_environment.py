@@ -1,0 +1,108 @@
+"""A custom `PythonModel`, in a real environment that is built from a folder of wheels."""
+
+import pickle
+import shutil
+import socket
+
+import mlflow
+import pytest
+from mlflow.models import infer_signature
+
+from evidence.errors import InputError, ServiceError
+from tests.support import wdbc
+from tests.support.wheels import repack, write_wheel
+from tests.support.world import BIOPSY_PLAN, TEST, TRAIN, skip_drawing
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*Add type hints")
+
+PLAN = BIOPSY_PLAN | {"allow_code": True, "criteria": BIOPSY_PLAN["criteria"][:1]}
+READS = ["worst radius", "worst concave points"]
+SOURCE = """
+import contextlib, glob, os, socket
+import mlflow, pandas
+from ward_units import logistic
+
+class Model(mlflow.pyfunc.PythonModel):
+    def predict(self, context, model_input, params=None):
+        import fault
+        fault.act(model_input)
+        points = model_input["worst radius"] + 40 * model_input["worst concave points"]
+        return pandas.DataFrame({"risk": logistic(points - 22)})
+
+mlflow.models.set_model(Model())
+"""
+UNITS = "import numpy\ndef logistic(x): return 1 / (1 + numpy.exp(-x))"
+LOOKS_AROUND = """
+import contextlib, glob, importlib.util, os, socket
+def act(rows):
+    assert "PLANTED" not in os.environ and not importlib.util.find_spec("sklearn")
+    assert not any(map(os.path.exists, {outside!r}))
+    assert not glob.glob(os.path.dirname(__file__) + "/**/test.csv", recursive=True)
+    with contextlib.suppress(OSError):
+        raise AssertionError(socket.create_connection({address!r}, 5))
+    with contextlib.suppress(OSError):
+        raise AssertionError(open(__file__, "a"))
+"""
+
+
+def save(world, version, fault, requirements=("mlflow-skinny", "ward-units")):
+    """A model from code, whose `code/fault.py` is called with each batch."""
+    path = world.register("biopsy", version, artifact="model").with_name("model")
+    code = [str(world.write("fault.py", "def act(rows): pass")), str(world.write("ward_units.py", UNITS))]
+    options = {"signature": infer_signature(TRAIN[READS]), "pip_requirements": list(requirements), "code_paths": code}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(world.folder)
+        mlflow.pyfunc.save_model(str(path), python_model=str(world.write("model.py", SOURCE)), **options)
+        theirs = mlflow.pyfunc.load_model(str(path), suppress_warnings=True).predict(TEST[READS])["risk"]
+    (path / "code/ward_units.py").unlink()  # it is to come from its wheel
+    (path / "code/fault.py").write_text(fault)
+    return path.with_name("version.yaml"), theirs
+
+
+def test_a_python_model_is_audited_confined_and_its_faults_are_its_own(world, monkeypatch):
+    monkeypatch.setenv("PLANTED", "planted")
+    wheels, home = world.folder / "wheels", world.installation.settings.home
+    world.configure(package_index=wheels)
+    world.approve(PLAN | {"allow_code": False})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        outside = [str(each) for each in (world.folder / "test.csv", home / "keys", home / "workspace", wheels)]
+        first, theirs = save(world, "1", LOOKS_AROUND.format(outside=outside, address=server.getsockname()))
+        shutil.copy(world.folder / "test.csv", first.with_name("model") / "code")
+        with pytest.raises(InputError, match="allow_code"):
+            world.audit(first)
+        world.approve(PLAN)
+        with pytest.raises(ServiceError, match="mount the folder"):
+            world.audit(first)
+        repack(wheels, "mlflow-skinny")
+        repack(wheels, "pandas")
+        assert world.watch() == [("1", "InputError")]
+        write_wheel(wheels, "ward_units", {"ward_units.py": UNITS}, release="0.3")
+        decision = world.audit(first)
+
+    assert [row.value for row in world.bundle(decision).measurements["performance"].rows] == theirs.tolist()
+    pages = world.pages(decision)
+    assert decision.verdict == "pass"
+    assert "without a sandbox" not in pages[0]
+
+    skip_drawing(monkeypatch)
+    shutil.rmtree(wheels)  # the environment is kept
+    world.approve(PLAN | {"memory_limit": 512})
+    save(world, "2", "def act(rows): held = [b'x' * 2**20 for _ in range(2000)]; __import__('time').sleep(60)")
+    save(world, "3", "def act(rows): raise ValueError(rows.to_csv())")
+    assert world.watch()[-2:] == [("2", "invalid"), ("3", "invalid")]
+    hoards, raises = (world.bundle(each) for each in world.installation.history("biopsy").decisions[-2:])
+    assert "over the memory limit of 512 MB; mend it" in next(iter(hoards.measurements["performance"].missing))
+    assert list(raises.measurements["performance"].missing) == [
+        "The model gave no prediction: it raised an exception (ValueError)"
+    ]
+
+
+def test_page_one_says_when_code_ran_without_a_sandbox(world, monkeypatch):
+
+    monkeypatch.setattr("registry.runtimes.process.confinement.sandbox_problem", lambda: "bubblewrap is not installed")
+    world.approve(BIOPSY_PLAN | {"allow_pickle": True})
+    version = world.biopsy("1", content=pickle.dumps(wdbc.baseline(TRAIN)))
+    with pytest.raises(InputError, match="no sandbox can be made"):
+        world.audit(version)
+    world.configure(allow_unsandboxed="true")
+    assert "code ran without a sandbox" in world.pages(world.audit(version))[0]
