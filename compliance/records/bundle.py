@@ -45,7 +45,7 @@ class Manifest(Record):
     software: dict[str, str]
     look: MonitoringWindow | None = None
     rounding: str | None = None
-    """The key of a monitoring audit's random rounding. No dossier quotes it."""
+    """The key of its random rounding, if it has any. No dossier quotes it."""
     original: bool = False
     """Whether the ledger showed this version to be the original, which is no modification."""
     files: dict[str, str] = Field(default_factory=dict)

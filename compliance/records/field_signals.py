@@ -34,7 +34,7 @@ def by_input(
     for row in rows:
         if (interval := figure(row, confidence, len(rows))).low > above:
             exact = Estimate(value=interval.value, low=interval.low, high=interval.high, n=int(sum(row.sums["field"])))
-            found[row.item] = rounding.estimate(exact, rounding.step(patients_behind([row], exact)), math.inf)
+            found[row.item] = rounding.estimate(exact, rounding.step(patients_behind([row], exact)), (0, math.inf))
     return dict(sorted(found.items(), key=lambda each: -(each[1].value or 0)))
 
 

@@ -14,7 +14,7 @@ from compliance.estimators.field import EVERYONE
 from compliance.gate import wording
 from compliance.plan.monitoring import Monitoring, Period
 from compliance.records.field_signals import by_input, cells
-from compliance.records.withholding.monitoring import ALARM
+from compliance.records.withholding.limits import ALARM
 from compliance.records.withholding.rounding import UNDER_TEN, Rounding, patients_behind
 from evidence.records.exhibits import Axis, Exhibit, Lines, Mark, Series, Table
 from evidence.records.measurements import Measurement

@@ -14,6 +14,7 @@ from evidence.errors import full_disk_explained
 from evidence.stores.leases import Lease
 from flows.alerts.delivery import deliver_alerts
 from flows.installation import Installation
+from flows.pipeline.amended_data import marked_if_amended
 from flows.pipeline.decide import DecisionInputs, Draft, check_quality, judge, record
 from flows.pipeline.keys import sealer_of
 from flows.pipeline.observer import Observer
@@ -54,7 +55,8 @@ def decide(installation: Installation, lease: Lease, subject: Subject | Decision
     if isinstance(subject, Decision):
         return subject
     sealer_of(installation)  # an unusable certificate should stop the audit before any call is paid for
-    draft = draft_decision(subject, observer)
+    bundle = evaluate(subject.measure(observer), observer)
+    draft = subject.draft(marked_if_amended(installation, bundle), observer)
     observer.stage("Decide", partial(record, installation, lease, draft))
     return draft.decision
 

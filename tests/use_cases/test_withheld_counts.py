@@ -85,3 +85,30 @@ def test_a_site_less_its_wards_leaves_no_small_count_when_a_few_patients_have_mo
     groups = as_published(world.bundle(world.audit(handed_in(world, table)))).groups["performance"]
     (ward,) = (each for each in groups if each.label == "a1")
     assert [ward.metrics[f"performance.{name}"].n for name in ("sensitivity", "specificity")] == [None, None]
+
+
+def test_a_patient_who_is_taken_out_of_the_test_data_does_not_show_in_their_groups_figures(undrawn, world):
+    def audited(table, version):
+        criteria = [SENSITIVE | {"each": "ward"}, {"metric": "performance.sensitivity_gap.ward", "at_most": 0.5}]
+        world.approve(plan_for(world, table, *criteria))
+        bundle = world.bundle(world.audit(handed_in(world, table, version)))
+        assert (version == "2") == any(
+            "rounded at random" in each for each in bundle.measurements["performance"].caveats
+        )
+        return bundle.assessment, as_published(bundle)
+
+    def south(assessment):
+        (group,) = (each for each in assessment.groups["performance"] if each.label == "south")
+        (ruled,) = (each for each in assessment.rulings[0].comparisons if each.group == "south")
+        return [counts_behind(each.model_dump()) for each in (group.metrics["performance.sensitivity"], ruled.estimate)]
+
+    table = patients({"north": (60, 90), "south": (40, 70)})
+    _, first = audited(table, "1")
+    exact, second = audited(table.drop(table.query("ward == 'south' and died == 1 and risk < 0.5").index[0]), "2")
+    (caught, died), _ = south(first)
+    assert (south(exact), south(second)) == ([(caught, died - 1)] * 2, [None] * 2)
+    assert round(second.metrics["performance.sensitivity_gap.ward"].value / 0.1, 9) % 1 == 0
+    assert second.metrics["performance.sensitivity"] == exact.metrics["performance.sensitivity"]
+    assert all(each.estimate.low >= 0.5 for each in second.rulings[0].comparisons if each.outcome == "pass")
+    exact, unrelated = audited(patients({"north": (85, 70), "south": (31, 95)}, seed=1), "3")
+    assert south(unrelated) == south(exact)

@@ -5,13 +5,12 @@ model said and how they fared. Pooling cannot help, since the day on which a gro
 """
 
 import json
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from compliance.estimators.samples import Rows, select
 from compliance.gate.results import TOO_FEW, Assessment, Comparison, CriterionResult, Group
 from compliance.gate.verdict import split, standing
+from compliance.records.withholding.limits import ALARM, Limit, agreeing
 from compliance.records.withholding.rounding import Rounding, patients_behind, round_number
 from evidence.records.field_reasons import COUNTED, LABELS, VANISHED
 from evidence.records.labels import NOT_RECORDED
@@ -19,9 +18,6 @@ from evidence.records.measurements import Measurement
 from evidence.records.metrics import Estimate, Metric
 from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.versions import natural_key
-
-_LAST_DIGIT = 0.001
-_TIE = 1e-12  # as in the gate
 
 Subgroup = tuple[str, str] | None
 
@@ -43,33 +39,6 @@ def rounded_assessment(assessment: Assessment, measurement: Measurement, key: st
 def rounded_predictions(measurement: Measurement, key: str) -> int:
     """The rows of the window, rounded as `field.volume` has them."""
     return Rounding.of(key, measurement.rows).rows(sum(measurement.rows[0].sums["daily"]))
-
-
-@dataclass(frozen=True)
-class Limit:
-    """A limit that a figure is not rounded across. Which side of it the figure is on, the outcome tells anyway."""
-
-    at: float
-    sign: int = 1
-    """1 for a least value, and -1 for a most."""
-    on_interval: bool = True
-
-    def beside(self, shown: float, exact: float, step: float) -> float:
-        """The rounded figure, or else the first step on the exact one's side."""
-        first = math.ceil(self.sign * self.at / step - 1e-9) * step
-        return self._moved(shown, exact, first, first - step)
-
-    def within(self, shown: float, exact: float, step: float) -> float:
-        """The rounded figure, or else the nearest that can be printed on the exact one's side."""
-        return self._moved(shown, exact, self.sign * self.at, self.sign * self.at - min(step, _LAST_DIGIT))
-
-    def _moved(self, shown: float, exact: float, met: float, unmet: float) -> float:
-        meets, seems_to = (self.sign * each >= self.sign * self.at - _TIE for each in (exact, shown))
-        return shown if meets == seems_to else round(self.sign * (met if meets else unmet), 12) + 0.0
-
-
-ALARM = Limit(1, on_interval=False)
-"""Of the sequential test, which sounds with or without a criterion."""
 
 
 class _Figures:
@@ -127,12 +96,8 @@ class _Figures:
             return Estimate(reason=TOO_FEW if _lacks_a_class(metric, cells) else exact.reason)
         if (step := _step(metric, cells, exact, rounding)) is None:
             return Estimate(reason=TOO_FEW)
-        limits = [ALARM] * (name == "field.cusum") + [
-            Limit(ruling.limit, -1 if ruling.criterion.at_least is None else 1, ruling.criterion.judge_on == "interval")
-            for ruling, each in self._judged(name, who)
-            if each.outcome in {"pass", "fail"} or ruling.criterion.judge_on == "estimate"
-        ]
-        found = _agreeing(rounding.estimate(exact, step, metric.bounds[1]), exact, limits, step)
+        limits = [*[ALARM] * (name == "field.cusum"), *Limit.of(metric, self._judged(name, who))]
+        found = agreeing(rounding.estimate(exact, step, metric.bounds), exact, limits, step)
         return found.model_copy(update={"method": self._method(exact)})
 
     def _method(self, exact: Estimate) -> str | None:
@@ -168,20 +133,6 @@ def _step(metric: Metric, cells: Rows, exact: Estimate, rounding: Rounding) -> f
         return round_number(SMALLEST_COUNT * rounding.rows_per_patient / len(cells[0].sums["daily"]))
     patients = patients_behind(cells, exact)
     return rounding.sequential_step(patients) if metric.name == "field.cusum" else rounding.step(patients)
-
-
-def _agreeing(shown: Estimate, exact: Estimate, limits: Sequence[Limit], step: float) -> Estimate:
-    """The rounded estimate, with all that decided an outcome on its own side of each limit."""
-    true = exact.model_dump(include={"value", "low", "high"}, exclude_none=True)
-    found = shown.model_dump(include=set(true))
-    for limit in limits:
-        found["value"] = limit.beside(found["value"], true["value"], step)
-    for limit in limits:  # two may have no step between them
-        found |= {
-            name: limit.within(found[name], true[name], step) for name in true if limit.on_interval or name == "value"
-        }
-    found["value"] = min(max(found["value"], found.get("low", 0)), found.get("high", math.inf))
-    return shown.model_copy(update=found)
 
 
 def _uncounted(estimate: Estimate) -> Estimate:

@@ -66,12 +66,12 @@ class Rounding:
         """One error moves the sequential test by about the inverse root of the cases that it follows."""
         return min(0.25, round_number(PATIENTS_TO_A_STEP / math.sqrt(self.patients(patients) or 1)))
 
-    def estimate(self, exact: Estimate, step: float | None, most: float = 1) -> Estimate:
+    def estimate(self, exact: Estimate, step: float | None, bounds: tuple[float, float] = (0, 1)) -> Estimate:
         """The interval goes outward, and so holds the exact one."""
         if exact.value is None or step is None:
             return Estimate(reason=TOO_FEW)
-        low = None if exact.low is None else max(0.0, self.to(exact.low, step, -1))
-        high = None if exact.high is None else min(most, self.to(exact.high, step, 1))
+        low = None if exact.low is None else max(float(bounds[0]), self.to(exact.low, step, -1))
+        high = None if exact.high is None else min(float(bounds[1]), self.to(exact.high, step, 1))
         return Estimate(value=self.to(exact.value, step), low=low, high=high, n=self.rows(exact.n or 0))
 
 
