@@ -86,6 +86,8 @@ class DataSpec(Record):
     """The spellings of a missing value, in place of the usual ones. An empty cell is always missing."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only where the file cannot show what `1,234` or `1.234` means."""
+    max_unknown: Fraction = Field(default=0.1, exclude_if=lambda share: share == 0.1)
+    """The share of test rows that may hold, in any one column, a value that is not among the model's categories."""
     expectations: OfTestData = ()
     source: str | None = None
     period: str | None = None

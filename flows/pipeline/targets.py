@@ -89,7 +89,7 @@ class TabularTarget(ExitStack):
         else:
             self.sameness = self.sameness.adding(_OUTDATED if self._version.expected else _NONE_EXPECTED)
         if isinstance(model, ChildModel) and (counts := model.feed.unknown):
-            unknown = UnknownValues.of(counts, len(test), 0.1)
+            unknown = UnknownValues.of(counts, len(test), self._inputs.data.max_unknown)
             self.sameness = self.sameness.model_copy(update={"unknown": unknown})
         if isinstance(model, ScoredModel):
             model.check_batches(reserved=len(test))

@@ -1,6 +1,7 @@
 """Whole audits of models whose inputs or outputs could be read in more than one way."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
+from compliance.gate.sameness import KNOWN_VALUES
+from compliance.records.overruling import reassessed
 from evidence.errors import InputError
 from tests.support import readmissions
 from tests.support.endpoint import Raw, serving
@@ -112,6 +115,24 @@ def test_an_endpoint_is_sent_what_it_learned_even_if_it_crashes_on_anything_else
         approve(world, test, {"missing_values": ["?"]}, endpoints=[{"url": server.url}])
         decision = world.audit(world.register("biopsy", "1", endpoint={"url": server.url}))
     assert (decision.verdict, auroc(decision)) == ("pass", own_auroc(model, as_read(test)))
+
+
+def test_too_many_values_that_the_model_never_met_make_the_audit_invalid(world):
+    content = skops.io.dumps(encoded(patients(("ICU", "Ward", "Emergency"), 1)))
+    test = patients(("ICU", "Ward", "Resuscitation"))
+    approve(world, test)
+    decision = world.audit(world.biopsy("1", content=content))
+    bundle = world.bundle(decision)
+    [check] = [each for each in bundle.checks if each.invalidates]
+    assert (decision.verdict, check.name) == ("invalid", KNOWN_VALUES)
+    assert f"{(test.unit == 'Resuscitation').sum()} of 300 test rows" in check.detail
+    assert "`unit`" in check.detail
+    whitewashed = tuple(each.model_copy(update={"status": "passed"}) for each in bundle.checks)
+    assert reassessed(replace(bundle, checks=whitewashed)).assessment.verdict == "invalid", "as `verify` does"
+    assert "Resuscitation" not in repr(bundle) + repr(decision)
+
+    approve(world, test, {"max_unknown": 0.5})
+    assert world.audit(world.biopsy("2", content=content)).verdict == "pass"
 
 
 def test_the_version_says_which_grades_are_the_score(world):

@@ -37,6 +37,7 @@ _LABELS = {
     "judging": "What a judge must have shown",
     "label": "Column with the true outcome",
     "max_error_rate": "Largest share of results that may be missing",
+    "max_unknown": "Largest share of rows with a value that the model never met",
     "max_uses": "Most audits and trials that may use it",
     "memory_limit": "Memory limit, in megabytes",
     "min_group": "Smallest group that is assessed",

@@ -47,7 +47,8 @@ _RULES: dict[Rule, str] = {
         endpoints.*.api_key_env endpoints.*.oauth endpoints.*.token_file endpoints.*.requests_per_minute
         endpoints.*.timeout endpoints.*.patience""",
     _when(_raised): """
-        min_group max_error_rate data.max_uses schedule.reaudit schedule.report monitoring.every monitoring.silence""",
+        min_group max_error_rate data.max_uses data.max_unknown
+        schedule.reaudit schedule.report monitoring.every monitoring.silence""",
     _when(_lowered): "confidence judging.at_least monitoring.false_alarms",
     _when(lambda before, after: after and not before): """
         allow_pickle allow_code judging.waiver monitoring.ignore_overdue
