@@ -272,7 +272,7 @@ def test_a_plans_endpoint_and_its_key(doctor, world, monkeypatch):
         found = doctor(ward_key="canary-canary")
     assert says(found["ward, endpoint 1"], "ok", "answers")
     assert says(found["variables"], "ok")
-    assert endpoint.requests == []
+    assert [each.body for each in endpoint.requests] == [None], "the model is asked nothing"
     assert says(doctor()["ward, endpoint 1"], "warning", "could not be reached")
 
 
