@@ -14,6 +14,7 @@ from evidence.errors import IntegrityError
 from evidence.records import sha256
 from evidence.records.measurements import exam_digest
 from flows.pipeline.keys import sealer_of
+from tests.support.dossiers import pages_of
 
 pytestmark = pytest.mark.usefixtures("abridged")
 
@@ -25,6 +26,11 @@ def test_a_filed_dossier_is_sound_and_its_bundle_packs_to_the_same_bytes(filed, 
     result = verify(filed.world.pdf(decision), filed.trust, evidence)
     assert (result.problems, result.dossier.verdict) == ((), decision.verdict)
     assert pack(unpack(evidence)) == evidence
+
+
+def test_the_attached_data_give_the_same_pages_again(filed):
+    """Tests of abridged dossiers rest on this."""
+    assert pages_of(rendering.render(filed.dossier(filed.bad))) == filed.world.pages(filed.bad)
 
 
 def test_any_change_to_the_file_but_a_trusted_signature_is_rejected(filed, tmp_path):
