@@ -83,6 +83,7 @@ def test_a_python_model_is_audited_confined_and_its_faults_are_its_own(world, mo
     pages = world.pages(decision)
     assert decision.verdict == "pass"
     assert "without a sandbox" not in pages[0]
+    assert "ward-units 0.3" in " ".join(pages)
 
     skip_drawing(monkeypatch)
     shutil.rmtree(wheels)  # the environment is kept
