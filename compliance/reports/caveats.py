@@ -6,6 +6,7 @@ from compliance.estimators.catalogue import BY_NAME
 from compliance.gate import wording
 from compliance.records.bundle import Bundle
 from compliance.records.change_control.record import change_caveat
+from compliance.records.differences import is_unexplained
 from compliance.records.events import Decision
 from compliance.records.overruling import caveats_of
 from evidence.records.observations import ADDED_SINCE
@@ -25,6 +26,7 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
             yield from caveats_of(bundle.review)
         runs = [each for each in attempts if not each.review and each.version.version == decision.version.version]
         yield from _of_other_numbers(decision, attempts)
+        yield from _of_differences(decision, attempts)
         yield from _of_attempts(decision, runs[:-1] if bundle.review else runs)
         yield from _of_criteria(bundle)
         yield from _of_audits(bundle)
@@ -56,6 +58,15 @@ def _of_other_numbers(decision: Decision, attempts: Sequence[Decision]) -> Itera
         versions = wording.listing(list(dict.fromkeys(numbers)))
         owed = " This pass counts only once a root cause is recorded." if decision.verdict == "pass" else ""
         yield f"The same model, by its fingerprint or its file, failed before as version {versions}.{owed}"
+
+
+def _of_differences(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:
+    same = [each for each in attempts if each.version.is_same_model(decision.version)]
+    if decision.verdict == "pass" and (audits := [a.audit for a in same if is_unexplained(a, decision, same)]):
+        yield (
+            f"In audit {audits[-1]} the same model differed from other expected outputs, which it has never matched. "
+            "This pass counts only once a root cause is recorded."
+        )
 
 
 def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:

@@ -116,11 +116,13 @@ class InferenceModel:
 
     def _post_with_gaps(self, body: Callable[[float | None], bytes]) -> httpx2.Response:
         """The first such request finds out how the server spells a gap."""
+        rejected = None
         for gap in self._gaps if len(self._gaps) > 1 else ():
             if (response := self._client.post(self._infer, body(gap), (*REJECTED, 500))).is_success:
                 self._gaps = (gap,)
                 return response
-        return self._client.post(self._infer, body(self._gaps[0]))
+            rejected = response if response.is_client_error else rejected
+        return rejected or self._client.post(self._infer, body(self._gaps[0]))
 
 
 def _encoded(tensor: Tensor, gap: float | None) -> dict[str, JsonValue]:

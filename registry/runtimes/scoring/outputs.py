@@ -69,7 +69,7 @@ class ScoreReader:
         if len(chosen) == 1:  # it may be one of several findings, which need not add up
             return risks
         # Scores that do not add up to one are something else, such as a label beside its probability.
-        return np.where(np.abs(table.sum(axis=1) - 1) <= 0.02, risks.clip(max=1 if chosen else None), np.nan)
+        return np.where(np.abs(table.sum(axis=1) - 1) <= 0.02, risks.clip(max=1 if chosen else np.inf), np.nan)
 
     def _select(self, fields: Fields) -> tuple[Floats | None, Sequence[str] | None, Sequence[str]]:
         """The numbers to read, or None for labels; the classes of their columns; and those that the version names."""

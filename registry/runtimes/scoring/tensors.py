@@ -71,7 +71,7 @@ def _spec_of(name: str, cells: "pd.Series[Any]") -> TensorSpec:
 
 def _is_text(cells: "pd.Series[Any]") -> bool:
     """True and false with gaps are objects too."""
-    return cells.dtype.kind == "O" and pd.api.types.infer_dtype(cells) != "boolean"
+    return bool(cells.dtype.kind == "O" and pd.api.types.infer_dtype(cells) != "boolean")
 
 
 def _takes_batches(spec: TensorSpec) -> bool:
