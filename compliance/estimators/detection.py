@@ -6,7 +6,7 @@ a case that was not seen, all with the highest score.
 """
 
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Cpm(ScoreEstimator):
         if missing == "bad" and self.is_incomplete(metric, rows):
             return Estimate(reason="a missing case could hold any number of false marks")
         among = usable(rows, missing)
-        rows = [row for row, counts in zip(rows, among.tolist(), strict=True) if counts]
+        rows = list(compress(rows, among))
         if not (findings := np.array([row.target[0] for row in rows], np.intp)).any():
             return Estimate(n=0, reason="there are no findings")
         vectors = [row.prediction or (_ABOVE_ALL,) * int(row.target[0]) for row in rows]

@@ -9,6 +9,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -90,7 +91,7 @@ class _OfFollowUp(ScoreEstimator):
         self, metric: Metric, rows: Rows, cases: Cases, missing: Assumption, confidence: float
     ) -> tuple[Figure, int] | Estimate:
         among = usable(rows, missing)
-        if not (rows := [row for row, counts in zip(rows, among.tolist(), strict=True) if counts]):
+        if not (rows := list(compress(rows, among))):
             return NOTHING
         follow_up = FollowUp.of(rows)
         found = self.linear(metric, follow_up, np.array([row.value for row in rows], float), missing)
@@ -108,7 +109,8 @@ class _OfFollowUp(ScoreEstimator):
         return [slot.seen(PERFECT, value=unseen if slot.truth is None else float(slot.truth)) for slot in slots]
 
     def size(self, metric: Metric, rows: Rows) -> int:
-        return smaller_class(metric, rows)
+        rows = select(metric, rows)
+        return len({row.cluster for row in compress(rows, self.events(FollowUp.of(rows)))})
 
 
 @dataclass(frozen=True)
@@ -142,9 +144,6 @@ class Concordance(_OfFollowUp):
 
     def perfect_rows(self, metric: Metric, slots: Sequence[Slot]) -> list[Observation]:
         return [slot.seen(PERFECT, value=1 / (1 + slot.target[0])) for slot in slots]
-
-    def size(self, metric: Metric, rows: Rows) -> int:
-        return len({row.cluster for row in select(metric, rows) if (row.truth if self.power else row.target[1])})
 
     def caveats(self, estimate: Estimate, context: Mapping[str, Estimate]) -> list[str]:
         if self.power or estimate.high is None or estimate.high >= 0.5:

@@ -28,6 +28,7 @@ _POINT = ("{}", "coord{}", "center{}", "centre{}", "{}center", "{}centre")
 _LOW, _HIGH = ("{}min", "min{}", "{}1"), ("{}max", "max{}", "{}2")
 _SIZES = ("w", "h", "width", "height", "depth")
 _SLICES = ("slice", "slicenumber", "sliceindex", "frame", "framenumber", "instancenumber")
+_BARE_ID = re.compile(r"[^\s,;|#]+")
 _AS_BOX = "a box as `x_min`, `y_min`, `x_max` and `y_max`"
 _NO_MARK = "A case without a mark has one row, with no place and a score of 0."
 
@@ -40,10 +41,10 @@ def read_cases(source: Source, spec: DataSpec) -> Table:
         if spec.reference_columns:
             raise
         with suppress(InputError):
-            text = decode(source)
-            # A first line with no digit is rather a header that the plan names otherwise.
-            if re.match(r"\s*[^\n]*\d", text) and not re.search(r"[,;\t|]", text):
-                table = read_table(Source(source.name, f"{spec.anchor}\n{text}".encode()), spec.anchor)
+            lines = [line.rstrip(",;\t| ").strip() for line in decode(source).split("\n")]
+            # Any other line is a title, or a header that the plan names otherwise.
+            if all(_BARE_ID.fullmatch(line) and re.search(r"\d", line) for line in lines if line):
+                table = read_table(Source(source.name, "\n".join([spec.anchor, *lines]).encode()), spec.anchor)
                 ids = table.require(spec.anchor)
                 ids = replace(ids, origin=replace(ids.origin, lines=ids.origin.lines - 1))
                 note = f"{source.name} has no header, and was read as a list of {len(ids.codes):,} ids."

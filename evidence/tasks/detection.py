@@ -101,8 +101,9 @@ class Detection(Task[DetectionSpec]):
         "the most findings are hit. A further mark on a finding is neither a hit nor a false positive. Cases without "
         "findings count toward false positives. A case with no result is missing, and is not taken to have no marks: "
         "it could hold any number, so no limit on false positives or the CPM passes while one is missing. Confidence "
-        "intervals count a patient's findings and cases together. The figures hold for cases like those in the test "
-        "data, and take the findings as complete: a mark on one that nobody listed counts as false."
+        "intervals count a patient's findings and cases together, and that of the false positives comes from "
+        "resampling patients. The figures hold for cases like those in the test data, and take the findings as "
+        "complete: a mark on one that nobody listed counts as false."
     )
 
     @property

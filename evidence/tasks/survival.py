@@ -176,16 +176,11 @@ class Survival(Task[SurvivalSpec]):
         return {"a model that gives everybody the same risk": {f"performance.{k}": v for k, v in values.items()}}
 
     def synthetic_models(self) -> list[RowModel]:
-        def model(words: str, parameters: tuple[float, ...], risks: Callable[[Draw, Any], Floats]) -> RowModel:
-            def rows(draw: Draw, parameter: Any) -> synthetic.Columns:
-                return {"value": risks(draw, parameter)}
-
-            return SyntheticModel(f"the test set's own outcomes, and {words}", parameters, rows, "cases")
-
+        own = "the test set's own outcomes"
         return [
-            model("calibrated risks", (0.7, 0.02, 0.98), _calibrated),
-            model("risks that all err one way", (0, 4, -4), lambda draw, by: _calibrated(draw, 0.7) ** math.exp(by)),
-            model("normal scores", (0.7, -1, 1), lambda draw, tie: 1 / (1 + np.exp(_marker(draw, tie)[0]))),
+            SyntheticModel(f"calibrated risks, on {own}", (0.7, 0.02, 0.98), _calibrated, "cases"),
+            SyntheticModel(f"normal scores, on {own}", (0.7, -1, 1), _ranking, "cases"),
+            SyntheticModel("risks that all err one way", (0, 4, -4), _miscalibrated, "cases"),
         ]
 
     def completed(self, targets: Callable[[], Floats]) -> SurvivalSpec:
@@ -252,8 +247,8 @@ def _rough_interval(risk: float, outlasted: Flags, cluster: Indexes) -> tuple[fl
     return round(interval.low, 3), round(interval.high, 3)
 
 
-def _marker(draw: Draw, tie: float) -> tuple[Floats, float]:
-    """A normal marker with this correlation to the normal score of the time, and the score of the horizon."""
+def _times(draw: Draw) -> tuple[Floats, float]:
+    """The normal score of each case's time to the event, and that of the horizon."""
     from scipy.special import ndtri  # slow to import, and only the power analysis needs it
 
     rank, event = draw.target[:, 0].astype(np.intp), draw.target[:, 1] == 1
@@ -262,11 +257,30 @@ def _marker(draw: Draw, tie: float) -> tuple[Floats, float]:
     left = np.where(event, (free[rank] + free[rank + 1]) / 2, free[rank] * ((np.arange(len(rank)) + 1) * _GOLDEN % 1))
     at_horizon = free[rank[draw.truth].max(initial=-1) + 1]
     time, horizon = (-ndtri(np.clip(each, 1e-6, 1 - 1e-6)) for each in (left, at_horizon))
-    return tie * time + math.sqrt(1 - tie**2) * draw.normal, float(horizon)
+    return time, float(horizon)
 
 
-def _calibrated(draw: Draw, tie: float) -> Floats:
+def _risks(time: Floats, horizon: float, noise: Floats, correlation: float) -> Floats:
+    """The true risks, given a normal marker with this correlation to the time."""
     from scipy.special import ndtr
 
-    marker, horizon = _marker(draw, tie)
-    return np.asarray(ndtr((horizon - tie * marker) / math.sqrt(1 - tie**2)))
+    rest = math.sqrt(1 - correlation**2)
+    return np.asarray(ndtr((horizon - correlation * (correlation * time + rest * noise)) / rest))
+
+
+def _calibrated(draw: Draw, correlation: float) -> synthetic.Columns:
+    return {"value": _risks(*_times(draw), draw.normal, correlation)}
+
+
+def _ranking(draw: Draw, correlation: float) -> synthetic.Columns:
+    return {"value": 1 / (1 + np.exp(correlation * _times(draw)[0] + math.sqrt(1 - correlation**2) * draw.normal))}
+
+
+def _miscalibrated(draw: Draw, shift: float) -> synthetic.Columns:
+    """The outcomes are drawn again, since most of the chance in a ratio to the observed risk is theirs."""
+    (time, horizon), (rank, event) = _times(draw), draw.target.T
+    lost = (event == 0) & (rank <= rank[draw.truth].max(initial=-1) + 1)
+    # Two versions' uniform noise differs by a turn of the circle, which this undoes.
+    drawn = np.lexsort((time, event))[((draw.uniform - draw.uniform[0]) % 1 * len(time)).astype(np.intp) % len(time)]
+    risks = _risks(time[drawn], horizon, draw.normal, 0.7) ** math.exp(shift)
+    return {"value": risks, "target": draw.target[drawn], "truth": np.where(lost, np.array(None), draw.truth)[drawn]}

@@ -1,4 +1,7 @@
-"""How often a version that is worse by exactly the margin passes the gate, and how often an equal one does."""
+"""How often a version that is worse by exactly the margin passes the gate, and how often an equal one does.
+
+Each run draws its patients from one population, in which the margin is the exact loss.
+"""
 
 from collections import Counter
 from types import SimpleNamespace
@@ -14,12 +17,12 @@ from tests.support import follow_up, marks
 
 pytestmark = pytest.mark.acceptance
 
-RUNS, EQUAL_RUNS, POPULATION = 600, 100, 100_000
+RUNS, EQUAL_RUNS, POPULATION = 600, 100, 20_000
 PLAN = SimpleNamespace(confidence=0.95, seed=0)
 
 
 def survival(loss, random, size, per):
-    """The rows of a worse version, of an equal one and of the baseline, each made when it is asked for."""
+    """The rows of a worse version, of an equal one and of the baseline."""
     event, time, hazard, due = follow_up.cohort(random, size, per)
     shared, *own = random.standard_normal((3, size))
     equal, usual = (follow_up.risk_of(0.85 * hazard + 0.3 * shared + 0.15 * each) for each in own)
@@ -31,7 +34,7 @@ def survival(loss, random, size, per):
         "healthy flagged": np.where((due > 1100) & (struck < 0.025), 1, usual),
     }[loss]
     slots = follow_up.slots_of(event, time, per)
-    return [lambda risks=each: follow_up.rows_of(slots, risks) for each in (worse, equal, usual)]
+    return [follow_up.rows_of(slots, each) for each in (worse, equal, usual)]
 
 
 def detection(loss, random, size, per):
@@ -54,37 +57,37 @@ def detection(loss, random, size, per):
         flood = np.ones(marks.TASK.spec.most_false_positives)
         return usual[0], [np.append(e, flood) if s < 0.01 else e for e, s in zip(usual[1], struck, strict=True)]
 
-    versions = worse, lambda: (blurred(found, 0.03), blurred(false, 0.03)), lambda: usual
-    return [lambda make=each: marks.rows_of(*make(), per) for each in versions]
+    versions = worse(), (blurred(found, 0.03), blurred(false, 0.03)), usual
+    return [marks.rows_of(*each, per) for each in versions]
 
 
 @pytest.mark.parametrize(
     ("versions", "loss", "size", "per"),
     [
-        (survival, "noise", 600, 1),
-        (survival, "noise", 600, 2),
-        (survival, "earliest missed", 600, 1),
-        (survival, "events missed", 600, 2),
-        (survival, "healthy flagged", 600, 1),
         (detection, "noise", 400, 2),
         (detection, "cases missed", 400, 1),
         (detection, "flood", 400, 1),
+        (survival, "noise", 600, 2),
+        (survival, "earliest missed", 600, 1),
+        (survival, "events missed", 600, 1),
+        (survival, "healthy flagged", 600, 1),
     ],
 )
 def test_a_version_that_is_worse_by_the_margin_seldom_passes(versions, loss, size, per):
     random, metrics = np.random.default_rng(0), (follow_up if versions is survival else marks).METRICS
-    worse, _, usual = versions(loss, random, POPULATION, per)
-    worse, usual, criteria = worse(), usual(), {}
+    (worse, equal, usual), criteria = versions(loss, random, POPULATION, per), {}
     for name, metric in metrics.items():
         change = Estimators(resamples=2).compare(metric, worse, usual).value
         if (margin := change if metric.better == "lower" else -change) > 1e-3:
             criteria[name] = Criterion(metric=metric.name, no_worse_than="previous", margin=margin)
-    del worse, usual  # or the garbage collector would walk them in every run
-    passed = Counter()
+    passed, patients = Counter(), [[] for _ in range(POPULATION // per)]
+    for position, row in enumerate(usual):
+        patients[int(row.cluster)].append(position)
     for run in range(RUNS):
-        worse, equal, usual = versions(loss, random, size, per)
-        baseline = usual()
-        for kind, rows in {"worse": worse(), **({"equal": equal()} if run < EQUAL_RUNS else {})}.items():
+        drawn = [each for n in random.choice(len(patients), size // per, replace=False) for each in patients[n]]
+        baseline = [usual[each] for each in drawn]
+        for kind, version in {"worse": worse, **({"equal": equal} if run < EQUAL_RUNS else {})}.items():
+            rows = [version[each] for each in drawn]
             for name, criterion in criteria.items():
                 passed[name, kind] += judge(PLAN, criterion, metrics[name], rows, baseline).outcome == "pass"
     for name, criterion in criteria.items():

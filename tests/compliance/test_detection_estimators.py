@@ -5,7 +5,9 @@ import pytest
 from sklearn.metrics import roc_curve
 
 from compliance.estimators.catalogue import BY_NAME, Estimators
-from evidence.curves import UNMARKED
+from compliance.estimators.samples import select
+from compliance.estimators.score import Cases
+from evidence.curves import CPM_RATES, UNMARKED, froc
 from evidence.tasks.places import Places, assign
 from tests.support.marks import METRICS, rows_of, scores
 
@@ -64,3 +66,15 @@ def test_a_group_is_as_large_as_its_patients_with_findings():
     rows = rows_of([np.ones(3), np.ones(1), np.ones(0), np.ones(0)], [np.ones(1)] * 4)
     assert [BY_NAME[each.estimator].size(each, rows) for each in METRICS.values()] == [2, 4, 2]
     assert estimate(CPM, rows[-4:]).reason == "there are no findings"
+
+
+def test_the_cpms_standard_error_is_the_bootstraps():
+    random = np.random.default_rng(0)
+    found, false = scores(random, 600)
+    rows = select(CPM, rows_of(found, false))
+    figure, _ = BY_NAME[CPM.estimator].figure(CPM, rows, Cases.of(rows)[0], "ignored", 0.95)
+    resampled = []
+    for drawn in random.integers(0, 600, (300, 600)):
+        _, rates, sensitivities = froc(*(np.concatenate([kind[n] for n in drawn]) for kind in (found, false)), 600)
+        resampled.append(np.interp(CPM_RATES, rates, sensitivities).mean())
+    assert figure.variance**0.5 == pytest.approx(np.std(resampled), rel=0.12)

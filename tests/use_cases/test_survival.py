@@ -53,6 +53,7 @@ def test_the_manuals_plan_from_approval_to_a_dossier_that_verifies(clinic):
     assert [each in text for each in ("Kaplan-Meier by risk", "Calibration at 365 days", "vary with censoring")] == [
         1
     ] * 3
+    assert "Observed over expected (1 is ideal)" in text
 
     backward = audited(clinic, "2", 1 - GOOD)
     assert outcomes(backward) == ["fail"] * 4 + ["pass", "fail"]
