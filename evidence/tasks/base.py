@@ -18,6 +18,7 @@ from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.synthetic import RowModel
 from evidence.tasks.masks import Mask
+from evidence.tasks.places import Places
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -54,7 +55,7 @@ class Output:
 class Columns(Protocol):
     """A table's reference standard. Each method refuses a cell that is missing or could be read in two ways."""
 
-    def numbers(self, name: str) -> Floats: ...
+    def numbers(self, name: str, *, signed: bool = True) -> Floats: ...
 
     def flags(self, name: str, positive: str = "1", negative: Sequence[str] | None = None) -> Flags: ...
 
@@ -62,6 +63,9 @@ class Columns(Protocol):
 
     def masks(self, name: str, describe: Callable[[Mask], Sequence[float]]) -> Floats:
         """A few numbers for each case's mask, as the masks are too large to hold."""
+
+    def findings(self) -> Sequence[Places]:
+        """Each case's rows in the plan's table of findings."""
 
 
 class Task(ABC, Generic[Spec]):

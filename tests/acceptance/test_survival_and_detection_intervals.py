@@ -65,6 +65,7 @@ def detection(loss, random, size, per):
     ("versions", "loss", "size", "per"),
     [
         (detection, "noise", 400, 2),
+        (detection, "noise", 900, 1),
         (detection, "cases missed", 400, 1),
         (detection, "flood", 400, 1),
         (survival, "noise", 600, 2),

@@ -15,7 +15,7 @@ from compliance.verify import verify
 from evidence.errors import InputError
 from tests.support.marks import METRICS, boxes, marks_for
 from tests.support.processes import ROOT
-from tests.support.world import ONE_FRAMEWORK, outcomes
+from tests.support.world import ONE_FRAMEWORK, outcomes, skip_drawing
 from vigil.plans.approve import check_plan
 
 _EXAMPLE = re.search(r"```yaml\n(data:\n  task: detection.*?)```", (ROOT / "docs/tasks.md").read_text(), re.S)
@@ -51,7 +51,9 @@ def test_the_manuals_plan_on_luna16_as_it_is(world, real_data):
     )
     world.approve(PLAN)
     marks = marks_for(nodules, scans, np.random.default_rng(0))
-    first, shown = audited(world, "1", marks), marks[marks.probability >= 0.5]
+    with pytest.MonkeyPatch.context() as patch:
+        skip_drawing(patch)
+        first, shown = audited(world, "1", marks), marks[marks.probability >= 0.5]
     assert values(first)[:2] == pytest.approx([(shown.coordX < 1000).sum() / 1186, (shown.coordX > 1000).sum() / 888])
     assert (first.verdict, [each.n for each in first.assessment.metrics.values()]) == ("pass", [1186, 888, 1186])
 
@@ -59,7 +61,7 @@ def test_the_manuals_plan_on_luna16_as_it_is(world, real_data):
     assert outcomes(blind)[:4] == ["fail", "fail", "fail", "pass"]
     trust = x509.load_pem_x509_certificates((world.installation.settings.keys / "ca.pem").read_bytes())
     assert verify(world.pdf(blind), trust, world.evidence(blind)).problems == ()
-    text = " ".join(world.pages(first))
+    text = " ".join(world.pages(blind))
     assert [each in text for each in ("FROC curve", "up to 20 false marks", "1/8, 1/4")] == [True] * 3
     measurement = world.bundle(first).measurements["performance"]
     assert max(abs(number) for row in measurement.rows for number in (0, *row.prediction)) <= 1, "no coordinates"
@@ -137,6 +139,7 @@ def test_findings_that_could_be_misread_are_refused(world, changes, message):
         check_plan(world.write("plan.yaml", plan(world, **changes)))
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_marks_that_could_be_misread_are_refused(world):
     world.approve(plan(world))
     for version, (marks, message) in enumerate(

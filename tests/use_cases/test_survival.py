@@ -14,7 +14,7 @@ from compliance.verify import verify
 from evidence.errors import InputError
 from tests.support.follow_up import METRICS, cohort, risk_of
 from tests.support.processes import ROOT
-from tests.support.world import ONE_FRAMEWORK, outcomes
+from tests.support.world import ONE_FRAMEWORK, outcomes, skip_drawing
 from vigil.plans.approve import check_plan
 
 DIED, DAYS, _HAZARD, _ = cohort(np.random.default_rng(0), 900)
@@ -47,17 +47,14 @@ def audited(world, version, risks):
 
 def test_the_manuals_plan_from_approval_to_a_dossier_that_verifies(clinic):
     clinic.approve(PLAN)
-    first = audited(clinic, "1", GOOD)
-    assert first.verdict == "pass"
-    text = " ".join(clinic.pages(first))
-    assert [each in text for each in ("Kaplan-Meier by risk", "Calibration at 365 days", "vary with censoring")] == [
-        1
-    ] * 3
-    assert "Observed over expected (1 is ideal)" in text
-
+    with pytest.MonkeyPatch.context() as patch:
+        skip_drawing(patch)
+        assert audited(clinic, "1", GOOD).verdict == "pass"
     backward = audited(clinic, "2", 1 - GOOD)
     assert outcomes(backward) == ["fail"] * 4 + ["pass", "fail"]
-    assert "run the wrong way" in clinic.pages(backward)[0]
+    assert "run the wrong way" in (pages := clinic.pages(backward))[0]
+    for words in ("Kaplan-Meier by risk", "Calibration at 365 days", "vary with censoring", "expected (1 is ideal)"):
+        assert words in " ".join(pages)
     trust = x509.load_pem_x509_certificates((clinic.installation.settings.keys / "ca.pem").read_bytes())
     assert verify(clinic.pdf(backward), trust, clinic.evidence(backward)).problems == ()
 
