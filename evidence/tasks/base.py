@@ -26,7 +26,10 @@ Indexes = NDArray[np.intp]
 Targets = NDArray[Any]
 """The reference standard: one value, or one vector, for each case."""
 Outputs = Mapping[str, Floats]
-"""A model's outputs by name, each with one number for each case, and NaN where it gave none."""
+"""A model's outputs by name, each with one number for each case, and NaN where it gave none.
+
+A detector's has an object for each case, as its marks vary in number.
+"""
 Spec = TypeVar("Spec", bound=DataSpec)
 
 TEST = "test"
