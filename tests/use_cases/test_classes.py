@@ -6,6 +6,7 @@ import pytest
 from cryptography import x509
 from sklearn import metrics as reference
 
+from compliance.records.withholding import as_published
 from compliance.verify import verify
 from evidence.errors import InputError
 from tests.support.world import ONE_FRAMEWORK, outcomes
@@ -140,3 +141,21 @@ def test_a_plan_that_would_pass_a_model_blind_to_a_class_is_warned_of(clinic):
     assert "never answers `severe`" in warnings([{"metric": "performance.accuracy", "at_least": 0.8}])
     assert "always answers `None`" in warnings([{"metric": "performance.undergraded", "at_most": 0.3}])
     assert "answers `" not in warnings([{"metric": f"performance.sensitivity.{n}", "at_least": 0.5} for n in GRADES])
+
+
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.parametrize("task", ["ordinal", "multilabel"])
+def test_a_groups_few_cases_of_one_class_cannot_be_had_by_subtraction(clinic, task):
+    camera = np.array(["A", "B", "C"] * 200)
+    camera[TRUE == 3] = ["A"] * 3 + ["B"] * 20 + ["C"] * ((TRUE == 3).sum() - 23)
+    findings = {name: (index == TRUE) * 1 for index, name in enumerate(GRADES)}
+    CASES.assign(camera=camera, **findings).to_csv(clinic.folder / "cases.csv", index=False)
+    keys = {"labels": GRADES, "label": None, "classes": None} if task == "multilabel" else {}
+    clinic.approve(plan(CRITERIA[3:4], task=task, **keys))
+    groups = as_published(clinic.bundle(clinic.audit(handed_in(clinic, "1", scored(SCORES))))).groups["performance"]
+
+    shown = {each.label: {name for name, found in each.metrics.items() if found.n} for each in groups}
+    assert [name for name in shown["A"] | shown["B"] if name.endswith(".severe")] == []
+    assert "performance.sensitivity.severe" in shown["Pooled groups"]
+    # Classes add up to the cases, and findings do not.
+    assert ("performance.sensitivity.mild" in shown["A"]) == (task == "multilabel")

@@ -1,7 +1,7 @@
 """Which subgroups are shown only together: the small ones, and enough others to hide them (complementary suppression).
 
 Positives and negatives are pooled apart, so a ward with few deaths keeps its specificity. A figure that rests on both
-classes is pooled wherever either is.
+classes is pooled wherever either is. With any other task, all the figures of one finding, or of a case, share a pool.
 """
 
 from collections import Counter
@@ -16,6 +16,7 @@ from evidence.records.measurements import Measurement
 from evidence.records.metrics import Metric
 from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.versions import natural_key
+from evidence.tasks.base import TEST
 
 ROOM = 3
 """A pool must leave its small groups' total uncertain by this much, even to someone who knows how it was chosen."""
@@ -32,6 +33,8 @@ class Pools:
         self._metrics = [metric for each in measurements for metric in each.metrics]
         self._groups = {(each.audit, name): split(each.rows, name) for each in measurements for name in each.groups}
         self._counted: dict[tuple[str, str], Counts] = {}
+        self._two_classes = plan.has("probabilities") or not plan.has("table")
+        self._related_pools: dict[tuple[tuple[str, ...], str], set[str]] = {}
         gaps = (int(metric.parameters["smallest"]) for metric in self._metrics if metric.across)
         self._thresholds = {SMALLEST_COUNT, *(each for each in (plan.min_group, *gaps) if each > SMALLEST_COUNT)}
         self._blocks: dict[str, list[Blocks]] = {}
@@ -50,7 +53,33 @@ class Pools:
 
     def of(self, metric: Metric, column: str) -> set[str]:
         """The labels whose figures for this metric may be shown only together."""
-        if (metric.audit, column) not in self._groups or column not in self._by_class:
+        if (metric.audit, column) not in self._groups:
+            return set()
+        related = () if self._two_classes else self._related(metric)
+        return self._of_class(metric, column) | (self._of_related(related, column) if related else set())
+
+    def _related(self, metric: Metric) -> tuple[str, ...]:
+        """The metrics whose counts bear on each other. Findings are apart, but classes add up to the whole cases."""
+        ours = [each for each in self._metrics if each.audit == metric.audit and each.by_group]
+        whole = any(TEST in each.conditions for each in ours)
+        return tuple(each.name for each in ours if whole or set(each.conditions) & set(metric.conditions))
+
+    def _of_related(self, names: tuple[str, ...], column: str) -> set[str]:
+        """Other figures tell a group's size, so the patients that a metric leaves out must not be few either."""
+        if (names, column) not in self._related_pools:
+            metrics = [each for each in self._metrics if each.name in names]
+            groups = self._groups[metrics[0].audit, column]
+            sizes = {label: len({row.cluster for row in rows if row.status == "ok"}) for label, rows in groups.items()}
+            pool: set[str] = set()
+            for counted in (self.counts(each, column) for each in metrics):
+                for counts in (sizes, counted, {label: sizes[label] - count for label, count in counted.items()}):
+                    if any(0 < count < SMALLEST_COUNT for count in counts.values()):
+                        pool |= self._hide(counts, column)
+            self._related_pools[names, column] = pool
+        return self._related_pools[names, column]
+
+    def _of_class(self, metric: Metric, column: str) -> set[str]:
+        if column not in self._by_class:
             return set()
         by_class = self._by_class[column]
         pool = by_class[metric.truth] if metric.truth in by_class else set().union(*by_class.values())
