@@ -8,7 +8,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.estimators.concordance import concordant
 from compliance.estimators.survival import FollowUp
-from tests.support.follow_up import HORIZON, METRICS, TASK, cohort, risk_of, rows_of, sample, slots_of
+from tests.support.survival import HORIZON, METRICS, TASK, cohort, risk_of, rows_of, sample, slots_of
 
 # From lifelines 0.30.3 and scikit-survival 0.28.0, in the order of METRICS. tests/acceptance/test_oracles.py asks them.
 OTHERS = {

@@ -12,8 +12,8 @@ from compliance.power.analysis import power_analysis
 from compliance.power.records import PlanningAssumptions
 from compliance.verify import verify
 from evidence.errors import InputError
-from tests.support.follow_up import METRICS, cohort, risk_of
 from tests.support.processes import ROOT
+from tests.support.survival import METRICS, cohort, risk_of
 from tests.support.world import ONE_FRAMEWORK, outcomes, skip_drawing
 from vigil.plans.approve import check_plan
 
