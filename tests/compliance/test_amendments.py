@@ -58,6 +58,7 @@ def flagged(verdict, *later):
         ({"floor": {"each": "site"}}, "in each site group"),
         ({"margin": {"no_worse_than": "original"}}, "than the previous version” was removed"),
         ({"criteria": [MARGIN, CEILING]}, "in each sex group” was removed"),
+        ({"allow_code": True}, "allow_code"),
         ({"min_group": 50}, "min_group went from “30” to “50”"),
         ({"max_error_rate": 0.1}, "max_error_rate went from “0.02” to “0.1”"),
         ({"confidence": 0.8}, "confidence went from “0.95” to “0.8”"),

@@ -22,6 +22,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from evidence.errors import InputError, ModelError
 from registry.runtimes.mlflow import opening
 from registry.runtimes.mlflow.pyfunc import Inside, Pyfunc
+from registry.runtimes.mlflow.signature import Signature, Spec
 from registry.runtimes.process import pyfunc_worker
 from registry.runtimes.process.child import Answer, Child
 from registry.runtimes.tabular import Loading
@@ -193,6 +194,17 @@ def test_a_python_functions_risk_is_found_however_it_is_returned(serve, answer, 
 def test_an_answer_that_is_no_risk_is_never_taken_for_one(serve, answer, error, message):
     with pytest.raises(error, match=message):
         serve(mlflow.pyfunc, custom(answer), signature=infer_signature(ROWS))
+
+
+def test_rows_that_a_signature_cannot_take_are_the_models_fault_and_no_crash():
+    rows = pd.DataFrame({"a": pd.array([1, None, 3], "Int64"), "b": pd.array([True, None, False], "boolean")})
+    cast = Signature([Spec(type="double", name="a"), Spec(type="boolean", name="b")], ()).cast(rows)
+    assert cast.fillna(9).to_numpy().tolist() == [[1, True], [9, 9], [3, False]]
+    with pytest.raises(ModelError, match="whole numbers in `a`"):
+        Signature([Spec(type="long", name="a")], ()).cast(rows)
+    vector = {"type": "tensor", "tensor-spec": {"dtype": "float32", "shape": [-1, 3]}}
+    with pytest.raises(ModelError, match="neither one matrix nor one for each column"):
+        Signature([Spec.model_validate(vector | {"name": name}) for name in rows], ()).arrays(rows)
 
 
 def test_code_needs_the_plans_leave(serve):

@@ -82,4 +82,5 @@ def load_pyfunc(folder: Path, program: Program, time_limit: float, memory_limit:
 
 
 def _as_line(request: object) -> bytes:
-    return json.dumps(request).encode() + b"\n"
+    """Dates and decimals go as text, as they would to MLflow's scoring server."""
+    return json.dumps(request, default=str).encode() + b"\n"

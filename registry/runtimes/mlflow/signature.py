@@ -12,6 +12,7 @@ from pydantic import AliasPath, BaseModel, Field
 
 from evidence.errors import ModelError
 from evidence.records.column_names import match_column
+from registry.runtimes.formats.base import FAULTS
 
 Form = Literal["table", "arrays", "array"]
 
@@ -94,10 +95,12 @@ class Signature:
 
     def arrays(self, rows: pd.DataFrame) -> dict[str, NDArray[Any]]:
         """Rows that are cast, as the named arrays of this `form`."""
-        if self.form == "array":
-            return {"": rows.to_numpy().reshape(len(rows), *self.inputs[0].shape[1:])}
-        specs = zip(rows, self.specs_for(list(rows)), strict=True)
-        return {name: rows[name].to_numpy().reshape(-1, *(spec.shape[1:] if spec else ())) for name, spec in specs}
+        given = {"": rows.to_numpy()} if self.form == "array" else {name: rows[name].to_numpy() for name in rows}
+        shapes = (spec.shape[1:] if spec else () for spec in self.specs_for(list(given)))
+        try:
+            return {name: given[name].reshape(len(rows), *shape) for name, shape in zip(given, shapes, strict=True)}
+        except ValueError:
+            raise ModelError(f"The model gave no prediction: {FAULTS['inputs']}.") from None
 
 
 def _width(specs: Sequence[Spec]) -> int | None:
@@ -111,7 +114,8 @@ def _cast(values: pd.Series, spec: Spec) -> pd.Series:
             return pd.to_datetime(values).dt.as_unit("ns")
         if spec.number is None or values.dtype == spec.number:
             return values
-        numbers = pd.to_numeric(values).astype(np.float64) if values.dtype.kind not in "biu" else values
+        is_whole = values.dtype.kind in "biu" and not values.hasnans  # pandas's own integers can have gaps
+        numbers = values if is_whole else pd.to_numeric(values).astype(np.float64)
     except (ValueError, TypeError):
         raise _unfit(values.name, "times" if spec.type == "datetime" else "numbers", "a cell is not one") from None
     if spec.number.startswith("float") or np.isfinite(numbers).all():
