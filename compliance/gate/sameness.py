@@ -91,8 +91,8 @@ def _check_known(unknown: UnknownValues) -> Check:
             name=KNOWN_VALUES, status="passed", detail="in each column of categories, on all or nearly all rows"
         )
     rows = "all or nearly all" if count == unknown.rows else f"{count:,} of {unknown.rows:,}"
-    detail = f"in `{column}`, {rows} test rows hold a value that the model never met"
-    detail += f", and `data.max_unknown` allows {unknown.allowed * 100:g}%"
+    detail = f"{rows} test rows hold a value in the column “{column}” that the model never met"
+    detail += f", and the plan's max_unknown allows {unknown.allowed * 100:g}%"
     if over > 1:
         detail += f" ({over} columns are over that)"
     return Check(name=KNOWN_VALUES, status="failed" if over else "passed", detail=detail)

@@ -126,7 +126,7 @@ def test_too_many_values_that_the_model_never_met_make_the_audit_invalid(world):
     [check] = [each for each in bundle.checks if each.invalidates]
     assert (decision.verdict, check.name) == ("invalid", KNOWN_VALUES)
     assert f"{(test.unit == 'Resuscitation').sum()} of 300 test rows" in check.detail
-    assert "`unit`" in check.detail
+    assert "“unit”" in check.detail
     whitewashed = tuple(each.model_copy(update={"status": "passed"}) for each in bundle.checks)
     assert reassessed(replace(bundle, checks=whitewashed)).assessment.verdict == "invalid", "as `verify` does"
     assert "Resuscitation" not in repr(bundle) + repr(decision)
