@@ -1,7 +1,8 @@
 """A mask with its geometry, and how two are brought onto one grid."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ class Mask:
     """Where classes overlap, `values` has a last axis with a flag for each of these."""
     cropped: bool = False
     """Whether the file may leave out empty parts of its grid, as DICOM SEG does."""
+    labels: Mapping[int, str] = field(default_factory=dict)
+    """What the file calls each of its values, if it says."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,12 +44,11 @@ class Mask:
         assert self.spacing, "the task gives a mask the plan's spacing if it has none"
         return np.diag(self.spacing)
 
-    def of(self, value: int) -> NDArray[np.bool_]:
-        if not self.segments:
-            return np.asarray(self.values == value)
-        if value not in self.segments:
-            return np.zeros(self.shape, bool)
-        return np.asarray(self.values[..., self.segments.index(value)] > 0)
+    def of(self, *values: int) -> NDArray[np.bool_]:
+        """Where it has any of these."""
+        if self.segments:
+            return np.asarray(self.values[..., np.isin(self.segments, values)].any(axis=-1))
+        return np.asarray(self.values == values[0] if len(values) == 1 else np.isin(self.values, values))
 
     def present(self) -> set[float]:
         """The values that it holds, but for 0."""

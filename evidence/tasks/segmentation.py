@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, model_validator
 from evidence.errors import InputError
 from evidence.records.data_spec import CLASS_LIMIT, DataSpec, Label, distinct_classes
 from evidence.records.exhibits import Axis, Exhibit, Lines, Series, Table
+from evidence.records.labels import label_key
 from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
@@ -111,13 +112,13 @@ class Segmentation(Task[SegmentationSpec]):
             if predicted.shape != reference.shape:
                 raise InputError("the mask", "its size is not the reference mask's", "Give one class for each voxel.")
             predicted = Mask(predicted, reference.spacing, reference.affine)
-        self._check_classes(predicted)
+        in_ours, in_theirs = self._values_in(reference), self._values_in(predicted)
         ours, theirs = on_one_grid(self._spaced(reference), predicted)
         # A picture that is stored as a volume of one slice has an outline, and not two faces.
         flat = tuple(axis for axis, side in enumerate(ours.shape) if side == 1 and not reference.cropped)[:1]
         steps, scores = np.delete(ours.steps, flat, axis=1), []
-        for name, value in self.spec.classes.items():
-            true, found = (each.of(value).squeeze(flat) for each in (ours, theirs))
+        for name in self.spec.classes:
+            true, found = ours.of(*in_ours[name]).squeeze(flat), theirs.of(*in_theirs[name]).squeeze(flat)
             scores += [*agreement(true, found, steps, self.spec.tolerances.get(name, 0), self._far), float(found.any())]
         return dict(zip(self.scores, scores, strict=True))
 
@@ -237,9 +238,9 @@ class Segmentation(Task[SegmentationSpec]):
         yield share(f"specificity.{name}", f"Specificity: {name}", meaning, **how)
 
     def _described(self, reference: Mask) -> list[float]:
-        self._check_classes(reference)
+        structures = (reference.of(*values) for values in self._values_in(reference).values())
         diagonal = float(np.linalg.norm(self._spaced(reference).steps * reference.shape))
-        shares = (np.count_nonzero(each) / each.size for each in map(reference.of, self.spec.classes.values()))
+        shares = (np.count_nonzero(each) / each.size for each in structures)
         return [*shares, diagonal]
 
     def _spaced(self, reference: Mask) -> Mask:
@@ -250,7 +251,15 @@ class Segmentation(Task[SegmentationSpec]):
             raise InputError("the mask", "the file does not say how large its pixels are", remedy)
         return replace(reference, spacing=self.spec.spacing)
 
-    def _check_classes(self, mask: Mask) -> None:
-        if unlisted := mask.present() - set(self.spec.classes.values()):
+    def _values_in(self, mask: Mask) -> dict[str, list[int]]:
+        """Each structure's. DICOM SEG numbers its segments afresh in each file, so their labels overrule the plan."""
+        stated = {name: [value] for name, value in self.spec.classes.items()}
+        labelled = {
+            name: [n for n, label in mask.labels.items() if label_key(label) == label_key(name)] for name in stated
+        }
+        found = stated if all(labelled[name] in ([], stated[name]) for name in stated) else labelled
+        if unlisted := mask.present().difference(*found.values()):
             remedy = "Save each voxel's class as a whole number, not a probability, with 0 for the background."
-            raise InputError("the mask", f"the mask has the value {max(unlisted):g}, which `classes` lacks", remedy)
+            cause = f"the mask has the {'segment' if mask.labels else 'value'} {max(unlisted):g}, which `classes` lacks"
+            raise InputError("the mask", cause, "Label each segment with its class." if mask.labels else remedy)
+        return found

@@ -91,7 +91,8 @@ def keep_files(installation: Installation, submission: Submission) -> None:
     """Copy a version's files, so that the bytes audited are the bytes hashed, and a baseline can be measured again."""
     for expected, file in submission.files.items():
         if installation.keep(file if isinstance(file, bytes) else file.read_bytes()) != expected:
-            raise InputError(str(file), "the file changed while it was read", "Try again once it is fully written.")
+            cause, remedy = "a file changed while it was read", "Try again once it is fully written."
+            raise InputError(submission.origin, cause, remedy, found=str(file))  # a mask may be named after its patient
 
 
 def _owes_comparison(history: History, answer: Decision) -> bool:

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist, dice
 from evidence.errors import InputError
 from evidence.tasks.masks import Mask
 from evidence.tasks.segmentation import Segmentation, SegmentationSpec
+from tests.support.scans import AFFINE, case_file, dicom_seg
 
 KEYS = {"task": "segmentation", "test": "", "id": "id", "label": "mask", "classes": {"x": 1}}
 TASK = Segmentation(SegmentationSpec(**KEYS, tolerance=1.6, largest_distance=30))
@@ -44,3 +45,18 @@ def test_no_outline_scores_worse_than_an_empty_one():
 def test_an_array_that_is_not_a_mask_of_the_case_is_refused(predicted, cause):
     with pytest.raises(InputError, match=cause):
         scores(np.ones((2, 3)), predicted, (1, 1))
+
+
+def test_a_dicom_segments_label_overrules_its_number(tmp_path):
+    task = Segmentation(SegmentationSpec(**KEYS | {"classes": {"liver": 1, "tumour": 2}}))
+    labels = np.arange(24).reshape(2, 3, 4) % 2 + 1
+
+    def dice_with(*names):
+        file = case_file(tmp_path, dicom_seg(np.stack([labels == 2, labels == 1], axis=-1), labels=names))
+        found = task.score(Mask(labels, affine=AFFINE), file.mask())
+        return found["dice.liver"], found["dice.tumour"]
+
+    assert (dice_with("Tumour", "Liver"), dice_with("Liver", "Neoplasm")) == ((1, 1), (0, 0))
+    assert dice_with("tumour", "tumour") == pytest.approx((0, 2 / 3))
+    with pytest.raises(InputError, match="the segment 2, which `classes` lacks"):
+        dice_with("Tumour", "Hepar")

@@ -56,11 +56,11 @@ def saved(dataset):
     return file.getvalue()
 
 
-def dicom_seg(planes, kind="BINARY"):
+def dicom_seg(planes, kind="BINARY", labels=("part", "part")):
     """`planes` has a last axis with one for each segment. Empty slices are left out of the file."""
     tissue = codes.SCT.Tissue
     described = [
-        highdicom.seg.SegmentDescription(n + 1, "part", tissue, tissue, "MANUAL") for n in range(planes.shape[-1])
+        highdicom.seg.SegmentDescription(n + 1, labels[n], tissue, tissue, "MANUAL") for n in range(planes.shape[-1])
     ]
     source, ids = slices(np.zeros(planes.shape[:3])), ("2.25.4", 1, "2.25.5", 1)
     return saved(highdicom.seg.Segmentation(source, planes, kind, described, *ids, "Acme", "Outliner", "1", "1"))

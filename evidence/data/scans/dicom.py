@@ -44,7 +44,7 @@ def read_images(first: Source, rest: Sequence[bytes]) -> Scan:
 
 
 def read_segmentation(source: Source) -> Mask:
-    """A voxel's class is the number of its segment."""
+    """A voxel's value is the number of its segment."""
     dataset, name = open_dicom(source), source.name
     if dataset.get("Modality") != "SEG":
         raise InputError(name, "this DICOM file is not a segmentation", "Export the mask as DICOM SEG or NIfTI.")
@@ -62,7 +62,9 @@ def read_segmentation(source: Source) -> Mask:
     values = segmentation.get_volume(combine_segments=apart).array
     if segments and (values != (values > 0)).any():
         raise InputError(name, "the segmentation holds fractions", "Apply the model's threshold to it.")
-    return Mask(values, tuple(geometry.spacing), _TO_RAS @ geometry.affine, segments, cropped=True)
+    labels = {int(each.SegmentNumber): str(each.get("SegmentLabel", "")) for each in segmentation.SegmentSequence}
+    labels.pop(0, None)  # a label map's background
+    return Mask(values, tuple(geometry.spacing), _TO_RAS @ geometry.affine, segments, cropped=True, labels=labels)
 
 
 def _series(datasets: Sequence["Dataset"], name: str) -> Any:
