@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 
 from evidence.errors import suggest
 from evidence.records.data_spec import DataSpec
-from evidence.tasks import binary, detection, multiclass, multilabel, ordinal, regression, survival
+from evidence.tasks import binary, detection, multiclass, multilabel, ordinal, regression, segmentation, survival
 from evidence.tasks.base import Task
 
 TASKS: dict[str, type[Task[Any]]] = {
@@ -19,6 +19,7 @@ TASKS: dict[str, type[Task[Any]]] = {
     "regression": regression.Regression,
     "survival": survival.Survival,
     "detection": detection.Detection,
+    "segmentation": segmentation.Segmentation,
 }
 
 

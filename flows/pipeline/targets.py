@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from evidence.data.predicted_masks import score_masks
 from evidence.data.predictions import match_predictions
 from evidence.errors import InputError, ModelError
 from evidence.records import Source, sha256
@@ -15,6 +16,7 @@ from evidence.records.sameness import Sameness, UnknownValues
 from evidence.records.versions import Artifact, Predictions, Version
 from evidence.tasks import task_of
 from evidence.tasks.base import Floats
+from evidence.tasks.segmentation import Segmentation
 from flows.audits.base import PredictorContext, TabularContext
 from flows.installation import Installation
 from flows.pipeline.inputs import FrozenInputs
@@ -137,7 +139,10 @@ class TabularTarget(ExitStack):
         inputs = self._inputs
         source = inputs.version_file(predictions.sha256, "its predictions")
         matched = match_predictions(source, predictions, inputs.file(inputs.data.test), inputs.data)
-        if cause := task_of(inputs.data).objection(inputs.test.targets, matched.outputs):
+        task, outputs = task_of(inputs.data), matched.outputs
+        if isinstance(task, Segmentation):
+            outputs = score_masks(matched, inputs.copies(predictions.files), inputs.test, task)
+        if cause := task.objection(inputs.test.targets, outputs):
             raise InputError(source.name, cause, "Hand in the model's own predictions.")
         self.caveats.append(_NOT_RUN)
         if matched.id is None:
@@ -147,7 +152,7 @@ class TabularTarget(ExitStack):
             self.caveats.append(f"The file of predictions lacks {matched.absent:,} of the test rows.")
         if matched.warnings:
             self.caveats.append("Notes or unnamed columns in the file of predictions were left out.")
-        return RecordedModel(inputs.test.columns, matched.outputs)
+        return RecordedModel(inputs.test.columns, outputs)
 
     def _check_same_rows(self, source: Source, predictions: Predictions) -> None:
         """An amended test table may be as long as the old one, and hold other patients."""

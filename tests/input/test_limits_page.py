@@ -3,9 +3,10 @@
 import re
 
 from compliance.plan import Plan
+from compliance.plan.monitoring import Monitoring
 from compliance.records import bundle
 from compliance.seal import pdf_bounds
-from evidence.data import documents, json_lines
+from evidence.data import case_files, documents, json_lines
 from evidence.data.images import reading
 from evidence.data.tables import delimited, excel
 from evidence.records import data_spec
@@ -19,7 +20,7 @@ from registry.runtimes.chat import replies
 from registry.runtimes.mlflow import classifier, environments, pyfunc, requirements
 from registry.runtimes.process import confinement
 from registry.runtimes.remote import transport
-from registry.sources.versions import model_files, model_folders
+from registry.sources.versions import model_files, model_folders, tarballs
 from tests.support.processes import ROOT
 from vigil.accounts import policy
 from vigil.cli.dossiers import PDF_LIMIT
@@ -42,7 +43,7 @@ def default(name):
 LIMITS = {
     "A YAML file": [documents.SIZE_LIMIT],
     "Its content": [documents.DEPTH_LIMIT, documents.VALUE_LIMIT, documents.TEXT_LIMIT],
-    "Criteria in a plan": [longest(Plan, "criteria")],
+    "Criteria in a plan": [longest(Plan, "criteria"), longest(Monitoring, "criteria")],
     "A table": [data_spec.TABLE_LIMIT],
     "Its extent": [data_spec.ROW_LIMIT, data_spec.COLUMN_LIMIT, data_spec.CELL_LIMIT],
     "A text table": [delimited.LINE_LIMIT, delimited.CELL_LENGTH_LIMIT],
@@ -54,10 +55,14 @@ LIMITS = {
     "One JSON item": [json_lines.OBJECT_LIMIT, json_lines.DEPTH_LIMIT],
     "A question": [questions.OPTION_LIMIT, IMAGES_TO_AN_ITEM, longest(loading.Item, "id")],
     "An image": [reading.FILE_LIMIT, reading.PIXEL_LIMIT],
+    "The files that one cell names": [case_files.CASE_LIMIT, case_files.SLICE_LIMIT],
+    "An input or a mask": [data_spec.VOXEL_LIMIT, reading.PIXEL_LIMIT],
+    "The files that one table names": [case_files.FILE_COUNT_LIMIT],
     "A batch": [reader.ROW_LIMIT],
     "A batch from a file": [ingest.FILE_LIMIT],
     "A batch through the API": [field.BATCH_LIMIT, field.UNPACKED_LIMIT],
     "A model's file": [model_files.FILE_LIMIT],
+    "A version's files in SageMaker": [model_files.FILE_LIMIT, tarballs.MEMBER_LIMIT, tarballs.DEPTH_LIMIT],
     "An MLflow model's folder": [model_folders.FOLDER_LIMIT, model_folders.ENTRY_LIMIT],
     "A model's process": [default("memory_limit") << 20, default("time_limit")],
     "One batch of predictions": [tabular.BATCH_ROWS, tabular.BATCH_CELLS],
