@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from compliance.records import deployments
+from compliance.records.differences import contradiction
 from compliance.records.events import Approval, Decision
 from compliance.records.history import History
 from evidence.records.versions import Version
@@ -61,7 +62,7 @@ def _as_of(history: History, version: Version, since: int) -> Basis:
     files = {each.number: _test_file(each) for each in history.approvals}
     file = next(filter(None, list(files.values())[released.number - 1 :]), None)
     plans = [each for each in files if file and files[each] == file]
-    scored = next((each for each in ours if each.plan in plans and _has_scores(each)), None)
+    scored = next((each for each in ours if each.plan in plans and _has_scores(history, each)), None)
     plan = next((each for each in plans if each >= released.number), released.number)
     threshold = _threshold(version, released, history.approvals[-1])
     return Basis(version, threshold, history.approval(plans[-1]) if plans else None, scored, plan)
@@ -96,5 +97,6 @@ def _test_file(approval: Approval) -> str | None:
     return approval.files[f"file:{approval.plan.data.test}"] if approval.plan.data else None
 
 
-def _has_scores(decision: Decision) -> bool:
-    return "performance.auroc" in decision.assessment.metrics and "performance" not in decision.assessment.invalid
+def _has_scores(history: History, decision: Decision) -> bool:
+    measured = "performance.auroc" in decision.assessment.metrics and "performance" not in decision.assessment.invalid
+    return measured and not contradiction(history, decision)

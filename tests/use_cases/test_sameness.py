@@ -13,6 +13,7 @@ from evidence.errors import InputError
 from evidence.records.sameness import Comparison
 from flows.pipeline.status import standing
 from flows.pipeline.targets import TabularTarget
+from flows.production_data.basis import basis_of
 from tests.support import wdbc
 from tests.support.endpoint import Raw, serving
 from tests.support.portal import logged_in
@@ -62,6 +63,10 @@ def audit(world, server):
     approve(CASES)
     audit.approve = approve
     return audit
+
+
+def drift_reference(world):
+    return basis_of(world.installation, world.installation.history("biopsy"), "1").scored
 
 
 def why_not(world, decision):
@@ -138,7 +143,9 @@ class TestAcrossSubmissions:
         second = audit("2", **other)
         assert (outcomes(second), why_not(world, second)) == (["pass", "pass"], None)
 
+        assert drift_reference(world)
         assert audit("1", outputs_of(BAD)).verdict == "invalid"
+        assert drift_reference(world) is None
         assert "has not been compared with version 1" in why_not(world, second)
         again = audit("2", **other)
         assert outcomes(again) == ["pass", "inconclusive"]
