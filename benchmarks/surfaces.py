@@ -1,6 +1,6 @@
 """Dice, surface Dice and HD95 on volumes of 256 cubed, beside MONAI's, in CPU time.
 
-    python benchmarks/surfaces.py [VOLUMES]
+    python -m benchmarks.surfaces [VOLUMES]
 
 MONAI runs in a virtual environment of its own: MONAI_PYTHON names its interpreter, or else one is made.
 """

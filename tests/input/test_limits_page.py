@@ -10,6 +10,7 @@ from evidence.data import case_files, documents, json_lines
 from evidence.data.images import reading
 from evidence.data.tables import delimited, excel
 from evidence.records import data_spec
+from evidence.tasks import detection
 from flows.audits.redteam import answers
 from flows.audits.redteam.items import loading, questions
 from flows.audits.redteam.judges import inquiry
@@ -49,6 +50,7 @@ LIMITS = {
     "A text table": [delimited.LINE_LIMIT, delimited.CELL_LENGTH_LIMIT],
     "A workbook": [excel.ANY_WORKBOOK, excel.INFLATION_LIMIT],
     "Groups in a subgroup column": [data_spec.GROUP_LIMIT],
+    "Findings": [detection.FINDING_LIMIT, detection.MARK_LIMIT],
     "Judge labels": [labels.ROW_LIMIT],
     "Items read for an audit": [loading.ITEM_LIMIT],
     "A file of items": [json_lines.SIZE_LIMIT],
