@@ -65,7 +65,9 @@ class Estimator(ABC):
 
     def perfect(self, metric: Metric, slot: Slot) -> Observation:
         """What the best possible model would give, for `plan check` to put through the gate."""
-        qualifies = metric.given and slot.condition == metric.given.condition and slot.truth is not False
+        qualifies = (
+            metric.given and slot.condition == metric.given.condition and slot.truth in (None, metric.given.truth)
+        )
         outcome = metric.given.outcomes[0] if metric.given and qualifies else PERFECT
         return slot.seen(outcome, value=float(bool(slot.truth)))
 

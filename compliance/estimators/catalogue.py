@@ -18,6 +18,7 @@ from compliance.estimators import (
     means,
     outlines,
     points,
+    precision,
     risks,
     security,
     sequential,
@@ -42,7 +43,7 @@ class _Catalogue(dict[str, Estimator]):
 
 _MODULES = (
     *(agent, calibration, classes, composites, detection, errors, field, gaps, means),
-    *(outlines, points, risks, security, sequential, shares, stays, stress, survival),
+    *(outlines, points, precision, risks, security, sequential, shares, stays, stress, survival),
 )
 BY_NAME = _Catalogue(entry for module in _MODULES for entry in module.BY_NAME.items())
 

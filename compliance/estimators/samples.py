@@ -59,7 +59,7 @@ def tally(metric: Metric, rows: Rows, missing: Assumption) -> Tally:
     if failures:
         failing = {row.item for row in asked if (row.outcome in failures if row.status == "ok" else bad)}
     else:
-        failing = {item for item in items if not firsts[item].truth}
+        failing = {item for item in items if bool(firsts[item].truth) != (not given or given.truth)}
     if given:
         # Where it is unknown whether an item belongs, the worst case admits only failures and the best only others.
         known = {

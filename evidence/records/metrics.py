@@ -19,6 +19,8 @@ class Given(Record):
 
     condition: str
     outcomes: tuple[str, ...]
+    truth: bool = Field(default=True, exclude_if=lambda truth: truth)
+    """The class that those outcomes claim, for a metric without `failures`."""
 
 
 class Metric(Record):
@@ -39,7 +41,7 @@ class Metric(Record):
     truth: bool | None = None
     """Keeps only the rows with this true class."""
     failures: tuple[str, ...] = ()
-    """The outcomes that fail an item. With none, an item fails when its true class is negative."""
+    """The outcomes that fail an item. With none, an item fails when its true class is not the one `given`."""
     given: Given | None = None
     unit: str = "items"
     """What `n` counts, in the plural."""

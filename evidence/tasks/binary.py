@@ -110,8 +110,9 @@ def constant_values(truth: Flags) -> dict[str, dict[str, float]]:
     """Each constant model at its best, with the prevalence for a risk. What is left out is null or beyond any limit."""
     prevalence = float(truth.mean())
     both = {"auroc": 0.5, "brier": prevalence * (1 - prevalence), "ece": 0.0, "calibration_intercept": 0.0}
+    both["average_precision"] = prevalence
     return {
-        FLAGS_NOBODY: both | {"sensitivity": 0.0, "specificity": 1.0},
+        FLAGS_NOBODY: both | {"sensitivity": 0.0, "specificity": 1.0, "npv": 1 - prevalence},
         FLAGS_EVERYBODY: both | {"sensitivity": 1.0, "specificity": 0.0, "ppv": prevalence},
     }
 
@@ -188,6 +189,20 @@ def _metrics() -> list[Metric]:
             "In log odds. Below 0 the risks are too high on the whole, and above 0 too low.",
             estimator="calibration.intercept.v2",
             target=0,
+        ),
+        share(
+            "npv",
+            "Negative predictive value",
+            "The share of cleared cases that are negative.",
+            given=Given(condition=TEST, outcomes=("cleared",), truth=False),
+            unit="cleared cases",
+        ),
+        metric(
+            "average_precision",
+            "Average precision",
+            "The area under the precision-recall curve, without interpolation. Guessing gives the prevalence.",
+            better="higher",
+            estimator="average_precision",
         ),
     ]
 
