@@ -27,7 +27,7 @@ def completed(part):
     """A part of a plan, with the least that makes it a whole one."""
     rest = {"model": "example", "intended_use": "An example.", "criteria": [{"metric": STAND_IN, "at_least": 0.5}]}
     kinds = {each for name, audit in CATALOGUE.items() if name in part.get("audits", ()) for each in audit.REQUIRES}
-    if "chat" in kinds or "endpoints" in part:
+    if "chat" in kinds or any("scoring" not in each for each in part.get("endpoints", ())):
         addresses = {agent["url"] for agent in part.get("agents", {}).values()} or {"http://127.0.0.1:8000/v1"}
         return rest | {"endpoints": [{"url": url} for url in addresses]} | part
     return rest | {"data": DATA} | part
@@ -55,6 +55,9 @@ def read(text):
     document = parse_yaml(Source("the manual", text.encode()))
     if "version" in document.content:
         read_facts(document)
+    elif {"endpoint", "output"} & document.content.keys():  # a part of a version
+        rest = {"model": "example", "version": "1"} | ({} if "endpoint" in document.content else {"artifact": "model"})
+        read_facts(replace(document, content=rest | document.content))
     elif "runs" in document.content:
         document.read(Bench)
     elif unknown := read_plan(document):
