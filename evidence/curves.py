@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-CPM_RATES = 2.0 ** np.arange(-3, 4)
+CPM_RATES: Floats = np.exp2(np.arange(-3.0, 4.0))
 """The false positives per case at which the competition performance metric reads the FROC curve."""
 UNMARKED = -1.0
 """The score of a finding that no mark hits."""

@@ -48,7 +48,7 @@ class FollowUp:
     def weight(self) -> Floats:
         """The inverse probability of being uncensored just before the event or the horizon. A lost case has none."""
         uncensored = np.append(1.0, kaplan_meier(self.rank, self.lost))[self.rank]
-        return ~self.lost / uncensored
+        return np.asarray(~self.lost / uncensored)
 
     @property
     def reaches_horizon(self) -> bool:

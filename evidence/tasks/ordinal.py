@@ -36,7 +36,7 @@ class Ordinal(Multiclass):
             grades = np.rint(draw.target[:, 0] + spread * draw.normal).clip(0, len(self.spec.classes) - 1)
             return {"prediction": grades[:, None]}
 
-        blurred = SyntheticModel("normal errors, rounded to a grade", (0.5, 100, 0), rows)
+        blurred: RowModel = SyntheticModel("normal errors, rounded to a grade", (0.5, 100, 0), rows)
         return [*super().synthetic_models(), of_whole_cases(blurred)]
 
     def facts(self) -> dict[str, str]:

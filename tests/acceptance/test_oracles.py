@@ -11,7 +11,7 @@ from compliance.estimators.catalogue import Estimators
 from evidence.records.observations import Slot
 from evidence.tasks.detection import MARKS, Detection, Overlap
 from evidence.tasks.places import Marks, Places
-from tests.support import follow_up, marks, oracles
+from tests.support import marks, oracles, survival
 from tests.support.processes import ROOT, program
 
 pytestmark = pytest.mark.acceptance
@@ -38,9 +38,9 @@ def values(metrics, rows):
 
 @pytest.mark.parametrize(("seed", "tied"), [(0, False), (0, True), (1, True)])
 def test_survival_agrees_with_lifelines_and_scikit_survival(ask, seed, tied):
-    event, time, risk = follow_up.sample(seed, tied)
-    theirs = ask("survival", event=event.tolist(), time=time.tolist(), risk=risk.tolist(), horizon=follow_up.HORIZON)
-    assert values(follow_up.METRICS, follow_up.rows_of(follow_up.slots_of(event, time), risk)) == pytest.approx(theirs)
+    event, time, risk = survival.sample(seed, tied)
+    theirs = ask("survival", event=event.tolist(), time=time.tolist(), risk=risk.tolist(), horizon=survival.HORIZON)
+    assert values(survival.METRICS, survival.rows_of(survival.slots_of(event, time), risk)) == pytest.approx(theirs)
 
 
 @pytest.mark.parametrize(("seed", "iou"), [(0, 0.1), (1, 0.25)])

@@ -13,7 +13,7 @@ from compliance.estimators.catalogue import Estimators
 from compliance.gate.verdict import judge
 from compliance.plan import Criterion
 from evidence.curves import UNMARKED
-from tests.support import follow_up, marks
+from tests.support import marks, survival
 
 pytestmark = pytest.mark.acceptance
 
@@ -21,23 +21,23 @@ RUNS, EQUAL_RUNS, POPULATION = 600, 100, 20_000
 PLAN = SimpleNamespace(confidence=0.95, seed=0)
 
 
-def survival(loss, random, size, per):
+def prognoses(loss, random, size, per):
     """The rows of a worse version, of an equal one and of the baseline."""
-    event, time, hazard, due = follow_up.cohort(random, size, per)
+    event, time, hazard, due = survival.cohort(random, size, per)
     shared, *own = random.standard_normal((3, size))
-    equal, usual = (follow_up.risk_of(0.85 * hazard + 0.3 * shared + 0.15 * each) for each in own)
+    equal, usual = (survival.risk_of(0.85 * hazard + 0.3 * shared + 0.15 * each) for each in own)
     struck = np.repeat(random.random(size // per), per)
     worse = {
-        "noise": follow_up.risk_of(0.85 * hazard + 0.3 * shared + 0.6 * own[0] - 0.4),
+        "noise": survival.risk_of(0.85 * hazard + 0.3 * shared + 0.6 * own[0] - 0.4),
         "earliest missed": np.where((due < 60) & (struck < 0.15), 0, usual),
-        "events missed": np.where((due < follow_up.HORIZON) & (struck < 0.03), 0, usual),
+        "events missed": np.where((due < survival.HORIZON) & (struck < 0.03), 0, usual),
         "healthy flagged": np.where((due > 1100) & (struck < 0.025), 1, usual),
     }[loss]
-    slots = follow_up.slots_of(event, time, per)
-    return [follow_up.rows_of(slots, each) for each in (worse, equal, usual)]
+    slots = survival.slots_of(event, time, per)
+    return [survival.rows_of(slots, each) for each in (worse, equal, usual)]
 
 
-def detection(loss, random, size, per):
+def detections(loss, random, size, per):
     found, false = marks.scores(random, size)
     struck = np.repeat(random.random(size // per), per)
 
@@ -64,18 +64,19 @@ def detection(loss, random, size, per):
 @pytest.mark.parametrize(
     ("versions", "loss", "size", "per"),
     [
-        (detection, "noise", 400, 2),
-        (detection, "noise", 900, 1),
-        (detection, "cases missed", 400, 1),
-        (detection, "flood", 400, 1),
-        (survival, "noise", 600, 2),
-        (survival, "earliest missed", 600, 1),
-        (survival, "events missed", 600, 1),
-        (survival, "healthy flagged", 600, 1),
+        (detections, "noise", 400, 2),
+        (detections, "noise", 900, 1),
+        (detections, "cases missed", 400, 1),
+        (detections, "flood", 400, 1),
+        (prognoses, "noise", 600, 2),
+        (prognoses, "earliest missed", 600, 1),
+        (prognoses, "events missed", 600, 1),
+        (prognoses, "events missed", 1200, 1),
+        (prognoses, "healthy flagged", 600, 1),
     ],
 )
 def test_a_version_that_is_worse_by_the_margin_seldom_passes(versions, loss, size, per):
-    random, metrics = np.random.default_rng(0), (follow_up if versions is survival else marks).METRICS
+    random, metrics = np.random.default_rng(0), (survival if versions is prognoses else marks).METRICS
     (worse, equal, usual), criteria = versions(loss, random, POPULATION, per), {}
     for name, metric in metrics.items():
         change = Estimators(resamples=2).compare(metric, worse, usual).value

@@ -11,12 +11,15 @@ from cryptography import x509
 
 from compliance.power.analysis import power_analysis
 from compliance.power.records import PlanningAssumptions
+from compliance.records.withholding import as_published
 from compliance.verify import verify
 from evidence.errors import InputError
 from tests.support.marks import METRICS, boxes, marks_for
+from tests.support.portal import logged_in
 from tests.support.processes import ROOT
 from tests.support.world import ONE_FRAMEWORK, outcomes, skip_drawing
 from vigil.plans.approve import check_plan
+from vigil.portal.app import create_app
 
 _EXAMPLE = re.search(r"```yaml\n(data:\n  task: detection.*?)```", (ROOT / "docs/tasks.md").read_text(), re.S)
 PLAN = ONE_FRAMEWORK | {"model": "lungs", "intended_use": "Marks nodules."} | yaml.safe_load(_EXAMPLE[1])
@@ -63,6 +66,9 @@ def test_the_manuals_plan_on_luna16_as_it_is(world, real_data):
     assert verify(world.pdf(blind), trust, world.evidence(blind)).problems == ()
     text = " ".join(world.pages(blind))
     assert [each in text for each in ("FROC curve", "up to 20 false marks", "1/8, 1/4")] == [True] * 3
+    client = logged_in(create_app(world.installation), "viewer")
+    assert "FROC curve" in client.get(f"/audits/{blind.audit}").text
+    assert [client.get(each).status_code for each in ("/models/lungs/plans/1", "/models/lungs")] == [200, 200]
     measurement = world.bundle(first).measurements["performance"]
     assert max(abs(number) for row in measurement.rows for number in (0, *row.prediction)) <= 1, "no coordinates"
     tens = np.array(measurement.exhibits[0].series[0].points)[:, 1] * 1186 / 10
@@ -110,6 +116,21 @@ def test_a_baseline_is_scored_again_when_the_findings_change(world):
     world.approve(plan(world, FINDINGS.replace("50,50", "80,80"), criteria=criteria))
     second = audited(world, "2", marks.replace("0.9", "0.8"))
     assert (values(second)[0], second.assessment.rulings[2].comparisons[0].estimate.value) == (pytest.approx(2 / 3), 0)
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_site_where_findings_are_missed_fails_and_one_with_few_is_not_shown(world):
+    sites = ["A"] * 80 + ["B"] * 80 + ["C"] * 80
+    cases = pd.DataFrame({"scan": range(240), "person": np.arange(240) // 2, "site": sites})
+    findings = "scan,x,y,diameter\n" + "".join(f"{n},5,5,4\n" for n in range(163))
+    criteria = [{"metric": "performance.sensitivity", "at_least": 0.7, "each": "site"}, LAX[1] | {"each": "site"}]
+    world.approve(plan(world, findings, cases.to_csv(index=False), criteria, patient="person", subgroups=["site"]))
+    marks = "scan,x,y,score\n" + "".join(f"{n},{50 if site == 'B' else 5.5},5,0.9\n" for n, site in enumerate(sites))
+    decision = audited(world, "1", marks)
+    by_site = [{each.group: each.outcome for each in ruling.comparisons} for ruling in decision.assessment.rulings]
+    assert by_site == [{"A": "pass", "B": "fail"}, dict.fromkeys("ABC", "pass")]
+    few = next(group for group in as_published(world.bundle(decision)).groups["performance"] if group.label == "C")
+    assert [few.metrics[f"performance.{name}"].value for name in ("sensitivity", "cpm")] == [None, None]
 
 
 @pytest.mark.parametrize(
