@@ -30,7 +30,7 @@ def of_decision(decision: Decision, dossier: str, *, replaced: bool) -> Notice:
 
 def of_field_audit(decision: Decision, dossier: str, owner: str | None) -> Notice:
     name, look = f"{decision.version.model} version {decision.version.version}", decision.look
-    assert look, "only a field audit is announced so"
+    assert look, "only a monitoring audit is announced so"
     headline: str = decision.verdict
     if decision.verdict == "pass" or look.waiting:
         rising = any(each.key.startswith("sequential") for each in look.signals)

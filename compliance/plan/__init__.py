@@ -205,7 +205,7 @@ class Plan(Record):
         return (*self.criteria, *(self.monitoring.criteria if self.monitoring else ()))
 
     def in_the_field(self) -> Self:
-        """The plan as a field audit's gate sees it."""
+        """The plan as a monitoring audit's gate sees it."""
         criteria = self.monitoring.criteria if self.monitoring else ()
         return self.model_copy(update={"criteria": criteria, "audits": {"field": {}}, "advisory": ()})
 

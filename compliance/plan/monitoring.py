@@ -1,4 +1,4 @@
-"""A plan's `monitoring` section, and the record of what one field audit looked at."""
+"""A plan's `monitoring` section, and the record of what one monitoring audit looked at."""
 
 import re
 from datetime import date, timedelta
@@ -143,7 +143,7 @@ class Monitoring(Record):
 
 
 class Signal(Record):
-    """Something seen in the field that page one names, beside the criteria."""
+    """Something seen in production that page one names, beside the criteria."""
 
     key: str
     """The same for as long as the same thing lasts."""
@@ -154,7 +154,7 @@ class Signal(Record):
 
 
 class MonitoringWindow(Record):
-    """What one field audit looked at."""
+    """What one monitoring audit looked at."""
 
     window: Period
     outcomes: Period | None = None

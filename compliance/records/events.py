@@ -108,7 +108,7 @@ class Decision(Event):
     evidence: str
     """The SHA-256 of its bundle."""
     look: MonitoringWindow | None = None
-    """What a field audit looked at."""
+    """What a monitoring audit looked at."""
     review: Reviewed | None = None
     """Set where this is an earlier audit's observations, judged again with a clinician's overrulings."""
 

@@ -142,7 +142,7 @@ class History:
         return plan.in_the_field() if decision.look else plan
 
     def looks(self, version: str) -> list[Decision]:
-        """A version's field audits, by the last day that each watched."""
+        """A version's monitoring audits, by the last day that each watched."""
         ours = [each for each in self.field_decisions if each.version.version == version]
         return sorted(ours, key=lambda each: each.look.window.until if each.look else each.at.date())
 

@@ -57,7 +57,7 @@ def refusal(history: History, decision: Decision, act: Act) -> str | None:
     if decision.audit not in history.seals:
         return "its dossier has not been sealed yet"
     if decision.look and act not in (REVIEW, DISPOSITION):
-        return "it is a field audit, which decides no release"
+        return "it is a monitoring audit, which decides no release"
     if act in (APPROVE, ROOT_CAUSE) and decision.verdict != "pass":
         return f"its verdict is {decision.verdict}, and no signature makes that a pass"
     if act is DISPOSITION and decision.verdict != "inconclusive":

@@ -74,7 +74,7 @@ class Dossier(Record):
     change: ChangeControl = ChangeControl()
     trial: bool = False
     look: MonitoringWindow | None = None
-    """Only of a field audit, whose `plan` has the monitoring criteria as its `criteria`."""
+    """Only of a monitoring audit, whose `plan` has the monitoring criteria as its `criteria`."""
 
     plan: Plan
     approvals: tuple[PlanApproval, ...]

@@ -1,4 +1,4 @@
-"""A field audit's charts and tables, drawn from its counted cells, with every figure randomly rounded.
+"""A monitoring audit's charts and tables, drawn from its counted cells, with every figure randomly rounded.
 
 A past day or week is drawn again in many dossiers. It is rounded by a key of its own, which lasts for as long as its
 rows do, or the rounding would average out.

@@ -23,9 +23,10 @@ from evidence.records.metrics import Estimate
 Cause = Literal[
     "no field audit", "only invalid field audits", "audited only afterwards", "no data", "the service was in trouble"
 ]
+"""As reports store them."""
 
 IN_TIME = timedelta(7)
-"""How soon after its window's end a field audit must have run. A later one looks back, and nobody was watching."""
+"""How soon after its window's end a monitoring audit must have run. A later one looks back, and nobody was watching."""
 
 
 class Trouble(Record):
@@ -147,7 +148,7 @@ class AuditLine(Record):
 
 
 class ReportTrend(Record):
-    """One figure of one version, by the last day of each field audit's window."""
+    """One figure of one version, by the last day of each monitoring audit's window."""
 
     version: str
     metric: str

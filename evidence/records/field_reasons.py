@@ -1,4 +1,4 @@
-"""Why a cell of a field audit has no figure. The audit writes these, and the alerts depend on which it is."""
+"""Why a cell of a monitoring audit has no figure. The audit writes these, and the alerts depend on which it is."""
 
 COUNTED = "counted"
 """In place of a reason, where there is a figure."""

@@ -1,4 +1,4 @@
-"""How the field audit sees what a model version did in production."""
+"""How the monitoring audit sees what a model version did in production."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date

@@ -228,7 +228,7 @@ def _of_edges(windows: Sequence[Decision], period: Period) -> Iterator[str]:
     judged = [(each.verdict, each.look.window, each.look.outcomes or each.look.window) for each in windows if each.look]
     failed = [days for verdict, window, days in judged if verdict == "fail" and window.until <= period.until]
     if early := sum(days.since < period.since for days in failed):
-        yield f"Of the field audits that failed, {early:,} also judged days before the period."
+        yield f"Of the monitoring audits that failed, {early:,} also judged days before the period."
     last = max((window.until for _, window, _ in judged if window.until <= period.until), default=None)
     if last and last < period.until and any(window.until > period.until for _, window, _ in judged):
         yield f"The days after {last} were judged together with later ones. Those results are in the next period."
@@ -254,7 +254,7 @@ def _caveats(
 ) -> Iterator[str]:
     windows = [each for each in decisions if each.look]
     if all(each.verdict == "invalid" for each in windows):
-        yield "No production data were audited: no valid field audit ended in this period."
+        yield "No production data were audited: no valid monitoring audit ended in this period."
     if not plans:
         yield f"No plan had been approved by the period's end. The first was on {history.approvals[0].at:%Y-%m-%d}."
     if period.until >= now().date():

@@ -136,7 +136,7 @@ def assert_each_job_was_done_once(world, service):
     assert "no data arrived" in text_of(world.mail.received[1])
 
     shown = {
-        "/": ["failed its latest field audit", "its production data are absent"],
+        "/": ["failed its latest monitoring audit", "its production data are absent"],
         "/alerts": ["sepsis", "silent"],
         "/models/sepsis": [missing.audit],
         "/models/sepsis/reports": [report.headline],
@@ -191,7 +191,7 @@ def test_both_at_once_do_nothing_twice(site_with_work_due, prefect):
 
         release_when("field sepsis", [1, 2])
         assert_completed(prefect, runs[:1])
-        await_(lambda: world.installation.history("silent").seals, "the field audits")
+        await_(lambda: world.installation.history("silent").seals, "the monitoring audits")
         release_when("probe ward", [1, 1])
         await_(lambda: len(world.installation.history("ward").seals) == 2, "the re-audit")
         release_when("report sepsis", [1, 1])

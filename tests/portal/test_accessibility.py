@@ -57,7 +57,7 @@ def test_axe_finds_no_fault_on_any_page(browser, show):
     with visiting(browser, show.app) as page:
         assert faults_of(page, every_page(show)) == {}
         signed = show.installation.vault.read(show.installation.history("biopsy").current_copy(show.ids["pass"]))
-        for data, heading in ((signed, "The file is sound"), (signed[:-500], "Do not rely on this file")):
+        for data, heading in ((signed, "The file is verified"), (signed[:-500], "Do not rely on this file")):
             page.goto("/verify")
             page.get_by_label("Dossier").set_input_files(
                 {"name": "a.pdf", "mimeType": "application/pdf", "buffer": data}

@@ -84,11 +84,11 @@ def test_pages_and_api_show_what_arrived_and_what_was_found(app):
 def test_failure_and_then_silence_need_attention(app, monkeypatch):
     client = logged_in(app, "viewer")
     assert [each for each in concerns(client) if each[0] not in ("alerts", "delivery")] == [
-        ("field", "Version 1 failed its latest field audit.")
+        ("field", "Version 1 failed its latest monitoring audit.")
     ]
     assert "Failing in use" in client.get("/").text
 
     monkeypatch.setattr(overview, "now", lambda: now() + timedelta(7))
     silences = " ".join(text for kind, text in concerns(client) if kind == "monitoring")
     assert "its latest prediction on record is from" in silences
-    assert "no field audit covers the days after" in silences
+    assert "no monitoring audit covers the days after" in silences

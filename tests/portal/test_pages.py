@@ -359,7 +359,7 @@ def test_an_upload_is_verified(show, officer):
         return officer.post(f"{API}/verify", files={"dossier": pdf, **more}).json()
 
     page = words(officer.post("/verify", files={"dossier": signed, "evidence": ("", b"")}))
-    assert re.search("The file is sound.*The officer approved the dossier", page)
+    assert re.search("The file is verified.*The officer approved the dossier", page)
     assert check(sealed)["dossier"]["later_signatures"] == 1
     assert not check(signed, evidence=b"another")["sound"]
     for spoilt in (signed[:-500], signed[:5000] + b"x" + signed[5001:], b"%PDF-1.7"):

@@ -1,4 +1,4 @@
-"""Production data with a known truth, row by row, put through the real field audit and its gate."""
+"""Production data with a known truth, row by row, put through the real monitoring audit and its gate."""
 
 from dataclasses import dataclass
 

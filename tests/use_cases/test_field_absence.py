@@ -1,4 +1,4 @@
-"""What a field audit makes of outcomes, groups and days that are lacking, and whom it tells."""
+"""What a monitoring audit makes of outcomes, groups and days that are lacking, and whom it tells."""
 
 import json
 

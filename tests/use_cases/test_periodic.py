@@ -113,7 +113,7 @@ def test_it_holds_the_trends_cases_amendments_and_provisions(story):
     assert {"field.volume", "field.auroc"} < {each.metric for each in story.report.trends}
     text = " ".join(pages_of(story.pdf))
     for words in (
-        *("2 of 5 field audits failed", "<b>Warnings</b> were missed.", "21 CFR 803.10(a)", "schedule.report"),
+        *("2 of 5 monitoring audits failed", "<b>Warnings</b> were missed.", "21 CFR 803.10(a)", "schedule.report"),
         *("AI Act Art. 72", *(f"MDR Art. {n}" for n in range(83, 89)), "This is not a PSUR"),
     ):
         assert words in text
@@ -185,11 +185,11 @@ def test_a_failure_after_the_period_is_not_the_periods(story):
 
     before, after = report(60, 20), report(19, 0)
     assert [each.verdict for each in before.field_audits] == ["pass"] * 3
-    assert "field audits failed" not in report_html(before)
+    assert "monitoring audits failed" not in report_html(before)
     assert max(day for trend in before.trends for day, _ in trend.points) == day(21)
     assert all(gap.period.until < day(20) for gap in before.gaps), "that day was watched all the same"
     assert [each.verdict for each in after.field_audits] == ["fail"] * 2
-    assert "Of the field audits that failed, 1 also judged days before the period." in after.caveats
+    assert "Of the monitoring audits that failed, 1 also judged days before the period." in after.caveats
 
 
 def test_it_keeps_no_small_count_and_declares_generated_rows(story):

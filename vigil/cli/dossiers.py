@@ -47,7 +47,7 @@ def verify(
         typer.Option(formats=DAY, help="A day on which you know that the seal, or a signature, existed."),
     ] = None,
 ) -> None:
-    """Check a dossier offline, and list its signatures. Exits 0 if it is sound, and 3 if not."""
+    """Check a dossier offline, and list its signatures. Exits 0 if it verifies, and 3 if not."""
     from compliance.records.bundle import SIZE_LIMIT
     from compliance.seal.authorities import authorities, load_trust, timestamp_authorities
     from compliance.verify import verify

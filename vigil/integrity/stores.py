@@ -55,7 +55,7 @@ def verify_ledger(installation: Installation) -> LedgerReport:
 
 
 def _awaits_filing(installation: Installation, decision: Decision) -> bool:
-    """A field audit has no run. Its evidence lies in the workspace until it is sealed, which may be just now."""
+    """A monitoring audit has no run. Its evidence lies in the workspace until it is sealed, which may be just now."""
     if decision.look is None:
         return False
     return (

@@ -39,7 +39,7 @@ class FieldAudit(Record):
     @classmethod
     def of(cls, decision: Decision) -> Self:
         look = decision.look
-        assert look, "only a field audit has a window"
+        assert look, "only a monitoring audit has a window"
         unmet = (each for each in decision.assessment.rulings if each.outcome in {"fail", "inconclusive"})
         return cls(
             audit=decision.audit,
@@ -147,7 +147,7 @@ def trends(history: History, version: str) -> list[FieldTrend]:
 
 
 _NO_PASS: dict[str, tuple[ConcernKind, str]] = {
-    "fail": ("field", "failed its latest field audit"),
+    "fail": ("field", "failed its latest monitoring audit"),
     "invalid": ("monitoring", "could not be judged in use: its production data are absent or not fit to decide on"),
     "inconclusive": ("inconclusive", "has not passed in use: the production data cannot settle every criterion"),
 }
@@ -193,7 +193,7 @@ def _silences(
     else:
         yield after(watched, monitoring.silence, "no prediction of it has arrived")
     if audited := next((each.look.window.until for each in reversed(history.looks(version)) if each.look), None):
-        yield after(audited, monitoring.every + 1, f"no field audit covers the days after {_day(audited)}")
+        yield after(audited, monitoring.every + 1, f"no monitoring audit covers the days after {_day(audited)}")
     elif last:
         yield after(
             watched, max(monitoring.silence, monitoring.every) + 1, "its production data have never been audited"

@@ -68,7 +68,7 @@ def unpassable_plan(run: Harness) -> None:
 
 
 def monitored(run: Harness, version: str, on_ward_a: int) -> Bundle:
-    """The evidence of a field audit of 1,000 predictions. Half of the test patients are on ward A."""
+    """The evidence of a monitoring audit of 1,000 predictions. Half of the test patients are on ward A."""
     scratch, row = run.once(life).scratch, np.arange(1000)
     time = (now() - timedelta(days=1)).isoformat()
     rows = {"id": row + 1, "patient": row + 1, "time": time, "score": 0.1, "ward": np.where(row < on_ward_a, "A", "B")}

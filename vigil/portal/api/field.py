@@ -1,4 +1,4 @@
-"""Production data, and what the field audits found."""
+"""Production data, and what the monitoring audits found."""
 
 import io
 from typing import Annotated
@@ -31,7 +31,7 @@ _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "bi
 
 @router.get("/field", dependencies=[READ])
 def list_deployments(installation: TheInstallation, history: ModelHistory) -> list[field.Deployment]:
-    """For each version with production data: what is kept, and its latest field audit."""
+    """For each version with production data: what is kept, and its latest monitoring audit."""
     return field.deployments(installation, history)
 
 
