@@ -50,6 +50,7 @@ LIMITS = {
     "A text table": [delimited.LINE_LIMIT, delimited.CELL_LENGTH_LIMIT],
     "A workbook": [excel.ANY_WORKBOOK, excel.INFLATION_LIMIT],
     "Groups in a subgroup column": [data_spec.GROUP_LIMIT],
+    "Classes or labels": [data_spec.CLASS_LIMIT, data_spec.ROW_LIMIT],
     "Findings": [detection.FINDING_LIMIT, detection.MARK_LIMIT],
     "Judge labels": [labels.ROW_LIMIT],
     "Items read for an audit": [loading.ITEM_LIMIT],

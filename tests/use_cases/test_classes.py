@@ -120,6 +120,12 @@ def test_classes_that_do_not_fit_the_data_are_refused(clinic, changes, message):
         check_plan(clinic.write("plan.yaml", plan(CRITERIA[4:], **changes)))
 
 
+def test_the_limit_on_rows_counts_one_for_each_class(clinic, monkeypatch):
+    monkeypatch.setattr("flows.audits.performance.of_task.ROW_LIMIT", 2999)
+    with pytest.raises(InputError, match="over the limit of 2,999"):
+        check_plan(clinic.write("plan.yaml", plan()))
+
+
 def test_predictions_that_do_not_fit_the_classes_are_refused(clinic):
     clinic.approve(plan())
     three = dict(list(scored(SCORES).items())[:3])

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from evidence.errors import InputError
 from evidence.records import Record
 from evidence.records.capabilities import Capability
+from evidence.records.data_spec import ROW_LIMIT
 from evidence.records.exhibits import Exhibit
 from evidence.records.metrics import Metric
 from evidence.records.observations import UNUSABLE, Observation, Slot
@@ -57,6 +59,9 @@ class TaskPerformance:
 def exam_of(test: "Cohort", inputs: Inputs) -> TaskExam:
     task, rows = task_of(inputs.data), range(len(test.targets))
     cases = row_slots(test, data_digest("performance", inputs), TEST, rows, tagged=True)
+    if len(cases) * len(task.slots(cases[0], test.targets[:1].tolist()[0])) > ROW_LIMIT:
+        cause = f"with an observation for each class of each case, this is over the limit of {ROW_LIMIT:,}"
+        raise InputError(test.name, cause, "Use a random sample of the patients.")
     return TaskExam(
         slots=tuple(chain.from_iterable(map(task.slots, cases, test.targets.tolist()))),
         cases=cases,
