@@ -8,6 +8,7 @@ from compliance.gate.results import (
     UNQUALIFIED,
     WITHHELD,
     Assessment,
+    Check,
     Comparison,
     CriterionResult,
     Group,
@@ -90,6 +91,15 @@ def not_assessed(ruling: CriterionResult, metric: Metric, min_group: int) -> str
     cases = {None: "patients of a class", True: "positive patients", False: "negative patients"}[metric.truth]
     smallest = metric.parameters["smallest"]
     return f"Left out of the {in_sentence(metric.title)}, having under {smallest:g} {cases}: {groups}."
+
+
+def not_checked(checks: Iterable[Check]) -> list[str]:
+    """A sentence for each reason that some quality checks could not be made."""
+    claims: dict[str, list[str]] = {}
+    for check in checks:
+        if check.status == "not checked":
+            claims.setdefault(check.detail, []).append(check.name.lower())
+    return [f"As {why}, it was not checked that {', or that '.join(each)}." for why, each in claims.items()]
 
 
 def denominator(metric: Metric) -> str:

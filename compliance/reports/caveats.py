@@ -77,8 +77,12 @@ def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[s
         why = "The model behind this version number has changed since."
     elif decision.rows_of:
         why = f"No model was called: the observations of audit {decision.rows_of} are compared with new baselines."
+    elif decision.reason:
+        why = "The reason is given in the history."
+    elif attempts[-1].version.expected != decision.version.expected:
+        why = "The version's expected outputs have been added, changed or dropped since."
     else:
-        why = "The reason is given in the history." if decision.reason else "No reason was given for the repeat."
+        why = "No reason was given for the repeat."
     if decision.verdict == "pass" and any(
         each.verdict == "fail" and each.version.is_same_model(decision.version) for each in attempts
     ):
@@ -149,6 +153,4 @@ def _of_data(bundle: Bundle, decision: Decision) -> Iterator[str]:
         return
     if data.train and decision.version.train is None:
         yield "The version does not declare its training data, so the plan's are assumed."
-    for check in bundle.checks:
-        if check.status == "not checked":
-            yield f"Not checked, as {check.detail}: {check.name.lower()}."
+    yield from wording.not_checked(bundle.checks)

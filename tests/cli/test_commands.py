@@ -44,7 +44,8 @@ def test_each_verdict_has_its_exit_code_and_json_alone_on_standard_output(world,
     assert [(each["metric"], each["outcome"]) for each in first["criteria"]] == [("robustness.accuracy", "pass")]
     assert invalid["metrics"]["robustness.accuracy"]["value"] is None
     assert json.loads(vigil("history", "ward", "--json").out) == printed
-    assert "3 alerts are recorded but not sent" in result.err
+    assert "3 alerts have reached nobody: no alert address is set. Set VIGIL_ALERT_URLS" in result.err
+    assert result.err.count("3 alerts") == 1
     assert len(json.loads(vigil("alerts", "--json").out)) == 3
 
     repeated = vigil("audit", world.ward("2", endpoint.url, components={"index": "2"}))

@@ -36,6 +36,11 @@ def test_an_intended_use_that_was_left_unedited_is_pointed_out(world, kind):
     assert not warned(plan, "`intended_use`")
 
 
+def test_the_checks_that_need_training_data_share_one_warning(world):
+    (warning,) = (each for each in check_plan(start(world)).warnings if "no training data" in each)
+    assert "no patient is in both the training and the test data, or that the test rows are not copies" in warning
+
+
 def proposed(tmp_path, table, label="y", **options):
     """The values that `init` gives, which must be those of the plan that it writes, and all that it says."""
     pd.DataFrame(table).to_csv(tmp_path / "table.csv", index=False)
@@ -61,7 +66,7 @@ def test_a_positive_label_is_proposed_only_where_the_labels_show_it(tmp_path, la
     assert (values.get("positive"), "cannot tell `positive`" in said) == (positive, positive is None)
     assert "most rows" not in said
     if positive is None:
-        with pytest.raises(InputError, match="`CHOOSE`"):
+        with pytest.raises(InputError, match=r"\(data.positive\): this is still `CHOOSE`"):
             check_plan(tmp_path / "plan.yaml")
 
 
@@ -159,5 +164,8 @@ def test_classes_are_proposed_and_their_order_is_not_guessed(tmp_path, task, lab
     table.to_csv(tmp_path / "t.csv", index=False)
     plan = write_starter(tmp_path, "m", data=tmp_path / "t.csv", label=label, endpoint=None, task=task).files[0]
     assert yaml.safe_load(plan.read_text())["data"].items() >= (found | {"id": "Study ID"}).items()
-    if "CHOOSE" not in found.values():
+    if "CHOOSE" in found.values():
+        with pytest.raises(InputError, match=r"\(data.classes\): this is still `CHOOSE`"):
+            check_plan(plan)
+    else:
         assert not warned(plan, "would pass")

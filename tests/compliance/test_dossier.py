@@ -35,7 +35,7 @@ def test_page_one_has_all_that_an_officer_needs(filed):
         "not assessed in groups with under 30 patients in the rarer class: 1 unnamed group",
         "not peer reviewed, and a constant model maximises it",
         "the plan's are assumed",
-        "Not checked, as there is no patient column in both tables: no patient is in both",
+        "As there is no patient column in both tables, it was not checked that no patient is in both",
         "No production data were audited",
         "Sealed, not yet signed",
     ):

@@ -114,7 +114,7 @@ def test_once_there_is_an_officer_all_that_the_shell_does_to_accounts_alerts(wor
         before, ended = len(alerts(world)), vigil(*command.split())
         (alert,) = alerts(world)[before:]
         assert f"(command line) {words}" in alert
-        assert "recorded but not sent" in ended.err
+        assert "reached nobody" in ended.err
         return ended.out.strip()
 
     announced("account add ci --name Pipeline --role viewer", "created the account ci")

@@ -7,6 +7,7 @@ import pytest
 
 from compliance.records.overruling import reassessed
 from compliance.records.signatures import failed_before, obstacle
+from compliance.reports.caveats import _of_attempts
 from compliance.seal.authorities import load_trust
 from compliance.verify import verify
 from evidence.errors import InputError
@@ -85,6 +86,7 @@ def test_a_difference_is_invalid_with_its_size_wherever_the_audit_is_read(world,
     page = logged_in(create_app(world.installation), "viewer").get(f"/audits/{decision.audit}").text
     places = (world.pages(decision)[0], page.replace("&#39;", "'"), capsys.readouterr().out, world.alerts()[0].body)
     assert [said in " ".join(each.split()) for each in places] == [True] * 4
+    assert (places[2].count(said), "not estimable" in places[2]) == (1, False)
     assert "Its makers' model? No:" in places[0]
     as_json = report(world.installation, world.installation.history("biopsy"), decision)["sameness"]
     assert (as_json["outcome"], as_json["cases"], as_json["largest"]) == ("differs", 60, 0.25)
@@ -113,6 +115,8 @@ class TestAcrossSubmissions:
         assert (shown.verdict, shown.kind, shown.sameness.cases) == ("pass", "re-audit", len(CASES))
         assert shown.sameness.statement.startswith("Shown: vigil's outputs match")
         assert "no root cause" in why_not(world, shown)
+        (caveat,) = _of_attempts(shown, world.installation.history("biopsy").decisions[:-1])
+        assert "expected outputs have been added" in caveat
 
     def test_a_difference_outlasts_its_file_and_its_number_until_the_same_outputs_match(self, world, audit, server):
         server.script = scoring(wdbc.baseline(TRAIN[::2]))

@@ -45,14 +45,13 @@ def open_installation() -> "Installation":
 def drain_outbox(installation: "Installation") -> None:
     from flows.alerts.delivery import deliver_alerts, of_unheard, unheard
 
-    for undelivered in deliver_alerts(installation):
+    settings = installation.settings
+    for undelivered in deliver_alerts(installation) if settings.alert_urls else ():
         warn(undelivered)
     with installation.database.reading() as connection:
-        if count := len(unheard(connection, installation.settings)):
-            warn(
-                f"{of_unheard(count, installation.settings)} "
-                "Tell whoever must know; `vigil alerts` shows what is waiting."
-            )
+        if count := len(unheard(connection, settings)):
+            remedy = "Tell" if settings.alert_urls else "Set VIGIL_ALERT_URLS, or tell"
+            warn(f"{of_unheard(count, settings)} {remedy} whoever must know; `vigil alerts` shows what is waiting.")
 
 
 def ask_password(username: str) -> str:

@@ -23,9 +23,14 @@ def show_decision(installation: "Installation", decision: "Decision") -> None:
 
 def show_findings(decision: "Decision") -> None:
     assessment = decision.assessment
-    measured = [(name, wording.figure(found), found.n or "") for name, found in assessment.metrics.items()]
-    say_table(("Metric", "Value (confidence interval)", "n"), measured)
-    say()
+    measured = [
+        (name, wording.figure(found), found.n or "")
+        for name, found in assessment.metrics.items()
+        if found.value is not None or name.partition(".")[0] not in assessment.invalid
+    ]
+    if measured:
+        say_table(("Metric", "Value (confidence interval)", "n"), measured)
+        say()
     say_table(
         ("Criterion", "Found", "Outcome"),
         (
@@ -46,7 +51,8 @@ def show_findings(decision: "Decision") -> None:
                 "the makers did (`text`, `missing_values`)."
             )
     for audit, why in assessment.invalid.items():
-        say(f"The {audit} audit is invalid: {why}.")
+        if not (sameness and why == sameness.finding):  # that has just been said, and holds for every audit
+            say(f"The {audit} audit is invalid: {why}.")
     if barred := objection(assessment.declaration):
         say(barred, " If it is a listed one, declare it as `modification`, and audit with --again.")
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
+from compliance.gate import wording
 from compliance.plan import Plan
 from compliance.power import feasibility
 from compliance.records.events import APPROVAL_FORMAT, Approval
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from evidence.data.cohorts import Cohort
 
 _STARTER_USE = ("Say what the model does,", "Say what the assistant does,")
+_STARTER_BLANK = "CHOOSE"
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class CheckedPlan:
 def check_plan(path: Path) -> CheckedPlan:
     """Raise `InputError` unless a sound model could pass this plan. Nothing is stored and no model is called."""
     document = parse_yaml(read_file(path, SIZE_LIMIT))
+    _check_filled_in(document)
     inputs = DraftInputs(document.read(Plan), path.parent)
     plan, of_monitoring = check_monitoring(inputs.plan, document, inputs)
     plugins, of_plugins = load_plugins(plan, document)
@@ -179,6 +182,14 @@ def _check_metric_names(plan: Plan, document: Document, metrics: Mapping[str, Me
         raise InputError(place, f"unknown metric `{criterion.metric}`", suggest(criterion.metric, metrics))
 
 
+def _check_filled_in(document: Document) -> None:
+    data = document.content.get("data") if isinstance(document.content, dict) else None
+    for key, value in data.items() if isinstance(data, dict) else ():
+        if value == _STARTER_BLANK:
+            cause = f"this is still `{value}`, since `vigil init` could not tell it from the data"
+            raise InputError(document.place("data", key), cause, "Fill it in; the comment above it says how.")
+
+
 def _check_wording(plan: Plan) -> list[str]:
     if not plan.intended_use.startswith(_STARTER_USE):
         return []
@@ -212,4 +223,4 @@ def _check_data(inputs: DraftInputs, document: Document) -> list[str]:
         if check.invalidates:
             remedy = "Split the data by patient, so that the test set holds only patients the model never saw."
             raise InputError(document.place("data", "train"), check.detail, remedy)
-    return [f"As {c.detail}, it was not checked that {c.name.lower()}." for c in checks if c.status == "not checked"]
+    return wording.not_checked(checks)
