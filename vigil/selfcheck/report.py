@@ -124,7 +124,8 @@ def _caveats(sealer: Sealer) -> Iterator[str]:
     yield (
         "That there are no faults. Each check tries a few cases. There is none for the security, privacy, bias, "
         "hallucination, stress and agent audits, judges, bootstrap intervals, models other than scikit-learn's, "
-        "performance in production, the watcher, the portal, periodic reports, logs or libraries' telemetry."
+        "tasks other than binary classification, performance in production, the watcher, the portal, periodic reports, "
+        "logs or libraries' telemetry."
     )
     yield (
         "That vigil's code is genuine, as vigil checked itself. Compare the hash above with that of a copy that you "

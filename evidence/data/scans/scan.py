@@ -55,5 +55,5 @@ def require(package: str, extra: str, name: str, what: str) -> None:
     try:
         import_module(package)
     except ImportError:
-        remedy = f"Install vigil with its `{extra}` extra, as in `pip install 'clinical-vigil[{extra}]'`."
+        remedy = f"Install vigil with its `{extra}` extra, as in `pip install '.[{extra}]'` in its folder."
         raise InputError(name, f"reading {what} takes {package}, which is not installed", remedy) from None
