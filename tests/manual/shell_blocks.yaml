@@ -59,3 +59,5 @@ signing.md:
   vigil sign: *signed
 stress.md:
   vigil profile: test_an_item_set_is_profiled
+tasks.md:
+  python examples/hippocampus: "tests/use_cases/test_segmentation.py runs the script, and audits both versions."
