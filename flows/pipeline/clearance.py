@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from compliance.alerts import notices
@@ -46,6 +47,14 @@ def tag_verdict(installation: Installation, listing: Listing, decision: Decision
     dossier = installation.vault.location(decision.dossier_key)
     tags = {"vigil.dossier": dossier, "vigil.audit": decision.audit, "vigil.verdict": decision.verdict}
     installation.registry.annotate(listing, tags)
+
+
+def withdraw_pass(installation: Installation, listing: Listing) -> None:
+    """Take a pass off a version that no audit answers for: it has changed, or was copied with another's tags."""
+    if listing.tags.get("vigil.verdict") == "pass":
+        with suppress(VigilError):  # it must not hold up the audit, nor hide why there is none
+            tags = {"vigil.dossier": "", "vigil.audit": "", "vigil.verdict": "unaudited"}
+            installation.registry.annotate(listing, tags)
 
 
 def update_tags(installation: Installation, model: str) -> None:

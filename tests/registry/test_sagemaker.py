@@ -16,6 +16,7 @@ from registry.sources.versions import tarballs
 from tests.registry.clinic import DIED, NUMBERS
 from tests.support.processes import free_port
 from tests.support.sagemaker import breaches, tarball
+from tests.support.world import BIOPSY_PLAN, model_bytes
 
 BOOSTER = bytes(xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(NUMBERS, DIED), 2).save_raw("ubj"))
 MLMODEL = b"flavors: {xgboost: {data: model.ubj}}"
@@ -71,6 +72,41 @@ def test_metadata_gives_the_facts_and_a_table_may_lie_beside_the_archive(aws, re
     )
     monkeypatch.setattr(recent, "MAX_AGE", 0)
     assert registry.versions()[0].stamp != before.stamp
+
+
+def test_whatever_shapes_a_script_s_answers_is_in_the_fingerprint(aws, registry):
+    def fingerprint(files=(), **container):
+        served = MODEL | {"code/inference.py": b"", "scale.json": b"1", "served.csv": b"id,score"} | dict(files)
+        aws.register(served, {"vigil.expected": "served.csv"}, **container)
+        return fetched(registry).fingerprint
+
+    same = {fingerprint(), fingerprint({"served.csv": b"id,risk", "code/__pycache__/inference.pyc": b""})}
+    others = [
+        fingerprint({"code/inference.py": b"risk = 1 - risk"}),
+        fingerprint({"scale.json": b"10"}),
+        fingerprint(Environment={"SAGEMAKER_SUBMIT_DIRECTORY": "s3://code/2/sourcedir.tar.gz"}),
+        fingerprint(Image="another-image"),
+    ]
+    assert (len(same), len({*same, *others})) == (1, 5)
+
+
+def test_a_pass_does_not_stay_on_a_version_that_has_changed_and_is_refused(aws, world, undrawn):
+    world.configure(registry_url=aws.url)
+    world.approve(BIOPSY_PLAN | {"model": aws.group})
+    aws.register({"model.skops": model_bytes("baseline")})
+    assert world.watch() == [("1", "pass")]
+    passed = aws.metadata("1")
+    aws.register({"model.skops": b"broken"}, passed)  # as a copy of a version brings its tags along
+    aws.sagemaker.update_model_package(ModelPackageArn=aws.arns["1"], CustomerMetadataProperties={"threshold": "0.99"})
+    world.configure()
+    assert world.watch() == [("1", "InputError"), ("2", "InputError")]
+    assert aws.metadata("1") == {"threshold": "0.99", "vigil.verdict": "unaudited"}
+    assert aws.metadata("2") == {"vigil.verdict": "unaudited"}
+
+    aws.sagemaker.update_model_package(ModelPackageArn=aws.arns["1"], CustomerMetadataPropertiesToRemove=["threshold"])
+    world.configure()
+    world.watch()
+    assert aws.metadata("1") == passed
 
 
 def test_each_way_to_store_a_model_gives_its_bytes(aws, registry):

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -22,7 +22,7 @@ from flows.alerts import incidents
 from flows.alerts.incidents import in_words
 from flows.installation import Installation
 from flows.pipeline import runs
-from flows.pipeline.clearance import note_alias, note_approvals, point_alias, tag_verdict, try_alias
+from flows.pipeline.clearance import note_alias, note_approvals, point_alias, tag_verdict, try_alias, withdraw_pass
 from flows.pipeline.in_use import alias_move
 from flows.pipeline.intake import current_approval, enqueue
 from flows.workers import dispatches
@@ -189,12 +189,21 @@ class Watcher:
         plan = current_approval(history, f"{listing.model} version {listing.version}").plan
         if plan.monitors_only:
             return
+        if history.latest(listing.version) is None and not _is_candidate(listing, plan.watch):
+            withdraw_pass(self._installation, listing)
         retry = _retry_is_due(history.attempts.get(listing.version, ()), urgent=urgent)
         if not _is_candidate(listing, plan.watch) or (self._state(listing) in self._resting and not retry):
             return
         earlier = history.latest(listing.version)
-        with self._installation.fetch(listing) as submission:
+        with ExitStack() as stack:
+            try:
+                submission = stack.enter_context(self._installation.fetch(listing))
+            except InputError:
+                withdraw_pass(self._installation, listing)
+                raise
             same = earlier is not None and earlier.version.is_same_submission(submission.version)
+            if not same:
+                withdraw_pass(self._installation, listing)
             again = retry and same and _is_back(plan, submission.version)
             reason = AFTER_OUTAGE if again else None
             audit = enqueue(

@@ -55,7 +55,7 @@ class SageMakerRegistry(Registry):
             with full_disk_explained(), reaching(f"S3, for the files of {listing.origin}"):
                 scratch = stack.enter_context(TemporaryDirectory(prefix="vigil-version-"))
                 files = PackageFiles(self._s3, _containers(package), listing.origin, Path(scratch))
-                model = files.model(facts) if facts.artifact else None
+                model, facts = files.model(facts) if facts.artifact else (None, facts)
                 submission = submit(facts, document, listing.origin, model, files.table)
             yield submission
 

@@ -10,8 +10,9 @@ from tempfile import TemporaryFile, mkdtemp
 from typing import IO, Any
 
 from evidence.errors import InputError
+from evidence.records import digest
 from registry.sources.sagemaker.aws import code_of
-from registry.sources.versions.model_files import FILE_LIMIT, check_size, find_model, tell_format
+from registry.sources.versions.model_files import FILE_LIMIT, check_size, find_model, hash_file, tell_format
 from registry.sources.versions.model_folders import MANIFEST, ModelFile, inner_path
 from registry.sources.versions.tarballs import check_extent, create, unpack
 from registry.sources.versions.version_file import Facts
@@ -40,7 +41,8 @@ class PackageFiles:
     origin: str
     scratch: Path
 
-    def model(self, facts: Facts) -> ModelFile:
+    def model(self, facts: Facts) -> tuple[ModelFile, Facts]:
+        """The model, and the facts with any script that serves it among their components."""
         if len(self.containers) > 1:
             cause = "it has several containers, and no one of their models gives what is served"
             raise InputError(self.origin, cause, f"Register one pipeline, {_OR_PREDICTIONS}")
@@ -51,12 +53,10 @@ class PackageFiles:
             root = manifests[0].parent
             # Code in the folder is the model's own, except under the name that SageMaker's containers look for.
             others = [path for path in files if path.name == "inference.py" or not path.is_relative_to(root)]
-            self._check_scripts(others, facts)
-            return find_model(root, self.origin)
+            return find_model(root, self.origin), self._with_scripts(others, facts)
         tables = {self._folder / name for name in facts.tables.values()}
         model = self._only_model([path for path in files if path not in tables])
-        self._check_scripts(files, facts)
-        return ModelFile(model)
+        return ModelFile(model), self._with_scripts([path for path in files if path != model], facts)
 
     def table(self, name: str, place: str) -> Path:
         """A table among the model's files, or beside them in S3, where it can be put after training."""
@@ -83,12 +83,24 @@ class PackageFiles:
         cause = "none of its files is an MLflow model, or in a format that vigil loads"
         raise InputError(self.origin, cause, f"Save it as skops, XGBoost, LightGBM or ONNX, {_OR_PREDICTIONS}")
 
-    def _check_scripts(self, files: list[Path], facts: Facts) -> None:
-        named = "SAGEMAKER_PROGRAM" in self.containers[0].get("Environment", {})
-        if (named or any(path.suffix == ".py" for path in files)) and not facts.expected:
+    def _with_scripts(self, files: list[Path], facts: Facts) -> Facts:
+        """A script may read any file beside it and any variable, so a change to one makes another model."""
+        container = self.containers[0]
+        variables = container.get("Environment", {})
+        if not ("SAGEMAKER_PROGRAM" in variables or any(path.suffix == ".py" for path in files)):
+            return facts
+        if not facts.expected:
             cause = "it is served through a script, which vigil does not run and which may change inputs or outputs"
             remedy = "Name a table of the served outputs for some test cases in the metadata key `vigil.expected`."
             raise InputError(self.origin, cause, remedy)
+        tables = {self._folder / name for name in facts.tables.values()}
+        hashes = {
+            path.relative_to(self._folder).as_posix(): hash_file(path, self.origin)
+            for path in files
+            if path not in tables and "__pycache__" not in path.parts
+        }
+        serving = digest(hashes, variables, container.get("Image"))
+        return facts.model_copy(update={"components": facts.components | {"inference_script": serving}})
 
     @cached_property
     def _data(self) -> ModelData:
