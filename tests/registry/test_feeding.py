@@ -232,6 +232,37 @@ def test_xgboost_is_not_asked_about_ordinary_zeros(scored, rows):
     np.testing.assert_allclose(risks, model.predict_proba(rows.to_numpy())[:, 1])
 
 
+@pytest.mark.parametrize(
+    ("zeros", "named", "asked"), [(0.04, False, True), (0.04, True, False), (0.0005, False, False)]
+)
+def test_rare_zeros_among_gaps_are_asked_about_if_they_change_a_figure(scored, zeros, named, asked):
+    random = np.random.default_rng(0)
+    labs = random.gamma(3, 1, (3000, 3)).round(2)
+    died = (labs.sum(axis=1) + random.logistic(size=3000) > 10).astype(int)
+    labs[(random.random(labs.shape) < 0.2) & (died[:, None] == 1)] = np.nan
+    labs[(random.random(labs.shape) < 2 * zeros) & (died[:, None] == 1)] = 0
+    rows = pd.DataFrame(labs, columns=["urea", "crp", "lactate"])
+    given = rows if named else sparse.csr_matrix(labs) if asked else labs
+    model = XGBClassifier(**EXTREME).fit(given, died)
+    content = model if named else bytes(model.get_booster().save_raw("json"))
+    data, theirs = data_of(rows.assign(died=died).to_csv(index=False).encode()), model.predict_proba(given)[:, 1]
+    if asked:
+        with pytest.raises(InputError, match=r"(?s)sparse matrix.*`expected`"):
+            scored(content, data)
+    np.testing.assert_allclose(scored(content, data, theirs if asked else None)[0], theirs)
+
+
+def test_a_small_model_that_sends_left_out_zeros_all_one_way_is_asked_about(scored):
+    random = np.random.default_rng(0)
+    labs = random.gamma(3, 1, (2000, 2)).round(2)
+    died = (labs.sum(axis=1) + random.logistic(size=2000) > 7).astype(int)
+    labs[labs[:, 0] > 7, 0] = 0  # beyond what the analyser measures
+    model = XGBClassifier(n_estimators=6, max_depth=1, n_jobs=1).fit(sparse.csr_matrix(labs), died)
+    table = pd.DataFrame(labs, columns=["crp", "urea"]).assign(died=died).to_csv(index=False).encode()
+    with pytest.raises(InputError, match="sparse matrix"):
+        scored(bytes(model.get_booster().save_raw("json")), data_of(table))
+
+
 def test_five_grades_against_two_labels_need_an_output(opened):
     model = ward_pipeline(labels=pd.qcut(ROWS.age, 5, labels=False))
     content, cohort = skops.io.dumps(model), cohort_of()[0]

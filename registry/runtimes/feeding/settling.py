@@ -1,7 +1,7 @@
 """Choosing among the ways in which a model's makers may have read a table."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from evidence.data.cohorts import Cohort
 from evidence.errors import InputError, ModelError
 from evidence.records.data_spec import DataSpec
-from registry.runtimes.feeding.boosters import Placement, mended, missing_codes, placements
+from evidence.tasks import task_of
+from registry.runtimes.feeding.boosters import Doubt, Placement, mended, missing_codes, placements
 from registry.runtimes.feeding.feed import Feed
 from registry.runtimes.feeding.inputs import CategoryInput, Input, Oddity, Treatment
 from registry.runtimes.formats.base import FAULTS, Intake
@@ -25,6 +26,8 @@ ROUNDING = 1e-6
 """Risks that are closer than this are the same."""
 
 _ORDINARY_ROWS = 8
+_NEGLIGIBLE = 0.005
+"""A change in AUROC, sensitivity or specificity that is not worth asking about an unlikely reading."""
 _EXPECTED = "Give the version `expected`, with its makers' own risks for test rows that have such values"
 _DOUBTS = {
     Oddity.STRAY: (
@@ -59,7 +62,8 @@ def settle(
     feeds = [_feed(features, intake, way, cohort, spec) for way in ways or [()]]
     oddities = [odd for odd in Oddity if any(odd in each.oddities for feed in feeds for each in feed.inputs)]
     # A model that states its `missing` may still have learned on a sparse matrix.
-    codes = [code for code in missing_codes(intake.splits, table) if not (code and intake.states_missing)]
+    doubts = missing_codes(intake.splits, table)
+    codes = [code for code in doubts if not (code and intake.states_missing)]
     feeds = [
         replace(each, treatments=chosen, missing=code)
         for each, chosen, code in product(feeds, _choices(oddities), [None, *codes])
@@ -72,6 +76,12 @@ def settle(
         if oddity not in _DOUBTS and len({each.treatments[oddity] for each in feeds}) > 1:
             treatment = trials.treatment(feeds[0], oddity)
             feeds = [each for each in feeds if each.treatments[oddity] is treatment]
+    plain = next((each for each in feeds if each.missing is None), None)
+    for code in codes:
+        if plain and any(each.missing == code for each in feeds):
+            readings = (score(each(table)) for each in (plain, replace(plain, missing=code)))
+            if not _is_worth_asking(doubts[code], readings, cohort, spec):
+                feeds = [each for each in feeds if each.missing != code]
     feed, rival = trials.first_and_rival(feeds) if len(feeds) > 1 else (feeds[0], None)
     if rival:
         raise _doubt(feed, rival, cohort)
@@ -86,6 +96,26 @@ def goes_as_tidied(cohort: Cohort, spec: DataSpec) -> bool:
     feed = Feed([Input(name, cohort, spec) for name in names], names)
     fed, tidy = (each.astype(object).where(each.notna(), None) for each in (feed(cohort.columns), cohort.tidy[names]))
     return not any(each.oddities for each in feed.inputs) and bool((fed.to_numpy() == tidy.to_numpy()).all())
+
+
+def _is_worth_asking(doubt: Doubt, readings: Iterable[Risks | None], cohort: Cohort, spec: DataSpec) -> bool:
+    """`readings` are the risks with a number as a value, and as missing. The unlikely second must change a figure."""
+    if doubt is Doubt.OPEN:
+        return True
+    as_value, as_missing = readings
+    if as_value is None or as_missing is None:
+        return True
+    change = _figures(as_missing, cohort, spec) - _figures(as_value, cohort, spec)
+    # A small model may have learned that side for them, and then ranks better with them there.
+    return bool((change[-1] if doubt is Doubt.ONE_SIDE else np.abs(change).max()) > _NEGLIGIBLE)
+
+
+def _figures(risks: Risks, cohort: Cohort, spec: DataSpec) -> Risks:
+    """The share of each class that is flagged at thresholds which the plan allows, then the AUROC plus a constant."""
+    truth, (low, high) = cohort.targets.astype(bool), task_of(spec).threshold_range or (0, 1)
+    flagged = pd.DataFrame(risks[:, None] >= np.linspace(low, high, 11))
+    auroc = pd.Series(risks).rank()[truth].mean() / max(1, (~truth).sum())
+    return np.append(flagged.groupby(truth).mean(), auroc)
 
 
 def _choices(oddities: Sequence[Oddity]) -> list[dict[Oddity, Treatment]]:
@@ -141,14 +171,14 @@ class _Trials:
             real, control = (replace(feed, treatments=rest | {oddity: each}) for each in (treatment, nonsense))
             rows = self.table.iloc[self._telling([real, control], np.arange(len(self.table)))]
             if (risks := self.score(real(rows))) is not None:
-                return (other := self.score(control(rows))) is None or _differ(risks, other)
+                return (other := self.score(control(rows))) is None or differ(risks, other)
         return False
 
     def first_and_rival(self, feeds: Sequence[Feed]) -> tuple[Feed, Feed | None]:
         """The first that the model accepts, and another that it accepts with other risks."""
         rows = self.table.iloc[self._telling(feeds, np.arange(len(self.table)))]
         answers = [(feed, risks) for feed in feeds if len(rows) and (risks := self.score(feed(rows))) is not None]
-        rival = next((feed for feed, other in answers if _differ(answers[0][1], other)), None)
+        rival = next((feed for feed, other in answers if differ(answers[0][1], other)), None)
         return answers[0][0] if answers else feeds[0], rival
 
     def _telling(self, feeds: Sequence[Feed], among: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -157,16 +187,16 @@ class _Trials:
         first, *others = (pd.util.hash_pandas_object(feed(rows), index=False).to_numpy() for feed in feeds)
         differing = [among[each != first] for each in others]
         share = len(among) if self.most_rows >= len(self.table) else max(1, self.most_rows // len(differing))
-        telling = np.unique(np.concatenate([_spread(each, share) for each in differing]))
+        telling = np.unique(np.concatenate([spread(each, share) for each in differing]))
         # A server takes a column's type from its batch, so some ordinary rows go along.
-        return np.union1d(telling, _spread(among, _ORDINARY_ROWS)) if len(telling) else telling
+        return np.union1d(telling, spread(among, _ORDINARY_ROWS)) if len(telling) else telling
 
 
-def _spread(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+def spread(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
     return rows[:: math.ceil(len(rows) / most) or 1]
 
 
-def _differ(ours: Risks, theirs: Risks) -> bool:
+def differ(ours: Risks, theirs: Risks) -> bool:
     return not np.allclose(ours, theirs, rtol=0, atol=ROUNDING, equal_nan=True)
 
 

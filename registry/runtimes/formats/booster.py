@@ -52,7 +52,8 @@ class Booster:
             width=booster.num_features(),
             intake=Intake(
                 categories=learned_categories(booster),
-                splits=learned_splits(booster),
+                # A wrapper states its `missing`, and has names only from a data frame, which is not sparse.
+                splits=() if wrapper is not None and booster.feature_names else learned_splits(booster),
                 states_missing=wrapper is not None,
                 numbers=tuple(range(booster.num_features())),
             ),

@@ -128,7 +128,8 @@ def _of_booster(model: Any, columns: Columns) -> Iterator[Found]:
     if type(model).__module__.startswith("xgboost."):
         from registry.runtimes.formats.booster import learned_categories, learned_splits
 
-        if columns == [_Column(position) for position in range(len(columns))]:  # it may have been given a sparse matrix
+        is_first = columns == [_Column(position) for position in range(len(columns))]
+        if is_first and not model.get_booster().feature_names:  # it may have been given a sparse matrix
             yield from learned_splits(model.get_booster())
         for categories in learned_categories(model.get_booster()):
             if column := columns[categories.column]:
