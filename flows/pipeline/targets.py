@@ -1,6 +1,6 @@
 """The `Predictor` of one evaluation: a file run in a child process, a scoring endpoint, or a file of predictions."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +14,7 @@ from evidence.records.endpoints import DEFAULT_QUERIES
 from evidence.records.measurements import Runtime
 from evidence.records.sameness import Sameness, UnknownValues
 from evidence.records.versions import Artifact, Predictions, Version
+from evidence.records.white_box import tentative_risks
 from evidence.tasks import task_of
 from evidence.tasks.base import Floats
 from evidence.tasks.segmentation import Segmentation
@@ -24,6 +25,7 @@ from registry.runtimes.mlflow.opening import MlflowModel, unpacked
 from registry.runtimes.recorded import RecordedModel
 from registry.runtimes.scoring import ScoredModel, open_endpoint
 from registry.runtimes.tabular import ChildModel, Loading, open_model
+from registry.runtimes.trials import unknown_values
 
 _SERVED = (
     "The model was called at an endpoint. vigil holds no copy of it, and cannot tell whether that address "
@@ -35,6 +37,7 @@ _NOT_RUN = (
 )
 _NONE_EXPECTED = "The version brings none of its makers' own outputs (`expected`) to hold vigil's against."
 _EXAMPLE = "It scored its MLflow input example, which has no stored output to compare with."
+_OTHER_CALLS = "MLflow serves its labels, which are not the calls at the threshold that was audited."
 _OUTDATED = "The version's expected outputs were made for earlier test data."
 
 
@@ -90,12 +93,24 @@ class TabularTarget(ExitStack):
             self.sameness = self.sameness.adding("vigil did not run the model.")
         else:
             self.sameness = self.sameness.adding(_OUTDATED if self._version.expected else _NONE_EXPECTED)
-        if isinstance(model, ChildModel) and (counts := model.feed.unknown):
+        if isinstance(model, ChildModel | ScoredModel) and (counts := self._unknown(model)):
             unknown = UnknownValues.of(counts, len(test), self._inputs.data.max_unknown)
             self.sameness = self.sameness.model_copy(update={"unknown": unknown})
         if isinstance(model, ScoredModel):
             model.check_batches(reserved=len(test))
         return model
+
+    def _unknown(self, model: ChildModel | ScoredModel) -> dict[str, int]:
+        """By the model's own categories, and by the training table for columns of text where it shows none."""
+        inputs, counts = self._inputs, model.feed.unknown if isinstance(model, ChildModel) else {}
+        hidden = [name for name in model.features if name not in counts and inputs.test.tidy[name].dtype == object]
+        train = None
+        with suppress(InputError):  # a baseline's table need not fit a plan since amended
+            train = inputs.training if hidden else None
+        if train:
+            score = partial(tentative_risks, model)
+            counts.update(unknown_values(hidden, inputs.test, train, inputs.data.max_unknown, score))
+        return counts
 
     def _open(self) -> Predictor:
         version, inputs = self._version, self._inputs
@@ -119,17 +134,38 @@ class TabularTarget(ExitStack):
         path.write_bytes(kept(artifact.sha256))
         limits = plan.time_limit, plan.memory_limit
         loading = Loading(plan.allow_pickle, plan.trusted_types, *limits, self._installation.settings, plan.allow_code)
-        if not artifact.folder:
+        serves_labels = False
+        if artifact.folder:
+            withheld = [sha256(inputs.file(inputs.data.test).data)]
+            folder = self.enter_context(unpacked(artifact, kept, withheld))
+            served = self.enter_context(MlflowModel(folder, path, artifact, loading))
+            self.runtime = served.runtime
+            model, serves_labels = served.open(inputs.test, inputs.data, output, expected), served.serves_labels
+            if served.scored_example:
+                self.sameness = self.sameness.adding(_EXAMPLE)
+        else:
             self.runtime = loading.runtime(artifact)
             opened = open_model(path, artifact, inputs.test, inputs.data, loading, output=output, expected=expected)
-            return self.enter_context(opened)
-        folder = self.enter_context(unpacked(artifact, kept, withheld=[sha256(inputs.file(inputs.data.test).data)]))
-        served = self.enter_context(MlflowModel(folder, path, artifact, loading))
-        self.runtime = served.runtime
-        model = served.open(inputs.test, inputs.data, output, expected)
-        if served.scored_example:
-            self.sameness = self.sameness.adding(_EXAMPLE)
+            model = self.enter_context(opened)
+        if self.runtime.sandboxed is not None or artifact.format == "onnx":  # the rest cannot look across rows
+            model.check_batches()
+        self._check_calls(model, serves_labels)
         return model
+
+    def _check_calls(self, model: ChildModel, serves_labels: bool) -> None:
+        """Sensitivity at the plan's threshold says nothing of a model that is used at another."""
+        is_open = model.sets_threshold and self._version.threshold is None
+        if not (is_open or serves_labels):
+            return
+        test, threshold = self._inputs.test.columns, self._inputs.plan.threshold_of(self._version)
+        risks, called = model.risks(test), model.calls(test)
+        if threshold is None or not ((risks[called] < threshold).any() or (risks[~called] > threshold).any()):
+            return
+        if is_open:
+            cause = f"the model has a threshold of its own, and its calls are not those at the plan's {threshold:g}"
+            remedy = "Give the one that will be used as the version's `threshold`, within `data.threshold_range`."
+            raise InputError("its model", cause, remedy)
+        self.sameness = self.sameness.adding(_OTHER_CALLS)
 
     def _expected(self) -> Floats | None:
         expected = self._inputs.expected

@@ -31,6 +31,7 @@ from registry.runtimes.feeding import Feed, settle
 from registry.runtimes.formats.base import FAULTS, Description
 from registry.runtimes.process.child import MEMORY_LIMIT, Answer, Child, Runner, start_child
 from registry.runtimes.process.confinement import needs_no_sandbox, worker_for_code
+from registry.runtimes.trials import SHARES_ITS_BATCH, depends_on_batch
 
 BATCH_ROWS = 20_000
 BATCH_CELLS = 2_000_000
@@ -131,6 +132,7 @@ class ChildModel(TabularModel):
     ) -> None:
         self.child, self.restart, self.cohort, self._retrainable = child, restart, cohort, True
         self.features, self.own_names = tuple(own_names), tuple(own_names.values())
+        self.sets_threshold = model.sets_threshold
         if model.may_overlap and len(model.classes) > 2 and not output:
             raise several_outputs(model.classes)
         self.scored = scored_classes(model.classes, output, cohort)
@@ -150,6 +152,14 @@ class ChildModel(TabularModel):
 
     def tentative_risks(self, rows: pd.DataFrame) -> NDArray[np.float64] | None:
         return self._tentative(self.feed(rows))
+
+    def check_batches(self) -> None:
+        """Refuse a model whose figures on the whole test table would not be those of its use."""
+        if depends_on_batch(self.cohort.columns, self.risks, self.tentative_risks):
+            raise ModelError(
+                f"The model gave no prediction: {SHARES_ITS_BATCH}; have it scale, encode and fill gaps by what it "
+                "learned in training, or hand in a file of predictions that were made as they are in use."
+            )
 
     def split_points(self) -> Mapping[str, NDArray[np.float64]] | None:
         return self._split_points

@@ -58,7 +58,7 @@ def serve(tmp_path, monkeypatch):
 
     with ExitStack() as stack:
 
-        def serve(flavour, model, *, rows=ROWS, allow_code=True, output=(), edit=None, **saving):
+        def serve(flavour, model, *, rows=ROWS, allow_code=True, output=(), edit=None, positive="1", **saving):
             """Gives vigil's model, with MLflow's own beside it."""
             path = tmp_path / f"model {len(list(tmp_path.iterdir()))}"
             given = {"python_model": model} if flavour is mlflow.pyfunc else {}
@@ -72,7 +72,7 @@ def serve(tmp_path, monkeypatch):
             folder = stack.enter_context(opening.unpacked(artifact, files.__getitem__))
             loading = Loading(allow_code=allow_code)
             served = stack.enter_context(opening.MlflowModel(folder, kept[artifact.sha256], artifact, loading))
-            cohort, spec = cohort_of(rows)
+            cohort, spec = cohort_of(rows, positive=positive)
             ours = served.open(cohort, spec, output)
             theirs = mlflow.pyfunc.load_model(str(path), suppress_warnings=True)
             return SimpleNamespace(ours=ours, risks=ours.risks(cohort.columns), theirs=theirs, served=served)
@@ -115,6 +115,7 @@ def test_a_model_that_is_served_as_labels_gives_its_own_probabilities(serve, all
     np.testing.assert_allclose(found.risks, model.predict_proba(rows)[:, 1], atol=1e-6)
     np.testing.assert_array_equal(found.ours.calls(found.ours.cohort.columns), found.theirs.predict(rows) == 1)
     assert found.served.scored_example
+    assert (found.served.serves_labels, found.ours.sets_threshold) == (True, kind == "tuned threshold")
 
 
 @both_ways
@@ -194,6 +195,14 @@ def test_a_python_functions_risk_is_found_however_it_is_returned(serve, answer, 
 def test_an_answer_that_is_no_risk_is_never_taken_for_one(serve, answer, error, message):
     with pytest.raises(error, match=message):
         serve(mlflow.pyfunc, custom(answer), signature=infer_signature(ROWS))
+
+
+def test_a_lone_number_is_not_turned_upside_down_because_the_positive_label_is_0(serve):
+    with pytest.raises(InputError, match=r"(?s)one number.*`output: 1`.*`output: 0`"):
+        serve(mlflow.pyfunc, custom(lambda risk: risk), positive="0")
+    for output, risks in (("1", RISKS), ("0", 1 - RISKS)):
+        found = serve(mlflow.pyfunc, custom(lambda risk: risk), positive="0", output=(output,))
+        np.testing.assert_array_equal(found.risks, risks)
 
 
 def test_rows_that_a_signature_cannot_take_are_the_models_fault_and_no_crash():

@@ -3,6 +3,7 @@
 import io
 from dataclasses import replace
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,8 +14,9 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score, roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 from compliance.gate.sameness import KNOWN_VALUES
@@ -135,6 +137,69 @@ def test_too_many_values_that_the_model_never_met_make_the_audit_invalid(world):
     assert world.audit(world.biopsy("2", content=content)).verdict == "pass"
 
 
+@pytest.fixture
+def with_step(world, monkeypatch):
+    """Audits a model behind a step of its own, as a pickle or at an endpoint."""
+    monkeypatch.setattr("registry.runtimes.process.confinement.sandbox_problem", lambda: "a fork is quicker")
+    world.configure(allow_unsandboxed="true")
+    train = patients(("ICU", "Ward", "Emergency"), 1)
+    train.to_csv(world.folder / "train.csv", index=False)
+
+    def with_step(step, test, served, version="1"):
+        model = make_pipeline(FunctionTransformer(step), *encoded(train).named_steps.values())
+        model.fit(train[["lactate", "unit"]], train.died)
+
+        def script(request):
+            rows = pd.DataFrame(**request.body["dataframe_split"])
+            return Raw(body={"predictions": model.predict_proba(rows).tolist()})
+
+        with serving(script) as server:
+            approve(world, test, {"train": "train.csv"}, endpoints=[{"url": server.url}], allow_pickle=True)
+            if served:
+                return world.audit(world.register("biopsy", version, endpoint={"url": server.url}))
+            return world.audit(world.biopsy(version, content=cloudpickle.dumps(model)))
+
+    return with_step
+
+
+@pytest.mark.parametrize(
+    ("step", "served"),
+    [
+        pytest.param(lambda rows: rows.assign(lactate=rows.lactate - rows.lactate.mean()), False, id="centred"),
+        pytest.param(lambda rows: rows.assign(unit=rows.unit.astype("category").cat.codes), False, id="coded"),
+        pytest.param(lambda rows: rows.assign(unit=rows.unit.astype("category").cat.codes), True, id="coded, served"),
+    ],
+)
+def test_a_step_that_learns_from_each_batch_is_not_passed_on_the_whole_table(world, with_step, step, served):
+    decision = with_step(step, patients(("ICU", "Ward", "Emergency")), served)
+    assert decision.verdict == "invalid"
+    [reason] = world.bundle(decision).measurements["performance"].missing
+    assert "depends on which rows share its batch" in reason
+
+
+@pytest.mark.parametrize("served", [False, True], ids=["a custom step", "an endpoint"])
+def test_the_training_table_shows_unknown_values_where_the_categories_are_hidden(world, with_step, served):
+    test = patients(("icu", "Ward", "Emergency"))
+    decision = with_step(lambda rows: rows.copy(), test, served)
+    [check] = [each for each in world.bundle(decision).checks if each.invalidates]
+    assert (decision.verdict, check.name) == ("invalid", KNOWN_VALUES)
+    assert f"{(test.unit == 'icu').sum()} of 300 test rows" in check.detail
+    assert with_step(lambda rows: rows.assign(unit=rows.unit.str.lower()), test, served, "2").verdict == "pass"
+    assert with_step(lambda rows: rows.assign(unit="unread"), test, served, "3").verdict == "pass"
+
+
+def test_a_model_with_a_threshold_of_its_own_is_not_passed_at_the_plan_s(world):
+    train, test = patients(("ICU", "Ward"), 1), patients(("ICU", "Ward"))
+    model = FixedThresholdClassifier(encoded(train), threshold=0.9).fit(train[["lactate", "unit"]], train.died)
+    content, floor = skops.io.dumps(model), {"metric": "performance.sensitivity", "at_least": 0.7}
+    approve(world, test, {"threshold": 0.3, "threshold_range": [0.1, 0.9]}, criteria=[floor])
+    with pytest.raises(InputError, match=r"(?s)a threshold of its own.*`threshold`"):
+        world.audit(world.biopsy("1", content=content))
+    decision = world.audit(world.biopsy("1", content=content, threshold=0.9))
+    own = recall_score(test.died, model.predict(test[["lactate", "unit"]]))
+    assert (decision.verdict, decision.assessment.metrics[floor["metric"]].value) == ("fail", pytest.approx(own))
+
+
 def test_the_version_says_which_grades_are_the_score(world):
     train, test = patients(("ICU", "Ward"), 1), patients(("ICU", "Ward"))
     model = encoded(train, labels=np.where(train.died, 2 + train.index % 3, train.index % 2))
@@ -212,3 +277,14 @@ def test_diabetes_130_keeps_its_sensitivity_when_the_plan_takes_the_hint(world, 
     found = world.audit(world.biopsy("1", content=skops.io.dumps(model))).assessment.metrics["performance.sensitivity"]
     flagged = model.predict_proba(test.iloc[:, :-1])[:, 1] >= 0.11
     assert found.value == pytest.approx(recall_score(test.readmitted == "<30", flagged))
+
+
+def test_page_one_says_when_mlflow_serves_other_calls_than_were_audited(world):
+    import mlflow
+
+    train, test = patients(("ICU", "Ward"), 1), patients(("ICU", "Ward"))
+    mlflow.sklearn.save_model(encoded(train), world.folder / "model", pip_requirements=["numpy"])
+    approve(world, test, {"threshold_range": [0.1, 0.9]})
+    for version, threshold in (("1", 0.5), ("2", 0.2)):
+        decision = world.audit(world.register("biopsy", version, artifact="../../../../model", threshold=threshold))
+        assert ("MLflow serves its labels" in decision.sameness.statement) == (threshold != 0.5)

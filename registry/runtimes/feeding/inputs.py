@@ -21,6 +21,7 @@ from registry.runtimes.formats.base import Categories
 
 COMMON = 10
 """Had a model been trained on cells as they are written, it would know a spelling that this many test rows have."""
+NONSENSE = "no such category"
 
 
 class Oddity(Enum):
@@ -62,7 +63,7 @@ class Cell(NamedTuple):
             case Treatment.TIDIED:
                 return self.tidied
             case Treatment.NONSENSE_WORD:
-                return "no such category"
+                return NONSENSE
         return self.tidied if pd.isna(self.tidied) else 987_654
 
 

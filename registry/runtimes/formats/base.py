@@ -131,6 +131,8 @@ class Description:
     intake: Intake = field(default=Intake(), compare=False)
     may_overlap: bool = False
     """Its classes are just its outputs, which may be of separate findings."""
+    sets_threshold: bool = False
+    """Its makers tuned or fixed the risk at which it calls a case positive."""
 
 
 class LoadedModel(Protocol):

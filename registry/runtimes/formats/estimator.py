@@ -104,6 +104,7 @@ class ScikitModel:
             features=None if names is None else tuple(map(str, names)),
             width=None if width is None else int(width),
             intake=Intake() if width is None else find_intake(model, int(width)),
+            sets_threshold="ThresholdClassifier" in type(steps[-1] if steps else model).__name__,
         )
 
     def probabilities(self, rows: pd.DataFrame) -> ArrayLike:

@@ -25,6 +25,7 @@ class Manifest(BaseModel, frozen=True):
     loader: _Text = _at(*_PYFUNC, "loader_module")
     """Empty if MLflow cannot serve the model."""
     predict_fn: _Text = _at(*_PYFUNC, "predict_fn", default="predict")
+    xgboost_class: _Text = _at("flavors", "xgboost", "model_class")
     python_version: _Text = _at(*_PYFUNC, "python_version")
     mlflow_version: _Text = ""
     inputs: Json[tuple[Spec, ...]] | None = _at("signature", "inputs", default=None)

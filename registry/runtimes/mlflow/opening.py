@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from evidence.data.cohorts import Cohort
 from evidence.errors import InputError, ModelError
 from evidence.records.data_spec import DataSpec
+from evidence.records.labels import label_key
 from evidence.records.measurements import Runtime
 from evidence.records.versions import Artifact
 from registry.runtimes.feeding.feed import Feed
@@ -34,6 +35,10 @@ from registry.runtimes.tabular import SAMPLE_ROWS, ChildModel, Loading, bind_nam
 Result = TypeVar("Result")
 
 _ALLOW_CODE = "Set `allow_code: true` in the plan and approve it again, and it runs in an environment of its own."
+_LONE_NUMBER = (
+    "the model gives one number and the plan's positive label is 0, so it is not clear which label the number is for",
+    "Write `output: 1` if a higher number means a higher risk of the positive label, and `output: 0` if a lower does.",
+)
 
 
 @contextmanager
@@ -59,7 +64,7 @@ class MlflowModel(ExitStack):
         super().__init__()
         self._folder, self._file, self._artifact, self._loading = folder, file, artifact, loading
         self._manifest = manifest = read_manifest(folder)
-        self._program, self.scored_example = None, False
+        self._program, self.scored_example, self.serves_labels = None, False, False
         if loading.allow_code and manifest.loader:
             needs_no_sandbox(loading.settings)  # refused before a build that takes minutes
             requirements = read_requirements(folder, manifest.mlflow_version)
@@ -88,8 +93,11 @@ class MlflowModel(ExitStack):
         names = bind_names(replace(model, width=model.width or signature.width), self._artifact, cohort, spec)
         model = replace(model, intake=_with_types(model.intake, signature, list(names.values())))
         restart, widths = (lambda: start()[0]), {1, len(model.classes)}
+        is_classifier = self._artifact.format in {"skops", "pickle"} or manifest.xgboost_class.endswith("Classifier")
         if isinstance(runner, PyfuncClassifier) and not model.classes:
             outputs = _sample_outputs(runner, list(names.items()), model.intake, cohort, spec)
+            if len(outputs) == 1 and not output and label_key(cohort.positive) == "0":
+                raise InputError("the version's `output`", *_LONE_NUMBER)
             known, output = replace(runner, description=model).described_by(outputs, output)
             runner, model, widths = known, known.description, {len(outputs)}
             restart = lambda: replace(known, pyfunc=self._in_own_environment()[0].pyfunc)  # noqa: E731
@@ -97,8 +105,9 @@ class MlflowModel(ExitStack):
             check_outputs(manifest, widths)
         opened = ChildModel(runner, restart, model, names, cohort, spec, output, expected)
         signature.check_whole(opened.feed(cohort.columns))
-        serves_labels = bool(manifest.loader) and manifest.predict_fn == "predict" and len(model.classes) == 2
-        if serves_labels and self._artifact.format in {"skops", "pickle"}:
+        is_served = bool(manifest.loader) and manifest.predict_fn == "predict"
+        self.serves_labels = is_served and is_classifier and len(model.classes) == 2
+        if self.serves_labels:
             check_labels(opened, cohort.columns)
         self.scored_example = check_example(opened, self._folder, manifest)
         if isinstance(opened.child, PyfuncClassifier):
@@ -116,8 +125,9 @@ class MlflowModel(ExitStack):
         # And a pipeline picks them by name.
         places = {own: features.index(name) for own, name in enumerate(inside.features or ()) if name in features}
         intake = Intake(tuple(replace(each, column=places.get(each.column, each.column)) for each in inside.categories))
+        width = None if signed else inside.width
         model = Description(
-            inside.classes or (), features or None, None if signed else inside.width, is_underscored, intake
+            inside.classes or (), features or None, width, is_underscored, intake, sets_threshold=inside.sets_threshold
         )
         return PyfuncClassifier(pyfunc, self._manifest, model), model
 

@@ -37,6 +37,7 @@ class Inside(BaseModel):
     features: tuple[str, ...] | None
     width: NonNegativeInt | None
     categories: tuple[Categories, ...]
+    sets_threshold: bool
 
 
 class _Packed(BaseModel):

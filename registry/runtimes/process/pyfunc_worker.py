@@ -59,7 +59,9 @@ class Worker:
             method = SimpleNamespace(predict=lambda data: inner.predict_proba(data))
             self._probabilities = pyfunc.PyFuncModel(self._served.metadata, method)  # which enforces the signature
         classes = np.asarray(inner.classes_).tolist() if is_classifier else None
-        return {"classes": classes, **_inputs_of(inner), "categories": _categories_of(inner, own_code)}
+        last = getattr(inner, "_final_estimator", inner)
+        said = {"classes": classes, "sets_threshold": "ThresholdClassifier" in type(last).__name__}
+        return {**said, **_inputs_of(inner), "categories": _categories_of(inner, own_code)}
 
     def predict(self, inputs: dict[str, Any], form: str, as_served: bool) -> dict[str, Any]:
         """`form` is `table`, `arrays` (by name) or `array`. Unless `as_served`, a classifier gives probabilities."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -23,11 +24,9 @@ from registry.runtimes.scoring.open_inference import InferenceModel, is_spoken_a
 from registry.runtimes.scoring.outputs import Fields, ScoreReader
 from registry.runtimes.scoring.tensors import TensorScorer
 from registry.runtimes.tabular import as_risks
+from registry.runtimes.trials import SHARES_ITS_BATCH, TRIAL_ROWS, depends_on_batch
 
-_TRIAL_ROWS = 16
 _FEED_TRIAL_ROWS = 50
-_ARITHMETIC = 1e-3
-"""How far a risk may move with the size of its batch, as it does on a GPU."""
 
 
 class Scorer(Protocol):
@@ -88,29 +87,20 @@ class ScoredModel(TabularModel):
 
         Nothing is asked unless the budget can spare it, beside `reserved` rows.
         """
-        table = self._table
-        if self._scorer.batch_rows == 1 or self.queries_left() < reserved + 3 * _TRIAL_ROWS:
+        if self._scorer.batch_rows == 1 or self.queries_left() < reserved + 3 * TRIAL_ROWS:
             return
-        gaps = np.argsort(-table.isna().sum(axis=1).to_numpy(), kind="stable")[: _TRIAL_ROWS // 2]
-        rows = table.iloc[np.union1d(gaps, np.linspace(0, len(table) - 1, _TRIAL_ROWS // 2, dtype=np.intp))]
-        together = self._ask(rows)
-        order = np.argsort(together)
-        apart = np.concatenate([self._ask(rows.iloc[half]) for half in np.array_split(order, 2)])
-        # A model that samples differs from itself too.
-        if (np.abs(apart - together[order]) > _ARITHMETIC).any() and np.allclose(
-            self._ask(rows), together, rtol=0, atol=1e-6, equal_nan=True
-        ):
+        if depends_on_batch(self._table, self._ask, partial(self._try, batcher=self._batcher)):
             raise refusal(
-                "a row's risk depends on which rows share its batch; have the server scale and fill gaps by what it "
+                f"{SHARES_ITS_BATCH}; have the server scale, encode and fill gaps by what it "
                 "learned in training, or set the plan's `scoring.batch_rows` to 1 if it is used row by row"
             )
 
-    def _try(self, inputs: pd.DataFrame) -> NDArray[np.float64] | None:
+    def _try(self, inputs: pd.DataFrame, batcher: Batcher | None = None) -> NDArray[np.float64] | None:
         """None if the server rejects the rows, and does so again."""
         for _ in range(2):
             try:
                 with self._client.trial():
-                    return self._ask(inputs, Batcher(inputs, self._scorer.batch_rows))
+                    return self._ask(inputs, batcher or Batcher(inputs, self._scorer.batch_rows))
             except ModelError:
                 if self._client.is_lost or self.over_budget:
                     raise
