@@ -234,12 +234,14 @@ def test_results_are_written_once_and_do_not_make_a_new_version(client, registry
     client.set_model_version_tag(before.model, "1", "endpoint.name", "eight")
     assert registry.versions(before.model)[0].stamp != before.stamp
 
+    registry.annotate(before, {"vigil.audit": ""})
+    assert registry.versions(before.model)[0].tags["vigil.audit"] == ""
+    registry.annotate(before, results)
+
     written = []
     monkeypatch.setattr(mlflow.MlflowClient, "set_model_version_tag", lambda *call: written.append(call[3:]))
     registry.annotate(before, results | {"vigil.verdict": "fail"})
     assert written == [("vigil.verdict", "fail")]
-    registry.annotate(before, {"vigil.audit": ""})
-    assert registry.versions(before.model)[0].tags["vigil.audit"] == ""
 
 
 def test_a_server_that_is_down_is_an_outage_told_without_credentials(caplog):
