@@ -72,6 +72,32 @@ def threshold_in_use(installation: Installation, history: History, version: Vers
     return basis.threshold if basis.version.fingerprint == version.fingerprint else None
 
 
+def check_deployed(
+    installation: Installation, history: History, version: Version, measurements: Mapping[str, Measurement]
+) -> None:
+    """Refuse a version that is said to be changed, while its address still gives the risks of the one before."""
+    ours, attempts = measurements.get("performance"), history.attempts.get(version.version, ())
+    if not (ours and version.endpoint) or version.expected or any(each.verdict != "invalid" for each in attempts):
+        return
+    there = (each for each in reversed(history.decisions) if each.version.endpoint == version.endpoint)
+    if (last := next((each for each in there if each.verdict != "invalid"), None)) is None:
+        return
+    before = last.version
+    is_changed = version.change not in {None, before.change} or version.components != before.components
+    if not is_changed or version.threshold != before.threshold:
+        return
+    with suppress(IntegrityError):
+        theirs = unpack(read_bundle(installation, history, last), transcripts=False).measurements.get(ours.audit)
+        risks = {row.probe: row.value for row in _seen(theirs)} if theirs else {}
+        alike = [risks[row.probe] == row.value for row in _seen(ours) if row.probe in risks]
+        if alike and all(alike):
+            raise InputError(
+                f"{version.model} version {version.version}",
+                f"it states a change, but its address gives the very risks of version {before.version}",
+                "Deploy it there first. If its risks are meant to be the same, give it `expected`.",
+            )
+
+
 def _baseline(
     installation: Installation,
     history: History,

@@ -22,7 +22,7 @@ from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.agent_audit import disagreement_alerts
 from flows.pipeline.clearance import note_alias
-from flows.pipeline.compare import gather_baselines, stored_rows, threshold_in_use
+from flows.pipeline.compare import check_deployed, gather_baselines, stored_rows, threshold_in_use
 from flows.pipeline.data_checks import checks_of_test_data
 from flows.pipeline.decide import DecisionInputs, Draft, decision_on, qualifications_of, software
 from flows.pipeline.measure import Evaluation
@@ -102,6 +102,7 @@ class ReleaseAudit:
         check_data = observer.stage("Read the test data", partial(checks_of_test_data, inputs)) if plan.data else list
         with self._evaluation:
             measurements = self._measurements(observer)
+        check_deployed(installation, history, run.version, measurements)
         gather = partial(gather_baselines, installation, history, run, measurements)
         manifest = self._manifest(measurements)
         return DecisionInputs(

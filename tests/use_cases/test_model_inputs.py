@@ -119,6 +119,26 @@ def test_an_endpoint_is_sent_what_it_learned_even_if_it_crashes_on_anything_else
     assert (decision.verdict, auroc(decision)) == ("pass", own_auroc(model, as_read(test)))
 
 
+def test_a_new_version_is_not_passed_on_the_answers_of_the_one_that_is_still_deployed(world):
+    train, test = patients(("ICU", "Ward"), 1), patients(("ICU", "Ward"))
+    deployed = encoded(train)
+
+    def script(request):
+        rows = pd.DataFrame(**request.body["dataframe_split"])
+        return Raw(body={"predictions": deployed.predict_proba(rows).tolist()})
+
+    with serving(script) as server:
+        approve(world, test, {"threshold_range": [0.3, 0.5]}, endpoints=[{"url": server.url}])
+        served = {"endpoint": {"url": server.url}}
+        assert world.audit(world.register("biopsy", "1", **served)).verdict == "pass"
+        assert world.audit(world.register("biopsy", "2", **served, change="Retuned.", threshold=0.4)).verdict == "pass"
+        retrained = world.register("biopsy", "3", **served, change="Retrained.", threshold=0.4)
+        with pytest.raises(InputError, match=r"(?s)the very risks of version 2.*Deploy it.*`expected`"):
+            world.audit(retrained)
+        deployed = encoded(train, labels=1 - train.died)
+        assert world.audit(retrained).verdict == "fail"
+
+
 def test_too_many_values_that_the_model_never_met_make_the_audit_invalid(world):
     content = skops.io.dumps(encoded(patients(("ICU", "Ward", "Emergency"), 1)))
     test = patients(("ICU", "Ward", "Resuscitation"))
