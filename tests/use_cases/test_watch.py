@@ -19,6 +19,8 @@ def test_a_version_without_a_plan_or_with_a_bad_file_alerts_once_and_holds_up_no
         world.ward("2", endpoint.url)
         assert sorted(world.watch()) == [("1", "InputError"), ("2", "pass"), ("7", "InputError")]
         assert world.watch() == []
+        by_hand = world.watcher(reminding=True)
+        assert [sorted(each.listing.version for each in by_hand.poll()) for _ in range(2)] == [["1", "7"], []]
         assert sorted(alert.title for alert in world.alerts()) == [
             "vigil: biopsy version 7: not audited",
             "vigil: ward version 1: not audited",

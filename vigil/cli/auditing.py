@@ -84,9 +84,8 @@ def watch(
     installation = open_installation()
     with Orchestrator(installation, ProgressBars()) as runner:
         deployment = deployment_of(installation)
-        watcher = Watcher(
-            installation, dispatcher_for(installation, deployment) if deployment else runner.audit, patient=not once
-        )
+        run_audit = dispatcher_for(installation, deployment) if deployment else runner.audit
+        watcher = Watcher(installation, run_audit, patient=not once, reminding=once)
         if once:
             while (complete := poll(installation, watcher)) and watcher.waiting:
                 time.sleep(min(every, 2))

@@ -61,10 +61,15 @@ class Watcher:
         runner: AuditRunner,
         *,
         patient: bool = False,
+        reminding: bool = False,
         pulse: Callable[[], None] = lambda: None,
     ) -> None:
-        """A patient watcher gives a bad version one more poll, since it may be half registered."""
+        """A patient watcher gives a bad version one more poll, since it may be half registered.
+
+        A reminding one reports each refusal once, even if an earlier watcher has raised its alert.
+        """
         self._installation, self._runner, self._patient, self._pulse = installation, runner, patient, pulse
+        self._reminding = reminding
         self._awaited: dict[tuple[str, str], str] = {}
         self._histories: dict[str, History] = {}
         self._stale: dict[str, tuple[object, set[str]]] = {}
@@ -95,14 +100,14 @@ class Watcher:
             except Exception as error:  # one version's trouble must not stop the watch over other models
                 history = self._histories.get(listing.model)
                 decided = history.latest(listing.version) if history else None
+                first_sight = _key(listing, error, decided) not in self._troubled
                 tried_again_soon = isinstance(error, ServiceError) or (
-                    self._patient
-                    and not isinstance(error, InputError)
-                    and _key(listing, error, decided) not in self._troubled
+                    self._patient and first_sight and not isinstance(error, InputError)
                 )
                 if tried_again_soon and decided is None:
                     held_up.add(listing.model)  # the versions after it need this one as a baseline
-                if self._raise_alert(listing, error, decided) or not isinstance(error, InputError):
+                alerted = self._raise_alert(listing, error, decided)
+                if alerted or (self._reminding and first_sight) or not isinstance(error, InputError):
                     yield PollResult(listing, error=error)
         self._point_aliases()
 
