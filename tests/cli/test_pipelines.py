@@ -76,7 +76,7 @@ def test_a_field_audit_gives_its_window_and_no_small_count(world, vigil):
     assert vigil("ingest", "sepsis", "1", "rows.csv").code == 0
     assert agreed(vigil("monitor", "sepsis", "1", *FILES)) == (3, ["failure", "failure"])
     summary = lines(Path("out/summary.md").read_text())
-    assert summary[6] == "unnamed group 1: withheld, as it rests on fewer than 10 cases"
+    assert summary[6] == "unnamed group 1: withheld, as it rests on too few patients"
     assert any(line.startswith("Production data from") for line in summary)
 
 

@@ -9,6 +9,7 @@ import pytest
 from compliance.estimators.catalogue import ESTIMATORS
 from compliance.gate.quality import check_observations
 from compliance.gate.results import Check
+from compliance.gate.sameness import SamenessResult
 from compliance.plan.modifications import Declaration
 from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.records.bundle import pack
@@ -150,6 +151,7 @@ MISQUOTED = {
     "history": [],
     "estimators": ESTIMATORS - 1,
     "software": {"python": "3"},
+    "sameness": SamenessResult(outcome="shown", cases=100),
 }
 CHECKED_OTHERWISE = {"format", "evidence", "verdict", "assessment"}
 NOT_IN_THE_BUNDLE = {

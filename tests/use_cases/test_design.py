@@ -34,6 +34,12 @@ REGRESSION = {
     "data": {"task": "regression", "test": "test.csv", "label": "lactate", "tolerance": 1},
     "criteria": [{"metric": "performance.mae", "at_most": 2}],
 }
+OTHER_TASKS = {
+    "accuracy": {"task": "ordinal", "label": "grade", "classes": [0, 1, 2]},
+    "c_index": {"task": "survival", "label": "died", "time": "days", "horizon": 60},
+    "sensitivity": {"task": "detection", "findings": "findings.csv"},
+    "dice.a": {"task": "segmentation", "label": "mask", "classes": {"a": 1}, "spacing": [1, 1], "tolerance": 1},
+}
 CHAT = {
     "endpoints": [{"url": URL}],
     "agents": {role: {"url": URL, "name": role} for role in ("judge", "attacker")},
@@ -57,7 +63,19 @@ def real_plans(folder):
         lactate = np.random.default_rng(seed).normal(size=600)
         pd.DataFrame(rows).assign(lactate=lactate).to_csv(folder / f"{name}.csv", index=False)
     write_items(folder)
-    return [checked(folder, plan) for plan in (TABULAR, REGRESSION, CHAT)]
+    return [checked(folder, plan) for plan in (TABULAR, REGRESSION, CHAT, *other_tasks(folder))]
+
+
+def other_tasks(folder):
+    case = np.arange(120)
+    for size in range(4):
+        np.save(folder / f"{size}.npy", np.pad(np.ones((size, size), np.uint8), (2, 8 - size)))
+    columns = {"grade": case % 3, "died": 1 * (case % 4 > 0), "days": case + 1, "mask": [f"{n % 4}.npy" for n in case]}
+    pd.DataFrame({"case": case, **columns}).to_csv(folder / "cases.csv", index=False)
+    pd.DataFrame({"case": case[::2], "x": 5, "y": 5, "diameter": 2}).to_csv(folder / "findings.csv", index=False)
+    for metric, data in OTHER_TASKS.items():
+        table = {"test": "cases.csv", "id": "case", "one_row_per_patient": True}
+        yield {"data": table | data, "criteria": [{"metric": f"performance.{metric}", "at_least": 0.5}]}
 
 
 def with_every_metric(plan, **more):

@@ -137,6 +137,7 @@ def strictest_limits(plan: Plan, metric: str) -> tuple[float | None, float | Non
 
 def readable(plan: Plan) -> ReadablePlan:
     metrics, rest = metrics_of(plan), plan.model_dump(mode="json", exclude={"criteria", "format", "plugins"})
+    rest["allow_code"] = plan.allow_code  # a stored plan leaves it out unless it is set
     rest["frameworks"] = [_FRAMEWORKS.get(name, name) for name in plan.frameworks]
     audits = {_title(plan, name): settings or {} for name, settings in (rest.pop("audits") or {}).items()}
     packages = {
@@ -157,9 +158,7 @@ def readable(plan: Plan) -> ReadablePlan:
     data = {"Test data": rest.pop("data")}
     if plan.monitoring:
         data["Monitoring"] = _monitoring(plan.monitoring, rest.pop("monitoring"), tested=bool(plan.data))
-    sections = {
-        heading: {key: rest.pop(key) for key in keys.split() if key in rest} for heading, keys in _SECTIONS.items()
-    }
+    sections = {heading: {key: rest.pop(key) for key in keys.split()} for heading, keys in _SECTIONS.items()}
     product = {"The product": sections.pop("The product")}
     sections = product | {"Audits that are not vigil's own": packages} | data | sections | {"Further settings": rest}
     return ReadablePlan(
