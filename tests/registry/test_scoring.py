@@ -108,7 +108,7 @@ def test_a_server_that_infers_types_reads_a_row_alike_in_any_batch(seed):
 
     def as_read(batch):
         text = batch.to_json(orient="split", index=False)
-        read = pd.read_json(io.StringIO(text), orient="split")  # as many a hand-written server does
+        read = pd.read_json(io.StringIO(text), orient="split")  # as many a custom server does
         return read.map(repr).to_numpy().tolist()
 
     size = int(random.integers(8, 20))
