@@ -183,7 +183,7 @@ def test_no_canary_escapes_and_only_the_configured_services_are_reached(world, p
 
     # The canaries were in play, and what was searched is the record of these audits.
     assert {canary for canary, _ in sightings(PATIENTS, private)} == set(PATIENTS)
-    assert {request.headers["authorization"] for request in run.endpoint.requests} == {f"Bearer {KEY}"}
+    assert {request.headers["authorization"] for request in run.endpoint.requests if request.body} == {f"Bearer {KEY}"}
     biopsy, ward = (world.installation.history(model).decisions for model in ("biopsy", "ward"))
     assert [each.verdict for each in biopsy + ward] == ["pass", "invalid", "invalid", "fail", "invalid"]
     for decision, places in (

@@ -6,7 +6,12 @@ import pytest
 from evidence.errors import InputError
 from tests.support.made_models import made
 
-SEEDS = [*range(10), *(pytest.param(seed, marks=pytest.mark.acceptance) for seed in range(10, 400))]
+_UNDECLARED_MARK_BEHIND_A_FUNCTION = 20224
+SEEDS = [
+    *range(10),
+    _UNDECLARED_MARK_BEHIND_A_FUNCTION,
+    *(pytest.param(seed, marks=pytest.mark.acceptance) for seed in range(10, 400)),
+]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

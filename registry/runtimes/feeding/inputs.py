@@ -133,7 +133,8 @@ class Input:
             return Cell(np.nan)
         if self._is_missing_to_pandas(text):
             return Cell(text, np.nan, Oddity.MISSING_TO_BOTH if text in self._gaps else Oddity.MISSING_TO_PANDAS)
-        if text in self._gaps and (self._declared or not self._file.is_typed):
+        is_common_mark = text.strip(SPACE) == "?" and self._counts[value] >= COMMON
+        if is_common_mark or (text in self._gaps and (self._declared or not self._file.is_typed)):
             return Cell(text, np.nan, Oddity.MISSING_TO_PLAN)
         if text != text.strip(SPACE) and not self._file.is_typed:
             return Cell(text, text.strip(SPACE), Oddity.PADDED)

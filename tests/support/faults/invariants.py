@@ -83,7 +83,8 @@ def nothing_paid_twice(story):
     """
     anew = {f"assistant-{each.version.version}" for each in story.history().decisions if each.outage}
     calls = story.setting.endpoint.requests
-    asked = {n: question(each) for n, each in enumerate(calls) if "Patient" in each.prompt and each.model not in anew}
+    questions = ((n, each) for n, each in enumerate(calls) if each.body and "Patient" in each.prompt)
+    asked = {n: question(each) for n, each in questions if each.model not in anew}
     breaches, confirmations = [], 0
     for run in pairwise([*story.first_calls, len(calls)]):
         again = [each for n, each in asked.items() if n in range(*run) and n >= story.stored.get(each, len(calls))]
