@@ -153,7 +153,7 @@ def _brief(outage):
     back = next(point for point in ours if point.phase == "alert")
     with outage.story() as story:
         stops = {gone: lambda _: (story.note_stored(), outage.service.take_away())}
-        ending = story.run("watch", stops | {back: lambda _: outage.service.give_back()})
+        ending = story.run("watch", stops | {back: lambda _: (outage.service.give_back(), story.note_stored())})
         print(gone, ending.codes, ending.said, sep="\n")
         assert ending.reached == [gone, back]
         _check_explained(outage, ("watch", ending))

@@ -56,7 +56,9 @@ def site_with_work_due(tmp_path, development_keys, postgres_url, s3_bucket):
             for model in ("sepsis", "silent", "ward"):
                 release(world.installation, model, "1", by="the test")
         luck = random.Random(0)
-        rows = (row(n, time=day(n % 40), score=round(luck.random(), 3), sepsis=n % 3 // 2) for n in range(1200))
+        rows = (
+            row(n, time=day(n % 40), score=round(luck.random(), 3), mrn=f"M{n}", sepsis=n % 3 // 2) for n in range(1200)
+        )
         send(world.installation, HEADER + "".join(rows))
         world.endpoint.requests.clear()
         world.configure(alert_urls=world.mail.address(), deployment="vigil-audit/workers")
