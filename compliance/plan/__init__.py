@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from compliance.plan.criterion import Criterion as Criterion
 from compliance.plan.criterion import Role as Role
+from compliance.plan.device import Device
 from compliance.plan.modifications import Impact, Modification, Retraining, Update, check_ids
 from compliance.plan.monitoring import Monitoring
 from compliance.plan.schedule import Schedule
@@ -72,6 +73,7 @@ class Plan(Record):
     manufacturer: str | None = None
     role: Literal["manufacturer", "deployer"] = "manufacturer"
     """Whose duties the clause map lists."""
+    device: Device = Field(default=Device(), exclude_if=lambda device: device == Device())
     device_class: str | None = None
     authorisation: str | None = None
     frameworks: tuple[Framework, ...] = Field(default=get_args(Framework), min_length=1)

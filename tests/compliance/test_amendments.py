@@ -238,6 +238,13 @@ def test_every_key_that_is_not_known_to_be_harmless_is_marked_one_way_or_the_oth
         assert bool(marked(one, two) | marked(two, one)) != (path[-1] in HARMLESS.split()), path
 
 
+def test_describing_the_device_eases_nothing_and_a_plan_without_it_is_stored_as_before():
+    assert "device" not in json.loads(approved().text)
+    found = differences(approved(), approved(device={"inputs": "Vital signs."}))
+    assert ("device.inputs", "Vital signs.") in [(each.what, each.after) for each in found]
+    assert not any(each.effect for each in found)
+
+
 def test_criteria_that_let_any_new_result_through_are_marked():
     """Against a plain gate, on a result's interval and estimate."""
     chance = random.Random(0)

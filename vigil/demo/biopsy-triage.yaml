@@ -1,6 +1,12 @@
 model: biopsy-triage
 title: Demonstration plan
 intended_use: Ranks breast fine-needle aspirates so that a pathologist reviews the likely cancers first.
+manufacturer: The vigil demo
+device:
+  model: Logistic regression on standardised features.
+  inputs: Thirty measurements of the cell nuclei in a digitised aspirate.
+  output: The probability that the mass is malignant.
+  training_data: The other cases of the test data's source.
 data:
   train: train.csv
   test: test.csv

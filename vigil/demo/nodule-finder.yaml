@@ -1,6 +1,11 @@
 model: nodule-finder
 title: Demonstration plan
 intended_use: Flags chest radiographs that may show a nodule.
+manufacturer: The vigil demo
+device:
+  model: Logistic regression on the mean brightness of 64 patches.
+  inputs: One frontal film, 32 pixels square.
+  output: The probability of a nodule.
 data:
   test: films.csv
   input: film

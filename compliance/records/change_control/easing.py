@@ -41,7 +41,7 @@ def _of_wait(before: int | None, after: int | None) -> Effect | None:
 _RULES: dict[Rule, str] = {
     _never: """
         format model title revision manufacturer role device_class authorisation frameworks sample_size_rationale
-        advisory concurrency retraining.objective retraining.triggers update impact monitoring.owner
+        device advisory concurrency retraining.objective retraining.triggers update impact monitoring.owner
         data.source data.period data.inclusion data.reference_standard data.sequestration
         modifications.*.id modifications.*.rationale modifications.*.criteria plugins.*.title plugins.*.method
         endpoints.*.api_key_env endpoints.*.oauth endpoints.*.token_file endpoints.*.requests_per_minute
