@@ -1,19 +1,20 @@
 """A follow-up case: what people did about an alert. Its state is only ever the sum of its steps in the ledger."""
 
 from collections.abc import Iterable
-from datetime import datetime
-from typing import Literal, Self
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, ValidationError
-from sqlalchemy import Connection
 
 from compliance.records.clocks import Clock, Incident, clocks
 from compliance.records.events import Event, one_line
 from evidence.errors import IntegrityError
 from evidence.records import Record
-from evidence.stores import ledger
-from evidence.stores.database import now
-from evidence.stores.outbox import Alert
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from evidence.stores.outbox import Alert
 
 Action = Literal["opened", "assigned", "assessed", "acted", "marked", "unmarked", "closed", "reopened"]
 
@@ -38,7 +39,7 @@ class Source(Record):
     audit: str | None = None
 
     @classmethod
-    def of(cls, alert: Alert) -> Self:
+    def of(cls, alert: "Alert") -> Self:
         raised_at = datetime.fromisoformat(alert.raised_at)
         return cls(alert=alert.id, title=alert.title.removeprefix("vigil: "), raised_at=raised_at, audit=alert.audit)
 
@@ -112,9 +113,10 @@ class Case(Record):
 
     def has_passed(self, clock: Clock) -> bool:
         """Days are those of the place where the incident became known."""
+        now = datetime.now(UTC)
         if clock.due_at:
-            return clock.due_at < now()
-        return bool(clock.due and self.incident and clock.due < now().astimezone(self.incident.aware_at.tzinfo).date())
+            return clock.due_at < now
+        return bool(clock.due and self.incident and clock.due < now.astimezone(self.incident.aware_at.tzinfo).date())
 
     @property
     def stage(self) -> str:
@@ -129,7 +131,9 @@ def cases_of(steps: Iterable[tuple[str, Step]]) -> list[Case]:
     return [Case.of(model, each) for (model, _), each in gathered.items()]
 
 
-def read_steps(connection: Connection, **equal: str) -> list[tuple[str, Step]]:
+def read_steps(connection: "Connection", **equal: str) -> list[tuple[str, Step]]:
+    from evidence.stores import ledger  # a verifier reads these records, and has no SQLAlchemy
+
     steps = []
     for entry in ledger.entries(connection, kind=Step.KIND, **equal):
         if entry.hash != entry.expected_hash():

@@ -3,10 +3,9 @@
 from abc import abstractmethod
 from datetime import datetime
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
-from sqlalchemy import Connection
 
 from compliance.gate.judging.qualification import Qualification
 from compliance.gate.results import Assessment, Verdict
@@ -15,10 +14,12 @@ from compliance.plan import Plan, Role
 from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.records.review import Reviewed
 from evidence.records import Record, sha256
+from evidence.records.entries import Entry
 from evidence.records.versions import Version
-from evidence.stores import ledger
-from evidence.stores.ledger import Entry
 from evidence.stores.objects import Stored
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 Meaning = Literal["authored", "reviewed", "approved", "rejected"]
 
@@ -43,7 +44,9 @@ class Event(Record):
     def describe(self) -> str:
         """What happened, as the audit trail words it."""
 
-    def append(self, connection: Connection, model: str, subject: str | None = None) -> Entry:
+    def append(self, connection: "Connection", model: str, subject: str | None = None) -> Entry:
+        from evidence.stores import ledger  # a verifier reads these records, and has no SQLAlchemy
+
         return ledger.append(connection, self.KIND, model, self.model_dump_json(exclude_none=True), subject)
 
 

@@ -4,10 +4,9 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import ValidationError
-from sqlalchemy import Connection
 
 from compliance.gate.judging.qualification import Qualification
 from compliance.plan import Plan
@@ -27,9 +26,11 @@ from compliance.records.events import (
     Use,
 )
 from evidence.errors import IntegrityError
-from evidence.stores import ledger
-from evidence.stores.ledger import Entry
+from evidence.records.entries import Entry
 from evidence.stores.objects import Stored
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 
 @dataclass
@@ -62,7 +63,9 @@ class History:
     """By version."""
 
     @classmethod
-    def read(cls, connection: Connection, model: str) -> Self:
+    def read(cls, connection: "Connection", model: str) -> Self:
+        from evidence.stores import ledger  # a verifier reads these records, and has no SQLAlchemy
+
         return cls.of(model, ledger.entries(connection, model=model))
 
     @classmethod

@@ -1,6 +1,5 @@
 """The key and certificate that seal dossiers: the operator's own, or a generated development pair."""
 
-import fcntl
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -82,10 +81,11 @@ def load_sealer(keys: Path, pkcs12: Path | None = None, password: str | None = N
 
 def rotate_development(keys: Path) -> Sealer:
     """Replace the development key, destroying the old one. `ca.pem` keeps every earlier authority."""
+    from evidence.stores.locks import file_lock  # a verifier imports this module, and may be on Windows
+
     _development(keys)
     try:
-        with (keys / ".rotation").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with file_lock(keys / ".rotation"):
             fresh = _generate()
             authority = x509.load_pem_x509_certificates(fresh)[-1].public_bytes(Encoding.PEM)
             # In this order, whichever key a kill leaves in place has its authority published.

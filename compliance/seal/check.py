@@ -32,9 +32,9 @@ from compliance.seal import (
     timestamps,
 )
 from compliance.seal.certificates import is_development
+from compliance.seal.embedded import SEAL_FIELD, attestation_in, signatures_in, signed_part
 from compliance.seal.envelope import envelope_is_exact
 from compliance.seal.revisions import only_adds_signature
-from compliance.seal.sealing import SEAL_FIELD, attestation_in, signatures_in, signed_part
 from compliance.seal.signature_page.attestation import FORMAT, Attestation
 from compliance.seal.signature_page.form_field import ATTESTATION_KEY
 from compliance.seal.signature_page.layout import Panel, lay_out

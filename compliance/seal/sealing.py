@@ -18,19 +18,19 @@ from pyhanko.sign.signers import SignatureObject, SimpleSigner
 from pyhanko.sign.signers.cms_embedder import PdfCMSEmbedder, SigIOSetup, SigObjSetup
 from pyhanko.sign.signers.constants import ESIC_EXTENSION_1
 from pyhanko.sign.signers.pdf_cms import select_suitable_signing_md
-from pyhanko.sign.validation import EmbeddedPdfSignature
 from pyhanko_certvalidator.registry import SimpleCertificateStore
 from pyhanko_certvalidator.util import get_pyca_cryptography_hash
 
 from compliance.seal import timestamps
 from compliance.seal.certificates import Sealer
+from compliance.seal.embedded import SEAL_FIELD, attestation_in, signatures_in, signed_part
 from compliance.seal.signature_page.attestation import Attestation
-from compliance.seal.signature_page.form_field import ATTESTATION_KEY, add_field, entries_of
+from compliance.seal.signature_page.form_field import add_field, entries_of
 from compliance.seal.signature_page.layout import Panel, field_name, lay_out
+from compliance.seal.timestamp_authority import Authority, unusable
 from evidence.errors import InputError, IntegrityError
 from evidence.records import sha256
 
-SEAL_FIELD = "Seal"
 _BRIEF = 100  # characters in the statement of a signature for which room is kept
 _ATTEMPTS = 5  # a timestamp authority may answer from several servers, each with its own certificate
 
@@ -87,21 +87,6 @@ def attest(
     return pdf
 
 
-def signatures_in(pdf: bytes) -> list[EmbeddedPdfSignature]:
-    """In the order of signing."""
-    return list(PdfFileReader(io.BytesIO(pdf)).embedded_regular_signatures)
-
-
-def signed_part(pdf: bytes, signature: EmbeddedPdfSignature) -> bytes:
-    """The file as it stood when that signature was made."""
-    return pdf[: signature.byte_range[2] + signature.byte_range[3]]
-
-
-def attestation_in(signature: EmbeddedPdfSignature) -> Attestation | None:
-    stated = signature.sig_object.get(ATTESTATION_KEY)
-    return None if stated is None else Attestation.model_validate_json(str(stated))
-
-
 def _signed(
     pdf: bytes,
     sealer: Sealer,
@@ -111,21 +96,21 @@ def _signed(
     panel: Panel | None = None,
 ) -> bytes:
     sealer.check_dates()  # A service can outlive the certificate that it started with.
-    authority = timestamps.Authority(timestamp_url) if timestamp_url else None
+    authority = Authority(timestamp_url) if timestamp_url else None
     for _ in range(_ATTEMPTS):
         writer = _ArchivalWriter(io.BytesIO(pdf))
         if panel:
             add_field(writer, panel)
         if signed := finish(_fill(writer, field, _signer(sealer), authority, attestation)):
             return signed
-    raise timestamps.unusable("keeps changing its certificate")
+    raise unusable("keeps changing its certificate")
 
 
 async def _fill(
     writer: IncrementalPdfFileWriter,
     field: str,
     signer: SimpleSigner,
-    authority: timestamps.Authority | None,
+    authority: Authority | None,
     attestation: Attestation | None,
 ) -> bytes | None:
     """The signed file, or None if the timestamp came in another frame than the one that was announced."""
@@ -158,7 +143,7 @@ def _frame(envelope: cms.ContentInfo, claimed: datetime) -> str | None:
         return None
     if abs((stamped := timestamps.time_of(token)) - claimed) > timestamps.CLOCK_TOLERANCE:
         times = f"{stamped:%Y-%m-%d %H:%M} UTC where this machine says {claimed:%Y-%m-%d %H:%M}"
-        raise timestamps.unusable(f"gives the time as {times}")
+        raise unusable(f"gives the time as {times}")
     return timestamps.frame_of(token)
 
 

@@ -1,12 +1,11 @@
 """The permanent record: append-only, each entry holding the hash of the one before."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from datetime import datetime
+from dataclasses import asdict, replace
 
 from sqlalchemy import Connection, select
 
-from evidence.records import digest
+from evidence.records.entries import Entry as Entry
 from evidence.stores.database import now
 from evidence.stores.schema import ledger
 
@@ -14,29 +13,6 @@ FORMAT = 1
 GENESIS = "0" * 64
 NO_MODEL = ""
 """Stands for the model in entries about the installation, such as logins."""
-
-
-@dataclass(frozen=True)
-class Entry:
-    position: int
-    format: int
-    time: str
-    kind: str
-    model: str
-    subject: str | None
-    """What the entry is about, where there may be only one of its kind: an audit has one decision and one seal."""
-    body: str
-    previous: str
-    hash: str = ""
-
-    @property
-    def at(self) -> datetime:
-        return datetime.fromisoformat(self.time)
-
-    def expected_hash(self) -> str:
-        return digest(
-            self.format, self.position, self.time, self.kind, self.model, self.subject, self.body, self.previous
-        )
 
 
 def append(connection: Connection, kind: str, model: str, body: str, subject: str | None = None) -> Entry:

@@ -122,7 +122,8 @@ def monitoring(visit: Visit) -> Finding:
 
 
 def timestamps(visit: Visit) -> Finding:
-    from compliance.seal.timestamps import CLOCK_TOLERANCE, Authority, judge, time_of  # slow to import
+    from compliance.seal.timestamp_authority import Authority  # slow to import
+    from compliance.seal.timestamps import CLOCK_TOLERANCE, judge, time_of
 
     authority, nonsense = Authority(visit.settings.timestamp_url or ""), secrets.token_bytes()
     token = asyncio.run(authority.async_timestamp(hashlib.sha256(nonsense).digest(), "sha256"))
