@@ -21,10 +21,14 @@ def read_file(path: Path, limit: int) -> Source:
             cause = "this is not a regular file" if path.exists() else "there is no such file"
             raise InputError(str(path), cause, path_remedy(path))
         if path.stat().st_size > limit:
-            raise InputError(str(path), f"the file is over the limit of {limit // MEGABYTE} MB", "Use a smaller file.")
+            raise too_large(str(path), limit)
         return Source(str(path), path.read_bytes())
     except OSError as error:
         raise InputError(str(path), f"cannot be read: {error.strerror}", "Check the path and its rights.") from None
+
+
+def too_large(name: str, limit: int) -> InputError:
+    return InputError(name, f"the file is over the limit of {limit // MEGABYTE} MB", "Use a smaller file.")
 
 
 def read_unchanged(path: Path, hashed: str, limit: int) -> bytes:

@@ -36,6 +36,8 @@ class Rule:
     body_limit: int = BODY_LIMIT
     csrf: bool = True
     keeps_alive: bool = True
+    file_limit: int | None = None
+    """For the files of a form together."""
 
     def admit(self, request: Request) -> None:
         """Check all that needs no body. The guard calls this before one is read, which FastAPI does ahead of us."""
@@ -64,6 +66,11 @@ class Rule:
 def needs(permission: Permission, *, body_limit: int = BODY_LIMIT, keeps_alive: bool = True) -> Any:
     """A route's rule. `keeps_alive=False` is for what a page fetches by itself, which must not prolong a session."""
     return Depends(Rule(permission, body_limit, keeps_alive=keeps_alive))
+
+
+def uploading(permission: Permission, limit: int) -> Any:
+    """The rule of a route that takes a form with files, of `limit` bytes in all. See `uploads.py`."""
+    return Depends(Rule(permission, limit + BODY_LIMIT, file_limit=limit))
 
 
 PUBLIC = Depends(Rule(None, csrf=False))
@@ -105,8 +112,15 @@ def identify(request: Request) -> None:
 
 
 def is_form(request: Request) -> bool:
-    """Whether this is a page's form, other than an upload."""
-    return request.method == "POST" and not for_programs(request) and rule_of(request).body_limit <= BODY_LIMIT
+    """Whether this is a page's form, other than the one that only verifies a file."""
+    rule = rule_of(request)
+    changes = rule.body_limit <= BODY_LIMIT or rule.file_limit is not None
+    return request.method == "POST" and not for_programs(request) and changes
+
+
+def declared_size(request: Request) -> int:
+    declared = request.headers.get("Content-Length", "")
+    return int(declared[:19]) if declared.isdecimal() else 0
 
 
 def from_another_site(request: Request) -> bool:

@@ -8,12 +8,12 @@ from urllib.parse import urlencode, urlsplit
 from weakref import WeakValueDictionary
 
 from fastapi import APIRouter, HTTPException, Request, Response
-from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
 from vigil.portal.access import VISITOR, Rule, cookie, from_another_site, is_form, lapsed, local_path, rule_of
 from vigil.portal.asking import READ
 from vigil.portal.receipts import MINUTES, Receipts, Ticket
+from vigil.portal.uploads import Arriving, UploadRoute, files_of
 from vigil.portal.views import FORM_ID, PageView, redirect
 
 PROSE = ("text", "note", "reason", "statement")
@@ -24,14 +24,15 @@ _turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
 router = APIRouter()
 
 
-class FormRoute(APIRoute):
+class FormRoute(UploadRoute):
     """The class of every route that takes a form."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         act = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
-            return await (_submit(request, act) if is_form(request) else act(request))
+            async with files_of(request):
+                return await (_submit(request, act) if is_form(request) else act(request))
 
         return handle
 
@@ -52,7 +53,8 @@ async def _submit(request: Request, act: Callable[[Request], Awaitable[Response]
         return await run_in_threadpool(_after_lapse, request)
     if FORM_ID not in form or not (browser := _browser(request, rule)):
         return _redirecting(request, await act(request))
-    ticket, receipts = Ticket.of(browser, request.scope["path"], form.multi_items()), _receipts(request)
+    sent = [(name, _contents(value)) for name, value in form.multi_items()]
+    ticket, receipts = Ticket.of(browser, request.scope["path"], sent), _receipts(request)
     async with _turns.setdefault(ticket.name, asyncio.Lock()):  # a second click waits for the answer to the first
         if answer := receipts.find(ticket):
             return answer
@@ -60,6 +62,10 @@ async def _submit(request: Request, act: Callable[[Request], Awaitable[Response]
         if answer.status_code == 303:  # what was refused may be tried again
             receipts.keep(ticket, answer)
         return answer
+
+
+def _contents(value: object) -> str:
+    return value.hash.hexdigest() if isinstance(value, Arriving) else str(value)
 
 
 def _browser(request: Request, rule: Rule) -> str:

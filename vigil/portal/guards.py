@@ -11,7 +11,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from evidence.settings import Settings
-from vigil.portal.access import STATIC, identify, is_form, lapsed, over_https, rule_of
+from vigil.portal.access import BODY_LIMIT, STATIC, declared_size, identify, is_form, lapsed, over_https, rule_of
 from vigil.portal.errors import explain
 
 REQUESTS_A_MINUTE = 3000
@@ -97,14 +97,15 @@ class Guard:
         async def receive_within_limit() -> Message:
             nonlocal received
             rule = rule_of(request)
-            if not (is_form(request) and lapsed(request)):  # which is read only to hand its text back
+            if received > BODY_LIMIT or not (is_form(request) and lapsed(request)):  # which gets its text back
                 rule.admit(request)
-            declared = request.headers.get("Content-Length", "")
-            if declared.isdecimal() and (len(declared) > 18 or int(declared) > rule.body_limit):
-                raise _too_large(rule.body_limit)
+            # A form with files is read as far as the first, so that it can be drawn again as it was filled in.
+            text_first = rule.file_limit is not None and is_form(request) and received <= BODY_LIMIT
+            if declared_size(request) > rule.body_limit and not text_first:
+                raise _too_large(rule.file_limit or rule.body_limit)
             message = await receive()
             received += len(message.get("body", b""))
-            if received > rule.body_limit:
+            if received > rule.body_limit and not text_first:
                 raise _too_large(rule.body_limit)
             return message
 

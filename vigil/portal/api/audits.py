@@ -6,6 +6,7 @@ from pydantic import Field
 from evidence.records import Record
 from vigil.portal.access import TheInstallation
 from vigil.portal.asking import POLL, READ, UPLOAD, Confidant, InQuery, uploaded
+from vigil.portal.uploads import UploadRoute
 from vigil.queries import audits, cases, reports
 from vigil.queries.audits import Running
 from vigil.queries.items import item_key
@@ -13,7 +14,7 @@ from vigil.queries.paging import Page, Words
 from vigil.queries.standings import AuditRow
 from vigil.queries.uploads import UPLOAD_LIMIT, UploadReport, check_upload
 
-router = APIRouter(tags=["audits"])
+router = APIRouter(tags=["audits"], route_class=UploadRoute)
 
 
 @router.get("/audits", dependencies=[READ])

@@ -1,0 +1,61 @@
+"""A file that someone sent to the portal or the API."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from evidence.data.files import MEGABYTE, too_large
+from evidence.errors import ServiceError
+from evidence.records import Source
+from evidence.stores.folder import FolderStore
+from flows.installation import Installation
+
+
+@dataclass(frozen=True)
+class Upload:
+    """It lasts as long as its request. A use case puts what it wants to keep in the workspace."""
+
+    name: str
+    """What its sender calls it. Errors show it, and it is never a path."""
+    file: IO[bytes]
+    size: int
+    sha256: str
+
+    def source(self, limit: int) -> Source:
+        """All of it in memory, as `read_file` gives a file of at most `limit` bytes."""
+        if self.size > limit:
+            raise too_large(self.name, limit)
+        return Source(self.name, self.rewound().read())
+
+    def pieces(self) -> Iterator[bytes]:
+        """For `ObjectStore.replace`, which holds one at a time."""
+        return iter(partial(self.rewound().read, MEGABYTE), b"")
+
+    def rewound(self) -> IO[bytes]:
+        self.file.seek(0)
+        return self.file
+
+
+def shown_name(given: str) -> str:
+    """A sender's name for a file, without the folders that some browsers add, and fit to print."""
+    name = given.replace("\\", "/").rpartition("/")[2]
+    return "".join(each if each.isprintable() else "\ufffd" for each in name).strip()[-200:] or "the file"
+
+
+def nameless_file(installation: Installation) -> IO[bytes]:
+    """A file for patient data, which is gone once it is closed or the process dies.
+
+    It is on the workspace's disk, or in the home if the workspace is a bucket. The system's temporary folder may be
+    memory, or on a disk that is not encrypted.
+    """
+    folder = installation.settings.home
+    if isinstance(installation.workspace, FolderStore):
+        folder = Path(installation.workspace.location("x")).parent
+    try:
+        folder.mkdir(mode=0o750, parents=True, exist_ok=True)
+        return TemporaryFile(dir=folder)
+    except OSError as error:
+        raise ServiceError(f"Cannot write to {folder}: {error.strerror}.\nMake room there.") from None
