@@ -85,6 +85,7 @@ class Settings(BaseSettings):
     lockout_minutes: float = _number(30, least=1)
     password_days: float = _number(0, most=3650)
     invitation_hours: float = _number(72, least=1, most=720)
+    require_second_factor: bool = False
 
     oidc_issuer: str | None = None
     oidc_client_id: str | None = None

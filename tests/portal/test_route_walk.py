@@ -36,6 +36,9 @@ ROUTES = {
     "GET /account": READERS,
     "POST /account/password": READERS,
     "POST /account/email": READERS,
+    "GET /account/second-factor": READERS,
+    "POST /account/second-factor": READERS,
+    "POST /account/second-factor/remove": READERS,
     "POST /account/tokens": READERS,
     "POST /account/tokens/{token}/revoke": READERS,
     "GET /admin/accounts": ADMINS,
@@ -175,6 +178,19 @@ def test_each_caller_gets_in_where_the_table_says_and_nowhere_else(app, caller):
     assert [route for route, answer in answers.items() if answer.status_code >= 500] == []
     admitted = {route for route, answer in answers.items() if not turned_away(answer)}
     assert admitted == {route for route, allowed in ROUTES.items() if caller in allowed}
+
+
+@pytest.mark.parametrize("role", ["officer", "admin"])
+def test_once_a_second_factor_is_required_an_earlier_session_or_token_reaches_only_its_enrolment(app, role):
+    session, token = logged_in(app, role), with_token(app, role)
+    strict = create_app(empty_site(app.state.installation.settings.home.parent, require_second_factor=True))
+    session, token = (stranger(strict, cookies=each.cookies, headers=each.headers) for each in (session, token))
+    routes = sorted((route for route, allowed in ROUTES.items() if allowed != ANYONE), key="POST /logout".__eq__)
+
+    reached = {route for route in routes if "second factor first" not in call(session, route).text}
+
+    assert reached == {"GET /account/second-factor", "POST /account/second-factor", "POST /logout"}
+    assert [route for route in routes if not turned_away(call(token, route))] == []
 
 
 @pytest.mark.parametrize("role", ["officer", "admin"])

@@ -172,6 +172,7 @@ def every_page(show):
         "entry": "/trail/2",
         "entry-unknown": f"/trail/{ids['unknown']}",
         "account": "/account",
+        "second-factor": "/account/second-factor",
         "not-found": "/audits/none",
     }
 

@@ -80,7 +80,7 @@ def story(tmp_path_factory, development_keys, abridged):
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as told.command:  # noqa: PT012
         patch.setenv("VIGIL_HOME", str(installation.settings.home))
-        patch.setattr("vigil.cli.findings.ask_password", lambda _: PASSWORD)
+        patch.setattr("vigil.cli.installation.ask_password", lambda _: PASSWORD)
         main(
             [
                 "overrule",

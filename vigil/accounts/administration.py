@@ -116,12 +116,17 @@ def enable(installation: Installation, username: str, *, by: str) -> None:
     with installation.database.writing() as connection:
         account = directory.named(connection, username)
         if account.disabled or account.locked:
-            directory.update(connection, account, disabled=False, failures=0, locked_until=None)
+            directory.update(connection, account, disabled=False, **directory.UNLOCKED)
             AccountChange(action="enabled", account=account.username, by=by).report(connection)
 
 
-def reset(installation: Installation, username: str, *, by: str, operator: bool = False) -> Link | None:
-    """End the password and all that it opened. With single sign-on there is no link: a fresh login takes its place."""
+def reset(
+    installation: Installation, username: str, *, by: str, operator: bool = False, second_factor: bool = False
+) -> Link | None:
+    """End the password and all that it opened. With single sign-on there is no link: a fresh login takes its place.
+
+    The second factor stays, unless that is lost. It never goes alone: whoever has the phone may have the password too.
+    """
     account = directory.account_named(installation, username)
     if account.disabled:
         raise InputError(account.username, "the account is disabled", "Enable it first.")
@@ -134,7 +139,7 @@ def reset(installation: Installation, username: str, *, by: str, operator: bool 
         account = directory.named(connection, username)
         if link or account.role == "officer":
             confirmation.revoke(connection, account)
-        directory.update(connection, account, password_hash=None, password_set_at=None, failures=0, locked_until=None)
+        directory.update(connection, account, password_hash=None, password_set_at=None, **directory.UNLOCKED)
         if link:
             change = change.model_copy(update={"link": link.delivery, "email": link.mailed_to})
         if account.password_hash and (change.link == "shown" or account.role == "officer"):
@@ -142,6 +147,11 @@ def reset(installation: Installation, username: str, *, by: str, operator: bool 
             change.alert(connection, f"The password of {account.username} was reset", advice)
         else:
             change.report(connection)
+        if second_factor and account.totp_key:
+            directory.update(connection, account, totp_key=None)
+            advice = f"Check that {account.name} asked for this, and that it is they who set up the next one."
+            removal = AccountChange(action="no second factor", account=account.username, by=by)
+            removal.alert(connection, f"The second factor of {account.username} was removed", advice)
         _shut_out(connection, account, by)
         if link:
             link.store(connection, account)

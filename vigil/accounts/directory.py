@@ -18,6 +18,7 @@ from vigil.accounts.roles import Person, Role
 
 # ASCII alone, so that no two usernames look alike across alphabets.
 USERNAME = re.compile(r"[a-z0-9][a-z0-9._@-]{0,63}")
+UNLOCKED = {"failures": 0, "wrong_codes": 0, "locked_until": None}
 
 
 class Account(Record):
@@ -45,6 +46,12 @@ class Account(Record):
     was_officer: bool = False
     """Whether it could sign before a reset or a change of role."""
     provider_login_at: datetime | None = None
+    totp_key: str | None = Field(default=None, repr=False)
+    """The second factor. With single sign-on that is the provider's business."""
+    totp_step: int = 0
+    """Of the last code that was accepted. None up to it works again."""
+    wrong_codes: int = 0
+    """Kept apart from `failures`, so that a right password alone does not buy more guesses."""
 
     @property
     def confirmed(self) -> bool:

@@ -82,7 +82,18 @@ class Change(InstallationEvent):
 
 
 Action = Literal[
-    "created", "role", "disabled", "enabled", "reset", "locked", "password", "email", "confirmed", "recovered"
+    "created",
+    "role",
+    "disabled",
+    "enabled",
+    "reset",
+    "locked",
+    "password",
+    "email",
+    "confirmed",
+    "recovered",
+    "second factor",
+    "no second factor",
 ]
 
 
@@ -109,8 +120,10 @@ class AccountChange(Change):
             "disabled": f"{by} disabled the account {account}",
             "enabled": f"{by} enabled and unlocked the account {account}",
             "reset": f"{by} reset the password of {account}",
-            "locked": f"The account {account} was locked after too many wrong passwords",
+            "locked": f"The account {account} was locked after too many wrong passwords or codes",
             "password": f"{account} set a new password",
+            "second factor": f"{account} set up a second factor",
+            "no second factor": f"{by} removed the second factor of {account}",
             "email": f"{by} changed {whose} to {self.email or 'none'}",
             "confirmed": f"{by} confirmed that the account {account}, with the role {role}, is in its owner's hands",
             "recovered": f"{by} confirmed the account {account} for want of an officer, "

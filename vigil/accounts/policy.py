@@ -12,6 +12,7 @@ from evidence.settings import Settings
 from evidence.stores.database import now
 from evidence.stores.schema.accounts import tallies
 from flows.installation import Installation
+from vigil.accounts.directory import Account
 from vigil.accounts.events import FailedAttempt
 
 
@@ -25,6 +26,8 @@ class LoginPolicy:
     link_life: timedelta
     provider_recheck: timedelta
     """How long a login at the identity provider keeps that person's tokens and signing password working."""
+    second_factor: bool
+    """Whether every local account must have one."""
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -36,7 +39,12 @@ class LoginPolicy:
             password_life=timedelta(days=settings.password_days) or None,
             link_life=timedelta(hours=settings.invitation_hours),
             provider_recheck=timedelta(hours=settings.oidc_recheck_hours),
+            second_factor=settings.require_second_factor,
         )
+
+    def must_enrol(self, account: Account) -> bool:
+        """Whether the account can do nothing until it has set up a second factor."""
+        return self.second_factor and account.issuer is None and account.totp_key is None
 
 
 ATTEMPTS_FROM_ONE_ADDRESS, ATTEMPTS_IN_ALL = 20, 120  # a minute

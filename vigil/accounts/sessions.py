@@ -21,6 +21,8 @@ class BrowserSession:
     hash: str
     person: Person
     seen_at: datetime
+    must_enrol: bool
+    """Whether it serves only to set up a second factor."""
 
     @property
     def stale(self) -> bool:
@@ -51,8 +53,8 @@ def session_for(installation: Installation, secret: str) -> BrowserSession | Non
     if not row:
         return None
     seen_at = datetime.fromisoformat(row.pop("seen_at"))
-    person = Account(**row).person
-    return BrowserSession(key, person, seen_at) if person else None
+    account = Account(**row)
+    return BrowserSession(key, account.person, seen_at, policy.must_enrol(account)) if account.person else None
 
 
 def keep_alive(installation: Installation, session: BrowserSession) -> None:

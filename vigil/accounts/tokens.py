@@ -34,7 +34,7 @@ class Token(Record):
     revoked_at: datetime | None = None
     created_by: str | None = None
     suspended: bool = False
-    """Whether its owner must first log in at the identity provider again. Only `list_tokens` says."""
+    """Whether its owner must first log in at the provider, or set up a second factor. Only `list_tokens` says."""
 
     @property
     def in_words(self) -> str:
@@ -90,7 +90,7 @@ def bearer_of(installation: Installation, secret: str) -> Person | None:
             return None
         account = directory.named(connection, token.username)
     owner = _acting_for(account, token.created_by)
-    if owner is None or account.lapsed(LoginPolicy.of(installation.settings).provider_recheck):
+    if owner is None or _is_suspended(token, account, LoginPolicy.of(installation.settings)):
         return None
     role = token.role if token.role in roles_open_to(owner) else owner.role
     return owner.model_copy(update={"role": role, "via": "token", "token": token.in_words})
@@ -107,12 +107,12 @@ def confirm_token(installation: Installation, secret: str, *, purpose: str) -> P
 
 
 def list_tokens(installation: Installation, username: str | None = None) -> list[Token]:
-    recheck = LoginPolicy.of(installation.settings).provider_recheck
+    policy = LoginPolicy.of(installation.settings)
     with installation.database.reading() as connection:
         whose = {} if username is None else {"username": directory.named(connection, username).username}
-        lapsed = {each.username for each in directory.matching(connection, **whose) if each.lapsed(recheck)}
+        owners = {each.username: each for each in directory.matching(connection, **whose)}
         found = _matching(connection, **whose)
-    return [each.model_copy(update={"suspended": each.username in lapsed}) for each in found]
+    return [each.model_copy(update={"suspended": _is_suspended(each, owners[each.username], policy)}) for each in found]
 
 
 def revoke_token(installation: Installation, identifier: str, *, by: str, owner: str | None = None) -> None:
@@ -128,6 +128,12 @@ def revoke_token(installation: Installation, identifier: str, *, by: str, owner:
 def revoke_all(connection: Connection, owner: Account, by: str) -> None:
     for token in _active(connection, owner):
         _revoke(connection, token, by).enter(connection)
+
+
+def _is_suspended(token: Token, owner: Account, policy: LoginPolicy) -> bool:
+    """A token that the operator made did not come of the owner's password, and a pipeline has no phone."""
+    own = token.created_by in (None, owner.username)
+    return owner.lapsed(policy.provider_recheck) or (own and policy.must_enrol(owner))
 
 
 def _acting_for(owner: Account, maker: str | None) -> Person | None:

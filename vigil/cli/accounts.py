@@ -10,6 +10,7 @@ from vigil.cli.options import login_name
 
 if TYPE_CHECKING:
     from flows.installation import Installation
+    from vigil.accounts.directory import Account
     from vigil.accounts.links import Link
 
 commands = typer.Typer()
@@ -48,7 +49,7 @@ def list_accounts() -> None:
     say_table(
         ("Username", "Name", "Role", "Logs in with", "State"),
         (
-            (each.username, each.name, each.role or "", each.issuer or "password", each.state)
+            (each.username, each.name, each.role or "", each.issuer or _factors(each), each.state)
             for each in all_accounts(open_installation())
         ),
     )
@@ -111,12 +112,15 @@ def enable(username: str) -> None:
 
 
 @account.command()
-def reset(username: str) -> None:
+def reset(
+    username: str,
+    second_factor: Annotated[bool, typer.Option("--second-factor", help="Remove that too, for a lost phone.")] = False,
+) -> None:
     """End an account's password, sessions and tokens, and make a new one-time link."""
     from vigil.accounts import administration
 
     installation = open_installation()
-    if link := administration.reset(installation, username, by=_operator(), operator=True):
+    if link := administration.reset(installation, username, by=_operator(), operator=True, second_factor=second_factor):
         _hand_over(installation, link)
     else:
         say(f"The signing password of {username} is removed. They can set another in the portal.")
@@ -162,6 +166,10 @@ def revoke(identifier: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     revoke_token(installation, identifier, by=_operator())
     say(f"The token {identifier} is revoked.")
     drain_outbox(installation)
+
+
+def _factors(account: "Account") -> str:
+    return "password and code" if account.totp_key else "password"
 
 
 def _operator() -> str:

@@ -8,7 +8,7 @@ import typer
 
 from evidence.errors import InputError, suggest
 from vigil.cli.console import plain, say, say_json, say_table, warn
-from vigil.cli.installation import ask_password, drain_outbox, open_installation
+from vigil.cli.installation import drain_outbox, open_installation, password_of
 from vigil.cli.options import AsJson, AuditId
 
 if TYPE_CHECKING:
@@ -181,10 +181,11 @@ def overrule(
         say(f"{each.id} ({each.part}, {each.row.condition}): {each.row.outcome} becomes {becomes}.")
     say("You sign that you have read these exchanges, and rule so. This binds you as ink would.")
     try:
-        signer = {"username": by, "password": ask_password(by)}
-        decision = overrule(installation, audit, ids, void=void, reason=reason, seen=found.decision.audit, **signer)
+        with password_of(installation, by) as password:
+            signer = {"username": by, "password": password}
+            decision = overrule(installation, audit, ids, void=void, reason=reason, seen=found.decision.audit, **signer)
     finally:
-        drain_outbox(installation)  # a lockout is an alert
+        drain_outbox(installation)
         # A ruling counts even if its dossier is not yet filed.
         if trouble := try_alias(installation, found.history.model):
             warn(trouble)

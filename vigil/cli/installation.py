@@ -1,6 +1,6 @@
 """The installation that a command works on, who is at the terminal, and what is owed when the command ends.
 
-A password is asked for, or read from standard input, and is never an argument.
+A password, and then any code, is asked for or read from standard input, and is never an argument.
 """
 
 import gc
@@ -55,16 +55,29 @@ def drain_outbox(installation: "Installation") -> None:
 
 
 def ask_password(username: str) -> str:
-    return getpass.getpass(f"Password of {username}: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    return _ask(f"Password of {username}: ")
+
+
+def _ask(prompt: str) -> str:
+    return getpass.getpass(prompt) if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
 
 
 @contextmanager
 def password_of(installation: "Installation", username: str) -> Iterator[str]:
-    """Ask for it. A refusal may lock the account, and that alert goes out even with no service running."""
-    from vigil.accounts import Refused
+    """Ask for it, and for a code if the account has a second factor: a terminal has no session that began with one.
+
+    A refusal may lock the account, and that alert goes out even with no service running.
+    """
+    from vigil.accounts import Refused, credentials, directory
 
     try:
-        yield ask_password(username)
+        password = ask_password(username)
+        with installation.database.reading() as connection:
+            account = directory.find(connection, username)
+        if account and account.totp_key:
+            code = _ask("Code from the authenticator app: ")
+            credentials.check(installation, username, password, code, purpose="a command")
+        yield password
     except Refused:
         drain_outbox(installation)
         raise

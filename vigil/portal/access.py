@@ -24,7 +24,7 @@ from vigil.accounts.tokens import bearer_of
 BODY_LIMIT = 64 * 1024
 CSRF_FIELD, CSRF_HEADER = "csrf", "X-CSRF-Token"
 SESSION, VISITOR = "vigil_session", "vigil_visitor"
-STATIC = "/static"
+STATIC, ENROL = "/static", "/account/second-factor"
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Rule:
     keeps_alive: bool = True
     file_limit: int | None = None
     """For the files of a form together."""
+    before_enrolment: bool = False
+    """Whether it is open to a session that must first set up a second factor."""
 
     def admit(self, request: Request) -> None:
         """Check all that needs no body. The guard calls this before one is read, which FastAPI does ahead of us."""
@@ -47,6 +49,9 @@ class Rule:
         if person is None:
             cause = "This needs a login, or an API token that is still valid."
             raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
+        if (session := request.state.session) and session.must_enrol and not self.before_enrolment:
+            status = 403 if for_programs(request) else 303
+            raise HTTPException(status, "This account must set up a second factor first.", {"Location": ENROL})
         if not person.may(self.permission):
             cause, remedy = person.refusal(self.permission)
             raise HTTPException(403, f"{cause.capitalize()}. {remedy}")
@@ -76,6 +81,7 @@ def uploading(permission: Permission, limit: int) -> Any:
 PUBLIC = Depends(Rule(None, csrf=False))
 """For a route that does nothing on the strength of a cookie."""
 PUBLIC_FORM = Depends(Rule(None))
+ENROLLING = Depends(Rule(Permission.READ, before_enrolment=True))
 
 
 async def _installation(request: Request) -> Installation:

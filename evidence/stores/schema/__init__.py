@@ -22,4 +22,4 @@ __all__ = [
     "summaries",
 ]
 
-REVISION = "0009"
+REVISION = "0010"

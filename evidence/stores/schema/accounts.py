@@ -1,4 +1,4 @@
-"""People, and their ways in. Every secret is held as a hash."""
+"""People, and their ways in. Every secret is held as a hash, but for the keys from which codes are worked out."""
 
 from sqlalchemy import Boolean, Column, ForeignKey, Integer, Table, Text, UniqueConstraint, false
 
@@ -24,6 +24,9 @@ accounts = Table(
     Column("was_officer", Boolean, nullable=False, server_default=false()),
     Column("unconfirmed_until", Text),
     Column("provider_login_at", Text),
+    Column("totp_key", Text),
+    Column("totp_step", Integer, nullable=False, server_default="0"),
+    Column("wrong_codes", Integer, nullable=False, server_default="0"),
     UniqueConstraint("issuer", "subject", name="one_account_for_each_identity"),
 )
 
@@ -34,6 +37,7 @@ sessions = Table(
     Column("username", Text, ForeignKey("accounts.username"), nullable=False),
     Column("opened_at", Text, nullable=False),
     Column("seen_at", Text, nullable=False),
+    Column("offered_key", Text),
 )
 
 tokens = Table(

@@ -1,15 +1,27 @@
 """One's own account, the admin's pages on everyone's, and an officer's confirmation of one."""
 
 from typing import Annotated
+from urllib.parse import urlsplit
 
+import segno
 from fastapi import APIRouter, Form, Response
 
 from evidence.errors import InputError
 from flows.installation import Installation
-from vigil.accounts import ROLES, administration, confirmation, directory, owners, passwords, tokens
+from vigil.accounts import (
+    ROLES,
+    administration,
+    confirmation,
+    directory,
+    owners,
+    passwords,
+    second_factor,
+    tokens,
+    totp,
+)
 from vigil.accounts.credentials import own_username
 from vigil.accounts.links import Link
-from vigil.portal.access import Address, TheInstallation
+from vigil.portal.access import ENROL, ENROLLING, Address, TheInstallation
 from vigil.portal.asking import ADMINISTER, SIGN, Admin, InQuery, Officer, Reader, Typed, typed_twice
 from vigil.portal.errors import status_of
 from vigil.portal.forms import FormRoute
@@ -51,6 +63,40 @@ def change_email(view: View, person: Reader, address: Address, password: Typed =
     except InputError as error:
         return own_account(view.refusing(error, status_of(error)), person)
     return redirect("/account", "Your e-mail address is changed.")
+
+
+@router.get(ENROL, dependencies=[ENROLLING])
+def enrolment_form(view: View) -> Response:
+    session = view.request.state.session
+    key, account = (
+        second_factor.offered_key(view.installation, session),
+        directory.account_named(view.installation, session.person.username),
+    )
+    host = urlsplit(view.installation.settings.public_url or str(view.request.base_url)).hostname or ""
+    picture = segno.make_qr(totp.app_address(key, account.username, host)).png_data_uri(scale=5)
+    return view.page("accounts/enrol.html", key=key, picture=picture, replaces=bool(account.totp_key))
+
+
+@router.post(ENROL, dependencies=[ENROLLING])
+def enrol(view: View, address: Address, password: Typed = "", code: Typed = "", old_code: Typed = "") -> Response:
+    session = view.request.state.session
+    try:
+        second_factor.enrol(view.installation, session, password, code, old_code, address)
+    except InputError as error:
+        return enrolment_form(view.refusing(error, status_of(error)))
+    notice = "Your second factor is set up. Each login now asks for a code, and your other sessions have ended."
+    return redirect("/" if session.must_enrol else "/account", notice)
+
+
+@router.post(f"{ENROL}/remove")
+def remove_second_factor(
+    view: View, person: Reader, address: Address, password: Typed = "", code: Typed = ""
+) -> Response:
+    try:
+        second_factor.remove(view.installation, person.username, password, code, address)
+    except InputError as error:
+        return own_account(view.refusing(error, status_of(error)), person)
+    return redirect("/account", "Your second factor is removed.")
 
 
 @router.post("/account/tokens")
@@ -139,8 +185,8 @@ def enable(installation: TheInstallation, admin: Admin, username: str) -> Respon
 
 
 @router.post(_LIST + "/{username}/reset")
-def reset(view: View, admin: Admin, username: str) -> Response:
-    if link := administration.reset(view.installation, username, by=admin.username):
+def reset(view: View, admin: Admin, username: str, lost_phone: Annotated[bool, Form()] = False) -> Response:
+    if link := administration.reset(view.installation, username, by=admin.username, second_factor=lost_phone):
         return _hand_over(view, username, link)
     return _back(
         view.installation, username, "The signing password is removed. Its owner can set another after logging in."

@@ -12,8 +12,19 @@ from vigil.accounts.directory import hashed
 from vigil.accounts.policy import admit_attempt
 from vigil.accounts.provider import CALLBACK, Handshake, Provider
 from vigil.accounts.sessions import log_out
-from vigil.portal.access import PUBLIC, PUBLIC_FORM, SESSION, VISITOR, Address, cookie, greet, local_path, set_cookie
-from vigil.portal.asking import READ, Reader, Typed, typed_twice
+from vigil.portal.access import (
+    ENROLLING,
+    PUBLIC,
+    PUBLIC_FORM,
+    SESSION,
+    VISITOR,
+    Address,
+    cookie,
+    greet,
+    local_path,
+    set_cookie,
+)
+from vigil.portal.asking import Reader, Typed, typed_twice
 from vigil.portal.errors import explain, status_of
 from vigil.portal.forms import FormRoute
 from vigil.portal.views import PageView, View, redirect
@@ -27,9 +38,11 @@ def login_page(view: View, next: str = "/") -> Response:
 
 
 @router.post("/login", dependencies=[PUBLIC_FORM])
-def log_in(view: View, address: Address, username: Typed = "", password: Typed = "", next: Typed = "/") -> Response:
+def log_in(
+    view: View, address: Address, username: Typed = "", password: Typed = "", code: Typed = "", next: Typed = "/"
+) -> Response:
     try:
-        opened = owners.log_in(view.installation, username, password, address)
+        opened = owners.log_in(view.installation, username, password, address, code)
     except InputError as error:
         return _login_form(view.refusing(error, status_of(error), username=username[:64]), next)
     if isinstance(opened, links.Link):
@@ -37,7 +50,7 @@ def log_in(view: View, address: Address, username: Typed = "", password: Typed =
     return let_in(view, opened, next)
 
 
-@router.post("/logout", dependencies=[READ])
+@router.post("/logout", dependencies=[ENROLLING])
 def leave(view: View) -> Response:
     log_out(view.installation, view.request.state.session)
     response = redirect("/login", "You are logged out.")
@@ -57,9 +70,11 @@ def invitation_page(view: View, secret: str) -> Response:
 
 
 @router.post("/invitations/{secret}", dependencies=[PUBLIC_FORM])
-def accept_invitation(view: View, address: Address, secret: str, password: Typed = "", again: Typed = "") -> Response:
+def accept_invitation(
+    view: View, address: Address, secret: str, password: Typed = "", again: Typed = "", code: Typed = ""
+) -> Response:
     try:
-        opened = owners.use_link(view.installation, secret, typed_twice(password, again), address)
+        opened = owners.use_link(view.installation, secret, typed_twice(password, again), address, code)
     except InputError as error:
         return invitation_page(view.refusing(error, status_of(error)), secret)
     if opened is None:
