@@ -63,6 +63,12 @@ class Settings(BaseSettings):
 
     seal_pkcs12: _Path | None = None
     seal_password: str | None = None
+    seal_pkcs11: _Path | None = None
+    """The module through which a token is reached."""
+    seal_token: str | None = None
+    seal_key: str | None = None
+    seal_certificate: _Path | None = None
+    seal_pin: str | None = None
     timestamp_url: str | None = None
 
     alert_urls: _Urls = ()
@@ -105,7 +111,8 @@ class Settings(BaseSettings):
         source = EnvSettingsSource(cls)
         source.env_vars = {name.lower(): ours[name].strip() or None for name in VARIABLES & ours.keys()}
         values = source()
-        values["seal_password"] = ours.get("VIGIL_SEAL_PASSWORD")  # with any space around it
+        for secret in ("seal_password", "seal_pin"):
+            values[secret] = ours.get(PREFIX + secret.upper())  # with any space around it
         try:
             settings = cls(**values)
         except ValidationError as failure:

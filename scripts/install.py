@@ -70,6 +70,8 @@ CHROMIUM = Need(
     "Chromium", lambda: has_program("chromium") or has_program("chromium-browser"), "chromium", "chromium", "chromium"
 )
 BUBBLEWRAP = Need("bubblewrap", lambda: sys.platform != "linux" or has_program("bwrap"), "bubblewrap", "bubblewrap", "")
+SOFTHSM = Need("SoftHSM", lambda: has_program("softhsm2-util"), "softhsm2", "softhsm", "softhsm")
+GNUTLS = Need("GnuTLS's tools", lambda: has_program("p11tool"), "gnutls-bin", "gnutls-utils", "gnutls")
 NPM = Need("npm", lambda: has_program("npm"), "npm", "nodejs-npm", "node")
 AXE_VERSION = "4.14.1"
 FROM_CONDA_FORGE = {"minio": "minio-server", "verapdf": "verapdf"}
@@ -132,7 +134,7 @@ def libraries() -> bool:
 
 def test_programs() -> bool:
     """Never fails: a test whose program is missing skips by name."""
-    provide(POPPLER, POSTGRES, CHROMIUM, BUBBLEWRAP)
+    provide(POPPLER, POSTGRES, CHROMIUM, BUBBLEWRAP, SOFTHSM, GNUTLS)
     conda_programs()
     axe_core()
     return True

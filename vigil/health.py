@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from compliance.alerts import service_notices
-from evidence.errors import InputError
+from evidence.errors import InputError, ServiceError
 from evidence.settings import Settings
 from evidence.stores import marks
 from evidence.stores.database import now
@@ -52,7 +52,7 @@ def check_workers(installation: Installation) -> None:
 def check_certificate(installation: Installation) -> None:
     try:
         sealer = sealer_of(installation)
-    except InputError as error:
+    except (InputError, ServiceError) as error:
         incidents.report(
             installation, "certificate", service_notices.of_unusable_certificate(str(error)), subject="unusable"
         )

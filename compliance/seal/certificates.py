@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
+from typing import Protocol
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -28,11 +29,17 @@ _DEVELOPMENT_LIFE = timedelta(days=30 * 365)
 SigningKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
 
+class HeldKey(Protocol):
+    """A key that vigil can use and cannot read."""
+
+    def sign_raw(self, data: bytes, digest_algorithm: str) -> bytes: ...
+
+
 @dataclass(frozen=True)
 class Sealer:
     """A private key, its certificate, and the certificates of the authorities above it."""
 
-    key: SigningKey = field(repr=False)
+    key: SigningKey | HeldKey = field(repr=False)
     certificate: x509.Certificate
     issuers: tuple[x509.Certificate, ...]
     source: str  # what error messages call it
@@ -48,6 +55,10 @@ class Sealer:
     @property
     def development(self) -> bool:
         return is_development(self.certificate)
+
+    @property
+    def authority(self) -> x509.Certificate:
+        return (self.certificate, *self.issuers)[-1]
 
     def check_dates(self) -> None:
         """Signing with a lapsed certificate raises nothing, and would file a dossier that nobody can verify."""
@@ -75,7 +86,7 @@ def load_sealer(keys: Path, pkcs12: Path | None = None, password: str | None = N
     sealer = _from_pkcs12(pkcs12, password) if pkcs12 else _development(keys)
     sealer.check_dates()
     if pkcs12:  # the file will be replaced one day, and what was sealed with it must still verify
-        keep_authority(keys, (sealer.certificate, *sealer.issuers)[-1])
+        keep_authority(keys, sealer.authority)
     return sealer
 
 
@@ -83,7 +94,8 @@ def rotate_development(keys: Path) -> Sealer:
     """Replace the development key, destroying the old one. `ca.pem` keeps every earlier authority."""
     from evidence.stores.locks import file_lock  # a verifier imports this module, and may be on Windows
 
-    _development(keys)
+    if (keys / "development.pem").exists() or not (keys / "ca.pem").exists():  # else a token had taken its place
+        _development(keys)
     try:
         with file_lock(keys / ".rotation"):
             fresh = _generate()
@@ -116,10 +128,18 @@ def _from_pkcs12(path: Path, password: str | None) -> Sealer:
         ) from None
     if key is None or certificate is None:
         raise InputError(source, "it lacks a private key or that key's certificate", "Export the two together.")
+    check_fit(certificate, source)
+    assert isinstance(key, SigningKey)
+    return Sealer(key, certificate, issuers_of(certificate, others), source)
+
+
+def check_fit(certificate: x509.Certificate, source: str) -> None:
+    """Refuse a certificate whose seals would be weak, or trusted by nobody."""
+    key = certificate.public_key()
     if (
-        not isinstance(key, SigningKey)
+        not isinstance(key, rsa.RSAPublicKey | ec.EllipticCurvePublicKey)
         or certificate.public_key_algorithm_oid == PublicKeyAlgorithmOID.RSASSA_PSS
-        or key.key_size < (2048 if isinstance(key, rsa.RSAPrivateKey) else 256)
+        or key.key_size < (2048 if isinstance(key, rsa.RSAPublicKey) else 256)
     ):
         raise InputError(
             source, "its key is too short or of another kind", "Use RSA of 2048 bits or more, or ECDSA of 256 or more."
@@ -131,16 +151,15 @@ def _from_pkcs12(path: Path, password: str | None) -> Sealer:
             "its certificate lacks the key usage nonRepudiation, so no seal made with it would be trusted",
             "Ask your certificate authority for a document-signing certificate.",
         )
-    return Sealer(key, certificate, _issuers(certificate, others), source)
 
 
-def _issuers(certificate: x509.Certificate, others: Sequence[x509.Certificate]) -> tuple[x509.Certificate, ...]:
+def issuers_of(certificate: x509.Certificate, others: Sequence[x509.Certificate]) -> tuple[x509.Certificate, ...]:
     """The chain above a certificate, without whatever else was exported along with it."""
     named = [other for other in others if other.subject == certificate.issuer and other != certificate]
     if not named or certificate.subject == certificate.issuer:
         return ()
     issuer = max(named, key=lambda other: other.not_valid_after_utc)
-    return (issuer, *_issuers(issuer, [other for other in others if other not in named]))
+    return (issuer, *issuers_of(issuer, [other for other in others if other not in named]))
 
 
 @lru_cache(maxsize=1)

@@ -7,18 +7,17 @@ from compliance.seal.pyhanko_runner import finish
 
 # isort: split
 from asn1crypto import cms
-from cryptography.hazmat.primitives.asymmetric import padding, rsa
-from pyhanko.keys.internal import translate_pyca_cryptography_cert_to_asn1, translate_pyca_cryptography_key_to_asn1
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
+from pyhanko.keys.internal import translate_pyca_cryptography_cert_to_asn1
 from pyhanko.pdf_utils import generic
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.pdf_utils.misc import PdfError
 from pyhanko.pdf_utils.reader import PdfFileReader
 from pyhanko.sign.fields import SigSeedSubFilter, ensure_sig_flags
-from pyhanko.sign.signers import SignatureObject, SimpleSigner
+from pyhanko.sign.signers import SignatureObject, Signer
 from pyhanko.sign.signers.cms_embedder import PdfCMSEmbedder, SigIOSetup, SigObjSetup
 from pyhanko.sign.signers.constants import ESIC_EXTENSION_1
 from pyhanko.sign.signers.pdf_cms import select_suitable_signing_md
-from pyhanko_certvalidator.registry import SimpleCertificateStore
 from pyhanko_certvalidator.util import get_pyca_cryptography_hash
 
 from compliance.seal import timestamps
@@ -40,16 +39,20 @@ class _ArchivalWriter(IncrementalPdfFileWriter):
         """For an ECDSA key pyHanko would relabel the file as PDF 2.0, but PDF/A-3 is PDF 1.7."""
 
 
-class _Signer(SimpleSigner):
-    """pyHanko would load the key anew for each signature, and checking an RSA key's primes is slow."""
+class _Signer(Signer):
+    """pyHanko's own would load a file's key anew for each signature, and checking an RSA key's primes is slow."""
 
-    key: object
+    def __init__(self, sealer: Sealer) -> None:
+        super().__init__(signing_cert=translate_pyca_cryptography_cert_to_asn1(sealer.certificate))
+        self.cert_registry.register_multiple(map(translate_pyca_cryptography_cert_to_asn1, sealer.issuers))
+        self._key = sealer.key
 
-    def sign_raw(self, data: bytes, digest_algorithm: str) -> bytes:
-        mechanism = self.get_signature_mechanism_for_digest(digest_algorithm)
-        if isinstance(self.key, rsa.RSAPrivateKey) and mechanism.signature_algo == "rsassa_pkcs1v15":
-            return self.key.sign(data, padding.PKCS1v15(), get_pyca_cryptography_hash(digest_algorithm))
-        return super().sign_raw(data, digest_algorithm)
+    async def async_sign_raw(self, data: bytes, digest_algorithm: str, dry_run: bool = False) -> bytes:
+        if isinstance(self._key, rsa.RSAPrivateKey):
+            return self._key.sign(data, padding.PKCS1v15(), get_pyca_cryptography_hash(digest_algorithm))
+        if isinstance(self._key, ec.EllipticCurvePrivateKey):
+            return self._key.sign(data, ec.ECDSA(get_pyca_cryptography_hash(digest_algorithm)))
+        return self._key.sign_raw(data, digest_algorithm)
 
 
 def seal(pdf: bytes, sealer: Sealer, timestamp_url: str | None = None) -> bytes:
@@ -101,7 +104,7 @@ def _signed(
         writer = _ArchivalWriter(io.BytesIO(pdf))
         if panel:
             add_field(writer, panel)
-        if signed := finish(_fill(writer, field, _signer(sealer), authority, attestation)):
+        if signed := finish(_fill(writer, field, _Signer(sealer), authority, attestation)):
             return signed
     raise unusable("keeps changing its certificate")
 
@@ -109,7 +112,7 @@ def _signed(
 async def _fill(
     writer: IncrementalPdfFileWriter,
     field: str,
-    signer: SimpleSigner,
+    signer: Signer,
     authority: Authority | None,
     attestation: Attestation | None,
 ) -> bytes | None:
@@ -145,15 +148,3 @@ def _frame(envelope: cms.ContentInfo, claimed: datetime) -> str | None:
         times = f"{stamped:%Y-%m-%d %H:%M} UTC where this machine says {claimed:%Y-%m-%d %H:%M}"
         raise unusable(f"gives the time as {times}")
     return timestamps.frame_of(token)
-
-
-def _signer(sealer: Sealer) -> SimpleSigner:
-    issuers = SimpleCertificateStore()  # type: ignore[no-untyped-call]
-    issuers.register_multiple(map(translate_pyca_cryptography_cert_to_asn1, sealer.issuers))
-    signer = _Signer(
-        signing_cert=translate_pyca_cryptography_cert_to_asn1(sealer.certificate),
-        signing_key=translate_pyca_cryptography_key_to_asn1(sealer.key),
-        cert_registry=issuers,
-    )
-    signer.key = sealer.key
-    return signer

@@ -8,7 +8,8 @@ from cryptography import x509
 
 from compliance.records.events import Event
 from compliance.seal.authorities import SEALING, TIMESTAMPING, fingerprint, keep_authority, load_trust
-from compliance.seal.certificates import Sealer, load_sealer, rotate_development
+from compliance.seal.certificates import Sealer
+from compliance.seal.configured import configured_sealer, next_sealer
 from evidence.stores import ledger
 from evidence.stores.database import now
 from flows.installation import Installation
@@ -35,17 +36,13 @@ class KeyChange(Event):
 
 
 def sealer_of(installation: Installation) -> Sealer:
-    return load_sealer(
-        installation.settings.keys, installation.settings.seal_pkcs12, installation.settings.seal_password
-    )
+    return configured_sealer(installation.settings)
 
 
 def rotate(installation: Installation, *, by: str) -> Sealer:
-    """Take the operator's new file into use, or without one make a new development key."""
+    """Take the operator's new file or token into use, or without one make a new development key."""
     by = person(by)
-    sealer = (
-        sealer_of(installation) if installation.settings.seal_pkcs12 else rotate_development(installation.settings.keys)
-    )
+    sealer = next_sealer(installation.settings)
     _record(installation, by, "seal", sealer.certificate)
     return sealer
 

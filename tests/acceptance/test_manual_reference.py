@@ -56,7 +56,7 @@ def test_a_dossier_is_signed_and_verified_and_its_plan_amended(world, terminal):
     root = issue("Root", ca=True)
     seal = issue("Seal", root).export(world.folder / "seal.p12", "secret")
     (world.folder / "ca.pem").write_bytes(root.certificate.public_bytes(Encoding.PEM))
-    terminal.paste("signing.md", "export", {"/etc/vigil/seal.p12": seal, "…": "secret"})
+    terminal.paste("signing.md", "export VIGIL_SEAL_PKCS12", {"/etc/vigil/seal.p12": seal, "…": "secret"})
     world.configure(seal_pkcs12=seal, seal_password="secret")
     world.approve(BIOPSY_PLAN)
     audit = world.audit(version := world.biopsy("1")).audit

@@ -57,6 +57,8 @@ reports.md:
   vigil report: *field
 signing.md:
   export VIGIL_SEAL_PKCS12: *signed
+  export VIGIL_SEAL_PKCS11: &token tests/compliance/test_token.py runs it on SoftHSM.
+  export VIGIL_SEAL_CERTIFICATE: *token
   $ pdfsig: *signed
   vigil sign: *signed
 stress.md:

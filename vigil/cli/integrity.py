@@ -52,7 +52,7 @@ def extend(until: Annotated[datetime, typer.Option(formats=DAY, help="The last d
 
 @keys.command()
 def rotate(by: By) -> None:
-    """Seal with a new certificate from now on: the one in VIGIL_SEAL_PKCS12, or else a new development one."""
+    """Seal with a new certificate from now on: that of the token or PKCS#12 file, or else a new development one."""
     from flows.pipeline.keys import rotate
 
     installation = open_installation()

@@ -3,10 +3,9 @@
 import asyncio
 import sys
 from difflib import get_close_matches
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from compliance.seal.certificates import load_sealer
+from compliance.seal.certificates import Sealer, SigningKey, load_sealer
+from compliance.seal.configured import operators_sealer
 from evidence.errors import InputError
 from evidence.settings import VARIABLES
 from evidence.stores.database import now
@@ -19,25 +18,27 @@ _OWN_CERTIFICATE = "Put your organisation's in VIGIL_SEAL_PKCS12."
 
 def certificate(visit: Visit) -> Finding:
     settings = visit.settings
-    if settings.seal_pkcs12:
-        with TemporaryDirectory() as elsewhere:  # loading it adds its authority to the folder that it is given
-            sealer = load_sealer(Path(elsewhere), settings.seal_pkcs12, settings.seal_password)
-    elif not (settings.keys / "development.pem").exists():
+    if sealer := operators_sealer(settings):
+        return _of_sealer(sealer)
+    if not (settings.keys / "development.pem").exists():
         if (settings.keys / "ca.pem").exists():
             remedy = "Restore development.pem, or set VIGIL_SEAL_PKCS12."
             return problem(f"{settings.keys} holds an authority without its key, so nothing can be sealed.", remedy)
         return warning("There is none, so a development certificate will be made.", _OWN_CERTIFICATE)
-    elif not (settings.keys / "ca.pem").exists():
+    if not (settings.keys / "ca.pem").exists():
         return warning(f"{settings.keys} lacks ca.pem.", "Restore it. The next audit writes only the current one.")
-    else:
-        sealer = load_sealer(settings.keys)
+    return _of_sealer(load_sealer(settings.keys))
+
+
+def _of_sealer(sealer: Sealer) -> Finding:
     expires = min(each.not_valid_after_utc for each in (sealer.certificate, *sealer.issuers))
     if expires - now() < health.CERTIFICATE_NOTICE:
         remedy = "Replace it and run `vigil keys rotate`. No audit runs once it has expired."
         return warning(f"{sealer.subject} expires on {expires:%Y-%m-%d}.", remedy)
     if sealer.development:
         return warning("It is a development certificate, which identifies no organisation.", _OWN_CERTIFICATE)
-    return ok(f"{sealer.subject}, valid until {expires:%Y-%m-%d}.")
+    held = "" if isinstance(sealer.key, SigningKey) else " Its key is in the token, which signed a test."
+    return ok(f"{sealer.subject}, valid until {expires:%Y-%m-%d}.{held}")
 
 
 def pango(_: Visit) -> Finding:

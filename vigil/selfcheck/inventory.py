@@ -30,7 +30,7 @@ from vigil.selfcheck.harness import KnownAnswer, Requirement, RiskArea
 NAME = "clinical-vigil"
 ROOT = Path(__file__).resolve().parents[2]
 _PACKAGES = ("vigil", "flows", "compliance", "registry", "evidence")
-_EXTRAS = {"postgres": "psycopg", "dicom": "highdicom", "wfdb": "wfdb"}
+_EXTRAS = {"postgres": "psycopg", "dicom": "highdicom", "wfdb": "wfdb", "pkcs11": "python-pkcs11"}
 
 
 @dataclass

@@ -11,7 +11,8 @@ from tempfile import TemporaryFile
 from compliance.estimators.catalogue import ESTIMATORS
 from compliance.reports.drawing.rendering import render_validation
 from compliance.reports.validation import InstallationFacts, RequirementResult, ValidationReport
-from compliance.seal.certificates import Sealer, load_sealer
+from compliance.seal.certificates import Sealer
+from compliance.seal.configured import configured_sealer
 from compliance.seal.sealing import seal
 from evidence.errors import InputError
 from evidence.records import sha256
@@ -52,7 +53,7 @@ def selfcheck(
     _make_room(folder, str(folder), 0o777)
     if not settings.home.is_dir():
         _make_room(settings.home, "VIGIL_HOME", 0o700)
-    sealer = load_sealer(settings.keys, settings.seal_pkcs12, settings.seal_password)
+    sealer = configured_sealer(settings)
     with Harness() as run:
         for area in (checked := areas()):
             for requirement in area.requirements:

@@ -97,7 +97,8 @@ def _build(folder: Path, requirements: Requirements, python: Path, index: str | 
     """Build aside and rename, so that a kill leaves nothing that could be taken for an environment."""
     part = folder.with_suffix(".part")
     source, variables = _source(index)
-    variables = {"UV_CACHE_DIR": str(folder.parent / "downloads"), **os.environ, **variables}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("VIGIL_")}  # such as a PIN
+    variables = {"UV_CACHE_DIR": str(folder.parent / "downloads"), **inherited, **variables}
     variables["UV_COMPILE_BYTECODE"] = "0"  # it would do so with the environment's own Python
 
     def run(*command: str | Path) -> subprocess.CompletedProcess[str]:

@@ -67,6 +67,9 @@ class Credentials:
         return text
 
     def _read(self, variable: str) -> str:
+        if variable.startswith("VIGIL_SEAL_"):
+            cause = f"the plan would send this variable to {self._endpoint.url}, but it belongs to the seal"
+            raise InputError(variable, cause, "Name a variable that holds the endpoint's own key.")
         value = os.environ.get(variable, "").strip()
         if not _fits_a_header(value):
             cause = f"the plan takes a key for {self._endpoint.url} from this variable, which holds none"
