@@ -9,8 +9,9 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from compliance.estimators.base import NOTHING, Estimator, Sampling, found
+from compliance.estimators.bootstrap import Bootstrap
 from compliance.estimators.field import Counted
-from compliance.estimators.samples import Rows, tally
+from compliance.estimators.samples import Assumption, Rows, tally
 from compliance.estimators.score import Summary, reach
 from compliance.statistics import Interval, z_score
 from evidence.records.field_reasons import OF_CASES
@@ -53,11 +54,20 @@ def summarise(metric: Metric, estimator: Estimator, rows: Rows, sampling: Sampli
     if not rows or isinstance(summary := estimator.summary(metric, rows, sampling), Estimate):
         return sums
     named = {name: each if isinstance(each, tuple) else (each,) for name, each in vars(summary).items()}
+    if isinstance(estimator, Bootstrap) and not estimator.bounded:
+        sums |= {"unbounded": (1,)}
     return sums | named | {"patients": sums["size"]}
 
 
 class Summarised(Counted):
     """A figure from its `Summary`. Each `overdue` case could move it as far as any one case can."""
+
+    def estimate(self, metric: Metric, rows: Rows, missing: Assumption, sampling: Sampling) -> Estimate:
+        """As before release, an error that is not known could be of any size."""
+        cell = ([row for row in rows if not row.tags] or rows)[0]
+        if missing == "bad" and "unbounded" in cell.sums and self.is_incomplete(metric, rows):
+            return Estimate(reason="a missing outcome could give it any value")
+        return super().estimate(metric, rows, missing, sampling)
 
     def of(self, metric: Metric, cells: Rows, confidence: float) -> Estimate:
         sums = cells[0].sums

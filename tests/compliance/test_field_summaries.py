@@ -95,6 +95,9 @@ def test_no_outcomes_of_the_overdue_cases_lie_beyond_the_worst_and_the_best(kind
     known, waiting = observed(task, cases[2:]), [prediction for _, prediction in cases[:2]]
     every = [observed(task, [*cases[2:], *zip(each, waiting, strict=True)]) for each in product(possible, repeat=2)]
     for metric in task.metrics():
-        low, high = sorted(from_sums(metric, known, 2, missing).value for missing in ("bad", "good"))
+        worst, best = (from_sums(metric, known, 2, missing).value for missing in ("bad", "good"))
+        assert (worst is None) == metric.estimator.startswith("error."), "an error could be of any size"
+        either = from_sums(metric, known, 2)
+        low, high = (either.low, either.high) if worst is None else sorted([worst, best])
         values = [Estimators(resamples=2).estimate(metric, rows).value for rows in every]
         assert low - 1e-9 <= min(values) <= max(values) <= high + 1e-9, metric.name

@@ -166,6 +166,15 @@ def test_overdue_outcomes_keep_a_sound_model_from_passing_and_are_announced(worl
     assert judged(world).assessment.verdict == "pass"
 
 
+def test_one_overdue_error_could_be_of_any_size(world):
+    criteria = [{"metric": "field.mae", "at_most": 20}, {"metric": "field.within_tolerance", "at_least": 0.3}]
+    world.approve(plan("regression", criteria=criteria))
+    rows = feed("regression", 1200)
+    rows[OUTCOMES["regression"]] = rows[OUTCOMES["regression"]].where(rows.id != rows.id[700], axis=0)
+    send(world, rows)
+    assert [each.outcome for each in look(world, "vendor", day(59)).assessment.rulings] == ["inconclusive", "pass"]
+
+
 def test_a_detector_that_showed_no_mark_hit_nothing_whatever_the_review_says(world):
     world.approve(plan("detection"))
     rows = feed("detection", 900, 90)
