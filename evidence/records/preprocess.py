@@ -58,14 +58,15 @@ class Preprocess(Record):
     size: Annotated[tuple[PositiveInt, ...], _LIST, Field(max_length=4)] = ()
     resize: Literal["linear", "linear-8-bit", "nearest", "centre"] = "linear"
     """`centre` crops or pads with zeros, and does so last of all."""
-    scale: Annotated[PositiveFloat, BeforeValidator(_as_number)] = 1.0
+    scale: Annotated[PositiveFloat, BeforeValidator(_as_number)] | None = None
+    """1 states that the model takes the stored units."""
     mean: Annotated[tuple[float, ...] | Literal["own"], _LIST] = ()
     deviation: Annotated[tuple[PositiveFloat, ...] | Literal["own"], _LIST] = ()
     layout: Layout | None = None
 
     @property
-    def rescales(self) -> bool:
-        return bool(self.window or self.scale != 1 or self.mean or self.deviation)
+    def states_units(self) -> bool:
+        return bool(self.window or self.scale or self.mean or self.deviation)
 
     @property
     def statement(self) -> str:

@@ -28,7 +28,7 @@ from evidence.tasks.base import (
     part,
 )
 from evidence.tasks.mistakes import Mistake
-from evidence.tasks.places import Marks, Places, assign
+from evidence.tasks.places import Frame, Marks, Places, assign
 
 FINDING_LIMIT, MARK_LIMIT = 500, 5000
 """In one case."""
@@ -53,6 +53,8 @@ class DetectionSpec(ThresholdSpec):
     id: str
     findings: str
     """A table with a row for each finding: its case's id, and a point with a diameter or a box."""
+    frame: Frame | None = None
+    """That of the findings' millimetres, for a model that vigil runs on volumes."""
     hit: Literal["centre"] | Overlap = "centre"
     threshold: Fraction = 0.5
     threshold_range: tuple[Fraction, Fraction] | None = None

@@ -1,12 +1,20 @@
 """Where findings and marks lie, and which mark hits which finding."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evidence.curves import UNMARKED, Floats
+
+Frame = Literal["LPS", "RAS"]
+"""Where a volume's x, y and z point in the patient: as in DICOM, or as in NIfTI."""
+
+
+def in_frame(affine: Floats, frame: Frame) -> Floats:
+    """A scan's affine, which is in RAS."""
+    return np.diag([-1.0, -1.0, 1.0, 1.0]) @ affine if frame == "LPS" else affine
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from flows.audits.catalogue import needs_the_model
 from flows.installation import Installation
 from flows.names import new_id
 from flows.pipeline import runs
+from flows.pipeline.file_units import are_in_other_units
 from flows.pipeline.in_use import with_alias
 from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.intake import check_allowed, keep_files
@@ -124,6 +125,7 @@ def _baseline(
         version, keys = _as_last_submitted(history, version), None
         if choice.decision:
             _check_meaning(history, choice.decision, FrozenInputs(installation, approval, version))
+            _check_units(installation, history, choice.decision, approval)
             # It keeps the threshold that it is used or passed at, even one that it took from a plan since amended.
             passed_under = history.plan_of(choice.decision)
             in_use_at, in_use_with = as_in_use(installation, history, version)
@@ -162,11 +164,23 @@ def _check_meaning(history: History, chosen: Decision, inputs: FrozenInputs) -> 
         is_akin = isinstance(then, type(task.spec)) or isinstance(task.spec, type(then))
         return task.changed_key(then, lambda: inputs.test.labels) if is_akin else "task"
 
-    attempts = history.attempts[chosen.version.version]
-    passes = [each for each in attempts if each.verdict == "pass" and each.fingerprint == chosen.fingerprint]
-    if all(keys := list(map(changed, passes or [chosen]))):
+    if all(keys := list(map(changed, _passes(history, chosen)))):
         cause = f"its outputs were made for another `data.{keys[-1]}`; if they hold for this one, audit it again"
         raise InputError(chosen.version.version, cause, "")
+
+
+def _check_units(installation: Installation, history: History, chosen: Decision, now: Approval) -> None:
+    """Refuse a baseline that would get files of another bit depth or unit than it passed on, for the same reason."""
+    plans = map(history.approval, {each.plan for each in _passes(history, chosen)})
+    if all(are_in_other_units(installation, chosen.version, then, now) for then in plans):
+        cause = "the test files' values are of another size than it was audited on; if it takes these, audit it again"
+        raise InputError(chosen.version.version, cause, "")
+
+
+def _passes(history: History, chosen: Decision) -> list[Decision]:
+    """Those of the same bytes, or else the chosen audit alone."""
+    attempts = history.attempts[chosen.version.version]
+    return [each for each in attempts if each.verdict == "pass" and each.fingerprint == chosen.fingerprint] or [chosen]
 
 
 def _decides_by(plan: Plan, keys: DataSpec | None) -> bool:

@@ -20,6 +20,7 @@ from registry.runtimes.process.arrays import ask_for_arrays
 from registry.runtimes.rows import InChild, TableModel
 from registry.runtimes.scans.engines import ChildEngine, load_network
 from registry.runtimes.scans.model import Engine, ScanRunner
+from registry.runtimes.scans.scaling import check_takes_stored_units, unclear_units
 from registry.runtimes.scoring import ScoredModel, open_endpoint
 from registry.runtimes.scoring.arrays import open_engine
 from registry.runtimes.scoring.client import Meter
@@ -107,16 +108,20 @@ class Opener(ExitStack):
                 if example.ndim != ours.ndim:
                     return model
                 self.notes += [_OTHER_SCALE] * is_on_another_scale(example, ours)
+            if _OTHER_SCALE in self.notes and _UNSCALED in self.notes:
+                raise unclear_units("its MLflow input example has values of quite another size than the files")
             check_scored(engine, example)
             self.notes.append(_EXAMPLE)
         return model
 
     def _runner(self, engine: Engine) -> ScanRunner:
-        """A model that is given unscaled pixels by mistake still answers, and may even pass."""
         version, inputs = self._version, self._inputs
-        if not (inputs.expected or (version.preprocess and version.preprocess.rescales)):
+        model = ScanRunner(engine, version, task := task_of(inputs.data), inputs.test)
+        if not (inputs.expected or (version.preprocess and version.preprocess.states_units)):
+            # A reader remembers what it has seen, so these other inputs get their own.
+            check_takes_stored_units(ScanRunner(engine, version, task, inputs.test), task, inputs.test)
             self.notes.append(_UNSCALED)
-        return ScanRunner(engine, version, task_of(inputs.data), inputs.test)
+        return model
 
     def _of_rows(self, logged: MlflowModel | None, path: Path, artifact: Artifact, loading: Loading) -> TableModel:
         inputs = self._inputs

@@ -142,12 +142,15 @@ def test_refusing_swapped_leads_costs_nothing_and_refusing_everything_earns_noth
     assert outcomes(crashing) == ["invalid", "invalid"]
 
 
-def test_refusing_a_shuffled_image_counts_as_a_guess(tmp_path):
+def test_refusing_a_shuffled_image_shows_nothing_of_shortcuts(tmp_path):
     checked = planned(tmp_path, FILMS, COLUMNS, BINARY, {"shuffled": True}, at_most("shuffled.auroc", 0.7))
     known = {each.astype(np.float32).tobytes() for each in FILMS}
-    found = gated(checked, lambda values: by_the_middle(values) if values.tobytes() in known else REFUSAL)
-    assert found.verdict == "pass"
-    assert found.metrics["acquisition.shuffled.auroc"].value == pytest.approx(0.5, abs=0.12)
+
+    def choosy(values):
+        return by_the_middle(values) if values.tobytes() in known else REFUSAL
+
+    assert outcomes(gated(checked, choosy)) == ["invalid"]
+    assert "the plan can turn that check off" in next(iter(measured(checked, choosy).missing))
 
 
 SIZES = 3 + np.arange(CASES) % 3

@@ -101,7 +101,7 @@ def test_a_ball_its_mask_and_its_finding_turn_together_and_it_stays_round(is_vol
 
     rotation, turned = Rotation.of(scan, 40), Picture(scan).rotation(40, random()) > 0.5
     mask = rotation.of_mask(Mask(ball.astype(np.uint8))).values > 0
-    finding = rotation.of_places(Places(place(centre)[None] - 6.0, place(centre)[None] + 6.0, round=True))
+    finding = rotation.of_places(Places(place(centre)[None] - 6.0, place(centre)[None] + 6.0, round=True), None)
     moved = indexes[turned].mean(axis=0)
     assert np.linalg.norm((moved - centre) * spacing) == pytest.approx(2 * 19.2 * np.sin(np.radians(20)), abs=0.3)
     assert 2 * (mask & turned).sum() / (mask.sum() + turned.sum()) > 0.95

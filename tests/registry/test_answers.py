@@ -173,7 +173,7 @@ BOXES, CORNERS = np.array([[1.0, 0.5, 3.0, 2.0], [0, 0, 0, 0]]), ["x_min", "y_mi
 
 def marks(output, **arrays):
     read = MarkReader(spec_of({"task": "detection", "id": "id", "findings": "f.csv"}), output, None)
-    found = read.read({name: np.asarray(each) for name, each in arrays.items()}, HALVED)
+    found = read.read({name: np.asarray(each) for name, each in arrays.items()}, None, HALVED)
     read.check()
     return np.column_stack([found.places.low, found.places.high, found.scores]).tolist()
 

@@ -126,7 +126,9 @@ def reads_images_and_is_started_again_after_a_crash(world):
     mlflow.pyfunc.save_model(
         str(path.with_name("model")), python_model=str(world.write("reader.py", READER)), **options
     )
-    decision = world.audit(path)
+    with pytest.raises(InputError, match="input example has values of quite another size"):
+        world.audit(path)
+    decision = world.audit(world.register("chest", "1", artifact="model", preprocess={"scale": 1}))
     rows = world.bundle(decision).measurements["performance"].rows
     assert rows[6].reason == "The model gave no prediction: its process crashed"
     wanted = np.delete(images.mean(axis=(1, 2)) / 255, 6)

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
@@ -170,6 +171,26 @@ def test_a_detectors_marks_are_put_back_in_the_images_pixels(clinic):
     steps, own = {"size": [8, 8], "resize": "nearest", "window": "own"}, {"x": columns + 1, "y": 5, "score": 0.9}
     decision = clinic.audit(version(clinic, "1", model, own, preprocess=steps, output=["y", "x", "score"]))
     assert (decision.verdict, decision.sameness.outcome) == ("pass", "shown")
+
+
+@pytest.mark.parametrize(("frame", "axes"), [("LPS", "RAS"), ("RAS", "stored"), (None, "RAS")])
+def test_a_volumes_marks_are_put_in_the_findings_millimetres(clinic, frame, axes):
+    voxels = np.random.default_rng(0).integers(0, (4, 6, 8), (60, 3))
+    volumes = np.zeros((60, 4, 6, 8), np.float32)
+    volumes[np.arange(60), *voxels.T] = 1
+    save(clinic, map(nifti, volumes))
+    places = nibabel.affines.apply_affine(AFFINE, voxels) * ([1, 1, 1] if frame == "RAS" else [-1, -1, 1])
+    findings = CASES[["study"]].assign(**dict(zip("xyz", places.T, strict=True)), diameter=0.1)
+    findings.to_csv(clinic.folder / "findings.csv", index=False)
+    clinic.approve(plan_of(PLAN["criteria"][0], task="detection", findings="findings.csv", frame=frame))
+    shape = (8, 6, 4) if axes == "RAS" else (4, 6, 8)
+    model = linear((1, *shape), np.column_stack([*np.indices(shape).reshape(3, -1) + 0.5, np.full(192, 0.9)]))
+    path = version(clinic, "1", model, preprocess={"axes": axes}, output=["z", "y", "x", "score"])
+    if frame:
+        assert clinic.audit(path).assessment.metrics["performance.sensitivity"].value == 1
+    else:
+        with pytest.raises(InputError, match=r"`data\.frame`"):
+            clinic.audit(path)
 
 
 def test_physionets_records_are_read_as_they_are_by_the_manuals_version(clinic, real_data):

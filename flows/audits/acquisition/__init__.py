@@ -31,7 +31,7 @@ class Acquisition:
         "scanners or sites.\n\n"
         "For shortcuts, each case's pixels or samples are shuffled, or the middle of its image is hidden behind that "
         "of another patient, drawn at random. Where the model outlines or marks places, the middle is blank. A case "
-        "that the model refuses counts as a guess. What is left can hold true signs, such as the mean brightness of a "
+        "that the model refuses is missing. What is left can hold true signs, such as the mean brightness of a "
         "chest, and a shortcut that lies within the anatomy, such as a drain, is not found."
     )
     Settings = Settings

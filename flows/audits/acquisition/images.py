@@ -14,7 +14,7 @@ from PIL import Image
 
 from evidence.data.scans import Scan
 from evidence.tasks.masks import Mask
-from evidence.tasks.places import Places
+from evidence.tasks.places import Frame, Places, in_frame
 
 Values = NDArray[Any]
 
@@ -158,10 +158,11 @@ class Rotation:
         """It must be laid out as the scan is."""
         return replace(mask, values=self.of_values(mask.values, self.axes, order=0))
 
-    def of_places(self, places: Places) -> Places:
+    def of_places(self, places: Places, frame: Frame | None) -> Places:
         """Each keeps its size, as the box around a turned box would be larger than the finding in it."""
-        to_place = np.eye(places.axes)[::-1] if self.affine is None else self.affine[:3, :3]
-        origin = 0.0 if self.affine is None else self.affine[:3, 3]
+        affine = None if self.affine is None else in_frame(self.affine, frame or "RAS")
+        to_place = np.eye(places.axes)[::-1] if affine is None else affine[:3, :3]
+        origin = 0.0 if affine is None else affine[:3, 3]
         indexes = np.linalg.solve(to_place, (places.centres - origin).T).T
         indexes[:, self.axes] = (indexes[:, self.axes] - self.middle) @ self.matrix.T + self.middle
         shift = indexes @ to_place.T + origin - places.centres

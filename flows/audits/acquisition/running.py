@@ -25,6 +25,7 @@ from flows.audits.acquisition.settings import FAULTS, SHORTCUTS
 from flows.audits.base import Observations, ScanContext
 
 _NO_ANSWER = f"{UNUSABLE} usable for the clean case"
+_NOT_SHOWN = "the model refused a `{}` input, which shows nothing of shortcuts; the plan can turn that check off"
 _REFUSED = (
     "The model gave no answer for some of these inputs, which counts as refusing them: {}. In use, that must be shown "
     "as a refusal, and never be read as a normal result."
@@ -92,7 +93,6 @@ class _Scorer:
             for row, values in enumerate(zip(*columns, strict=True))
             if all(math.isfinite(each) if isinstance(each, float) else each is not None for each in values)
         }
-        self._guesses = np.random.default_rng(exam.seed).choice(list(self._answers) or [0], len(exam.cases)).tolist()
         self.refused: Counter[str] = Counter()
 
     def clean(self, row: int) -> list[Observation]:
@@ -101,10 +101,12 @@ class _Scorer:
     def perturbed(self, question: _Question, prediction: Prediction) -> list[Observation]:
         row, arm = question.row, question.arm
         # A model that refuses the clean case too has noticed nothing.
-        refuses = prediction.refused and arm.kind in (*FAULTS, *SHORTCUTS) and row in self._answers
+        refuses = prediction.refused and arm.kind in FAULTS and row in self._answers
         if refuses:
             self.refused[arm.kind] += 1
-            rows = self.clean(row) if arm.kind in FAULTS else self._guessed(row)
+            rows = self.clean(row)
+        elif prediction.refused and arm.kind in SHORTCUTS:
+            rows = self._missing(row, _NOT_SHOWN.format(arm.kind))
         else:
             rows = self._missing(row, prediction.problem) if prediction.problem else self._scored(question, prediction)
         return arm.rows(rows) + [
@@ -127,16 +129,9 @@ class _Scorer:
                 return self._missing(row, f"{UNUSABLE} a mask of the plan's classes on the reference's grid")
         if isinstance(task, Detection) and rotation:
             count, places = self._targets[row]
-            target = count, rotation.of_places(places) if count else places
+            target = count, rotation.of_places(places, task.spec.frame) if count else places
             return list(task.observe(self._exam.cases[row], target, prediction.outputs))
         return self._observed(row, prediction.outputs)
-
-    def _guessed(self, row: int) -> list[Observation]:
-        """An answer that says nothing of the case: an empty mask, or the model's own for a case drawn at random."""
-        if isinstance(self._task, Segmentation):
-            reference = self._exam.test.masks[row].mask()
-            return self._observed(row, self._task.score(reference, np.zeros(reference.shape, np.uint8)))
-        return self._observed(row, self._answers[self._guesses[row]])
 
     def _observed(self, row: int, outputs: Mapping[str, Any]) -> list[Observation]:
         return list(self._task.observe(self._exam.cases[row], self._targets[row], outputs))

@@ -65,9 +65,12 @@ class Grid:
         return np.flip(labels.transpose(*np.argsort(self.order), -1), self.flipped)
 
     def restored_places(self, places: Array) -> Array:
-        """Of rows with a coordinate for each of the model's axes. Images are never turned."""
-        ours, theirs = np.array(self.turned), np.array(self.shape)
-        return np.asarray(places + np.trunc((ours - theirs) / 2) if self.resize == "centre" else places * ours / theirs)
+        """Rows with a coordinate for each of the model's axes, on the scan's own. The first voxel spans 0 to 1."""
+        ours, theirs, back = np.array(self.turned), np.array(self.shape), np.argsort(self.order)
+        places = (places + np.trunc((ours - theirs) / 2) if self.resize == "centre" else places * ours / theirs)[
+            :, back
+        ]
+        return np.asarray(np.where(np.isin(np.arange(len(back)), self.flipped), ours[back] - places, places))
 
     def _linear(self, plane: Array) -> Array:
         if self.resize == "linear-8-bit":

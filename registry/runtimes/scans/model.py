@@ -161,7 +161,7 @@ class ScanRunner(ScanModel):
         if isinstance(self._reader, MaskReader):
             return Prediction(mask=self._reader.read(arrays, scan, prepared))
         if isinstance(self._reader, MarkReader):
-            return Prediction({MARKS: self._reader.read(arrays, prepared)})
+            return Prediction({MARKS: self._reader.read(arrays, scan, prepared)})
         outputs = {name: float(each[0]) for name, each in self._reader.read(arrays, 1).items()}
         if not np.isfinite(list(outputs.values())).all():
             raise ModelError(f"{UNUSABLE} {'a probability' if self._task.outputs()[0].probability else 'a number'}")
@@ -170,8 +170,9 @@ class ScanRunner(ScanModel):
     def _scored(self, case: int, prediction: Prediction) -> Prediction:
         """Without its mask, which is too large to keep."""
         task = self._task
-        if isinstance(task, Detection) and not prediction.problem and self._test.targets[case, 1].axes != 2:
-            raise InputError("its model", "the findings have three axes, and an image has two", "Remove the third.")
+        if (marks := prediction.outputs.get(MARKS)) and self._test.targets[case, 1].axes != marks.places.axes:
+            cause = f"the findings have {self._test.targets[case, 1].axes} axes, and the file {marks.places.axes}"
+            raise InputError("its model", cause, "Give each finding a place on each of the file's axes.")
         if prediction.mask is None or not isinstance(task, Segmentation):
             return prediction
         return replace(prediction, outputs=task.score(self._test.masks[case].mask(), prediction.mask), mask=None)

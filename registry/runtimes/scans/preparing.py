@@ -140,7 +140,7 @@ class Preparer:
             if numbers != OWN and len(numbers) not in (0, 1, values.shape[-1]):
                 cause = f"`{key}` has {len(numbers)} numbers, for {values.shape[-1]} channels or leads"
                 raise InputError(PLACE, cause, "Give one for each, or one for all.")
-        if steps.scale != 1:
+        if steps.scale:
             values = values * steps.scale
         if steps.mean:
             values = values - np.array(values.mean(dtype=float) if steps.mean == OWN else steps.mean, np.float32)
