@@ -18,9 +18,11 @@ NO_REPORT = (
 COUNTING = (
     "Day 1 is the day after awareness, by the calendar of the place where the time was stated. Work days are Monday "
     "to Friday. Holidays are counted as work days, and no date is moved off a weekend, so the true limit may be later "
-    "than the one shown. The EU's reports are due at once when a link to the system is likely; the days are outer "
-    "limits. For a device, harm to health is reported under the MDR, and the AI Act adds only infringements of "
-    "fundamental rights. Whether the AI Act applies yet is a question for counsel."
+    "than the one shown. The EU's reports are due at once when a link to the system is reasonably possible, or for a "
+    "death suspected; the days are outer limits. The AI Act counts them from when the provider or the deployer knew. "
+    "For a device, harm to health is reported under the MDR, and the AI Act adds only infringements of fundamental "
+    "rights. The AI Act's postponement to 2027 and 2028 covers Art. 26 but not plainly Art. 73, so whether that binds "
+    "yet is unsettled."
 )
 
 
@@ -58,12 +60,18 @@ class _Rule(NamedTuple):
     party: Party | None
     event: str
     source: str
-    length: int
+    length: int | None
     unit: str
 
 
 _COUNT: dict[str, Callable[[date, int], date]] = {"calendar days": _days_after, "work days": work_days_after}
 _MAKER: Party = "manufacturer"
+_AT_ONCE = "at once"
+_AI_ACT = (
+    ("A widespread infringement, or critical infrastructure disrupted", "AI Act Art. 73(3)", 2),
+    ("A death", "AI Act Art. 73(4)", 10),
+    ("Any other serious incident", "AI Act Art. 73(2)", 15),
+)
 _RULES = (
     _Rule("eu-mdr", _MAKER, "A serious threat to public health", "MDR Art. 87(4)", 2, "calendar days"),
     _Rule(
@@ -71,17 +79,33 @@ _RULES = (
     ),
     _Rule("eu-mdr", _MAKER, "Any other serious incident", "MDR Art. 87(3)", 15, "calendar days"),
     _Rule(
-        "eu-ai-act",
+        "eu-mdr",
         _MAKER,
-        "A widespread infringement, or critical infrastructure disrupted",
-        "AI Act Art. 73(3)",
-        2,
-        "calendar days",
+        "A field safety corrective action, which a rollback may be",
+        "MDR Art. 87(8)",
+        None,
+        "before it is taken, unless it is urgent",
     ),
-    _Rule("eu-ai-act", _MAKER, "A death", "AI Act Art. 73(4)", 10, "calendar days"),
-    _Rule("eu-ai-act", _MAKER, "Any other serious incident", "AI Act Art. 73(2)", 15, "calendar days"),
+    *(_Rule("eu-ai-act", _MAKER, *row, "calendar days") for row in _AI_ACT),
     _Rule(
-        "fda", _MAKER, "An event that needs action to avert substantial public harm", "21 CFR 803.53", 5, "work days"
+        "eu-ai-act",
+        "deployer",
+        "A serious incident: tell the provider first, then the importer or distributor and the authority",
+        "AI Act Art. 26(5)",
+        None,
+        _AT_ONCE,
+    ),
+    *(
+        _Rule("eu-ai-act", "deployer", f"{event}, if the provider cannot be reached", source, days, "calendar days")
+        for event, source, days in _AI_ACT
+    ),
+    _Rule(
+        "fda",
+        _MAKER,
+        "An event that needs action to avert substantial public harm, or that FDA has asked for in writing",
+        "21 CFR 803.53",
+        5,
+        "work days",
     ),
     _Rule(
         "fda",
@@ -99,8 +123,15 @@ _RULES = (
         10,
         "work days from its start, not from awareness",
     ),
-    _Rule("fda", "deployer", "A death or serious injury in a hospital", "21 CFR 803.10(a)", 10, "work days"),
-    _Rule("gdpr", None, "A breach of personal data", "GDPR Art. 33(1)", 72, "hours"),
+    _Rule(
+        "fda",
+        "deployer",
+        "A death in a hospital, to FDA and the maker; or a serious injury, to the maker",
+        "21 CFR 803.10(a)",
+        10,
+        "work days",
+    ),
+    _Rule("gdpr", None, "A breach of personal data, reported by their controller", "GDPR Art. 33(1)", 72, "hours"),
 )
 
 
@@ -112,6 +143,9 @@ def clocks(incident: Incident) -> tuple[Clock, ...]:
 
 
 def _clock(rule: _Rule, aware_at: datetime) -> Clock:
+    if rule.length is None:
+        due = aware_at.date() if rule.unit == _AT_ONCE else None
+        return Clock(event=rule.event, source=rule.source, limit=rule.unit, due=due)
     clock = Clock(event=rule.event, source=rule.source, limit=f"{rule.length} {rule.unit}")
     if rule.unit == "hours":
         due_at = aware_at + timedelta(hours=rule.length)

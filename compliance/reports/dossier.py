@@ -11,7 +11,7 @@ from compliance.gate.verdict import Baseline
 from compliance.plan import Plan, Role
 from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.records.bundle import Bundle
-from compliance.records.change_control.record import ChangeControl, change_control, clause_facts
+from compliance.records.change_control.record import ChangeControl, change_control
 from compliance.records.events import Approval, Decision, PlanSigning, Use
 from compliance.records.history import History
 from compliance.records.overruling import as_reviewed
@@ -125,10 +125,7 @@ def compile_dossier(
     quoted = quoted_from(bundle)
     alerted, bundle = alerted or bool(bundle.review), as_reviewed(bundle)
     shown = as_published(bundle)
-    # vigil cannot know what a plug-in measures, and so which provision that bears on.
-    uncounted = {*bundle.assessment.invalid, *plan.advisory, *plan.plugins}
     told = replace(bundle, assessment=shown) if look else bundle
-    valid = [name for name in plan.audits or () if name not in uncounted]
     return Dossier(
         **quoted,
         decided_at=decision.at,
@@ -148,9 +145,7 @@ def compile_dossier(
         uses=tuple(use for use in history.uses if use.at <= decision.at),
         test_set_uses=sum(each.test_data == decision.test_data for each in so_far) if decision.test_data else None,
         alerted=alerted,
-        clauses=map_clauses(
-            plan.frameworks, valid, _facts(bundle, alerted=alerted), now.date(), plan.role, field=bool(look)
-        ),
+        clauses=map_clauses(bundle, shown, len({each.fingerprint for each in so_far}), now.date()),
         clauses_as_of=clause_table().as_of,
         evidence=decision.evidence,
         previous_dossier=seals[-1].dossier.sha256 if seals else None,
@@ -215,20 +210,3 @@ def _past(decision: Decision, plan: Plan, present: Assessment | None) -> PastAud
 
 def _is_pooled(estimate: Estimate) -> bool:
     return estimate.reason == POOLED or (estimate.method or "").endswith(WITH_POOLS)
-
-
-def _facts(bundle: Bundle, *, alerted: bool) -> set[str]:
-    plan, assessment = bundle.plan, bundle.assessment
-    compared = {ruling.criterion.no_worse_than for ruling in assessment.rulings if ruling.comparisons}
-    grouped = {audit for audit, groups in assessment.groups.items() if groups and audit not in plan.plugins}
-    present = {
-        "alert": alerted,
-        "data-quality": any(check.audit is None and check.status != "not checked" for check in bundle.checks)
-        or not assessment.invalid,
-        "subgroups": plan.has("table") and bool(grouped),
-        "rationale": any(criterion.rationale for criterion in plan.criteria),
-        "valid": not assessment.invalid,
-        **({} if bundle.manifest.look else clause_facts(plan)),
-        "both-baselines": compared >= {"previous", "original"},
-    }
-    return {"plan", "gate", "ledger", "seal", *(fact for fact, holds in present.items() if holds)}

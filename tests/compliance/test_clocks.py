@@ -25,6 +25,7 @@ def test_a_manufacturers_limits_from_a_friday():
         "AI Act Art. 73(2)": "2026-03-21",
         "21 CFR 803.50": "2026-04-05",
         "21 CFR 806.10(b)": "None",
+        "MDR Art. 87(8)": "None",
     }
 
 
@@ -32,7 +33,17 @@ def test_a_manufacturers_limits_from_a_friday():
     ("frameworks", "role", "expected"),
     [
         (("fda",), "deployer", {"21 CFR 803.10(a)": "2026-03-20"}),
-        (("eu-mdr", "eu-ai-act"), "deployer", {}),
+        (("eu-mdr",), "deployer", {}),
+        (
+            ("eu-ai-act",),
+            "deployer",
+            {
+                "AI Act Art. 26(5)": "2026-03-06",
+                "AI Act Art. 73(3)": "2026-03-08",
+                "AI Act Art. 73(4)": "2026-03-16",
+                "AI Act Art. 73(2)": "2026-03-21",
+            },
+        ),
         (("hipaa",), "manufacturer", {}),
     ],
 )

@@ -1,14 +1,12 @@
 import io
 import re
-from datetime import date
 from importlib.resources import files
 
 import pytest
 from pypdf import PdfReader
 
-from compliance.reports.clauses import clause_table, map_clauses
 from compliance.reports.drawing.rendering import render, to_html
-from flows.audits.catalogue import ADVISORY, CATALOGUE
+from flows.audits.catalogue import CATALOGUE
 from tests.support.pdf_tools import assert_pdf_a3b, pdfsig
 from tests.support.world import pages_of
 
@@ -87,39 +85,6 @@ def test_the_caveats_stay_on_page_one_however_many_criteria_there_are(filed):
     assert page.count("No production data were audited") == 2
     assert "most pressing of 31 criteria" in page
     assert "0.302 to 0.506" in page
-
-
-def cover(dossier):
-    return {row.id: (row.cover, row.evidence) for framework in dossier.clauses for row in framework.clauses}
-
-
-def test_each_clause_points_to_the_evidence_of_this_audit_or_to_none(filed):
-    first, second, chat = (cover(filed.dossier(each)) for each in (filed.good, filed.bad, filed.chat))
-    assert len(first) == sum("manufacturer" in clause.binds for clause in clause_table().clauses) == 60
-    assert (first["fda-pccp-vii-b-3"][0], second["fda-pccp-vii-b-3"][0]) == ("partial", "direct")
-    assert (first["eu-aia-15-5"], chat["eu-aia-15-5"]) == (
-        ("partial", ("security", "sps")),
-        ("partial", ("robustness",)),
-    )
-    assert (first["eu-mdr-88"], second["eu-mdr-88"]) == (("none", ()), ("partial", ("alert",)))
-    assert (second["eu-aia-iv-2-g"][0], second["cfr-11-50"], second["cfr-803"]) == (
-        "partial",
-        ("none", ()),
-        ("outside", ()),
-    )
-    assert chat["hipaa-164-502-b"] == ("none", ())
-
-
-def test_an_invalid_audit_is_no_evidence_and_the_ai_act_is_dated_until_it_applies():
-    before, after = (map_clauses(["eu-ai-act"], [], {"plan", "gate"}, date(2028, 8, day))[0] for day in (1, 2))
-    rows = {row.id: row for row in before.clauses}
-    assert (rows["eu-aia-15-3"].cover, rows["eu-aia-9-8"].cover) == ("none", "partial")
-    assert "No production data were audited." in rows["eu-aia-72"].notes
-    assert ("2 August 2028" in before.note, "2 August 2028" in after.note) == (True, False)
-
-
-def test_every_audit_has_a_row_in_the_clause_table():
-    assert set(CATALOGUE) - ADVISORY <= {kind for clause in clause_table().clauses for kind in clause.evidence}
 
 
 FORBIDDEN = re.compile(

@@ -1,6 +1,7 @@
 """Reading a dossier's pages, and typesetting no more of them than a test reads. A page takes a tenth of a second."""
 
 import io
+import re
 from collections import UserList
 from functools import cached_property, lru_cache
 from unittest.mock import patch
@@ -29,12 +30,18 @@ def abridge(monkeypatch, request):
 
     def first_and_last(dossier, shown, *, whole):
         html = to_html(dossier, shown, whole=whole)  # a template can fail on any page
+        assert not (whole and dangling_links(html))
         if dossier.trial or not whole:
             return html
         first, last = html[: html.index(_CONTENTS)], html[html.index(_SIGNATURES) :]
         return first.replace("<head>", f'<head><meta name="keywords" content="{_ABRIDGED}">') + last
 
     monkeypatch.setattr(rendering, "to_html", first_and_last)
+
+
+def dangling_links(html):
+    """The places that a dossier points to and does not have."""
+    return set(re.findall(r'<a href="#([^"]+)"', html)) - set(re.findall(r' id="([^"]+)"', html))
 
 
 def pages_of(pdf):

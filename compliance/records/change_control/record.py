@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import shorten
 
 from compliance.gate import wording
-from compliance.plan import Plan
-from compliance.plan.modifications import NEEDS_DECISION, is_stated, states_practice
+from compliance.plan.modifications import NEEDS_DECISION
 from compliance.records.change_control.amendments import Difference, differences
 from compliance.records.change_control.loosening import Loosening, loosenings
 from compliance.records.change_control.reuse import Reuse, count_uses
@@ -102,24 +101,6 @@ def change_caveat(decision: Decision) -> str:
     return f"This version {declaration.words}." + (
         " That is its maker's word: vigil cannot see how it was made." if declaration.modification else ""
     )
-
-
-def clause_facts(plan: Plan) -> dict[str, bool]:
-    """What the plan states, as the clause table names it."""
-    return {
-        "modifications": bool(plan.modifications),
-        "traced": bool(plan.modifications)
-        and all(
-            each.criteria
-            and (each.data or states_practice(plan.data))
-            and (each.retraining or is_stated(plan.retraining))
-            and (each.update or is_stated(plan.update))
-            for each in plan.modifications
-        ),
-        "retraining": is_stated(plan.retraining) or any(each.retraining for each in plan.modifications),
-        "update": is_stated(plan.update) or any(each.update for each in plan.modifications),
-        "impact": is_stated(plan.impact),
-    }
 
 
 def _of_declaration(decision: Decision, earlier: Sequence[Decision]) -> Iterator[str]:
