@@ -1,14 +1,15 @@
 """Which versions a candidate is compared with."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from compliance.plan import Plan, Role
 from compliance.records.deployments import Deployment, current
 from compliance.records.events import Decision
 from compliance.records.history import History
+from compliance.records.snapshot import once
 from compliance.records.standing import as_counted
-from compliance.records.version_order import Identity, VersionOrder
+from compliance.records.version_order import Identity, order_of
 from evidence.records.versions import Version
 
 
@@ -78,9 +79,13 @@ def _in_use(history: History) -> Choice | None:
 
 
 def _last_passed(history: History, candidate: Version) -> Choice | None:
+    return _latest_earlier(history, _passed(history), candidate, "the latest earlier version that passed")
+
+
+@once
+def _passed(history: History) -> dict[Identity, Decision]:
     standing = {(d.version.version, d.fingerprint): d for d in history.decisions if d.verdict != "invalid"}
-    passed = (_audited(d, "the latest earlier version that passed") for d in standing.values() if d.verdict == "pass")
-    return _latest_earlier(history, passed, candidate)
+    return {identity: decision for identity, decision in standing.items() if decision.verdict == "pass"}
 
 
 def _stand_in(plan: Plan, history: History, original: Choice | None) -> Choice | None:
@@ -126,12 +131,12 @@ def _awaited(history: History, candidate: Version) -> Choice | None:
     """An earlier version whose audit an outage spoiled. Once it is measured, it may prove the better one."""
     last = {(decision.version.version, decision.fingerprint): decision for decision in history.decisions}
     judged = {(each.version.version, each.fingerprint) for each in history.decisions if each.verdict != "invalid"}
-    waiting = [
-        _audited(decision, "an earlier version, yet to be measured")
+    waiting = {
+        identity: decision
         for identity, decision in last.items()
         if decision.outage and identity not in judged and decision.version.version != candidate.version
-    ]
-    choice = _latest_earlier(history, waiting, candidate)
+    }
+    choice = _latest_earlier(history, waiting, candidate, "an earlier version, yet to be measured")
     return choice and replace(
         choice,
         problem=f"an outage kept version {choice.version} from being measured; audit it, or name another `original`",
@@ -156,13 +161,11 @@ def _asks_the_same(history: History, plan: int) -> bool:
     return (then.files, then.plan.audits, then.plan.seed) == (now.files, now.plan.audits, now.plan.seed)
 
 
-def _latest_earlier(history: History, choices: Iterable[Choice], candidate: Version) -> Choice | None:
-    order, ours, latest = VersionOrder(history), (candidate.version, candidate.fingerprint), None
-    for choice in choices:
-        earlier = order.precedes(choice.identity, ours)
-        if earlier and (latest is None or not order.precedes(choice.identity, latest.identity)):
-            latest = choice
-    return latest
+def _latest_earlier(
+    history: History, among: Mapping[Identity, Decision], candidate: Version, why: str
+) -> Choice | None:
+    latest = order_of(history).latest_before((candidate.version, candidate.fingerprint), among)
+    return _audited(among[latest], why) if latest else None
 
 
 def _audited(decision: Decision, why: str) -> Choice:

@@ -8,7 +8,7 @@ from compliance.records.differences import contradiction
 from compliance.records.events import Decision
 from compliance.records.history import History
 from compliance.records.standing import as_counted, changed_since
-from compliance.records.version_order import VersionOrder
+from compliance.records.version_order import order_of
 
 ROLLBACK = "To roll back to it, first withdraw version {}. `vigil audit --again` compares the two."
 FED_OTHERWISE = "it passed under an earlier release of vigil, which may not have fed it as it was trained"
@@ -38,7 +38,7 @@ def successor(history: History, decision: Decision) -> str | None:
     newest, version = current(history.deployments), decision.version.version
     if newest is None or newest.version == version or all(each.version != version for each in history.deployments):
         return None
-    earlier = VersionOrder(history).precedes((version, decision.fingerprint), (newest.version, newest.fingerprint))
+    earlier = order_of(history).precedes((version, decision.fingerprint), (newest.version, newest.fingerprint))
     return newest.version if earlier or _is_in_use(history, decision) else None
 
 
@@ -61,7 +61,7 @@ def due_for_comparison(history: History) -> dict[str, Decision]:
 
     A version that a later one has replaced is left alone: it would fail for being the older, and alert for nothing.
     """
-    counted, order = as_counted(history), VersionOrder(history)
+    counted, order = as_counted(history), order_of(history)
     newest = current(history.deployments) or next(reversed(history.deployments), None)
     running = {each.version for each in history.deployments if each.end is None}
 

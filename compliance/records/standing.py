@@ -3,6 +3,7 @@
 from compliance.records.events import AFTER_OUTAGE, COMPARED_AGAIN, Decision, Signature
 from compliance.records.history import History
 from compliance.records.review import eases
+from compliance.records.snapshot import once
 
 UNCONFIRMED = (
     "it passes only after overrulings or labelling, and no second person has signed a root cause or an approval"
@@ -25,8 +26,13 @@ def awaits_second_person(history: History, decision: Decision) -> bool:
 
 def as_counted(history: History) -> History:
     """With one decision for each sitting: its last review that counts, or else the measured one."""
+    return _after_reviews(history) or history
+
+
+@once
+def _after_reviews(history: History) -> History | None:
     if not any(decision.review for decision in history.decisions):
-        return history
+        return None
     counting: dict[str, Decision] = {}
     for decision in history.decisions:
         sitting = decision.review.of if decision.review else decision.audit

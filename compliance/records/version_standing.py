@@ -8,6 +8,7 @@ from compliance.gate.results import Verdict
 from compliance.records.events import Decision
 from compliance.records.history import History
 from compliance.records.signatures import ObstacleKind, find_obstacle, overtaken
+from compliance.records.snapshot import once
 from compliance.records.staleness import FED_OTHERWISE, ROLLBACK, is_stale, successor
 from compliance.records.standing import CHANGED, as_counted
 from evidence.records import Record
@@ -29,6 +30,7 @@ class Standing(Record):
     remedy: str | None = None
 
 
+@once
 def standing_of(
     history: History, version: str, *, changed: bool = False, accounts: bool = True, baselines: bool = True
 ) -> Standing:

@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from compliance.records.events import Decision
 from compliance.records.history import History
+from compliance.records.snapshot import snapshot
 from evidence.errors import NotFound
 from evidence.records.versions import respell
 from evidence.stores import marks
@@ -42,4 +43,4 @@ def _state(installation: Installation, model: str) -> tuple[object, ...]:
 @lru_cache(maxsize=16)
 def _up_to(installation: Installation, model: str, state: tuple[object, ...]) -> History:
     """An entry's hash stands for all before it, until damage is found."""
-    return installation.history(model)
+    return snapshot(installation.history(model))
