@@ -1,9 +1,13 @@
 """The errors that vigil explains. Anything else is a crash."""
 
 import errno
+import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+_PATH = re.compile(r"(?<![\w/.…~:-])(?:file://|sqlite:///)?(/[\w.-]+)(?:/[^\s/]+)*/(?=[^\s/])")
 
 
 class VigilError(Exception):
@@ -72,6 +76,11 @@ def _found_no_room(error: BaseException | None) -> bool:
             return True
         error = error.__cause__ or error.__context__
     return False
+
+
+def without_folders(text: str) -> str:
+    """For pages and alerts: each path of this machine is cut to its last part. The terminal and the log keep it."""
+    return _PATH.sub(lambda found: "…/" if os.path.isdir(found[1]) else found[0], text)  # noqa: PTH112 (it never raises)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

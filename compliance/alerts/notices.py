@@ -121,8 +121,13 @@ def of_approved_fail(model: str, version: str) -> Notice:
     return notice(f"{name}: approved without a pass", lead, "Reject it there. Its log may show who approved it.")
 
 
-def notice(title: str, *lines: str, audit: str | None = None) -> Notice:
-    return Notice(f"vigil: {title}", "\n".join((*lines, _NO_REPORT)), audit)
+def notice(title: str, *lines: str, audit: str | None = None, recipient: str | None = None) -> Notice:
+    return Notice(f"vigil: {title}", "\n".join((*lines, _NO_REPORT)), audit, recipient=recipient)
+
+
+def of_hand_over(case: Case, why: str = "") -> Notice:
+    lead = f"{case.steps[-1].by} handed over “{case.source.title}”{why}. It {case.stage}."
+    return notice(f"follow-up case {case.case} is handed to {case.owner}", lead, recipient=case.owner)
 
 
 def _of_audit(decision: Decision, title: str, *lines: str) -> Notice:

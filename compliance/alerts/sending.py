@@ -2,7 +2,9 @@
 
 import logging
 import re
+from urllib.parse import quote
 
+from evidence.errors import InputError
 from evidence.stores.outbox import Notice
 
 
@@ -19,6 +21,19 @@ class AlertAddress:
         note = (scheme[0] if scheme else "") if self.usable else "not an Apprise URL"
         self.name = f"address {number} of {setting} ({note})"
 
+    @property
+    def recipients(self) -> list[str]:
+        """Everyone whom a mail address reaches."""
+        return [
+            address
+            for service in self._sender
+            for address in (
+                *(address for _, address in getattr(service, "targets", ())),
+                *getattr(service, "cc", ()),
+                *getattr(service, "bcc", ()),
+            )
+        ]
+
     def send(self, notice: Notice) -> bool:
         if not self.usable:
             return False
@@ -26,3 +41,14 @@ class AlertAddress:
         kind = "failure" if notice.urgent else "warning"
         sent = self._sender.notify(title=notice.title, body=notice.body, body_format="text", notify_type=kind)
         return bool(sent)
+
+
+def mailbox(url: str, recipient: str) -> AlertAddress:
+    """The address that reaches this one person through VIGIL_MAIL_URL. Nothing is contacted yet."""
+    if url.startswith(("mailto://", "mailtos://")):
+        address = AlertAddress(f"{url}{'&' if '?' in url else '?'}to={quote(recipient)}", 1, "VIGIL_MAIL_URL")
+        if address.recipients == [recipient]:
+            return address
+    cause = "this is not an Apprise mail URL that would reach the account's owner alone"
+    remedy = "Write it like mailtos://user:password@smtp.example.org?from=vigil@example.org, with no recipient."
+    raise InputError("VIGIL_MAIL_URL", cause, remedy)

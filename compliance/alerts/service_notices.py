@@ -16,6 +16,11 @@ def as_sent(alert: Alert, portal: str | None) -> Notice:
         lines += [f"This was over at {_time(alert.resolved_at)}."]
     if portal:
         lines += ["", f"Read the audit: {portal}/audits/{alert.audit}"] if alert.audit else [""]
+        match alert.key.split():
+            case ["case", number, *_]:
+                lines += [f"Open the case: {portal}/follow-up/{number}"]
+            case ["rejection", proposal]:
+                lines += [f"Read the reason: {portal}/proposals/{proposal}"]
         lines += [f"Acknowledge: {portal}/alerts/{alert.id}"] if alert.resolved_at != alert.raised_at else []
     return Notice(alert.title, "\n".join(lines), urgent=alert.urgent and not alert.resolved_at)
 

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from evidence.errors import without_folders
 from evidence.stores.database import now
 from evidence.stores.schema.outbox import alerts, deliveries, reminders
 
@@ -20,6 +21,11 @@ class Notice:
     body: str
     audit: str | None = None
     urgent: bool = False
+    recipient: str | None = None
+    """The username of someone who is also to be told in person."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "body", without_folders(self.body))  # it may quote an error
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class Alert:
     escalated_at: str | None = None
     resolved_at: str | None = None
     """When what it tells of ended."""
+    recipient: str | None = None
 
     @property
     def urgent(self) -> bool:
@@ -58,10 +65,8 @@ def raise_once(connection: Connection, key: str, model: str, notice: Notice, *, 
         return False
     body = "\n".join(map(_one_line, notice.body.split("\n")))
     row = {"key": key, "model": _one_line(model), "title": _one_line(notice.title), "body": body}
-    at = now().isoformat()
-    connection.execute(
-        alerts.insert().values(**row, audit=notice.audit, raised_at=at, resolved_at=at if over else None)
-    )
+    at, about = now().isoformat(), {"audit": notice.audit, "recipient": notice.recipient}
+    connection.execute(alerts.insert().values(**row, **about, raised_at=at, resolved_at=at if over else None))
     return True
 
 

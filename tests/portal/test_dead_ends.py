@@ -1,15 +1,19 @@
 """Mistakes can be put right, and whoever has to act next is told."""
 
+import re
+
 import pytest
 
 from evidence.errors import InputError
 from evidence.stores import outbox
 from evidence.stores.database import now
 from evidence.stores.outbox import Notice
+from flows.alerts.delivery import deliver_alerts
 from tests.support.field_feed import MODEL, approve_monitoring
 from tests.support.portal import PASSWORD, empty_site, logged_in, person, stranger, words
+from tests.support.service import mail_sink, text_of
 from vigil.accounts import directory
-from vigil.accounts.administration import add_account, disable
+from vigil.accounts.administration import add_account, disable, set_email, set_role
 from vigil.follow_up.cases import add_step, all_cases, open_case
 from vigil.plans import proposals
 from vigil.portal.app import create_app
@@ -86,17 +90,56 @@ def test_an_offset_that_no_place_has_is_refused(installation, offset):
     assert mark(installation, "2025-03-07T16:00+05:45").incident
 
 
-def test_a_disabled_owner_is_announced_and_so_is_the_hand_over(app, installation):
-    client, heir = logged_in(app, "officer"), person(installation, "engineer", "heir")
+@pytest.mark.parametrize(
+    ("leave", "heir"),
+    [
+        (lambda site: disable(site, "engineer", by="second"), "second"),
+        (lambda site: disable(site, "engineer", by="root (command line)"), "admin"),
+        (lambda site: set_role(site, "engineer", "viewer", by="second"), "second"),
+    ],
+    ids=["disabled", "by the operator", "made a viewer"],
+)
+def test_the_case_of_an_owner_who_leaves_goes_to_an_admin_until_it_is_handed_on(app, installation, leave, heir):
+    client = logged_in(app, "officer")
+    person(installation, "admin"), person(installation, "admin", "second")
+    leave(installation)
+    told = last_alert(installation)
+    assert (all_cases(installation)[0].owner, told.recipient, told.resolved_at) == (heir, heir, None)
+    assert 'href="/follow-up/1"' in client.get(f"/alerts/{told.id}").text
+    assert "engineer can no longer work on it" in words(client.get("/follow-up/1"))
+    client.post("/follow-up/1", data={"action": "assigned", "owner": "officer"})
+    assert client.get(f"/api/v1/alerts/{told.id}").json()["state"] == "over"
+
+
+def test_a_case_that_nobody_can_take_asks_for_an_owner(app, installation):
+    disable(installation, "engineer", by="root (command line)")
+    assert "case 1 needs a new owner" in last_alert(installation).title
+    assert "Needs an owner" in words(logged_in(app, "officer").get("/follow-up/1"))
+
+
+def test_whoever_reopens_the_case_of_someone_who_has_left_owns_it(installation):
+    officer = person(installation, "officer")
+    for action in ("assessed", "acted", "closed"):
+        add_step(installation, 1, action, officer, text="Done.")
     disable(installation, "engineer", by="admin")
-    ownerless = last_alert(installation)
-    assert "case 1 needs a new owner" in ownerless.title
-    assert 'href="/follow-up/1"' in client.get(f"/alerts/{ownerless.id}").text
-    assert "Needs an owner" in words(client.get("/follow-up/1"))
-    client.post("/follow-up/1", data={"action": "assigned", "owner": heir.username})
-    assert "case 1 is handed to heir" in last_alert(installation).title
-    assert "Needs an owner" not in words(client.get("/follow-up/1"))
-    assert client.get(f"/api/v1/alerts/{ownerless.id}").json()["state"] == "over"
+    assert add_step(installation, 1, "reopened", officer, text="Again.").owner == "officer"
+
+
+def test_a_new_owner_is_mailed_in_person_once(installation, tmp_path):
+    officer, heir = person(installation, "officer"), person(installation, "engineer", "heir")
+    for username in ("heir", "engineer"):
+        set_email(installation, username, f"{username}@example.org", by="admin")
+    add_step(installation, 1, "assigned", officer, owner=heir.username)
+    draft = installation.history(MODEL).approvals[-1].model_copy(update={"number": 2, "reason": "Stricter."})
+    proposal = proposals.submit(installation, draft, (), username="engineer", password=PASSWORD)
+    proposals.reject(installation, proposal.id, "No.", username="officer", password=PASSWORD)
+    with mail_sink() as sink:
+        url = sink.address("nobody").replace("&to=nobody", "")
+        mailing = empty_site(tmp_path, mail_url=url, public_url="https://vigil.example.org")
+        deliver_alerts(mailing), deliver_alerts(mailing)
+    assert [(each["To"], re.search(r"https://\S+", text_of(each))[0]) for each in sink.received] == [
+        ("heir@example.org", "https://vigil.example.org/follow-up/1"),
+    ]
 
 
 @pytest.mark.parametrize("meaning", ["approved", "rejected"])

@@ -3,15 +3,10 @@
 With `operator`, a link is confirmed at once, as long as there has never been an officer to do it.
 """
 
-from contextlib import suppress
-
 from sqlalchemy import Connection
 
-from compliance.records.cases import cases_of, read_steps
-from evidence.errors import InputError, IntegrityError
+from evidence.errors import InputError
 from evidence.records.versions import clean_name
-from evidence.stores import outbox
-from evidence.stores.ledger import NO_MODEL
 from flows.installation import Installation
 from vigil.accounts import confirmation, directory
 from vigil.accounts.directory import USERNAME, Account, clean_email, namesake
@@ -19,6 +14,7 @@ from vigil.accounts.events import AccountChange
 from vigil.accounts.links import Link, link_for
 from vigil.accounts.roles import role_named
 from vigil.accounts.sessions import end_sessions
+from vigil.accounts.succession import pass_cases_on
 from vigil.accounts.tokens import revoke_all
 
 
@@ -108,7 +104,7 @@ def disable(installation: Installation, username: str, *, by: str) -> None:
             confirmation.revoke(connection, account)  # which calls a recovery off
         AccountChange(action="disabled", account=account.username, by=by).report(connection)
         _shut_out(connection, account, by)
-        _announce_orphans(connection, account)
+        pass_cases_on(connection, account.username, by)
 
 
 def enable(installation: Installation, username: str, *, by: str) -> None:
@@ -164,15 +160,6 @@ def _shut_out(connection: Connection, account: Account, by: str) -> None:
     directory.update(connection, account, link_hash=None, link_expires_at=None)
     end_sessions(connection, account)
     revoke_all(connection, account, by)
-
-
-def _announce_orphans(connection: Connection, leaving: Account) -> None:
-    with suppress(IntegrityError):  # a damaged record must not keep an account open
-        for case in cases_of(read_steps(connection)):
-            if case.owner == leaving.username and not case.closed_at:
-                body = f"The account of its owner, {case.owner}, has been disabled. Hand the case over."
-                notice = outbox.Notice(f"vigil: follow-up case {case.case} needs a new owner", body)
-                outbox.raise_once(connection, case.alert_key("ownerless"), case.model or NO_MODEL, notice)
 
 
 def _require_unused(connection: Connection, new: Account) -> None:

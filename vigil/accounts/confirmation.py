@@ -19,6 +19,7 @@ from vigil.accounts.credentials import confirm_identity
 from vigil.accounts.directory import Account
 from vigil.accounts.events import AccountChange
 from vigil.accounts.roles import Permission, Role
+from vigil.accounts.succession import pass_cases_on
 
 RECOVERY_WAIT = timedelta(hours=72)
 """Time for the real owner to notice, before the operator's word alone confirms an account."""
@@ -100,6 +101,7 @@ def change_role(connection: Connection, account: Account, role: Role | None, by:
         announce(connection, change)
     else:
         change.report(connection)
+        pass_cases_on(connection, account.username, by or "The identity provider")
 
 
 def announce(connection: Connection, change: AccountChange) -> None:

@@ -1,22 +1,19 @@
 """One-time links, with which the owner of an account sets its password."""
 
-import logging
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Literal
-from urllib.parse import quote
+from typing import Literal
 
 from sqlalchemy import Connection
 
+from compliance.alerts.sending import mailbox
 from evidence.errors import InputError, NotFound, ServiceError
 from evidence.stores.database import now
+from evidence.stores.outbox import Notice
 from flows.installation import Installation
 from vigil.accounts import directory
 from vigil.accounts.directory import Account, hashed, new_secret
 from vigil.accounts.policy import LoginPolicy
-
-if TYPE_CHECKING:
-    from apprise import Apprise
 
 _MOMENTS = timedelta(minutes=10)
 
@@ -73,24 +70,8 @@ def holder(connection: Connection, secret: str) -> Account:
     raise NotFound("Link", "it has been used, has expired or was never given out", "Ask an admin for a new one.")
 
 
-def mail_sender(url: str, recipient: str) -> "Apprise":
-    """An Apprise sender that reaches this one recipient. Nothing is contacted yet."""
-    import apprise
-
-    logging.getLogger("apprise").disabled = True  # its log lines quote the URL, which holds a password
-    is_mail = url.startswith(("mailto://", "mailtos://"))
-    sender = apprise.Apprise.instantiate(f"{url}{'&' if '?' in url else '?'}to={quote(recipient)}") if is_mail else None
-    reaches = [address for _, address in getattr(sender, "targets", ())]
-    reaches += [*getattr(sender, "cc", ()), *getattr(sender, "bcc", ())]
-    if sender is None or reaches != [recipient]:
-        cause = "this is not an Apprise mail URL that would reach the account's owner alone"
-        remedy = "Write it like mailtos://user:password@smtp.example.org?from=vigil@example.org, with no recipient."
-        raise InputError("VIGIL_MAIL_URL", cause, remedy)
-    return apprise.Apprise(sender)
-
-
 def _mail(url: str, recipient: str, body: str) -> None:
-    if not mail_sender(url, recipient).notify(title="Choose your vigil password", body=body, body_format="text"):
+    if not mailbox(url, recipient).send(Notice("Choose your vigil password", body)):
         raise ServiceError(
             "The e-mail could not be sent, so nothing was changed.\nCheck VIGIL_MAIL_URL and its server."
         )

@@ -46,7 +46,7 @@ def drain_outbox(installation: "Installation") -> None:
     from flows.alerts.delivery import deliver_alerts, of_unheard, unheard
 
     settings = installation.settings
-    for undelivered in deliver_alerts(installation) if settings.alert_urls else ():
+    for undelivered in deliver_alerts(installation) if settings.alert_urls or settings.mail_url else ():
         warn(undelivered)
     with installation.database.reading() as connection:
         if count := len(unheard(connection, settings)):

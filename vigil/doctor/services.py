@@ -16,7 +16,7 @@ import httpx2
 from asn1crypto import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from compliance.alerts.sending import AlertAddress
+from compliance.alerts.sending import AlertAddress, mailbox
 from compliance.seal.authorities import authorities, timestamp_authorities
 from evidence.errors import InputError, ServiceError
 from evidence.records.endpoints import Endpoint
@@ -24,7 +24,6 @@ from evidence.stores.database import now
 from evidence.stores.outbox import Notice
 from flows.alerts.delivery import of_unheard
 from registry.sources import adapter_name, open_registry
-from vigil.accounts.links import mail_sender
 from vigil.doctor.findings import UNREAD, Finding, Visit, ok, problem, warning
 from vigil.health import read_metrics
 
@@ -138,7 +137,7 @@ def timestamps(visit: Visit) -> Finding:
 
 
 def mail(visit: Visit) -> Finding:
-    mail_sender(visit.settings.mail_url or "", "nobody@example.org")
+    mailbox(visit.settings.mail_url or "", "nobody@example.org")
     if not visit.settings.public_url:
         return problem("A mailed link needs the portal's address.", "Set VIGIL_PUBLIC_URL.")
     return ok("VIGIL_MAIL_URL is well formed. Its server was not contacted.")

@@ -19,6 +19,7 @@ from flows import people
 from flows.installation import Installation
 from flows.people import any_accounts
 from vigil.accounts import Permission, Person, actor, directory
+from vigil.accounts.succession import can_own
 from vigil.follow_up.alerts import acknowledge
 
 PERMANENT = "It is kept for good and cannot be erased, so leave out anything about a patient."
@@ -99,6 +100,8 @@ def open_case(installation: Installation, alert_id: int, person: Person | str, *
             source=Source.of(alert),
         )
         step.append(connection, alert.model, subject=str(step.case))
+        if isinstance(person, Person):
+            _tell_owner(connection, Case.of(alert.model, [step]), person)
     with suppress(InputError):  # someone had done so
         acknowledge(installation, alert_id, person, f"Followed up as case {step.case}, which {owner} owns.")
     return Case.of(alert.model, [step])
@@ -122,6 +125,8 @@ def add_step(
         case = _find(connection, number)
         model = case.model or ledger.NO_MODEL
         check_step(case, action)
+        if action == "reopened" and isinstance(person, Person) and not can_own(directory.find(connection, case.owner)):
+            owner = person.username
         step = Step(
             case=number,
             action=action,
@@ -138,14 +143,16 @@ def add_step(
         case = Case.of(model, [*case.steps, step])
         if step.incident:
             outbox.raise_once(connection, f"incident {entry.position}", model, notices.of_incident(case))
-        if action == "assigned" and not (isinstance(person, Person) and person.username == owner):
-            notice = notices.notice(
-                f"follow-up case {number} is handed to {owner}",
-                f"{by} handed over “{case.source.title}”. It {case.stage}.",
-            )
-            outbox.raise_once(connection, case.alert_key("handed"), model, notice, over=True)
+        _tell_owner(connection, case, person)
         _end_alerts(connection, case)
     return case
+
+
+def _tell_owner(connection: Connection, case: Case, person: Person | str) -> None:
+    """Of a case that the last step gave them, unless they took it themselves."""
+    if case.steps[-1].owner and not (isinstance(person, Person) and person.username == case.owner):
+        key, notice = case.alert_key("handed"), notices.of_hand_over(case)
+        outbox.raise_once(connection, key, case.model or ledger.NO_MODEL, notice, over=True)
 
 
 def _end_alerts(connection: Connection, case: Case) -> None:

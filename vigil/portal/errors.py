@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from evidence.errors import InputError, IntegrityError, NotFound, ServiceError, VigilError
+from evidence.errors import InputError, IntegrityError, NotFound, ServiceError, VigilError, without_folders
 from vigil.accounts import Refused
 from vigil.accounts.policy import TooManyAttempts
 from vigil.portal.access import SESSION, cookie, for_programs
@@ -35,7 +35,8 @@ def explain(request: Request, error: Exception) -> Response:
     response: Response
     if for_programs(request):
         parts = ("place", "cause", "remedy") if isinstance(problem, InputError) else ()
-        response = JSONResponse({"detail": str(problem)} | {part: getattr(problem, part) for part in parts}, status)
+        said = {"detail": str(problem)} | {part: getattr(problem, part) for part in parts}
+        response = JSONResponse({part: without_folders(text) for part, text in said.items()}, status)
     elif status == 401:
         return _to_login(request)
     else:

@@ -8,7 +8,7 @@ from pydantic import Field
 from sqlalchemy import Row, select
 
 from compliance.records.cases import Case
-from evidence.errors import IntegrityError, NotFound
+from evidence.errors import IntegrityError, NotFound, without_folders
 from evidence.records import Record
 from evidence.stores import outbox
 from evidence.stores.outbox import headline
@@ -76,9 +76,8 @@ def find_alert(installation: Installation, alert_id: int) -> AlertRow:
 def _row(alert: Any) -> AlertRow:
     state = "acknowledged" if alert.acknowledged_at else "over" if alert.resolved_at else "open"
     kept = {name: getattr(alert, name) for name in AlertRow.model_fields if name != "state"}
-    return AlertRow(
-        **kept | {"state": state, "title": headline(alert.title, alert.model), "model": alert.model or None}
-    )
+    worded = {"title": headline(alert.title, alert.model), "body": without_folders(alert.body)}  # an older one's
+    return AlertRow(**kept | worded | {"state": state, "model": alert.model or None})
 
 
 class FollowUpSearch(Search):

@@ -22,4 +22,4 @@ __all__ = [
     "summaries",
 ]
 
-REVISION = "0010"
+REVISION = "0011"

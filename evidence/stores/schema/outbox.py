@@ -20,6 +20,7 @@ alerts = Table(
     Column("note", Text),
     Column("escalated_at", Text),
     Column("resolved_at", Text),
+    Column("recipient", Text),
 )
 
 deliveries = Table(
