@@ -1,6 +1,6 @@
 """One installation: its settings and its stores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -92,6 +92,11 @@ class Installation:
         except IntegrityError:  # a damaged copy, which these bytes mend
             self.replace(_copy(hashed), data)
         return hashed
+
+    def keep_pieces(self, hashed: str, pieces: Iterable[bytes]) -> None:
+        """As `keep`, for a large file whose SHA-256 is known."""
+        if not self.is_kept(hashed):
+            self.workspace.replace(_copy(hashed), pieces)
 
     def kept(self, hashed: str, what: str) -> bytes:
         data = self.workspace.get(_copy(hashed))

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from io import SEEK_CUR, SEEK_SET, BufferedReader, RawIOBase
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, Any
 
 from evidence.data.files import MEGABYTE, too_large
 from evidence.errors import ServiceError
@@ -59,3 +60,30 @@ def nameless_file(installation: Installation) -> IO[bytes]:
         return TemporaryFile(dir=folder)
     except OSError as error:
         raise ServiceError(f"Cannot write to {folder}: {error.strerror}.\nMake room there.") from None
+
+
+def reopened(file: IO[bytes]) -> IO[bytes]:
+    """A second reader of an open file, with a position of its own. Closing it leaves the file open."""
+    return BufferedReader(_Cursor(file))
+
+
+class _Cursor(RawIOBase):
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = SEEK_SET) -> int:
+        start = (self._position + offset, SEEK_SET) if whence == SEEK_CUR else (offset, whence)
+        self._position = self._file.seek(*start)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._position)
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

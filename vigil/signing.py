@@ -15,6 +15,7 @@ from evidence.stores.objects import Stored
 from flows.installation import Installation
 from flows.lookup import find_decision
 from flows.people import stated_reason, stated_text
+from flows.pipeline.handed_in import hand_ins
 from flows.pipeline.keys import sealer_of
 from vigil.accounts import Permission, actor, confirm_identity
 
@@ -78,6 +79,8 @@ def sign(
             raise InputError(
                 signer.username, "this verdict rests on your own overruling or labels", "A second officer signs it."
             )
+        if chosen not in (REVIEW, REJECT) and signer.username in handed_in_by(installation, decision):
+            raise InputError(signer.username, "you handed this model in yourself", "A second officer signs it.")
         earlier = history.signatures.get(audit, [])
         said = (signer.username, chosen.subject, chosen.meaning, statement)
         repeated = [(each.by, each.subject, each.meaning, each.statement) for each in earlier[-1:]] == [said]
@@ -111,6 +114,15 @@ def sign(
         installation.workspace.put(_PENDING + audit, pending.model_dump_json().encode())
         _file_pending(installation, lease, model, audit)
     return installation.history(model).signatures[audit][-1]
+
+
+def handed_in_by(installation: Installation, decision: Decision) -> set[str]:
+    """Who handed the model in, under any name. They chose what a release audit measured, so they do not approve it."""
+    if decision.look:
+        return set()
+    with installation.database.reading() as connection:
+        handed = hand_ins(connection, model=decision.version.model)
+    return {each.username for each in handed if each.version.has_same_weights(decision.version)}
 
 
 def pending_copies(installation: Installation) -> set[str]:

@@ -15,6 +15,8 @@ Name = Literal[
     "last alert tried",  # the newest at a delivery that some address did not take
     "poll",  # the last one that the registry answered
     "waiting versions",  # in the registry, behind an audit: JSON of each one's model and number
+    "monitoring asked for",  # JSON of the audits that have yet to run
+    "first officer",  # the hash of the link that confirms them, and who made it
     "ledger damage",  # as last found, a line for each fault
     "certificate",  # when the seal's expires
     "shared",  # what a worker must have in common with the service

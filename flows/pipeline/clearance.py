@@ -25,7 +25,7 @@ _RECHECK = 3600
 
 
 def point_alias(installation: Installation, model: str) -> None:
-    """Put the plan's `release.alias` on the latest version that is cleared, or on none. It can be repeated."""
+    """Put the plan's `release.alias` on the latest version that is cleared and not withdrawn, or on none."""
     if not _alias(installation.history(model)):
         return
     # Without the lease, a poll that began before a rejection could put the alias back after it.
@@ -92,6 +92,7 @@ def _is_cleared(installation: Installation, history: History, listing: Listing) 
     if (
         decision is None
         or decision.verdict != "pass"
+        or _is_withdrawn(history, decision)
         or obstacle(history, decision, accounts=any_accounts(installation))
     ):
         return False
@@ -102,6 +103,12 @@ def _is_cleared(installation: Installation, history: History, listing: Listing) 
         return _passes(installation, history.model, listing.version, state)
     except InputError:  # its bytes have changed since, or its dossier is not filed
         return False
+
+
+def _is_withdrawn(history: History, decision: Decision) -> bool:
+    """Whatever deploys by the alias must not bring such a version back. A new release does."""
+    ours = [each for each in history.deployments if each.version == decision.version.version and not each.by_alias]
+    return bool(ours) and ours[-1].end is not None and ours[-1].fingerprint in {None, decision.fingerprint}
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,6 @@
 """Taking a version in: does the plan allow it, and has it been audited already?"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -59,10 +59,12 @@ def enqueue(
     again: bool = False,
     reason: str | None = None,
     compare: bool = True,
+    also: Callable[[Connection, str], None] = lambda *_: None,
 ) -> str:
     """The id of the audit that answers for these bytes: one under way, a finished one, or a new one.
 
     With `compare`, a verdict that the baselines have overtaken answers for nothing.
+    `also` is given a new audit's id, in the transaction that starts it.
     """
     version, reason = submission.version, stated_reason(reason)
     approval = current_approval(history, submission.origin)
@@ -89,6 +91,7 @@ def enqueue(
         audit = new_id()
         run = Run(audit=audit, at=now(), version=version, origin=submission.origin, plan=approval.number, reason=reason)
         runs.start(connection, run)
+        also(connection, audit)
     return audit
 
 

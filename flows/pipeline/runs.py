@@ -12,6 +12,8 @@ from evidence.stores.schema.outbox import progress
 
 IN_REGISTRY = "models:/"
 """How the origin of a version in the registry begins."""
+HANDED_IN = "handed in as "
+"""And that of one that came through the portal or the API."""
 
 
 class Run(Record):

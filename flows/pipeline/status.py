@@ -15,7 +15,7 @@ from flows.installation import Installation
 from flows.people import any_accounts
 from flows.pipeline import runs
 from flows.pipeline.in_use import with_alias
-from flows.pipeline.runs import IN_REGISTRY, Run
+from flows.pipeline.runs import HANDED_IN, IN_REGISTRY, Run
 from registry.sources.versions.version_file import read_version_file
 
 
@@ -81,7 +81,7 @@ def _present(installation: Installation, history: History, version: str) -> Vers
     if (decision := history.latest(version)) is None:
         return None
     origin = Path(decision.origin)
-    if decision.origin.startswith(IN_REGISTRY) or not origin.exists():
+    if decision.origin.startswith((IN_REGISTRY, HANDED_IN)) or not origin.exists():
         return decision.version
     try:
         named = parse_yaml(read_file(origin, SIZE_LIMIT)).content

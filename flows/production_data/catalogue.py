@@ -1,6 +1,6 @@
 """What is recorded about field rows: counts, days and hashes, and never a value. It loads no Arrow."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from typing import Literal, Self
 
@@ -25,8 +25,21 @@ EVENT_TYPE = "event type"
 WITHDRAWN_SCORE = "vigil: score withdrawn"
 """The type of an event which says that the prediction with its id was entered in error."""
 
-Channel = Literal["file", "query", "API", "folder"]
+Channel = Literal["file", "query", "API", "folder", "upload"]
 Kind = Literal["number", "text"]
+
+_COUNTS = {
+    "predictions": "New predictions",
+    "outcomes": "New outcomes",
+    "corrected": "Outcomes corrected",
+    "held_back": "Outcomes not taken",
+    "matched": "Waiting outcomes now matched",
+    "orphans": "Outcomes without a prediction, kept until it comes",
+    "events": "New events",
+    "taken_back": "Events or scores taken back",
+    "void": "Rows that say that there was no event or no score",
+    "repeated": "Rows that had come before",
+}
 
 
 def monitoring_of(plan: Plan) -> Monitoring:
@@ -57,6 +70,10 @@ class Counts(Record):
     taken_back: int = Field(default=0, description="New statements that an event or a score was wrong.")
     other_types: int = Field(default=0, description="Events not stored, being of a type that the plan does not name.")
     void: int = Field(default=0, description="Rows not stored, since they say that there was no event or no score.")
+
+    def in_words(self) -> dict[str, int]:
+        """Those that are not 0, and that no note explains."""
+        return {words: count for name, words in _COUNTS.items() if (count := getattr(self, name))}
 
 
 class Arrival(Event):
@@ -152,6 +169,19 @@ class Receipt(Record):
     complete_until: datetime | None = Field(default=None, description="Of the events, by all batches together.")
     retention: int = Field(description="For how many days rows are kept.")
     notes: list[str]
+
+    def holdings_in_words(self) -> Iterator[str]:
+        held = self.holdings
+        days = f" from {held.first} to {held.last}" if held.first else ""
+        known = "" if self.by_events else f", of which {held.outcomes:,} with an outcome"
+        yield f"Predictions now kept{days}: {held.predictions:,}{known}."
+        if self.complete_until:
+            yield f"Events are complete until {self.complete_until:%Y-%m-%d %H:%M} UTC."
+        elif self.by_events:
+            yield "No outcome is known until events, the outcome among them, are sent with `--events --through DAY`."
+        if held.orphans:
+            yield f"Outcomes without a prediction, in all: {held.orphans:,}."
+        yield f"Rows are erased after {self.retention:,} days."
 
 
 def live_parts(connection: Connection, model: str, version: str, *, of_events: bool = False) -> list[Part]:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -41,6 +40,7 @@ from flows.production_data.retention import Retention, erase
 from flows.production_data.store import changing
 from flows.production_data.task_merge import TaskMerge
 from flows.production_data.task_reader import TaskReader
+from flows.uploads import reopened
 
 FILE_LIMIT = 16 * 1024 * MEGABYTE
 """Uncompressed."""
@@ -88,8 +88,7 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
 
 def from_stream(name: str, file: IO[bytes], limit: int) -> Pieces | Export:
     if is_resource(name, file):  # it may be read twice at once
-        data = file.read()
-        return Export(name, {name: partial(BytesIO, data)}, limit)
+        return Export(name, {name: partial(reopened, file)}, limit)
     return from_opened(name, lambda: nullcontext(file), limit)
 
 

@@ -102,18 +102,30 @@ def load_file(
 def start_worker(path: Path, artifact: Artifact, loading: Loading, stack: ExitStack) -> tuple[Child, Path]:
     """A process that may load the file, and where it finds it."""
     if artifact.format == "pickle" and not loading.allow_pickle:
-        raise InputError(
-            "the version's artifact",
-            "the file is a pickle, as joblib's are, and can run any code as it loads",
-            'Save the model with `skops.io.dump(model, "model.skops")`, '
-            "or set `allow_pickle: true` in the plan and approve it again.",
-        )
+        raise _pickle_refused("the version's artifact")
     if artifact.format == "unknown":
         raise ModelError(f"The model could not be loaded: {FAULTS['format']}.")
     program, path = None, path.absolute()
     if loading.runs_code(artifact):
         program, path = worker_for_code(path, loading.settings)
     return stack.enter_context(start_child(loading.time_limit, loading.memory_limit, program)), path
+
+
+def check_loadable(artifact: Artifact, place: str, *, allow_pickle: bool) -> None:
+    """Refuse, before any audit, a file that none would load."""
+    if artifact.format == "pickle" and not allow_pickle:
+        raise _pickle_refused(place)
+    if artifact.format == "unknown":
+        raise InputError(place, FAULTS["format"], "Choose the model's own file, or give this one as its predictions.")
+
+
+def _pickle_refused(place: str) -> InputError:
+    return InputError(
+        place,
+        "the file is a pickle, as joblib's are, and can run any code as it loads",
+        'Save the model with `skops.io.dump(model, "model.skops")`, '
+        "or set `allow_pickle: true` in the plan and approve it again.",
+    )
 
 
 def bind_names(model: Description, artifact: Artifact, cohort: Cohort, spec: DataSpec) -> dict[str, str]:

@@ -15,7 +15,7 @@ from flows.audits.redteam import acting, toolbox
 from flows.audits.redteam.items import loading, questions
 from flows.audits.redteam.judges import inquiry
 from flows.audits.stress.items import IMAGES_TO_AN_ITEM
-from flows.pipeline.monitoring import cases
+from flows.pipeline.monitoring import cases, requests
 from flows.production_data import events, ingest, reader
 from flows.production_data.fhir import export
 from registry.runtimes import tabular
@@ -30,8 +30,7 @@ from tests.support.processes import ROOT
 from vigil.accounts import policy
 from vigil.cli.dossiers import PDF_LIMIT
 from vigil.judges import labels
-from vigil.portal import access, guards, receipts
-from vigil.portal.api import field
+from vigil.portal import access, guards, receipts, sending
 from vigil.queries.uploads import UPLOAD_LIMIT
 
 UNITS = {"": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
@@ -71,7 +70,7 @@ LIMITS = {
     "Calls of declared tools": [acting.CALLS_PER_TURN, acting.TURNS],
     "A model's answer": [child.ARRAY_LIMIT, open_inference.TEXT_LIMIT, engines.RESTARTS],
     "A batch from a file": [ingest.FILE_LIMIT],
-    "A batch through the API": [field.BATCH_LIMIT, field.UNPACKED_LIMIT],
+    "A batch through the portal or the API": [*{sending.BATCH_LIMIT, sending.UNPACKED_LIMIT}],
     "The cases scored for one group": [cases.MOST_CASES, cases.MOST_ROWS],
     "A model's file": [model_files.FILE_LIMIT],
     "A version's files in SageMaker": [model_files.FILE_LIMIT, tarballs.MEMBER_LIMIT, tarballs.DEPTH_LIMIT],
@@ -86,6 +85,8 @@ LIMITS = {
     "JSON objects in a judge's answer": [inquiry.OBJECT_LIMIT],
     "A PDF": [PDF_LIMIT, pdf_bounds.OBJECT_LIMIT],
     "An evidence bundle": [bundle.SIZE_LIMIT],
+    "The files of a version that is handed in": [sending.VERSION_LIMIT],
+    "Monitoring audits that wait on request": [requests.MOST],
     "An upload to verify": [UPLOAD_LIMIT],
     "Any other request's body": [access.BODY_LIMIT],
     "Attempts to log in": [policy.ATTEMPTS_FROM_ONE_ADDRESS, policy.ATTEMPTS_IN_ALL],

@@ -11,7 +11,7 @@ from flows.pipeline.monitoring.run import monitor
 from tests.support.field_feed import HEADER, MODEL, approve_monitoring, day, row, send
 from tests.support.portal import empty_site, logged_in, with_token
 from tests.support.world import World
-from vigil.portal.api import field
+from vigil.portal import sending
 from vigil.portal.app import create_app
 from vigil.queries import overview
 from vigil.release import release
@@ -32,13 +32,15 @@ def test_a_token_sends_batches_and_hears_why_one_is_refused(tmp_path, monkeypatc
 
     taken = client.post(BATCHES, content=batch, params={"dates": "month-first"}).json()
     refused = client.post(BATCHES, content=HEADER + row(2) + row(3, score="Canary"))
-    monkeypatch.setattr(field, "UNPACKED_LIMIT", 1000)
+    monkeypatch.setattr(sending, "UNPACKED_LIMIT", 1000)
 
     assert (taken["batch"], taken["counts"]["predictions"]) == (1, 1)
     assert (refused.status_code, refused.json()["place"]) == (400, "the batch, line 3, column `score`")
     assert "Canary" not in refused.text
     assert "over the limit" in client.post(BATCHES, content=gzip.compress((batch + row(2) * 99).encode())).text
-    assert client.post(BATCHES, content=b"x", headers={"Content-Length": str(field.BATCH_LIMIT + 1)}).status_code == 413
+    assert (
+        client.post(BATCHES, content=b"x", headers={"Content-Length": str(sending.BATCH_LIMIT + 1)}).status_code == 413
+    )
     assert client.post(BATCHES, files={"file": batch}).status_code == 415
     assert client.post(BATCHES, content=batch, params={"query": "SELECT 1"}).status_code == 400
     (batch,) = client.get(BATCHES).json()["items"]

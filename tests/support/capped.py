@@ -31,7 +31,6 @@ from tests.support import portal
 from tests.support.chat import talk
 from tests.support.endpoint import Raw
 from vigil.cli.dossiers import PDF_LIMIT
-from vigil.portal.api.field import UNPACKED_LIMIT
 from vigil.portal.app import create_app
 
 ROOM = 768 * MEGABYTE
@@ -40,7 +39,7 @@ SECONDS = 30
 
 def field_batch(path):
     with path.open("rb") as file:
-        for _ in read_pieces("file", file, "y", lambda _: True, UNPACKED_LIMIT, Encoding()):
+        for _ in read_pieces("file", file, "y", lambda _: True, 256 * MEGABYTE, Encoding()):
             pass
 
 

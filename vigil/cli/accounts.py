@@ -39,6 +39,8 @@ def add(
     _say_what_is_owed(installation, username)
     if first:
         warn("From now on a plan takes two people: its author runs `vigil plan submit`, and an officer approves it.")
+    if first and role == "admin":
+        _vouch_for_first_officer(installation)
 
 
 @account.command("list")
@@ -185,6 +187,15 @@ def _say_what_is_owed(installation: "Installation", username: str) -> None:
         command = f"vigil account confirm {changed.username} --by OFFICER"
         warn(f"Its owner can only read until they have a password and are confirmed, in the portal or by `{command}`.")
     drain_outbox(installation)
+
+
+def _vouch_for_first_officer(installation: "Installation") -> None:
+    from flows.alerts.delivery import portal_address
+    from vigil.accounts.first_officer import make_link
+
+    link = (portal_address(installation) or "http://127.0.0.1:8470") + make_link(installation, by=_operator())
+    warn("Give this second link to the first officer, and never to the admin. It confirms the account that they get:")
+    warn(link)
 
 
 def _hand_over(installation: "Installation", link: "Link") -> None:

@@ -16,18 +16,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _URL = "VIGIL_FIELD_DATABASE_URL"
-_COUNTS = {
-    "predictions": "New predictions",
-    "outcomes": "New outcomes",
-    "corrected": "Outcomes corrected",
-    "held_back": "Outcomes not taken",
-    "matched": "Waiting outcomes now matched",
-    "orphans": "Outcomes without a prediction, kept until it comes",
-    "events": "New events",
-    "taken_back": "Events or scores taken back",
-    "void": "Rows that say that there was no event or no score",
-    "repeated": "Rows that had come before",
-}
 
 
 @commands.command()
@@ -83,22 +71,12 @@ def ingest(
 
 
 def _show(receipt: "Receipt") -> None:
-    held, counts = receipt.holdings, receipt.counts
     done = f"Took batch {receipt.batch} of" if receipt.batch else "Nothing new for"
-    say(plain(f"{done} {receipt.model} version {receipt.version}.", "bold"), f" Rows read: {counts.rows:,}")
-    for name, words in _COUNTS.items():
-        if count := getattr(counts, name):
-            say(f"  {words}: {count:,}")
-    days = f" from {held.first} to {held.last}" if held.first else ""
-    known = "" if receipt.by_events else f", of which {held.outcomes:,} with an outcome"
-    say(f"Predictions now kept{days}: {held.predictions:,}{known}.")
-    if receipt.complete_until:
-        say(f"Events are complete until {receipt.complete_until:%Y-%m-%d %H:%M} UTC.")
-    elif receipt.by_events:
-        say("No outcome is known until events, the outcome among them, are sent with `--events --through DAY`.")
-    if held.orphans:
-        say(f"Outcomes without a prediction, in all: {held.orphans:,}.")
-    say(f"Rows are erased after {receipt.retention:,} days.")
+    say(plain(f"{done} {receipt.model} version {receipt.version}.", "bold"), f" Rows read: {receipt.counts.rows:,}")
+    for words, count in receipt.counts.in_words().items():
+        say(f"  {words}: {count:,}")
+    for sentence in receipt.holdings_in_words():
+        say(sentence)
 
 
 @commands.command()

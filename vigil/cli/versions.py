@@ -11,6 +11,7 @@ from vigil.cli.options import AsJson, Name, ProvenBy
 from vigil.cli.result_files import Judged, Junit, Markdown, WritesResult
 
 if TYPE_CHECKING:
+    from compliance.records.events import Use
     from compliance.records.history import History
     from flows.installation import Installation
 
@@ -108,9 +109,9 @@ def release(model: Name, version: Name, by: ProvenBy = None, reason: Reason = No
 
     installation = open_installation()
     who = identified(installation, by, needs=Permission.SUBMIT, purpose="record a release")
-    release(installation, model, version, by=who, reason=reason)
+    use = release(installation, model, version, by=who, reason=reason)
     say(f"{model} version {version} is recorded as in use.")
-    _after_change_of_use(installation, model)
+    _after_change_of_use(installation, model, use)
     drain_outbox(installation)
 
 
@@ -122,18 +123,18 @@ def withdraw(model: Name, version: Name, by: ProvenBy = None, reason: Reason = N
 
     installation = open_installation()
     who = identified(installation, by, needs=Permission.SUBMIT, purpose="record a withdrawal")
-    withdraw(installation, model, version, by=who, reason=reason)
+    use = withdraw(installation, model, version, by=who, reason=reason)
     say(f"{model} version {version} is recorded as withdrawn.")
-    _after_change_of_use(installation, model)
+    _after_change_of_use(installation, model, use)
 
 
-def _after_change_of_use(installation: "Installation", model: str) -> None:
+def _after_change_of_use(installation: "Installation", model: str, use: "Use") -> None:
     from compliance.records.staleness import due_for_comparison
-    from flows.pipeline.clearance import try_alias
+    from vigil.release import follow_in_registry
 
     if stale := [
         version for version, each in due_for_comparison(installation.history(model)).items() if each.verdict == "pass"
     ]:
         say(f"Not cleared until compared again, by `vigil audit`, `watch`, `due` or `serve`: {', '.join(stale)}.")
-    if trouble := try_alias(installation, model):
-        warn(trouble)
+    for warning in follow_in_registry(installation, model, use):
+        warn(warning)

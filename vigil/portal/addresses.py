@@ -25,6 +25,10 @@ def model_url(name: str) -> str:
     return f"/models/{segment(name)}"
 
 
+def version_url(model: str, version: str) -> str:
+    return f"{model_url(model)}/versions/{segment(version)}"
+
+
 def with_query(request: Request, path: str = "", **changes: object) -> str:
     """This request's filters with some changed, for this page or another."""
     merged = {**request.query_params, **changes}

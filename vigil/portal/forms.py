@@ -16,7 +16,7 @@ from vigil.portal.receipts import MINUTES, Receipts, Ticket
 from vigil.portal.uploads import Arriving, UploadRoute, files_of
 from vigil.portal.views import FORM_ID, PageView, redirect
 
-PROSE = ("text", "note", "reason", "statement")
+PROSE = ("text", "note", "reason", "statement", "change")
 """The names of the fields in which people write at length."""
 
 _turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
@@ -41,8 +41,10 @@ class FormRoute(UploadRoute):
 async def shown_again(request: Request, receipt: str) -> Response:
     if page := _receipts(request).find(Ticket.of(request.state.csrf, receipt)):
         return page
-    cause = f"A new token or link is shown for {MINUTES} minutes, in the session that made it."
-    raise HTTPException(410, f"{cause} If you have no copy, revoke the token or reset the password again.")
+    cause = f"An upload's report, or a new token or link, is shown for {MINUTES} minutes, in the session that made it."
+    raise HTTPException(
+        410, f"{cause} If you have no copy of a token or link, revoke the token or reset the password again."
+    )
 
 
 async def _submit(request: Request, act: Callable[[Request], Awaitable[Response]]) -> Response:

@@ -18,8 +18,9 @@ from markupsafe import Markup, escape
 from compliance.reports.drawing.pdf import environment
 from compliance.statistics import wilson
 from evidence.errors import InputError, VigilError
+from evidence.stores.database import now
 from flows.installation import Installation
-from vigil.portal.addresses import model_url, segment, with_query
+from vigil.portal.addresses import model_url, segment, version_url, with_query
 from vigil.queries.case_words import condition_words
 from vigil.queries.plans import difference_words, label_of, readable
 
@@ -89,6 +90,8 @@ def _templates() -> Environment:
         "csrf_field": _csrf_field,
         "model_url": model_url,
         "segment": segment,
+        "today": lambda: now().date(),
+        "version_url": version_url,
         "with_query": with_query,
     }
     loaded.filters |= {"day": partial(_time, clock=False), "moment": partial(_time, clock=True)}

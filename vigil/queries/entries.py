@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue, ValidationError
 from compliance.records import cases, events, probing
 from evidence.records import Record
 from evidence.stores.ledger import Entry
-from flows.pipeline import keys
+from flows.pipeline import handed_in, keys
 from flows.production_data import catalogue
 from vigil.accounts import access_log
 from vigil.accounts import events as accounts
@@ -22,7 +22,7 @@ _EVENTS: tuple[type[events.Event], ...] = (
     *(proposals.Proposal, proposals.Rejection, events.Approval, events.Trial, events.Qualified),
     *(events.Decision, events.Seal, events.Signature, events.RootCause, overrule.OverrulingSigned),
     *(labelling.SampleDrawn, labelling.LabelGiven, labelling.SampleClosed),
-    *(events.Use, events.AliasSeen, events.Reaudit, probing.Probed, events.ReportSeal),
+    *(handed_in.HandIn, events.Use, events.AliasSeen, events.Reaudit, probing.Probed, events.ReportSeal),
     *(catalogue.Arrival, catalogue.Erasure, alerts.Acknowledgement, cases.Step),
     *(events.Retention, keys.KeyChange, access_log.Download, access_log.TranscriptRead, access_log.CasesRead),
     *(accounts.Login, accounts.Logout, accounts.FailedAttempt, accounts.AccountChange, accounts.TokenChange),

@@ -19,6 +19,7 @@ from evidence.records.metrics import Estimate, Metric
 from evidence.records.versions import natural_key
 from evidence.stores.schema.field import batches
 from flows.installation import Installation
+from flows.pipeline.monitoring import requests
 from flows.pipeline.monitoring.plan import field_metrics
 from flows.pipeline.monitoring.status import status_in_use
 from flows.production_data.catalogue import Arrival, Holdings, live_parts
@@ -62,6 +63,7 @@ class Deployment(Record):
     holdings: Holdings
     latest: FieldAudit | None
     use: UseStatus | None = Field(description="Whether its use should go on. Null if no stop rule applies.")
+    asked: list[date] = Field(description="The last day of each audit that was asked for, and has yet to end.")
 
 
 class FieldPoint(Record):
@@ -90,6 +92,7 @@ def deployments(installation: Installation, history: History) -> list[Deployment
         fed = connection.scalars(select(batches.c.version).filter_by(model=history.model).distinct())
         versions = {*fed, *(each.version.version for each in history.field_decisions)}
         versions |= in_use if history.approvals[-1].plan.monitoring else set()
+        asked = [each for each in requests.waiting(connection) if each.model == history.model]
         found = [
             Deployment(
                 version=version,
@@ -97,6 +100,7 @@ def deployments(installation: Installation, history: History) -> list[Deployment
                 holdings=Holdings.of(live_parts(connection, history.model, version)),
                 latest=next(map(FieldAudit.of, reversed(history.looks(version))), None),
                 use=status_in_use(connection, history, version),
+                asked=[each.until for each in asked if each.version == version],
             )
             for version in versions
         ]

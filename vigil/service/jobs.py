@@ -14,6 +14,7 @@ from flows.alerts import incidents
 from flows.alerts.reminders import send_reminders
 from flows.installation import Installation
 from flows.jobs import Runner, monitor_due, reaudit_due, report_due
+from flows.pipeline.monitoring.requests import run_requested
 from flows.production_data.watched import take_new
 from flows.workers import handover
 from vigil import health
@@ -56,6 +57,7 @@ def plan_jobs(runner: Runner) -> tuple[Job, ...]:
     """What the plans ask for. `runner` makes a flow of each piece that is due; erasing must not wait for Prefect."""
     return (
         Job("take in new extracts", 60, take_new),
+        Job("run the monitoring audits that were asked for", 0, partial(run_requested, monitor=runner.monitor)),
         Job("monitor the versions in use", 900, partial(monitor_due, runner=runner)),
         Job("erase expired production data", 3600, production_data.erase_expired),
         Job("probe and re-audit the versions in use", 900, partial(reaudit_due, runner=runner)),

@@ -1,4 +1,4 @@
-"""Polling the registry, which is the source of truth for what needs auditing."""
+"""Polling the registry and the versions handed in, which are the source of truth for what needs auditing."""
 
 import asyncio
 import time
@@ -23,6 +23,7 @@ from flows.alerts.incidents import in_words
 from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.clearance import note_alias, note_approvals, point_alias, tag_verdict, try_alias, withdraw_pass
+from flows.pipeline.handed_in import HandedListing, with_handed_in
 from flows.pipeline.in_use import alias_move
 from flows.pipeline.intake import current_approval, enqueue
 from flows.workers import dispatches
@@ -129,7 +130,8 @@ class Watcher:
         incidents.end(self._installation, "registry")
         with self._installation.database.writing() as connection:
             marks.put(connection, "poll")
-        return listings
+        with self._installation.database.reading() as connection:
+            return with_handed_in(connection, listings)
 
     def _turns(self, listings: Sequence[Listing]) -> Iterator[tuple[Listing, bool]]:
         """Each version, and whether a later one is waiting for it.
@@ -200,9 +202,12 @@ class Watcher:
         if not is_candidate(listing, plan.watch) or (self._state(listing) in self._resting and not retry):
             return
         earlier = history.latest(listing.version)
+        handed = listing.submission if isinstance(listing, HandedListing) else None
+        if handed and earlier and not earlier.version.is_same_submission(handed.version):
+            return  # other bytes have been audited under its name since
         with ExitStack() as stack:
             try:
-                submission = stack.enter_context(self._installation.fetch(listing))
+                submission = handed or stack.enter_context(self._installation.fetch(listing))
             except InputError:
                 withdraw_pass(self._installation, listing)
                 raise
@@ -218,7 +223,8 @@ class Watcher:
             yield from self._run_audit(listing, audit)
         history = self._history(listing.model)
         if audit in history.seals and (decision := history.decision(audit)):
-            tag_verdict(self._installation, listing, decision)
+            if not handed:
+                tag_verdict(self._installation, listing, decision)
             self._resting[self._state(listing)] = time.monotonic() + RECHECK
 
     def _run_audit(self, listing: Listing, audit: str) -> Iterator[PollResult]:
@@ -270,6 +276,8 @@ def _key(listing: Listing, error: Exception, decided: Decision | None) -> str:
 
 
 def is_candidate(listing: Listing, watch: Watch) -> bool:
+    if isinstance(listing, HandedListing):
+        return True
     if watch.from_version and natural_key(listing.version) < natural_key(watch.from_version):
         return False
     if watch.alias and watch.alias not in listing.aliases:

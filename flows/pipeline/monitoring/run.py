@@ -39,6 +39,7 @@ from flows.pipeline.monitoring.measure import (
     observe_predictions,
     scope_of,
 )
+from flows.pipeline.monitoring.requests import check_day, unmonitored
 from flows.pipeline.monitoring.schedule import due
 from flows.pipeline.observer import Observer
 from flows.pipeline.stages import decide, evaluate, run_pipeline
@@ -47,8 +48,6 @@ from flows.production_data import open_rows
 from flows.production_data.basis import Basis, basis_of
 from flows.production_data.catalogue import monitoring_of
 from flows.production_data.rows import StoredRows
-
-_EARLIEST = date(1990, 1, 1)
 
 
 def monitor(
@@ -213,9 +212,7 @@ def take_in(installation: Installation, model: str, number: str, until: date | N
     erase_abandoned(installation)
     history, until = known_history(installation, model), until or now().date()
     _monitoring(history)
-    if not _EARLIEST <= until <= now().date():
-        cause = f"{until} is not a day from {_EARLIEST.year} up to today"
-        raise InputError("--until", cause, "Give a day that has begun.")
+    check_day(until, "--until")
     rows = open_rows(installation, history.model, number)
     _check_known(installation, history, number, rows)
     basis = basis_of(installation, history, number)
@@ -248,8 +245,7 @@ def _gravity(rulings: Sequence[CriterionResult]) -> int:
 
 def _monitoring(history: History) -> Monitoring:
     if (monitoring := history.approvals[-1].plan.monitoring) is None:
-        remedy = "Add `monitoring: {criteria: [...]}` to the plan, and approve it again."
-        raise InputError(history.model, "its plan says nothing about monitoring after release", remedy)
+        raise unmonitored(history.model)
     return monitoring
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from evidence.data.archives import unpacked_size
 from evidence.data.files import MEGABYTE, path_remedy
@@ -61,12 +61,16 @@ def hash_file(path: Path, place: str) -> str:
 
 
 def tell_format(path: Path, place: str) -> ModelFormat:
-    """The model's format, from its bytes alone, so that no name can get a pickle loaded."""
     with _opened(path, place) as file:
-        opening = file.read(1024)
-        if opening.startswith(b"PK\x03\x04"):
-            return "skops" if _holds_schema(file, path.name, place) else "unknown"
-    return next((name for name, pattern in _OPENINGS if re.match(pattern, opening, re.DOTALL)), "unknown")
+        return format_of(file, path.name, place)
+
+
+def format_of(file: IO[bytes], name: str, place: str | None = None) -> ModelFormat:
+    """The model's format, from its bytes alone, so that no name can get a pickle loaded."""
+    opening = file.read(1024)
+    if opening.startswith(b"PK\x03\x04"):
+        return "skops" if _holds_schema(file, name, place or name) else "unknown"
+    return next((kind for kind, pattern in _OPENINGS if re.match(pattern, opening, re.DOTALL)), "unknown")
 
 
 def check_size(size: int, name: str, place: str, limit: int) -> None:
@@ -80,7 +84,7 @@ def _stopped_early(path: Path, place: str) -> bool:
         return b"best_iteration" in file.read(MEGABYTE)
 
 
-def _holds_schema(file: BufferedReader, name: str, place: str) -> bool:
+def _holds_schema(file: IO[bytes], name: str, place: str) -> bool:
     try:
         with zipfile.ZipFile(file) as archive:
             # An archive that understates its size meets the memory limit of the process that loads it.

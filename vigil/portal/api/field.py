@@ -1,31 +1,28 @@
 """Production data, and what the monitoring audits found."""
 
-import io
+from datetime import date
 from typing import Annotated
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
-from evidence.data.files import MEGABYTE
+from evidence.records import Record
 from evidence.records.versions import respell
+from flows.pipeline.monitoring import requests
 from flows.production_data.catalogue import Arrival, Receipt
 from flows.production_data.options import Options
 from vigil.accounts import Permission, Person
 from vigil.portal.access import TheInstallation, needs
 from vigil.portal.asking import READ, InQuery, ModelHistory, ModelName, VersionName
+from vigil.portal.sending import BATCH_LIMIT, in_turn, take_extract
+from vigil.portal.uploads import body_as_file
 from vigil.queries import field
 from vigil.queries.histories import model_history
 from vigil.queries.paging import Page, Paging
 
 router = APIRouter(prefix="/models/{model}", tags=["field"])
 
-BATCH_LIMIT = 64 * MEGABYTE
-UNPACKED_LIMIT = 256 * MEGABYTE
-
 Sender = Annotated[Person, needs(Permission.SUBMIT, body_limit=BATCH_LIMIT)]
-_TURNS = CapacityLimiter(2)
-"""Each batch may take some hundred megabytes, and those that wait must hold no thread that a page needs."""
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
@@ -65,18 +62,23 @@ async def send_batch(
     number: VersionName,
     options: InQuery[Options],
 ) -> Receipt:
-    """As `vigil ingest`. The body is the file itself, of up to 64 MiB, or 256 MiB once uncompressed."""
+    """As `vigil ingest`. The body is the file itself, of up to 1,024 MB, also once uncompressed."""
     if request.headers.get("Content-Type", "").lower().startswith("multipart/"):
         raise HTTPException(415, "Send the file itself as the body, as `curl --data-binary @FILE` does.")
     model = (await run_in_threadpool(model_history, installation, name)).model
-    body = await request.body()
+    async with body_as_file(request, "the batch") as upload:
+        return await in_turn(lambda: take_extract(installation, model, number, upload, options, person, "API"))
 
-    def take() -> Receipt:
-        from flows.production_data.ingest import from_stream, ingest  # slow to import
 
-        pieces = from_stream("the batch", io.BytesIO(body), UNPACKED_LIMIT)
-        return ingest(
-            installation, model, respell(number), pieces, by=person.recorded_as, channel="API", options=options
-        )
+class LastDay(Record):
+    until: date
 
-    return await to_thread.run_sync(take, limiter=_TURNS)
+
+@router.post("/versions/{version}/field/audits", status_code=202, dependencies=[needs(Permission.SUBMIT)])
+def ask_for_field_audit(
+    request: Request, installation: TheInstallation, history: ModelHistory, number: VersionName, given: LastDay
+) -> requests.Request:
+    """Have the service audit the window that ends on a day, as `vigil monitor --until` does."""
+    asked = requests.ask(installation, history.model, respell(number), given.until)
+    request.app.state.wake()
+    return asked

@@ -13,6 +13,7 @@ from vigil.accounts import (
     administration,
     confirmation,
     directory,
+    first_officer,
     owners,
     passwords,
     second_factor,
@@ -22,7 +23,7 @@ from vigil.accounts import (
 from vigil.accounts.credentials import own_username
 from vigil.accounts.links import Link
 from vigil.portal.access import ENROL, ENROLLING, Address, TheInstallation
-from vigil.portal.asking import ADMINISTER, SIGN, Admin, InQuery, Officer, Reader, Typed, typed_twice
+from vigil.portal.asking import ADMINISTER, READ, SIGN, Admin, InQuery, Officer, Reader, Typed, typed_twice
 from vigil.portal.errors import status_of
 from vigil.portal.forms import FormRoute
 from vigil.portal.views import View, redirect
@@ -235,3 +236,21 @@ def confirm_account(
     except InputError as error:
         return confirmation_form(view.refusing(error), account)
     return redirect("/proposals", "The account is confirmed.")
+
+
+@router.get("/first-officer/{secret}", dependencies=[READ])
+def first_officer_form(view: View, secret: str) -> Response:
+    first_officer.check_link(view.installation, secret)
+    return view.page("accounts/first_officer.html")
+
+
+@router.post("/first-officer/{secret}")
+def confirm_first_officer(
+    view: View, person: Reader, secret: str, username: Typed = "", password: Typed = ""
+) -> Response:
+    try:
+        username = own_username(view.installation, person, username)
+        first_officer.use_link(view.installation, secret, username=username, password=password)
+    except InputError as error:
+        return first_officer_form(view.refusing(error), secret)
+    return redirect("/proposals", "Your account is confirmed. Check the other accounts in the audit trail.")
