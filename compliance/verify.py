@@ -27,8 +27,9 @@ from compliance.plan.modifications import declare
 from compliance.records.bundle import Bundle, unpack
 from compliance.records.overruling import as_reviewed, reassessed, rechecked, uncorrected
 from compliance.records.withholding import as_published
+from compliance.reports.documents.content import Document, read_document
 from compliance.reports.dossier import ATTACHMENT, FORMAT, Dossier, PlanApproval, quoted_from
-from compliance.reports.periodic import PeriodicReport, read_report
+from compliance.reports.periodic import EarlierReport, read_report
 from compliance.reports.validation import ValidationReport, read_validation
 from compliance.seal.check import Filed, Signer, check_seal
 from compliance.seal.signature_page.attestation import Attestation
@@ -53,8 +54,10 @@ class Verification:
     dossier: Dossier | None = None
     signatures: tuple[Attestation, ...] = ()
     """People's, in the order of signing. Empty unless all is sound."""
-    report: PeriodicReport | None = None
-    """In place of `dossier`, for a periodic report."""
+    document: Document | None = None
+    """In place of `dossier`, for a document made from the record."""
+    report: EarlierReport | None = None
+    """In place of `dossier`, for a periodic report of an earlier release."""
     validation: ValidationReport | None = None
     """In place of `dossier`, for a validation report."""
 
@@ -79,6 +82,9 @@ def verify(
     if seal.problems or seal.sealed is None:
         return Verification(seal.problems or ("The file has no seal.",), seal.signers)
     try:
+        if issued := read_document(seal.sealed):
+            stray = [] if evidence is None else ["This document has no evidence bundle. Check it without one."]
+            return Verification((*issued[1], *stray), seal.signers, document=issued[0])
         if found := read_report(seal.sealed):
             stray = ["A periodic report has no evidence bundle. Check it without one."] if evidence is not None else []
             return Verification((*found[1], *stray), seal.signers, report=found[0])

@@ -281,16 +281,31 @@ class Reaudit(Event):
         return f"Version {self.version} was taken in to be audited again, {why}."
 
 
+PERIODIC, PERIODIC_TITLE = "periodic-report", "Periodic monitoring report"
+
+
 class ReportSeal(Event):
+    """A document was sealed and filed. The defaults are those of earlier releases, which had only periodic reports."""
+
     KIND = "report"
 
     report: str
-    period: Period
+    """The document's id."""
+    kind: str = PERIODIC
+    title: str = PERIODIC_TITLE
+    subject: str | None = None
+    period: Period | None = None
     at: datetime
     by: str | None = None
     """Absent when the plan's schedule asked for it."""
     headline: str
+    says: str | None = None
+    """A digest of its content, by which a second request for the same is known."""
     file: Stored
 
+    @property
+    def about(self) -> str:
+        return self.subject or str(self.period)
+
     def describe(self) -> str:
-        return f"The periodic report for {self.period} was sealed and filed."
+        return f"A document was sealed and filed: {self.title} ({self.about})."

@@ -13,6 +13,7 @@ from compliance.plan import Plan
 from compliance.records import deployments
 from compliance.records.deployments import Deployment
 from compliance.records.events import (
+    PERIODIC,
     AliasSeen,
     Approval,
     Decision,
@@ -55,7 +56,7 @@ class History:
     """What those two come to, oldest first."""
     reaudits: dict[str, Reaudit] = field(default_factory=dict)
     """By audit."""
-    reports: list[ReportSeal] = field(default_factory=list)
+    documents: list[ReportSeal] = field(default_factory=list)
     qualifications: list[Qualification] = field(default_factory=list)
     entries: dict[str, Entry] = field(default_factory=dict)
     """Each audit's decision, as it stands in the chain."""
@@ -107,7 +108,7 @@ class History:
                 reaudit = Reaudit.model_validate_json(entry.body)
                 self.reaudits[reaudit.audit] = reaudit
             case ReportSeal.KIND:
-                self.reports.append(ReportSeal.model_validate_json(entry.body))
+                self.documents.append(ReportSeal.model_validate_json(entry.body))
             case RootCause.KIND:
                 cause = RootCause.model_validate_json(entry.body)
                 self.root_causes[cause.audit] = cause
@@ -133,6 +134,11 @@ class History:
         for decision in copy.decisions:
             copy.attempts.setdefault(decision.version.version, []).append(decision)
         return copy
+
+    @property
+    def reports(self) -> list[ReportSeal]:
+        """The periodic ones among its documents."""
+        return [each for each in self.documents if each.kind == PERIODIC]
 
     def approval(self, number: int) -> Approval:
         return self.approvals[number - 1]
@@ -162,7 +168,7 @@ class History:
     def filed(self) -> list[Stored]:
         """All that the vault holds for it."""
         sealed = [stored for seal in self.seals.values() for stored in (seal.dossier, seal.evidence)]
-        sealed += [report.file for report in self.reports]
+        sealed += [document.file for document in self.documents]
         return sealed + [signature.file for signatures in self.signatures.values() for signature in signatures]
 
     def latest(self, version: str) -> Decision | None:

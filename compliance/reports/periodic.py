@@ -1,7 +1,6 @@
-"""All that a periodic report says, as data. The PDF is drawn from this alone, and carries it as `report.json`."""
+"""What a period's record holds, as data. The periodic report is laid out from this, and carries it as `report.json`."""
 
 import io
-import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from itertools import groupby, zip_longest
@@ -15,6 +14,7 @@ from compliance.plan.monitoring import Period
 from compliance.records.cases import Case
 from compliance.records.events import AliasSeen, Decision, Signature, Use
 from compliance.records.probing import Probed
+from compliance.reports.attached import not_on_page_one
 from compliance.reports.clauses import clause_table
 from evidence.errors import IntegrityError
 from evidence.records import Record
@@ -112,7 +112,8 @@ def _causes(day: date, covers: set[str], silent: Collection[date], troubles: Seq
     return tuple(cause for cause, holds in found.items() if holds)
 
 
-FORMAT = 1
+FORMAT = 2
+"""Since 2, the PDF is a document, whose own data say when and by whom it was issued."""
 ATTACHMENT = "report.json"
 
 
@@ -169,12 +170,8 @@ class Provision(Record):
 
 class PeriodicReport(Record):
     format: int = FORMAT
-    report: str
     model: str
     period: Period
-    issued_at: datetime
-    by: str | None
-    """Absent when the plan's schedule asked for it."""
     caveats: tuple[str, ...]
 
     plan: Plan
@@ -200,12 +197,6 @@ class PeriodicReport(Record):
     provisions_note: str
     provisions_as_of: date
 
-    previous_report: str | None
-    ledger_position: int
-    ledger_hash: str
-    sealed_by: str
-    certificate: str
-
     @property
     def headline(self) -> str:
         """The report's finding in one line. Page one must show it, so these words are part of the format."""
@@ -216,25 +207,31 @@ class PeriodicReport(Record):
         return f"Gaps in monitoring on {unwatched:,} of {days}" if unwatched else f"No gap in monitoring in {days}"
 
 
-def read_report(pdf: bytes) -> tuple[PeriodicReport, list[str]] | None:
-    """A sealed report's data, and where its first page differs from them. `None` for any other file."""
+class EarlierReport(PeriodicReport):
+    """One of format 1, which was all that its PDF carried."""
+
+    format: Literal[1] = 1
+    report: str
+    issued_at: datetime
+    by: str | None
+    previous_report: str | None
+    ledger_position: int
+    ledger_hash: str
+    sealed_by: str
+    certificate: str
+
+
+def read_report(pdf: bytes) -> tuple[EarlierReport, list[str]] | None:
+    """The data of a sealed report that is no document, and where its first page differs. `None` for any other file."""
     try:
         reader = PdfReader(io.BytesIO(pdf))
         if ATTACHMENT not in reader.attachments:
             return None
         (attached,) = reader.attachments[ATTACHMENT]
-        if json.loads(attached)["format"] > FORMAT:
-            raise IntegrityError("A newer vigil wrote this report. Upgrade vigil to verify it.")
-        report = PeriodicReport.model_validate_json(attached)
+        report = EarlierReport.model_validate_json(attached)
     except (KeyError, TypeError, ValueError):
         raise IntegrityError(f"The file is sealed, but its {ATTACHMENT} cannot be read.") from None
-    return report, list(_contradictions(report, "".join(reader.pages[0].extract_text().split())))
-
-
-def _contradictions(report: PeriodicReport, first_page: str) -> Iterator[str]:
-    for what, words in (("id", report.report), ("period", str(report.period)), ("gaps", report.headline)):
-        if "".join(words.split()) not in first_page:
-            yield f"Page one does not show the {what} of the attached data."
+    return report, list(not_on_page_one(reader, id=report.report, period=str(report.period), gaps=report.headline))
 
 
 _PROVISIONS: dict[str, tuple[tuple[str, ...], str]] = {
@@ -252,7 +249,7 @@ _PROVISIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "eu-mdr-85": (("field", "cases"), "The manufacturer's conclusions, and actions that were not recorded in vigil."),
     "eu-mdr-86": (
         ("versions", "field", "cases"),
-        "The weighing of benefit and risk, clinical follow-up, sales, and the population. This is not a PSUR.",
+        "Benefit and risk, clinical follow-up, sales and the whole population. Without them this is not a PSUR.",
     ),
     "eu-mdr-87": ((), "All of it. vigil files nothing with an authority."),
     "eu-mdr-88": (("field", "cases"), "Counts of incidents, and the test of whether they have risen significantly."),
@@ -265,7 +262,7 @@ def provisions(plan: Plan, filled: Collection[str]) -> Iterator[Provision]:
     clauses = {clause.id: clause for clause in clause_table().clauses}
     for name, (sections, leaves_out) in _PROVISIONS.items():
         clause, deployers = clauses[name], name == "eu-aia-26"
-        if deployers and plan.role != "deployer":
+        if plan.role not in clause.binds or (deployers and plan.role != "deployer"):
             continue
         found = tuple(section for section in sections if section in filled)
         unobserved = " No production data were audited." if "field" in sections and "field" not in filled else ""
@@ -275,5 +272,5 @@ def provisions(plan: Plan, filled: Collection[str]) -> Iterator[Provision]:
             cover="partial" if found else "none" if sections else "outside",
             sections=found,
             leaves_out=leaves_out + unobserved,
-            in_plan=clause.framework in plan.frameworks and deployers == (plan.role == "deployer"),
+            in_plan=clause.framework in plan.frameworks,
         )

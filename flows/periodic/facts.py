@@ -28,7 +28,6 @@ from compliance.reports.periodic import (
     gaps,
     provisions,
 )
-from compliance.seal.certificates import Sealer
 from evidence.records import field_rows
 from evidence.records.versions import natural_key
 from evidence.stores import ledger, outbox
@@ -45,9 +44,7 @@ _STOPPAGES = ("registry", "watcher", "workers", "overdue", "job")
 _ALWAYS_DRAWN = ("field.volume", "field.drift", "field.auroc", "field.sensitivity")
 
 
-def compile_report(
-    installation: Installation, model: str, period: Period, *, name: str, by: str | None, sealer: Sealer
-) -> PeriodicReport:
+def compile_report(installation: Installation, model: str, period: Period) -> PeriodicReport:
     def within(at: datetime) -> bool:
         return period.since <= at.date() <= period.until
 
@@ -76,14 +73,11 @@ def compile_report(
     raised = [each for each in alerts if each.model and within(datetime.fromisoformat(each.raised_at))]
     observed = any(each.verdict != "invalid" for each in windows)
     filled = {"plans": plans, "versions": audits, "field": observed, "cases": cases, "gaps": in_use}
-    caveats = _caveats(history, period, plans, [*audits, *windows], set(in_use), kept_since, sealer)
+    caveats = _caveats(history, period, plans, [*audits, *windows], set(in_use), kept_since, plan.role)
     heading = table.frameworks["eu-ai-act"]
     return PeriodicReport(
-        report=name,
         model=model,
         period=period,
-        issued_at=now(),
-        by=by,
         caveats=(
             *_of_unrecorded_use(in_use, recorded),
             *_of_alias(history, period),
@@ -111,11 +105,6 @@ def compile_report(
         provisions=tuple(provisions(plan, [section for section, content in filled.items() if content])),
         provisions_note=heading.until_then if now().date() < (heading.applies_from or date.min) else "",
         provisions_as_of=table.as_of,
-        previous_report=history.reports[-1].file.sha256 if history.reports else None,
-        ledger_position=entries[-1].position,
-        ledger_hash=entries[-1].hash,
-        sealed_by=sealer.subject,
-        certificate=sealer.fingerprint,
     )
 
 
@@ -250,7 +239,7 @@ def _caveats(
     decisions: Sequence[Decision],
     in_use: set[str],
     kept_since: date,
-    sealer: Sealer,
+    role: str,
 ) -> Iterator[str]:
     windows = [each for each in decisions if each.look]
     if all(each.verdict == "invalid" for each in windows):
@@ -263,8 +252,6 @@ def _caveats(
         yield "Some versions are marked as simulated. Their results say nothing about a real product."
     if any(each.look and each.look.simulated for each in windows):
         yield "Some field rows are marked as simulated. The figures that rest on them say nothing about real patients."
-    if sealer.development:
-        yield "The seal was made with a development certificate, which identifies no organisation."
     if loosened := [str(each.number) for each in plans if each.loosenings]:
         yield f"Amendments made passing easier (plan {', '.join(loosened)})."
     if any(each.review for each in decisions):
@@ -274,7 +261,10 @@ def _caveats(
     if in_use and period.since < kept_since:
         yield f"Field rows from before {kept_since} have been erased, so earlier days without data are not known."
     yield "Days of use are those recorded by a release or by the registry's alias, and those with a prediction."
-    yield (
-        "Complaints, incident reports, the literature, clinical follow-up, sales and the weighing of benefit and risk "
-        "are not here. This is input to a surveillance report, and does not replace one."
-    )
+    if role == "deployer":
+        yield "This is a deployer's account of its own use. The manufacturer's surveillance and reports are not in it."
+    else:
+        yield (
+            "Complaints, incident reports, the literature, clinical follow-up, sales and the weighing of benefit and "
+            "risk are not here. This is input to a surveillance report, and does not replace one."
+        )

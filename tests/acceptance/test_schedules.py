@@ -141,7 +141,7 @@ def assert_each_job_was_done_once(world, service):
         "/": ["failed its latest monitoring audit", "its production data are absent"],
         "/alerts": ["sepsis", "silent"],
         "/models/sepsis": [missing.audit],
-        "/models/sepsis/reports": [report.headline],
+        "/models/sepsis/documents": [report.headline],
         "/models/silent": [unfed.audit],
         "/models/ward": [again.audit],
         f"/audits/{again.audit}": ["the plan asks for an audit every 30 days"],

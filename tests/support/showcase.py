@@ -32,6 +32,7 @@ from tests.support.world import (
 )
 from vigil.accounts.administration import add_account
 from vigil.accounts.owners import use_link
+from vigil.documents import write_document
 from vigil.judges import labelling
 from vigil.plans import proposals
 from vigil.plans.approve import check_plan, freeze
@@ -92,6 +93,7 @@ def build(folder, keys):
     person(world.installation, "officer"), person(world.installation, "engineer")
     sign(world.installation, ids["pass"], "approved", username="officer", password=PASSWORD)
     release(world.installation, "biopsy", "2", by=person(world.installation, "engineer"), reason="Needed for a trial")
+    write_document(world.installation, "biopsy", "change-record", "2", by="engineer")
     draft = freeze(
         world.installation, check_plan(world.write("plan.yaml", biopsy | {"revision": "B"})), "engineer", "Revised."
     )
@@ -165,6 +167,8 @@ def every_page(show):
         "extract": "/models/biopsy/versions/2/extract",
         "plan": "/models/biopsy/plans/1",
         "plan-chat": "/models/ward/plans/1",
+        "documents": "/models/biopsy/documents",
+        "documents-none": f"{model_url(HOSTILE)}/documents",
         "compare": "/models/biopsy/compare",
         **{f"audit-{name}": f"/audits/{ids[name]}" for name in ("pass", "fail", "unsigned", "unsealed", "running")},
         "cases-tabular": f"/audits/{ids['fail']}/cases",

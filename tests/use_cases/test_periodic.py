@@ -1,28 +1,32 @@
 """The periodic report: a vendor's model that was in use for sixty days, and was not watched on all of them."""
 
+import io
 import random
 import re
 import zipfile
 from datetime import date, timedelta
 from types import SimpleNamespace
 
+import docx
 import pytest
+from pypdf import PdfReader
 
 from compliance.alerts import service_notices
 from compliance.plan.monitoring import Period
 from compliance.records.events import ReportSeal
-from compliance.reports.drawing.rendering import report_html
-from compliance.reports.periodic import AuditLine, _contradictions, gaps, read_report
+from compliance.reports.documents.periodic import lay_out
+from compliance.reports.periodic import AuditLine, PeriodicReport, gaps, provisions
 from evidence.errors import InputError, ServiceError
 from evidence.stores.database import now
 from flows.alerts import incidents
+from flows.documents import fetch
 from flows.installation import Installation
 from flows.jobs import monitor_due
 from flows.periodic.facts import _caveats, _line, _trends, compile_report
-from flows.periodic.report import due_period, period_of, report_if_due
-from flows.pipeline.keys import sealer_of
+from flows.periodic.report import due_period, period_of, report_if_due, write_report
 from flows.pipeline.monitoring.run import judge_field
 from registry.sources.base import Listing
+from tests.support.documents import words_of
 from tests.support.field_feed import HEADER, MODEL, day, row, send
 from tests.support.follow_up import command, days_later
 from tests.support.pdf_tools import assert_pdf_a3b
@@ -86,7 +90,12 @@ def story(tmp_path_factory, development_keys):
     (filed,) = installation.history(MODEL).reports
     pdf = installation.vault.read(filed.file)
     return SimpleNamespace(
-        world=world, installation=installation, looks=looks, filed=filed, pdf=pdf, report=read_report(pdf)[0]
+        world=world,
+        installation=installation,
+        looks=looks,
+        filed=filed,
+        pdf=pdf,
+        report=PeriodicReport.model_validate_json(PdfReader(io.BytesIO(pdf)).attachments["report.json"][0]),
     )
 
 
@@ -114,19 +123,40 @@ def test_it_holds_the_trends_cases_amendments_and_provisions(story):
     text = " ".join(pages_of(story.pdf))
     for words in (
         *("2 of 5 monitoring audits failed", "<b>Warnings</b> were missed.", "21 CFR 803.10(a)", "schedule.report"),
-        *("AI Act Art. 72", *(f"MDR Art. {n}" for n in range(83, 89)), "This is not a PSUR"),
+        *("AI Act Art. 26", "For the deploying organisation to write"),
     ):
         assert words in text
+    assert not re.search("PSUR|sales|MDR Art. 8[3-8]|Art. 72|manufacturer to write", text), "it is a deployer's"
     assert not re.search(r"\b(compliant|certified|validated|safe|conforms)\b", text, re.IGNORECASE)
+
+
+def test_a_manufacturers_is_in_the_sections_of_a_psur_and_loses_nothing_of_a_deployers(story):
+    maker = story.report.plan.model_copy(update={"role": "manufacturer"})
+    covered = tuple(provisions(maker, ["plans", "field", "gaps", "cases"]))
+    ours = lay_out(story.report.model_copy(update={"plan": maker, "provisions": covered})).content
+    assert [each.title.split()[0] for each in ours.sections[:8]] == [
+        *("Executive", "Devices,", "Volume", "Size", "Vigilance", "General", "Specific", "Findings")
+    ]
+    assert {block.kind for n in (2, 6) for block in ours.sections[n].blocks} == {"to write"}, "sales, and follow-up"
+    recorded = {"table", "charts", "bullets"}
+    theirs = [b for each in lay_out(story.report).content.sections[:-1] for b in each.blocks if b.kind in recorded]
+    assert [block for block in theirs if not any(block in each.blocks for each in ours.sections)] == []
+    for words in ("AI Act Art. 72", *(f"MDR Art. {n}" for n in range(83, 89)), "this is not a PSUR"):
+        assert words in words_of(ours)
+
+
+def test_asking_again_gives_the_same_report_and_its_word_copy_has_the_charts(story):
+    assert write_report(story.installation, MODEL, story.filed.period, by="another") == story.filed
+    copy = docx.Document(io.BytesIO(fetch(story.installation, story.filed, "docx")[1]))
+    assert len(copy.inline_shapes) == len(story.report.trends) > 2
 
 
 def test_it_is_pdf_a_and_known_to_verify_the_ledger_and_the_inspection_pack(story, capsys):
     path = story.installation.vault.location(story.filed.file.key)
     assert_pdf_a3b(path)
     done = command(story.installation.settings.home, capsys, "verify", path)
-    assert (done.code, "periodic report" in done.out) == (0, True)
+    assert (done.code, "Periodic monitoring report" in done.out) == (0, True)
     assert verify_here(story.installation, story.pdf[:900] + b"?" + story.pdf[901:]).problems
-    assert list(_contradictions(story.report.model_copy(update={"gaps": ()}), "".join(pages_of(story.pdf)[0].split())))
     assert verify_ledger(story.installation).problems == []
     assert story.filed.file in story.installation.history(MODEL).filed(), "retention extends whatever is filed"
     with build_pack(story.installation, MODEL, "the test").file as file, zipfile.ZipFile(file) as pack:
@@ -135,10 +165,10 @@ def test_it_is_pdf_a_and_known_to_verify_the_ledger_and_the_inspection_pack(stor
 
 def test_the_portal_lists_hands_over_and_checks_it(story):
     client = logged_in(create_app(story.installation), "engineer")
-    assert story.filed.headline in client.get(f"/models/{MODEL}/reports").text
+    assert story.filed.headline in client.get(f"/models/{MODEL}/documents").text
     (listed,) = client.get(f"/api/v1/models/{MODEL}/reports").json()["items"]
     assert client.get(f"/models/{MODEL}/reports/{listed['report']}").content == story.pdf
-    assert "It is a periodic report" in client.post("/verify", files={"dossier": ("r.pdf", story.pdf)}).text
+    assert story.filed.headline in client.post("/verify", files={"dossier": ("r.pdf", story.pdf)}).text
     assert client.post(f"/models/{MODEL}/reports", data={"since": "2026-02-30", "until": ""}).status_code == 400
 
 
@@ -157,19 +187,19 @@ def test_use_by_the_registrys_alias_is_counted_from_when_it_was_seen(world, monk
             days_later(patch, -ago)
             patch.setattr(Installation, "listings", listings)
             assert monitor_due(installation) == []
-    report = compile_report(installation, MODEL, period, name="x", by=None, sealer=sealer_of(installation))
+    report = compile_report(installation, MODEL, period)
     assert [each.version for each in report.aliased] == ["1", "2", None]
     assert [(each.version, each.period.since, each.period.until) for each in report.gaps] == [
         ("1", day(30), day(20)),
         ("2", day(20), day(16)),
     ]
     assert f"first saw the registry's alias “champion” on {day(30)}" in report.caveats[0]
-    assert "was seen to mark version 2 as in use" in report_html(report)
+    assert "was seen to mark version 2 as in use" in words_of(lay_out(report).content)
 
 
 def test_a_day_with_a_prediction_is_one_of_use_although_the_release_was_recorded_later(story):
     period = Period(since=day(70), until=day(56))
-    report = compile_report(story.installation, MODEL, period, name="x", by=None, sealer=sealer_of(story.installation))
+    report = compile_report(story.installation, MODEL, period)
     assert report.headline == "Gaps in monitoring on 10 of 15 days of use"
     assert report.caveats[0].endswith("version 1 on 10.")
 
@@ -179,13 +209,11 @@ def test_a_failure_after_the_period_is_not_the_periods(story):
 
     def report(since, until):
         period = Period(since=day(since), until=day(until))
-        return compile_report(
-            story.installation, MODEL, period, name="x", by=None, sealer=sealer_of(story.installation)
-        )
+        return compile_report(story.installation, MODEL, period)
 
     before, after = report(60, 20), report(19, 0)
     assert [each.verdict for each in before.field_audits] == ["pass"] * 3
-    assert "monitoring audits failed" not in report_html(before)
+    assert "monitoring audits failed" not in words_of(lay_out(before).content)
     assert max(day for trend in before.trends for day, _ in trend.points) == day(21)
     assert all(gap.period.until < day(20) for gap in before.gaps), "that day was watched all the same"
     assert [each.verdict for each in after.field_audits] == ["fail"] * 2
@@ -194,8 +222,8 @@ def test_a_failure_after_the_period_is_not_the_periods(story):
 
 def test_it_keeps_no_small_count_and_declares_generated_rows(story):
     report, generated = story.report, story.looks[0].look.model_copy(update={"simulated": True})
-    looks, sealer = [story.looks[0].model_copy(update={"look": generated})], sealer_of(story.installation)
-    caveats = _caveats(story.installation.history(MODEL), report.period, report.plans, looks, set(), day(700), sealer)
+    looks = [story.looks[0].model_copy(update={"look": generated})]
+    caveats = _caveats(story.installation.history(MODEL), report.period, report.plans, looks, set(), day(700), "")
     assert ["simulated" in " ".join(each) for each in (report.caveats, caveats)] == [False, True]
 
     history, last = story.installation.history(MODEL), story.looks[-1]
@@ -209,8 +237,7 @@ def test_page_one_tells_of_a_failure_in_use_and_counts_no_overruling_as_an_audit
     failed = AuditLine(audit="a", kind="re-audit", at=now(), version="1", plan=1, verdict="fail")
     eased = failed.model_copy(update={"kind": "overruled", "verdict": "pass", "measured": "fail", "unconfirmed": True})
     assert "After overrulings" not in pages_of(story.pdf)[0]
-    html = report_html(story.report.model_copy(update={"audits": (failed, eased)}))
-    text = " ".join(re.sub("<.*?>", " ", html).split())
+    text = words_of(lay_out(story.report.model_copy(update={"audits": (failed, eased)})).content)
     for words in (
         "A version in use failed",
         "Version audits 1 fail After overrulings or labelling 1 pass",
@@ -233,7 +260,7 @@ def test_periods_follow_each_other_and_missed_ones_become_one(story):
         return period and ((period.since - today).days, (period.until - today).days)
 
     assert [due(30), due(31), due(100)] == [None, (0, 29), (0, 89)]
-    history.reports.append(story.filed.model_copy(update={"by": None, "period": Period.ending(day(-29), 30)}))
+    history.documents.append(story.filed.model_copy(update={"by": None, "period": Period.ending(day(-29), 30)}))
     assert [due(60), due(61)] == [None, (30, 59)]
 
 

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from evidence.stores import ledger
-from flows.periodic.report import fetch_report, period_of, write_report
+from flows.documents import fetch
+from flows.periodic.report import period_of, write_report
 from flows.pipeline.inputs import PlanInputs
 from flows.pipeline.monitoring.run import judge_field
 from tests.support import field
@@ -119,7 +120,7 @@ def test_no_rare_label_of_a_feed_leaves(world, capsys, caplog):
     (decision,) = world.installation.history("sepsis").field_decisions
     report = write_report(world.installation, "sepsis", period_of(str(field.day(0)), str(field.day(59))), by="the test")
 
-    _, pdf = fetch_report(world.installation, world.installation.history("sepsis"), report.report)
+    _, pdf = fetch(world.installation, report)
     left = what_left(world, said=said, report=pdf, log=caplog.text)
     assert sightings([*RARE, "Featherstonehaugh"], left) == []
     assert {"ledger", "alerts", "said"} & {place for _, place in sightings(["rural"], left)}

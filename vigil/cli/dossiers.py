@@ -68,6 +68,11 @@ def verify(
     hint = [] if trusted else [f"There is no {settings.keys / 'ca.pem'}. Name the issuer's certificate with --trust."]
     stop_if_unsound(result.problems and [*result.problems, *hint])
 
+    if document := result.document:
+        said = document.content
+        say(plain("Sound. ", "bold green"), f"{said.title}: {said.model}, {said.subject}. {said.headline}.")
+        _list_signatures(result)
+        return
     if report := result.report:
         say(plain("Sound. ", "bold green"), f"{report.model}, periodic report for {report.period}. {report.headline}.")
         _list_signatures(result)

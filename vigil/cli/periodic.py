@@ -1,7 +1,7 @@
-"""Periodic reports, and the plans' schedules."""
+"""Documents, periodic reports, and the plans' schedules."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,7 +9,67 @@ from vigil.cli.console import say, say_json, say_table
 from vigil.cli.installation import attributed, drain_outbox, open_installation
 from vigil.cli.options import AsJson, By, Name
 
+if TYPE_CHECKING:
+    from compliance.records.events import ReportSeal
+    from flows.installation import Installation
+
 commands = typer.Typer()
+
+
+@commands.command()
+def document(
+    model: Name,
+    kind: Annotated[str, typer.Argument(help="change-plan or change-record.")],
+    by: By,
+    about: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The plan's number, or the version.", show_default="the latest")
+    ] = None,
+    to: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy it into this folder, as PDF and Word.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Seal and file a document made from the record. If nothing has changed, it is the one that was filed before."""
+    from vigil.documents import write_document
+    from vigil.queries.documents import DocumentRow
+
+    installation = open_installation()
+    filed = write_document(installation, model, kind, about, by=attributed(installation, by))
+    place, copies = installation.vault.location(filed.file.key), _copy(installation, filed, to) if to else []
+    if as_json:
+        say_json(DocumentRow.of(filed, latest=filed).model_dump(mode="json") | {"file": place, "copies": copies})
+    else:
+        said = f"{filed.title}: {model}, {filed.about}. {filed.headline}."
+        say("\n".join([said, f"Document {filed.report}: {place}", *copies]))
+
+
+@commands.command()
+def documents(
+    model: Name,
+    download: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy them all, as PDF and Word.")] = None,
+) -> None:
+    """List a model's documents and periodic reports, oldest first."""
+    from flows.lookup import known_history
+    from vigil.queries.documents import documents
+
+    installation = open_installation()
+    history = known_history(installation, model)
+    rows = (
+        (each.document, each.kind, each.subject, each.headline, each.superseded_by or "")
+        for each in reversed(documents(history))
+    )
+    say_table(("Document", "Kind", "About", "It says", "Superseded by"), rows)
+    if download:
+        for each in history.documents:
+            say("\n".join(_copy(installation, each, download)))
+
+
+def _copy(installation: "Installation", filed: "ReportSeal", folder: Path) -> list[str]:
+    from evidence.data.files import write_copy
+    from flows.documents import fetch
+
+    files = [fetch(installation, filed), *([fetch(installation, filed, "docx")] if filed.says else [])]
+    for name, data in files:
+        write_copy(folder / name, data)
+    return [str(folder / name) for name, _ in files]
 
 
 @commands.command()
@@ -40,16 +100,16 @@ def reports(
 ) -> None:
     """List a model's periodic reports, oldest first."""
     from evidence.data.files import write_copy
+    from flows.documents import fetch
     from flows.lookup import known_history
-    from flows.periodic.report import fetch_report
 
     installation = open_installation()
     history = known_history(installation, model)
-    rows = ((each.report, each.period, each.by or "the schedule", each.headline) for each in history.reports)
+    rows = ((each.report, each.about, each.by or "the schedule", each.headline) for each in history.reports)
     say_table(("Report", "Period", "For", "Monitoring"), rows)
     if download:
         for each in history.reports:
-            name, data = fetch_report(installation, history, each.report)
+            name, data = fetch(installation, each)
             write_copy(download / name, data)
             say(str(download / name))
 

@@ -7,9 +7,9 @@ from compliance.records.events import Decision, Retention
 from compliance.records.history import History
 from evidence.errors import InputError, IntegrityError
 from evidence.stores import ledger
+from flows.documents import pending_documents
 from flows.installation import Installation
 from flows.people import person
-from flows.periodic.report import pending_reports
 from flows.pipeline import runs
 from vigil.integrity.anchors import anchor_ledger, lost_ends
 from vigil.signing import pending_copies
@@ -25,7 +25,7 @@ class LedgerReport:
 
 def verify_ledger(installation: Installation) -> LedgerReport:
     # In this order, an audit that finishes meanwhile is seen as either under way or sealed.
-    unclaimed = set(installation.vault.keys()) - pending_copies(installation) - pending_reports(installation)
+    unclaimed = set(installation.vault.keys()) - pending_copies(installation) - pending_documents(installation)
     with installation.database.reading() as connection:
         under_way = {run.audit for run in runs.under_way(connection)}
         if problems := list(ledger.broken_links(connection)):

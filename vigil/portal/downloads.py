@@ -7,13 +7,20 @@ from typing import Any
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
+from flows.documents import Form
 from vigil.portal.access import TheInstallation
 from vigil.portal.asking import Confidant, InQuery, ModelName, Reader
 from vigil.queries import downloads, trail
 
 router = APIRouter()
 
-_MEDIA = {".pdf": "application/pdf", ".zip": "application/zip", ".csv": "text/csv", ".jsonl": "application/jsonl"}
+_MEDIA = {
+    ".pdf": "application/pdf",
+    ".zip": "application/zip",
+    ".csv": "text/csv",
+    ".jsonl": "application/jsonl",
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+}
 
 
 def _file_of(tag: str, *endings: str) -> dict[str, Any]:
@@ -47,7 +54,13 @@ def download_pack_with_evidence(installation: TheInstallation, person: Confidant
 
 @router.get("/models/{model}/reports/{report}", **_file_of("follow-up", ".pdf"))
 def get_report(installation: TheInstallation, person: Reader, name: ModelName, report: str) -> Response:
-    return _attachment(*downloads.take_report(installation, name, report, person.username))
+    return _attachment(*downloads.take_document(installation, name, report, "pdf", person.username))
+
+
+@router.get("/models/{model}/documents/{document}.{form}", **_file_of("follow-up", ".pdf", ".docx"))
+def get_document(installation: TheInstallation, person: Reader, name: ModelName, document: str, form: Form) -> Response:
+    """The sealed PDF, or an editable Word copy of it."""
+    return _attachment(*downloads.take_document(installation, name, document, form, person.username))
 
 
 @router.get("/trail/export.{form}", **_file_of("records", ".csv", ".jsonl"))

@@ -1,4 +1,4 @@
-"""Handing over dossiers, evidence, periodic reports and inspection packs: checked against the ledger, and logged."""
+"""Handing over dossiers, evidence, documents and inspection packs: checked against the ledger, and logged."""
 
 import hashlib
 import tempfile
@@ -17,8 +17,8 @@ from evidence.records import sha256
 from evidence.stores import ledger
 from evidence.stores.database import now
 from evidence.stores.objects import Stored
+from flows.documents import Form, fetch, find
 from flows.installation import Installation
-from flows.periodic.report import fetch_report
 from vigil.accounts.access_log import Download, log_access
 from vigil.queries.entries import explained
 from vigil.queries.histories import decided, model_history
@@ -36,10 +36,11 @@ def take(installation: Installation, audit: str, what: Literal["dossier", "evide
     return name, data
 
 
-def take_report(installation: Installation, model: str, report: str, by: str) -> tuple[str, bytes]:
+def take_document(installation: Installation, model: str, document: str, form: Form, by: str) -> tuple[str, bytes]:
     history = model_history(installation, model, afresh=True)
-    name, data = fetch_report(installation, history, report)
-    event = Download(at=now(), by=by, what=f"the periodic report {report}", file=name, sha256=sha256(data))
+    name, data = fetch(installation, find(history, document), form)
+    what = f"{'a Word copy of ' if form == 'docx' else ''}the document {document}"
+    event = Download(at=now(), by=by, what=what, file=name, sha256=sha256(data))
     log_access(installation, history.model, event)
     return name, data
 

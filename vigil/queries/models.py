@@ -143,5 +143,6 @@ class ReportRow(Record):
 
     @classmethod
     def of(cls, filed: ReportSeal) -> Self:
+        assert filed.period, "only a periodic report has such a row"
         named = filed.model_dump(include={"report", "by", "headline"})
         return cls(**named, **filed.period.model_dump(), issued_at=filed.at, sha256=filed.file.sha256)

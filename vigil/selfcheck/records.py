@@ -9,8 +9,9 @@ from collections.abc import Callable
 from contextlib import closing
 
 from compliance.records.events import Decision
+from compliance.reports.attached import Attached
 from compliance.reports.dossier import ATTACHMENT
-from compliance.reports.drawing.pdf import Attached, draw
+from compliance.reports.drawing.pdf import draw
 from compliance.seal.sealing import seal
 from compliance.verify import Verification, read_dossier
 from flows.pipeline.keys import sealer_of

@@ -3,22 +3,17 @@
 import io
 from datetime import date, datetime
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from compliance.fonts import FONTS, printable, read_font
 from compliance.gate import wording
 from compliance.plan import modifications
+from compliance.reports.attached import Attached
 from compliance.reports.drawing import charts
 from evidence.errors import ServiceError
 from evidence.records import sha256
-
-
-class Attached(NamedTuple):
-    name: str
-    description: str
-    data: bytes
 
 
 def draw(html: str, at: datetime, *attached: Attached) -> bytes:

@@ -1,20 +1,17 @@
-"""Drawing the dossier, the periodic report and the validation report."""
+"""Drawing the dossier and the validation report."""
 
 import json
-from collections import Counter
-from datetime import date
 from typing import Any
 
 from compliance.fonts import printable
 from compliance.gate import wording
 from compliance.gate.results import CriterionResult
-from compliance.records import clocks
-from compliance.reports import periodic, validation
+from compliance.reports import validation
+from compliance.reports.attached import Attached
 from compliance.reports.dossier import ATTACHMENT, Dossier
 from compliance.reports.drawing import charts
-from compliance.reports.drawing.pdf import Attached, attachment, draw, fonts_only, load_weasyprint, templates
+from compliance.reports.drawing.pdf import attachment, draw, fonts_only, load_weasyprint, templates
 from compliance.statistics import wilson
-from evidence.records.exhibits import Axis, Lines, Mark, Series
 
 CRITERIA_ON_PAGE_ONE = 10
 HISTORY_ROWS = 300
@@ -84,51 +81,6 @@ def to_html(dossier: Dossier, shown: int = CRITERIA_ON_PAGE_ONE, *, whole: bool 
 def _urgency(ruling: CriterionResult) -> tuple[bool, bool, int, bool]:
     met, criterion = ruling.outcome in {"pass", "not_applicable"}, ruling.criterion
     return met, not criterion.decides, _URGENCY.index(ruling.outcome), not criterion.stops
-
-
-ROWS = 200
-"""The most that a table shows. The attachment has all."""
-
-
-def render_report(report: periodic.PeriodicReport) -> bytes:
-    data = Attached(periodic.ATTACHMENT, "The report as data", report.model_dump_json(indent=1).encode())
-    return draw(report_html(report), report.issued_at, data)
-
-
-def report_html(report: periodic.PeriodicReport) -> str:
-    template = templates().get_template("periodic/report.html")
-    return template.render(
-        r=report, most=ROWS, clocks=clocks, tally=_tally, trends=list(map(_trend_chart, report.trends))
-    )
-
-
-def _tally(verdicts: list[str]) -> str:
-    return ", ".join(f"{count:,} {verdict}" for verdict, count in Counter(verdicts).most_common())
-
-
-def _trend_chart(trend: periodic.ReportTrend) -> Lines:
-    points = [(day.toordinal(), estimate) for day, estimate in trend.points]
-    first, last = points[0][0], points[-1][0]
-    margin = max(1, (last - first) * 0.08)
-    ticks = {round(first + (last - first) * n / 3) for n in range(4)}
-    return Lines(
-        title=f"{trend.title}, version {trend.version}",
-        x=Axis(
-            label="Last day of the window",
-            low=first - margin,
-            high=last + margin,
-            ticks=tuple(Mark(at=day, label=f"{date.fromordinal(day):%d %b %y}".lstrip("0")) for day in sorted(ticks)),
-        ),
-        y=Axis(label=trend.metric, references=tuple(Mark(at=limit, label="limit") for limit in trend.limits)),
-        series=(
-            Series(
-                name=trend.title,
-                points=tuple((day, each.value) for day, each in points),
-                band=tuple((day, e.low, e.high) for day, e in points if e.low is not None and e.high is not None),
-                draw="dots" if len(points) == 1 else "both" if len(points) <= 30 else "line",
-            ),
-        ),
-    )
 
 
 def render_validation(report: validation.ValidationReport, sbom: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Alerts, the audit trail, follow-up cases and periodic reports. What takes an officer's password is not offered."""
+"""Alerts, the audit trail, follow-up cases and documents. What takes an officer's password is not offered."""
 
 from typing import Literal
 
@@ -8,6 +8,7 @@ from pydantic import Field
 from compliance.records.cases import Case
 from evidence.records import Record
 from flows.periodic.report import period_of, write_report
+from vigil.documents import KINDS, write_document
 from vigil.follow_up import cases
 from vigil.follow_up.alerts import acknowledge
 from vigil.follow_up.overrule import reviewable
@@ -16,6 +17,7 @@ from vigil.portal.asking import READ, InQuery, ModelHistory, Responder
 from vigil.queries import trail
 from vigil.queries.alerts import AlertRow, AlertSearch, FollowUpSearch, find_alert, find_alerts, find_cases
 from vigil.queries.cases import Judgements, OutcomeSearch, judgements
+from vigil.queries.documents import DocumentRow, documents
 from vigil.queries.entries import TrailEntry
 from vigil.queries.models import ReportRow
 from vigil.queries.paging import Page, Paging
@@ -69,6 +71,11 @@ class NewStep(Record):
     aware_at: str | None = Field(default=None, description="For `marked`: ISO 8601, with the offset from UTC.")
 
 
+class Wanted(Record):
+    kind: str = Field(description=f"One of: {', '.join(KINDS)}.")
+    about: str | None = Field(default=None, description="A plan's number or a version; by default the latest.")
+
+
 class Days(Record):
     since: str = Field(description="The first day, as YYYY-MM-DD.")
     until: str
@@ -114,3 +121,18 @@ def create_report(installation: TheInstallation, person: Responder, history: Mod
     """Not for viewers. It is filed for good."""
     model = history.model
     return ReportRow.of(write_report(installation, model, period_of(given.since, given.until), by=person.username))
+
+
+@follow_up_router.get("/models/{model}/documents", dependencies=[READ])
+def list_documents(history: ModelHistory, paging: InQuery[Paging]) -> Page[DocumentRow]:
+    """Periodic reports among them."""
+    return paging.of(documents(history))
+
+
+@follow_up_router.post("/models/{model}/documents", status_code=201)
+def create_document(
+    installation: TheInstallation, person: Responder, history: ModelHistory, given: Wanted
+) -> DocumentRow:
+    """Not for viewers. It is filed for good. If nothing has changed, the answer is the one that was filed before."""
+    filed = write_document(installation, history.model, given.kind, given.about, by=person.username)
+    return DocumentRow.of(filed, latest=filed)

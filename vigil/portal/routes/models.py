@@ -1,4 +1,4 @@
-"""The first page, and each model with its plans, post-market monitoring and periodic reports."""
+"""The first page, and each model with its plans and post-market monitoring."""
 
 from typing import Annotated, Literal
 
@@ -6,13 +6,12 @@ from fastapi import APIRouter, Form, Response
 
 from compliance.records.change_control.record import amendment_of
 from evidence.errors import InputError, NotFound
-from flows.periodic.report import period_of, write_report
 from vigil.accounts import confirmation
 from vigil.accounts.credentials import own_username
 from vigil.plans import proposals
-from vigil.portal.addresses import model_url
-from vigil.portal.asking import READ, InQuery, ModelHistory, Officer, Responder, Typed, VersionName
+from vigil.portal.asking import READ, InQuery, ModelHistory, Officer, Typed, VersionName
 from vigil.portal.forms import FormRoute
+from vigil.portal.routes import documents
 from vigil.portal.views import View, redirect
 from vigil.queries import field, models, overview, plans, reports
 from vigil.queries.alerts import AlertSearch, find_alerts
@@ -21,6 +20,7 @@ from vigil.queries.paging import Paging, Search
 from vigil.queries.proposals import proposed_amendment
 
 router = APIRouter(route_class=FormRoute)
+router.include_router(documents.router)
 
 
 @router.get("/", dependencies=[READ])
@@ -83,20 +83,6 @@ def batches(view: View, history: ModelHistory, number: VersionName, paging: InQu
     deployment = field.deployment(view.installation, history, number)
     listing = field.arrivals(view.installation, history.model, number, paging)
     return view.page("field/batches.html", history=history, deployment=deployment, listing=listing)
-
-
-@router.get("/models/{model}/reports", dependencies=[READ])
-def all_reports(view: View, history: ModelHistory) -> Response:
-    return view.page("reports/list.html", history=history, since="", until="")
-
-
-@router.post("/models/{model}/reports")
-def new_report(view: View, person: Responder, history: ModelHistory, since: Typed = "", until: Typed = "") -> Response:
-    try:
-        write_report(view.installation, history.model, period_of(since, until), by=person.username)
-    except InputError as error:
-        return all_reports(view.refusing(error, since=since, until=until), history)
-    return redirect(f"{model_url(history.model)}/reports", "The report is sealed and filed.")
 
 
 @router.get("/proposals", dependencies=[READ])
