@@ -11,6 +11,7 @@ from compliance.records import baselines
 from compliance.records.bundle import unpack
 from compliance.records.change_control.reuse import count_uses
 from compliance.records.overruling import VOIDED, as_reviewed, overruled, reassessed
+from compliance.reports.drawing.rendering import to_html
 from compliance.verify import _unsupported, read_dossier
 from evidence.errors import InputError, IntegrityError
 from flows.jobs import reaudit_due
@@ -29,7 +30,7 @@ from vigil.portal.app import create_app
 from vigil.signing import sign
 
 JUDGE = judge_of(lambda role, blocks: "faulty" if role == "facts" and "orally" in blocks["REPLY"] else "sound")
-CLINICIAN = {"username": "clinician", "password": PASSWORD, "reason": "The route is right."}
+CLINICIAN = {"username": "clinician", "password": PASSWORD, "reason": "The route is right.\nSo is the dose."}
 
 
 def script(request):
@@ -125,6 +126,7 @@ def test_the_new_dossier_shows_both_verdicts_and_the_first_is_unchanged(story):
     assert "As measured: fail" in first_page
     assert "Verdict: pass, after overruling" in first_page
     assert " ".join(rest).count("The route is right.") == 9
+    assert to_html(read_dossier(story.world.pdf(story.lifted))[0]).count("right.<br>So is the dose.") == 9
     assert story.world.pdf(story.measured) == story.sealed
     assert story.world.bundle(story.lifted).measurements == story.world.bundle(story.measured).measurements
     (alert,) = (each for each in story.world.alerts() if each.audit == story.lifted.audit)
