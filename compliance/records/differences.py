@@ -1,9 +1,10 @@
 """What follows once a model has differed from its version's `expected` outputs. No other file or number undoes it."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from compliance.records.events import Decision
 from compliance.records.history import History
+from compliance.records.snapshot import once
 from evidence.records.versions import Version
 
 
@@ -21,9 +22,28 @@ def of_same_model(decisions: Iterable[Decision], version: Version) -> list[Decis
     return found
 
 
+def audits_of_model(history: History, version: Version) -> list[Decision]:
+    """`of_same_model` in a whole history. Comparing two endpoints takes hashing, so only the likely ones are."""
+    return of_same_model(_by_source(history).get(_source(version), ()), version)
+
+
+@once
+def _by_source(history: History) -> dict[Hashable, list[Decision]]:
+    found: dict[Hashable, list[Decision]] = {}
+    for decision in history.decisions:
+        found.setdefault(_source(decision.version), []).append(decision)
+    return found
+
+
+def _source(version: Version) -> Hashable:
+    """Versions with the same weights agree in this."""
+    file = version.artifact or version.predictions
+    return file.sha256 if file else (version.endpoint, frozenset(version.components.items()))
+
+
 def standing_difference(history: History, version: Version) -> Decision | None:
     """The audit in which this model last differed, unless one since has shown sameness."""
-    for decision in reversed(of_same_model(history.decisions, version)):
+    for decision in reversed(audits_of_model(history, version)):
         if differed(decision) or shown(decision):
             return decision if differed(decision) else None
     return None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from compliance.records.differences import contradiction, is_unexplained, of_same_model
+from compliance.records.differences import audits_of_model, contradiction, is_unexplained
 from compliance.records.events import Decision, Meaning, Subject
 from compliance.records.history import History
 from compliance.records.staleness import FED_OTHERWISE, may_have_been_misfed, uncompared
@@ -152,7 +152,7 @@ def _earlier(history: History, decision: Decision) -> list[Decision]:
 def _alike(history: History, decision: Decision) -> set[str]:
     """The audits of the same model."""
     twins = [each for each in (decision, *history.decisions) if each.fingerprint == decision.fingerprint]
-    return {each.audit for each in (*twins, *of_same_model(history.decisions, decision.version))}
+    return {each.audit for each in (*twins, *audits_of_model(history, decision.version))}
 
 
 def _was_only_repeated(attempt: Decision, decision: Decision, earlier: list[Decision]) -> bool:

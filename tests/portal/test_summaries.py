@@ -1,10 +1,12 @@
 """The summaries say what the ledger says, however they were come by."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import pytest
 
+from compliance.records.version_standing import standing_of
 from evidence.stores import outbox
 from evidence.stores.outbox import Notice
 from evidence.stores.schema import summaries as tables
@@ -14,6 +16,7 @@ from vigil.queries import summaries, trail
 from vigil.queries.alerts import AlertSearch, find_alerts
 from vigil.queries.audits import AuditSearch, find_audits
 from vigil.queries.entries import EVENTS
+from vigil.queries.histories import model_history
 from vigil.queries.overview import all_models, overview
 from vigil.queries.standings import model_row_of
 
@@ -64,6 +67,25 @@ def test_what_needs_attention(tmp_path, story, signature, kinds):
     installation = empty_site(tmp_path)
     tell(installation, "m", story, release={"signature": signature})
     assert [concern.kind for concern in model_row_of(installation.history("m")).concerns] == kinds
+
+
+def test_every_pass_that_awaits_a_signature_needs_attention_however_many_do(tmp_path):
+    installation = empty_site(tmp_path)
+    tell(installation, "m", " ".join(f"{number}:pass" for number in range(30)), release={"signature": True})
+    assert [concern.kind for concern in all_models(installation)[0].concerns] == ["signature"] * 30
+
+
+def test_a_kept_standing_is_the_one_worked_out_afresh_after_every_step(tmp_path):
+    installation, other, seen = empty_site(tmp_path), empty_site(tmp_path), set()
+    story = "1:pass sign:approved use:1 2:fail overrule:pass sign:rejected 2:pass sign:root-cause sign:approved 1:fail"
+    for step in story.split():
+        tell(other, "m", step, release={"signature": True})
+        for version, baselines in product("12", (True, False)):
+            kept = standing_of(model_history(installation, "m"), version, baselines=baselines)
+            assert kept == standing_of(installation.history("m"), version, baselines=baselines), step
+            assert kept is standing_of(model_history(installation, "m"), version, baselines=baselines)
+            seen.add(kept.state)
+    assert seen == {"not audited", "signature", "cleared", "no pass", "second person", "rejected", "root cause"}
 
 
 def test_anothers_writes_show_at_once_and_a_rebuilding_gives_the_same(tmp_path, settings, monkeypatch):

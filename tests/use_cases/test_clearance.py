@@ -22,7 +22,7 @@ URL = "http://127.0.0.1:9/v1"
 
 def is_cleared(contents, rulings, apart=timedelta(minutes=1)):
     """Version 1 passed once with each letter for its bytes. `rulings` go by time, as (attempt, meaning)."""
-    version = SimpleNamespace(version="1", artifact=None, endpoint=None)
+    version = SimpleNamespace(version="1", artifact=None, endpoint=None, predictions=None, components={})
     version.is_same_model = version.has_same_weights = lambda _: False
     history, at = History("ward"), now()
     plan = quiz_plan(URL, criteria=[{"metric": "robustness.accuracy", "at_least": 0.5}])

@@ -27,7 +27,7 @@ from vigil.queries.audits import Running, Waiting, running_audits, waiting_versi
 from vigil.queries.histories import model_history
 from vigil.queries.paging import Page, Search
 from vigil.queries.standings import Concern, ConcernKind, ModelRow
-from vigil.queries.summaries import current
+from vigil.queries.summaries import current, model_rows
 
 _URGENCY = {kind: rank for rank, kind in enumerate(get_args(ConcernKind))}
 
@@ -66,8 +66,8 @@ def model_row(installation: Installation, model: str) -> ModelRow:
 def _rows(installation: Installation, **equal: str) -> list[ModelRow]:
     """The summaries, with what no ledger entry tells: the time, and other bytes taken in under an audited number."""
     with current(installation) as connection:
-        bodies = connection.scalars(select(summaries.models.c.body).filter_by(**equal))
-        rows = {row.model: row.as_of(now()) for row in map(ModelRow.model_validate_json, bodies)}
+        moment = now()
+        rows = {row.model: row.as_of(moment) for row in model_rows(connection, **equal)}
         under_way = runs.under_way(connection, **equal)
     for run in under_way:
         model, version = run.version.model, run.version.version
@@ -83,6 +83,11 @@ def _rows(installation: Installation, **equal: str) -> list[ModelRow]:
 def model_names(installation: Installation) -> list[str]:
     with current(installation) as connection:
         return sorted(connection.scalars(select(summaries.models.c.model)), key=natural_key)
+
+
+def damaged_models(installation: Installation) -> list[str]:
+    with current(installation) as connection:
+        return sorted((row.model for row in model_rows(connection) if row.is_damaged), key=natural_key)
 
 
 def find_models(models: list[ModelRow], search: ModelSearch) -> Page[ModelRow]:

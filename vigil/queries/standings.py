@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice
 from typing import Literal, Self
 
 from pydantic import Field
@@ -11,9 +10,10 @@ from compliance.gate.results import Verdict
 from compliance.records.deployments import Deployment, current
 from compliance.records.events import Decision
 from compliance.records.history import History
+from compliance.records.snapshot import snapshot
 from compliance.records.staleness import successor
 from compliance.records.standing import as_counted
-from compliance.records.version_order import VersionOrder
+from compliance.records.version_order import VersionOrder, order_of
 from compliance.records.version_standing import Standing, standing_of
 from evidence.records import Record
 
@@ -35,9 +35,6 @@ ConcernKind = Literal[
     "account",
 ]
 """The most pressing first."""
-
-_PASSES_FOLLOWED = 25
-"""How many of a model's latest passes can await a signature at once."""
 
 
 class Concern(Record):
@@ -94,10 +91,11 @@ class ModelRow(Record):
     def as_of(self, moment: datetime) -> Self:
         """Without the concerns whose time has not come."""
         begun = [each for each in self.concerns if not (each.foreseen and each.at and each.at > moment)]
-        return self.model_copy(update={"concerns": tuple(begun)})
+        return self if len(begun) == len(self.concerns) else self.model_copy(update={"concerns": tuple(begun)})
 
 
 def model_row_of(history: History) -> ModelRow:
+    history = snapshot(history)
     newest = newest_version(history)
     standing = standing_of(history, newest.version.version) if newest else None
     approval = history.approvals[-1] if history.approvals else None
@@ -118,7 +116,7 @@ def model_row_of(history: History) -> ModelRow:
 
 def newest_version(history: History) -> Decision | None:
     """The last audit of the highest version, which a fix to an older line does not displace by arriving later."""
-    order, newest = VersionOrder(history), None
+    order, newest = order_of(history), None
     for *_, latest in history.attempts.values():
         if not _precedes(order, latest, newest):
             newest = latest
@@ -147,7 +145,7 @@ def _before_release(history: History) -> Iterator[Concern]:
         words = f"Version {decision.version.version} {text}"
         return Concern(kind=kind, text=words, at=decision.at, model=history.model, audit=decision.audit)
 
-    order, counted, in_use = VersionOrder(history), as_counted(history), history.in_use_since()
+    order, counted, in_use = order_of(history), as_counted(history), history.in_use_since()
     last_first = [attempts[-1] for attempts in reversed(history.attempts.values())]
     highest: Decision | None = None
     unreleased: set[str] = set()
@@ -158,7 +156,7 @@ def _before_release(history: History) -> Iterator[Concern]:
             if counts.verdict != "pass" and not (_is_settled(history, counts) or _is_settled(history, latest)):
                 yield concern(counts.verdict, counts, f"{_NO_PASS[counts.verdict]}.")
     cleared: Decision | None = None
-    for passed in islice((each for each in last_first if each.verdict == "pass"), _PASSES_FOLLOWED):
+    for passed in (each for each in last_first if each.verdict == "pass"):
         if _precedes(order, passed, cleared):
             continue
         standing = standing_of(history, passed.version.version)

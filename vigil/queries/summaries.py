@@ -7,6 +7,7 @@ They serve lists alone: a verdict that anything rests on is read from the ledger
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -27,7 +28,7 @@ from vigil.queries.field import field_concerns
 from vigil.queries.paging import searchable
 from vigil.queries.standings import Concern, ModelRow, model_row_of
 
-FORMAT = 7
+FORMAT = 8
 """Raise it when a summary's content changes, and each installation builds its own again."""
 
 _BATCH = 1000
@@ -57,6 +58,15 @@ def check_ledger(installation: Installation) -> None:
         with _catching_up, installation.database.writing() as connection:
             marks.put(connection, "ledger damage", damage)
             connection.execute(summaries.mark.delete())
+
+
+def model_rows(connection: Connection, **equal: str) -> list[ModelRow]:
+    return list(map(_parsed, connection.scalars(select(summaries.models.c.body).filter_by(**equal)).all()))
+
+
+@lru_cache(maxsize=1024)
+def _parsed(body: str) -> ModelRow:
+    return ModelRow.model_validate_json(body)
 
 
 def entry_at(connection: Connection, position: int) -> Entry | None:

@@ -20,7 +20,7 @@ from vigil.queries.alerts import AlertSearch, find_alerts
 from vigil.queries.audits import running_audits
 from vigil.queries.cases import judgements, read_outcome
 from vigil.queries.items import item_key
-from vigil.queries.overview import all_models, model_names
+from vigil.queries.overview import damaged_models, model_names
 from vigil.queries.uploads import UPLOAD_LIMIT, check_upload
 
 router = APIRouter(route_class=FormRoute)
@@ -36,7 +36,7 @@ def all_audits(view: View, search: InQuery[audits.AuditSearch]) -> Response:
         models=model_names(view.installation),
         running=running_audits(view.installation),
         waiting=audits.waiting_versions(view.installation),
-        damaged=[row.model for row in all_models(view.installation) if row.is_damaged],
+        damaged=damaged_models(view.installation),
     )
 
 
