@@ -83,8 +83,12 @@ class Approval(Event):
 
     @cached_property
     def digest(self) -> str:
-        files = "".join(f"\n{hashed} {name}" for name, hashed in sorted(self.files.items()))
-        return sha256((self.text + files).encode())
+        return sha256(self.hashed_text.encode())
+
+    @property
+    def hashed_text(self) -> str:
+        """The plan, and then a line for each of its files."""
+        return self.text + "".join(f"\n{hashed} {name}" for name, hashed in sorted(self.files.items()))
 
     def describe(self) -> str:
         said = f" They wrote: {one_line(self.signed.statement)}" if self.signed and self.signed.statement else ""

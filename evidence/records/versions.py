@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from evidence.records import Record, digest
+from evidence.records import Record, canonical, sha256
 from evidence.records.preprocess import Activation, Preprocess
 
 ModelFormat = Literal["skops", "xgboost", "lightgbm", "onnx", "pickle", "python_function", "unknown"]
@@ -111,9 +111,13 @@ class Version(Record):
 
     @property
     def fingerprint(self) -> str:
-        """Covers all that the model is. What is said of it, or expected of it, does not make a new one."""
+        return sha256(self.hashed_text.encode())
+
+    @property
+    def hashed_text(self) -> str:
+        """All that the model is. What is said of it, or expected of it, does not make a new one."""
         said = {"model", "version", "change", "modification", "expected", "thumbnails"}
-        return digest(self.model_dump(mode="json", exclude_defaults=True, exclude=said))
+        return canonical([self.model_dump(mode="json", exclude_defaults=True, exclude=said)])
 
     def is_same_submission(self, other: "Version") -> bool:
         """Whether an audit of the one answers for the other. Other `expected` outputs have yet to be checked."""

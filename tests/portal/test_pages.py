@@ -5,10 +5,7 @@ import hashlib
 import io
 import json
 import re
-import subprocess
-import sys
 import tarfile
-import textwrap
 import zipfile
 from html import unescape
 from pathlib import Path
@@ -29,7 +26,6 @@ from evidence.stores import ledger
 from evidence.tasks.binary import BinarySpec
 from flows.pipeline.keys import sealer_of
 from tests.support.portal import PASSWORD, empty_site, logged_in, person, with_token, words
-from tests.support.processes import program
 from tests.support.showcase import (
     HOSTILE,
     REPLY,
@@ -381,18 +377,14 @@ def test_a_changed_dossier_is_never_handed_over(own):
     assert re.search("Verdict: fail.*The dossier cannot be read", words(client.get(audit)))
 
 
-def test_an_inspector_can_follow_the_packs_own_instructions(show, officer, tmp_path):
+def test_an_officer_downloads_the_inspection_pack(show, officer, tmp_path):
     data = officer.get("/models/biopsy/inspection-pack/with-evidence").content
     assert recorded(show.installation, "download")[-1]["sha256"] == hashlib.sha256(data).hexdigest()
     zipfile.ZipFile(io.BytesIO(data)).extractall(tmp_path)
-    subprocess.run([program("sha256sum"), "--check", "--quiet", "SHA256SUMS"], cwd=tmp_path, check=True)
-    script = textwrap.dedent(re.search(r" +import hashlib.*?\n\n", (tmp_path / "README.txt").read_text(), re.S)[0])
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     first, second = csv.DictReader(io.StringIO((tmp_path / "audits.csv").read_text("utf-8-sig")))
     assert (first["verdict"], second["verdict"], second["change"][:5]) == ("pass", "fail", "'=1+1")
     found = verify((tmp_path / first["signed copy"]).read_bytes(), load_trust([tmp_path / "authorities.pem"]))
     assert (found.problems, [each.meaning for each in found.signatures]) == ((), ["approved"])
-    assert Plan.model_validate_json((tmp_path / "plans/plan-1.json").read_bytes()) == found.dossier.plan
     entries = [json.loads(line) for line in (tmp_path / "ledger.jsonl").read_text().splitlines()]
     assert {entry["model"] for entry in entries} == {"biopsy"}
     assert found.dossier.ledger_hash in {entry["hash"] for entry in entries}

@@ -27,9 +27,9 @@ from tests.support.portal import PASSWORD, empty_site, logged_in, person, with_t
 from tests.support.processes import program
 from tests.support.world import BIOPSY_PLAN, Interrupted, World
 from vigil.documents import KINDS, results, write_document
+from vigil.inspection.pack import build_pack
 from vigil.integrity.stores import verify_ledger
 from vigil.portal.app import create_app
-from vigil.queries.downloads import build_pack
 from vigil.release import release, withdraw
 from vigil.signing import sign
 

@@ -34,10 +34,10 @@ from tests.support.portal import logged_in
 from tests.support.world import Interrupted, World, pages_of
 from vigil.cli import main
 from vigil.follow_up.cases import add_step, open_case
+from vigil.inspection.pack import build_pack
 from vigil.integrity.stores import verify_ledger
 from vigil.integrity.verifying import verify_here
 from vigil.portal.app import create_app
-from vigil.queries.downloads import build_pack
 from vigil.release import release
 
 

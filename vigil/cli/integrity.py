@@ -20,6 +20,22 @@ commands.add_typer(ledger, name="ledger")
 commands.add_typer(vault, name="vault")
 
 
+@commands.command()
+def verify_pack(
+    folder: Annotated[Path, typer.Argument(help="The unpacked inspection pack.")],
+    authority: Annotated[list[str] | None, typer.Option(metavar="FINGERPRINT", help="Trust it for seals.")] = None,
+    timestamp_authority: Annotated[
+        list[str] | None, typer.Option(metavar="FINGERPRINT", help="Trust it for the time alone.")
+    ] = None,
+) -> None:
+    """Check a whole inspection pack offline. Exits 0 if it is sound, 3 if not, and 4 without --authority."""
+    from compliance.inspection.check import check_pack
+
+    findings = check_pack(folder, authority or (), timestamp_authority or ())
+    say("\n".join(findings.lines()))
+    raise typer.Exit(findings.exit_code)
+
+
 @ledger.command("verify")
 def verify_ledger() -> None:
     """Check the hash chain, and the vault against it. Exits 0 if both are sound, and 3 if not."""
@@ -76,6 +92,20 @@ def trust_authority(
 
 
 @keys.command()
+def fingerprints() -> None:
+    """Print the fingerprint of every authority that this home trusts, to send to an inspector apart from a pack."""
+    from compliance.seal.authorities import authorities, fingerprint, timestamp_authorities
+    from evidence.settings import Settings
+
+    folder = Settings.from_environment().keys
+    if not (for_seals := authorities(folder)):
+        raise _no_authority(folder)
+    for option, trusted in (("--authority", for_seals), ("--timestamp-authority", timestamp_authorities(folder))):
+        for certificate in trusted:
+            say(f"{option} {fingerprint(certificate)}  {certificate.subject.rfc4514_string()}")
+
+
+@keys.command()
 def export() -> None:
     """Print every authority that this home trusts for seals, as PEM for `vigil verify --trust`."""
     from compliance.seal.authorities import authorities_pem
@@ -83,5 +113,9 @@ def export() -> None:
 
     folder = Settings.from_environment().keys
     if not (pem := authorities_pem(folder)):
-        raise InputError(str(folder), "it holds no authority yet", "Check VIGIL_HOME, or run an audit first.")
+        raise _no_authority(folder)
     say(pem.decode().rstrip())
+
+
+def _no_authority(folder: Path) -> InputError:
+    return InputError(str(folder), "it holds no authority yet", "Check VIGIL_HOME, or run an audit first.")

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
 from flows.documents import Form
+from vigil.inspection.pack import Pack, build_pack
 from vigil.portal.access import TheInstallation
 from vigil.portal.asking import Confidant, InQuery, ModelName, Reader
 from vigil.queries import downloads, trail
@@ -43,13 +44,13 @@ def download_evidence(installation: TheInstallation, person: Confidant, audit: s
 
 @router.get("/models/{model}/inspection-pack", **_file_of("models", ".zip"))
 def download_pack(installation: TheInstallation, person: Reader, name: ModelName) -> Response:
-    return _packed(downloads.build_pack(installation, name, person.username))
+    return _packed(build_pack(installation, name, person.username))
 
 
 @router.get("/models/{model}/inspection-pack/with-evidence", **_file_of("models", ".zip"))
 def download_pack_with_evidence(installation: TheInstallation, person: Confidant, name: ModelName) -> Response:
     """Not for viewers."""
-    return _packed(downloads.build_pack(installation, name, person.username, evidence=True))
+    return _packed(build_pack(installation, name, person.username, evidence=True))
 
 
 @router.get("/models/{model}/reports/{report}", **_file_of("follow-up", ".pdf"))
@@ -79,7 +80,7 @@ def _attachment(name: str, content: bytes | Iterator[bytes]) -> Response:
     return StreamingResponse(content, headers=headers, media_type=media)
 
 
-def _packed(pack: downloads.Pack) -> Response:
+def _packed(pack: Pack) -> Response:
     response = _attachment(pack.name, pack.chunks())
     response.headers["Content-Length"] = str(pack.size)
     return response

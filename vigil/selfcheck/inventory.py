@@ -8,9 +8,8 @@ import re
 import sqlite3
 import ssl
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import datetime
-from importlib.metadata import Distribution, PackageNotFoundError, distribution
+from importlib.metadata import Distribution, distribution
 from pathlib import Path
 
 from cyclonedx.contrib.license.factories import LicenseFactory
@@ -20,45 +19,21 @@ from cyclonedx.model.component import Component, ComponentType
 from cyclonedx.model.license import DisjunctiveLicense, License, LicenseAcknowledgement
 from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
-from packaging.requirements import Requirement as Dependency
-from packaging.utils import canonicalize_name
 
 from evidence.records import digest, sha256
 from vigil import system_libraries
+from vigil.requirements import NAME, Closure, if_installed, needed_by
 from vigil.selfcheck.harness import KnownAnswer, Requirement, RiskArea
 
-NAME = "clinical-vigil"
 ROOT = Path(__file__).resolve().parents[2]
 _PACKAGES = ("vigil", "flows", "compliance", "registry", "evidence")
 _EXTRAS = {"postgres": "psycopg", "dicom": "highdicom", "wfdb": "wfdb", "pkcs11": "python-pkcs11"}
 
 
-@dataclass
-class Closure:
-    packages: dict[str, Distribution] = field(default_factory=dict)
-    needs: dict[str, set[str]] = field(default_factory=dict)
-    unmet: set[str] = field(default_factory=set)
-
-
 def closure() -> Closure:
     """vigil and all that it needs on this platform, with the extras that are installed."""
-    found, seen = Closure(), set()
-    chosen = ",".join(extra for extra, package in _EXTRAS.items() if _installed(package))
-    waiting = [Dependency(f"{NAME}[{chosen}]")]
-    while waiting:
-        wanted = waiting.pop()
-        name = canonicalize_name(wanted.name)
-        package = found.packages.get(name) or _installed(name)
-        if not (package and wanted.specifier.contains(package.version, prereleases=True)):
-            found.unmet.add(f"{name}{wanted.specifier} ({package.version if package else 'absent'})")
-        extras = {extra for extra in ("", *wanted.extras) if (name, extra) not in seen}
-        if package and extras:
-            seen |= {(name, extra) for extra in extras}
-            needs = [each for each in map(Dependency, package.requires or ()) if _applies(each, extras)]
-            found.packages[name] = package
-            found.needs.setdefault(name, set()).update(canonicalize_name(each.name) for each in needs)
-            waiting += needs
-    return found
+    chosen = ",".join(extra for extra, package in _EXTRAS.items() if if_installed(package))
+    return needed_by(f"{NAME}[{chosen}]")
 
 
 def code_digest() -> str:
@@ -104,17 +79,6 @@ def installed() -> RiskArea:
     )
     risk = "the software that runs would not be the software that was released."
     return RiskArea("Installation", risk, (dependencies, files) if recorded_files() else (dependencies,))
-
-
-def _installed(name: str) -> Distribution | None:
-    try:
-        return distribution(name)
-    except PackageNotFoundError:
-        return None
-
-
-def _applies(dependency: Dependency, extras: set[str]) -> bool:
-    return dependency.marker is None or any(dependency.marker.evaluate({"extra": extra}) for extra in extras)
 
 
 def _own_files() -> Iterator[tuple[str, bytes]]:

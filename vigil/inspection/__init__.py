@@ -1,0 +1,1 @@
+"""Making an inspection pack. `enclosed/` holds the files that go into each."""

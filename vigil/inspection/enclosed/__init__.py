@@ -1,0 +1,1 @@
+"""What is copied into a pack, and runs there without vigil."""
