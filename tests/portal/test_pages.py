@@ -390,7 +390,8 @@ def test_an_officer_downloads_the_inspection_pack(show, officer, tmp_path):
     assert found.dossier.ledger_hash in {entry["hash"] for entry in entries}
     assert len(list(tmp_path.glob("evidence/*"))) == 2
     plain = zipfile.ZipFile(io.BytesIO(officer.get("/models/biopsy/inspection-pack").content)).namelist()
-    assert [name.partition("/")[0] for name in plain if name.endswith((".pdf", ".zip"))] == ["dossiers"] * 3
+    folders = [name.partition("/")[0] for name in plain if name.endswith((".pdf", ".zip"))]
+    assert sorted(folders) == ["dossiers"] * 3 + ["reports"]
 
 
 def test_an_upload_is_verified(show, officer):
