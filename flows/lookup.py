@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from compliance.records.events import Decision
+from compliance.records.events import Approval, Decision
 from compliance.records.history import History
 from evidence.data.files import write_copy
 from evidence.errors import InputError, NotFound, suggest
@@ -15,7 +15,7 @@ def known_history(installation: Installation, model: str) -> History:
     history = installation.history(model)
     if not history.approvals:
         with installation.database.reading() as connection:
-            models = ledger.models(connection)
+            models = sorted({each.model for each in ledger.entries(connection, kind=Approval.KIND)})
         remedy = suggest(model, models) if models else "Approve a plan for it, or check VIGIL_HOME."
         raise NotFound(model, "no plan was ever approved for a model of this name", remedy)
     return history

@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import IO
@@ -12,6 +13,7 @@ from evidence.errors import InputError
 from evidence.records import Encoding, Source
 
 _SAVE = 'Save the file as UTF-8 (in Excel, as "CSV UTF-8")'
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def decode(source: Source) -> str:
@@ -52,6 +54,11 @@ def is_utf8(file: IO[bytes]) -> bool:
     except UnicodeError:
         return False
     return True
+
+
+def fit_for_xml(text: str) -> str:
+    """With a replacement for each character that XML cannot hold."""
+    return _NOT_XML.sub("\ufffd", text)
 
 
 def _codec(file: IO[bytes], declared: str | None) -> str:

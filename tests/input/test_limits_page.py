@@ -5,6 +5,7 @@ import re
 from compliance.plan import Plan
 from compliance.plan.monitoring import Monitoring
 from compliance.records import bundle
+from compliance.reports import chai
 from compliance.seal import pdf_bounds
 from evidence.data import case_files, documents, json_lines
 from evidence.data.images import reading
@@ -88,6 +89,7 @@ LIMITS = {
     "The files of a version that is handed in": [sending.VERSION_LIMIT],
     "Monitoring audits that wait on request": [requests.MOST],
     "An upload to verify": [UPLOAD_LIMIT],
+    "A vendor's model card": [chai.SIZE_LIMIT, chai.RESULT_LIMIT],
     "Any other request's body": [access.BODY_LIMIT],
     "Attempts to log in": [policy.ATTEMPTS_FROM_ONE_ADDRESS, policy.ATTEMPTS_IN_ALL],
     "Ledger entries for failed logins that no lock would end": [policy.STRAY_ENTRIES],

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 import pytest
 import uvicorn
 
+from evidence.records import Source
 from evidence.stores import ledger
 from evidence.stores.locks import file_lock
 from evidence.stores.outbox import Notice
@@ -16,6 +17,7 @@ from evidence.stores.schema import leases
 from flows.alerts import incidents
 from flows.pipeline.observer import Observer, Recorder
 from tests.support import labelled
+from tests.support.cards import interval, single, vendor_card
 from tests.support.endpoint import serving
 from tests.support.portal import PASSWORD, empty_site, person
 from tests.support.processes import free_port, wait_for
@@ -33,6 +35,7 @@ from tests.support.world import (
 from vigil.accounts.administration import add_account
 from vigil.accounts.owners import use_link
 from vigil.documents import write_document
+from vigil.inventory import cards, details
 from vigil.judges import labelling
 from vigil.plans import proposals
 from vigil.plans.approve import check_plan, freeze
@@ -188,6 +191,19 @@ def every_page(show):
     }
 
 
+def inventory_pages(show):
+    """Those of a model whose entry and vendor's card are made here."""
+    site, officer = show.installation, person(show.installation, "officer")
+    given = {"vendor": HOSTILE, "owner": "officer", "next_review": "2020-01-01"}
+    details.change_details(site, "biopsy", given, 0, officer)
+    card = vendor_card([("Sensitivity", interval(99.9, 99.8, 100)), ("Time to notice", single(33, "seconds"))])
+    filed = cards.receive_card(site, "biopsy", Source("card.xml", card), officer)
+    cards.confirm_card(site, "biopsy", filed.sha256, (), 0, officer)
+    waiting = cards.receive_card(site, "biopsy", Source("card.xml", vendor_card()), officer)
+    paths = ("", "/edit", "/claims/2", f"/cards/{waiting.sha256}")
+    return {f"inventory-entry{path[:7]}": f"/inventory/biopsy{path}" for path in paths}
+
+
 def labelling_pages(world):
     """Those of an audit whose labelling has begun, which is made here."""
     with serving(labelled.script) as endpoint:
@@ -201,6 +217,6 @@ def labelling_pages(world):
 
 EMPTY_PAGES = {
     "home": "/",
-    **{name: f"/{name}" for name in ("attention", "audits", "alerts", "proposals", "trail", "verify")},
+    **{name: f"/{name}" for name in ("attention", "inventory", "audits", "alerts", "proposals", "trail", "verify")},
 }
 """Those that an installation has before its first model."""

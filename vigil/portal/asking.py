@@ -22,6 +22,7 @@ Reader = Annotated[Person, READ]
 Confidant = Annotated[Person, needs(Permission.TRANSCRIPTS)]
 """Evidence bundles take this too: they hold transcripts, and a row for each patient."""
 Responder = Annotated[Person, needs(Permission.ACKNOWLEDGE)]
+Submitter = Annotated[Person, needs(Permission.SUBMIT)]
 Officer = Annotated[Person, SIGN]
 Admin = Annotated[Person, ADMINISTER]
 

@@ -15,6 +15,7 @@ from flows.production_data import catalogue
 from vigil.accounts import access_log
 from vigil.accounts import events as accounts
 from vigil.follow_up import alerts, overrule
+from vigil.inventory import cards, details
 from vigil.judges import labelling
 from vigil.plans import proposals
 
@@ -24,6 +25,7 @@ _EVENTS: tuple[type[events.Event], ...] = (
     *(labelling.SampleDrawn, labelling.LabelGiven, labelling.SampleClosed),
     *(handed_in.HandIn, events.Use, events.AliasSeen, events.Reaudit, probing.Probed, events.ReportSeal),
     *(catalogue.Arrival, catalogue.Erasure, alerts.Acknowledgement, cases.Step),
+    *(details.Edit, cards.CardFiled, cards.ClaimMatched),
     *(events.Retention, keys.KeyChange, access_log.Download, access_log.TranscriptRead, access_log.CasesRead),
     *(accounts.Login, accounts.Logout, accounts.FailedAttempt, accounts.AccountChange, accounts.TokenChange),
 )

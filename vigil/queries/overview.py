@@ -25,6 +25,7 @@ from vigil.accounts import confirmation
 from vigil.queries.alerts import IS_OPEN, open_cases
 from vigil.queries.audits import Running, Waiting, running_audits, waiting_versions
 from vigil.queries.histories import model_history
+from vigil.queries.inventory import InventoryRow, changes, inventory
 from vigil.queries.paging import Page, Search
 from vigil.queries.standings import Concern, ConcernKind, ModelRow
 from vigil.queries.summaries import current, model_rows
@@ -63,8 +64,14 @@ def model_row(installation: Installation, model: str) -> ModelRow:
     return row
 
 
+def inventory_row(installation: Installation, model: str) -> InventoryRow:
+    model, _ = changes(installation, model)
+    (row,) = inventory(installation, _rows(installation, model=model), model=model)
+    return row
+
+
 def _rows(installation: Installation, **equal: str) -> list[ModelRow]:
-    """The summaries, with what no ledger entry tells: the time, and other bytes taken in under an audited number."""
+    """The summaries, with what depends on the time, on accounts, and on other bytes under an audited number."""
     with current(installation) as connection:
         moment = now()
         rows = {row.model: row.as_of(moment) for row in model_rows(connection, **equal)}
@@ -77,6 +84,9 @@ def _rows(installation: Installation, **equal: str) -> list[ModelRow]:
                 standing = recorded_standing(model_history(installation, model), version, ours)
                 obstacle = standing.reason if row.latest.verdict == "pass" else None
                 rows[model] = row.model_copy(update={"standing": standing, "obstacle": obstacle})
+    for entry in inventory(installation, rows.values(), **equal):
+        if entry.concerns and (row := rows.get(entry.model)) and not row.is_damaged:
+            rows[row.model] = row.model_copy(update={"concerns": (*row.concerns, *entry.concerns)})
     return list(rows.values())
 
 
@@ -110,6 +120,8 @@ def overview(installation: Installation, models: list[ModelRow]) -> Overview:
         for each in confirmation.waiting(installation)
     ]
     concerns += [concern for row in models for concern in row.concerns]
+    listed = {row.model for row in models}
+    concerns += [each for entry in inventory(installation, ()) if entry.model not in listed for each in entry.concerns]
     if damage and damage.value and all(each.kind != "damaged" for each in concerns):
         text = f"{damage.value.splitlines()[0]} Run `vigil ledger verify`."
         concerns.append(Concern(kind="damaged", text=text, at=damage.at))

@@ -33,6 +33,8 @@ ConcernKind = Literal[
     "signature",
     "plan",
     "account",
+    "review",
+    "owner",
 ]
 """The most pressing first."""
 

@@ -3,8 +3,8 @@
 from fastapi import APIRouter
 
 from vigil.portal import downloads, forms
-from vigil.portal.routes import accounts, audits, labels, login, models, records, service, versions
+from vigil.portal.routes import accounts, audits, inventory, labels, login, models, records, service, versions
 
 router = APIRouter(include_in_schema=False)
-for _part in (downloads, forms, login, accounts, service, models, versions, audits, labels, records):
+for _part in (downloads, forms, login, accounts, service, models, versions, audits, labels, records, inventory):
     router.include_router(_part.router)
