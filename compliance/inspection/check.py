@@ -227,7 +227,7 @@ def _files_named(sealed: Dossier | Document | EarlierReport) -> list[str | None]
     if isinstance(sealed, Document):
         return [sealed.previous]
     if isinstance(sealed, Dossier):
-        return [sealed.previous_dossier, sealed.evidence, sealed.review and sealed.review.dossier]
+        return [sealed.previous_dossier, sealed.evidence, sealed.review.dossier if sealed.review else None]
     return [sealed.previous_report, *(each.dossier for each in (*sealed.audits, *sealed.field_audits))]
 
 

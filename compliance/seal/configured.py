@@ -30,8 +30,10 @@ def operators_sealer(settings: Settings) -> Sealer | None:
     """The one in a token or a PKCS#12 file, tried but not taken into use. None if the development one would seal."""
     if uses_token(settings):
         return _in_token(settings)
+    if not settings.seal_pkcs12:
+        return None
     with TemporaryDirectory() as elsewhere:  # loading it adds its authority to the folder that it is given
-        return settings.seal_pkcs12 and load_sealer(Path(elsewhere), settings.seal_pkcs12, settings.seal_password)
+        return load_sealer(Path(elsewhere), settings.seal_pkcs12, settings.seal_password)
 
 
 def next_sealer(settings: Settings) -> Sealer:

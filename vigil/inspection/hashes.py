@@ -14,9 +14,9 @@ def other_hashes(history: History, entries: Sequence[Entry]) -> Iterator[tuple[s
         for name, hashed in approval.files.items():
             yield hashed, f"A file that was frozen with a plan, and is not in the pack: {name.partition(':')[2]}"
     for decision in history.decisions + history.field_decisions:
-        for hashed, what in _of_a_version(decision.version):
-            if hashed:
-                yield hashed, f"{what}, of version {decision.version.version}. It is not in the pack."
+        for named, what in _of_a_version(decision.version):
+            if named:
+                yield named, f"{what}, of version {decision.version.version}. It is not in the pack."
         yield decision.evidence, f"The evidence bundle of audit {decision.audit}, which a pack with the evidence has."
         for role, hashed in decision.baseline_fingerprints.items():
             yield hashed, f"The fingerprint of version {decision.baselines.get(role)}, a baseline with no audit here."

@@ -20,6 +20,7 @@ from evidence.settings import Settings
 from evidence.stores.database import now
 from flows.people import person
 from registry.sources import adapter_name
+from vigil.requirements import NAME
 from vigil.selfcheck import inventory
 from vigil.selfcheck.figures import MEASURING, READING
 from vigil.selfcheck.gate import DECIDING
@@ -76,7 +77,7 @@ def _compile(
     at, code = now(), inventory.code_digest()
     sbom = bill_of_materials(code, at)
     facts = InstallationFacts(
-        version=version(inventory.NAME),
+        version=version(NAME),
         code=code,
         python=f"{platform.python_implementation()} {platform.python_version()}",
         platform=platform.platform(),
