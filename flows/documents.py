@@ -68,7 +68,7 @@ def issue_under(
 def _sealed(
     installation: Installation, draft: "Draft", sealer: "Sealer", name: str, by: str | None, previous: str | None
 ) -> bytes:
-    from compliance.reports.documents.content import Document  # slow to import, and most often nothing is due
+    from compliance.reports.documents.content import Document, read_document  # slow, and seldom needed
     from compliance.reports.documents.pdf import to_pdf
     from compliance.seal.sealing import seal
 
@@ -87,7 +87,9 @@ def _sealed(
         certificate=sealer.fingerprint,
         development=sealer.development,
     )
-    return seal(to_pdf(document, *draft.attached), sealer, installation.settings.timestamp_url)
+    pdf = to_pdf(document, *draft.attached)
+    assert read_document(pdf) == (document, []), "it would be filed for good, and never verify"
+    return seal(pdf, sealer, installation.settings.timestamp_url)
 
 
 def find(history: History, document: str) -> ReportSeal:

@@ -64,7 +64,7 @@ def compile_report(installation: Installation, model: str, period: Period) -> Pe
     recorded, troubles = days_in_use(history.uses, history.aliased, period), tuple(_troubles(alerts, period))
     kept_since = now().date() - timedelta((history.approvals[-1].plan.monitoring or Monitoring()).retention - 1)
     # A prediction shows use too, or a release that was recorded late would hide the gaps before it.
-    fed = _days_with_data(installation, model, period)
+    fed = days_with_data(installation, model, period)
     in_use = {version: recorded.get(version, set()) | fed.get(version, set()) for version in recorded | fed}
     # Of days whose rows may have been erased, nothing is known, and today's may yet come.
     known = {day for day in days_of(period) if kept_since <= day < now().date()}
@@ -190,7 +190,7 @@ def _troubles(alerts: Sequence[Alert], period: Period) -> Iterator[Trouble]:
                 yield Trouble(title=headline(each.title, each.model), since=since, until=until)
 
 
-def _days_with_data(installation: Installation, model: str, period: Period) -> dict[str, set[date]]:
+def days_with_data(installation: Installation, model: str, period: Period) -> dict[str, set[date]]:
     """By version."""
     import pyarrow as pa
 

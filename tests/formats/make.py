@@ -30,6 +30,7 @@ from tests.support.world import (
     quiz,
     quiz_plan,
 )
+from vigil.documents import write_document
 from vigil.follow_up.cases import open_case
 from vigil.judges.qualify import qualify
 from vigil.plans import proposals
@@ -50,6 +51,7 @@ def live_on(world):
     sign(site, site.history("biopsy").decisions[0].audit, "approved", statement="Fit for use.", **signer)
     open_case(site, world.alerts()[0].id, officer)
     write_report(site, "biopsy", period_of("2026-12-01", str(LAST_DAY)), by="officer")
+    write_document(site, "biopsy", "change-plan", None, by="officer")
     checked = check_plan(world.write("plan.yaml", PLAN | {"revision": "B"}))
     draft = freeze(site, checked, "engineer", "A new revision.")
     proposals.submit(site, draft, checked.warnings, username="engineer", password=PASSWORD)

@@ -11,6 +11,7 @@ from compliance.seal.authorities import load_trust
 from compliance.verify import verify
 from evidence.errors import InputError
 from evidence.stores.schema import journal
+from flows.documents import fetch
 from flows.pipeline import runs
 from flows.pipeline.compare import start_comparison
 from flows.pipeline.memory import read_casebook
@@ -26,6 +27,8 @@ from tests.support.world import World, outcomes
 from vigil.follow_up.cases import all_cases
 from vigil.integrity.stores import verify_ledger
 from vigil.plans import proposals
+from vigil.queries.documents import documents
+from vigil.queries.uploads import check_upload
 
 
 @pytest.fixture(params=["1", "2", "5f0c8bd"])
@@ -66,12 +69,17 @@ def test_the_stored_plans_baselines_and_unfinished_audit_carry_on(stored):
 
 
 @pytest.mark.parametrize("stored", ["2", "5f0c8bd"], indirect=True)
-def test_signatures_field_data_cases_reports_and_accounts_open_and_carry_on(stored):
+def test_signatures_field_data_cases_reports_and_accounts_open_and_carry_on(stored, monkeypatch):
     installation, trust = stored.installation, load_trust([stored.folder / "home/issuer.pem"])
     biopsy = installation.history("biopsy")
     (look,), (report,) = biopsy.field_decisions, biopsy.reports
     assert verify(stored.pdf(look), trust, stored.evidence(look)).problems == ()
     assert verify(installation.vault.read(report.file), trust).report.model == "biopsy"
+    assert [(each.subject, each.editable) for each in documents(biopsy)] == [(str(report.period), False)]
+    monkeypatch.setattr("vigil.integrity.verifying.authorities", lambda _: trust)  # the archive has no keys
+    assert check_upload(installation, fetch(installation, report)[1]).document.headline == report.headline
+    with pytest.raises(InputError, match="no Word copy"):
+        fetch(installation, report, "docx")
     signed = verify(installation.vault.read(biopsy.current_copy(biopsy.decisions[0].audit)), trust)
     assert (signed.problems, [each.statement for each in signed.signatures]) == ((), ["Fit for use."])
     assert [case.owner for case in all_cases(installation)] == ["officer"]

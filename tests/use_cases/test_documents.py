@@ -14,6 +14,8 @@ from pypdf import PdfReader
 from compliance.gate import wording
 from compliance.records.events import AliasSeen, ReportSeal
 from compliance.reports.documents.content import read_document
+from compliance.reports.documents.pdf import to_pdf
+from compliance.reports.documents.word import to_word
 from compliance.verify import read_dossier
 from evidence.errors import InputError
 from evidence.records import sha256
@@ -105,7 +107,7 @@ def test_the_plan_is_in_the_guidances_order_and_traces_each_change(story):
 
 def test_the_record_gives_the_dossiers_figures_both_baselines_the_failure_and_who_approved(story):
     content = drafted(story.site, "change-record", "3")
-    assert content.headline == "Cleared before it went into use"
+    assert content.headline == "Cleared for release before it went into use"
     assert "declares modification M1, which the plan lists" in part(content, "The change")
     dossier, _ = read_dossier(story.site.vault.get(story.passed.dossier_key))
     measured = part(content, "Results")
@@ -116,7 +118,8 @@ def test_the_record_gives_the_dossiers_figures_both_baselines_the_failure_and_wh
     ):
         assert expected in measured
     assert wording.interval(story.first.assessment.metrics["performance.sensitivity"]) in measured
-    assert "The plan was loosened" in measured
+    loosened = "3 changes loosen the plan, after version 2 failed"
+    assert all(loosened in each for each in (content.caveats[0], part(content, "Summary for the next submission")))
     assert all(each in part(content, "Other attempts, and root causes") for each in (story.failed.audit, "set wrongly"))
     assert "Approved the dossier" in part(content, "Approval and use")
     assert "It had failed 1 earlier audit." in part(content, "Summary for the next submission")
@@ -124,7 +127,10 @@ def test_the_record_gives_the_dossiers_figures_both_baselines_the_failure_and_wh
 
 def test_a_version_that_was_not_cleared_and_was_withdrawn_says_so_wherever_it_may_be_quoted(story):
     content = drafted(story.site, "change-record", "2")
-    assert (content.headline, content.tone) == ("Went into use without being cleared; since withdrawn", "alarm")
+    assert (content.headline, content.tone) == (
+        "Went into use without being cleared for release; since withdrawn",
+        "alarm",
+    )
     assert "its verdict is fail" in content.lead
     assert "A site asked for it." in part(content, "Approval and use")
     for title in ("Summary for labelling", "Summary for the next submission"):
@@ -134,13 +140,23 @@ def test_a_version_that_was_not_cleared_and_was_withdrawn_says_so_wherever_it_ma
 @pytest.mark.parametrize(
     ("told", "plan", "headline", "lead"),
     [
-        ("1:pass sign:approved use:1", {"release": {"signature": True}}, "Cleared before it went into use", "It met"),
+        (
+            "1:pass sign:approved use:1",
+            {"release": {"signature": True}},
+            "Cleared for release before it went into use",
+            "It met",
+        ),
         ("1:pass use:1 sign:approved", {"release": {"signature": True}}, "without being cleared", "not been signed"),
         ("use:1 1:pass", {}, "without being cleared", "it has not been audited"),
         ("1:fail use:1 1:pass sign:root-cause", {}, "without being cleared", "its verdict is fail"),
         ("1:fail overrule:pass use:1", {}, "without being cleared", "no second person"),
-        ("1:fail overrule:pass sign:approved sign:root-cause use:1", {}, "Cleared before", "after overrulings"),
-        ("1:pass use:1 1:fail", {}, "Cleared before", "It is not cleared now: its verdict is fail"),
+        (
+            "1:fail overrule:pass sign:approved sign:root-cause use:1",
+            {},
+            "Cleared for release before",
+            "after overrulings",
+        ),
+        ("1:pass use:1 1:fail", {}, "Cleared for release before", "It is not cleared now: its verdict is fail"),
     ],
 )
 def test_clearance_is_that_of_the_moment_of_going_into_use(tmp_path, monkeypatch, told, plan, headline, lead):
@@ -157,7 +173,7 @@ def test_the_alias_can_put_other_bytes_into_use_and_take_them_out(tmp_path, monk
         AliasSeen(alias="champion", version="1", fingerprint="f" * 64, at=now()).append(connection, "m")
         AliasSeen(alias="champion", version="2", at=now()).append(connection, "m")
     content = drafted(site, "change-record", "1", "m")
-    assert content.headline == "Went into use without being cleared; no longer in use"
+    assert content.headline == "Went into use without being cleared for release; no longer in use"
     assert "it has changed since it was audited" in content.lead
     assert "there are no results" in part(content, "Results"), "the pass was of other bytes"
 
@@ -178,12 +194,20 @@ def test_none_claims_what_only_a_regulator_can(story):
 
 def test_peoples_text_stays_text_in_both_forms(story):
     (_, pdf), (_, word) = fetch(story.site, story.plan), fetch(story.site, story.plan, "docx")
-    assert f"{MARKUP} Second line[U+0013][U+0001][U+202E] [U+6557]" in shown_text(pdf)
+    assert f"{MARKUP} Second line[U+0013][U+0001][U+202E] 敗血症" in shown_text(pdf)
     assert read_document(pdf)[0].content.sections[1].blocks[1].rows[1] == ("Rationale", ODD)
     copy = docx.Document(io.BytesIO(word))
     texts = [cell.text for each in copy.tables for row in each.rows for cell in row.cells]
     assert f"{MARKUP}\nSecond line[U+0013][U+0001][U+202E] 敗血症" in texts
     assert [each.text.split()[0] for each in copy.element.xpath("//w:instrText")] == ["TOC"]
+
+
+def test_no_name_pushes_the_finding_off_page_one(story):
+    document, _ = read_document(fetch(story.site, story.record)[1])
+    names = {"model": "تحذير 1 " + "😀" * 190, "subject": "Version " + "版" * 200, "sections": ()}
+    named = document.model_copy(update={"content": document.content.model_copy(update=names)})
+    assert read_document(to_pdf(named)) == (named, [])
+    assert docx.Document(io.BytesIO(to_word(named, ""))).paragraphs[2].text == "{model}\n{subject}".format(**names)
 
 
 def test_the_word_copy_has_real_headings_repeating_headers_and_page_numbers_and_is_no_record(story):
@@ -259,7 +283,7 @@ def test_a_changed_record_gives_a_new_document_once_although_filing_was_cut_shor
     assert verify_ledger(story.site).problems == []
     again = write_document(story.site, "biopsy", "change-record", "3", by="the test")
     assert story.site.history("biopsy").documents == [story.plan, story.record, again]
-    assert again.headline == "Cleared before it went into use; since withdrawn"
+    assert again.headline == "Cleared for release before it went into use; since withdrawn"
     earlier = {"dossier": ("a.pdf", fetch(story.site, story.record)[1])}
     assert "written again since" in words(logged_in(create_app(story.site), "viewer").post("/verify", files=earlier))
 

@@ -11,18 +11,21 @@ from compliance.records import baselines
 from compliance.records.bundle import unpack
 from compliance.records.change_control.reuse import count_uses
 from compliance.records.overruling import VOIDED, as_reviewed, overruled, reassessed
+from compliance.reports.documents.content import section
 from compliance.reports.drawing.rendering import to_html
 from compliance.verify import _unsupported, read_dossier
 from evidence.errors import InputError, IntegrityError
 from flows.jobs import reaudit_due
 from flows.pipeline import publish
 from flows.pipeline.status import standing
+from tests.support.documents import words_of
 from tests.support.endpoint import serving
 from tests.support.follow_up import command
 from tests.support.judges import judge_of
 from tests.support.portal import PASSWORD, logged_in, person
 from tests.support.world import Interrupted, World, patient, quiz_plan
 from vigil.cli import main
+from vigil.documents import results
 from vigil.follow_up.overrule import overrule, reviewable
 from vigil.integrity.stores import verify_ledger
 from vigil.integrity.verifying import verify_here
@@ -236,3 +239,11 @@ def test_the_portal_leads_from_a_failing_case_to_the_form(story, capsys):
     assert "Voided (it was faulty)" in client.get(f"/audits/{audit}/outcomes").text
     assert len(client.get(f"/api/v1/audits/{audit}/outcomes").json()["overrulings"]) == 11
     assert case["id"] in command(story.installation.settings.home, capsys, "outcomes", audit).out
+
+
+def test_a_documents_results_give_each_overruling_and_the_verdict_as_measured(story):
+    history = story.installation.history("ward")
+    dossier = results.dossier_of(story.installation, history, story.lifted)
+    text = words_of(section("Results", *results.of(history, story.lifted, dossier)))
+    assert f"as measured in audit {story.measured.audit}: {story.measured.verdict}" in text
+    assert text.count("The route is right. So is the dose.") == 9

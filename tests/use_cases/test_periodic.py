@@ -33,6 +33,7 @@ from tests.support.pdf_tools import assert_pdf_a3b
 from tests.support.portal import logged_in
 from tests.support.world import Interrupted, World, pages_of
 from vigil.cli import main
+from vigil.documents import change_record
 from vigil.follow_up.cases import add_step, open_case
 from vigil.inspection.pack import build_pack
 from vigil.integrity.stores import verify_ledger
@@ -202,6 +203,13 @@ def test_a_day_with_a_prediction_is_one_of_use_although_the_release_was_recorded
     report = compile_report(story.installation, MODEL, period)
     assert report.headline == "Gaps in monitoring on 10 of 15 days of use"
     assert report.caveats[0].endswith("version 1 on 10.")
+
+
+def test_the_record_of_the_change_tells_of_those_predictions_and_of_the_failures_in_use(story):
+    content = change_record.draft(story.installation, story.installation.history(MODEL), "1").content
+    assert content.headline == "Went into use without an audit; problems since"
+    assert f"predictions by {day(90).day} {day(90):%B %Y}, before it had been audited" in content.lead
+    assert "2 of 5 monitoring audits failed" in content.lead
 
 
 def test_a_failure_after_the_period_is_not_the_periods(story):

@@ -186,7 +186,7 @@ def _evaluation(plan: Plan, metrics: Mapping[str, Metric]) -> Blocks:
 def _update(plan: Plan) -> Blocks:
     stated = plan.update
     yield facts(
-        ("Clearance", "A pass, and an officer's signed approval" if plan.release.signature else "A pass"),
+        ("Release takes", "A pass, and an officer's signed approval" if plan.release.signature else "A pass"),
         ("Roll-out", stated.rollout),
         ("Notice to users", stated.user_notice),
         ("Labelling", stated.labelling),

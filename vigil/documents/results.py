@@ -34,8 +34,6 @@ def caveats(dossiers: Sequence[Dossier | None]) -> Iterator[str]:
             yield "The audit's dossier has not been filed, so its caveats are not here."
         elif each.caveats:
             yield f"The dossier of audit {each.audit} has caveats, which are under “Results”."
-        if each and each.version.simulated:
-            yield "This version is marked as simulated. Its results say nothing about a real product."
 
 
 def compared(audit: Decision) -> dict[Role, str]:
@@ -81,7 +79,7 @@ def of(history: History, audit: Decision, dossier: Dossier | None) -> Blocks:
         ]
         yield from cells.latest({"Signed by": 28, "Outcome": 32, "Reason": 40}, overruled, rest="the dossier")
     if dossier and dossier.caveats:
-        yield Heading(text="The dossier's caveats", minor=True)
+        yield Heading(text="The dossier's caveats, as they stood when it was sealed", minor=True)
         yield Bullets(items=dossier.caveats)
 
 
@@ -92,7 +90,9 @@ def _baselines(history: History, audit: Decision) -> Blocks:
     if not theirs:
         return
     metrics = metrics_of(history.plan_of(audit))
-    sides = {f"{role.capitalize()} ({found[role]})": each for role, each in theirs.items()} | {"This version": audit}
+    same = theirs.get("original") == theirs.get("previous")
+    sides = {f"{'Both' if same else role.capitalize()}: version {found[role]}": each for role, each in theirs.items()}
+    sides["This version"] = audit
     rows = (
         (metrics[name].title, *(_estimate(each.assessment.metrics.get(name)) for each in sides.values()))
         for name in _limited(audit)

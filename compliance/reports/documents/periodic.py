@@ -84,11 +84,11 @@ def _as_a_psur(report: PeriodicReport) -> dict[str, Section]:
     return {
         "gaps": section(
             "Executive summary",
+            Heading(text="Gaps in monitoring"),
+            *_gaps(report),
             ToWrite(
                 what="whether the balance of benefit and risk has changed, and the state of the last PSUR's actions."
             ),
-            Heading(text="Gaps in monitoring"),
-            *_gaps(report),
         ),
         "device": section(
             "Devices, intended uses and grouping",
@@ -147,6 +147,9 @@ def _alarms(report: PeriodicReport) -> Iterator[str]:
         yield f"{failed:,} of {counted(len(report.field_audits), 'monitoring audits')} failed."
     if any(e.kind != "release" and e.verdict == "fail" and e.version in report.days_in_use for e in report.audits):
         yield "A version in use failed when it was judged again."
+    last = {each.version: each for each in report.audits if each.version in report.days_in_use}
+    if any(each.kind == "release" and each.verdict == "fail" for each in last.values()):
+        yield "A version that was in use failed its audit for release."
     if incidents := sum(each.incident is not None for each in report.cases):
         yield f"Marked as a possible serious incident: {counted(incidents, 'follow-up cases')}."
 
@@ -154,6 +157,7 @@ def _alarms(report: PeriodicReport) -> Iterator[str]:
 def _overview(report: PeriodicReport) -> Iterator[tuple[str, Cell | None]]:
     used = [f"version {cut(version, 30)}, {counted(days, 'days')}" for version, days in report.days_in_use.items()]
     shown = "; ".join([*used[-6:], *(["and earlier ones"] if used[6:] else [])]) or "none recorded"
+    yield "Intended use", cut(report.plan.intended_use, 260)
     yield "Manufacturer", report.plan.manufacturer and cut(report.plan.manufacturer, 120)
     yield "In use", shown[0].upper() + shown[1:]
     yield "Monitoring audits", tally(each.verdict for each in report.field_audits)
@@ -239,7 +243,7 @@ def _field(report: PeriodicReport) -> Blocks:
         )
         for each in notable
     ]
-    yield from latest({"Version": 10, "Window": 41, "Audit": 22, "Predictions": 13, "Verdict": 14}, rows, rest=_ALL)
+    yield from latest({"Version": 10, "Window": 39, "Audit": 23, "Predictions": 14, "Verdict": 14}, rows, rest=_ALL)
     if quiet := len(audits) - len(notable):
         yield note(f"Those that passed with nothing to note ({quiet:,}) are listed in {_ALL} alone.")
 

@@ -52,9 +52,9 @@ _PARAGRAPHS = {
     "Finding": (15, True, _INK, 6, 3),
     "Note": (8.5, False, _GREY, 4, 6),
     "To Write": (10, False, _INK, 4, 6),
-    "Table Text": (9, False, _INK, 2, 2),
-    "Table Note": (8, False, _GREY, 0, 2),
-    "Table Header": (8.5, True, _GREY, 2, 2),
+    "Table Text": (8.5, False, _INK, 2, 2),
+    "Table Note": (7.5, False, _GREY, 0, 2),
+    "Table Header": (8, True, _GREY, 2, 2),
 }
 """Each style's size, weight, colour, and space before and after."""
 _RUNS = {
@@ -101,6 +101,8 @@ def to_word(document: Document, sealed: str) -> bytes:
         word.add_heading(title, 1)
         for block in section.blocks:
             _add(word, block, content.author)
+    for line in word.element.xpath("(//w:p[w:pPr/w:pStyle/@w:val='Heading1'])[last()]/following::w:p")[:-1]:
+        line.get_or_add_pPr().keepNext_val = True  # so that no last page has only a row or two
     word.save(saved := io.BytesIO())
     return _undated(saved)
 
@@ -137,7 +139,8 @@ def _add_table(word: Any, shares: Sequence[float], headers: Sequence[str], rows:
             _styled(cell.paragraphs[0], "TableHeader").add_run(_fit(header))
     for values in rows:
         row, texts = table.add_row(), [Text(text=each) if isinstance(each, str) else each for each in values]
-        if all(len(each.text + each.note) < 600 for each in texts):  # Word cuts off a whole row that overfills a page
+        words = [_fit(each.text + each.note) for each in texts]
+        if all(len(each) < 600 and each.count("\n") < 15 for each in words):  # Word cuts off one that overfills a page
             row._tr.get_or_add_trPr().append(_element("cantSplit"))
         for cell, text in zip(row.cells, texts, strict=True):
             run = _styled(cell.paragraphs[0], "TableText").add_run(_fit(text.text))

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from compliance.fonts import FONTS, printable, read_font
+from compliance.fonts import FALLBACK, FONTS, printable, unpacked_font
 from compliance.gate import wording
 from compliance.plan import modifications
 from compliance.reports.attached import Attached
@@ -77,9 +77,9 @@ def fonts_only() -> Any:
     class Fonts(URLFetcher):  # type: ignore[misc]
         def fetch(self, url: str, headers: object = None) -> Any:
             name = url.removeprefix("font:")
-            if name not in FONTS:
+            if name not in (*FONTS, FALLBACK):
                 raise ValueError("a dossier loads nothing but its own fonts")
-            return URLFetcherResponse(url, read_font(name))
+            return URLFetcherResponse(url, unpacked_font(name))
 
     return Fonts(fail_on_errors=True)
 
