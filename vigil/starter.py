@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -90,14 +90,6 @@ def write_starter(
         "positive": positive or "1",
         "score": score,
     }
-    templates = Environment(
-        loader=PackageLoader("vigil", "starters"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-        finalize=_as_yaml,
-    )
-    templates.globals.update(unquoted=_Unquoted, explained=lambda each: map(_Unquoted, wrap(explanation(each), 116)))
     files = {
         folder / "plan.yaml": "validation"
         if score
@@ -125,13 +117,24 @@ def write_starter(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path, template in files.items():
-            text = templates.get_template(f"{template}.yaml.jinja").render(facts, proposals=found.proposals)
-            path.write_text(text, encoding="utf-8")
+            path.write_text(starter_text(template, facts, found.proposals), encoding="utf-8")
         for path, table in tables.items():
             path.write_bytes(table)
     except OSError as error:
         raise InputError(str(folder), f"cannot be written: {error.strerror}", "Name another folder.") from None
     return replace(found, files=(*files, *tables))
+
+
+def starter_text(template: str, facts: Mapping[str, object], proposals: tuple["Proposal", ...] = ()) -> str:
+    templates = Environment(
+        loader=PackageLoader("vigil", "starters"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        finalize=_as_yaml,
+    )
+    templates.globals.update(unquoted=_Unquoted, explained=lambda each: map(_Unquoted, wrap(explanation(each), 116)))
+    return templates.get_template(f"{template}.yaml.jinja").render(facts, proposals=proposals)
 
 
 def _check_free(*paths: Path) -> None:

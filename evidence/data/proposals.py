@@ -53,8 +53,13 @@ class Proposal:
     """The values, where only their order cannot be told."""
 
 
-def propose(table: Table, spec: DataSpec, positive: str | None, score: str | None = None) -> Iterator[Proposal]:
-    """`positive` is the label that the user has named, if any, and `score` a column of the model's own scores."""
+def propose(
+    table: Table, spec: DataSpec, positive: str | None, score: str | None = None, *, on_disk: bool = True
+) -> Iterator[Proposal]:
+    """`positive` is the label that the user has named, if any, and `score` a column of the model's own scores.
+
+    Only beside a table that is `on_disk` are the files that it may name looked for.
+    """
     label = table.require(spec.label)
     others = [column for column in table.columns.values() if column is not label]
     keys = TASKS[spec.task].Settings.model_fields
@@ -64,7 +69,7 @@ def propose(table: Table, spec: DataSpec, positive: str | None, score: str | Non
         yield _classes(label, ordered=spec.task == "ordinal")
     patient = _patient([column for column in others if names_patient(column.name)], spec)
     yield patient
-    files = [] if score else [column.name for column in others if _names_files(column, spec)]
+    files = [] if score or not on_disk else [column.name for column in others if _names_files(column, spec)]
     if len(files) == 1:
         yield Proposal(
             "input", files[0], f"`{files[0]}` names files. Remove this if the model reads the other columns."
@@ -126,6 +131,12 @@ def _case_id(columns: list[Column]) -> Proposal:
     if found := next((each for each in named if len(each.values) == len(each.codes)), None):
         return Proposal("id", found.name, f"`{found.name}` is named as an id, and differs in every row.")
     return Proposal("id", None, "Name the column that identifies a case, if there is one.")
+
+
+def labels_in(label: Column) -> dict[str, int]:
+    """The rows of each label, commonest first, spelt as a proposal spells it."""
+    rows, spellings = _counted(label, label.matches(""))
+    return {spellings[key]: count for key, count in rows.most_common()}
 
 
 def _counted(label: Column, gaps: Mask) -> tuple[Counter[str], dict[str, str]]:

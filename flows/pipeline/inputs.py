@@ -95,31 +95,50 @@ class PlanInputs(ABC):
         return self.file(self.data.train) if self.data.train else None
 
 
-class DraftInputs(PlanInputs):
+class UnapprovedInputs(PlanInputs):
     """Notes each file that is asked for, so that approval freezes exactly the bytes that were checked.
 
     Its `plan` has the `data` section written out.
     """
 
-    def __init__(self, plan: Plan, folder: Path) -> None:
+    def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self.read: dict[str, Source] = {}
         self.hashed: dict[str, LazyFile] = {}
-        self._folder = folder
         if plan.data:
             # An event's time gives the label away, so it must not reach a model as one more column.
             aside = dict.fromkeys([*plan.data.not_features, *repeated_columns(plan).values()])
             self.plan = plan.model_copy(update={"data": plan.data.model_copy(update={"not_features": tuple(aside)})})
             self.plan = plan.model_copy(update={"data": task_of(self.data).completed(lambda: self.test.targets)})
 
+    @abstractmethod
+    def _source(self, path: str) -> Source: ...
+
     def file(self, path: str) -> Source:
         if f"file:{path}" not in self.read:
-            source = read_file(self._folder / path, TABLE_LIMIT)
-            self.read[f"file:{path}"] = replace(source, encoding=declared_encoding(self.plan))
+            self.read[f"file:{path}"] = replace(self._source(path), encoding=declared_encoding(self.plan))
         return self.read[f"file:{path}"]
 
+    def bundled(self, name: str) -> Source:
+        return self.read.setdefault(f"bundled:{name}", bundled_file(name))
+
+
+def bundled_file(name: str) -> Source:
+    return Source(f"the bundled {name}", (files("flows.audits") / "packs" / name).read_bytes())
+
+
+class DraftInputs(UnapprovedInputs):
+    """The files of a plan on disk, whose paths start at `folder`."""
+
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self._folder = folder
+        super().__init__(plan)
+
+    def _source(self, path: str) -> Source:
+        return read_file(self._folder / path, TABLE_LIMIT)
+
     def lazy_file(self, path: str, within: Sequence[str]) -> LazyFile:
-        if (key := _lazy_key(path)) not in self.hashed:
+        if (key := lazy_key(path)) not in self.hashed:
             real = Path(realpath(self._folder / path))
             if not any(real.is_relative_to(realpath(self._folder / folder)) for folder in within):
                 cause = "the path, or a link on it, does not stay within the item file's folder"
@@ -128,10 +147,6 @@ class DraftInputs(PlanInputs):
             hashed = sha256(source.data)
             self.hashed[key] = LazyFile(source.name, hashed, partial(read_unchanged, real, hashed, TABLE_LIMIT))
         return self.hashed[key]
-
-    def bundled(self, name: str) -> Source:
-        source = Source(f"the bundled {name}", (files("flows.audits") / "packs" / name).read_bytes())
-        return self.read.setdefault(f"bundled:{name}", source)
 
     def training_thumbnails(self) -> bytes | None:
         from evidence.data.training_files import take_thumbnails  # slow to import
@@ -149,7 +164,7 @@ class DraftInputs(PlanInputs):
         return test
 
 
-def _lazy_key(path: str) -> str:
+def lazy_key(path: str) -> str:
     """Keys stay in the ledger for good, and an image is often named after its patient."""
     return f"bulky:{digest(path)[:32]}"
 
@@ -172,9 +187,9 @@ class FrozenInputs(PlanInputs):
 
     def lazy_file(self, path: str, within: Sequence[str]) -> LazyFile:
         def read() -> bytes:
-            return self._copy(_lazy_key(path), "one of the plan's images").data
+            return self._copy(lazy_key(path), "one of the plan's images").data
 
-        return LazyFile(path, self._approval.files.get(_lazy_key(path)) or sha256(read()), read)
+        return LazyFile(path, self._approval.files.get(lazy_key(path)) or sha256(read()), read)
 
     def bundled(self, name: str) -> Source:
         return self._copy(f"bundled:{name}", f"the bundled {name}")

@@ -30,8 +30,9 @@ from registry.sources.versions import model_files, model_folders, tarballs
 from tests.support.processes import ROOT
 from vigil.accounts import policy
 from vigil.cli.dossiers import PDF_LIMIT
+from vigil.drafts import checking, editing, tables
 from vigil.judges import labels
-from vigil.portal import access, guards, receipts, sending
+from vigil.portal import access, drafting, guards, receipts, sending, uploads
 from vigil.queries.uploads import UPLOAD_LIMIT
 
 UNITS = {"": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
@@ -88,6 +89,10 @@ LIMITS = {
     "An evidence bundle": [bundle.SIZE_LIMIT],
     "The files of a version that is handed in": [sending.VERSION_LIMIT],
     "Monitoring audits that wait on request": [requests.MOST],
+    "An upload to a draft plan": [drafting.FILES_LIMIT, uploads.MOST_FILES],
+    "Drafts": [editing.MOST_DRAFTS, editing.MOST_FILES],
+    "A table that is mapped on a form": [tables.MOST_COLUMNS],
+    "The check of a draft": [checking.MINUTES, checking.AT_ONCE],
     "An upload to verify": [UPLOAD_LIMIT],
     "A vendor's model card": [chai.SIZE_LIMIT, chai.RESULT_LIMIT],
     "Any other request's body": [access.BODY_LIMIT],

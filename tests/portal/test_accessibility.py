@@ -2,14 +2,16 @@
 
 import json
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from flows.pipeline.observer import Observer, Recorder
+from tests.support import drafts
 from tests.support.browser import NARROW, WIDE, accessibility_faults, chromium
 from tests.support.dossiers import skip_drawing
-from tests.support.portal import empty_site, session_secret
+from tests.support.portal import PASSWORD, empty_site, logged_in, session_secret
 from tests.support.showcase import EMPTY_PAGES, copy_of, every_page, labelling_pages, served, showcase_folder  # noqa: F401
 from tests.support.world import World
 from vigil.accounts import invite
@@ -136,3 +138,40 @@ def test_progress_moves_by_itself(browser, show):
         recorder.stage("Measure privacy", lambda: recorder.progress(7, 9))
         expect(page.get_by_role("progressbar")).to_have_attribute("value", "7", timeout=PATIENCE)
         expect(page.get_by_role("status")).to_have_text("Now: Measure privacy")
+
+
+def test_a_plan_is_written_by_keyboard_without_javascript_and_axe_finds_no_fault(browser, tmp_path, monkeypatch):
+    drafts.check_in_this_process(monkeypatch)
+    app = create_app(empty_site(tmp_path))
+    client = logged_in(app, "officer")
+    with visiting(browser, app, java_script_enabled=False) as page:
+        page.goto("/drafts/new")
+        page.get_by_label("Name").focus()
+        for text in ("sepsis", "Flags sepsis.", "", "We use", "A risk"):
+            page.keyboard.type(text)
+            page.keyboard.press("Tab")
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+        draft = urlsplit(page.url).path.removesuffix("/table")
+        with page.expect_navigation():
+            page.get_by_role("button", name="Only monitor it").press("Enter")
+        page.get_by_label("Extract's column of outcomes").press_sequentially("sepsis")
+        page.get_by_label("Threshold").press_sequentially("0.3")
+        page.get_by_label("Remove").first.press("Space")
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+        drafts.checked(client, draft)
+        with page.expect_navigation():
+            page.get_by_role("link", name="Review and submit").press("Enter")
+        page.get_by_label("Username").press_sequentially("officer")
+        page.get_by_label("Password").press_sequentially(PASSWORD)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("Awaiting approval")).to_be_visible(timeout=PATIENCE)
+
+    tested = drafts.mapped(client, "tested")
+    drafts.save(client, f"{tested}/limits", {"value-1": "90"})
+    drafts.checked(client, tested)
+    addresses = ["/drafts", "/drafts/new", "/drafts/upload", f"{draft}/monitoring", f"{draft}/review"]
+    addresses += [f"{tested}/{step}" for step in ("model", "table", "columns", "limits", "files")]
+    with visiting(browser, app) as page:
+        assert faults_of(page, {each: each for each in addresses}) == {}

@@ -45,10 +45,24 @@ class CasesRead(Event):
         return f"{self.by} read the worst cases of audit {self.audit}."
 
 
-def log_access(installation: Installation, model: str, event: Download | TranscriptRead | CasesRead) -> None:
+class TableRead(Event):
+    KIND = "table preview"
+
+    at: datetime
+    by: str
+    draft: str
+    sha256: str
+
+    def describe(self) -> str:
+        return f"{self.by} read the first rows of the table in a draft plan."
+
+
+def log_access(
+    installation: Installation, model: str, event: Download | TranscriptRead | CasesRead | TableRead
+) -> None:
     with installation.database.writing() as connection:
         event.append(connection, model)
 
 
-KINDS = (Download.KIND, TranscriptRead.KIND, CasesRead.KIND)
+KINDS = (Download.KIND, TranscriptRead.KIND, CasesRead.KIND, TableRead.KIND)
 """They change nothing about a model."""

@@ -1,6 +1,6 @@
 """Checking a plan, and freezing it."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ from compliance.records.history import History
 from evidence.data.documents import SIZE_LIMIT, Document, parse_yaml
 from evidence.data.files import read_file
 from evidence.errors import InputError, suggest
-from evidence.records import LazyFile, Source
+from evidence.records import LazyFile, Source, sha256
 from evidence.records.capabilities import PLAN_KEYS, suits
 from evidence.records.endpoints import DEFAULT_QUERIES
 from evidence.records.measurements import exam_digest
@@ -28,7 +28,7 @@ from flows.installation import Installation
 from flows.people import person, stated_reason
 from flows.pipeline.agent_audit import check_agent
 from flows.pipeline.data_checks import check_expectations, check_inputs
-from flows.pipeline.inputs import DraftInputs
+from flows.pipeline.inputs import DraftInputs, UnapprovedInputs
 from flows.pipeline.leaked_files import check_files
 from flows.pipeline.monitoring.plan import check_monitoring
 from flows.pipeline.repeats import check_test_data
@@ -58,8 +58,16 @@ class CheckedPlan:
 def check_plan(path: Path) -> CheckedPlan:
     """Raise `InputError` unless a sound model could pass this plan. Nothing is stored and no model is called."""
     document = parse_yaml(read_file(path, SIZE_LIMIT))
+    return check_document(document, DraftInputs(read_plan(document), path.parent))
+
+
+def read_plan(document: Document) -> Plan:
     _check_filled_in(document)
-    inputs = DraftInputs(document.read(Plan), path.parent)
+    return document.read(Plan)
+
+
+def check_document(document: Document, inputs: UnapprovedInputs) -> CheckedPlan:
+    """As `check_plan`, wherever the plan and its files have come from."""
     plan, of_monitoring = check_monitoring(inputs.plan, document, inputs)
     plugins, of_plugins = load_plugins(plan, document)
     refuse_in_monitoring(plan, document)
@@ -144,25 +152,23 @@ def approve(installation: Installation, checked: CheckedPlan, by: str, reason: s
 
 def freeze(installation: Installation, checked: CheckedPlan, by: str, reason: str | None = None) -> Approval:
     """Copy a plan's files, and draft the record of its approval."""
-    plan, by, reason = checked.plan, person(by), stated_reason(reason)
-    files = {name: installation.keep(source.data) for name, source in checked.files.items()}
-    files |= {name: installation.keep(each.read()) for name, each in checked.lazy_files.items()}
+    named = {"by": person(by), "reason": stated_reason(reason)}
+    history = installation.history(checked.plan.model)
+    return unsigned_approval(checked, history, installation.keep).model_copy(update=named)
+
+
+def unsigned_approval(checked: CheckedPlan, history: History, keep: Callable[[bytes], str] = sha256) -> Approval:
+    """What approving it next would record, less who did. `keep` is given each file, and returns its hash."""
+    plan = checked.plan
+    files = {name: keep(source.data) for name, source in checked.files.items()}
+    files |= {name: keep(each.read()) for name, each in checked.lazy_files.items()}
     cases = (*checked.test.inputs, *checked.test.masks) if checked.test else ()
     for part in {part.sha256: part for case in cases for part in case.parts}.values():
-        installation.keep(part.read())  # the ledger gets only the hash of their listing, which is among `files`
+        keep(part.read())  # the ledger gets only the hash of their listing, which is among `files`
     ours = {name: exam for name, exam in checked.exams.items() if name not in plan.plugins}
     exams = {name: exam_digest(exam.slots) for name, exam in ours.items() if plan.has("chat")}
-    number = len(installation.history(plan.model).approvals) + 1
-    return Approval(
-        number=number,
-        by=by,
-        at=now(),
-        text=plan.model_dump_json(),
-        files=files,
-        exams=exams,
-        reason=reason,
-        format=APPROVAL_FORMAT,
-    )
+    number, text = len(history.approvals) + 1, plan.model_dump_json()
+    return Approval(number=number, by="", at=now(), text=text, files=files, exams=exams, format=APPROVAL_FORMAT)
 
 
 def _audits(plan: Plan, document: Document, known: Mapping[str, Audit]) -> dict[str, Audit]:
@@ -250,7 +256,7 @@ def _check_agents(plan: Plan, exams: Mapping[str, Exam], partly_judged: Containe
     return warnings
 
 
-def _check_data(inputs: DraftInputs, document: Document) -> list[str]:
+def _check_data(inputs: UnapprovedInputs, document: Document) -> list[str]:
     rows, budget = len(inputs.test.targets), inputs.plan.budget.calls or DEFAULT_QUERIES
     if inputs.plan.model_endpoints and budget < rows:
         cause = f"the budget is {budget:,} calls, and each of the {rows:,} test rows takes one"

@@ -1,6 +1,7 @@
 """Approving a plan by signature: one person submits it, and an officer who is someone else approves or rejects it."""
 
 import secrets
+from collections.abc import Callable
 from datetime import datetime
 
 from sqlalchemy import Connection
@@ -99,10 +100,12 @@ def submit(
     *,
     username: str,
     password: str,
+    keep_files: Callable[[], None] = lambda: None,
 ) -> Proposal:
-    """It takes the place of any that is waiting for the same model."""
+    """It takes the place of any that is waiting for the same model. `keep_files` runs once the author has signed."""
     check_reason(draft)
     author = confirm_identity(installation, username, password, needs=Permission.SUBMIT, purpose="submit a plan")
+    keep_files()
     proposal = Proposal(
         id=secrets.token_hex(6),
         at=now(),

@@ -16,7 +16,7 @@ from vigil.portal.receipts import MINUTES, Receipts, Ticket
 from vigil.portal.uploads import Arriving, UploadRoute, files_of
 from vigil.portal.views import FORM_ID, PageView, redirect
 
-PROSE = ("text", "note", "reason", "statement", "purpose", "regulatory_status", "used_in", "change")
+PROSE = ("intended_use", "text", "note", "reason", "statement", "purpose", "regulatory_status", "used_in", "change")
 """The names of the fields in which people write at length."""
 
 _turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()

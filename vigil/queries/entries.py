@@ -27,6 +27,7 @@ _EVENTS: tuple[type[events.Event], ...] = (
     *(catalogue.Arrival, catalogue.Erasure, alerts.Acknowledgement, cases.Step),
     *(details.Edit, cards.CardFiled, cards.ClaimMatched),
     *(events.Retention, keys.KeyChange, access_log.Download, access_log.TranscriptRead, access_log.CasesRead),
+    access_log.TableRead,
     *(accounts.Login, accounts.Logout, accounts.FailedAttempt, accounts.AccountChange, accounts.TokenChange),
 )
 EVENTS = {event.KIND: event for event in _EVENTS}

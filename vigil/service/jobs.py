@@ -18,6 +18,7 @@ from flows.pipeline.monitoring.requests import run_requested
 from flows.production_data.watched import take_new
 from flows.workers import handover
 from vigil import health
+from vigil.drafts.submitting import erase_approved
 from vigil.integrity.anchors import anchor_ledger
 from vigil.queries.summaries import check_ledger
 from vigil.service.log import log
@@ -43,6 +44,7 @@ LIGHT = (
     Job("note the ledger's end in the vault", 60, anchor_ledger),
     Job("look for waiting and abandoned versions", 60, review_queue),
     Job("check the ledger's chain", 900, check_ledger),
+    Job("erase the drafts that were approved", 3600, erase_approved),
 )
 """These run beside the portal, and so also during an audit."""
 

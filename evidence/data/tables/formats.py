@@ -11,7 +11,7 @@ from evidence.data.files import MEGABYTE, unpacked
 from evidence.data.tables.body import check_totals
 from evidence.data.tables.delimited import LINE_LIMIT, read_delimited
 from evidence.data.tables.parquet import read_parquet, read_parquet_pieces
-from evidence.data.tables.table import Table, check_bytes, check_size, no_rows
+from evidence.data.tables.table import MissingColumnError, Table, check_bytes, check_size, no_rows
 from evidence.data.text import decode_blocks
 from evidence.errors import InputError
 from evidence.records import Encoding, Source
@@ -20,6 +20,7 @@ from evidence.records.data_spec import TABLE_LIMIT
 BLOCK = LINE_LIMIT
 """The bytes of text that are read at a time."""
 
+_NO_COLUMN = "a name that no column has"
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Office file",
@@ -61,6 +62,18 @@ def read_table(
         check_size(name, rows=sum(text.count("\n") for text in decode_blocks(name, file, source.encoding)) - 1)
         body, blocks = read_delimited(name, decode_blocks(name, file, source.encoding, BLOCK), anchor, sparse=sparse)
         return body.whole(blocks)
+
+
+def read_unfamiliar(source: Source) -> Table:
+    """Read a table none of whose columns is known, for a person to choose among them."""
+    try:
+        return read_table(source, _NO_COLUMN)
+    except MissingColumnError as error:
+        if not error.likely_header:
+            remedy = "Put the columns' names, none of them a bare number, in a row above the data."
+            raise InputError(error.place, "this is not a row of column names", remedy) from None
+        # The first column is where notes and totals stand, and the one that a saved index heads.
+        return read_table(source, error.likely_header[-1])
 
 
 def read_pieces(

@@ -68,7 +68,13 @@ def no_header(name: str, unit: str, head: Sequence[Row], anchor: str) -> InputEr
     # One cell may be the unnamed head of an index.
     fullest = max(len(row.filled) for row in head)
     row = next(row for row in head if len(row.filled) >= min(fullest, max(2, fullest - 1)))
-    place = f"{name}, {unit} {row.line}"
+    error = _not_in(f"{name}, {unit} {row.line}", row, head, anchor)
+    if isinstance(error, MissingColumnError) and not _has_numbers(row):
+        error.likely_header = row.filled
+    return error
+
+
+def _not_in(place: str, row: Row, head: Sequence[Row], anchor: str) -> InputError:
     if _heads_numbers(row, head):
         return no_such_column(place, anchor, row.filled)
     remedy = "Check the name in the plan, and that a header names the columns, between commas, semicolons or tabs."

@@ -27,6 +27,9 @@ _INDEX_NAME = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.1")
 class MissingColumnError(InputError):
     """No header names the column that was asked for."""
 
+    likely_header: Sequence[str] = ()
+    """The cells of the row that stands where a header would, if none is a number. They may yet be a patient's."""
+
 
 class NoRowsError(InputError):
     """The table has a header and nothing below it."""

@@ -7,8 +7,8 @@ from fastapi import APIRouter
 from fastapi.openapi.utils import get_openapi
 
 from evidence.records import Record
-from vigil.portal import downloads
-from vigil.portal.api import audits, field, inventory, models, records, versions
+from vigil.portal import downloads, drafting
+from vigil.portal.api import audits, drafts, field, inventory, models, records, versions
 from vigil.portal.asking import READ
 
 
@@ -24,7 +24,7 @@ router = APIRouter(
     responses={"4XX": {"model": Problem, "description": "Refused"}, "5XX": {"model": Problem, "description": "Failed"}},
     generate_unique_id_function=lambda route: route.name,
 )
-for _part in (downloads, models, versions, field, audits, records, inventory):
+for _part in (downloads, models, drafts, drafting, versions, field, audits, records, inventory):
     router.include_router(_part.router)
 router.include_router(records.follow_up_router)
 router.include_router(models.proposal_router)
