@@ -58,23 +58,23 @@ def flagged(verdict, *later):
         ({"floor": {"each": "site"}}, "in each site group"),
         ({"margin": {"no_worse_than": "original"}}, "than the previous version” was removed"),
         ({"criteria": [MARGIN, CEILING]}, "in each sex group” was removed"),
-        ({"allow_code": True}, "allow_code"),
-        ({"min_group": 50}, "min_group went from “30” to “50”"),
-        ({"max_error_rate": 0.1}, "max_error_rate went from “0.02” to “0.1”"),
-        ({"confidence": 0.8}, "confidence went from “0.95” to “0.8”"),
-        ({"original": "2"}, "original “2” was added"),
+        ({"allow_code": True}, "Models may bring code and requirements"),
+        ({"min_group": 50}, "Smallest group that is assessed went from “30” to “50”"),
+        ({"max_error_rate": 0.1}, "may be missing went from “0.02” to “0.1”"),
+        ({"confidence": 0.8}, "Confidence level went from “0.95” to “0.8”"),
+        ({"original": "2"}, "Original version “2” was added"),
         ({"test": "b" * 64}, "Contents of test.csv went"),
-        ({"data": DATA | {"threshold": 0.3}}, "data.threshold went"),
-        ({"audits": {"performance": {"bins": 2}}}, "audits.performance.bins went"),
-        ({"judging": {"waiver": "No time."}}, "judging.waiver"),
+        ({"data": DATA | {"threshold": 0.3}}, "Data: Threshold went"),
+        ({"audits": {"performance": {"bins": 2}}}, "Audits: Performance: Bins went"),
+        ({"judging": {"waiver": "No time."}}, "What a judge must have shown: Waiver"),
         ({"margin": {"each": "sex"}}, "in each sex group"),
-        ({"floor": {"at_least": 0.7999999}}, "performance.sensitivity went"),
-        ({"audits": {"performance": {"bins": 10, "a_later_key": 1}}}, "a_later_key"),
-        ({"audits": {}}, "audits.performance was removed"),
-        ({"in_use_alias": None}, "in_use_alias “champion” was removed"),
-        ({"watch": {"from_version": "9"}}, "watch.from_version"),
-        ({"data": DATA | {"one_row_per_patient": True}}, "data.one_row_per_patient"),
-        ({"data": DATA | {"missing_values": []}}, "data.missing_values"),
+        ({"floor": {"at_least": 0.7999999}}, "Sensitivity went"),
+        ({"audits": {"performance": {"bins": 10, "a_later_key": 1}}}, "A later key"),
+        ({"audits": {}}, "Audits: Performance was removed"),
+        ({"in_use_alias": None}, "the version in use “champion” was removed"),
+        ({"watch": {"from_version": "9"}}, "Narrowed to: From version"),
+        ({"data": DATA | {"one_row_per_patient": True}}, "Data: One row per patient"),
+        ({"data": DATA | {"missing_values": []}}, "Data: Missing values"),
         ({"endpoints": [JUDGE]}, "127.0.0.1:9/v1 was added"),
     ],
 )
@@ -122,7 +122,7 @@ def test_loosening_in_two_steps_is_flagged_and_stays_so_when_undone():
     looser = FLOOR | {"at_least": 0.5}
     steps = approved(criteria=[FLOOR, looser, MARGIN, CEILING]), approved(criteria=[looser, MARGIN, CEILING])
     ((plan, what),) = flagged("fail", *steps, approved())
-    assert (plan, what) == (3, "performance.sensitivity “at least 0.80, in each sex group” was removed")
+    assert (plan, what) == (3, "Performance: Sensitivity “at least 0.80, in each sex group” was removed")
 
 
 def test_swapping_the_test_data_after_each_of_two_failures_is_flagged_twice():
@@ -151,7 +151,7 @@ def test_only_an_amendment_that_came_after_an_overruling_is_said_to_follow_it(ye
 def test_a_looser_monitoring_limit_follows_only_a_failure_in_use():
     plans = [approved(), approved(monitoring={"criteria": [FIELD | {"at_most": 0.5}]})]
     (found,) = loosenings(plans, [decided("fail", look=LOOK)])
-    assert (found.after, found.what.split()[0]) == ("version 2 failed in use under plan 1", "field.drift")
+    assert (found.after, found.what[:12]) == ("version 2 failed in use under plan 1", "Field: Drift")
     for unrelated in (decided("fail"), decided("inconclusive", look=LOOK | {"waiting": get_args(Waiting)[0]})):
         assert [each.after for each in loosenings(plans, [unrelated])] == [None]
 

@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compliance.plan import Plan
+from compliance.plan.labels import label_of
 from compliance.records.change_control.amendments import Difference
 from compliance.seal.authorities import load_trust
 from compliance.verify import verify
@@ -42,7 +43,7 @@ from vigil.portal.addresses import model_url, segment
 from vigil.portal.app import create_app
 from vigil.queries import audits, cases
 from vigil.queries.case_words import condition_words, outcome_words
-from vigil.queries.plans import difference_words, label_of, readable
+from vigil.queries.plans import difference_words, readable
 from vigil.queries.uploads import UPLOAD_LIMIT
 from vigil.release import withdraw
 from vigil.signing import sign

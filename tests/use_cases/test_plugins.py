@@ -222,8 +222,8 @@ def test_a_score_needs_its_value_and_a_new_package_after_a_fail_is_a_loosening(w
             world.approve(own_plan(world.endpoint.url))
             assert "without the `value`" in decided(world, "3")[0].assessment.invalid["own"]
     history = world.installation.history("ward")
-    found = [each.what.split()[0] for each in loosenings(history.approvals, history.decisions)]
-    assert found == [f"plugins.own.package.{key}" for key in ("version", "code")]
+    found = [each.what.split(" went")[0] for each in loosenings(history.approvals, history.decisions)]
+    assert found == [f"Plugins: Own: Package: {key}" for key in ("Version", "Code")]
 
 
 @pytest.mark.parametrize("version", ["1.0", "1.1"])

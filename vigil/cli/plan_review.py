@@ -17,7 +17,7 @@ def show_review(checked: "CheckedPlan", design: "Design") -> None:
     for words in dict.fromkeys(each.words for each in design.reuse):
         say(f"Uses of {', '.join(each.name for each in design.reuse if each.words == words)} so far: {words}.")
     if design.amendment:
-        _show_amendment(design.amendment)
+        _show_amendment(design.amendment, checked)
     show_warnings(*checked.warnings, *design.warnings)
 
 
@@ -56,12 +56,16 @@ def _show_power(design: "Design") -> None:
     say()
 
 
-def _show_amendment(amendment: "Amendment") -> None:
+def _show_amendment(amendment: "Amendment", checked: "CheckedPlan") -> None:
+    from vigil.plans.metrics import every_metric
+
     say()
     if not amendment.differences:
         say(f"Nothing differs from plan {amendment.number - 1}.")
         return
-    rows = ((each.what, each.before or "(none)", each.after or "(none)", each.mark) for each in amendment.differences)
+    metrics = every_metric(checked.plan)
+    worded = (each.for_readers(metrics) for each in amendment.differences)
+    rows = ((each.what, each.before or "(none)", each.after or "(none)", each.mark) for each in worded)
     say_table((f"Changes from plan {amendment.number - 1}", "Before", "After", "Effect"), rows)
     say()
     show_warnings(*(f"{each.heading}: {each.what}." for each in amendment.loosenings))

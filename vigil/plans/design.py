@@ -23,9 +23,8 @@ from evidence.records.metrics import Metric
 from evidence.settings import Settings
 from evidence.stores.database import Database, now
 from evidence.stores.schema import ledger
-from flows.pipeline.monitoring.plan import field_metrics
 from vigil.plans.approve import CheckedPlan
-from vigil.plans.metrics import metrics_of
+from vigil.plans.metrics import every_metric
 from vigil.plans.window import expected_window
 
 _NUMBER = TypeAdapter(FiniteFloat)
@@ -79,7 +78,7 @@ def assume(expect: list[str], **numbers: float | None) -> PlanningAssumptions:
 
 def review(checked: CheckedPlan, history: History, assumed: PlanningAssumptions) -> Design:
     plan, draft = checked.plan, _as_approved(checked, history)
-    metrics = metrics_of(plan) | ({each.name: each for each in field_metrics(plan)} if plan.monitoring else {})
+    metrics = every_metric(plan)
     _check_expected(assumed, metrics)
     assumed = assumed.model_copy(update=_last_measured(history, metrics))
     sources: dict[str, TestSet | Window] = dict(checked.exams)
@@ -106,7 +105,7 @@ def review(checked: CheckedPlan, history: History, assumed: PlanningAssumptions)
             f"On these planning assumptions, a worse model would usually pass the limit on {wording.listing([*lax])}. "
             "Do not rely on that alone to catch one."
         )
-    return Design(assumed, found, reuse, amendment_of(history, draft), tuple(warnings))
+    return Design(assumed, found, reuse, amendment_of(history, draft, metrics), tuple(warnings))
 
 
 def _check_expected(assumed: PlanningAssumptions, metrics: Mapping[str, Metric]) -> None:

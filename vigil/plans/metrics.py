@@ -23,6 +23,11 @@ def metrics_of(plan: Plan) -> dict[str, Metric]:
     return found
 
 
+def every_metric(plan: Plan) -> dict[str, Metric]:
+    """Those before release, and those in production."""
+    return metrics_of(plan) | {each.name: each for each in (field_metrics(plan) if plan.monitoring else ())}
+
+
 def _bare(criterion: Criterion) -> Metric:
     return Metric(
         name=criterion.metric,

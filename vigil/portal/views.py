@@ -15,6 +15,7 @@ from jinja2 import Environment, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
+from compliance.plan.labels import label_of
 from compliance.reports.drawing.pdf import environment
 from compliance.statistics import wilson
 from evidence.errors import InputError, VigilError
@@ -22,7 +23,7 @@ from evidence.stores.database import now
 from flows.installation import Installation
 from vigil.portal.addresses import model_url, segment, version_url, with_query
 from vigil.queries.case_words import condition_words
-from vigil.queries.plans import difference_words, label_of, readable
+from vigil.queries.plans import difference_words, readable
 
 FORM_ID = "form"
 """A field that tells a form that is sent again from one that was filled in anew."""

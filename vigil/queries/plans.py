@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
 
 from pydantic import Field, JsonValue
 
 from compliance.gate import wording
 from compliance.gate.results import CriterionResult
 from compliance.plan import Criterion, Plan
+from compliance.plan.labels import OF_MONITORING
 from compliance.plan.monitoring import Monitoring
 from compliance.records.change_control.amendments import Difference
 from compliance.records.history import History
@@ -18,7 +18,7 @@ from evidence.records import Record
 from evidence.records.metrics import Metric
 from flows.audits.catalogue import approved_audit
 from flows.pipeline.monitoring.plan import field_metrics
-from vigil.plans.metrics import metrics_of
+from vigil.plans.metrics import every_metric, metrics_of
 
 _SECTIONS = {
     "The product": "model title intended_use revision manufacturer device_class authorisation frameworks",
@@ -28,61 +28,6 @@ _SECTIONS = {
     "Running the model": "endpoints tools agents budget concurrency time_limit memory_limit allow_pickle allow_code "
     "trusted_types",
 }
-_LABELS = {
-    "allow_code": "Models may bring code and requirements",
-    "allow_pickle": "Pickled files may be loaded",
-    "api_key_env": "Variable that holds the key",
-    "concurrency": "Calls at a time",
-    "confidence": "Confidence level",
-    "frameworks": "Regulations mapped",
-    "in_use_alias": "Registry's name for the version in use",
-    "judging": "What a judge must have shown",
-    "label": "Column with the true outcome",
-    "max_error_rate": "Largest share of results that may be missing",
-    "max_unknown": "Largest share of rows with a value that the model never met",
-    "max_uses": "Most audits and trials that may use it",
-    "memory_limit": "Memory limit, in megabytes",
-    "min_group": "Smallest group that is assessed",
-    "original": "Original version",
-    "patient": "Column that identifies the patient",
-    "positive": "Value that counts as positive",
-    "public": "Items are public",
-    "sample_size_rationale": "Reason for the sample size",
-    "seed": "Seed for random choices",
-    "signature": "Needs an officer's signature",
-    "test": "Test table",
-    "time_limit": "Time limit, in seconds",
-    "train": "Training table",
-    "url": "Address",
-    "watch": "Narrowed to",
-    "repeated": "Scoring again and again",
-    "repeated.unit": "Column that names the stay",
-    "repeated.window": "Hours in which the event must follow an alert",
-    "repeated.snooze": "Hours of quiet after an alert",
-    "schedule.reaudit": "Days between audits of a version in use",
-    "schedule.report": "Days between periodic reports",
-    "schedule.probe": "Probed daily",
-    "budget.calls": "Most calls",
-    "budget.tokens": "Most tokens",
-    "timeout": "Seconds that a call may take",
-    "patience": "Seconds for which an outage is waited out",
-}
-_OF_MONITORING = {
-    "data": "Keys of its task",
-    "every": "Days between audits",
-    "false_alarms": "Yearly chance of a false alarm from the sequential test",
-    "ignore_overdue": "Reason for leaving out overdue outcomes",
-    "known_labels": "Labels that may be printed without patient ids",
-    "outcomes_within": "Days until an outcome is due",
-    "owner": "Who answers for alerts",
-    "reference": "Compared with",
-    "retention": "Days for which rows are kept",
-    "sample": "Exchanges that an audit reads",
-    "scores": "What the model gives",
-    "silence": "Days that the feed may be silent",
-    "version_column": "Column with the vendor's version",
-    "window": "Days that an audit covers",
-}
 _SCORES = {
     "probability": "A probability",
     "any": "A score on any scale",
@@ -91,7 +36,6 @@ _SCORES = {
     "outputs": "The outputs of its task",
 }
 _FRAMEWORKS = {"fda": "FDA", "eu-ai-act": "EU AI Act", "eu-mdr": "EU MDR", "hipaa": "HIPAA", "gdpr": "GDPR"}
-_YES_OR_NO = {"True": "Yes", "False": "No"}
 _IN_THE_SENTENCE = {"metric", "at_least", "at_most", "no_worse_than", "margin", "each", "action", "id", "rationale"}
 
 
@@ -195,7 +139,7 @@ def _monitoring(monitoring: Monitoring, settings: dict[str, JsonValue], *, teste
     worded = settings | {"scores": _SCORES[monitoring.scores]}
     worded["reference"] = f"Production data from {period}" if period else "The test data" if tested else None
     unused = {"criteria"} if chat else {"criteria", "sample"}
-    return {_OF_MONITORING.get(key, key): each for key, each in worded.items() if key not in unused}
+    return {OF_MONITORING.get(key, key): each for key, each in worded.items() if key not in unused}
 
 
 def _title(plan: Plan, audit: str) -> str:
@@ -206,26 +150,8 @@ def _title(plan: Plan, audit: str) -> str:
 
 def difference_words(plan: Plan, difference: Difference) -> tuple[str, str | None, str | None]:
     """What an amendment changed, from what and to what, in the words of the plan's own page."""
-    name, comma, rest = difference.what.partition(", its ")
-    metrics = metrics_of(plan) | {each.name: each for each in (field_metrics(plan) if plan.monitoring else ())}
-    if name in metrics:
-        name = metrics[name].title + (", in production" if metrics[name].audit == "field" else "")
-    elif name.partition(".")[0].islower():
-        # An address or a file's name has dots of its own.
-        keys = name.split(".") if all(key.isidentifier() for key in name.split(".")) else name.split(".", 1)
-        name = ": ".join(label_of(key, above) for above, key in pairwise(["", *keys]))
-    before, after = (_YES_OR_NO.get(each, each) if each else None for each in (difference.before, difference.after))
-    return f"{name}{comma}{rest}", before, after
-
-
-def label_of(key: str, above: str = "") -> str:
-    """Only what looks like one of vigil's keys is reworded; others may be the user's own names."""
-    known = _OF_MONITORING.get(key) if above == "monitoring" else _LABELS.get(f"{above}.{key}")
-    return (
-        known
-        or _LABELS.get(key)
-        or (key.replace("_", " ").capitalize() if key.isidentifier() and key.islower() else key)
-    )
+    worded = difference.for_readers(every_metric(plan))
+    return worded.what, worded.before, worded.after
 
 
 def _requirement(criterion: Criterion, metric: Metric) -> ReadableCriterion:

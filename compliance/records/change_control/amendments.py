@@ -1,17 +1,21 @@
 """How one plan differs from the one before it. It is worked out from the two approvals, so none can be left out."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from itertools import pairwise
+from typing import Any, Self
 
 from compliance.gate import wording
 from compliance.plan import modifications
 from compliance.plan.criterion import Criterion
+from compliance.plan.labels import label_of
 from compliance.records.change_control import easing
 from compliance.records.change_control.easing import Effect, Path, form
 from compliance.records.events import Approval
 from evidence.records import Record
+from evidence.records.metrics import Metric
 
 _PRESENT = "in the plan"
+_YES_OR_NO = {"True": "Yes", "False": "No"}
 
 
 class Difference(Record):
@@ -26,6 +30,18 @@ class Difference(Record):
     @property
     def mark(self) -> str:
         return easing.LABELS[self.effect] if self.effect else ""
+
+    def for_readers(self, metrics: Mapping[str, Metric]) -> Self:
+        """With the words of the plan's page in place of its keys, which programs read."""
+        name, comma, rest = self.what.partition(", its ")
+        if name in metrics:
+            name = metrics[name].title + (", in production" if metrics[name].audit == "field" else "")
+        elif name.partition(".")[0].islower():
+            # An address or a file's name has dots of its own.
+            keys = name.split(".") if all(key.isidentifier() for key in name.split(".")) else name.split(".", 1)
+            name = ": ".join(label_of(key, above) for above, key in pairwise(["", *keys]))
+        before, after = (_YES_OR_NO.get(each or "", each) for each in (self.before, self.after))
+        return self.model_copy(update={"what": f"{name}{comma}{rest}", "before": before, "after": after})
 
     @property
     def words(self) -> str:

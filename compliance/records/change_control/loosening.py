@@ -1,12 +1,13 @@
 """The amendments that made passing easier, each with the worst result that came before it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from compliance.records.change_control.amendments import Difference, differences
 from compliance.records.change_control.easing import LABELS, Effect
 from compliance.records.events import Approval, Decision
 from evidence.records import Record
+from evidence.records.metrics import Metric
 
 _ENDINGS = {"fail": "failed", "inconclusive": "was inconclusive", "invalid": "had an invalid audit"}
 
@@ -24,8 +25,10 @@ class Loosening(Record):
         return LABELS[self.effect] + (f" after {self.after}" if self.after else "")
 
 
-def loosenings(approvals: Sequence[Approval], decisions: Sequence[Decision]) -> tuple[Loosening, ...]:
-    """Oldest first. One that was undone stays, since versions may have passed by it."""
+def loosenings(
+    approvals: Sequence[Approval], decisions: Sequence[Decision], metrics: Mapping[str, Metric] | None = None
+) -> tuple[Loosening, ...]:
+    """Oldest first. One that was undone stays, since versions may have passed by it. `metrics` give their titles."""
     setbacks = [each for each in decisions if each.verdict != "pass" and not (each.look and each.look.waiting)]
     found = []
     for number, (old, new) in enumerate(pairwise(approvals), 2):
@@ -33,7 +36,8 @@ def loosenings(approvals: Sequence[Approval], decisions: Sequence[Decision]) -> 
         earlier = [each for each in setbacks if each.plan < number and (not each.review or each.at <= new.at)]
         for row in differences(old, new):
             if row.effect:
-                found.append(Loosening(plan=number, what=row.words, after=_worst(earlier, row), effect=row.effect))
+                what = row.for_readers(metrics or {}).words
+                found.append(Loosening(plan=number, what=what, after=_worst(earlier, row), effect=row.effect))
     return tuple(found)
 
 

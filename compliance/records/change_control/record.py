@@ -1,6 +1,6 @@
 """What the ledger shows of how a plan was kept: its amendments, the reuse of its test cases, and trials."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from textwrap import shorten
 
 from compliance.gate import wording
@@ -11,6 +11,7 @@ from compliance.records.change_control.reuse import Reuse, count_uses
 from compliance.records.events import Approval, Decision, Trial
 from compliance.records.history import History
 from evidence.records import Record
+from evidence.records.metrics import Metric
 
 TRIAL = "This is a trial of a draft plan that nobody has approved. It is unsealed, and no ground for a release."
 
@@ -48,9 +49,11 @@ class ChangeControl(Record):
     """For page one."""
 
 
-def amendments(approvals: Sequence[Approval], decisions: Sequence[Decision]) -> tuple[Amendment, ...]:
+def amendments(
+    approvals: Sequence[Approval], decisions: Sequence[Decision], metrics: Mapping[str, Metric] | None = None
+) -> tuple[Amendment, ...]:
     """One for each plan but the first."""
-    loosened = loosenings(approvals, decisions)
+    loosened = loosenings(approvals, decisions, metrics)
     return tuple(
         Amendment(
             number=number,
@@ -62,13 +65,13 @@ def amendments(approvals: Sequence[Approval], decisions: Sequence[Decision]) -> 
     )
 
 
-def amendment_of(history: History, plan: Approval) -> Amendment | None:
+def amendment_of(history: History, plan: Approval, metrics: Mapping[str, Metric] | None = None) -> Amendment | None:
     """What an approved or a proposed plan changes."""
     approvals = [*history.approvals[: plan.number - 1], plan]
-    return next(reversed(amendments(approvals, history.decisions + history.field_decisions)), None)
+    return next(reversed(amendments(approvals, history.decisions + history.field_decisions, metrics)), None)
 
 
-def change_control(history: History, decision: Decision) -> ChangeControl:
+def change_control(history: History, decision: Decision, metrics: Mapping[str, Metric] | None = None) -> ChangeControl:
     position = history.entries[decision.audit].position
     approvals = history.approvals[: decision.plan]
     so_far, in_use = (
@@ -76,7 +79,7 @@ def change_control(history: History, decision: Decision) -> ChangeControl:
         for decisions in (history.decisions, history.field_decisions)
     )
     trials = [trial for place, trial in history.trials.items() if place <= position]
-    amended = amendments(approvals, [each for each in so_far + in_use if each.kind != "trial"])
+    amended = amendments(approvals, [each for each in so_far + in_use if each.kind != "trial"], metrics)
     if decision.look:
         return ChangeControl(amendments=amended, caveats=(*_of_loosenings(amended), *_of_reasons(amended)))
     reuse = count_uses(approvals[-1], history.approvals, so_far, trials)
