@@ -116,7 +116,9 @@ def _more(text: str) -> dict[str, object]:
 
 def _check_files(installation: Installation, approval: Approval, version: Version, files: Mapping[str, Upload]) -> None:
     """Read its tables as the audit will. Of a model's file only the format is told: it is never loaded here."""
-    from flows.pipeline.inputs import FrozenInputs  # slow to import
+    import pandas as pd  # slow to import
+
+    from flows.pipeline.inputs import FrozenInputs
     from flows.pipeline.targets import TabularTarget
     from registry.runtimes.tabular import check_loadable
 
@@ -135,7 +137,10 @@ def _check_files(installation: Installation, approval: Approval, version: Versio
     _ = version.train and inputs.training, inputs.expected
     if version.predictions:
         with TabularTarget(installation, version, inputs) as target:
-            target.for_audit()
+            predicted = target.for_audit().predict(inputs.test.columns)
+        if all(pd.isna(values).all() for values in predicted.values()):  # its audit would only use the name up
+            name = inputs.version_file(version.predictions.sha256, "").name
+            raise InputError(name, "it has no prediction for any test case", "Check the column of scores.")
 
 
 def _check_free(connection: Connection, version: Version) -> None:

@@ -42,7 +42,7 @@ def release(
         asked = "a reason" if signed_as else "--reason"
         remedy = f"To record its release all the same, give {asked}. That raises an alert and changes no verdict."
         raise InputError(f"{model} version {version}", f"it has no pass that counts: {lacking}", remedy)
-    facts = {"by": who, "reason": reason}
+    facts = {"by": who, "reason": reason, "signed_as": signed_as}
     fingerprint = present_fingerprint(installation, history, version)
     use = Use.model_validate(
         {"action": "release", "version": version, "fingerprint": fingerprint, "at": now(), **facts}
@@ -73,7 +73,7 @@ def withdraw(
             raise InputError(place, f"it is in use only by the registry's alias “{marking}”", _MOVE_IT)
         remedy = f"In use: {', '.join(in_use)}." if in_use else "No version is; `vigil release` records one."
         raise InputError(place, "it is not recorded as in use", remedy)
-    use = Use(action="withdraw", version=version, at=now(), by=who, reason=stated_reason(reason))
+    use = Use(action="withdraw", version=version, at=now(), by=who, reason=stated_reason(reason), signed_as=signed_as)
     with installation.database.writing() as connection:
         use.append(connection, model)
     return use

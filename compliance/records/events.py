@@ -223,11 +223,14 @@ class Use(Event):
     at: datetime
     by: str
     reason: str | None = None
+    signed_as: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """The printed name, where it is an electronic signature."""
 
     def describe(self) -> str:
         change = "in use" if self.action == "release" else "withdrawn"
         reason = f" Reason: {self.reason}" if self.reason else ""
-        return f"{self.by} recorded version {self.version} as {change}.{reason}"
+        who = f"{self.signed_as} ({self.by}) signed" if self.signed_as else f"{self.by} recorded"
+        return f"{who} version {self.version} as {change}.{reason}"
 
 
 class AliasSeen(Event):

@@ -1,5 +1,6 @@
 """The one way in which files are received, tried on routes that only say what they were given."""
 
+import gzip
 import os
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +9,10 @@ import pytest
 from fastapi import APIRouter, UploadFile
 from fastapi.responses import PlainTextResponse
 
+from evidence.data.files import unpacked
 from evidence.errors import InputError
 from evidence.records import sha256
+from flows.uploads import nameless_file, reopened
 from tests.support.portal import empty_site, logged_in, stranger, with_token, words
 from vigil.accounts import Permission, Person
 from vigil.portal import routes, uploads
@@ -125,3 +128,11 @@ def test_every_route_that_takes_a_file_receives_it_this_way(app):
     ]
     assert len(with_files) >= 4
     assert [route.path for route in with_files if not isinstance(route.original_route, UploadRoute)] == []
+
+
+def test_two_readers_of_one_file_keep_their_own_places(tmp_path):
+    lines = [b"%d\n" % n for n in range(20_000)]
+    with nameless_file(empty_site(tmp_path)) as file:
+        file.write(gzip.compress(b"".join(lines), 0))
+        with unpacked("a", reopened(file)) as first, unpacked("b", reopened(file)) as second:
+            assert list(zip(first, second, strict=True)) == [(line, line) for line in lines]

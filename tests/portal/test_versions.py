@@ -3,6 +3,7 @@
 import gzip
 import pickle
 import re
+import shutil
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -12,13 +13,16 @@ from evidence.errors import InputError, ServiceError
 from evidence.stores import ledger
 from flows.jobs import Runner
 from flows.pipeline.monitoring.requests import run_requested
+from flows.pipeline.observer import Observer
+from flows.workers.handover import Dispatcher, work
 from registry.sources.folder import FolderRegistry
 from tests.support import wdbc
 from tests.support.field_feed import HEADER, approve_monitoring, day, kept, row
-from tests.support.portal import PASSWORD, logged_in, person, with_token, words
+from tests.support.portal import PASSWORD, empty_site, logged_in, person, with_token, words
 from tests.support.world import BIOPSY_PLAN, TEST, TRAIN, model_bytes
 from vigil.portal.app import create_app
 from vigil.queries.entries import explained
+from vigil.service.polling import Watcher
 from vigil.signing import sign
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -130,6 +134,7 @@ def test_what_is_wrong_is_said_at_once_with_the_form_as_it_was_and_nothing_is_ke
         ({}, {"artifact": predictions()["predictions"]}, "März.csv: the file is in none of the formats"),
         ({}, predictions() | {"artifact": ("m", model_bytes("baseline"))}, "both `artifact` and `predictions`"),
         ({}, {"artifact": ("m", model_bytes("baseline")), "expected": ("own.csv", "case,score\n-1,0.5\n")}, "own.csv"),
+        ({}, predictions(None), "März.csv: it has no prediction for any test case"),
         ({}, None, "nothing was handed in"),
         ({"score": "vendr"}, None, "Did you mean `vendor`?"),
         ({"threshold": "0.9"}, predictions(), "the plan allows only 0.5"),
@@ -218,10 +223,10 @@ def test_go_live_and_withdrawal_are_signed(world):
     assert 'name="reason"' not in client.get("/models/biopsy/go-live?version=1").text
 
     client.post("/models/biopsy/go-live", data=signing(version="1"))
-    assert re.search("In use Go-live recorded by engineer", words(client.get(page)))
+    assert re.search("In use Go-live signed by The engineer", words(client.get(page)))
     client.post(f"{page}/withdrawal", data=signing(reason="The contract ended."))
-    assert re.search("Withdrawn Withdrawal recorded by engineer.*The contract ended", words(client.get(page)))
-    assert "engineer recorded version 1 as withdrawn. Reason: The contract ended." in trail(world)
+    assert re.search("Withdrawn Withdrawal signed by The engineer.*The contract ended", words(client.get(page)))
+    assert "The engineer (engineer) signed version 1 as withdrawn. Reason: The contract ended." in trail(world)
 
     recorded = with_token(app).post(f"{API}/1/uses", json={"action": "release"}).json()["use"]
     assert ("token" in recorded["by"], "signed_as" in recorded, world.alerts()) == (True, False, [])
@@ -326,3 +331,17 @@ def test_a_request_outlasts_an_outage_and_one_that_cannot_run_alerts(world, moni
 
     [alert] = world.alerts()
     assert (crashing.call_count, "could not run" in alert.title, "Mrs Example" in alert.body) == (1, True, False)
+
+
+def test_a_worker_with_a_home_of_its_own_audits_it_from_the_shared_workspace(world):
+    with_token(approved(world)).post(API, data={"version": "1"}, files=predictions())
+    pool, settings = Mock(**{"submit.return_value": "a run", "fate.return_value": None}), world.installation.settings
+    watcher = Watcher(world.installation, Dispatcher(world.installation, pool))
+    assert (list(watcher.poll()), watcher.waiting) == ([], True)
+
+    shutil.copytree(settings.keys, world.folder / "worker/home/keys")
+    shared = {name: getattr(settings, name) for name in ("vault_url", "workspace_url")}
+    shared["database_url"] = world.installation.database.engine.url
+    work(empty_site(world.folder / "worker", **shared), "biopsy", pool.submit.call_args.args[2], Observer())
+
+    assert [each.decision.verdict for each in watcher.poll()] == ["pass"]

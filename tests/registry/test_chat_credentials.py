@@ -2,23 +2,18 @@
 
 import asyncio
 import logging
-import ssl
 import threading
 from base64 import b64decode
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler
-from ipaddress import ip_address
 from json import dumps
 from urllib.parse import parse_qsl
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from evidence.errors import InputError
 from evidence.records.calls import OUTAGE
+from tests.support.authorities import loopback_tls
 from tests.support.chat import QuickClock, ask_all, client_for, error, in_turn, numbered, talk, user
 from tests.support.endpoint import Raw, completion, serving
 from tests.support.outbound_proxy import outbound_proxy
@@ -240,17 +235,7 @@ def test_an_absent_token_file_is_named(tmp_path):
 
 @contextmanager
 def serving_tls(tmp_path):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=ward")
-    now, day, pem = datetime.now(UTC), timedelta(days=1), serialization.Encoding.PEM
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    file = tmp_path / "ward.pem"
-    file.write_bytes(
-        builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256()).public_bytes(pem)
-        + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(file)
+    tls, file = loopback_tls(tmp_path)
     with serving(in_turn("B")) as server:
         server.get_request = lambda: (tls.wrap_socket(server.socket.accept()[0], server_side=True), ("", 0))
         yield server, server.url.replace("http", "https"), file

@@ -1,11 +1,13 @@
 """A company's certificate authority, as small as a test can make it."""
 
+import ssl
 import subprocess
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from ipaddress import ip_address
 from types import SimpleNamespace
 
 from cryptography import x509
@@ -102,3 +104,19 @@ def timestamp_authority(folder, holder):
             yield authority
         finally:
             server.shutdown()
+
+
+def loopback_tls(folder):
+    """A server's context for 127.0.0.1, and the file by which a client trusts it."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=ward")
+    now, day, pem = datetime.now(UTC), timedelta(days=1), Encoding.PEM
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    file = folder / "loopback.pem"
+    file.write_bytes(
+        builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256()).public_bytes(pem)
+        + key.private_bytes(pem, PrivateFormat.PKCS8, NoEncryption())
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(file)
+    return tls, file

@@ -17,8 +17,8 @@ from tests.support.processes import ROOT, free_port, program, server
 
 
 @contextmanager
-def vigil_serving(world, *options, **variables):
-    port, log = free_port(), world.folder / "serve.log"
+def vigil_serving(world, *options, port=None, **variables):
+    port, log = port or free_port(), world.folder / "serve.log"
     command = [sys.executable, "-m", "vigil", "serve", "--port", str(port), *options]
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     with server(command, port, log, cwd=world.folder, env=inherited | world.environment | variables) as process:
@@ -84,8 +84,8 @@ def kill_with_children(process):
 
 
 @contextmanager
-def mail_sink():
-    """An SMTP server that keeps what it gets. `address(to)` is an Apprise URL for it."""
+def mail_sink(tls=None):
+    """An SMTP server that keeps what it gets, with `tls` only encrypted. `address(to)` is an Apprise URL for it."""
     received = []
 
     class Keeper:
@@ -93,11 +93,13 @@ def mail_sink():
             received.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
             return "250 OK"
 
-    controller = Controller(Keeper(), hostname="127.0.0.1", port=free_port(), server_hostname="localhost")
+    options = {"tls_context": tls, "require_starttls": True} if tls else {}
+    controller = Controller(Keeper(), hostname="127.0.0.1", port=free_port(), server_hostname="localhost", **options)
     controller.start()
 
     def address(to="safety@example.org"):
-        return f"mailto://127.0.0.1:{controller.port}?from=vigil@example.org&to={to}&mode=insecure"
+        scheme, mode = ("mailtos", "starttls") if tls else ("mailto", "insecure")
+        return f"{scheme}://127.0.0.1:{controller.port}?from=vigil@example.org{f'&to={to}' if to else ''}&mode={mode}"
 
     try:
         yield SimpleNamespace(received=received, address=address)
