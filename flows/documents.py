@@ -1,5 +1,6 @@
 """Sealing and filing a model's documents, and fetching them again."""
 
+import io
 from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal
@@ -21,7 +22,10 @@ if TYPE_CHECKING:
     from compliance.reports.documents.content import Draft
     from compliance.seal.certificates import Sealer
 
-Form = Literal["pdf", "docx"]
+Form = Literal["pdf", "docx", "xml"]
+
+CARD, CARD_XML = "model-card", "model-card.xml"
+"""The kind of document that has an XML form, and the name under which its PDF carries that."""
 
 _PENDING = "reporting/"
 
@@ -98,11 +102,22 @@ def find(history: History, document: str) -> ReportSeal:
     raise NotFound(document[:60], "this model has no such document", "Its page and `vigil documents` list them.")
 
 
+def forms_of(filed: ReportSeal) -> tuple[Form, ...]:
+    """A report of an earlier release has no Word copy."""
+    return ("pdf", "docx", "xml") if filed.kind == CARD else ("pdf", "docx") if filed.says else ("pdf",)
+
+
 def fetch(installation: Installation, filed: ReportSeal, form: Form = "pdf") -> tuple[str, bytes]:
     """A document's file name and its bytes, checked against the ledger. A Word file is drawn from the PDF's data."""
     name, pdf = PurePosixPath(filed.file.key), installation.vault.read(filed.file)
     if form == "pdf":
         return name.name, pdf
+    if form == "xml":
+        if filed.kind != CARD:
+            raise InputError(f"Document {filed.report}", "only a model card comes as XML", "Ask for its PDF.")
+        from pypdf import PdfReader
+
+        return f"{name.stem}.xml", PdfReader(io.BytesIO(pdf)).attachments[CARD_XML][0]
     from compliance.reports.documents.content import read_document
     from compliance.reports.documents.word import to_word
 

@@ -165,8 +165,8 @@ def read_card(source: Source) -> Card:
     return card
 
 
-def write_card(card: Card) -> bytes:
-    """An element that the card has no text for is marked as the manufacturer's."""
+def write_card(card: Card, first: str | None = None) -> bytes:
+    """An element without a text is marked as the manufacturer's. `first` is a comment of vigil's own, at the top."""
 
     def fill(parent: Element, layout: Any, metric: KeyMetric | None) -> None:
         for name, inner in _children(layout).items():
@@ -182,6 +182,8 @@ def write_card(card: Card) -> bytes:
                 element.text = fit_for_xml((metric or card).texts.get(name) or THEIRS)
 
     fill(root := Element("AppliedModelCard", xmlns=NAMESPACE), _LAYOUT, None)
+    if first:
+        root.insert(0, ElementTree.Comment(f" {first}. "))  # type: ignore[arg-type]
     ElementTree.indent(root)
     written: bytes = ElementTree.tostring(root, "UTF-8", xml_declaration=True)
     return written + b"\n"

@@ -19,12 +19,14 @@ commands = typer.Typer()
 @commands.command()
 def document(
     model: Name,
-    kind: Annotated[str, typer.Argument(help="change-plan or change-record.")],
+    kind: Annotated[str, typer.Argument(help="change-plan, change-record or model-card.")],
     by: By,
     about: Annotated[
         str | None, typer.Option(metavar="NAME", help="The plan's number, or the version.", show_default="the latest")
     ] = None,
-    to: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy it into this folder, as PDF and Word.")] = None,
+    to: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Copy it into this folder, in each of its forms.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Seal and file a document made from the record. If nothing has changed, it is the one that was filed before."""
@@ -44,7 +46,7 @@ def document(
 @commands.command()
 def documents(
     model: Name,
-    download: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy them all, as PDF and Word.")] = None,
+    download: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy them all, in each of their forms.")] = None,
 ) -> None:
     """List a model's documents and periodic reports, oldest first."""
     from flows.lookup import known_history
@@ -64,9 +66,9 @@ def documents(
 
 def _copy(installation: "Installation", filed: "ReportSeal", folder: Path) -> list[str]:
     from evidence.data.files import write_copy
-    from flows.documents import fetch
+    from flows.documents import fetch, forms_of
 
-    files = [fetch(installation, filed), *([fetch(installation, filed, "docx")] if filed.says else [])]
+    files = [fetch(installation, filed, form) for form in forms_of(filed)]
     for name, data in files:
         write_copy(folder / name, data)
     return [str(folder / name) for name, _ in files]

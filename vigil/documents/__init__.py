@@ -12,7 +12,7 @@ from flows import people
 from flows.documents import issue
 from flows.installation import Installation
 from flows.lookup import known_history
-from vigil.documents import change_plan, change_record
+from vigil.documents import change_plan, change_record, model_card
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,14 @@ KINDS = {
         subjects=change_record.subjects,
         without="It is made of a version that went into use, by `vigil release` or the registry's alias.",
         draft=change_record.draft,
+    ),
+    model_card.KIND: Kind(
+        title=model_card.TITLE,
+        purpose="A version's verdict and figures as a CHAI model card, with HTI-1's source attributes. Also as XML.",
+        about="version",
+        subjects=model_card.subjects,
+        without="It is made of a version that has been audited before release.",
+        draft=model_card.draft,
     ),
 }
 

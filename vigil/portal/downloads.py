@@ -11,7 +11,7 @@ from flows.documents import Form
 from vigil.inspection.pack import Pack, build_pack
 from vigil.portal.access import TheInstallation
 from vigil.portal.asking import Confidant, InQuery, ModelName, Reader
-from vigil.queries import downloads, trail
+from vigil.queries import downloads, inventory, overview, trail
 
 router = APIRouter()
 
@@ -21,6 +21,8 @@ _MEDIA = {
     ".csv": "text/csv",
     ".jsonl": "application/jsonl",
     ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".xml": "application/xml",
 }
 
 
@@ -58,9 +60,9 @@ def get_report(installation: TheInstallation, person: Reader, name: ModelName, r
     return _attachment(*downloads.take_document(installation, name, report, "pdf", person.username))
 
 
-@router.get("/models/{model}/documents/{document}.{form}", **_file_of("follow-up", ".pdf", ".docx"))
+@router.get("/models/{model}/documents/{document}.{form}", **_file_of("follow-up", ".pdf", ".docx", ".xml"))
 def get_document(installation: TheInstallation, person: Reader, name: ModelName, document: str, form: Form) -> Response:
-    """The sealed PDF, or an editable Word copy of it."""
+    """The sealed PDF, an editable Word copy of it, or a model card's XML."""
     return _attachment(*downloads.take_document(installation, name, document, form, person.username))
 
 
@@ -70,6 +72,15 @@ def export_trail(
 ) -> Response:
     """Every entry that the filters find, oldest first, whatever `page` and `size` say."""
     return _attachment(*trail.export(installation, search, form, person.username))
+
+
+@router.get("/inventory.xlsx", **_file_of("inventory", ".xlsx"))
+def export_inventory(
+    installation: TheInstallation, person: Reader, search: InQuery[inventory.InventorySearch]
+) -> Response:
+    """Every model that the filters find, whatever `page` and `size` say."""
+    rows = inventory.narrowed(inventory.inventory(installation, overview.all_models(installation)), search)
+    return _attachment(*inventory.export(installation, rows, person.username))
 
 
 def _attachment(name: str, content: bytes | Iterator[bytes]) -> Response:

@@ -11,6 +11,8 @@ from flows.installation import Installation
 from vigil.accounts.access_log import Download, log_access
 from vigil.queries.histories import decided, model_history
 
+_FORMS = {"pdf": "", "docx": "a Word copy of ", "xml": "the XML of "}
+
 
 def take(installation: Installation, audit: str, what: Literal["dossier", "evidence"], by: str) -> tuple[str, bytes]:
     """A file's name and its bytes. The dossier is the copy with every signature so far."""
@@ -27,7 +29,7 @@ def take(installation: Installation, audit: str, what: Literal["dossier", "evide
 def take_document(installation: Installation, model: str, document: str, form: Form, by: str) -> tuple[str, bytes]:
     history = model_history(installation, model, afresh=True)
     name, data = fetch(installation, find(history, document), form)
-    what = f"{'a Word copy of ' if form == 'docx' else ''}the document {document}"
+    what = f"{_FORMS[form]}the document {document}"
     event = Download(at=now(), by=by, what=what, file=name, sha256=sha256(data))
     log_access(installation, history.model, event)
     return name, data

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Request
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
@@ -13,11 +13,11 @@ from vigil.follow_up.cases import PERMANENT
 from vigil.inventory import cards
 from vigil.inventory.details import LABELS, Conflict, Details, add_model, change_details
 from vigil.portal.access import TheInstallation, uploading
-from vigil.portal.asking import READ, InQuery, ModelName, Reader, Submitter
+from vigil.portal.asking import READ, InQuery, ModelName, Submitter
 from vigil.portal.uploads import body_as_file
 from vigil.queries import overview
 from vigil.queries.claims import Claim, Claims, claims_or_refusal
-from vigil.queries.inventory import InventoryRow, InventorySearch, export, inventory, narrowed
+from vigil.queries.inventory import InventoryRow, InventorySearch, inventory, narrowed
 from vigil.queries.paging import Page
 
 router = APIRouter(tags=["inventory"])
@@ -51,21 +51,12 @@ class Match(Record):
     percent: bool = Field(default=False, description="Whether the claim is 100 times the local scale.")
 
 
-_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 
 
 @router.get("/inventory", dependencies=[READ])
 def list_inventory(installation: TheInstallation, search: InQuery[InventorySearch]) -> Page[InventoryRow]:
     return search.of(narrowed(inventory(installation, overview.all_models(installation)), search))
-
-
-@router.get("/inventory.xlsx", response_class=Response, responses={200: {"content": {_XLSX: _FILE}}})
-def export_inventory(installation: TheInstallation, person: Reader, search: InQuery[InventorySearch]) -> Response:
-    """A workbook of every model that the filters find, whatever `page` and `size` say."""
-    rows = narrowed(inventory(installation, overview.all_models(installation)), search)
-    name, data = export(installation, rows, person.username)
-    return Response(data, headers={"Content-Disposition": f'attachment; filename="{name}"'}, media_type=_XLSX)
 
 
 @router.post("/inventory", status_code=201)

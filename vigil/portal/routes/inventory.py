@@ -15,7 +15,6 @@ from vigil.inventory import cards
 from vigil.inventory.details import LABELS, Conflict, Details, add_model, change_details
 from vigil.portal.access import uploading
 from vigil.portal.addresses import segment
-from vigil.portal.api.inventory import export_inventory
 from vigil.portal.asking import READ, InQuery, ModelName, Submitter, Typed
 from vigil.portal.forms import FormRoute
 from vigil.portal.uploads import received
@@ -25,7 +24,6 @@ from vigil.queries.claims import claims_or_refusal, vendor_claims
 from vigil.queries.inventory import InventorySearch, changes, inventory, narrowed
 
 router = APIRouter(route_class=FormRoute)
-router.get("/inventory.xlsx")(export_inventory)
 
 
 @router.get("/inventory", dependencies=[READ])
