@@ -12,7 +12,15 @@ from tests.support import drafts
 from tests.support.browser import NARROW, WIDE, accessibility_faults, chromium
 from tests.support.dossiers import skip_drawing
 from tests.support.portal import PASSWORD, empty_site, logged_in, session_secret
-from tests.support.showcase import EMPTY_PAGES, copy_of, every_page, labelling_pages, served, showcase_folder  # noqa: F401
+from tests.support.showcase import (
+    EMPTY_PAGES,
+    copy_of,
+    every_page,
+    inventory_pages,
+    labelling_pages,
+    served,
+    showcase_folder,  # noqa: F401
+)
 from tests.support.world import World
 from vigil.accounts import invite
 from vigil.portal.app import create_app
@@ -128,6 +136,21 @@ def test_an_export_takes_the_filters_as_chosen_and_enter_only_applies_them(brows
         assert {json.loads(line)["kind"] for line in download.value.path().read_text().splitlines()} == {"decision"}
         page.get_by_label("Version").press("Enter")
         page.wait_for_url("**/trail?*kind=decision*")
+
+
+def test_the_inventory_has_no_fault_and_is_kept_by_keyboard_without_javascript(browser, show):
+    pages = inventory_pages(show)
+    with visiting(browser, show.app) as page:
+        assert faults_of(page, pages) == {}
+    with visiting(browser, show.app, java_script_enabled=False) as page:
+        page.goto("/inventory")
+        for key in ("Tab", "Enter", "Tab", "Enter", "Tab", *"Scribe", "Enter"):  # skip to the content, and unfold
+            page.keyboard.press(key)
+        page.wait_for_url("**/inventory/Scribe/edit")
+        for key in ("Tab", "Enter", "Tab", "Tab", "Tab", *"Acme", "Enter"):  # past the two links back
+            page.keyboard.press(key)
+        expect(page.get_by_role("status")).to_contain_text("That is saved", timeout=PATIENCE)
+        expect(page.get_by_role("definition").first).to_have_text("Acme")
 
 
 def test_progress_moves_by_itself(browser, show):
