@@ -12,7 +12,7 @@ import pytest
 from pypdf import PdfReader
 
 from compliance.gate import wording
-from compliance.records.events import AliasSeen, ReportSeal
+from compliance.records.events import AliasSeen, PlanSigning, ReportSeal
 from compliance.reports.documents.content import read_document
 from compliance.reports.documents.pdf import to_pdf
 from compliance.reports.documents.word import to_word
@@ -103,6 +103,14 @@ def test_the_plan_is_in_the_guidances_order_and_traces_each_change(story):
         "A superseded plan, which lists 2 modifications",
         False,
     )
+
+
+def test_the_plan_names_both_who_signed_it(story):
+    history = story.site.history("biopsy")
+    signed = PlanSigning(username="olga", proposal="p", author="erik", authored_at=now(), statement="Agreed.")
+    history.approvals[-1] = history.approvals[-1].model_copy(update={"signed": signed, "by": "Olga Berg"})
+    said = part(KINDS["change-plan"].draft(story.site, history, "2").content, "Approval and amendments")
+    assert re.search(r"Not signed 2 erik .* Signed as authored Olga Berg \(olga\) .* Signed as approved Agreed", said)
 
 
 def test_the_record_gives_the_dossiers_figures_both_baselines_the_failure_and_who_approved(story):
