@@ -165,6 +165,7 @@ def test_each_printed_hash_is_of_a_file_in_the_pack_or_is_explained(made):
         assert dossier["certificate"] in map(sha256, made.folder.glob("certificates/seal-*"))
 
 
+@pytest.mark.acceptance  # the other tests here use the last release's home
 @pytest.mark.parametrize(
     ("release", "models"),
     [("1", ("biopsy", "ward")), ("2", ("biopsy", "ward")), ("5f0c8bd", ("ward", "triage", "desk"))],
