@@ -125,7 +125,7 @@ def test_whoever_reopens_the_case_of_someone_who_has_left_owns_it(installation):
     assert add_step(installation, 1, "reopened", officer, text="Again.").owner == "officer"
 
 
-def test_a_new_owner_is_mailed_in_person_once(installation, tmp_path):
+def test_a_new_owner_and_a_rejected_author_are_mailed_in_person_once(installation, tmp_path):
     officer, heir = person(installation, "officer"), person(installation, "engineer", "heir")
     for username in ("heir", "engineer"):
         set_email(installation, username, f"{username}@example.org", by="admin")
@@ -139,6 +139,7 @@ def test_a_new_owner_is_mailed_in_person_once(installation, tmp_path):
         deliver_alerts(mailing), deliver_alerts(mailing)
     assert [(each["To"], re.search(r"https://\S+", text_of(each))[0]) for each in sink.received] == [
         ("heir@example.org", "https://vigil.example.org/follow-up/1"),
+        ("engineer@example.org", f"https://vigil.example.org/proposals/{proposal.id}"),
     ]
 
 

@@ -185,9 +185,8 @@ def reject(
         _check_waiting(connection, proposal)
         rejection.append(connection, proposal.model, subject=proposal.id)
         title = f"vigil: {proposal.model}: the plan that {proposal.name} proposed is rejected"
-        notice = outbox.Notice(
-            title, f"{officer.name} rejected it. The reason is in the portal, at /proposals/{proposal.id}."
-        )
+        body = f"{officer.name} rejected it. The reason is in the portal, at /proposals/{proposal.id}."
+        notice = outbox.Notice(title, body, recipient=proposal.by)
         outbox.raise_once(connection, f"rejection {proposal.id}", proposal.model, notice, over=True)
     return rejection
 
