@@ -111,7 +111,9 @@ def compile_report(installation: Installation, model: str, period: Period) -> Pe
 def _plans(history: History, count: int, period: Period) -> Iterator[PlanLine]:
     """The one in force when the period began, and those approved in it."""
     approvals = history.approvals[:count]
-    amended = {each.number: each for each in amendments(approvals, history.decisions + history.field_decisions)}
+    metrics = {metric.name: metric for each in approvals if each.plan.monitoring for metric in field_metrics(each.plan)}
+    decisions = history.decisions + history.field_decisions
+    amended = {each.number: each for each in amendments(approvals, decisions, metrics)}
     first = max((each.number for each in approvals if each.at.date() < period.since), default=1)
     for each in approvals[first - 1 :]:
         amendment = amended.get(each.number)
@@ -121,7 +123,7 @@ def _plans(history: History, count: int, period: Period) -> Iterator[PlanLine]:
             digest=each.digest,
             differences=tuple(
                 f"{change.what}: from {change.before or 'none'} to {change.after or 'none'}"
-                for change in (amendment.differences if amendment else ())
+                for change in (row.for_readers(metrics) for row in (amendment.differences if amendment else ()))
             ),
             loosenings=tuple(f"{e.heading}: {e.what}" for e in (amendment.loosenings if amendment else ())),
         )

@@ -23,4 +23,5 @@ def test_halving_a_limit_removing_another_and_dropping_the_signature_are_each_ma
     filed = write_report(world.installation, "ward", Period.ending(now().date(), 30), by="someone")
     report = " ".join(pages_of(world.installation.vault.read(filed.file)))
     assert (report.count("Loosened: "), "did not pass" in report, "After " in report) == (3, False, False)
+    assert "Release: Needs an officer's signature: from Yes to No" in report
     assert logged_in(create_app(world.installation), "viewer").get("/models/ward/plans/2").text.count(">Loosened<") == 3

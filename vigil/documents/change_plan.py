@@ -31,7 +31,7 @@ from compliance.reports.documents.content import (
 from compliance.reports.documents.device import data_facts, device_facts
 from evidence.records.metrics import Metric
 from flows.installation import Installation
-from vigil.plans.metrics import metrics_of
+from vigil.plans.metrics import every_metric, metrics_of
 
 KIND, TITLE = "change-plan", "Predetermined change control plan"
 
@@ -81,7 +81,9 @@ def draft(_: Installation, history: History, number: str) -> Draft:
             ),
             section("Traceability table", *_traceability(plan, metrics)),
             section("Impact assessment", *_impact(plan)),
-            section("Approval and amendments", *_approvals(approvals), *(b for e in amended for b in _amendment(e))),
+            section(
+                "Approval and amendments", *_approvals(approvals), *(b for e in amended for b in _amendment(e, plan))
+            ),
         ),
     )
     return Draft(content, (Attached("plan.json", "The plan, exactly as it was approved", approval.text.encode()),))
@@ -251,17 +253,18 @@ def _approvals(approvals: list[Approval]) -> Blocks:
         yield "A change to a plan that a regulator has authorised may itself need that regulator's agreement."
 
 
-def _amendment(amendment: Amendment) -> Blocks:
+def _amendment(amendment: Amendment, plan: Plan) -> Blocks:
     yield Heading(text=f"Plan {amendment.number}, against plan {amendment.number - 1}", minor=True)
     reason = f"Reason given: {amendment.reason}" if amendment.reason else "No reason was given."
     yield cells.lines(reason, amendment.summary, None if amendment.differences else "Nothing differs.")
     shown = amendment.differences[: max(ROWS, len(amendment.loosenings))]  # the marked ones come first
+    metrics = every_metric(plan)
     rows = (
         (
             strong(each.what, each.mark) if each.effect else each.what,
             *(absent("None") if text is None else cut(text, 300) for text in (each.before, each.after)),
         )
-        for each in shown
+        for each in (row.for_readers(metrics) for row in shown)
     )
     yield table({"What": 32, "Before": 34, "After": 34}, rows)
     if more := len(amendment.differences) - len(shown):
