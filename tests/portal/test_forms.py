@@ -3,17 +3,19 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from lxml import html
 
 from evidence.stores import ledger, outbox
 from evidence.stores.outbox import Notice
-from tests.support.portal import PASSWORD, empty_site, logged_in, person, stranger, with_token, words
+from evidence.stores.schema.accounts import sessions
+from tests.support.portal import PASSWORD, empty_site, logged_in, person, stranger, submit, with_token, words
 from vigil.accounts import invite, tokens
-from vigil.accounts.administration import disable
 from vigil.follow_up.alerts import acknowledge
 from vigil.follow_up.cases import find_case, open_case
-from vigil.portal import guards, receipts
+from vigil.portal import guards
 from vigil.portal.app import create_app
 
 
@@ -31,7 +33,7 @@ def app(installation):
 
 
 def filled(client, page, **fields):
-    return dict(re.findall(r'name="(csrf|form)" value="(\w+)"', client.get(page).text)) | fields
+    return dict(re.findall(r'name="(csrf|form|page)" value="([^"]+)"', client.get(page).text)) | fields
 
 
 def entries(installation):
@@ -78,7 +80,7 @@ def test_a_token_is_shown_to_its_session_alone_for_a_while_and_is_not_kept_reada
     assert token in client.get(page).text
     assert token not in repr(vars(app.state.receipts)) + page + repr(client.cookies)
     assert logged_in(app, "viewer").get(page).status_code == 410
-    monkeypatch.setattr(receipts, "MINUTES", 0)
+    monkeypatch.setattr(app.state.receipts, "minutes", 0)
     assert "revoke the token" in words(client.get(page), 410)
 
 
@@ -103,20 +105,59 @@ def test_text_that_is_still_in_its_form_is_not_shown_twice(app):
     assert (refused.text.count("&lt;" * 2001), "unsaved" in refused.text) == (1, False)
 
 
-def test_text_comes_back_when_the_login_has_lapsed(app, installation):
-    client = logged_in(app, "engineer")
-    disable(installation, "engineer", by="admin")
-    before, form = entries(installation), {"note": "A long\r\nnote.", "password": PASSWORD}
-    page = client.post("/alerts/1/acknowledge", data=form, headers={"Referer": "http://127.0.0.1/alerts/1"}).text
-    assert ("A long\r\nnote." in page, "/login?next=%2Falerts%2F1" in page, PASSWORD in page) == (True, True, False)
-    assert entries(installation) == before
-    assert client.post("/alerts/1/acknowledge", data=form, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 303
+def lapse(installation):
+    with installation.database.writing() as connection:
+        connection.execute(sessions.delete())
 
 
-def test_text_comes_back_from_a_form_that_is_older_than_the_login(app):
-    old = filled(logged_in(app, "engineer"), "/alerts/1", note="A long note.")
+def log_in_again(client, answer):
+    assert "nothing was changed" in words(client.get(answer.headers["location"]))
+    back = parse_qs(urlsplit(answer.headers["location"]).query)["next"][0]
+    client.cookies.delete("vigil_session")
+    del client.headers["X-CSRF-Token"]
+    return client.get(submit(client, "/login", username="officer", password=PASSWORD, next=back).headers["location"])
+
+
+def test_after_a_lapse_and_a_login_the_form_is_filled_in_again_but_for_its_credentials(app, installation):
+    client, text = logged_in(app, "officer"), "A <long>\r\nnote & more."
+    open_case(installation, 1, person(installation, "engineer"))
+    form = filled(client, "/follow-up/1", action="marked", text=text, aware_at="2025-03-07T16:00", password=PASSWORD)
+    lapse(installation)
+    before, answer = entries(installation), client.post("/follow-up/1", data=form)
+    assert (entries(installation), "long" in repr(vars(app.state.unsaved))) == (before, False)
+
+    page = log_in_again(client, answer).text
+
+    (box,) = [each for each in html.fromstring(page).xpath("//details[@open]//textarea") if each.value]
+    (fields,) = [dict(each.fields) for each in box.iterancestors("form")]
+    assert (fields["action"], fields["aware_at"], box.value.split()) == ("marked", "2025-03-07T16:00", text.split())
+    assert (PASSWORD in page, "unsaved-1" in page, "not yet saved" in page) == (False, False, True)
+    assert "long" not in client.get("/follow-up/1").text.replace("longer", ""), "it comes back once"
+
+
+def test_text_whose_form_went_during_the_lapse_can_still_be_copied(app, installation):
+    client = logged_in(app, "officer")
+    form = filled(client, "/alerts/1", note="A long note.")
+    lapse(installation)
+    answer = client.post("/alerts/1/acknowledge", data=form)
+    acknowledge(installation, 1, person(installation, "engineer"), "Mine.")
+    assert re.search(r'id="unsaved-1".*>A long note.</textarea>', log_in_again(client, answer).text)
+
+
+@pytest.mark.parametrize(("site", "refilled"), [("same-origin", True), ("cross-site", False)])
+def test_a_form_that_is_older_than_the_login_is_filled_in_again_unless_it_is_another_sites(app, site, refilled):
+    old = filled(logged_in(app, "engineer"), "/account", label="Nightly\0", role="engineer", days="7")
     client = stranger(app, cookies=logged_in(app, "engineer").cookies)
-    assert "A long note." in words(client.post("/alerts/1/acknowledge", data=old), 403)
+    client.post("/account/tokens", data=old, headers={"Sec-Fetch-Site": site})
+    fields = dict(html.fromstring(client.get("/account").text).forms[-1].fields)
+    assert ((fields["label"], fields["role"], fields["days"]) == ("Nightly ", "engineer", "7")) == refilled
+    assert tokens.list_tokens(app.state.installation, "engineer") == []
+
+
+def test_a_refused_form_is_filled_in_although_its_route_does_not_do_so(app):
+    form = {"email": "typo@example", "password": PASSWORD}
+    page = logged_in(app, "viewer").post("/account/email", data=form).text
+    assert ('value="typo@example"' in page, PASSWORD in page) == (True, False)
 
 
 def test_line_breaks_are_kept_and_count_once(app, installation):

@@ -13,7 +13,7 @@ from evidence.data.files import unpacked
 from evidence.errors import InputError
 from evidence.records import sha256
 from flows.uploads import nameless_file, reopened
-from tests.support.portal import empty_site, logged_in, stranger, with_token, words
+from tests.support.portal import empty_site, logged_in, session_secret, stranger, with_token, words
 from vigil.accounts import Permission, Person
 from vigil.portal import routes, uploads
 from vigil.portal.access import rules_of, uploading
@@ -109,7 +109,9 @@ def test_nothing_is_written_for_someone_who_may_not_send_it(app, opened):
     assert send(logged_in(app, "viewer")).status_code == 403
     assert send(stranger(app)).headers["location"] == "/login"
     assert send(stranger(app), path="/api/tables").status_code == 401
-    assert "my words" in words(send(lapsed), 403)
+    assert send(lapsed, page="/").headers["location"] == "/login?next=%2F"
+    lapsed.cookies.set("vigil_session", session_secret(app.state.installation, "engineer"))
+    assert "my words" in words(lapsed.get("/"))
     assert opened == []
 
 

@@ -38,7 +38,8 @@ def create_app(installation: Installation, *, wake: Callable[[], None] = lambda:
     app.include_router(api.router)
     app.include_router(routes.router)
     app.mount(STATIC, StaticFiles(packages=[("vigil.portal", "static")]))
-    app.state.receipts = Receipts()
+    # A stranger can leave an unsaved form, which must not push out anyone's receipts.
+    app.state.receipts, app.state.unsaved = Receipts(), Receipts(minutes=60, most=500)
     app.state.rules = {id(route.original_route): rule for route, rule in rules_of(app)}
     app.add_middleware(Guard, settings=installation.settings)
     return app

@@ -4,20 +4,29 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 from weakref import WeakValueDictionary
 
 from fastapi import APIRouter, HTTPException, Request, Response
-from starlette.concurrency import run_in_threadpool
 
-from vigil.portal.access import VISITOR, Rule, cookie, from_another_site, is_form, lapsed, local_path, rule_of
+from vigil.portal.access import (
+    CSRF_FIELD,
+    VISITOR,
+    Rule,
+    cookie,
+    from_another_site,
+    greet,
+    is_form,
+    lapsed,
+    local_path,
+    rule_of,
+    set_cookie,
+)
 from vigil.portal.asking import READ
 from vigil.portal.receipts import MINUTES, Receipts, Ticket
+from vigil.portal.unsaved import FORM_ID, PAGE, Unsaved
 from vigil.portal.uploads import Arriving, UploadRoute, files_of
-from vigil.portal.views import FORM_ID, PageView, redirect
-
-PROSE = ("intended_use", "text", "note", "reason", "statement", "purpose", "regulatory_status", "used_in", "change")
-"""The names of the fields in which people write at length."""
+from vigil.portal.views import redirect
 
 _turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
 
@@ -49,10 +58,12 @@ async def shown_again(request: Request, receipt: str) -> Response:
 
 async def _submit(request: Request, act: Callable[[Request], Awaitable[Response]]) -> Response:
     form, rule = await request.form(), rule_of(request)
-    names = () if from_another_site(request) else PROSE
-    request.state.written = [text for name in names if (text := str(form.get(name, "")).strip())]
-    if rule.permission and lapsed(request) and request.state.written:
-        return await run_in_threadpool(_after_lapse, request)
+    request.state.page = local_path(str(form.get(PAGE, "")))
+    if not from_another_site(request):
+        request.state.unsaved = unsaved = Unsaved.of(form, request.scope["path"], request.state.page)
+        older_than_the_login = request.state.session and form.get(CSRF_FIELD, request.state.csrf) != request.state.csrf
+        if rule.permission and PAGE in form and unsaved.fields and (lapsed(request) or older_than_the_login):
+            return _keep_for_later(request, unsaved)
     if FORM_ID not in form or not (browser := _browser(request, rule)):
         return _redirecting(request, await act(request))
     sent = [(name, _contents(value)) for name, value in form.multi_items()]
@@ -85,9 +96,17 @@ def _redirecting(request: Request, answer: Response) -> Response:
     return redirect(f"/receipts/{receipt}")
 
 
-def _after_lapse(request: Request) -> Response:
-    back = local_path(urlsplit(request.headers.get("Referer", "")).path)
-    return PageView(request, 403).page("accounts/lapsed.html", login=f"/login?{urlencode({'next': back})}")
+def _keep_for_later(request: Request, unsaved: Unsaved) -> Response:
+    """Send the browser back to the form's page, by way of the login if need be. That page then finds it."""
+    visitor = greet(request)
+    request.app.state.unsaved.keep(Ticket.of(visitor, unsaved.page), Response(unsaved.model_dump_json()))
+    if request.state.session:
+        response = redirect(unsaved.page)
+    else:
+        notice = "Your session has ended, and nothing was changed. Log in within the hour to get back what you typed."
+        response = redirect(f"/login?{urlencode({'next': unsaved.page})}", notice)
+    set_cookie(request, response, VISITOR, visitor)
+    return response
 
 
 def _receipts(request: Request) -> Receipts:

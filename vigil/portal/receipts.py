@@ -27,7 +27,8 @@ class Ticket(bytes):
 class Receipts:
     """Answers may hold a token, a link or a session's cookie. So each is encrypted, with a ticket that is not kept."""
 
-    def __init__(self) -> None:
+    def __init__(self, minutes: int = MINUTES, most: int = MOST) -> None:
+        self.minutes, self._most = minutes, most
         self._sealed: dict[bytes, tuple[float, bytes, bytes]] = {}
 
     def keep(self, ticket: Ticket, answer: Response) -> None:
@@ -36,11 +37,11 @@ class Receipts:
         plain, nonce = json.dumps([answer.status_code, headers, bytes(answer.body).decode()]), secrets.token_bytes(12)
         self._sealed[ticket.name] = time.monotonic(), nonce, AESGCM(ticket).encrypt(nonce, plain.encode(), None)
 
-    def find(self, ticket: Ticket) -> Response | None:
+    def find(self, ticket: Ticket, *, forget: bool = False) -> Response | None:
         self._forget_old()
-        if ticket.name not in self._sealed:
+        if (kept := self._sealed.pop(ticket.name, None) if forget else self._sealed.get(ticket.name)) is None:
             return None
-        _, nonce, sealed = self._sealed[ticket.name]
+        _, nonce, sealed = kept
         status, headers, body = json.loads(AESGCM(ticket).decrypt(nonce, sealed, None))
         answer = Response(body, status)
         answer.raw_headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
@@ -48,6 +49,6 @@ class Receipts:
 
     def _forget_old(self) -> None:
         for name, (at, _, _) in list(self._sealed.items()):
-            if len(self._sealed) <= MOST and time.monotonic() - at < MINUTES * 60:
+            if len(self._sealed) <= self._most and time.monotonic() - at < self.minutes * 60:
                 return
-            del self._sealed[name]
+            self._sealed.pop(name, None)

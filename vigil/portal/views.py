@@ -1,6 +1,5 @@
 """Drawing pages. Whatever goes into a template is escaped, and is never drawn a second time."""
 
-import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,22 +12,22 @@ from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, pass_context
 from jinja2.runtime import Context
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from compliance.plan.labels import label_of
 from compliance.reports.drawing.pdf import environment
 from compliance.statistics import wilson
-from evidence.errors import InputError, VigilError
+from evidence.errors import InputError, VigilError, without_folders
 from evidence.stores.database import now
 from flows.installation import Installation
+from vigil.portal.access import VISITOR, cookie
 from vigil.portal.addresses import model_url, segment, version_url, with_query
+from vigil.portal.receipts import Ticket
+from vigil.portal.unsaved import FORM_ID, PAGE, Unsaved
 from vigil.queries.case_words import condition_words
 from vigil.queries.plans import difference_words, readable
 
-FORM_ID = "form"
-"""A field that tells a form that is sent again from one that was filled in anew."""
 _NOTICE = "vigil_notice"
-_TEXT_BOX = re.compile(r"<textarea[^>]*>([^<]*)")
 
 
 @dataclass(frozen=True)
@@ -53,15 +52,30 @@ class PageView:
         request, notice = self.request, unquote(self.request.cookies.get(_NOTICE, ""))
         shared = {"request": request, "person": getattr(request.state, "person", None), "notice": notice}
         draw = partial(_templates().get_template(template).render, shared | context, error=self.error, **self.typed)
-        html = draw(unsaved=[])
-        # A refused form may be gone from its page, as when a colleague acted first.
-        boxes = "".join(_TEXT_BOX.findall(html))
-        if unsaved := [text for text in getattr(request.state, "written", ()) if escape(text) not in boxes]:
-            html = draw(unsaved=unsaved)
+        kept = _kept_for(request)
+        html = draw(unsaved=[], refilled=bool(kept))
+        unsaved = kept or (getattr(request.state, "unsaved", None) if self.status >= 400 else None)
+        if unsaved and (kept or not unsaved.is_shown_in(html)):
+            # The form may be gone from its page, as when a colleague acted first.
+            html = unsaved.put_into(html) or draw(unsaved=unsaved.prose, refilled=False)
         response = HTMLResponse(html, self.status)
         if notice:
             response.delete_cookie(_NOTICE)
         return response
+
+
+def _kept_for(request: Request) -> Unsaved | None:
+    """What this browser typed on this page before it had to log in again."""
+    if request.method != "GET" or not request.state.session or not (visitor := cookie(request, VISITOR)):
+        return None
+    kept = request.app.state.unsaved.find(Ticket.of(visitor, _address_of(request)), forget=True)
+    return Unsaved.model_validate_json(kept.body) if kept else None
+
+
+def _address_of(request: Request) -> str:
+    """Of the page being drawn. One that answers a form is still the page that the form was on."""
+    path, query = request.scope["raw_path"].partition(b"?")[0], request.scope["query_string"]
+    return getattr(request.state, "page", None) or (path + b"?" * bool(query) + query).decode("latin-1")
 
 
 async def _view(request: Request) -> PageView:
@@ -75,7 +89,7 @@ def redirect(path: str, notice: str | None = None) -> RedirectResponse:
     """A redirect with a notice, which travels in a cookie: in the address, any link could forge one."""
     response = RedirectResponse(path, 303)
     if notice:
-        response.set_cookie(_NOTICE, quote(notice[:300]), max_age=60, httponly=True, samesite="lax")
+        response.set_cookie(_NOTICE, quote(without_folders(notice)[:300]), max_age=60, httponly=True, samesite="lax")
     return response
 
 
@@ -95,6 +109,7 @@ def _templates() -> Environment:
         "version_url": version_url,
         "with_query": with_query,
     }
+    loaded.filters["without_folders"] = without_folders
     loaded.filters |= {"day": partial(_time, clock=False), "moment": partial(_time, clock=True)}
     return loaded
 
@@ -103,7 +118,8 @@ def _templates() -> Environment:
 def _csrf_field(context: Context) -> Markup:
     token = getattr(context["request"].state, "csrf", None) or ""
     hidden = Markup('<input type="hidden" name="{}" value="{}">')
-    return hidden.format("csrf", token) + hidden.format(FORM_ID, secrets.token_hex(16))
+    fields = {"csrf": token, FORM_ID: secrets.token_hex(16), PAGE: _address_of(context["request"])}
+    return Markup().join(hidden.format(name, value) for name, value in fields.items())
 
 
 def _time(when: date | str, *, clock: bool) -> str:
