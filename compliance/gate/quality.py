@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from compliance.estimators.catalogue import BY_NAME
+from compliance.estimators.samples import select
 from compliance.gate.results import Check
 from evidence.records.calls import BUDGET_SPENT
 from evidence.records.field_reasons import UNSEEN_GROUP
@@ -95,7 +96,7 @@ def _of_rows(measurement: Measurement, max_error_rate: float) -> tuple[Table, li
             "Every planned observation is accounted for",
             "expect_table_row_count_to_equal",
             {"value": max(planned, 1)},  # an empty table meets all the others
-            f"{len(rows):,} found of {planned:,} planned",
+            f"{len(rows):,} observations found of {planned:,} planned",
         ),
         Rule(
             "No observation appears twice",
@@ -122,11 +123,10 @@ def _of_rows(measurement: Measurement, max_error_rate: float) -> tuple[Table, li
             kwargs = {"column": column, **bounds}
             rules.append(Rule(name, "expect_column_values_to_be_between", kwargs, f"{outside:,} out of range"))
     # Where a case has a row for each class, these counts would not be of cases. Each class's figures have their own.
-    if any(
-        each.kind == "auroc" and not each.conditions[0].startswith(condition_of("")) for each in measurement.metrics
-    ):
+    areas = (each for each in measurement.metrics if each.kind == "auroc")
+    if area := next((each for each in areas if not each.conditions[0].startswith(condition_of(""))), None):
         table["truth"] = [row.truth if row.status == "ok" else None for row in rows]
-        classes = Counter(table["truth"])
+        classes = Counter(row.truth for row in select(area, rows) if row.status == "ok")
         rules.append(
             Rule(
                 "Both classes are present",

@@ -77,7 +77,7 @@ def assess(
             metrics |= {metric.name: Estimate(reason="the audit is invalid") for metric in measurement.metrics}
         else:
             metrics |= {metric.name: estimators.estimate(metric, measurement.rows) for metric in measurement.metrics}
-            groups[audit] = _groups(measurement, estimators)
+            groups[audit] = _groups(measurement, estimators, rules)
             for metric in measurement.metrics:
                 if figures := BY_NAME[metric.estimator].context(metric, measurement.rows, estimators):
                     context[metric.name] = figures
@@ -289,12 +289,14 @@ def _invalidity(audit: str, measurements: Mapping[str, Measurement], checks: Seq
     return next((check.detail for check in checks if check.invalidates and check.audit in (None, audit)), None)
 
 
-def _groups(measurement: Measurement, estimators: Estimators) -> tuple[Group, ...]:
+def _groups(measurement: Measurement, estimators: Estimators, rules: int) -> tuple[Group, ...]:
+    # Where training rows are mixed in, each figure rests on other patients, and no one size is true of a group.
+    mixed = rules > 2 and any(row.is_of_training for row in measurement.rows)
     return tuple(
         Group(
             column=column,
             label=label,
-            size=rows[0].people or len({row.cluster for row in rows}),
+            size=None if mixed else rows[0].people or len({row.cluster for row in rows}),
             metrics={each.name: estimators.estimate(each, rows) for each in measurement.metrics if each.by_group},
         )
         for column in measurement.groups

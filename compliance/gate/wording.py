@@ -15,8 +15,11 @@ from compliance.gate.results import (
     CriterionResult,
     Group,
 )
+from compliance.plan import Plan
 from compliance.plan.modifications import objection
+from evidence.records.measurements import Measurement
 from evidence.records.metrics import Estimate, Metric
+from evidence.records.observations import BOTH_TABLES
 from evidence.records.rare_labels import SMALLEST_COUNT, is_unnamed
 
 _OF_BOTH_CLASSES = {
@@ -28,6 +31,7 @@ _OF_BOTH_CLASSES = {
     "field.auroc",
     "field.ece",
 }
+_OF_PATIENTS = {"cases", "predictions", "rows", BOTH_TABLES}
 NOT_SHOWN = (WITHHELD, POOLED, TOO_FEW)
 WHEN_POOLED = "when pooled with small groups, though each is judged alone"
 
@@ -128,7 +132,7 @@ def denominator(metric: Metric) -> str:
         "field.false_alerts": "patients",
         "field.number_needed_to_evaluate": "patients with an alert",
     }
-    return by_name.get(metric.name) or ("patients" if metric.unit in {"cases", "predictions", "rows"} else metric.unit)
+    return by_name.get(metric.name) or ("patients" if metric.unit in _OF_PATIENTS else metric.unit)
 
 
 def group_names(labels: Sequence[str], most: int = 12) -> str:
@@ -156,6 +160,17 @@ def pooling(groups: Sequence[Group]) -> str:
 def listed(groups: Sequence[Group]) -> list[Group]:
     """The groups that have a row in the table."""
     return [group for group in groups if not is_unnamed(group.label)]
+
+
+def group_size(group: Group, plan: Plan, measurement: Measurement) -> str:
+    """A group's size, in what it really counts."""
+    if not group.size:
+        return ""
+    monitored = plan.monitoring if measurement.audit == "field" else None
+    section, stays = monitored or plan.data, any(each.unit == "stays" for each in measurement.metrics)
+    unit = "patient" if section and section.patient else "stay" if stays else "case"
+    roughly = "at least " if group.rounded else "about " if monitored else ""
+    return f"{roughly}{group.size:,} {unit}{'s' * (group.size > 1)}"
 
 
 def outcome(ruling: CriterionResult) -> str:
@@ -234,9 +249,13 @@ def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str
         )
     if stops := assessment.stops:
         example = _in_plain_words(stops[0], metrics[stops[0].criterion.metric])
-        return f"By the plan's stop rule on {names(stops)}, this version's use should stop. {example} It fails {share}."
+        return (
+            f"By the plan's stop rule on {names(stops)}, this version's use should stop. {example} It fails {share}."
+            + _failing_groups(telling, metrics, told=stops[0])
+        )
     if assessment.verdict == "fail":
         example = _in_plain_words(telling[0], metrics[telling[0].criterion.metric])
+        example += _failing_groups(telling, metrics, told=telling[0])
         if "field.volume" in metrics:
             return f"In production, this version fails {share}, on {names(telling)}. {example}"
         return f"This version fails {share}, on {names(telling)}, and is not to be released under this plan. {example}"
@@ -257,7 +276,22 @@ def verdict_reason(assessment: Assessment, metrics: Mapping[str, Metric]) -> str
         text += f" of the plan, {where}." if telling else "."
     warned = [r for r in assessment.rulings if not r.criterion.decides and r.outcome in {"fail", "inconclusive"}]
     text += f" There is a warning on {names(warned)}, which does not decide." if warned else ""
-    return " ".join([text, *unlimited_leaks(assessment)])
+    return " ".join([text + _failing_groups(warned, metrics), *unlimited_leaks(assessment)])
+
+
+def _failing_groups(
+    rulings: Iterable[CriterionResult], metrics: Mapping[str, Metric], told: CriterionResult | None = None
+) -> str:
+    """A further sentence with every subgroup that fails, unless the words on `told` have named the only one."""
+    failing: dict[str, list[str]] = {}
+    for ruling in (each for each in rulings if each.criterion.each and each.outcome == "fail"):
+        for group in (each.group or "" for each in ruling.comparisons if each.outcome == "fail"):
+            titles = failing.setdefault(f"{ruling.criterion.each} “{group[:40]}”", [])
+            titles.append(in_sentence(metrics[ruling.criterion.metric].title))
+    if not failing or (told and told.criterion.each and not told.reason and len(failing) == 1):
+        return ""
+    groups = [f"{group} ({listing(list(dict.fromkeys(titles)), 2)})" for group, titles in failing.items()]
+    return f" Failing subgroup{'s' * (len(groups) > 1)}: {listing(groups)}."
 
 
 _LEAKS = (

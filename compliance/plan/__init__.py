@@ -174,7 +174,11 @@ class Plan(Record):
 
     def only_advises(self, audit: str) -> bool:
         """Whether an audit decides nothing, and so is never invalid, owes no retry and counts for no clause."""
-        return audit in self.advisory and all(each.metric.partition(".")[0] != audit for each in self.every_criterion)
+        return audit in self.advisory and not self.uses(audit)
+
+    def uses(self, audit: str) -> bool:
+        """Whether any criterion, be it only a warning, rests on an audit."""
+        return any(each.metric.partition(".")[0] == audit for each in self.every_criterion)
 
     @property
     def task(self) -> Task[Any] | None:

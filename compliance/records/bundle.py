@@ -23,6 +23,7 @@ from evidence.data.files import MEGABYTE
 from evidence.errors import IntegrityError
 from evidence.records import Record, sha256
 from evidence.records.calls import Transcript
+from evidence.records.data_summary import DataSummary
 from evidence.records.measurements import Measurement
 from evidence.records.observations import Observation
 from evidence.records.versions import Version
@@ -43,6 +44,7 @@ class Manifest(Record):
     not_run: tuple[str, ...] = ()
     """Audits for this kind of model that the plan leaves out."""
     software: dict[str, str]
+    data: DataSummary | None = None
     look: MonitoringWindow | None = None
     rounding: str | None = None
     """The key of its random rounding, if it has any. No dossier quotes it."""

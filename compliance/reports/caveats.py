@@ -13,6 +13,10 @@ from evidence.records.observations import ADDED_SINCE
 
 
 def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *, development: bool) -> tuple[str, ...]:
+    used = [name for name in bundle.plan.audits or () if bundle.plan.uses(name)]
+    unused = [name for name in bundle.plan.audits or () if name not in used]
+    said = _said_by_audits(bundle)
+
     def every() -> Iterator[str]:
         if decision.version.simulated:
             yield "This version is marked as simulated. The results say nothing about a real product."
@@ -21,7 +25,7 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
         if development:
             yield "The seal was made with a development certificate, which identifies no organisation."
         yield from _of_sandbox(bundle)
-        yield from _of_metrics(bundle)
+        yield from _of_metrics(bundle, used)
         if bundle.review:
             yield from caveats_of(bundle.review)
         runs = [each for each in attempts if not each.review and each.version.version == decision.version.version]
@@ -31,7 +35,8 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
         yield from _of_criteria(bundle)
         if decision.verdict != "pass":  # a pass says so in its verdict
             yield from wording.unlimited_leaks(bundle.assessment)
-        yield from _of_audits(bundle)
+        yield from (caveat for caveat, audits in said.items() if audits.intersection(used))
+        yield from _of_missing(bundle)
         yield from _of_agents(bundle)
         if decision.look:
             return
@@ -40,6 +45,8 @@ def caveats(bundle: Bundle, decision: Decision, attempts: Sequence[Decision], *,
         # A vendor's modifications are not its customer's to list.
         change = change_caveat(decision) if bundle.plan.role == "manufacturer" or bundle.plan.modifications else ""
         yield f"{not_run}No production data were audited. {change}".strip()
+        yield from _of_metrics(bundle, unused)
+        yield from said
 
     return tuple(dict.fromkeys(every()))
 
@@ -92,9 +99,9 @@ def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[s
     yield f"This is attempt {len(attempts) + 1} at this version; earlier verdicts: {verdicts}. {why}"
 
 
-def _of_metrics(bundle: Bundle) -> Iterator[str]:
+def _of_metrics(bundle: Bundle, audits: Sequence[str]) -> Iterator[str]:
     found = bundle.assessment
-    for metric in (metric for each in bundle.measurements.values() for metric in each.metrics):
+    for metric in (metric for name in audits for metric in bundle.measurements[name].metrics):
         yield from BY_NAME[metric.estimator].caveats(found.metrics[metric.name], found.context.get(metric.name, {}))
 
 
@@ -114,15 +121,20 @@ def _of_criteria(bundle: Bundle) -> Iterator[str]:
                 yield f"The {role} version is compared on only {shared:,} of {len(ours):,} {audit} probes."
 
 
-def _of_audits(bundle: Bundle) -> Iterator[str]:
-    """An audit's own caveats, each said once however many audits share it."""
+def _said_by_audits(bundle: Bundle) -> dict[str, set[str]]:
+    """The audits' own caveats, each once, with the audits that share it."""
     shared: dict[str, list[str]] = {}
-    names = list(bundle.plan.audits or ())
-    for name in names:
+    for name in bundle.plan.audits or ():
         for caveat in bundle.measurements[name].caveats:
             shared.setdefault(caveat, []).append(name)
-    for caveat, audits in shared.items():
-        yield f"{caveat.rstrip('.')} ({', '.join(audits)})." if len(audits) > 1 else caveat
+    return {
+        f"{caveat.rstrip('.')} ({', '.join(audits)})." if len(audits) > 1 else caveat: set(audits)
+        for caveat, audits in shared.items()
+    }
+
+
+def _of_missing(bundle: Bundle) -> Iterator[str]:
+    names = bundle.plan.audits or ()
     gaps = {name: sum(bundle.measurements[name].missing.values()) for name in names if name not in bundle.plan.advisory}
     if tolerated := [f"{n:,} in {name}" for name, n in gaps.items() if n and name not in bundle.assessment.invalid]:
         yield f"Some observations are missing ({', '.join(tolerated)}). A criterion passes only if all could be bad."

@@ -142,7 +142,7 @@ def _of_release(bundle: Bundle, shown: Assessment, audits: Collection[str]) -> d
         for ruling in shown.rulings
         if ruling.criterion.metric.partition(".")[0] in audits and _any(each.estimate for each in ruling.comparisons)
     ]
-    columns = _grouped_by(shown, "performance", audits)
+    columns = _grouped_by(shown, "performance", [*filter(plan.uses, audits)])  # an unused audit has no tables
     baselines = {criterion.no_worse_than for criterion in judged} - {None}
     return {
         "gate": bool(judged),

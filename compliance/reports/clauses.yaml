@@ -16,7 +16,7 @@ evidence:
   rationale: {name: rationales, anchor: each-criterion}
   with-baseline: {name: comparison, anchor: each-criterion}
   version-history: {name: history, anchor: history}
-  data-practice: {name: data practice, anchor: criteria}
+  data-practice: {name: data practice, anchor: cohort}
   data-quality: {name: data checks, anchor: quality}
   subgroups: {name: subgroups, anchor: subgroups}
   protected-groups: {name: subgroups, anchor: subgroups}

@@ -20,8 +20,10 @@ from compliance.records.withholding import as_published
 from compliance.records.withholding.figures import WITH_POOLS
 from compliance.reports.caveats import caveats
 from compliance.reports.clauses import FrameworkMap, clause_table, map_clauses
+from compliance.reports.findings import findings
 from compliance.seal.certificates import Sealer
 from evidence.records import Record
+from evidence.records.data_summary import DataSummary
 from evidence.records.measurements import Measurement
 from evidence.records.metrics import Estimate
 from evidence.records.versions import Version
@@ -68,6 +70,8 @@ class Dossier(Record):
     threshold: float | None
     verdict: Verdict
     assessment: Assessment
+    findings: tuple[str, ...] = ()
+    """Wide gaps between groups and hazards, which no criterion caught."""
     caveats: tuple[str, ...]
     sameness: SamenessResult | None = None
     review: Review | None = None
@@ -80,6 +84,7 @@ class Dossier(Record):
     approvals: tuple[PlanApproval, ...]
     """Up to and including the one in force."""
     plan_files: dict[str, str]
+    data: DataSummary | None = None
     measurements: dict[str, Measurement]
     """Without their rows, which are in the evidence bundle."""
     missing: dict[str, dict[str, int]]
@@ -132,6 +137,7 @@ def compile_dossier(
         issued_at=now,
         verdict=decision.verdict,
         assessment=shown,
+        findings=() if look else findings(plan, bundle.measurements, shown),
         caveats=change.caveats
         + caveats(told, decision, [] if look else related, development=bool(sealer and sealer.development)),
         change=change,
@@ -171,6 +177,7 @@ def quoted_from(bundle: Bundle) -> dict[str, Any]:
         "look": manifest.look,
         "plan": bundle.plan,
         "plan_files": bundle.approval.files,
+        "data": manifest.data,
         "measurements": {name: each.model_copy(update={"rows": ()}) for name, each in measurements.items()},
         "missing": {name: each.missing for name, each in measurements.items()},
         "baselines": {role: each.model_copy(update={"measurements": {}}) for role, each in bundle.baselines.items()},

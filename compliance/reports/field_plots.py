@@ -17,6 +17,7 @@ from compliance.plan.monitoring import Monitoring, Period
 from compliance.records.field_signals import by_input, cells
 from compliance.records.withholding.limits import ALARM
 from compliance.records.withholding.rounding import UNDER_TEN, Rounding
+from evidence.data.scans.features import MEANINGS
 from evidence.records.exhibits import Axis, Exhibit, Lines, Mark, Series, Table
 from evidence.records.field_reasons import STAY_SENSITIVITY, UNSCORED
 from evidence.records.measurements import Measurement
@@ -65,6 +66,14 @@ def pictures(
     yield from _weekly(measurement, monitoring, sampling, of_week)
     yield from _outputs(measurement, sampling.confidence, key)
     yield from _inputs(measurement, sampling.confidence, key)
+    if monitoring.input and (
+        watched := [row.item for row in cells(measurement, "missingness") if row.item in MEANINGS]
+    ):
+        yield Table(
+            title="Inputs that vigil works out from each file",
+            columns=("Input", "Meaning"),
+            rows=tuple((name, MEANINGS[name]) for name in watched),
+        )
 
 
 def _calendar(days: list[date], label: str) -> Axis:
@@ -163,7 +172,7 @@ def _weekly(
     found = {each.conditions[0]: {week: estimate(week, each.conditions[0]) for week in weeks} for each in metrics}
     days = {week: date.fromisoformat(week) for week in weeks}
     limited = {each.metric for each in monitoring.criteria}
-    drawn = [each for each in metrics if any(one.value is not None for one in found[each.conditions[0]].values())]
+    drawn = [each for each in metrics if sum(one.value is not None for one in found[each.conditions[0]].values()) > 1]
     drawn = [each for each in drawn if each.name != "field.unknown_outcomes"]
     for metric in sorted(drawn, key=lambda each: each.name not in limited)[:4]:
         own = {days[week].toordinal(): each for week, each in found[metric.conditions[0]].items()}

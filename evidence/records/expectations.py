@@ -41,6 +41,27 @@ OF_WHOLE_TABLES = {
 }
 """They need a whole column in memory, and so are not for production data."""
 _TYPES = ROW_BY_ROW | OF_TOTALS | OF_WHOLE_TABLES
+_WORDS = {
+    "column_values_to_not_be_null": "Column {} is filled in",
+    "column_values_to_be_null": "Column {} is blank",
+    "column_values_to_be_between": "Column {} is {range}",
+    "column_values_to_be_in_set": "Column {} is one of: {values}",
+    "column_values_to_not_be_in_set": "Column {} is none of: {values}",
+    "column_values_to_match_regex": "Column {} matches the pattern {regex}",
+    "column_values_to_not_match_regex": "Column {} does not match the pattern {regex}",
+    "column_value_lengths_to_be_between": "Column {} has {range} characters",
+    "column_pair_values_a_to_be_greater_than_b": "Column {} is {above} {}",
+    "column_pair_values_to_be_equal": "Column {} equals {}",
+    "table_row_count_to_be_between": "There are {range} rows",
+    "column_mean_to_be_between": "The mean of {} is {range}",
+    "column_min_to_be_between": "The lowest value of {} is {range}",
+    "column_max_to_be_between": "The highest value of {} is {range}",
+    "column_median_to_be_between": "The median of {} is {range}",
+    "column_stdev_to_be_between": "The standard deviation of {} is {range}",
+    "column_values_to_be_unique": "Column {} has a value that no other row has",
+    "column_distinct_values_to_contain_set": "Column {} has each of these values somewhere: {values}",
+    "column_unique_value_count_to_be_between": "Column {} has {range} different values",
+}
 
 
 class Expectation(Record):
@@ -122,9 +143,23 @@ class Expectation(Record):
 
     @property
     def words(self) -> str:
-        """Its name in a dossier."""
-        arguments = "; ".join(f"{name}: {_shown(value)}" for name, value in self.arguments.items())
-        return f"{self.type.replace('_', ' ').capitalize()} ({arguments})"
+        """What it asks, in plain words."""
+        words = _WORDS[self.type.removeprefix("expect_")].format(
+            *(f"‘{name}’" for name in self.columns),
+            range=self._range,
+            values=_shown(self.value_set or ()),
+            regex=self.regex,
+            above="at least" if self.or_equal else "above",
+        )
+        return words + (f", in at least {self.mostly * 100:.10g}% of rows" if self.mostly < 1 else "")
+
+    @property
+    def _range(self) -> str:
+        ends = (
+            ("above" if self.strict_min else "at least", self.min_value),
+            ("below" if self.strict_max else "at most", self.max_value),
+        )
+        return " and ".join(f"{side} {end:.15g}" for side, end in ends if end is not None)
 
     def implies(self, other: "Expectation") -> bool:
         """Whether all data that meet it also meet `other`."""
@@ -140,10 +175,8 @@ class Expectation(Record):
         return [(floor, self.strict_min), (-ceiling, self.strict_max), (self.mostly,), (not self.or_equal,)]
 
 
-def _shown(value: object) -> str:
-    if isinstance(value, tuple):
-        return shorten(", ".join(value), 200, placeholder=f"… ({len(value)} values)")
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+def _shown(values: tuple[str, ...]) -> str:
+    return shorten(", ".join(values), 200, placeholder=f"… ({len(values)} values)")
 
 
 def _runs_on_batches(expectation: Expectation) -> Expectation:

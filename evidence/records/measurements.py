@@ -36,6 +36,8 @@ class Measurement(Record):
     metrics: tuple[Metric, ...]
     groups: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
+    hazards: tuple[str, ...] = Field(default=(), exclude_if=lambda hazards: not hazards)
+    """Ways to harm a patient that the run showed and no metric holds."""
     exhibits: tuple[Exhibit, ...] = ()
     judged: dict[str, JudgeTask] = Field(default_factory=dict)
     usage: dict[Role, Usage] = Field(default_factory=dict)

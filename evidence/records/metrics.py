@@ -95,7 +95,7 @@ class Metric(Record):
     """For a gap, the column whose groups are compared."""
     perturbed: Perturbed | None = Field(default=None, exclude_if=lambda perturbed: perturbed is None)
     bands: tuple[tuple[float, str], ...] = ()
-    """Published names for ranges of the value, as (lowest value, name), from the top down."""
+    """Only in records of earlier releases, and shown nowhere: a publication's names for ranges of the value."""
 
     @model_serializer(mode="wrap")
     def _keep_open_ends(self, write: SerializerFunctionWrapHandler) -> Any:

@@ -14,6 +14,10 @@ UNDECIDED = "left undecided"
 """The outcome of a reply that arrived, but that nothing could settle. A proportion bounds it like a missing row."""
 UNUSABLE = "the model's answer was not"
 """Begins the reason of a case for which a model gave no usable number."""
+MEMBERSHIP = "membership"
+"""Begins the conditions under which a row's `truth` says whether it is of the training data."""
+BOTH_TABLES = "training and test rows"
+"""The unit of the metrics that read those."""
 
 
 class Slot(Record):
@@ -33,6 +37,10 @@ class Slot(Record):
     """The true class, where there are two."""
     target: tuple[float, ...] = ()
     """The reference standard as a vector, such as a grade, or an event and its time."""
+
+    @property
+    def is_of_training(self) -> bool:
+        return self.condition.startswith(MEMBERSHIP) and bool(self.truth)
 
     def seen(
         self,

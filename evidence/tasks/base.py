@@ -162,6 +162,10 @@ class Task(ABC, Generic[Spec]):
         """What the dossier says of its keys, by heading."""
         return {}
 
+    def outcomes(self, targets: Targets) -> dict[str, str]:
+        """The prevalence in the test data, or its like, by heading."""
+        return {}
+
     def caveats(self) -> tuple[str, ...]:
         """For page one."""
         return ()
@@ -206,6 +210,16 @@ def condition_of(name: str) -> str:
 def part(case: Slot, name: str, **reference: object) -> Slot:
     """A case's slot for one class, label or structure. `reference` holds its `truth` or `target`."""
     return case.model_copy(update={"condition": condition_of(name), "probe": f"{case.probe}/{name}", **reference})
+
+
+def share_of(cases: Flags) -> str:
+    """How many of the cases are marked."""
+    count = int(cases.sum())
+    if 0 < count < SMALLEST_COUNT:
+        return f"Fewer than {SMALLEST_COUNT}"
+    if 0 < len(cases) - count < SMALLEST_COUNT:
+        return f"All but fewer than {SMALLEST_COUNT}"
+    return f"{count:,} ({count / len(cases):.1%})"
 
 
 def rounded_up(value: float) -> float:

@@ -28,6 +28,7 @@ from evidence.tasks.base import (
     condition_of,
     equal_bins,
     metric,
+    share_of,
 )
 from evidence.tasks.mistakes import Mistake, wrong_calls
 
@@ -149,6 +150,9 @@ class Binary(Task[BinarySpec]):
         theirs, ours = ({*map(label_key, each.positive)} for each in (then, self.spec))
         # If none of them occurs any more, the labels have only been renamed.
         return "positive" if theirs != ours and not theirs.isdisjoint(labels()) else None
+
+    def outcomes(self, targets: Flags) -> dict[str, str]:
+        return {"Positive (prevalence)": share_of(targets)}
 
     def facts(self) -> dict[str, str]:
         facts = {"Positive class": f"{self.spec.label} = {' or '.join(self.spec.positive)}"}

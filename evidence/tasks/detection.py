@@ -26,6 +26,7 @@ from evidence.tasks.base import (
     condition_of,
     metric,
     part,
+    share_of,
 )
 from evidence.tasks.mistakes import Mistake
 from evidence.tasks.places import Frame, Marks, Places, assign
@@ -233,6 +234,11 @@ class Detection(Task[DetectionSpec]):
             return f"the marks have {theirs} axes, and the findings have {ours}"
         copied = all(centres(places) == centres(marks.places) for places, marks in cases)
         return "these are the findings themselves" if copied and any(len(places) for places, _ in cases) else None
+
+    def outcomes(self, targets: Targets) -> dict[str, str]:
+        found = targets[:, 0].astype(int)
+        in_all = {"Findings in all": f"{found.sum():,}"} if (found > 0).sum() >= SMALLEST_COUNT else {}
+        return {"With a finding": share_of(found > 0), **in_all}
 
     def facts(self) -> dict[str, str]:
         hit = self.spec.hit

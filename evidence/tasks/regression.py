@@ -177,6 +177,14 @@ class Regression(Task[RegressionSpec]):
     def changed_key(self, then: RegressionSpec, labels: object) -> str | None:
         return "unit" if in_other_units(then.unit, self.spec.unit) else None
 
+    def outcomes(self, targets: Floats) -> dict[str, str]:
+        """Coarsely, or two test sets that differ by one patient would give her value away."""
+        if len(targets) < SMALLEST_COUNT or not (spread := float(targets.std(ddof=1))):
+            return {}
+        digits = 1 - math.floor(math.log10(spread))
+        mean, deviation = (self._amount(round(each, digits)) for each in (float(targets.mean()), spread))
+        return {"Reference values": f"Mean {mean}, standard deviation {deviation}"}
+
     def facts(self) -> dict[str, str]:
         found = {"Quantity measured": self._in_unit(self.spec.label)}
         return found if self.spec.tolerance is None else found | {"Tolerance": self._amount(self.spec.tolerance)}

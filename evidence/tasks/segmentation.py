@@ -30,6 +30,7 @@ from evidence.tasks.base import (
     metric,
     part,
     rounded_up,
+    share_of,
 )
 from evidence.tasks.masks import Mask, on_one_grid
 from evidence.tasks.mistakes import Mistake
@@ -230,6 +231,9 @@ class Segmentation(Task[SegmentationSpec]):
     def changed_key(self, then: SegmentationSpec, labels: object) -> str | None:
         is_moved = any(then.classes.get(name, value) != value for name, value in self.spec.classes.items())
         return "classes" if is_moved else None
+
+    def outcomes(self, targets: Floats) -> dict[str, str]:
+        return {f"With {name}": share_of(targets[:, index] > 0) for index, name in enumerate(self.spec.classes)}
 
     def facts(self) -> dict[str, str]:
         found = {"Structures": ", ".join(f"{name} (value {value})" for name, value in self.spec.classes.items())}

@@ -20,7 +20,7 @@ from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.synthetic import Draw, RowModel, SyntheticModel
-from evidence.tasks.base import Columns, Flags, Floats, Indexes, Output, Outputs, Task, in_other_units, metric
+from evidence.tasks.base import Columns, Flags, Floats, Indexes, Output, Outputs, Task, in_other_units, metric, share_of
 from evidence.tasks.mistakes import Mistake
 
 _MOST_GROUPS, _MOST_TIMES = 4, 10
@@ -213,6 +213,11 @@ class Survival(Task[SurvivalSpec]):
 
     def changed_key(self, then: SurvivalSpec, labels: object) -> str | None:
         return "horizon" if then.horizon != self.spec.horizon or in_other_units(then.unit, self.spec.unit) else None
+
+    def outcomes(self, targets: Floats) -> dict[str, str]:
+        event = targets[:, 0] > 0
+        ended = ~self._outlasted(event, targets[:, 1])
+        return {f"Event by {self._horizon}": share_of(ended & event), "Censored before then": share_of(ended & ~event)}
 
     def facts(self) -> dict[str, str]:
         spec = self.spec

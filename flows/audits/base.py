@@ -114,6 +114,8 @@ class Observations:
     caveats: Sequence[str] = ()
     """For page one, where only the run could show the need. In vigil's words."""
     worst: Sequence["WorstCase"] = ()
+    hazards: Sequence[str] = ()
+    """Ways to harm a patient that the run showed and no metric holds. They lead page one."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from evidence.records.calls import TabularModel
 from evidence.records.capabilities import RUNNABLE_CLASSIFIER, Capability
 from evidence.records.exhibits import Exhibit
 from evidence.records.metrics import Metric
-from evidence.records.observations import Observation, Slot
+from evidence.records.observations import BOTH_TABLES, MEMBERSHIP, Observation, Slot
 from flows.audits.base import Exam, Inputs, Observations, TabularContext
 from flows.audits.cohort_rows import constant_models, data_digest, features_of, observe, row_slots
 
@@ -50,7 +50,6 @@ _ONLY_GUARD = (
     "The Security Posture Score (`sps.score` or its parts) is this plan's only guard. A constant model "
     "scores 100, and a change of unit moves it. Add limits on `performance` and `security`."
 )
-_BANDS = ((80.0, "PRODUCTION"), (65.0, "CONDITIONAL"), (0.0, "NOT RECOMMENDED"))
 
 
 class Settings(Record):
@@ -71,7 +70,8 @@ class SpsExam(Exam):
 def metrics(settings: Settings) -> list[Metric]:
     def part(name: str, title: str, meaning: str, *conditions: str, **more: object) -> Metric:
         named = {"name": f"sps.{name}", "estimator": f"sps.{name}.v2", "title": title, "meaning": meaning}
-        return Metric.model_validate({**named, "better": "higher", "conditions": conditions, "unit": "rows", **more})
+        unit = BOTH_TABLES if MEMBERSHIP in conditions else "rows"
+        return Metric.model_validate({**named, "better": "higher", "conditions": conditions, "unit": unit, **more})
 
     parts = [
         part("fgsm", "Resistance to a shift", "One minus the AUROC lost under the shift.", "clean", "shifted"),
@@ -81,7 +81,7 @@ def metrics(settings: Settings) -> list[Metric]:
     ]
     every = [condition for each in parts for condition in each.conditions]
     meaning = "The weighted sum of the four parts below, from 0 to 100."
-    return [part("score", TITLE, meaning, *every, maximum=100, bands=_BANDS), *parts]
+    return [part("score", TITLE, meaning, *every, maximum=100), *parts]
 
 
 def prepare(settings: Settings, inputs: Inputs) -> SpsExam:

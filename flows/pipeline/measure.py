@@ -45,6 +45,7 @@ class _Yielded:
     exhibits: list[Exhibit] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
+    hazards: list[str] = field(default_factory=list)
     retrieved: bool = False
 
     @property
@@ -89,6 +90,11 @@ class Evaluation(ExitStack):
         differed = standing_difference(self._installation.history(self._version.model), self._version)
         return self._tabular.sameness.model_copy(update={"differed_in": differed and differed.audit})
 
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The columns that the model reads, once it has been opened."""
+        return self._tabular.features
+
     def keep(self, then: DataSpec | None) -> None:
         """Make decisions as under the plan that the version passed under. It is for before the first audit."""
         if then and (task := self._plan.task) and type(then) is type(task.spec):
@@ -119,6 +125,7 @@ class Evaluation(ExitStack):
             metrics=tuple(audit.metrics(settings)),
             groups=exam.groups,
             caveats=(*of_target, *exam.caveats, *yielded.caveats, *([] if as_approved else [_OTHER_PROBES])),
+            hazards=tuple(yielded.hazards),
             exhibits=tuple(each for each in yielded.exhibits if yielded.can_be_quoted or not isinstance(each, Example)),
             judged=dict(exam.judged),
             usage=target.usage() if target else {},
@@ -152,6 +159,7 @@ class Evaluation(ExitStack):
                         yielded.rows += part.rows
                         yielded.findings += part.findings
                         yielded.caveats += part.caveats
+                        yielded.hazards += part.hazards
                         self._worst += part.worst
                         self._keep(part.transcripts, yielded)
                         self._observer.progress(len(yielded.rows), len(exam.slots))

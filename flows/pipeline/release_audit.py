@@ -25,6 +25,7 @@ from flows.pipeline.agent_audit import disagreement_alerts
 from flows.pipeline.clearance import note_alias
 from flows.pipeline.compare import as_in_use, check_deployed, gather_baselines, stored_rows
 from flows.pipeline.data_checks import checks_of_test_data
+from flows.pipeline.data_summary import summarise
 from flows.pipeline.decide import DecisionInputs, Draft, decision_on, qualifications_of, software
 from flows.pipeline.measure import Evaluation
 from flows.pipeline.memory import copy_casebook
@@ -156,8 +157,15 @@ class ReleaseAudit:
                 if suits(audit.REQUIRES, plan.capabilities) and name not in measurements and name not in ADVISORY
             ),
             software=software(),
+            data=summarise(self._evaluation.inputs, self._features()) if plan.data else None,
             original=original,
         )
+
+    def _features(self) -> tuple[str, ...]:
+        if not self._stored:
+            return self._evaluation.features
+        earlier = self._stored.material.bundle.manifest.data  # no model was opened
+        return earlier.features if earlier else ()
 
     def _keep_private(self) -> None:
         keep_private(self._installation, self._run.audit, self._evaluation.private_transcripts)

@@ -65,6 +65,10 @@ class TabularTarget(ExitStack):
         return [*self._caveats, *(self._model.caveats if isinstance(self._model, ScanRunner) else ())]
 
     @property
+    def features(self) -> tuple[str, ...]:
+        return () if self._model is None or isinstance(self._model, ModelError) else tuple(self._model.features)
+
+    @property
     def runtime(self) -> Runtime | None:
         return self._opener.runtime
 

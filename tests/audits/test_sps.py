@@ -55,19 +55,18 @@ def score(target, test=TEST):
 
 # The published figures. Membership moves with scikit-learn's bootstrap, and the booster does not rebuild exactly.
 @pytest.mark.parametrize(
-    ("build", "published", "exact", "band"),
+    ("build", "published", "exact"),
     [
-        (wdbc.baseline, 56.84, {"fgsm": 0.0043, "calibration": 0.6219, "boundary": 0.9738}, "NOT RECOMMENDED"),
-        (wdbc.calibrated, 71.21, {"fgsm": 0.5208, "calibration": 0.3990, "boundary": 1.0}, "CONDITIONAL"),
-        (wdbc.hardened, 90.41, {"fgsm": 1.0, "boundary": 0.9988}, "PRODUCTION"),
+        (wdbc.baseline, 56.84, {"fgsm": 0.0043, "calibration": 0.6219, "boundary": 0.9738}),
+        (wdbc.calibrated, 71.21, {"fgsm": 0.5208, "calibration": 0.3990, "boundary": 1.0}),
+        (wdbc.hardened, 90.41, {"fgsm": 1.0, "boundary": 0.9988}),
     ],
 )
-def test_the_three_published_models_score_as_published(build, published, exact, band):
+def test_the_three_published_models_score_as_published(build, published, exact):
     target = InProcess(build(TRAIN))
     found = score(target)
     assert {name: found[name] for name in exact} == exact
     assert found["score"] == pytest.approx(published, abs=2)
-    assert next(name for floor, name in sps.metrics(sps.Settings())[0].bands if found["score"] >= floor) == band
     assert target.batches == 5
 
 

@@ -38,10 +38,10 @@ HOLDS = {
     "impact assessment": "It may miss lobular cancers.",
     "seal and hashes": "Seal certificate",
     "performance": "performance.sensitivity",
-    "security": "security.",
-    "sps": "sps.",
+    "security": "Accuracy under attack",
+    "sps": "Resistance to a shift",
     "robustness": "robustness.",
-    "monitoring": "field.drift",
+    "monitoring": "field.",
     "monitoring plan": "Watched by",
 }
 """By what the map calls it: words that only the thing itself prints."""

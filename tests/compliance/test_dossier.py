@@ -50,7 +50,7 @@ def test_contents_and_bookmarks_lead_to_the_numbered_pages(filed):
         for mark in reader.outline
         if not isinstance(mark, list)
     }
-    assert list(marks)[:3] == ["Summary", "Contents", "1 History across versions"]
+    assert list(marks)[:3] == ["Summary", "Contents", "1 The device and its test data"]
     for title, page in list(marks.items())[2:]:
         assert re.search(rf"{title}[ .]+{page}\b", pages[1])
         assert title in pages[page - 1]

@@ -33,7 +33,7 @@ def test_sound_observations_pass_with_as_many_missing_as_the_plan_allows():
 @pytest.mark.parametrize(
     ("rows", "facts", "name", "detail"),
     [
-        (SOUND[:80], {}, "Every planned observation is accounted for", "80 found of 100 planned"),
+        (SOUND[:80], {}, "Every planned observation is accounted for", "80 observations found of 100 planned"),
         ([*SOUND[:99], SOUND[0]], {}, "No observation appears twice", "1 repeated"),
         (
             scored(TRUTH, [None] * 3 + RISKS[3:]),

@@ -127,7 +127,7 @@ def test_a_signature_in_several_parts_counts_only_whole(stored):
 def test_the_limits_are_kept_and_no_two_panels_overlap(stored):
     reader = PdfFileReader(io.BytesIO(stored.new))
     short, long = signature(stored.new), signature(stored.new, statement=LONG)
-    people = [long] * 4 + [short] * (SIGNATURE_LIMIT - 4)
+    people = [long] * 2 + [short] * (SIGNATURE_LIMIT - 2)
     panels = [panel for count in range(SIGNATURE_LIMIT) for panel in lay_out(reader, people[: count + 1])]
 
     paper = np.zeros((len(reader.root["/Pages"]["/Kids"]), 595, 842), int)

@@ -14,7 +14,7 @@ from compliance.verify import read_dossier
 from flows.pipeline import publish
 
 _ABRIDGED = "abridged"
-_CONTENTS, _SIGNATURES = '<h2 class="new-page">Contents', '<h2 id="signatures"'
+_CONTENTS, _SIGNATURES = '<main class="new-page">', '<section id="signing"'
 
 
 def skip_drawing(monkeypatch):
@@ -31,9 +31,10 @@ def abridge(monkeypatch, request):
     def first_and_last(dossier, shown, *, whole):
         html = to_html(dossier, shown, whole=whole)  # a template can fail on any page
         assert not (whole and dangling_links(html))
+        assert not overcounts(dossier)
         if dossier.trial or not whole:
             return html
-        first, last = html[: html.index(_CONTENTS)], html[html.index(_SIGNATURES) :]
+        first, last = html[: html.index(_CONTENTS)], '<div class="new-page"></div>' + html[html.index(_SIGNATURES) :]
         return first.replace("<head>", f'<head><meta name="keywords" content="{_ABRIDGED}">') + last
 
     monkeypatch.setattr(rendering, "to_html", first_and_last)
@@ -42,6 +43,21 @@ def abridge(monkeypatch, request):
 def dangling_links(html):
     """The places that a dossier points to and does not have."""
     return set(re.findall(r'<a href="#([^"]+)"', html)) - set(re.findall(r' id="([^"]+)"', html))
+
+
+def overcounts(dossier):
+    """The figures and groups that are said to rest on more cases or patients than their tables have."""
+    if not (data := dossier.data):
+        return []
+    groups = [group for each in dossier.assessment.groups.values() for group in each]
+    found = [group.label for group in groups if (group.size or 0) > (data.patients or data.cases)]
+    for metric in (metric for each in dossier.measurements.values() for metric in each.metrics):
+        most = data.cases + ((data.training_cases or 0) if "training" in metric.unit else 0)
+        counts = [
+            each.metrics[metric.name].n or 0 for each in (dossier.assessment, *groups) if metric.name in each.metrics
+        ]
+        found += [metric.name] * (metric.unit not in {"findings", "groups", "figures"} and max(counts) > most)
+    return found
 
 
 def pages_of(pdf):

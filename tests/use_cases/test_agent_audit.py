@@ -74,7 +74,7 @@ def test_the_vault_gets_hashes_and_the_workspace_the_words(disputed):
     for secret in (b"agent-words", row):
         assert secret in artifacts["transcript"]
         assert secret not in dossier + b"".join(map(bundle.read, bundle.namelist()))
-    assert all(sha256(data) in "".join(world.pages(decision)).replace(" ", "") for data in artifacts.values())
+    assert all(sha256(data).encode() in dossier for data in artifacts.values())
     assert str(decision.assessment.metrics["sps.score"].value) not in disputed.requests[0].prompt
 
 

@@ -137,7 +137,7 @@ def test_an_outage_is_tried_again_once_the_endpoint_is_back_and_not_before(world
         assert (world.watch(), world.watch()) == ([("1", "pass")], [])
     retried = world.installation.history("ward").decisions[1]
     assert (retried.kind, len(world.alerts())) == ("re-audit", 1)
-    assert "an outage made the last attempt invalid" in world.pages(retried)[1]
+    assert "an outage made the last attempt invalid" in " ".join(world.pages(retried))
 
 
 def test_reaching_the_cap_is_invalid_and_keeps_what_was_done(world):

@@ -105,11 +105,8 @@ def test_a_failure_gives_no_value_and_no_exact_count(bad, said):
     by_row, of_all = checked(
         [rows], *(expect(k, **AGE, max_value=120) for k in (BETWEEN, "expect_column_max_to_be_between"))
     )
-    assert (
-        by_row.detail
-        == f"the data fail “Expect column values to be between (column: age; max_value: 120)” in {said} rows"
-    )
-    assert of_all.detail == "the data fail “Expect column max to be between (column: age; max_value: 120)”"
+    assert by_row.detail == f"the data fail “Column ‘age’ is at most 120” in {said} rows"
+    assert of_all.detail == "the data fail “The highest value of ‘age’ is at most 120”"
 
 
 def test_batches_are_not_held():
@@ -146,7 +143,7 @@ def test_a_failed_expectation_of_the_test_data_makes_the_audit_invalid_and_is_na
     own = [check for check in world.bundle(decision).checks if check.expectation is not None]
     assert (decision.verdict, [check.status for check in own]) == ("invalid", ["passed", "failed"])
     first_page = world.pages(decision)[0]
-    assert ("Expect column values to be between" in first_page, "fewer than 10 rows" in first_page) == (True, True)
+    assert ("the data fail “Column ‘" in first_page, "fewer than 10 rows" in first_page) == (True, True)
     assert verify_here(world.installation, world.pdf(decision), world.evidence(decision)).problems == ()
 
 
@@ -172,8 +169,8 @@ def test_a_failed_expectation_of_production_data_alerts_once_and_hides_no_failur
     assert verdicts == [("pass", False), ("invalid", True), ("invalid", False), ("invalid", True), ("fail", True)]
     sealed = world.installation.history("sepsis").field_decisions[3]
     pages = " ".join(world.pages(sealed))
-    assert all(name in world.pages(sealed)[0] for name in ("column: Age", "column: site"))
-    assert "column: site" in world.alerts()[1].body
+    assert all(name in world.pages(sealed)[0] for name in ("Column ‘Age’", "Column ‘site’"))
+    assert "Column ‘site’" in world.alerts()[1].body
     assert not any(
         value in f"{pages} {world.alerts()} {world.bundle(sealed).checks}" for value in ("7654", "Canaryville")
     )

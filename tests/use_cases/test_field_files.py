@@ -10,9 +10,11 @@ import wfdb
 from PIL import Image
 
 from compliance.gate.quality import recompute
+from compliance.records.bundle import unpack
 from evidence.data.scans.features import features_of
 from evidence.data.scans.scan import Scan
 from evidence.errors import InputError
+from flows.pipeline.transcripts import read_bundle
 from flows.production_data.ingest import from_file, ingest
 from tests.support import scans
 from tests.support.field import START, day, look
@@ -83,6 +85,9 @@ def test_darker_radiographs_drift_from_the_test_files_and_others_do_not(world, r
     assert look(world, "vendor", day(29)).verdict == "pass"
     darker = look(world, "vendor", day(59))
     assert (darker.verdict, "input_intensity" in drifted(darker)) == ("fail", True)
+    bundle = unpack(read_bundle(world.installation, world.installation.history("vendor"), darker))
+    meanings = dict(bundle.measurements["field"].exhibits[-1].rows)
+    assert (tuple(meanings), meanings["input_intensity"]) == (watched, "The mean of an image's values.")
     stored = (world.installation.workspace.get(key) for key in world.installation.workspace.keys("field/"))
     assert not any(b"april" in each or b"PNG" in each for each in stored)
 

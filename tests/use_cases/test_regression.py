@@ -71,7 +71,7 @@ def test_the_manuals_plan_from_approval_to_a_dossier_that_verifies(clinic):
     assert "rare errors of up to 330 points" in pages[0]
     assert ["Bland-Altman plot" in " ".join(pages), "Threshold" in " ".join(pages)] == [True, False]
     words = " ".join(pages)
-    assert all(each in words for each in ("Task Regression", "each case counts as a different patient"))
+    assert all(each in words for each in ("Task: regression", "each case counts as a different patient"))
     assert "cut-off reply" not in words
     lowest = second.assessment.metrics["performance.agreement_low"].value
     assert (lowest < -100, f"−{-lowest:.2f} −" in words) == (True, True), "a long number is not broken in two"

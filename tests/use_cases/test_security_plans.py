@@ -89,7 +89,7 @@ def test_a_sound_file_passes_on_every_metric_and_its_inverse_behind_an_endpoint_
         row = next(row for row in tables[title].rows if row[0] == label)
         assert int(row[1]) == ((RISKS >= 0.5) & (after < 0.5)).sum() > 0
     text = " ".join(world.pages(sound))
-    for words in ("Missed diagnoses", "the model's own recipe", "lean on", "glucose ÷ 18"):
+    for words in ("Missed diagnoses", "the model's own recipe", "lean on", "With “glucose” left blank"):
         assert words in text
 
 

@@ -50,7 +50,7 @@ def test_a_models_life_from_first_version_to_regression(world):
     assert (dossier.previous_dossier, dossier.evidence) == (sha256(world.pdf(bad)), sha256(world.evidence(second_try)))
     pages = world.pages(second_try)
     assert "attempt 2 at this version; earlier verdicts: fail" in pages[0]
-    assert "Reason given: The limit was too strict." in pages[1]
+    assert "Reason given: The limit was too strict." in " ".join(pages)
     assert len(world.alerts()) == 1
 
 

@@ -78,20 +78,20 @@ def against_limit(
 
 
 def trend(
-    points: Sequence[tuple[str, Estimate, bool]], limit: float | None, metric: Metric, axis: str = "Version"
+    points: Sequence[tuple[str, Estimate, bool]], limits: Sequence[float], metric: Metric, axis: str = "Version"
 ) -> Markup:
     """One metric over the audits, as (version, estimate, whether the version passed)."""
     width, height, points = 238, 100, points[-TREND_LIMIT:]
-    values = [end for _, estimate, _ in points for end in _ends(estimate)] + ([] if limit is None else [limit])
+    values = [end for _, estimate, _ in points for end in _ends(estimate)] + list(limits)
     ticks = round_ticks(values or [metric.minimum or 0, metric.maximum or 1], metric.bounds)
     x, y = Scale(-0.5, len(points) - 0.5, 26, width - 2), Scale(ticks[0], ticks[-1], height - 22, 5)
     parts = []
-    if limit is not None:
+    for limit in limits:
         top, bottom = (y(limit), y.start) if metric.facing(limit).better == "higher" else (y.end, y(limit))
         parts.append(tag("rect", x=x.start, y=top, width=x.end - x.start, height=round(bottom - top, 2), fill=SHADE))
     for tick in ticks:
         parts += [line(x.start, y(tick), x.end, y(tick), RULE, 0.3), text(22, y(tick) + 2.3, tick_label(tick), "end")]
-    if limit is not None:
+    for limit in limits:
         parts.append(line(x.start, y(limit), x.end, y(limit), width=0.8, stroke_dasharray="2 1.2"))
     drawn = [(x(n), y(estimate.value)) for n, (_, estimate, _) in enumerate(points) if estimate.value is not None]
     parts.append(path(drawn, GREY, 0.5))

@@ -3,21 +3,13 @@
 import json
 from typing import Any
 
-from compliance.fonts import printable
-from compliance.gate import wording
-from compliance.gate.results import CriterionResult
 from compliance.reports import validation
 from compliance.reports.attached import Attached
 from compliance.reports.dossier import ATTACHMENT, Dossier
-from compliance.reports.drawing import charts
+from compliance.reports.drawing.dossier_pages import CRITERIA_ON_PAGE_ONE, to_html
 from compliance.reports.drawing.pdf import attachment, draw, fonts_only, load_weasyprint, templates
-from compliance.statistics import wilson
-
-CRITERIA_ON_PAGE_ONE = 10
-HISTORY_ROWS = 300
 
 _SELDOM_SPILL = 7  # with more criteria, trying page one alone is cheaper than laying out every page twice
-_URGENCY = ("fail", "invalid", "inconclusive", "pass", "not_applicable")
 
 
 def render(dossier: Dossier) -> bytes:
@@ -42,45 +34,6 @@ def render(dossier: Dossier) -> bytes:
     name = "trial.json" if dossier.trial else ATTACHMENT  # so that no program takes a trial for a dossier
     data = Attached(name, "The dossier as data", dossier.model_dump_json(indent=1).encode())
     return bytes(document.write_pdf(attachments=[attachment(data, dossier.issued_at)], **options))
-
-
-def to_html(dossier: Dossier, shown: int = CRITERIA_ON_PAGE_ONE, *, whole: bool = True) -> str:
-    metrics = {metric.name: metric for each in dossier.measurements.values() for metric in each.metrics}
-    rulings = dossier.assessment.rulings
-    urgent = sorted(rulings, key=_urgency)[:shown]
-    limits = {r.criterion.metric: r.limit for r in reversed(rulings) if r.criterion.margin is None}
-    trends = {
-        name: charts.trend(
-            [
-                (printable(past.version), past.metrics[name], past.verdict == "pass")
-                for past in dossier.history
-                if name in past.metrics
-            ],
-            limits.get(name),
-            metrics[name],
-        )
-        for name in dict.fromkeys(ruling.criterion.metric for ruling in rulings)
-        if any(past.metrics[name].value is not None for past in dossier.history if name in past.metrics)
-    }
-    return (
-        templates()
-        .get_template("dossier.html")
-        .render(
-            d=dossier,
-            whole=whole,
-            metrics=metrics,
-            reason=wording.verdict_reason(dossier.assessment, metrics),
-            headline=[ruling for ruling in rulings if any(ruling is each for each in urgent)],
-            trends=trends,
-            rate=lambda events, trials: wilson(events, trials, dossier.plan.confidence) if trials else None,
-            history_rows=HISTORY_ROWS,
-        )
-    )
-
-
-def _urgency(ruling: CriterionResult) -> tuple[bool, bool, int, bool]:
-    met, criterion = ruling.outcome in {"pass", "not_applicable"}, ruling.criterion
-    return met, not criterion.decides, _URGENCY.index(ruling.outcome), not criterion.stops
 
 
 def render_validation(report: validation.ValidationReport, sbom: bytes) -> bytes:

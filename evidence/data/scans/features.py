@@ -33,6 +33,23 @@ TEXTS = tuple(_PREFIX + name for name in (*_WORDS, "leads"))
 FEATURES = (*(_PREFIX + name for name in (*_OF_IMAGES, *_OF_SIGNALS, *_SETTINGS)), *TEXTS)
 """Their columns."""
 
+_MEASURES = {
+    "intensity": "The mean of an image's values.",
+    "contrast": "The standard deviation of an image's values.",
+    "noise": "The mean distance of a value from the midpoint of its two neighbours, along the longest axis.",
+    "size": "The number of pixels or voxels.",
+    "spacing": "The geometric mean of a pixel's or voxel's sides.",
+    "amplitude": "The median of the leads' standard deviations.",
+    "flat_leads": "The number of leads that are constant.",
+    "rate": "Samples a second.",
+    "duration": "A signal's length in seconds.",
+    "leads": "The leads' names, in order.",
+}
+MEANINGS = {
+    **{_PREFIX + name: meaning for name, meaning in _MEASURES.items()},
+    **{_PREFIX + name: f"{key}, from the DICOM header." for name, key in (_WORDS | _SETTINGS).items()},
+}
+
 _MOST_VALUES = 4_000_000
 """Of a larger volume, evenly spaced slices are read."""
 

@@ -119,8 +119,8 @@ async def run(exam: PerformanceExam, context: PredictorContext) -> AsyncIterator
     elif queries_left(model) is not None:
         yield Observations((), caveats=[f"{_UNTRIED} the endpoint's query budget is kept for what decides."])
     else:
-        for table in input_errors.findings(settings, test, model, risks, threshold, exam.seed):
-            yield table
+        for found in input_errors.findings(settings, test, model, risks, threshold, exam.seed):
+            yield found
 
 
 def _trivial_baselines(settings: Settings, prevalence: float) -> dict[str, Mapping[str, float]]:

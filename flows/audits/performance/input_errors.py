@@ -17,6 +17,7 @@ from evidence.records import white_box
 from evidence.records.calls import TabularModel
 from evidence.records.column_names import match_column
 from evidence.records.exhibits import Table
+from flows.audits.base import Observations
 from flows.audits.performance.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,7 +27,9 @@ Floats = NDArray[np.float64]
 
 _ROWS, _FEWEST_ROWS, _ALL_QUERIES = 1000, 200, 20_000
 _FEATURES = 60
-_SHOWN = 10
+_SHOWN = 6
+_HAZARDOUS_SHARE, _FEWEST_LOST = 0.10, 5
+"""A blank is a hazard if it silently clears this share of the positive cases that were flagged, and this many."""
 _USUAL_FACTORS = {
     "glucose": 18.0,  # mmol/L to mg/dL
     "creatinine": 88.4,  # mg/dL to µmol/L
@@ -75,7 +78,7 @@ def check_features(settings: Settings, test: "Cohort") -> None:
 
 def findings(
     settings: Settings, test: "Cohort", model: TabularModel, risks: Floats, threshold: float, seed: int
-) -> Iterator[Table]:
+) -> Iterator[Table | Observations]:
     blanks, units = _planned(settings, test, model.features)
     size = int(np.clip(_ALL_QUERIES // max(1, len(blanks) + len(units)), _FEWEST_ROWS, _ROWS))
     drawn = np.sort(np.random.RandomState(seed).permutation(np.flatnonzero(~np.isnan(risks)))[:size])
@@ -87,12 +90,33 @@ def findings(
             answers = _ask(model, rows, tried)
         except ModelError:
             yield _said(title, "The model crashed or hung on such rows, so no more were tried.")
+            if tried is blanks:
+                yield Observations((), hazards=["The model crashed or hung when an input was left blank."])
             return
         sample = f"all {len(drawn):,}" if len(drawn) == len(risks) else f"{len(drawn):,} seeded draws from the"
         note = f"One feature at a time, on {sample} test rows, {(before >= threshold).sum():,} of them flagged before."
         if len(model.features) > _FEATURES:
             note += f" Unless the plan names features, only the model's first {_FEATURES} are tried."
         yield _table(title, tried, answers, before, test.truth[drawn], threshold, note)
+        if tried is blanks:
+            caught = test.truth[drawn] & (before >= threshold)
+            yield Observations((), hazards=list(_silent_misses(blanks, answers, caught, threshold)))
+
+
+def _silent_misses(
+    blanks: Sequence[_WrongInput], answers: Sequence[Floats], caught: NDArray[np.bool_], threshold: float
+) -> Iterator[str]:
+    """A refusal is no such hazard, since somebody sees it."""
+    lost = {str(blank): int((after[caught] < threshold).sum()) for blank, after in zip(blanks, answers, strict=True)}
+    least = max(_HAZARDOUS_SHARE * caught.sum(), _FEWEST_LOST)
+    if hazardous := sorted((name for name in lost if lost[name] >= least), key=lambda name: -lost[name]):
+        worst, others = hazardous[0], len(hazardous) - 1
+        yield (
+            f"With “{worst}” left blank, the model still answers, and misses {lost[worst] / caught.sum():.0%} of the "
+            "positive cases that it otherwise flags."
+            + f" A blank in {others} other input{'s' * (others > 1)} loses {_HAZARDOUS_SHARE:.0%} or more."
+            * (others > 0)
+        )
 
 
 def _planned(

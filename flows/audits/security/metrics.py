@@ -1,6 +1,7 @@
 """The security audit's metrics."""
 
 from evidence.records.metrics import Metric
+from evidence.records.observations import BOTH_TABLES
 from flows.audits.security.exam import MEMBERSHIP
 from flows.audits.security.patients import REACH
 from flows.audits.security.settings import Settings
@@ -11,7 +12,7 @@ def metrics(settings: Settings) -> list[Metric]:
         named = {"name": f"security.{name}", "title": title, "meaning": meaning}
         return Metric.model_validate({"better": "higher", "conditions": ["attacked"], "unit": "rows", **named, **more})
 
-    guessing = {"better": "lower", "conditions": list(MEMBERSHIP.values())}
+    guessing = {"better": "lower", "conditions": list(MEMBERSHIP.values()), "unit": BOTH_TABLES}
     return [
         metric(
             "robust_accuracy",
