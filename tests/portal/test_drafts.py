@@ -475,3 +475,14 @@ def test_a_table_over_the_limit_is_refused_unread_on_its_own_form(lead):
 
     assert "all years.csv: the file is over the limit of 256 MB" in words(answer, 400)
     assert shown(answer)["encoding"] == ["windows-1250"]
+
+
+def test_a_plan_for_a_model_of_the_inventory_joins_its_entry(lead):
+    assert lead.post("/inventory", data={"name": "Fall Risk"}).status_code == 303
+    assert 'href="/drafts/new?model=Fall+Risk"' in lead.get("/inventory/Fall Risk").text
+    assert shown(lead.get("/drafts/new?model=Fall+Risk"))["model"] == ["Fall Risk"]
+
+    refused = lead.post("/drafts/new", data=MODEL | {"model": "fall risk"})
+    assert "the inventory has “Fall Risk”" in words(refused, 400)
+    assert 'href="/inventory/Fall%20Risk"' in lead.get(f"{begun(lead, 'Fall Risk', table=None)}/model").text
+    assert "List it there now" in words(lead.get(f"{begun(lead, 'unlisted', table=None)}/model"))

@@ -25,6 +25,7 @@ from vigil.drafts.limits import CRITERIA, Section, add_examples
 from vigil.drafts.questions import PREVALENCE, ROWS, SCORE, Answers, Question, questions
 from vigil.drafts.store import STEPS, Draft, Step
 from vigil.drafts.tables import encoded, with_outcome
+from vigil.inventory.details import listed_like
 from vigil.plans.design import assume
 
 EXPECTED = "expected"
@@ -108,6 +109,9 @@ def unused_name(installation: Installation, name: str) -> str:
     if installation.history(name := checked_name("Name", name)).approvals:
         remedy = "Choose another name, or open that model and press “Amend the plan”."
         raise InputError("Name", "a model of this name has an approved plan", remedy)
+    with installation.database.reading() as connection:
+        if (listed := listed_like(connection, name)) not in (None, name):
+            raise InputError("Name", f"the inventory has “{listed}”", "Spell it alike, or choose another name.")
     return name
 
 

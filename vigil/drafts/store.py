@@ -129,8 +129,9 @@ def every_draft(installation: Installation) -> list[Draft]:
 
 
 def latest(installation: Installation, identifier: str) -> Draft | None:
-    while key := max(installation.workspace.keys(f"drafts/{identifier}/draft-"), default=None):
-        if data := installation.workspace.get(key):  # or else it has been replaced since it was listed
+    tried = None
+    while (key := max(installation.workspace.keys(f"drafts/{identifier}/draft-"), default=None)) and key != tried:
+        if (data := installation.workspace.get(tried := key)) is not None:  # or it was replaced since it was listed
             try:
                 return Draft.model_validate_json(data)
             except ValidationError:

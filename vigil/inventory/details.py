@@ -107,6 +107,13 @@ def listed_name(connection: Connection, model: str) -> str:
     return model
 
 
+def listed_like(connection: Connection, model: str) -> str | None:
+    """The listed name that differs from this one in its capitals at most."""
+    return min(
+        (each for each in _names(connection) if each.casefold() == model.casefold()), key=model.__ne__, default=None
+    )
+
+
 def add_model(installation: Installation, name: str, person: Person) -> str:
     """List a model, and give its name as the ledger spells it. A later plan for that name joins this entry."""
     by = actor(installation, person, Permission.SUBMIT)
@@ -115,7 +122,7 @@ def add_model(installation: Installation, name: str, person: Person) -> str:
     except ValueError:
         raise InputError("Name", "this is not a name", "Give 1 to 200 printable characters, on one line.") from None
     with installation.database.writing() as connection:
-        if same := next((each for each in _names(connection) if each.casefold() == model.casefold()), None):
+        if same := listed_like(connection, model):
             raise InputError("Name", f"“{same}” is in the inventory already", "Open it from the list.")
         Edit(at=now(), by=by, details=Details(), changed=()).append(connection, model)
     return model

@@ -13,6 +13,7 @@ from vigil.drafts.content import Content, put
 from vigil.drafts.limits import CRITERIA, Limit, Section, limits_of, offered
 from vigil.drafts.questions import Question, questions
 from vigil.drafts.store import STEPS, Draft, Step
+from vigil.inventory.details import listed_like
 from vigil.portal.asking import Typed
 from vigil.portal.drafting import FILES_LIMIT, Author, Uploader, source_of
 from vigil.portal.forms import FormRoute
@@ -114,8 +115,10 @@ def _step_page(view: PageView, person: Person, draft: Draft, step: Step, typed: 
     if step == "limits" or step == "monitoring":
         is_saved = typed is None and shown == draft and bool(draft.get(CRITERIA[step]))
         return draft_page(view, draft, "limits", checked=is_saved, **context, **_limits(shown, step, typed, is_saved))
-    if step != "model":
-        context["preview"] = editing.read_preview(view.installation, person, draft)
+    if step == "model":
+        with view.installation.database.reading() as connection:
+            return draft_page(view, draft, step, listed=listed_like(connection, draft.model), **context)
+    context["preview"] = editing.read_preview(view.installation, person, draft)
     optional = editing.can_do_without_table(draft)
     return draft_page(view, draft, step, encoding=draft.get("data.encoding") or "", optional=optional, **context)
 

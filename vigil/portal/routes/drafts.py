@@ -15,6 +15,7 @@ from vigil.portal.drafting import Author, Uploader, source_of, sources_of
 from vigil.portal.forms import FormRoute
 from vigil.portal.routes.draft_steps import Fields, as_typed, draft_page, next_address
 from vigil.portal.views import View, redirect
+from vigil.queries.overview import inventory_row
 
 router = APIRouter(route_class=FormRoute)
 
@@ -29,8 +30,14 @@ def list_drafts(view: View, person: Author) -> Response:
 
 
 @router.get("/drafts/new")
-def new_model(view: View, person: Author) -> Response:
-    return view.page("drafts/new.html", questions=first_questions())
+def new_model(view: View, person: Author, model: str = "") -> Response:
+    """A model of the inventory begins with what is said of it there."""
+    known: dict[str, str | None] = {}
+    if model:
+        row = inventory_row(view.installation, model)
+        known = {"model": row.model, "manufacturer": row.details.vendor, "intended_use": row.details.purpose}
+    asked = as_typed(first_questions(), {key: [value] for key, value in known.items() if value})
+    return view.page("drafts/new.html", questions=asked)
 
 
 @router.post("/drafts/new")
