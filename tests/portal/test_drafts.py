@@ -3,7 +3,6 @@
 import io
 import json
 from html import unescape
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -96,14 +95,9 @@ def _quick_and_tidy(request, site, monkeypatch):
         editing.discard(site, person(site, "admin"), draft.id)
 
 
-def unchecked_meanwhile():
-    return patch.object(checking, "result", return_value=None)
-
-
 @pytest.fixture
-def unchecked():
-    with unchecked_meanwhile():
-        yield
+def unchecked(monkeypatch):
+    monkeypatch.setattr(checking, "result", lambda *_: None)
 
 
 def keys(client, draft):
@@ -190,7 +184,6 @@ def test_a_plan_from_the_forms_is_the_terminals_plan_with_a_real_process(lead, s
         ("survival", {"data.label": "sepsis", "data.time": "days"}, {"data.horizon": "365"}, "c_index_ipcw"),
     ],
 )
-@pytest.mark.usefixtures("unchecked")
 def test_each_tabular_task_gives_a_plan_that_the_terminal_accepts(lead, tmp_path, task, outcome, columns, metric):
     table = patients().to_csv(index=False).encode()
     draft = begun(lead, task, table, **{"data.task": task, "role": "manufacturer"})
@@ -388,9 +381,8 @@ def test_a_refused_form_stays_filled_in_and_saves_nothing(lead):
 
 
 def test_the_checks_fault_stands_beside_its_limit_and_bars_submission(lead):
-    with unchecked_meanwhile():
-        draft = completed(lead, "impossible")
-        save(lead, f"{draft}/limits", {"value-2": "90"})
+    draft = completed(lead, "impossible")
+    save(lead, f"{draft}/limits", {"value-2": "90"})
 
     page = words(checked(lead, draft, "limits"))
     assert "Remove Refused `performance.specificity` runs from 0 to 1. Write 90% as 0.90. 3." in page
@@ -408,7 +400,6 @@ def test_a_real_process_that_dies_is_reported_and_can_be_tried_again(lead, monke
     assert "The plan can be approved" in words(checked(lead, draft))
 
 
-@pytest.mark.usefixtures("unchecked")
 def test_the_api_writes_the_same_plan_as_the_pages(app, lead):
     by_page, api = completed(lead, "alike"), with_token(app)
     draft = "/api/v1/drafts/" + api.post("/api/v1/drafts", json=MODEL | {"model": "alike"}).json()["id"]

@@ -2,6 +2,7 @@
 
 import time
 from html.parser import HTMLParser
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,8 @@ def shown(page):
 
 def save(client, path, answers=None):
     """Send a step's form, and give the address that follows."""
-    answer = client.post(path, data=shown(client.get(path)) | (answers or {}))
+    with patch.object(checking, "result", return_value=None):  # or each page on the way would begin a check
+        answer = client.post(path, data=shown(client.get(path)) | (answers or {}))
     assert answer.status_code == 303, answer.text
     return answer.headers["location"]
 
@@ -112,6 +114,6 @@ def signed(client, draft, username="officer", **more):
     return client.post(f"{draft}/review", data=fields)
 
 
-def check_in_this_process(patch):
+def check_in_this_process(monkeypatch):
     """Saves starting Python for each check."""
-    patch.setattr(checking, "_in_a_process", lambda installation, draft, _: worker.check(installation, draft))
+    monkeypatch.setattr(checking, "_in_a_process", lambda installation, draft, _: worker.check(installation, draft))

@@ -10,6 +10,7 @@ from pydantic import ConfigDict
 from compliance.plan import Criterion
 from compliance.plan.monitoring import Monitoring
 from compliance.plan.schedule import Schedule
+from compliance.power.records import PlanningAssumptions
 from evidence.data.cohorts import read_cohort
 from evidence.data.tables import read_table
 from evidence.errors import InputError, NotFound
@@ -26,7 +27,6 @@ from vigil.drafts.questions import PREVALENCE, ROWS, SCORE, Answers, Question, q
 from vigil.drafts.store import STEPS, Draft, Step
 from vigil.drafts.tables import encoded, with_outcome
 from vigil.inventory.details import listed_like
-from vigil.plans.design import assume
 
 EXPECTED = "expected"
 _KEY = re.compile(r" \(([\w.]+)(?:\[(\d+)\])?[^()]*\)$")
@@ -189,7 +189,7 @@ def _monitoring(installation: Installation, draft: Draft, content: Content, answ
     document.read(Monitoring, "monitoring")
     document.read(Schedule, "schedule")
     numbers: dict[str, Any] = {key: answers.get(key) or None for key in (ROWS, PREVALENCE)}
-    return draft.but(assumed=assume([], **numbers).model_copy(update={"expected": draft.assumed.expected}))
+    return draft.but(assumed=_assumed([], **numbers).model_copy(update={"expected": draft.assumed.expected}))
 
 
 _STEPS = {"model": _model, "table": _outcome, "columns": _columns, "limits": _limits, "monitoring": _monitoring}
@@ -218,8 +218,16 @@ def _with_criteria(draft: Draft, content: Content, section: Section, answers: An
     return _expecting(draft, section, expected)
 
 
+def _assumed(expect: list[str], **numbers: Any) -> PlanningAssumptions:
+    if not (expect or any(numbers.values())):
+        return PlanningAssumptions()
+    from vigil.plans.design import assume  # slow to import
+
+    return assume(expect, **numbers)
+
+
 def _expecting(draft: Draft, section: Section, expected: Answers) -> Draft:
     in_use = section == "monitoring"
     others = {name: each for name, each in draft.assumed.expected.items() if name.startswith("field.") != in_use}
-    own = assume([f"{name}={value}" for name, value in expected.items() if value]).expected
+    own = _assumed([f"{name}={value}" for name, value in expected.items() if value]).expected
     return draft.but(assumed=draft.assumed.model_copy(update={"expected": others | own}))

@@ -26,7 +26,6 @@ from vigil.drafts.limits import add_examples
 from vigil.drafts.questions import Answers, first_questions
 from vigil.drafts.store import TABULAR, Draft, Preview
 from vigil.drafts.tables import encoded, preview_of, with_outcome
-from vigil.plans.approve import read_plan
 from vigil.queries.histories import model_history
 
 MOST_DRAFTS, MOST_FILES = 20, 100
@@ -79,7 +78,7 @@ def add_files(
         _check_count(list(hashes))
         draft = store.save(installation, draft.but(files=hashes, proposal=None), *files)
         with suppress(InputError):  # a draft that is still being written
-            draft = store.save(installation, _previewed(installation, draft, read_plan(draft.document)))
+            draft = store.save(installation, _previewed(installation, draft, draft.document.read(Plan)))
         return draft
 
 
@@ -150,6 +149,8 @@ def _new(installation: Installation, person: Person, model: str) -> Draft:
 
 
 def _with_plan(installation: Installation, draft: Draft, upload: Source) -> Draft:
+    from vigil.plans.approve import read_plan  # slow to import
+
     source = _named([upload])[0]
     if len(source.data) > SIZE_LIMIT:
         raise too_large(source.name, SIZE_LIMIT)
