@@ -65,7 +65,7 @@ def check_observations(measurement: Measurement, max_error_rate: float, engine: 
                 audit=measurement.audit,
                 name="The same model answered throughout, within the budget",
                 status="failed" if measurement.faults else "passed",
-                detail=found or "no change seen, and no cap reached",
+                detail=found or "no change of model seen, and no cap reached",
                 completeness=all(BUDGET_SPENT in fault for fault in measurement.faults),
             )
         )

@@ -135,7 +135,8 @@ def test_the_limits_are_kept_and_no_two_panels_overlap(stored):
         left, bottom, right, top = panel.rectangle
         paper[panel.page, left:right, bottom:top] += 1
     assert (paper.max(), {panel.turned for panel in panels}) == (1, {True, False})
-    assert len(lay_out(reader, [signature(stored.new, name="名" * 200, statement="文\n" * 1000)])) == 1
+    for wide in ({"name": "名" * 200, "statement": "文\n" * 500}, {"statement": "文" * 2000}):
+        assert len(lay_out(reader, [signature(stored.new, **wide)])) == 1
     with pytest.raises(InputError, match="it has 12 signatures"):
         lay_out(reader, [*people, short])
     with pytest.raises(InputError, match="no room left"):
