@@ -131,7 +131,7 @@ def _awaited(history: History, candidate: Version) -> Choice | None:
     """An earlier version whose audit an outage spoiled. Once it is measured, it may prove the better one."""
     last = {(decision.version.version, decision.fingerprint): decision for decision in history.decisions}
     judged = {(each.version.version, each.fingerprint) for each in history.decisions if each.verdict != "invalid"}
-    waiting = {
+    waiting: dict[Identity, Decision] = {
         identity: decision
         for identity, decision in last.items()
         if decision.outage and identity not in judged and decision.version.version != candidate.version

@@ -75,7 +75,8 @@ def _kept_for(request: Request) -> Unsaved | None:
 def _address_of(request: Request) -> str:
     """Of the page being drawn. One that answers a form is still the page that the form was on."""
     path, query = request.scope["raw_path"].partition(b"?")[0], request.scope["query_string"]
-    return getattr(request.state, "page", None) or (path + b"?" * bool(query) + query).decode("latin-1")
+    asked: bytes = path + b"?" + query if query else path
+    return getattr(request.state, "page", "") or asked.decode("latin-1")
 
 
 async def _view(request: Request) -> PageView:

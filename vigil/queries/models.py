@@ -11,7 +11,7 @@ from compliance.records.history import History
 from compliance.records.standing import as_counted
 from compliance.records.version_standing import Standing, State, standing_of
 from compliance.reports.drawing.charts import TREND_LIMIT
-from evidence.errors import InputError
+from evidence.errors import InputError, without_folders
 from evidence.records import Record
 from evidence.records.metrics import Estimate, Metric
 from evidence.records.versions import respell
@@ -121,7 +121,7 @@ def status(installation: Installation, model: str, version: str) -> Status:
     try:
         found = present_standing(installation, history, version)
     except InputError as error:  # what has its number now cannot be read
-        found = standing_of(history, version, changed=True).model_copy(update={"reason": error.cause})
+        found = standing_of(history, version, changed=True).model_copy(update={"reason": without_folders(error.cause)})
     stands = found.state in {"cleared", "no pass"}
     return Status(
         model=history.model,
