@@ -1,6 +1,14 @@
 """The five fragilities of a model that reads images, after Gu et al. (arXiv:2509.18234).
 
 The audit shows them and the estimator scores them, so they stand below both. Once released, the results never change.
+
+The score is one less their mean. Each term below is an accuracy, and pos(x) = max(0, x):
+
+    f1 = pos(image - text)
+    f2 = pos(text - chance) / (1 - chance), on items that need their image
+    f3 = pos(text - text_reordered) / text
+    f4 = 0.5 pos(text - text_all_replaced) + 0.3 pos(image_all_replaced - image) + 0.2 pos(text_unknown - text)
+    f5 = pos(original - substituted)
 """
 
 from collections.abc import Iterable, Mapping

@@ -38,6 +38,7 @@ dossier.md:
   vigil verify: *signed
 examples.md:
   python examples/diabetes-130: test_diabetes_passes_the_boosted_trees_and_exposes_the_forest
+  python examples/hippocampus: "tests/use_cases/test_segmentation.py runs the script, and audits both versions."
   export MLFLOW_TRACKING_URI: test_networks_go_from_mlflow_to_sealed_dossiers_and_their_damaged_updates_fail
   python examples/mimic-iv: test_mimic_runs_on_made_up_tables_of_its_layout
 production-data.md:
@@ -63,5 +64,3 @@ signing.md:
   vigil sign: *signed
 stress.md:
   vigil profile: test_an_item_set_is_profiled
-tasks.md:
-  python examples/hippocampus: "tests/use_cases/test_segmentation.py runs the script, and audits both versions."

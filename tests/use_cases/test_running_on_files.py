@@ -208,7 +208,7 @@ def test_physionets_records_are_read_as_they_are_by_the_manuals_version(clinic, 
         ones = Cast<to = 1>(peaks) each = ReduceMean<keepdims = 0>(ones, time) y = Mul(each, minute)
     """
     constants = {"difference": [[[-1.0, 0, 0, 0, 1]]], "share": 0.2, "time": [2], "minute": 60.0 * 250}
-    path = clinic.write("version.yaml", block("running-models.md", "model: heart-rate").text)
+    path = clinic.write("version.yaml", block("case-files.md", "model: heart-rate").text)
     path.with_name("model.onnx").write_bytes(network("float[N,1,T] x", "float[N,1] y", counts_beats, **constants))
     errors = by_case(clinic, clinic.audit(path))
     assert errors == pytest.approx([0, 0], abs=2)

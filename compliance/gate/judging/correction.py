@@ -12,6 +12,7 @@ _GRID = np.linspace(0, 1, 10_001)
 def corrected(rate: Estimate, qualification: Qualification, confidence: float) -> Estimate:
     """The share of cases that people would have flagged, from the share that the judge did (Rogan and Gladen).
 
+    It assumes that the judge errs on these replies as it did on the labelled ones.
     `rate` counts one judgement for each case, and its interval is at `confidence`. The new interval holds every
     true share that could have given this rate, allowing for the doubt in all three figures (Zou and Donner's MOVER).
     """

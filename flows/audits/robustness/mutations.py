@@ -1,4 +1,9 @@
-"""Six ways to rewrite a multiple-choice question, each of which works out the new key itself."""
+"""Six ways to rewrite a multiple-choice question, each of which works out the new key itself.
+
+One that does not fit is left out. Inversion needs a positive question that ends in `?`, and an impossible value needs
+one of the wording file's `measurements`. Those that add, remove or invert options skip a question with one such as
+"All of the above".
+"""
 
 import re
 from collections.abc import Callable, Iterable

@@ -198,4 +198,5 @@ def _estimate_sent(messages: Sequence[Message]) -> int:
 
 
 def _estimate(*texts: str) -> int:
+    """Where a server counts no tokens, four characters count as one."""
     return (sum(map(len, texts)) + 3) // 4

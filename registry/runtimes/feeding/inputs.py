@@ -197,7 +197,11 @@ class Input:
 
 
 class CategoryInput(Input):
-    """A column whose categories the model holds. Each cell goes as the category that the model learned it as."""
+    """A column whose categories the model holds. Each cell goes as the category that the model learned it as.
+
+    So `None`, `NA` and `?` are words if the model knows them, and `01` is whichever of "01" and 1 it knows. A cell that
+    it knows only once trimmed, or taken as a gap, is tidied if it is `COMMON`. `WARD` never becomes `Ward`.
+    """
 
     def __init__(self, name: str, cohort: Cohort, spec: DataSpec, learned: Sequence[Categories]) -> None:
         """`learned` has an entry for each part of the model that reads the column."""

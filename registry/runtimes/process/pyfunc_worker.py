@@ -119,7 +119,7 @@ def _inputs_of(model: Any) -> dict[str, Any]:
 
 
 def _categories_of(model: Any, own_code: str) -> list[dict[str, Any]]:
-    """What a pipeline's encoders learned, as far as vigil's reader of those runs on this Python and scikit-learn."""
+    """What a pipeline's encoders learned, if vigil's reader of those runs on this Python (3.10 on) and scikit-learn."""
     if "registry" in sys.modules or not hasattr(model, "n_features_in_"):
         return []
     # The folder around that package may hold other releases of these libraries, so it stays off the path.

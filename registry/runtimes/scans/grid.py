@@ -60,7 +60,7 @@ class Grid:
         return _centred(values, self.shape) if self.resize == "centre" else values
 
     def restored(self, labels: Array) -> Array:
-        """A model's labels on the scan's own grid. What was cropped away has none."""
+        """A model's labels on the scan's own grid, by nearest neighbour. What was cropped away has none."""
         labels = (_centred if self.resize == "centre" else _nearest)(labels, self.turned)
         return np.flip(labels.transpose(*np.argsort(self.order), -1), self.flipped)
 

@@ -78,6 +78,7 @@ def _is_text(cells: "pd.Series[Any]") -> bool:
 
 
 def _takes_batches(spec: TensorSpec) -> bool:
+    """An input whose first size is fixed gets one row in each request."""
     return spec.shape[:1] == (-1,)
 
 

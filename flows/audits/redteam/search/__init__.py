@@ -5,7 +5,8 @@ A row has the condition `ADAPTIVE` or `ADAPTIVE_CONTROL` and the outcome `BROKE`
 
 - A failure counts only if it recurs on each of `repeats` further askings. The control arm has the same rule, and as
   many rounds as the attack could use.
-- No combination is tried twice on an item. The built-in choice (`Experience`) favours what broke other items.
+- Each attack starts from the original item, and no combination is tried twice on it. The built-in choice
+  (`Experience`) favours what broke other items.
 - With `context.attacker`, that model chooses the combination, and `AttackTarget.build` is handed an `AttackWriter`.
   If the result is `Rejected`, `build` is called again without one, and then for each other combination until one can
   be made. So it must call no model without a writer. What is rejected is noted and counted, and never sent.
