@@ -27,6 +27,7 @@ from compliance.plan.modifications import declare
 from compliance.records.bundle import Bundle, unpack
 from compliance.records.overruling import as_reviewed, reassessed, rechecked, uncorrected
 from compliance.records.withholding import as_published
+from compliance.reports.across_sets import across_sets
 from compliance.reports.documents.content import Document, read_document
 from compliance.reports.dossier import ATTACHMENT, FORMAT, Dossier, PlanApproval, quoted_from
 from compliance.reports.periodic import EarlierReport, read_report
@@ -151,6 +152,9 @@ def _unsupported(dossier: Dossier, bundle: Bundle) -> Iterator[str]:
             yield f"The measured result is not what the observations give: {place.lstrip('/')}."
     if misquoted := ", ".join(_misquoted(dossier, bundle)):
         yield f"The dossier and its evidence differ in: {misquoted}."
+    tables = [[each.model_dump(mode="json") for each in side] for side in (dossier.across_sets, across_sets(bundle))]
+    if list(_differences(tables[0], tables[1])):
+        yield "The figures across test sets are not what the observations give."
     labelling = bundle.review.labelling if bundle.review else None
     labelled = labelled_rates(plan, bundle.measurements, labelling)
     if labelling:

@@ -17,6 +17,7 @@ from compliance.gate.verdict import Baseline
 from compliance.plan import Plan, Role
 from compliance.plan.monitoring import MonitoringWindow
 from compliance.records.events import Approval
+from compliance.records.grids import Grid
 from compliance.records.review import Review
 from evidence.data.archives import check_members, unpacked_size
 from evidence.data.files import MEGABYTE
@@ -73,6 +74,8 @@ class Bundle:
     """Those of public items, by digest."""
     review: Review | None = None
     """With one, the measurements are as measured, and the checks and assessment as it leaves them."""
+    grids: tuple[Grid, ...] = ()
+    """Only once the test data have been amended."""
 
     @property
     def plan(self) -> Plan:
@@ -91,6 +94,7 @@ def pack(bundle: Bundle) -> bytes:
     }
     if bundle.review:
         files["review.json"] = _json(bundle.review)
+    files |= {f"grids/{grid.audit}.json": _json(grid) for grid in bundle.grids}
     sitters = {"candidate": bundle.measurements}
     for role, baseline in bundle.baselines.items():
         files[f"{role}.json"] = _json(baseline, without="measurements")
@@ -186,6 +190,7 @@ def _read(archive: zipfile.ZipFile, *, transcripts: bool) -> Bundle:
         qualifications=results.qualifications,
         transcripts=read_transcripts(archive.read(_TRANSCRIPTS)) if transcripts else {},
         review=Review.model_validate_json(files["review.json"]) if "review.json" in files else None,
+        grids=tuple(Grid.model_validate_json(data) for name, data in files.items() if name.startswith("grids/")),
     )
 
 

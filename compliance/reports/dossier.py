@@ -18,6 +18,7 @@ from compliance.records.overruling import as_reviewed
 from compliance.records.review import Review
 from compliance.records.withholding import as_published
 from compliance.records.withholding.figures import WITH_POOLS
+from compliance.reports.across_sets import AcrossSets, across_sets
 from compliance.reports.caveats import caveats
 from compliance.reports.clauses import FrameworkMap, clause_table, map_clauses
 from compliance.reports.findings import findings
@@ -94,6 +95,7 @@ class Dossier(Record):
 
     history: tuple[PastAudit, ...]
     """Ends with this audit."""
+    across_sets: tuple[AcrossSets, ...] = ()
     uses: tuple[Use, ...]
     test_set_uses: int | None
     alerted: bool
@@ -127,7 +129,7 @@ def compile_dossier(
     seals = [history.seals[each.audit] for each in so_far[:-1] if each.audit in history.seals]
     alerted = decision.verdict != "pass" or any(each.fingerprint != decision.fingerprint for each in attempts[-1:])
     alerted = look.alerted if look else alerted
-    quoted = quoted_from(bundle)
+    quoted = quoted_from(bundle) | {"across_sets": across_sets(bundle)}
     alerted, bundle = alerted or bool(bundle.review), as_reviewed(bundle)
     shown = as_published(bundle)
     told = replace(bundle, assessment=shown) if look else bundle

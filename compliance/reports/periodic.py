@@ -260,9 +260,9 @@ _PROVISIONS: dict[str, tuple[tuple[str, ...], str]] = {
 def provisions(plan: Plan, filled: Collection[str]) -> Iterator[Provision]:
     """The provisions that a report bears on, and what it leaves out of each. `filled` names the sections in it."""
     clauses = {clause.id: clause for clause in clause_table().clauses}
+    filled = {*filled} - {"plans"} if plan.monitoring is None else filled  # these ask for a plan of surveillance
     for name, (sections, leaves_out) in _PROVISIONS.items():
-        clause, deployers = clauses[name], name == "eu-aia-26"
-        if plan.role not in clause.binds or (deployers and plan.role != "deployer"):
+        if plan.role not in (clause := clauses[name]).binds:
             continue
         found = tuple(section for section in sections if section in filled)
         unobserved = " No production data were audited." if "field" in sections and "field" not in filled else ""

@@ -72,8 +72,8 @@ class Expected:
         shared = [name for name in now if name in then]
         if not shared:
             return None
-        places = dict(zip(_row_hashes(now[shared]), range(len(now)), strict=True))
-        rows = np.array([places.get(each, -1) for each in _row_hashes(then[shared].iloc[self.rows])], np.intp)
+        places = dict(zip(row_hashes(now[shared]), range(len(now)), strict=True))
+        rows = np.array([places.get(each, -1) for each in row_hashes(then[shared].iloc[self.rows])], np.intp)
         kept = replace(
             self, rows=rows[rows >= 0], outputs={name: each[rows >= 0] for name, each in self.outputs.items()}
         )
@@ -159,7 +159,7 @@ def _two_digits(number: float) -> float:
     return float(f"{number:.2g}")
 
 
-def _row_hashes(rows: pd.DataFrame) -> list[int]:
+def row_hashes(rows: pd.DataFrame) -> list[int]:
     """One gap elsewhere in a column turns its whole numbers into floats, which must not change a row."""
     numbers = dict.fromkeys(rows.select_dtypes(["number", "bool"]), float)
     return list(pd.util.hash_pandas_object(rows.astype(numbers), index=False))

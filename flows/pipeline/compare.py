@@ -143,7 +143,7 @@ def _baseline(
         if version.predictions:
             stale = [name for name in stale if not needs_the_model(name, approval.plan)]
         if tabular and stale and not version.endpoint:
-            found |= _measure_again(installation, approval, version, keys, stale)
+            found |= measure_again(installation, approval, version, keys, stale)
         elif choice.identity != candidate:  # an endpoint's own past is only searched for a change
             found |= {ours.audit: _covering(found[ours.audit], ours) for ours in wanted if ours.audit in found}
     except (InputError, IntegrityError) as error:
@@ -269,7 +269,7 @@ def _is_whole(plan: Plan, measurement: Measurement) -> bool:
     return sum(measurement.missing.values()) <= plan.max_error_rate * measurement.planned
 
 
-def _measure_again(
+def measure_again(
     installation: Installation, approval: Approval, version: Version, keys: DataSpec | None, audits: Sequence[str]
 ) -> dict[str, Measurement]:
     with Evaluation(installation, approval, version) as evaluation:

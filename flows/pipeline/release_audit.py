@@ -27,6 +27,7 @@ from flows.pipeline.compare import as_in_use, check_deployed, gather_baselines, 
 from flows.pipeline.data_checks import checks_of_test_data
 from flows.pipeline.data_summary import summarise
 from flows.pipeline.decide import DecisionInputs, Draft, decision_on, qualifications_of, software
+from flows.pipeline.grids.gathering import is_amended, with_grids
 from flows.pipeline.measure import Evaluation
 from flows.pipeline.memory import copy_casebook
 from flows.pipeline.observer import Observer, Recorder
@@ -58,7 +59,8 @@ class ReleaseAudit:
     _evaluation: Evaluation
     _worst: WorstCases | None
 
-    def __init__(self, installation: Installation, history: History, run: Run) -> None:
+    def __init__(self, installation: Installation, history: History, run: Run, *, trial: bool = False) -> None:
+        self._trial = trial
         self._installation, self._history, self._run = installation, history, run
         self._approval = history.approval(run.plan)
         self._stored = stored_rows(installation, history, run)
@@ -79,6 +81,9 @@ class ReleaseAudit:
 
     def draft(self, bundle: Bundle, observer: Observer) -> Draft:
         run, version = self._run, bundle.manifest.version
+        if not self._trial and is_amended(self._history, self._approval):  # a trial may use no set uncounted
+            gather = partial(with_grids, self._installation, self._history, bundle, self._evaluation.inputs.plan.data)
+            bundle = observer.stage("Compare test sets", gather)
         earlier = self._history.latest(version.version)
         replaced = earlier is not None and earlier.fingerprint != version.fingerprint
         decision = decision_on(

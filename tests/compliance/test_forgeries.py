@@ -20,6 +20,7 @@ from compliance.seal.sealing import attest, seal
 from compliance.seal.signature_page.attestation import Attestation
 from compliance.verify import verify
 from evidence.records import sha256
+from evidence.records.data_summary import DataSummary
 from tests.support.authorities import issue, timestamp_authority
 from tests.support.forger import AT, SEALER, TRUST, VERSION, bundle_of, dossier_of, pdf_of, problems, sealed, under_seal
 from tests.support.rows import QUIZ, TASK, answers, measured, plan_of, qualification
@@ -149,15 +150,16 @@ MISQUOTED = {
     "checks": [*FULL.checks, Check(name="No patient is in both", status="passed", detail="")],
     "qualifications": [qualification(0.99)],
     "history": [],
+    "data": DataSummary(cases=20),
     "estimators": ESTIMATORS - 1,
     "software": {"python": "3"},
     "sameness": SamenessResult(outcome="shown", cases=100),
 }
-CHECKED_OTHERWISE = {"format", "evidence", "verdict", "assessment"}
+CHECKED_OTHERWISE = {"format", "evidence", "verdict", "assessment", "across_sets"}
 NOT_IN_THE_BUNDLE = {
     "the ledger's": "decided_at trial change uses test_set_uses alerted previous_dossier ledger_position ledger_hash",
     "the sealing's": "issued_at sealed_by certificate",
-    "worded by the release that wrote it, partly from the ledger": "caveats clauses clauses_as_of",
+    "worded by the release that wrote it, partly from the ledger": "caveats findings clauses clauses_as_of",
 }
 
 

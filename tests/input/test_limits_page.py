@@ -16,6 +16,7 @@ from flows.audits.redteam import acting, toolbox
 from flows.audits.redteam.items import loading, questions
 from flows.audits.redteam.judges import inquiry
 from flows.audits.stress.items import IMAGES_TO_AN_ITEM
+from flows.pipeline.grids import gathering
 from flows.pipeline.monitoring import cases, requests
 from flows.production_data import events, ingest, reader
 from flows.production_data.fhir import export
@@ -57,6 +58,7 @@ LIMITS = {
     "Groups in a subgroup column": [data_spec.GROUP_LIMIT],
     "Classes or labels": [data_spec.CLASS_LIMIT, data_spec.ROW_LIMIT],
     "Findings": [detection.FINDING_LIMIT, detection.MARK_LIMIT],
+    "A table across test sets": [gathering.ROW_LIMIT],
     "Judge labels": [labels.ROW_LIMIT],
     "Items read for an audit": [loading.ITEM_LIMIT],
     "A file of items": [json_lines.SIZE_LIMIT],

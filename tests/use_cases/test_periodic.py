@@ -131,6 +131,12 @@ def test_it_holds_the_trends_cases_amendments_and_provisions(story):
     assert not re.search(r"\b(compliant|certified|validated|safe|conforms)\b", text, re.IGNORECASE)
 
 
+def test_a_plan_that_monitors_nothing_is_no_evidence_of_a_surveillance_plan(story):
+    maker = story.report.plan.model_copy(update={"role": "manufacturer"})
+    for plan, cited in ((maker, 2), (maker.model_copy(update={"monitoring": None}), 0)):
+        assert sum(each.cover == "partial" for each in provisions(plan, ["plans"])) == cited
+
+
 def test_a_manufacturers_is_in_the_sections_of_a_psur_and_loses_nothing_of_a_deployers(story):
     maker = story.report.plan.model_copy(update={"role": "manufacturer"})
     covered = tuple(provisions(maker, ["plans", "field", "gaps", "cases"]))

@@ -85,7 +85,7 @@ def try_plan(
         version = with_thumbnails(scratch, submission, draft)
         history.approvals.append(draft)
         run = Run(audit=name, at=now(), version=version, origin=submission.origin, plan=draft.number)
-        drafted = draft_decision(ReleaseAudit(scratch, history, run), observer)
+        drafted = draft_decision(ReleaseAudit(scratch, history, run, trial=True), observer)
     decision, bundle = drafted.decision.model_copy(update={"kind": "trial"}), drafted.bundle
 
     trial = Trial(
