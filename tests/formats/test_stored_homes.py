@@ -8,7 +8,7 @@ import pytest
 from compliance.records.signatures import overtaken
 from compliance.records.staleness import due_for_comparison
 from compliance.seal.authorities import load_trust
-from compliance.verify import verify
+from compliance.verify import read_dossier, verify
 from evidence.errors import InputError
 from evidence.stores.schema import journal
 from flows.documents import fetch
@@ -22,11 +22,12 @@ from flows.production_data.ingest import from_file, ingest
 from registry.runtimes.chat.continuity import SAMPLE
 from tests.formats.story import PORT, field_rows, script
 from tests.support.endpoint import serving
-from tests.support.portal import PASSWORD
+from tests.support.portal import PASSWORD, logged_in, words
 from tests.support.world import World, outcomes
 from vigil.follow_up.cases import all_cases
 from vigil.integrity.stores import verify_ledger
 from vigil.plans import proposals
+from vigil.portal.app import create_app
 from vigil.queries.documents import documents
 from vigil.queries.uploads import check_upload
 
@@ -52,6 +53,17 @@ def test_every_record_opens_and_every_dossier_verifies(stored):
     cases = read_casebook(stored.installation, ward.decisions[0].audit).cases
     assert cases
     assert {case.transcript for case in cases} <= set(transcripts)
+
+
+@pytest.mark.parametrize("stored", ["1", "5f0c8bd"], indirect=True)
+def test_the_portal_shows_a_stored_clause_map(stored):
+    decision = stored.installation.history("biopsy").decisions[0]
+    page = words(logged_in(create_app(stored.installation), "officer", "reader").get(f"/audits/{decision.audit}"))
+    rows = [row for framework in read_dossier(stored.pdf(decision))[0].clauses for row in framework.clauses]
+    assert any(row.evidence for row in rows)
+    for row in rows:
+        assert row.citation in page
+        assert "ledger" not in row.evidence or "ledger" in page.partition(row.asks)[2]
 
 
 def test_the_stored_plans_baselines_and_unfinished_audit_carry_on(stored):

@@ -16,7 +16,7 @@ from compliance.statistics import paired_difference
 from compliance.verify import _unsupported, read_dossier
 from evidence.records import sha256
 from evidence.records.metrics import Estimate
-from tests.support.endpoint import serving
+from tests.support.endpoint import Raw, serving
 from tests.support.portal import logged_in, words
 from tests.support.world import BIOPSY_PLAN, World, patient, quiz, quiz_plan
 from vigil.portal.app import create_app
@@ -180,6 +180,23 @@ def test_the_same_patients_in_another_file_are_one_set(world, undrawn):
     assert world.bundle(audited(world, FIRST[::-1], "2", BOTH)).grids == ()
     table = across_sets(world.bundle(audited(world, FIRST[1:], "3", BOTH)))[0]
     assert [row[-1] is None for row in values(table)] == [True, True, False], "what either file showed is guarded"
+
+
+def test_only_the_candidates_endpoint_is_called_and_only_with_patients_that_it_was_allowed(world, undrawn):
+    def scores(request):
+        rows = pd.DataFrame(**request.body["dataframe_split"])
+        return Raw(body={"predictions": BOTH.predict_proba(rows).tolist()}) if len(rows) else Raw(400)
+
+    audited(world, FIRST, "1", ONLY_A)
+    with serving(scores) as server:
+        for version, cases in (("2", HARDER), ("3", THIRD)):
+            cases.to_csv(world.folder / "test.csv", index=False)
+            world.approve(PLAN | {"endpoints": [{"url": server.url}]})
+            decision = world.audit(world.register("biopsy", version, endpoint={"url": server.url, "name": version}))
+    table = across_sets(world.bundle(decision))[0]
+    harder, third = sensitivity(BOTH, HARDER), sensitivity(BOTH, THIRD)
+    assert values(table)[1:] == [[None, harder, None], [None, harder, third]]
+    assert ("another model" in reasons(table)[1][2], "did not allow" in reasons(table)[2][0]) == (True, True)
 
 
 def test_a_chat_model_is_asked_nothing_more(world, undrawn):
