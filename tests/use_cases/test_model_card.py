@@ -7,13 +7,14 @@ import docx
 import pytest
 from lxml import etree
 
+from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.reports.chai import THEIRS, read_card
 from evidence.records import Source
-from tests.support.documents import words_of
 from tests.support.follow_up import command
 from tests.support.pdf_tools import shown_text
 from tests.support.portal import logged_in, with_token, words
 from tests.support.showcase import HOSTILE, SECRET, copy_of, showcase_folder  # noqa: F401
+from tests.support.world import BIOPSY_PLAN
 from vigil.documents import model_card
 from vigil.portal.addresses import segment
 
@@ -62,12 +63,11 @@ def test_every_card_is_valid_by_chais_schema(drafts, schema):
 def test_every_source_attribute_has_a_place_and_the_xml_says_what_the_document_does(drafts):
     assert len(ATTRIBUTES) == 31
     for draft in drafts.values():
-        assert set(re.findall(r"\[HTI-1 (\S+)\]", words_of(draft.content))) == ATTRIBUTES
+        tables = [block for section in draft.content.sections for block in section.blocks if "HTI-1" in block.columns]
+        rows = [row for each in tables for row in each.rows]
+        assert {attribute for _, attribute, _ in rows} == ATTRIBUTES | {""}
         xml = " ".join("".join(etree.fromstring(draft.attached[0].data).itertext()).split())
-        rows = [
-            row for each in draft.content.sections for part in each.blocks if part.kind == "facts" for row in part.rows
-        ]
-        assert [text for _, text in rows if isinstance(text, str) and " ".join(text.split()) not in xml] == []
+        assert [text for *_, text in rows if isinstance(text, str) and " ".join(text.split()) not in xml] == []
         assert xml.count(THEIRS) >= draft.content.unwritten > 20
         assert SECRET not in xml
         assert not re.search(r"\b(compliant|certified|validated|safe|conforms|unbiased)\b", xml, re.I)
@@ -89,6 +89,31 @@ def test_a_version_that_is_not_cleared_says_so_first(drafts):
         card = read_card(Source("card.xml", data))
         assert headline in etree.fromstring(data)[0].text
         assert all(card.texts[each].startswith(headline) for each in ("ReleaseStage", "Summary"))
+
+
+def test_a_version_without_a_verdict_on_its_merits_says_so_and_gives_no_figure(world, schema):
+    world.approve(BIOPSY_PLAN)
+    world.audit(world.biopsy("1", content=b"not a model"))
+    draft = model_card.draft(world.installation, world.installation.history("biopsy"), "1")
+    schema.assertValid(etree.fromstring(draft.attached[0].data))
+    card = read_card(Source("card.xml", draft.attached[0].data))
+    assert card.texts["ReleaseStage"].startswith("This version has not passed: its audit is invalid.")
+    assert card.results == []
+    assert re.search(
+        "Sensitivity at least .*: invalid", card.metrics["UsefulnessUsabilityEfficacy"].texts["MetricGoal"]
+    )
+
+
+def test_a_failure_in_production_comes_before_an_earlier_pass(show):
+    history = show.installation.history("biopsy")
+    window = Period(since="2026-01-01", until="2026-01-30")
+    look = MonitoringWindow(window=window, predictions=100, reference="the test data", data="", batches=1)
+    failed = history.latest("2").model_copy(update={"look": look, "version": history.latest("1").version})
+    history.field_decisions.append(failed)
+    history.plan_of = lambda decision: history.approval(decision.plan).plan
+    content = model_card.draft(show.installation, history, "1").content
+    assert (content.headline, content.tone) == ("This version failed its latest monitoring audit", "alarm")
+    assert "Production data from 1 January 2026 to 30 January 2026. Verdict: fail." in str(content.sections)
 
 
 @pytest.mark.parametrize(("model", "version"), VERSIONS)
@@ -117,9 +142,9 @@ def test_the_command_and_the_portal_give_the_same_three_files(show, drafts, caps
     assert files[".xml"] == drafts["biopsy", "2"].attached[0].data
     assert "This version failed its audit" in shown_text(files[".pdf"])[:300]
     assert any(
-        "[HTI-1 (9)(ii)]" in cell.text
+        cell.text == "(9)(ii)"
         for each in docx.Document(io.BytesIO(files[".docx"])).tables
-        for cell in each.columns[0].cells
+        for cell in each.columns[1].cells
     )
 
     viewer = logged_in(show.app, "viewer")

@@ -15,9 +15,10 @@ from compliance.reports.attached import Attached
 from compliance.reports.chai import PRINCIPLES, THEIRS, Card, KeyMetric, Principle, Result, heading_of, write_card
 from compliance.reports.documents import cells
 from compliance.reports.documents.cells import counted, cut, lines
-from compliance.reports.documents.content import Content, Draft, Facts, Section, day, facts, section, table
+from compliance.reports.documents.content import UNWRITTEN, Content, Draft, Section, Table, day, facts, section, table
 from compliance.reports.dossier import Dossier
 from evidence.errors import InputError
+from evidence.records.metrics import Metric
 from flows.documents import CARD, CARD_XML
 from flows.installation import Installation
 from flows.pipeline import runs
@@ -53,7 +54,7 @@ class Item:
 
     @property
     def name(self) -> str:
-        return (self.title or heading_of(self.element)) + (f" [HTI-1 {self.hti}]" if self.hti else "")
+        return self.title or heading_of(self.element)
 
 
 def subjects(history: History) -> list[str]:
@@ -93,13 +94,16 @@ def draft(installation: Installation, history: History, version: str) -> Draft:
             ("Intended use", cut(dossier.plan.intended_use, 400)),
             ("Figures from", f"Audit {dossier.audit} of {day(dossier.decided_at)}, under plan {audit.plan}"),
             ("Form", f"CHAI's Applied Model Card. The PDF carries it as {CARD_XML}, in schema 0.2."),
-            ("HTI-1", "Brackets number the source attributes as 45 CFR 170.315(b)(11)(iv)(B) does."),
+            ("HTI-1", "Source attributes are numbered as in 45 CFR 170.315(b)(11)(iv)(B)."),
         ).rows,
-        caveats=("Descriptions are the plan's own words, which vigil cannot check.",),
+        caveats=(
+            *dossier.findings,
+            "Descriptions are the plan's own words, which vigil cannot check.",
+        ),
         sections=(
-            *(section(title, _facts(items)) for title, items in about.items()),
+            *(section(title, _table(items)) for title, items in about.items()),
             *(_key_metrics(dossier, each, studies[each], figures[each]) for each in PRINCIPLES),
-            section("Resources", _facts(_RESOURCES)),
+            section("Resources", _table(_RESOURCES)),
         ),
     )
     return Draft(content, (Attached(CARD_XML, "The CHAI Applied Model Card", write_card(card, first=headline)),))
@@ -107,18 +111,27 @@ def draft(installation: Installation, history: History, version: str) -> Draft:
 
 def _finding(history: History, dossier: Dossier, standing: Standing) -> tuple[str, str]:
     """A headline, and the sentences behind it."""
-    metrics = {metric.name: metric for each in dossier.measurements.values() for metric in each.metrics}
-    said, looks = [wording.verdict_reason(dossier.assessment, metrics)], history.looks(standing.version)
+    said = [wording.verdict_reason(dossier.assessment, _metrics(dossier))]
     headline = _NO_PASS.get(dossier.verdict, "This version passed its audit")
     if dossier.verdict == "pass" and standing.reason:
         headline += ", and is not cleared for release"
         said.insert(0, f"It is not cleared: {standing.reason}.")
-    if looks and looks[-1].verdict == "fail":
-        headline += ". It failed its latest monitoring audit"
-        said.insert(0, wording.verdict_reason(looks[-1].assessment, metrics_of(history.plan_of(looks[-1]))))
+    for latest in history.looks(standing.version)[-1:]:
+        if latest.look and latest.verdict == "fail":
+            in_use = wording.verdict_reason(latest.assessment, metrics_of(history.plan_of(latest)))
+            generated = " Those data may be simulated." if latest.look.simulated else ""
+            said = [in_use + generated, "Its audit before release:", *said]
+            passed = dossier.verdict == "pass"
+            headline = "This version failed its latest monitoring audit" if passed else f"{headline}, and failed in use"
+    if (audit := history.decision(dossier.audit)) and audit.review:
+        said.append(f"That verdict is after {audit.review.after}; as measured, it was {audit.review.measured}.")
     if dossier.version.simulated:
         said.append("It is marked as simulated, so its results say nothing about a real product.")
     return headline, " ".join(said)
+
+
+def _metrics(dossier: Dossier) -> dict[str, Metric]:
+    return {metric.name: metric for each in dossier.measurements.values() for metric in each.metrics}
 
 
 def _identity(history: History, dossier: Dossier, headline: str, lead: str) -> Iterator[Item]:
@@ -144,8 +157,10 @@ def _uses(dossier: Dossier) -> Iterator[Item]:
 
 
 def _warnings(dossier: Dossier) -> Iterator[Item]:
-    if found := lines(*dossier.caveats):
-        yield Item("KnownRisksAndLimitations", found, "(3)(ii)", "What the audit warns of")
+    if found := lines(*dossier.findings, *dossier.caveats):
+        yield Item(
+            "KnownRisksAndLimitations", found, "(3)(ii)", f"What its audit warned of on {day(dossier.decided_at)}"
+        )
     yield Item("KnownRisksAndLimitations", None, "(3)(ii)", "Known risks, limitations and inappropriate uses")
     yield Item("KnownBiasesOrEthicalConsiderations")
     yield Item("ClinicalRiskLevel")
@@ -181,8 +196,8 @@ def _maintenance(history: History, dossier: Dossier) -> Iterator[Item]:
     plan, element = history.approvals[-1].plan, "OngoingMaintenance"
     watching, again = plan.monitoring, plan.schedule.reaudit
     titles = metrics_of(plan.in_the_field()) if watching else {}
-    often = f"Production data are audited every {counted(watching.every, 'days')}." if watching else None
-    repeated = f"Versions in use are audited again every {counted(again, 'days')}." if again else None
+    often = f"Production data are audited {_every(watching.every)}." if watching else None
+    repeated = f"Versions in use are audited again {_every(again)}." if again else None
     for fairness, what, process, local in ((False, "validity", "(i)", "(ii)"), (True, "fairness", "(iii)", "(iv)")):
         criteria = [each for each in watching.criteria if bool(each.each) == fairness] if watching else []
         limits = [f"{titles[each.metric].title}: {cells.requirement(each)}." for each in criteria]
@@ -193,6 +208,10 @@ def _maintenance(history: History, dossier: Dossier) -> Iterator[Item]:
         yield Item(element, lines(*changes), "(9)(i)", "The changes that its plan permits")
     yield Item(element, None, "(9)(i)", "How it is updated, and how often")
     yield Item(element, None, "(9)(ii)", "How often it is corrected when risks to validity or fairness are found")
+
+
+def _every(days: int) -> str:
+    return "daily" if days == 1 else f"every {days:,} days"
 
 
 def _local(history: History, dossier: Dossier, fairness: bool) -> str | None:
@@ -214,15 +233,15 @@ def _local(history: History, dossier: Dossier, fairness: bool) -> str | None:
 
 
 def _study(dossier: Dossier, principle: Principle, figures: list[Measured]) -> Iterator[Item]:
-    plan, assessment, fairness = dossier.plan, dossier.assessment, principle == "FairnessEquity"
-    metrics = {each.metric.name: each.metric for each in figures}
+    assessment, fairness = dossier.assessment, principle == "FairnessEquity"
+    metrics = _metrics(dossier)
     rulings = [
         f"{metric.title} {wording.requirement(each)}: {wording.outcome(each)}."
         for each in assessment.rulings
         if (metric := metrics.get(each.criterion.metric))
         and principle == ("FairnessEquity" if each.criterion.each else card_figures.principle_of(metric))
     ]
-    audits = [dossier.measurements[name] for name in dict.fromkeys(each.audit for each in metrics.values())]
+    audits = [dossier.measurements[name] for name in dict.fromkeys(each.metric.audit for each in figures)]
     invalid = [f"The {name} audit is invalid, and gives no figure." for name in assessment.invalid]
     yield Item("MetricGoal", lines(*rulings) or "The plan sets no limit on these.", title="The plan's criteria")
     if lacking := lines(None if figures else "Nothing was measured.", *invalid, *_absences(figures)):
@@ -238,9 +257,7 @@ def _study(dossier: Dossier, principle: Principle, figures: list[Measured]) -> I
         yield Item(process, None, "(6)(ii)", "Who carried it out")
         yield Item(process, None, "(6)(iv)", "How it was done")
     elif figures:
-        yield Item(
-            data, "As under “Usefulness”." if plan.data else "The items of those audits, as the dossier lists them."
-        )
+        yield Item(data, "The files that the plan froze. The dossier says which each audit read.")
         yield Item(process, methods)
     else:
         yield from map(Item, (data, process))
@@ -256,6 +273,10 @@ def _study(dossier: Dossier, principle: Principle, figures: list[Measured]) -> I
 def _test_data(dossier: Dossier) -> Iterator[Item]:
     element, data = "TestingDataDescription", dossier.plan.data
     yield Item(element, data.source if data else None, title="Source of the test data")
+    if size := dossier.data:
+        counts = (counted(size.cases, "cases"), size.patients and counted(size.patients, "patients"))
+        outcomes = (f"{heading}: {text}" for heading, text in size.outcomes.items())
+        yield Item(element, lines(" of ".join(each for each in counts if each), *outcomes), title="Size")
     stated = data.model_dump(include={"period", "inclusion", "reference_standard"}, exclude_none=True) if data else {}
     yield from (Item(element, text, title=key.replace("_", " ").capitalize()) for key, text in stated.items())
 
@@ -277,7 +298,9 @@ _RESOURCES = (
 def _texts(items: Iterable[Item]) -> dict[str, str]:
     paragraphs: dict[str, list[str]] = {}
     for item in items:
-        paragraphs.setdefault(item.element, []).append(f"{f'{item.name}: ' if item.title else ''}{item.text or THEIRS}")
+        attribute = f" [HTI-1 {item.hti}]" if item.hti else ""
+        label = f"{item.title}{attribute}: " if item.title else ""
+        paragraphs.setdefault(item.element, []).append(label + (item.text or THEIRS))
     return {element: "\n\n".join(each) for element, each in paragraphs.items()}
 
 
@@ -286,10 +309,12 @@ def _results(figures: list[Measured]) -> tuple[Result, ...]:
     return found or (Result(label=THEIRS, written="{}"),)  # the schema asks for at least one
 
 
-def _facts(items: Iterable[Item]) -> Facts:
-    return facts(*((item.name, item.text) for item in items))
+def _table(items: Iterable[Item]) -> Table:
+    return table(
+        {"Item": 36, "HTI-1": 9, "Answer": 55}, ((each.name, each.hti, each.text or UNWRITTEN) for each in items)
+    )
 
 
 def _key_metrics(dossier: Dossier, principle: Principle, study: list[Item], figures: list[Measured]) -> Section:
     columns = {"Measure": 72, f"Result, {100 * dossier.plan.confidence:g}% interval": 28}
-    return section(PRINCIPLES[principle], table(columns, (each.cells() for each in figures)), _facts(study))
+    return section(PRINCIPLES[principle], table(columns, (each.cells() for each in figures)), _table(study))
