@@ -183,7 +183,7 @@ def write_card(card: Card, first: str | None = None) -> bytes:
 
     fill(root := Element("AppliedModelCard", xmlns=NAMESPACE), _LAYOUT, None)
     if first:
-        root.insert(0, ElementTree.Comment(f" {first}. "))  # type: ignore[arg-type]
+        root.insert(0, ElementTree.Comment(f" {first}. "))
     ElementTree.indent(root)
     written: bytes = ElementTree.tostring(root, "UTF-8", xml_declaration=True)
     return written + b"\n"
