@@ -116,7 +116,8 @@ def compile_dossier(
     history: History, decision: Decision, bundle: Bundle, sealer: Sealer | None, now: datetime
 ) -> Dossier:
     """Only a trial has no sealer."""
-    change = change_control(history, decision)
+    metrics = {metric.name: metric for each in bundle.measurements.values() for metric in each.metrics}
+    change = change_control(history, decision, metrics)
     plan, entry, look = bundle.plan, history.entries[decision.audit], decision.look
     of_its_kind = history.field_decisions if look else history.decisions
     so_far = [each for each in of_its_kind if history.entries[each.audit].position <= entry.position]

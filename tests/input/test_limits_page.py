@@ -102,6 +102,7 @@ LIMITS = {
     "Ledger entries for failed logins that no lock would end": [policy.STRAY_ENTRIES],
     "Requests by an account": [guards.REQUESTS_A_MINUTE],
     "Answers kept for forms sent twice": [receipts.MOST, receipts.MINUTES],
+    "Forms kept over a lapsed login": [receipts.MOST_UNSAVED, receipts.UNSAVED_MINUTES],
 }
 
 

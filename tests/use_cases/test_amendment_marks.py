@@ -17,7 +17,7 @@ def test_halving_a_limit_removing_another_and_dropping_the_signature_are_each_ma
         world.approve(quiz_plan(endpoint.url, criteria=[FLOOR, MARGIN], release={"signature": True}))
         world.approve(quiz_plan(endpoint.url, criteria=[FLOOR | {"at_least": 0.4}], title="Tidied"))
         first, *others = world.pages(world.audit(world.ward("1", endpoint.url)))
-    assert "The plan was loosened: in plan 2, Robustness: Accuracy went from" in first
+    assert "The plan was loosened: in plan 2, Accuracy went from" in first
     assert "Release: Needs an officer's signature Loosened Yes No" in " ".join(others)
     assert " ".join(others).count("Loosened") == 3
     filed = write_report(world.installation, "ward", Period.ending(now().date(), 30), by="someone")

@@ -14,7 +14,7 @@ from vigil.portal import api, routes
 from vigil.portal.access import STATIC, rules_of
 from vigil.portal.errors import EXPLAINED, explain
 from vigil.portal.guards import Guard
-from vigil.portal.receipts import Receipts
+from vigil.portal.receipts import MOST_UNSAVED, UNSAVED_MINUTES, Receipts
 
 
 def create_app(installation: Installation, *, wake: Callable[[], None] = lambda: None) -> FastAPI:
@@ -39,7 +39,7 @@ def create_app(installation: Installation, *, wake: Callable[[], None] = lambda:
     app.include_router(routes.router)
     app.mount(STATIC, StaticFiles(packages=[("vigil.portal", "static")]))
     # A stranger can leave an unsaved form, which must not push out anyone's receipts.
-    app.state.receipts, app.state.unsaved = Receipts(), Receipts(minutes=60, most=500)
+    app.state.receipts, app.state.unsaved = Receipts(), Receipts(UNSAVED_MINUTES, MOST_UNSAVED)
     app.state.rules = {id(route.original_route): rule for route, rule in rules_of(app)}
     app.add_middleware(Guard, settings=installation.settings)
     return app

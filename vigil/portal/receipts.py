@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from fastapi import Response
 
 MINUTES, MOST = 15, 2000
+UNSAVED_MINUTES, MOST_UNSAVED = 60, 500
 
 
 class Ticket(bytes):
