@@ -3,6 +3,9 @@
 vigil's time is a whole run of `robustness`: reading the items, asking, journalling each reply, and scoring it.
 Inspect runs in a virtual environment of its own: INSPECT_PYTHON names its interpreter, or else one is made.
 Other numbers of calls may be given as arguments.
+
+Every reply must then be found in the journal and in the stored transcripts. Inspect keeps its default log, and the SDK
+stores nothing. No side's imports are timed.
 """
 
 import json

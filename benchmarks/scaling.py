@@ -3,6 +3,9 @@
 Times are CPU time, which a busy machine disturbs less, and leave out the imports and Prefect. Drawing a dossier costs
 much the same at any size and could hide what grows, so each audit is also compared without it.
 Arguments, such as `items=200`, choose the comparisons and their usual sizes.
+
+An item costs memory for its probe and its observation, and not for its replies. An audit also keeps the replies that
+broke the model, the neutral votes that `bias` reuses and, compressed, the bundle of public items.
 """
 
 import gc

@@ -23,7 +23,7 @@ def anchors(page):
 def test_every_command_is_listed_and_no_other():
     listed = set()
     tables = (ROOT / "docs/commands.md").read_text().partition("## Exit codes")[0]
-    for first, others in re.findall(r"`vigil ([a-z]+)(?: ([a-z][a-z\\|]*))?", tables):
+    for first, others in re.findall(r"`vigil ([a-z-]+)(?: ([a-z][a-z\\|]*))?", tables):
         listed |= {(first, other) for other in others.split("\\|")} if others else {(first,)}
     assert listed == set(commands(get_command(app)))
 

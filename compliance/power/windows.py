@@ -1,4 +1,8 @@
-"""Simulated monitoring windows. Their estimators read counts, so counts are drawn, at one cost for any size."""
+"""Simulated monitoring windows. Their estimators read counts, so counts are drawn, at one cost for any size.
+
+Drift is simulated on independent inputs, of which a worse window changes one; correlated inputs pass more often. Its
+power is an average over possible references, though a small, untypical test set is untypical in every window.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace

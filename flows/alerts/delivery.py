@@ -1,4 +1,7 @@
-"""Draining the outbox, and saying which alerts have reached nobody."""
+"""Draining the outbox, and saying which alerts have reached nobody.
+
+Each address is tried again, at most five minutes apart, until it has the alert.
+"""
 
 from contextlib import suppress
 from datetime import datetime, timedelta

@@ -1,4 +1,8 @@
-"""Gathering what a periodic report says, from the ledger, the alerts and the production data."""
+"""Gathering what a periodic report says, from the ledger, the alerts and the production data.
+
+While the registry is down, an alias is taken not to have moved. The service's troubles are forgotten if the workspace
+is erased.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""A full run with planted secrets and patient values, in real processes: where they turn up, and who is contacted."""
+"""A full run with planted secrets and patient values, in real processes: where they turn up, and who is contacted.
+
+They are sought in output, alerts, the database, MLflow's tags, Prefect's files and the opened vault. Patient values
+belong in the workspace and the journal. Connections are traced with `strace -f`.
+"""
 
 import base64
 import io

@@ -1,4 +1,8 @@
-"""What a reader of every day's monitoring dossier learns of a patient who was the only one of their ward that day."""
+"""What a reader of every day's monitoring dossier learns of a patient who was the only one of their ward that day.
+
+One attack inverts rates and intervals to counts, and subtracts. The other is a logistic regression on how every metric,
+count and outcome moved. Neither reads the plots, and nothing was tuned on the feeds that are attacked.
+"""
 
 import numpy as np
 import pytest

@@ -95,8 +95,8 @@ def test_a_vendors_model_is_monitored_and_reported_on(world, terminal):
     in_use_at_a_hospital(world)
     terminal.paste("production-data.md", "vigil ingest")
     assert "pass" in terminal.paste("monitoring.md", "vigil monitor").splitlines()[-1]
-    terminal.paste("reports.md", "vigil report ")
-    assert len(list(world.folder.glob("reports/*.pdf"))) == 1
+    terminal.paste("reports.md", "vigil document ", {"--about 3": "--about 4"})
+    assert len(list(world.folder.glob("out/*.pdf"))) == 2
 
 
 def test_the_api_is_called_with_curl(world, terminal):

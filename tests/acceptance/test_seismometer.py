@@ -1,4 +1,8 @@
-"""seismometer's own example, taken as it is, beside seismometer. SEISMOMETER_PYTHON may name its environment."""
+"""seismometer's own example, taken as it is, beside seismometer. SEISMOMETER_PYTHON may name its environment.
+
+Beside rounding its scores, seismometer gives a PPV of 1 without alerts. It takes an open window, or an event with no
+score in its window, for a negative. Those 62 events make its sensitivity by stay a little higher than vigil's.
+"""
 
 import json
 from datetime import UTC, date, datetime

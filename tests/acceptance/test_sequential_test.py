@@ -1,4 +1,8 @@
-"""The sequential test's false alarms and delays, in simulated years of daily looks."""
+"""The sequential test's false alarms and delays, in simulated years of daily looks.
+
+Delays are given beside those of a CUSUM that is tuned to a doubling of the odds, and held against the worst reference
+that the sample allows. That is what `field.cusum` means in dossiers with `estimators` 1 or 2.
+"""
 
 import math
 

@@ -55,7 +55,7 @@ real-models.md:
 red-teaming.md:
   vigil findings: *chat
 reports.md:
-  vigil report: *field
+  vigil document: *field
 signing.md:
   export VIGIL_SEAL_PKCS12: *signed
   export VIGIL_SEAL_PKCS11: &token tests/compliance/test_token.py runs it on SoftHSM.

@@ -14,7 +14,7 @@ from tests.support.processes import ROOT
 from vigil.cli import app
 
 VIGIL = get_command(app)
-OTHERS_OPTIONS = {"--basetemp", "--whole"}  # pytest's, and a benchmark's
+OTHERS_OPTIONS = {"--basetemp"}  # pytest's
 
 
 def complaint(words, *, whole):

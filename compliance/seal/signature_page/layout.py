@@ -3,6 +3,9 @@
 No page can be added after sealing, as validators would call that tampering. Signatures fill the space that the
 last page keeps for them. What does not fit there, or a dossier that has no such page, uses the side margins.
 The places follow from the sealed file and the signatures alone, so that a verifier can work them out again.
+
+A signature that does not fit is refused, never cut. A name may be in any script, though Indic conjuncts are not formed;
+`vigil verify` prints the exact text.
 """
 
 import re

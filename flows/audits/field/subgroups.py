@@ -1,4 +1,7 @@
-"""Which subgroups cannot be seen whole: those that have left the feed, and those whose labels have gone blank."""
+"""Which subgroups cannot be seen whole: those that have left the feed, and those whose labels have gone blank.
+
+A chat audit is invalid if a criterion needs such a group or column.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace

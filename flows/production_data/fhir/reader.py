@@ -1,4 +1,7 @@
-"""From an export's resources to tables of scores, and to a batch of events."""
+"""From an export's resources to tables of scores, and to a batch of events.
+
+Partial dates, amended scores, mixed models and references that the export cannot resolve are refused.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
