@@ -82,6 +82,7 @@ def test_grades_from_approval_to_a_dossier_that_verifies(clinic):
     trust = x509.load_pem_x509_certificates((clinic.installation.settings.keys / "ca.pem").read_bytes())
     assert verify(clinic.pdf(blind), trust, clinic.evidence(blind)).problems == ()
     text = " ".join(clinic.pages(first))
+    assert text.count("Of the cases of this class, the share that are given it") == 1, "a definition stands once"
     assert [each in text for each in ("Confusion matrix", "ROC curve: severe", "square of its distance")] == [True] * 3
 
 
