@@ -1,7 +1,4 @@
-"""Draining the outbox, and saying which alerts have reached nobody.
-
-Each address is tried again, at most five minutes apart, until it has the alert.
-"""
+"""Draining the outbox, and saying which alerts have reached nobody."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta

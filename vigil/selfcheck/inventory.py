@@ -1,4 +1,7 @@
-"""What is installed: vigil's own files, and the bill of materials, which never says where a package came from."""
+"""What is installed: vigil's own files, and the bill of materials, which never says where a package came from.
+
+The bill omits fonts, an installation's own audits, and libraries that are bundled inside other packages.
+"""
 
 import base64
 import csv

@@ -1,6 +1,6 @@
 """From an export's resources to tables of scores, and to a batch of events.
 
-Partial dates, amended scores, mixed models and references that the export cannot resolve are refused.
+A score that was amended after it was stored is refused later, by the merge, like any known id with other values.
 """
 
 import re
