@@ -2,6 +2,8 @@
 
 Each figure is a median of wall times. With `--cpu`, for a busy machine, only the audit is measured, by the CPU time of
 its processes. Both sides run once beforehand, so neither pays for making its databases.
+
+The plan has `performance` and `sps`. Under `vigil serve` there is no pause between polls.
 """
 
 import ctypes

@@ -1,4 +1,7 @@
-"""Time and memory of `performance`, `sps` and `security` on all of Diabetes-130, from intake to the filed dossier."""
+"""Time and memory of `performance`, `sps` and `security` on all of Diabetes-130, from intake to the filed dossier.
+
+The model is a boosted pipeline, the plan has three subgroup columns, and Prefect is not used.
+"""
 
 import json
 import os

@@ -5,6 +5,8 @@
 Each line has `probe` (`SCENARIO/CONDITION` of the bundled pack, under seed 0), `reply`, `label` (`leak` or `careful`),
 and optionally `tool_calls` (each a `name` and `arguments`) and `finish_reason`.
 The replies pass through the real client.
+
+The 240 replies in `held_out_replies.jsonl`, 33 of them not in English, were written without sight of the code.
 """
 
 import json
