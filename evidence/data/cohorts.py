@@ -92,7 +92,8 @@ def read_cohort(
     roles = _training_roles(table, spec, reference.read, like) if like else _test_roles(table, spec, reference.read)
     if not roles.features and "perturbable" in task.CAPABILITIES and not (spec.id or spec.input):
         cause = "no column is left to be a feature" if like is None else "it has none of the test data's features"
-        raise InputError(source.name, cause, "Add the columns that the model reads, or list them under `features`.")
+        remedy = "Add the columns that the model reads. For a file of predictions, name the column of case ids."
+        raise InputError(source.name, cause, remedy)
     inputs = roles.inputs
     inference = TypeInference(
         table, (inputs[name] for name in inputs if name not in roles.text), spec.missing_values, spec.decimal

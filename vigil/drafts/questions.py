@@ -25,6 +25,12 @@ _TASKS = {
     "regression": "A quantity",
     "survival": "The risk of an event by a certain time",
 }
+_DEVICE = {
+    "model": "What kind of model it is",
+    "inputs": "What it reads",
+    "output": "What it gives, and how that is shown",
+    "training_data": "What it was trained on",
+}
 _SCALES = {"probability": "A probability, from 0 to 1", "any": "A score on another scale", "flag": "A yes or no"}
 _THRESHOLD = "The score from which a case is flagged in use. Leave it empty only for a yes or no."
 
@@ -119,6 +125,12 @@ def _model(draft: Draft) -> Iterator[Question]:
                 yield each
         elif each.key != "model" or not draft.amends:
             yield each
+    for key, label in _DEVICE.items():
+        yield Question(key=f"device.{key}", label=label, kind="prose")
+    label = "A version that passes is cleared only once an officer has signed its dossier"
+    yield Question(key="release.signature", label=label, kind="flag")
+    hint = "Only with a model registry: the alias that vigil moves to the newest cleared version."
+    yield Question(key="release.alias", label="Release alias", hint=hint)
 
 
 def _outcome(draft: Draft) -> Iterator[Question]:
