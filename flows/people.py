@@ -2,15 +2,18 @@
 
 from unicodedata import category
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from compliance.records.events import one_line
 from evidence.errors import InputError
 from evidence.records.versions import clean_name
+from evidence.stores import ledger
 from evidence.stores.schema.accounts import accounts
 from flows.installation import Installation
 
 REASON_LIMIT = 2000
+ACCOUNT_CHANGE = "account"
+"""The kind of ledger entry."""
 
 
 def person(name: str) -> str:
@@ -19,6 +22,11 @@ def person(name: str) -> str:
         return clean_name(name)
     except ValueError:
         raise InputError("--by", "this is not a name", "Give the person's name, on one line.") from None
+
+
+def first_account(connection: Connection) -> int | None:
+    """Its position in the ledger. Until then nobody could sign."""
+    return min((each.position for each in ledger.entries(connection, kind=ACCOUNT_CHANGE)), default=None)
 
 
 def any_accounts(installation: Installation) -> bool:

@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from itertools import groupby, zip_longest
 from typing import Literal
 
+from pydantic import Field
 from pypdf import PdfReader
 
 from compliance.gate.results import Verdict
@@ -178,6 +179,8 @@ class PeriodicReport(Record):
     """The last that was in force in the period, or else the model's first."""
     plans: tuple[PlanLine, ...]
     days_in_use: dict[str, int]
+    uncleared: dict[str, str] = Field(default_factory=dict)
+    """The versions that were in use while not cleared for release, each with the reason."""
     uses: tuple[Use, ...]
     aliased: tuple[AliasSeen, ...] = ()
     audits: tuple[AuditLine, ...]
@@ -261,6 +264,7 @@ def provisions(plan: Plan, filled: Collection[str]) -> Iterator[Provision]:
     """The provisions that a report bears on, and what it leaves out of each. `filled` names the sections in it."""
     clauses = {clause.id: clause for clause in clause_table().clauses}
     filled = {*filled} - {"plans"} if plan.monitoring is None else filled  # these ask for a plan of surveillance
+    filled = filled if "field" in filled else {*filled} - {"gaps"}  # that nothing was watched is no evidence
     for name, (sections, leaves_out) in _PROVISIONS.items():
         if plan.role not in (clause := clauses[name]).binds:
             continue

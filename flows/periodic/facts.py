@@ -39,6 +39,8 @@ from evidence.stores.database import now
 from evidence.stores.outbox import Alert, headline
 from evidence.stores.schema.field import batches
 from flows.installation import Installation
+from flows.people import first_account
+from flows.periodic.clearance import uncleared
 from flows.periodic.probe import probes_of
 from flows.pipeline.monitoring.plan import field_metrics
 from flows.production_data import open_rows
@@ -54,6 +56,7 @@ def compile_report(installation: Installation, model: str, period: Period) -> Pe
 
     with installation.database.reading() as connection:
         entries = list(ledger.entries(connection, model=model))
+        accounts_from = first_account(connection)
         steps = [each for each in read_steps(connection, model=model) if each[1].at.date() <= period.until]
         probes = [each for each in probes_of(connection, model) if within(each.at)]
         alerts = [each for each in outbox.listed(connection) if each.model in {model, ledger.NO_MODEL}]
@@ -91,6 +94,7 @@ def compile_report(installation: Installation, model: str, period: Period) -> Pe
         plan=plan,
         plans=plans,
         days_in_use={version: len(days) for version, days in in_use.items()},
+        uncleared=uncleared(model, entries, in_use, period, accounts_from),
         uses=tuple(each for each in history.uses if within(each.at)),
         aliased=tuple(each for each in history.aliased if within(each.at)),
         audits=tuple(_line(history, each) for each in audits),

@@ -10,6 +10,7 @@ from compliance.records.events import Event
 from evidence.stores import outbox
 from evidence.stores.database import now
 from evidence.stores.ledger import NO_MODEL, Entry
+from flows.people import ACCOUNT_CHANGE
 from vigil.accounts.directory import USERNAME, ever_had_an_officer
 from vigil.accounts.roles import Role
 
@@ -98,7 +99,7 @@ Action = Literal[
 
 
 class AccountChange(Change):
-    KIND = "account"
+    KIND = ACCOUNT_CHANGE
 
     action: Action
     name: str | None = None

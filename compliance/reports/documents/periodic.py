@@ -150,6 +150,10 @@ def _alarms(report: PeriodicReport) -> Iterator[str]:
     last = {each.version: each for each in report.audits if each.version in report.days_in_use}
     if any(each.kind == "release" and each.verdict == "fail" for each in last.values()):
         yield "A version that was in use failed its audit for release."
+    for version, why in list(report.uncleared.items())[-3:]:
+        yield f"Version {cut(version, 30)} was in use while not cleared for release: {cut(why, 200)}."
+    if earlier := [cut(each, 30) for each in report.uncleared][:-3]:
+        yield f"So was version {wording.listing(earlier)}."
     if incidents := sum(each.incident is not None for each in report.cases):
         yield f"Marked as a possible serious incident: {counted(incidents, 'follow-up cases')}."
 
