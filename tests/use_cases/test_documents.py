@@ -12,11 +12,15 @@ import pytest
 from pypdf import PdfReader
 
 from compliance.gate import wording
+from compliance.records.cases import Source, Step
+from compliance.records.clocks import Incident
 from compliance.records.events import AliasSeen, PlanSigning, ReportSeal
+from compliance.reports.chai import read_card
 from compliance.reports.documents.content import read_document
 from compliance.reports.documents.pdf import to_pdf
 from compliance.reports.documents.word import to_word
 from compliance.verify import read_dossier
+from evidence import records
 from evidence.errors import InputError
 from evidence.records import sha256
 from evidence.stores.database import now
@@ -143,6 +147,60 @@ def test_a_version_that_was_not_cleared_and_was_withdrawn_says_so_wherever_it_ma
     assert "A site asked for it." in part(content, "Approval and use")
     for title in ("Summary for labelling", "Summary for the next submission"):
         assert all(each in part(content, title) for each in ("without being cleared", "It missed cancers."))
+
+
+def summary_of_card(installation, version):
+    """What the XML leads with, which page one must give too."""
+    draft = KINDS["model-card"].draft(installation, installation.history("biopsy"), version)
+    summary = read_card(records.Source("card.xml", draft.attached[0].data)).texts["Summary"]
+    assert summary == f"{draft.content.headline}. {draft.content.lead}"
+    return summary
+
+
+def test_a_card_leads_with_a_loosened_limit_an_earlier_failure_and_a_withdrawal(story):
+    passed, withdrawn = summary_of_card(story.site, "3"), summary_of_card(story.site, "2")
+    assert all(each in passed for each in ("3 changes loosen the plan, after version 2", "failed 1 earlier audit"))
+    assert withdrawn.startswith("This version failed its audit; since withdrawn.")
+    assert "It missed cancers." in withdrawn
+
+
+def test_a_hazard_in_the_dossier_is_in_the_record_wherever_that_may_be_quoted(story, monkeypatch):
+    hazard, read = "With “radius” left blank, the model misses 80% of the positive cases.", results.dossier_of
+    monkeypatch.setattr(results, "dossier_of", lambda *given: read(*given).model_copy(update={"findings": (hazard,)}))
+    content = drafted(story.site, "change-record", "1")
+    for said in (content.caveats, *(part(content, f"Summary for {e}") for e in ("labelling", "the next submission"))):
+        assert hazard in said
+    assert hazard in summary_of_card(story.site, "1")
+
+
+def test_a_failed_warning_is_in_the_summaries(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "dossier_of", lambda *_: None)
+    tell(site := empty_site(tmp_path), "m", "1:pass")
+    passed = site.history("m").latest("1")
+    (met,) = passed.assessment.rulings
+    warning = met.criterion.model_copy(update={"action": "warn", "each": "sex"})
+    rulings = (met, met.model_copy(update={"criterion": warning, "outcome": "fail"}))
+    warned = {"audit": "m1", "assessment": passed.assessment.model_copy(update={"rulings": rulings})}
+    with site.database.writing() as connection:
+        passed.model_copy(update=warned).append(connection, "m", subject="m1")
+    tell(site, "m", "use:1")
+    said = part(drafted(site, "change-record", "1", "m"), "Summary for labelling")
+    assert re.search("It fails a criterion that only warns: sensitivity at least .* sex", said)
+
+
+def test_a_possible_serious_incident_is_told_of_the_version_that_it_concerns(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "dossier_of", lambda *_: None)
+    tell(site := empty_site(tmp_path), "m", "1:pass use:1 2:pass:1 use:2")
+    incident, did = Incident(aware_at=now(), frameworks=(), role="manufacturer"), {"at": now(), "by": "o"}
+    with site.database.writing() as connection:
+        for case, audit, raised in ((1, "m0", now()), (2, None, now()), (3, None, now().replace(year=2020))):
+            source = Source(alert=case, title="An alert", raised_at=raised, audit=audit)
+            Step(case=case, action="opened", owner="o", source=source, **did).append(connection, "m")
+            Step(case=case, action="marked", incident=incident, **did).append(connection, "m")
+    first, second = (drafted(site, "change-record", version, "m") for version in "12")
+    assert (first.headline, first.tone) == ("Cleared for release before it went into use; problems since", "alarm")
+    assert "possible serious incident: follow-up cases 1 and 2." in part(first, "Summary for labelling")
+    assert "possible serious incident: follow-up case 2." in second.lead
 
 
 @pytest.mark.parametrize(

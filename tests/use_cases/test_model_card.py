@@ -104,16 +104,21 @@ def test_a_version_without_a_verdict_on_its_merits_says_so_and_gives_no_figure(w
     )
 
 
-def test_a_failure_in_production_comes_before_an_earlier_pass(show):
+def test_a_failure_in_production_comes_before_an_earlier_pass_and_no_later_window_hides_it(show):
+    def watch(like, month):
+        window = Period(since=f"2026-{month}-01", until=f"2026-{month}-30")
+        look = MonitoringWindow(window=window, predictions=100, reference="the test data", data="", batches=1)
+        history.field_decisions.append(like.model_copy(update={"look": look, "version": history.latest("1").version}))
+        return model_card.draft(show.installation, history, "1").content
+
     history = show.installation.history("biopsy")
-    window = Period(since="2026-01-01", until="2026-01-30")
-    look = MonitoringWindow(window=window, predictions=100, reference="the test data", data="", batches=1)
-    failed = history.latest("2").model_copy(update={"look": look, "version": history.latest("1").version})
-    history.field_decisions.append(failed)
     history.plan_of = lambda decision: history.approval(decision.plan).plan
-    content = model_card.draft(show.installation, history, "1").content
+    content = watch(history.latest("2"), "01")
     assert (content.headline, content.tone) == ("This version failed its latest monitoring audit", "alarm")
     assert "Production data from 1 January 2026 to 30 January 2026. Verdict: fail." in str(content.sections)
+    content = watch(history.latest("1"), "03")
+    assert (content.headline.partition("; ")[2], content.tone) == ("problems in use since", "alarm")
+    assert "In use, 1 of 2 monitoring audits failed." in content.lead
 
 
 @pytest.mark.parametrize(("model", "version"), VERSIONS)

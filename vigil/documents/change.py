@@ -9,20 +9,20 @@ from compliance.gate import wording
 from compliance.plan import Plan
 from compliance.plan.modifications import Modification
 from compliance.plan.monitoring import Period
-from compliance.records.change_control.record import amendments
 from compliance.records.events import AliasSeen, Decision, Use
 from compliance.records.go_live import GoLive, go_lives
 from compliance.records.history import History
 from compliance.records.version_standing import Standing, standing_of
-from compliance.reports.documents.cells import counted, cut, sentence
+from compliance.reports.documents.cells import sentence
 from compliance.reports.documents.content import (
     day,
     moment,
 )
 from evidence.stores import ledger
 from flows.installation import Installation
+from flows.people import first_account
 from flows.periodic.facts import days_with_data
-from vigil.accounts.events import AccountChange
+from vigil.documents.reservations import eased, failed_warnings, problems_in_use, withdrawal
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Change:
     """Now."""
     predicted_earlier: date | None
     """A day on which it had made predictions, although its use was recorded only later."""
+    problems_in_use: Sequence[str]
 
     @cached_property
     def audits(self) -> list[Decision]:
@@ -90,11 +91,12 @@ class Change:
 def read_change(installation: Installation, model: str, version: str) -> Change:
     with installation.database.reading() as connection:
         entries = list(ledger.entries(connection, model=model))
-        accounts_from = min((e.position for e in ledger.entries(connection, kind=AccountChange.KIND)), default=None)
+        accounts_from = first_account(connection)
     history = History.of(model, entries)
     starts = list(go_lives(history, entries, version, accounts_from))
     now = standing_of(history, version, accounts=accounts_from is not None, baselines=False)
-    return Change(history, version, starts, now, _predicted_before(installation, history, version, starts[0]))
+    earlier = _predicted_before(installation, history, version, starts[0])
+    return Change(history, version, starts, now, earlier, list(problems_in_use(installation, history, version)))
 
 
 def _predicted_before(installation: Installation, history: History, version: str, start: GoLive) -> date | None:
@@ -142,31 +144,21 @@ def _of_earlier_use(change: Change) -> Iterator[str]:
         yield f"It had made predictions by {day(early)}, before {which}. vigil cannot tell if they were used in care."
 
 
-def _eased(change: Change) -> Iterator[str]:
-    """What made its pass easier than under the first plan, as measured."""
-    history = change.history
+def _of_its_audits(change: Change) -> Iterator[str]:
     for audit in change.audits:
-        for each in amendments(history.approvals[: audit.plan], history.decisions + history.field_decisions):
-            if each.summary:
-                yield f"In plan {each.number}, {each.summary}"
-        if audit.review and audit.review.eases:
-            yield f"Its verdict follows {audit.review.after}. As measured, it was {audit.review.measured}."
-        if audit.version.simulated:
-            yield "This version is marked as simulated. Its results say nothing about a real product."
+        yield from eased(change.history, audit)
+        yield from failed_warnings(change.history, audit)
 
 
 def troubles_since(change: Change) -> Iterator[str]:
     reason = change.standing.reason
     if reason and change.standing.audit and reason != change.starts[-1].obstacle:
         yield f"It is not cleared now: {reason}."
-    looks = change.history.looks(change.version)
-    if failed := sum(each.verdict == "fail" for each in looks):
-        stopped = ", and a stop rule was met" if any(each.assessment.stops for each in looks) else ""
-        yield f"In use, {failed:,} of {counted(len(looks), 'monitoring audits')} failed{stopped}."
+    yield from change.problems_in_use
 
 
 def caveats(change: Change) -> Iterator[str]:
-    yield from _eased(change)
+    yield from _of_its_audits(change)
     if any(isinstance(each.event, AliasSeen) for each in change.starts):
         yield "The day of a move of the registry's alias is that on which vigil saw it. Use may have begun earlier."
     if any(each.look and each.look.simulated for each in change.history.looks(change.version)):
@@ -198,11 +190,11 @@ def present_use(change: Change) -> str:
     last = change.moves[-1]
     if isinstance(last, AliasSeen):
         return f"Out of use since the alias was seen to have moved, on {day(last.at)}"
-    return f"Withdrawn by {last.by} on {day(last.at)}" + (f". Reason: {cut(last.reason, 300)}" if last.reason else "")
+    return withdrawal(last)
 
 
-def reservations(change: Change) -> Iterator[str]:
-    """What must come first in a summary that may be copied out alone."""
+def reservations(change: Change, findings: Sequence[str]) -> Iterator[str]:
+    """What must come first in a summary that may be copied out alone. `findings` are its dossiers'."""
     declared = change.audit.assessment.declaration if change.audit else None
     if change.uncleared or not all(each.audit for each in change.starts):
         yield "This version went into use without being cleared for release under the plan."
@@ -212,4 +204,5 @@ def reservations(change: Change) -> Iterator[str]:
     if not change.in_use:
         yield f"It is no longer in use. {sentence(present_use(change))}"
     yield from troubles_since(change)
-    yield from dict.fromkeys(_eased(change))
+    yield from dict.fromkeys(_of_its_audits(change))
+    yield from findings

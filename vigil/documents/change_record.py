@@ -8,7 +8,7 @@ from compliance.records.events import AliasSeen, Decision, Use
 from compliance.records.history import History
 from compliance.records.signatures import failed_before
 from compliance.reports.documents import cells
-from compliance.reports.documents.cells import absent, counted, cut, latest, noted, outcome, sentence, strong
+from compliance.reports.documents.cells import absent, cut, latest, noted, outcome, sentence, strong
 from compliance.reports.documents.content import (
     Block,
     Cell,
@@ -38,6 +38,7 @@ from vigil.documents.change import (
     reservations,
     troubles_since,
 )
+from vigil.documents.reservations import earlier_failures
 from vigil.plans.metrics import metrics_of
 
 KIND, TITLE = "change-record", "Record of an implemented change"
@@ -59,9 +60,11 @@ def draft(installation: Installation, history: History, version: str) -> Draft:
         b for e, d in zip(change.audits, dossiers, strict=True) for b in _tested(change, e, results.of(history, e, d))
     ]
     troubles, plan = list(troubles_since(change)), change.plan
+    findings = list(dict.fromkeys(words for each in dossiers if each for words in each.findings))
+    first_of_all = list(reservations(change, findings))
     makers = [
-        section("Summary for labelling", *_labelling(change)),
-        section("Summary for the next submission", *_submission(change)),
+        section("Summary for labelling", *_labelling(change, first_of_all)),
+        section("Summary for the next submission", *_submission(change, first_of_all)),
     ]
     plain = change.in_use and change.audit and not change.predicted_earlier
     content = Content(
@@ -80,7 +83,7 @@ def draft(installation: Installation, history: History, version: str) -> Draft:
             ("Went into use", how_it_began(starts[0])),
             ("Now", present_use(change)),
         ).rows,
-        caveats=tuple(dict.fromkeys([*caveats(change), *results.caveats(dossiers)])),
+        caveats=tuple(dict.fromkeys([*findings, *caveats(change), *results.caveats(dossiers)])),
         sections=(
             section("The change", *_the_change(change)),
             section("Results", *(tested or ["No audit of what went into use has been made, so there are no results."])),
@@ -224,9 +227,9 @@ def _use(change: Change) -> Blocks:
         yield "No production data of this version have been audited."
 
 
-def _labelling(change: Change) -> Blocks:
+def _labelling(change: Change, first_of_all: list[str]) -> Blocks:
     plan, audit = change.plan, change.audit
-    yield " ".join(reservations(change))
+    yield " ".join(first_of_all)
     yield facts(
         ("Version", f"{change.version}, recorded as in use on {day(change.starts[0].event.at)}"),
         ("The change", audit.version.change if audit else None),
@@ -244,21 +247,20 @@ def _labelling(change: Change) -> Blocks:
     )
 
 
-def _submission(change: Change) -> Blocks:
+def _submission(change: Change, first_of_all: list[str]) -> Blocks:
     history, audit = change.history, change.audit
     said = [f"Version {change.version} of {history.model} was recorded as in use on {day(change.starts[0].event.at)}."]
     if audit:
         deciding = [each for each in audit.assessment.rulings if each.criterion.decides]
         after = f" after {audit.review.after} (as measured: {audit.review.measured})" if audit.review else ""
         compared = [f"the {role} version ({version})" for role, version in results.compared(audit).items()]
-        failures = sum(each.verdict == "fail" for each in failed_before(history, audit))
         said += [
             f"Its makers describe the change as: “{audit.version.change}”" if audit.version.change else "",
             f"It {audit.assessment.declaration.words}." if audit.assessment.declaration else "",
             f"Under plan {audit.plan}, audit {audit.audit} of {day(audit.at)} gave the verdict {audit.verdict}{after}.",
             f"Its deciding criteria came out as: {cells.tally(each.outcome.replace('_', ' ') for each in deciding)}.",
             f"It was compared with {' and '.join(compared) or 'no other version'}.",
-            f"It had failed {counted(failures, 'earlier audits')}." if failures else "",
+            *earlier_failures(history, audit),
         ]
-    yield " ".join(filter(None, [said[0], *reservations(change), *said[1:]]))
+    yield " ".join(filter(None, [said[0], *first_of_all, *said[1:]]))
     yield ToWrite(what="the submission that authorised the plan, and the effect of this and earlier changes together.")

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from compliance.gate import wording
+from compliance.records.events import Decision
 from compliance.records.history import History
 from compliance.records.standing import as_counted
 from compliance.records.version_standing import Standing
 from compliance.reports.attached import Attached
 from compliance.reports.chai import PRINCIPLES, THEIRS, Card, KeyMetric, Principle, Result, heading_of, write_card
 from compliance.reports.documents import cells
-from compliance.reports.documents.cells import counted, cut, lines
+from compliance.reports.documents.cells import counted, cut, lines, sentence
 from compliance.reports.documents.content import UNWRITTEN, Content, Draft, Section, Table, day, facts, section, table
 from compliance.reports.dossier import Dossier
 from evidence.errors import InputError
@@ -23,13 +24,14 @@ from flows.documents import CARD, CARD_XML
 from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.status import recorded_standing
-from vigil.documents import card_figures
+from vigil.documents import card_figures, results
 from vigil.documents.card_figures import Measured
-from vigil.documents.results import dossier_of
+from vigil.documents.reservations import earlier_failures, eased, problems_in_use, withdrawal
 from vigil.plans.metrics import metrics_of
 
 KIND, TITLE = CARD, "Model card"
 
+_PASS = "This version passed its audit"
 _NO_PASS = {
     "fail": "This version failed its audit",
     "inconclusive": "This version has not passed: its audit is inconclusive",
@@ -63,11 +65,13 @@ def subjects(history: History) -> list[str]:
 
 def draft(installation: Installation, history: History, version: str) -> Draft:
     audit = as_counted(history).attempts[version][-1]
-    if (dossier := dossier_of(installation, history, audit)) is None:
+    if (dossier := results.dossier_of(installation, history, audit)) is None:
         raise InputError(f"Audit {audit.audit}", "its dossier has not been filed yet", "Try again once it is.")
     with installation.database.reading() as connection:
         standing = recorded_standing(history, version, runs.under_way(connection, model=history.model))
-    headline, lead = _finding(history, dossier, standing)
+    problems = list(problems_in_use(installation, history, version))
+    headline, lead = _finding(history, audit, dossier, standing, problems)
+    plain = standing.state == "cleared" and headline == _PASS
     about = {
         "The model and its release": list(_identity(history, dossier, headline, lead)),
         "Uses and directions": list(_uses(dossier)),
@@ -88,7 +92,7 @@ def draft(installation: Installation, history: History, version: str) -> Draft:
         model=history.model,
         subject=f"Version {version}",
         headline=headline,
-        tone="alarm" if "failed" in headline else "neutral" if standing.state == "cleared" else "warning",
+        tone="alarm" if problems or dossier.verdict == "fail" else "neutral" if plain else "warning",
         lead=lead,
         facts=facts(
             ("Intended use", cut(dossier.plan.intended_use, 400)),
@@ -97,7 +101,7 @@ def draft(installation: Installation, history: History, version: str) -> Draft:
             ("HTI-1", "Source attributes are numbered as in 45 CFR 170.315(b)(11)(iv)(B)."),
         ).rows,
         caveats=(
-            *dossier.findings,
+            "The audit's caveats are under “Warnings”.",
             "Descriptions are the plan's own words, which vigil cannot check.",
         ),
         sections=(
@@ -109,25 +113,29 @@ def draft(installation: Installation, history: History, version: str) -> Draft:
     return Draft(content, (Attached(CARD_XML, "The CHAI Applied Model Card", write_card(card, first=headline)),))
 
 
-def _finding(history: History, dossier: Dossier, standing: Standing) -> tuple[str, str]:
-    """A headline, and the sentences behind it."""
+def _finding(
+    history: History, audit: Decision, dossier: Dossier, standing: Standing, problems: list[str]
+) -> tuple[str, str]:
+    """A headline, and the sentences behind it. They are the XML's summary, which may be all that is read."""
     said = [wording.verdict_reason(dossier.assessment, _metrics(dossier))]
-    headline = _NO_PASS.get(dossier.verdict, "This version passed its audit")
-    if dossier.verdict == "pass" and standing.reason:
+    headline, passed = _NO_PASS.get(dossier.verdict, _PASS), dossier.verdict == "pass"
+    if passed and standing.reason:
         headline += ", and is not cleared for release"
         said.insert(0, f"It is not cleared: {standing.reason}.")
-    for latest in history.looks(standing.version)[-1:]:
-        if latest.look and latest.verdict == "fail":
-            in_use = wording.verdict_reason(latest.assessment, metrics_of(history.plan_of(latest)))
-            generated = " Those data may be simulated." if latest.look.simulated else ""
-            said = [in_use + generated, "Its audit before release:", *said]
-            passed = dossier.verdict == "pass"
-            headline = "This version failed its latest monitoring audit" if passed else f"{headline}, and failed in use"
-    if (audit := history.decision(dossier.audit)) and audit.review:
-        said.append(f"That verdict is after {audit.review.after}; as measured, it was {audit.review.measured}.")
-    if dossier.version.simulated:
-        said.append("It is marked as simulated, so its results say nothing about a real product.")
-    return headline, " ".join(said)
+    latest = next(reversed(history.looks(standing.version)), None)
+    if latest and latest.look and latest.verdict == "fail":
+        in_use = wording.verdict_reason(latest.assessment, metrics_of(history.plan_of(latest)))
+        generated = " Those data may be simulated." if latest.look.simulated else ""
+        said = [in_use + generated, *problems, "Its audit before release:", *said]
+        headline = "This version failed its latest monitoring audit" if passed else f"{headline}, and failed in use"
+    elif problems:
+        said = [*problems, "Its audit before release:", *said]
+        headline += "; problems in use since"
+    for use in [each for each in history.uses if each.version == standing.version][-1:]:
+        if use.action == "withdraw":
+            headline += "; since withdrawn"
+            said.insert(0, sentence(withdrawal(use)))
+    return headline, " ".join([*said, *dossier.findings, *earlier_failures(history, audit), *eased(history, audit)])
 
 
 def _metrics(dossier: Dossier) -> dict[str, Metric]:
