@@ -38,11 +38,19 @@ def findings(plan: Plan, measurements: Mapping[str, Measurement], published: Ass
         *(words for _, words in sorted(widest.values(), reverse=True)[:_MOST_GAPS]),
         *(hazard for each in valid for hazard in each.hazards),
         *(
-            f"No criterion uses the {each.audit} audit, which found a hazard. {figures(found, published)}"
+            f"The {each.audit} audit found a hazard that fails no criterion. {figures(found, published)}"
             for each in valid
-            if not plan.uses(each.audit) and (found := hazards(each, published))
+            if (found := _uncaught(each, published))
         ),
     )
+
+
+def _uncaught(measurement: Measurement, published: Assessment) -> list[Metric]:
+    """A criterion that passes does not answer for a hazard, or an easy one would take it off page one."""
+    failed = [each.criterion for each in published.rulings if each.outcome == "fail"]
+    if any(each.decides and each.metric.partition(".")[0] == measurement.audit for each in failed):
+        return []
+    return [metric for metric in hazards(measurement, published) if all(e.metric != metric.name for e in failed)]
 
 
 def hazards(measurement: Measurement, assessment: Assessment) -> list[Metric]:

@@ -249,13 +249,26 @@ def test_an_audit_that_no_criterion_uses_gets_a_few_lines_and_the_last_word_on_p
     lines = re.search(r"Security (No criterion uses this audit.*?) 4 Data quality", text)[1]
     assert len(lines) < 500
     assert "It found a hazard. Sensitivity under attack: 0.0" in lines
-    assert "which found a hazard. Sensitivity under attack" in dossier.findings[-1]
+    assert "a hazard that fails no criterion. Sensitivity under attack" in dossier.findings[-1]
     assert "Telling training patients" not in text
     assert "Telling training patients" in dossier.model_dump_json()
     assert dossier.caveats.index(next(each for each in dossier.caveats if "peer reviewed" in each)) > next(
         n for n, each in enumerate(dossier.caveats) if "No production data" in each
     )
     assert not re.search("NOT RECOMMENDED|CONDITIONAL|PRODUCTION", text + dossier.model_dump_json())
+
+
+@pytest.mark.parametrize("metric", ["security.membership_auc", "security.robust_sensitivity"])
+def test_no_easy_criterion_takes_a_hazard_off_page_one(filed, metric):
+    def found(outcome):
+        limit = Criterion(metric=metric, at_least=0.001)
+        plan = dossier.plan.model_copy(update={"criteria": (limit,)})
+        rulings = (CriterionResult(criterion=limit, outcome=outcome, limit=0.001),)
+        return findings(plan, dossier.measurements, dossier.assessment.model_copy(update={"rulings": rulings}))
+
+    dossier = filed.dossier(filed.bad)
+    assert dossier.findings[-1] in found("pass")
+    assert dossier.findings[-1] not in found("fail"), "the verdict tells of that audit"
 
 
 @pytest.mark.parametrize(("leaks", "is_hazard"), [(0, False), (1, True)])
