@@ -23,7 +23,7 @@ from pyhanko_certvalidator.util import get_pyca_cryptography_hash
 from compliance.seal import timestamps
 from compliance.seal.certificates import Sealer
 from compliance.seal.embedded import SEAL_FIELD, attestation_in, signatures_in, signed_part
-from compliance.seal.signature_page.attestation import Attestation
+from compliance.seal.signature_page.attestation import NAME_LIMIT, Attestation
 from compliance.seal.signature_page.form_field import add_field, entries_of
 from compliance.seal.signature_page.layout import Panel, field_name, lay_out
 from compliance.seal.timestamp_authority import Authority, unusable
@@ -31,6 +31,7 @@ from evidence.errors import InputError, IntegrityError
 from evidence.records import sha256
 
 _BRIEF = 100  # characters in the statement of a signature for which room is kept
+_USERNAME, _WIDE = 64, "名"  # the longest account, and a character as wide as any
 _ATTEMPTS = 5  # a timestamp authority may answer from several servers, each with its own certificate
 
 
@@ -82,12 +83,21 @@ def attest(
     for signature in signatures:
         if signature.field_name == field_name(len(attestations) + 1) and (earlier := attestation_in(signature)):
             attestations.append(earlier)
-    reader, brief = PdfFileReader(io.BytesIO(sealed)), attestation.model_copy(update={"statement": "x" * _BRIEF})
-    if spare:
-        lay_out(reader, [*attestations, attestation, *[brief] * spare])
-    for panel in lay_out(reader, [*attestations, attestation]):
+    for panel in place(PdfFileReader(io.BytesIO(sealed)), [*attestations, attestation], spare=spare):
         pdf = _signed(pdf, sealer, panel.field, timestamp_url, attestation, panel)
     return pdf
+
+
+def place(sealed: PdfFileReader, attestations: list[Attestation], *, spare: int) -> list[Panel]:
+    """The last signature's panels, if they leave room for `spare` brief ones by anybody."""
+    panels = lay_out(sealed, attestations)
+    widest = {"name": _WIDE * NAME_LIMIT, "username": "@" * _USERNAME, "statement": _WIDE * _BRIEF}
+    try:
+        lay_out(sealed, [*attestations, *[attestations[-1].model_copy(update=widest)] * spare])
+    except InputError:
+        cause = "it has no room left but that which is kept for signatures that decide a release"
+        raise InputError("the dossier", cause, "Try a shorter statement, or audit again for a new dossier.") from None
+    return panels
 
 
 def _signed(

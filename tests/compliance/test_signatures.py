@@ -1,6 +1,7 @@
 import io
 import random
 import tarfile
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -18,7 +19,7 @@ from compliance.seal import sealing
 from compliance.seal.authorities import load_trust
 from compliance.seal.check import check_seal
 from compliance.seal.revisions import _unfold
-from compliance.seal.sealing import attest, seal, sign, signatures_in, signed_part
+from compliance.seal.sealing import attest, place, seal, sign, signatures_in, signed_part
 from compliance.seal.signature_page import form_field
 from compliance.seal.signature_page.attestation import SIGNATURE_LIMIT, Attestation
 from compliance.seal.signature_page.layout import _block, lay_out
@@ -144,6 +145,21 @@ def test_the_limits_are_kept_and_no_two_panels_overlap(stored):
     for wrong in ({"statement": LONG + "x"}, {"name": " "}, {"at": datetime.now(UTC).replace(tzinfo=None)}):
         with pytest.raises(ValidationError):
             signature(stored.new, **wrong)
+
+
+@pytest.mark.parametrize("which", ["new", "old"])
+def test_no_reviewer_can_take_the_room_of_a_root_cause_an_approval_or_a_rejection(stored, which):
+    sealed = getattr(stored, which)
+    reader, people = PdfFileReader(io.BytesIO(sealed)), []
+    for length in (*[2000] * 6, 1000, 500, 200, 0, 0, 0):
+        wordy = signature(sealed, name="Al", statement=LONG[:length])
+        with suppress(InputError):
+            place(reader, [*people, wordy], spare=3)
+            people.append(wordy)
+    assert 0 < len(people) < SIGNATURE_LIMIT - 3, "the paper is full before the places are"
+    for spare in (2, 1, 0):
+        people.append(signature(sealed, name="名" * 200, username="m" * 64, statement="文" * 100))
+        assert place(reader, people, spare=spare)
 
 
 def test_only_the_sealed_file_that_the_signature_names_can_be_signed(stored):
