@@ -8,6 +8,7 @@
 """
 
 import hashlib
+import io
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -17,16 +18,17 @@ from pathlib import Path, PurePosixPath
 
 from cryptography import x509
 from pydantic import TypeAdapter
+from pypdf import PdfReader
 
 from compliance.inspection import layout
 from compliance.inspection.findings import Findings
 from compliance.inspection.layout import Manifest, path_of
 from compliance.records.bundle import SIZE_LIMIT
-from compliance.records.events import Seal, Signature
+from compliance.records.events import PERIODIC, Seal, Signature, Use
 from compliance.records.history import History
 from compliance.reports.documents.content import Document
-from compliance.reports.dossier import Dossier, PlanApproval
-from compliance.reports.periodic import EarlierReport
+from compliance.reports.dossier import Dossier, PastAudit, PlanApproval
+from compliance.reports.periodic import ATTACHMENT, AuditLine, EarlierReport, PeriodicReport
 from compliance.seal.authorities import fingerprint, load_trust
 from compliance.verify import Verification, verify
 from evidence.data.files import read_file
@@ -36,7 +38,11 @@ from evidence.records.entries import Entry
 from evidence.stores.objects import Stored
 
 _ENTRY = TypeAdapter(Entry)
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "__pycache__"}  # left by merely looking, or by running the verifier
+# Left by merely looking or copying, or by running the verifier.
+_LITTER = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|desktop\.ini|\._[^/]*)|verifier/(.*/)?__pycache__/[^/]*\.pyc")
+_ENCLOSED = re.compile(r"README\.txt|other-hashes\.csv|check_ledger\.py|certificates/seal-\d+\.cer|verifier/.*")
+_AUTHORITY = re.compile(r"certificates/(timestamp-)?authority-\d+\.cer")
+_READ = {layout.MANIFEST, layout.CHECKSUMS, layout.LEDGER, layout.AUTHORITIES, layout.TIMESTAMP_AUTHORITIES}
 
 _NEVER_CHECKED = (
     "That nothing was left out. Other models' entries are not here, so the ledger has gaps. A sealed file shows the "
@@ -44,6 +50,7 @@ _NEVER_CHECKED = (
     "dossier's last signature.",
     "The ledger's entries that no sealed file names, such as downloads and steps of follow-up, beyond their own "
     "hashes; and the words that describe each entry in ledger.jsonl.",
+    "README.txt, other-hashes.csv, check_ledger.py, verifier/ and the seals' certificates, beyond their checksums.",
     "The models and the test data, which are not here, and so whether the observations were truly made.",
     "Whether a certificate has been revoked. Nothing is fetched.",
 )
@@ -81,6 +88,9 @@ class _Pack:
         self.history = History(self.manifest.model)
         self.trust: list[x509.Certificate] = []
         self.timestamp_trust: list[x509.Certificate] = []
+        self.in_the_pack: set[str] = set()
+        """The fingerprints of the authorities, trusted or not."""
+        self.inspectors_own: set[str] = set()
         self.dated_by_the_ledger = False
 
     def check(self, for_seals: set[str], for_times: set[str]) -> None:
@@ -127,6 +137,7 @@ class _Pack:
     def _trusted(self, path: str, use: str, given: set[str], *, or_all: bool) -> list[x509.Certificate]:
         """Each use has its own fingerprints: a public authority for timestamps also certifies strangers' seals."""
         listed = load_trust([self.folder / path]) if path in self.hashes and self._read(path) else []
+        self.in_the_pack.update(map(fingerprint, listed))
         for each in listed:
             state = "matches a fingerprint that you gave" if fingerprint(each) in given else "NOT CONFIRMED"
             self.findings.authorities.append(f"For {use}, {state}: {fingerprint(each)} {each.subject.rfc4514_string()}")
@@ -144,6 +155,7 @@ class _Pack:
             if "/" in path:
                 yield f"{path} was added: it has no checksum."
             else:  # such as the zip itself, or the inspector's notes
+                self.inspectors_own.add(path)
                 self.findings.unchecked.append(f"{path}, which is no part of the pack.")
 
     def _read_ledger(self) -> None:
@@ -175,16 +187,19 @@ class _Pack:
             if self.hashes.get(path) != hashed:
                 fault = "is not as the ledger has it" if path in self.hashes else "is in the ledger, but missing"
                 yield f"{path} {fault}."
-        for path in sorted(self.hashes.keys() - due.keys()):
-            if "/" in path and not path.startswith(("verifier/", "certificates/")):
+        for path in sorted(self.hashes.keys() - due.keys() - _READ - self.inspectors_own):
+            if _AUTHORITY.fullmatch(path):  # the README has these imported into a PDF reader
+                if self.hashes[path] not in self.in_the_pack:
+                    yield f"{path} is not among the pack's authorities."
+            elif not _ENCLOSED.fullmatch(path):
                 yield f"{path} is not in the ledger."
 
     def _check_sealed(self, path: str, stored: Stored) -> None:
         seal = next((each for each in self.history.seals.values() if each.dossier == stored), None)
         evidence = self._read(path_of(seal.evidence)) if seal and self._is_here(seal.evidence) else None
-        self.dated_by_the_ledger = False
-        found = verify(self._read(path), self.trust, evidence, filed=self._filed, timestamp_trust=self.timestamp_trust)
-        problems = found.problems or tuple(self._disagreements(found, stored))
+        self.dated_by_the_ledger, pdf = False, self._read(path)
+        found = verify(pdf, self.trust, evidence, filed=self._filed, timestamp_trust=self.timestamp_trust)
+        problems = found.problems or tuple(self._disagreements(found, stored, pdf))
         self._note(f"{path}: {_in_words(found, bool(evidence))}", [f"{path}: {each}" for each in problems])
         if self.dated_by_the_ledger and not problems:
             self.findings.unchecked.append(
@@ -196,7 +211,7 @@ class _Pack:
         self.dated_by_the_ledger, hashed = True, sha256(pdf)
         return next((entry.at for entry in self.entries.values() if hashed in entry.body), None)
 
-    def _disagreements(self, found: Verification, stored: Stored) -> Iterator[str]:
+    def _disagreements(self, found: Verification, stored: Stored, pdf: bytes) -> Iterator[str]:
         if not (sealed := found.dossier or found.document or found.report):
             yield "It is no record of a model."
             return
@@ -210,12 +225,14 @@ class _Pack:
             yield from _of_a_dossier(found, found.dossier, stored, self.history)
         elif stored in _dossiers(self.history):
             yield "The ledger has it as a dossier, which it is not."
+        elif found.document:
+            yield from _of_a_document(found.document, stored, pdf, self.history)
 
 
 def _hashes_in(folder: Path) -> Iterator[tuple[str, str]]:
     for path in folder.rglob("*"):
         name = PurePosixPath(path.relative_to(folder).as_posix())
-        if path.is_file() and _LITTER.isdisjoint(name.parts):
+        if path.is_file() and not _LITTER.fullmatch(str(name)):
             try:
                 with path.open("rb") as file:
                     yield str(name), hashlib.file_digest(file, "sha256").hexdigest()
@@ -248,18 +265,40 @@ def _of_a_dossier(found: Verification, dossier: Dossier, stored: Stored, history
         yield "Its signatures are not those of the ledger."
     if dossier.approvals != tuple(map(PlanApproval.of, history.approvals[: len(dossier.approvals)])):
         yield "Its approvals of plans are not those of the ledger."
-    for past in dossier.history:
-        decision = history.decision(past.audit)
-        if not decision or (decision.verdict, decision.fingerprint) != (past.verdict, past.fingerprint):
-            yield f"It lists audit {past.audit} ({past.verdict}), which the ledger lacks or gives otherwise."
-    if any(use not in history.uses for use in dossier.uses):
+    yield from _unlisted(dossier.history, dossier.uses, history)
+
+
+def _of_a_document(document: Document, stored: Stored, pdf: bytes, history: History) -> Iterator[str]:
+    told = {"kind", "title", "subject", "period", "headline"}
+    entries = [(each.report, each.model_dump(include=told)) for each in history.documents if each.file == stored]
+    if entries != [(document.id, document.content.model_dump(include=told))]:
+        yield f"It is document {document.id}, which the ledger describes otherwise."
+    if document.content.kind == PERIODIC:
+        report = PeriodicReport.model_validate_json(PdfReader(io.BytesIO(pdf)).attachments[ATTACHMENT][0])
+        yield from _unlisted((*report.audits, *report.field_audits), report.uses, history)
+        if any(each not in history.signatures.get(each.audit, ()) for each in report.signatures):
+            yield "It lists a signature that the ledger lacks."
+        if any(each not in history.aliased for each in report.aliased):
+            yield "It lists a move of the registry's alias that the ledger lacks."
+
+
+def _unlisted(audits: Sequence[PastAudit | AuditLine], uses: Sequence[Use], history: History) -> Iterator[str]:
+    """What a sealed file lists, and the ledger does not."""
+    for listed in audits:
+        decision = history.decision(listed.audit)
+        same_model = decision and getattr(listed, "fingerprint", decision.fingerprint) == decision.fingerprint
+        if not (decision and same_model and decision.verdict == listed.verdict):
+            yield f"It lists audit {listed.audit} ({listed.verdict}), which the ledger lacks or gives otherwise."
+    if any(use not in history.uses for use in uses):
         yield "It lists a release or withdrawal that the ledger lacks."
 
 
 def _in_words(found: Verification, recomputed: bool) -> str:
     said = []
     if dossier := found.dossier:
-        said.append(f"version {dossier.version.version}, verdict {dossier.verdict}{', recomputed' * recomputed}")
+        review = dossier.review and dossier.review.in_brief
+        verdict = dossier.verdict + (f" after {review.after} (as measured: {review.measured})" if review else "")
+        said.append(f"version {dossier.version.version}, verdict {verdict}{', recomputed' * recomputed}")
     if document := found.document:
         said.append(f"{document.content.title} ({document.content.subject})")
     names = (f"{each.subject}{' (a development certificate)' * each.development}" for each in found.signers)

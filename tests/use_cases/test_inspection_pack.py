@@ -245,6 +245,14 @@ def with_a_changed_dossier_in_the_ledger(pack):
     replacing("seal", before, sha256(path))(pack)
 
 
+def adding(path):
+    def add(pack):
+        (pack / path).parent.mkdir(exist_ok=True)
+        (pack / path).write_text("%PDF")
+
+    return add
+
+
 TAMPERINGS = {
     "a changed dossier, hashed again": (with_a_changed_dossier_in_the_ledger, "The seal is broken"),
     "a changed dossier": (lambda pack: edit(pack, "dossiers/*.pdf", b"%PDF", b"%PDf"), "not as the ledger has it"),
@@ -252,7 +260,12 @@ TAMPERINGS = {
     "a lost signed copy": (lambda pack: min(pack.glob("*/*.signed-2.pdf")).unlink(), "in the ledger, but missing"),
     "a lost bundle": (lambda pack: min(pack.glob("evidence/*")).unlink(), "in the ledger, but missing"),
     "another's bundle": (with_other_evidence, "not as the ledger has it"),
-    "an added dossier": (lambda pack: (pack / "dossiers/more.pdf").write_text("%PDF"), "is not in the ledger"),
+    "an added dossier": (adding("dossiers/more.pdf"), "is not in the ledger"),
+    "a dossier at the top": (adding("dossier-3.pdf"), "is not in the ledger"),
+    "a dossier among the certificates": (adding("certificates/passed.pdf"), "is not in the ledger"),
+    "a dossier in a folder named as litter": (adding("dossiers/Thumbs.db/more.pdf"), "is not in the ledger"),
+    "another authority to import": (adding("certificates/authority-1.cer"), "is not among the pack's authorities"),
+    "a document's finding": (replacing("report", '"headline":"', '"headline":"No: '), "the ledger describes otherwise"),
     "a verdict in the index": (lambda pack: edit(pack, "audits.csv", b'"fail"', b'"pass"'), "audits.csv is not as"),
     "a limit in a plan": (lambda pack: edit(pack, "plans/*", b"0.8", b"0.7"), "plan-1.txt is not as"),
     "an entry": (lambda pack: edit(pack, "ledger.jsonl", b"Fit for", b"Bad for"), "changed after it was written"),
@@ -282,7 +295,7 @@ def test_a_tampered_pack_is_not_sound_although_its_checksums_were_renewed(pack, 
 def test_damage_shows_in_the_checksums_and_an_inspectors_own_files_do_not(pack, quickly):
     rewrite_ledger(pack, lambda entry: entry)  # which alone, then, is no fault
     renew_checksums(pack)
-    for name in ("notes.txt", "dossiers/.DS_Store"):
+    for name in ("notes.txt", "dossiers/.DS_Store", "dossiers/._a.pdf"):
         (pack / name).write_text("mine")
     found = quickly(pack)
     assert (found.problems, "notes.txt, which is no part of the pack." in found.unchecked) == ([], True)

@@ -12,6 +12,7 @@ import pytest
 from pypdf import PdfReader
 
 from compliance.alerts import service_notices
+from compliance.inspection.check import check_pack
 from compliance.plan.monitoring import Period
 from compliance.records.events import ReportSeal
 from compliance.reports.documents.periodic import lay_out
@@ -29,9 +30,11 @@ from registry.sources.base import Listing
 from tests.support.documents import words_of
 from tests.support.field_feed import HEADER, MODEL, day, row, send
 from tests.support.follow_up import command, days_later
+from tests.support.ledger_stories import tell
 from tests.support.pdf_tools import assert_pdf_a3b
-from tests.support.portal import logged_in
+from tests.support.portal import empty_site, logged_in
 from tests.support.world import Interrupted, World, pages_of
+from tests.use_cases.test_inspection_pack import fingerprints_of, renew_checksums, unpacked
 from vigil.cli import main
 from vigil.documents import change_record
 from vigil.follow_up.cases import add_step, open_case
@@ -123,7 +126,8 @@ def test_it_holds_the_trends_cases_amendments_and_provisions(story):
     assert {"field.volume", "field.auroc"} < {each.metric for each in story.report.trends}
     text = " ".join(pages_of(story.pdf))
     for words in (
-        *("2 of 5 monitoring audits failed", "<b>Warnings</b> were missed.", "21 CFR 803.10(a)", "schedule.report"),
+        *("2 of 5 monitoring audits failed", "<b>Warnings</b> were missed.", "21 CFR 803.10(a)"),
+        "Days between periodic reports: from none to 30",
         *("AI Act Art. 26", "For the deploying organisation to write"),
     ):
         assert words in text
@@ -134,7 +138,40 @@ def test_it_holds_the_trends_cases_amendments_and_provisions(story):
 def test_a_plan_that_monitors_nothing_is_no_evidence_of_a_surveillance_plan(story):
     maker = story.report.plan.model_copy(update={"role": "manufacturer"})
     for plan, cited in ((maker, 2), (maker.model_copy(update={"monitoring": None}), 0)):
-        assert sum(each.cover == "partial" for each in provisions(plan, ["plans"])) == cited
+        assert sum(each.cover == "partial" for each in provisions(plan, ["plans", "gaps"])) == cited
+
+
+@pytest.mark.parametrize(
+    ("told", "alarm"),
+    [
+        ("1:pass use:1", None),
+        ("1:fail use:1", "its verdict is fail"),
+        ("1:inconclusive use:1", "its verdict is inconclusive"),
+        ("use:1", "it has not been audited"),
+        ("1:pass use:1 sign:rejected", "signed it as rejected"),
+        ("1:fail use:1 1:pass sign:root-cause", "its verdict is fail"),
+    ],
+)
+def test_page_one_tells_of_a_version_in_use_that_was_not_cleared_whenever_it_was_audited(tmp_path, told, alarm):
+    with pytest.MonkeyPatch.context() as patch:
+        days_later(patch, -20 * ("root-cause" not in told))  # before the period, but for one that is cleared by its end
+        tell(site := empty_site(tmp_path), "m", told)
+    content = lay_out(compile_report(site, "m", Period(since=day(9), until=day(0)))).content
+    assert (content.tone == "alarm") == ("was in use while not cleared" in content.lead) == bool(alarm)
+    assert (alarm or "") in content.lead
+
+
+def test_a_pack_is_not_sound_without_a_monitoring_audit_that_its_report_lists(story, tmp_path):
+    trusted = fingerprints_of(story.world)
+    pack = unpacked(story.world, MODEL, tmp_path, evidence=False)
+    assert check_pack(pack, trusted).problems == []
+    for ledger_or_index in (pack / "ledger.jsonl", pack / "audits.csv"):
+        lines = ledger_or_index.read_bytes().splitlines(keepends=True)
+        kept = [each for each in lines if not any(look.audit.encode() in each for look in story.looks[-2:])]
+        ledger_or_index.write_bytes(b"".join(kept))
+    renew_checksums(pack)
+    problems = " ".join(check_pack(pack, trusted).problems)
+    assert f"lists audit {story.looks[-1].audit} (fail), which the ledger lacks" in problems
 
 
 def test_a_manufacturers_is_in_the_sections_of_a_psur_and_loses_nothing_of_a_deployers(story):
