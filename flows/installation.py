@@ -35,7 +35,7 @@ class Installation:
             cause = f"{settings.home} cannot be written: {error.strerror}"
             raise InputError("VIGIL_HOME", cause, "Name a folder that this user may write to.") from None
         self.vault = open_store(settings.vault_url)
-        self.workspace = open_store(settings.workspace_url)
+        self.workspace = open_store(settings.workspace_url, settings.home)  # no patient data in TMPDIR
         self.leases = Leases(self.database, settings.home / "locks")
         check_apart(self.vault, self.workspace)
 

@@ -14,6 +14,7 @@ from functools import cached_property
 from io import BytesIO
 from itertools import groupby
 from math import ceil
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -64,8 +65,9 @@ class _S3Error(ServiceError):
 class S3Store:
     """The keys under one prefix of one bucket, reached with the usual `AWS_*` settings."""
 
-    def __init__(self, bucket: str, prefix: str = "") -> None:
-        self._bucket = bucket
+    def __init__(self, bucket: str, prefix: str = "", scratch: Path | None = None) -> None:
+        """What `replace` is given waits in `scratch` until it is whole."""
+        self._bucket, self._scratch = bucket, scratch
         self._prefix = f"{prefix}/" if prefix else ""
 
     def put(self, key: str, data: bytes, *, retain_until: datetime | None = None) -> Stored:
@@ -118,7 +120,7 @@ class S3Store:
         return self._retain(stored, version, until)
 
     def replace(self, key: str, pieces: Iterable[bytes]) -> None:
-        with TemporaryFile() as file:
+        with TemporaryFile(dir=self._scratch) as file:
             file.writelines(pieces)
             self.delete(key)
             self._upload(key, file)

@@ -12,7 +12,7 @@ from evidence.stores.s3 import S3Store
 _BUCKET = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
 
 
-def open_store(url: str) -> ObjectStore:
+def open_store(url: str, scratch: Path | None = None) -> ObjectStore:
     """The store at a folder or an `s3://bucket/prefix` URL. Nothing is created or contacted until it is used."""
     scheme, is_url, rest = url.partition("://")
     if is_url and scheme == "s3":
@@ -23,7 +23,7 @@ def open_store(url: str) -> ObjectStore:
             raise _bad_url("a bucket's name is 3 to 63 lower-case letters, digits, dots and hyphens")
         if prefix and not is_key(prefix):
             raise _bad_url("its prefix is not a plain relative path")
-        return S3Store(bucket, prefix)
+        return S3Store(bucket, prefix, scratch)
     if is_url and not url.startswith("file:///"):
         raise _bad_url("it is neither a folder nor an s3:// URL")
     if not is_url and ":" in url.partition("/")[0]:

@@ -20,6 +20,7 @@ from evidence.records import sha256
 from evidence.stores import s3
 from evidence.stores.objects import Stored
 from evidence.stores.urls import open_store
+from tests.support.homes import installation_from
 
 FAR = datetime(2099, 1, 1, tzinfo=UTC)
 YEAR = timedelta(days=365)
@@ -120,6 +121,15 @@ def test_an_object_overwritten_in_a_plain_bucket_is_noticed(s3_bucket, minio):
     assert stored.version_id is None
     with pytest.raises(IntegrityError, match="has changed"):
         store.read(stored)
+
+
+def test_a_workspace_spools_in_the_home_and_not_in_the_systems_temporary_folder(s3_bucket, tmp_path, monkeypatch):
+    site = installation_from({"VIGIL_HOME": str(tmp_path), "VIGIL_WORKSPACE_URL": s3_bucket(locked=False)})
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+
+    site.keep_pieces(sha256(b"abc"), [b"a", b"bc"])
+
+    assert site.kept(sha256(b"abc"), "it") == b"abc"
 
 
 def test_deleting_leaves_no_version_and_no_marker(vault, minio):

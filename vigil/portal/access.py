@@ -201,7 +201,9 @@ def _csrf(secret: str) -> str:
 
 
 async def _require_own_form(request: Request) -> None:
-    given = request.headers.get(CSRF_HEADER) or (await request.form()).get(CSRF_FIELD)
+    given: object = request.headers.get(CSRF_HEADER)
+    if not given and not for_programs(request):  # whose body may be patient data, which Starlette would spool
+        given = (await request.form()).get(CSRF_FIELD)
     expected: str = request.state.csrf
     ours = expected and isinstance(given, str) and hmac.compare_digest(hashed(given), hashed(expected))
     if not ours or from_another_site(request):
