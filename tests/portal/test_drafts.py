@@ -477,3 +477,43 @@ def test_a_plan_for_a_model_of_the_inventory_joins_its_entry(lead):
     assert "the inventory has “Fall Risk”" in words(refused, 400)
     assert 'href="/inventory/Fall%20Risk"' in lead.get(f"{begun(lead, 'Fall Risk', table=None)}/model").text
     assert "List it there now" in words(lead.get(f"{begun(lead, 'unlisted', table=None)}/model"))
+
+
+def test_a_new_table_leaves_the_keys_that_nobody_changed(lead, unchecked):
+    plan = RICH.replace("max_uses: 7", "missing_values: []")
+    draft = draft_of(uploaded(lead, plan, **{"cases.csv": TABLE}))
+    before = keys(lead, draft)
+
+    lead.post(f"{draft}/upload", files={"table": ("later.csv", TABLE)})
+    for step in ("table", "columns"):
+        save(lead, f"{draft}/{step}")
+
+    assert keys(lead, draft)["data"] == before["data"] | {"test": "later.csv"}
+
+
+def test_no_preview_is_shown_of_a_table_that_has_been_replaced(lead, unchecked):
+    draft = begun(lead, "replaced")
+    save(lead, f"{draft}/table", {"data.label": "sepsis"})
+
+    lead.post(f"{draft}/files", files={"files": ("past cases.csv", TABLE.replace(b"PATIENT", b"PERSON"))})
+
+    page = lead.get(f"{draft}/columns", follow_redirects=True)
+    assert (page.url.path, "PATIENT" in page.text, "PERSON" in page.text) == (f"{draft}/table", False, True)
+
+
+def test_an_uploaded_plan_cannot_begin_a_models_record_anew_in_other_capitals(lead, site, tmp_path, unchecked):
+    (tmp_path / "plan.yaml").write_text(MONITOR_ONLY.replace("model: m", "model: triage"))
+    approved_at_a_terminal(site, tmp_path / "plan.yaml")
+
+    assert "the inventory has “triage”" in words(uploaded(lead, MONITOR_ONLY.replace("model: m", "model: Triage")), 400)
+
+
+def test_the_api_leaves_what_an_answer_does_not_name(app, lead, unchecked):
+    draft, client = draft_of(uploaded(lead, RICH, **{"cases.csv": TABLE})), with_token(app, "officer")
+    before = keys(lead, draft)
+
+    client.post(f"/api/v1{draft}/steps/model", json={"model": "rich", "intended_use": "New.", "role": "deployer"})
+    client.post(f"/api/v1{draft}/steps/columns", json={"data.subgroups": []})
+
+    del before["data"]["subgroups"]
+    assert keys(lead, draft) == before | {"intended_use": "New.", "role": "deployer"}

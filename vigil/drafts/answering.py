@@ -46,7 +46,7 @@ def answer(installation: Installation, person: Person, identifier: str, step: St
         asked, answers, content = questions(draft, step), as_text(answers), deepcopy(draft.document.content)
         given = {each.key: each.read(answers) for each in asked}
         for each in asked:
-            is_new = given[each.key] != each.value or each.suggested or step in draft.pending
+            is_new = given[each.key] != each.value or (step in draft.pending and draft.get(each.key) is None)
             if is_new and each.key not in (SCORE, ROWS, PREVALENCE):
                 put(content, each.key, given[each.key])
         try:

@@ -76,10 +76,14 @@ def add_files(
         draft, files = _with_plan(installation, draft, plan) if plan else draft, _named(files)
         hashes = draft.files | {each.name: sha256(each.data) for each in files}
         _check_count(list(hashes))
+        try:
+            whole = draft.document.read(Plan)
+        except InputError:  # a draft that is still being written
+            for table in (each for each in files if each.name == draft.get("data.test")):
+                draft = _with_table(draft, table, draft.get("data.encoding") or "")
+            return store.save(installation, draft.but(files=hashes, proposal=None), *files)
         draft = store.save(installation, draft.but(files=hashes, proposal=None), *files)
-        with suppress(InputError):  # a draft that is still being written
-            draft = store.save(installation, _previewed(installation, draft, draft.document.read(Plan)))
-        return draft
+        return store.save(installation, _previewed(installation, draft, whole))
 
 
 def upload_table(
@@ -91,20 +95,8 @@ def upload_table(
             raise InputError(draft.model, "this plan's files are not mapped on a form", "Upload them under Files.")
         if encoding:
             checked_name("Encoding", encoding, known_encoding)
-        source = encoded(_named([upload])[0], encoding)
-        preview, content = preview_of(source, read_unfamiliar(source)), deepcopy(draft.document.content)
-        files = {name: each for name, each in draft.files.items() if name != bare_name(str(draft.get("data.test")))}
-        put(content, "data.test", source.name)
-        put(content, "data.encoding", encoding)
-        put(content, "data.task", content["data"].get("task") or (draft.task != "binary" and draft.task))
-        changed = draft.but(
-            text=as_yaml(content),
-            files=files | {source.name: preview.sha256},
-            preview=preview,
-            pending=tuple({*draft.pending, "table", "columns"}),
-            proposal=None,
-        )
-        return store.save(installation, changed, source)
+        table = _named([upload])[0]
+        return store.save(installation, _with_table(draft, table, encoding), table)
 
 
 def do_without_table(installation: Installation, person: Person, identifier: str) -> Draft:
@@ -158,9 +150,27 @@ def _with_plan(installation: Installation, draft: Draft, upload: Source) -> Draf
     if draft.amends and plan.model != draft.model:
         cause = f"this draft amends the plan of {draft.model}"
         raise InputError(document.place("model"), cause, "Correct the name, or upload the plan as a new draft.")
-    refuse_new_credentials(plan, document, installation.history(plan.model))
+    if not (history := installation.history(plan.model)).approvals:
+        unused_name(installation, plan.model)
+    refuse_new_credentials(plan, document, history)
     changes: Content = {"pending": (), "preview": None, "score": None, "assumed": {}}
     return draft.but(model=plan.model, name=source.name, text=decode(source), **changes)
+
+
+def _with_table(draft: Draft, table: Source, encoding: str) -> Draft:
+    source = encoded(table, encoding)
+    preview, content = preview_of(source, read_unfamiliar(source)), deepcopy(draft.document.content)
+    files = {name: each for name, each in draft.files.items() if name != bare_name(str(draft.get("data.test")))}
+    put(content, "data.test", source.name)
+    put(content, "data.encoding", encoding)
+    put(content, "data.task", content["data"].get("task") or (draft.task != "binary" and draft.task))
+    return draft.but(
+        text=as_yaml(content),
+        files=files | {source.name: preview.sha256},
+        preview=preview,
+        pending=tuple({*draft.pending, "table", "columns"}),
+        proposal=None,
+    )
 
 
 def _named(uploads: Sequence[Source]) -> list[Source]:

@@ -129,11 +129,13 @@ def get_draft_step(installation: TheInstallation, person: Author, draft: str, st
 def answer_draft_step(
     installation: TheInstallation, person: Author, draft: str, step: Step, answers: Answers
 ) -> DraftRow:
-    """Give each question's answer under its key; one that is left out is emptied.
+    """Give each question's answer under its key; one that is left out stays as it is, and no suggestion is taken.
 
     `limits` and `monitoring` also take `criteria`, and the `expected` value of any metric, for its power.
     """
-    return _row(answering.answer(installation, person, draft, step, answers))
+    asked = questions(store.find(installation, person, draft), step)
+    held = {each.key: each.value for each in asked if not each.suggested}
+    return _row(answering.answer(installation, person, draft, step, held | answers))
 
 
 @router.post("/drafts/{draft}/without-table")
