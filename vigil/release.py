@@ -49,8 +49,8 @@ def release(
     )
     with installation.database.writing() as connection:
         latest = History.read(connection, model)
-        if (latest.deployments, latest.decisions) != (history.deployments, history.decisions):
-            raise ServiceError("Another release or verdict was recorded meanwhile.\nTry again.")
+        if _bearing_on_release(latest) != _bearing_on_release(history):
+            raise ServiceError("Another release, verdict, signature or plan was recorded meanwhile.\nTry again.")
         entry = use.append(connection, model)
         if lacking:
             outbox.raise_once(connection, f"release {entry.position}", model, notices.of_release(model, use, lacking))
@@ -102,6 +102,10 @@ def follow_in_registry(installation: Installation, model: str, use: Use) -> Iter
 def alias_on(history: History, version: str) -> str | None:
     """The plan's `in_use_alias`, if that was last seen on this version."""
     return next((each.alias for each in history.aliased[-1:] if each.version == version), None)
+
+
+def _bearing_on_release(history: History) -> tuple[object, ...]:
+    return history.deployments, history.decisions, history.signatures, history.approvals, history.reaudits
 
 
 def _with_alias_noted(installation: Installation, model: str) -> History:

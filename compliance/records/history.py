@@ -184,6 +184,21 @@ class History:
         return list(current.values())
 
     def in_use_since(self) -> dict[str, datetime]:
-        """By version: those released, and the one on which the registry's alias was last seen."""
+        """By version: those released, and the one on which the registry's alias was last seen.
+
+        A release that is repeated keeps its first date, or a pipeline could put off the alarm for a silent feed.
+        """
+        first: dict[str, Use] = {}
+        for use in self.uses:
+            if use.action == "withdraw":
+                first.pop(use.version, None)
+            elif first.setdefault(use.version, use).fingerprint not in {None, use.fingerprint}:
+                first[use.version] = use
         aliased = {each.version: each.at for each in self.aliased[-1:] if each.version}
-        return aliased | {use.version: use.at for use in self.in_use()}
+        return aliased | {use.version: first[use.version].at for use in self.in_use()}
+
+    def is_other_in_use(self, version: str) -> bool:
+        """Whether what is in use under this name is not what was last audited under it."""
+        latest = self.latest(version)
+        use = deployments.current([each for each in self.deployments if each.version == version])
+        return bool(latest and use and use.fingerprint not in {None, latest.fingerprint})

@@ -187,7 +187,7 @@ def _lacks(history: History, use: Deployment) -> str | None:
     decision = history.latest(use.version)
     if decision is None:
         return None if history.approvals[-1].plan.monitors_only else "it has not been audited"
-    if decision.verdict == "pass" and use.fingerprint not in {None, decision.fingerprint}:
+    if decision.verdict == "pass" and history.is_other_in_use(use.version):
         return "what passed is not what was released under that number"
     return standing_of(history, use.version, baselines=use is current(history.deployments)).reason
 

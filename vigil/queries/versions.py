@@ -28,6 +28,7 @@ class VersionState(Record):
     uses: list[Use] = Field(description="Its releases and withdrawals, oldest first.")
     released: bool = Field(description="Whether it was released, and not withdrawn since.")
     marked_by: str | None = Field(description="The registry's alias that marks it as in use.")
+    other_in_use: bool = Field(description="Whether what is in use under its name is not what `standing` is about.")
     has_data: bool
 
     @property
@@ -59,6 +60,7 @@ def version_state(installation: Installation, history: History, version: str) ->
         uses=[each for each in history.uses if each.version == version],
         released=any(each.version == version for each in history.in_use()),
         marked_by=alias_on(history, version),
+        other_in_use=history.is_other_in_use(version),
         has_data=bool(parts),
     )
 
