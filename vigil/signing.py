@@ -79,7 +79,7 @@ def sign(
             raise InputError(
                 signer.username, "this verdict rests on your own overruling or labels", "A second officer signs it."
             )
-        if chosen not in (REVIEW, REJECT) and signer.username in handed_in_by(installation, decision):
+        if chosen not in (REVIEW, REJECT) and signer.username in handed_in_by(installation, history, decision):
             raise InputError(signer.username, "you handed this model in yourself", "A second officer signs it.")
         earlier = history.signatures.get(audit, [])
         said = (signer.username, chosen.subject, chosen.meaning, statement)
@@ -116,13 +116,14 @@ def sign(
     return installation.history(model).signatures[audit][-1]
 
 
-def handed_in_by(installation: Installation, decision: Decision) -> set[str]:
+def handed_in_by(installation: Installation, history: History, decision: Decision) -> set[str]:
     """Who handed the model in, under any name. They chose what a release audit measured, so they do not approve it."""
     if decision.look:
         return set()
     with installation.database.reading() as connection:
         handed = hand_ins(connection, model=decision.version.model)
-    return {each.username for each in handed if each.version.has_same_weights(decision.version)}
+    copies = [decision.version, *(each.version for each in history.decisions if each.gave_same_outputs(decision))]
+    return {each.username for each in handed if any(map(each.version.has_same_weights, copies))}
 
 
 def pending_copies(installation: Installation) -> set[str]:

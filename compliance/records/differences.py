@@ -8,14 +8,15 @@ from compliance.records.snapshot import once
 from evidence.records.versions import Version
 
 
-def of_same_model(decisions: Iterable[Decision], version: Version) -> list[Decision]:
+def of_same_model(decisions: Iterable[Decision], version: Version, outputs: str | None = None) -> list[Decision]:
     """The audits of this model, and before the first of them, those of its weights when fed or read otherwise.
 
     So a new `preprocess`, `activation` or `output` sheds no past, and a bad one that is tried later costs none.
+    Nor does another file, if it gives the same `outputs`.
     """
     found, is_new = [], True
     for each in decisions:
-        same = each.version.is_same_model(version)
+        same = each.version.is_same_model(version) or (outputs is not None and each.outputs == outputs)
         if same or (is_new and each.version.has_same_weights(version)):
             found.append(each)
         is_new = is_new and not same

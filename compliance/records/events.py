@@ -114,6 +114,8 @@ class Decision(Event):
     """The earlier audit whose observations these are, if no model was called for this one."""
     outage: bool = False
     test_data: str | None = None
+    outputs: str | None = Field(default=None, exclude_if=lambda hashed: hashed is None)
+    """A digest of the model's outputs for the test cases. It outlasts a file's being sorted or saved again."""
     sameness: SamenessResult | None = None
     """Whether the model that vigil ran is its makers'. Only a tabular model's release audit has it."""
     name: str
@@ -133,6 +135,9 @@ class Decision(Event):
     def is_comparison(self) -> bool:
         """Whether it was made only because the last verdict was stale."""
         return self.reason == COMPARED_AGAIN
+
+    def gave_same_outputs(self, other: "Decision") -> bool:
+        return self.outputs is not None and self.outputs == other.outputs
 
     @property
     def dossier_key(self) -> str:

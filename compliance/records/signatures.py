@@ -151,7 +151,11 @@ def _earlier(history: History, decision: Decision) -> list[Decision]:
 
 def _alike(history: History, decision: Decision) -> set[str]:
     """The audits of the same model."""
-    twins = [each for each in (decision, *history.decisions) if each.fingerprint == decision.fingerprint]
+    twins = [
+        each
+        for each in (decision, *history.decisions)
+        if each.fingerprint == decision.fingerprint or each.gave_same_outputs(decision)
+    ]
     return {each.audit for each in (*twins, *audits_of_model(history, decision.version))}
 
 

@@ -76,7 +76,11 @@ def held_back_by(history: History, decision: Decision) -> list[Decision]:
         for *_, later in (() if decision.look else history.attempts.values())
         if later.verdict == "pass"
         and history.entries[later.audit].position > position
-        and (later.version.version == ours.version or later.version.is_same_model(ours))
+        and (
+            later.version.version == ours.version
+            or later.version.is_same_model(ours)
+            or later.gave_same_outputs(decision)
+        )
     ]
 
 

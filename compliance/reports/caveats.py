@@ -63,16 +63,16 @@ def _of_sandbox(bundle: Bundle) -> Iterator[str]:
 
 
 def _of_other_numbers(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:
-    failed = [each for each in of_same_model(attempts, decision.version) if each.verdict == "fail"]
+    failed = [each for each in of_same_model(attempts, decision.version, decision.outputs) if each.verdict == "fail"]
     numbers = [each.version.version for each in failed if each.version.version != decision.version.version]
     if numbers:
         versions = wording.listing(list(dict.fromkeys(numbers)))
         owed = " This pass counts only once a root cause is recorded." if decision.verdict == "pass" else ""
-        yield f"The same model, by its fingerprint or its file, failed before as version {versions}.{owed}"
+        yield f"The same model, by its fingerprint, its file or its outputs, failed before as version {versions}.{owed}"
 
 
 def _of_differences(decision: Decision, attempts: Sequence[Decision]) -> Iterator[str]:
-    same = of_same_model(attempts, decision.version)
+    same = of_same_model(attempts, decision.version, decision.outputs)
     if decision.verdict == "pass" and (audits := [a.audit for a in same if is_unexplained(a, decision, same)]):
         yield (
             f"In audit {audits[-1]} the same model differed from other expected outputs, which it has never matched. "
@@ -94,7 +94,8 @@ def _of_attempts(decision: Decision, attempts: Sequence[Decision]) -> Iterator[s
         why = "The version's expected outputs have been added, changed or dropped since."
     else:
         why = "No reason was given for the repeat."
-    if decision.verdict == "pass" and any(each.verdict == "fail" for each in of_same_model(attempts, decision.version)):
+    same = of_same_model(attempts, decision.version, decision.outputs)
+    if decision.verdict == "pass" and any(each.verdict == "fail" for each in same):
         why += " A pass after a failure counts only once a root cause is recorded."
     yield f"This is attempt {len(attempts) + 1} at this version; earlier verdicts: {verdicts}. {why}"
 

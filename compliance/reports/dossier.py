@@ -125,7 +125,9 @@ def compile_dossier(
     related = [
         each
         for each in so_far[:-1]
-        if each.version.has_same_weights(decision.version) or each.version.version == decision.version.version
+        if each.version.has_same_weights(decision.version)
+        or each.gave_same_outputs(decision)
+        or each.version.version == decision.version.version
     ]
     seals = [history.seals[each.audit] for each in so_far[:-1] if each.audit in history.seals]
     alerted = decision.verdict != "pass" or any(each.fingerprint != decision.fingerprint for each in attempts[-1:])

@@ -19,6 +19,7 @@ from evidence.records.measurements import Measurement
 from evidence.stores import journal
 from flows.alerts.recovery import end_unaudited
 from flows.audits.catalogue import ADVISORY, audits_for
+from flows.audits.performance.rows import outputs_digest
 from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.agent_audit import disagreement_alerts
@@ -93,6 +94,7 @@ class ReleaseAudit:
             origin=run.origin,
             reason=run.reason,
             test_data=self._evaluation.inputs.test.digest if bundle.plan.data else None,
+            outputs=outputs_digest(found) if (found := bundle.measurements.get("performance")) else None,
             baseline_fingerprints={role: b.fingerprint for role, b in bundle.baselines.items() if b.fingerprint},
             rows_of=self._stored.audit if self._stored else None,
             sameness=earlier.sameness if self._stored and earlier else conclude(self._evaluation.sameness),

@@ -18,6 +18,7 @@ def needs_root_cause(*audits):
     for position, (number, facts, verdict) in enumerate(audits):
         version = Version(model="m", version=number, **facts)
         known = {"version": version, "fingerprint": version.fingerprint, "verdict": verdict, "sameness": None}
+        known["gave_same_outputs"] = lambda _: False
         history.decisions.append(SimpleNamespace(audit=position, look=None, review=None, **known))
         history.entries[position] = SimpleNamespace(position=position)
     return lacks_root_cause(history, history.decisions[-1], accounts=False)

@@ -5,14 +5,21 @@ import pickle
 import re
 import shutil
 from dataclasses import replace
+from datetime import timedelta
+from tempfile import SpooledTemporaryFile
 from unittest.mock import Mock
 
 import pytest
 
+from compliance.records.events import Signature
+from compliance.records.version_standing import held_back_by
+from compliance.reports.dossier import compile_dossier
 from evidence.errors import InputError, ServiceError
 from evidence.stores import ledger
+from evidence.stores.database import now
 from flows.jobs import Runner
 from flows.pipeline.monitoring.requests import run_requested
+from flows.pipeline.monitoring.schedule import due
 from flows.pipeline.observer import Observer
 from flows.workers.handover import Dispatcher, work
 from registry.sources.folder import FolderRegistry
@@ -20,6 +27,9 @@ from tests.support import wdbc
 from tests.support.field_feed import HEADER, approve_monitoring, day, kept, row
 from tests.support.portal import PASSWORD, empty_site, logged_in, person, with_token, words
 from tests.support.world import BIOPSY_PLAN, TEST, TRAIN, model_bytes
+from vigil import release
+from vigil.plans import proposals
+from vigil.plans.approve import check_plan, freeze
 from vigil.portal.app import create_app
 from vigil.queries.entries import explained
 from vigil.service.polling import Watcher
@@ -210,6 +220,90 @@ def test_whoever_handed_a_model_in_cannot_approve_it_even_by_a_token_or_another_
             sign(world.installation, decision.audit, "approved", username="officer", password=PASSWORD)
 
 
+RESORTED = {"predictions": ("again.csv", CASES[["case"]].assign(score=SCORES)[::-1].to_csv(index=False, sep=";"))}
+
+
+def test_predictions_do_not_shed_a_failure_by_coming_again_in_another_file(world):
+    client = with_token(approved(world, data=PLAN["data"] | {"threshold": 0.99999}))
+    client.post(API, data={"version": "1"}, files=predictions())
+    assert world.watch() == [("1", "fail")]
+    amend(world, PLAN)
+
+    client.post(API, data={"version": "2"}, files=RESORTED)
+    client.post(API, data={"version": "3", "score": "score"}, files=predictions())
+    client.post(API, data={"version": "4", "score": "vendor"})
+    client.post(API, data={"version": "5"}, files=predictions(SCORES * 0.99))
+
+    assert world.watch() == [(each, "pass") for each in "2345"]
+    assert [client.get(f"{API}/{each}/status").json()["state"] for each in "2345"] == 3 * ["root cause"] + ["cleared"]
+    history = world.installation.history("biopsy")
+    dossier = compile_dossier(history, decision := history.latest("2"), world.bundle(decision), None, decision.at)
+    assert "failed before as version 1" in " ".join(dossier.caveats)
+
+
+def test_a_copy_does_not_shed_a_rejection_or_who_handed_the_model_in(world):
+    client = with_token(approved(world))
+    with_token(client.app, "officer").post(API, data={"version": "1"}, files=predictions())
+    client.post(API, data={"version": "2"}, files=RESORTED)
+    world.watch()
+    history = world.installation.history("biopsy")
+    first, second = history.decisions
+
+    assert held_back_by(history, first) == [second]
+    with pytest.raises(InputError, match="you handed this model in yourself"):
+        sign(world.installation, second.audit, "approved", **signing(username="officer"))
+    reject(world, first)
+    assert "signed as rejected" in client.get(f"{API}/2/status").json()["reason"]
+
+
+def amend(world, plan):
+    person(world.installation, "engineer"), person(world.installation, "officer")
+    draft = freeze(world.installation, check_plan(world.write("plan.yaml", plan)), "engineer")
+    proposal = proposals.submit(world.installation, draft.model_copy(update={"reason": "Too strict."}), (), **signing())
+    proposals.accept(world.installation, proposal.id, **signing(username="officer"))
+
+
+def reject(world, decision):
+    """As its entry alone, since these dossiers are not drawn."""
+    stored = world.installation.history("biopsy").current_copy(decision.audit)
+    said = {"meaning": "rejected", "subject": "dossier", "statement": "No.", "dossier": stored.sha256}
+    with world.installation.database.writing() as connection:
+        Signature(audit=decision.audit, at=now(), by="second", name="X", file=stored, **said).append(
+            connection, "biopsy"
+        )
+
+
+def test_a_rejection_during_a_go_live_stops_it(world, monkeypatch):
+    client = with_token(approved(world))
+    decision = world.audit(registered(world, "1"))
+    monkeypatch.setattr(release, "present_fingerprint", lambda *_: reject(world, decision))
+
+    assert "meanwhile" in client.post(f"{API}/1/uses", json={"action": "release"}).text
+    assert world.installation.history("biopsy").uses == []
+
+
+def test_a_page_does_not_put_the_registrys_pass_down_to_the_version_in_use(world):
+    client = logged_in(approved(world), "engineer")
+    client.post(HAND_IN, data={"version": "1"}, files=predictions(SCORES / 9))
+    world.watch()
+    client.post("/models/biopsy/go-live", data=signing(version="1", reason="A silent trial."))
+    other = "What is in use under this name is not what was last audited"
+    assert other not in words(client.get("/models/biopsy/versions/1"))
+    registered(world, "1")
+
+    assert world.watch() == [("1", "pass")]
+    assert other in words(client.get("/models/biopsy/versions/1"))
+    assert "Other files are in use" in words(client.get("/models/biopsy"))
+    assert "recorded already" not in words(client.get("/models/biopsy/go-live?version=1"))
+
+
+@pytest.mark.parametrize("needed", [True, False])
+def test_the_form_promises_an_approval_only_if_the_plan_needs_one(world, needed):
+    client = logged_in(approved(world, release={"signature": needed}), "engineer")
+
+    assert ("someone else must sign" in words(client.get(HAND_IN))) == needed
+
+
 def test_go_live_and_withdrawal_are_signed(world):
     app = approved(world)
     client, page = logged_in(app, "engineer"), "/models/biopsy/versions/1"
@@ -274,6 +368,26 @@ def monitored(world):
 
 def upload(client, content, name="Jänner.csv", **options):
     return client.post(EXTRACT, data=options, files={"extract": (name, content)}, follow_redirects=True)
+
+
+def test_a_repeated_go_live_does_not_put_off_the_alarm_for_a_feed_that_never_began(world, monitored, monkeypatch):
+    client, later = with_token(monitored.app), now() + timedelta(8)
+    monkeypatch.setattr(release, "now", lambda: later)
+
+    def is_due_after(action):
+        client.post("/api/v1/models/sepsis/versions/1/uses", json={"action": action})
+        return bool(list(due(world.installation, world.installation.history("sepsis"), later)))
+
+    assert [is_due_after(each) for each in ("release", "withdraw", "release")] == [True, False, False]
+
+
+def test_an_extract_in_a_form_does_not_reach_the_systems_temporary_folder(monitored, monkeypatch):
+    del monitored.headers["X-CSRF-Token"]
+    monkeypatch.setattr("starlette.formparsers.SpooledTemporaryFile", spool := Mock(wraps=SpooledTemporaryFile))
+
+    answer = monitored.post("/api/v1/models/sepsis/versions/1/field/batches", files={"file": HEADER + row(1)})
+
+    assert (answer.status_code, spool.called) == (403, False)
 
 
 def test_an_extract_gets_its_report_and_a_second_time_changes_nothing(world, monitored):

@@ -29,6 +29,7 @@ def is_cleared(contents, rulings, apart=timedelta(minutes=1)):
     history.approvals.append(SimpleNamespace(plan=Plan.model_validate(plan)))
     for number, content in enumerate(contents):
         facts = {"version": version, "fingerprint": content, "verdict": "pass", "plan": 1, "sameness": None}
+        facts["gave_same_outputs"] = lambda _: False
         history.decisions.append(SimpleNamespace(audit=number, look=None, review=None, outage=False, **facts))
         history.entries[number] = SimpleNamespace(position=number)
     history.attempts["1"] = history.decisions

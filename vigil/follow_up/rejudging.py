@@ -93,6 +93,7 @@ class Rejudging:
             origin=self.before.origin,
             reason=f"Audit {of}, judged again with {news}. No model was called.",
             review=review.in_brief,
+            outputs=self.before.outputs,
         )
         alerts = {f"audit {self.audit}": notices.of_review(decision, self.rulings)}
         return Draft(decision, bundle, alerts, also=self._record)

@@ -4,9 +4,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from evidence.records import digest
 from evidence.records.field_rows import HOUR
+from evidence.records.measurements import Measurement
 from evidence.tasks.base import Flags, Floats
-from flows.audits.performance.stays import Stays
+from flows.audits.performance.stays import ALERTS, DAYS, EVENT, MOST_ALERTS, Stays
+
+
+def outputs_digest(measurement: Measurement) -> str | None:
+    """Of what the model gave for each test row, to six digits. The rows by stay would vary with the threshold."""
+    rows = [row for row in measurement.rows if row.condition not in (ALERTS, DAYS, EVENT, MOST_ALERTS)]
+    given = [
+        [f"{each:z.6g}" for each in (row.value, *row.prediction) if each is not None] or row.outcome for row in rows
+    ]
+    return digest(given) if any(given) else None
 
 
 def time_ahead(stays: Stays) -> Floats:
