@@ -271,6 +271,7 @@ def test_peoples_text_stays_text_in_both_forms(story):
 def test_no_name_pushes_the_finding_off_page_one(story):
     document, _ = read_document(fetch(story.site, story.record)[1])
     names = {"model": "تحذير 1 " + "😀" * 190, "subject": "Version " + "版" * 200, "sections": ()}
+    names["lead"] = "In plan 2, 3 changes loosen the plan. " * 200
     named = document.model_copy(update={"content": document.content.model_copy(update=names)})
     assert read_document(to_pdf(named)) == (named, [])
     assert docx.Document(io.BytesIO(to_word(named, ""))).paragraphs[2].text == "{model}\n{subject}".format(**names)

@@ -23,7 +23,9 @@ from pypdf import PdfReader
 from compliance.inspection import check, layout
 from compliance.inspection.check import check_pack
 from compliance.records.history import History
+from compliance.records.review import Reviewed
 from compliance.seal.authorities import authorities, fingerprint
+from compliance.verify import Verification, read_dossier
 from evidence.errors import InputError
 from evidence.records.entries import Entry
 from flows.pipeline.keys import rotate, trust
@@ -305,6 +307,13 @@ def test_damage_shows_in_the_checksums_and_an_inspectors_own_files_do_not(pack, 
         "README.txt does not give its checksum.",
         "verifier/more.py was added: it has no checksum.",
     ]
+
+
+def test_a_pass_by_overruling_is_not_told_as_a_plain_one(made):
+    dossier, _ = read_dossier((made.folder / rows(made.folder / "audits.csv")[0]["dossier"]).read_bytes())
+    review = SimpleNamespace(in_brief=Reviewed(of="a", measured="fail", by=("o",), overrulings=1, eases=True))
+    said = check._in_words(Verification((), dossier=dossier.model_copy(update={"review": review})), True)
+    assert "verdict pass after overrulings (as measured: fail), recomputed" in said
 
 
 def test_only_fingerprints_from_another_route_confirm_a_pack(made, pack, quickly):

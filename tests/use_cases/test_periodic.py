@@ -297,6 +297,15 @@ def test_page_one_tells_of_a_failure_in_use_and_counts_no_overruling_as_an_audit
         assert words in text
 
 
+def test_later_cases_push_no_incident_off_the_pages_and_no_signal_goes_unsaid(story):
+    (marked,) = story.report.cases
+    later = [marked.model_copy(update={"case": n, "incident": None, "steps": ()}) for n in range(2, 300)]
+    noisy = story.report.field_audits[-1].model_copy(update={"signals": tuple("abcde")})
+    busy = story.report.model_copy(update={"cases": (marked, *later), "field_audits": (noisy,)})
+    text = words_of(lay_out(busy).content)
+    assert all(each in text for each in ("<b>Warnings</b> were missed.", "c The attached report.json has 2 more."))
+
+
 def test_reports_are_listed_and_copied_at_the_command_line(story, capsys, tmp_path):
     done = command(story.installation.settings.home, capsys, "reports", MODEL, "--download", tmp_path)
     assert (done.code, story.filed.report in done.out) == (0, True)

@@ -1,6 +1,6 @@
 """The periodic report as a document. A manufacturer's is in the sections of a PSUR (MDCG 2022-21, Annex I)."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 
 from compliance.gate import wording
@@ -240,7 +240,7 @@ def _field(report: PeriodicReport) -> Blocks:
     rows = [
         (
             strong(each.version),
-            noted(str(each.window), *(cut(signal, 240) for signal in each.signals[:3])),
+            noted(str(each.window), *(cut(signal, 240) for signal in each.signals[:3]), _more(each.signals[3:])),
             each.audit,
             _predictions(each),
             outcome(each.verdict),
@@ -250,6 +250,10 @@ def _field(report: PeriodicReport) -> Blocks:
     yield from latest({"Version": 10, "Window": 39, "Audit": 23, "Predictions": 14, "Verdict": 14}, rows, rest=_ALL)
     if quiet := len(audits) - len(notable):
         yield note(f"Those that passed with nothing to note ({quiet:,}) are listed in {_ALL} alone.")
+
+
+def _more(left_out: Sequence[str]) -> str | None:
+    return f"The attached {ATTACHMENT} has {len(left_out):,} more." if left_out else None
 
 
 def _chart(trend: ReportTrend) -> Lines:
@@ -282,10 +286,10 @@ def _cases(report: PeriodicReport) -> Blocks:
         yield "No case was open in this period."
         return
     yield "What people did about alerts: each case that was open at any time in the period, as it stood at its end."
-    for case in report.cases[-ROWS:]:
+    for case in (*(each for each in report.cases[:-ROWS] if each.incident), *report.cases[-ROWS:]):
         yield from _case(case)
     if report.cases[ROWS:]:
-        yield note(f"These are the last {ROWS} of {len(report.cases):,}; {_ALL} has all.")
+        yield note(f"These are the last {ROWS} of {len(report.cases):,}, and any possible incident; {_ALL} has all.")
     if any(each.incident for each in report.cases):
         yield note(f"{clocks.NO_REPORT} {clocks.COUNTING}")
 
@@ -371,8 +375,7 @@ def _plans(report: PeriodicReport) -> Blocks:
         changes = [
             cut(line.replace("`", ""), 300) for line in (*map(sentence, each.loosenings), *each.differences[:20])
         ]
-        more = [f"{len(each.differences) - 20} more are in {_ALL}."] if each.differences[20:] else []
-        yield Bullets(items=(*changes, *more))
+        yield Bullets(items=tuple(filter(None, (*changes, _more(each.differences[20:])))))
     yield Heading(text="What the last plan asks for", minor=True)
     yield facts(*cells.surveillance(report.plan))
 
