@@ -48,6 +48,8 @@ def from_the_ledger(history: History, *, evidence: bool) -> dict[str, bytes]:
 def _audits(history: History, *, evidence: bool) -> Iterator[tuple[object, ...]]:
     for each in history.decisions + history.field_decisions:
         change = f"Production data from {each.look.window}" if each.look else each.version.change
+        if review := each.review:
+            change = f"Audit {review.of}, whose verdict was {review.measured}, judged again after {review.after}"
         seal, signed = history.seals.get(each.audit), history.signatures.get(each.audit, [])
         yield (
             *(each.audit, each.version.version, each.verdict, each.at.isoformat(), each.plan, change),

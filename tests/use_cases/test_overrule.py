@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from compliance.inspection.layout import from_the_ledger
 from compliance.plan.modifications import Modification, declare
 from compliance.records import baselines
 from compliance.records.bundle import unpack
@@ -247,3 +248,8 @@ def test_a_documents_results_give_each_overruling_and_the_verdict_as_measured(st
     text = words_of(section("Results", *results.of(history, story.lifted, dossier)))
     assert f"as measured in audit {story.measured.audit}: {story.measured.verdict}" in text
     assert text.count("The route is right. So is the dose.") == 9
+
+
+def test_an_inspectors_index_says_which_verdicts_follow_overrulings(story):
+    index = from_the_ledger(story.installation.history("ward"), evidence=False)["audits.csv"].decode()
+    assert f"Audit {story.measured.audit}, whose verdict was fail, judged again after overrulings" in index
