@@ -10,6 +10,7 @@ from compliance.records.version_standing import standing_of
 from evidence.stores import outbox
 from evidence.stores.outbox import Notice
 from evidence.stores.schema import summaries as tables
+from flows.people import ACCOUNT_CHANGE
 from tests.support.ledger_stories import tell
 from tests.support.portal import empty_site
 from vigil.queries import summaries, trail
@@ -141,4 +142,4 @@ def test_every_kind_of_ledger_entry_can_be_put_in_words():
     packages = ("compliance", "flows", "vigil")
     sources = (path.read_text() for package in packages for path in (root / package).rglob("*.py"))
     declared = [kind for source in sources for kind in re.findall(r'^    KIND = "(.+)"$', source, re.MULTILINE)]
-    assert sorted(declared) == sorted(EVENTS)
+    assert sorted([*declared, ACCOUNT_CHANGE]) == sorted(EVENTS)
