@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, model_validator
 from compliance.plan.criterion import Criterion as Criterion
 from compliance.plan.criterion import Role as Role
 from compliance.plan.device import Device
-from compliance.plan.modifications import Impact, Modification, Retraining, Update, check_ids
+from compliance.plan.modifications import Impact, Modification, Retraining, Update, check_ids, tied_only_to
 from compliance.plan.monitoring import Monitoring
 from compliance.plan.schedule import Schedule
 from evidence.records import Record
@@ -221,7 +221,8 @@ class Plan(Record):
     def in_the_field(self) -> Self:
         """The plan as a monitoring audit's gate sees it."""
         criteria = self.monitoring.criteria if self.monitoring else ()
-        return self.model_copy(update={"criteria": criteria, "audits": {"field": {}}, "advisory": ()})
+        changes = {"criteria": criteria, "modifications": tied_only_to(criteria, self.modifications)}
+        return self.model_copy(update=changes | {"audits": {"field": {}}, "advisory": ()})
 
     def threshold_of(self, version: Version) -> float | None:
         return self.task.threshold if self.task and version.threshold is None else version.threshold

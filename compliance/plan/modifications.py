@@ -116,6 +116,15 @@ def check_ids(modifications: Sequence[Modification], criteria: Sequence[Criterio
                 raise ValueError(f"{cause}. {remedy}")
 
 
+def tied_only_to(criteria: Sequence[Criterion], modifications: Sequence[Modification]) -> tuple[Modification, ...]:
+    """The modifications, naming no criterion but these, so that a plan with only these is still a valid one."""
+    known = {key(each.id) for each in criteria if each.id}
+    return tuple(
+        each.model_copy(update={"criteria": tuple(name for name in each.criteria if key(name) in known)})
+        for each in modifications
+    )
+
+
 def is_stated(section: Record) -> bool:
     return any(value for _, value in section)
 

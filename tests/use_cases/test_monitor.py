@@ -321,3 +321,20 @@ def test_vigil_due_audits_real_use_for_those_who_run_no_service(world, monkeypat
     days_later(monkeypatch, 8)
     assert command(world.installation.settings.home, capsys, "due").code == 0
     assert [each.title for each in world.alerts()] == ["vigil: sepsis version 1 in production: invalid"]
+
+
+def test_a_plan_whose_modifications_name_its_criteria_can_be_monitored(world):
+    tested = BIOPSY_PLAN["criteria"][0] | {"id": "C1"}
+    retrain = {"id": "M1", "description": "Re-train.", "criteria": ["C1"]}
+    watched = {"criteria": [{"metric": "field.alert_rate", "at_most": 0.9}]}
+    content = BIOPSY_PLAN | {"criteria": [tested], "modifications": [retrain], "original": "1", "monitoring": watched}
+    world.approve(content)
+    world.audit(world.biopsy("1"))
+    model = content["model"]
+    release(world.installation, model, "1", by="the officer")
+    take(world, model, TEST.assign(id=range(len(TEST)), time=str(day(0)), score=0.1))
+    assert monitor(world.installation, model, "1").audit in world.installation.history(model).seals
+
+    twice = {"criteria": [watched["criteria"][0] | {"id": "F1"}, DRIFT | {"id": "F1"}]}
+    with pytest.raises(InputError, match="two criteria have the id `F1`"):
+        world.approve(content | {"monitoring": twice})

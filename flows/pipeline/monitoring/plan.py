@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from compliance.estimators.field_cases import is_of_cases
 from compliance.plan import Plan
 from compliance.plan.criterion import Criterion
+from compliance.plan.modifications import check_ids
 from compliance.plan.monitoring import COMPARED, OF_OUTCOMES, Monitoring
 from compliance.power import feasibility
 from compliance.statistics import trials_needed
@@ -81,6 +82,10 @@ def check_monitoring(plan: Plan, document: Document, inputs: PlanInputs) -> tupl
 
     task = of_task.checked_task(plan, document)
     place = partial(document.place, "monitoring")
+    try:
+        check_ids(plan.in_the_field().modifications, plan.monitoring.criteria)
+    except ValueError as error:
+        raise InputError(place("criteria"), *str(error).rsplit(". ", 1)) from None
     monitoring = plan.monitoring.completed(plan.data)
     monitoring = _with_columns(monitoring if task else _of_its_kind(plan, monitoring, document), inputs, document)
     monitoring = input_features.watching(monitoring, plan, inputs)
