@@ -26,12 +26,16 @@ class Resizer:
         self._part = self.group * (self.condition.max() + 1) + self.condition
         self.stratum: Indexes = 2 * self._part + np.array([bool(slot.truth) for slot in slots])
         """Of each slot: its group, condition and class."""
+        places = {target: place for place, target in enumerate(sorted({slot.target for slot in slots}))}
+        self.target: Indexes = np.array([places[slot.target] for slot in slots])
+        """Of each slot: the rank of its grade, reference value or time, where the task stores one."""
         cluster = numbered(slot.cluster for slot in slots)
         self._sizes, self._members = np.bincount(cluster), np.argsort(cluster, kind="stable")
         self._starts = self._sizes.cumsum() - self._sizes
         # Like clusters together, so that every so-manyth of them makes a sample with the same mix.
         first, weight = self._members[self._starts], np.bincount(cluster, 1 / np.bincount(self.stratum)[self.stratum])
-        self._order = np.lexsort((np.bincount(cluster, self.stratum), weight.round(12), self.group[first]))
+        sums = [np.bincount(cluster, each) for each in (self.target**2, self.target, self.stratum)]
+        self._order = np.lexsort((*sums, weight.round(12), self.group[first]))
         pairs = np.unique(self.stratum * len(first) + cluster)
         self._rarest = int(np.unique(pairs // len(first), return_counts=True)[1].min())
 

@@ -159,6 +159,8 @@ class TestSetSampler(Sampler):
         noise = np.empty((len(condition), 2))
         for stratum in np.unique(strata):
             among = np.flatnonzero(strata == stratum)
+            # Any run of Halton's points is even too, so in this order the noise is unrelated to the targets.
+            among = among[np.argsort(self._resizer.target[layout.source[among]], kind="stable")]
             first = 2 * condition[among[0]]
             noise[among] = (rankdata(points[: len(among), first : first + 2], axis=0) - 0.5) / len(among)
         return replace(layout.blank, uniform=noise[:, 0], normal=ndtri(noise[:, 1]))

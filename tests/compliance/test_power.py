@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from scipy.stats import binom, multinomial, norm
 from sklearn.metrics import roc_auc_score
@@ -6,10 +7,12 @@ from compliance.estimators.score import reach
 from compliance.power import row_samples
 from compliance.power.analysis import power_analysis
 from compliance.power.records import PlanningAssumptions
-from compliance.power.study import Study
+from compliance.power.study import Study, point_estimate
 from compliance.statistics import tango, trials_needed, wilson, z_score
 from evidence.records.metrics import Metric
+from evidence.records.observations import Slot
 from evidence.records.synthetic import SyntheticModel
+from evidence.tasks.ordinal import Ordinal, OrdinalSpec
 from flows.audits.base import Exam
 from tests.support import known_models as known
 from tests.support.chances import Setting
@@ -188,3 +191,25 @@ def test_rows_keep_their_class_although_an_estimator_gives_its_perfect_rows_in_a
     rows = sampler.population(next(sampler.models()), 1.0)
     area = roc_auc_score([row.truth for row in rows], [row.value for row in rows])
     assert area == pytest.approx(norm.cdf(0.5**0.5), abs=0.002)
+
+
+@pytest.mark.parametrize(("seed", "cases", "per_patient"), [(0, 300, 1), (1, 1500, 1), (2, 1500, 3), (3, 5000, 1)])
+def test_a_true_value_does_not_depend_on_the_order_of_the_test_sets_grades(seed, cases, per_patient):
+    """An error here is a false-pass rate for a model that is not as much worse as it is said to be."""
+    task = Ordinal(OrdinalSpec(task="ordinal", test="test.csv", label="grade", classes=("a", "b", "c")))
+    kappa = next(each for each in task.metrics() if each.name == "performance.kappa")
+    grades = np.random.default_rng(seed).choice(3, cases, p=[0.3, 0.5, 0.2])
+    rows = [
+        Slot(item=str(n), probe=str(n), cluster=str(n // per_patient), condition=kappa.conditions[0], target=(grade,))
+        for n, grade in enumerate(grades.tolist())
+    ]
+    plan = plan_of({"metric": kappa.name, "at_least": 0.3})
+    study = Study(plan, plan.criteria[0], {kappa.name: kappa}, PlanningAssumptions())
+    sampler = row_samples.TestSetSampler(study, rows, Exam(slots=()))
+    found = point_estimate(kappa, sampler.population(task.synthetic_models()[-1], 1.0))
+
+    below = np.arange(3)[:, None] - np.arange(3)
+    chosen = np.diff(norm.cdf(np.array([-np.inf, 0.5, 1.5, np.inf]) - np.arange(3)[:, None]))
+    shares = np.bincount(grades)[:, None] / cases * chosen
+    by_chance = np.outer(shares.sum(axis=1), shares.sum(axis=0))
+    assert found == pytest.approx(1 - (shares * below**2).sum() / (by_chance * below**2).sum(), abs=0.004)
