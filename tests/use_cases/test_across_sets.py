@@ -19,6 +19,7 @@ from evidence.records.metrics import Estimate
 from tests.support.endpoint import Raw, serving
 from tests.support.portal import logged_in, words
 from tests.support.world import BIOPSY_PLAN, World, patient, quiz, quiz_plan
+from vigil.documents import results
 from vigil.portal.app import create_app
 
 PLAN = BIOPSY_PLAN | {
@@ -212,3 +213,16 @@ def test_a_chat_model_is_asked_nothing_more(world, undrawn):
     assert values(table) == [[1, None], [1, 145 / 150]]
     assert "not asked again" in reasons(table)[0][1]
     assert (table.retention.value, table.learning.value) == (1, None)
+
+
+def test_a_change_record_sets_versions_side_by_side_on_the_same_cases(world):
+    """Version 1 did far better on its own set, which would make version 2 look like no gain."""
+    relative = {"metric": "performance.auroc", "no_worse_than": "previous", "margin": 0.2}
+    for table, version, model in (FIRST, "1", ONLY_A), (HARDER, "2", BOTH):
+        table.to_csv(world.folder / "test.csv", index=False)
+        world.approve(PLAN | {"criteria": [*PLAN["criteria"], relative]})
+        decision = world.audit(world.biopsy(version, content=skops.io.dumps(model)))
+    history = world.installation.history(decision.version.model)
+    said = str(list(results.of(history, decision, results.dossier_of(world.installation, history, decision))))
+    assert f"{auroc(ONLY_A, HARDER):.3f}" in said
+    assert f"{auroc(ONLY_A, FIRST):.3f}" not in said

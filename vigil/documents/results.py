@@ -70,7 +70,7 @@ def of(history: History, audit: Decision, dossier: Dossier | None) -> Blocks:
     )
     yield table({"Metric": 26, "Criterion": 28, "Result": 32, "Outcome": 14}, rows)
     yield Heading(text="Against the original and the previous version", minor=True)
-    yield from _baselines(history, audit)
+    yield from _baselines(history, audit, dossier)
     if dossier and dossier.review and dossier.review.overrulings:
         yield Heading(text="Overrulings", minor=True)
         overruled = [
@@ -83,26 +83,34 @@ def of(history: History, audit: Decision, dossier: Dossier | None) -> Blocks:
         yield Bullets(items=dossier.caveats)
 
 
-def _baselines(history: History, audit: Decision) -> Blocks:
+def _baselines(history: History, audit: Decision, dossier: Dossier | None) -> Blocks:
     rulings, found = audit.assessment.rulings, compared(audit)
     yield facts(*((f"{role.capitalize()} version", _baseline(rulings, role, found)) for role in _ROLES))
     theirs = {role: each for role in found if (each := baseline_audit(history, audit, role))}
     if not theirs:
         return
     metrics = metrics_of(history.plan_of(audit))
-    same = theirs.get("original") == theirs.get("previous")
-    sides = {f"{'Both' if same else role.capitalize()}: version {found[role]}": each for role, each in theirs.items()}
-    sides["This version"] = audit
-    rows = (
-        (metrics[name].title, *(_estimate(each.assessment.metrics.get(name)) for each in sides.values()))
-        for name in _limited(audit)
-    )
+    across = {each.metric: each for each in dossier.across_sets} if dossier else {}
+    sides = {f"Version {found[role]}": each for role, each in theirs.items()} | {"This version": audit}
+
+    def figure(side: Decision, name: str) -> Cell:
+        """Figures from two test sets, side by side, would pass a change of data off as one of the model."""
+        if side.plan == audit.plan or name not in across:
+            return _estimate(side.assessment.metrics.get(name))
+        rerun = [each.figures[-1] for each in across[name].versions[:-1] if each.version == side.version.version]
+        return _estimate(rerun[-1]) if rerun else absent("Not measured on these cases")
+
+    rows = ((metrics[name].title, *(figure(each, name) for each in sides.values())) for name in _limited(audit))
     yield table({"Metric": 34} | dict.fromkeys(sides, 22), rows)
-    other = {role: each for role, each in theirs.items() if each.plan != audit.plan}
-    cautions = (f" The {role} version's was under plan {e.plan}, whose tests may differ." for role, e in other.items())
-    yield note(
-        f"Each column is from that version's own audit. The criteria compare them case by case.{''.join(cautions)}"
+    earlier = {found[role]: each.plan for role, each in theirs.items() if each.plan != audit.plan}
+    own = [metrics[name].title for name in _limited(audit) if name not in across]
+    which = f" for {wording.listing(own, 12)}" if across else ""
+    cautions = (
+        f" The figures of version {version}{which} are from its own audit under plan {plan}, whose tests may differ."
+        for version, plan in earlier.items()
+        if own
     )
+    yield note(f"The criteria compare the versions case by case, on this audit's test set.{''.join(cautions)}")
 
 
 def _baseline(rulings: Sequence[CriterionResult], role: Role, found: dict[Role, str]) -> Cell:
