@@ -115,8 +115,8 @@ def not_checked(checks: Iterable[Check]) -> list[str]:
     claims: dict[str, list[str]] = {}
     for check in checks:
         if check.status == "not checked":
-            claims.setdefault(check.detail, []).append(check.name.lower())
-    return [f"As {why}, it was not checked that {', or that '.join(each)}." for why, each in claims.items()]
+            claims.setdefault(check.detail, []).append(f"“{check.name}”")
+    return [f"Not checked, as {why}: {'; '.join(each)}." for why, each in claims.items()]
 
 
 def denominator(metric: Metric) -> str:

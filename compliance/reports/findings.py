@@ -38,7 +38,7 @@ def findings(plan: Plan, measurements: Mapping[str, Measurement], published: Ass
         *(words for _, words in sorted(widest.values(), reverse=True)[:_MOST_GAPS]),
         *(hazard for each in valid for hazard in each.hazards),
         *(
-            f"The {each.audit} audit found a hazard that fails no criterion. {figures(found, published)}"
+            f"The {each.audit} audit found a hazard that fails no criterion. {figures(found, each, published)}"
             for each in valid
             if (found := _uncaught(each, published))
         ),
@@ -64,8 +64,24 @@ def hazards(measurement: Measurement, assessment: Assessment) -> list[Metric]:
     return [metric for metric in measurement.metrics if any(is_hazard(metric, *each) for each in _HAZARDS.items())]
 
 
-def figures(metrics: Sequence[Metric], assessment: Assessment) -> str:
-    return " ".join(f"{each.title}: {wording.figure(assessment.metrics[each.name])}." for each in metrics)
+def figures(metrics: Sequence[Metric], measurement: Measurement, assessment: Assessment) -> str:
+    return " ".join(
+        f"{each.title}: {wording.figure(assessment.metrics[each.name])}{_cause(each, measurement, assessment)}."
+        for each in metrics
+    )
+
+
+def _cause(metric: Metric, measurement: Measurement, assessment: Assessment) -> str:
+    """The kind of perturbation behind a worst loss, without which a reader cannot act on it."""
+    if not metric.name.startswith("acquisition.worst.") or not metric.perturbed:
+        return ""
+    losses = [
+        (loss, each.perturbed.title)
+        for each in measurement.metrics
+        if each.perturbed and each.perturbed.title and each.perturbed.metric == metric.perturbed.metric
+        if each.estimator == metric.estimator and (loss := assessment.metrics[each.name].value) is not None
+    ]
+    return f", {max(losses)[1].removeprefix('Loss ')}" if losses and max(losses)[0] > 0 else ""
 
 
 def _gaps(plan: Plan, measurement: Measurement, published: Assessment) -> Iterator[tuple[float, str, str]]:

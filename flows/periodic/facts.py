@@ -263,7 +263,7 @@ def _caveats(
     if any(each.look and each.look.simulated for each in windows):
         yield "Some field rows are marked as simulated. The figures that rest on them say nothing about real patients."
     if loosened := [str(each.number) for each in plans if each.loosenings]:
-        yield f"Amendments made passing easier (plan {', '.join(loosened)})."
+        yield f"Amendments made passing easier, or may have (plan {', '.join(loosened)})."
     if any(each.review for each in decisions):
         yield "Some verdicts follow overrulings or labelling. Each is listed with the verdict that was measured."
     if unrecorded := sorted({each.version.version for each in windows} - in_use):

@@ -1,6 +1,7 @@
 """The `acquisition` audit, from a plan's file to the gate's verdict, on models with planted weaknesses."""
 
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,13 @@ from sklearn.metrics import roc_auc_score
 
 from compliance.power.records import PlanningAssumptions
 from compliance.records.history import History
+from compliance.reports.findings import figures
 from evidence.data.scans.model import Prediction
 from evidence.errors import InputError
+from evidence.records.metrics import Estimate, Metric
 from evidence.tasks.places import Marks, Places
+from flows.audits.acquisition.metrics import metrics_for
+from flows.audits.acquisition.settings import Settings
 from tests.support.acquisition import REFUSAL, gated, measured, planned
 from tests.support.scans import case_file, slices
 from vigil.plans.approve import check_plan
@@ -242,3 +247,15 @@ def test_settings_that_do_not_fit_the_files_are_refused(tmp_path, settings, word
     scans = ECGS if settings.get("arrays") == "signal" else FILMS
     with pytest.raises(InputError, match=words):
         planned(tmp_path, scans[:20], {"ill": ILL[:20]}, {"label": "ill"}, settings, at_most("worst.auroc", 0.5))
+
+
+def test_a_worst_loss_is_told_with_the_perturbation_behind_it():
+    accuracy = Metric(
+        name="own.accuracy", title="Accuracy", meaning="", better="higher", estimator="mean", conditions=("test",)
+    )
+    metrics = metrics_for(Settings(noise=[0.01], blur=[1.5], rotation=[5]), [accuracy], ())
+    losses = {"worst": 0.3, "noise": 0.1, "blur": 0.3}
+    found = {each.name: Estimate(value=losses.get(each.name.split(".")[1], 0)) for each in metrics}
+    told = figures(metrics[:1], SimpleNamespace(metrics=metrics), SimpleNamespace(metrics=found))
+    assert told.startswith("Accuracy lost at worst: 0.300")
+    assert told.endswith(", with blur.")

@@ -38,7 +38,7 @@ def test_an_intended_use_that_was_left_unedited_is_pointed_out(world, kind):
 
 def test_the_checks_that_need_training_data_share_one_warning(world):
     (warning,) = (each for each in check_plan(start(world)).warnings if "no training data" in each)
-    assert "no patient is in both the training and the test data, or that the test rows are not copies" in warning
+    assert "No patient is in both the training and the test data”; “The test rows are not copies" in warning
 
 
 def proposed(tmp_path, table, label="y", **options):

@@ -33,7 +33,7 @@ def test_page_one_has_all_that_an_officer_needs(filed):
         "not assessed in groups with under 30 patients in the rarer class: 1 unnamed group",
         "not peer reviewed, and a constant model maximises it",
         "the plan's are assumed",
-        "As there is no patient column in both tables, it was not checked that no patient is in both",
+        "Not checked, as there is no patient column in both tables: “No patient is in both",
         "No production data were audited",
         "Sealed, not yet signed",
     ):

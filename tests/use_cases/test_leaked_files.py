@@ -87,7 +87,7 @@ def test_training_files_that_cannot_be_read_leave_the_check_open_and_hide_no_cop
     (clinic.folder / "trained/on-3.jpg").unlink()
     (clinic.folder / "trained/on-4.jpg").write_bytes(b"no image")
     warnings = check_plan(clinic.write("plan.yaml", PLAN)).warnings
-    assert f"As 2 of the 40 training files could not be read, it was not checked that {CHECK.lower()}." in warnings
+    assert f"Not checked, as 2 of the 40 training files could not be read: “{CHECK}”." in warnings
     FILMS[0].save(clinic.folder / "trained/on-9.jpg")
     with pytest.raises(InputError, match=r"rows 1 \(10\)"):
         clinic.approve(PLAN)

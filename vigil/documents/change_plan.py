@@ -118,7 +118,7 @@ def _modifications(plan: Plan) -> Blocks:
             ("The change", each.description),
             ("Rationale", each.rationale),
             ("What it affects", each.kind and each.kind.capitalize()),
-            ("Made", {None: None, True: "Automatically", False: "By hand"}[each.automatic]),
+            ("Automatic or by hand", {None: None, True: "Automatically", False: "By hand"}[each.automatic]),
             ("Scope", each.scope),
             ("Frequency", each.frequency),
         )

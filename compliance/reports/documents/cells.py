@@ -76,7 +76,8 @@ def signatures(signed: Sequence[Signature], *, rest: str) -> list[Block]:
 def surveillance(plan: Plan) -> Iterator[tuple[str, Cell]]:
     """How a plan has its versions watched once they are in use."""
     if watching := plan.monitoring:
-        often = f"Every {counted(watching.every, 'days')}, over {counted(watching.window, 'days')}"
+        often = "Daily" if watching.every == 1 else f"Every {counted(watching.every, 'days')}"
+        often += f", over the last {counted(watching.window, 'days')}"
         yield "Production data are audited", f"{often}; owner: {watching.owner or 'not stated'}"
         for each in watching.criteria:
             yield "Limit", noted(f"{each.metric} {requirement(each)}", *terms(each), each.rationale)
