@@ -74,11 +74,8 @@ def test_pages_and_api_show_what_arrived_and_what_was_found(app):
     assert (trend["at_most"], trend["points"][0]["estimate"]["value"]) == (0.2, 0.5)
     for path in (f"/models/{MODEL}", FIELD):
         text = client.get(path).text
-        assert (f"/audits/{audit['audit']}" in text, "At most 0.2" in text, "<b>The lead" in text) == (
-            True,
-            True,
-            False,
-        )
+        assert (f"/audits/{audit['audit']}" in text, "<b>The lead" in text) == (True, False)
+        assert "<figure" not in text  # one window is no trend
     assert "Batch 2" in client.get(f"{FIELD}/batches").text
     assert client.get(FIELD.replace("/1/", "/2/")).status_code == 404
 

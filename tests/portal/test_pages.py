@@ -101,6 +101,7 @@ def test_every_link_leads_somewhere_and_nothing_is_inline_or_foreign(show, offic
         assert not re.search(r"\sstyle=|<style|\son\w+=|<script(?! src=\"/static/)|<img src=x", tags), name
         assert (SECRET in response.text) == (name == "case"), name
         links |= {unescape(link) for link in re.findall(r'(?:href|src)="([^"#?][^"#]*)', tags)}
+    links = {link for link in links if not link.startswith("data:image/")}  # the second factor's QR code
     assert all(link.startswith("/") and not link.startswith("//") for link in links)
     assert [link for link in sorted(links) if officer.get(link).status_code != 200] == []
 
@@ -312,6 +313,7 @@ def test_two_versions_side_by_side(show, officer):
 def test_trends_run_against_the_plans_limits(officer):
     trend = officer.get(f"{API}/models/biopsy/trends").json()[0]
     assert (trend["at_least"], [point["verdict"] for point in trend["points"]]) == (0.8, ["pass", "fail"])
+    assert "Trends against" in words(officer.get("/models/biopsy"))
 
 
 def test_the_plan_shows_every_key_even_one_added_later(show, officer):

@@ -22,6 +22,7 @@ from evidence.stores.database import now
 from flows.installation import Installation
 from vigil.portal.access import VISITOR, cookie
 from vigil.portal.addresses import model_url, segment, version_url, with_query
+from vigil.portal.field_names import field_names
 from vigil.portal.receipts import Ticket
 from vigil.portal.unsaved import FORM_ID, PAGE, Unsaved
 from vigil.queries.case_words import condition_words
@@ -110,7 +111,7 @@ def _templates() -> Environment:
         "version_url": version_url,
         "with_query": with_query,
     }
-    loaded.filters["without_folders"] = without_folders
+    loaded.filters |= {"field_names": field_names, "without_folders": without_folders}
     loaded.filters |= {"day": partial(_time, clock=False), "moment": partial(_time, clock=True)}
     return loaded
 

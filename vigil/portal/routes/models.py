@@ -1,5 +1,6 @@
 """The first page, and each model with its plans and post-market monitoring."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Response
@@ -42,13 +43,13 @@ def model(view: View, history: ModelHistory, search: InQuery[models.VersionSearc
     return view.page(
         "model.html",
         deployments=deployments,
-        field_trends=field.trends(history, deployments[0].version) if deployments else [],
+        field_trends=_worth_drawing(field.trends(history, deployments[0].version)) if deployments else [],
         history=history,
         row=overview.model_row(view.installation, history.model),
         running=running_audits(view.installation, model=history.model),
         waiting=waiting_versions(view.installation, history.model),
         alerts=find_alerts(view.installation, AlertSearch(model=history.model, state="open", size=5)),
-        trends=models.trends(history),
+        trends=_worth_drawing(models.trends(history)),
         listing=models.versions(view.installation, history, search),
         search=search,
     )
@@ -72,7 +73,7 @@ def monitoring_audits(view: View, history: ModelHistory, number: VersionName, pa
         "field/audits.html",
         history=history,
         deployment=field.deployment(view.installation, history, number),
-        trends=field.trends(history, number),
+        trends=_worth_drawing(field.trends(history, number)),
         titles=field.titles(history),
         listing=field.field_audits(history, number, paging),
     )
@@ -122,3 +123,8 @@ def rule_on_plan(
     except InputError as error:
         return proposed_plan(view.refusing(error, meaning=meaning, statement=statement), proposal)
     return redirect(f"/proposals/{proposal}", f"You have signed this plan as {meaning}.")
+
+
+def _worth_drawing(trends: Sequence[models.Trend | field.FieldTrend]) -> list[models.Trend | field.FieldTrend]:
+    """One point is no trend, as in a dossier."""
+    return [each for each in trends if sum(point.estimate.value is not None for point in each.points) > 1]
