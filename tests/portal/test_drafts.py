@@ -361,7 +361,7 @@ def test_a_refused_form_stays_filled_in_and_saves_nothing(lead):
     before = keys(lead, draft)
     for typed, message in (
         ({"data.threshold": "45%"}, "Threshold: this is not a plain number"),
-        ({"data.threshold": "45"}, "a probability's `threshold` lies from 0 to 1"),
+        ({"data.threshold": "45"}, "a probability's “Threshold” lies from 0 to 1"),
         ({"data.threshold": "0.4", "data.id": "case_id"}, "past cases.csv, line 9, column `case_id`: this id is on an"),
     ):
         answer = lead.post(f"{draft}/columns", data=shown(lead.get(f"{draft}/columns")) | typed)

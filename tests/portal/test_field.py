@@ -9,7 +9,7 @@ import pytest
 from evidence.stores.database import now
 from flows.pipeline.monitoring.run import monitor
 from tests.support.field_feed import HEADER, MODEL, approve_monitoring, day, row, send
-from tests.support.portal import empty_site, logged_in, with_token
+from tests.support.portal import empty_site, logged_in, with_token, words
 from tests.support.world import World
 from vigil.portal import sending
 from vigil.portal.app import create_app
@@ -78,6 +78,13 @@ def test_pages_and_api_show_what_arrived_and_what_was_found(app):
         assert "<figure" not in text  # one window is no trend
     assert "Batch 2" in client.get(f"{FIELD}/batches").text
     assert client.get(FIELD.replace("/1/", "/2/")).status_code == 404
+
+
+def test_a_failure_in_use_is_said_wherever_go_live_is_decided(app):
+    client = logged_in(app, "officer")
+    for path in (f"/models/{MODEL}/versions/1", f"/models/{MODEL}/go-live?version=1"):
+        assert "This version has failed in use" in client.get(path).text
+    assert "has failed in use" not in words(client.get(f"/models/{MODEL}/go-live?version=2"))
 
 
 def test_failure_and_then_silence_need_attention(app, monkeypatch):

@@ -397,7 +397,7 @@ def test_an_extract_gets_its_report_and_a_second_time_changes_nothing(world, mon
     refused = upload(monitored, text.encode("cp1252"), zone="Asia/Tokyo")
     first, second = (words(upload(monitored, gzip.compress(text.encode("cp1252")), **options)) for _ in range(2))
 
-    assert re.search("Jänner.csv.*--encoding", words(refused, 400))
+    assert re.search("Jänner.csv.*“Encoding”", words(refused, 400))
     assert 'value="Asia/Tokyo"' in refused.text
     assert re.search("Took batch 1 Jänner.csv Rows read 1 New predictions 1 New outcomes 1", first)
     assert "Nothing new Jänner.csv Rows read 1 Rows that had come before 1" in second

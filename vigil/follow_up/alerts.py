@@ -44,7 +44,8 @@ def acknowledge(installation: Installation, alert_id: int, person: Person | str,
         if (alert := outbox.find(connection, alert_id)) is None:
             raise NotFound(place, "there is no such alert", "Look its number up in the list of alerts.")
         if alert.acknowledged_at:
-            cause = f"{alert.acknowledged_by} acknowledged it at {alert.acknowledged_at}"
+            when = datetime.fromisoformat(alert.acknowledged_at)
+            cause = f"{alert.acknowledged_by} acknowledged it on {when.day} {when:%b %Y, %H:%M} UTC"
             raise InputError(place, cause, "Nothing more is needed.")
         event = Acknowledgement(
             alert=alert.id,
