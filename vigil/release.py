@@ -38,6 +38,8 @@ def release(
         raise InputError("Version", "this is not a version's name", "Give 1 to 200 printable characters.") from None
     history = _with_alias_noted(installation, model)
     lacking = why_not_cleared(installation, history, version)
+    if not lacking and history.failure_in_use(version) and version not in history.in_use_since():
+        lacking = "it failed in use, and has not passed monitoring since"
     if lacking and reason is None:
         asked = "a reason" if signed_as else "--reason"
         remedy = f"To record its release all the same, give {asked}. That raises an alert and changes no verdict."

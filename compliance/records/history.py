@@ -155,6 +155,11 @@ class History:
         ours = [each for each in self.field_decisions if each.version.version == version]
         return sorted(ours, key=lambda each: each.look.window.until if each.look else each.at.date())
 
+    def failure_in_use(self, version: str) -> Decision | None:
+        """Its last failed monitoring audit, unless one of later days has passed."""
+        settled = [each for each in self.looks(version) if each.verdict in ("pass", "fail")]
+        return settled[-1] if settled and settled[-1].verdict == "fail" else None
+
     def repeats(self, decision: Decision) -> list[Decision]:
         """The audits that answer the same question as this one, itself included. The last counts."""
         if (look := decision.look) is None:

@@ -6,15 +6,16 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from evidence.errors import InputError
 from evidence.stores.database import now
 from flows.pipeline.monitoring.run import monitor
 from tests.support.field_feed import HEADER, MODEL, approve_monitoring, day, row, send
-from tests.support.portal import empty_site, logged_in, with_token, words
+from tests.support.portal import empty_site, logged_in, person, with_token, words
 from tests.support.world import World
 from vigil.portal import sending
 from vigil.portal.app import create_app
 from vigil.queries import overview
-from vigil.release import release
+from vigil.release import release, withdraw
 
 FIELD = f"/models/{MODEL}/versions/1/field"
 BATCHES = f"/api/v1{FIELD}/batches"
@@ -98,3 +99,13 @@ def test_failure_and_then_silence_need_attention(app, monkeypatch):
     silences = " ".join(text for kind, text in concerns(client) if kind == "monitoring")
     assert "its latest prediction on record is from" in silences
     assert "no monitoring audit covers the days after" in silences
+
+
+def test_a_version_that_failed_in_use_goes_back_only_with_a_reason(app):
+    installation = app.state.installation
+    officer = person(installation, "officer", "returning")
+    withdraw(installation, MODEL, "1", by=officer)
+    with pytest.raises(InputError, match="it failed in use"):
+        release(installation, MODEL, "1", by=officer)
+    assert 'name="reason"' in logged_in(app, "officer").get(f"/models/{MODEL}/go-live?version=1").text
+    assert release(installation, MODEL, "1", by=officer, reason="The feed was at fault.").reason
