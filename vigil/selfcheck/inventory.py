@@ -146,8 +146,9 @@ def _licences(package: Distribution) -> list[License]:
             return [licence]
     file = (fields.get_all("License-File") or ["LICENSE"])[0]
     title = (stated or package.read_text(f"licenses/{file}") or "").strip().partition("\n")[0]
-    if not named and _NAME_OF_A_LICENCE.fullmatch(title) and "license" in title.lower():
-        named = {title}
+    if title and not named:
+        is_name = _NAME_OF_A_LICENCE.fullmatch(title) and "license" in title.lower()
+        named = {title if is_name else "Unnamed; its text comes with the package"}
     return [DisjunctiveLicense(name=name, acknowledgement=_DECLARED) for name in sorted(named)]
 
 
