@@ -17,7 +17,7 @@ from flows.installation import Installation
 from flows.lookup import known_history
 from flows.people import stated_reason, stated_text
 from flows.pipeline import runs
-from flows.pipeline.handed_in import HandIn
+from flows.pipeline.handed_in import HandIn, hand_ins
 from flows.pipeline.intake import check_allowed, enqueue
 from flows.pipeline.runs import HANDED_IN
 from flows.uploads import Upload
@@ -71,6 +71,28 @@ def hand_in(installation: Installation, model: str, stated: Stated, files: Mappi
         history, submission = installation.history(model), Submission(version, HANDED_IN + source)
         again = bool(reason and history.latest(version.version))
         return enqueue(installation, submission, history, again=again, reason=reason if again else None, also=record)
+
+
+def audit_again(installation: Installation, model: str, version: str, reason: str, *, by: Person) -> str:
+    """Leave a version that was handed in for another audit, as it is. Who asks chooses nothing, so may still sign."""
+    who, place = actor(installation, by, Permission.SUBMIT), "Why it is audited again"
+    if not (why := stated_reason(reason, place)):
+        raise InputError(place, "no reason is given", "Give one. The new dossier prints it.")
+    with installation.leases.hold(f"hand-in {model}"):
+        history = known_history(installation, model)
+        latest = history.latest(version)
+        with installation.database.reading() as connection:
+            handed = [each for each in hand_ins(connection, model=model) if each.version.version == version]
+        is_registered = any(each.version == version for each in installation.listings(model))
+        if is_registered or not (latest and handed and handed[-1].version.is_same_submission(latest.version)):
+            cause = "what has this name was not handed in, or has not been audited yet"
+            raise InputError(f"{model} version {version}", cause, "Run `vigil audit --again` on it.")
+
+        def record(connection: Connection, audit: str) -> None:
+            asked = handed[-1].model_copy(update={"audit": audit, "at": now(), "by": who, "again": True})
+            asked.append(connection, model, subject=audit)
+
+        return enqueue(installation, handed[-1].submission, history, again=True, reason=why, also=record)
 
 
 def _read(approval: Approval, stated: Stated, files: Mapping[str, Upload]) -> tuple[Version, str]:

@@ -23,7 +23,7 @@ _SIGNALLED = {
 """By how a signal's key begins, the headline of an alert whose verdict is no alarm."""
 
 
-def of_decision(decision: Decision, *, replaced: bool) -> Notice:
+def of_decision(decision: Decision, titles: Mapping[str, str], *, replaced: bool) -> Notice:
     name = f"{decision.version.model} version {decision.version.version}"
     title = f"{decision.verdict}, after its contents changed" if replaced else decision.verdict
     return _of_audit(
@@ -31,26 +31,26 @@ def of_decision(decision: Decision, *, replaced: bool) -> Notice:
         f"{name}: {title}",
         f"{name} was audited under plan {decision.plan}. Verdict: {decision.verdict}.",
         *([_REPLACED] if replaced else []),
-        *_findings(decision.assessment),
+        *_findings(decision.assessment, titles),
     )
 
 
-def of_field_audit(decision: Decision, owner: str | None) -> Notice:
+def of_field_audit(decision: Decision, titles: Mapping[str, str], owner: str | None) -> Notice:
     assert decision.look, "only a monitoring audit is announced so"
     title: str = decision.verdict
     if decision.verdict == "pass" or decision.look.waiting:
         seen = [each.key for each in decision.look.signals if each.alerts]
         title = next((words for key, words in _SIGNALLED.items() if any(e.startswith(key) for e in seen)), title)
-    return _of_audit(decision, f"{_name(decision)} in production: {title}", *_seen(decision, owner))
+    return _of_audit(decision, f"{_name(decision)} in production: {title}", *_seen(decision, titles, owner))
 
 
-def of_stop(decision: Decision, owner: str | None, case: int) -> Notice:
+def of_stop(decision: Decision, titles: Mapping[str, str], owner: str | None, case: int) -> Notice:
     lead = (
         f"A stop rule fails, so by its plan the use of {_name(decision)} should stop. vigil has switched nothing off."
     )
     follow_up = f"This is follow-up case {case}. The stop stands until the rule passes and an officer closes the case."
     title = f"{_name(decision)} in production: URGENT, use should stop"
-    return _of_audit(decision, title, lead, follow_up, *_seen(decision, owner))
+    return _of_audit(decision, title, lead, follow_up, *_seen(decision, titles, owner))
 
 
 def of_recovery(decision: Decision, ended: Sequence[Alert], lasting: Sequence[Signal], case: Case | None) -> Notice:
@@ -84,10 +84,10 @@ def _monitored(decision: Decision) -> str:
     return f"{_name(decision)} was monitored from {days}, under plan {decision.plan}. Verdict: {decision.verdict}."
 
 
-def _seen(decision: Decision, owner: str | None) -> Iterator[str]:
+def _seen(decision: Decision, titles: Mapping[str, str], owner: str | None) -> Iterator[str]:
     assert decision.look
     yield _monitored(decision)
-    yield from _findings(decision.assessment, decision.look.units)
+    yield from _findings(decision.assessment, titles, decision.look.units)
     yield from (signal.text for signal in decision.look.signals)
     if owner:
         yield f"The plan names who answers for this: {owner}"
@@ -134,22 +134,24 @@ def _of_audit(decision: Decision, title: str, *lines: str) -> Notice:
     return notice(title, *lines, f"Audit: {decision.audit}", audit=decision.audit)
 
 
-def _findings(assessment: Assessment, units: Mapping[str, str] | None = None) -> Iterator[str]:
+def _findings(
+    assessment: Assessment, titles: Mapping[str, str], units: Mapping[str, str] | None = None
+) -> Iterator[str]:
     if barred := objection(assessment.declaration):
         yield barred
     for audit, why in assessment.invalid.items():
         yield f"The {audit} audit is invalid: {why}."
     for ruling in assessment.rulings:
         if ruling.outcome in {"fail", "inconclusive"}:
-            lead = f"{wording.outcome(ruling).capitalize()}: {ruling.criterion.metric}"
+            lead = f"{wording.outcome(ruling).capitalize()}: {titles[ruling.criterion.metric]}"
             if ruling.comparisons:
                 counted = f" It counts {unit}." if (unit := (units or {}).get(ruling.criterion.metric)) else ""
                 yield f"{lead} must be {wording.requirement(ruling)}. Found {wording.finding(ruling)}.{counted}"
             else:
                 yield f"{lead}, as {ruling.reason}."
-    unjudged = [ruling.criterion.metric for ruling in assessment.rulings if ruling.outcome == "invalid"]
+    unjudged = [titles[ruling.criterion.metric] for ruling in assessment.rulings if ruling.outcome == "invalid"]
     if assessment.invalid and unjudged:
-        yield f"Not judged: {', '.join(dict.fromkeys(unjudged))}."
+        yield f"Not judged: {'; '.join(dict.fromkeys(unjudged))}."
 
 
 def of_review(decision: Decision, rulings: Sequence[Overruling]) -> Notice:

@@ -1,5 +1,6 @@
 """Criterion results in words, the same in the terminal, an alert and the dossier."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from compliance.gate.judging.labels import METHOD as PREDICTION_POWERED
@@ -349,6 +350,17 @@ def in_sentence(title: str) -> str:
     first, _, rest = title.partition(" ")
     is_name = not first[1:].islower() or first == "Brier" or rest[:1].isupper()
     return title if is_name else title[0].lower() + title[1:]
+
+
+def with_titles(text: str, titles: Mapping[str, str]) -> str:
+    """The message with each metric called by its title. A spelling that is suggested for a plan's file stays."""
+    names = "|".join(map(re.escape, sorted((name for name in titles if name in text), key=len, reverse=True)))
+    named = rf"(?<!mean )(?<![\w.`])(`?)({names})\1(?!\.?\w)"
+    return re.sub(named, lambda found: f"“{titles[found[2]]}”", text) if names else text
+
+
+def days(number: int) -> str:
+    return "1 day" if number == 1 else f"{number} days"
 
 
 def listing(names: Sequence[str], most: int = 4) -> str:

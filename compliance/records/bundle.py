@@ -82,6 +82,11 @@ class Bundle:
         """As this audit's gate saw it."""
         return self.approval.plan.in_the_field() if self.manifest.look else self.approval.plan
 
+    @property
+    def titles(self) -> dict[str, str]:
+        """Of its metrics, by name."""
+        return {metric.name: metric.title for each in self.measurements.values() for metric in each.metrics}
+
 
 def pack(bundle: Bundle) -> bytes:
     files = {

@@ -1,7 +1,7 @@
 """What page one names beside the criteria, and which of it is news to the people who are alerted."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 
 from compliance.estimators import field, sequential
@@ -56,12 +56,13 @@ def signals(
     return [*_updates(measurement, window), *alarms(measurement), *_inputs(measurement, monitoring, confidence, key)]
 
 
-def of_earlier_days(latest: Assessment) -> Signal:
+def of_earlier_days(latest: Assessment, titles: Mapping[str, str]) -> Signal:
     """For an audit that reports a failure on earlier days, in place of what it found on the latest."""
     unmet = [each.criterion for each in latest.rulings if each.criterion.decides and each.outcome != "pass"]
     text = "Outcomes that came late or were corrected fail on earlier days, so those are reported."
     if unmet:
-        text += f" Not shown to be met on the latest: {wording.listing(sorted({each.metric for each in unmet}))}."
+        named = sorted({wording.in_sentence(titles[each.metric]) for each in unmet})
+        text += f" Not shown to be met on the latest: {wording.listing(named)}."
     return Signal(key=OF_EARLIER_DAYS, names=tuple(each.metric for each in unmet if each.stops), text=text)
 
 

@@ -91,7 +91,8 @@ def _why_unknown(history: History, version: str, last_row: date | None, today: d
     if why := latest.assessment.invalid.get("field"):
         return f"Its latest monitoring audit is invalid: {why}."
     if last_row is None or today - last_row > timedelta(monitoring.silence):
-        return f"Its feed has been silent for longer than the {monitoring.silence} days that the plan allows."
+        allowed = wording.days(monitoring.silence)
+        return f"Its feed has been silent for longer than the {allowed} that the plan allows."
     if today - latest.look.window.until > timedelta(monitoring.every + 1):
         return f"An audit is overdue: none covers the days after {latest.look.window.until}."
     if latest.plan != approval.number:

@@ -91,4 +91,4 @@ def _against_staleness(history: History, decision: Decision, why: str) -> str:
         return "Audit it anew, with `vigil audit --again`."
     if newer := successor(history, decision):
         return ROLLBACK.format(newer)
-    return f"`vigil audit` {'measures' if why == FED_OTHERWISE else 'compares'} it again."
+    return "`vigil audit` measures it again." if why == FED_OTHERWISE else "`vigil audit` compares it again."

@@ -22,12 +22,16 @@ class HandIn(Event):
     at: datetime
     by: str
     username: str
-    """Of the person, or of the token's owner."""
+    """Of the person who chose the version, or of the token's owner."""
     version: Version
     source: str
     """The name of its file, its column or its address."""
+    again: bool = False
+    """Whether `by` only asked for another audit of what `username` had handed in."""
 
     def describe(self) -> str:
+        if self.again:
+            return f"{self.by} asked for version {self.version.version} to be audited again."
         return f"{self.by} handed in version {self.version.version}: {self.source}."
 
     @property

@@ -101,7 +101,7 @@ class ReleaseAudit:
         )
         alerts = {}
         if decision.verdict != "pass" or replaced:
-            alerts[f"audit {run.audit}"] = notices.of_decision(decision, replaced=replaced)
+            alerts[f"audit {run.audit}"] = notices.of_decision(decision, bundle.titles, replaced=replaced)
         alerts |= disagreement_alerts(run.audit, version, bundle.measurements)
         ending = partial(end_unaudited, history=self._history, decision=decision)
         return Draft(decision, bundle, alerts, self._keep_private, self._end_overtaken_runs, ending)

@@ -43,8 +43,8 @@ def test_the_demo_tells_its_story_and_leaves_the_users_home_alone(tmp_path):
         *("image-reader 1 pass", "image-reader 2 fail"),
         "biopsy-triage 2 fail",  # in real use
     ]
-    assert "Fail: privacy.leak_rate" in done.stdout
-    assert re.findall(r"Fail: (acquisition\S+)", done.stdout) == ["acquisition.hidden.auroc"]
+    assert "Fail: Privacy leaks" in done.stdout
+    assert re.findall(r"Fail: Discrimination \(AUROC\) (lost|with \w+ \w+)", done.stdout) == ["with the anatomy"]
     assert [path.name for path in tmp_path.iterdir()] == ["vigil-demo"]
     assert_pdf_a3b(*(tmp_path / name for name in re.findall(r"^vigil-demo/\S+\.pdf$", done.stdout, re.MULTILINE)))
     suggested = done.stdout.rpartition("  vigil ")[2].replace("\\", "").split()

@@ -307,7 +307,7 @@ def test_only_its_author_sees_a_draft_and_each_preview_is_logged(app, lead, site
     holders = [path for path in site.settings.home.rglob("*") if path.is_file() and b"PATIENT-0" in path.read_bytes()]
     assert {path.relative_to(site.settings.home).parts[0] for path in holders} == {"workspace"}
 
-    assert "By officer" in words(admin.get("/drafts"))
+    assert "By The officer" in words(admin.get("/drafts"))
     assert admin.post(f"{draft}/discard").status_code == 303
     assert list(site.workspace.keys("drafts/")) == []
 
@@ -370,11 +370,11 @@ def test_a_refused_form_stays_filled_in_and_saves_nothing(lead):
     assert keys(lead, draft) == before
 
     save(lead, f"{draft}/columns", {"data.threshold": "0.4"})
-    typed = {"value-2": "0,7", "rationale-1": "Agreed <b>in</b> May", "new-metric": "performance.npv", "new-value": "1"}
+    typed = {"value-2": "70%", "rationale-1": "Agreed <b>in</b> May", "new-metric": "performance.npv", "new-value": "1"}
     answer = lead.post(f"{draft}/limits", data=shown(lead.get(f"{draft}/limits")) | typed)
     assert "Limit 2: this is not a plain number" in words(answer, 400)
     assert [shown(answer)[name] for name in ("value-2", "rationale-1", "value-4")] == [
-        ["0,7"],
+        ["70%"],
         ["Agreed <b>in</b> May"],
         ["1"],
     ]
@@ -385,7 +385,7 @@ def test_the_checks_fault_stands_beside_its_limit_and_bars_submission(lead):
     save(lead, f"{draft}/limits", {"value-2": "90"})
 
     page = words(checked(lead, draft, "limits"))
-    assert "Remove Refused `performance.specificity` runs from 0 to 1. Write 90% as 0.90. 3." in page
+    assert "Remove Refused “Specificity” runs from 0 to 1. Write 90% as 0.90. 3." in page
     assert "Mend it under Limits" in words(checked(lead, draft))
     assert lead.post(f"{draft}/review", data={"username": "officer", "password": PASSWORD}).status_code == 400
 

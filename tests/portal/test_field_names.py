@@ -56,7 +56,34 @@ def test_the_check_names_fields_and_limits(lead, monkeypatch):
 
     save(lead, f"{draft}/limits", {"value-2": "90"})
     page = words(checked(lead, draft))
-    assert ("Limits, limit 2:" in page, "criteria[" in page) == (True, False)
+    assert ("Limits, limit 2: “Specificity” runs from 0 to 1" in page, "criteria[" in page) == (True, False)
+    assert not re.search(r"(performance|field)\.\w", page + words(checked(lead, draft, "limits")))
+
+
+@pytest.mark.parametrize(
+    ("text", "titled"),
+    [
+        ("`field.ppv` runs up to 1, and so does field.ppv.", "“PPV” runs up to 1, and so does “PPV”."),
+        ("on field.ppv.a b, is 3%", "on “PPV of a b”, is 3%"),
+        ("unknown metric `field.ppv_`. Did you mean `field.ppv`?", None),
+        ("field.ppv.other and outfield.ppv", None),
+    ],
+)
+def test_a_metric_goes_by_its_title(text, titled):
+    assert field_names(text, {"field.ppv": "PPV", "field.ppv.a b": "PPV of a b"}) == (titled or text)
+
+
+def test_a_decimal_comma_is_read_where_it_cannot_part_thousands(lead, monkeypatch):
+    check_in_this_process(monkeypatch)
+    draft = begun(lead, "commas")
+    save(lead, f"{draft}/table", {"data.label": "sepsis", "score": "risk"})
+    save(lead, f"{draft}/columns", {"data.threshold": "0,15"})
+    save(lead, f"{draft}/limits", {"value-1": "0,625", "expected-1": " 0,9"})
+    plan = lead.get(f"{draft}/plan.yaml").text
+    assert ("threshold: 0.15" in plan, "at_least: 0.625" in plan) == (True, True)
+
+    form = shown(lead.get(f"{draft}/columns")) | {"data.scores": "any", "data.threshold": "1,500"}
+    assert "Threshold: " in words(lead.post(f"{draft}/columns", data=form), 400)
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,7 @@ ROUTES = {
     "GET /models/{model}/go-live": WORKERS,
     "POST /models/{model}/go-live": WORKERS,
     "GET /models/{model}/versions/{version}": READERS,
+    "POST /models/{model}/versions/{version}/audits": WORKERS,
     "GET /models/{model}/versions/{version}/withdrawal": WORKERS,
     "POST /models/{model}/versions/{version}/withdrawal": WORKERS,
     "GET /models/{model}/versions/{version}/extract": WORKERS,

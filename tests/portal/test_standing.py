@@ -79,7 +79,8 @@ def test_everything_agrees(site, story, plan, state, verdict, badge):
     page = words(client.get(f"/audits/{found['audit']}"))
     assert (status["reason"] or "Cleared for release") in page
     if state == "stale":
-        assert "vigil audit" in page
+        remedy = "The service compares it again" if plan == COMPARED else "press “Audit it again” on its page"
+        assert (remedy in page, "vigil audit" in page) == (True, False)
         assert "stale" in kinds(client, model)
 
 

@@ -33,7 +33,7 @@ from vigil.plans.approve import check_plan, freeze
 from vigil.portal.app import create_app
 from vigil.queries.entries import explained
 from vigil.service.polling import Watcher
-from vigil.signing import sign
+from vigil.signing import handed_in_by, sign
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -106,7 +106,7 @@ def test_a_version_waits_for_the_service_and_gets_the_verdict_that_the_terminal_
     assert world.installation.history("biopsy").decisions == []
     assert (world.watch(), world.watch(), registry.tagged) == ([("3.1", "pass")], [], [])
     page = words(client.get(sent.headers["location"]))
-    assert re.search("Handed in by engineer on .*: März.csv.* Cleared for release", page)
+    assert re.search("Handed in by The engineer on .*: März.csv.* Cleared for release", page)
     assert "engineer handed in version 3.1: März.csv." in trail(world)
     ours, theirs = world.installation.history("biopsy").latest("3.1"), world.audit(registered(world, "4"))
     assert (ours.fingerprint, ours.assessment.metrics) == (theirs.fingerprint, theirs.assessment.metrics)
@@ -148,7 +148,7 @@ def test_what_is_wrong_is_said_at_once_with_the_form_as_it_was_and_nothing_is_ke
         ({}, None, "nothing was handed in"),
         ({"score": "vendr"}, None, "Did you mean `vendor`?"),
         ({"threshold": "0.9"}, predictions(), "the plan allows only 0.5"),
-        ({"threshold": "0,5"}, predictions(), "(threshold)"),
+        ({"threshold": "1,500"}, predictions(), "(threshold)"),
         ({"more": "artifact: /a/file"}, None, "this key cannot be given here"),
         ({"more": "endpoint: {url: 'http://127.0.0.1:9'}"}, None, "to go to no endpoint"),
         ({"version": " "}, predictions(), "a name has 1 to 200 printable characters"),
@@ -180,6 +180,27 @@ def test_a_version_is_never_replaced_but_can_be_audited_anew(world):
     [result] = watcher.poll()
     assert (result.decision.audit, result.decision.reason) == (again["audit"], "The plan was amended.")
     assert again != first
+
+
+def test_an_officer_has_a_version_audited_again_without_its_file_and_may_still_sign(world):
+    app = approved(world, data=PLAN["data"] | {"not_features": ["vendor"]})
+    engineer, officer, page = logged_in(app, "engineer"), logged_in(app, "officer"), "/models/biopsy/versions/1"
+    assert '<option value="vendor">' in engineer.get(HAND_IN).text
+    engineer.post(HAND_IN, data={"version": "1", "threshold": "0,5"}, files=predictions())
+    assert "has not been audited yet" in words(officer.post(f"{page}/audits", data={"reason": "Early."}), 400)
+    watcher = world.watcher()
+    [first] = watcher.poll()
+    assert "Audit it again" in words(officer.get(page))
+    assert "no reason is given" in words(officer.post(f"{page}/audits", data={"reason": " "}), 400)
+
+    for _ in range(2):
+        assert officer.post(f"{page}/audits", data={"reason": "An outage."}).status_code == 303
+
+    [again] = [each.decision for each in watcher.poll()]
+    assert (again.version, again.reason, again.kind) == (first.decision.version, "An outage.", "re-audit")
+    assert trail(world).count("officer asked for version 1 to be audited again.") == 1
+    assert handed_in_by(world.installation, world.installation.history("biopsy"), again) == {"engineer"}
+    assert "Handed in by The engineer" in words(officer.get(page))
 
 
 def test_other_bytes_that_take_its_name_are_not_put_back(world):

@@ -176,7 +176,7 @@ class Hospital:
         expect(admin.field("What changed")).to_have_value("As delivered.")
         admin.choose("File of predictions", good)
         admin.press("Hand it in")
-        admin.sees("Handed in by it")
+        admin.sees("Handed in by The admin")
 
     def signs_the_dossier(self, version=VERSION):
         """And gives the signed file."""

@@ -136,7 +136,7 @@ def test_a_failure_is_announced_and_its_dossier_verifies_and_holds_only_rounded_
     send(world, rows := feed("regression", 1200, decays_from=30))
     decision = monitor(world.installation, "vendor", "1", day(59))
     (alert,) = world.alerts()
-    assert (decision.verdict, "field.mae" in alert.body) == ("fail", True)
+    assert (decision.verdict, "Fail: Mean absolute error" in alert.body) == ("fail", True)
     pdf, evidence = (path.read_bytes() for path in download(world.installation, decision.audit, world.folder / "out"))
     assert verify_here(world.installation, pdf, evidence).problems == ()
     exact, shown = (each.assessment.metrics["field.mae"] for each in (unpack(evidence), decision))
@@ -148,7 +148,7 @@ def test_a_failure_is_announced_and_its_dossier_verifies_and_holds_only_rounded_
     assert "Positive class" not in text
     officer = logged_in(create_app(world.installation), "officer")
     for page in (f"/audits/{decision.audit}", "/models/vendor/plans/1", "/models/vendor/versions/1/field"):
-        assert "Mean absolute error" in officer.get(page).text, page
+        assert "mean absolute error" in officer.get(page).text.lower(), page
 
 
 @pytest.mark.parametrize("task", ["ordinal", "regression", "survival"])

@@ -34,7 +34,7 @@ def test_a_models_life_from_first_version_to_regression(world):
 
     (alert,) = world.alerts()
     assert alert.title == "vigil: biopsy version 2: fail"
-    assert "performance.sensitivity must be at least 0.80. Found 0.400 (0.302 to 0.506), 0.400 beyond" in alert.body
+    assert "Fail: Sensitivity must be at least 0.80. Found 0.400 (0.302 to 0.506), 0.400 beyond" in alert.body
     assert (f"Audit: {bad.audit}" in alert.body, str(world.folder) in alert.body) == (True, False)
 
     # Asking again repeats the answer, also under a looser plan; only --again makes a new record.

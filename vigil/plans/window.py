@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from compliance.gate import wording
 from compliance.plan import Plan
 from compliance.plan.monitoring import Monitoring
 from compliance.power.records import PlanningAssumptions
@@ -57,7 +58,7 @@ def expected_window(plan: Plan, test: "Cohort | None", assumed: PlanningAssumpti
 
     of_test_data = list(_of_test_data(monitoring, test, groups)) if test and not monitoring.reference else []
     unit = "stays" if monitoring.repeated else "rows"
-    words = [f"{rows:,} {unit} in {monitoring.window} days ({of_rows}), each of another patient"]
+    words = [f"{rows:,} {unit} in {wording.days(monitoring.window)} ({of_rows}), each of another patient"]
     if (monitoring.patient or monitoring.repeated) and monitoring.scores != "text":
         words[0] += " (one patient's rows count as one, so give `--rows` the number of patients)"
     if monitoring.has_outcomes:

@@ -1,5 +1,6 @@
 """What the pages and the API take from a request."""
 
+import re
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Form, Query, UploadFile
@@ -62,3 +63,9 @@ def uploaded(file: UploadFile | None) -> bytes | None:
     """An upload's bytes, or `None` for the nameless, empty file that a browser sends where none was chosen."""
     data = file.file.read() if file else b""
     return data if data or (file and file.filename) else None
+
+
+def with_decimal_point(typed: str) -> str:
+    """`0,15` as `0.15`. `1,500` could be two numbers, so it stays, and is refused as no plain number."""
+    is_decimal = re.fullmatch(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+", typed.strip(), re.ASCII)
+    return typed.replace(",", ".") if is_decimal else typed

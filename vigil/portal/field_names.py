@@ -1,6 +1,10 @@
 """Messages name a plan's keys and a command's options. Pages name the fields that stand for them."""
 
 import re
+from collections.abc import Mapping
+
+from compliance.gate.wording import with_titles
+from vigil.portal.remedies import without_terminal
 
 FIELDS = {
     "intended_use": "Intended use",
@@ -12,6 +16,8 @@ FIELDS = {
     "scores: any": "A score on another scale",
     "scores: flag": "A yes or no",
     "threshold": "Threshold",
+    "at_least": "At least",
+    "at_most": "At most",
     "every": "An audit is made every",
     "window": "Each audit covers",
     "silence": "Extracts come at least every",
@@ -55,10 +61,11 @@ _PHRASES = {
 _NAME = re.compile(r"(?<!column )(?<!mean )(?<!unknown key )`(?:(?:data|monitoring)\.)?([^`]+)`")
 
 
-def field_names(text: str) -> str:
-    """The message with each key or option that has a field called by that field's label."""
+def field_names(text: str, titles: Mapping[str, str] | None = None) -> str:
+    """The message with each key or option that has a field called by its label, and each metric by its title."""
     if text.startswith("--"):  # an error's place
         return FIELDS.get(text, text)
+    text = with_titles(without_terminal(text), titles or {})
     for phrase, reworded in _PHRASES.items():
         text = text.replace(phrase, reworded)
     return _NAME.sub(lambda found: f"“{FIELDS[found[1]]}”" if found[1] in FIELDS else found[0], text)

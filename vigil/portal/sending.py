@@ -17,7 +17,7 @@ from registry.sources.versions.model_files import FILE_LIMIT
 from vigil.accounts import Permission, Person
 from vigil.hand_in import Stated, hand_in
 from vigil.portal.access import uploading
-from vigil.portal.asking import Typed
+from vigil.portal.asking import Typed, with_decimal_point
 from vigil.portal.uploads import received_if_any
 
 VERSION_LIMIT = FILE_LIMIT
@@ -55,7 +55,8 @@ class VersionForm:
 
     @property
     def stated(self) -> Stated:
-        return Stated(**{key: getattr(self, key) for key in Stated.model_fields})
+        typed = {key: getattr(self, key) for key in Stated.model_fields}
+        return Stated(**typed | {"threshold": with_decimal_point(self.threshold)})
 
     def hand_in(self, model: str, by: Person) -> str:
         """The id of the audit, which the service is woken for."""

@@ -20,10 +20,12 @@ from compliance.statistics import wilson
 from evidence.errors import InputError, VigilError, without_folders
 from evidence.stores.database import now
 from flows.installation import Installation
+from vigil.accounts.directory import all_accounts
 from vigil.portal.access import VISITOR, cookie
 from vigil.portal.addresses import model_url, segment, version_url, with_query
 from vigil.portal.field_names import field_names
 from vigil.portal.receipts import Ticket
+from vigil.portal.remedies import without_terminal
 from vigil.portal.unsaved import FORM_ID, PAGE, Unsaved
 from vigil.queries.case_words import condition_words
 from vigil.queries.plans import difference_words, readable
@@ -111,9 +113,25 @@ def _templates() -> Environment:
         "version_url": version_url,
         "with_query": with_query,
     }
-    loaded.filters |= {"field_names": field_names, "without_folders": without_folders}
+    loaded.filters |= {"field_names": _field_names, "full_name": _full_name}
+    loaded.filters |= {"without_folders": without_folders, "without_terminal": without_terminal}
     loaded.filters |= {"day": partial(_time, clock=False), "moment": partial(_time, clock=True)}
     return loaded
+
+
+@pass_context
+def _field_names(context: Context, text: str) -> str:
+    """A page whose messages may name metrics is given their `titles`."""
+    return field_names(text, context.get("titles"))
+
+
+@pass_context
+def _full_name(context: Context, username: str) -> str:
+    """What is no account's username, such as a token's entry, stays as it was recorded."""
+    request = context["request"]
+    if not hasattr(request.state, "names"):
+        request.state.names = {each.username: each.name for each in all_accounts(request.app.state.installation)}
+    return str(request.state.names.get(username, username))
 
 
 @pass_context

@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import Field
 from sqlalchemy import select
 
+from compliance.gate import wording
 from compliance.gate.results import Verdict
 from compliance.plan.monitoring import FEW, NOT_DUE, Monitoring, Period, Waiting
 from compliance.records.events import Decision
@@ -170,7 +171,8 @@ def field_concerns(installation: Installation, history: History) -> Iterator[Con
         with installation.database.reading() as connection:
             use = status_in_use(connection, history, version)
         if use and use.answer == "stop":
-            text, at = f"Version {version} is still in use. {use.reason}", history.looks(version)[-1].at
+            reason = wording.with_titles(use.reason, titles(history))
+            text, at = f"Version {version} is still in use. {reason}", history.looks(version)[-1].at
             yield Concern(kind="stop", text=text, at=at, model=history.model, audit=use.audit)
         else:
             yield from _findings(history, history.looks(version))

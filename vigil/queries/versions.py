@@ -45,7 +45,9 @@ def version_state(installation: Installation, history: History, version: str) ->
         raise _unknown(history, "this")
     running = [each for each in running_audits(installation, model=model) if each.version == version]
     with installation.database.reading() as connection:
-        handed = [each for each in hand_ins(connection, model=model) if each.version.version == version]
+        handed = [
+            each for each in hand_ins(connection, model=model) if each.version.version == version and not each.again
+        ]
         troubles = outbox.unresolved(connection, model, notices.of_trouble(model, version, "", None).title)
         under_way, parts = runs.under_way(connection, model=model), live_parts(connection, model, version)
     latest = history.latest(version)

@@ -1,5 +1,6 @@
 """What a monitoring audit tells people: a new problem, a stop rule that fails, or that an earlier alert is over."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -20,6 +21,7 @@ class Announcement:
 
     history: History
     decision: Decision
+    titles: Mapping[str, str]
 
     def record(self, connection: Connection) -> None:
         """In the decision's own transaction."""
@@ -30,7 +32,7 @@ class Announcement:
         if stop_rules.is_new_stop(decision.assessment, look.window, earlier, followed_up=bool(case)):
             self._stop(connection, case, len(cases) + 1)
         elif look.alerted:
-            notice = notices.of_field_audit(decision, self._owner)
+            notice = notices.of_field_audit(decision, self.titles, self._owner)
             outbox.raise_once(connection, f"audit {decision.audit}", self.history.model, notice)
         if field_recovery.is_latest(look.window, earlier):
             self._end_alerts(connection, field_recovery.unrecovered(earlier), case)
@@ -43,7 +45,7 @@ class Announcement:
     def _stop(self, connection: Connection, case: Case | None, number: int) -> None:
         """The case does not acknowledge the alert: no person has seen either yet."""
         key, model = f"{URGENT} {self.decision.audit}", self.history.model
-        notice = notices.of_stop(self.decision, self._owner, case.case if case else number)
+        notice = notices.of_stop(self.decision, self.titles, self._owner, case.case if case else number)
         outbox.raise_once(connection, key, model, notice)
         if case is None:
             source, owner = Source.of(outbox.by_key(connection, key)), self._owner or "nobody"

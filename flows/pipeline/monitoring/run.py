@@ -106,9 +106,10 @@ class WindowAudit:
     def draft(self, bundle: Bundle, observer: Observer) -> Draft:
         latest = bundle.assessment
         scope, bundle = self._earlier_failure(bundle, observer) or (self._scope, bundle)
-        bundle = self._described(bundle, scope, [] if scope is self._scope else [field_signals.of_earlier_days(latest)])
+        earlier = [] if scope is self._scope else [field_signals.of_earlier_days(latest, bundle.titles)]
+        bundle = self._described(bundle, scope, earlier)
         decision = decision_on(self._installation, bundle, kind="field", origin="field")
-        announcement = Announcement(self._history, decision)
+        announcement = Announcement(self._history, decision, bundle.titles)
         keep = partial(self._keep_private, self._observed[scope.lag].transcripts)
         # A judge's journalled replies quote the exchanges.
         erase = partial(journal.erase, audit=self._audit)

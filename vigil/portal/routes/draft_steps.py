@@ -1,6 +1,8 @@
 """The steps of a draft plan, each of them one form."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response, UploadFile
@@ -14,7 +16,7 @@ from vigil.drafts.limits import CRITERIA, Limit, Section, limits_of, offered
 from vigil.drafts.questions import Question, questions
 from vigil.drafts.store import STEPS, Draft, Step
 from vigil.inventory.details import listed_like
-from vigil.portal.asking import Typed
+from vigil.portal.asking import Typed, with_decimal_point
 from vigil.portal.drafting import FILES_LIMIT, Author, Uploader, source_of
 from vigil.portal.forms import FormRoute
 from vigil.portal.views import PageView, View, redirect
@@ -22,11 +24,13 @@ from vigil.portal.views import PageView, View, redirect
 router = APIRouter(prefix="/drafts/{draft}", route_class=FormRoute)
 
 _CRITERION = TypeAdapter(dict[str, JsonValue])
+_NUMBER = re.compile(r"\w+\.(threshold|tolerance|horizon)|prevalence|(value|expected)-\d+|new-value")
 
 
 async def _fields(request: Request) -> dict[str, list[str]]:
     form = await request.form()
-    return {name: [str(each) for each in form.getlist(name)] for name in form}
+    sent = {name: [str(each) for each in form.getlist(name)] for name in form}
+    return sent | {name: list(map(with_decimal_point, sent[name])) for name in sent if _NUMBER.fullmatch(name)}
 
 
 Sent = dict[str, list[str]]
@@ -58,9 +62,18 @@ def draft_page(view: PageView, draft: Draft, page: str, *, checked: bool = False
         standing=submitting.standing(view.installation, draft),
         check=check,
         faulty=answering.located(check.fault.place) if check and check.fault else (None, None),
+        titles=_titles(draft) if check else {},
         most_megabytes=FILES_LIMIT >> 20,
         **context,
     )
+
+
+def _titles(draft: Draft) -> dict[str, str]:
+    titles: dict[str, str] = {}
+    for section in CRITERIA:
+        with suppress(InputError):  # which the check reports
+            titles |= {name: each.title for name, each in offered(draft.document.content, section).items()}
+    return titles
 
 
 @router.post("/upload")

@@ -11,6 +11,7 @@ from vigil.accounts import Permission
 from vigil.accounts.credentials import own_username
 from vigil.judges import labelling
 from vigil.judges.replies import FAULTY_IF
+from vigil.plans.metrics import metrics_of
 from vigil.portal.asking import Officer, Reader, Typed
 from vigil.portal.forms import FormRoute
 from vigil.portal.views import View, redirect
@@ -22,7 +23,9 @@ router = APIRouter(prefix="/audits/{audit}/labels", route_class=FormRoute)
 def labelling_page(view: View, person: Reader, audit: str) -> Response:
     found = labelling.progress(view.installation, audit)
     waiting = labelling.waiting_for(view.installation, found, person) if person.may(Permission.SIGN) else []
-    return view.page("review/labels.html", found=found, waiting=waiting, unplanned=labelling.UNPLANNED_SIZE)
+    titles = {name: each.title for name, each in metrics_of(found.history.plan_of(found.decision)).items()}
+    unplanned = labelling.UNPLANNED_SIZE
+    return view.page("review/labels.html", found=found, waiting=waiting, titles=titles, unplanned=unplanned)
 
 
 @router.post("")

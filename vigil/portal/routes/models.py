@@ -10,6 +10,7 @@ from evidence.errors import InputError, NotFound
 from vigil.accounts import confirmation
 from vigil.accounts.credentials import own_username
 from vigil.plans import proposals
+from vigil.plans.metrics import every_metric
 from vigil.portal.asking import READ, InQuery, ModelHistory, Officer, Typed, VersionName
 from vigil.portal.forms import FormRoute
 from vigil.portal.routes import documents
@@ -99,7 +100,8 @@ def proposed_plan(view: View, proposal: str) -> Response:
     found, closed = proposals.find(view.installation, proposal)
     amendment = proposed_amendment(view.installation, found, waiting=not closed)
     shown = {"proposal": found, "closed": closed, "plan": found.draft.plan, "amendment": amendment}
-    return view.page("signing/proposal.html", **shown, meaning="", statement="")
+    titles = {name: each.title for name, each in every_metric(found.draft.plan).items()}
+    return view.page("signing/proposal.html", **shown, titles=titles, meaning="", statement="")
 
 
 @router.post("/proposals/{proposal}")

@@ -15,7 +15,7 @@ from flows.production_data.options import Options
 from vigil import release
 from vigil.accounts import Permission, Person
 from vigil.accounts.credentials import own_username
-from vigil.hand_in import Stated
+from vigil.hand_in import Stated, audit_again
 from vigil.portal.access import needs, uploading
 from vigil.portal.addresses import version_url
 from vigil.portal.asking import READ, ModelHistory, Typed, VersionName
@@ -52,6 +52,18 @@ async def hand_in_version(view: View, person: VersionSender, history: ModelHisto
 @router.get("/versions/{version}", dependencies=[READ])
 def one_version(view: View, history: ModelHistory, number: VersionName) -> Response:
     return view.page("versions/version.html", history=history, state=known_version(view.installation, history, number))
+
+
+@router.post("/versions/{version}/audits")
+def ask_for_another_audit(
+    view: View, person: Submitter, history: ModelHistory, number: VersionName, reason: Typed = ""
+) -> Response:
+    try:
+        audit_again(view.installation, history.model, respell(number), reason, by=person)
+    except (InputError, ServiceError) as error:
+        return one_version(view.refusing(error), history, number)
+    view.request.app.state.wake()
+    return redirect(version_url(history.model, respell(number)), "The service will audit it again.")
 
 
 @router.get("/go-live", dependencies=[SUBMIT])
