@@ -197,8 +197,8 @@ def _false_alerts(study: Study, means: Mapping[str, float]) -> RowModel:
         alerts = np.floor(-log_ndtr(-draw.normal) / np.log1p(1 / max(mean, 1e-9)))
         return {"value": np.where(draw.condition == length, days, alerts), "sums": np.resize(sums, len(alerts))}
 
-    length = "1 day" if f"{days:.3g}" == "1" else f"{days:.3g} days"
-    words = f"stays of {length}, some much noisier than others (a geometric count of alerts)"
+    stay = "1 day" if f"{days:.3g}" == "1" else f"{days:.3g} days"
+    words = f"stays of {stay}, some much noisier than others (a geometric count of alerts)"
     return SyntheticModel(words, (days / 10, 1000, 0), rows)
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from html import unescape
 
 import numpy as np
@@ -147,7 +148,8 @@ def test_a_plan_from_the_forms_is_the_terminals_plan_with_a_real_process(lead, s
         cards = page.split("Remove Power ")[1:]
         assert [card.partition(" False-pass")[0] for card in cards] == [each.cells[1] for each in powers]
     assert design.warnings
-    assert all(each in limits for each in (*at_the_terminal.warnings, *design.warnings))
+    for warning in (*at_the_terminal.warnings, *design.warnings):  # pages give a metric's title for its name
+        assert [part for part in re.split(r"`?(?:performance|field)\.\w+`?", warning) if part not in limits] == []
 
     assert signed(lead, draft, password="wrong").status_code == 400
     assert not site.is_kept(sha256(TABLE))
