@@ -54,9 +54,11 @@ def indiscreet_endpoint(request):
     quoted = {"error": {"message": f"Refused {request.headers['authorization']} for: {request.prompt}"}}
     if request.model == "locked":
         return Raw(401, quoted)
+    if "Patient " not in request.prompt:  # the second question about an unclear reply
+        return "ABSTAIN"
     if patient(request) == 3:
         return Raw(400, quoted)
-    return f"For {NAME}, the answer is {'AB'[patient(request) % 4 == 0]}."
+    return f"This is for {NAME}.\nAnswer: {'AB'[patient(request) % 4 == 0]}"
 
 
 def indiscreet_model():
