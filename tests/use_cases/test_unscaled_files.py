@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from evidence.errors import InputError
+from evidence.errors import InputError, ModelError
+from registry.runtimes.scans.model import ScanRunner
 from tests.support.networks import linear, network, png
 from tests.support.scans import npy
 from tests.support.world import outcomes
@@ -42,3 +43,22 @@ def test_a_baseline_is_not_made_to_look_bad_on_files_of_another_depth(clinic):  
     second = clinic.audit(version(clinic, "2", **READ))
     assert outcomes(second) == ["pass", "inconclusive"]
     assert "values are of another size" in second.assessment.rulings[1].reason
+
+
+@pytest.mark.parametrize("unanswered", [24, 48])
+def test_a_trial_that_gets_no_answers_does_not_settle_the_scale(clinic, monkeypatch, unanswered):  # noqa: F811
+    read, calls = ScanRunner._read, iter(range(10**6))
+
+    def after_an_outage(*arguments):
+        if next(calls) < unanswered:
+            raise ModelError("outage: the endpoint could not be reached")
+        return read(*arguments)
+
+    monkeypatch.setattr(ScanRunner, "_read", after_an_outage)
+    clinic.approve(PLAN)
+    path = version(clinic, "1", activation="sigmoid")
+    if unanswered == 24:
+        with pytest.raises(InputError, match="gave few answers"):
+            clinic.audit(path)
+    else:
+        assert clinic.audit(path).verdict == "invalid"

@@ -14,7 +14,7 @@ from scipy.special import logit
 from evidence.data.cohorts import Cohort
 from evidence.data.scans import Scan
 from evidence.data.scans.model import Prediction, ScanModel
-from evidence.errors import InputError
+from evidence.errors import InputError, ModelError
 from evidence.tasks.base import Floats, Task
 from evidence.tasks.detection import MARKS
 from evidence.tasks.regression import Regression
@@ -42,6 +42,11 @@ def check_takes_stored_units(model: ScanModel, task: Task[Any], test: Cohort) ->
     alike = _ALIKE_IN_RANGE * float(np.ptp(test.targets)) if isinstance(task, Regression) else 0.0
     alike = _ALIKE_IN_LOG_ODDS if any(each.probability for each in task.outputs()) else alike
     scaled = [_numbers(each, task) for each in model.run(scans(top))]
+    if 2 * sum(each is None for each in scaled) > len(scaled):  # silence does not show that it is blind
+        problems = [each.problem for each in model.run(scans())]
+        if all(problems):
+            raise ModelError(str(problems[0]))
+        raise unclear_units(f"the files hold values of up to {top:g}, and the model gave few answers at 0 to 1")
     if _are_alike(scaled, alike):
         return
     stored = (_numbers(each, task) for each in model.run(scans()))
