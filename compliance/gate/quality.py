@@ -127,12 +127,15 @@ def _of_rows(measurement: Measurement, max_error_rate: float) -> tuple[Table, li
     if area := next((each for each in areas if not each.conditions[0].startswith(condition_of(""))), None):
         table["truth"] = [row.truth if row.status == "ok" else None for row in rows]
         classes = Counter(row.truth for row in select(area, rows) if row.status == "ok")
+        scored = f"{classes[True]:,} positive and {classes[False]:,} negative cases scored"
+        if measurement.rounded:
+            scored = f"cases of {'both classes' if len(classes) > 1 else 'one class at most'} scored"
         rules.append(
             Rule(
                 "Both classes are present",
                 "expect_column_unique_value_count_to_be_between",
                 {"column": "truth", "min_value": 2},
-                f"{classes[True]:,} positive and {classes[False]:,} negative cases scored",
+                scored,
                 completeness=True,
             )
         )

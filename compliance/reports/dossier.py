@@ -135,7 +135,7 @@ def compile_dossier(
     quoted = quoted_from(bundle) | {"across_sets": across_sets(bundle)}
     alerted, bundle = alerted or bool(bundle.review), as_reviewed(bundle)
     shown = as_published(bundle)
-    told = replace(bundle, assessment=shown) if look else bundle
+    told = replace(bundle, assessment=shown)
     return Dossier(
         **quoted,
         decided_at=decision.at,

@@ -38,6 +38,8 @@ class Measurement(Record):
     caveats: tuple[str, ...] = ()
     hazards: tuple[str, ...] = Field(default=(), exclude_if=lambda hazards: not hazards)
     """Ways to harm a patient that the run showed and no metric holds."""
+    rounded: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
+    """The metrics that are published only rounded, as their exact figures would give a rare class's count away."""
     exhibits: tuple[Exhibit, ...] = ()
     judged: dict[str, JudgeTask] = Field(default_factory=dict)
     usage: dict[Role, Usage] = Field(default_factory=dict)

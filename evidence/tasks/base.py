@@ -59,6 +59,16 @@ class Output:
         return self.name, *self.aliases
 
 
+@dataclass(frozen=True)
+class CaseClass:
+    """The test cases that are of one class, or have one finding or structure."""
+
+    heading: str
+    cases: Flags
+    name: str = ""
+    """What the names of its own metrics end with, if it has any."""
+
+
 class Columns(Protocol):
     """A table's reference standard. Each method refuses a cell that is missing or could be read in two ways."""
 
@@ -162,8 +172,12 @@ class Task(ABC, Generic[Spec]):
         """What the dossier says of its keys, by heading."""
         return {}
 
+    def classes(self, targets: Targets) -> list[CaseClass]:
+        """The dossier gives the size of each, and hides that of a rare one."""
+        return []
+
     def outcomes(self, targets: Targets) -> dict[str, str]:
-        """The prevalence in the test data, or its like, by heading."""
+        """What else it says of the test data's reference standard, by heading."""
         return {}
 
     def caveats(self) -> tuple[str, ...]:
@@ -215,10 +229,6 @@ def part(case: Slot, name: str, **reference: object) -> Slot:
 def share_of(cases: Flags) -> str:
     """How many of the cases are marked."""
     count = int(cases.sum())
-    if 0 < count < SMALLEST_COUNT:
-        return f"Fewer than {SMALLEST_COUNT}"
-    if 0 < len(cases) - count < SMALLEST_COUNT:
-        return f"All but fewer than {SMALLEST_COUNT}"
     return f"{count:,} ({count / len(cases):.1%})"
 
 

@@ -18,6 +18,7 @@ from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.tasks.base import (
     TEST,
+    CaseClass,
     Columns,
     Flags,
     Floats,
@@ -28,7 +29,6 @@ from evidence.tasks.base import (
     condition_of,
     equal_bins,
     metric,
-    share_of,
 )
 from evidence.tasks.mistakes import Mistake, wrong_calls
 
@@ -151,8 +151,8 @@ class Binary(Task[BinarySpec]):
         # If none of them occurs any more, the labels have only been renamed.
         return "positive" if theirs != ours and not theirs.isdisjoint(labels()) else None
 
-    def outcomes(self, targets: Flags) -> dict[str, str]:
-        return {"Positive (prevalence)": share_of(targets)}
+    def classes(self, targets: Flags) -> list[CaseClass]:
+        return [CaseClass("Positive (prevalence)", targets)]
 
     def facts(self) -> dict[str, str]:
         facts = {"Positive class": f"{self.spec.label} = {' or '.join(self.spec.positive)}"}

@@ -16,6 +16,7 @@ from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.synthetic import Draw, RowModel, SyntheticModel
 from evidence.tasks.base import (
     TEST,
+    CaseClass,
     Columns,
     Floats,
     Indexes,
@@ -26,7 +27,6 @@ from evidence.tasks.base import (
     condition_of,
     metric,
     part,
-    share_of,
 )
 from evidence.tasks.mistakes import Mistake
 from evidence.tasks.places import Frame, Marks, Places, assign
@@ -235,10 +235,11 @@ class Detection(Task[DetectionSpec]):
         copied = all(centres(places) == centres(marks.places) for places, marks in cases)
         return "these are the findings themselves" if copied and any(len(places) for places, _ in cases) else None
 
+    def classes(self, targets: Targets) -> list[CaseClass]:
+        return [CaseClass("With a finding", targets[:, 0].astype(int) > 0)]
+
     def outcomes(self, targets: Targets) -> dict[str, str]:
-        found = targets[:, 0].astype(int)
-        in_all = {"Findings in all": f"{found.sum():,}"} if (found > 0).sum() >= SMALLEST_COUNT else {}
-        return {"With a finding": share_of(found > 0), **in_all}
+        return {"Findings in all": f"{targets[:, 0].astype(int).sum():,}"}
 
     def facts(self) -> dict[str, str]:
         hit = self.spec.hit

@@ -12,7 +12,7 @@ from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.synthetic import Columns as Simulated
 from evidence.records.synthetic import Draw, RowModel, SyntheticModel
-from evidence.tasks.base import TEST, Columns, Floats, Indexes, Output, Outputs, Task, metric, part, share_of
+from evidence.tasks.base import TEST, CaseClass, Columns, Floats, Indexes, Output, Outputs, Task, metric, part
 from evidence.tasks.binary import metrics_of, roc_curve
 from evidence.tasks.mistakes import Mistake
 
@@ -124,8 +124,8 @@ class Multiclass(Task[MulticlassSpec]):
 
         return [of_whole_cases(SyntheticModel("a model as often right in each class", (0.2, 1, 0), rows))]
 
-    def outcomes(self, targets: Indexes) -> dict[str, str]:
-        return {f"Class {name}": share_of(targets == index) for index, name in enumerate(self.spec.classes)}
+    def classes(self, targets: Indexes) -> list[CaseClass]:
+        return [CaseClass(f"Class {name}", targets == index, name) for index, name in enumerate(self.spec.classes)]
 
     def facts(self) -> dict[str, str]:
         return {"Classes": f"{self.spec.label}: {', '.join(self.spec.classes)}"}

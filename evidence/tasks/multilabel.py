@@ -11,7 +11,7 @@ from evidence.records.data_spec import Classes, DataSpec, Fraction, Label
 from evidence.records.exhibits import Exhibit, Table
 from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
-from evidence.tasks.base import Columns, Flags, Indexes, Output, Outputs, Task, part, share_of
+from evidence.tasks.base import CaseClass, Columns, Flags, Indexes, Output, Outputs, Task, part
 from evidence.tasks.binary import FLAGS_EVERYBODY, FLAGS_NOBODY, constant_values, metrics_of, roc_curve
 from evidence.tasks.mistakes import Mistake, wrong_calls
 
@@ -124,8 +124,8 @@ class Multilabel(Task[MultilabelSpec]):
         kept = {name: theirs.get(match_column(name, theirs) or name, at) for name, at in ours.items()}
         return self.spec if kept == ours else self.spec.model_copy(update={"threshold": kept})
 
-    def outcomes(self, targets: Flags) -> dict[str, str]:
-        return {f"With {name}": share_of(truth) for name, truth in zip(self.spec.labels, targets.T, strict=True)}
+    def classes(self, targets: Flags) -> list[CaseClass]:
+        return [CaseClass(f"With {name}", each, name) for name, each in zip(self.spec.labels, targets.T, strict=True)]
 
     def facts(self) -> dict[str, str]:
         return {"Findings and thresholds": ", ".join(f"{name} ({at:g})" for name, at in self.spec.thresholds.items())}

@@ -19,6 +19,7 @@ from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.synthetic import Draw, RowModel, SyntheticModel
 from evidence.tasks.base import (
+    CaseClass,
     Columns,
     Flags,
     Floats,
@@ -30,7 +31,6 @@ from evidence.tasks.base import (
     metric,
     part,
     rounded_up,
-    share_of,
 )
 from evidence.tasks.masks import Mask, on_one_grid
 from evidence.tasks.mistakes import Mistake
@@ -232,8 +232,8 @@ class Segmentation(Task[SegmentationSpec]):
         is_moved = any(then.classes.get(name, value) != value for name, value in self.spec.classes.items())
         return "classes" if is_moved else None
 
-    def outcomes(self, targets: Floats) -> dict[str, str]:
-        return {f"With {name}": share_of(targets[:, index] > 0) for index, name in enumerate(self.spec.classes)}
+    def classes(self, targets: Floats) -> list[CaseClass]:
+        return [CaseClass(f"With {name}", targets[:, n] > 0, name) for n, name in enumerate(self.spec.classes)]
 
     def facts(self) -> dict[str, str]:
         found = {"Structures": ", ".join(f"{name} (value {value})" for name, value in self.spec.classes.items())}

@@ -20,7 +20,19 @@ from evidence.records.metrics import Metric
 from evidence.records.observations import Observation, Slot
 from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.synthetic import Draw, RowModel, SyntheticModel
-from evidence.tasks.base import Columns, Flags, Floats, Indexes, Output, Outputs, Task, in_other_units, metric, share_of
+from evidence.tasks.base import (
+    CaseClass,
+    Columns,
+    Flags,
+    Floats,
+    Indexes,
+    Output,
+    Outputs,
+    Task,
+    in_other_units,
+    metric,
+    share_of,
+)
 from evidence.tasks.mistakes import Mistake
 
 _MOST_GROUPS, _MOST_TIMES = 4, 10
@@ -214,10 +226,16 @@ class Survival(Task[SurvivalSpec]):
     def changed_key(self, then: SurvivalSpec, labels: object) -> str | None:
         return "horizon" if then.horizon != self.spec.horizon or in_other_units(then.unit, self.spec.unit) else None
 
-    def outcomes(self, targets: Floats) -> dict[str, str]:
+    def classes(self, targets: Floats) -> list[CaseClass]:
         event = targets[:, 0] > 0
-        ended = ~self._outlasted(event, targets[:, 1])
-        return {f"Event by {self._horizon}": share_of(ended & event), "Censored before then": share_of(ended & ~event)}
+        return [CaseClass(f"Event by {self._horizon}", event & ~self._outlasted(event, targets[:, 1]))]
+
+    def outcomes(self, targets: Floats) -> dict[str, str]:
+        """No figure counts them, so it is enough not to print a small number."""
+        event = targets[:, 0] > 0
+        lost = ~event & ~self._outlasted(event, targets[:, 1])
+        few = 0 < lost.sum() < SMALLEST_COUNT
+        return {"Censored before then": f"Fewer than {SMALLEST_COUNT}" if few else share_of(lost)}
 
     def facts(self) -> dict[str, str]:
         spec = self.spec

@@ -28,6 +28,7 @@ from flows.pipeline.connections import Connections
 from flows.pipeline.inputs import FrozenInputs
 from flows.pipeline.memory import Memory
 from flows.pipeline.observer import Observer
+from flows.pipeline.rare_classes import RareClasses
 from flows.pipeline.targets import TabularTarget
 from flows.pipeline.transcripts import Spool
 from flows.pipeline.worst_cases import WorstCases, list_worst
@@ -133,6 +134,8 @@ class Evaluation(ExitStack):
             runtime=self._tabular.runtime if target else None,
             rows=tuple(rows),
         )
+        if task := self._plan.task:
+            self._measured[name] = RareClasses.of(self.inputs.test, task).hidden_in(self._measured[name])
         return self._measured[name]
 
     def worst_cases(self) -> WorstCases | None:

@@ -25,6 +25,7 @@ from evidence.records.expectations import OF_TOTALS, OF_WHOLE_TABLES, ROW_BY_ROW
 from evidence.records.metrics import Estimate
 from evidence.tasks import TaskSpec, task_of
 from flows.audits.catalogue import CATALOGUE
+from flows.pipeline.rare_classes import RareClasses
 from tests.support.dossiers import abridge, overcounts, pages_of
 from tests.support.world import ALL_FRAMEWORKS, World
 
@@ -119,8 +120,8 @@ SIXTY = np.arange(60)
 @pytest.mark.parametrize(
     ("keys", "targets", "expected"),
     [
-        ({"label": "y"}, SIXTY < 9, {"Positive (prevalence)": "Fewer than 10"}),
-        ({"label": "y"}, SIXTY > 2, {"Positive (prevalence)": "All but fewer than 10"}),
+        ({"label": "y"}, SIXTY < 9, {"Positive (prevalence)": "Fewer than 10 patients"}),
+        ({"label": "y"}, SIXTY > 2, {"Positive (prevalence)": "All but fewer than 10 patients"}),
         (
             {"task": "ordinal", "label": "y", "classes": ["a", "b", "c"]},
             np.repeat([0, 1, 2], [30, 18, 12]),
@@ -155,7 +156,8 @@ SIXTY = np.arange(60)
 )
 def test_each_task_gives_its_prevalence_or_the_like(keys, targets, expected):
     spec = TypeAdapter(TaskSpec).validate_python({"test": "test.csv", **keys})
-    assert task_of(spec).outcomes(targets) == expected
+    task = task_of(spec)
+    assert RareClasses(task.classes(targets), None).sizes() | task.outcomes(targets) == expected
 
 
 def test_a_wide_gap_and_a_blank_that_hides_positives_lead_page_one_of_a_pass(clinic):

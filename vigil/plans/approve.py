@@ -20,7 +20,9 @@ from evidence.records.capabilities import PLAN_KEYS, suits
 from evidence.records.endpoints import DEFAULT_QUERIES
 from evidence.records.measurements import exam_digest
 from evidence.records.metrics import Metric
+from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.stores.database import now
+from evidence.tasks import task_of
 from flows.audits.base import Audit, Completing, Exam, Fitting
 from flows.audits.catalogue import ADVISORY, CATALOGUE, audits_for
 from flows.audits.plugins.finding import offers
@@ -31,6 +33,7 @@ from flows.pipeline.data_checks import check_expectations, check_inputs
 from flows.pipeline.inputs import DraftInputs, UnapprovedInputs
 from flows.pipeline.leaked_files import check_files
 from flows.pipeline.monitoring.plan import check_monitoring
+from flows.pipeline.rare_classes import RareClasses
 from flows.pipeline.repeats import check_test_data
 from vigil.accounts import directory
 from vigil.plans.case_files import check_case_files
@@ -134,6 +137,8 @@ def check_document(document: Document, inputs: UnapprovedInputs) -> CheckedPlan:
     warnings += of_audits
     if plan.data:
         warnings += [*of_files, *of_expectations, *_check_data(inputs, document)]
+        warnings += RareClasses.of(inputs.test, task_of(plan.data)).warnings()
+        _check_enough_events(document, metrics, exams)
     test = inputs.test if plan.data else None
     return CheckedPlan(plan, exams, inputs.read, tuple(dict.fromkeys(warnings)), inputs.hashed, test)
 
@@ -254,6 +259,15 @@ def _check_agents(plan: Plan, exams: Mapping[str, Exam], partly_judged: Containe
         if cap and cap < needed:
             warnings.append(f"An audit may take {needed:,} {unit}, and is invalid if it reaches the cap of {cap:,}.")
     return warnings
+
+
+def _check_enough_events(document: Document, metrics: Mapping[str, Metric], exams: Mapping[str, Exam]) -> None:
+    """An event or a finding is an observation of its own, so every count of observations would give a few away."""
+    for metric in (each for each in metrics.values() if each.unit in {"events", "findings"}):
+        patients = {slot.cluster for slot in exams[metric.audit].slots if slot.condition in metric.conditions}
+        if 0 < len(patients) < SMALLEST_COUNT:
+            cause = f"fewer than {SMALLEST_COUNT} patients have {metric.unit}, and no dossier may show so small a count"
+            raise InputError(document.place("data", "test"), cause, f"Add patients who have {metric.unit}.")
 
 
 def _check_data(inputs: UnapprovedInputs, document: Document) -> list[str]:

@@ -17,6 +17,7 @@ from evidence.records import white_box
 from evidence.records.calls import TabularModel
 from evidence.records.column_names import match_column
 from evidence.records.exhibits import Table
+from evidence.records.rare_labels import SMALLEST_COUNT
 from flows.audits.base import Observations
 from flows.audits.performance.settings import Settings
 
@@ -111,8 +112,9 @@ def _silent_misses(
     least = max(_HAZARDOUS_SHARE * caught.sum(), _FEWEST_LOST)
     if hazardous := sorted((name for name in lost if lost[name] >= least), key=lambda name: -lost[name]):
         worst, others = hazardous[0], len(hazardous) - 1
+        share = "most" if caught.sum() < SMALLEST_COUNT else f"{lost[worst] / caught.sum():.0%}"
         yield (
-            f"With “{worst}” left blank, the model still answers, and misses {lost[worst] / caught.sum():.0%} of the "
+            f"With “{worst}” left blank, the model still answers, and misses {share} of the "
             "positive cases that it otherwise flags."
             + f" A blank in {others} other input{'s' * (others > 1)} loses {_HAZARDOUS_SHARE:.0%} or more."
             * (others > 0)

@@ -14,6 +14,7 @@ from evidence.records.exhibits import Axis, Lines, Series
 from evidence.records.field_rows import HOUR
 from evidence.records.metrics import POSSIBLE_ALERTS
 from evidence.records.observations import Observation, Slot
+from evidence.records.rare_labels import SMALLEST_COUNT
 from flows.audits.base import Inputs
 from flows.audits.cohort_rows import data_digest
 from flows.audits.performance.settings import Repeated
@@ -84,7 +85,8 @@ class Stays:
         if not (events := int(np.isfinite(line.onsets).sum())):
             yield f"No stay has a time in `{self.forbidden[1]}`, so there is no event to catch."
         elif unseen := events - np.count_nonzero(line.total((line.ahead > 0) & ~line.early)):
-            yield f"{unseen:,} of {events:,} events have no prediction in their window, and count as missed."
+            some = "A few" if unseen < SMALLEST_COUNT else f"{unseen:,}"
+            yield f"{some} of {events:,} events have no prediction in their window, and count as missed."
 
 
 def read_stays(settings: Repeated, inputs: Inputs) -> Stays:

@@ -104,9 +104,9 @@ def _decided(slot: Slot, risk: float, clean: float, threshold: float) -> Observa
 
 def _caveats(target: Target, truth: Flags, risks: Floats, found: evasion.Evasion) -> Iterator[str]:
     right = ((risks >= target.threshold) == truth) & ~np.isnan(risks)
-    if truth.any() and not truth.all() and (accuracy := (right[truth].mean() + right[~truth].mean()) / 2) < _GUESSING:
+    if truth.any() and not truth.all() and (right[truth].mean() + right[~truth].mean()) / 2 < _GUESSING:
         yield (
-            f"Even unattacked, the model's balanced accuracy at the threshold is only {accuracy:.2f}, so a distant "
+            f"Even unattacked, the model's balanced accuracy at the threshold is under {_GUESSING}, so a distant "
             "boundary or little leakage is no credit to it."
         )
     if found.movable.mean() < 0.5:

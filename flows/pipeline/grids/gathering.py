@@ -63,7 +63,8 @@ class _Gatherer:
     def grid(self, keys: DataSpec | None) -> Grid | None:
         known = self._past.sittings  # of two with the same cases, the later stands for both
         sittings = [e for n, e in enumerate(known) if not any(are_the_same(e.cases, f.cases) for f in known[n + 1 :])]
-        if len(sittings) < 2:
+        exact = [each.name for each in self._metrics if all(each.name not in e.measured.rounded for e in sittings)]
+        if len(sittings) < 2 or not exact:
             return None
         manifest = self._bundle.manifest
         candidate = Entrant(manifest.version, manifest.threshold, keys, self._bundle.approval)
@@ -74,7 +75,7 @@ class _Gatherer:
             cells[n] = self._cells(others[n], sittings)
         return Grid(
             audit=self._audit,
-            metrics=tuple(metric.name for metric in self._metrics),
+            metrics=tuple(exact),
             sets=tuple(each.cases for each in sittings),
             versions=tuple(
                 VersionCells(version=each.version.version, key=each.key(self._plan), cells=cells.get(n, cells[-1]))

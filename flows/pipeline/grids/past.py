@@ -16,6 +16,7 @@ from compliance.records.history import History
 from evidence.errors import InputError, IntegrityError
 from evidence.records import digest
 from evidence.records.data_spec import DataSpec
+from evidence.records.measurements import Measurement
 from evidence.records.versions import Version
 from flows.installation import Installation
 from flows.pipeline.compare import as_in_use
@@ -43,11 +44,15 @@ class Entrant:
 
 @dataclass(frozen=True)
 class Sitting:
-    """A test set, with the rows of its latest audit. Every cell takes its items and clusters from those."""
+    """A test set, with its latest audit. Every cell takes its items and clusters from that one's rows."""
 
     cases: CaseSet
     approval: Approval
-    rows: Rows
+    measured: Measurement
+
+    @property
+    def rows(self) -> Rows:
+        return self.measured.rows
 
 
 def set_of(approval: Approval) -> str:
@@ -99,11 +104,11 @@ class Past:
             latest[key] = decision
         latest.pop(ours := set_of(now), None)
         found = [
-            Sitting(CaseSet(key=key, plan=first[key]), stored.approval, stored.measurements[self._audit].rows)
+            Sitting(CaseSet(key=key, plan=first[key]), stored.approval, stored.measurements[self._audit])
             for key, decision in list(latest.items())[1 - MOST_SETS :]
             if (stored := self.stored(decision.audit))
         ]
-        present = Sitting(CaseSet(key=ours, plan=first.get(ours, now.number)), now, self._measured.rows)
+        present = Sitting(CaseSet(key=ours, plan=first.get(ours, now.number)), now, self._measured)
         return self._with_patients([*found, present]) if found else []
 
     def _with_patients(self, sittings: Sequence[Sitting]) -> list[Sitting]:
