@@ -86,6 +86,7 @@ from vigil.cli import main
 for arguments in (["--help"], ["history", "ward"], ["status", "ward", "1"]):
     with contextlib.suppress(SystemExit):
         main(arguments)
+    assert arguments != ["--help"] or "numpy" not in sys.modules
 assert not {"scipy", "pandas", "prefect", "alembic", "openai"} & set(sys.modules)
 for arguments in (["audit", sys.argv[1]], ["plan", "try", "draft.yaml", sys.argv[1]]):
     try:

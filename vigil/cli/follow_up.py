@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from compliance.records.events import one_line
 from evidence.errors import InputError
 from vigil.cli.console import plain, say, say_json, say_table
 from vigil.cli.installation import drain_outbox, identified, open_installation
@@ -33,6 +32,7 @@ def alerts(
     note: Annotated[str | None, typer.Option(help="What is being done about it; kept in the ledger.")] = None,
 ) -> None:
     """List every alert, oldest first, and what became of it; or acknowledge one."""
+    from compliance.records.events import one_line
     from evidence.stores import outbox
 
     if len({acknowledge is None, by is None, note is None}) > 1:
