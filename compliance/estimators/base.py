@@ -54,6 +54,8 @@ class Estimator(ABC):
 
     paired = True
     """Whether `compare` gets only the probes that both versions sat, in one order, or all of each one's rows."""
+    stepwise = False
+    """Whether its interval rests on a few ranked cases, and so narrows in steps until a sample is large."""
     counts_trials = False
     """Whether Wilson's interval tells how many cases a perfect model needs to pass."""
 

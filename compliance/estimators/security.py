@@ -186,6 +186,7 @@ def _effective(each: _Class, member: bool) -> int:
 
 class MembershipTpr(_WorstClass):
     name = "order statistics and Wilson, worse class"
+    stepwise = True
 
     def _one(self, metric: Metric, each: _Class, confidence: float) -> Interval:
         """The cut-off rests on a handful of non-members, so its uncertainty is added to that of the share above it."""

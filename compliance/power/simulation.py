@@ -25,7 +25,7 @@ _FEWEST_RUNS = 6
 """They settle only a figure whose bounds all lie very far from the limit."""
 _RESAMPLES = 400
 _SMALL, _SMALL_IF_BIASED = 800, 4000
-"""The rows of a sample that stands for larger ones. A biased estimate follows the square-root law only later."""
+"""The rows of a sample that stands for larger ones. Biased and stepwise figures follow the square-root law later."""
 
 
 @dataclass
@@ -159,7 +159,7 @@ class Simulation(Analysis):
         small = self._sampler.size_within(_SMALL)
         if small is None or size <= 1.5 * small:
             return size
-        if self._is_biased(small, truth):
+        if self._study.estimator.stepwise or self._is_biased(small, truth):
             small = self._sampler.size_within(_SMALL_IF_BIASED) or small
         return size if size <= 1.5 * small else small
 

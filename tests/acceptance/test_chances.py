@@ -89,6 +89,13 @@ KNOWN = {
     **_both("security.robust_accuracy", 0.62, 0.08, 0.7, slots("attacked", 228, 85), known.balanced),
     **_both("security.membership_auc", 0.63, 0.085, 0.53, MEMBERS, known.ranked),
     **_both("security.membership_tpr", 0.2, 0.15, 0.02, MEMBERS, known.membership_tpr),
+    "membership_tpr, margin, other sizes": Known(
+        "security.membership_tpr",
+        MARGIN | {"margin": 0.11},
+        0.02,
+        [*slots("membership, positive", 420, 260, name="p"), *slots("membership, negative", 560, 310, name="n")],
+        known.membership_tpr,
+    ),
     **_both("security.boundary_distance", 0.85, 0.13, 1.0, slots("boundary", 228), known.distances),
     "boundary_distance, close versions": Known(
         "security.boundary_distance",
