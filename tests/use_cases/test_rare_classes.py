@@ -47,11 +47,11 @@ def test_no_audit_of_a_table_shows_how_many_of_a_few_are_positive(world):
     table = pd.concat([TEST[ill][:7], TEST[~ill][:131]]).assign(ward=["north", "south"] * 69)
     table.to_csv(world.folder / "test.csv", index=False)
     criteria = [
-        *BIOPSY_PLAN["criteria"],
+        SENSITIVE,
         {"metric": "performance.specificity", "at_least": 0.8},
         {"metric": "performance.specificity", "no_worse_than": "previous", "margin": 0.1},
         {"metric": "performance.specificity", "at_least": 0.7, "each": "ward"},
-        {"metric": "sps.score", "at_least": 10, "severity": "warn"},
+        {"metric": "sps.score", "at_least": 10, "action": "warn"},
     ]
     data = BIOPSY_PLAN["data"] | {"subgroups": ["ward"], "features": list(TEST.columns.drop(wdbc.LABEL))}
     audits = {"performance": {}, "sps": {}, "security": {}}
@@ -69,7 +69,7 @@ def test_no_audit_of_a_table_shows_how_many_of_a_few_are_positive(world):
     shown, true = (each.metrics["performance.specificity"] for each in (dossier.assessment, exact))
     assert shown.low <= true.low < true.high <= shown.high
     assert abs(shown.value - true.value) < 0.05
-    assert all(each.metrics["performance.specificity"].n is None for each in dossier.assessment.groups["performance"])
+    assert {found.n for each in dossier.assessment.groups["performance"] for found in each.metrics.values()} == {None}
     assert "Positive (prevalence) Fewer than 10 patients" in " ".join(world.pages(decision))
 
 
