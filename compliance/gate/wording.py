@@ -79,6 +79,11 @@ def figure(estimate: Estimate, *, signed: bool = False) -> str:
     return number(estimate.value, signed=signed) + (f" ({span})" if span else "")
 
 
+def method(estimate: Estimate) -> str:
+    """How its interval was found. Beside a model's scores, the bare word would mislead."""
+    return re.sub(r"^score\b", "score interval", estimate.method or "")
+
+
 def absence(estimate: Estimate) -> tuple[str, str]:
     """Why a table's cell has no figure: a word, and the cause."""
     known: dict[str | None, tuple[str, str]] = {

@@ -27,6 +27,8 @@ _CHAT_KEYS = {
     *("system_role", "json_schema", "check_name", "fingerprints", "passages", "finish_reasons"),
 }
 
+_STARTER_USES = ("Say what the model does,", "Say what the assistant does,")
+
 
 class Agents(Record):
     """The chat models that help to audit one."""
@@ -179,6 +181,11 @@ class Plan(Record):
     def uses(self, audit: str) -> bool:
         """Whether any criterion, be it only a warning, rests on an audit."""
         return any(each.metric.partition(".")[0] == audit for each in self.every_criterion)
+
+    @property
+    def stated_use(self) -> str | None:
+        """The intended use, unless it is still the prompt that `vigil init` wrote in its place."""
+        return None if self.intended_use.startswith(_STARTER_USES) else self.intended_use
 
     @property
     def task(self) -> Task[Any] | None:

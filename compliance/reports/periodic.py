@@ -178,7 +178,11 @@ class PeriodicReport(Record):
     plan: Plan
     """The last that was in force in the period, or else the model's first."""
     plans: tuple[PlanLine, ...]
+    titles: dict[str, str] = Field(default_factory=dict)
+    """Of the plan's metrics in production, by name."""
     days_in_use: dict[str, int]
+    days_of_use: int = 0
+    """Those on which any version was in use."""
     uncleared: dict[str, str] = Field(default_factory=dict)
     """The versions that were in use while not cleared for release, each with the reason."""
     uses: tuple[Use, ...]
@@ -203,11 +207,15 @@ class PeriodicReport(Record):
     @property
     def headline(self) -> str:
         """The report's finding in one line. Page one must show it, so these words are part of the format."""
-        used, unwatched = sum(self.days_in_use.values()), sum(gap.days for gap in self.gaps)
+        used, unwatched = self._days()
         if not used:
             return "No version was recorded as in use"
         days = f"{used:,} day{'s' * (used != 1)} of use"
         return f"Gaps in monitoring on {unwatched:,} of {days}" if unwatched else f"No gap in monitoring in {days}"
+
+    def _days(self) -> tuple[int, int]:
+        """Those of use, and those of them on which some version was not monitored."""
+        return self.days_of_use, len({day for gap in self.gaps for day in days_of(gap.period)})
 
 
 class EarlierReport(PeriodicReport):
@@ -222,6 +230,10 @@ class EarlierReport(PeriodicReport):
     ledger_hash: str
     sealed_by: str
     certificate: str
+
+    def _days(self) -> tuple[int, int]:
+        """It counted a day once for each version."""
+        return sum(self.days_in_use.values()), sum(gap.days for gap in self.gaps)
 
 
 def read_report(pdf: bytes) -> tuple[EarlierReport, list[str]] | None:

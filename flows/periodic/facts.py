@@ -43,6 +43,7 @@ from flows.people import first_account
 from flows.periodic.clearance import uncleared
 from flows.periodic.probe import probes_of
 from flows.pipeline.monitoring.plan import field_metrics
+from flows.plan_metrics import every_metric
 from flows.production_data import open_rows
 
 _STOPPAGES = ("registry", "watcher", "workers", "overdue", "job")
@@ -93,6 +94,8 @@ def compile_report(installation: Installation, model: str, period: Period) -> Pe
         ),
         plan=plan,
         plans=plans,
+        titles={each.name: each.title for each in field_metrics(plan)} if plan.monitoring else {},
+        days_of_use=len(set().union(*in_use.values())),
         days_in_use={version: len(days) for version, days in in_use.items()},
         uncleared=uncleared(model, entries, in_use, period, accounts_from),
         uses=tuple(each for each in history.uses if within(each.at)),
@@ -119,7 +122,7 @@ def compile_report(installation: Installation, model: str, period: Period) -> Pe
 def _plans(history: History, count: int, period: Period) -> Iterator[PlanLine]:
     """The one in force when the period began, and those approved in it."""
     approvals = history.approvals[:count]
-    metrics = {metric.name: metric for each in approvals if each.plan.monitoring for metric in field_metrics(each.plan)}
+    metrics = {name: metric for each in approvals for name, metric in every_metric(each.plan).items()}
     decisions = history.decisions + history.field_decisions
     amended = {each.number: each for each in amendments(approvals, decisions, metrics)}
     first = max((each.number for each in approvals if each.at.date() < period.since), default=1)

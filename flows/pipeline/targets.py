@@ -165,7 +165,7 @@ class TabularTarget(ExitStack):
 
     def _read(self, predictions: Predictions) -> Predictor:
         inputs = self._inputs
-        source = inputs.version_file(predictions.sha256, "its predictions")
+        source = inputs.version_file(predictions.sha256, f"the predictions of version {self._version.version}")
         matched = match_predictions(source, predictions, inputs.file(inputs.data.test), inputs.data)
         task, outputs = task_of(inputs.data), matched.outputs
         if isinstance(task, Segmentation):

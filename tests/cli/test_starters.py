@@ -32,6 +32,7 @@ def warned(plan, about):
 def test_an_intended_use_that_was_left_unedited_is_pointed_out(world, kind):
     plan = start(world, **kind)
     assert warned(plan, "`intended_use`")
+    assert check_plan(plan).plan.stated_use is None
     edit(plan, "^intended_use: .*", "intended_use: Ranks biopsies for a pathologist.")
     assert not warned(plan, "`intended_use`")
 

@@ -56,7 +56,7 @@ def test_an_item_sheet_gives_the_same_outcomes_which_are_not_paired_with_those_o
 
 
 def test_a_new_file_is_not_guessed_at_under_an_old_plan_whose_table_is_unicode(stored):
-    with pytest.raises(InputError, match="its predictions, line"):
+    with pytest.raises(InputError, match=r"the predictions of version \S+, line"):
         stored.audit(hand_in(stored, "unicode", "cp1252"))
 
 

@@ -16,12 +16,12 @@ from compliance.statistics import wilson
 from evidence.errors import InputError
 from flows.audits.catalogue import ADVISORY, CATALOGUE
 from flows.pipeline.monitoring.plan import field_metrics
+from flows.plan_metrics import metrics_of
 from tests.support import extracts, field
 from tests.support.acquisition import NONE
 from tests.support.readers import write_items
 from vigil.plans.approve import check_plan
 from vigil.plans.design import assume, review
-from vigil.plans.metrics import metrics_of
 
 URL = "http://127.0.0.1:9/v1"
 REPEATED = {"unit": "stay", "time": "hour", "event_time": "onset", "window": 3}

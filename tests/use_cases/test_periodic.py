@@ -237,6 +237,7 @@ def test_use_by_the_registrys_alias_is_counted_from_when_it_was_seen(world, monk
         ("1", day(30), day(20)),
         ("2", day(20), day(16)),
     ]
+    assert report.headline.startswith("Gaps in monitoring on 15 of ")  # the day of the move is one day
     assert f"first saw the registry's alias “champion” on {day(30)}" in report.caveats[0]
     assert "was seen to mark version 2 as in use" in words_of(lay_out(report).content)
 
@@ -309,7 +310,8 @@ def test_later_cases_push_no_incident_off_the_pages_and_no_signal_goes_unsaid(st
 def test_reports_are_listed_and_copied_at_the_command_line(story, capsys, tmp_path):
     done = command(story.installation.settings.home, capsys, "reports", MODEL, "--download", tmp_path)
     assert (done.code, story.filed.report in done.out) == (0, True)
-    assert [each.read_bytes() for each in tmp_path.iterdir()] == [story.pdf]
+    word, pdf = sorted(tmp_path.iterdir())
+    assert (word.suffix, pdf.read_bytes()) == (".docx", story.pdf)
 
 
 def test_periods_follow_each_other_and_missed_ones_become_one(story):

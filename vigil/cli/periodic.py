@@ -98,11 +98,9 @@ def report(
 @commands.command()
 def reports(
     model: Name,
-    download: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy them all into this folder.")] = None,
+    download: Annotated[Path | None, typer.Option(metavar="DIR", help="Copy them all, as PDF and Word files.")] = None,
 ) -> None:
     """List a model's periodic reports, oldest first."""
-    from evidence.data.files import write_copy
-    from flows.documents import fetch
     from flows.lookup import known_history
 
     installation = open_installation()
@@ -111,9 +109,7 @@ def reports(
     say_table(("Report", "Period", "For", "Monitoring"), rows)
     if download:
         for each in history.reports:
-            name, data = fetch(installation, each)
-            write_copy(download / name, data)
-            say(str(download / name))
+            say("\n".join(_copy(installation, each, download)))
 
 
 @commands.command()

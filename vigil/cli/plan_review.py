@@ -57,7 +57,7 @@ def _show_power(design: "Design") -> None:
 
 
 def _show_amendment(amendment: "Amendment", checked: "CheckedPlan") -> None:
-    from vigil.plans.metrics import every_metric
+    from flows.plan_metrics import every_metric
 
     say()
     if not amendment.differences:

@@ -24,7 +24,7 @@ def show_decision(installation: "Installation", decision: "Decision") -> None:
 
 
 def show_findings(decision: "Decision", plan: Plan) -> None:
-    from vigil.plans.metrics import metrics_of  # it loads every audit, which `status` and `history` do without
+    from flows.plan_metrics import metrics_of  # it loads every audit, which `status` and `history` do without
 
     assessment, metrics = decision.assessment, metrics_of(plan)
     units = {name: each.unit for name, each in metrics.items()} | (decision.look.units if decision.look else {})

@@ -31,7 +31,7 @@ from compliance.reports.documents.content import (
 from compliance.reports.documents.device import data_facts, device_facts
 from evidence.records.metrics import Metric
 from flows.installation import Installation
-from vigil.plans.metrics import every_metric, metrics_of
+from flows.plan_metrics import every_metric, metrics_of
 
 KIND, TITLE = "change-plan", "Predetermined change control plan"
 
@@ -197,7 +197,7 @@ def _update(plan: Plan) -> Blocks:
     )
     yield ToWrite(what="how testing differs from real use, and what holds for users who keep an earlier version.")
     yield Heading(text="Monitoring after release", minor=True)
-    yield facts(*cells.surveillance(plan))
+    yield facts(*cells.surveillance(plan, {name: each.title for name, each in every_metric(plan).items()}))
 
 
 def _traceability(plan: Plan, metrics: Mapping[str, Metric]) -> Blocks:

@@ -25,6 +25,7 @@ from compliance.reports.documents.content import (
 )
 from compliance.reports.documents.device import data_facts
 from flows.installation import Installation
+from flows.plan_metrics import metrics_of
 from vigil.documents import results
 from vigil.documents.change import (
     Change,
@@ -39,7 +40,6 @@ from vigil.documents.change import (
     troubles_since,
 )
 from vigil.documents.reservations import earlier_failures
-from vigil.plans.metrics import metrics_of
 
 KIND, TITLE = "change-record", "Record of an implemented change"
 

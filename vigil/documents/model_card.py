@@ -24,10 +24,10 @@ from flows.documents import CARD, CARD_XML
 from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.status import recorded_standing
+from flows.plan_metrics import metrics_of
 from vigil.documents import card_figures, results
 from vigil.documents.card_figures import Measured
 from vigil.documents.reservations import earlier_failures, eased, problems_in_use, withdrawal
-from vigil.plans.metrics import metrics_of
 
 KIND, TITLE = CARD, "Model card"
 
@@ -95,7 +95,7 @@ def draft(installation: Installation, history: History, version: str) -> Draft:
         tone="alarm" if problems or dossier.verdict == "fail" else "neutral" if plain else "warning",
         lead=lead,
         facts=facts(
-            ("Intended use", cut(dossier.plan.intended_use, 400)),
+            ("Intended use", dossier.plan.stated_use and cut(dossier.plan.stated_use, 400)),
             ("Figures from", f"Audit {dossier.audit} of {day(dossier.decided_at)}, under plan {audit.plan}"),
             ("Form", f"CHAI's Applied Model Card. The PDF carries it as {CARD_XML}, in schema 0.2."),
             ("HTI-1", "Source attributes are numbered as in 45 CFR 170.315(b)(11)(iv)(B)."),
@@ -157,7 +157,7 @@ def _identity(history: History, dossier: Dossier, headline: str, lead: str) -> I
 
 
 def _uses(dossier: Dossier) -> Iterator[Item]:
-    yield Item("IntendedUseAndWorkflow", dossier.plan.intended_use, "(2)(i)")
+    yield Item("IntendedUseAndWorkflow", dossier.plan.stated_use, "(2)(i)")
     yield Item("TargetedPatientPopulation", None, "(2)(ii)")
     yield Item("PrimaryIntendedUsers", None, "(2)(iii)")
     yield Item("HowToUse", None, "(2)(iv)", "How to use it, and whether it informs, augments or replaces a decision")

@@ -13,7 +13,7 @@ from compliance.reports.documents.cells import counted, cut
 from compliance.reports.documents.content import day
 from compliance.reports.periodic import days_in_use
 from flows.installation import Installation
-from vigil.plans.metrics import metrics_of
+from flows.plan_metrics import metrics_of
 
 
 def eased(history: History, audit: Decision) -> Iterator[str]:

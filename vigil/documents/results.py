@@ -13,7 +13,7 @@ from compliance.reports.documents.content import Block, Bullets, Cell, Heading, 
 from compliance.reports.dossier import Dossier
 from evidence.records.metrics import Estimate
 from flows.installation import Installation
-from vigil.plans.metrics import metrics_of
+from flows.plan_metrics import metrics_of
 from vigil.queries.audits import baseline_audit
 
 _ROLES: tuple[Role, ...] = ("original", "previous")

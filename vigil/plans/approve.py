@@ -43,7 +43,6 @@ from vigil.plans.plugins import blaming, load_plugins
 if TYPE_CHECKING:
     from evidence.data.cohorts import Cohort
 
-_STARTER_USE = ("Say what the model does,", "Say what the assistant does,")
 _STARTER_BLANK = "CHOOSE"
 
 
@@ -237,9 +236,9 @@ def _check_filled_in(document: Document) -> None:
 
 
 def _check_wording(plan: Plan) -> list[str]:
-    if not plan.intended_use.startswith(_STARTER_USE):
+    if plan.stated_use:
         return []
-    return ["`intended_use` is still the text that `vigil init` wrote, and would head every dossier. Write your own."]
+    return ["`intended_use` is still the text that `vigil init` wrote, so dossiers will state no use. Write your own."]
 
 
 def _check_agents(plan: Plan, exams: Mapping[str, Exam], partly_judged: Container[str]) -> list[str]:

@@ -23,8 +23,8 @@ from evidence.records.metrics import Metric
 from evidence.settings import Settings
 from evidence.stores.database import Database, now
 from evidence.stores.schema import ledger
+from flows.plan_metrics import every_metric
 from vigil.plans.approve import CheckedPlan
-from vigil.plans.metrics import every_metric
 from vigil.plans.window import expected_window
 
 _NUMBER = TypeAdapter(FiniteFloat)

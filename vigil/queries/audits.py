@@ -34,7 +34,7 @@ from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.observer import progress_of
 from flows.pipeline.status import recorded_standing
-from vigil.plans.metrics import metrics_of
+from flows.plan_metrics import metrics_of
 from vigil.queries.histories import decided
 from vigil.queries.paging import Page, Search, Words
 from vigil.queries.standings import AuditRow

@@ -18,7 +18,7 @@ from evidence.records.versions import respell
 from flows.installation import Installation
 from flows.pipeline import runs
 from flows.pipeline.status import present_standing, recorded_standing
-from vigil.plans.metrics import metrics_of
+from flows.plan_metrics import metrics_of
 from vigil.queries.histories import model_history
 from vigil.queries.paging import Page, Search
 from vigil.queries.plans import strictest_limits

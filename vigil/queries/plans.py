@@ -18,7 +18,7 @@ from evidence.records import Record
 from evidence.records.metrics import Metric
 from flows.audits.catalogue import approved_audit
 from flows.pipeline.monitoring.plan import field_metrics
-from vigil.plans.metrics import every_metric, metrics_of
+from flows.plan_metrics import every_metric, metrics_of
 
 _SECTIONS = {
     "The product": "model title intended_use revision manufacturer device_class authorisation frameworks",

@@ -17,7 +17,7 @@ from evidence.records import Record
 from evidence.records.exhibits import Exhibit
 from evidence.records.metrics import Estimate, Metric
 from evidence.records.versions import respell
-from vigil.plans.metrics import metrics_of
+from flows.plan_metrics import metrics_of
 from vigil.queries.audits import AuditView, baseline_audit
 from vigil.queries.standings import AuditRow, newest_version
 

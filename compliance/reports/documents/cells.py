@@ -1,7 +1,7 @@
 """The rows and cells that several kinds of document share."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from compliance.gate import wording
 from compliance.gate.results import CriterionResult
@@ -73,14 +73,14 @@ def signatures(signed: Sequence[Signature], *, rest: str) -> list[Block]:
     return latest({"Signed by": 30, "Audit": 22, "Meaning": 48}, rows, rest=rest)
 
 
-def surveillance(plan: Plan) -> Iterator[tuple[str, Cell]]:
+def surveillance(plan: Plan, titles: Mapping[str, str]) -> Iterator[tuple[str, Cell]]:
     """How a plan has its versions watched once they are in use."""
     if watching := plan.monitoring:
         often = "Daily" if watching.every == 1 else f"Every {counted(watching.every, 'days')}"
         often += f", over the last {counted(watching.window, 'days')}"
         yield "Production data are audited", f"{often}; owner: {watching.owner or 'not stated'}"
         for each in watching.criteria:
-            yield "Limit", noted(f"{each.metric} {requirement(each)}", *terms(each), each.rationale)
+            yield "Limit", noted(f"{titles[each.metric]}: {requirement(each)}", *terms(each), each.rationale)
     else:
         yield "Production data are audited", "Not at all: the plan has no monitoring"
     again = plan.schedule.reaudit

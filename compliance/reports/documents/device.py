@@ -9,7 +9,7 @@ def device_facts(plan: Plan) -> Facts:
     rows = [
         ("Name", plan.model),
         ("Manufacturer", plan.manufacturer),
-        ("Intended use", plan.intended_use),
+        ("Intended use", plan.stated_use),
         *plan.device.facts().items(),
         ("Device class", plan.device_class),
         ("Authorisation, as stated", plan.authorisation),

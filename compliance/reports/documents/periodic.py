@@ -161,7 +161,7 @@ def _alarms(report: PeriodicReport) -> Iterator[str]:
 def _overview(report: PeriodicReport) -> Iterator[tuple[str, Cell | None]]:
     used = [f"version {cut(version, 30)}, {counted(days, 'days')}" for version, days in report.days_in_use.items()]
     shown = "; ".join([*used[-6:], *(["and earlier ones"] if used[6:] else [])]) or "none recorded"
-    yield "Intended use", cut(report.plan.intended_use, 260)
+    yield "Intended use", report.plan.stated_use and cut(report.plan.stated_use, 260)
     yield "Manufacturer", report.plan.manufacturer and cut(report.plan.manufacturer, 120)
     yield "In use", shown[0].upper() + shown[1:]
     yield "Monitoring audits", tally(each.verdict for each in report.field_audits)
@@ -198,7 +198,7 @@ def _gaps(report: PeriodicReport) -> Blocks:
     yield note(
         "A gap is a day (UTC) on which a version was recorded as in use or made a prediction, and no valid monitoring "
         "audit covered the whole of it in time, or no prediction of that day has arrived, or the monitoring itself was "
-        "in trouble. An audit is in time up to a week after its window's end. Each version's days are counted apart."
+        "in trouble. An audit is in time up to a week after its window's end. Page one counts each day once."
     )
 
 
@@ -269,7 +269,7 @@ def _chart(trend: ReportTrend) -> Lines:
             high=last + margin,
             ticks=tuple(Mark(at=at, label=f"{date.fromordinal(at):%d %b %y}".lstrip("0")) for at in sorted(ticks)),
         ),
-        y=Axis(label=trend.metric, references=tuple(Mark(at=limit, label="limit") for limit in trend.limits)),
+        y=Axis(label=trend.title, references=tuple(Mark(at=limit, label="limit") for limit in trend.limits)),
         series=(
             Series(
                 name=trend.title,
@@ -377,7 +377,7 @@ def _plans(report: PeriodicReport) -> Blocks:
         ]
         yield Bullets(items=tuple(filter(None, (*changes, _more(each.differences[20:])))))
     yield Heading(text="What the last plan asks for", minor=True)
-    yield facts(*cells.surveillance(report.plan))
+    yield facts(*cells.surveillance(report.plan, report.titles))
 
 
 def _provisions(report: PeriodicReport, numbers: Mapping[str, int]) -> Blocks:

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Form, Response
 from evidence.errors import InputError, NotFound, ServiceError
 from flows.people import REASON_LIMIT
 from flows.pipeline.clearance import try_alias
+from flows.plan_metrics import metrics_of
 from vigil.accounts import Permission
 from vigil.accounts.credentials import own_username
 from vigil.judges import labelling
 from vigil.judges.replies import FAULTY_IF
-from vigil.plans.metrics import metrics_of
 from vigil.portal.asking import Officer, Reader, Typed
 from vigil.portal.forms import FormRoute
 from vigil.portal.views import View, redirect

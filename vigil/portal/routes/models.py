@@ -7,10 +7,10 @@ from fastapi import APIRouter, Form, Response
 
 from compliance.records.change_control.record import amendment_of
 from evidence.errors import InputError, NotFound
+from flows.plan_metrics import every_metric
 from vigil.accounts import confirmation
 from vigil.accounts.credentials import own_username
 from vigil.plans import proposals
-from vigil.plans.metrics import every_metric
 from vigil.portal.asking import READ, InQuery, ModelHistory, Officer, Typed, VersionName
 from vigil.portal.forms import FormRoute
 from vigil.portal.routes import documents
