@@ -34,6 +34,8 @@ def by_subgroup(measurement: Measurement, published: Assessment, *, patients: bo
     rows = tuple(tuple(cells(each)) for each in groups)
     headings = ("Subgroup", "Cases", *["Patients"] * patients, *(_class_of(each) for each in classes))
     filled = [n for n in range(len(headings)) if any(row[n] != _WITHHELD for row in rows)]
+    if len(filled) == 1:  # the names alone
+        return None
     notes = ["Counts are of the cases that the model answered."]
     if any(row[n] == _WITHHELD for row in rows for n in filled) or len(filled) < len(headings):
         notes.append("A count is left out if it is under 10, or would give such a count away.")
