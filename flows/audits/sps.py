@@ -80,7 +80,7 @@ def metrics(settings: Settings) -> list[Metric]:
         part("boundary", "Distance to the boundary", "The share of each walk before the decision flips.", "boundary"),
     ]
     every = [condition for each in parts for condition in each.conditions]
-    meaning = "The weighted sum of the four parts below, from 0 to 100."
+    meaning = "The weighted sum of its four parts, from 0 to 100."
     return [part("score", TITLE, meaning, *every, maximum=100), *parts]
 
 

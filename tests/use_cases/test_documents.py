@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import zipfile
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import docx
@@ -19,6 +20,7 @@ from compliance.reports.chai import read_card
 from compliance.reports.documents.content import read_document
 from compliance.reports.documents.pdf import to_pdf
 from compliance.reports.documents.word import to_word
+from compliance.reports.drawing.pdf import draw
 from compliance.verify import read_dossier
 from evidence import records
 from evidence.errors import InputError
@@ -368,3 +370,10 @@ def test_libreoffice_opens_the_word_copy_and_numbers_its_pages(story, tmp_path):
         (str(n + 1), str(pages)) for n in range(pages)
     ]
     assert MARKUP in shown
+
+
+def test_a_few_lines_too_many_do_not_get_a_page_to_themselves():
+    rows = "<tr><td>A row</td></tr>" * 45
+    html = f"<style>td {{ font: 8pt/10pt serif; padding: 3pt }}</style><section><table>{rows}</table></section>"
+    drawn = (draw(html + end, datetime.now(UTC)) for end in ("", '<div id="end"></div>'))
+    assert [len(PdfReader(io.BytesIO(each)).pages) for each in drawn] == [2, 1]

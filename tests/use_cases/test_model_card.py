@@ -7,6 +7,7 @@ import docx
 import pytest
 from lxml import etree
 
+from compliance.gate.results import Group
 from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.reports.chai import THEIRS, read_card
 from evidence.records import Source
@@ -15,7 +16,7 @@ from tests.support.pdf_tools import shown_text
 from tests.support.portal import logged_in, with_token, words
 from tests.support.showcase import HOSTILE, SECRET, copy_of, showcase_folder  # noqa: F401
 from tests.support.world import BIOPSY_PLAN
-from vigil.documents import model_card
+from vigil.documents import card_figures, model_card, results
 from vigil.portal.addresses import segment
 
 ATTRIBUTES = {
@@ -78,6 +79,16 @@ def test_what_the_plan_does_not_say_is_left_to_the_manufacturer(drafts):
     theirs = ("ModelDeveloper", "FundingSource", "TargetedPatientPopulation", "ModelType", "RegulatoryApproval")
     assert {card.texts[each] for each in theirs} == {THEIRS}
     assert (card.stated("ModelName"), card.stated("ReleaseVersion")) == ("biopsy", "1")
+
+
+def test_a_chat_audits_kinds_of_item_are_not_given_as_subgroups_under_fairness(show):
+    history = show.installation.history(HOSTILE)
+    dossier = results.dossier_of(show.installation, history, history.decisions[0])
+    kinds = {"robustness": (Group(column="mode", label="overheard", metrics=dossier.assessment.metrics),)}
+    grouped = dossier.model_copy(update={"assessment": dossier.assessment.model_copy(update={"groups": kinds})})
+    assert card_figures.by_group(grouped) == []
+    tabular = show.installation.history("biopsy").approvals[-1].plan.data
+    assert card_figures.by_group(grouped.model_copy(update={"plan": dossier.plan.model_copy(update={"data": tabular})}))
 
 
 def test_a_version_that_is_not_cleared_says_so_first(drafts):

@@ -68,8 +68,8 @@ def overall(dossier: Dossier, principle: Principle) -> list[Measured]:
 
 
 def by_group(dossier: Dossier) -> list[Measured]:
-    """Of the metrics that the plan sets a limit on."""
-    limited = {each.metric for each in dossier.plan.criteria}
+    """Of the metrics that the plan sets a limit on. A chat audit's groups are kinds of item, and not of patient."""
+    limited = {each.metric for each in dossier.plan.criteria if dossier.plan.data}
     found = (
         Measured(dossier, metric, group.metrics[metric.name], group)
         for measurement in _valid(dossier)

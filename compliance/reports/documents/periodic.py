@@ -223,12 +223,13 @@ def _field(report: PeriodicReport) -> Blocks:
     if not (audits := report.field_audits):
         yield "No monitoring audit ended in this period."
         return
-    yield (
-        "The monitoring audits whose windows end in the period. Each has its own dossier, with its subgroups. Windows "
-        "may overlap, so neighbouring points are not independent. Bars and bands are the confidence intervals, and "
-        "dashed lines the limits of the period's last plan."
-    )
-    yield Charts(charts=tuple(_chart(each) for each in report.trends if len(each.points) > 1))
+    yield "The monitoring audits whose windows end in the period. Each has its own dossier, with its subgroups."
+    if charts := tuple(_chart(each) for each in report.trends if len(each.points) > 1):
+        yield Charts(charts=charts)
+        yield note(
+            "Windows may overlap, so neighbouring points are not independent. Bars and bands are the confidence "
+            "intervals, and dashed lines the limits of the period's last plan."
+        )
     single = (
         (strong(e.version), e.title, day(at), wording.figure(found), ", ".join(map(wording.limit_text, e.limits)))
         for e in report.trends

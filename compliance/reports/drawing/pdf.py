@@ -15,11 +15,22 @@ from compliance.reports.drawing import charts
 from evidence.errors import ServiceError
 from evidence.records import sha256
 
+_NEARLY_BLANK = 0.3
+_CLOSER = """
+section:not(.small-print) :is(th, td) { padding-top: 1.8pt !important; padding-bottom: 1.8pt !important; }
+section:not(.small-print) h2 { margin-top: 13pt !important; }
+"""
+
 
 def draw(html: str, at: datetime, *attached: Attached) -> bytes:
-    """A report in the dossier's style, which needs no fitting to page one."""
-    page = load_weasyprint().HTML(string=html, url_fetcher=fonts_only())
-    return bytes(page.write_pdf(attachments=[attachment(each, at) for each in attached], pdf_variant="pdf/a-3b"))
+    """A report in the dossier's style. It is set closer if its last page would be nearly blank."""
+    weasyprint, options = load_weasyprint(), {"pdf_variant": "pdf/a-3b"}
+    page = weasyprint.HTML(string=html, url_fetcher=fonts_only())
+    document = page.render(**options)
+    last = document.pages[-1]
+    if "end" in last.anchors and last.anchors["end"][1] < _NEARLY_BLANK * last.height:
+        document = page.render(stylesheets=[weasyprint.CSS(string=_CLOSER)], **options)
+    return bytes(document.write_pdf(attachments=[attachment(each, at) for each in attached], **options))
 
 
 def attachment(file: Attached, at: datetime) -> Any:
