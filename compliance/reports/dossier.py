@@ -142,7 +142,7 @@ def compile_dossier(
         issued_at=now,
         verdict=decision.verdict,
         assessment=shown,
-        findings=() if look else findings(plan, bundle.measurements, shown),
+        findings=() if look else findings(plan, bundle.measurements, shown, bundle.assessment),
         caveats=change.caveats
         + caveats(told, decision, [] if look else related, development=bool(sealer and sealer.development)),
         change=change,

@@ -29,8 +29,13 @@ _HAZARDS = {
 """The metrics that are a hazard when their whole interval lies on the bad side of each level."""
 
 
-def findings(plan: Plan, measurements: Mapping[str, Measurement], published: Assessment) -> tuple[str, ...]:
-    """For page one, the gravest first. They come from published figures, and so give no small group away."""
+def findings(
+    plan: Plan, measurements: Mapping[str, Measurement], published: Assessment, exact: Assessment | None = None
+) -> tuple[str, ...]:
+    """For page one, the gravest first. They quote only published figures, and so give no small group away.
+
+    Like an outcome, a hazard is decided on the `exact` figures, or withholding one would hide the harm.
+    """
     valid = [measurements[name] for name in plan.audits or () if name not in published.invalid]
     gaps = [gap for each in valid if plan.has("table") for gap in _gaps(plan, each, published)]
     widest = {column: (size, words) for size, column, words in sorted(gaps)}  # the last of each column stays
@@ -40,17 +45,17 @@ def findings(plan: Plan, measurements: Mapping[str, Measurement], published: Ass
         *(
             f"The {each.audit} audit found a hazard that fails no criterion. {figures(found, each, published)}"
             for each in valid
-            if (found := _uncaught(each, published))
+            if (found := _uncaught(each, exact or published))
         ),
     )
 
 
-def _uncaught(measurement: Measurement, published: Assessment) -> list[Metric]:
+def _uncaught(measurement: Measurement, assessment: Assessment) -> list[Metric]:
     """A criterion that passes does not answer for a hazard, or an easy one would take it off page one."""
-    failed = [each.criterion for each in published.rulings if each.outcome == "fail"]
+    failed = [each.criterion for each in assessment.rulings if each.outcome == "fail"]
     if any(each.decides and each.metric.partition(".")[0] == measurement.audit for each in failed):
         return []
-    return [metric for metric in hazards(measurement, published) if all(e.metric != metric.name for e in failed)]
+    return [metric for metric in hazards(measurement, assessment) if all(e.metric != metric.name for e in failed)]
 
 
 def hazards(measurement: Measurement, assessment: Assessment) -> list[Metric]:

@@ -68,8 +68,10 @@ class AgentRunner:
 
     def context(self, exam: agent_audit.AgentExam, earlier: Mapping[str, Measurement]) -> agent_audit.AgentContext:
         """`earlier` are the measurements so far, among them that of `sps`."""
-        reference = reference_of(earlier["sps"].rows)
-        return agent_audit.AgentContext(reference=reference, attempt=lambda: self._attempt(exam.settings, reference))
+        reference, withheld = reference_of(earlier["sps"].rows), bool(earlier["sps"].rounded)
+        return agent_audit.AgentContext(
+            reference=reference, attempt=lambda: self._attempt(exam.settings, reference), withheld=withheld
+        )
 
     async def _attempt(self, settings: agent_audit.Settings, reference: Figures) -> Run:
         installation, plan, artifact = self.installation, self.inputs.plan, self.version.artifact

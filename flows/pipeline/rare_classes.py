@@ -42,6 +42,9 @@ class RareClasses:
     def of(cls, test: Cohort, task: Task[Any]) -> Self:
         return cls(task.classes(test.targets), test.patients)
 
+    def __bool__(self) -> bool:
+        return bool(self._hidden)
+
     def sizes(self) -> dict[str, str]:
         """What may be said of each class's size, by its heading."""
         return {each.heading: self._hidden.get(each.heading) or share_of(each.cases) for each in self._classes}

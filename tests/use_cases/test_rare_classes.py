@@ -7,13 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from compliance.power.records import PlanningAssumptions
 from compliance.verify import read_dossier
 from evidence.errors import InputError
 from tests.support import wdbc
+from tests.support.auditors import KEYS, agent, submit
+from tests.support.endpoint import serving
 from tests.support.subgroups import SENSITIVE, handed_in, patients, plan_for
 from tests.support.world import BIOPSY_PLAN, ONE_FRAMEWORK, TEST, outcomes
 from vigil.integrity.verifying import verify_here
 from vigil.plans.approve import check_plan
+from vigil.plans.design import review
 
 
 def published(world, decision):
@@ -141,3 +145,55 @@ def test_a_detectors_plan_needs_ten_patients_with_findings(world):
     plan = ONE_FRAMEWORK | {"model": "nodules", "intended_use": "Marks.", "data": data, "criteria": criteria}
     with pytest.raises(InputError, match="fewer than 10 patients have findings"):
         world.approve(plan)
+
+
+def few_biopsies(world, positives, **audits):
+    ill = TEST[wdbc.LABEL] == 1
+    pd.concat([TEST[ill][:positives], TEST[~ill][: 100 - positives]]).to_csv(world.folder / "test.csv", index=False)
+    criteria = [{"metric": "performance.specificity", "at_least": 0.8}]
+    return BIOPSY_PLAN | {"audits": {"performance": {}, **audits}, "criteria": criteria}
+
+
+SAMPLED = {"evasion_rows": 20, "boundary_rows": 10, "membership_rows": 20, "shadows": 4}
+
+
+def test_the_size_of_a_sample_of_each_class_does_not_follow_the_rare_one(world):
+    plans = (world.write("plan.yaml", few_biopsies(world, positives, security=SAMPLED)) for positives in (3, 9))
+    assert {len(check_plan(each).exams["security"].slots) for each in plans} == {40 + 40 + 10 + 40 + 40}
+
+
+def test_a_withheld_hazard_stays_on_page_one_and_the_second_auditor_shows_no_figure(world):
+    with serving(agent(submit(sps=1, components=dict.fromkeys(KEYS, 0)))) as server:
+        second = {"agent": {"url": server.url, "name": "scripted"}, "send_data": True}
+        world.approve(few_biopsies(world, 7, security=SAMPLED | {"budget": 5}, sps={}, agent_audit=second))
+        dossier = read_dossier(world.pdf(world.audit(world.biopsy("1"))))[0]
+
+    title = next(e.title for e in dossier.measurements["security"].metrics if e.name == "security.robust_sensitivity")
+    assert any(f"{title}: withheld" in each for each in dossier.findings)
+    rows = dossier.measurements["agent_audit"].exhibits[0].rows
+    assert {cell for row in rows for cell in row[1:4]} == {"Withheld"}
+    assert rows[-1][-1] == "DIFFERS"
+
+
+def test_a_proposal_has_no_size_power_or_prevalence(world):
+    table = patients({"north": (7, 131)})
+    plan = plan_for(world, table, SENSITIVE, {"metric": "performance.specificity", "at_least": 0.7})
+    plan["monitoring"] = {"criteria": [{"metric": "field.specificity", "at_least": 0.6}]}
+    checked = check_plan(world.write("plan.yaml", plan))
+    design = review(checked, world.installation.history("mortality"), PlanningAssumptions())
+
+    assert [each.items for each in design.power[:2]] == [7, 131], "its author has the data"
+    assert "5.07%" in design.assumed.window
+    assert any("the lowest power" in each for each in design.warnings)
+    kept = design.outlook.model_dump_json() + " ".join(design.warnings)
+    assert not re.search(r"\b(7|131)\b|%", kept.replace("0.7", ""))
+
+
+def test_a_plan_by_stay_needs_ten_patients_without_the_event(world):
+    stay, hour = np.divmod(np.arange(2 * 47), 2)
+    table = patients({"north": (47, 47)}).assign(mrn=stay, csn=stay, died=(hour * (stay < 40)))
+    table["filed"] = np.where(hour, "2026-01-01 09:00", "2026-01-01 01:00")
+    table["onset"] = np.where(stay < 40, "2026-01-01 10:00", "")
+    repeated = {"unit": "csn", "time": "filed", "event_time": "onset", "window": 4}
+    with pytest.raises(InputError, match="fewer than 10 patients have no event"):
+        world.approve(plan_for(world, table, SENSITIVE) | {"audits": {"performance": {"repeated": repeated}}})

@@ -146,9 +146,8 @@ def submit(
     (checked, design), installation = _review(file, assumed), open_installation()
     draft, warnings = freeze(installation, checked, by, reason), (*checked.warnings, *design.warnings)
     proposals.check_reason(draft)  # before the password is asked for
-    outlook = proposals.Outlook(assumed=design.assumed, chances=design.power, reuse=design.reuse)
     with password_of(installation, by) as password:
-        proposal = proposals.submit(installation, draft, warnings, outlook, username=by, password=password)
+        proposal = proposals.submit(installation, draft, warnings, design.outlook, username=by, password=password)
     say(f"Submitted. An officer can approve it at {portal_address(installation) or ''}/proposals/{proposal.id}")
 
 

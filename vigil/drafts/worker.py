@@ -12,7 +12,6 @@ from vigil.drafts.inputs import DraftFiles, UploadedInputs, refuse_new_credentia
 from vigil.drafts.store import Draft
 from vigil.plans.approve import check_document, read_plan, unsigned_approval
 from vigil.plans.design import review
-from vigil.plans.proposals import Outlook
 
 
 def check(installation: Installation, draft: Draft) -> Check:
@@ -32,7 +31,7 @@ def check(installation: Installation, draft: Draft) -> Check:
     return Check(
         approval=unsigned_approval(checked, history),
         warnings=tuple(warnings),
-        outlook=Outlook(assumed=design.assumed, chances=design.power, reuse=design.reuse),
+        outlook=design.outlook,
         amendment=design.amendment,
     )
 

@@ -263,10 +263,15 @@ def _check_agents(plan: Plan, exams: Mapping[str, Exam], partly_judged: Containe
 def _check_enough_events(document: Document, metrics: Mapping[str, Metric], exams: Mapping[str, Exam]) -> None:
     """An event or a finding is an observation of its own, so every count of observations would give a few away."""
     for metric in (each for each in metrics.values() if each.unit in {"events", "findings"}):
-        patients = {slot.cluster for slot in exams[metric.audit].slots if slot.condition in metric.conditions}
+        slots = exams[metric.audit].slots
+        patients = {slot.cluster for slot in slots if slot.condition in metric.conditions}
         if 0 < len(patients) < SMALLEST_COUNT:
             cause = f"fewer than {SMALLEST_COUNT} patients have {metric.unit}, and no dossier may show so small a count"
             raise InputError(document.place("data", "test"), cause, f"Add patients who have {metric.unit}.")
+        # A stay has one event at most, so the stays less the events are those without.
+        if metric.unit == "events" and 0 < len({slot.cluster for slot in slots} - patients) < SMALLEST_COUNT:
+            cause = f"fewer than {SMALLEST_COUNT} patients have no event, and no dossier may show so small a count"
+            raise InputError(document.place("data", "test"), cause, "Add patients who have none.")
 
 
 def _check_data(inputs: UnapprovedInputs, document: Document) -> list[str]:

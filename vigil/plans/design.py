@@ -20,11 +20,14 @@ from compliance.records.history import History
 from evidence.errors import InputError, suggest
 from evidence.records import sha256
 from evidence.records.metrics import Metric
+from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.settings import Settings
 from evidence.stores.database import Database, now
 from evidence.stores.schema import ledger
+from flows.pipeline.rare_classes import RareClasses
 from flows.plan_metrics import every_metric
 from vigil.plans.approve import CheckedPlan
+from vigil.plans.proposals import Outlook
 from vigil.plans.window import expected_window
 
 _NUMBER = TypeAdapter(FiniteFloat)
@@ -41,6 +44,17 @@ class Design:
     reuse: tuple[Reuse, ...]
     amendment: Amendment | None
     warnings: tuple[str, ...]
+    rare: bool = False
+    """Whether under ten test patients are in, or outside, a class."""
+
+    @property
+    def outlook(self) -> Outlook:
+        """For others to read. A rare class's count would follow from any size, power or prevalence."""
+        if not self.rare:
+            return Outlook(assumed=self.assumed, chances=self.power, reuse=self.reuse)
+        why = f"under {SMALLEST_COUNT} test patients are in, or outside, a class; `vigil plan check` has the figures"
+        bare = (CriterionPower(metric=e.metric, demand=e.demand, decides=e.decides, assuming=why) for e in self.power)
+        return Outlook(assumed=self.assumed.model_copy(update={"window": ""}), chances=tuple(bare), reuse=self.reuse)
 
 
 def peek_history(settings: Settings, model: str) -> History:
@@ -87,16 +101,17 @@ def review(checked: CheckedPlan, history: History, assumed: PlanningAssumptions)
         assumed = assumed.model_copy(update={"window": words})
     found = power_analysis(plan, metrics, sources, assumed)
     reuse = count_uses(draft, history.approvals, history.decisions, list(history.trials.values()))
+    rare = bool(checked.test and plan.task and RareClasses.of(checked.test, plan.task))
     warnings = [f"The test set has reached `data.max_uses`: {each.words}." for each in reuse if each.spent]
     if weak := _weak(found[: len(plan.criteria)], assumed):
         warnings.append(
             f"On these planning assumptions, {len(weak)} of the deciding criteria would often hold back a sound "
-            f"model: {_weakest(weak)}. Bring more items, or reconsider the limits."
+            f"model: {_weakest(weak, rare)}. Bring more items, or reconsider the limits."
         )
     if weak := _weak(found[len(plan.criteria) :], assumed):
         warnings.append(
             f"On these planning assumptions, {len(weak)} of the monitoring criteria would often alert although "
-            f"nothing had changed: {_weakest(weak)}. Lengthen `monitoring.window`, "
+            f"nothing had changed: {_weakest(weak, rare)}. Lengthen `monitoring.window`, "
             f"{'raise `monitoring.sample`' if plan.has('chat') else 'take a larger reference'}, "
             "or reconsider the limits."
         )
@@ -105,7 +120,7 @@ def review(checked: CheckedPlan, history: History, assumed: PlanningAssumptions)
             f"On these planning assumptions, a worse model would usually pass the limit on {wording.listing([*lax])}. "
             "Do not rely on that alone to catch one."
         )
-    return Design(assumed, found, reuse, amendment_of(history, draft, metrics), tuple(warnings))
+    return Design(assumed, found, reuse, amendment_of(history, draft, metrics), tuple(warnings), rare)
 
 
 def _check_expected(assumed: PlanningAssumptions, metrics: Mapping[str, Metric]) -> None:
@@ -123,9 +138,10 @@ def _weak(found: Sequence[CriterionPower], assumed: PlanningAssumptions) -> list
     return [each for each in found if each.decides and each.unchanged is not None and each.unchanged < assumed.power]
 
 
-def _weakest(weak: Sequence[CriterionPower]) -> str:
+def _weakest(weak: Sequence[CriterionPower], rare: bool) -> str:
+    """A proposal keeps its warnings, so this may not tell of a rare class either."""
     power, metric = min((each.unchanged or 0, each.metric) for each in weak)
-    return f"the lowest power, on {metric}, is {percent(power)}"
+    return f"the lowest power is on {metric}" if rare else f"the lowest power, on {metric}, is {percent(power)}"
 
 
 def _as_approved(checked: CheckedPlan, history: History) -> Approval:

@@ -69,6 +69,8 @@ class AgentContext:
     """What `sps` found."""
     attempt: Callable[[], Awaitable[Run]]
     """Sets the agent to work."""
+    withheld: bool = False
+    """Whether the exact figures would give a rare class's count away."""
 
 
 def metrics(settings: Settings) -> list[Metric]:
@@ -82,5 +84,5 @@ def prepare(settings: Settings, inputs: Inputs) -> AgentExam:
 async def run(exam: AgentExam, context: AgentContext) -> AsyncIterator[Observations | Exhibit]:
     done, reference = await context.attempt(), context.reference
     yield Observations(results.rows_of(done, reference), caveats=list(results.caveats_of(done, reference)))
-    for table in results.tables_of(done, reference, exam.settings.agent.name):
+    for table in results.tables_of(done, reference, exam.settings.agent.name, context.withheld):
         yield table

@@ -57,15 +57,18 @@ def caveats_of(run: Run, reference: Figures) -> Iterator[str]:
         yield NO_OPINION.format(ending_of(run))
 
 
-def tables_of(run: Run, reference: Figures, agent: str) -> Iterator[Table]:
+def tables_of(run: Run, reference: Figures, agent: str, withheld: bool = False) -> Iterator[Table]:
     theirs = run.report.figures
 
     def compared(label: str, name: str, value: float | None) -> tuple[str, ...]:
         digits, ours = 2 if name == TOTAL else 4, reference[name]
+        finding = "not reported" if value is None else "agrees" if agrees(name, value, ours) else "DIFFERS"
+        if withheld:
+            return label, *["Withheld"] * 3, finding
         if value is None:
-            return label, f"{ours:.{digits}f}", "–", "–", "not reported"
+            return label, f"{ours:.{digits}f}", "–", "–", finding
         figures = (f"{ours:.{digits}f}", f"{value:.{digits}f}", f"{value - ours:+.{digits}f}".replace("-", "−"))
-        return label, *figures, "agrees" if agrees(name, value, ours) else "DIFFERS"
+        return label, *figures, finding
 
     if theirs:
         yield Table(

@@ -12,6 +12,7 @@ from evidence.records import digest, sha256
 from evidence.records.column_names import match_column
 from evidence.records.labels import label_key
 from evidence.records.observations import Slot
+from evidence.records.rare_labels import SMALLEST_COUNT
 from flows.audits.base import Exam, Inputs
 from flows.audits.cohort_rows import constant_models, data_digest, row_slots
 from flows.audits.security.patients import generator
@@ -121,7 +122,11 @@ def _plans_training_data(inputs: Inputs) -> "Cohort":
 
 
 def _of_each_class(cohort: "Cohort", shuffled: Indexes, most: int) -> Indexes:
-    return np.sort(np.concatenate([shuffled[cohort.truth[shuffled] == side][:most] for side in (True, False)]))
+    """What a rare class lacks, the other makes up, or the sample's size would give its count away."""
+    sides = [shuffled[cohort.truth[shuffled] == side] for side in (True, False)]
+    patients = [len({cohort.patients[row] for row in rows} if cohort.patients else rows) for rows in sides]
+    lacking = [max(0, most - len(rows)) * (0 < n < SMALLEST_COUNT) for rows, n in zip(sides, patients, strict=True)]
+    return np.sort(np.concatenate([rows[: most + more] for rows, more in zip(sides, lacking[::-1], strict=True)]))
 
 
 def _member_slots(train: "Cohort", test: "Cohort", exam: str, rows: Indexes) -> list[Slot]:
