@@ -36,7 +36,10 @@ def main() -> int:
 
     def timed(request: Request) -> Raw:
         arrivals.append((time.perf_counter(), time.process_time()))
-        return script(request)
+        reply = script(request)
+        # A count that stood still would show that the server had cut the prompt.
+        reply.body["usage"]["prompt_tokens"] = 1000 * len(arrivals)
+        return reply
 
     with tempfile.TemporaryDirectory() as folder, serving(timed) as server:
         journal = Journal(Database(f"sqlite:///{folder}/vigil.db", Path(folder)), "audit", "agent")
