@@ -166,7 +166,8 @@ def judge(
                 not_assessed.append(label)
                 doubts = [found.worst or found.estimate] if found else []
                 if found and found.worst and found.worst.value is None:  # what is missing could give it any value
-                    doubtful |= found.estimate.value is not None
+                    unseen = all(row.status != "ok" for row in select(metric, part))
+                    doubtful |= unseen or found.estimate.value is not None
                 if rules > 2 and _rows_in(metric, part) >= _MANY_ROWS:
                     by_row = compare(label, as_independent(part), max(plan.confidence, _SCREENING_CONFIDENCE))
                     doubts += [by_row.best or by_row.estimate]

@@ -17,7 +17,10 @@ pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(3000)]
 ACCEPTED = Path(__file__).with_name("accepted_mutants.yaml")
 
 SUBJECTS = {
-    "gate": ("compliance/gate/verdict compliance/plan/criterion compliance/gate/results", "gate rulings small_counts"),
+    "gate": (
+        "compliance/gate/verdict compliance/plan/criterion compliance/gate/results",
+        "gate rulings judged_rulings small_counts small_groups",
+    ),
     "statistics": ("compliance/statistics compliance/resampling evidence/intervals", "statistics"),
     "estimators": ("compliance/estimators/catalogue compliance/estimators/samples", "estimators"),
     "verify": ("compliance/verify", "forgeries forged_reports"),

@@ -1,3 +1,4 @@
+from collections import Counter
 from itertools import product
 
 import numpy as np
@@ -9,8 +10,11 @@ from sklearn.calibration import calibration_curve
 
 from compliance.estimators.catalogue import BY_NAME, Estimators
 from compliance.estimators.points import point_score
-from compliance.estimators.samples import scores
+from compliance.estimators.samples import scores, unscored
 from compliance.statistics import tango, wilson
+from evidence.errors import IntegrityError
+from evidence.records.field_reasons import COUNTED, TREATED
+from evidence.records.metrics import UNSCORED_EVENTS
 from tests.support.intervals import span
 from tests.support.rows import PERFORMANCE, QUIZ, answers, scored
 
@@ -221,3 +225,32 @@ def test_a_draw_of_one_class_is_no_perfect_resistance():
         row.model_copy(update={"condition": name}) for name in ("clean", "shifted") for row in scored([0, 0], [0, 1])
     ]
     assert point_score("sps.fgsm", rows, "ignored") is None
+
+
+@pytest.mark.parametrize(("clusters", "rows_each"), [([0, 0, 0, 1, 2], 2), ([], 1)])
+def test_an_unscored_event_owes_as_many_rows_as_a_positive_patient_has(clusters, rows_each):
+    rows = scored([1, 1, 1, 1, 0][: len(clusters)], [0.9] * len(clusters), clusters)
+    metric = PERFORMANCE["auroc"].model_copy(update={"parameters": {UNSCORED_EVENTS: 3}})
+    owed = unscored(metric, rows)
+    assert list(Counter(row.cluster for row in owed).values()) == [rows_each] * 3
+    assert {(row.status, row.truth, row.condition) for row in owed} == {("missing", True, "test")}
+    assert len({row.item for row in owed}) == len({row.probe for row in owed}) == len(owed)
+    assert unscored(PERFORMANCE["auroc"], rows) == []
+
+
+def test_where_every_risk_is_missing_each_still_lies_beyond_any_real_one():
+    worst, best = scores(scored([1, 0], [None, None]), "bad").risk
+    assert worst < 0 < 1 < best
+
+
+@pytest.mark.parametrize(("missing", "value"), [("ignored", 0.5), ("bad", 0.4), ("good", 0.7)])
+def test_treatment_may_have_moved_a_monitored_figure_either_way(missing, value):
+    sums = {"share": (50, 100), "repeats": (1,), "overdue": (0, 0), TREATED: (0.1, 0.2)}
+    cell = answers("+")[0].model_copy(update={"outcome": COUNTED, "sums": sums})
+    metric = QUIZ["accuracy"].model_copy(update={"estimator": "field.share"})
+    assert estimate(metric, [cell], missing).value == pytest.approx(value)
+
+
+def test_an_unknown_estimator_is_named():
+    with pytest.raises(IntegrityError, match=r"`auroc\.v9`"):
+        BY_NAME["auroc.v9"]

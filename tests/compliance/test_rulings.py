@@ -9,8 +9,10 @@ from compliance.gate.results import Check, CriterionResult, verdict_of
 from compliance.gate.verdict import Baseline, assess, judge, outcome_of, split
 from compliance.plan.criterion import Criterion
 from compliance.plan.modifications import Declaration
-from evidence.records.metrics import Estimate
+from evidence.records.metrics import UNSCORED_EVENTS, Estimate
 from flows.audits import performance
+from flows.audits.security import Settings as SecuritySettings
+from flows.audits.security.metrics import metrics as security_metrics
 from tests.compliance.test_gate import CEILING, FLOOR, NO_WORSE, right
 from tests.support.rows import (
     PERFORMANCE,
@@ -177,3 +179,46 @@ def test_a_published_score_is_given_with_figures_that_help_to_read_it():
 def test_only_a_rate_that_was_observed_is_corrected(rows, names):
     found = judged(rows, CEILING, measurement={"judged": {"quiz.errors": TASK}}, qualifications=[qualification(0.9)])
     assert list(found.corrected) == names
+
+
+def test_the_plans_seed_draws_the_metrics_intervals_too():
+    rows, brier = scored([0, 1] * 10, np.linspace(0, 1, 20)), as_first_released(PERFORMANCE["brier"])
+    sat = {"performance": measured(rows).model_copy(update={"metrics": (brier,)})}
+    plan = plan_of({"metric": brier.name, "at_most": 0.5}, audit="performance", seed=7)
+    found = assess(plan, sat, {}, checked(performance="passed")).metrics[brier.name]
+    assert found == Estimators(seed=7).estimate(brier, rows)
+
+
+def test_an_audit_that_only_advises_is_never_invalid():
+    plan = plan_of(FLOOR, audits={"performance": {}, "quiz": {}}, advisory=["performance"])
+    measurements = {"performance": measured(scored([1], [None])), "quiz": measured(right(100))}
+    assert assess(plan, measurements, {}, checked(quiz="passed")).verdict == "pass"
+
+
+def test_events_without_a_score_may_all_have_been_missed():
+    metric = PERFORMANCE["sensitivity"].model_copy(update={"parameters": {UNSCORED_EVENTS: 10}})
+    plan = plan_of({"metric": metric.name, "at_least": 0.8})
+    (found,) = judge(plan, plan.criteria[0], metric, scored([1] * 40, [0.9] * 40)).comparisons
+    assert (found.outcome, found.estimate.value, found.worst.value) == ("inconclusive", 1, 0.8)
+
+
+def test_a_baselines_own_training_rows_that_are_missing_widen_the_comparison():
+    (metric,) = (each for each in security_metrics(SecuritySettings()) if each.name == "security.membership_auc")
+
+    def guessed(first, *lost):
+        truth, risks = [0, 1] * 20 + [1] * len(lost), [*np.linspace(0, 1, 40), *lost]
+        rows = [
+            changed(scored(truth, risks, first=first + 100 * n), condition=e) for n, e in enumerate(metric.conditions)
+        ]
+        return [row for each in rows for row in each]
+
+    plan = plan_of(NO_WORSE | {"metric": metric.name})
+    (found,) = judge(plan, plan.criteria[0], metric, guessed(0), guessed(0, None)).comparisons
+    assert found.worst.value > found.estimate.value
+
+
+@pytest.mark.parametrize(("rules", "size"), [(3, None), (2, 12)])
+def test_a_group_with_training_rows_mixed_in_has_no_one_size(rules, size):
+    rows = right(10, site="a") + changed(right(2, first=10, site="a"), condition="membership", truth=True)
+    found = assess(plan_of(FLOOR), {"quiz": measured(rows, groups=("site",))}, {}, checked(quiz="passed"), rules=rules)
+    assert [group.size for group in found.groups["quiz"]] == [size]
