@@ -165,7 +165,7 @@ def _check_passable(
         raise InputError(place, cause, "Bring more cases, or loosen the limit.")
     relative_or_upper = criterion.no_worse_than or metric.better == "lower"
     error_rate = abs(ruling.limit) if relative_or_upper else 1 - ruling.limit
-    if error_rate == 0:
+    if error_rate < 1e-12:
         raise InputError(place, f"{cause}: no sample rules out every error", "Leave some room in the limit.")
     unit = "cases of the rarer class" if metric.kind == "auroc" else metric.unit
     needed = f"{trials_needed(error_rate, plan.confidence)} {unit}"
