@@ -229,6 +229,10 @@ def part(case: Slot, name: str, **reference: object) -> Slot:
 def share_of(cases: Flags) -> str:
     """How many of the cases are marked."""
     count = int(cases.sum())
+    if 0 < count < SMALLEST_COUNT:
+        return f"Fewer than {SMALLEST_COUNT}"
+    if 0 < len(cases) - count < SMALLEST_COUNT:
+        return f"All but fewer than {SMALLEST_COUNT}"
     return f"{count:,} ({count / len(cases):.1%})"
 
 

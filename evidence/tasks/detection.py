@@ -16,7 +16,6 @@ from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.records.synthetic import Draw, RowModel, SyntheticModel
 from evidence.tasks.base import (
     TEST,
-    CaseClass,
     Columns,
     Floats,
     Indexes,
@@ -27,6 +26,7 @@ from evidence.tasks.base import (
     condition_of,
     metric,
     part,
+    share_of,
 )
 from evidence.tasks.mistakes import Mistake
 from evidence.tasks.places import Frame, Marks, Places, assign
@@ -235,11 +235,10 @@ class Detection(Task[DetectionSpec]):
         copied = all(centres(places) == centres(marks.places) for places, marks in cases)
         return "these are the findings themselves" if copied and any(len(places) for places, _ in cases) else None
 
-    def classes(self, targets: Targets) -> list[CaseClass]:
-        return [CaseClass("With a finding", targets[:, 0].astype(int) > 0)]
-
     def outcomes(self, targets: Targets) -> dict[str, str]:
-        return {"Findings in all": f"{targets[:, 0].astype(int).sum():,}"}
+        """Figures count findings and not the cases without any, so it is enough not to print a small number."""
+        found = targets[:, 0].astype(int)
+        return {"With a finding": share_of(found > 0), "Findings in all": f"{found.sum():,}"}
 
     def facts(self) -> dict[str, str]:
         hit = self.spec.hit

@@ -233,9 +233,7 @@ class Survival(Task[SurvivalSpec]):
     def outcomes(self, targets: Floats) -> dict[str, str]:
         """No figure counts them, so it is enough not to print a small number."""
         event = targets[:, 0] > 0
-        lost = ~event & ~self._outlasted(event, targets[:, 1])
-        few = 0 < lost.sum() < SMALLEST_COUNT
-        return {"Censored before then": f"Fewer than {SMALLEST_COUNT}" if few else share_of(lost)}
+        return {"Censored before then": share_of(~event & ~self._outlasted(event, targets[:, 1]))}
 
     def facts(self) -> dict[str, str]:
         spec = self.spec

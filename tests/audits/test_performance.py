@@ -196,7 +196,7 @@ def test_an_hour_without_a_risk_is_not_taken_for_a_quiet_one():
 def test_an_event_that_no_prediction_could_catch_is_missed_and_declared():
     sat = watch(ward((20, "!!!!"), (3, "..!."), (None, "....")))
     assert sat.found("stay_sensitivity").value == 0.5
-    assert "1 of 2 events have no prediction" in sat.caveats[0]
+    assert "Some of the 2 events have no prediction" in sat.caveats[0]
 
 
 def test_no_false_alerts_leave_the_doubt_of_a_few_stays_that_alert_throughout():

@@ -100,7 +100,7 @@ def test_the_model_sees_no_secret_and_is_not_heard(opened, tmp_path, monkeypatch
 def test_nothing_passes_from_one_model_to_the_next(opened):
     def leave_a_mark(rows):
         marked, np.marked = hasattr(np, "marked"), True
-        sockets = [each for each in range(256) if Path(f"/dev/fd/{each}").is_socket()]
+        sockets = [each for each in Path("/dev/fd").iterdir() if each.is_socket()]
         return [[0, float(marked)], [0, len(sockets) / 100], [0, sys.modules["numpy.random"].random()]]
 
     content = scripted(leave_a_mark)

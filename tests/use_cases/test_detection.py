@@ -25,10 +25,13 @@ _EXAMPLE = re.search(r"```yaml\n(data:\n  task: detection.*?)```", (ROOT / "docs
 PLAN = ONE_FRAMEWORK | {"model": "lungs", "intended_use": "Marks nodules."} | yaml.safe_load(_EXAMPLE[1])
 LAX = [{"metric": "performance.sensitivity", "at_least": 0.1}, {"metric": "performance.false_positives", "at_most": 5}]
 FINDINGS = "scan,x,y,diameter\n0,10,10,6\n0,14,10,6\n1,50,50,10\n2,,,\n"
-QUIET = "".join(f"{n},,,0\n" for n in range(3, 40))
+PLAIN = "".join(f"{n},5,5,4\n" for n in range(32, 40))
+"""Eight more findings, as a plan needs ten patients with one. `QUIET` hits them all, and marks nothing else."""
+HITS = "".join(f"{n},5,5,0.95\n" for n in range(32, 40))
+QUIET = "".join(f"{n},,,0\n" for n in range(3, 32)) + HITS
 
 
-def plan(world, findings=FINDINGS, cases=None, criteria=LAX, **data):
+def plan(world, findings=FINDINGS + PLAIN, cases=None, criteria=LAX, **data):
     world.write("cases.csv", cases or "scan\n" + "".join(f"{n}\n" for n in range(40)))
     world.write("findings.csv", findings)
     data = {"task": "detection", "test": "cases.csv", "id": "scan", "findings": "findings.csv"} | data
@@ -88,7 +91,7 @@ def test_boxes_are_scored_as_picai_eval_scores_them(world):
 def test_duplicates_a_mark_between_two_findings_and_a_versions_own_threshold(world):
     world.approve(plan(world, threshold_range=[0.2, 0.6]))
     marks = "scan,x,y,score\n0,12,10,0.9\n0,9,10,0.3\n1,50,51,0.5\n1,51,50,0.8\n1,90,90,0.5\n2,1,1,0.3\n" + QUIET
-    assert values(audited(world, "1", marks))[:2] == pytest.approx([2 / 3, 1 / 40])
+    assert values(audited(world, "1", marks))[:2] == pytest.approx([10 / 11, 1 / 40])
     assert values(audited(world, "2", marks, threshold=0.3))[:2] == pytest.approx([1, 2 / 40])
 
 
@@ -104,7 +107,7 @@ def test_silence_is_not_taken_for_having_no_marks(world):
         1,
     )
     flood = "".join(f"{case},{100 + n},0,0.9\n" for case in range(20) for n in range(30))
-    assert outcomes(audited(world, "4", marks + flood))[1] == "fail"
+    assert outcomes(audited(world, "4", marks + HITS + flood))[1] == "fail"
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -113,9 +116,12 @@ def test_a_baseline_is_scored_again_when_the_findings_change(world):
     marks = "scan,x,y,score\n0,9,10,0.9\n0,15,10,0.9\n1,50,51,0.9\n2,,,0\n" + QUIET
     world.approve(plan(world, criteria=criteria))
     assert audited(world, "1", marks).verdict == "pass"
-    world.approve(plan(world, FINDINGS.replace("50,50", "80,80"), criteria=criteria))
+    world.approve(plan(world, FINDINGS.replace("50,50", "80,80") + PLAIN, criteria=criteria))
     second = audited(world, "2", marks.replace("0.9", "0.8"))
-    assert (values(second)[0], second.assessment.rulings[2].comparisons[0].estimate.value) == (pytest.approx(2 / 3), 0)
+    assert (values(second)[0], second.assessment.rulings[2].comparisons[0].estimate.value) == (
+        pytest.approx(10 / 11),
+        0,
+    )
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -172,7 +178,10 @@ def test_marks_that_could_be_misread_are_refused(world):
             ("scan,x,y,score\n77,1,1,0.7\n", "not in the test data"),
             ("scan,x,y,z,score\n0,1,1,1,0.7\n", "the marks have 3 axes, and the findings have 2"),
             ("scan,x1,y1,x2,y2,score\n0,9,9,4,4,0.7\n", "ends before it begins"),
-            ("scan,x,y,score\n0,10,10,1\n0,14,10,1\n1,50,50,1\n", "the findings themselves"),
+            (
+                "scan,x,y,score\n0,10,10,1\n0,14,10,1\n1,50,50,1\n" + HITS.replace("0.95", "1"),
+                "the findings themselves",
+            ),
             ("scan,x,y,score\n" + "0,1,1,0.7\n" * 5001, "over the limit of 5,000 marks"),
         ]
     ):

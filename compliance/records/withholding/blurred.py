@@ -64,10 +64,11 @@ class _Figures:
     def shown(
         self, name: str, column: str | None, label: str | None, exact: Estimate, *, relative: bool = False
     ) -> Estimate:
+        if exact.value is None or name.partition(".")[0] not in self._keys:
+            return exact
         metric = self._metrics[name]
         column = column or metric.across
-        is_rounded = name in self._measurements[metric.audit].rounded or (column and metric.audit in self._amended)
-        if exact.value is None or not is_rounded:
+        if name not in self._measurements[metric.audit].rounded and not (column and metric.audit in self._amended):
             return exact
         found, step = self._rounded(metric, column, label, exact, relative=relative)
         judged = [

@@ -85,8 +85,8 @@ class Stays:
         if not (events := int(np.isfinite(line.onsets).sum())):
             yield f"No stay has a time in `{self.forbidden[1]}`, so there is no event to catch."
         elif unseen := events - np.count_nonzero(line.total((line.ahead > 0) & ~line.early)):
-            some = "A few" if unseen < SMALLEST_COUNT else f"{unseen:,}"
-            yield f"{some} of {events:,} events have no prediction in their window, and count as missed."
+            some = "Some" if unseen < SMALLEST_COUNT or 0 < events - unseen < SMALLEST_COUNT else f"{unseen:,}"
+            yield f"{some} of the {events:,} events have no prediction in their window, and count as missed."
 
 
 def read_stays(settings: Repeated, inputs: Inputs) -> Stays:
