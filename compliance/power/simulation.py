@@ -128,6 +128,7 @@ class Simulation(Analysis):
     def _pass_rate(self, size: int, truth: Truth, error: float) -> tuple[float, float]:
         """With its standard error. Runs are added until that is small enough, or the budget is spent."""
         budget, simulated = BUDGET * min(1, ERROR / error) ** 2, self._size_to_simulate(size, truth)
+        budget *= 3 if self._study.estimator.stepwise else 1  # no smaller sample saves it any work
         gain = 0.45 if simulated < size else 0.7 if self._sampler.stratified else 1.0
         runs, most = self._affordable(simulated, budget / 32), max(self._affordable(simulated, budget), 24)
         while True:
