@@ -63,7 +63,7 @@ class Estimators(Sampling):
         if not any(row.status == "ok" or missing != "ignored" for row in rows):
             return NOTHING if metric.truth is None else Estimate(n=0, reason=absent_class(metric.truth))
         found = BY_NAME[metric.estimator].estimate(metric, rows, missing, self)
-        return allowing_for_treatment(metric, rows, found, missing) if rows else found
+        return allowing_for_treatment(metric, rows, found, missing)
 
     def compare(self, metric: Metric, candidate: Rows, baseline: Rows, missing: Assumption = "ignored") -> Estimate:
         """Candidate minus baseline. `missing` is assumed of the candidate, and its opposite of the baseline."""

@@ -14,11 +14,18 @@ gate:
     mutants:
       - "standing: ), [9 → 10] )"
       - "standing: =- [1000000000.0 → 1000000001.0] ),"
-  - why: One is under ten, as none is.
+  - why: Rows are paired by their probes anyway, and these comparisons are never shown under a name.
     mutants:
-      - "_screen: estimate.n or [0 → 1] ) >="
-      - "_screen_comparison: comparison.estimate.n or [0 → 1] ) <"
-      - "_blur: group.size or [0 → 1] metrics ="
+      - "judge: group is [not → ] None and"
+      - "judge: compare( [label → None] , as_independent"
+      - "judge: compare( [label → None] , weeks"
+  - why: No estimator needs the metric to tell whether a row is lacking.
+    mutants:
+      - "_compare: .is_incomplete( [metric → None] , select"
+  - why: One row is not many, as none is.
+    mutants:
+      - "_rows_in: : return [0 → 1] if counted"
+      - "_rows_in: .n or [0 → 1] return len"
 
 statistics:
   - why: The bisection ends within 1e-15 of the same point.
@@ -66,8 +73,9 @@ estimators:
       - "Estimators.compare: , ours [, strict=True → ] )]"
   - why: Any risk outside 0 to 1 ranks, and is clipped, alike.
     mutants:
-      - "scores: None else [2.0 → 3.0] if bool"
-      - "scores: else - [1.0 → 2.0] for row"
+      - "scores: initial= [1 → 2] ) +"
+      - "scores: ) + [1 → 2] , np.fmin.reduce"
+      - "scores: ) - [1 → 2] ) return"
   - why: NumPy infers the same type from any values.
     mutants:
       - "scores: dtype= [float → None] ),"

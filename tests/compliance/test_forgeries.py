@@ -7,20 +7,25 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from compliance.estimators.catalogue import ESTIMATORS
+from compliance.gate.judging.labels import Label, Labelling, Question, Sample, labelled_rates, qualifications
 from compliance.gate.quality import check_observations
 from compliance.gate.results import Check
-from compliance.gate.sameness import SamenessResult
+from compliance.gate.sameness import SamenessResult, check_sameness, conclude
+from compliance.gate.verdict import assess
 from compliance.plan.modifications import Declaration
 from compliance.plan.monitoring import MonitoringWindow, Period
 from compliance.records.bundle import pack
-from compliance.records.overruling import uncorrected
+from compliance.records.overruling import as_reviewed, uncorrected
 from compliance.records.review import Overruling, Review
+from compliance.reports.across_sets import AcrossSets
 from compliance.reports.dossier import FORMAT, Dossier, PastAudit, PlanApproval
 from compliance.seal.sealing import attest, seal
 from compliance.seal.signature_page.attestation import Attestation
-from compliance.verify import verify
+from compliance.verify import OTHER_BUNDLE, verify
 from evidence.records import sha256
 from evidence.records.data_summary import DataSummary
+from evidence.records.metrics import Estimate
+from evidence.records.sameness import Comparison, Sameness
 from tests.support.authorities import issue, timestamp_authority
 from tests.support.forger import AT, SEALER, TRUST, VERSION, bundle_of, dossier_of, pdf_of, problems, sealed, under_seal
 from tests.support.rows import QUIZ, TASK, answers, measured, plan_of, qualification
@@ -372,3 +377,57 @@ def test_a_review_cannot_flatter_what_was_measured():
     bundle = reviewed()
     flattered = replace(bundle, review=changed(bundle.review, measured=bundle.assessment))
     assert only(problems(flattered)) == "The measured result is not what the observations give: verdict."
+
+
+def labelled(**changes):
+    """A judge found faults in the first ten of forty replies, and people find them in the last twenty."""
+    before = graded("-" * 10 + "+" * 30)
+    questions = [Question(part="quiz", probe=row.probe, task=TASK.name) for row in before.measurements["quiz"].rows]
+    person = {"by": "zoe", "name": "Zoë", "at": AT}
+    labels = [Label(question=n, answer="faulty" if n > 20 else "sound", **person) for n in range(1, 41)]
+    sample = Sample(seed="", sizes={"quiz.errors": 40}, questions=questions)
+    labelling = Labelling(sample=sample, labels=labels, **person)
+    found = qualifications(before.plan, before.measurements, labelling)
+    labelling = changed(labelling, **{"qualifications": found} | changes)
+    review = Review(
+        of="a1", dossier="", evidence="", measured=before.assessment, overrulings=[], labelling=labelling, eases=False
+    )
+    after, rates = (
+        as_reviewed(replace(before, review=review)),
+        labelled_rates(before.plan, before.measurements, labelling),
+    )
+    assessment = assess(after.plan, after.measurements, {}, after.checks, after.qualifications, labelled=rates)
+    return replace(before, review=review, assessment=uncorrected(assessment)), after.qualifications
+
+
+def test_labels_that_fail_a_version_and_its_judge_are_sound_and_cannot_qualify_that_judge():
+    bundle, qualified = labelled()
+    assert (bundle.assessment.verdict, problems(bundle, qualifications=qualified)) == ("fail", ())
+    assert not qualified[0].meets(0.8)
+    bundle, qualified = labelled(qualifications=(qualification(0.9),))
+    assert only(problems(bundle, qualifications=qualified)) == "The judge's qualification is not what the labels give."
+
+
+def test_figures_across_test_sets_cannot_be_made_up():
+    figures = dict.fromkeys(("learning", "potential", "retention"), Estimate(value=1))
+    table = AcrossSets(metric="quiz.accuracy", plans=(1, 2), versions=(), previous="1", previous_plan=1, **figures)
+    assert "across test sets" in only(problems(PASSED, across_sets=[table]))
+
+
+def test_sameness_is_as_its_evidence_shows_and_needs_none_if_it_is_not_claimed():
+    evidence = Sameness(comparisons=[Comparison(source="theirs", tolerance=0.1, differences=[(0, 20)], proves=True)])
+    bundle = bundle_of(plan_of(FLOOR), RIGHT, inputs=check_sameness(evidence))
+    checks = [changed(check, evidence=None) for check in bundle.checks]
+    assert problems(bundle, checks=checks, sameness=conclude(evidence)) == ()
+    assert problems(PASSED, sameness=SamenessResult(outcome="not shown")) == ()
+
+
+def test_expectations_of_production_data_are_not_owed_before_release():
+    expectation = {"type": "expect_column_values_to_not_be_null", "column": "reply"}
+    monitoring = {"criteria": [FLOOR | {"metric": "field.accuracy"}], "expectations": [expectation]}
+    assert problems(bundle_of(plan_of(FLOOR, monitoring=monitoring), RIGHT)) == ()
+
+
+def test_with_another_audits_evidence_the_sealer_is_still_named():
+    found = verify(sealed(dossier_of(PASSED)), TRUST, pack(FAILED))
+    assert (found.problems, len(found.signers)) == ((OTHER_BUNDLE,), 1)

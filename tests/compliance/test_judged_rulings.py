@@ -48,7 +48,8 @@ def test_a_criterion_that_asks_for_labels_waits_for_them_unless_it_fails(judge):
 @pytest.mark.parametrize("judge", JUDGED)
 @pytest.mark.parametrize("labels", RATES)
 def test_labels_decide_it_but_only_a_pass_undoes_the_judges_alarm(judge, labels):
-    found = assessed(JUDGED[judge], BY_LABELS, LabelledRate(RATES[labels]), judged={ERRORS.name: TASK})
+    rows = [row.model_copy(update={"outcome": "sound"}) if row.outcome == "right" else row for row in JUDGED[judge]]
+    found = assessed(rows, BY_LABELS, LabelledRate(RATES[labels]), judged={ERRORS.name: TASK})
     (ruling,), alarm_stands = found.rulings, (judge, labels) == ("fail", "inconclusive")
     assert (ruling.outcome, ruling.reason) == ("fail" if alarm_stands else labels, None)
     assert (ruling.comparisons[0].estimate == RATES[labels]) != alarm_stands

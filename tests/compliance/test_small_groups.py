@@ -1,11 +1,16 @@
 """A group under `min_group` cannot clear a version, but being small must not hide harm."""
 
+from unittest.mock import patch
+
 import pytest
 
+from compliance.estimators.catalogue import BY_NAME
+from compliance.estimators.means import ScoreProportion
 from compliance.gate.results import Check
 from compliance.gate.verdict import LASTING, Baseline, as_independent, assess, judge
 from evidence.records.field_reasons import COUNTED, LONG_RUN
 from evidence.records.labels import NOT_RECORDED
+from evidence.records.metrics import Estimate
 from evidence.records.observations import Observation
 from evidence.tasks.regression import Regression, RegressionSpec
 from tests.compliance.test_gate import FLOOR, NO_WORSE, right
@@ -32,6 +37,19 @@ def test_five_patients_can_raise_a_doubt_and_ten_can_fail_a_version(wrong, outco
 )
 def test_only_a_plain_failure_counts(correct, confidence, outcome):
     assert ruled(*right(correct, 20 - correct, site="isle"), confidence=confidence).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("lost", "harmed", "outcome"), [(1, 0, "pass"), (1, 6, "inconclusive"), (12, 0, "inconclusive")]
+)
+def test_a_group_that_is_too_small_to_have_a_figure_raises_no_doubt_unless_all_of_it_is_missing(lost, harmed, outcome):
+    class NoFigureForB(ScoreProportion):
+        def estimate(self, metric, rows, missing, sampling):
+            few = rows[0].tags["site"] == "b"
+            return Estimate(reason="too few") if few else super().estimate(metric, rows, missing, sampling)
+
+    with patch.dict(BY_NAME, {QUIZ["accuracy"].estimator: NoFigureForB()}):
+        assert ruled(*right(0, harmed, site="a"), *right(12 - lost, 0, lost, first=50, site="b")).outcome == outcome
 
 
 def test_a_sound_group_does_not_undo_the_doubt_about_another():

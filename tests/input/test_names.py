@@ -84,7 +84,7 @@ def test_each_means_what_was_meant_all_the_way(world, capsys):
     assert vigil("report", ON_A_MAC, "--from", yesterday, "--to", now().date(), "--by", "Zoë")[0] == 0
     assert vigil("reports", NAME, "--download", world.folder)[0] == 0
     (report,) = world.folder.glob("Biopsie-evaluee-n-2-periodic-report-*.pdf")
-    assert f"{NAME}, periodic report" in vigil("verify", report)[1]
+    assert f"Periodic monitoring report: {NAME}" in vigil("verify", report)[1]
     assert vigil("ledger", "verify")[0] == 0
 
     app = create_app(world.installation)
