@@ -78,8 +78,6 @@ estimators:
       - "scores: ) - [1 → 2] ) return"
   - why: NumPy infers the same type from any values.
     mutants:
-      - "scores: dtype= [float → None] ),"
-      - "scores: (risks [, dtype=float → ] ),"
       - "numbered: dtype= [np.intp → None] )"
       - "numbered: names] [, dtype=np.intp → ] )"
 
@@ -88,6 +86,12 @@ verify:
     mutants:
       - "_unsupported: place.lstrip( ['/' → 'XX/XX'] )}"
       - "_unsupported: place.lstrip( ['/' → 'XX/XX'] )}"
+  - why: In any other mode the sides are compared exactly, and no more leniently.
+    mutants:
+      - "_unsupported: mode= ['json' → None] ) for"
+      - "_unsupported: mode= ['json' → None] ) for"
+      - "_unsupported: mode= ['json' → 'XXjsonXX'] ) for"
+      - "_unsupported: mode= ['json' → 'XXjsonXX'] ) for"
   - why: Both sides are records of one type, so where one has a list the other has too.
     mutants:
       - "_differences: list) [and → or] isinstance("
