@@ -79,8 +79,9 @@ class TestSetSampler(Sampler):
         self._slots, self._resizer = slots, Resizer(metric, slots, self.size)
         self._lagging = self._resizer.group == np.bincount(self._resizer.group).argmin()
         self._layout = lru_cache(maxsize=4)(lambda size: self._lay_out(*self._resizer.picked(size), study.relative))
-        size = self._resizer.size_for(_POPULATION, 2 * _FEWEST_CLUSTERS)
-        self._population = self._lay_out(*self._resizer.thinned(size, _POPULATION, 2 * _FEWEST_CLUSTERS), False)
+        rows = _POPULATION * (10 if study.estimator.stepwise else 1)  # or its true value would go in steps too
+        size = self._resizer.size_for(rows, 2 * _FEWEST_CLUSTERS)
+        self._population = self._lay_out(*self._resizer.thinned(size, rows, 2 * _FEWEST_CLUSTERS), False)
         self._perfect = point_estimate(metric, self._population.versions[0])
 
     def models(self) -> Iterator[Model]:

@@ -96,6 +96,13 @@ KNOWN = {
         [*slots("membership, positive", 420, 260, name="p"), *slots("membership, negative", 560, 310, name="n")],
         known.membership_tpr,
     ),
+    "membership_tpr, margin, a leakier model": Known(
+        "security.membership_tpr",
+        MARGIN | {"margin": 0.22},
+        0.05,
+        [*slots("membership, positive", 330, 200, name="p"), *slots("membership, negative", 480, 290, name="n")],
+        known.membership_tpr,
+    ),
     **_both("security.boundary_distance", 0.85, 0.13, 1.0, slots("boundary", 228), known.distances),
     "boundary_distance, close versions": Known(
         "security.boundary_distance",
