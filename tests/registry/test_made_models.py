@@ -26,8 +26,9 @@ def test_a_model_made_as_people_make_them_gets_its_own_risks(opened, seed):
     try:
         check()
     except InputError as refusal:
-        # A bare XGBoost file cannot always show that its zeros were values, however it was made.
-        if model.is_ordinary and not (model.recipe.startswith("xgboost") and "sparse matrix" in refusal.cause):
+        # A bare XGBoost file cannot always show that its zeros, or its -999s, were values, however it was made.
+        is_unsaid = any(each in refusal.cause for each in ("sparse matrix", "`missing="))
+        if model.is_ordinary and not (model.recipe.startswith("xgboost") and is_unsaid):
             raise
         if "`expected`" in refusal.remedy:
             check(expected=np.where(np.arange(len(model.risks)) < 60, model.risks.round(4), np.nan))
