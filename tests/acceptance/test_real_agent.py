@@ -44,7 +44,8 @@ PARAMETER num_thread 1
 def small_agent(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ollama")
     ollama, port = served._ollama(), free_port()
-    (folder / "Modelfile").write_text(MODELFILE.replace("WEIGHTS", str(served._weights(served.LARGER))))
+    weights = served.weights(served.LARGER, served.REPOSITORIES[served.LARGER])
+    (folder / "Modelfile").write_text(MODELFILE.replace("WEIGHTS", str(weights)))
     environment = {"PATH": os.environ["PATH"], "HOME": str(served.HOME), "OLLAMA_NO_CLOUD": "1"}
     environment["OLLAMA_HOST"] = f"127.0.0.1:{port}"
     with server([ollama, "serve"], port, folder / "ollama.log", env=environment):
@@ -93,7 +94,9 @@ def test_the_specifications_way_to_load_each_format_works_in_the_sandbox(tmp_pat
     if model_format == "pickle":
         joblib.dump(wdbc.baseline(train), path)
     elif model_format == "xgboost":
-        xgboost.XGBClassifier(n_estimators=5).fit(rows, labels).save_model(path)
+        (trees := xgboost.XGBClassifier(n_estimators=5).fit(rows, labels)).save_model(path)
+        risks = trees.predict_proba(test[list(rows)])[:, 1]
+        test[[]].assign(risk=risks).to_csv(tmp_path / "risks.csv", index=False)
     elif model_format == "lightgbm":
         lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(rows, labels).booster_.save_model(path)
     else:
@@ -108,7 +111,9 @@ def test_the_specifications_way_to_load_each_format_works_in_the_sandbox(tmp_pat
         return agent(f"python - <<'END'\nimport {how.partition('.')[0]}\npath = '{name}'\n{how}\nEND")(request)
 
     data = {"train": "train.csv", "test": "test.csv", "label": wdbc.LABEL}
-    own = {"own_models": {"mine": {"artifact": path.name, "data": data, "allow_pickle": True}}, "send_data": True}
+    mine = {"artifact": path.name, "data": data, "allow_pickle": True}
+    mine |= {"expected": "risks.csv"} if model_format == "xgboost" else {}
+    own = {"own_models": {"mine": mine}, "send_data": True}
     with serving(follow) as endpoint:
         list(
             run_bench(read_bench(own | {"agents": [{"url": endpoint.url, "name": "a"}], "runs": 1}, ["mine"]), tmp_path)

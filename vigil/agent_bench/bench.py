@@ -14,11 +14,12 @@ from pydantic import Field, model_validator
 from compliance.estimators.catalogue import Estimators
 from compliance.plan import Plan
 from evidence.data.documents import SIZE_LIMIT, Document, parse_yaml
+from evidence.data.expected import read_expected
 from evidence.data.files import read_file
 from evidence.errors import InputError, ModelError, suggest
 from evidence.records import Record, sha256
 from evidence.records.endpoints import Endpoint
-from evidence.records.versions import Artifact, Name, ServedModel
+from evidence.records.versions import Artifact, Name, Predictions, ServedModel
 from evidence.settings import Settings
 from evidence.tasks.binary import BinarySpec
 from flows.audits import sps
@@ -62,6 +63,8 @@ class OwnModel(Record):
     """A user's model and data, for the agents to audit."""
 
     artifact: FilePath
+    expected: FilePath | None = None
+    """Its makers' own risks, where its file does not say how it read the table."""
     data: BinarySpec
     score: sps.Settings = Field(default=sps.Settings(), alias="sps")
     allow_pickle: bool = False
@@ -200,7 +203,12 @@ async def _scored(name: str, own: OwnModel, rules: Rules, folder: Path) -> tuple
         raise InputError(name, "a `python_function` has no one file to hand to an agent", "Leave it out.")
     model_format, data = tell_format(found.path, name), found.path.read_bytes()
     artifact = Artifact(sha256=sha256(data), format=model_format, features=found.features)
-    with open_model(found.path, artifact, inputs.test, own.data, Loading(own.allow_pickle, own.trusted_types)) as model:
+    loading, expected = Loading(own.allow_pickle, own.trusted_types), None
+    if own.expected:
+        theirs = inputs.file(own.expected)
+        read = read_expected(theirs, Predictions(sha256=sha256(theirs.data)), inputs.file(own.data.test), own.data)
+        expected = read.scores(len(inputs.test.targets))
+    with open_model(found.path, artifact, inputs.test, own.data, loading, expected=expected) as model:
         parts = [part async for part in sps.run(exam, TabularContext(target=model, threshold=own.data.threshold))]
         handed = model_file(model, data, model_format)
     rows = [row for part in parts if isinstance(part, Observations) for row in part.rows]
