@@ -15,7 +15,7 @@ SMALL, LARGER = "smollm2-135m", "smollm2-360m"
 REPOSITORIES = {SMALL: "HuggingFaceTB/SmolLM2-135M-Instruct", LARGER: "HuggingFaceTB/SmolLM2-360M-Instruct"}
 CONVERTER = ["gguf==0.19.0", "huggingface_hub==2.8.0", "ml_dtypes==0.7.0", "safetensors==0.8.0"]
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
-TORCH = ["torch==2.13.0", "torchvision==0.28.0", "transformers==5.27.1", "pillow==13.0.0", "num2words==0.5.14"]
+TORCH = ["torch==2.13.0", "transformers==5.27.1", "pillow==13.0.0", "num2words==0.5.14"]
 MODELFILE = '''FROM {weights}
 TEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
 {{{{ .Content }}}}<|im_end|>
