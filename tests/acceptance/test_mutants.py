@@ -1,7 +1,7 @@
 """Would the quick tests notice a fault in what decides and verifies? Run with -s to see the counts.
 
 Only a failing test is a kill. Reworded messages are not counted. Constants outside functions, properties and validators
-are not mutated. It takes 8 minutes of CPU.
+are not mutated. It takes 10 minutes of CPU.
 """
 
 from collections import Counter
