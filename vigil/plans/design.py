@@ -52,7 +52,7 @@ class Design:
         """For others to read. A rare class's count would follow from any size, power or prevalence."""
         if not self.rare:
             return Outlook(assumed=self.assumed, chances=self.power, reuse=self.reuse)
-        why = f"under {SMALLEST_COUNT} test patients are in, or outside, a class; `vigil plan check` has the figures"
+        why = f"under {SMALLEST_COUNT} test patients are in, or outside, a class; ask the operator for the figures"
         bare = (CriterionPower(metric=e.metric, demand=e.demand, decides=e.decides, assuming=why) for e in self.power)
         return Outlook(assumed=self.assumed.model_copy(update={"window": ""}), chances=tuple(bare), reuse=self.reuse)
 
