@@ -99,16 +99,21 @@ class Installation:
             self.workspace.replace(_copy(hashed), pieces)
 
     def kept(self, hashed: str, what: str) -> bytes:
-        data = self.workspace.get(_copy(hashed))
-        if data is None or sha256(data) != hashed:
-            raise IntegrityError(f"The workspace's copy of {what} {'is gone' if data is None else 'has changed'}.")
-        return data
+        return kept_in(self.workspace, hashed, what)
 
     def is_kept(self, hashed: str) -> bool:
         return self.workspace.exists(_copy(hashed))
 
     def discard(self, hashed: str) -> None:
         self.workspace.delete(_copy(hashed))
+
+
+def kept_in(workspace: ObjectStore, hashed: str, what: str) -> bytes:
+    """The copy with this SHA-256."""
+    data = workspace.get(_copy(hashed))
+    if data is None or sha256(data) != hashed:
+        raise IntegrityError(f"The workspace's copy of {what} {'is gone' if data is None else 'has changed'}.")
+    return data
 
 
 def _copy(hashed: str) -> str:

@@ -1,17 +1,17 @@
-"""Audits whose test data are those of an earlier one, amended by a few patients."""
+"""Audits whose test data are those of an earlier one, so amended as to tell of a few patients."""
 
 from dataclasses import replace
 
 from compliance.records.bundle import Bundle, unpack
 from compliance.records.events import Approval
-from compliance.records.withholding.amended import differ_by_few
+from compliance.records.withholding.amended import tell_of_few
 from evidence.errors import IntegrityError
 from flows.installation import Installation
 from flows.pipeline.transcripts import read_bundle
 
 _CAVEAT = (
-    "The test data differ from an earlier audit's by a few patients. To hide them, subgroups' figures are rounded at "
-    "random. Each outcome was decided on the exact ones."
+    "Beside an earlier audit on other test data, subgroups' exact figures could tell of a few patients. They are "
+    "rounded at random. Each outcome was decided on the exact ones."
 )
 
 
@@ -31,7 +31,7 @@ def _is_amended(installation: Installation, bundle: Bundle, ours: str) -> bool:
     latest = {_test_file(history.approval(each.plan)): each for each in history.decisions}
     earlier = (read_bundle(installation, history, each) for file, each in latest.items() if file not in {None, ours})
     try:
-        return any(differ_by_few(unpack(each, transcripts=False).measurements, bundle.measurements) for each in earlier)
+        return any(tell_of_few(unpack(each, transcripts=False).measurements, bundle.measurements) for each in earlier)
     except IntegrityError:  # its dossier may have outlived it
         return True
 

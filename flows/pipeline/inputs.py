@@ -1,7 +1,7 @@
 """The files that exams are built from: read from disk when a plan is checked, and from frozen copies ever after."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -175,12 +175,12 @@ def _with_hashes(test: Cohort) -> pd.DataFrame:
     return test.columns.assign(**{LISTING: [digest([each.hashes for each in case]) for case in files]})
 
 
-class FrozenInputs(PlanInputs):
-    """The copies that approval made, and the version's own tables."""
+class ApprovedInputs(PlanInputs):
+    """The copies that approval made. `kept` is given a copy's SHA-256 and what it is, and returns its bytes."""
 
-    def __init__(self, installation: Installation, approval: Approval, version: Version) -> None:
+    def __init__(self, approval: Approval, kept: Callable[[str, str], bytes]) -> None:
         super().__init__(approval.plan)
-        self._installation, self._approval, self._version = installation, approval, version
+        self._approval, self._kept = approval, kept
 
     def file(self, path: str) -> Source:
         return as_approved(self._approval, self._copy(f"file:{path}", path))
@@ -193,6 +193,35 @@ class FrozenInputs(PlanInputs):
 
     def bundled(self, name: str) -> Source:
         return self._copy(f"bundled:{name}", f"the bundled {name}")
+
+    def copies(self, listing: str | None) -> Files:
+        """The files that a table names, by the hash of their listing if it names any."""
+
+        def kept(hashed: str) -> bytes:
+            return self._kept(hashed, "a case's file")
+
+        return Copies(kept(listing) if listing else b"{}", kept)
+
+    def training_thumbnails(self) -> bytes | None:
+        hashed = self._approval.files.get(f"file:{THUMBNAILS}")
+        return self._kept(hashed, THUMBNAILS) if hashed else None
+
+    def _with_files(self, table: Source) -> Cohort:
+        return self._read_test(table, self.copies(self._approval.files[f"file:{LISTING}"]))
+
+    def _copy(self, key: str, name: str) -> Source:
+        try:
+            return Source(name, self._kept(self._approval.files[key], name))
+        except (KeyError, IntegrityError):
+            raise IntegrityError(f"The approved copy of {name} is gone or changed.\nApprove the plan again.") from None
+
+
+class FrozenInputs(ApprovedInputs):
+    """With a version's own tables."""
+
+    def __init__(self, installation: Installation, approval: Approval, version: Version) -> None:
+        super().__init__(approval, installation.kept)
+        self._installation, self._version = installation, version
 
     @cached_property
     def expected(self) -> Expected | None:
@@ -219,7 +248,7 @@ class FrozenInputs(PlanInputs):
 
     def version_file(self, hashed: str, name: str) -> Source:
         """A table that came with the version. It has the test table's encoding, or the one it was first read in."""
-        source = Source(name, self._installation.kept(hashed, name))
+        source = Source(name, self._kept(hashed, name))
         history = self._installation.history(self.plan.model)
         for decision in history.decisions:
             version, approval = decision.version, history.approval(decision.plan)
@@ -227,27 +256,12 @@ class FrozenInputs(PlanInputs):
                 return as_approved(approval, source)
         return replace(source, encoding=self.file(self.data.test).encoding)
 
-    def copies(self, listing: str | None) -> Files:
-        """The files that a table names, by the hash of their listing if it names any."""
-        kept = partial(self._installation.kept, what="a case's file")
-        return Copies(kept(listing) if listing else b"{}", kept)
-
     def training_thumbnails(self) -> bytes | None:
-        files, version = self._approval.files, self._version
-        is_the_plans = version.train in (None, files.get(f"file:{self.data.train}"))
-        hashed = files.get(f"file:{THUMBNAILS}") if is_the_plans else version.thumbnails
-        return self._installation.kept(hashed, THUMBNAILS) if hashed else None
-
-    def _with_files(self, table: Source) -> Cohort:
-        return self._read_test(table, self.copies(self._approval.files[f"file:{LISTING}"]))
+        if self._version.train in (None, self._approval.files.get(f"file:{self.data.train}")):
+            return super().training_thumbnails()
+        return self._kept(hashed, THUMBNAILS) if (hashed := self._version.thumbnails) else None
 
     def _training_file(self) -> Source | None:
         if self._version.train is None:
             return super()._training_file()
         return self.version_file(self._version.train, f"the training table of version {self._version.version}")
-
-    def _copy(self, key: str, name: str) -> Source:
-        try:
-            return Source(name, self._installation.kept(self._approval.files[key], name))
-        except (KeyError, IntegrityError):
-            raise IntegrityError(f"The approved copy of {name} is gone or changed.\nApprove the plan again.") from None

@@ -28,43 +28,47 @@ class RareClasses:
         def holders(cases: Flags) -> int:
             return len(set(compress(patients, cases))) if patients else int(cases.sum())
 
-        self._classes, self._hidden = classes, dict[str, str]()
         inside = {each.heading: count for each in classes if (count := holders(each.cases))}
-        if len(inside) > 1 and (np.sum([each.cases for each in classes], axis=0) == 1).all():
-            self._hidden = dict.fromkeys(to_pool(inside), "Withheld, as it would give a rare class's count away")
+        add_up = len(inside) > 1 and (np.sum([each.cases for each in classes], axis=0) == 1).all()
+        self.classes, self.pool = classes, to_pool(inside) if add_up else []
+        self.hidden = dict.fromkeys(self.pool, "Withheld, as it would give a rare class's count away")
+        self.rare: dict[str, bool] = {}
+        """By heading, whether the few patients are those in the class."""
         for each in (each for each in classes if each.cases.any() and not each.cases.all()):
             if inside[each.heading] < SMALLEST_COUNT:
-                self._hidden[each.heading] = f"Fewer than {SMALLEST_COUNT} patients"
+                self.hidden[each.heading] = f"Fewer than {SMALLEST_COUNT} patients"
+                self.rare[each.heading] = True
             elif holders(~each.cases) < SMALLEST_COUNT:
-                self._hidden[each.heading] = f"All but fewer than {SMALLEST_COUNT} patients"
+                self.hidden[each.heading] = f"All but fewer than {SMALLEST_COUNT} patients"
+                self.rare[each.heading] = False
 
     @classmethod
     def of(cls, test: Cohort, task: Task[Any]) -> Self:
         return cls(task.classes(test.targets), test.patients)
 
     def __bool__(self) -> bool:
-        return bool(self._hidden)
+        return bool(self.hidden)
 
     def sizes(self) -> dict[str, str]:
         """What may be said of each class's size, by its heading."""
-        return {each.heading: self._hidden.get(each.heading) or share_of(each.cases) for each in self._classes}
+        return {each.heading: self.hidden.get(each.heading) or share_of(each.cases) for each in self.classes}
 
     def warnings(self) -> list[str]:
         """For the plan's authors."""
-        hidden = wording.listing([f"“{heading}”" for heading in self._hidden])
+        hidden = wording.listing([f"“{heading}”" for heading in self.hidden])
         return [
             f"Under {SMALLEST_COUNT} test patients are in, or outside, a class, so dossiers will withhold or round "
-            f"the figures of {hidden}, and have no plots. Add cases to see them."
-        ] * bool(self._hidden)
+            f"the figures of {hidden}, and have no plots. To see them, add cases of that class and of others."
+        ] * bool(self.hidden)
 
     def hidden_in(self, measurement: Measurement) -> Measurement:
         """With the figures to round named, and without its exhibits, which have exact counts."""
-        if not self._hidden or measurement.public:
+        if not self.hidden or measurement.public:
             return measurement
         rounded = tuple(metric.name for metric in measurement.metrics if not self._is_of_a_common_class(metric))
         caveats = (_CAVEAT, *measurement.caveats)
         return measurement.model_copy(update={"rounded": rounded, "exhibits": (), "caveats": caveats})
 
     def _is_of_a_common_class(self, metric: Metric) -> bool:
-        named = [each for each in self._classes if each.name and metric.name.endswith(f".{each.name}")]
-        return bool(named) and not metric.across and all(each.heading not in self._hidden for each in named)
+        named = [each for each in self.classes if each.name and metric.name.endswith(f".{each.name}")]
+        return bool(named) and not metric.across and all(each.heading not in self.hidden for each in named)

@@ -10,6 +10,7 @@ from registry.runtimes.chat.continuity import SAMPLE
 from tests.support.canaries import files_in, sightings
 from tests.support.endpoint import Raw, serving
 from tests.support.processes import wait_for
+from tests.support.subgroups import SENSITIVE, patients, plan_for
 from tests.support.world import BIOPSY_PLAN, model_bytes, patient, quiz, quiz_plan
 
 
@@ -98,6 +99,14 @@ def test_the_chat_starter_is_a_sound_plan_and_checking_it_stores_nothing(world, 
     (unedited,) = checked.err.splitlines()  # and no warning that a criterion's power is under 80%
     assert "`intended_use`" in unedited
     assert not (world.folder / "unused").exists()
+
+
+def test_checking_an_amendment_refuses_test_data_that_approval_would(world, vigil):
+    world.approve(plan_for(world, patients({"north": (7, 131)}), SENSITIVE))
+    world.write("plan.yaml", plan_for(world, patients({"north": (60, 131)}), SENSITIVE))
+    checked = vigil("plan", "check", "plan.yaml")
+    assert (checked.code, "can be approved" in checked.out) == (2, False)
+    assert "dossiers would give their number" in " ".join(checked.err.split())
 
 
 @pytest.mark.parametrize(

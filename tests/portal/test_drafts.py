@@ -6,6 +6,7 @@ import re
 from html import unescape
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from PIL import Image
@@ -277,6 +278,24 @@ def test_an_upload_cannot_name_a_secret_of_the_server(lead, key):
     refusal = words(uploaded(lead, CHAT.format(model="chat", more=key)), 400)
 
     assert f"my plan.yaml, line 4 (endpoints[1].{key.partition(':')[0]}): an uploaded plan cannot choose" in refusal
+
+
+def test_an_amendment_that_would_give_a_rare_count_away_is_refused(lead, site, tmp_path):
+    def table(ill):
+        cases = patients()
+        return pd.concat([cases[cases.sepsis == "no"], cases[cases.sepsis == "yes"][:ill]]).to_csv(index=False)
+
+    plan = {"model": "rare", "intended_use": "Flags.", "audits": {"performance": {}}}
+    plan["data"] = {"test": "cases.csv", "label": "sepsis", "positive": "yes", "threshold": 0.5, "id": "case_id"}
+    plan["criteria"] = [{"metric": "performance.specificity", "at_least": 0.5}]
+    (tmp_path / "plan.yaml").write_text(yaml.dump(plan))
+    (tmp_path / "cases.csv").write_text(table(7))
+    approved_at_a_terminal(site, tmp_path / "plan.yaml")
+    draft = draft_of(lead.post("/models/rare/amendment"))
+    lead.post(f"{draft}/upload", files={"table": ("cases.csv", table(60).encode())})
+    save(lead, f"{draft}/table")
+    save(lead, f"{draft}/columns", {"data.scores": "probability"})
+    assert "dossiers would give their number" in words(checked(lead, draft))
 
 
 def test_an_amendment_keeps_an_approved_secret_but_only_for_its_address(lead, site, tmp_path):

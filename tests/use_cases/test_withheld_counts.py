@@ -13,6 +13,7 @@ from flows.pipeline.monitoring.run import monitor
 from tests.support import field
 from tests.support.reconstruction import counts_behind, possible_counts
 from tests.support.subgroups import SENSITIVE, handed_in, patients, plan_for, take
+from tests.support.world import ONE_FRAMEWORK
 from vigil.integrity.verifying import verify_here
 
 WARDS = {"north": (60, 90), "south": (40, 70), "hospice": (3, 4)}
@@ -112,3 +113,46 @@ def test_a_patient_who_is_taken_out_of_the_test_data_does_not_show_in_their_grou
     assert all(each.estimate.low >= 0.5 for each in second.rulings[0].comparisons if each.outcome == "pass")
     exact, unrelated = audited(patients({"north": (85, 70), "south": (31, 95)}, seed=1), "3")
     assert south(unrelated) == south(exact)
+
+
+@pytest.mark.parametrize(
+    ("after", "rounded"),
+    [
+        ({"north": (60, 90), "south": (40, 70), "east": (34, 50)}, True),
+        ({"north": (60, 90), "south": (140, 70), "east": (4, 50)}, True),
+        ({"north": (75, 110), "south": (55, 85), "east": (34, 65)}, False),
+    ],
+    ids=["the small group grows", "its partner grows", "all grow"],
+)
+def test_an_amendment_does_not_open_the_pool_that_hid_a_small_group(undrawn, world, after, rounded):
+    def deaths(wards, version):
+        table = patients(wards)
+        world.approve(plan_for(world, table, SENSITIVE))
+        groups = as_published(world.bundle(world.audit(handed_in(world, table, version)))).groups["performance"]
+        return {each.label: each.metrics[SENSITIVE["metric"]].n for each in groups if not each.pooled}
+
+    assert deaths({"north": (60, 90), "south": (40, 70), "east": (4, 50)}, "1") == {
+        "north": 60,
+        "south": None,
+        "east": None,
+    }
+    assert deaths(after, "2") == {ward: None if rounded else died for ward, (died, _) in after.items()}
+
+
+def test_nor_does_a_corrected_finding_show_in_its_groups_figures(undrawn, world):
+    def audited(cases, version):
+        cases.rename_axis("case").to_csv(world.folder / "cases.csv")
+        data = {"task": "multilabel", "labels": list(findings), "threshold": 0.5, "subgroups": ["ward"]}
+        plan = {"model": "chest", "intended_use": "Reads.", "data": data | {"test": "cases.csv", "id": "case"}}
+        world.approve(ONE_FRAMEWORK | plan | {"criteria": [{"metric": metric, "at_least": 0.5}]})
+        path = world.register("chest", version, predictions="scores.csv")
+        scores.add_prefix("score_").rename_axis("case").to_csv(path.with_name("scores.csv"))
+        return [each.metrics[metric].n for each in as_published(world.bundle(world.audit(path))).groups["performance"]]
+
+    rows, metric = np.arange(240), "performance.sensitivity.effusion"
+    findings = pd.DataFrame({"effusion": rows % 3 == 0, "nodule": rows % 3 == 2, "opacity": rows % 3 == 1}).astype(int)
+    scores = (0.3 + 0.4 * findings + np.random.default_rng(0).normal(0, 0.15, findings.shape)).clip(0, 1)
+    cases = findings.assign(ward=np.where(rows < 120, "north", "south"))
+    assert audited(cases, "1") == [40, 40]
+    cases.loc[2, "effusion"] = 1
+    assert audited(cases, "2") == [None, None]

@@ -54,12 +54,15 @@ def check(
     prevalence: Prevalence = None,
 ) -> None:
     """Check a plan and its files, and give each criterion's power. Changes nothing."""
-    from vigil.plans.design import assume
+    from evidence.settings import Settings
+    from vigil.plans.design import assume, peek_amended_classes
 
     assumed = assume(
         expect or [], flips=flips, correlation=correlation, alike=alike, power=power, rows=rows, prevalence=prevalence
     )
-    checked, _ = _review(file, assumed)
+    checked, design = _review(file, assumed)
+    if design.amendment:
+        peek_amended_classes(Settings.from_environment(), checked)
     say(f"The plan for {checked.plan.model} can be approved.")
 
 

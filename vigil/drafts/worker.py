@@ -10,6 +10,7 @@ from flows.installation import Installation
 from vigil.drafts.checking import Check, Fault, failed
 from vigil.drafts.inputs import DraftFiles, UploadedInputs, refuse_new_credentials
 from vigil.drafts.store import Draft
+from vigil.plans.amended_classes import check_amended_classes
 from vigil.plans.approve import check_document, read_plan, unsigned_approval
 from vigil.plans.design import review
 
@@ -19,7 +20,8 @@ def check(installation: Installation, draft: Draft) -> Check:
         plan, history = read_plan(draft.document), installation.history(draft.model)
         refuse_new_credentials(plan, draft.document, history)
         checked = check_document(draft.document, UploadedInputs(plan, DraftFiles(installation, draft)))
-        design = review(checked, history, draft.assumed)
+        design, approval = review(checked, history, draft.assumed), unsigned_approval(checked, history)
+        check_amended_classes(approval, checked.test, history.approvals, installation.kept)
     except InputError as error:
         place = "Expected value" if error.place == "--expect" else error.place
         return Check(fault=Fault(place=place, cause=error.cause, remedy=error.remedy))
@@ -29,7 +31,7 @@ def check(installation: Installation, draft: Draft) -> Check:
     if (number := len(history.approvals)) != (draft.amends or 0):
         warnings.insert(0, f"This plan was not begun from plan {number}, which it replaces. Read what it changes.")
     return Check(
-        approval=unsigned_approval(checked, history),
+        approval=approval,
         warnings=tuple(warnings),
         outlook=design.outlook,
         amendment=design.amendment,

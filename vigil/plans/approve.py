@@ -36,6 +36,7 @@ from flows.pipeline.monitoring.plan import check_monitoring
 from flows.pipeline.rare_classes import RareClasses
 from flows.pipeline.repeats import check_test_data
 from vigil.accounts import directory
+from vigil.plans.amended_classes import check_amended_classes
 from vigil.plans.case_files import check_case_files
 from vigil.plans.labels import check_labels, refuse_in_monitoring
 from vigil.plans.plugins import blaming, load_plugins
@@ -158,7 +159,9 @@ def freeze(installation: Installation, checked: CheckedPlan, by: str, reason: st
     """Copy a plan's files, and draft the record of its approval."""
     named = {"by": person(by), "reason": stated_reason(reason)}
     history = installation.history(checked.plan.model)
-    return unsigned_approval(checked, history, installation.keep).model_copy(update=named)
+    draft = unsigned_approval(checked, history, installation.keep)
+    check_amended_classes(draft, checked.test, history.approvals, installation.kept)
+    return draft.model_copy(update=named)
 
 
 def unsigned_approval(checked: CheckedPlan, history: History, keep: Callable[[bytes], str] = sha256) -> Approval:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
@@ -24,8 +25,11 @@ from evidence.records.rare_labels import SMALLEST_COUNT
 from evidence.settings import Settings
 from evidence.stores.database import Database, now
 from evidence.stores.schema import ledger
+from evidence.stores.urls import open_store
+from flows.installation import kept_in
 from flows.pipeline.rare_classes import RareClasses
 from flows.plan_metrics import every_metric
+from vigil.plans.amended_classes import check_amended_classes
 from vigil.plans.approve import CheckedPlan
 from vigil.plans.proposals import Outlook
 from vigil.plans.window import expected_window
@@ -68,6 +72,12 @@ def peek_history(settings: Settings, model: str) -> History:
             return History.read(connection, model) if inspect(connection).has_table(ledger.name) else History(model)
     finally:
         database.engine.dispose()
+
+
+def peek_amended_classes(settings: Settings, checked: CheckedPlan) -> None:
+    """Refuse what approval would, without changing a store."""
+    history, workspace = peek_history(settings, checked.plan.model), open_store(settings.workspace_url, settings.home)
+    check_amended_classes(_as_approved(checked, history), checked.test, history.approvals, partial(kept_in, workspace))
 
 
 def assume(expect: list[str], **numbers: float | None) -> PlanningAssumptions:

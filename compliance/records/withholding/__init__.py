@@ -3,7 +3,7 @@
 An exact rate gives its counts away, and the totals less the other groups give those of a hidden one. So a small
 group's figures are shown only pooled with others' (`pools` says which), and what is shown is worked out again from the
 pooled rows (`figures`). Monitoring publishes much the same patients' figures day after day, so there they are rounded
-instead (`monitoring`), as they are (`blurred`) where a class is rare or the test data have had a small amendment.
+instead (`monitoring`), as they are (`blurred`) where a class is rare or the test data are nearly an earlier audit's.
 Outcomes are never touched: the gate judges each group alone, on exact counts.
 """
 

@@ -1,6 +1,6 @@
 """The figures of an audit before release that are rounded at random, because exact ones would tell of a few patients.
 
-Subgroups' are, after a small amendment of the test data. So are those that a rare class's count would follow from.
+Subgroups' are, after some amendments of the test data (`amended`). So are those that would give a rare class's count.
 """
 
 import math
@@ -17,7 +17,7 @@ from evidence.records.metrics import Estimate, Metric
 
 
 def with_rounded_figures(pooled: Assessment, measurements: Mapping[str, Measurement], key: str | None) -> Assessment:
-    """`key` is given if the test data were amended by a few patients."""
+    """`key` is given if the test data were so amended."""
     figures = _Figures(pooled, measurements, key)
     shown = {
         "rulings": tuple(map(figures.ruling, pooled.rulings)),
