@@ -1,5 +1,7 @@
 """vigil's risks are the model's own, or it refuses and names the cause. There is no third outcome."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -14,9 +16,8 @@ SEEDS = [
 ]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_model_made_as_people_make_them_gets_its_own_risks(opened, seed):
-    model = made(seed)
+def given_its_own_risks(opened, model):
+    """What vigil first asked for, if anything."""
     cohort, spec = model.data()
 
     def check(**given):
@@ -32,5 +33,22 @@ def test_a_model_made_as_people_make_them_gets_its_own_risks(opened, seed):
             raise
         if "`expected`" in refusal.remedy:
             check(expected=np.where(np.arange(len(model.risks)) < 60, model.risks.round(4), np.nan))
-        else:
-            assert "`data.text`" in refusal.remedy  # noqa: PT017
+            return "expected"
+        assert "`data.text`" in refusal.remedy  # noqa: PT017
+        return "text"
+    return "nothing"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_model_made_as_people_make_them_gets_its_own_risks(opened, seed):
+    given_its_own_risks(opened, made(seed))
+
+
+@pytest.mark.acceptance
+def test_most_held_out_models_get_them_unasked(opened):
+    asked, of_xgboost = Counter(), Counter()
+    for model in map(made, range(23_000, 23_400)):
+        asked[wanted := given_its_own_risks(opened, model)] += 1
+        of_xgboost[wanted] += model.is_ordinary and model.recipe.startswith("xgboost")
+    print(f"asked for: {dict(asked)}; of ordinary XGBoost models: {dict(of_xgboost)}")
+    assert asked["nothing"] > asked.total() / 2

@@ -1,7 +1,7 @@
 """Seeded tables and models, made as people make them, each with the risks that its makers get.
 
-The generator is model-written. The manual's figures are of seeds 23,000 to 23,399, which were run once, and on which no
-rule was tuned. The acceptance test runs seeds 0 to 399. Risks are equal if they agree within 0.00001.
+The generator is model-written. The manual's figures are of seeds 23,000 to 23,399, on which no rule was tuned. Rules
+are developed on seeds 0 to 399. Risks are equal if they agree within 0.00001.
 """
 
 import io
