@@ -16,7 +16,7 @@ from compliance.records.events import Approval, Decision, PlanSigning, Use
 from compliance.records.history import History
 from compliance.records.overruling import as_reviewed
 from compliance.records.review import Review
-from compliance.records.withholding import as_published
+from compliance.records.withholding import as_published, unrounded
 from compliance.records.withholding.figures import WITH_POOLS
 from compliance.reports.across_sets import AcrossSets, across_sets
 from compliance.reports.caveats import caveats
@@ -142,7 +142,7 @@ def compile_dossier(
         issued_at=now,
         verdict=decision.verdict,
         assessment=shown,
-        findings=() if look else findings(plan, bundle.measurements, shown, bundle.assessment),
+        findings=() if look else findings(plan, bundle.measurements, shown, unrounded(bundle, shown)),
         caveats=change.caveats
         + caveats(told, decision, [] if look else related, development=bool(sealer and sealer.development)),
         change=change,

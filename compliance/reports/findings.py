@@ -34,10 +34,10 @@ def findings(
 ) -> tuple[str, ...]:
     """For page one, the gravest first. They quote only published figures, and so give no small group away.
 
-    Like an outcome, a hazard is decided on the `exact` figures, or withholding one would hide the harm.
+    Like an outcome, each is decided on the `exact` figures, or rounding and withholding would hide the harm.
     """
     valid = [measurements[name] for name in plan.audits or () if name not in published.invalid]
-    gaps = [gap for each in valid if plan.has("table") for gap in _gaps(plan, each, published)]
+    gaps = [gap for each in valid if plan.has("table") for gap in _gaps(plan, each, published, exact or published)]
     widest = {column: (size, words) for size, column, words in sorted(gaps)}  # the last of each column stays
     return (
         *(words for _, words in sorted(widest.values(), reverse=True)[:_MOST_GAPS]),
@@ -89,7 +89,9 @@ def _cause(metric: Metric, measurement: Measurement, assessment: Assessment) -> 
     return f", {max(losses)[1].removeprefix('Loss ')}" if losses and max(losses)[0] > 0 else ""
 
 
-def _gaps(plan: Plan, measurement: Measurement, published: Assessment) -> Iterator[tuple[float, str, str]]:
+def _gaps(
+    plan: Plan, measurement: Measurement, published: Assessment, exact: Assessment
+) -> Iterator[tuple[float, str, str]]:
     """As (size, column, words), of the limited metrics and those with a gap. Others differ with the prevalence."""
     watched = {each.metric for each in plan.criteria}
     watched |= {each.name.partition("_gap.")[0] for each in measurement.metrics if each.across}
@@ -97,10 +99,13 @@ def _gaps(plan: Plan, measurement: Measurement, published: Assessment) -> Iterat
     for metric, column in product(measurement.metrics, measurement.groups):
         if metric.name not in watched or (metric.name, column) in failing:  # the verdict names those groups
             continue
-        groups = [each for each in published.groups.get(measurement.audit, ()) if each.column == column]
+        shown, groups = (
+            [each for each in assessment.groups.get(measurement.audit, ()) if each.column == column]
+            for assessment in (published, exact)
+        )
         if widest := _widest(metric, groups, plan.confidence):
             size, *ends = widest
-            low, high = (_figure_in(each, groups, metric.name) for each in ends)
+            low, high = (_figure_in(shown[groups.index(each)], shown, metric.name) for each in ends)
             yield size, column, f"{metric.title} differs widely by {column}: {low}, against {high}."
 
 

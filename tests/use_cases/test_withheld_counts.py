@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -156,3 +157,18 @@ def test_nor_does_a_corrected_finding_show_in_its_groups_figures(undrawn, world)
     assert audited(cases, "1") == [40, 40]
     cases.loc[2, "effusion"] = 1
     assert audited(cases, "2") == [None, None]
+
+
+def test_rounding_does_not_take_a_wide_gap_off_page_one(world):
+    table = patients({"north": (60, 90), "south": (60, 90)})
+    for ward, caught in (("north", 54), ("south", 37)):
+        died = table.index[(table.ward == ward) & (table.died == 1)]
+        table.loc[died, "risk"] = np.where(np.arange(60) < caught, 0.9, 0.45)
+
+    def gaps(cases, version):
+        world.approve(plan_for(world, cases, SENSITIVE))
+        return attached(world, world.audit(handed_in(world, cases, version)))["findings"]
+
+    (exact,), (rounded,) = gaps(table, "1"), gaps(table.drop(table.index[table.died == 0][0]), "2")
+    assert exact.startswith("Sensitivity differs widely by ward: 0.617")
+    assert re.match(r"Sensitivity differs widely by ward: 0\.[67][05]0 .* in “south”, against", rounded)

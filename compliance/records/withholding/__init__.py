@@ -23,3 +23,10 @@ def as_published(bundle: Bundle) -> Assessment:
         return rounded_assessment(bundle.assessment, bundle.measurements["field"], bundle.manifest.rounding or "")
     pooled = pooled_assessment(bundle.plan, bundle.assessment, bundle.measurements, bundle.baselines)
     return with_rounded_figures(pooled, bundle.measurements, bundle.manifest.rounding)
+
+
+def unrounded(bundle: Bundle, published: Assessment) -> Assessment:
+    """The exact assessment of an audit before release, with its groups pooled as published. It is not for showing."""
+    if bundle.manifest.rounding or any(each.rounded for each in bundle.measurements.values()):
+        published = pooled_assessment(bundle.plan, bundle.assessment, bundle.measurements, bundle.baselines)
+    return bundle.assessment.model_copy(update={"groups": published.groups})
