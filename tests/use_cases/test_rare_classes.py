@@ -12,12 +12,17 @@ from compliance.verify import read_dossier
 from evidence.errors import InputError
 from tests.support import wdbc
 from tests.support.auditors import KEYS, agent, submit
+from tests.support.documents import words_of
 from tests.support.endpoint import serving
+from tests.support.portal import logged_in, with_token, words
 from tests.support.subgroups import SENSITIVE, handed_in, patients, plan_for
 from tests.support.world import BIOPSY_PLAN, ONE_FRAMEWORK, TEST, outcomes
+from vigil.documents import KINDS
 from vigil.integrity.verifying import verify_here
 from vigil.plans.approve import check_plan
 from vigil.plans.design import review
+from vigil.portal.app import create_app
+from vigil.release import release
 
 
 def published(world, decision):
@@ -87,6 +92,21 @@ def test_a_model_that_misses_the_few_still_fails_and_is_rounded_as_its_forerunne
     assert outcomes(second) == ["fail", "pass"]
     assert telling(published(world, second), 7, 293, 7 * 293) == []
     assert first.assessment.metrics[specific["metric"]] == second.assessment.metrics[specific["metric"]]
+
+
+def test_nor_do_the_documents_or_a_viewers_pages_give_the_count(world):
+    table, site = patients({"north": (4, 90), "south": (3, 83)}), world.installation
+    world.approve(plan_for(world, table, {"metric": "performance.specificity", "at_least": 0.6}))
+    audit = f"/audits/{world.audit(handed_in(world, table)).audit}"
+    release(site, "mortality", "1", by="the test")
+    app = create_app(site)
+    viewer, failures = logged_in(app, "viewer"), with_token(app, "viewer", "reader").get(f"/api/v1{audit}/cases").json()
+
+    pages = [words(viewer.get(each)) for each in (audit, f"{audit}/cases", "/models/mortality/versions/1")]
+    documents = [words_of(kind.draft(site, site.history("mortality"), "1").content) for kind in KINDS.values()]
+    assert not re.findall(r"\b(?:of 7|7 positives|173)\b", " ".join([*pages, *documents]))
+    assert "give their number away are withheld" in pages[1]
+    assert (failures["totals"], failures["withheld"]) == ([], True)
 
 
 def test_many_visits_do_not_make_a_few_patients_many(world):

@@ -87,6 +87,7 @@ class Failures(Record):
     audit: AuditRow
     parts: dict[str, str] = Field(description="The title of each of the plan's audits.")
     totals: list[Total]
+    withheld: bool = Field(description="Whether totals are left out, as they would give a rare class's count away.")
     cases: Page[CaseRow] | None = Field(description="Null for a tabular model, whose cases are patients.")
 
 
@@ -106,6 +107,7 @@ class Worst(Record):
 class _Digest:
     parts: dict[str, str]
     totals: list[Total]
+    withheld: bool
     rows: list[CaseRow] | None
 
 
@@ -123,7 +125,7 @@ def failures(installation: Installation, audit: str, search: CaseSearch) -> Fail
             ]
         listed = (each for each, _ in paired if search.part in {None, each.part})
         cases = search.of([each for each in listed if search.finds(*each.texts)])
-    return Failures(audit=row, parts=found.parts, totals=found.totals, cases=cases)
+    return Failures(audit=row, parts=found.parts, totals=found.totals, withheld=found.withheld, cases=cases)
 
 
 def read_case(installation: Installation, audit: str, case: str, by: str) -> CaseFile:
@@ -162,13 +164,14 @@ def _digested(installation: Installation, stored: Stored) -> _Digest:
     return _Digest(
         parts={each.audit: each.title for each in measured},
         totals=[total for each in measured if each.audit not in bundle.assessment.invalid for total in _totals(each)],
+        withheld=any(each.rounded for each in measured),
         rows=[row for each in measured for row in _failing(each)] if plan.has("chat") else None,
     )
 
 
 def _totals(measurement: Measurement) -> Iterator[Total]:
     for metric in measurement.metrics:
-        if metric.kind == "proportion":
+        if metric.kind == "proportion" and metric.name not in measurement.rounded:
             rows = samples.select(metric, measurement.rows)
             tally = samples.tally(metric, rows, "ignored")
             unanswered = len({row.item for row in rows if row.status == "missing" or row.outcome == UNDECIDED})
