@@ -25,10 +25,8 @@ class RareClasses:
     """Of one test set. Where the classes add up to it, the next smallest are hidden too, as subgroups are."""
 
     def __init__(self, classes: Sequence[CaseClass], patients: Sequence[str] | None) -> None:
-        def holders(cases: Flags) -> int:
-            return len(set(compress(patients, cases))) if patients else int(cases.sum())
-
-        inside = {each.heading: count for each in classes if (count := holders(each.cases))}
+        self._patients = patients
+        inside = {each.heading: count for each in classes if (count := self.holders(each.cases))}
         add_up = len(inside) > 1 and (np.sum([each.cases for each in classes], axis=0) == 1).all()
         self.classes, self.pool = classes, to_pool(inside) if add_up else []
         self.hidden = dict.fromkeys(self.pool, "Withheld, as it would give a rare class's count away")
@@ -38,7 +36,7 @@ class RareClasses:
             if inside[each.heading] < SMALLEST_COUNT:
                 self.hidden[each.heading] = f"Fewer than {SMALLEST_COUNT} patients"
                 self.rare[each.heading] = True
-            elif holders(~each.cases) < SMALLEST_COUNT:
+            elif self.holders(~each.cases) < SMALLEST_COUNT:
                 self.hidden[each.heading] = f"All but fewer than {SMALLEST_COUNT} patients"
                 self.rare[each.heading] = False
 
@@ -49,6 +47,10 @@ class RareClasses:
     def __bool__(self) -> bool:
         return bool(self.hidden)
 
+    def holders(self, cases: Flags) -> int:
+        """How many patients these cases are of."""
+        return len(set(compress(self._patients, cases))) if self._patients else int(cases.sum())
+
     def sizes(self) -> dict[str, str]:
         """What may be said of each class's size, by its heading."""
         return {each.heading: self.hidden.get(each.heading) or share_of(each.cases) for each in self.classes}
@@ -58,7 +60,8 @@ class RareClasses:
         hidden = wording.listing([f"“{heading}”" for heading in self.hidden])
         return [
             f"Under {SMALLEST_COUNT} test patients are in, or outside, a class, so dossiers will withhold or round "
-            f"the figures of {hidden}, and have no plots. To see them, add cases of that class and of others."
+            f"the figures of {hidden}, and have no plots. To see them, add to the few patients, and add "
+            f"{SMALLEST_COUNT} or more to each other class."
         ] * bool(self.hidden)
 
     def hidden_in(self, measurement: Measurement) -> Measurement:

@@ -8,7 +8,7 @@ from evidence.errors import InputError
 from tests.support.subgroups import SENSITIVE, patients, plan_for
 from tests.support.world import ONE_FRAMEWORK
 
-REFUSAL = "under 10 patients are in, or outside, “{}” here or in the test data of plan {}"
+REFUSAL = "under 10 test patients of .* “{}”, and this plan is otherwise so like plan {} that"
 
 
 def binary(world, died, lived):
@@ -49,7 +49,7 @@ def test_only_a_rare_class_may_not_change(world, before, after):
     world.approve(binary(world, *before))
     with pytest.raises(InputError, match=REFUSAL.format(r"Positive \(prevalence\)", 1)) as refusal:
         world.approve(binary(world, *after))
-    assert "10 or more other cases." in refusal.value.remedy
+    assert f"10 or more patients who are {'in' if before[0] > 100 else 'outside'} “Positive" in refusal.value.remedy
     assert len(world.installation.history("mortality").approvals) == 1
 
     as_advised = [count + 10 * (count > 100) for count in after]
@@ -71,6 +71,32 @@ def test_a_plan_in_between_does_not_help(world):
         world.approve(binary(world, 60, 131))
 
 
+def test_many_visits_of_the_few_do_not_help(world):
+    table = patients({"north": (40, 150)})
+    table.loc[table.died == 1, "mrn"] = [f"Q{n % 8}" for n in range(40)]
+    world.approve(plan_for(world, table, SENSITIVE | {"at_least": 0.1}))
+    with pytest.raises(InputError, match="of plan 1"):
+        world.approve(binary(world, 60, 150))
+    assert world.approve(binary(world, 60, 160)).number == 2
+
+
+@pytest.mark.parametrize("kinds", [{"melanoma": 60}, {"nodular": 30, "spreading": 30}])
+def test_nor_does_a_change_of_task(world, kinds):
+    world.approve(binary(world, 7, 131))
+    with pytest.raises(InputError, match="of plan 1"):
+        world.approve(multiclass(world, naevus=131, **kinds) | {"model": "mortality"})
+    assert world.approve(multiclass(world, naevus=141, **kinds) | {"model": "mortality"}).number == 2
+
+
+def test_data_that_an_earlier_release_approved_can_take_a_new_threshold(world, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("vigil.plans.approve.check_amended_classes", lambda *_: None)
+        world.approve(binary(world, 7, 131))
+        world.approve(plan := binary(world, 60, 131))
+    plan["data"]["threshold"] = 0.4
+    assert world.approve(plan).number == 3
+
+
 def test_a_lost_test_set_can_still_be_replaced(world):
     first = world.approve(binary(world, 7, 131))
     world.installation.discard(first.files["file:cases.csv"])
@@ -80,11 +106,12 @@ def test_a_lost_test_set_can_still_be_replaced(world):
 @pytest.mark.parametrize(
     ("after", "remedy"),
     [
-        ({"naevus": 211, "melanoma": 101, "carcinoma": 47}, "other cases."),
-        ({"naevus": 250, "melanoma": 101, "carcinoma": 47, "fibroma": 30}, "other cases of “Class carcinoma”."),
-        ({"naevus": 211, "melanoma": 101, "carcinoma": 150, "fibroma": 7}, "other cases of “Class melanoma”."),
+        ({"naevus": 211, "melanoma": 101, "carcinoma": 47}, "in “Class carcinoma” and outside “Class fibroma”."),
+        ({"naevus": 211, "melanoma": 101, "carcinoma": 47, "fibroma": 30}, "in “Class carcinoma” and"),
+        ({"naevus": 250, "melanoma": 101, "carcinoma": 47, "fibroma": 30}, "in “Class carcinoma” and"),
+        ({"naevus": 211, "melanoma": 101, "carcinoma": 150, "fibroma": 7}, "in “Class melanoma” and"),
     ],
-    ids=["it is left out", "its partner is shown", "it gets a partner that was shown"],
+    ids=["it is left out", "it grows", "its partner is shown", "it gets a partner that was shown"],
 )
 def test_nor_may_the_class_that_hides_it_be_shown_unchanged(world, after, remedy):
     world.approve(multiclass(world, naevus=211, melanoma=101, carcinoma=47, fibroma=7))
@@ -98,5 +125,5 @@ def test_a_wider_finding_does_not_give_it_away(world):
     world.approve(multilabel(world, 200, 60, 7))
     with pytest.raises(InputError, match=REFUSAL.format("With hernia", 1)) as refusal:
         world.approve(multilabel(world, 250, 60, 40))
-    assert "other cases of “With abnormal”." in refusal.value.remedy
+    assert "in “With abnormal” and outside “With hernia”." in refusal.value.remedy
     assert world.approve(multilabel(world, 200, 75, 40)).number == 2

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from compliance.gate import wording
 from compliance.records.events import Approval
 from evidence.data.cohorts import Cohort
 from evidence.errors import InputError, IntegrityError
@@ -47,18 +46,21 @@ def check_amended_classes(
     sets = {_as_read(each): each for each in earlier if not each.plan.monitors_only}
     if _as_read(draft) in sets:  # it was set beside the others when it, or they, came
         return
-    for approval in sets.values():
-        if (then := _classes_of(approval, kept)) is None or not then.classes:
-            continue
-        for heading, total in (*_given_away(then, now), *_given_away(now, then)):
-            rest = wording.listing([f"“{each}”" for each in total.headings if each != heading])
-            raise InputError(
-                draft.plan.data.test,
-                f"under {SMALLEST_COUNT} patients are in, or outside, “{heading}” here or in the test data of plan "
-                f"{approval.number}, and so little else differs that the two plans' dossiers would give their number",
-                f"Also add, or leave out, {SMALLEST_COUNT} or more other cases{f' of {rest}' * bool(rest)}. "
-                "Give no numbers in the amendment's reason.",
-            )
+    read = [(each, then) for each in sets.values() if (then := _classes_of(each, kept)) is not None and then.classes]
+    if any(set_of(each) == set_of(draft) and then.sizes() == now.sizes() for each, then in read):
+        return  # its dossiers would show no count that is new
+    for approval, then in read:
+        for hiding, other, where in ((then, now, f"plan {approval.number}"), (now, then, "this plan")):
+            for heading, total in _given_away(hiding, other):
+                few, many = ("in", "outside") if hiding.rare[heading] else ("outside", "in")
+                rest = " or ".join(f"“{each}”" for each in total.headings if each != heading)
+                raise InputError(
+                    draft.plan.data.test,
+                    f"under {SMALLEST_COUNT} test patients of {where} are {few} “{heading}”, and this plan is "
+                    f"otherwise so like plan {approval.number} that the two plans' dossiers would give their number",
+                    f"Also add, or leave out, {SMALLEST_COUNT} or more patients who are "
+                    f"{f'in {rest} and ' * bool(rest)}{many} “{heading}”. Give no numbers in the amendment's reason.",
+                )
 
 
 def _as_read(approval: Approval) -> tuple[str, str]:
@@ -75,26 +77,44 @@ def _classes_of(approval: Approval, kept: Callable[[str, str], bytes]) -> RareCl
 
 def _given_away(hiding: RareClasses, other: RareClasses) -> Iterator[tuple[str, _Total]]:
     for heading, inside in hiding.rare.items():
-        ours, theirs = _side(hiding, heading, inside), _side(other, heading, inside)
-        for total in _totals(hiding, heading):
-            before, after = total.cases(hiding), total.cases(other)
-            if not (before[ours].all() and after[theirs].all()):
-                continue
-            if total.needs.isdisjoint(other.hidden):
-                tells = 0 < before.sum() - (after & ~theirs).sum() < SMALLEST_COUNT
-            else:  # between two hidden counts, only the step from 1 to 9 leaves no doubt
-                tells = heading in other.rare and after.sum() - before.sum() == SMALLEST_COUNT - 2
-            if tells:
-                yield heading, total
+        ours = _side(hiding, heading, inside)
+        for name, theirs in _counterparts(hiding, other, heading):
+            for total in _totals(hiding, heading, name):
+                before, after = total.cases(hiding), total.cases(other)
+                if not (before[ours].all() and after[theirs].all()):
+                    continue
+                if total.needs.isdisjoint(other.hidden):
+                    tells = any(0 < each < SMALLEST_COUNT for each in _less(hiding, before, other, after & ~theirs))
+                else:  # between two hidden counts, only the step from 1 to 9 leaves no doubt
+                    tells = name in other.rare and SMALLEST_COUNT - 2 in _less(other, after, hiding, before)
+                if tells:
+                    yield heading, total
 
 
-def _totals(test: RareClasses, heading: str) -> Iterator[_Total]:
-    """The whole set, the classes hidden together, and each shown class, which may be a wider finding."""
-    yield _Total((), {heading})
-    if partners := set(test.pool) - {heading}:
-        yield _Total(test.pool, partners)
+def _less(test: RareClasses, cases: Flags, other: RareClasses, theirs: Flags) -> tuple[int, int]:
+    """The difference in cases, and in patients. A dossier shows both, and a few patients may have many cases."""
+    return int(cases.sum() - theirs.sum()), test.holders(cases) - other.holders(theirs)
+
+
+def _counterparts(hiding: RareClasses, other: RareClasses, heading: str) -> Iterator[tuple[str, Flags]]:
+    """What the few may be in the other set. If it lacks their class, that may be there under a new name or task."""
+    yield heading, _side(other, heading, hiding.rare[heading])
+    if heading not in other.sizes():
+        known = hiding.sizes()
+        for each in (each for each in other.classes if each.heading not in known):
+            yield from ((each.heading, each.cases), (each.heading, ~each.cases))
+
+
+def _totals(test: RareClasses, heading: str, counterpart: str) -> Iterator[_Total]:
+    """Each shown class, which may be a wider finding, the classes hidden together, and the whole set.
+
+    The whole set is last, since patients who are added to a part are added to it too.
+    """
     for each in (each.heading for each in test.classes if each.heading not in test.hidden):
-        yield _Total([each], {heading, each})
+        yield _Total([each], {counterpart, each})
+    if test.rare[heading] and (partners := set(test.pool) - {heading}):
+        yield _Total(test.pool, partners)
+    yield _Total((), {counterpart})
 
 
 def _side(test: RareClasses, heading: str, inside: bool) -> Flags:
