@@ -88,6 +88,27 @@ def test_nor_does_a_change_of_task(world, kinds):
     assert world.approve(multiclass(world, naevus=141, **kinds) | {"model": "mortality"}).number == 2
 
 
+def test_nor_does_calling_the_other_class_positive(world):
+    def survivors(lived):
+        plan = binary(world, 60, lived)
+        return plan | {"data": plan["data"] | {"positive": 0}}
+
+    world.approve(binary(world, 7, 131))
+    with pytest.raises(InputError, match="of plan 1"):
+        world.approve(survivors(131))
+    assert world.approve(survivors(141)).number == 2
+
+
+def test_nor_a_plan_for_only_the_class_that_hid_it(world):
+    def carcinoma(cases):
+        return binary(world, cases, 400) | {"model": "skin"}
+
+    world.approve(multiclass(world, naevus=211, melanoma=101, carcinoma=47, fibroma=7))
+    with pytest.raises(InputError, match="in “Class carcinoma” and outside “Class fibroma”"):
+        world.approve(carcinoma(47))
+    assert world.approve(carcinoma(57)).number == 2
+
+
 def test_data_that_an_earlier_release_approved_can_take_a_new_threshold(world, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("vigil.plans.approve.check_amended_classes", lambda *_: None)

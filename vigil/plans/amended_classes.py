@@ -51,7 +51,7 @@ def check_amended_classes(
         return  # its dossiers would show no count that is new
     for approval, then in read:
         for hiding, other, where in ((then, now, f"plan {approval.number}"), (now, then, "this plan")):
-            for heading, total in _given_away(hiding, other):
+            for heading, total in _given_away(hiding, other, same_meaning=_meaning(approval) == _meaning(draft)):
                 few, many = ("in", "outside") if hiding.rare[heading] else ("outside", "in")
                 rest = " or ".join(f"“{each}”" for each in total.headings if each != heading)
                 raise InputError(
@@ -75,20 +75,28 @@ def _classes_of(approval: Approval, kept: Callable[[str, str], bytes]) -> RareCl
     return None
 
 
-def _given_away(hiding: RareClasses, other: RareClasses) -> Iterator[tuple[str, _Total]]:
+def _meaning(approval: Approval) -> dict[str, object]:
+    """The keys by which a class may be other cases than before, under the same heading."""
+    return approval.plan.data.model_dump(include={"label", "positive"}) if approval.plan.data else {}
+
+
+def _given_away(hiding: RareClasses, other: RareClasses, *, same_meaning: bool) -> Iterator[tuple[str, _Total]]:
+    # A class with a new name or meaning may be any part of a total, and so may all that is outside it.
+    known = {*other.hidden, *(hiding.sizes() if same_meaning else ())}
+    new = [side for each in other.classes if each.heading not in known for side in (each.cases, ~each.cases)]
     for heading, inside in hiding.rare.items():
-        ours = _side(hiding, heading, inside)
-        for name, theirs in _counterparts(hiding, other, heading):
-            for total in _totals(hiding, heading, name):
-                before, after = total.cases(hiding), total.cases(other)
-                if not (before[ours].all() and after[theirs].all()):
-                    continue
-                if total.needs.isdisjoint(other.hidden):
-                    tells = any(0 < each < SMALLEST_COUNT for each in _less(hiding, before, other, after & ~theirs))
-                else:  # between two hidden counts, only the step from 1 to 9 leaves no doubt
-                    tells = name in other.rare and SMALLEST_COUNT - 2 in _less(other, after, hiding, before)
-                if tells:
-                    yield heading, total
+        ours, theirs = _side(hiding, heading, inside), _side(other, heading, inside)
+        for total in _totals(hiding, heading):
+            before, after = total.cases(hiding), total.cases(other)
+            if not before[ours].all():
+                continue
+            is_shown = total.needs.isdisjoint(other.hidden) and after[theirs].all()
+            rests = [*new, after & ~theirs] if is_shown else new
+            differences = [each for rest in rests for each in _less(hiding, before, other, rest)]
+            # Between two hidden counts, only the step from 1 to 9 leaves no doubt.
+            widest_step = heading in other.rare and SMALLEST_COUNT - 2 in _less(other, after, hiding, before)
+            if widest_step or any(0 < each < SMALLEST_COUNT for each in differences):
+                yield heading, total
 
 
 def _less(test: RareClasses, cases: Flags, other: RareClasses, theirs: Flags) -> tuple[int, int]:
@@ -96,25 +104,16 @@ def _less(test: RareClasses, cases: Flags, other: RareClasses, theirs: Flags) ->
     return int(cases.sum() - theirs.sum()), test.holders(cases) - other.holders(theirs)
 
 
-def _counterparts(hiding: RareClasses, other: RareClasses, heading: str) -> Iterator[tuple[str, Flags]]:
-    """What the few may be in the other set. If it lacks their class, that may be there under a new name or task."""
-    yield heading, _side(other, heading, hiding.rare[heading])
-    if heading not in other.sizes():
-        known = hiding.sizes()
-        for each in (each for each in other.classes if each.heading not in known):
-            yield from ((each.heading, each.cases), (each.heading, ~each.cases))
-
-
-def _totals(test: RareClasses, heading: str, counterpart: str) -> Iterator[_Total]:
+def _totals(test: RareClasses, heading: str) -> Iterator[_Total]:
     """Each shown class, which may be a wider finding, the classes hidden together, and the whole set.
 
     The whole set is last, since patients who are added to a part are added to it too.
     """
     for each in (each.heading for each in test.classes if each.heading not in test.hidden):
-        yield _Total([each], {counterpart, each})
+        yield _Total([each], {heading, each})
     if test.rare[heading] and (partners := set(test.pool) - {heading}):
         yield _Total(test.pool, partners)
-    yield _Total((), {counterpart})
+    yield _Total((), {heading})
 
 
 def _side(test: RareClasses, heading: str, inside: bool) -> Flags:
