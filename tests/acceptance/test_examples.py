@@ -3,11 +3,11 @@
 import json
 
 import pytest
+import yaml
 
 from tests.support.examples import made_up_mimic, write_mimic
 from tests.support.manual import block
 from tests.support.processes import ROOT
-from vigil.plans.approve import check_plan
 
 pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(1800)]
 
@@ -27,12 +27,25 @@ def test_diabetes_passes_the_boosted_trees_and_exposes_the_forest(real_data, ter
     assert [each["outcome"] for each in forest["criteria"]] == ["fail", "fail", "pass", "fail", "fail", "pass"]
 
 
-def test_the_steps_by_hand_give_the_table_of_the_figures(real_data, tmp_path, monkeypatch):
+def test_the_steps_by_hand_give_the_manuals_figures(real_data, world, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "diabetic_data.csv.gz").symlink_to(real_data / "diabetes-130/diabetic_data.csv.gz")
     exec(block(PAGE, "import pandas").text, {})
-    (plan := tmp_path / "plan.yaml").write_text(block(PAGE, "model: readmission").text)
-    assert len(check_plan(plan).test.truth) == 20_153
+    world.approve(yaml.safe_load(block(PAGE, "model: readmission").text))
+    (version := tmp_path / "version.yaml").write_text("{model: readmission, version: '1', artifact: model.skops}")
+    decision = world.audit(version)
+
+    data, found = world.bundle(decision).manifest.data, decision.assessment.metrics
+    auroc, sensitivity = (
+        f"{each.value:.3f} ({each.low:.3f} to {each.high:.3f})"
+        for each in (found["performance.auroc"], found["performance.sensitivity"])
+    )
+    figures = " ".join((ROOT / "docs/figures.md").read_text().split())
+    assert decision.verdict == "pass"
+    assert [each.outcome for each in decision.assessment.rulings[1].comparisons].count("pass") == 2
+    assert f"{data.cases:,} visits of {data.patients:,} patients, with an AUROC of {auroc}" in figures
+    assert f"a sensitivity of {sensitivity}" in figures
+    assert f"`sps.score` is {found['sps.score'].value}" in figures
 
 
 def test_networks_go_from_mlflow_to_sealed_dossiers_and_their_damaged_updates_fail(real_data, terminal, mlflow_url):

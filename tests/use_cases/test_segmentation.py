@@ -91,6 +91,15 @@ def test_the_manuals_example_on_the_hippocampus(world, real_data):
 
     expected = np.mean([dice(path) for path in (versions / "1/masks").iterdir()])
     assert first.assessment.metrics["performance.dice.anterior"].value == pytest.approx(expected)
+    mean, missed = (second.assessment.metrics[f"performance.{name}"] for name in ("dice.anterior", "missed.anterior"))
+    manual = " ".join((ROOT / "docs/examples.md").read_text().split())
+    stated = (
+        f"of which {mean.n} are test cases",
+        f"Dice of {expected:.3f}",
+        f"mean Dice, {mean.value:.3f}",
+        f"in {missed.value * missed.n:.0f} cases",
+    )
+    assert [each for each in stated if each not in manual] == []
     text = " ".join(world.pages(second))
     assert all(words in text for words in ("The spread of Dice", "Empty and missed outlines", "counts as 20 mm"))
     assert "hippocampus_0" not in text + repr(world.bundle(second))
