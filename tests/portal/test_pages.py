@@ -260,7 +260,7 @@ def test_totals_count_the_unanswered():
         *(each.missing("no reply") for each in slots[4:]),
     )
     for kept, expected in ((rows, (1, 4, 2)), (rows[4:], (0, 0, 2))):
-        (total,) = cases._totals(SimpleNamespace(metrics=(metric,), rows=kept))
+        (total,) = cases._totals(SimpleNamespace(rounded=(), metrics=(metric,), rows=kept))
         assert (total.failed, total.counted, total.unanswered) == expected
 
 
