@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from compliance.gate.judging.labels import rank
-from compliance.gate.wording import number
+from compliance.gate.wording import denominator, number
 from compliance.plan import Criterion, Plan
 from compliance.power.exact import ExactProportion
 from compliance.power.perturbed import restated
@@ -83,7 +83,8 @@ def _figures(study: Study, sources: Mapping[str, TestSet | Window]) -> dict[str,
     if each and assessed:
         assuming.append(f"{len(analyses)} independent groups; counts are for one, the smallest")
     elif each:
-        assuming.append(f"no group has the {fewest} {study.metric.unit} to be assessed; counts are for the largest")
+        lacking = f"{fewest} {denominator(study.metric)}"
+        assuming.append(f"no group has the {lacking} to be assessed; counts are for the largest")
     return {
         "items": first.size,
         "unit": first.unit,
