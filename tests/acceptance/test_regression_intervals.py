@@ -64,3 +64,23 @@ def test_within_the_largest_error_a_worse_version_seldom_passes_and_intervals_co
     print(kind, per, {name: (100 * each / RUNS).tolist() for name, each in wrong.items()})
     assert max(each[0] for each in wrong.values()) <= 0.035 * RUNS
     assert max(each[1] + each[2] for each in wrong.values()) <= 0.065 * RUNS
+
+
+def test_beyond_the_largest_error_it_can_pass_as_the_dossier_warns():
+    random, metric, share, error = np.random.default_rng(0), METRICS["mae"], 0.005, 5 * LARGEST
+    margin = share * (error - np.sqrt(2 / np.pi))
+    criterion, passed = Criterion(metric=metric.name, no_worse_than="previous", margin=margin), 0
+    for _ in range(RUNS):
+        usual = random.standard_normal(CASES)
+        ours, theirs = (
+            [
+                Observation(item=str(n), cluster=str(n), condition="test", probe=str(n), status="ok", value=value)
+                for n, value in enumerate(each.tolist())
+            ]
+            for each in (np.where(random.random(CASES) < share, error, usual), usual)
+        )
+        change = Estimators().compare(metric, ours, theirs)
+        passed += outcome_of(criterion, metric, change, change) == "pass"
+    print(f"five times the largest error in {share:.1%} of cases: {passed / RUNS:.0%} passed")
+    # Only a test set without any such error passes.
+    assert passed / RUNS == pytest.approx((1 - share) ** CASES, abs=0.05)
